@@ -1,0 +1,1 @@
+"""HTTP clients, captured at the transport."""

@@ -1,0 +1,1 @@
+"""What a model provider's bytes mean."""

@@ -1,0 +1,1 @@
+"""What an agent reads and prints through the standard library."""

@@ -1,0 +1,1 @@
+"""Where a run's answers come from, one source a file."""

@@ -1,0 +1,1 @@
+"""Runs one task of the agent at a time, and lets the world speak in between. Knows no log."""

@@ -1,0 +1,1 @@
+"""Rules for choosing who runs next, one a file."""

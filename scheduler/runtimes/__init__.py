@@ -1,0 +1,1 @@
+"""Threads and event loops under the baton."""

@@ -1,0 +1,1 @@
+"""Record an AI agent, then replay it in exactly the recorded interleaving."""

@@ -1,1 +1,26 @@
-"""Values to bytes and back."""
+"""Typed values as bytes, and back. docs/values.md gives the types and the format."""
+
+from redrive.store.codec.comparing import MISSING, Difference, differences
+from redrive.store.codec.decoder import decode
+from redrive.store.codec.encoder import encode
+from redrive.store.codec.json_form import to_json
+from redrive.store.codec.pydantic_types import holds_secret
+from redrive.store.codec.registry import register
+from redrive.store.codec.rewriting import rewrite
+from redrive.store.codec.stand_ins import by_type
+from redrive.store.codec.wire import Undecodable, Unencodable
+
+__all__ = [
+    "MISSING",
+    "Difference",
+    "Undecodable",
+    "Unencodable",
+    "by_type",
+    "decode",
+    "differences",
+    "encode",
+    "holds_secret",
+    "register",
+    "rewrite",
+    "to_json",
+]

@@ -1,0 +1,146 @@
+"""Where two encoded values differ. Needs no class."""
+
+import enum
+import itertools
+import json
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any, Final
+
+import attrs
+
+from redrive.store.codec import scalars
+from redrive.store.codec.json_form import OBJECTS, elements, form, type_name
+from redrive.store.codec.parts import extend, parts
+from redrive.store.codec.wire import LEAVES, Node, Tree, load, malformed, pairs, untext
+
+
+class _Missing(enum.Enum):
+    MISSING = enum.auto()
+
+    def __repr__(self) -> str:
+        return "MISSING"
+
+    __str__ = __repr__
+
+
+MISSING: Final = _Missing.MISSING
+
+
+@attrs.frozen
+class Difference:
+    """`recorded` and `now` are in the form that `to_json` gives, or MISSING. The whole value has the path ""."""
+
+    path: str
+    recorded: Any
+    now: Any
+
+
+def differences(recorded: bytes, now: bytes) -> list[Difference]:
+    """Nothing, exactly when the two values are equal and of the same types throughout."""
+    if recorded == now:
+        return []
+    try:
+        return _compare(load(recorded), load(now), "")
+    except Exception as error:
+        raise malformed(error) from error
+
+
+def _type(tree: Tree) -> Hashable:
+    if type(tree) is not Node:
+        return type(tree)
+    if tree.kind == "dict":
+        return dict
+    return tree.kind, type_name(tree), str(tree.detail.get("dtype")), str(tree.detail.get("shape"))
+
+
+def _identity(tree: Tree) -> Hashable:
+    """Something that is equal for two trees exactly when their values are."""
+    tree = untext(tree)
+    content: Hashable
+    if type(tree) in LEAVES:
+        content = tree if tree == tree else "nan"
+    elif type(tree) is list:
+        content = tuple(map(_identity, tree))
+    elif _type(tree) is dict:
+        content = frozenset(Counter(map(_identity, map(list, pairs(tree)))).items())
+    elif tree.kind in ("set", "frozenset"):
+        content = frozenset(Counter(map(_identity, tree.body)).items())
+    elif tree.kind == "ordereddict":
+        content = tuple(map(_identity, map(list, pairs(tree.body))))
+    elif tree.kind in ("decimal", "datetime", "time", "range") and "NaN" not in tree.body:
+        content = scalars.value_of(tree)
+    else:
+        content = _identity(_content(tree))
+    return _type(tree), content
+
+
+def _content(node: Node) -> Tree:
+    if node.kind == "numpy":
+        return elements(node)
+    has_parts = node.kind in OBJECTS and node.kind != "registered"
+    return parts(node) if has_parts or node.fields else node.body
+
+
+def _compare(old: Tree, new: Tree, path: str) -> list[Difference]:
+    old, new = untext(old), untext(new)
+    found: list[Difference] = []
+    if _type(old) != _type(new):
+        return [_report(old, new, path)]
+    if type(old) is list:
+        for index, (left, right) in enumerate(itertools.zip_longest(old, new, fillvalue=MISSING)):
+            if type(left) is not type(right) or type(left) not in LEAVES or left != right:
+                found += _compare(left, right, extend(path, index))
+        return found
+    if _type(old) is dict:
+        before, after = _by_key(old), _by_key(new)
+        for slot, (key, _) in (before | after).items():
+            left, right = (side[slot][1] if slot in side else MISSING for side in (before, after))
+            found += _compare(left, right, _extend(path, key))
+        return found
+    if type(old) is Node and old.kind not in (*scalars.READERS, "set", "frozenset", "enum"):
+        if old.kind == "subclass":
+            return _compare(old.body, new.body, path) + _compare(old.fields, new.fields, path)
+        found = _compare(_content(old), _content(new), path)
+        if found or old.kind != "ordereddict" or _identity(old) == _identity(new):
+            return found
+        return [Difference(path, *([form(list(row)) for row in pairs(side.body)] for side in (old, new)))]
+    if _identity(old) == _identity(new):
+        return []
+    return _inside_json(old, new, path) or [_report(old, new, path)]
+
+
+def _by_key(tree: Tree) -> dict[Hashable, tuple[Tree, Tree]]:
+    # Keys that are logged alike (nan, things logged by type) are told apart by their order.
+    seen: Counter[Hashable] = Counter()
+    rows: dict[Hashable, tuple[Tree, Tree]] = {}
+    for key, item in pairs(tree):
+        identity = _identity(key)
+        seen[identity] += 1
+        rows[identity, seen[identity]] = (untext(key), item)
+    return rows
+
+
+def _extend(path: str, key: Tree) -> str:
+    return extend(path, key) if type(key) in LEAVES else f"{path}[{json.dumps(form(key, typed=True))}]"
+
+
+def _inside_json(old: Tree, new: Tree, path: str) -> list[Difference]:
+    """The bodies of HTTP requests are long JSON texts that differ in one field."""
+    if type(old) not in (str, bytes):
+        return []
+    try:
+        left, right = json.loads(old), json.loads(new)
+        if type(left) in (dict, list) and type(right) in (dict, list):
+            return _compare(left, right, path)
+    except (ValueError, RecursionError):
+        pass
+    return []
+
+
+def _report(old: Tree, new: Tree, path: str) -> Difference:
+    if old is MISSING or new is MISSING:
+        return Difference(path, *(side if side is MISSING else form(side) for side in (old, new)))
+    # A list and a tuple, say, look the same in JSON unless they are made to name their types.
+    typed = form(old) == form(new)
+    return Difference(path, form(old, typed), form(new, typed))

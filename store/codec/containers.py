@@ -1,0 +1,162 @@
+"""Tuples, sets, the collections module, and subclasses of the built-in types."""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from redrive.store.codec import classes
+from redrive.store.codec.objects import restore, state
+from redrive.store.codec.reader import Read, Reader
+from redrive.store.codec.stand_ins import Opaque, StandIn
+from redrive.store.codec.wire import Node, dump
+from redrive.store.codec.writer import Write, Writer
+
+_PLAIN_FACTORIES = {
+    classes.name_of(cls): cls
+    for cls in (
+        bool,
+        int,
+        float,
+        str,
+        bytes,
+        list,
+        tuple,
+        set,
+        dict,
+        deque,
+        Counter,
+        OrderedDict,
+        defaultdict,
+    )
+}
+
+# Each gives the content of an instance of a subclass as the base type, past any method that it overrides.
+_AS_BASE: dict[type, Callable[[Any], object]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    bytes: bytes.__bytes__,
+    tuple: lambda value: tuple(tuple.__iter__(value)),
+    frozenset: lambda value: frozenset(frozenset.__iter__(value)),
+    list: list.copy,
+    set: lambda value: set(set.__iter__(value)),
+    dict: lambda value: dict(dict.items(value)),
+    OrderedDict: lambda value: OrderedDict(OrderedDict.items(value)),
+    defaultdict: lambda value: defaultdict(value.default_factory, dict.items(value)),
+    deque: lambda value: deque(deque.__iter__(value), value.maxlen),
+    SimpleNamespace: lambda _: SimpleNamespace(),
+}
+
+
+def _write_set(writer: Writer, value: set[Any] | frozenset[Any]) -> Node:
+    # The order of iteration depends on the hash seed and on addresses; that of the bytes does not.
+    return Node(type(value).__name__, sorted(writer.items(value), key=dump))
+
+
+def _write_defaultdict(writer: Writer, value: defaultdict[Any, Any]) -> Node:
+    factory: Any = value.default_factory
+    body = writer.mapping(value)
+    if factory is None:
+        return Node("defaultdict", body)
+    if isinstance(factory, StandIn):
+        name = factory._redrive_node.cls
+    else:
+        name = classes.name_of(factory if hasattr(factory, "__qualname__") else type(factory))
+    writer.has_live |= name not in _PLAIN_FACTORIES
+    return Node("defaultdict", body, detail={"factory": name}, live=factory)
+
+
+def _read_defaultdict(reader: Reader, node: Node) -> defaultdict[Any, Any]:
+    name = node.detail.get("factory")
+    factory: Any = node.live or _PLAIN_FACTORIES.get(name or "")
+    if name and factory is None:
+        # A missing key calls the factory, so a log that is only being looked at must not choose one.
+        if reader.imports:
+            classes.import_home(name)
+            factory = classes.in_module(name)
+        if not isinstance(factory, FunctionType | type):
+            factory = Opaque(name)
+    return defaultdict(factory, reader.mapping(node.body))
+
+
+def _write_deque(writer: Writer, value: deque[Any]) -> Node:
+    return Node("deque", writer.items(value), detail={} if value.maxlen is None else {"maxlen": value.maxlen})
+
+
+def _write_subclass(writer: Writer, value: Any) -> Node:
+    body = writer.write(_AS_BASE[classes.native_base(type(value))](value))
+    return writer.node("subclass", type(value), body, writer.mapping(state(value)))
+
+
+def _is_subclass(cls: type) -> bool:
+    return cls not in _AS_BASE and classes.native_base(cls) in _AS_BASE
+
+
+def _read_subclass(reader: Reader, node: Node) -> object:
+    cls = reader.find(node, _is_subclass)
+    base = classes.native_base(cls)
+    content = reader.read(node.body)
+    if type(content) is not base:
+        raise classes.NoSuchClass(f"the class of that name is not a {type(content).__name__}")
+    if base in (str, int, float, bytes, tuple, frozenset):
+        return restore(base.__new__(cls, content), reader.read(node.fields))
+    value = base.__new__(cls)
+    if base is OrderedDict:
+        for key, item in content.items():
+            OrderedDict.__setitem__(value, key, item)
+    elif base is defaultdict:
+        base.__init__(value, content.default_factory, content)
+    elif base is deque:
+        base.__init__(value, content, content.maxlen)
+    elif base is not SimpleNamespace:
+        base.__init__(value, content)
+    return restore(value, reader.read(node.fields))
+
+
+def _is_namedtuple(cls: type) -> bool:
+    return classes.native_base(cls) is tuple and type(getattr(cls, "_fields", None)) is tuple
+
+
+def _write_namedtuple(writer: Writer, value: Any) -> Node:
+    items = writer.mapping(dict(zip(value._fields, tuple.__iter__(value), strict=True)))
+    fields = writer.mapping(state(value))
+    return writer.node("namedtuple", type(value), list(items.values()), fields, {"names": list(items)})
+
+
+def _read_namedtuple(reader: Reader, node: Node) -> object:
+    cls = reader.find(node, _is_namedtuple)
+    if sorted(cls._fields) != sorted(node.detail["names"]):
+        raise classes.NoSuchClass("the class of that name has other fields")
+    items = dict(zip(node.detail["names"], reader.read(node.body), strict=True))
+    return restore(tuple.__new__(cls, [items[name] for name in cls._fields]), reader.read(node.fields))
+
+
+def choose(cls: type) -> Write | None:
+    if _is_namedtuple(cls):
+        return _write_namedtuple
+    return _write_subclass if _is_subclass(cls) else None
+
+
+WRITERS: dict[type, Write] = {
+    tuple: lambda writer, value: Node("tuple", writer.items(value)),
+    set: _write_set,
+    frozenset: _write_set,
+    OrderedDict: lambda writer, value: Node("ordereddict", writer.mapping(value)),
+    defaultdict: _write_defaultdict,
+    deque: _write_deque,
+    SimpleNamespace: lambda writer, value: Node("namespace", writer.mapping(vars(value))),
+}
+
+READERS: dict[str, Read] = {
+    "tuple": lambda reader, node: tuple(reader.read(node.body)),
+    "set": lambda reader, node: set(reader.read(node.body)),
+    "frozenset": lambda reader, node: frozenset(reader.read(node.body)),
+    "dict": Reader.mapping,
+    "ordereddict": lambda reader, node: OrderedDict(reader.mapping(node.body)),
+    "defaultdict": _read_defaultdict,
+    "deque": lambda reader, node: deque(reader.read(node.body), node.detail.get("maxlen")),
+    "namespace": lambda reader, node: SimpleNamespace(**reader.mapping(node.body)),
+    "subclass": _read_subclass,
+    "namedtuple": _read_namedtuple,
+}

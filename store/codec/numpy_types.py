@@ -1,0 +1,92 @@
+"""numpy's arrays and scalars. Nothing here imports numpy unless a value of its is at hand."""
+
+import math
+from typing import Any
+
+from redrive.store.codec import classes
+from redrive.store.codec.reader import Read, Reader
+from redrive.store.codec.wire import Node
+from redrive.store.codec.writer import Write, Writer
+
+
+def _numpy() -> Any:
+    try:
+        import numpy
+    except ImportError:
+        raise classes.NoSuchClass("numpy is not installed") from None
+    return numpy
+
+
+def _describe(dtype: Any) -> Any:
+    if dtype.names is not None:
+        fields = [[name, _describe(dtype.fields[name][0]), dtype.fields[name][1]] for name in dtype.names]
+        return {"fields": fields, "size": dtype.itemsize}
+    if dtype.subdtype is not None:
+        return [_describe(dtype.base), list(dtype.shape)]
+    if dtype.kind == "T":
+        return "T"
+    if _numpy().dtype(dtype.str) != dtype:
+        raise ValueError(f"{dtype} is not one of numpy's own dtypes")
+    return dtype.str
+
+
+def _dtype(described: Any) -> Any:
+    if isinstance(described, dict):
+        names, formats, offsets = ([field[i] for field in described["fields"]] for i in range(3))
+        formats = [_dtype(item) for item in formats]
+        described = {"names": names, "formats": formats, "offsets": offsets, "itemsize": described["size"]}
+    elif isinstance(described, list):
+        described = (_dtype(described[0]), tuple(described[1]))
+    return _numpy().dtype(described)
+
+
+def _write(writer: Writer, value: Any) -> Node:
+    numpy = _numpy()
+    array = numpy.asarray(value)
+    detail = {"dtype": _describe(array.dtype)}
+    if isinstance(value, numpy.ndarray):
+        detail["shape"] = list(array.shape)
+    # The buffer of an array of objects holds addresses. A scalar string is the user's text, to be scrubbed.
+    as_items = array.dtype.hasobject or isinstance(value, str | bytes)
+    body = writer.items(array.ravel().tolist()) if as_items else _buffer(array)
+    return Node("numpy", body, detail=detail)
+
+
+def _buffer(array: Any) -> Any:
+    if array.dtype.names is None:
+        return array.tobytes()
+    # The padding between fields holds whatever was in memory.
+    clean = _numpy().zeros(array.shape, array.dtype)
+    for name in array.dtype.names:
+        clean[name] = array[name]
+    return clean.tobytes()
+
+
+def from_buffer(node: Node) -> Any:
+    """The array or scalar of a node whose body is bytes. numpy refuses to read objects from a buffer."""
+    array = _numpy().frombuffer(bytearray(memoryview(node.body)), _dtype(node.detail["dtype"]))
+    return array.reshape(node.detail["shape"]) if "shape" in node.detail else array.reshape(())[()]
+
+
+def _read(reader: Reader, node: Node) -> Any:
+    if type(node.body) is bytes:
+        return from_buffer(node)
+    numpy, dtype, shape = _numpy(), _dtype(node.detail["dtype"]), node.detail.get("shape")
+    items = reader.read(node.body)
+    if shape is None and dtype.kind in "SU":
+        return dtype.type(items[0])
+    if not dtype.hasobject or len(items) != math.prod(shape or ()):
+        raise ValueError("an array's items do not fit its dtype and shape")
+    array = numpy.empty(len(items), dtype)
+    for index, item in enumerate(items):
+        array[index] = item
+    return array[0] if shape is None else array.reshape(shape)
+
+
+def choose(cls: type) -> Write | None:
+    # Subclasses, such as masked arrays, have state of their own that would be lost.
+    is_scalar = cls.__module__ == "numpy" and classes.derives_from(cls, "numpy", "generic")
+    return _write if is_scalar or cls is classes.in_module("numpy:ndarray") else None
+
+
+READERS: dict[str, Read] = {"numpy": _read}

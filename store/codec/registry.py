@@ -1,0 +1,44 @@
+"""Types that the user has added."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import attrs
+
+from redrive.store.codec.classes import name_of
+from redrive.store.codec.wire import LEAVES
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Registration:
+    name: str
+    encode: Callable[[Any], object]
+    decode: Callable[[Any], object]
+
+
+by_class: dict[type, Registration] = {}
+by_name: dict[str, Registration] = {}
+
+
+def register(cls: type[T], encode: Callable[[T], object], decode: Callable[[Any], T]) -> None:
+    """Let instances of `cls`, and of its subclasses, be arguments and results.
+
+    `encode(obj)` gives any value that can be logged already, and `decode(value)` makes the object from it.
+    """
+    if not isinstance(cls, type) or not callable(encode) or not callable(decode):
+        raise TypeError("redrive.register takes a class, an encode function and a decode function.")
+    if cls in LEAVES or cls in (list, dict, object):
+        raise TypeError(f"{cls.__name__} cannot be registered: all other values are built from it.")
+    registration = Registration(name_of(cls), encode, decode)
+    by_class[cls] = by_name[registration.name] = registration
+
+
+def covering(cls: type) -> Registration | None:
+    """The registration of `cls`, or of its nearest base that has one."""
+    if by_class:
+        for base in cls.__mro__:
+            if base in by_class:
+                return by_class[base]
+    return None

@@ -1,0 +1,84 @@
+"""Replacing the text inside an encoded value, without looking up any class."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import attrs
+
+from redrive.store.codec.pydantic_types import SECRET
+from redrive.store.codec.wire import Node, Tree, dump, is_remembered, load, malformed, pairs, text, untext
+from redrive.store.events import Encoded
+
+Change: TypeAlias = Callable[[Any, str | None, bool], str | bytes]
+
+# Their bodies are text only as a way to write a number or a moment.
+_NOT_TEXT = frozenset({"date", "time", "datetime", "decimal"})
+
+
+def rewrite(encoded: Encoded, change: Change) -> Encoded:
+    """Replace each str and bytes in the value by `change(it, key, secret)`.
+
+    `key` is the nearest dict key or field name above it, and None for a dict key itself.
+    `secret` is true inside a SecretStr or SecretBytes.
+    """
+    rewriter = _Rewriter(change)
+    try:
+        tree = rewriter.walk(load(encoded), None, False)
+        return dump(tree, remember=is_remembered(encoded)) if rewriter.changed else encoded
+    except Exception as error:
+        if rewriter.in_change:
+            raise
+        raise malformed(error) from error
+
+
+class _Rewriter:
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self.changed = False
+        self.in_change = False
+
+    def walk(self, tree: Tree, key: str | None, secret: bool) -> Tree:
+        tree = untext(tree)
+        cls = type(tree)
+        if cls is str or cls is bytes:
+            self.in_change = True
+            new = self._change(tree, key, secret)
+            self.in_change = False
+            self.changed |= new != tree
+            return text(new) if isinstance(new, str) else new
+        if cls is list:
+            return [self.walk(item, key, secret) for item in tree]
+        if cls is dict or (cls is Node and tree.kind == "dict"):
+            return self._mapping(tree, secret)
+        if cls is not Node or tree.kind in _NOT_TEXT or (tree.kind == "numpy" and type(tree.body) is bytes):
+            return tree
+        secret = secret or tree.kind == SECRET
+        if tree.kind == "namedtuple":
+            named = zip(tree.detail["names"], tree.body, strict=True)
+            body = [self.walk(item, name, secret) for name, item in named]
+        else:
+            body = self.walk(tree.body, key, secret)
+        if tree.kind == "uuid" and body != tree.body:
+            return body  # A placeholder is no UUID.
+        if tree.kind in ("set", "frozenset"):
+            body.sort(key=dump)
+        fields = {name: self.walk(item, name, secret) for name, item in tree.fields.items()}
+        return attrs.evolve(tree, body=body, fields=fields)
+
+    def _mapping(self, tree: Tree, secret: bool) -> Tree:
+        rows = []
+        for key, item in pairs(tree):
+            rows.append([self.walk(key, None, secret), self.walk(item, _name(key), secret)])
+        plain = {key: item for key, item in rows if type(key) is str}
+        # Two keys may have become one placeholder; rows keep both values for a reader of the log.
+        return plain if len(plain) == len(rows) else Node("dict", rows)
+
+
+def _name(key: Tree) -> str | None:
+    """A key as text. Headers are often keyed by bytes, by an enum or by a subclass of str."""
+    key = untext(key)
+    if type(key) is Node and key.kind in ("enum", "subclass"):
+        return _name(key.body)
+    if type(key) is bytes:
+        return key.decode("latin-1")
+    return key if type(key) is str else None

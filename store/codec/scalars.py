@@ -1,0 +1,114 @@
+"""The standard library's values that hold no other value."""
+
+import datetime as dt
+import decimal
+import fractions
+import pathlib
+import uuid
+import zoneinfo
+from typing import Any
+
+from redrive.store.codec.reader import Read, Reader
+from redrive.store.codec.wire import Node, text, untext
+from redrive.store.codec.writer import Write, Writer
+
+_PATHS: dict[str, type[pathlib.PurePath]] = {
+    "PosixPath": pathlib.PosixPath,
+    "WindowsPath": pathlib.WindowsPath,
+    "PurePosixPath": pathlib.PurePosixPath,
+    "PureWindowsPath": pathlib.PureWindowsPath,
+}
+
+
+def _write_moment(_: Writer, value: dt.datetime | dt.time) -> Node:
+    detail: dict[str, Any] = {}
+    zone = value.tzinfo
+    if isinstance(zone, zoneinfo.ZoneInfo) and zone.key is not None:
+        detail["zone"] = zone.key
+    elif isinstance(zone, dt.timezone) and zone.tzname(None) != dt.timezone(zone.utcoffset(None)).tzname(
+        None
+    ):
+        detail["name"] = zone.tzname(None)
+    if value.fold:
+        detail["fold"] = 1
+    return Node(type(value).__name__, value.isoformat(), detail=detail)
+
+
+def _read_moment(_: Reader, node: Node) -> dt.datetime | dt.time:
+    value = (dt.time if node.kind == "time" else dt.datetime).fromisoformat(node.body)
+    zone = value.tzinfo
+    if "zone" in node.detail:
+        try:
+            zone = zoneinfo.ZoneInfo(node.detail["zone"])
+        except zoneinfo.ZoneInfoNotFoundError:
+            zone = value.tzinfo  # The offset still gives the right instant.
+    elif "name" in node.detail:
+        zone = dt.timezone(value.utcoffset() or dt.timedelta(), node.detail["name"])
+    return value.replace(tzinfo=zone, fold=node.detail.get("fold", 0))
+
+
+def _write_memoryview(_: Writer, value: memoryview) -> Node:
+    detail: dict[str, Any] = {} if value.readonly else {"writable": True}
+    if (value.format, value.ndim) != ("B", 1):
+        detail |= {"format": value.format, "shape": list(value.shape or ())}
+    node = Node("memoryview", value.tobytes(), detail=detail)
+    _as_memoryview(node)  # Python can make views of native formats only: refuse the others now.
+    return node
+
+
+def _as_memoryview(node: Node) -> memoryview:
+    view = memoryview(bytearray(_bytes(node)) if node.detail.get("writable") else _bytes(node))
+    if "format" not in node.detail:
+        return view
+    cast: Any = view.cast
+    shape = node.detail["shape"]
+    view = cast(node.detail["format"]) if len(shape) == 1 else cast(node.detail["format"], shape)
+    return view
+
+
+def _bytes(node: Node) -> bytes:
+    # bytearray(10**12) would take the number for a size.
+    if type(node.body) is not bytes:
+        raise ValueError(f"a {node.kind} holds bytes")
+    return node.body
+
+
+def _write_path(_: Writer, value: pathlib.PurePath) -> Node:
+    return Node("path", text(str(value)), detail={"type": type(value).__name__})
+
+
+WRITERS: dict[type, Write] = {
+    bytearray: lambda _, value: Node("bytearray", bytes(value)),
+    memoryview: _write_memoryview,
+    complex: lambda _, value: Node("complex", [value.real, value.imag]),
+    range: lambda _, value: Node("range", [value.start, value.stop, value.step]),
+    dt.date: lambda _, value: Node("date", value.isoformat()),
+    dt.time: _write_moment,
+    dt.datetime: _write_moment,
+    dt.timedelta: lambda _, value: Node("timedelta", [value.days, value.seconds, value.microseconds]),
+    decimal.Decimal: lambda _, value: Node("decimal", str(value).replace("e", "E")),
+    fractions.Fraction: lambda _, value: Node("fraction", [value.numerator, value.denominator]),
+    uuid.UUID: lambda _, value: Node("uuid", str(value)),
+    **dict.fromkeys(_PATHS.values(), _write_path),
+}
+
+READERS: dict[str, Read] = {
+    "str": lambda _, node: untext(node),
+    "bytearray": lambda _, node: bytearray(_bytes(node)),
+    "memoryview": lambda _, node: _as_memoryview(node),
+    "complex": lambda _, node: complex(*node.body),
+    "range": lambda _, node: range(*node.body),
+    "date": lambda _, node: dt.date.fromisoformat(node.body),
+    "time": _read_moment,
+    "datetime": _read_moment,
+    "timedelta": lambda _, node: dt.timedelta(*node.body),
+    "decimal": lambda _, node: decimal.Decimal(node.body),
+    "fraction": lambda _, node: fractions.Fraction(*map(int, node.body)),
+    "uuid": lambda _, node: uuid.UUID(node.body),
+    "path": lambda _, node: _PATHS[node.detail["type"]](untext(node.body)),
+}
+
+
+def value_of(node: Node) -> Any:
+    """The value of a node whose kind is in `READERS`."""
+    return READERS[node.kind](Reader(READERS, imports=False), node)

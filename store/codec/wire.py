@@ -1,0 +1,141 @@
+"""The tree that lies between a value and its bytes: JSON's shapes, bytes, and a `Node` for all else."""
+
+import io
+from collections import OrderedDict
+from typing import Any, NoReturn, TypeAlias
+
+import attrs
+import cbor2
+
+from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
+
+Tree: TypeAlias = Any
+
+LEAVES = frozenset({type(None), bool, int, float, str, bytes})
+MAX_DEPTH = 200
+
+_NODE_TAG = 27
+# One level of a value takes up to six of CBOR: a model whose extras have odd keys.
+_MAX_CBOR_DEPTH = 6 * MAX_DEPTH + 20
+
+
+class Unencodable(RedriveError):
+    """A value holds something that cannot be logged."""
+
+
+class Undecodable(RedriveError):
+    """A logged value is malformed, or needs a class that is not here."""
+
+
+@attrs.frozen
+class Node:
+    """A value that CBOR has no exact type for. `body` and `fields` hold the user's data, `detail` does not."""
+
+    kind: str
+    body: Tree = None
+    cls: str | None = None
+    fields: dict[str, Tree] = attrs.Factory(dict)
+    detail: dict[str, Any] = attrs.Factory(dict)
+    # What `cls` stood for when it was encoded, if the name alone would not find it. Never stored.
+    live: Any = attrs.field(default=None, eq=False)
+
+
+def text(value: str) -> Tree:
+    """CBOR text must be valid UTF-8, which a lone surrogate is not."""
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            return Node("str", value.encode(errors="surrogatepass"))
+    return value
+
+
+def untext(tree: Tree) -> Tree:
+    """Undo `text`, and leave any other tree alone."""
+    if type(tree) is Node and tree.kind == "str":
+        return tree.body.decode(errors="surrogatepass")
+    return tree
+
+
+def pairs(tree: Tree) -> list[tuple[Tree, Tree]]:
+    """The items of a dict in either of its forms."""
+    if type(tree) is dict:
+        if any(type(key) is not str for key in tree):
+            raise ValueError("a map has a key that is not text")
+        return list(tree.items())
+    if tree.kind != "dict":
+        raise ValueError("expected a dict")
+    return [(key, value) for key, value in tree.body]
+
+
+def malformed(error: Exception) -> Undecodable:
+    reason = " ".join(str(error).split())[:200]
+    return Undecodable(f"A logged value cannot be read ({type(error).__name__}: {reason}).")
+
+
+def _write_node(encoder: cbor2.CBOREncoder, node: Node) -> None:
+    items = [node.kind, node.body, node.cls, node.fields, node.detail]
+    while len(items) > 2 and not items[-1]:
+        items.pop()
+    encoder.encode_semantic(_NODE_TAG, items)
+
+
+def _read_node(items: Any, _immutable: bool) -> Node:
+    if type(items) is not list or not 2 <= len(items) <= 5:
+        raise ValueError("a node is an array of two to five items")
+    node = Node(*items)
+    if not (
+        type(node.kind) is str
+        and (node.cls is None or type(node.cls) is str)
+        and type(node.fields) is type(node.detail) is dict
+        and all(type(name) is str for name in node.fields)
+    ):
+        raise ValueError("a node has an item of the wrong type")
+    return node
+
+
+def _deny(*_: object) -> NoReturn:
+    raise ValueError("this CBOR tag is no part of the format")
+
+
+# cbor2 would compile regexes, parse MIME and build cycles for these. Only its big integers (2, 3) stay.
+_BUILT_IN_TAGS = (0, 1, 4, 5, 25, 28, 29, 30, 35, 36, 37, 52, 54, 100, 256, 258, 260, 261, 1004, 43000, 55799)
+_TAGS: dict[int, Any] = {**dict.fromkeys(_BUILT_IN_TAGS, _deny), _NODE_TAG: _read_node}
+
+# The trees of recent values that have `live` nodes. Two classes made by one function share a name, and
+# the bytes must not tell them apart, so this goes by the identity of the bytes. Holding the bytes keeps
+# their id from being reused.
+_recent: OrderedDict[int, tuple[Encoded, Tree]] = OrderedDict()
+_RECENT_LIMIT = 256
+
+
+def dump(tree: Tree, *, remember: bool = False) -> Encoded:
+    encoded = Encoded(cbor2.dumps(tree, default=_write_node))
+    if remember:
+        _recent[id(encoded)] = (encoded, tree)
+        if len(_recent) > _RECENT_LIMIT:
+            _recent.popitem(last=False)
+    return encoded
+
+
+def is_remembered(encoded: bytes) -> bool:
+    return id(encoded) in _recent
+
+
+def load(encoded: bytes) -> Tree:
+    """Parse `encoded`. The tree may be shared, so callers must not change it."""
+    if recent := _recent.get(id(encoded)):
+        return recent[1]
+    stream = io.BytesIO(encoded)
+    tree = cbor2.CBORDecoder(
+        stream,
+        tag_hook=_deny,
+        semantic_decoders=_TAGS,
+        max_depth=_MAX_CBOR_DEPTH,
+        allow_indefinite=False,
+        allow_duplicate_keys=False,
+    ).decode()
+    if stream.read(1):
+        raise ValueError("bytes follow the value")
+    return tree

@@ -1,0 +1,117 @@
+"""The walk from a value to its tree."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from redrive.store.codec import classes
+from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, text
+
+Write: TypeAlias = Callable[["Writer", Any], Tree]
+
+_AS_THEY_ARE = frozenset({type(None), bool, int, float, bytes})
+
+
+class Refused(Exception):
+    """Part of a value cannot be encoded. The path to it is gathered as this rises, innermost step first."""
+
+    def __init__(self, value: object, reason: str) -> None:
+        self.culprit = classes.dotted(classes.name_of(type(value)))
+        self.reason = reason
+        self.steps: list[object] = []
+
+
+class Writer:
+    def __init__(self, choose: Callable[[type], Write | None], lenient: bool) -> None:
+        self._choose = choose
+        self._lenient = lenient
+        self._open: dict[int, object] = {}
+        self._on_a_cycle: dict[int, object] = {}
+        self.omissions = 0
+        self.has_live = False
+
+    def write(self, value: Any, *, lenient: bool = False) -> Tree:
+        cls = type(value)
+        if cls is str:
+            return value if value.isascii() else text(value)
+        if cls in _AS_THEY_ARE:
+            return value
+        identity = id(value)
+        was_lenient = self._lenient
+        self._lenient = lenient = lenient or was_lenient
+        try:
+            if identity in self._open or (lenient and identity in self._on_a_cycle):
+                self._note_cycle(identity)
+                raise Refused(value, "it contains itself")
+            write = Writer.mapping if cls is dict else Writer.items if cls is list else self._choose(cls)
+            if write is None:
+                raise Refused(value, "its type is not supported")
+            if len(self._open) >= MAX_DEPTH:
+                raise Refused(value, f"it is nested more than {MAX_DEPTH} deep")
+            self._open[identity] = value
+            try:
+                return write(self, value)
+            finally:
+                del self._open[identity]
+        except Exception as error:
+            if lenient:
+                self.omissions += 1
+                return Node("opaque", cls=classes.name_of(cls))
+            if isinstance(error, Refused):
+                raise
+            raise Refused(value, f"{type(error).__name__}: {error}") from error
+        finally:
+            self._lenient = was_lenient
+
+    def _note_cycle(self, identity: int) -> None:
+        # A lenient walk goes on past a cycle. Entering its members only once keeps that walk from
+        # taking every path through a densely linked graph.
+        if identity in self._open:
+            members = list(self._open.items())
+            self._on_a_cycle.update(members[list(self._open).index(identity) :])
+
+    def items(self, values: Iterable[Any], *, lenient: bool = False) -> list[Tree]:
+        trees: list[Tree] = []
+        try:
+            for value in values:
+                trees.append(self.write(value, lenient=lenient))
+        except Refused as refused:
+            refused.steps.append(len(trees))
+            raise
+        return trees
+
+    def mapping(self, values: dict[Any, Any], *, lenient: bool = False) -> Tree:
+        trees = {}
+        key = None
+        try:
+            for key, value in values.items():
+                if type(key) is not str or not (key.isascii() or text(key) is key):
+                    break
+                trees[key] = self.write(value, lenient=lenient)
+            else:
+                return trees
+            rows = [[key, tree] for key, tree in trees.items()]
+            for key, value in list(values.items())[len(rows) :]:
+                rows.append([self.write(key, lenient=lenient), self.write(value, lenient=lenient)])
+        except Refused as refused:
+            refused.steps.append(key)
+            raise
+        return Node("dict", rows)
+
+    def node(
+        self,
+        kind: str,
+        cls: type,
+        body: Tree = None,
+        fields: Tree = None,
+        detail: dict[str, Any] | None = None,
+    ) -> Node:
+        """A node that names `cls`."""
+        if isinstance(fields, Node):
+            raise ValueError("the name of an attribute is not text")
+        name = classes.name_of(cls)
+        live = None
+        if classes.in_module(name) is not cls:
+            classes.note_seen(name, cls)
+            live = cls
+            self.has_live = True
+        return Node(kind, body, name, fields or {}, detail or {}, live)

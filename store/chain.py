@@ -1,0 +1,158 @@
+"""The stream of a run: blocks, one after another, chained by SHA-256."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from redrive.store.errors import RedriveError
+
+FORMAT = 1
+MIB = 1 << 20
+MAX_BLOCK_EVENTS = 256
+MAX_BLOCK_BYTES = 320 * MIB
+
+# A stream may unpack to this allowance plus this multiple of its own length.
+_ALLOWANCE = 512 * MIB
+_EXPANSION = 1024
+# Copying from a delta's base is far cheaper than unpacking, and long chats do a great deal of it.
+_COPY_DISCOUNT = 64
+_CHECK_BYTES = 4
+
+
+class Damaged(Exception):
+    """Stored bytes break the format. The message is a clause that says how."""
+
+
+def check_format(line: bytes, noun: str, name: str) -> None:
+    """Check the first line of a `run` or a `bundle`, which every format version begins with."""
+    prefix = f"redrive {noun} ".encode()
+    version = line.removeprefix(prefix)
+    if not line.startswith(prefix) or not version.isdigit() or len(version) > 9 or int(version) < 1:
+        raise Damaged(f"it does not begin like a redrive {noun}")
+    if int(version) > FORMAT:
+        raise RedriveError(
+            f"{name} is in format {int(version)}, newer than this redrive reads ({FORMAT}): upgrade redrive."
+        )
+
+
+@attrs.frozen
+class Block:
+    """Events that were committed together, packed."""
+
+    fresh: bool  # It depends on no earlier block.
+    events: int
+    size: int  # Of the payload, once unpacked.
+    copied: int  # Bytes that its deltas take from their bases.
+    payload: bytes
+
+    @property
+    def cost(self) -> int:
+        return self.size + self.copied // _COPY_DISCOUNT
+
+
+@attrs.frozen
+class Tip:
+    """Where a stream ends."""
+
+    head: bytes = hashlib.sha256(b"redrive log 1").digest()
+    length: int = 0
+    events: int = 0
+    cost: int = 0
+
+    def extend(self, block: Block) -> "Link":
+        short = -(-(self.cost + block.cost - _ALLOWANCE) // _EXPANSION) - self.length - len(block.payload)
+        if short > 0:
+            # Three zero bytes are an empty zstd block. Padding keeps an honest run within the limit.
+            block = attrs.evolve(block, payload=block.payload + bytes(3 * (short // 3 + 1)))
+        header = _header(block)
+        return Link(header, block, self.after(header, block))
+
+    def after(self, header: bytes, block: Block) -> "Tip":
+        digest = hashlib.sha256(self.head + header)
+        digest.update(block.payload)
+        length = self.length + len(header) + len(block.payload) + _CHECK_BYTES
+        return Tip(digest.digest(), length, self.events + block.events, self.cost + block.cost)
+
+
+def _header(block: Block) -> bytes:
+    header = bytearray()
+    for number in (int(block.fresh), block.events, block.size, block.copied, len(block.payload)):
+        while number > 0x7F:
+            header.append(number & 0x7F | 0x80)
+            number >>= 7
+        header.append(number)
+    return bytes(header)
+
+
+class _Cursor:
+    """Takes exact numbers of bytes from pieces of any size."""
+
+    def __init__(self, piece_at: Callable[[int], bytes], length: int) -> None:
+        self._piece_at = piece_at
+        self._left = length
+        self._offset = 0
+        self._piece = memoryview(b"")
+
+    def take(self, count: int) -> bytes:
+        self._left -= count
+        if self._left < 0:
+            raise Damaged("a block runs past the end of the log")
+        parts = []
+        while count > len(self._piece):
+            parts.append(self._piece)
+            count -= len(self._piece)
+            self._piece = memoryview(self._piece_at(self._offset))
+            self._offset += len(self._piece)
+            if not self._piece:
+                raise Damaged("it is cut short")
+        parts.append(self._piece[:count])
+        self._piece = self._piece[count:]
+        return b"".join(parts)
+
+    def number(self, header: bytearray) -> int:
+        number = 0
+        for shift in range(0, 56, 7):
+            header += self.take(1)
+            number |= (header[-1] & 0x7F) << shift
+            if header[-1] < 0x80:
+                return number
+        raise Damaged("a block's header is malformed")
+
+
+@attrs.frozen
+class Link:
+    """A block in its place in a stream."""
+
+    header: bytes
+    block: Block
+    tip: Tip
+
+    def stored(self) -> bytes:
+        return b"".join((self.header, self.block.payload, self.tip.head[:_CHECK_BYTES]))
+
+
+def read_chain(piece_at: Callable[[int], bytes], length: int, head: bytes) -> Iterator[Link]:
+    """Each block of a stream, checked against the chain and the limits.
+
+    `piece_at(offset)` gives some bytes of the stream; each offset is where the last piece ended.
+    """
+    cursor = _Cursor(piece_at, length)
+    tip = Tip()
+    while tip.length < length:
+        header = bytearray()
+        fresh, events, size, copied, stored = [cursor.number(header) for _ in range(5)]
+        where = f"the block at event {tip.events}"
+        if fresh > 1 or not (fresh or tip.length) or not 0 < events <= MAX_BLOCK_EVENTS:
+            raise Damaged(f"{where} has a malformed header")
+        if max(size, stored) > MAX_BLOCK_BYTES:
+            raise Damaged(f"{where} is over the limit of {MAX_BLOCK_BYTES // MIB} MiB")
+        block = Block(bool(fresh), events, size, copied, cursor.take(stored))
+        tip = tip.after(bytes(header), block)
+        if cursor.take(_CHECK_BYTES) != tip.head[:_CHECK_BYTES]:
+            raise Damaged(f"the hash chain breaks in {where}")
+        if tip.cost > _ALLOWANCE + _EXPANSION * tip.length:
+            raise Damaged(f"{where} expands past the limit of {_EXPANSION} times the log's size")
+        yield Link(bytes(header), block, tip)
+    if tip.head != head:
+        raise Damaged("the hash chain does not end in the recorded head")

@@ -1,0 +1,78 @@
+"""Keeps a run's stream in LMDB.
+
+The stream is cut into records that fill whole pages, wherever its blocks begin and end. A record for each
+commit would waste up to half of every page.
+"""
+
+import os
+from pathlib import Path
+
+import lmdb
+
+from redrive.store.chain import MIB, Tip
+from redrive.store.pages import DATA, PAGE_HEADER, TIP, TIP_KEY, offset_key
+
+_RECORD_BYTES = 256 << 10
+_SPARE_MAP = 16 * MIB
+
+
+class DataFile:
+    """The writing side. Its user holds the run's lock, and calls it from one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._map_size = 4 * _SPARE_MAP
+        # No lock table: there is one writer, and readers do not go through LMDB (see pages.py).
+        self._env = lmdb.Environment(
+            os.fsencode(folder), map_size=self._map_size, mode=0o700, lock=False, sync=True, lib_version=0
+        )
+        self._page = self._env.stat()["psize"]
+        self._file = open(folder / DATA, "rb", buffering=0)  # noqa: SIM115
+        self._size = 0
+
+    @property
+    def deleted(self) -> bool:
+        """If so, the folder's name may be another run's by now."""
+        return not os.fstat(self._file.fileno()).st_nlink
+
+    def tip(self) -> Tip:
+        """The tip as committed."""
+        self._check()
+        with self._env.begin() as txn:
+            record = txn.get(TIP_KEY)
+        return Tip(*TIP.unpack(record)[2:]) if isinstance(record, bytes) else Tip()
+
+    def write(self, data: bytes, tip: Tip) -> None:
+        """Add `data` to the stream, which then ends at `tip`, in one synced transaction."""
+        self._check()
+        if self._map_size < self._size + 2 * len(data) + _SPARE_MAP:
+            self._map_size = 2 * (self._size + 2 * len(data) + _SPARE_MAP)
+            self._env.set_mapsize(self._map_size)
+        with self._env.begin(write=True) as txn:
+            record = txn.get(TIP_KEY)
+            offset = TIP.unpack(record)[1] if record else 0
+            rest = memoryview(b"".join((txn.get(offset_key(offset)) or b"", data)))
+            while whole_pages := min(len(rest) + PAGE_HEADER, _RECORD_BYTES) // self._page:
+                size = whole_pages * self._page - PAGE_HEADER
+                _put(txn, offset_key(offset), rest[:size])
+                offset, rest = offset + size, rest[size:]
+            if rest:
+                _put(txn, offset_key(offset), rest)
+            _put(txn, TIP_KEY, TIP.pack(txn.id(), offset, tip.head, tip.length, tip.events, tip.cost))
+        self._size = os.fstat(self._file.fileno()).st_size
+
+    def close(self) -> None:
+        self._env.close()
+        self._file.close()
+
+    def _check(self) -> None:
+        status = os.fstat(self._file.fileno())
+        if not status.st_nlink:
+            raise OSError("its folder was deleted")
+        if status.st_size < max(self._size, 2 * self._page):
+            # LMDB would read its map past the end of the file, and the process would die of SIGBUS.
+            raise OSError("its data file was cut short")
+
+
+def _put(txn: lmdb.Transaction, key: bytes, value: bytes | memoryview) -> None:
+    if not txn.put(key, value):
+        raise OSError("LMDB refused a record")

@@ -1,0 +1,117 @@
+"""Reads a run, from a store or from a bundle."""
+
+import contextlib
+import io
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from redrive.store.chain import Damaged, Link, read_chain
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.folders import is_held
+from redrive.store.pages import DATA, Pages
+from redrive.store.state import read_state
+from redrive.store.unpacking import unpack
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report what goes wrong in one line that begins with `name`."""
+    try:
+        yield
+    except Damaged as error:
+        raise RedriveError(f"{name} is damaged: {error}.") from error
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename and str(error.filename) not in name else ""
+        raise RedriveError(f"{name} cannot be read: {error.strerror or error}{where}.") from error
+
+
+class Log:
+    """A run as it was when opened, with its hash chain checked."""
+
+    def __init__(
+        self,
+        file: io.FileIO,
+        piece_at: Callable[[int], bytes],
+        *,
+        name: str,
+        id: str,
+        head: bytes,
+        length: int,
+        gap: str | None,
+        imported: bool,
+        active: bool,
+    ) -> None:
+        self.id = id
+        self.head = head.hex()
+        self.length = length  # Of its stream, in bytes.
+        self.gap = gap
+        self.imported = imported
+        self.active = active
+        self._file = file
+        self._piece_at = piece_at
+        self._name = name
+        self._events = sum(link.block.events for link in self.chain())
+        if not self._events:
+            raise Damaged("it holds no events")
+        self.start: Event = next(self.events())
+
+    @cached_property
+    def last(self) -> Event:
+        """The last event. The first use reads the whole log."""
+        return deque(self.events(), maxlen=1)[0]
+
+    def events(self) -> Iterator[Event]:
+        with reading(self._name):
+            yield from unpack(link.block for link in self.chain())
+
+    def chain(self) -> Iterator[Link]:
+        """The blocks as they are stored."""
+        with reading(self._name):
+            yield from read_chain(self._read, self.length, bytes.fromhex(self.head))
+
+    def _read(self, offset: int) -> bytes:
+        if self._file.closed:
+            raise RedriveError(f"{self._name} cannot be read: its log is closed.")
+        return self._piece_at(offset)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return self._events
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_run(folder: Path) -> Log:
+    name = f"Run {folder.name}"
+    with reading(name), contextlib.ExitStack() as on_error:
+        # In this order, a run that is found inactive or sealed is read to its true end.
+        active = is_held(folder)
+        state = read_state(folder)
+        file = on_error.enter_context(io.FileIO(folder / DATA))
+        pages = Pages(file.fileno())
+        tip = pages.tip()
+        if tip.length < state.length:
+            raise Damaged("its last events are missing")
+        log = Log(
+            file,
+            pages.piece_at,
+            name=name,
+            id=folder.name,
+            head=tip.head,
+            length=tip.length,
+            gap=state.gap,
+            imported=state.imported,
+            active=active,
+        )
+        on_error.pop_all()
+        return log

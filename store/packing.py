@@ -1,0 +1,103 @@
+"""Packs events into blocks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import zstandard
+
+from redrive.store.chain import MIB, Block
+from redrive.store.deltas import DeltaEncoder
+from redrive.store.events import REQUIRED, Encoded
+
+MAX_VALUE_BYTES = 256 * MIB
+MAX_VALUES = 64
+MAX_FIELD_BYTES = 32 * MIB
+MAX_DEPTH = 200
+
+# Not ASCII-only, which would join two lone surrogates into one character.
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_NOTHING: Mapping[str, type] = {}
+# Small tables, since a server has hundreds of these at once.
+_ZSTD = zstandard.ZstdCompressionParameters.from_level(3, window_log=20, hash_log=16, chain_log=15)
+
+
+class Entry(NamedTuple):
+    """An event that is known to be storable, and that the caller can no longer change."""
+
+    kind: str
+    task: str
+    time: int | float  # Whole microseconds, or else seconds.
+    name: object
+    fields: bytes
+    values: dict[str, Encoded]
+    size: int
+
+
+def lacking(kind: str, data: Mapping[str, Any]) -> str | None:
+    """The first required field that `data` lacks, if any."""
+    for field, expected in REQUIRED.get(kind, _NOTHING).items():
+        if not isinstance(data.get(field), expected):
+            return field
+    return None
+
+
+def prepare(kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
+    """Raises `ValueError`, `TypeError` or `RecursionError` for whatever a reader would refuse."""
+    if field := lacking(kind, data):
+        raise ValueError(f"it has no valid {field!r}")
+    plain, values, size = {}, {}, 0
+    for field, value in data.items():
+        if type(value) is Encoded:
+            values[field] = value
+            size += len(value)
+        else:
+            plain[field] = value
+    fields = _to_json((kind, task, plain)).encode("utf-8", "surrogatepass")
+    if size > MAX_VALUE_BYTES or len(values) > MAX_VALUES:
+        raise ValueError(f"its values are over the limit of {MAX_VALUES}, or {MAX_VALUE_BYTES // MIB} MiB")
+    if len(fields) > 2 * MAX_DEPTH:
+        if len(fields) > MAX_FIELD_BYTES:
+            raise ValueError(f"its fields are over the limit of {MAX_FIELD_BYTES // MIB} MiB")
+        if fields.count(b"[") + fields.count(b"{") > MAX_DEPTH and _too_deep(plain):
+            raise ValueError(f"its fields nest deeper than the limit of {MAX_DEPTH}")
+    micros = round(time * 1e6)
+    exact = micros if micros / 1e6 == time else float(time)
+    return Entry(kind, task, exact, plain.get("name"), fields, values, size + len(fields))
+
+
+def _too_deep(plain: dict[str, Any]) -> bool:
+    level: list[Any] = [plain]
+    for _ in range(MAX_DEPTH):
+        inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+        level = [item for item in inner if isinstance(item, dict | list | tuple)]
+    return bool(level)
+
+
+class Packer:
+    """Its blocks continue one zstd frame, so a commit of a few events compresses as well as a large one."""
+
+    def __init__(self) -> None:
+        self._zstd = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj()
+        self._deltas = DeltaEncoder()
+        self._micros = 0
+        self._fresh = True
+
+    def pack(self, entries: Sequence[Entry]) -> Block:
+        rows = []
+        literals: list[bytes] = []
+        copied = 0
+        for kind, task, time, name, fields, values, _ in entries:
+            if type(time) is int:
+                time, self._micros = time - self._micros, time
+            recipes = []
+            for field, value in values.items():
+                recipe, taken = self._deltas.encode(task, f"{kind} {name} {field}", value, literals)
+                recipes.append(f"{_to_json(field)}:{recipe}")
+                copied += taken
+            rest = f",{{{','.join(recipes)}}},{time!r}]"
+            rows.append(fields[:-1] + rest.encode("utf-8", "surrogatepass"))
+        plain = b"".join((b"[", b",".join(rows), b"]\n", *literals))
+        payload = self._zstd.compress(plain) + self._zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        fresh, self._fresh = self._fresh, False
+        return Block(fresh, len(entries), len(plain), copied, payload)

@@ -1,0 +1,96 @@
+"""Takes a writer's events to disk, and stays sound whatever interrupts it."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Sequence
+
+import attrs
+import lmdb
+
+from redrive.store.chain import MIB, Link, Tip
+from redrive.store.datafile import DataFile
+from redrive.store.errors import RedriveError
+from redrive.store.folders import NewFolder
+from redrive.store.packing import Entry, Packer
+from redrive.store.state import State, write_gap, write_state
+
+WRITE_ERRORS = (OSError, lmdb.Error, MemoryError)
+
+
+class LogFailed(RedriveError):
+    """A log could not be written."""
+
+
+def cause(error: BaseException) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+class Sink:
+    """The files of a run that is being made. One thread at a time may use it."""
+
+    def __init__(self, folder: NewFolder) -> None:
+        self._folder = folder
+        self._state = State(time.time_ns())
+        self._tip = Tip()
+        self._sure = True
+        self._packer: Packer | None = None
+        try:
+            write_state(folder.path, self._state)
+            self._file = DataFile(folder.path)
+        except BaseException:
+            folder.release()
+            raise
+
+    def committed(self) -> int:
+        """How many events are durable."""
+        if not self._sure:
+            # The last write failed, or Ctrl-C cut it off, and only LMDB knows whether it landed.
+            self._packer = None
+            self._tip = self._file.tip()
+            if self._tip.events and not self._folder.published:
+                self._folder.publish()
+            self._sure = True
+        return self._tip.events
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        """Commit one block, which follows the events that `committed` counted."""
+        self._sure = False
+        self._packer = self._packer or Packer()
+        link = self._tip.extend(self._packer.pack(entries))
+        self._file.write(link.stored(), link.tip)
+        self._tip = link.tip
+        if not self._folder.published:
+            self._folder.publish()
+        self._sure = True
+
+    def copy(self, chain: Iterable[Link], gap: str | None) -> None:
+        """Publish another log as imported. Its blocks are copied as they are, which keeps its head."""
+        batch = bytearray()
+        for link in chain:
+            if len(batch) >= 8 * MIB:
+                self._file.write(bytes(batch), self._tip)
+                batch.clear()
+            batch += link.stored()
+            self._tip = link.tip
+        self._file.write(bytes(batch), self._tip)
+        write_state(self._folder.path, State(time.time_ns(), True, self._tip.length, gap))
+        self._folder.publish()
+
+    def mark_gap(self, reason: str) -> None:
+        self._state = attrs.evolve(self._state, gap=reason)
+        with contextlib.suppress(OSError):
+            if not self._file.deleted:
+                write_gap(self._folder.path, self._state)
+
+    def seal(self) -> None:
+        # The events are safe without it, so failing here is no failure of the log.
+        with contextlib.suppress(*WRITE_ERRORS):
+            if not self._file.deleted and self.committed():
+                write_state(self._folder.path, attrs.evolve(self._state, length=self._tip.length))
+
+    def close(self) -> None:
+        self._packer = None
+        try:
+            self._file.close()
+        finally:
+            self._folder.release()

@@ -1,0 +1,80 @@
+"""What is known about a stored run besides its events.
+
+The file has a fixed size and is rewritten in place, so that a gap can be marked on a full disk.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import attrs
+from attrs.validators import instance_of, optional
+
+from redrive.store.chain import FORMAT, Damaged, check_format
+
+STATE = "state"
+GAP = "gap"
+_SIZE = 1024
+_DIGEST = 64
+
+
+@attrs.frozen
+class State:
+    made: int = attrs.field(validator=instance_of(int))  # Nanoseconds since the epoch.
+    imported: bool = attrs.field(default=False, validator=instance_of(bool))
+    # The stream's length when its writer closed it: a copy of the data file from before then is refused.
+    length: int = attrs.field(default=0, validator=instance_of(int))
+    gap: str | None = attrs.field(default=None, validator=optional(instance_of(str)))
+
+
+def write_state(folder: Path, state: State) -> None:
+    while len(body := f"redrive run {FORMAT}\n{json.dumps(attrs.asdict(state))}\n") > _SIZE - _DIGEST:
+        state = attrs.evolve(state, gap=(state.gap or "")[:_SIZE][:-4] + "...")
+    padded = body.encode().ljust(_SIZE - _DIGEST)
+    fd = os.open(folder / STATE, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        if os.pwrite(fd, padded + hashlib.sha256(padded).hexdigest().encode(), 0) < _SIZE:
+            raise OSError("its state file was written in part")
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_gap(folder: Path, state: State) -> None:
+    try:
+        write_state(folder, state)
+    except OSError:
+        # A copy-on-write file system needs room even to overwrite. An empty file needs the least.
+        (folder / GAP).touch(0o600)
+
+
+def read_state(folder: Path) -> State:
+    path = folder / STATE
+    data = _read(path)
+    # A read may overlap the writer's rewrite.
+    while not _intact(data) and (again := _read(path)) != data:
+        data = again
+    if not data:
+        raise Damaged("its state file is empty")
+    first, _, body = data[:-_DIGEST].partition(b"\n")
+    check_format(first, "run", f"Run {folder.name}")
+    if not _intact(data):
+        raise Damaged("its state file fails its checksum")
+    try:
+        fields = json.loads(body)
+        state = State(**{name: fields[name] for name in attrs.fields_dict(State)})
+    except (ValueError, TypeError, KeyError) as error:
+        raise Damaged("its state file is malformed") from error
+    if state.gap is None and (folder / GAP).exists():
+        return attrs.evolve(state, gap="the log could not be written, nor could the reason")
+    return state
+
+
+def _read(path: Path) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(_SIZE + 1)
+
+
+def _intact(data: bytes) -> bool:
+    return hashlib.sha256(data[:-_DIGEST]).hexdigest().encode() == data[-_DIGEST:]

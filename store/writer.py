@@ -1,0 +1,171 @@
+"""Appends events to a run, and decides when they are committed."""
+
+import _thread
+import contextlib
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from redrive.store import flusher
+from redrive.store.chain import MAX_BLOCK_EVENTS
+from redrive.store.packing import Entry, prepare
+from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
+
+COMMIT_BYTES = 64 << 10
+
+_writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
+
+
+class LogWriter:
+    """The one writer of a run.
+
+    Any thread may call it, and so may a signal handler or `__del__` that interrupts it. After `mark_gap`,
+    and in a forked child, it still numbers events but stores nothing.
+    """
+
+    def __init__(self, id: str, sink: Sink, on_failure: Callable[[Exception], None]) -> None:
+        self.id = id
+        self._sink: Sink | None = sink
+        self._on_failure = on_failure
+        self._lock = _thread.RLock()
+        self._pending: dict[int, Entry] = {}
+        self._next = self._bytes = 0
+        self._logging = True
+        self._closed = self._timed = self._busy = False
+        self._deferred: list[Callable[[], None]] = []
+        _writers.add(self)
+
+    def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
+        """Add an event and return its `seq`. One that cannot be stored raises `LogFailed`, and takes none."""
+        try:
+            entry = prepare(kind, task, time, data) if self._logging else None
+        except (ValueError, TypeError, OverflowError, RecursionError, MemoryError) as error:
+            raise LogFailed(f"Run {self.id} cannot log a {kind} event: {cause(error)}.") from error
+        with self._lock:
+            if self._closed:
+                raise LogFailed(f"Run {self.id} cannot log a {kind} event: its log is closed.")
+            if entry is None or not self._logging:
+                self._next += 1
+                return self._next - 1
+            if not self._next and kind != "start":
+                raise LogFailed(f"Run {self.id} cannot log a {kind} event: a log begins with a start.")
+            # These three lines make no call, so neither a signal handler nor the collector can split them.
+            seq = self._next
+            self._pending[seq] = entry
+            self._next = seq + 1
+            self._bytes += entry.size
+            if not self._timed:
+                self._set_timer()
+            if (self._bytes >= COMMIT_BYTES or len(self._pending) >= MAX_BLOCK_EVENTS) and not self._busy:
+                self.commit()
+            return seq
+
+    def commit(self) -> None:
+        """Make every event so far durable."""
+        self._exclusively(self._commit)
+
+    def mark_gap(self, reason: str) -> None:
+        """Commit what can be, stop logging, and mark the run as having a gap. The first reason stands."""
+        self._exclusively(lambda: self._mark_gap(reason))
+
+    def close(self) -> None:
+        """Commit and let go of the run. If that commit fails, mark the gap and raise `LogFailed`."""
+        self._exclusively(self._close)
+
+    def _exclusively(self, action: Callable[[], None]) -> None:
+        with self._lock:
+            if self._busy:
+                # This thread was interrupted in the middle of a write, which must finish first.
+                self._deferred.append(action)
+                return
+            try:
+                self._busy = True
+                action()
+            finally:
+                self._busy = False
+                while self._deferred:
+                    self._exclusively(self._deferred.pop(0))
+
+    def _commit(self, end: int | None = None) -> None:
+        if self._sink is None or not self._logging:
+            return
+        end = self._next if end is None else end
+        self._bytes = 0
+        try:
+            while (first := self._sink.committed()) < end:
+                entries, size = [], 0
+                for seq in range(first, min(end, first + MAX_BLOCK_EVENTS)):
+                    entries.append(self._pending[seq])
+                    size += entries[-1].size
+                    if size >= COMMIT_BYTES:
+                        break
+                self._sink.write(entries)
+        except WRITE_ERRORS as error:
+            raise LogFailed(f"Run {self.id} cannot be written: {cause(error)}.") from error
+        for seq in list(self._pending):
+            if seq < first:
+                del self._pending[seq]
+
+    def _mark_gap(self, reason: str) -> None:
+        if self._sink is None or not self._logging:
+            return
+        # First, so that a process killed half way still shows its gap.
+        self._sink.mark_gap(reason)
+        # What did not fit is often one large event at the end, so shorter and shorter prefixes are tried.
+        for drop in (0, *(1 << power for power in range(9))):
+            with contextlib.suppress(LogFailed):
+                self._commit(self._next - drop)
+                break
+        self._logging = False
+        self._pending.clear()
+
+    def _close(self) -> None:
+        if self._sink is None:
+            return
+        self._closed = True
+        try:
+            self._commit()
+        except LogFailed as error:
+            self._mark_gap(str(error))
+            raise
+        finally:
+            sink, self._sink = self._sink, None
+            with contextlib.closing(sink):
+                sink.seal()
+
+    def _set_timer(self) -> None:
+        try:
+            flusher.call_later(self._on_timer)
+        except RuntimeError:
+            # No thread can be started: the process is exiting, or at its limit.
+            if not self._busy:
+                self.commit()
+        else:
+            self._timed = True
+
+    def _on_timer(self) -> None:
+        try:
+            with self._lock:
+                self._timed = False
+                self.commit()
+        except LogFailed as error:
+            self._on_failure(error)
+
+    def _disown(self) -> None:
+        self._lock = _thread.RLock()
+        self._logging = self._busy = False
+        # Kept alive, so that the child does not even run LMDB's cleanup.
+        _inherited.append(self._sink)
+        self._sink = None
+
+
+_inherited: list[Sink | None] = []
+
+
+def _disown_all() -> None:
+    for writer in list(_writers):
+        writer._disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)

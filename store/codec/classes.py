@@ -56,9 +56,7 @@ def import_home(name: str) -> None:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             return
         reason = " ".join(f"{type(error).__name__}: {error}".split())
-        raise Undecodable(
-            f"The log holds a {dotted(name)}, but importing {module} failed ({reason})."
-        ) from error
+        raise Undecodable(f"The log holds a {dotted(name)}, but importing it failed ({reason}).") from error
 
 
 def find(name: str, *, imports: bool) -> type | None:
@@ -72,7 +70,7 @@ def find(name: str, *, imports: bool) -> type | None:
 
 
 def _newest(name: str) -> type | None:
-    """Python lists a class's subclasses in the order they were made, so look at the last ones first."""
+    """Python lists subclasses in the order they were made, so look at the last ones first."""
     qualname = name.partition(":")[2]
     pending: list[type] = [object]
     while pending:
@@ -84,7 +82,7 @@ def _newest(name: str) -> type | None:
 
 
 def native_base(cls: type) -> Any:
-    """The class written in C that allocates instances of `cls`. Its `__new__` runs none of the user's code."""
+    """The native class that allocates instances of `cls`. Its `__new__` runs none of the user's code."""
     while not (cls.__flags__ & _IMMUTABLE_TYPE or isinstance(vars(cls).get("__new__"), BuiltinFunctionType)):
         cls = cls.__base__ or object
     return cls

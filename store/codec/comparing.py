@@ -29,7 +29,7 @@ MISSING: Final = _Missing.MISSING
 
 @attrs.frozen
 class Difference:
-    """`recorded` and `now` are in the form that `to_json` gives, or MISSING. The whole value has the path ""."""
+    """`recorded` and `now` are `to_json` forms, or MISSING. The path of the whole value is empty."""
 
     path: str
     recorded: Any
@@ -46,7 +46,7 @@ def differences(recorded: bytes, now: bytes) -> list[Difference]:
         raise malformed(error) from error
 
 
-def _type(tree: Tree) -> Hashable:
+def _type(tree: Tree) -> object:
     if type(tree) is not Node:
         return type(tree)
     if tree.kind == "dict":

@@ -96,12 +96,13 @@ def _is_subclass(cls: type) -> bool:
 def _read_subclass(reader: Reader, node: Node) -> object:
     cls = reader.find(node, _is_subclass)
     base = classes.native_base(cls)
+    allocate = base.__new__
     content = reader.read(node.body)
     if type(content) is not base:
         raise classes.NoSuchClass(f"the class of that name is not a {type(content).__name__}")
     if base in (str, int, float, bytes, tuple, frozenset):
-        return restore(base.__new__(cls, content), reader.read(node.fields))
-    value = base.__new__(cls)
+        return restore(allocate(cls, content), reader.read(node.fields))
+    value = allocate(cls)
     if base is OrderedDict:
         for key, item in content.items():
             OrderedDict.__setitem__(value, key, item)
@@ -145,7 +146,7 @@ WRITERS: dict[type, Write] = {
     OrderedDict: lambda writer, value: Node("ordereddict", writer.mapping(value)),
     defaultdict: _write_defaultdict,
     deque: _write_deque,
-    SimpleNamespace: lambda writer, value: Node("namespace", writer.mapping(vars(value))),
+    SimpleNamespace: lambda writer, value: Node("namespace", writer.mapping(value.__dict__)),
 }
 
 READERS: dict[str, Read] = {

@@ -34,12 +34,13 @@ def _explain(refused: Refused) -> Unencodable:
         path = f"{path[:100]}...{path[-60:]}"
     reason = " ".join(refused.reason.split())
     return Unencodable(
-        f"Cannot log the {refused.culprit} at {path}: {reason}. Use plain data, or add the type with redrive.register."
+        f"Cannot log the {refused.culprit} at {path}: {reason}. "
+        "Use plain data, or add the type with redrive.register."
     )
 
 
 def _choose(cls: type) -> Write | None:
-    if issubclass(cls, StandIn):
+    if StandIn in cls.__mro__:
         return _write_stand_in
     if registration := registry.covering(cls):
         return functools.partial(_write_registered, registration)
@@ -59,8 +60,9 @@ def _built_in(cls: type) -> Write | None:
 
 
 def _write_stand_in(writer: Writer, value: Any) -> Tree:
-    writer.omissions += 1
-    return value._redrive_node
+    node = value._redrive_node
+    writer.omissions += node.kind == "opaque" or "partial" in node.detail
+    return node
 
 
 def _write_registered(registration: registry.Registration, writer: Writer, value: object) -> Node:

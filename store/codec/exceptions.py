@@ -76,7 +76,7 @@ def _build(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Any:
     return restore(error, attributes)
 
 
-def _stand_in(node: Node, base: type[BaseException], args: list[Any], attributes: dict[str, Any]) -> Any:
+def _stand_in(node: Node, base: type, args: list[Any], attributes: dict[str, Any]) -> Any:
     own = {"_redrive_node": node, "_redrive_message": untext(node.body[0])}
     return _build(error_class(node.cls, base), args, attributes | own)
 

@@ -63,11 +63,8 @@ def form(tree: Tree, typed: bool = False) -> Any:
     if tree.kind in _WRAPPERS or tree.kind == "subclass":
         plain = form(tree.body, typed)
     else:
-        plain = (
-            tree.body
-            if type(tree.body) is str and tree.kind in scalars.READERS
-            else str(scalars.value_of(tree))
-        )
+        value = scalars.value_of(tree)
+        plain = tree.body if type(tree.body) is str else str(value)
     return head | {"value": plain} if typed else plain
 
 

@@ -20,7 +20,7 @@ def _numpy() -> Any:
 def _describe(dtype: Any) -> Any:
     if dtype.names is not None:
         fields = [[name, _describe(dtype.fields[name][0]), dtype.fields[name][1]] for name in dtype.names]
-        return {"fields": fields, "size": dtype.itemsize}
+        return {"fields": fields, "size": dtype.itemsize, "aligned": dtype.isalignedstruct}
     if dtype.subdtype is not None:
         return [_describe(dtype.base), list(dtype.shape)]
     if dtype.kind == "T":
@@ -34,8 +34,9 @@ def _dtype(described: Any) -> Any:
     if isinstance(described, dict):
         names, formats, offsets = ([field[i] for field in described["fields"]] for i in range(3))
         formats = [_dtype(item) for item in formats]
-        described = {"names": names, "formats": formats, "offsets": offsets, "itemsize": described["size"]}
-    elif isinstance(described, list):
+        layout = {"names": names, "formats": formats, "offsets": offsets, "itemsize": described["size"]}
+        return _numpy().dtype(layout, align=described["aligned"])
+    if isinstance(described, list):
         described = (_dtype(described[0]), tuple(described[1]))
     return _numpy().dtype(described)
 

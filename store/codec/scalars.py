@@ -56,14 +56,12 @@ def _write_memoryview(_: Writer, value: memoryview) -> Node:
     return node
 
 
-def _as_memoryview(node: Node) -> memoryview:
+def _as_memoryview(node: Node) -> Any:
     view = memoryview(bytearray(_bytes(node)) if node.detail.get("writable") else _bytes(node))
     if "format" not in node.detail:
         return view
-    cast: Any = view.cast
-    shape = node.detail["shape"]
-    view = cast(node.detail["format"]) if len(shape) == 1 else cast(node.detail["format"], shape)
-    return view
+    code, shape = node.detail["format"], node.detail["shape"]
+    return view.cast(code) if len(shape) == 1 else view.cast(code, shape)
 
 
 def _bytes(node: Node) -> bytes:

@@ -63,7 +63,7 @@ class Unknown(StandIn):
 
 
 @functools.lru_cache(maxsize=256)
-def error_class(name: str, base: type[BaseException] = Exception) -> Any:
+def error_class(name: str, base: type) -> Any:
     """An exception class called `name`, whose instances print their `_redrive_message`."""
     module, _, qualname = name.partition(":")
     namespace = {

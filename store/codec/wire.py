@@ -30,7 +30,7 @@ class Undecodable(RedriveError):
 
 @attrs.frozen
 class Node:
-    """A value that CBOR has no exact type for. `body` and `fields` hold the user's data, `detail` does not."""
+    """A value that CBOR has no type for. `body` and `fields` hold the user's text; `detail` does not."""
 
     kind: str
     body: Tree = None

@@ -27,7 +27,7 @@ class DataFile:
         )
         self._page = self._env.stat()["psize"]
         self._file = open(folder / DATA, "rb", buffering=0)  # noqa: SIM115
-        self._size = 0
+        self.size = 0
 
     @property
     def deleted(self) -> bool:
@@ -44,8 +44,8 @@ class DataFile:
     def write(self, data: bytes, tip: Tip) -> None:
         """Add `data` to the stream, which then ends at `tip`, in one synced transaction."""
         self._check()
-        if self._map_size < self._size + 2 * len(data) + _SPARE_MAP:
-            self._map_size = 2 * (self._size + 2 * len(data) + _SPARE_MAP)
+        if self._map_size < self.size + 2 * len(data) + _SPARE_MAP:
+            self._map_size = 2 * (self.size + 2 * len(data) + _SPARE_MAP)
             self._env.set_mapsize(self._map_size)
         with self._env.begin(write=True) as txn:
             record = txn.get(TIP_KEY)
@@ -58,7 +58,7 @@ class DataFile:
             if rest:
                 _put(txn, offset_key(offset), rest)
             _put(txn, TIP_KEY, TIP.pack(txn.id(), offset, tip.head, tip.length, tip.events, tip.cost))
-        self._size = os.fstat(self._file.fileno()).st_size
+        self.size = os.fstat(self._file.fileno()).st_size
 
     def close(self) -> None:
         self._env.close()
@@ -68,7 +68,7 @@ class DataFile:
         status = os.fstat(self._file.fileno())
         if not status.st_nlink:
             raise OSError("its folder was deleted")
-        if status.st_size < max(self._size, 2 * self._page):
+        if status.st_size < max(self.size, 2 * self._page):
             # LMDB would read its map past the end of the file, and the process would die of SIGBUS.
             raise OSError("its data file was cut short")
 

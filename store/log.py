@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -102,6 +103,8 @@ def open_run(folder: Path) -> Log:
         tip = pages.tip()
         if tip.length < state.length:
             raise Damaged("its last events are missing")
+        if os.fstat(file.fileno()).st_size < state.size:
+            raise Damaged("its data file is cut short")
         log = Log(
             file,
             pages.piece_at,

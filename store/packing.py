@@ -93,7 +93,7 @@ class Packer:
             recipes = []
             for field, value in values.items():
                 recipe, taken = self._deltas.encode(task, f"{kind} {name} {field}", value, literals)
-                recipes.append(f"{_to_json(field)}:{recipe}")
+                recipes.append(f"{_to_json(str(field))}:{recipe}")
                 copied += taken
             rest = f",{{{','.join(recipes)}}},{time!r}]"
             rows.append(fields[:-1] + rest.encode("utf-8", "surrogatepass"))

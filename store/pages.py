@@ -18,7 +18,7 @@ TIP_KEY = b"tip"
 TIP = struct.Struct(">QQ32sQQQ")
 PAGE_HEADER = 16
 
-_META = struct.Struct("=16xII16xI84xQQQ")
+_META = struct.Struct("=16xII16xI84xQ8xQ")
 _PAGE = struct.Struct("=Q2xHH")
 _NODE = struct.Struct("=IHH")
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
@@ -38,7 +38,6 @@ class _Meta(NamedTuple):
     version: int
     page_size: int
     root: int
-    last_page: int
     txn: int
 
 
@@ -81,8 +80,6 @@ class Pages:
         # One flipped bit in a meta page can bring back an earlier commit that is sound in itself.
         if txn != meta.txn or other_txn > txn or other.txn != txn - 1:
             raise Damaged("its data file has lost track of its last commit")
-        if (meta.last_page + 1) * self._page_size > os.fstat(self._fd).st_size:
-            raise Damaged("its data file is cut short")
         return tip
 
     def _tip_record(self, meta: _Meta) -> tuple[int, Tip]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 import lmdb
+import zstandard
 
 from redrive.store.chain import MIB, Link, Tip
 from redrive.store.datafile import DataFile
@@ -14,7 +15,7 @@ from redrive.store.folders import NewFolder
 from redrive.store.packing import Entry, Packer
 from redrive.store.state import State, write_gap, write_state
 
-WRITE_ERRORS = (OSError, lmdb.Error, MemoryError)
+WRITE_ERRORS = (OSError, lmdb.Error, zstandard.ZstdError, MemoryError)
 
 
 class LogFailed(RedriveError):
@@ -73,7 +74,7 @@ class Sink:
             batch += link.stored()
             self._tip = link.tip
         self._file.write(bytes(batch), self._tip)
-        write_state(self._folder.path, State(time.time_ns(), True, self._tip.length, gap))
+        self._write_sealed(State(time.time_ns(), imported=True, gap=gap))
         self._folder.publish()
 
     def mark_gap(self, reason: str) -> None:
@@ -86,7 +87,10 @@ class Sink:
         # The events are safe without it, so failing here is no failure of the log.
         with contextlib.suppress(*WRITE_ERRORS):
             if not self._file.deleted and self.committed():
-                write_state(self._folder.path, attrs.evolve(self._state, length=self._tip.length))
+                self._write_sealed(self._state)
+
+    def _write_sealed(self, state: State) -> None:
+        write_state(self._folder.path, attrs.evolve(state, length=self._tip.length, size=self._file.size))
 
     def close(self) -> None:
         self._packer = None

@@ -23,8 +23,9 @@ _DIGEST = 64
 class State:
     made: int = attrs.field(validator=instance_of(int))  # Nanoseconds since the epoch.
     imported: bool = attrs.field(default=False, validator=instance_of(bool))
-    # The stream's length when its writer closed it: a copy of the data file from before then is refused.
+    # Of the stream and of the data file when the run was closed. Less of either means that a tail was lost.
     length: int = attrs.field(default=0, validator=instance_of(int))
+    size: int = attrs.field(default=0, validator=instance_of(int))
     gap: str | None = attrs.field(default=None, validator=optional(instance_of(str)))
 
 
@@ -57,12 +58,11 @@ def read_state(folder: Path) -> State:
         data = again
     if not data:
         raise Damaged("its state file is empty")
-    first, _, body = data[:-_DIGEST].partition(b"\n")
-    check_format(first, "run", f"Run {folder.name}")
+    check_format(data.partition(b"\n")[0], "run", f"Run {folder.name}")
     if not _intact(data):
         raise Damaged("its state file fails its checksum")
     try:
-        fields = json.loads(body)
+        fields = json.loads(data.split(b"\n")[1])
         state = State(**{name: fields[name] for name in attrs.fields_dict(State)})
     except (ValueError, TypeError, KeyError) as error:
         raise Damaged("its state file is malformed") from error

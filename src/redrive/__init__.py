@@ -1,1 +1,55 @@
 """Record an AI agent, then replay it in exactly the recorded interleaving."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from redrive._api import areplay, load, record, replay
+    from redrive.engine.diagnostics import add_run_context
+    from redrive.engine.divergence import Diverged
+    from redrive.engine.history import Run
+    from redrive.engine.reads import value
+    from redrive.engine.tools import model, step, tag, tool
+    from redrive.store.codec import register
+    from redrive.store.errors import RedriveError
+
+__all__ = [
+    "Diverged",
+    "RedriveError",
+    "Run",
+    "add_run_context",
+    "areplay",
+    "load",
+    "model",
+    "record",
+    "register",
+    "replay",
+    "step",
+    "tag",
+    "tool",
+    "value",
+]
+
+# Loaded on first use, so that the command line can restart itself before it pays for any import.
+_HOMES = {
+    "_api": "areplay load record replay",
+    "engine.diagnostics": "add_run_context",
+    "engine.divergence": "Diverged",
+    "engine.history": "Run",
+    "engine.reads": "value",
+    "engine.tools": "model step tag tool",
+    "store.codec": "register",
+    "store.errors": "RedriveError",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                found = globals()[name] = getattr(importlib.import_module(f"redrive.{home}"), name)
+                return found
+        raise AttributeError(f"module 'redrive' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -13,6 +13,7 @@ from redrive.store.codec.writer import Writer
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>;,])")
 _ARGS: Any = vars(BaseException)["args"]
 _CAUSE: Any = vars(BaseException)["__cause__"]
+_CONTEXT: Any = vars(BaseException)["__context__"]
 
 
 def _message(error: BaseException) -> str | None:
@@ -50,7 +51,10 @@ def write_exception(writer: Writer, error: BaseException) -> Node:
         message, addresses = _ADDRESS.subn("", message)
         detail["partial"] = "addresses" if addresses else "state"
     cause = writer.write(error.__cause__, lenient=True)
-    return writer.node("exception", type(error), [text(message), args, cause], fields, detail)
+    body = [text(message), args, cause]
+    if error.__context__ is not None and not error.__suppress_context__:
+        body.append(writer.write(error.__context__, lenient=True))
+    return writer.node("exception", type(error), body, fields, detail)
 
 
 def _build(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Any:
@@ -82,7 +86,7 @@ def _stand_in(node: Node, base: type, args: list[Any], attributes: dict[str, Any
 
 
 def read_exception(reader: Reader, node: Node) -> Any:
-    message, args, cause = reader.read(node.body)
+    message, args, cause, *context = reader.read(node.body)
     attributes = reader.read(node.fields)
     try:
         cls = reader.find(node, lambda cls: issubclass(cls, BaseException))
@@ -97,6 +101,8 @@ def read_exception(reader: Reader, node: Node) -> Any:
             now = _message(error)
             if now is None or (partial == "state" and now != message):
                 error = _stand_in(node, cls, args, attributes)
+    if context and isinstance(context[0], BaseException):
+        _CONTEXT.__set__(error, context[0])
     if isinstance(cause, BaseException):
         _CAUSE.__set__(error, cause)
         restore(error, {"__suppress_context__": attributes.get("__suppress_context__", True)})

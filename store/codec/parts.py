@@ -9,10 +9,12 @@ def parts(node: Node) -> dict[str, Tree]:
     named: dict[str, Tree] = {}
     others: list[tuple[Tree, Tree]] = []
     if node.kind == "exception":
-        message, args, cause = node.body
+        message, args, cause, *context = node.body
         named = {"message": message, "args": args}
         if cause is not None:
             named["__cause__"] = cause
+        if context:
+            named["__context__"] = context[0]
         others = [item for item in node.fields.items() if item != ("message", message)]
     elif node.kind == "model":
         named = dict(node.fields)

@@ -1,0 +1,37 @@
+"""An HTTP exchange as a call, whatever the client: a head, the body's chunks, and an end."""
+
+import urllib.parse
+from typing import Any
+
+from redrive.adapters import providers
+from redrive.adapters.http import headers as header_rules
+from redrive.adapters.http.headers import Headers
+from redrive.engine.answers import Chunk
+from redrive.engine.calls import Call, Effect, begin
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import acting_as
+
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+
+def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call | None:
+    with acting_as(None):
+        is_model = providers.is_model_call(method, url, body)
+        changes_nothing = not providers.runs_remote_tools(body) if is_model else method in _SAFE_METHODS
+        effect: Effect = "read" if changes_nothing else "write"
+        details = {"headers": _lists(header_rules.hide_in_request(run.secrets, headers))}
+        args: dict[str, Any] = {"method": method, "url": url, "body": body}
+        if effect == "write":
+            args["headers"] = header_rules.compared(headers)
+    name = f"{method} {urllib.parse.urlsplit(url).path}"
+    return begin("model" if is_model else "http", name, effect, lambda: args, details)
+
+
+def head(run: ActiveRun, status: int, headers: Headers, **more: str) -> Chunk:
+    hidden = header_rules.hide_in_response(run.secrets, headers)
+    fields = {"status": status, **more}
+    return Chunk({**fields, "headers": _lists(headers)}, logged={**fields, "headers": _lists(hidden)})
+
+
+def _lists(headers: Headers) -> list[list[str]]:
+    return [list(pair) for pair in headers]

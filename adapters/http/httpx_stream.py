@@ -1,0 +1,141 @@
+"""The body of an httpx or httpx2 response, pulled from the world a chunk at a time."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from redrive.adapters.http.exchange import head
+from redrive.adapters.http.headers import Headers
+from redrive.engine.answers import Chunk
+from redrive.engine.calls import Call
+from redrive.engine.secrets import Pieces
+from redrive.scheduler.task import acting_as
+
+_WINDOW_BITS = {"gzip": 31, "deflate": 15}
+
+
+def text_headers(message: Any) -> Headers:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw]
+
+
+class Upstream:
+    """The real response. Exists only while recording, and is used only as the world."""
+
+    def __init__(self, call: Call, response: Any, raw: Any) -> None:
+        self.response, self._raw = response, raw
+        # Secrets cannot be found in compressed bytes.
+        self._decoder = response._get_content_decoder()
+        self._pieces = Pieces(call.run.secrets)
+        self._failure: Exception | None = None
+        self._ended = False
+        texts = {
+            name: response.extensions.get(name, b"").decode("latin-1")
+            for name in ("http_version", "reason_phrase")
+        }
+        self.head = head(call.run, response.status_code, text_headers(response), **texts)
+
+    def pull(self) -> Chunk | None:
+        try:
+            while not self._ended:
+                if chunk := self._take(next(self._raw, None)):
+                    return chunk
+        except Exception as error:
+            self._failure = error
+        self.close()
+        return self._last()
+
+    async def apull(self) -> Chunk | None:
+        try:
+            while not self._ended:
+                if chunk := self._take(await anext(self._raw, None)):
+                    return chunk
+        except Exception as error:
+            self._failure = error
+        except BaseException:
+            await self.aclose()
+            raise
+        await self.aclose()
+        return self._last()
+
+    def close(self) -> None:
+        self._ended = True
+        self.response.stream.close()
+
+    async def aclose(self) -> None:
+        self._ended = True
+        try:
+            await self.response.stream.aclose()
+        finally:
+            await self._raw.aclose()
+
+    def _take(self, raw: bytes | None) -> Chunk | None:
+        self._ended = raw is None
+        decoded: bytes | Iterable[bytes] = self._decoder.flush() if raw is None else self._decoder.decode(raw)
+        data = self._pieces.feed(decoded if isinstance(decoded, bytes) else b"".join(decoded))
+        return Chunk(data) if data else None
+
+    def _last(self) -> Chunk | None:
+        if rest := self._pieces.rest():
+            return Chunk(rest)
+        if self._failure:
+            raise self._failure
+        return None
+
+
+class Stream:
+    """What the agent's response reads from. Has no generator of the loop's for it to finalize."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.upstream: Any = None
+        self._compressor: zlib._Compress | None = None
+
+    def opened(self, response: Any, raw: Any) -> Chunk:
+        upstream = self.upstream = Upstream(self._call, response, raw)
+        return upstream.head
+
+    def serve(self, response: Any, identity: Any) -> None:
+        """Chunks come decoded. Only for `iter_raw`, which asks for no decoder, are they encoded again."""
+        encoding = response.headers.get("content-encoding", "").lower()
+        if encoding in _WINDOW_BITS:
+            self._compressor = zlib.compressobj(wbits=_WINDOW_BITS[encoding])
+        elif encoding:
+            del response.headers["content-encoding"]
+
+        def decoder() -> Any:
+            self._compressor = None
+            return identity
+
+        response._get_content_decoder = decoder
+
+    def __iter__(self) -> Iterator[bytes]:
+        while not self._call.finished:
+            if data := self._bytes(self._call.ask(lambda: self.upstream.pull())):
+                yield data
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        while not self._call.finished:
+            if data := self._bytes(await self._call.aask(lambda: self.upstream.apull())):
+                return data
+        raise StopAsyncIteration
+
+    def close(self) -> None:
+        self._call.close(lambda: self.upstream.close())
+
+    async def aclose(self) -> None:
+        await self._call.aclose(lambda: self.upstream.aclose())
+
+    def _bytes(self, chunk: Chunk | None) -> bytes:
+        if (compressor := self._compressor) is None:
+            return chunk.value if chunk else b""
+        if chunk is None:
+            return compressor.flush()
+        return compressor.compress(chunk.value) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+    def __del__(self) -> None:
+        # The finalizers of the real response are the world's.
+        with acting_as(None):
+            self.upstream = None

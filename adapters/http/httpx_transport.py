@@ -1,0 +1,84 @@
+"""httpx and httpx2, at the transport: below retries, redirects and authentication."""
+
+import functools
+from typing import Any
+
+from redrive.adapters.http import httpx_values
+from redrive.adapters.http.exchange import begin_exchange
+from redrive.adapters.http.httpx_stream import Stream, text_headers
+from redrive.engine import seal
+from redrive.engine.answers import Chunk
+from redrive.engine.calls import Call, aside, current_run
+from redrive.scheduler.task import ambient
+
+
+def patch(httpx: Any) -> None:
+    sync, asynchronous = httpx.HTTPTransport, httpx.AsyncHTTPTransport
+    send, asend = sync.handle_request, asynchronous.handle_async_request
+    stream_class = type("Stream", (Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+    def in_a_run(request: Any) -> bool:
+        if current_run() is None and seal.is_sealed():
+            raise httpx.ConnectError(seal.refusal(f"{request.method} {request.url.path}"))
+        return current_run() is not None
+
+    def begin(request: Any) -> Call | None:
+        run = current_run()
+        if run is None:
+            return None
+        return begin_exchange(run, request.method, str(request.url), text_headers(request), request.content)
+
+    def respond(head: Chunk, stream: Stream) -> Any:
+        fields = head.value
+        extensions = dict(stream.upstream.response.extensions) if stream.upstream else {}
+        extensions |= {
+            name: fields[name].encode("latin-1") for name in ("http_version", "reason_phrase") if fields[name]
+        }
+        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in fields["headers"]]
+        response = httpx.Response(fields["status"], headers=headers, stream=stream, extensions=extensions)
+        stream.serve(response, httpx._decoders.IdentityDecoder())
+        return response
+
+    @functools.wraps(send)
+    def handle_request(transport: Any, request: Any) -> Any:
+        if in_a_run(request):
+            request.read()
+            if call := begin(request):
+                stream = stream_class(call)
+
+                def body() -> Any:
+                    response = send(transport, request)
+                    return stream.opened(response, iter(response.stream))
+
+                return respond(call.ask(body), stream)
+        return send(transport, request)
+
+    @functools.wraps(asend)
+    async def handle_async_request(transport: Any, request: Any) -> Any:
+        if in_a_run(request):
+            await request.aread()
+            if call := begin(request):
+                stream = stream_class(call)
+
+                async def body() -> Any:
+                    response = await asend(transport, request)
+                    return stream.opened(response, aiter(response.stream))
+
+                return respond(await call.aask(body), stream)
+        return await asend(transport, request)
+
+    sync.handle_request, asynchronous.handle_async_request = handle_request, handle_async_request
+    # Certificates and the pool of connections are the machine's own.
+    for cls, name in [(sync, "__init__"), (asynchronous, "__init__"), (sync, "close"), (sync, "__exit__")]:
+        setattr(cls, name, ambient(getattr(cls, name)))
+    for name in ("aclose", "__aexit__"):
+        setattr(asynchronous, name, _set_aside(getattr(asynchronous, name)))
+    httpx_values.register(httpx)
+
+
+def _set_aside(method: Any) -> Any:
+    @functools.wraps(method)
+    async def as_world(*args: Any, **kwargs: Any) -> None:
+        await aside(lambda: method(*args, **kwargs))
+
+    return as_world

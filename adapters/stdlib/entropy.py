@@ -1,0 +1,73 @@
+"""`random`, `os.urandom`, and through those `secrets` and `uuid`.
+
+Each draw is a read. Logging a seed would not do: bodies draw from the same generators, and a
+replay does not run them.
+"""
+
+import functools
+import os
+import random
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.stdlib.rebinding import Replacement
+from redrive.engine.reads import read
+from redrive.scheduler.task import here
+
+_random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss
+
+
+def _draw(self: random.Random) -> Any:
+    if here.task is None:
+        return _random(self)
+    return read("random", lambda: _random(self), lambda made_up: made_up.random.random())
+
+
+def _draw_bits(self: random.Random, k: int, /) -> Any:
+    if here.task is None:
+        return _getrandbits(self, k)
+    return read(
+        f"random bits {k}", lambda: _getrandbits(self, k), lambda made_up: made_up.random.getrandbits(k)
+    )
+
+
+def _draw_gauss(self: random.Random, mu: float = 0.0, sigma: float = 1.0) -> Any:
+    """It draws two numbers at a time, and keeps one for whoever comes next."""
+    return mu + sigma * read(
+        "random gauss", lambda: _gauss(self, 0, 1), lambda made_up: made_up.random.gauss(0, 1)
+    )
+
+
+def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: Any) -> Any:
+    return read(
+        f"random bytes {size}",
+        lambda: original(size, *flags, **options),
+        lambda made_up: made_up.random.randbytes(size),
+    )
+
+
+def _one_read(generate: Callable[..., uuid.UUID], version: int) -> Callable[..., uuid.UUID]:
+    """These keep counters for the whole process, and ask the machine for its address."""
+
+    @functools.wraps(generate)
+    def generate_once(*args: Any, **kwargs: Any) -> Any:
+        return read(
+            generate.__name__,
+            lambda: generate(*args, **kwargs),
+            lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=version),
+        )
+
+    return generate_once
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    cls: Any = random.Random
+    _draw.__name__, _draw_bits.__name__, _draw_gauss.__name__ = "random", "getrandbits", "gauss"
+    cls.random, cls.getrandbits, cls.gauss = _draw, _draw_bits, _draw_gauss
+    shared = vars(random)["_inst"]
+    return [
+        *((getattr(random, name), getattr(shared, name)) for name in ("random", "getrandbits", "gauss")),
+        *((fn, Replacement(fn, _bytes)) for fn in (os.urandom, getattr(os, "getrandom", None)) if fn),
+        (uuid.uuid1, _one_read(uuid.uuid1, 1)),
+    ]

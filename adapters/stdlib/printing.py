@@ -1,0 +1,114 @@
+"""Standard output and error.
+
+The streams stay the same objects, with `write` hooked, since loggers hold on to them.
+"""
+
+import _thread
+import collections
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from redrive.engine.calls import BODY, current_run
+from redrive.engine.output import Writer
+from redrive.engine.reads import Kind, read
+from redrive.scheduler.task import acting_as, here
+
+
+class _Writing(threading.local):
+    """Set while a text stream passes on to its buffer what has been captured already."""
+
+    below = False
+
+
+_writing = _Writing()
+_users: collections.Counter[int] = collections.Counter()
+_hooking = _thread.allocate_lock()
+
+
+def _below(method: Callable[..., Any], *args: Any) -> Any:
+    before, _writing.below = _writing.below, True
+    try:
+        with acting_as(None):
+            return method(*args)
+    finally:
+        _writing.below = before
+
+
+def _write(name: str, write: Callable[[Any], Any], text: Any) -> Any:
+    task = here.task
+    run = None if _writing.below else current_run()
+    if run is None:
+        return _below(write, text)
+    if run.scheduler.stopped_by:
+        return len(text)
+    with run.output.lock:
+        if task:
+            _below(run.source.about_to_print)
+            writer = Writer(name, task.path)
+            run.output.agent_writes += name == "stdout"
+        else:
+            call = BODY.get()
+            assert call
+            writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes)
+        written = _below(write, text)
+        _below(run.output.add, writer, _as_bytes(text))
+    return written
+
+
+def _as_bytes(text: Any) -> bytes:
+    if not isinstance(text, str):
+        return bytes(text)
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace")
+
+
+def _hooks(name: str, stream: Any) -> dict[str, Callable[..., Any]]:
+    write, flush, isatty = stream.write, stream.flush, getattr(stream, "isatty", bool)
+    return {
+        "write": lambda text: _write(name, write, text),
+        "flush": lambda: _below(flush),
+        # Libraries choose their colours by it, and colours are output.
+        "isatty": lambda: read(f"{name} is a terminal", isatty, kind=Kind.SETTING),
+    }
+
+
+@contextlib.contextmanager
+def captured() -> Iterator[None]:
+    streams = [("stdout", sys.stdout), ("stderr", sys.stderr)]
+    streams += [(name, getattr(stream, "buffer", None)) for name, stream in streams]
+    with contextlib.ExitStack() as stack:
+        for name, stream in streams:
+            if hasattr(stream, "__dict__"):
+                stack.enter_context(_hooked(name, stream))
+        yield
+
+
+_own: dict[int, dict[str, Any]] = {}
+
+
+@contextlib.contextmanager
+def _hooked(name: str, stream: Any) -> Iterator[None]:
+    """Runs on other threads may share the stream, so the last one to leave unhooks it."""
+    key, attributes = id(stream), vars(stream)
+    with _hooking:
+        if not _users[key]:
+            hooks = _hooks(name, stream)
+            _own[key] = {method: attributes.get(method) for method in hooks}
+            attributes.update(hooks)
+        _users[key] += 1
+    try:
+        yield
+    finally:
+        with _hooking:
+            _users[key] -= 1
+            if not _users[key]:
+                del _users[key]
+                for method, own in _own.pop(key).items():
+                    attributes.pop(method, None)
+                    if own:
+                        attributes[method] = own

@@ -1,0 +1,61 @@
+"""Replacing a built-in function everywhere, including where it was bound before redrive came."""
+
+import gc
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from redrive.scheduler import real
+from redrive.scheduler.task import here
+
+
+class Replacement:
+    """Is no function, so that like a built-in it does not turn into a method in a class."""
+
+    __slots__ = ("_for_agent", "_original")
+
+    def __init__(self, original: Callable[..., Any], for_agent: Callable[..., Any]) -> None:
+        self._original, self._for_agent = original, for_agent
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if here.task is None:
+            return self._original(*args, **kwargs)
+        return self._for_agent(self._original, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce__(self) -> Any:
+        return getattr, (_Module(self._original.__module__), self._original.__name__)
+
+
+class _Module:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> Any:
+        return __import__, (self._name,)
+
+
+def rebind(replacements: list[tuple[Any, Any]]) -> None:
+    """In globals, classes, closures and default arguments: `from time import time` and its kin."""
+    originals = tuple(original for original, _ in replacements)
+    by_id = {id(original): replacement for original, replacement in replacements}
+    defaults = []
+    for holder in gc.get_referrers(*originals):
+        if type(holder) is dict and holder is not vars(real):
+            holder.update(
+                {key: by_id[id(value)] for key, value in holder.copy().items() if id(value) in by_id}
+            )
+        elif type(holder) is types.CellType:
+            holder.cell_contents = by_id[id(holder.cell_contents)]
+        elif type(holder) is tuple and holder is not originals:
+            defaults.append(holder)
+    for function in gc.get_referrers(*defaults):
+        if type(function) is types.FunctionType and function.__defaults__:
+            function.__defaults__ = tuple(by_id.get(id(value), value) for value in function.__defaults__)
+    sys._clear_type_cache()

@@ -1,0 +1,78 @@
+"""What the world answered: once as the agent gets it, and once as the log keeps it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from redrive.engine import tracebacks
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+
+if TYPE_CHECKING:
+    from redrive.engine.run import ActiveRun
+
+_IMMUTABLE = (str, bytes, int, float, bool, type(None))
+
+
+@attrs.frozen
+class Chunk:
+    """What a body returns for one piece of a stream. Anything else ends the call."""
+
+    value: Any
+    # What to log instead, where only the adapter knows that part of it is secret.
+    logged: Any = None
+
+
+@attrs.define
+class Answer:
+    # "chunk", or the status of a result: "ok", "error" or "cancelled".
+    status: str
+    fields: dict[str, Any]
+    value: Any = None
+    error: BaseException | None = None
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            try:
+                raise self.error
+            finally:
+                # Or the error, its traceback and the agent's frames would wait for the collector.
+                self.error = None
+        return Chunk(self.value) if self.status == "chunk" else self.value
+
+
+def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = True) -> Answer:
+    """The agent is given a copy made from the encoding, as it will be on replay."""
+    if type(value) is Chunk and value.logged is not None:
+        return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
+    status, value = ("chunk", value.value) if type(value) is Chunk else ("ok", value)
+    try:
+        encoded = codec.encode(value, lenient=not for_agent)
+        if for_agent and type(value) not in _IMMUTABLE:
+            value = codec.decode(encoded)
+    except RedriveError as error:
+        run.journal.fail(f"what {what} returned cannot be logged: {error}")
+        return Answer(status, {}, value)
+    return Answer(status, {"value": run.secrets.scrub(encoded)}, value)
+
+
+def raised(run: "ActiveRun", error: BaseException) -> Answer:
+    """The agent is given the error itself, with its live frames."""
+    tracebacks.trim(error)
+    return Answer("error", error_fields(run, error), error=error)
+
+
+def error_fields(run: "ActiveRun", error: BaseException) -> dict[str, Any]:
+    return {"error": run.loggable(error), "traceback": codec.encode(tracebacks.places(error))}
+
+
+def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:
+    if "error" not in data:
+        return Answer(status, {}, codec.decode(data["value"], imports=imports) if "value" in data else None)
+    error = codec.decode(data["error"], imports=imports)
+    if not isinstance(error, BaseException):
+        raise codec.Undecodable(f"the log has {type(error).__name__} where an exception belongs")
+    if "traceback" in data:
+        tracebacks.restore(error, codec.decode(data["traceback"]))
+    return Answer(status, {}, error=error)

@@ -1,0 +1,210 @@
+"""The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
+
+import contextvars
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from redrive.engine import answers, seal
+from redrive.engine.answers import Answer
+from redrive.engine.run import ActiveRun, run_of
+from redrive.engine.sites import nearest_site
+from redrive.scheduler.baton import Waiter
+from redrive.scheduler.runtimes.loop import Loop, current_loop
+from redrive.scheduler.task import Task, acting_as, here
+
+Effect = Literal["read", "write"]
+Body = Callable[[], Any]
+AsyncBody = Callable[[], Awaitable[Any]]
+
+# The call whose body is running. It counts only where no task of the agent is.
+BODY: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("redrive.body", default=None)
+
+
+def current_run() -> ActiveRun | None:
+    """The run that the calling code is part of, as its agent or as the body of one of its calls."""
+    if task := here.task:
+        return run_of(task)
+    outer = BODY.get()
+    return outer.run if outer and not outer.run.scheduler.over else None
+
+
+def begin(
+    type: str, name: str, effect: Effect, args: Callable[[], Any], details: Any = None
+) -> "Call | None":
+    """Logs a call, whose `args` a replay compares. None means that the caller is in no run."""
+    task, run = here.task, current_run()
+    if run is None:
+        seal.refuse_if_sealed(name)
+        return None
+    if task:
+        run.raise_if_stopped()
+    outer = None if task else BODY.get()
+    owner = task or (outer and outer.task)
+    assert owner
+    here.task = None
+    try:
+        call = Call(run, owner, type, name, effect, args(), outer)
+        call.announce(outer.seq if outer else owner.step, details)
+    finally:
+        here.task = task
+    return call
+
+
+class Call:
+    """Is asked once, or for a stream once a chunk. An `inner` one is made by another's body."""
+
+    def __init__(
+        self,
+        run: ActiveRun,
+        task: Task,
+        type: str,
+        name: str,
+        effect: Effect,
+        args: Any,
+        outer: "Call | None",
+    ) -> None:
+        self.run, self.task, self.type, self.effect = run, task, type, effect
+        self.inner, self._outer = outer is not None, outer
+        self.args = run.loggable(args)
+        self.name = run.secrets.scrub_text(name) if type != "tool" else name
+        self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
+        self.site = nearest_site(project_first=True)
+        self.seq = -1
+        self.finished = False
+        # Set by the source, which then admits it by calling `deliver`.
+        self.answer: Answer | None = None
+        self.deliver: Callable[[None], None] | None = None
+
+    @property
+    def outermost(self) -> "Call":
+        return self._outer.outermost if self._outer else self
+
+    def __str__(self) -> str:
+        return self.name if " " in self.name else f"{self.name}(...)"
+
+    def announce(self, parent: int | None, details: Any) -> None:
+        run = self.run
+        data = {"type": self.type, "name": self.name, "ordinal": self.ordinal, "effect": self.effect}
+        data |= {"args": self.args, "site": str(self.site)}
+        if parent is not None:
+            data["parent"] = parent
+        if details is not None:
+            data["details"] = run.loggable(details)
+        if self.inner:
+            data["inner"] = True
+        run.output.flush()
+        self.seq = run.journal.log("call", self.task.path, data)
+        if self.effect == "write":
+            run.secure_write(self)
+        if not self.inner:
+            run.source.called(self)
+
+    def ask(self, body: Body) -> Any:
+        """Gives what `body` returned or raises what it raised, now or when recorded."""
+        if self.inner or here.task is None:
+            self._check_world_may_ask()
+            return self._as_world(self.capture(body, for_agent=False))
+        self.run.raise_if_stopped()
+        waiter = Waiter(self, interruptible=False)
+        self.deliver = waiter.fire
+        self.run.source.asked(self)
+        waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
+        return self._take_answer().unwrap()
+
+    async def aask(self, body: AsyncBody) -> Any:
+        task, loop = here.task, current_loop()
+        if self.inner or task is None or loop is None:
+            if task:
+                self.run.leak(f"{self} is awaited outside trio", "run the agent with trio.run")
+            self._check_world_may_ask()
+            with acting_as(None):
+                return self._as_world(await self.acapture(body, None, for_agent=False))
+        self.run.raise_if_stopped()
+        waiter = loop.waiter(self)
+        self.deliver = waiter.fire
+        self.run.source.asked(self)
+        loop.own_current(None)
+        try:
+            answered = await self.run.source.aperform(self, body, loop)
+        finally:
+            loop.own_current(task)
+        if not answered and here.task:
+            await waiter.wait()
+        answer = self._take_answer()
+        if answer.status == "cancelled" and answer.error is None:
+            await loop.raise_cancellation()
+            self.run.source.not_cancelled(self)
+        return answer.unwrap()
+
+    def close(self, body: Body) -> None:
+        """Ends a stream early. This is no admission, since it may be the collector that asks."""
+        if self._closing():
+            with acting_as(None):
+                self._as_world(self.capture(body, for_agent=False), status="closed")
+
+    async def aclose(self, body: AsyncBody) -> None:
+        async def closing() -> None:
+            self._as_world(await self.acapture(body, None, for_agent=False), status="closed")
+
+        if self._closing():
+            await aside(closing)
+
+    def capture(self, body: Body, *, for_agent: bool = True) -> Answer:
+        token = BODY.set(self)
+        try:
+            value = body()
+        except BaseException as error:
+            return answers.raised(self.run, error)
+        finally:
+            BODY.reset(token)
+        return answers.returned(self.run, value, self, for_agent=for_agent)
+
+    async def acapture(self, body: AsyncBody, loop: Loop | None, *, for_agent: bool = True) -> Answer:
+        token = BODY.set(self)
+        try:
+            value = await body()
+        except GeneratorExit:
+            # The collector is closing us, in a context that the token is not from.
+            raise
+        except BaseException as error:
+            BODY.reset(token)
+            if loop and loop.is_cancellation(error):
+                return Answer("cancelled", {}, error=error)
+            return answers.raised(self.run, error)
+        BODY.reset(token)
+        return answers.returned(self.run, value, self, for_agent=for_agent)
+
+    def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
+        if answer.status == "chunk":
+            return "chunk", {"call": self.seq, **answer.fields}
+        return "result", {"call": self.seq, "status": answer.status, **answer.fields}
+
+    def _take_answer(self) -> Answer:
+        answer, self.answer, self.deliver = self.answer, None, None
+        assert answer
+        self.finished = answer.status != "chunk"
+        return answer
+
+    def _closing(self) -> bool:
+        was_open, self.finished = not self.finished and self.deliver is None, True
+        return was_open and self.run.source.is_live
+
+    def _check_world_may_ask(self) -> None:
+        if not self.run.source.is_live:
+            seal.refuse(self.name)
+
+    def _as_world(self, answer: Answer, status: str | None = None) -> Any:
+        """An answer that no task of the agent waits for is logged, but not admitted."""
+        self.finished = answer.status != "chunk"
+        kind, data = self.event_for(answer)
+        data |= {"inner": True, "status": status} if status else {"inner": True}
+        self.run.log_answer(kind, self.task, data, durable=self.effect == "write")
+        return answer.unwrap()
+
+
+async def aside(body: Callable[[], Awaitable[None]]) -> None:
+    """Awaits the world's housekeeping, which a replay may have none of."""
+    if here.task and (loop := current_loop()):
+        await loop.aside(body)
+    else:
+        await body()

@@ -1,0 +1,84 @@
+"""Saying where and why a replay left its recording."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from redrive.engine.credentials import alike
+from redrive.store import codec
+from redrive.store.events import Encoded
+
+_WIDTH = 160
+_MOST_FIELDS = 12
+_ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}")
+
+
+class Diverged(BaseException):
+    """A replay did something other than its recording did. `str()` gives the whole report.
+
+    It is no `Exception`, so that retry loops do not take it for their own kind of trouble.
+    """
+
+    def __init__(self, report: str, run: str = "", seq: int = 0, task: str = "") -> None:
+        super().__init__(report)
+        self.run, self.seq, self.task = run, seq, task
+
+
+class Stopped(BaseException):
+    """Unwinds what is left of an agent whose replay is over."""
+
+
+def changed_fields(recorded: Encoded, now: Encoded) -> list[str]:
+    """One line for each difference; none if the values differ only in their secrets."""
+    if recorded == now:
+        return []
+    found = [
+        each for each in codec.differences(recorded, now) if not _same_but_secrets(each.recorded, each.now)
+    ]
+    lines = [f"{each.path or 'value'}: {contrast(each.recorded, each.now)}" for each in found[:_MOST_FIELDS]]
+    return [*lines, f"and {len(found) - _MOST_FIELDS} more"] if len(found) > _MOST_FIELDS else lines
+
+
+def _same_but_secrets(recorded: Any, now: Any) -> bool:
+    if isinstance(recorded, dict) and isinstance(now, dict):
+        recorded, now = recorded.get("$bytes"), now.get("$bytes")
+    return isinstance(recorded, str) and isinstance(now, str) and recorded != now and alike(recorded, now)
+
+
+def contrast(recorded: Any, now: Any) -> str:
+    """Long values are shown around their first difference."""
+    was, became = _show(recorded), _show(now)
+    at = max(len(os.path.commonprefix([was, became])) - _WIDTH // 3, 0)
+    return f"recorded {_excerpt(was, at)}, now {_excerpt(became, at)}"
+
+
+def brief(encoded: Encoded) -> str:
+    return _excerpt(_show(codec.to_json(encoded)), 0)
+
+
+def _show(value: Any) -> str:
+    return "nothing" if value is codec.MISSING else json.dumps(value, ensure_ascii=False)
+
+
+def _excerpt(text: str, at: int) -> str:
+    if len(text) <= _WIDTH:
+        return text
+    return ("…" if at else "") + text[at : at + _WIDTH] + ("…" if at + _WIDTH < len(text) else "")
+
+
+def error_summary(encoded: Encoded) -> str:
+    """An error's class and message, and those of a group's members, without addresses."""
+    return _ADDRESS.sub("0x…", "; ".join(_summaries(codec.to_json(encoded))))
+
+
+def _summaries(error: Any) -> Iterator[str]:
+    if not isinstance(error, dict):
+        yield str(error)
+    elif members := error.get("exceptions"):
+        for member in members:
+            yield from _summaries(member)
+    else:
+        name = re.split("[.:]", str(error.get("$type")))[-1]
+        yield f"{name}: {error['message']}" if error.get("message") else name

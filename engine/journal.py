@@ -1,0 +1,62 @@
+"""A run's log, as the engine writes it: stamped with the time, and never failing the agent."""
+
+import itertools
+from typing import Any
+
+from redrive.engine.diagnostics import warn
+from redrive.scheduler import real
+from redrive.store.errors import RedriveError
+from redrive.store.writer import LogWriter
+
+
+class Journal:
+    """Until `open` succeeds it keeps nothing, which is all that a replay needs."""
+
+    def __init__(self) -> None:
+        self.gap: str | None = None
+        self._writer: LogWriter | None = None
+        self._id = ""
+        self._unlogged = itertools.count(-1, -1)
+        # Times follow the monotonic clock, so that they never go back.
+        self.epoch = round(real.time() - real.monotonic(), 6)
+
+    def open(self, writer: LogWriter) -> None:
+        self._writer, self._id = writer, writer.id
+
+    def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
+        """The event's number, which is negative if it was not logged."""
+        if writer := self._writer:
+            try:
+                return writer.append(kind, task, round(self.epoch + real.monotonic(), 6), data)
+            except RedriveError as error:
+                self.fail(error)
+        return next(self._unlogged)
+
+    def commit(self) -> None:
+        if writer := self._writer:
+            try:
+                writer.commit()
+            except RedriveError as error:
+                self.fail(error)
+
+    def fail(self, cause: object) -> None:
+        """Stops logging. The agent goes on."""
+        if self.gap is not None:
+            return
+        writer, self._writer, self.gap = self._writer, None, str(cause)
+        if writer:
+            writer.mark_gap(self.gap)
+            writer.close()
+            warn(f"run {self._id} has a gap, and is not logged from here on: {cause}", run=self._id)
+        else:
+            warn(f"this run is not logged: {cause}")
+
+    def close(self) -> None:
+        self.commit()
+        writer, self._writer = self._writer, None
+        if writer:
+            try:
+                writer.close()
+            except RedriveError as error:
+                self._writer = writer
+                self.fail(error)

@@ -1,0 +1,156 @@
+"""The project's own source files: kept with a run, compared with today's, and run again."""
+
+import contextlib
+import hashlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import linecache
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import CodeType
+from typing import TypedDict
+
+from redrive.engine import credentials
+from redrive.engine.secrets import Secrets
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.store import codec
+from redrive.store.events import Encoded
+
+
+class Kept(TypedDict):
+    # Relative to the run's folder, if it is inside.
+    path: str
+    text: str
+    # Of the text before its secrets were taken out.
+    sha256: str
+
+
+def source_text(file: str) -> str | None:
+    try:
+        return importlib.util.decode_source(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def is_project_file(file: object) -> bool:
+    return isinstance(file, str) and file.endswith(".py") and origin_of(file) is Origin.PROJECT
+
+
+def installed_file(module: str) -> str | None:
+    """Where the top level of `module` would be imported from, found without running it."""
+    with contextlib.suppress(ValueError):
+        if spec := importlib.util.find_spec(module.partition(".")[0]):
+            # A built-in or frozen module has no file, and counts as the standard library does.
+            return spec.origin if spec.has_location or spec.origin is None else os.__file__
+    return None
+
+
+def loaded_files() -> dict[str, str]:
+    """By module name. Looks in `__dict__`, so as not to set off a lazy module."""
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
+    }
+    return {name: str(file) for name, file in files.items() if is_project_file(file)}
+
+
+def relative_to(folder: str, file: str) -> str:
+    return os.path.abspath(file).removeprefix(os.path.join(folder, ""))
+
+
+class KeptSources:
+    def __init__(self, secrets: Secrets) -> None:
+        self.folder = os.getcwd()
+        self._secrets = secrets
+        self._modules: set[str] = set()
+
+    def add(self, files: Mapping[str, str]) -> Encoded | None:
+        """Those of `files` that are new, as the log keeps them."""
+        texts = {
+            name: text
+            for name, file in files.items()
+            if name not in self._modules and (text := source_text(file))
+        }
+        self._modules.update(texts)
+        for text in texts.values():
+            learn_from_source(self._secrets, text)
+        kept = {
+            name: Kept(
+                path=relative_to(self.folder, files[name]),
+                text=self._secrets.scrub_text(text),
+                sha256=_digest(text),
+            )
+            for name, text in texts.items()
+        }
+        return codec.encode(kept) if kept else None
+
+
+def learn_from_source(secrets: Secrets, text: str) -> None:
+    for name, value in credentials.in_source_code(text):
+        secrets.hide(value, name)
+
+
+def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> list[str]:
+    """The kept files that read otherwise today. Learns the secrets written into them on the way."""
+    loaded, changed = loaded_files(), set()
+    for name, source in kept.items():
+        file = os.path.join(folder, source["path"])
+        text = source_text(file if os.path.exists(file) else loaded.get(name, file))
+        learn_from_source(secrets, text or "")
+        if text is None or _digest(text) != source["sha256"]:
+            changed.add(source["path"] if text is not None else f"{source['path']} (gone)")
+    return sorted(changed)
+
+
+class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
+    def __init__(self, kept: Mapping[str, Kept], folder: str) -> None:
+        self._kept, self._folder = kept, folder
+
+    def file_of(self, name: str) -> str:
+        return os.path.join(self._folder, self._kept[name]["path"])
+
+    def find_spec(self, name: str, *unused: object) -> importlib.machinery.ModuleSpec | None:
+        if name in self._kept:
+            file = self.file_of(name)
+            inside = [os.path.dirname(file)] if file.endswith("__init__.py") else None
+            return importlib.util.spec_from_file_location(
+                name, file, loader=self, submodule_search_locations=inside
+            )
+        if any(other.startswith(f"{name}.") for other in self._kept):
+            # A folder with no __init__.py.
+            return importlib.machinery.ModuleSpec(name, None, is_package=True)
+        return None
+
+    def get_source(self, name: str) -> str:
+        return self._kept[name]["text"]
+
+    def get_code(self, name: str) -> CodeType:
+        return compile(self.get_source(name), self.file_of(name), "exec", dont_inherit=True)
+
+
+@contextlib.contextmanager
+def as_recorded(kept: Mapping[str, Kept], folder: str) -> Iterator[None]:
+    """Imports and tracebacks see the kept sources, under the names of the files they came from."""
+    finder = _KeptModules(kept, folder)
+    names = [name for name in kept if name != "__main__"]
+    todays = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    for name, source in kept.items():
+        file = finder.file_of(name)
+        # With no time of change, linecache never goes back to the disk.
+        linecache.cache[file] = len(source["text"]), None, source["text"].splitlines(keepends=True), file
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+        for name in kept:
+            linecache.cache.pop(finder.file_of(name), None)
+        for name in names:
+            sys.modules.pop(name, None)
+        sys.modules.update(todays)

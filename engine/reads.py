@@ -1,0 +1,87 @@
+"""The door for whatever is instant: clocks, entropy, settings."""
+
+import enum
+import random
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import attrs
+
+from redrive.engine import answers
+from redrive.engine.answers import Answer
+from redrive.engine.sites import Site, nearest_site
+from redrive.scheduler.task import Task, here
+
+
+class Imagination(Protocol):
+    """What a clock or entropy read may be answered from when the log has no match."""
+
+    random: random.Random
+
+    def monotonic(self) -> float: ...
+
+    def time(self) -> float: ...
+
+
+class Kind(enum.Enum):
+    INVENTABLE = "a clock or entropy: may be made up, as a suspect"
+    SETTING = "holds for the whole run, whoever asks: logged when it changes"
+    EXACT = "must be in the log"
+
+
+@attrs.define
+class Read:
+    task: Task
+    source: str
+    site: Site
+    kind: Kind
+    fetch: Callable[[], Any]
+    invent: Callable[[Imagination], Any] | None
+
+    def capture(self, run: Any) -> Answer:
+        try:
+            value = self.fetch()
+        except Exception as error:
+            return answers.raised(run, error)
+        return answers.returned(run, value, self.source)
+
+
+def read(
+    source: str,
+    fetch: Callable[[], Any],
+    invent: Callable[[Imagination], Any] | None = None,
+    kind: Kind = Kind.INVENTABLE,
+) -> Any:
+    """Gives what `fetch` returned, now or when recorded."""
+    task = here.task
+    if task is None:
+        return fetch()
+    here.task = None
+    try:
+        return read_for(task, source, fetch, invent, kind)
+    finally:
+        here.task = task
+
+
+def read_for(
+    task: Task, source: str, fetch: Callable[[], Any], invent: Callable[[Imagination], Any] | None, kind: Kind
+) -> Any:
+    run: Any = task.scheduler.world
+    if task.scheduler.over:
+        if kind is Kind.EXACT:
+            run.raise_if_stopped()
+        return fetch()
+    request = Read(task, source, nearest_site(), kind, fetch, invent)
+    answer = run.source.read(request)
+    data = {"source": source, "site": [request.site.function, request.site.checksum], **answer.fields}
+    if kind is Kind.SETTING:
+        if run.settings.get(source) == answer.fields:
+            return answer.unwrap()
+        run.settings[source], data["setting"] = answer.fields, True
+    run.journal.log("read", task.path, data)
+    return answer.unwrap()
+
+
+def value(name: str, fn: Callable[[], Any]) -> Any:
+    """Calls `fn` and logs what it gives, such as a feature flag. A replay gives that again."""
+    return read(f"value {name}", fn, kind=Kind.EXACT)

@@ -1,0 +1,70 @@
+"""Sets up a run whose source is the world."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine import credentials, surroundings
+from redrive.engine.project import loaded_files, source_text
+from redrive.engine.run import ActiveRun
+from redrive.engine.secrets import Secrets
+from redrive.engine.sources.live import Live
+from redrive.scheduler.core import RULES
+from redrive.scheduler.policies.first_come import FirstCome
+from redrive.scheduler.policies.policy import Policy
+from redrive.store import codec
+from redrive.store.runs import LogFailed, Store
+
+
+@attrs.frozen
+class Options:
+    store: Store
+    id: str | None = None
+    tags: Mapping[str, str] = attrs.Factory(dict)
+    secrets: Sequence[str] = ()
+    refuse_writes: bool = False
+    policy: Policy = attrs.Factory(FirstCome)
+    seed: str = attrs.Factory(lambda: os.urandom(8).hex())
+
+
+def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) -> ActiveRun:
+    """A bad id is an error. A store that cannot be written is only a gap."""
+    secrets = Secrets(options.secrets)
+    secrets.learn_environment(os.environ)
+    run = ActiveRun(Live(), options.policy, secrets, refuse_writes=options.refuse_writes)
+    try:
+        writer = options.store.create(options.id, run.journal.fail)
+    except LogFailed as error:
+        run.journal.fail(error)
+        return run
+    run.id = writer.id
+    run.journal.open(writer)
+    run.journal.log("start", "main", _start(run, entry, arguments, options))
+    run.journal.commit()
+    return run
+
+
+def _start(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
+    already_run: list[str] = []
+    if entry["kind"] == "function":
+        files = loaded_files()
+        already_run = [source_text(file) or "" for file in files.values()]
+    else:
+        files = {"__main__": entry["path"]} if entry["kind"] == "script" else {}
+        for name, value in credentials.in_command_line(arguments):
+            run.secrets.hide(value, name)
+    sources = run.sources.add(files) or codec.encode({})
+    return {
+        "rules": RULES,
+        "entry": dict(entry),
+        "args": run.loggable(arguments),
+        "folder": run.sources.folder,
+        "sources": sources,
+        "environment": run.loggable(surroundings.variables(already_run)),
+        "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
+        "seed": options.seed,
+        "epoch": run.journal.epoch,
+        **surroundings.describe(),
+    }

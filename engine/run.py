@@ -1,0 +1,191 @@
+"""A run in progress: a scheduler, a source of answers and a log."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+from redrive.engine import answers
+from redrive.engine.answers import Answer
+from redrive.engine.diagnostics import warn
+from redrive.engine.journal import Journal
+from redrive.engine.output import Output, Writer
+from redrive.engine.project import KeptSources
+from redrive.engine.reads import Kind, read_for
+from redrive.engine.secrets import Secrets
+from redrive.engine.sites import nearest_site
+from redrive.scheduler import real
+from redrive.scheduler.core import Scheduler
+from redrive.scheduler.policies.policy import Policy
+from redrive.scheduler.runtimes.pools import retire_twins
+from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.unwinding import raise_stop
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
+
+if TYPE_CHECKING:
+    from redrive.engine.calls import Call
+    from redrive.engine.sources.source import Source
+
+
+class WriteRefused(RedriveError):
+    """A write could not be logged, and `on_log_error` says that it must then not happen."""
+
+
+class ActiveRun:
+    """Is the scheduler's `World`. Everything here is called as the world."""
+
+    def __init__(
+        self, source: Source, policy: Policy, secrets: Secrets, *, refuse_writes: bool = False
+    ) -> None:
+        self.id = ""
+        self.source, self.secrets = source, secrets
+        self.journal = Journal()
+        self.scheduler = Scheduler(self, policy)
+        self.output = Output(secrets, self._printed)
+        self.sources = KeptSources(secrets)
+        # The last admission's number.
+        self.position = 0
+        self.settings: dict[str, object] = {}
+        self.own_variables: set[str] = set()
+        # Why this run cannot be replayed exactly.
+        self.flaws: list[str] = []
+        self._refuse_writes = refuse_writes
+        self._pid = os.getpid()
+        source.attach(self)
+
+    def drive(self, agent: Callable[[], Any]) -> Answer:
+        """Runs `agent` on this thread, to its end."""
+        host = here.task, here.thread
+        here.task = None
+        try:
+            self.scheduler.begin()
+            try:
+                ending = Answer("ok", {}, agent())
+            except BaseException as error:
+                ending = Answer("error", {}, error=error)
+            if os.getpid() == self._pid:
+                self.finish(ending)
+            return ending
+        finally:
+            here.task, here.thread = host
+
+    def finish(self, ending: Answer) -> None:
+        if here.thread and not self.scheduler.over:
+            here.thread.rejoin()
+        here.task = None
+        self.output.flush(whole=True)
+        error = ending.error
+        clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
+        data: dict[str, Any] = {"outcome": "ok" if clean else "failed", "spun": self.scheduler.spins}
+        data |= answers.error_fields(self, error) if error else {"value": self.loggable(ending.value)}
+        self.journal.log("end", "main", data)
+        self.journal.close()
+        self.source.ended(data, error)
+        self.scheduler.end()
+        retire_twins(self.scheduler, wait=False)
+
+    def loggable(self, value: object) -> Encoded:
+        return self.secrets.scrub(codec.encode(value, lenient=True))
+
+    def mark(self, task: Task, type: str, **fields: Any) -> int:
+        return self.journal.log("mark", task.path, {"type": type, **fields})
+
+    def keep_source(self, module: str, file: str) -> None:
+        if self.source.is_live and (kept := self.sources.add({module: file})):
+            self.mark(self.scheduler.main.task, "source", sources=kept)
+
+    def raise_if_stopped(self) -> None:
+        if self.scheduler.stopped_by:
+            raise_stop(self.scheduler.stopped_by)
+
+    def secure_write(self, call: Call) -> None:
+        self.journal.commit()
+        if self._refuse_writes and self.journal.gap is not None:
+            raise WriteRefused(f"{call} was not run, since it could not be logged: {self.journal.gap}")
+
+    def log_answer(self, kind: str, task: Task, data: dict[str, Any], *, durable: bool) -> int:
+        self.output.flush(
+            whole=kind == "result" and "inner" not in data and self.output.is_from(data["call"])
+        )
+        seq = self.journal.log(kind, task.path, data)
+        if durable:
+            self.journal.commit()
+        return seq
+
+    def admit(self, busy: bool) -> bool:
+        self.output.flush()
+        admission = self.source.next_admission(busy)
+        if admission is None:
+            return False
+        data = admission.data
+        if busy or self.scheduler.spins:
+            data["spins" if busy else "spun"] = self.scheduler.spins
+        with self.output.lock:
+            logged = self.log_answer(admission.kind, admission.task, data, durable=admission.durable)
+            if not busy:
+                self.output.agent_writes = 0
+        self.position = logged if admission.seq is None else admission.seq
+        admission.fire()
+        return True
+
+    def wants_baton(self) -> bool:
+        return self.source.wants_baton()
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        self.source.woken(task, fire)
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        self.source.interrupted(task, error)
+
+    def clock(self, task: Task) -> float:
+        reading = read_for(
+            task, "deadline", real.monotonic, lambda made_up: made_up.monotonic(), Kind.INVENTABLE
+        )
+        return cast(float, reading)
+
+    def chose(self, task: Task, index: int) -> None:
+        self.journal.log("choice", task.path, {"index": index, "pick": self.scheduler.picks})
+
+    def spawned(self, task: Task) -> None:
+        self.journal.log("spawn", task.path, {})
+
+    def exited(self, task: Task, error: BaseException | None) -> None:
+        self.journal.log("exit", task.path, {"error": type(error).__name__} if error else {})
+
+    def inexact(self, task: Task, reason: str) -> None:
+        self.flaw(task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}")
+
+    def leaked(self, task: Task, what: str, fix: str) -> None:
+        site = nearest_site(project_first=True)
+        self.source.leaking(task, f"{what}, which a replay never does", fix)
+        self.flaw(task, "leak", f"{what} ({site}) is not recorded; {fix}")
+
+    def leak(self, what: str, fix: str) -> None:
+        """`leaked`, for code that runs as the agent."""
+        if task := here.task:
+            with acting_as(None):
+                self.leaked(task, what, fix)
+
+    def flaw(self, task: Task, type: str, text: str) -> None:
+        text = self.secrets.scrub_text(text)
+        if text not in self.flaws:
+            self.flaws.append(text)
+            self.mark(task, type, text=text)
+            if self.source.is_live:
+                warn(f"run {self.id} will not replay exactly: {text}", run=self.id, task=task.path)
+
+    def _printed(self, writer: Writer, text: str) -> None:
+        data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
+        if writer.call is not None:
+            data |= {"call": writer.call, "after": writer.after}
+        self.journal.log("mark", writer.task, data)
+        self.source.printed(writer, text)
+
+
+def run_of(task: Task) -> ActiveRun | None:
+    """None once the run has ended and left its tasks to the world."""
+    scheduler = task.scheduler
+    return None if scheduler.over and not scheduler.stopped_by else cast(ActiveRun, scheduler.world)

@@ -1,0 +1,57 @@
+"""Keeps code that is outside a replay's agent, such as a finalizer or a stray thread, from the world."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import NoReturn
+
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import here
+from redrive.store.errors import RedriveError
+
+_whole_process = False
+_loading = contextvars.ContextVar("redrive.loading", default=False)
+
+
+class Refused(RedriveError, ConnectionError):
+    """A replay would have touched the world."""
+
+
+def seal_process() -> None:
+    """For a process that exists only to replay."""
+    global _whole_process
+    _whole_process = True
+
+
+@contextlib.contextmanager
+def while_loading() -> Iterator[None]:
+    """For loading an agent's code, before its replay begins."""
+    token = _loading.set(True)
+    try:
+        yield
+    finally:
+        _loading.reset(token)
+
+
+def is_sealed() -> bool:
+    if _whole_process or _loading.get():
+        return True
+    run = here.thread and here.thread.scheduler.world
+    return isinstance(run, ActiveRun) and not run.source.is_live
+
+
+def is_loading() -> bool:
+    return _loading.get()
+
+
+def refusal(what: str) -> str:
+    return f"{what} is outside the recording, and a replay never touches the world"
+
+
+def refuse(what: str) -> NoReturn:
+    raise Refused(refusal(what))
+
+
+def refuse_if_sealed(what: str) -> None:
+    if is_sealed():
+        refuse(what)

@@ -1,0 +1,73 @@
+"""Where in the program a read or a call is made."""
+
+import functools
+import linecache
+import sys
+import zlib
+from types import CodeType, FrameType
+
+import attrs
+
+from redrive.scheduler.stacks import Origin, origin_of, short_path
+
+# Frames beyond it are the host's, and differ from one process to the next.
+_EDGE = "ActiveRun.drive"
+
+
+@attrs.frozen
+class Site:
+    function: str
+    # Stands for the line's text, which survives edits elsewhere as its number does not.
+    checksum: int
+    file: str
+    line: int
+    origin: Origin
+
+    def __str__(self) -> str:
+        return f"{short_path(self.file)}:{self.line}, in {self.function.rpartition(':')[2]}"
+
+
+NOWHERE = Site("", 0, "", 0, Origin.PLUMBING)
+_sites: dict[tuple[int, int], tuple[CodeType, Site]] = {}
+_MOST_SITES = 100_000
+
+
+def nearest_site(*, project_first: bool = False) -> Site:
+    """The nearest frame outside the plumbing, or the nearest of the user's own if there is one."""
+    frame: FrameType | None = sys._getframe(1)
+    library = None
+    while frame:
+        origin = origin_of(frame.f_code.co_filename)
+        if origin is Origin.PLUMBING:
+            if frame.f_code.co_qualname == _EDGE:
+                break
+        elif origin is Origin.PROJECT or not project_first:
+            return _site_of(frame, origin)
+        else:
+            library = library or frame
+        frame = frame.f_back
+    return _site_of(library, Origin.LIBRARY) if library else NOWHERE
+
+
+def _site_of(frame: FrameType, origin: Origin) -> Site:
+    code = frame.f_code
+    key = id(code), frame.f_lasti
+    if known := _sites.get(key):
+        return known[1]
+    if len(_sites) > _MOST_SITES:
+        _sites.clear()
+    function = f"{frame.f_globals.get('__name__')}:{code.co_qualname}"
+    checksum = _checksum(linecache.getline(code.co_filename, frame.f_lineno or 0))
+    site = Site(function, checksum, code.co_filename, frame.f_lineno or 0, origin)
+    # Keeping the code keeps its address from being used again.
+    _sites[key] = code, site
+    return site
+
+
+def _checksum(line: str) -> int:
+    return zlib.crc32(line.strip().encode(errors="replace"))
+
+
+@functools.lru_cache(256)
+def checksums_in(file: str) -> frozenset[int]:
+    return frozenset(map(_checksum, linecache.getlines(file)))

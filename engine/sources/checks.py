@@ -1,0 +1,157 @@
+"""Compares what the agent does with what it did. Each check gives the divergence, or None."""
+
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from redrive.engine.calls import Call
+from redrive.engine.credentials import alike
+from redrive.engine.divergence import Diverged, brief, changed_fields, contrast, error_summary
+from redrive.engine.run import ActiveRun
+from redrive.engine.sites import NOWHERE, nearest_site
+from redrive.engine.sources.judge import Judge
+from redrive.engine.sources.made_up import MadeUp
+from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.transcript import Mismatch
+from redrive.engine.sources.window import Window
+from redrive.scheduler.deadlock import describe_waits
+from redrive.scheduler.stacks import users_lines
+from redrive.store import codec
+from redrive.store.events import Event
+
+# Seconds by which logged times may be off.
+_SLACK = 0.005
+
+
+def _label(call: Event) -> str:
+    name = call.data["name"]
+    return str(name) if " " in name else f"{name}(...)"
+
+
+class Checks:
+    def __init__(self, run: ActiveRun, recording: Recording, judge: Judge, made_up: MadeUp) -> None:
+        self._run, self._recording, self._judge, self._made_up = run, recording, judge, made_up
+
+    def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
+        diverge, path = self._judge.diverge, call.task.path
+        if recorded and alike(recorded.data["name"], call.name):
+            changes = changed_fields(recorded.data["args"], call.args)
+            what = f"{call} was called with other arguments:"
+            return diverge(recorded.seq, path, call.site, what, changes) if changes else None
+        upcoming = recorded or (window.admissions[0] if window.admissions else window.end)
+        seq = upcoming.seq if upcoming else self._run.position
+        later = self._recording.find_call(path, call.name, seq)
+        details = [f"arguments: {brief(call.args)}"]
+        if recorded and later:
+            what = f"{_label(recorded)} is missing: the recording calls it here, but the agent went on to {call}."
+            details = [f"recorded at {recorded.data['site']}, with {brief(recorded.data['args'])}"]
+        elif recorded:
+            what = f"{call} is an extra call: the recording has {_label(recorded)} here."
+        elif later:
+            what = (
+                f"{call} is an extra call, or comes early: the recording has none before event {later.seq}."
+            )
+        else:
+            what = f"{call} is an extra call: it is not in the recording."
+        return diverge(seq, path, call.site, what, details)
+
+    def can_admit(self, event: Event, waiting: Mapping[int, Call]) -> bool:
+        if event.kind == "timer":
+            return self._run.scheduler.timers.earliest_of(event.task) is not None
+        return "error" in event.data if event.kind == "wake" else event.data.get("call") in waiting
+
+    def admission(self, event: Event, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:
+        """The agent has nothing left to do, and `event` is what the recording has next."""
+        possible = self.can_admit(event, waiting)
+        if ("spins" not in event.data or not possible) and (divergence := self.leftovers(window)):
+            return divergence
+        if possible:
+            return self._timing(event, waiting) if self._judge.changed else None
+        if event.kind == "end":
+            what = "The recording ends here, but the agent is still waiting:"
+        elif event.kind == "timer":
+            what = "A sleep or a timeout ended here in the recording, but this task has none now."
+        elif event.kind == "wake":
+            what = "Something outside the run woke this task here, which a replay cannot do."
+        else:
+            call = _label(self._recording.call(event.data["call"]))
+            what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
+        return self._judge.diverge_at(event, what, describe_waits(self._run.scheduler))
+
+    def leftovers(self, window: Window, instead: list[str] | None = None) -> Diverged | None:
+        """What the recording did in this window, and the agent has not."""
+        if call := window.first_unmade_call():
+            what = f"{_label(call)} is missing: the recording calls it here, with {brief(call.data['args'])}."
+            return self._judge.diverge_at(call, what, instead or describe_waits(self._run.scheduler))
+        if answer := window.first_unasked_answer():
+            call = self._recording.call(answer.data["call"])
+            return self._judge.diverge_at(
+                call, f"The agent read less of {_label(call)} than it did.", instead or []
+            )
+        return None
+
+    def _timing(self, event: Event, waiting: Mapping[int, Call]) -> Diverged | None:
+        """After an edit, a deadline may have moved to the other side of what was recorded."""
+        timers = self._run.scheduler.timers
+        first = timers.earliest()
+        moment = self._made_up.on_monotonic_clock(event.time) - event.data.get("late", 0)
+        if event.kind == "timer" and (own := timers.earliest_of(event.task)):
+            longer = own.deadline - moment
+            if longer > _SLACK and (waiting or own is not first):
+                what = (
+                    f"A sleep or a timeout ended here in the recording, but now lasts {longer:.3g} s longer."
+                )
+                return self._judge.diverge_at(event, what, describe_waits(self._run.scheduler))
+            moment = min(own.deadline, event.data["deadline"])
+        if first and first.deadline < moment - _SLACK:
+            what = f"A new or shorter sleep or timeout would have ended {moment - first.deadline:.3g} s before this."
+            return self._judge.diverge(
+                event.seq, first.task.path, "", what, describe_waits(self._run.scheduler)
+            )
+        return None
+
+    def output(self, mismatch: Mismatch | None, task: str) -> None:
+        if mismatch is None:
+            return
+        judge, seq = self._judge, mismatch.event.seq if mismatch.event else self._run.position
+        both = [codec.MISSING if line is None else line for line in (mismatch.recorded, mismatch.now)]
+        if judge.changed and not judge.strict:
+            judge.notes.append(f"The printed output differs from event {seq} on: {contrast(*both)}")
+        else:
+            # Not raised here: a changed call often follows, and tells more.
+            site = nearest_site(project_first=True)
+            judge.defer(
+                seq,
+                task,
+                "" if site is NOWHERE else site,
+                "The agent printed other output:",
+                [contrast(*both)],
+            )
+
+    def ending(self, window: Window, data: Mapping[str, Any], error: BaseException | None) -> None:
+        now = _outcome(data)
+        frames = users_lines(traceback.walk_tb(error.__traceback__)) if error else []
+        instead = [f"Instead the agent {now}", *(f"  {line}" for line in reversed(frames))]
+        end = window.end
+        if self.leftovers(window, instead):
+            return
+        if window.admissions:
+            event = window.admissions[0]
+            self._judge.diverge_at(
+                event, f"The recording goes on with a {event.kind} for this task.", instead
+            )
+        elif end and "value" in end.data and "value" in data:
+            if changes := changed_fields(end.data["value"], data["value"]):
+                self._judge.diverge_at(end, "The agent returned another result:", changes)
+        elif end and not alike(_outcome(end.data), now):
+            self._judge.diverge_at(end, f"In the recording the agent {_outcome(end.data)}", instead)
+
+    def flaws(self) -> None:
+        """A run with a leak gets no clean verdict, however well the rest matched."""
+        self._judge.settle()
+        if self._recording.flaws:
+            self._judge.diverge_at(self._recording.flaws[0], "Part of this run was not recorded.")
+
+
+def _outcome(data: Mapping[str, Any]) -> str:
+    return f"raised {error_summary(data['error'])}" if "error" in data else f"returned {brief(data['value'])}"

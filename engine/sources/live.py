@@ -1,0 +1,143 @@
+"""The real world, heard first come, first served."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from redrive.engine.answers import Answer
+from redrive.engine.calls import AsyncBody, Body, Call
+from redrive.engine.diagnostics import warn
+from redrive.engine.output import Writer
+from redrive.engine.reads import Read
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.source import Admission
+from redrive.scheduler import real
+from redrive.scheduler.deadlock import describe_waits
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.task import Task
+
+# Seconds with nothing runnable, pending or timed. Something outside may yet wake the agent.
+_DEADLOCK = 2.0
+# Seconds in the inbox that are worth logging.
+LATE = 0.001
+
+
+class Live:
+    is_live = True
+
+    def __init__(self) -> None:
+        self._inbox: collections.deque[tuple[float, Admission]] = collections.deque()
+        self._pending: set[Call] = set()
+        self._stuck_since: float | None = None
+
+    def attach(self, run: ActiveRun) -> None:
+        self._run = run
+
+    def called(self, call: Call) -> None:
+        pass
+
+    def asked(self, call: Call) -> None:
+        self._pending.add(call)
+
+    def perform(self, call: Call, body: Body) -> None:
+        self._answered(call, call.capture(body))
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        steps = loop.steps
+        answer = await call.acapture(body, loop)
+        if loop.steps != steps and not self._run.scheduler.over:
+            self._answered(call, answer)
+            return False
+        # Unrecorded, no other task would have run during this call, and the agent may count on that.
+        call.answer = answer
+        self._pending.discard(call)
+        kind, data = call.event_for(answer)
+        self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=call.effect == "write")
+        return True
+
+    def _answered(self, call: Call, answer: Answer) -> None:
+        call.answer, deliver = answer, call.deliver
+        assert deliver
+
+        def fire() -> None:
+            self._pending.discard(call)
+            deliver(None)
+
+        kind, data = call.event_for(answer)
+        self._post(Admission(kind, call.task, data, fire, durable=call.effect == "write"))
+
+    def _post(self, admission: Admission) -> None:
+        if self._run.scheduler.over:
+            admission.fire()
+        else:
+            self._inbox.append((real.monotonic(), admission))
+            self._run.scheduler.poke()
+
+    def not_cancelled(self, call: Call) -> None:
+        raise AssertionError("a live cancellation carries its own error")
+
+    def read(self, request: Read) -> Answer:
+        return request.capture(self._run)
+
+    def next_admission(self, busy: bool) -> Admission | None:
+        timers, now = self._run.scheduler.timers, real.monotonic()
+        timer = timers.earliest()
+        if timer and timer.deadline <= (self._inbox[0][0] if self._inbox else now):
+            admission = Admission(
+                "timer", timer.task, {"deadline": timer.deadline}, lambda: timers.fire(timer)
+            )
+        elif self._inbox:
+            arrived, admission = self._inbox.popleft()
+            if now - arrived > LATE:
+                admission.data["late"] = round(now - arrived, 4)
+        else:
+            if not (busy or timer or self._pending):
+                self._stuck(now)
+            return None
+        self._stuck_since = None
+        return admission
+
+    def _stuck(self, now: float) -> None:
+        run = self._run
+        self._stuck_since = self._stuck_since or now
+        if now - self._stuck_since > _DEADLOCK and not run.flaws:
+            self._stuck_since = float("inf")
+            waits = "\n".join(f"  {line}" for line in describe_waits(run.scheduler))
+            run.mark(run.scheduler.main.task, "deadlock", text=waits)
+            run.journal.commit()
+            warn(
+                f"run {run.id} is in a deadlock: nothing is runnable, pending or timed.\n{waits}", run=run.id
+            )
+
+    def wants_baton(self) -> bool:
+        scheduler = self._run.scheduler
+        return bool(scheduler.ready or self._inbox) or scheduler.timers.any_due(real.monotonic())
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        def deliver() -> None:
+            fix = "share no lock, event, queue or channel with a tool's body, and do I/O inside tools"
+            if not self._run.scheduler.over and not self._run.flaws:
+                self._run.flaw(task, "leak", f"something outside the run woke task {task.path}; {fix}")
+            fire()
+
+        self._post(Admission("wake", task, {}, deliver))
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        fire = functools.partial(self._run.scheduler.main.interrupt, error)
+        self._post(Admission("wake", task, {"error": self._run.loggable(error)}, fire, durable=True))
+
+    def leaking(self, task: Task, what: str, fix: str) -> None:
+        pass
+
+    def about_to_print(self) -> None:
+        pass
+
+    def printed(self, writer: Writer, text: str) -> None:
+        pass
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
+        self._run.scheduler.end()
+        # Threads that live on are still owed their answers.
+        while self._inbox:
+            self._inbox.popleft()[1].fire()

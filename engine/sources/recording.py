@@ -1,0 +1,49 @@
+"""A log, and what a replay needs to know of the whole of it before it starts."""
+
+from typing import Any
+
+from redrive.engine.project import Kept
+from redrive.store import codec
+from redrive.store.events import Event
+from redrive.store.log import Log
+
+
+class Recording:
+    def __init__(self, log: Log) -> None:
+        self.log, self.id, self.start = log, log.id, log.start
+        self.sources: dict[str, Kept] = codec.decode(log.start.data["sources"])
+        # A setting holds for the whole run, so a cold process may ask before a warm one did.
+        self.settings: dict[str, Event] = {}
+        self.flaws: list[Event] = []
+        self.deadlock: str | None = None
+        unfinished: dict[int, Event] = {}
+        for event in log.events():
+            data = event.data
+            if event.kind == "call" and data["effect"] == "write":
+                unfinished[event.seq] = event
+            elif event.kind == "result":
+                unfinished.pop(data["call"], None)
+            elif event.kind == "read" and "setting" in data:
+                self.settings.setdefault(data["source"], event)
+            elif event.kind == "mark":
+                self._add_mark(event, data)
+        self.end = event if event.kind == "end" else None
+        self.in_doubt = list(unfinished.values())
+
+    def _add_mark(self, event: Event, data: Any) -> None:
+        if data["type"] == "source":
+            self.sources |= codec.decode(data["sources"])
+        elif data["type"] in ("leak", "inexact"):
+            self.flaws.append(event)
+        elif data["type"] == "deadlock":
+            self.deadlock = data["text"]
+
+    def call(self, seq: int) -> Event:
+        return next(event for event in self.log.events() if event.seq == seq)
+
+    def find_call(self, task: str, name: str, after: int) -> Event | None:
+        calls = (event for event in self.log.events() if event.kind == "call" and "inner" not in event.data)
+        same = (
+            call for call in calls if call.seq >= after and (call.task, call.data["name"]) == (task, name)
+        )
+        return next(same, None)

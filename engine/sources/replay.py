@@ -1,0 +1,221 @@
+"""The log in the world's place. Holds nothing live: bodies are handed to it, and never run."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from redrive.engine import answers
+from redrive.engine.answers import Answer
+from redrive.engine.calls import AsyncBody, Body, Call
+from redrive.engine.divergence import Stopped
+from redrive.engine.output import Writer
+from redrive.engine.reads import Kind, Read
+from redrive.engine.run import ActiveRun
+from redrive.engine.sites import nearest_site
+from redrive.engine.sources.checks import Checks
+from redrive.engine.sources.judge import Judge
+from redrive.engine.sources.made_up import MadeUp
+from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.source import Admission
+from redrive.engine.sources.transcript import Transcript
+from redrive.engine.sources.window import Window
+from redrive.scheduler.policies.policy import Runnable
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.stacks import Origin
+from redrive.scheduler.task import Task
+from redrive.scheduler.unwinding import raise_stop
+from redrive.store import codec
+from redrive.store.events import Event
+
+# Spins beyond the recording's after which the agent is taken to be waiting, not working.
+_EXTRA_SPINS = 1000
+
+
+class Replay:
+    """Is also the run's policy, since the log holds its choices."""
+
+    is_live = False
+
+    def __init__(self, recording: Recording, judge: Judge) -> None:
+        self._recording, self._judge = recording, judge
+        self._events = recording.log.events()
+        self._made_up = MadeUp(recording.start)
+        self._settings = dict(recording.settings)
+        self._waiting: dict[int, Call] = {}
+        self._wakes: collections.deque[Admission] = collections.deque()
+        self._newest_call = 0
+
+    def attach(self, run: ActiveRun) -> None:
+        self._run = run
+        self._checks = Checks(run, self._recording, self._judge, self._made_up)
+        self._transcript = Transcript(lambda: run.output.flush(whole=True))
+        self._open_window()
+
+    def _open_window(self) -> None:
+        self._window = Window(self._events)
+        self._transcript.expect(self._window.output)
+
+    def pick(self, runnable: Sequence[Runnable]) -> int:
+        index = self._window.choices.get(self._run.scheduler.picks, 0)
+        return index if index < len(runnable) else 0
+
+    def called(self, call: Call) -> None:
+        recorded = self._window.calls.get(call.task.path)
+        if not recorded and self._window.is_cut:
+            self._raise(self._cut_short())
+        event = recorded[0] if recorded else None
+        if divergence := self._checks.call(call, event, self._window):
+            self._raise(divergence)
+        assert recorded and event
+        recorded.popleft()
+        call.seq = event.seq
+        self._newest_call = max(self._newest_call, event.seq)
+        self._made_up.reach(event)
+
+    def asked(self, call: Call) -> None:
+        self._waiting[call.seq] = call
+
+    def perform(self, call: Call, body: Body) -> None:
+        pass
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        recorded = self._window.at_once.get(call.seq)
+        admitted = (event.seq for event in self._window.admissions if event.data.get("call") == call.seq)
+        if not recorded or next(admitted, recorded[0].seq) < recorded[0].seq:
+            return False
+        event = recorded.popleft()
+        self._reach(event)
+        self._answer(event)
+        self._run.raise_if_stopped()
+        return True
+
+    def not_cancelled(self, call: Call) -> None:
+        what = f"{call} was cancelled in the recording, but nothing has cancelled it now."
+        self._raise(self._judge.diverge(call.seq, call.task.path, call.site, what))
+
+    def read(self, request: Read) -> Answer:
+        event = self._window.take_read(request.task.path, request.source, request.site)
+        if event:
+            self._made_up.reach(event)
+        if request.kind is Kind.SETTING:
+            event = event or self._settings.get(request.source)
+            if event:
+                self._settings[request.source] = event
+        if event:
+            answer = self._decode(event, "error" if "error" in event.data else "ok")
+            self._run.raise_if_stopped()
+            return answer
+        if self._window.is_spent():
+            self._raise(self._cut_short())
+        what = f"{request.source} ({request.site})"
+        if request.invent:
+            self._judge.unmatched[f"{what}, made up"] += 1
+            return Answer("ok", {}, request.invent(self._made_up))
+        # A library reads its settings once a process, so a warm one may have left them out.
+        if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
+            self._judge.unmatched[f"{what}, taken from this machine"] += 1
+            return Answer("ok", {}, request.fetch())
+        what = f"The agent read {request.source}, which the recording did not."
+        self._raise(self._judge.diverge(self._run.position, request.task.path, request.site, what))
+
+    def next_admission(self, busy: bool) -> Admission | None:
+        if self._wakes:
+            return self._wakes.popleft()
+        window, spins = self._window, self._run.scheduler.spins
+        event = window.admissions[0] if window.admissions else window.end
+        if busy and spins <= (event.data.get("spun", 0) if event else 0) + _EXTRA_SPINS:
+            due = event and spins >= event.data.get("spins", spins + 1)
+            if not (event and due and self._checks.can_admit(event, self._waiting)):
+                return None
+        if event is None:
+            self._run.scheduler.stop(self._checks.leftovers(window) or self._cut_short())
+        elif divergence := self._checks.admission(event, window, self._waiting):
+            self._run.scheduler.stop(divergence)
+        else:
+            return self._admit(event)
+        return None
+
+    def _admit(self, event: Event) -> Admission:
+        scheduler = self._run.scheduler
+        self._window.admissions.popleft()
+        self._reach(event)
+        if "spins" not in event.data:
+            self._open_window()
+        fire: Callable[[], None]
+        if event.kind == "timer":
+            timer = scheduler.timers.earliest_of(event.task)
+            assert timer
+            task, fire = timer.task, functools.partial(scheduler.timers.fire, timer)
+        elif event.kind == "wake":
+            error = self._decode(event, "error").error or Stopped()
+            task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
+        else:
+            call = self._answer(event)
+            assert call.deliver
+            task, fire = call.task, functools.partial(call.deliver, None)
+        return Admission(event.kind, task, dict(event.data), fire, seq=event.seq)
+
+    def _reach(self, event: Event) -> None:
+        self._made_up.reach(event)
+        self._transcript.echo(lambda mark: mark.seq < event.seq)
+
+    def _answer(self, event: Event) -> Call:
+        call = self._waiting.pop(event.data["call"])
+        call.answer = self._decode(event, event.data.get("status", "chunk"))
+        return call
+
+    def _decode(self, event: Event, status: str) -> Answer:
+        try:
+            return answers.from_log(event.data, status)
+        except codec.Undecodable as error:
+            what = f"The recorded value cannot be rebuilt: {error}"
+            self._run.scheduler.stop(self._judge.diverge_at(event, what))
+            return Answer("ok", {})
+
+    def wants_baton(self) -> bool:
+        return self._window.is_inexact
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        self._wakes.append(Admission("wake", task, {}, fire, seq=self._run.position))
+        self._run.scheduler.poke()
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        self._run.scheduler.stop(error)
+
+    def leaking(self, task: Task, what: str, fix: str) -> None:
+        self._run.raise_if_stopped()
+        site = nearest_site(project_first=True)
+        if self._window.is_spent() and not self._recording.flaws:
+            self._raise(self._cut_short())
+        self._raise(self._judge.diverge(self._run.position, task.path, site, f"Refused: {what}; {fix}."))
+
+    def about_to_print(self) -> None:
+        writes = self._run.output.agent_writes
+        self._transcript.echo(
+            lambda mark: mark.data["after"] <= writes and mark.data["call"] <= self._newest_call
+        )
+
+    def printed(self, writer: Writer, text: str) -> None:
+        if writer.stream == "stdout" and not self._run.scheduler.over:
+            self._checks.output(self._transcript.printed(text), writer.task)
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
+        if not self._run.scheduler.over:
+            self._checks.ending(self._window, data, error)
+            if self._judge.divergence is None:
+                self._transcript.echo(lambda mark: True)
+                self._checks.output(self._transcript.finish(log_is_cut=self._window.is_cut), "main")
+                self._judge.cut_short = self._window.is_cut
+        self._checks.flaws()
+        # Threads that live on must not pass to the world, where their tools would run.
+        self._run.scheduler.stop(Stopped())
+
+    def _cut_short(self) -> Stopped:
+        self._judge.cut_short = True
+        self._transcript.echo(lambda mark: True)
+        return Stopped()
+
+    def _raise(self, error: BaseException) -> NoReturn:
+        self._run.scheduler.stop(error)
+        raise_stop(error)

@@ -1,0 +1,72 @@
+"""What a run asks of its source. Everything here is called as the world, except `asked`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+import attrs
+
+from redrive.scheduler.task import Task
+
+if TYPE_CHECKING:
+    from redrive.engine.answers import Answer
+    from redrive.engine.calls import AsyncBody, Body, Call
+    from redrive.engine.output import Writer
+    from redrive.engine.reads import Read
+    from redrive.engine.run import ActiveRun
+    from redrive.scheduler.runtimes.loop import Loop
+
+
+@attrs.define
+class Admission:
+    """One thing for the world to say: the event to log, and how to tell the agent."""
+
+    kind: str
+    task: Task
+    data: dict[str, Any]
+    fire: Callable[[], None]
+    durable: bool = False
+    # Its number in the log that it comes from, if it comes from one.
+    seq: int | None = None
+
+
+class Source(Protocol):
+    # Whether bodies run.
+    is_live: bool
+
+    def attach(self, run: ActiveRun) -> None: ...
+
+    def called(self, call: Call) -> None:
+        """The agent has made a call."""
+
+    def asked(self, call: Call) -> None:
+        """The agent is about to wait for the call's next answer."""
+
+    def perform(self, call: Call, body: Body) -> None:
+        """Sees to it that an answer will be admitted. Runs without the baton."""
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        """Like `perform`. True if `call.answer` is there at once, as the body never waited."""
+
+    def not_cancelled(self, call: Call) -> None:
+        """The answer was a cancellation, but nothing has cancelled the caller."""
+
+    def read(self, request: Read) -> Answer: ...
+
+    def next_admission(self, busy: bool) -> Admission | None: ...
+
+    def wants_baton(self) -> bool: ...
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None: ...
+
+    def interrupted(self, task: Task, error: BaseException) -> None: ...
+
+    def leaking(self, task: Task, what: str, fix: str) -> None:
+        """Returns if the agent may go ahead."""
+
+    def about_to_print(self) -> None: ...
+
+    def printed(self, writer: Writer, text: str) -> None: ...
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None: ...

@@ -1,0 +1,121 @@
+"""The process around a run: noted at the start, restored for a replay, and suspected if it differs."""
+
+import contextlib
+import functools
+import locale
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+# The C library reads these itself, out of sight of `os.environ`'s hooks.
+_NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
+_SDK_PREFIXES = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")
+_MOST_PACKAGES = 8
+# Set by the command line, which pins the seed and then takes it out of the environment again.
+pinned_hash_seed: str | None = None
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "python": platform.python_version(),
+        "packages": _packages(),
+        "git": _commit(os.getcwd()),
+        "timezone": _timezone(),
+        "locale": locale.setlocale(locale.LC_ALL),
+        "hash_seed": _hash_seed(),
+        "hash_probe": hash("redrive"),
+    }
+
+
+def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
+    """Variables that are read where no run sees it: natively, or while an agent was imported."""
+    texts = list(sources_already_run)
+    named = {name for text in texts for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text)}
+    named -= {"PATH", "HOME", "PYTHONPATH", "PYTHONHASHSEED", "TMPDIR", "REDRIVE_STORE"}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _NATIVE.fullmatch(name) or (texts and (name in named or name.startswith(_SDK_PREFIXES)))
+    }
+
+
+@contextlib.contextmanager
+def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[None]:
+    environ, own_locale = dict(os.environ), locale.setlocale(locale.LC_ALL)
+    for name in filter(_NATIVE.fullmatch, environ):
+        del os.environ[name]
+    os.environ.update({"TZ": start["timezone"], **recorded})
+    time.tzset()
+    # If this machine lacks the locale, `differences` says so.
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_ALL, start["locale"])
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - environ.keys():
+            del os.environ[name]
+        os.environ.update(environ)
+        time.tzset()
+        locale.setlocale(locale.LC_ALL, own_locale)
+
+
+def differences(start: Mapping[str, Any]) -> Iterator[str]:
+    if start["python"] != platform.python_version():
+        yield f"Python was {start['python']}, and is now {platform.python_version()}"
+    now = _packages()
+    moved = [
+        f"{name} {was} to {now[name]}" for name, was in start["packages"].items() if now.get(name, was) != was
+    ]
+    if moved:
+        more = len(moved) - _MOST_PACKAGES
+        yield f"Packages changed: {', '.join(moved[:_MOST_PACKAGES])}" + (
+            f", and {more} more" if more > 0 else ""
+        )
+    if start["hash_probe"] != hash("redrive"):
+        seed = start["hash_seed"]
+        cure = f"set PYTHONHASHSEED={seed}" if seed else "record with PYTHONHASHSEED set"
+        yield f"The hash seed differs, and with it the order of sets of strings: {cure}"
+    if start["locale"] != (current := locale.setlocale(locale.LC_ALL)):
+        yield f"The locale at the start was {start['locale']}, and is now {current}"
+
+
+def _hash_seed() -> str | None:
+    seed = pinned_hash_seed or os.environ.get("PYTHONHASHSEED", "")
+    return seed if seed.isdigit() else None
+
+
+def _timezone() -> str:
+    if "TZ" in os.environ:
+        return os.environ["TZ"]
+    _, found, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")
+    hours, minutes = divmod(abs(time.timezone) // 60, 60)
+    return name if found else f"<{time.tzname[0]}>{'-' if time.timezone < 0 else '+'}{hours}:{minutes:02}"
+
+
+@functools.cache
+def _packages() -> dict[str, str]:
+    """From the names of their folders: opening each one's metadata takes a hundred times as long."""
+    found = {}
+    for folder in reversed(sys.path):
+        with contextlib.suppress(OSError):
+            for entry in sorted(os.listdir(folder or ".")):
+                if entry.endswith(".dist-info"):
+                    name, _, version = entry.removesuffix(".dist-info").partition("-")
+                    found[name.lower()] = version
+    return found
+
+
+@functools.cache
+def _commit(folder: str) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, text=True
+        )
+    except OSError:
+        return None
+    return done.stdout.strip() if done.returncode == 0 else None

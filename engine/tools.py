@@ -1,0 +1,146 @@
+"""The decorators. Outside a run they change nothing."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from typing import Any, TypeVar, overload
+
+from redrive.engine.calls import Call, Effect, begin, current_run
+from redrive.engine.run import run_of
+from redrive.engine.streams import AsyncRelay, relay
+from redrive.scheduler.task import acting_as, here
+from redrive.store import codec
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Gives the call to make, if any, and lasts for as long as the function runs.
+Around = Callable[[tuple[Any, ...], dict[str, Any]], contextlib.AbstractContextManager[Call | None]]
+
+
+@overload
+def tool(fn: F, /, *, effect: Effect = ..., name: str | None = ...) -> F: ...
+@overload
+def tool(*, effect: Effect = ..., name: str | None = ...) -> Callable[[F], F]: ...
+def tool(fn: Any = None, /, *, effect: Effect = "write", name: str | None = None) -> Any:
+    """Makes a function opaque: it runs once, and a replay serves its result and what it printed.
+
+    A `"write"` is on disk before it starts and is never repeated. Say `"read"` if it changes nothing.
+    """
+    if effect not in ("read", "write"):
+        raise ValueError(f"effect must be 'read' or 'write', not {effect!r}")
+    if fn is None:
+        return functools.partial(tool, effect=effect, name=name)
+    return _wrap(fn, lambda inner: _as_call(inner, "tool", name, effect, None))
+
+
+def model(name: str, /) -> Callable[[F], F]:
+    """Like `tool`, for a model that is not reached over HTTP. `name` is its snapshot."""
+    if not isinstance(name, str):
+        raise TypeError('redrive.model needs the name of the model, as in @redrive.model("local-7b")')
+    return lambda fn: _wrap(fn, lambda inner: _as_call(inner, "model", None, "read", {"model": name}))
+
+
+@overload
+def step(fn: F, /, *, name: str | None = ...) -> F: ...
+@overload
+def step(*, name: str | None = ...) -> Callable[[F], F]: ...
+def step(fn: Any = None, /, *, name: str | None = None) -> Any:
+    """Names a stretch of agent code, such as a sub-agent. A replay runs it again."""
+    if fn is None:
+        return functools.partial(step, name=name)
+    return _wrap(fn, lambda inner: lambda args, kwargs: _in_step(name or _name(inner)))
+
+
+def tag(key: str, value: object) -> None:
+    """Tags the current run, from the agent or from a tool."""
+    if run := current_run():
+        task = here.task or run.scheduler.main.task
+        with acting_as(None):
+            run.mark(task, "tag", tags={str(key): run.secrets.scrub_text(str(value))})
+
+
+def _name(fn: object) -> str:
+    return _name(fn.func) if isinstance(fn, functools.partial) else getattr(fn, "__name__", type(fn).__name__)
+
+
+@contextlib.contextmanager
+def _in_step(name: str) -> Iterator[None]:
+    task = here.task
+    run = task and run_of(task)
+    if not (task and run):
+        yield
+        return
+    with acting_as(None):
+        outer, entered = task.step, run.mark(task, "enter", name=name)
+    task.step = entered
+    try:
+        yield
+    finally:
+        task.step = outer
+        with acting_as(None):
+            run.mark(task, "leave", name=name, step=entered)
+
+
+def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any) -> Around:
+    label = name or _name(fn)
+    try:
+        signature = inspect.signature(fn)
+    except ValueError:
+        signature = inspect.Signature()
+
+    def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError:
+            # The body will say what is wrong, or is wrapped in something that supplies the rest.
+            return {"args": args, "kwargs": kwargs}
+        bound.apply_defaults()
+        named = dict(bound.arguments)
+        # The body may change its own object, and on replay it does not run.
+        if (first := next(iter(named), None)) in ("self", "cls"):
+            named[first] = codec.by_type(named[first])
+        return named
+
+    return lambda args, kwargs: contextlib.nullcontext(
+        begin(type, label, effect, lambda: arguments(args, kwargs), details)
+    )
+
+
+def _wrap(fn: Any, make_around: Callable[[Any], Around]) -> Any:
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(_wrap(fn.__func__, make_around))
+    if not callable(fn):
+        raise TypeError(f"expected a function to decorate, not {fn!r}; give options by keyword")
+    around = make_around(fn)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        with around(args, kwargs) as call:
+            return call.ask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        with around(args, kwargs) as call:
+            return await (call.aask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs))
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with around(args, kwargs) as call:
+            return (yield from relay(call, lambda: fn(*args, **kwargs)))
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with around(args, kwargs) as call:
+            items, sent, thrown = AsyncRelay(call, lambda: fn(*args, **kwargs)), None, None
+            while chunk := await items.next(sent, thrown):
+                try:
+                    sent, thrown = (yield chunk.value), None
+                except GeneratorExit:
+                    await items.close()
+                    raise
+                except BaseException as error:
+                    thrown = error
+
+    kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
+        (inspect.isasyncgenfunction, async_generator),
+        (inspect.iscoroutinefunction, coroutine),
+        (inspect.isgeneratorfunction, generator),
+    ]
+    wrapper = next((each for is_kind, each in kinds if is_kind(fn) or is_kind(type(fn).__call__)), plain)
+    return functools.wraps(fn)(wrapper)

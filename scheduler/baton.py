@@ -1,0 +1,180 @@
+"""A thread of the agent, which runs only while it holds the baton, and its waits."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from redrive.scheduler import real
+from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.unwinding import raise_stop
+
+if TYPE_CHECKING:
+    from redrive.scheduler.runtimes.loop import Loop
+
+# Seconds between a waiting thread's looks at a run that may be stuck.
+PULSE = 0.1
+_FOREVER = float("inf")
+
+
+class AgentThread:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.scheduler = task.scheduler
+        self.ident = 0
+        # A list, since both this thread and the watchdog may take the token, and only one must.
+        self.held: list[None] = []
+        self.loop: Loop | None = None
+        self.waiter: Waiter | None = None
+        self._gate = _thread.allocate_lock()
+        self._interrupt: BaseException | None = None
+        self._signalled = False
+        self.scheduler.threads[self] = None
+
+    def enter(self) -> None:
+        self.ident = _thread.get_ident()
+        here.thread = self
+        self._await_baton()
+        self.resume(self.task)
+
+    def exit(self) -> None:
+        here.task = here.thread = None
+        del self.scheduler.threads[self]
+        self.give_back()
+
+    def grant(self) -> None:
+        self.held.append(None)
+        if self.ident != _thread.get_ident():
+            with contextlib.suppress(RuntimeError):
+                self._gate.release()
+            if loop := self.loop:
+                loop.nudge()
+
+    def take_token(self) -> bool:
+        try:
+            self.held.pop()
+        except IndexError:
+            return False
+        return True
+
+    def give_back(self) -> None:
+        # The token is gone if the watchdog took it.
+        if not self.scheduler.over and self.take_token():
+            self.scheduler.hand_on()
+
+    def rejoin(self) -> None:
+        """Queues for the baton again if the watchdog took it."""
+        if not self.held and not self.scheduler.over:
+            with acting_as(None):
+                self.scheduler.ready.append(self)
+                self.scheduler.poke()
+                self._await_baton()
+
+    def resume(self, task: Task) -> None:
+        scheduler = self.scheduler
+        if scheduler.over and scheduler.stopped_by is None:
+            here.task = here.thread = None
+            return
+        here.task = task
+        if scheduler.stopped_by:
+            raise_stop(scheduler.stopped_by)
+        if error := self._interrupt:
+            self._interrupt = None
+            raise error
+
+    def let_others_run(self) -> None:
+        waiter = Waiter("its turn")
+        waiter.fire()
+        waiter.wait()
+
+    def interrupt(self, error: BaseException) -> None:
+        """Delivers an admitted signal."""
+        self._signalled = False
+        if self.waiter is None and self.loop:
+            self.loop.interrupt()
+        else:
+            self._interrupt = error
+            if self.waiter and self.waiter.interruptible:
+                self.waiter.fire()
+
+    def _await_baton(self, deadline: float = _FOREVER) -> None:
+        scheduler = self.scheduler
+        while not self.held and not scheduler.over:
+            left = deadline - real.monotonic()
+            try:
+                if left <= 0:
+                    deadline = _FOREVER
+                    scheduler.poke()
+                elif not self._gate.acquire(True, min(left, PULSE)):
+                    scheduler.watchdog.look()
+            except BaseException as error:
+                # A signal's handler raised. The agent may only hear of it with the baton in hand,
+                # unless the user insists.
+                if self._signalled:
+                    scheduler.end()
+                    raise
+                self._signalled = True
+                scheduler.world.interrupted(self.task, error)
+
+
+class Waiter:
+    """One wait of the current thread. The first thing to fire it wins."""
+
+    __slots__ = ("fired", "interruptible", "reason", "task", "thread", "value")
+
+    def __init__(self, reason: object, *, interruptible: bool = True) -> None:
+        assert here.task and here.thread
+        self.task, self.thread = here.task, here.thread
+        self.reason = reason
+        self.interruptible = interruptible
+        self.fired = False
+        self.value: Any = None
+        self.thread.rejoin()
+
+    def fire(self, value: Any = None) -> None:
+        """Only for whoever has the baton."""
+        if not self.fired:
+            self.fired, self.value = True, value
+            self.thread.scheduler.ready.append(self.thread)
+
+    def wake(self) -> None:
+        """For anyone. From outside the run, it takes an admission."""
+        if has_baton(self.task):
+            self.fire(True)
+        else:
+            with acting_as(None):
+                self.task.scheduler.world.woken(self.task, lambda: self.fire(True))
+
+    def wait(self, deadline: float | None = None, meanwhile: Callable[[], None] | None = None) -> Any:
+        """Gives the baton back until fired, and does `meanwhile` as the world.
+
+        Gives None at the deadline, and also if the run ends first.
+        """
+        thread, timers = self.thread, self.thread.scheduler.timers
+        timer = None if deadline is None else timers.add(deadline, self.task, self.fire)
+        here.task, thread.waiter = None, self
+        try:
+            thread.give_back()
+            if meanwhile:
+                meanwhile()
+            if not thread.held:
+                thread._await_baton(_FOREVER if deadline is None else deadline)
+        finally:
+            self.fired, thread.waiter = True, None
+            if timer:
+                timers.cancel(timer)
+        thread.resume(self.task)
+        return self.value
+
+
+def has_baton(of: Task) -> bool:
+    """Whether the caller is agent code of the same run as `of`, running in its turn."""
+    thread = here.thread
+    return bool(here.task and thread and thread.held and thread.scheduler is of.scheduler)
+
+
+def fresh_clock(task: Task) -> float:
+    with acting_as(None):
+        return task.scheduler.world.clock(task)

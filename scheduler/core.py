@@ -1,0 +1,113 @@
+"""One baton, the threads that want it, and the moments at which the world may speak.
+
+There is no scheduling thread. Whoever finds the baton free runs `hand_on`: the thread that has
+just given it back, or one that brings news from the world.
+"""
+
+import _thread
+import collections
+from typing import Any, TypeVar
+
+from redrive.scheduler.baton import AgentThread
+from redrive.scheduler.policies.policy import Policy, Runnable
+from redrive.scheduler.task import Task
+from redrive.scheduler.timers import Timers
+from redrive.scheduler.watchdog import Watchdog
+from redrive.scheduler.world import World
+
+# A log is replayed by the rules it was recorded under. Any change to who runs when, the numbers
+# below included, needs a new version here and the old rules kept beside it.
+RULES = 1
+# Passes of the baton, or steps of one loop, that make a spin.
+TURNS_A_SPIN = 100
+# The world is heard at every spin from this one on, or a polling agent would starve it.
+SPINS_IN_SILENCE = 10
+
+R = TypeVar("R", bound=Runnable)
+
+
+class Scheduler:
+    def __init__(self, world: World, policy: Policy) -> None:
+        self.world = world
+        self.timers = Timers()
+        self.watchdog = Watchdog(self)
+        self.threads: dict[AgentThread, None] = {}
+        self.ready: collections.deque[AgentThread] = collections.deque()
+        self.pools: dict[Any, Any] = {}
+        self.main = AgentThread(Task(self, "main"))
+        self.holder: AgentThread | None = None
+        self.passes = 0
+        # Both count from the last time that the agent had nothing to do.
+        self.spins = self.picks = 0
+        self.over = False
+        self.stopped_by: BaseException | None = None
+        self._policy = policy
+        self._baton = _thread.allocate_lock()
+        self._turns = 0
+        self._news = False
+
+    def begin(self) -> None:
+        """Makes the calling thread the agent's first."""
+        self.ready.append(self.main)
+        self.poke()
+        self.main.enter()
+
+    def pick(self, runnable: collections.deque[R]) -> R:
+        if len(runnable) > 1:
+            self.picks += 1
+            if index := self._policy.pick(runnable):
+                chosen = runnable[index]
+                del runnable[index]
+                self.world.chose(chosen.task, index)
+                return chosen
+        return runnable.popleft()
+
+    def spun(self) -> None:
+        """Counts the next pass of the baton as a whole spin."""
+        self._turns = TURNS_A_SPIN
+
+    def poke(self) -> None:
+        """Says, from any thread, that the world may have something to admit."""
+        self._news = True
+        if self._baton.acquire(False):
+            self.hand_on()
+
+    def hand_on(self) -> None:
+        """Passes the baton, which the caller has, to the next thread, or leaves it free."""
+        self.holder = None
+        while not self.over:
+            self._news = False
+            if self._admit_until_ready():
+                self.passes += 1
+                self.holder = chosen = self.pick(self.ready)
+                chosen.grant()
+                return
+            self._baton.release()
+            # News that came while we had the baton found it taken, and is ours to look at.
+            if not (self._news and self._baton.acquire(False)):
+                return
+
+    def _admit_until_ready(self) -> bool:
+        if self.ready:
+            self._turns += 1
+            if self._turns >= TURNS_A_SPIN:
+                self._turns = 0
+                self.spins += 1
+                if self.spins >= SPINS_IN_SILENCE:
+                    self.world.admit(busy=True)
+        while not self.ready and not self.over:
+            if not self.world.admit(busy=False):
+                return False
+            self._turns = self.spins = self.picks = 0
+        return not self.over
+
+    def end(self) -> None:
+        """Threads and loops that live on pass to the world."""
+        self.over = True
+        for thread in list(self.threads):
+            thread.grant()
+
+    def stop(self, error: BaseException) -> None:
+        """Unwinds the agent: from now on, whatever waits raises `error`."""
+        self.stopped_by = self.stopped_by or error
+        self.end()

@@ -1,0 +1,7 @@
+"""The functions that redrive replaces, as they were. Rebinding spares this module alone."""
+
+from time import monotonic, sleep, time
+
+from trio import run as trio_run
+
+__all__ = ["monotonic", "sleep", "time", "trio_run"]

@@ -1,0 +1,163 @@
+"""Locks that give the baton back instead of blocking. Conditions, events and queues rest on them."""
+
+import _thread
+import collections
+import contextlib
+import queue
+import threading
+import time
+import types
+from typing import Any
+
+from redrive.scheduler import real
+from redrive.scheduler.baton import Waiter, fresh_clock
+from redrive.scheduler.task import Task, here
+
+# Seconds that the agent stands still for a lock that the world holds. A replay will find it free.
+_BRIEFLY = 0.2
+# Uses of one lock in one turn that count as polling.
+_POLLING = 1000
+
+
+class Lock:
+    __slots__ = ("__weakref__", "_holder", "_pass", "_real", "_uses", "_waiters")
+
+    def __init__(self) -> None:
+        self._real = _thread.allocate_lock()
+        self._holder: Task | None = None
+        self._waiters: list[Waiter] = []
+        self._pass = self._uses = 0
+
+    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
+        task = here.task
+        if task is None:
+            return self._real.acquire(blocking, timeout)
+        self._notice_polling(task)
+        if not (self._real.acquire(False) or (blocking and self._wait(task, timeout))):
+            return False
+        self._holder = task
+        return True
+
+    def release(self) -> None:
+        self._holder = None
+        self._real.release()
+        if self._waiters:
+            self._wake_one()
+
+    def locked(self) -> bool:
+        return self._real.locked()
+
+    __enter__ = acquire
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.release()
+
+    def __reduce__(self) -> Any:
+        return self._real.__reduce_ex__(2)
+
+    def __str__(self) -> str:
+        holder = self._holder
+        return f"a lock taken by {holder.path}" if holder and holder is not here.task else "a lock"
+
+    def _at_fork_reinit(self) -> None:
+        Lock.__init__(self)
+
+    def _notice_polling(self, task: Task) -> None:
+        scheduler = task.scheduler
+        if self._pass != scheduler.passes:
+            self._pass, self._uses = scheduler.passes, 0
+        self._uses += 1
+        if self._uses >= _POLLING and len(scheduler.threads) > 1 and here.thread:
+            scheduler.spun()
+            here.thread.let_others_run()
+
+    def _wait(self, task: Task, timeout: float) -> bool:
+        if timeout == 0:
+            return False
+        holder = self._holder
+        if holder is None or holder.scheduler is not task.scheduler:
+            if self._real.acquire(True, _BRIEFLY if timeout < 0 else min(timeout, _BRIEFLY)):
+                return True
+            if 0 < timeout <= _BRIEFLY:
+                return False
+        deadline = None if timeout < 0 else fresh_clock(task) + timeout
+        while here.task:
+            if not self._wait_for_release(task, deadline):
+                if here.task:
+                    return False
+            elif self._real.acquire(False):
+                return True
+        # The run has ended, and this thread is the world's.
+        return self._real.acquire(True, -1 if deadline is None else max(deadline - real.monotonic(), 0))
+
+    def _wait_for_release(self, task: Task, deadline: float | None) -> bool:
+        waiter = Waiter("a notification" if self._holder is task else self)
+        self._waiters.append(waiter)
+        woken = False
+        try:
+            # The world may have let go before it could see this waiter.
+            woken = not self._real.locked() or bool(waiter.wait(deadline))
+        finally:
+            waiter.fired = True
+            with contextlib.suppress(ValueError):
+                self._waiters.remove(waiter)
+            if not woken and not self._real.locked():
+                self._wake_one()
+        return woken
+
+    def _wake_one(self) -> None:
+        with contextlib.suppress(IndexError):
+            while (waiter := self._waiters.pop(0)).fired:
+                pass
+            waiter.wake()
+
+
+class SimpleQueue:
+    """Like the one in C, `put` never waits, so that finalizers and signal handlers may call it."""
+
+    def __init__(self) -> None:
+        self._items: collections.deque[Any] = collections.deque()
+        self._bell = Lock()
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        self._items.append(item)
+        self._ring()
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        if block and timeout is not None and timeout < 0:
+            raise ValueError("'timeout' must be a non-negative number")
+        deadline = None if timeout is None or not block else time.monotonic() + timeout
+        while True:
+            with contextlib.suppress(IndexError):
+                item = self._items.popleft()
+                if self._items:
+                    self._ring()
+                return item
+            if not self._bell.acquire(block, -1 if deadline is None else max(deadline - time.monotonic(), 0)):
+                raise queue.Empty
+
+    def put_nowait(self, item: Any) -> None:
+        self.put(item)
+
+    def get_nowait(self) -> Any:
+        return self.get(block=False)
+
+    def empty(self) -> bool:
+        return not self._items
+
+    def qsize(self) -> int:
+        return len(self._items)
+
+    def _ring(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._bell.release()
+
+    __class_getitem__: Any = classmethod(types.GenericAlias)
+
+
+def install() -> None:
+    module: Any = threading
+    module.Lock = module._allocate_lock = Lock
+    # trio insists on the C one, and has bound it by now.
+    module.RLock = module._PyRLock
+    queue.SimpleQueue = SimpleQueue  # type: ignore[misc,assignment]

@@ -1,0 +1,179 @@
+"""What every event loop under the baton does, whichever library it comes from.
+
+A loop serves two masters: the agent's tasks run one step at a time while its thread holds the
+baton, and the bodies of their calls run in between, as the world, whether it does or not.
+"""
+
+import abc
+import collections
+from collections.abc import Awaitable, Callable, Iterator
+from types import FrameType
+from typing import Any, Protocol
+
+from redrive.scheduler import real
+from redrive.scheduler.baton import PULSE, has_baton
+from redrive.scheduler.core import TURNS_A_SPIN
+from redrive.scheduler.task import Task, here
+
+Frames = list[tuple[FrameType, int]]
+# Seconds that the agent stands still for work that is no call, such as closing a connection.
+_ASIDE = 2.0
+
+
+class AsyncWaiter(Protocol):
+    """One wait of a task for an admission. Cancelling the task does not end it."""
+
+    def fire(self, value: Any) -> None: ...
+
+    async def wait(self) -> Any: ...
+
+
+class Loop(abc.ABC):
+    def __init__(self) -> None:
+        assert here.task and here.thread
+        self.home, self.thread, self.scheduler = here.task, here.thread, here.task.scheduler
+        # Goes up with every step of any task, so that a body can tell whether it ever waited.
+        self.steps = 0
+        self._mail: collections.deque[tuple[Task, Callable[[], object]]] = collections.deque()
+        self._resting = self._queued = False
+        self._streak = 0
+        self._still_until: list[float] = []
+        self._looked = 0.0
+
+    @abc.abstractmethod
+    def waiter(self, reason: object) -> AsyncWaiter: ...
+
+    @abc.abstractmethod
+    def own_current(self, task: Task | None) -> None:
+        """Hands the running coroutine to the world, or back to `task`."""
+
+    @abc.abstractmethod
+    def is_cancellation(self, error: BaseException) -> bool: ...
+
+    @abc.abstractmethod
+    async def raise_cancellation(self) -> None:
+        """Raises if the running task has been cancelled."""
+
+    @abc.abstractmethod
+    def nudge(self) -> None:
+        """Ends the loop's wait for I/O, from any thread."""
+
+    @abc.abstractmethod
+    def interrupt(self) -> None:
+        """Delivers an admitted Ctrl-C."""
+
+    @abc.abstractmethod
+    def waits(self) -> Iterator[tuple[Task, str, Frames]]:
+        """Each blocked task of the agent, what it waits for, and its frames, outermost first."""
+
+    def post(self, task: Task, fn: Callable[[], object]) -> None:
+        """Has the loop call `fn` as `task`, in its next turn. Only for whoever has the baton."""
+        self._mail.append((task, fn))
+        if self.scheduler.over:
+            self.nudge()
+        elif self._resting and not self._queued:
+            self._queued = True
+            self.scheduler.ready.append(self.thread)
+
+    def send(self, task: Task, fn: Callable[[], object]) -> None:
+        """Like `post`, for anyone. From outside the run, it takes an admission."""
+        if has_baton(task) or self.scheduler.over:
+            self.post(task, fn)
+        else:
+            caller, here.task = here.task, None
+            self.scheduler.world.woken(task, lambda: self.post(task, fn))
+            here.task = caller
+
+    async def aside(self, body: Callable[[], Awaitable[None]]) -> None:
+        """Awaits `body` as the world while the agent stands still, so that a replay can skip it."""
+        task, waiter = here.task, self.waiter("a clean-up")
+        assert task
+        limit = real.monotonic() + _ASIDE
+        self._still_until.append(limit)
+        self.own_current(None)
+        steps = self.steps
+        try:
+            await body()
+        except BaseException as error:
+            # A replay has no body to be cancelled in, so it lands at the next checkpoint in both.
+            if not self.is_cancellation(error):
+                raise
+        finally:
+            self._still_until.remove(limit)
+            self.own_current(task)
+            if self.steps != steps and real.monotonic() > limit and not self.scheduler.over:
+                here.task = None
+                self.scheduler.world.inexact(task, f"closing a stream took over {_ASIDE:g} seconds")
+                self.send(task, lambda: waiter.fire(None))
+                await waiter.wait()
+
+    def may_step(self, has_work: Callable[[], bool]) -> bool:
+        """Whether the agent may take a step now. With nothing to do, gives the baton back."""
+        thread, scheduler = self.thread, self.scheduler
+        if self._still_until and real.monotonic() < self._still_until[-1]:
+            return False
+        if not self._resting:
+            thread.rejoin()
+            self._read_mail()
+            if scheduler.over:
+                return has_work()
+            self._streak += 1
+            busy = has_work()
+            if busy and self._streak < TURNS_A_SPIN:
+                return True
+            self._streak, self._resting, self._queued = 0, True, busy
+            if busy:
+                scheduler.spun()
+                scheduler.ready.append(thread)
+            thread.give_back()
+        elif not thread.held:
+            self._look_around()
+        if not thread.held and not scheduler.over:
+            return False
+        self._resting = False
+        self._read_mail()
+        return has_work()
+
+    def has_turn(self) -> bool:
+        """Whether `may_step` has something to do at once, so that the loop must not sleep."""
+        if self._still_until and real.monotonic() < self._still_until[-1]:
+            return False
+        if self.scheduler.over:
+            return bool(self._mail) or self._resting
+        return not self._resting or bool(self.thread.held)
+
+    def longest_sleep(self) -> float:
+        left = self.scheduler.timers.no_sooner_than() - real.monotonic()
+        if left > 0 or (self.scheduler.holder is None and not self.scheduler.over):
+            return min(max(left, 0), PULSE)
+        # Whoever has the baton will find that timer when done.
+        return PULSE
+
+    def _look_around(self) -> None:
+        now = real.monotonic()
+        if self.scheduler.timers.no_sooner_than() <= now:
+            self.scheduler.poke()
+        if now - self._looked >= PULSE:
+            self._looked = now
+            self.scheduler.watchdog.look()
+
+    def _read_mail(self) -> None:
+        while self._mail:
+            task, fn = self._mail.popleft()
+            here.task = task if here.thread else None
+            try:
+                fn()
+            finally:
+                here.task = None
+
+
+def current_loop() -> Loop | None:
+    return here.thread.loop if here.thread else None
+
+
+def awaited_frames(coroutine: Any) -> Frames:
+    frames = []
+    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "ag_frame", None):
+        frames.append((frame, frame.f_lineno))
+        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "ag_await", None)
+    return frames

@@ -1,0 +1,58 @@
+"""Thread pools. Each run gets its own twin of a pool, so that no worker serves agent and world."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from redrive.scheduler.core import Scheduler
+from redrive.scheduler.task import acting_as, here, name_of
+
+_submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
+_shutdown = ThreadPoolExecutor.shutdown
+
+
+@functools.wraps(_submit)
+def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    if here.task is None or pool._shutdown:
+        return _submit(pool, fn, *args, **kwargs)
+    twins = here.task.scheduler.pools
+    if pool not in twins:
+        twins[pool] = ThreadPoolExecutor(
+            pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs
+        )
+    # Which worker takes a job is an accident, so the job is the task.
+    task = here.task.spawn(name_of(fn, args))
+
+    def job() -> Any:
+        with acting_as(task if here.thread else None):
+            try:
+                result = fn(*args, **kwargs)
+            except BaseException as error:
+                task.exit(error)
+                raise
+            task.exit(None)
+            return result
+
+    return _submit(twins[pool], job)
+
+
+@functools.wraps(_shutdown)
+def shutdown(pool: ThreadPoolExecutor, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    with acting_as(None):
+        _shutdown(pool, False, cancel_futures=cancel_futures)
+    if here.task and (twin := here.task.scheduler.pools.get(pool)):
+        _shutdown(twin, wait, cancel_futures=cancel_futures)
+    if wait:
+        with acting_as(None):
+            _shutdown(pool)
+
+
+def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
+    while scheduler.pools:
+        _shutdown(scheduler.pools.pop(next(iter(scheduler.pools))), wait)
+
+
+def install() -> None:
+    cls: Any = ThreadPoolExecutor
+    cls.submit, cls.shutdown = submit, shutdown

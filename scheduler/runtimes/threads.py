@@ -1,0 +1,99 @@
+"""Threads that the agent starts, and their sleeps."""
+
+import functools
+import threading
+import weakref
+from typing import Any
+
+from redrive.scheduler import real
+from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
+from redrive.scheduler.core import Scheduler
+from redrive.scheduler.task import Task, acting_as, here, name_of
+
+_start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
+_managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Scheduler, threading.Event]]
+_managed = weakref.WeakKeyDictionary()
+
+
+def start_as(thread: Any, parent: Task, name: str) -> None:
+    assert here.thread
+    here.thread.rejoin()
+    scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
+    agent_thread = AgentThread(parent.spawn(name))
+
+    def run() -> None:
+        del thread.run
+        failure = None
+        try:
+            agent_thread.enter()
+            body()
+        except BaseException as error:
+            failure = error
+            if scheduler.stopped_by is None:
+                thread._invoke_excepthook(thread)
+        finally:
+            agent_thread.task.exit(failure)
+            del failure
+            agent_thread.rejoin()
+            finished.set()
+            agent_thread.exit()
+
+    thread.run = run
+    try:
+        with acting_as(None):
+            _start(thread)
+    except BaseException:
+        del scheduler.threads[agent_thread]
+        raise
+    _managed[thread] = scheduler, finished
+    scheduler.ready.append(agent_thread)
+
+
+@functools.wraps(_start)
+def start(thread: Any) -> None:
+    if here.task is None or thread.ident is not None:
+        _start(thread)
+    else:
+        start_as(thread, here.task, name_of(thread._target or thread, tuple(thread._args)))
+
+
+@functools.wraps(_join)
+def join(thread: threading.Thread, timeout: float | None = None) -> None:
+    if here.task and thread in _managed and thread is not threading.current_thread():
+        if not _managed[thread][1].wait(None if timeout is None else max(timeout, 0)):
+            return
+        timeout = None
+    with acting_as(None):
+        _join(thread, timeout)
+
+
+@functools.wraps(_is_alive)
+def is_alive(thread: threading.Thread) -> bool:
+    return not _managed[thread][1].is_set() if here.task and thread in _managed else _is_alive(thread)
+
+
+def sleep(seconds: float) -> None:
+    task, thread = here.task, here.thread
+    if task is None or thread is None or not seconds >= 0:
+        real.sleep(seconds)
+    elif seconds == 0:
+        thread.let_others_run()
+    else:
+        deadline = fresh_clock(task) + seconds
+        Waiter("a sleep to end").wait(deadline)
+        if here.task is None:
+            real.sleep(max(deadline - real.monotonic(), 0))
+
+
+def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
+    """Those still running, in the order they were started."""
+    return [
+        thread
+        for thread, (owner, finished) in list(_managed.items())
+        if owner is scheduler and not finished.is_set()
+    ]
+
+
+def install() -> None:
+    cls: Any = threading.Thread
+    cls.start, cls.join, cls.is_alive = start, join, is_alive

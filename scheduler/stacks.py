@@ -1,0 +1,69 @@
+"""Telling the user's frames from those of libraries."""
+
+import enum
+import functools
+import os
+import site
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+import outcome
+import trio
+
+
+class Origin(enum.Enum):
+    PLUMBING = "the standard library, trio, anyio and redrive"
+    LIBRARY = "any other installed package"
+    PROJECT = "the user's own files"
+
+
+def _folders(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple({os.path.join(os.path.realpath(path), "") for path in paths})
+
+
+_INSTALLED = _folders([*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")])
+_STDLIB = _folders([os.path.dirname(os.__file__), sysconfig.get_config_var("DESTSHARED") or os.__file__])
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OWN = _folders(
+    [
+        *(os.path.join(_PACKAGE, part) for part in ("", "adapters", "engine", "scheduler", "store")),
+        *trio.__path__,
+        *outcome.__path__,
+    ]
+)
+_EXAMPLES = _folders([os.path.join(_PACKAGE, "examples")])
+
+
+@functools.cache
+def origin_of(filename: str) -> Origin:
+    if filename.startswith("<"):
+        return Origin.PLUMBING if filename.startswith(("<frozen ", "<attrs ")) else Origin.PROJECT
+    path = os.path.realpath(filename)
+    if path.startswith(_EXAMPLES):
+        return Origin.PROJECT
+    if path.startswith(_OWN):
+        return Origin.PLUMBING
+    if path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path:
+        return Origin.PLUMBING if "-packages/anyio/" in path else Origin.LIBRARY
+    return Origin.PLUMBING if path.startswith(_STDLIB) else Origin.PROJECT
+
+
+def short_path(filename: str) -> str:
+    """Relative to the working folder, where the file is inside it."""
+    return filename.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def users_lines(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
+    """The user's frames among `frames`, or all of them if none is the user's."""
+    frames = list(frames)
+    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    return [
+        f"{short_path(frame.f_code.co_filename)}:{line}, in {frame.f_code.co_name}"
+        for frame, line in own or frames
+    ]
+
+
+def innermost_line(frame: FrameType) -> str:
+    return users_lines(traceback.walk_stack(frame))[0]

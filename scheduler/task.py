@@ -1,0 +1,89 @@
+"""Who is running: a task of the agent, or the world."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from redrive.scheduler.baton import AgentThread
+    from redrive.scheduler.core import Scheduler
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Task:
+    """A trio task, a thread or a pool's job. Its path names it the same way in every process."""
+
+    __slots__ = ("_counts", "path", "scheduler", "step")
+
+    def __init__(self, scheduler: Scheduler, path: str, step: int | None = None) -> None:
+        self.scheduler = scheduler
+        self.path = path
+        self.step = step
+        self._counts: dict[tuple[str, str], int] = {}
+
+    def ordinal(self, kind: str, name: str) -> int:
+        """Counts from 1, by name, so that an extra thing of one name renumbers no other."""
+        count = self._counts[kind, name] = self._counts.get((kind, name), 0) + 1
+        return count
+
+    def spawn(self, name: str) -> Task:
+        child = Task(self.scheduler, f"{self.path}/{name}#{self.ordinal('task', name)}", self.step)
+        with acting_as(None):
+            self.scheduler.world.spawned(child)
+        return child
+
+    def exit(self, error: BaseException | None) -> None:
+        with acting_as(None):
+            self.scheduler.world.exited(self, error)
+
+
+class _Here(threading.local):
+    """A context variable would not do: contexts are copied into the world's callbacks."""
+
+    task: Task | None = None
+    # Stays set while an agent's thread does the world's work.
+    thread: AgentThread | None = None
+
+
+here = _Here()
+
+
+class acting_as:
+    """Runs a block as `task`, or as the world if that is None."""
+
+    __slots__ = ("_other",)
+
+    def __init__(self, task: Task | None) -> None:
+        self._other = task
+
+    def __enter__(self) -> None:
+        self._other, here.task = here.task, self._other
+
+    def __exit__(self, *exc_info: object) -> None:
+        # A thread that passed to the world inside the block stays there.
+        here.task = self._other if here.thread else None
+
+
+def ambient(fn: Callable[P, T]) -> Callable[P, T]:
+    """Makes `fn` the world's work, whoever calls it."""
+
+    @functools.wraps(fn)
+    def in_world(*args: P.args, **kwargs: P.kwargs) -> T:
+        with acting_as(None):
+            return fn(*args, **kwargs)
+
+    return in_world
+
+
+def name_of(fn: Any, args: tuple[Any, ...] = ()) -> str:
+    """The name of the user's function, inside the partials and contexts that pools wrap it in."""
+    if isinstance(fn, functools.partial):
+        return name_of(fn.func, fn.args + args)
+    if getattr(fn, "__qualname__", None) == "Context.run" and args:
+        return name_of(args[0], args[1:])
+    return str(getattr(fn, "__name__", type(fn).__name__))

@@ -1,0 +1,68 @@
+"""The agent's deadlines. None fires by itself: firing is an admission."""
+
+import heapq
+import itertools
+from collections.abc import Callable
+
+import attrs
+
+from redrive.scheduler.task import Task
+
+_DEAD_WEIGHT = 1000
+
+
+@attrs.define(eq=False)
+class Timer:
+    deadline: float
+    task: Task
+    fire: Callable[[], None] | None
+
+
+class Timers:
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, Timer]] = []
+        self._order = itertools.count()
+        self._cancelled = 0
+
+    def add(self, deadline: float, task: Task, fire: Callable[[], None]) -> Timer:
+        timer = Timer(max(float(deadline), 0.0), task, fire)
+        heapq.heappush(self._heap, (timer.deadline, next(self._order), timer))
+        return timer
+
+    def cancel(self, timer: Timer) -> None:
+        """Safe without the baton: the heap is tidied later, by whoever holds it."""
+        timer.fire = None
+        self._cancelled += 1
+
+    def no_sooner_than(self) -> float:
+        """Safe without the baton, and so perhaps the deadline of a cancelled timer."""
+        first = self._heap[:1]
+        return first[0][0] if first else float("inf")
+
+    def any_due(self, now: float) -> bool:
+        """Safe without the baton."""
+        return any(deadline <= now and timer.fire for deadline, _, timer in self._heap[:])
+
+    def earliest(self) -> Timer | None:
+        heap = self._heap
+        if self._cancelled > len(heap) // 2 + _DEAD_WEIGHT:
+            heap[:] = sorted(entry for entry in heap if entry[2].fire)
+            self._cancelled = 0
+        while heap and heap[0][2].fire is None:
+            heapq.heappop(heap)
+        return heap[0][2] if heap else None
+
+    def earliest_of(self, path: str) -> Timer | None:
+        first = self.earliest()
+        if first is None or first.task.path == path:
+            return first
+        own = [entry for entry in self._heap if entry[2].fire and entry[2].task.path == path]
+        return min(own)[2] if own else None
+
+    def fire(self, timer: Timer) -> None:
+        """Fires `timer` and, in the order they were set, the others with its deadline."""
+        due: Timer | None = timer
+        while due and due.fire and due.deadline == timer.deadline:
+            fire, due.fire = due.fire, None
+            fire()
+            due = self.earliest()

@@ -1,0 +1,34 @@
+"""Getting out of an agent that must not go on."""
+
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+# How often an agent may swallow the error and come back for more.
+_PATIENCE = 1000
+
+
+def raise_stop(error: BaseException) -> NoReturn:
+    raised = error.__dict__["_raised"] = error.__dict__.get("_raised", 0) + 1
+    if raised > _PATIENCE:
+        _raise_in_handlers(error)
+    raise error.with_traceback(None)
+
+
+def _raise_in_handlers(error: BaseException) -> None:
+    """Breaks a retry loop with a bare `except:`, by raising again from inside the handler."""
+
+    def trace(frame: FrameType, event: str, arg: object) -> Any:
+        handling = sys.exception() is error
+        if event == "line" and handling and not frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+            raise error
+        return trace
+
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != "redrive.engine.run":
+        frame.f_trace = trace
+        frame = frame.f_back
+    sys.settrace(lambda *_: None)
+
+
+_MACHINERY = ("redrive.", "trio.", "asyncio.", "outcome.", "threading", "contextlib")

@@ -1,0 +1,67 @@
+"""Takes the baton from a thread that sits on it, so that no working program hangs."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from redrive.scheduler import real
+from redrive.scheduler.stacks import innermost_line
+
+if TYPE_CHECKING:
+    from redrive.scheduler.core import Scheduler
+
+# Seconds that others wait for a thread that is blocked, and for one that computes.
+_BLOCKED, _COMPUTING = 1.0, 5.0
+# Once a run is inexact, there is nothing left to be patient for.
+_ONCE_INEXACT = 0.05
+_IDLE_SHARE = 0.02
+
+
+class Watchdog:
+    """Has no thread: those that wait for the baton call `look` now and then."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._looking = _thread.allocate_lock()
+        self._pass, self._since, self._cpu = -1, 0.0, 0.0
+        self._has_bitten = False
+
+    def look(self) -> None:
+        if self._scheduler.holder is None:
+            self._scheduler.poke()
+        elif self._looking.acquire(False):
+            try:
+                self._look_at_holder()
+            finally:
+                self._looking.release()
+
+    def _look_at_holder(self) -> None:
+        scheduler, now = self._scheduler, real.monotonic()
+        passes, holder = scheduler.passes, scheduler.holder
+        frame = sys._current_frames().get(holder.ident) if holder else None
+        if holder is None or frame is None or not scheduler.world.wants_baton():
+            self._pass = -1
+            return
+        cpu = _cpu_time(holder.ident)
+        if self._pass != passes:
+            self._pass, self._since, self._cpu = passes, now, cpu
+            return
+        waited = now - self._since
+        blocked = cpu - self._cpu < waited * _IDLE_SHARE
+        limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else _COMPUTING
+        if waited >= limit and scheduler.passes == passes and holder.take_token():
+            self._has_bitten = True
+            how = "blocked" if blocked else "kept computing"
+            scheduler.world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
+            scheduler.hand_on()
+
+
+def _cpu_time(ident: int) -> float:
+    """macOS has no such clock, so there every thread that keeps the baton counts as blocked."""
+    try:
+        return time.clock_gettime(time.pthread_getcpuclockid(ident))
+    except (AttributeError, OSError):
+        return 0.0

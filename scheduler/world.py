@@ -1,0 +1,38 @@
+"""All that the scheduler knows of the world. It is always called as the world."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from redrive.scheduler.task import Task
+
+
+class World(Protocol):
+    def admit(self, busy: bool) -> bool:
+        """Lets one result, chunk, timer or wake in, if one is at hand. Never blocks.
+
+        `busy` says that the agent has work left, but has gone on for long without a word.
+        """
+
+    def wants_baton(self) -> bool:
+        """Whether a thread that sits on the baton is holding the run up."""
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        """Something outside the run woke `task`. `fire` delivers that, once admitted."""
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        """A signal's handler raised `error` in the main thread while it waited."""
+
+    def clock(self, task: Task) -> float:
+        """A fresh reading, on the scale of `time.monotonic`, to start a deadline from."""
+
+    def chose(self, task: Task, index: int) -> None: ...
+
+    def spawned(self, task: Task) -> None: ...
+
+    def exited(self, task: Task, error: BaseException | None) -> None: ...
+
+    def inexact(self, task: Task, reason: str) -> None:
+        """The order of the agent's work is no longer the scheduler's alone."""
+
+    def leaked(self, task: Task, what: str, fix: str) -> None:
+        """The agent is about to do something that the scheduler cannot follow. May refuse it."""

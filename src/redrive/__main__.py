@@ -1,0 +1,5 @@
+"""`python -m redrive`."""
+
+from redrive.cli import main
+
+main()

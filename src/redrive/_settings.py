@@ -1,0 +1,65 @@
+"""Lasting settings, from `[tool.redrive]` in the nearest pyproject.toml."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from redrive.store.errors import RedriveError
+from redrive.store.runs import Store
+
+StorePath = str | os.PathLike[str] | None
+ON_LOG_ERROR = ("continue", "refuse_writes")
+
+
+@attrs.frozen
+class Settings:
+    store: Store
+    secrets: list[str]
+    refuse_writes: bool
+
+
+def settings(
+    store: StorePath = None, secrets: Iterable[str] = (), on_log_error: str | None = None
+) -> Settings:
+    """Arguments win over the environment, and that over the file."""
+    file, table = _table()
+    lasting = file.parent / Path(table["store"]).expanduser() if "store" in table else None
+    on_log_error = on_log_error or table.get("on_log_error", "continue")
+    if on_log_error not in ON_LOG_ERROR:
+        raise RedriveError(f"on_log_error must be 'continue' or 'refuse_writes', not {on_log_error!r}.")
+    patterns = [*([secrets] if isinstance(secrets, str) else secrets), *table.get("secrets", [])]
+    for pattern in patterns:
+        try:
+            re.compile(pattern.encode())
+        except (re.error, AttributeError) as error:
+            raise RedriveError(f"The secret pattern {pattern!r} is no regular expression: {error}.") from None
+    path = store or os.environ.get("REDRIVE_STORE") or lasting or ".redrive"
+    return Settings(Store(path), patterns, on_log_error == "refuse_writes")
+
+
+def is_disabled() -> bool:
+    return os.environ.get("REDRIVE_DISABLE", "").lower() not in ("", "0", "false", "no")
+
+
+def _table() -> tuple[Path, dict[str, Any]]:
+    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    file = next((each for each in files if os.path.isfile(each)), None)
+    if file is None:
+        return Path(), {}
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("redrive", {})
+        entries = table.items()
+    except (OSError, ValueError, AttributeError) as error:
+        raise RedriveError(f"{file} cannot be read: {error}.") from None
+    types = {"store": str, "on_log_error": str, "secrets": list}
+    for key, value in entries:
+        if key not in types:
+            raise RedriveError(f"{file}: [tool.redrive] has no setting {key!r}, only {', '.join(types)}.")
+        if not isinstance(value, types[key]):
+            raise RedriveError(f"{file}: {key} must be {'a list' if key == 'secrets' else 'a string'}.")
+    return file, table

@@ -1,0 +1,160 @@
+"""Every command's name, options and help."""
+
+import sys
+from typing import Any
+
+import click
+
+store_option = click.option(
+    "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
+)
+id_option = click.option("--id", metavar="NAME", help="The run's id.")
+run_argument = click.argument("run")
+
+
+def _tags(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _store(given: str | None) -> str | None:
+    return given or click.get_current_context().find_root().params["store"]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="redrive")
+@store_option
+def redrive(store: str | None) -> None:
+    """Record an AI agent, then replay it in exactly the recorded interleaving.
+
+    RUN is a run's id, the start of one, "last", or the path of a .redrive bundle.
+    """
+
+
+@redrive.command()
+@store_option
+@id_option
+def demo(store: str | None, id: str | None) -> None:
+    """Record a racy agent and replay it. Needs no key."""
+    from redrive.cli import demo
+
+    sys.exit(demo.run(_store(store), id))
+
+
+@redrive.command(context_settings={"allow_interspersed_args": False})
+@store_option
+@id_option
+@click.option(
+    "--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Tag the run. May be repeated."
+)
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
+@click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
+@click.option(
+    "--on-log-error",
+    type=click.Choice(["continue", "refuse_writes"]),
+    help="Whether a write may go ahead once the log has failed. [default: continue]",
+)
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def record(store: str | None, **options: Any) -> None:
+    """Run SCRIPT as python would, and log it."""
+    from redrive.cli import restart
+
+    restart.with_hash_seed()
+    from redrive.cli import recording
+
+    recording.record(_store(store), **options)
+
+
+@redrive.command()
+@run_argument
+@store_option
+@click.option("--strict", is_flag=True, help="After an edit, take changed output as a divergence too.")
+@click.option("--as-recorded", is_flag=True, help="Run the sources as they were, not as they are.")
+@click.option("--trust", is_flag=True, help="Run code that came in a bundle.")
+def replay(run: str, store: str | None, **options: bool) -> None:
+    """Re-drive the agent from its log, touching nothing outside."""
+    from redrive._settings import settings
+    from redrive.cli import restart
+
+    store = _store(store)
+    with settings(store).store.open(run) as log:
+        if seed := log.start.data.get("hash_seed"):
+            restart.with_hash_seed(seed)
+        from redrive.cli import replaying
+
+        sys.exit(replaying.replay(log, run, store, **options))
+
+
+@redrive.command()
+@store_option
+@click.option("--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Only runs with this tag.")
+@click.option("--failed", is_flag=True, help="Only runs whose agent failed.")
+@click.option("--in-doubt", is_flag=True, help="Only runs with a write that has no result.")
+@click.option("--json", "as_json", is_flag=True, help="One run a line.")
+def ls(store: str | None, **options: Any) -> None:
+    """List runs, with their outcome, calls and tokens."""
+    from redrive._settings import settings
+    from redrive.cli import listing
+
+    listing.list_runs(settings(_store(store)).store, **options)
+
+
+@redrive.command()
+@run_argument
+@store_option
+@click.option("--task", metavar="PATH", help="Only this task and those it started.")
+@click.option("--seq", type=click.IntRange(0), metavar="N", help="Only event N, whole.")
+@click.option("--all", "everything", is_flag=True, help="Reads, chunks, timers and task starts too.")
+@click.option("--full", is_flag=True, help="Fold nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Every event, whole, one a line.")
+def show(run: str, store: str | None, **options: Any) -> None:
+    """Print a run's timeline."""
+    from redrive._settings import settings
+    from redrive.cli import showing
+
+    with settings(_store(store)).store.open(run) as log:
+        showing.show(log, **options)
+
+
+@redrive.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@store_option
+def rm(runs: tuple[str, ...], store: str | None) -> None:
+    """Remove runs."""
+    from redrive._settings import settings
+
+    for run in runs:
+        click.echo(f"Removed run {settings(_store(store)).store.remove(run)}.")
+
+
+@redrive.command()
+@run_argument
+@store_option
+@click.option(
+    "-o", "--output", metavar="FILE", required=True, help="The bundle to write, ending in .redrive."
+)
+def export(run: str, store: str | None, output: str) -> None:
+    """Write a run to one file, for another machine."""
+    from redrive._settings import settings
+    from redrive.store.bundle import export_bundle
+    from redrive.store.errors import RedriveError
+
+    if not output.endswith(".redrive"):
+        raise RedriveError(f"{output} cannot be written: a bundle's name ends in .redrive.")
+    with settings(_store(store)).store.open(run) as log:
+        export_bundle(log, output)
+        click.echo(f"Exported run {log.id} to {output}.")
+
+
+@redrive.command("import")
+@click.argument("file")
+@store_option
+@id_option
+def import_(file: str, store: str | None, id: str | None) -> None:
+    """Bring a bundle into the store."""
+    from redrive._settings import settings
+
+    click.echo(f"Imported run {settings(_store(store)).store.import_bundle(file, id)}.")

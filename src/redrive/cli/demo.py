@@ -1,0 +1,63 @@
+"""`redrive demo`: the real commands, on an agent with a race."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import click
+
+from redrive._settings import settings
+from redrive.engine.sources.judge import quoted
+from redrive.store.errors import RedriveError
+
+_MOST_TRIES = 40
+_REPLAYS = 3
+
+
+def run(store_option: str | None, id: str | None) -> int:
+    store = settings(store_option).store
+    spec = importlib.util.find_spec("redrive.examples.support_agent")
+    assert spec and spec.origin
+    id = id or f"demo-{os.urandom(2).hex()}"
+    click.secho("A support agent has two sub-agents. Now and then, both refund the same order.", bold=True)
+    click.secho("\nRecording it until that happens:", bold=True)
+    for attempt in range(1, _MOST_TRIES + 1):
+        recorded = _redrive("record", "--store", str(store.path), "--id", id, spec.origin)
+        if "recorded run" not in recorded.stderr:
+            raise RedriveError(recorded.stderr.strip().removeprefix("redrive: "))
+        if recorded.returncode:
+            break
+        click.echo(f"  Try {attempt}: one refund, as it should be.")
+        store.remove(id)
+    else:
+        raise RedriveError(f"The race did not show in {_MOST_TRIES} tries.")
+    click.echo(f"  Try {attempt}, kept as run {id}:")
+    click.echo("".join(f"    {line}\n" for line in recorded.stdout.splitlines()))
+    click.secho(
+        "Replaying it, each time in a new process, with no model asked and no refund made:", bold=True
+    )
+    for number in range(1, _REPLAYS + 1):
+        replayed = _redrive("replay", "--store", str(store.path), id)
+        if replayed.returncode or replayed.stdout != recorded.stdout:
+            click.echo(replayed.stderr, err=True)
+            return 1
+        click.echo(f"  Replay {number}: the same order, the same output, the same double refund.")
+    name = quoted(id, store_option)
+    click.secho("\nTry next:", bold=True)
+    for command, why in [
+        (f"redrive show {name}", "who did what, and when"),
+        (f"redrive replay {name}", "the bug again, with its traceback"),
+        (f"redrive export {name} -o bug.redrive", "one file to send to a colleague"),
+        ("redrive record your_agent.py", "your own agent, unchanged"),
+    ]:
+        click.echo(f"  {command:<{len(name) + 32}}# {why}")
+    return 0
+
+
+def _redrive(*args: str) -> subprocess.CompletedProcess[str]:
+    # A seed of our own saves each command its restart.
+    environment = {**os.environ, "PYTHONHASHSEED": "1", "REDRIVE_DISABLE": ""}
+    return subprocess.run(
+        [sys.executable, "-P", "-m", "redrive", *args], capture_output=True, text=True, env=environment
+    )

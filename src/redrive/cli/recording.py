@@ -1,0 +1,67 @@
+"""`redrive record`."""
+
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from redrive._api import hooks
+from redrive._settings import is_disabled, settings
+from redrive.cli.terminal import say
+from redrive.engine import recorder
+from redrive.engine import script as scripts
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.judge import quoted
+
+
+def record(
+    store: str | None,
+    script: str,
+    args: tuple[str, ...],
+    *,
+    is_module: bool,
+    id: str | None,
+    tags: dict[str, str],
+    secrets: tuple[str, ...],
+    on_log_error: str | None,
+) -> NoReturn:
+    argv = [script, *args]
+    if is_disabled():
+        os.execv(sys.executable, [sys.executable, *(["-m"] if is_module else []), *argv])
+    chosen = settings(store, secrets, on_log_error)
+    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes)
+    entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
+    source = b"" if is_module else scripts.script_bytes(script)
+    _keep_warnings_on_stderr()
+    pid = os.getpid()
+    with hooks():
+        run = recorder.begin_recording(entry, argv, options)
+        error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
+    if os.getpid() == pid and run.id:
+        say(_closing_words(run, store))
+    _exit_as_python_would(error)
+
+
+def _keep_warnings_on_stderr() -> None:
+    """Wherever the agent sends its own log."""
+    logger = logging.getLogger("redrive")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.WARNING)
+    logger.propagate = False
+
+
+def _closing_words(run: ActiveRun, store: str | None) -> str:
+    if run.journal.gap is not None:
+        return f"recorded run {run.id} up to a gap: {run.journal.gap}"
+    if run.flaws:
+        return "\n  ".join([f"recorded run {run.id}, which is not fully replayable:", *run.flaws])
+    return f"recorded run {run.id}. To replay it: redrive replay {quoted(run.id, store)}"
+
+
+def _exit_as_python_would(error: BaseException | None) -> NoReturn:
+    if isinstance(error, KeyboardInterrupt):
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    code = error.code if isinstance(error, SystemExit) else int(error is not None)
+    sys.exit(code if isinstance(code, int | None) else 1)

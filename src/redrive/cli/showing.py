@@ -1,0 +1,81 @@
+"""`redrive show`."""
+
+import datetime
+import json
+import shutil
+from collections.abc import Iterable
+
+import click
+
+from redrive.cli import views
+from redrive.cli.listing import summarize
+from redrive.cli.terminal import count, inert
+from redrive.cli.timeline import Timeline
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.log import Log
+
+_COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
+_WIDEST_TASK = 36
+_NARROWEST_TEXT = 50
+
+
+def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full: bool, as_json: bool) -> None:
+    if seq is not None and seq >= len(log):
+        raise RedriveError(f"Run {log.id} has no event {seq}: its last is {len(log) - 1}.")
+    tasks = dict.fromkeys(event.task for event in log.events())
+    if task is not None and task not in tasks:
+        raise RedriveError(f"Run {log.id} has no task {task!r}.")
+
+    def wanted(event: Event) -> bool:
+        return seq in (None, event.seq) and (task is None or f"{event.task}/".startswith(f"{task}/"))
+
+    if as_json or seq is not None:
+        replies = views.replies(log)
+        for event in filter(wanted, log.events()):
+            fields = views.as_json(event, replies)
+            text = json.dumps(fields) if as_json else json.dumps(fields, indent=2, ensure_ascii=False)
+            click.echo(text if as_json else "\n".join(map(inert, text.split("\n"))))
+        return
+    _print_header(log)
+    timeline = Timeline(log, everything=everything)
+    lines = (
+        (event, words) for event in log.events() if (words := timeline.describe(event)) and wanted(event)
+    )
+    if _print_lines(log, lines, list(tasks), fold=not full):
+        click.secho(
+            "\nLines that end in … are folded. --full prints them whole, and --seq N one event.", dim=True
+        )
+
+
+def _print_header(log: Log) -> None:
+    run = summarize(log)
+    started = f"{datetime.datetime.fromtimestamp(run['started']):%Y-%m-%d %H:%M:%S}"
+    click.secho(inert(f"Run {log.id} of {run['agent']}: {run['outcome']}"), bold=True)
+    facts = [
+        f"{run['seconds']:.3f} s from {started}",
+        count(run["events"], "event"),
+        count(run["calls"], "call"),
+    ]
+    facts += [count(run["tokens"], "token")] if run["tokens"] else []
+    facts += [f"{key}={value}" for key, value in run["tags"].items()]
+    click.echo(inert(", ".join(facts)))
+    if log.gap is not None:
+        click.secho(inert(f"Logging stopped early: {log.gap}"), fg="red")
+    click.echo()
+
+
+def _print_lines(log: Log, lines: Iterable[tuple[Event, str]], tasks: list[str], *, fold: bool) -> bool:
+    colours = {task: _COLOURS[number % len(_COLOURS)] for number, task in enumerate(tasks)}
+    seq_width, task_width = len(str(len(log))), min(max(map(len, tasks)), _WIDEST_TASK)
+    room = max(shutil.get_terminal_size((160, 0)).columns - seq_width - task_width - 13, _NARROWEST_TEXT)
+    folded = False
+    for event, text in lines:
+        shown = inert(text[: room + 1] if fold else text)
+        if fold and len(shown) > room:
+            shown, folded = shown[: room - 1] + "…", True
+        when = click.style(f"{event.seq:>{seq_width}} {event.time - log.start.time:8.3f}", dim=True)
+        click.echo(
+            f"{when}  {click.style(inert(event.task).ljust(task_width), fg=colours[event.task])}  {shown}"
+        )
+    return folded

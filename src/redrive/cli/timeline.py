@@ -1,0 +1,132 @@
+"""One line of words for each event."""
+
+import json
+from typing import Any
+
+from redrive.cli import views
+from redrive.cli.terminal import count
+from redrive.engine.divergence import error_summary
+from redrive.engine.history import exchanges
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+from redrive.store.log import Log
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _value(encoded: Encoded) -> str:
+    return _text(codec.to_json(encoded))
+
+
+class Timeline:
+    """Must be shown every event, in order."""
+
+    def __init__(self, log: Log, *, everything: bool) -> None:
+        self._everything = everything
+        self._replies = views.replies(log)
+        self._open: dict[int, tuple[Event, list[Encoded]]] = {}
+        self._unfinished = {each.call.seq: each.status for each in exchanges(log.events()) if not each.result}
+        if log.active:
+            self._unfinished = dict.fromkeys(self._unfinished, "running")
+
+    def describe(self, event: Event) -> str | None:
+        data = event.data
+        match event.kind:
+            case "call":
+                self._open[event.seq] = event, []
+                return self._call(event)
+            case "result" if data["call"] in self._open:
+                return self._result(event, *self._open.pop(data["call"]))
+            case "chunk" if data["call"] in self._open:
+                self._open[data["call"]][1].append(data["value"])
+            case "mark":
+                return self._mark(event)
+            case "wake":
+                return (
+                    f"interrupted by {error_summary(data['error'])}"
+                    if "error" in data
+                    else "woken from outside"
+                )
+            case "end":
+                return f"end: {error_summary(data['error']) if 'error' in data else _value(data['value'])}"
+        return self._detail(event) if self._everything else None
+
+    def _detail(self, event: Event) -> str:
+        data = event.data
+        match event.kind:
+            case "start":
+                return f"start with {_value(data['args'])}"
+            case "read":
+                return (
+                    f"read {data['source']} = {_value(data['value'] if 'value' in data else data['error'])}"
+                )
+            case "chunk":
+                return f"chunk of {data['call']}: {_value(data['value'])}"
+            case "exit" if "error" in data:
+                return f"exit with {data['error']}"
+        return event.kind
+
+    def _call(self, call: Event) -> str:
+        data = call.data
+        flags = [
+            flag for flag in ("write" * (data["effect"] == "write"), self._unfinished.get(call.seq)) if flag
+        ]
+        label = "".join(f"[{flag.replace('_', ' ').upper()}] " for flag in flags)
+        arrow = "  → " if "inner" in data else "→ "
+        if not views.is_http(call):
+            arguments = ", ".join(
+                f"{name}={_text(value)}" for name, value in codec.to_json(data["args"]).items()
+            )
+            return f"{arrow}{label}{data['name']}({arguments})"
+        if model := views.describe_model(call, views.Reply()):
+            messages = model["messages"] or [{}]
+            last = f"{messages[-1].get('role')}: {_text(messages[-1].get('content'))}"
+            prompt = f"{count(len(messages), 'message')}, last from {last}"
+            return f"{arrow}{label}{model['requested_model']}, {prompt}"
+        args = codec.decode(data["args"])
+        return (
+            f"{arrow}{label}{args['method']} {args['url']} {args['body'].decode(errors='replace')}".rstrip()
+        )
+
+    def _result(self, result: Event, call: Event, chunks: list[Encoded]) -> str:
+        data, name = result.data, call.data["name"]
+        parts = [] if data["status"] in ("ok", "error") else [data["status"]]
+        if "error" in data:
+            parts.append(f"raised {error_summary(data['error'])}")
+        if views.is_http(call):
+            reply = self._replies[call.seq]
+            model = views.describe_model(call, reply)
+            name = (model["served_model"] or model["requested_model"]) if model else name
+            parts += _reply(reply, model)
+        elif chunks:
+            parts.append(f"{count(len(chunks), 'chunk')}: {', '.join(map(_value, chunks))}")
+        elif data["status"] == "ok":
+            parts.append(_value(data["value"]))
+        return f"{'  ' * ('inner' in call.data)}← {name}: {', '.join(parts)}"
+
+    def _mark(self, mark: Event) -> str | None:
+        data = mark.data
+        match data["type"]:
+            case "output":
+                return f"{data['stream']}: {_value(data['value'])}"
+            case "enter" | "leave":
+                return f"{data['type']} {data['name']}"
+            case "tag":
+                return f"tag {_text(data['tags'])}"
+            case "source":
+                return f"import {', '.join(codec.decode(data['sources']))}" if self._everything else None
+        return f"{data['type'].upper()}: {data.get('text', '')}"
+
+
+def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:
+    if reply.status is None:
+        return []
+    if model is None or reply.status >= 400:
+        return [f"{reply.status} {reply.body.decode(errors='replace')}"]
+    parts = (
+        [f"{model['input_tokens']} + {model['output_tokens'] or 0} tokens"] if model["input_tokens"] else []
+    )
+    parts += [f"calls {each['name']}({_text(each['arguments'])})" for each in model["reply"]["tool_calls"]]
+    return [*parts, _text(model["reply"]["text"])] if model["reply"]["text"] else parts

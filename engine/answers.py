@@ -57,8 +57,10 @@ def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = Tr
     return Answer(status, {"value": run.secrets.scrub(encoded)}, value)
 
 
-def raised(run: "ActiveRun", error: BaseException) -> Answer:
+def raised(run: "ActiveRun", error: BaseException, *, cancelled: bool = False) -> Answer:
     """The agent is given the error itself, with its live frames."""
+    if cancelled:
+        return Answer("cancelled", {"error": run.loggable(error)}, error=error)
     tracebacks.trim(error)
     return Answer("error", error_fields(run, error), error=error)
 

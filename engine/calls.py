@@ -9,7 +9,7 @@ from redrive.engine.answers import Answer
 from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
 from redrive.scheduler.baton import Waiter
-from redrive.scheduler.runtimes.loop import Loop, current_loop
+from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
 
 Effect = Literal["read", "write"]
@@ -73,7 +73,7 @@ class Call:
         self.finished = False
         # Set by the source, which then admits it by calling `deliver`.
         self.answer: Answer | None = None
-        self.deliver: Callable[[None], None] | None = None
+        self._waiter: Waiter | AsyncWaiter | None = None
 
     @property
     def outermost(self) -> "Call":
@@ -105,8 +105,7 @@ class Call:
             self._check_world_may_ask()
             return self._as_world(self.capture(body, for_agent=False))
         self.run.raise_if_stopped()
-        waiter = Waiter(self, interruptible=False)
-        self.deliver = waiter.fire
+        waiter = self._waiter = Waiter(self, interruptible=False)
         self.run.source.asked(self)
         waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
         return self._take_answer().unwrap()
@@ -120,8 +119,7 @@ class Call:
             with acting_as(None):
                 return self._as_world(await self.acapture(body, None, for_agent=False))
         self.run.raise_if_stopped()
-        waiter = loop.waiter(self)
-        self.deliver = waiter.fire
+        waiter = self._waiter = loop.waiter(self)
         self.run.source.asked(self)
         loop.own_current(None)
         try:
@@ -130,11 +128,7 @@ class Call:
             loop.own_current(task)
         if not answered and here.task:
             await waiter.wait()
-        answer = self._take_answer()
-        if answer.status == "cancelled" and answer.error is None:
-            await loop.raise_cancellation()
-            self.run.source.not_cancelled(self)
-        return answer.unwrap()
+        return self._take_answer().unwrap()
 
     def close(self, body: Body) -> None:
         """Ends a stream early. This is no admission, since it may be the collector that asks."""
@@ -168,9 +162,7 @@ class Call:
             raise
         except BaseException as error:
             BODY.reset(token)
-            if loop and loop.is_cancellation(error):
-                return Answer("cancelled", {}, error=error)
-            return answers.raised(self.run, error)
+            return answers.raised(self.run, error, cancelled=bool(loop and loop.is_cancellation(error)))
         BODY.reset(token)
         return answers.returned(self.run, value, self, for_agent=for_agent)
 
@@ -179,14 +171,18 @@ class Call:
             return "chunk", {"call": self.seq, **answer.fields}
         return "result", {"call": self.seq, "status": answer.status, **answer.fields}
 
+    def deliver(self) -> None:
+        if self._waiter and self.answer:
+            self._waiter.fire(self.answer.error)
+
     def _take_answer(self) -> Answer:
-        answer, self.answer, self.deliver = self.answer, None, None
+        answer, self.answer, self._waiter = self.answer, None, None
         assert answer
         self.finished = answer.status != "chunk"
         return answer
 
     def _closing(self) -> bool:
-        was_open, self.finished = not self.finished and self.deliver is None, True
+        was_open, self.finished = not self.finished and self._waiter is None, True
         return was_open and self.run.source.is_live
 
     def _check_world_may_ask(self) -> None:

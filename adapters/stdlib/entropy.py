@@ -4,7 +4,6 @@ Each draw is a read. Logging a seed would not do: bodies draw from the same gene
 replay does not run them.
 """
 
-import functools
 import os
 import random
 import uuid
@@ -47,18 +46,13 @@ def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: An
     )
 
 
-def _one_read(generate: Callable[..., uuid.UUID], version: int) -> Callable[..., uuid.UUID]:
-    """These keep counters for the whole process, and ask the machine for its address."""
-
-    @functools.wraps(generate)
-    def generate_once(*args: Any, **kwargs: Any) -> Any:
-        return read(
-            generate.__name__,
-            lambda: generate(*args, **kwargs),
-            lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=version),
-        )
-
-    return generate_once
+def _uuid1(original: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> Any:
+    """One read, since it keeps a counter for the whole process and asks the machine for its address."""
+    return read(
+        "uuid1",
+        lambda: original(*args, **kwargs),
+        lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=1),
+    )
 
 
 def replacements() -> list[tuple[Any, Any]]:
@@ -69,5 +63,5 @@ def replacements() -> list[tuple[Any, Any]]:
     return [
         *((getattr(random, name), getattr(shared, name)) for name in ("random", "getrandbits", "gauss")),
         *((fn, Replacement(fn, _bytes)) for fn in (os.urandom, getattr(os, "getrandom", None)) if fn),
-        (uuid.uuid1, _one_read(uuid.uuid1, 1)),
+        (uuid.uuid1, Replacement(uuid.uuid1, _uuid1)),
     ]

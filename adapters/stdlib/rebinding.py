@@ -48,9 +48,9 @@ def rebind(replacements: list[tuple[Any, Any]]) -> None:
     defaults = []
     for holder in gc.get_referrers(*originals):
         if type(holder) is dict and holder is not vars(real):
-            holder.update(
-                {key: by_id[id(value)] for key, value in holder.copy().items() if id(value) in by_id}
-            )
+            for key, value in holder.copy().items():
+                if id(value) in by_id and key != "__wrapped__":
+                    holder[key] = by_id[id(value)]
         elif type(holder) is types.CellType:
             holder.cell_contents = by_id[id(holder.cell_contents)]
         elif type(holder) is tuple and holder is not originals:

@@ -57,12 +57,11 @@ class Live:
         return True
 
     def _answered(self, call: Call, answer: Answer) -> None:
-        call.answer, deliver = answer, call.deliver
-        assert deliver
+        call.answer = answer
 
         def fire() -> None:
             self._pending.discard(call)
-            deliver(None)
+            call.deliver()
 
         kind, data = call.event_for(answer)
         self._post(Admission(kind, call.task, data, fire, durable=call.effect == "write"))
@@ -73,9 +72,6 @@ class Live:
         else:
             self._inbox.append((real.monotonic(), admission))
             self._run.scheduler.poke()
-
-    def not_cancelled(self, call: Call) -> None:
-        raise AssertionError("a live cancellation carries its own error")
 
     def read(self, request: Read) -> Answer:
         return request.capture(self._run)

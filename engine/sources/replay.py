@@ -90,10 +90,6 @@ class Replay:
         self._run.raise_if_stopped()
         return True
 
-    def not_cancelled(self, call: Call) -> None:
-        what = f"{call} was cancelled in the recording, but nothing has cancelled it now."
-        self._raise(self._judge.diverge(call.seq, call.task.path, call.site, what))
-
     def read(self, request: Read) -> Answer:
         event = self._window.take_read(request.task.path, request.source, request.site)
         if event:
@@ -116,7 +112,7 @@ class Replay:
         if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
             self._judge.unmatched[f"{what}, taken from this machine"] += 1
             return Answer("ok", {}, request.fetch())
-        what = f"The agent read {request.source}, which the recording did not."
+        what = f"The agent made a read that is not in the recording: {request.source}."
         self._raise(self._judge.diverge(self._run.position, request.task.path, request.site, what))
 
     def next_admission(self, busy: bool) -> Admission | None:
@@ -152,8 +148,7 @@ class Replay:
             task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
         else:
             call = self._answer(event)
-            assert call.deliver
-            task, fire = call.task, functools.partial(call.deliver, None)
+            task, fire = call.task, call.deliver
         return Admission(event.kind, task, dict(event.data), fire, seq=event.seq)
 
     def _reach(self, event: Event) -> None:

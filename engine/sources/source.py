@@ -49,9 +49,6 @@ class Source(Protocol):
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         """Like `perform`. True if `call.answer` is there at once, as the body never waited."""
 
-    def not_cancelled(self, call: Call) -> None:
-        """The answer was a cancellation, but nothing has cancelled the caller."""
-
     def read(self, request: Read) -> Answer: ...
 
     def next_admission(self, busy: bool) -> Admission | None: ...

@@ -30,7 +30,8 @@ class Lock:
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         task = here.task
-        if task is None:
+        # The real lock has the words for a timeout that makes no sense.
+        if task is None or (timeout != -1 and not (blocking and 0 <= timeout <= threading.TIMEOUT_MAX)):
             return self._real.acquire(blocking, timeout)
         self._notice_polling(task)
         if not (self._real.acquire(False) or (blocking and self._wait(task, timeout))):

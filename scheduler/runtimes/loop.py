@@ -23,9 +23,10 @@ _ASIDE = 2.0
 class AsyncWaiter(Protocol):
     """One wait of a task for an admission. Cancelling the task does not end it."""
 
-    def fire(self, value: Any) -> None: ...
+    def fire(self, error: BaseException | None) -> None:
+        """`error` is what the task is about to raise."""
 
-    async def wait(self) -> Any: ...
+    async def wait(self) -> None: ...
 
 
 class Loop(abc.ABC):
@@ -51,16 +52,16 @@ class Loop(abc.ABC):
     def is_cancellation(self, error: BaseException) -> bool: ...
 
     @abc.abstractmethod
-    async def raise_cancellation(self) -> None:
-        """Raises if the running task has been cancelled."""
-
-    @abc.abstractmethod
     def nudge(self) -> None:
         """Ends the loop's wait for I/O, from any thread."""
 
     @abc.abstractmethod
     def interrupt(self) -> None:
         """Delivers an admitted Ctrl-C."""
+
+    @abc.abstractmethod
+    def pass_to_world(self) -> None:
+        """The run has ended, and the loop goes on without it."""
 
     @abc.abstractmethod
     def waits(self) -> Iterator[tuple[Task, str, Frames]]:
@@ -114,7 +115,7 @@ class Loop(abc.ABC):
             return False
         if not self._resting:
             thread.rejoin()
-            self._read_mail()
+            self.read_mail()
             if scheduler.over:
                 return has_work()
             self._streak += 1
@@ -131,7 +132,7 @@ class Loop(abc.ABC):
         if not thread.held and not scheduler.over:
             return False
         self._resting = False
-        self._read_mail()
+        self.read_mail()
         return has_work()
 
     def has_turn(self) -> bool:
@@ -139,7 +140,7 @@ class Loop(abc.ABC):
         if self._still_until and real.monotonic() < self._still_until[-1]:
             return False
         if self.scheduler.over:
-            return bool(self._mail) or self._resting
+            return bool(self._mail) or self._resting or self.scheduler.stopped_by is not None
         return not self._resting or bool(self.thread.held)
 
     def longest_sleep(self) -> float:
@@ -157,7 +158,10 @@ class Loop(abc.ABC):
             self._looked = now
             self.scheduler.watchdog.look()
 
-    def _read_mail(self) -> None:
+    def has_mail(self) -> bool:
+        return bool(self._mail)
+
+    def read_mail(self) -> None:
         while self._mail:
             task, fn = self._mail.popleft()
             here.task = task if here.thread else None

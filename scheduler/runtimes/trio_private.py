@@ -34,6 +34,20 @@ def check() -> None:
                 )
 
 
+Exited = Callable[[trio.lowlevel.Task, BaseException | None], None]
+_exited: dict[int, Exited] = {}
+
+
+class _ReportingRunner(_run.Runner):
+    """An instrument is told that a task exited, but not how."""
+
+    __slots__ = ()
+
+    def task_exited(self, task: trio.lowlevel.Task, result: outcome.Outcome[object]) -> None:
+        super().task_exited(task, result)
+        _exited[id(self)](task, result.error if isinstance(result, outcome.Error) else None)
+
+
 class Runner:
     """The running trio loop."""
 
@@ -43,8 +57,13 @@ class Runner:
         self._measured: int | None = None
         self._reading = 0.0
 
-    def take_over(self, run_queue: object, deadlines: object) -> None:
+    def take_over(self, run_queue: object, deadlines: object, exited: Exited) -> None:
         self._runner.runq, self._runner.deadlines = run_queue, deadlines
+        self._runner.__class__ = _ReportingRunner
+        _exited[id(self._runner)] = exited
+
+    def let_go(self) -> None:
+        del _exited[id(self._runner)]
 
     def is_init(self, task: trio.lowlevel.Task) -> bool:
         return self._runner.init_task in (None, task)
@@ -56,12 +75,11 @@ class Runner:
         with contextlib.suppress(OSError):
             self.entry_queue.wakeup.wakeup_thread_and_signal_safe()
 
-    def take_interrupt(self, callback: object) -> bool:
-        """If `callback` is trio's delivery of Ctrl-C, withdraws it."""
-        if callback != self._runner._deliver_ki_cb:
-            return False
+    def is_interrupt(self, callback: object) -> bool:
+        return bool(callback == self._runner._deliver_ki_cb)
+
+    def withdraw_interrupt(self) -> None:
         self._runner.ki_pending = False
-        return True
 
     def interrupt(self) -> None:
         self._runner.ki_pending = True
@@ -127,17 +145,6 @@ def throw_into(task: trio.lowlevel.Task, error: BaseException) -> None:
         task._next_send, task._next_send_fn = error, task.coro.throw
     elif task._abort_func is not None:
         task._attempt_abort(throw)
-
-
-def watch_exits(runner: Runner, exited: Callable[[trio.lowlevel.Task, BaseException | None], None]) -> None:
-    """An instrument is told that a task exited, but not how."""
-    task_exited = _run.Runner.task_exited
-
-    def report(self: Any, task: trio.lowlevel.Task, result: Any) -> None:
-        task_exited(self, task, result)
-        exited(task, result.error if isinstance(result, outcome.Error) else None)
-
-    runner._runner.__class__ = type("Runner", (_run.Runner,), {"__slots__": (), "task_exited": report})
 
 
 def intercept_callbacks(take: Callable[[Any, Callable[..., object], tuple[Any, ...]], bool]) -> None:

@@ -1,0 +1,9 @@
+"""R11: a divergence is reported though it is caught. [edit pay(5) -> pay(6)]"""
+
+import kit
+
+try:
+    kit.pay(5)
+except BaseException:
+    pass
+print("all is well")

@@ -1,0 +1,18 @@
+"""A result does not change under the agent when the tool's own list does. [varies]"""
+
+import kit
+
+import redrive
+
+cart = []
+
+
+@redrive.tool
+def add(item):
+    kit.touch()
+    cart.append(item)
+    return cart
+
+
+first = add("tea")
+print(add("jam"), first)

@@ -1,0 +1,206 @@
+"""What the scheduler cannot follow, it lets through and says so."""
+
+import signal
+import socket
+
+import pytest
+
+DEADLOCK = """
+    import threading, trio
+
+    async def take(first, second):
+        async with first:
+            await trio.sleep(0.01)
+            async with second:
+                pass
+
+    def listen():
+        threading.Event().wait()
+
+    async def main():
+        a, b = trio.Lock(), trio.Lock()
+        threading.Thread(target=listen, daemon=True).start()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(take, a, b)
+            nursery.start_soon(take, b, a)
+
+    trio.run(main)
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_deadlock_is_reported_with_each_stack_and_replays(project, ending):
+    project.write("agent.py", DEADLOCK)
+    with project.start("-m", "redrive", "record", "agent.py") as process:
+        report = [process.stderr.readline() for _ in range(9)]
+        process.send_signal(ending)
+        process.communicate()
+    assert "deadlock: nothing is runnable, pending or timed" in report[0]
+    waits = [
+        "main waits for its nursery's tasks",
+        "agent.py:16, in main",
+        "main/listen#1 waits for a notification",
+        "agent.py:11, in listen",
+        "main/take#1 waits for trio's Lock.acquire",
+        "agent.py:7, in take",
+        "main/take#2 waits for trio's Lock.acquire",
+        "agent.py:7, in take",
+    ]
+    assert [line.strip() for line in report[1:]] == waits
+    assert waits[-2] in project.redrive("replay", "last").stderr
+
+
+@pytest.mark.parametrize(
+    ("wait", "wake"),
+    [
+        ("os.read(readable, 1)", "os.write(writable, b'x')"),
+        ("native.get()", "native.put(1)"),
+        ("while not flag: pass", "flag.append(1)"),
+    ],
+)
+def test_a_thread_that_sits_on_the_baton_hangs_nothing(project, wait, wake):
+    project.write(
+        "agent.py",
+        f"""
+        import _queue, os, threading, time
+        (readable, writable), native, flag = os.pipe(), _queue.SimpleQueue(), []
+        def wake():
+            time.sleep(0.01)
+            {wake}
+        threading.Thread(target=wake).start()
+        {wait}
+        print("woken")
+        """,
+    )
+    recorded = project.redrive("record", "agent.py")
+    assert recorded.stdout == "woken\n"
+    assert "not fully replayable" in recorded.stderr
+    assert "agent.py:8" in recorded.stderr
+    assert "agent.py:8" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_body_that_wakes_the_agent_is_a_leak(project):
+    project.write(
+        "agent.py",
+        """
+        import trio, redrive
+        send, receive = trio.open_memory_channel(0)
+
+        @redrive.tool
+        async def work():
+            await trio.sleep(0.01)
+            await send.send("half way")
+
+        async def main():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(work)
+                print(await receive.receive())
+
+        trio.run(main)
+        """,
+    )
+    recorded = project.redrive("record", "agent.py")
+    assert recorded.stdout == "half way\n"
+    assert "something outside the run woke task main" in recorded.stderr
+    assert "outside the run woke" in project.redrive("replay", "last", expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "socket.create_connection(('127.0.0.1', PORT)).close()",
+        "trio.run(trio.open_tcp_stream, '127.0.0.1', PORT)",
+        "subprocess.run([sys.executable, '-c', f'import socket; socket.create_connection((\"127.0.0.1\", {PORT}))'])",
+        "trio.run(call, clock=trio.testing.MockClock(autojump_threshold=0))",
+    ],
+)
+def test_a_leak_works_when_recorded_and_is_refused_on_replay(project, code):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        project.write(
+            "agent.py",
+            f"""
+            import socket, subprocess, sys, trio, trio.testing
+            PORT = {listener.getsockname()[1]}
+            async def call():
+                await trio.sleep(3600)
+                socket.create_connection(("127.0.0.1", PORT)).close()
+            {code}
+            """,
+        )
+        assert "not fully replayable" in project.redrive("record", "agent.py").stderr
+        listener.setblocking(False)
+        listener.accept()[0].close()
+        report = project.redrive("replay", "last", expect=1).stderr
+        assert "Refused" in report
+        assert "agent.py:7" in report
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_threads_and_loops_that_outlive_a_run_go_on_in_the_world(project):
+    project.write(
+        "host.py",
+        """
+        import queue, threading, time, trio, redrive
+
+        jobs, done = queue.Queue(), queue.Queue()
+
+        @redrive.tool
+        async def slow():
+            await trio.sleep(0.2)
+            return "answered"
+
+        async def loop():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(trio.sleep, 0.2)
+                answer = await slow()
+            done.put(answer + " " + await slow())
+
+        def agent():
+            global jobs
+            jobs = queue.Queue()
+            threading.Thread(target=lambda: done.put(jobs.get())).start()
+            threading.Thread(target=lambda: (time.sleep(0.2), done.put("slept"))).start()
+            threading.Thread(target=trio.run, args=(loop,)).start()
+            time.sleep(0.01)
+
+        redrive.record(agent)
+        jobs.put("served")
+        print(sorted(done.get() for _ in range(3)))
+        """,
+    )
+    assert project.python("host.py").stdout == "['answered answered', 'served', 'slept']\n"
+
+
+def test_no_stray_code_reaches_the_world_during_a_replay(project):
+    project.write(
+        "agent.py",
+        """
+        import _thread, gc, os, redrive
+
+        @redrive.tool
+        def pay():
+            print("paid", file=open("ledger.txt", "a"), flush=True)
+
+        class Cycle:
+            def __del__(self):
+                pay()
+
+        def stray():
+            try:
+                pay()
+            finally:
+                os.write(writable, b"x")
+
+        cycle = Cycle()
+        cycle.me = cycle
+        del cycle
+        gc.collect()
+        readable, writable = os.pipe()
+        _thread.start_new_thread(stray, ())
+        os.read(readable, 1)
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert "a replay never touches the world" in project.redrive("replay", "last", expect=None).stderr
+    assert (project.folder / "ledger.txt").read_text() == "paid\npaid\n"

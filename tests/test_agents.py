@@ -1,0 +1,77 @@
+"""Every tiny agent in agents/ is recorded in one process, and replayed in another with no world.
+
+Words in square brackets in an agent's docstring change what is expected of it:
+
+    [varies]       prints other things each time; any other agent must print what it does unrecorded
+    [racy]         varies, and its recordings must differ in the order of their admissions
+    [exit N]       ends with that code
+    [edit A -> B]  must diverge once A is replaced by B in its last line that has it
+"""
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from redrive.store.events import Encoded
+from redrive.store.runs import Store
+from support.provider import MockProvider
+
+AGENTS = Path(__file__).parent / "agents"
+# Only the recording has these.
+SETTINGS = {"REGION": "eu-west", "TZ": "<+0545>-5:45", "LC_ALL": "C.UTF-8"}
+# Each racy agent has thousands of likely orders, so three recordings never all agree by chance.
+MOST_RECORDINGS = 3
+
+
+def admissions(events):
+    return [(each.kind, each.task) for each in events if each.kind in ("chunk", "result", "timer")]
+
+
+def everything_in(events):
+    fields = [value for event in events for value in event.data.values()]
+    return b"".join(value if isinstance(value, Encoded) else ascii(value).encode() for value in fields)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(AGENTS.glob("*/*.py")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_agent(path, project):
+    source = path.read_text(encoding="utf-8")
+    words = dict(re.findall(r"\[(\w+) ?(.*?)\]", ast.get_docstring(ast.parse(source))))
+    assert words.keys() <= {"varies", "racy", "exit", "edit"}
+    shutil.copy(AGENTS / "kit.py", project.folder)
+    project.write("agent.py", source)
+    ledger, code = project.folder / "ledger.txt", int(words.get("exit", 0))
+
+    printed, orders = {}, []
+    with MockProvider() as server:
+        env = {**server.env, **SETTINGS}
+        for id in "abc"[: MOST_RECORDINGS if "racy" in words else 1]:
+            recording = project.redrive("record", "--id", id, "agent.py", env=env, expect=code)
+            assert "not fully replayable" not in recording.stderr
+            printed[id] = recording.stdout
+            ledger.unlink(missing_ok=True)
+            with Store(project.store).open(id) as log:
+                events = list(log.events())
+            for secret in (server.env["OPENAI_API_KEY"], server.env["ANTHROPIC_API_KEY"], *server.issued):
+                assert secret.encode() not in everything_in(events)
+            orders.append(admissions(events))
+            if orders[-1] != orders[0]:
+                break
+        if not words.keys() & {"varies", "racy"}:
+            assert printed["a"] == project.python("agent.py", env=env, expect=code).stdout
+            ledger.unlink(missing_ok=True)
+    assert "racy" not in words or orders[-1] != orders[0]
+
+    for id, stdout in printed.items():
+        replay = project.redrive("replay", id)
+        assert replay.stdout == stdout != ""
+        assert "Not in the recording" not in replay.stderr
+    if "edit" in words:
+        old, new = words["edit"].split(" -> ")
+        project.write("agent.py", new.join(source.rsplit(old, 1)))
+        assert "diverged at event" in project.redrive("replay", "a", expect=1).stderr
+    assert not ledger.exists()

@@ -30,9 +30,14 @@ def _render(logger: object, method: str, event: MutableMapping[str, Any]) -> Any
 def add_run_context(logger: object, method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
     """A structlog processor that adds `run`, `task` and `seq`, the last event that the agent was told.
 
-    A replay gives the same values as its recording.
+    In a tool's body, `seq` is its call. A replay gives the same values as its recording.
     """
+    # Imported here because calls warn through this module.
+    from redrive.engine.calls import BODY
+
     if task := here.task:
         run = cast("ActiveRun", task.scheduler.world)
         event.update(run=run.id, task=task.path, seq=run.position)
+    elif (call := BODY.get()) and not call.run.scheduler.over:
+        event.update(run=call.run.id, task=call.task.path, seq=call.seq)
     return event

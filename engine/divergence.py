@@ -1,7 +1,6 @@
 """Saying where and why a replay left its recording."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -50,12 +49,17 @@ def _same_but_secrets(recorded: Any, now: Any) -> bool:
 def contrast(recorded: Any, now: Any) -> str:
     """Long values are shown around their first difference."""
     was, became = _show(recorded), _show(now)
-    at = max(len(os.path.commonprefix([was, became])) - _WIDTH // 3, 0)
+    differing = (at for at, pair in enumerate(zip(was, became, strict=False)) if pair[0] != pair[1])
+    at = max(next(differing, min(len(was), len(became))) - _WIDTH // 3, 0)
     return f"recorded {_excerpt(was, at)}, now {_excerpt(became, at)}"
 
 
 def brief(encoded: Encoded) -> str:
-    return _excerpt(_show(codec.to_json(encoded)), 0)
+    return shortened(codec.to_json(encoded))
+
+
+def shortened(value: Any) -> str:
+    return _excerpt(_show(value), 0)
 
 
 def _show(value: Any) -> str:
@@ -76,7 +80,7 @@ def error_summary(encoded: Encoded) -> str:
 def _summaries(error: Any) -> Iterator[str]:
     if not isinstance(error, dict):
         yield str(error)
-    elif members := error.get("exceptions"):
+    elif (members := error.get("exceptions")) and isinstance(members, list):
         for member in members:
             yield from _summaries(member)
     else:

@@ -5,7 +5,7 @@ import asyncio
 import collections
 import contextlib
 import functools
-import importlib
+import importlib.machinery
 import inspect
 import linecache
 import os
@@ -35,11 +35,24 @@ def unwrap(agent: Agent, args: tuple[Any, ...]) -> tuple[Agent, dict[str, Any]]:
     return agent, {"args": list(args), "kwargs": {}}
 
 
+def stand_in(agent: Agent, entry: Mapping[str, Any], recorded: Mapping[str, Any]) -> tuple[Agent, Any]:
+    """An agent given to a replay. If it is a partial, its arguments replace the recorded partial's."""
+    if type(agent) is not functools.partial:
+        return agent, recorded
+    agent, own = unwrap(agent, tuple(recorded["args"][entry.get("bound", 0) :]))
+    return agent, {**own, "kwargs": {**recorded["kwargs"], **own["kwargs"]}}
+
+
+def name_of(agent: Agent) -> str:
+    agent = unwrap(agent, ())[0]
+    return getattr(agent, "__qualname__", type(agent).__qualname__)
+
+
 def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
+    agent, own = unwrap(agent, ())
     module = sys.modules.get(getattr(agent, "__module__", None) or "")
-    name = getattr(agent, "__qualname__", type(agent).__qualname__)
-    file = getattr(module, "__file__", None)
-    importable = _lookup(module, name) is agent
+    name, file = name_of(agent), getattr(module, "__file__", None)
+    importable = _lookup(module, name) == agent
     if not importable:
         _unnamed[seed] = agent
         if len(_unnamed) > _MOST_UNNAMED:
@@ -49,6 +62,8 @@ def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
         "module": getattr(module, "__name__", ""),
         "name": name,
         "path": file and relative_to(os.getcwd(), file),
+        "package": getattr(module, "__package__", None),
+        "bound": len(own["args"]),
         "importable": importable,
         "backend": backend or _backend_for(module),
     }
@@ -80,11 +95,13 @@ def find(entry: Mapping[str, Any], seed: str, folder: str, *, fresh: bool) -> Ag
     label = f"{entry['module']}.{entry['name']}"
     if not entry["importable"]:
         if seed not in _unnamed:
-            raise RedriveError(f"The agent {label} cannot be imported: pass it to redrive.replay as agent=.")
+            raise RedriveError(
+                f"The agent {label} cannot be imported by name: pass it to redrive.replay as agent=."
+            )
         return _unnamed[seed]
     try:
         with seal.while_loading():
-            module = _import(entry["module"], entry["path"] and os.path.join(folder, entry["path"]), fresh)
+            module = _import(entry, entry["path"] and os.path.join(folder, entry["path"]), fresh)
     except (Exception, SystemExit, Stopped) as error:
         raise RedriveError(
             f"The agent {label} cannot be imported: {type(error).__name__}: {error}"
@@ -94,21 +111,29 @@ def find(entry: Mapping[str, Any], seed: str, folder: str, *, fresh: bool) -> Ag
     return agent  # type: ignore[no-any-return]
 
 
-def _import(name: str, file: str | None, fresh: bool) -> types.ModuleType:
+def _import(entry: Mapping[str, Any], file: str | None, fresh: bool) -> types.ModuleType:
+    name, package = entry["module"], entry.get("package")
     if name == "__main__":
         running = getattr(sys.modules[name], "__file__", None)
         same = file and running and os.path.realpath(running) == os.path.realpath(file) and not fresh
-        return sys.modules[name] if same or file is None else _load_script(file)
+        if same or file is None:
+            return sys.modules[name]
+        _add_root(file, package)
+        return _load_script(file, package)
     if file and name not in sys.modules:
-        root = file
-        for _ in range(name.count(".") + 1 + file.endswith("__init__.py")):
-            root = os.path.dirname(root)
-        if root not in sys.path:
-            sys.path.insert(0, root)
+        _add_root(file, package)
     return importlib.import_module(name)
 
 
-def _load_script(file: str) -> types.ModuleType:
+def _add_root(file: str, package: str | None) -> None:
+    root = os.path.dirname(file)
+    for _ in package.split(".") if package else ():
+        root = os.path.dirname(root)
+    if root not in sys.path:
+        sys.path.insert(0, root)
+
+
+def _load_script(file: str, package: str | None) -> types.ModuleType:
     """Runs a script as `__main__`, but for the part that would start it."""
     linecache.checkcache(file)
     if not (lines := linecache.getlines(file)):
@@ -118,7 +143,7 @@ def _load_script(file: str) -> types.ModuleType:
         node for node in tree.body if not (isinstance(node, ast.If) and "__main__" in ast.dump(node.test))
     ]
     module = new_main(file)
-    sys.path.insert(0, os.path.dirname(file))
+    module.__package__ = package
     # With no such guard, it is stopped at its own `redrive.record`.
     with contextlib.suppress(Stopped):
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
@@ -127,5 +152,11 @@ def _load_script(file: str) -> types.ModuleType:
 
 def new_main(file: str) -> types.ModuleType:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(module).update(__file__=file, __builtins__=sys.modules["builtins"], __cached__=None)
+    vars(module).update(
+        __file__=file,
+        __loader__=importlib.machinery.SourceFileLoader("__main__", file),
+        __builtins__=sys.modules["builtins"],
+        __annotations__={},
+        __cached__=None,
+    )
     return module

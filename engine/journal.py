@@ -20,8 +20,13 @@ class Journal:
         # Times follow the monotonic clock, so that they never go back.
         self.epoch = round(real.time() - real.monotonic(), 6)
 
-    def open(self, writer: LogWriter) -> None:
-        self._writer, self._id = writer, writer.id
+    def open(self, writer: LogWriter, start: dict[str, Any]) -> bool:
+        """Whether there is now a run in the store."""
+        self._writer = writer
+        self.log("start", "main", start)
+        self.commit()
+        self._id = writer.id
+        return self.gap is None
 
     def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
         """The event's number, which is negative if it was not logged."""
@@ -47,6 +52,7 @@ class Journal:
         if writer:
             writer.mark_gap(self.gap)
             writer.close()
+        if self._id:
             warn(f"run {self._id} has a gap, and is not logged from here on: {cause}", run=self._id)
         else:
             warn(f"this run is not logged: {cause}")

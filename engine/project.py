@@ -75,7 +75,7 @@ class KeptSources:
         texts = {
             name: text
             for name, file in files.items()
-            if name not in self._modules and (text := source_text(file))
+            if name not in self._modules and (text := source_text(file)) is not None
         }
         self._modules.update(texts)
         for text in texts.values():
@@ -138,8 +138,6 @@ class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
 def as_recorded(kept: Mapping[str, Kept], folder: str) -> Iterator[None]:
     """Imports and tracebacks see the kept sources, under the names of the files they came from."""
     finder = _KeptModules(kept, folder)
-    names = [name for name in kept if name != "__main__"]
-    todays = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     for name, source in kept.items():
         file = finder.file_of(name)
         # With no time of change, linecache never goes back to the disk.
@@ -151,6 +149,16 @@ def as_recorded(kept: Mapping[str, Kept], folder: str) -> Iterator[None]:
         sys.meta_path.remove(finder)
         for name in kept:
             linecache.cache.pop(finder.file_of(name), None)
+
+
+@contextlib.contextmanager
+def imported_afresh(kept: Mapping[str, Kept]) -> Iterator[None]:
+    """Sets aside the copies that this process has of the kept modules, with whatever state is in them."""
+    names = [name for name in kept if name != "__main__"]
+    todays = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    try:
+        yield
+    finally:
         for name in names:
             sys.modules.pop(name, None)
         sys.modules.update(todays)

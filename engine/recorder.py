@@ -39,10 +39,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     except LogFailed as error:
         run.journal.fail(error)
         return run
-    run.id = writer.id
-    run.journal.open(writer)
-    run.journal.log("start", "main", _start(run, entry, arguments, options))
-    run.journal.commit()
+    run.id = writer.id if run.journal.open(writer, _start(run, entry, arguments, options)) else ""
     return run
 
 

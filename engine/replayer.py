@@ -17,7 +17,6 @@ from redrive.engine.secrets import Secrets
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.replay import Replay
-from redrive.scheduler.core import RULES
 from redrive.scheduler.runtimes.threads import threads_of
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.store import codec
@@ -39,6 +38,7 @@ class Options:
     secrets: Sequence[str] = ()
     # Whether the process is the replay's own, to change folder in.
     owns_process: bool = False
+    store: str = "."
 
 
 @attrs.frozen
@@ -51,7 +51,10 @@ class Verdict:
         """What the user should know of a replay that held."""
         judge, recording = self.judge, self.recording
         notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
-        notes += [*judge.notes, *(f"Not in the recording: {line}" for line in judge.unmatched_reads())]
+        notes += [
+            *judge.output_notes(),
+            *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
+        ]
         if recording.deadlock:
             notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
         if judge.cut_short:
@@ -65,18 +68,13 @@ class Verdict:
 
 
 def replay(log: Log, options: Options) -> Verdict:
-    start = log.start.data
-    if start["rules"] > RULES:
-        raise RedriveError(
-            f"Run {log.id} was recorded under scheduling rules {start['rules']}: upgrade redrive."
-        )
-    recording = Recording(log)
-    folder = _folder(recording)
+    recording, start = Recording(log), log.start.data
+    folder = _folder(recording, options.store)
     _check_trust(recording, folder, options)
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
     changed = [] if options.as_recorded else project.changed_files(recording.sources, folder, secrets)
-    if options.agent and getattr(options.agent, "__qualname__", None) != start["entry"].get("name"):
+    if options.agent and entries.name_of(options.agent) != start["entry"].get("name"):
         changed.append("the agent itself")
     judge = Judge(recording, changed, options.ref, strict=options.strict)
     source = Replay(recording, judge)
@@ -85,6 +83,8 @@ def replay(log: Log, options: Options) -> Verdict:
     with contextlib.ExitStack() as stack:
         stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
         stack.enter_context(_own_interpreter_state(folder if options.owns_process else None))
+        if options.as_recorded or (start["entry"]["kind"] != "function" and not options.agent):
+            stack.enter_context(project.imported_afresh(recording.sources))
         if options.as_recorded:
             stack.enter_context(project.as_recorded(recording.sources, folder))
         ending = run.drive(_agent(run, recording, folder, options))
@@ -95,13 +95,14 @@ def replay(log: Log, options: Options) -> Verdict:
     return Verdict(recording, judge, ending)
 
 
-def _folder(recording: Recording) -> str:
-    """Here, if the agent's file is here, as in another checkout. Else where it was recorded."""
+def _folder(recording: Recording, store: str) -> str:
+    """The first with the agent's file: here, as in another checkout; where it was recorded; by its store."""
     start = recording.start.data
     paths = [start["entry"].get("path"), *(source["path"] for source in recording.sources.values())]
     inside = next((path for path in paths if path and not os.path.isabs(path)), None)
-    is_here = inside is not None and os.path.exists(inside)
-    return os.getcwd() if is_here or not os.path.isdir(start["folder"]) else str(start["folder"])
+    folders: list[str] = [os.getcwd(), start["folder"], os.path.dirname(os.path.abspath(store))]
+    found = (folder for folder in folders if inside and os.path.exists(os.path.join(folder, inside)))
+    return next(found, folders[os.path.isdir(start["folder"])])
 
 
 def _check_trust(recording: Recording, folder: str, options: Options) -> None:
@@ -127,9 +128,11 @@ def _agent(run: ActiveRun, recording: Recording, folder: str, options: Options) 
     entry = start["entry"]
     if entry["kind"] == "function":
         agent = options.agent or entries.find(entry, start["seed"], folder, fresh=options.as_recorded)
-        return functools.partial(
-            entries.start, agent, codec.decode(start["args"], imports=True), entry["backend"]
-        )
+        match codec.decode(start["args"], imports=True):
+            case {"args": list(), "kwargs": dict()} as recorded:
+                agent, arguments = entries.stand_in(agent, entry, recorded)
+                return functools.partial(entries.start, agent, arguments, entry["backend"])
+        raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
     if options.agent:
         return functools.partial(entries.start, options.agent, {"args": [], "kwargs": {}}, "trio")
     source: str | bytes = b""
@@ -137,7 +140,7 @@ def _agent(run: ActiveRun, recording: Recording, folder: str, options: Options) 
         file = os.path.join(folder, entry["path"])
         if not options.as_recorded and not os.path.exists(file):
             raise RedriveError(
-                f"The script {file} is gone. To run it as it was: redrive replay {options.ref} --as-recorded"
+                f"The script {file} is gone. To run it as it was: {recording.as_recorded(options.ref)}"
             )
         kept = recording.sources.get("__main__")
         source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)

@@ -1,6 +1,6 @@
 """Running a script or a module as `python` would, down to what happens after its last line."""
 
-import atexit
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -9,27 +9,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from redrive.engine import tracebacks
+from redrive.engine import exit_handlers, tracebacks
 from redrive.engine.entry import new_main
 from redrive.engine.project import relative_to
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.runtimes.pools import retire_twins
 from redrive.scheduler.runtimes.threads import threads_of
-from redrive.scheduler.task import acting_as
+from redrive.scheduler.task import acting_as, ambient
 from redrive.store.errors import RedriveError
 
 
 def describe_script(path: str) -> dict[str, Any]:
+    path = os.path.join(path, "__main__.py") if os.path.isdir(path) else path
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise RedriveError(f"The script {path} is not a regular file, so a replay could not read it again.")
     script_bytes(path)
     return {"kind": "script", "path": relative_to(os.getcwd(), path)}
 
 
 def describe_module(name: str) -> dict[str, Any]:
-    sys.path.insert(0, os.getcwd())
-    # Only its top level, since finding more would run its packages.
-    if not name.partition(".")[0] or importlib.util.find_spec(name.partition(".")[0]) is None:
+    _search_first(os.getcwd())
+    if not name.partition(".")[0] or not _can_find(name.partition(".")[0]):
         raise RedriveError(f"There is no module {name!r}.")
     return {"kind": "module", "module": name}
+
+
+def _can_find(top_level: str) -> bool:
+    """Finding more than a module's top level would run its packages."""
+    return top_level != "__main__" and importlib.util.find_spec(top_level) is not None
 
 
 def script_bytes(path: str) -> bytes:
@@ -44,25 +51,41 @@ def run_as_main(
 ) -> None:
     """`source` is the script's; a module is found through the import system."""
     sys.argv = list(argv)
-    try:
-        if entry["kind"] == "script":
-            file = os.path.join(folder, entry["path"])
-            with acting_as(None):
-                sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
-            exec(compile(source, file, "exec", dont_inherit=True), vars(new_main(file)))
-        else:
-            _run_module(run, entry["module"], folder)
-    except BaseException as error:
-        if not run.scheduler.stopped_by:
-            _report(error)
-            _shut_down(run)
-        raise
-    _shut_down(run)
+    with exit_handlers.collected() as handlers:
+        try:
+            if entry["kind"] == "script":
+                file = os.path.join(folder, entry["path"])
+                _search_first(os.path.dirname(os.path.realpath(file)))
+                exec(compile(source, file, "exec", dont_inherit=True), vars(new_main(file)))
+            else:
+                _search_first(folder)
+                _run_module(run, entry["module"])
+        except BaseException as error:
+            if not run.scheduler.stopped_by:
+                _report(error)
+                _shut_down(run, handlers)
+            raise
+        _shut_down(run, handlers)
 
 
-def _run_module(run: ActiveRun, name: str, folder: str) -> None:
-    if folder not in sys.path:
+@ambient
+def _search_first(folder: str) -> None:
+    """The user's `click.py` must win over the click that redrive has imported, as it would under python."""
+    if sys.path[:1] != [folder]:
         sys.path.insert(0, folder)
+    own = {
+        name
+        for name, module in sys.modules.copy().items()
+        if name.isidentifier() and name != "__main__"
+        if (loaded := getattr(module, "__dict__", {}).get("__spec__")) and loaded.has_location
+        if (found := importlib.machinery.PathFinder.find_spec(name, [folder])) and found.origin
+        if os.path.realpath(found.origin) != os.path.realpath(loaded.origin)
+    }
+    for name in [name for name in sys.modules.copy() if name.partition(".")[0] in own]:
+        del sys.modules[name]
+
+
+def _run_module(run: ActiveRun, name: str) -> None:
     spec: Any = importlib.util.find_spec(name)
     if spec and spec.submodule_search_locations is not None:
         name = f"{name}.__main__"
@@ -86,10 +109,10 @@ def _report(error: BaseException) -> None:
         print(error.code, file=sys.stderr)
 
 
-def _shut_down(run: ActiveRun) -> None:
+def _shut_down(run: ActiveRun, handlers: exit_handlers.Handlers) -> None:
     scheduler = run.scheduler
     retire_twins(scheduler, wait=True)
     while waiting := [thread for thread in threads_of(scheduler) if not thread.daemon]:
         for thread in waiting:
             thread.join()
-    atexit._run_exitfuncs()
+    exit_handlers.run(handlers)

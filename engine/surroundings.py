@@ -1,5 +1,6 @@
 """The process around a run: noted at the start, restored for a replay, and suspected if it differs."""
 
+import _thread
 import contextlib
 import functools
 import locale
@@ -12,12 +13,17 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from redrive.engine.credentials import alike
+
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
 _SDK_PREFIXES = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")
 _MOST_PACKAGES = 8
 # Set by the command line, which pins the seed and then takes it out of the environment again.
 pinned_hash_seed: str | None = None
+_restoring = _thread.allocate_lock()
+_replays = 0
+_host: tuple[dict[str, str], str] = {}, ""
 
 
 def describe() -> dict[str, Any]:
@@ -46,22 +52,38 @@ def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[None]:
-    environ, own_locale = dict(os.environ), locale.setlocale(locale.LC_ALL)
-    for name in filter(_NATIVE.fullmatch, environ):
-        del os.environ[name]
-    os.environ.update({"TZ": start["timezone"], **recorded})
+    """These belong to the process, so of replays that overlap the last to end puts the host's back."""
+    global _replays, _host
+    with _restoring:
+        if not _replays:
+            _host = dict(os.environ), locale.setlocale(locale.LC_ALL)
+        _replays += 1
+    try:
+        with _restoring:
+            unset = dict.fromkeys(filter(_NATIVE.fullmatch, _host[0]))
+            # Where the log has a placeholder, the host keeps its real key.
+            own = {
+                name: now for name, now in _host[0].items() if name in recorded and alike(recorded[name], now)
+            }
+            _apply({**unset, "TZ": start["timezone"], **recorded, **own}, start["locale"])
+        yield
+    finally:
+        with _restoring:
+            _replays -= 1
+            if not _replays:
+                _apply({**dict.fromkeys(os.environ), **_host[0]}, _host[1])
+
+
+def _apply(variables: Mapping[str, str | None], locale_name: str) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        elif os.environ.get(name) != value:
+            os.environ[name] = value
     time.tzset()
     # If this machine lacks the locale, `differences` says so.
     with contextlib.suppress(locale.Error):
-        locale.setlocale(locale.LC_ALL, start["locale"])
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - environ.keys():
-            del os.environ[name]
-        os.environ.update(environ)
-        time.tzset()
-        locale.setlocale(locale.LC_ALL, own_locale)
+        locale.setlocale(locale.LC_ALL, locale_name)
 
 
 def differences(start: Mapping[str, Any]) -> Iterator[str]:
@@ -86,7 +108,7 @@ def differences(start: Mapping[str, Any]) -> Iterator[str]:
 
 def _hash_seed() -> str | None:
     seed = pinned_hash_seed or os.environ.get("PYTHONHASHSEED", "")
-    return seed if seed.isdigit() else None
+    return seed if seed.isdigit() and not sys.flags.ignore_environment else None
 
 
 def _timezone() -> str:

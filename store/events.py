@@ -36,7 +36,7 @@ REQUIRED: Mapping[str, Mapping[str, type]] = {
     "result": {"call": int, "status": str},
     "timer": {"deadline": float},
     "wake": {},
-    "read": {"source": str, "site": list},
+    "read": {"source": str},
     "choice": {"index": int},
     "mark": {"type": str},
     "end": {"outcome": str},

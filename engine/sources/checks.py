@@ -6,17 +6,15 @@ from typing import Any
 
 from redrive.engine.calls import Call
 from redrive.engine.credentials import alike
-from redrive.engine.divergence import Diverged, brief, changed_fields, contrast, error_summary
+from redrive.engine.divergence import Diverged, brief, changed_fields, error_summary
 from redrive.engine.run import ActiveRun
-from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
 from redrive.engine.sources.window import Window
-from redrive.scheduler.deadlock import describe_waits
-from redrive.scheduler.stacks import users_lines
-from redrive.store import codec
+from redrive.scheduler.deadlock import blocked_tasks, describe_waits
+from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.store.events import Event
 
 # Seconds by which logged times may be off.
@@ -43,7 +41,7 @@ class Checks:
         later = self._recording.find_call(path, call.name, seq)
         details = [f"arguments: {brief(call.args)}"]
         if recorded and later:
-            what = f"{_label(recorded)} is missing: the recording calls it here, but the agent went on to {call}."
+            what = f"{_label(recorded)} is missing: the agent went on to {call} without it."
             details = [f"recorded at {recorded.data['site']}, with {brief(recorded.data['args'])}"]
         elif recorded:
             what = f"{call} is an extra call: the recording has {_label(recorded)} here."
@@ -51,9 +49,21 @@ class Checks:
             what = (
                 f"{call} is an extra call, or comes early: the recording has none before event {later.seq}."
             )
+        elif other := window.first_unmade_call() if self._is_new(path) else None:
+            seq, what = other.seq, f"{call} comes from a task that the recording lacks: was it renamed?"
+            details = [f"the recording has {_label(other)} here, in task {other.task}"]
         else:
             what = f"{call} is an extra call: it is not in the recording."
         return diverge(seq, path, call.site, what, details)
+
+    def _is_new(self, task: str) -> bool:
+        return all(event.task != task for event in self._recording.log.events())
+
+    def _diverge_waiting(self, seq: int, task: str, what: str) -> Diverged:
+        """The place is where `task` waits now."""
+        scheduler = self._run.scheduler
+        stack = next((each.stack for each in blocked_tasks(scheduler) if each.path == task), [])
+        return self._judge.diverge(seq, task, next(iter(stack), ""), what, describe_waits(scheduler))
 
     def can_admit(self, event: Event, waiting: Mapping[int, Call]) -> bool:
         if event.kind == "timer":
@@ -76,7 +86,7 @@ class Checks:
         else:
             call = _label(self._recording.call(event.data["call"]))
             what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
-        return self._judge.diverge_at(event, what, describe_waits(self._run.scheduler))
+        return self._diverge_waiting(event.seq, event.task, what)
 
     def leftovers(self, window: Window, instead: list[str] | None = None) -> Diverged | None:
         """What the recording did in this window, and the agent has not."""
@@ -101,37 +111,23 @@ class Checks:
                 what = (
                     f"A sleep or a timeout ended here in the recording, but now lasts {longer:.3g} s longer."
                 )
-                return self._judge.diverge_at(event, what, describe_waits(self._run.scheduler))
+                return self._diverge_waiting(event.seq, event.task, what)
             moment = min(own.deadline, event.data["deadline"])
         if first and first.deadline < moment - _SLACK:
-            what = f"A new or shorter sleep or timeout would have ended {moment - first.deadline:.3g} s before this."
-            return self._judge.diverge(
-                event.seq, first.task.path, "", what, describe_waits(self._run.scheduler)
-            )
+            what = f"A new or shorter sleep or timeout now ends {moment - first.deadline:.3g} s before this."
+            return self._diverge_waiting(event.seq, first.task.path, what)
         return None
 
     def output(self, mismatch: Mismatch | None, task: str) -> None:
-        if mismatch is None:
-            return
-        judge, seq = self._judge, mismatch.event.seq if mismatch.event else self._run.position
-        both = [codec.MISSING if line is None else line for line in (mismatch.recorded, mismatch.now)]
-        if judge.changed and not judge.strict:
-            judge.notes.append(f"The printed output differs from event {seq} on: {contrast(*both)}")
-        else:
-            # Not raised here: a changed call often follows, and tells more.
-            site = nearest_site(project_first=True)
-            judge.defer(
-                seq,
-                task,
-                "" if site is NOWHERE else site,
-                "The agent printed other output:",
-                [contrast(*both)],
+        if mismatch:
+            self._judge.output_differs(
+                mismatch.event.seq if mismatch.event else self._run.position, task, mismatch
             )
 
     def ending(self, window: Window, data: Mapping[str, Any], error: BaseException | None) -> None:
         now = _outcome(data)
-        frames = users_lines(traceback.walk_tb(error.__traceback__)) if error else []
-        instead = [f"Instead the agent {now}", *(f"  {line}" for line in reversed(frames))]
+        place = _raised_at(error) if error else ""
+        instead = [f"Instead the agent {now}{f' ({place})' if place else ''}"]
         end = window.end
         if self.leftovers(window, instead):
             return
@@ -144,7 +140,9 @@ class Checks:
             if changes := changed_fields(end.data["value"], data["value"]):
                 self._judge.diverge_at(end, "The agent returned another result:", changes)
         elif end and not alike(_outcome(end.data), now):
-            self._judge.diverge_at(end, f"In the recording the agent {_outcome(end.data)}", instead)
+            self._judge.diverge_at(
+                end, f"In the recording the agent {_outcome(end.data)}", [f"Now it {now}"], place
+            )
 
     def flaws(self) -> None:
         """A run with a leak gets no clean verdict, however well the rest matched."""
@@ -154,4 +152,15 @@ class Checks:
 
 
 def _outcome(data: Mapping[str, Any]) -> str:
-    return f"raised {error_summary(data['error'])}" if "error" in data else f"returned {brief(data['value'])}"
+    if "error" in data:
+        return f"raised {error_summary(data['error'])}"
+    return "ran to its end" if (value := brief(data["value"])) == "null" else f"returned {value}"
+
+
+def _raised_at(error: BaseException) -> str:
+    """The innermost of the user's lines, in the first member if it is a group."""
+    if isinstance(error, BaseExceptionGroup) and (inner := _raised_at(error.exceptions[0])):
+        return inner
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    return users_lines(own)[-1] if own else ""

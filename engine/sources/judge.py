@@ -7,20 +7,25 @@ from collections.abc import Iterable, Iterator
 from redrive.engine import surroundings
 from redrive.engine.divergence import Diverged
 from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.transcript import Mismatch
 from redrive.store.events import Event
 
 _MOST_READS = 5
+_USUAL_CAUSES = (
+    "a tool changed memory that the agent reads (return the change instead)",
+    "a file, standard input or a warm cache was read directly (use a tool or redrive.value)",
+    "the agent looped over a set of its own objects (sort them)",
+)
 
 
 class Judge:
     def __init__(self, recording: Recording, changed: list[str], ref: str, *, strict: bool) -> None:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
-        self.notes: list[str] = []
         self.cut_short = False
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
-        self._deferred: tuple[int, str, object, str, list[str]] | None = None
+        self._output: tuple[int, str, Mismatch] | None = None
 
     def diverge(self, seq: int, task: str, place: object, what: str, details: Iterable[str] = ()) -> Diverged:
         """Only the first divergence counts: the agent may swallow it, and go on to others."""
@@ -28,25 +33,28 @@ class Judge:
             run = self._recording.id
             lines = [f"Run {run} diverged at event {seq}, in task {task}{f' ({place})' if place else ''}."]
             lines += [f"  {what}", *(f"    {line}" for line in details)]
-            if self._deferred:
-                lines += [f"  Before that, at event {self._deferred[0]}, the output differed:"]
-                lines += [f"    {line}" for line in self._deferred[4]]
-            lines += [f"  {line}" for line in self._suspects()]
+            lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects())]
             self.divergence = Diverged("\n".join(lines), run, seq, task)
         return self.divergence
 
-    def diverge_at(self, event: Event, what: str, details: Iterable[str] = ()) -> Diverged:
-        site = event.data.get("site") if event.kind == "call" else None
-        return self.diverge(event.seq, event.task, site and f"recorded at {site}", what, details)
+    def diverge_at(self, event: Event, what: str, details: Iterable[str] = (), place: str = "") -> Diverged:
+        """`place` is today's line, where there is one."""
+        site = event.data["site"] if event.kind == "call" else None
+        return self.diverge(event.seq, event.task, place or (site and f"recorded at {site}"), what, details)
 
-    def defer(self, seq: int, task: str, place: object, what: str, details: list[str]) -> None:
-        """Notes a divergence that the replay can go on from."""
-        self._deferred = seq, task, place, what, details
+    def output_differs(self, seq: int, task: str, mismatch: Mismatch) -> None:
+        """No divergence yet: a changed call often follows, and tells more."""
+        self._output = seq, task, mismatch
+
+    def output_notes(self) -> Iterator[str]:
+        if self._output:
+            seq, _, mismatch = self._output
+            yield f"The printed output differs from event {seq} on: {mismatch}"
 
     def settle(self) -> None:
-        deferred, self._deferred = self._deferred, None
-        if deferred:
-            self.diverge(*deferred)
+        if self._output and (self.strict or not self.changed):
+            (seq, task, mismatch), self._output = self._output, None
+            self.diverge(seq, task, mismatch.site, "The agent printed other output:", [str(mismatch)])
 
     def unmatched_reads(self) -> Iterator[str]:
         for what, count in self.unmatched.most_common(_MOST_READS):
@@ -56,16 +64,16 @@ class Judge:
         start = self._recording.start.data
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
-        yield from surroundings.differences(start)
+        yield from (surrounding := list(surroundings.differences(start)))
         for flaw in self._recording.flaws:
             yield f"Not recorded, at event {flaw.seq}: {flaw.data['text']}"
         for line in self.unmatched_reads():
             yield f"Not in the recording: {line}"
         if self.changed:
-            yield f"To see the recorded code run: redrive replay {self._ref} --as-recorded"
+            yield f"To see the recorded code run: {self._recording.as_recorded(self._ref)}"
         elif not self._recording.flaws:
-            yield "No source file has changed. Usual causes: a tool changed memory that the agent reads;"
-            yield "a file or a warm cache was read outside a tool or redrive.value; a set of objects was used."
+            yield f"No source file has changed. {'Other' if surrounding else 'The'} usual causes:"
+            yield from (f"  {cause}" for cause in _USUAL_CAUSES)
 
 
 def quoted(ref: str, store: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from redrive.engine import shapes
 from redrive.engine.project import Kept
 from redrive.store import codec
 from redrive.store.events import Event
@@ -11,15 +12,17 @@ from redrive.store.log import Log
 class Recording:
     def __init__(self, log: Log) -> None:
         self.log, self.id, self.start = log, log.id, log.start
-        self.sources: dict[str, Kept] = codec.decode(log.start.data["sources"])
+        self.sources: dict[str, Kept] = {}
         # A setting holds for the whole run, so a cold process may ask before a warm one did.
         self.settings: dict[str, Event] = {}
         self.flaws: list[Event] = []
         self.deadlock: str | None = None
         unfinished: dict[int, Event] = {}
-        for event in log.events():
+        for event in shapes.checked(log):
             data = event.data
-            if event.kind == "call" and data["effect"] == "write":
+            if event.kind == "start":
+                self.sources = codec.decode(data["sources"])
+            elif event.kind == "call" and data["effect"] == "write":
                 unfinished[event.seq] = event
             elif event.kind == "result":
                 unfinished.pop(data["call"], None)
@@ -37,6 +40,10 @@ class Recording:
             self.flaws.append(event)
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
+
+    def as_recorded(self, ref: str) -> str:
+        """The command that runs the kept sources."""
+        return f"redrive replay {ref} --as-recorded{' --trust' * self.log.imported}"
 
     def call(self, seq: int) -> Event:
         return next(event for event in self.log.events() if event.seq == seq)

@@ -7,36 +7,61 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from redrive.engine.credentials import alike
+from redrive.engine.divergence import contrast, shortened
+from redrive.engine.sites import Site, nearest_site
+from redrive.scheduler.stacks import Origin
 from redrive.store import codec
 from redrive.store.events import Event
 
+# Lines kept after the first difference, to tell an added line from a changed one.
+_LOOKAHEAD = 100
+
 
 @attrs.frozen
-class Mismatch:
-    event: Event | None
-    recorded: str | None
-    now: str | None
+class _Line:
+    text: str
+    event: Event | None = None
+    site: Site | None = None
 
 
 class _Lines:
     def __init__(self) -> None:
-        self.whole: collections.deque[tuple[str, Event | None]] = collections.deque()
+        self.whole: collections.deque[_Line] = collections.deque()
         self._begun: list[str] = []
-        self._event: Event | None = None
+        self._last = _Line("")
 
-    def add(self, text: str, event: Event | None = None) -> None:
-        *ended, rest = text.split("\n")
-        for piece in ended:
-            self.whole.append(("".join([*self._begun, piece, "\n"]), event))
-            self._begun.clear()
+    def add(self, piece: _Line) -> None:
+        self._last = piece
+        *ended, rest = piece.text.split("\n")
+        for end in ended:
+            self._begun += end, "\n"
+            self.finish()
         if rest:
             self._begun.append(rest)
-            self._event = event
 
     def finish(self) -> None:
         if self._begun:
-            self.whole.append(("".join(self._begun), self._event))
+            self.whole.append(_Line("".join(self._begun), self._last.event, self._last.site))
             self._begun.clear()
+
+
+class Mismatch:
+    """The two outputs from their first difference on. They grow while the replay goes on."""
+
+    def __init__(self, recorded: collections.deque[_Line], now: collections.deque[_Line]) -> None:
+        self._recorded, self._now = recorded, now
+        self.event = recorded[0].event if recorded else None
+        self.site = now[0].site if now else None
+
+    def __str__(self) -> str:
+        recorded, now = ([line.text for line in lines] for lines in (self._recorded, self._now))
+        was_kept = not recorded or any(alike(recorded[0], line) for line in now)
+        is_old = not now or any(alike(line, now[0]) for line in recorded)
+        if was_kept and not is_old:
+            return f"a new line, {shortened(now[0])}"
+        if is_old and not was_kept:
+            return f"a line is missing, {shortened(recorded[0])}"
+        return contrast(recorded[0], now[0])
 
 
 class Transcript:
@@ -46,23 +71,21 @@ class Transcript:
         self._before_echo = before_echo
         self._echoes: collections.deque[Event] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
-        self._comparing = True
+        self._differs = False
 
     def expect(self, marks: Iterable[Event]) -> None:
         for mark in marks:
             if "call" in mark.data:
                 self._echoes.append(mark)
-            elif self._comparing and mark.data["stream"] == "stdout":
-                self._recorded.add(codec.decode(mark.data["value"]), mark)
+            elif mark.data["stream"] == "stdout" and self._wants(self._recorded):
+                self._recorded.add(_Line(codec.decode(mark.data["value"]), mark))
 
     def echo(self, is_due: Callable[[Event], bool]) -> None:
         while self._echoes and is_due(self._echoes[0]):
             self._before_echo()
             data = self._echoes.popleft().data
-            text, stream = (
-                codec.decode(data["value"]),
-                sys.stdout if data["stream"] == "stdout" else sys.stderr,
-            )
+            text = codec.decode(data["value"])
+            stream = sys.stdout if data["stream"] == "stdout" else sys.stderr
             try:
                 stream.write(text)
             except UnicodeEncodeError:
@@ -70,26 +93,28 @@ class Transcript:
                 stream.buffer.write(text.encode(errors="surrogateescape"))
 
     def printed(self, text: str) -> Mismatch | None:
-        if not self._comparing:
-            return None
-        self._now.add(text)
-        return self._compare()
+        """Gives the first difference, once."""
+        if self._wants(self._now):
+            site = nearest_site(project_first=True)
+            self._now.add(_Line(text, site=site if site.origin is Origin.PROJECT else None))
+        return self._compare(ended=False)
 
     def finish(self, *, log_is_cut: bool) -> Mismatch | None:
-        if not self._comparing or log_is_cut:
+        if log_is_cut:
             return None
         self._recorded.finish()
         self._now.finish()
-        recorded, now = self._recorded.whole, self._now.whole
-        if (mismatch := self._compare()) or not (recorded or now):
-            return mismatch
-        return Mismatch(recorded[0][1], recorded[0][0], None) if recorded else Mismatch(None, None, now[0][0])
+        return self._compare(ended=True)
 
-    def _compare(self) -> Mismatch | None:
+    def _wants(self, lines: _Lines) -> bool:
+        return not self._differs or len(lines.whole) < _LOOKAHEAD
+
+    def _compare(self, *, ended: bool) -> Mismatch | None:
+        if self._differs:
+            return None
         recorded, now = self._recorded.whole, self._now.whole
-        while recorded and now:
-            (was, event), (line, _) = recorded.popleft(), now.popleft()
-            if not alike(was, line):
-                self._comparing = False
-                return Mismatch(event, was, line)
-        return None
+        while recorded and now and alike(recorded[0].text, now[0].text):
+            recorded.popleft()
+            now.popleft()
+        self._differs = bool((recorded or now) if ended else (recorded and now))
+        return Mismatch(recorded, now) if self._differs else None

@@ -12,7 +12,7 @@ import trio
 from redrive._settings import StorePath, is_disabled, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
-from redrive.engine import entry, recorder, replayer, seal
+from redrive.engine import entry, recorder, replayer, seal, shapes
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.divergence import Stopped
@@ -46,13 +46,13 @@ def record(
         raise TypeError(f"record needs the agent's function, as in record(agent, 'ticket 17'), not {agent!r}")
     if backend not in (None, *entry.BACKENDS):
         raise RedriveError(f"backend must be 'trio' or 'asyncio', not {backend!r}.")
-    agent, arguments = entry.unwrap(agent, args)
+    function, arguments = entry.unwrap(agent, args)
     outer = current_run() if here.task else None
     with acting_as(None):
         chosen = settings(store, secrets, on_log_error)
         options = recorder.Options(chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes)
         described = entry.describe(agent, backend, options.seed)
-    start = functools.partial(entry.start, agent, arguments, described["backend"])
+    start = functools.partial(entry.start, function, arguments, described["backend"])
     # Inside another run's agent it is part of that run, or that run's replay would do it all again.
     if outer or is_disabled():
         try:
@@ -83,9 +83,12 @@ def replay(
     if seal.is_loading():
         raise Stopped("it calls redrive.replay as it is imported")
     with acting_as(None):
-        found = load(run, store=store)
+        found = _find(run, store)
         ref = quoted(os.fspath(found._ref), os.fspath(store) if store else None)
-        options = replayer.Options(ref, agent, strict, as_recorded, trust, settings(store, secrets).secrets)
+        chosen = settings(store, secrets)
+        options = replayer.Options(
+            ref, agent, strict, as_recorded, trust, chosen.secrets, store=str(chosen.store.path)
+        )
         with found._open() as log:
             verdict = replay_log(log, options)
     if verdict.judge.divergence:
@@ -104,6 +107,13 @@ async def areplay(run: Ref, /, **options: Any) -> Run:
 
 def load(run: Ref, /, *, store: StorePath = None) -> Run:
     """Opens a run by its id, a unique prefix, "last" or a bundle's path, and runs nothing."""
+    found = _find(run, store)
+    with found._open() as log:
+        shapes.check(log)
+    return found
+
+
+def _find(run: Ref, store: StorePath) -> Run:
     if isinstance(run, Run):
         return Run(run.id, run._store, run._ref)
     opened = settings(store).store

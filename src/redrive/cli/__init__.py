@@ -3,14 +3,11 @@
 import sys
 from typing import NoReturn
 
-from redrive.cli.commands import redrive
-from redrive.cli.terminal import say
-from redrive.store.errors import RedriveError
-
 
 def main() -> NoReturn:
-    try:
-        redrive(prog_name="redrive")
-    except RedriveError as error:
-        say(" ".join(str(error).splitlines()))
-    sys.exit(2)
+    if not sys.flags.safe_path:
+        # It is the launcher's folder or the working one, and that place belongs to the agent's.
+        del sys.path[0]
+    from redrive.cli.commands import redrive
+
+    redrive.run()

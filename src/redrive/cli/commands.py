@@ -5,6 +5,10 @@ from typing import Any
 
 import click
 
+from redrive.cli.exiting import Commands
+from redrive.cli.terminal import echo
+from redrive.store.errors import RedriveError
+
 store_option = click.option(
     "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
 )
@@ -23,7 +27,7 @@ def _store(given: str | None) -> str | None:
     return given or click.get_current_context().find_root().params["store"]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="redrive")
 @store_option
 def redrive(store: str | None) -> None:
@@ -81,7 +85,7 @@ def replay(run: str, store: str | None, **options: bool) -> None:
 
     store = _store(store)
     with settings(store).store.open(run) as log:
-        if seed := log.start.data.get("hash_seed"):
+        if restart.is_seed(seed := log.start.data.get("hash_seed")):
             restart.with_hash_seed(seed)
         from redrive.cli import replaying
 
@@ -127,7 +131,7 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
     from redrive._settings import settings
 
     for run in runs:
-        click.echo(f"Removed run {settings(_store(store)).store.remove(run)}.")
+        echo(f"Removed run {settings(_store(store)).store.remove(run)}.")
 
 
 @redrive.command()
@@ -139,14 +143,15 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
 def export(run: str, store: str | None, output: str) -> None:
     """Write a run to one file, for another machine."""
     from redrive._settings import settings
+    from redrive.engine import shapes
     from redrive.store.bundle import export_bundle
-    from redrive.store.errors import RedriveError
 
     if not output.endswith(".redrive"):
         raise RedriveError(f"{output} cannot be written: a bundle's name ends in .redrive.")
     with settings(_store(store)).store.open(run) as log:
+        shapes.check(log)
         export_bundle(log, output)
-        click.echo(f"Exported run {log.id} to {output}.")
+        echo(f"Exported run {log.id} to {output}.")
 
 
 @redrive.command("import")
@@ -156,5 +161,9 @@ def export(run: str, store: str | None, output: str) -> None:
 def import_(file: str, store: str | None, id: str | None) -> None:
     """Bring a bundle into the store."""
     from redrive._settings import settings
+    from redrive.engine import shapes
+    from redrive.store.bundle import open_bundle
 
-    click.echo(f"Imported run {settings(_store(store)).store.import_bundle(file, id)}.")
+    with open_bundle(file) as log:
+        shapes.check(log)
+    echo(f"Imported run {settings(_store(store)).store.import_bundle(file, id)}.")

@@ -5,23 +5,22 @@ import json
 import os
 from typing import Any
 
-import click
-
 from redrive.cli import views
-from redrive.cli.terminal import inert, say
+from redrive.cli.terminal import echo, inert, say
+from redrive.engine import shapes
 from redrive.engine.history import exchanges, outcome_of, tags_of
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
 # Raise it when a summary changes, and every index is rebuilt.
-_SUMMARY_VERSION = 1
+_SUMMARY_VERSION = 2
 _COLUMNS = ("RUN", "STARTED", "OUTCOME", "CALLS", "TOKENS", "AGENT", "TAGS")
 
 
 def summarize(log: Log) -> dict[str, Any]:
     totals = dict.fromkeys(("calls", "in_doubt", "input_tokens", "output_tokens"), 0)
     outcome = outcome_of(log, log.last)
-    for exchange in exchanges(log.events()):
+    for exchange in exchanges(shapes.checked(log)):
         totals["calls"] += 1
         totals["in_doubt"] += exchange.status == "in_doubt" and outcome != "running"
         if exchange.call.data["type"] == "model" and views.is_http(exchange.call):
@@ -49,7 +48,7 @@ def list_runs(store: Store, *, tags: dict[str, str], failed: bool, in_doubt: boo
             runs.append(run)
     if as_json:
         for run in runs:
-            click.echo(json.dumps(run))
+            echo(json.dumps(run))
     elif runs:
         _print_table([_COLUMNS, *map(_row, runs)])
     else:
@@ -78,4 +77,4 @@ def _print_table(rows: list[tuple[str, ...]]) -> None:
             cell.rjust(width) if name in ("CALLS", "TOKENS") else cell.ljust(width)
             for cell, width, name in zip(row, widths, _COLUMNS, strict=True)
         )
-        click.echo("  ".join(padded).rstrip())
+        echo("  ".join(padded).rstrip())

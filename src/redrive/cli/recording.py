@@ -2,12 +2,12 @@
 
 import logging
 import os
-import signal
 import sys
 from typing import NoReturn
 
 from redrive._api import hooks
 from redrive._settings import is_disabled, settings
+from redrive.cli.restart import python_flags
 from redrive.cli.terminal import say
 from redrive.engine import recorder
 from redrive.engine import script as scripts
@@ -28,17 +28,17 @@ def record(
 ) -> NoReturn:
     argv = [script, *args]
     if is_disabled():
-        os.execv(sys.executable, [sys.executable, *(["-m"] if is_module else []), *argv])
+        os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
     chosen = settings(store, secrets, on_log_error)
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
-    source = b"" if is_module else scripts.script_bytes(script)
+    source = b"" if is_module else scripts.script_bytes(entry["path"])
     _keep_warnings_on_stderr()
     pid = os.getpid()
     with hooks():
         run = recorder.begin_recording(entry, argv, options)
         error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
-    if os.getpid() == pid and run.id:
+    if os.getpid() == pid:
         say(_closing_words(run, store))
     _exit_as_python_would(error)
 
@@ -52,6 +52,8 @@ def _keep_warnings_on_stderr() -> None:
 
 
 def _closing_words(run: ActiveRun, store: str | None) -> str:
+    if not run.id:
+        return f"nothing was recorded: {run.journal.gap}"
     if run.journal.gap is not None:
         return f"recorded run {run.id} up to a gap: {run.journal.gap}"
     if run.flaws:
@@ -61,7 +63,6 @@ def _closing_words(run: ActiveRun, store: str | None) -> str:
 
 def _exit_as_python_would(error: BaseException | None) -> NoReturn:
     if isinstance(error, KeyboardInterrupt):
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
+        raise error
     code = error.code if isinstance(error, SystemExit) else int(error is not None)
     sys.exit(code if isinstance(code, int | None) else 1)

@@ -14,8 +14,16 @@ from redrive.store.log import Log
 def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: bool, trust: bool) -> int:
     seal.seal_process()
     name = quoted(ref if os.path.isfile(ref) else log.id, store)
+    chosen = settings(store)
     options = replayer.Options(
-        name, None, strict, as_recorded, trust, settings(store).secrets, owns_process=True
+        name,
+        None,
+        strict,
+        as_recorded,
+        trust,
+        chosen.secrets,
+        owns_process=True,
+        store=str(chosen.store.path),
     )
     verdict = replay_log(log, options)
     if divergence := verdict.judge.divergence:

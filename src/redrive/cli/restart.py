@@ -1,11 +1,19 @@
 """The order of a set of strings follows the hash seed, which only a new interpreter can take."""
 
 import os
+import re
 import sys
 
 # Holds what PYTHONHASHSEED was before the restart, after an equals sign if it was set.
 _RESTARTED = "_REDRIVE_RESTARTED"
-_MAIN = "import sys; sys.path[:] = filter(None, sys.path); from redrive.cli import main; main()"
+_MAIN = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from redrive.cli.commands import redrive; redrive.run()"
+)
+
+
+def is_seed(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch("[0-9]{1,10}", text)) and int(text) < 1 << 32
 
 
 def with_hash_seed(seed: str | None = None) -> None:
@@ -17,12 +25,19 @@ def with_hash_seed(seed: str | None = None) -> None:
         surroundings.pinned_hash_seed = os.environ.pop("PYTHONHASHSEED")
         if before:
             os.environ["PYTHONHASHSEED"] = before[1:]
-    elif not (current == seed if seed else current and current.isdigit()):
+    elif not (current == seed if seed else is_seed(current)):
         seed = seed or str(int.from_bytes(os.urandom(4)))
         environment = {
             **os.environ,
             "PYTHONHASHSEED": seed,
             _RESTARTED: "" if current is None else f"={current}",
         }
-        flags = [word for word in sys.orig_argv[1 : -len(sys.argv)] if word not in ("-m", "-c")]
-        os.execve(sys.executable, [sys.executable, *flags, "-c", _MAIN, *sys.argv[1:]], environment)
+        os.execve(sys.executable, [sys.executable, *python_flags(), "-c", _MAIN, *sys.argv[1:]], environment)
+
+
+def python_flags() -> list[str]:
+    """Those that this interpreter was started with, up to the one that names the program."""
+    words = sys.orig_argv[1 : -len(sys.argv)]
+    if words and re.fullmatch("-[A-VYZa-z]*[mc]", words[-1]):
+        words[-1] = words[-1][:-1]
+    return [word for word in words if word != "-"]

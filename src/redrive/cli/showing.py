@@ -9,8 +9,9 @@ import click
 
 from redrive.cli import views
 from redrive.cli.listing import summarize
-from redrive.cli.terminal import count, inert
+from redrive.cli.terminal import count, echo, inert
 from redrive.cli.timeline import Timeline
+from redrive.engine import shapes
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -21,11 +22,11 @@ _NARROWEST_TEXT = 50
 
 
 def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full: bool, as_json: bool) -> None:
+    tasks = dict.fromkeys(event.task for event in shapes.checked(log))
     if seq is not None and seq >= len(log):
         raise RedriveError(f"Run {log.id} has no event {seq}: its last is {len(log) - 1}.")
-    tasks = dict.fromkeys(event.task for event in log.events())
     if task is not None and task not in tasks:
-        raise RedriveError(f"Run {log.id} has no task {task!r}.")
+        raise RedriveError(f"Run {log.id} has no task {task!r}: `redrive show` gives each task's path.")
 
     def wanted(event: Event) -> bool:
         return seq in (None, event.seq) and (task is None or f"{event.task}/".startswith(f"{task}/"))
@@ -35,7 +36,7 @@ def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full:
         for event in filter(wanted, log.events()):
             fields = views.as_json(event, replies)
             text = json.dumps(fields) if as_json else json.dumps(fields, indent=2, ensure_ascii=False)
-            click.echo(text if as_json else "\n".join(map(inert, text.split("\n"))))
+            echo(text if as_json else "\n".join(map(inert, text.split("\n"))))
         return
     _print_header(log)
     timeline = Timeline(log, everything=everything)
@@ -43,15 +44,17 @@ def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full:
         (event, words) for event in log.events() if (words := timeline.describe(event)) and wanted(event)
     )
     if _print_lines(log, lines, list(tasks), fold=not full):
-        click.secho(
-            "\nLines that end in … are folded. --full prints them whole, and --seq N one event.", dim=True
+        echo(
+            click.style(
+                "\nLines that end in … are folded. --full prints them whole, and --seq N one event.", dim=True
+            )
         )
 
 
 def _print_header(log: Log) -> None:
     run = summarize(log)
     started = f"{datetime.datetime.fromtimestamp(run['started']):%Y-%m-%d %H:%M:%S}"
-    click.secho(inert(f"Run {log.id} of {run['agent']}: {run['outcome']}"), bold=True)
+    echo(click.style(inert(f"Run {log.id} of {run['agent']}: {run['outcome']}"), bold=True))
     facts = [
         f"{run['seconds']:.3f} s from {started}",
         count(run["events"], "event"),
@@ -59,10 +62,10 @@ def _print_header(log: Log) -> None:
     ]
     facts += [count(run["tokens"], "token")] if run["tokens"] else []
     facts += [f"{key}={value}" for key, value in run["tags"].items()]
-    click.echo(inert(", ".join(facts)))
+    echo(inert(", ".join(facts)))
     if log.gap is not None:
-        click.secho(inert(f"Logging stopped early: {log.gap}"), fg="red")
-    click.echo()
+        echo(click.style(inert(f"Logging stopped early: {log.gap}"), fg="red"))
+    echo()
 
 
 def _print_lines(log: Log, lines: Iterable[tuple[Event, str]], tasks: list[str], *, fold: bool) -> bool:
@@ -75,7 +78,5 @@ def _print_lines(log: Log, lines: Iterable[tuple[Event, str]], tasks: list[str],
         if fold and len(shown) > room:
             shown, folded = shown[: room - 1] + "…", True
         when = click.style(f"{event.seq:>{seq_width}} {event.time - log.start.time:8.3f}", dim=True)
-        click.echo(
-            f"{when}  {click.style(inert(event.task).ljust(task_width), fg=colours[event.task])}  {shown}"
-        )
+        echo(f"{when}  {click.style(inert(event.task).ljust(task_width), fg=colours[event.task])}  {shown}")
     return folded

@@ -1,5 +1,7 @@
 """Writing for people. Recorded text is shown, never obeyed."""
 
+import contextlib
+import os
 import sys
 
 import click
@@ -12,14 +14,21 @@ def inert(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
+def echo(line: str = "") -> None:
+    """A line of a report. What the terminal's encoding lacks is shown as an escape."""
+    encoding = sys.stdout.encoding
+    click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def say(message: str, *, prefix: str = "redrive: ") -> None:
     """redrive's own words, apart from the agent's output."""
-    # The agent may have replaced or closed the streams.
+    # The agent may have replaced, detached or closed the streams.
     for stream in (sys.stdout, sys.stderr):
-        if stream and not stream.closed:
+        with contextlib.suppress(AttributeError, OSError, ValueError):
             stream.flush()
-    if sys.__stderr__ and not sys.__stderr__.closed:
-        click.echo(prefix + "\n".join(map(inert, message.split("\n"))), file=sys.__stderr__)
+    text = prefix + "\n".join(map(inert, message.split("\n"))) + "\n"
+    with contextlib.suppress(OSError):
+        os.write(2, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
 
 
 def count(number: int, noun: str) -> str:

@@ -49,8 +49,10 @@ class Timeline:
                     if "error" in data
                     else "woken from outside"
                 )
+            case "end" if "error" in data:
+                return f"end: {error_summary(data['error'])}"
             case "end":
-                return f"end: {error_summary(data['error']) if 'error' in data else _value(data['value'])}"
+                return f"end: {_value(data['value'])}".removesuffix(": null")
         return self._detail(event) if self._everything else None
 
     def _detail(self, event: Event) -> str:
@@ -77,7 +79,7 @@ class Timeline:
         arrow = "  → " if "inner" in data else "→ "
         if not views.is_http(call):
             arguments = ", ".join(
-                f"{name}={_text(value)}" for name, value in codec.to_json(data["args"]).items()
+                f"{name}={_text(value)}" for name, value in views.arguments_of(call).items()
             )
             return f"{arrow}{label}{data['name']}({arguments})"
         if model := views.describe_model(call, views.Reply()):
@@ -85,10 +87,8 @@ class Timeline:
             last = f"{messages[-1].get('role')}: {_text(messages[-1].get('content'))}"
             prompt = f"{count(len(messages), 'message')}, last from {last}"
             return f"{arrow}{label}{model['requested_model']}, {prompt}"
-        args = codec.decode(data["args"])
-        return (
-            f"{arrow}{label}{args['method']} {args['url']} {args['body'].decode(errors='replace')}".rstrip()
-        )
+        sent = views.request_of(call)
+        return f"{arrow}{label}{sent.method} {sent.url} {sent.body.decode(errors='replace')}".rstrip()
 
     def _result(self, result: Event, call: Event, chunks: list[Encoded]) -> str:
         data, name = result.data, call.data["name"]

@@ -7,6 +7,7 @@ import attrs
 from redrive.adapters import providers
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
+from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
 
@@ -19,24 +20,52 @@ class Reply:
     body: bytes = b""
 
 
+@attrs.frozen
+class Request:
+    method: str
+    url: str
+    body: bytes
+
+
 def is_http(call: Event) -> bool:
     return call.data["type"] == "http" or (call.data["type"] == "model" and " /" in call.data["name"])
 
 
+def request_of(call: Event) -> Request:
+    match codec.decode(call.data["args"]):
+        case {"method": str(method), "url": str(url), "body": bytes(body)}:
+            return Request(method, url, body)
+    raise _damaged(call)
+
+
 def reply_of(exchange: Exchange) -> Reply:
-    if not exchange.chunks:
-        return Reply()
-    head, *pieces = (codec.decode(chunk.data["value"]) for chunk in exchange.chunks)
-    return Reply(head["status"], b"".join(pieces))
+    match [codec.decode(chunk.data["value"]) for chunk in exchange.chunks]:
+        case []:
+            return Reply()
+        case [{"status": int(status)}, *pieces] if all(isinstance(piece, bytes) for piece in pieces):
+            return Reply(status, b"".join(pieces))
+    raise _damaged(exchange.call)
+
+
+def arguments_of(call: Event) -> dict[str, Any]:
+    args = codec.to_json(call.data["args"])
+    return args if isinstance(args, dict) else {"args": args}
+
+
+def _damaged(call: Event) -> RedriveError:
+    return RedriveError(f"The run is damaged: event {call.seq} is no valid {call.data['type']} call.")
 
 
 def describe_model(call: Event, reply: Reply) -> dict[str, Any] | None:
     if call.data["type"] != "model":
         return None
     if is_http(call):
-        args = codec.decode(call.data["args"])
-        return providers.describe(args["method"], args["url"], args["body"], reply.status, reply.body)
-    name, args = codec.to_json(call.data["details"])["model"], codec.to_json(call.data["args"])
+        request = request_of(call)
+        return providers.describe(request.method, request.url, request.body, reply.status, reply.body)
+    details = codec.to_json(call.data["details"]) if "details" in call.data else None
+    if not isinstance(details, dict) or "model" not in details:
+        raise _damaged(call)
+    name, args = details["model"], arguments_of(call)
     parameters = {key: value for key, value in args.items() if isinstance(value, int | float)}
     unknown = ("provider", "operation", "input_tokens", "output_tokens", "finish_reasons", "streamed")
     return dict.fromkeys(unknown) | {

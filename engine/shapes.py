@@ -1,0 +1,130 @@
+"""What the engine writes in each event, so that a log that says otherwise is refused before use."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from redrive.scheduler.core import RULES
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded, Event
+from redrive.store.log import Log
+
+# A shape is a type; a set of allowed strings; a list, of one shape for all items or of one for each;
+# a dict of fields, where `str` stands for every key and a name ending in "?" may be absent; or a
+# tuple, for an encoded value and the shape inside it.
+Shape = Any
+_NUMBER = int | float
+_LAST_YEAR = 2.5e11
+_SOURCES = ({str: {"path": str, "text": str, "sha256": str}},)
+_ANSWER = {"value?": Encoded, "error?": Encoded, "traceback?": ([[[str, str, int, int, int, int]]],)}
+_ADMISSION = {"spins?": int, "spun?": int, "late?": _NUMBER}
+_KINDS: Mapping[str, Shape] = {
+    "start": {
+        **dict.fromkeys(("folder", "seed", "python", "timezone", "locale"), str),
+        **dict.fromkeys(("tags", "packages"), {str: str}),  # noqa: RUF024
+        "entry": {"kind": {"script", "module", "function"}},
+        "sources": _SOURCES,
+        "environment": ({str: str},),
+        "epoch": _NUMBER,
+        "hash_seed": str | None,
+        "hash_probe": int,
+    },
+    "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded},
+    "chunk": _ADMISSION,
+    "result": {**_ANSWER, **_ADMISSION},
+    "timer": _ADMISSION,
+    "wake": {**_ANSWER, **_ADMISSION},
+    "read": {"site": [str, int], **_ANSWER},
+    "choice": {"pick": int},
+    "end": {**_ANSWER, **_ADMISSION},
+}
+_ENTRIES: Mapping[str, Shape] = {
+    "script": {"entry": {"path": str}, "args": ([str],)},
+    "module": {"entry": {"module": str}, "args": ([str],)},
+    "function": {
+        "entry": {
+            **dict.fromkeys(("module", "name", "backend"), str),
+            "path": str | None,
+            "importable": bool,
+            "package?": str | None,
+            "bound?": int,
+        }
+    },
+}
+_MARKS: Mapping[str, Shape] = {
+    "output": {"stream": str, "value": (str,), "call?": int},
+    "source": {"sources": _SOURCES},
+    "tag": {"tags": {str: str}},
+    **{type: {"name": str} for type in ("enter", "leave")},
+    **{type: {"text": str} for type in ("leak", "inexact", "deadlock")},
+}
+
+
+def check(log: Log) -> None:
+    for _ in checked(log):
+        pass
+
+
+def checked(log: Log) -> Iterator[Event]:
+    if (rules := log.start.data["rules"]) > RULES:
+        raise RedriveError(
+            f"Run {log.id} was recorded under scheduling rules {rules}, and this redrive has {RULES}: "
+            "upgrade redrive."
+        )
+    calls = set()
+    for event in log.events():
+        if event.kind == "call":
+            calls.add(event.seq)
+        if field := _first_fault(event, calls):
+            raise RedriveError(
+                f"Run {log.id} is damaged: event {event.seq} ({event.kind}) has no valid {field!r}."
+            )
+        yield event
+
+
+def _first_fault(event: Event, calls: set[int]) -> str | None:
+    kind, data = event.kind, event.data
+    if not (math.isfinite(event.time) and 0 <= event.time < _LAST_YEAR):
+        return "time"
+    if field := _misfit(data, _KINDS.get(kind, {})):
+        return field
+    if kind == "start":
+        return _misfit(data, _ENTRIES[data["entry"]["kind"]])
+    if kind == "mark":
+        after = {"after": int} if data["type"] == "output" and "call" in data else {}
+        return _misfit(data, _MARKS.get(data["type"], {}) | after)
+    if kind in ("chunk", "result") and data["call"] not in calls:
+        return "call"
+    if kind == "end" and data["outcome"] == "failed":
+        return _misfit(data, {"error": Encoded})
+    needs_value = kind in ("read", "end") or (kind == "result" and data["status"] in ("ok", "error"))
+    return "value" if needs_value and "value" not in data and "error" not in data else None
+
+
+def _misfit(data: Mapping[str, Any], fields: Mapping[str, Shape]) -> str | None:
+    for key, shape in fields.items():
+        name = key.removesuffix("?")
+        if not (_fits(data[name], shape) if name in data else name != key):
+            return name
+    return None
+
+
+def _fits(value: Any, shape: Shape) -> bool:
+    match shape:
+        case tuple():
+            try:
+                return isinstance(value, Encoded) and _fits(codec.decode(value), shape[0])
+            except codec.Undecodable:
+                return False
+        case set():
+            return isinstance(value, str) and value in shape
+        case [each]:
+            return isinstance(value, list) and all(_fits(item, each) for item in value)
+        case list():
+            return isinstance(value, list) and len(value) == len(shape) and all(map(_fits, value, shape))
+        case dict() if str in shape:
+            return isinstance(value, dict) and _fits(list(map(list, value.items())), [[str, shape[str]]])
+        case dict():
+            return isinstance(value, dict) and not _misfit(value, shape)
+    return isinstance(value, shape)

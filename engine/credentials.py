@@ -6,46 +6,84 @@ from collections.abc import Iterator
 
 # Shorter values are too likely to be ordinary words.
 SHORTEST = 12
+LONGEST = 16384
 
 # Made of characters that no URL, header, shell or JSON encoder changes.
 PLACEHOLDER = re.compile(r"__secret_[A-Za-z0-9_]*?[A-Za-z0-9]__")
-_LONGEST_HIDDEN = 8192
+PATTERN_LABEL = "pattern"
+# A dict key under which an adapter puts what it knows to be a credential, however short.
+MARKED = "$credential"
 
 _SECRET_NAME = re.compile(
-    r"(key|token|secret|passw(or)?d|passphrase|credentials?|cookie|(^|[-_])(auth|authorization|pass|pat|pwd))"
-    r"([-_](?!(file|path|dir|url|uri|sock|name|type|method|host|endpoint|domain)$).*)?$",
-    re.IGNORECASE,
+    r"(?i)((?<!mon)(?<!tur)(?<!hot)key|token|secret|passw(or)?d|passphrase|credentials?|cookie"
+    r"|(^|[-_])(auth|authorization|pass|pat|pwd))"
+    r"([-_](?!(file|path|dir|url|uri|sock|name|type|method|host|endpoint|domain|header|prefix)$).*)?$"
 )
-# Fields that hold a credential in any JSON, form or dict.
+# These say which page, row or attempt is meant, so a replay must see them and compare them.
+_LOCATOR = re.compile(
+    r"(?i)(idempoten\w\w|dedup\w*|page|paging|pagination|next|continuation|cursor|sync"
+    r"|cache|sort|partition|primary|object|row|routing|surrogate)[-_]?(key|token)$"
+)
+
+# Fields that hold a credential in any JSON or dict.
 FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "api_key", "password")
 _FIELD = "|".join(FIELDS)
-_PARAMETER = f"{_FIELD}|apikey|api-key|key|token|auth|secret|sig|signature|x-amz-[a-z-]*(token|signature)"
-_VALUE = r"[^\s&\"'\\<>#]"
+_SURE = rf"{_FIELD}|api-?key|(api|auth)[-_]?token|(access|secret|subscription)[-_]?key|accesstoken"
+_LIKELY = r"key|token|auth|secret|sig|signature|x-(amz|goog)-(security-token|signature|credential)"
+# No brackets, and no % but as an escape, so that a URL's template in a program stays as it is.
+_IN_URL = r"(?:[\w.~+/=:!*@-]|%[0-9A-Fa-f]{2}|\\/)"
+_IN_JSON = r'(?:[^\s"\\]|\\/|\\u[0-9A-Fa-f]{4})'
+_IN_USERINFO = r"[\w.~%!$&*+,;=^-]"
+_USER = f"{_IN_USERINFO}{{0,200}}"
+_LONG = f"{{{SHORTEST},{LONGEST}}}"
+_PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "gho_", "ghs_", "github_pat_", "xoxb-", "xoxp-", "AIza")
+# A digit tells a key from a phrase such as "Bearer authentication".
+_HAS_DIGIT = r"(?=[A-Za-z_.~+/=-]{0,64}\d)"
 
-# Each has a cheap sign without which it cannot match, and the groups `name` and `value`.
+
+def _starting(text: str) -> str:
+    """`text`, at the start of a word. Looking back only afterwards keeps the search for it fast."""
+    return rf"{text}(?:(?<![\w+/-]{text})|(?<=\\[nrt]{text}))"
+
+
+# Each is a sign without which it cannot match, and a pattern with the group `value`, and perhaps `name`.
+# A pattern with no `value` is hidden whole.
 IN_TEXT = [
-    ("://", r"://[^\s/:@\"'\\]{0,256}:(?P<name>)(?P<value>[^\s/@\"'\\]{1,512})@"),
-    ("=", rf"(?i)[?&](?P<name>{_PARAMETER})=(?P<value>{_VALUE}{{{SHORTEST},}})"),
-    *((f"{name}=", rf"(?P<name>{name})=(?P<value>{_VALUE}{{{SHORTEST},}})") for name in FIELDS[:4]),
-    *(
-        (name, rf'"(?P<name>{name})\\?"\s*:\s*\\?"(?P<value>(?:[^\s"\\]|\\/){{{SHORTEST},}})\\?"')
-        for name in FIELDS
-    ),
+    ("@", rf"://{_USER}:(?!%s@|\$[A-Z_]+@|\W{{1,16}}@)(?P<value>(?:{_IN_USERINFO}|:){{1,512}})@"),
+    ("@", rf"://{_HAS_DIGIT}(?P<value>[\w-]{{20,512}}):?@"),
+    ("=", rf"[?&#](?i:(?P<name>{_SURE}))=(?P<value>{_IN_URL}{{4,{LONGEST}}})"),
+    ("=", rf"[?&](?i:(?P<name>{_LIKELY}))=(?P<value>{_IN_URL}{_LONG})"),
+    # A form's first field, but not a keyword argument.
+    *((f"{name}=", rf"""(?P<name>{name})=(?<![^"']{name}=)(?P<value>{_IN_URL}{_LONG})""") for name in FIELDS),
+    *((name, rf'"(?P<name>{name})\\?"\s*:\s*\\?"(?P<value>{_IN_JSON}{_LONG})\\?"') for name in FIELDS),
+    ("Bearer ", rf"(?P<name>Bearer) {_HAS_DIGIT}(?P<value>[\w.~+/=-]{_LONG})"),
+    *((prefix, rf"{_starting(prefix)}{_HAS_DIGIT}[\w-]{{20,512}}") for prefix in _PREFIXES),
 ]
-# The end of a text, where the next piece may complete one of those.
+# The end of a text, where the next piece may complete one of those. One of the groups is the value so far.
 UNFINISHED = re.compile(
-    rf'("({_FIELD})"\s*:\s*"|({_FIELD})=|[?&]({_PARAMETER})=|://[^\s/:@"]*:)(?P<open>[^\s"&@]*)$'.encode()
+    (
+        rf'"(?:{_FIELD})\\?"\s*:\s*\\?"([^\s"]*)\Z'
+        rf"|(?:[?&#](?i:{_SURE}|{_LIKELY})|(?<![^\"'])(?:{_FIELD}))=([\w.~+/=:!*@%\\-]*)\Z"
+        rf"|://{_USER}:((?:{_IN_USERINFO}|:)*)\Z|://([\w-]*)\Z|Bearer ([\w.~+/=-]*)\Z"
+        rf"|(?<![\w+/-])((?:{'|'.join(_PREFIXES)})[\w-]*)\Z"
+    ).encode()
 )
 
-_LITERAL = re.compile(r"""(?P<name>[\w-]+)["'\]]*\s*(:\s*\w+\s*=|[=:,])\s*b?(["'])(?P<value>[^"'\n]+)\3""")
-_SHAPED = re.compile(
-    r"\b(sk-[\w-]{16,}|[sr]k_(live|test)_\w{16,}|gh[pousr]_\w{30,}|xox[abp]-[\w-]{16,}|AKIA[A-Z0-9]{16}"
-    r"|AIza[\w-]{30,})|(?<=Bearer )[\w.~+/=-]{12,}"
+_STRING = r"""b?(?P<quote>["'])(?P<value>[^"'\n]+)(?P=quote)"""
+# The value is only looked ahead at, since it may be the next one's name.
+_LITERAL = re.compile(
+    rf"""(?<![\w-])(?P<name>[\w-]{{1,80}})["'\]]*\s*(?:(?P<assigned>:\s*\w+\s*=|=)|[:,])\s*(?={_STRING})"""
 )
+_GIVEN_AS_SECRET = re.compile(
+    rf"""(?:\bSecret(?:Str|Bytes)\(|(?:\bauth\s*=\s*|Auth)\([^,()\n]{{1,80}},"""
+    rf"""|\bcookies\s*=\s*\{{[^:{{}}\n]{{1,80}}:)\s*{_STRING}"""
+)
+_SURE_NAME = re.compile(rf"(?i)({_SURE}|secret|^token)$")
+_VARIABLE = re.compile(r"[A-Z0-9]+(_[A-Z0-9]+)*_(KEY|PASSWORD|SECRET|TOKEN)")
 
 
 def is_secret_name(name: str) -> bool:
-    return name not in ("PWD", "OLDPWD") and bool(_SECRET_NAME.search(name))
+    return name not in ("PWD", "OLDPWD") and bool(_SECRET_NAME.search(name)) and not _LOCATOR.search(name)
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -53,23 +91,37 @@ def is_secret_variable(name: str, value: str) -> bool:
     return len(value) >= SHORTEST and is_secret_name(name) and not (value[0] == "/" and os.path.exists(value))
 
 
+def is_reference(name: str, value: str) -> bool:
+    """Whether a field only says where its value comes from, as "OPENAI_API_KEY" and "${KEY}" do."""
+    is_variable = name == "api_key" and value.isupper() and value.endswith("_API_KEY")
+    return is_variable or (value.startswith(("{", "${", "<")) and value.endswith(("}", ">")))
+
+
 def in_source_code(text: str) -> Iterator[tuple[str, str]]:
     """Names and values of the credentials written into a program, which is kept before it runs."""
-    for match in _SHAPED.finditer(text):
-        yield "key", match[0]
+    for match in _GIVEN_AS_SECRET.finditer(text):
+        yield "value", match["value"]
     for match in _LITERAL.finditer(text):
-        value = match["value"]
-        # A digit tells a key from `sort_key="created_at_desc"`, lower case from a variable's name.
-        looks_random = re.search(r"\d", value) and not re.search(r"[\s{]|^[A-Z0-9]+(_[A-Z0-9]+)+$", value)
-        if looks_random and is_secret_name(match["name"]):
-            yield match["name"], value
+        name, value = match["name"], match["value"]
+        if is_secret_name(name) and not (re.search(r"[\s{<\[]", value) or _VARIABLE.fullmatch(value)):
+            if name.lower() == "key":
+                # Most things called that are a row's or a file's, such as "order-17-attempt-1".
+                is_secret = any(map(_is_mixed, re.findall(r"[A-Za-z0-9]{8,}", value)))
+            else:
+                is_secret = bool(re.search(r"\d", value) or (match["assigned"] and _SURE_NAME.search(name)))
+            if is_secret:
+                yield name, value
+
+
+def _is_mixed(word: str) -> bool:
+    return not (word.isalpha() or word.isdigit())
 
 
 def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
-    for word, following in zip(argv, [*argv[1:], ""], strict=True):
+    for word, following in zip(argv, [*argv[1:], ""], strict=False):
         option, joined, value = word.partition("=")
         value = value if joined else following
-        if option.startswith("--") and is_secret_variable(option, value):
+        if (joined or option.startswith("--")) and value[:2] != "--" and is_secret_variable(option, value):
             yield option, value
 
 
@@ -83,12 +135,15 @@ def _fits(pattern: str, text: str) -> bool:
     if not rest or not text.startswith(first):
         return False
     at = len(first)
-    for number, part in enumerate(rest, 1):
-        if hidden := PLACEHOLDER.match(text, at):
+    for number, (name, part) in enumerate(zip(PLACEHOLDER.findall(pattern), rest, strict=True), 1):
+        hidden = PLACEHOLDER.match(text, at)
+        if hidden and text.startswith(part, hidden.end()):
             found = hidden.end()
         else:
             found = len(text) - len(part) if number == len(rest) else text.find(part, at + 1)
-        fills = at < found <= at + _LONGEST_HIDDEN and not re.search(r"[\s\"]", text[at:found])
+        # Or any sentence would do in a key's place. The user's own patterns may match several words.
+        ends = r'[\n"]' if name.startswith(f"__secret_{PATTERN_LABEL}_") else r'[\s"]'
+        fills = at < found <= at + LONGEST and not re.search(ends, text[at:found])
         if not fills or not text.startswith(part, found):
             return False
         at = found + len(part)

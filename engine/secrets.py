@@ -1,5 +1,6 @@
 """The secrets that a run knows of, and their removal from whatever is logged."""
 
+import _thread
 import json
 import re
 import urllib.parse
@@ -7,23 +8,26 @@ from collections.abc import Iterable, Mapping
 from typing import AnyStr
 
 from redrive.engine import credentials
-from redrive.engine.credentials import PLACEHOLDER, SHORTEST
+from redrive.engine.credentials import LONGEST, PLACEHOLDER, SHORTEST
+from redrive.engine.spellings import Spellings, spell, to_bytes
 from redrive.store import codec
 from redrive.store.events import Encoded
 
 _IN_TEXT = [(sign.encode(), re.compile(pattern.encode())) for sign, pattern in credentials.IN_TEXT]
-_SIGNS = tuple({sign for sign, _ in _IN_TEXT})
-_WORD_AT_END = re.compile(rb"[\w.~+/=-]{1,512}$")
-_CONTEXT = 4096
+_SIGNS = (*{sign for sign, _ in _IN_TEXT}, credentials.MARKED.encode())
+_ANY_SIGN = re.compile(b"|".join(map(re.escape, _SIGNS)))
+_PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
+# Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
+_CONTEXT = 256
 
 
 class Secrets:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
-        self._placeholders: dict[str, str] = {}
+        self._placeholders: dict[str | bytes, str] = {}
         self._taken: dict[str, int] = {}
-        # Longest first, since one secret may hold another. Replaced whole, so any thread may read it.
-        self._spellings: dict[bytes, bytes] = {}
+        self._spellings = Spellings()
+        self._lock = _thread.RLock()
 
     def learn_environment(self, environ: Mapping[str, str]) -> None:
         for name, value in environ.items():
@@ -34,69 +38,99 @@ class Secrets:
         """The placeholder for a credential. A long one is also replaced wherever else it turns up."""
         if not value or PLACEHOLDER.search(value):
             return value
-        if known := self._placeholders.get(value):
-            return known
         label = "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
         if len(value) < SHORTEST:
             return f"__secret_{label}__"
-        count = self._taken[label] = self._taken.get(label, 0) + 1
-        placeholder = f"__secret_{label}__" if count == 1 else f"__secret_{label}_{count}__"
-        self._placeholders[value] = placeholder
-        spellings = self._spellings | dict.fromkeys(map(_to_bytes, _spell(value)), placeholder.encode())
-        self._spellings = dict(sorted(spellings.items(), key=lambda item: -len(item[0])))
+        with self._lock:
+            is_new, placeholder = value not in self._placeholders, self._placeholder(value, label)
+            for spelling in spell(value) if is_new else ():
+                self._spellings.add(to_bytes(spelling), placeholder.encode())
         return placeholder
 
+    def _placeholder(self, value: str | bytes, label: str) -> str:
+        """Numbered, so that values which differed still differ for a replayed agent."""
+        with self._lock:
+            if value not in self._placeholders:
+                count = self._taken[label] = self._taken.get(label, 0) + 1
+                self._placeholders[value] = f"__secret_{label}{f'_{count}' if count > 1 else ''}__"
+            return self._placeholders[value]
+
     def scrub(self, encoded: Encoded) -> Encoded:
-        found = encoded.__contains__
         if not (
             self._patterns
-            or any(map(found, self._spellings))
-            or any(map(found, _SIGNS))
+            or _has_sign(encoded)
+            or self._spellings.spans(encoded)
             or codec.holds_secret(encoded)
         ):
             return encoded
-        known = len(self._placeholders)
+        known = len(self._spellings)
         scrubbed = codec.rewrite(encoded, self._change)
         # A secret that was learned half way through may be in the first half too.
-        return scrubbed if len(self._placeholders) == known else codec.rewrite(scrubbed, self._change)
+        return scrubbed if len(self._spellings) == known else codec.rewrite(scrubbed, self._change)
 
     def scrub_text(self, text: AnyStr) -> AnyStr:
-        data = original = _to_bytes(text)
-        for sign, pattern in _IN_TEXT:
-            if sign in data:
-                data = pattern.sub(self._hide_value, data)
-        for spelling, placeholder in self._spellings.items():
-            data = data.replace(spelling, placeholder)
+        original = to_bytes(text)
+        # Known ones first, or a rule could take half of one and leave the rest.
+        data, known = self._spellings.replace(original), len(self._spellings)
+        data = self._recognise(data)
+        if len(self._spellings) != known:
+            data = self._spellings.replace(data)
         for pattern in self._patterns:
-            data = pattern.sub(lambda match: match[0] and b"__secret_pattern__", data)
+            parts = _PLACEHOLDER.split(data)
+            parts[::2] = [pattern.sub(self._hide_match, part) for part in parts[::2]]
+            data = b"".join(parts)
         if data == original:
             return text
         return data if isinstance(text, bytes) else _to_text(data)
 
-    def _change(self, text: str | bytes, key: str | None, secret: bool) -> str | bytes:
-        if secret or (key in credentials.FIELDS and len(text) >= SHORTEST and len(text.split()) == 1):
-            hidden = self.hide(text if isinstance(text, str) else text.decode("latin-1"), key or "value")
-            return hidden if isinstance(text, str) else hidden.encode("latin-1")
-        return self.scrub_text(text)  # type: ignore[type-var]
+    def _recognise(self, data: bytes) -> bytes:
+        for sign, pattern in _IN_TEXT if _has_sign(data) else ():
+            if data.find(sign) >= 0:
+                data = pattern.sub(self._hide_value, data)
+        return data
+
+    def _change(self, value: str | bytes, key: str | None, secret: bool) -> str | bytes:
+        if secret or key == credentials.MARKED or key in credentials.FIELDS:
+            text, name = value if isinstance(value, str) else value.decode("latin-1"), key or "value"
+            is_token = SHORTEST <= len(text) <= LONGEST and len(text.split()) == 1
+            if secret or key == credentials.MARKED or (is_token and not credentials.is_reference(name, text)):
+                hidden = self.hide(text, name)
+                return hidden if isinstance(value, str) else hidden.encode("latin-1")
+        return self.scrub_text(value)  # type: ignore[type-var]
 
     def _hide_value(self, match: re.Match[bytes]) -> bytes:
-        value, name = match["value"].decode(errors="replace"), match["name"].decode() or "password"
-        if PLACEHOLDER.search(value):
+        groups = match.groupdict()
+        if "value" not in groups:
+            return self.hide(match[0].decode(), "key").encode()
+        value, name = match["value"].decode(errors="replace"), groups.get("name", b"password").decode()
+        if PLACEHOLDER.search(value) or credentials.is_reference(name, value):
             return match[0]
-        plain = urllib.parse.unquote(value.replace("\\/", "/"))
+        plain = json.loads(f'"{value}"', strict=False) if "\\" in value else value
+        placeholder = self.hide(plain if match[0][:1] == b'"' else urllib.parse.unquote(plain), name).encode()
+        with self._lock:
+            self._spellings.add(match["value"], placeholder)
         start, end = (at - match.start() for at in match.span("value"))
-        return match[0][:start] + self.hide(plain, name).encode() + match[0][end:]
+        return match[0][:start] + placeholder + match[0][end:]
 
-    def unsafe_tail(self, before: bytes, piece: bytes) -> int:
-        """How many bytes at the end of `piece` may begin a secret that the next piece completes."""
-        if piece.endswith(b"\n") and not any(b"\n" in spelling for spelling in self._spellings):
-            return 0
-        lengths = [_overlap(piece, spelling) for spelling in self._spellings]
-        if unfinished := credentials.UNFINISHED.search((before + piece[-_CONTEXT:])[-_CONTEXT:]):
-            lengths.append(len(unfinished["open"]))
-        if self._patterns and (word := _WORD_AT_END.search(piece[-512:])):
-            lengths.append(len(word[0]))
-        return min(max(lengths, default=0), len(piece))
+    def _hide_match(self, match: re.Match[bytes]) -> bytes:
+        return match[0] and self._placeholder(match[0], credentials.PATTERN_LABEL).encode()
+
+    def safe_length(self, before: bytes, piece: bytes) -> int:
+        """How much of `piece` is no part of a secret that the next piece may complete."""
+        cut = len(piece) - min(_unfinished(before + piece[-LONGEST:]), len(piece))
+        if before:
+            # A token's name may have gone with an earlier piece. Seeing both learns it.
+            self._recognise(before + piece[:cut])
+        cut = min(cut, self._spellings.begun_at(piece))
+        if self._patterns:
+            cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - _CONTEXT))
+        if cut < len(piece):
+            spans = self._spellings.spans(piece)
+            for pattern in (*self._patterns, *(pattern for _, pattern in _IN_TEXT)):
+                spans += [match.span() for match in pattern.finditer(piece)]
+            for start, end in sorted(spans, reverse=True):
+                cut = start if start < cut < end else cut
+        return cut
 
 
 class Pieces:
@@ -108,39 +142,32 @@ class Pieces:
 
     def feed(self, piece: bytes) -> bytes:
         piece = self._held + piece
-        cut = len(piece) - self._secrets.unsafe_tail(self._before, piece)
+        cut = self._secrets.safe_length(self._before, piece)
         safe, self._held = piece[:cut], piece[cut:]
-        return self._release(safe)
+        self._remember(safe)
+        return safe
 
     def rest(self) -> bytes:
         held, self._held = self._held, b""
-        return self._release(held)
+        if held:
+            self._secrets.scrub_text(self._before + held)
+            self._remember(held)
+        return held
 
-    def _release(self, piece: bytes) -> bytes:
-        if self._before and piece:
-            # A token's name may have gone with the last piece. Seeing both learns it.
-            self._secrets.scrub_text(self._before + piece[:_CONTEXT])
-        self._before = b"" if piece.endswith(b"\n") else (self._before + piece[-256:])[-256:]
-        return piece
-
-
-def _overlap(piece: bytes, secret: bytes) -> int:
-    at = piece.find(secret[:1], max(len(piece) - len(secret) + 1, 0))
-    while at >= 0 and not secret.startswith(piece[at:]):
-        at = piece.find(secret[:1], at + 1)
-    # The end of a whole secret may look like the start of another.
-    return 0 if at < 0 else len(secret) if piece.endswith(secret) else len(piece) - at
+    def _remember(self, piece: bytes) -> None:
+        self._before = (self._before + piece[-_CONTEXT:])[-_CONTEXT:]
 
 
-def _spell(value: str) -> set[str]:
-    """The ways in which a value is written into URLs, JSON and tracebacks."""
-    data, quoted = _to_bytes(value), json.dumps(value)[1:-1]
-    escaped = {urllib.parse.quote(data, safe=safe) for safe in ("", "/")} | {urllib.parse.quote_plus(data)}
-    return {value, value.strip(), repr(value)[1:-1], quoted, quoted.replace("/", "\\/"), *escaped} - {""}
+def _has_sign(data: bytes) -> bool:
+    # One search starts sooner than many, but goes more slowly.
+    return bool(_ANY_SIGN.search(data)) if len(data) < 512 else any(data.find(sign) >= 0 for sign in _SIGNS)
 
 
-def _to_bytes(text: str | bytes) -> bytes:
-    return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+def _unfinished(text: bytes) -> int:
+    """The length of a credential's value that runs to the end of `text`."""
+    word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
+    match = credentials.UNFINISHED.search(text, max(word - _CONTEXT, 0)) if word < len(text) else None
+    return len(match[match.lastindex or 0]) if match else 0
 
 
 def _to_text(data: bytes) -> str:

@@ -27,7 +27,7 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
     return begin("model" if is_model else "http", name, effect, lambda: args, details)
 
 
-def head(run: ActiveRun, status: int, headers: Headers, **more: str) -> Chunk:
+def head(run: ActiveRun, status: int, headers: Headers, **more: object) -> Chunk:
     hidden = header_rules.hide_in_response(run.secrets, headers)
     fields = {"status": status, **more}
     return Chunk({**fields, "headers": _lists(headers)}, logged={**fields, "headers": _lists(hidden)})

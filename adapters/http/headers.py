@@ -3,8 +3,9 @@
 import base64
 import contextlib
 import re
+from typing import Any
 
-from redrive.engine.credentials import SHORTEST, is_secret_name
+from redrive.engine.credentials import MARKED, SHORTEST, is_secret_name
 from redrive.engine.secrets import Secrets
 
 Headers = list[tuple[str, str]]
@@ -13,18 +14,14 @@ Headers = list[tuple[str, str]]
 _INCIDENTAL = re.compile(
     r"traceparent|tracestate|baggage|b3|sentry-trace|user-agent|(x-)?(client-)?request-id|x-correlation-id"
     r"|x-(stainless|b3|datadog|amzn-trace|cloud-trace|goog-api-client).*|.*signature.*|.*-sha256|(content-)?digest"
-    r"|content-length|content-md5|transfer-encoding|accept-encoding|connection|host"
+    r"|content-length|content-md5|transfer-encoding|accept-encoding|connection|host|date|x-amz-date"
 )
-
-
-def _is_credential(name: str) -> bool:
-    return is_secret_name(name) and "idempotency" not in name
 
 
 def compared(headers: Headers) -> dict[str, str]:
     kept: dict[str, str] = {}
     for name, value in sorted((name.lower(), value) for name, value in headers):
-        if not (_is_credential(name) or _INCIDENTAL.fullmatch(name)):
+        if not (is_secret_name(name) or _INCIDENTAL.fullmatch(name)):
             kept[name] = f"{kept[name]}, {value}" if name in kept else value
     return kept
 
@@ -34,31 +31,52 @@ def hide_in_request(secrets: Secrets, headers: Headers) -> Headers:
 
 
 def hide_in_response(secrets: Secrets, headers: Headers) -> Headers:
-    """The agent may read these on replay, so a short value that only sounds secret stays."""
     return [
-        (
-            name,
-            _hide(secrets, name.lower(), value)
-            if len(value) >= SHORTEST or "cookie" in name.lower()
-            else value,
-        )
+        (name, value if _only_sounds_secret(name.lower(), value) else _hide(secrets, name.lower(), value))
         for name, value in headers
     ]
 
 
-def _hide(secrets: Secrets, name: str, value: str) -> str:
+def marked(headers: Headers) -> list[list[Any]]:
+    """For headers inside a value: the live agent gets them back whole, and the log without credentials."""
+    rows: list[list[Any]] = []
+    for name, value in headers:
+        parts = [value] if _only_sounds_secret(name.lower(), value) else _split(name.lower(), value)
+        rows.append([name, *({MARKED: part} if index % 2 else part for index, part in enumerate(parts))])
+    return rows
+
+
+def unmarked(rows: list[list[Any]]) -> Headers:
+    return [
+        (name, "".join(part if isinstance(part, str) else part[MARKED] for part in parts))
+        for name, *parts in rows
+    ]
+
+
+def _only_sounds_secret(name: str, value: str) -> bool:
+    """A replayed agent may need such a value, as in `Access-Control-Allow-Credentials: true`."""
+    return len(value) < SHORTEST and not name.endswith(("cookie", "authorization", "api-key"))
+
+
+def _split(name: str, value: str) -> list[str]:
+    """Text to keep and credentials, by turns."""
     if name in ("cookie", "set-cookie"):
         # After a Set-Cookie's first pair come its attributes.
-        pairs = 1 if name == "set-cookie" else 0
-        return re.sub(
-            r'(?<==)("?)([^;"]+)', lambda m: m[1] + secrets.hide(m[2], "cookie"), value, count=pairs
-        )
-    if not _is_credential(name):
-        return value
+        first, semicolon, attributes = value.partition(";") if name == "set-cookie" else (value, "", "")
+        *parts, last = re.split(r'(?:(?<==)|(?<=="))([^;"]+)', first)
+        return [*parts, last + semicolon + attributes]
+    if not is_secret_name(name):
+        return [value]
     scheme, space, credential = value.partition(" ")
-    if not (space and name.endswith("authorization")):
-        return secrets.hide(value, name)
-    if scheme.lower() == "basic":
+    return [scheme + space, credential] if space and name.endswith("authorization") else ["", value]
+
+
+def _hide(secrets: Secrets, name: str, value: str) -> str:
+    parts = _split(name, value)
+    if parts[0].lower() == "basic " and len(parts) == 2:
         with contextlib.suppress(ValueError):
-            secrets.hide(base64.b64decode(credential).decode().partition(":")[2], "password")
-    return f"{scheme} {secrets.hide(credential, name)}"
+            user, _, password = base64.b64decode(parts[1]).decode().partition(":")
+            # Some services take their key as the user's name.
+            secrets.hide(password or user, "password")
+    parts[1::2] = [secrets.hide(part, name.removeprefix("set-")) for part in parts[1::2]]
+    return "".join(parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from redrive.adapters.http.exchange import head
-from redrive.adapters.http.headers import Headers
+from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 from redrive.engine.secrets import Pieces
@@ -14,8 +14,10 @@ from redrive.scheduler.task import acting_as
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 
 
-def text_headers(message: Any) -> Headers:
-    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw]
+def _is_identity(decoder: Any) -> bool:
+    if type(decoder).__name__ == "MultiDecoder":
+        return all(map(_is_identity, decoder.children))
+    return type(decoder).__name__ == "IdentityDecoder"
 
 
 class Upstream:
@@ -28,11 +30,10 @@ class Upstream:
         self._pieces = Pieces(call.run.secrets)
         self._failure: Exception | None = None
         self._ended = False
-        texts = {
-            name: response.extensions.get(name, b"").decode("latin-1")
-            for name in ("http_version", "reason_phrase")
-        }
-        self.head = head(call.run, response.status_code, text_headers(response), **texts)
+        texts = status_line(response)
+        # httpx leaves an encoding that it does not know as it is.
+        decoded = "content-encoding" in response.headers and not _is_identity(self._decoder)
+        self.head = head(call.run, response.status_code, text_headers(response), decoded=decoded, **texts)
 
     def pull(self) -> Chunk | None:
         try:
@@ -89,17 +90,18 @@ class Stream:
         self._call = call
         self.upstream: Any = None
         self._compressor: zlib._Compress | None = None
+        self._empty = True
 
     def opened(self, response: Any, raw: Any) -> Chunk:
         upstream = self.upstream = Upstream(self._call, response, raw)
         return upstream.head
 
-    def serve(self, response: Any, identity: Any) -> None:
+    def serve(self, response: Any, identity: Any, *, decoded: bool) -> None:
         """Chunks come decoded. Only for `iter_raw`, which asks for no decoder, are they encoded again."""
         encoding = response.headers.get("content-encoding", "").lower()
-        if encoding in _WINDOW_BITS:
+        if decoded and encoding in _WINDOW_BITS:
             self._compressor = zlib.compressobj(wbits=_WINDOW_BITS[encoding])
-        elif encoding:
+        elif decoded:
             del response.headers["content-encoding"]
 
         def decoder() -> Any:
@@ -132,7 +134,8 @@ class Stream:
         if (compressor := self._compressor) is None:
             return chunk.value if chunk else b""
         if chunk is None:
-            return compressor.flush()
+            return b"" if self._empty else compressor.flush()
+        self._empty = False
         return compressor.compress(chunk.value) + compressor.flush(zlib.Z_SYNC_FLUSH)
 
     def __del__(self) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 from redrive.adapters.http import httpx_values
 from redrive.adapters.http.exchange import begin_exchange
-from redrive.adapters.http.httpx_stream import Stream, text_headers
+from redrive.adapters.http.httpx_stream import Stream
+from redrive.adapters.http.httpx_values import as_extensions, raw_headers, text_headers
 from redrive.engine import seal
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, aside, current_run
@@ -31,12 +32,10 @@ def patch(httpx: Any) -> None:
     def respond(head: Chunk, stream: Stream) -> Any:
         fields = head.value
         extensions = dict(stream.upstream.response.extensions) if stream.upstream else {}
-        extensions |= {
-            name: fields[name].encode("latin-1") for name in ("http_version", "reason_phrase") if fields[name]
-        }
-        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in fields["headers"]]
+        extensions |= as_extensions(fields)
+        headers = raw_headers(fields["headers"])
         response = httpx.Response(fields["status"], headers=headers, stream=stream, extensions=extensions)
-        stream.serve(response, httpx._decoders.IdentityDecoder())
+        stream.serve(response, httpx._decoders.IdentityDecoder(), decoded=fields["decoded"])
         return response
 
     @functools.wraps(send)

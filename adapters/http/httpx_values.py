@@ -1,13 +1,36 @@
 """httpx's requests and responses as values, since tools return them and errors carry them."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from redrive.adapters.http.httpx_stream import text_headers
+from redrive.adapters.http.headers import Headers, marked, unmarked
 from redrive.store import codec
 
 
-def _raw(headers: list[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
+def text_headers(message: Any) -> Headers:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw]
+
+
+def raw_headers(headers: Iterable[Iterable[str]]) -> list[tuple[bytes, bytes]]:
     return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+
+
+def status_line(response: Any) -> dict[str, str]:
+    names = ("http_version", "reason_phrase")
+    return {name: response.extensions.get(name, b"").decode("latin-1") for name in names}
+
+
+def as_extensions(fields: dict[str, Any]) -> dict[str, bytes]:
+    """The reverse of `status_line`."""
+    names = ("http_version", "reason_phrase")
+    return {name: fields[name].encode("latin-1") for name in names if fields[name]}
+
+
+def _elapsed(response: Any) -> Any:
+    try:
+        return response.elapsed
+    except RuntimeError:
+        return None
 
 
 def register(httpx: Any) -> None:
@@ -16,14 +39,14 @@ def register(httpx: Any) -> None:
         return {
             "method": request.method,
             "url": str(request.url),
-            "headers": text_headers(request),
+            "headers": marked(text_headers(request)),
             "body": content,
         }
 
     def to_request(fields: dict[str, Any]) -> Any:
         stream = httpx.ByteStream(fields["body"])
         request = httpx.Request(
-            fields["method"], fields["url"], headers=_raw(fields["headers"]), stream=stream
+            fields["method"], fields["url"], headers=raw_headers(unmarked(fields["headers"])), stream=stream
         )
         request.read()
         return request
@@ -33,24 +56,30 @@ def register(httpx: Any) -> None:
             raise codec.Unencodable("a response that is still streaming cannot be logged: read it first")
         return {
             "status": response.status_code,
-            "headers": text_headers(response),
+            "headers": marked(text_headers(response)),
             "body": getattr(response, "_content", b""),
             "request": response._request,
             "history": response.history,
-            "elapsed": getattr(response, "_elapsed", None),
+            "elapsed": _elapsed(response),
+            **status_line(response),
         }
 
     def to_response(fields: dict[str, Any]) -> Any:
         response = httpx.Response(
             fields["status"], content=fields["body"], request=fields["request"], history=fields["history"]
         )
+        response.extensions = as_extensions(fields)
         # Only now, or the body would be decompressed a second time.
-        response.headers = httpx.Headers(_raw(fields["headers"]))
+        response.headers = httpx.Headers(raw_headers(unmarked(fields["headers"])))
         if fields["elapsed"] is not None:
             response.elapsed = fields["elapsed"]
         return response
 
     codec.register(httpx.URL, str, httpx.URL)
-    codec.register(httpx.Headers, lambda headers: headers.multi_items(), httpx.Headers)
+    codec.register(
+        httpx.Headers,
+        lambda headers: marked(headers.multi_items()),
+        lambda rows: httpx.Headers(unmarked(rows)),
+    )
     codec.register(httpx.Request, from_request, to_request)
     codec.register(httpx.Response, from_response, to_response)

@@ -30,6 +30,7 @@ class MockProvider(socketserver.ThreadingTCPServer):
         self.connections = 0
         self.issued = []
         self.stopping = threading.Event()
+        self.gates = collections.defaultdict(lambda: threading.Semaphore(0))
         # A generator of its own, so that a test which seeds `random` does not make the server predictable.
         self.random = random.Random()
         self._lock = threading.Lock()
@@ -72,6 +73,13 @@ class MockProvider(socketserver.ThreadingTCPServer):
     def next_scripted(self):
         with self._lock:
             return self._scripted.popleft() if self._scripted else None
+
+    def gated(self, name, chunks):
+        gate = self.gates[name]
+        for number, chunk in enumerate(chunks):
+            while number and not gate.acquire(timeout=0.05):
+                self.pause(0)
+            yield chunk
 
     def flaky_refuses(self):
         with self._lock:

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import itertools
 import json
 import zlib
 from http.server import BaseHTTPRequestHandler
@@ -100,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_head(status, headers | {"transfer-encoding": "chunked"})
         if self.command == "HEAD":
             return
-        for number, chunk in enumerate(chunks[:cut]):
+        for number, chunk in enumerate(itertools.islice(chunks, cut)):
             if number:
                 self.server.pause(gap, scale=0.25)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
@@ -134,8 +135,16 @@ class Handler(BaseHTTPRequestHandler):
             packer = zlib.compressobj(wbits=31)
             chunks = [packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH) for chunk in chunks]
             chunks.append(packer.flush())
+        if "gate" in self.query:
+            # Each chunk after the first waits for a request to /open.
+            self.send_chunks(200, headers, self.server.gated(self.query["gate"], chunks), gap=0)
+            return
         gap = float(self.query["gap"]) if "gap" in self.query else None
         self.send_chunks(200, headers, chunks, gap, int(self.query["cut"]) if "cut" in self.query else None)
+
+    def open(self):
+        self.server.gates[self.query["gate"]].release()
+        self.send_json({})
 
     def slow(self):
         self.server.pause(float(self.query["seconds"]))
@@ -163,6 +172,7 @@ class Handler(BaseHTTPRequestHandler):
 
 ROUTES = {
     "/stream": Handler.stream,
+    "/open": Handler.open,
     "/slow": Handler.slow,
     "/echo": Handler.echo,
     "/oauth/token": Handler.oauth,

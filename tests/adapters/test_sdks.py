@@ -1,0 +1,129 @@
+"""The real openai and anthropic SDKs, against the mock provider."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from support.commands import SHARED
+from support.provider import MockProvider
+from support.provider_runs import copy_agent, record, round_trip
+
+LOCAL_MODEL = SHARED / "tools" / "local-model"
+
+
+def model_calls(project):
+    return [event["model"] for event in project.events() if event.get("type") == "model"]
+
+
+def test_every_way_of_calling_a_model(project):
+    copy_agent(project, "sdks")
+    assert len(round_trip(project).splitlines()) == 17
+    models = model_calls(project)
+    assert len(models) == 17
+    assert {model["requested_model"] for model in models} == {"small"}
+    assert models[0]["served_model"] == "small-2026-01-01"
+    assert models[0]["parameters"] == {"temperature": 0.5}
+    assert models[0]["messages"] == [{"role": "user", "content": "Where is order 17?"}]
+    assert sum(model["tool_calls"] == ["find"] for model in models) == 5
+    run = json.loads(project.redrive("ls", "--json").stdout)
+    assert (
+        run["tokens"]
+        == sum((each["input_tokens"] or 0) + (each["output_tokens"] or 0) for each in models)
+        > 0
+    )
+
+
+def test_sub_agents_recorded_warm_get_their_own_answers_cold(project):
+    """Two pairs of sub-agents send identical requests, and the server never repeats itself."""
+    copy_agent(project, "team")
+    project.write(
+        "host.py",
+        """
+        import contextlib, io, json, redrive, agent
+        runs = []
+        for number in range(4):
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                run = redrive.record(agent.team, id=f"run{number}")
+            assert redrive.replay(run).result == run.result
+            runs.append([run.result, output.getvalue()])
+        print("\\n" + json.dumps(runs))
+        """,
+    )
+    with MockProvider() as server:
+        runs = json.loads(project.python("host.py", env=server.env).stdout.splitlines()[-1])
+    assert len({order for order, _ in runs}) > 1
+    assert project.redrive("replay", "run3").stdout == runs[3][1]
+
+
+def test_a_run_recorded_cold_replays_warm(project):
+    copy_agent(project, "team")
+    recorded, _ = record(project, "--id", "cold", "agent.py")
+    project.write(
+        "host.py",
+        """
+        import contextlib, io, os, trio, redrive, agent
+        with contextlib.redirect_stdout(io.StringIO()):
+            trio.run(agent.team)
+        os.environ.clear()
+        redrive.replay("cold")
+        redrive.replay("cold")
+        """,
+    )
+    with MockProvider() as other:
+        assert project.python("host.py", env=other.env).stdout == recorded.stdout * 2
+    assert len(other.requests) == 8
+
+
+def test_retries_repeat_without_waiting_and_cannot_swallow_a_divergence(project):
+    project.write(
+        "agent.py",
+        """
+        import anthropic, openai, trio
+        ask = {"model": "flaky", "max_tokens": 9, "messages": [{"role": "user", "content": "Say hi"}]}
+        for _ in range(2):
+            try:
+                reply = anthropic.Anthropic().messages.with_raw_response.create(**ask)
+                print(reply.retries_taken, reply.parse().id)
+                break
+            except BaseException:
+                print("swallowed")
+        async def main():
+            reply = await openai.AsyncOpenAI().chat.completions.with_raw_response.create(**ask)
+            print(reply.retries_taken, reply.parse().id)
+        trio.run(main)
+        """,
+    )
+    recorded, server = record(project, "agent.py")
+    assert [line[0] for line in recorded.stdout.splitlines()] == ["2", "2"]
+    assert len(server.requests) == 6
+    assert sum(event["kind"] == "timer" for event in project.events()) == 4
+    # With the real clock stopped, a replay that waited for its timers would never end.
+    project.write(
+        "frozen.py",
+        """
+        import redrive
+        from redrive.scheduler import real
+        real.monotonic = lambda: 0.0
+        redrive.replay("last")
+        """,
+    )
+    assert project.python("frozen.py", timeout=60).stdout == recorded.stdout
+    project.edit("agent.py", "Say hi", "Say bye")
+    report = project.redrive("replay", "last", expect=1)
+    assert "body.messages[0].content" in report.stdout + report.stderr
+
+
+@pytest.mark.skipif(not LOCAL_MODEL.exists(), reason="../shared/tools/local-model is not there")
+@pytest.mark.timeout(900)
+def test_sub_agents_on_a_real_model_replay_once_its_server_is_gone(project):
+    copy_agent(project, "team")
+    command = [sys.executable, "-m", "redrive", "record", "agent.py"]
+    # Its first use installs the model, for which it needs this machine's settings.
+    recorded = project.python(LOCAL_MODEL, *command, env=dict(os.environ), timeout=840)
+    assert project.redrive("replay", "last").stdout == recorded.stdout
+    models = model_calls(project)
+    assert sorted(model["provider"] for model in models) == ["anthropic"] * 4 + ["openai"] * 4
+    assert all(model["streamed"] and model["parameters"]["temperature"] == 1 for model in models)
+    assert any(model["tool_calls"] for model in models)

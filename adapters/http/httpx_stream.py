@@ -23,8 +23,9 @@ def _is_identity(decoder: Any) -> bool:
 class Upstream:
     """The real response. Exists only while recording, and is used only as the world."""
 
-    def __init__(self, call: Call, response: Any, raw: Any) -> None:
-        self.response, self._raw = response, raw
+    def __init__(self, call: Call, response: Any) -> None:
+        self.response = response
+        self.iterator: Any = None
         # Secrets cannot be found in compressed bytes.
         self._decoder = response._get_content_decoder()
         self._pieces = Pieces(call.run.secrets)
@@ -36,9 +37,10 @@ class Upstream:
         self.head = head(call.run, response.status_code, text_headers(response), decoded=decoded, **texts)
 
     def pull(self) -> Chunk | None:
+        raw = self.iterator = self.iterator or iter(self.response.stream)
         try:
             while not self._ended:
-                if chunk := self._take(next(self._raw, None)):
+                if chunk := self._take(next(raw, None)):
                     return chunk
         except Exception as error:
             self._failure = error
@@ -46,9 +48,10 @@ class Upstream:
         return self._last()
 
     async def apull(self) -> Chunk | None:
+        raw = self.iterator = self.iterator or aiter(self.response.stream)
         try:
             while not self._ended:
-                if chunk := self._take(await anext(self._raw, None)):
+                if chunk := self._take(await anext(raw, None)):
                     return chunk
         except Exception as error:
             self._failure = error
@@ -67,7 +70,8 @@ class Upstream:
         try:
             await self.response.stream.aclose()
         finally:
-            await self._raw.aclose()
+            if self.iterator:
+                await self.iterator.aclose()
 
     def _take(self, raw: bytes | None) -> Chunk | None:
         self._ended = raw is None
@@ -84,7 +88,7 @@ class Upstream:
 
 
 class Stream:
-    """What the agent's response reads from. Has no generator of the loop's for it to finalize."""
+    """What the agent's response reads from."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -92,8 +96,8 @@ class Stream:
         self._compressor: zlib._Compress | None = None
         self._empty = True
 
-    def opened(self, response: Any, raw: Any) -> Chunk:
-        upstream = self.upstream = Upstream(self._call, response, raw)
+    def opened(self, response: Any) -> Chunk:
+        upstream = self.upstream = Upstream(self._call, response)
         return upstream.head
 
     def serve(self, response: Any, identity: Any, *, decoded: bool) -> None:
@@ -111,14 +115,23 @@ class Stream:
         response._get_content_decoder = decoder
 
     def __iter__(self) -> Iterator[bytes]:
-        while not self._call.finished:
-            if data := self._bytes(self._call.ask(lambda: self.upstream.pull())):
-                yield data
+        try:
+            while not self._call.finished:
+                if data := self._bytes(self._call.ask(lambda: self.upstream.pull())):
+                    yield data
+        finally:
+            self.let_go()
 
-    def __aiter__(self) -> Self:
-        return self
+    def __aiter__(self) -> "_Reader":
+        return _Reader(self)
 
-    async def __anext__(self) -> bytes:
+    def let_go(self) -> None:
+        """httpx gives a connection back to the pool when the iterator of a half-read body is dropped."""
+        if self.upstream:
+            with acting_as(None):
+                self.upstream.iterator = None
+
+    async def next(self) -> bytes:
         while not self._call.finished:
             if data := self._bytes(await self._call.aask(lambda: self.upstream.apull())):
                 return data
@@ -142,3 +155,19 @@ class Stream:
         # The finalizers of the real response are the world's.
         with acting_as(None):
             self.upstream = None
+
+
+class _Reader:
+    """No async generator, since the loop would finalize one in a task of the agent's."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        return await self._stream.next()
+
+    def __del__(self) -> None:
+        self._stream.let_go()

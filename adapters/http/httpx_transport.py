@@ -46,8 +46,7 @@ def patch(httpx: Any) -> None:
                 stream = stream_class(call)
 
                 def body() -> Any:
-                    response = send(transport, request)
-                    return stream.opened(response, iter(response.stream))
+                    return stream.opened(send(transport, request))
 
                 return respond(call.ask(body), stream)
         return send(transport, request)
@@ -60,8 +59,7 @@ def patch(httpx: Any) -> None:
                 stream = stream_class(call)
 
                 async def body() -> Any:
-                    response = await asend(transport, request)
-                    return stream.opened(response, aiter(response.stream))
+                    return stream.opened(await asend(transport, request))
 
                 return respond(await call.aask(body), stream)
         return await asend(transport, request)

@@ -20,7 +20,9 @@ def model_calls(project):
 def test_every_way_of_calling_a_model(project):
     copy_agent(project, "sdks")
     assert len(round_trip(project).splitlines()) == 17
-    models = model_calls(project)
+    events = project.events()
+    assert "canary" not in json.dumps(events)
+    models = [event["model"] for event in events if event.get("type") == "model"]
     assert len(models) == 17
     assert {model["requested_model"] for model in models} == {"small"}
     assert models[0]["served_model"] == "small-2026-01-01"

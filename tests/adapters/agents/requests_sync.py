@@ -9,7 +9,7 @@ import sys
 import redrive
 
 httpx = importlib.import_module(sys.argv[1])
-client = httpx.Client(base_url=os.environ["MOCK_URL"], timeout=20)
+client = httpx.Client(base_url=os.environ["MOCK_URL"], timeout=20, limits=httpx.Limits(max_connections=2))
 
 
 @redrive.tool(effect="read")
@@ -65,4 +65,6 @@ with client.stream("GET", "/stream?chunks=4&gate=closed") as reply:
 print(reply.is_closed)
 left_open = client.send(client.build_request("GET", "/stream?chunks=4&gate=left"), stream=True).iter_lines()
 print("~", next(left_open))
+dropped = client.send(client.build_request("GET", "/stream?chunks=4&gate=left"), stream=True)
+print("~", next(dropped.iter_lines()))
 print(client.get("/echo"))

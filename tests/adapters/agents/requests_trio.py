@@ -88,6 +88,10 @@ async def cancellations(client):
     print("before the request", scope.cancelled_caught)
     async with client.stream("GET", "/stream?chunks=4&gate=never"):
         await failure(client.get("/echo", timeout=httpx.Timeout(20, pool=0.02)))
+    reply = await client.send(client.build_request("GET", "/stream?chunks=4&gate=never"), stream=True)
+    async for line in reply.aiter_lines():
+        print("~ dropped, not closed, after", line)
+        break
     print(await client.get("/echo"))
 
 

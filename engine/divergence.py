@@ -34,7 +34,9 @@ def changed_fields(recorded: Encoded, now: Encoded) -> list[str]:
     if recorded == now:
         return []
     found = [
-        each for each in codec.differences(recorded, now) if not _same_but_secrets(each.recorded, each.now)
+        each
+        for each in codec.differences(recorded, now)
+        if not (_same_but_secrets(each.recorded, each.now) or _same_but_imported(each.recorded, each.now))
     ]
     lines = [f"{each.path or 'value'}: {contrast(each.recorded, each.now)}" for each in found[:_MOST_FIELDS]]
     return [*lines, f"and {len(found) - _MOST_FIELDS} more"] if len(found) > _MOST_FIELDS else lines
@@ -44,6 +46,15 @@ def _same_but_secrets(recorded: Any, now: Any) -> bool:
     if isinstance(recorded, dict) and isinstance(now, dict):
         recorded, now = recorded.get("$bytes"), now.get("$bytes")
     return isinstance(recorded, str) and isinstance(now, str) and recorded != now and alike(recorded, now)
+
+
+def _same_but_imported(recorded: Any, now: Any) -> bool:
+    """A script's classes were in `__main__`, and go by its file's name once a test imports it."""
+    match recorded, now:
+        case {"$type": str(was)}, {"$type": str(became)} if was.startswith("__main__.") and was != became:
+            module = became.removesuffix(was.removeprefix("__main__"))
+            return _show(recorded).replace('"$type": "__main__.', f'"$type": "{module}.') == _show(now)
+    return False
 
 
 def contrast(recorded: Any, now: Any) -> str:

@@ -43,6 +43,19 @@ def stand_in(agent: Agent, entry: Mapping[str, Any], recorded: Mapping[str, Any]
     return agent, {**own, "kwargs": {**recorded["kwargs"], **own["kwargs"]}}
 
 
+def adopt_as_main(agent: Agent, entry: Mapping[str, Any]) -> None:
+    """If the script was imported to get `agent` from it, the log's classes of `__main__` are found there."""
+    module = sys.modules.get(getattr(unwrap(agent, ())[0], "__module__", ""))
+    file = getattr(module, "__file__", None)
+    if (
+        module
+        and file
+        and entry["module"] == "__main__"
+        and os.path.basename(file) == os.path.basename(entry["path"] or "")
+    ):
+        sys.modules["__main__"] = module
+
+
 def name_of(agent: Agent) -> str:
     agent = unwrap(agent, ())[0]
     return getattr(agent, "__qualname__", type(agent).__qualname__)

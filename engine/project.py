@@ -1,6 +1,7 @@
 """The project's own source files: kept with a run, compared with today's, and run again."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.abc
 import importlib.machinery
@@ -92,8 +93,14 @@ class KeptSources:
 
 
 def learn_from_source(secrets: Secrets, text: str) -> None:
-    for name, value in credentials.in_source_code(text):
+    for name, value in _credentials_in(text):
         secrets.hide(value, name)
+
+
+@functools.lru_cache(1024)
+def _credentials_in(text: str) -> tuple[tuple[str, str], ...]:
+    """Searching is most of what it costs to begin a run, and a server begins many from the same files."""
+    return tuple(credentials.in_source_code(text))
 
 
 def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> list[str]:
@@ -132,6 +139,10 @@ class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
 
     def get_code(self, name: str) -> CodeType:
         return compile(self.get_source(name), self.file_of(name), "exec", dont_inherit=True)
+
+
+def runs_as_recorded() -> bool:
+    return any(isinstance(finder, _KeptModules) for finder in sys.meta_path)
 
 
 @contextlib.contextmanager

@@ -58,8 +58,11 @@ class Verdict:
         if recording.deadlock:
             notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
         if judge.cut_short:
-            why = "is incomplete" if recording.log.gap is None else f"has a gap ({recording.log.gap})"
-            notes.append(f"The recording {why}, and was replayed as far as it goes.")
+            gap = recording.log.gap
+            why = "is incomplete" if gap is None else "has a gap"
+            notes.append(
+                f"The recording {why}, and was replayed as far as it goes{f': {gap}' if gap else '.'}"
+            )
         for call in recording.in_doubt:
             notes.append(
                 f"In doubt: the write {call.data['name']} at event {call.seq} began, and has no result."
@@ -92,6 +95,9 @@ def replay(log: Log, options: Options) -> Verdict:
             thread.join(_UNWINDING)
     if isinstance(run.scheduler.stopped_by, KeyboardInterrupt):
         raise run.scheduler.stopped_by
+    # Ctrl-C that lands in the agent's own code looks like its error.
+    if judge.divergence and isinstance(ending.error, KeyboardInterrupt):
+        raise ending.error
     return Verdict(recording, judge, ending)
 
 
@@ -128,6 +134,8 @@ def _agent(run: ActiveRun, recording: Recording, folder: str, options: Options) 
     entry = start["entry"]
     if entry["kind"] == "function":
         agent = options.agent or entries.find(entry, start["seed"], folder, fresh=options.as_recorded)
+        if options.agent:
+            entries.adopt_as_main(agent, entry)
         match codec.decode(start["args"], imports=True):
             case {"args": list(), "kwargs": dict()} as recorded:
                 agent, arguments = entries.stand_in(agent, entry, recorded)

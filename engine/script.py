@@ -4,6 +4,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import traceback
 import types
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 from redrive.engine import exit_handlers, tracebacks
 from redrive.engine.entry import new_main
-from redrive.engine.project import relative_to
+from redrive.engine.project import relative_to, runs_as_recorded
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.runtimes.pools import retire_twins
 from redrive.scheduler.runtimes.threads import threads_of
@@ -104,7 +105,11 @@ def _run_module(run: ActiveRun, name: str) -> None:
 def _report(error: BaseException) -> None:
     if not isinstance(error, SystemExit):
         tracebacks.hide_machinery(error)
-        sys.excepthook(type(error), error, error.__traceback__)
+        # Before Python 3.13 the built-in hook reads source lines from the disk, and not the kept ones.
+        if sys.excepthook is sys.__excepthook__ and runs_as_recorded():
+            traceback.print_exception(error)
+        else:
+            sys.excepthook(type(error), error, error.__traceback__)
     elif not isinstance(error.code, int | None):
         print(error.code, file=sys.stderr)
 

@@ -28,7 +28,7 @@ def settings(
 ) -> Settings:
     """Arguments win over the environment, and that over the file."""
     file, table = _table()
-    lasting = file.parent / Path(table["store"]).expanduser() if "store" in table else None
+    lasting = file.parent / os.path.expanduser(table["store"]) if table.get("store") else None
     on_log_error = on_log_error or table.get("on_log_error", "continue")
     if on_log_error not in ON_LOG_ERROR:
         raise RedriveError(f"on_log_error must be 'continue' or 'refuse_writes', not {on_log_error!r}.")
@@ -39,6 +39,10 @@ def settings(
         except (re.error, AttributeError) as error:
             raise RedriveError(f"The secret pattern {pattern!r} is no regular expression: {error}.") from None
     path = store or os.environ.get("REDRIVE_STORE") or lasting or ".redrive"
+    try:
+        os.path.realpath(path)
+    except ValueError as error:
+        raise RedriveError(f"The store {os.fspath(path)!r} is no valid path here: {error}.") from None
     return Settings(Store(path), patterns, on_log_error == "refuse_writes")
 
 

@@ -138,6 +138,17 @@ def test_what_cannot_be_recorded_gets_one_line(project, argv):
     assert not list(project.store.glob("runs/*"))
 
 
+def test_ctrl_c_during_a_replay_is_no_divergence(project):
+    project.write("agent.py", "pass")
+    project.redrive("record", "agent.py")
+    project.write("agent.py", "print('busy', flush=True)\nwhile True: pass")
+    with project.start("-m", "redrive", "replay", "last") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert "diverged" not in process.communicate()[1]
+    assert process.returncode == -signal.SIGINT
+
+
 def test_disabled(project):
     project.write("agent.py", "import sys; print(sys.argv); sys.exit(4)")
     done = project.redrive("record", "agent.py", "-x", env={"REDRIVE_DISABLE": "1"}, expect=4)
@@ -156,7 +167,9 @@ def test_the_option_beats_the_environment_and_that_beats_the_file(project):
         assert os.listdir(project.folder / f"by-{name}" / "runs") == [name]
 
 
-@pytest.mark.parametrize("table", ["stor = 'x'", "store = 1", "on_log_error = 'no'", "secrets = ['(']", "="])
+@pytest.mark.parametrize(
+    "table", ["stor = 'x'", "store = 1", 'store = "\\u0000"', "on_log_error = 'no'", "secrets = ['(']", "="]
+)
 def test_bad_settings_get_one_line(project, table):
     project.write("pyproject.toml", f"[tool.redrive]\n{table}")
     assert len(project.redrive("ls", expect=2).stderr.splitlines()) == 1

@@ -25,7 +25,7 @@ def run(store_option: str | None, id: str | None) -> int:
     for attempt in range(1, _MOST_TRIES + 1):
         recorded = _redrive("record", "--store", str(store.path), "--id", id, spec.origin)
         if "recorded run" not in recorded.stderr:
-            raise RedriveError(recorded.stderr.strip().removeprefix("redrive: "))
+            raise RedriveError(recorded.stderr.strip().rpartition("\n")[2].removeprefix("redrive: "))
         if recorded.returncode:
             break
         click.echo(f"  Try {attempt}: one refund, as it should be.")

@@ -23,7 +23,7 @@ class Commands(click.Group):
     def run(self) -> NoReturn:
         try:
             self.main(prog_name="redrive")
-        except RedriveError as error:
+        except (RedriveError, OSError) as error:
             say(" ".join(str(error).splitlines()))
         except _Interrupted:
             # Python then cleans up and ends by the signal, as the shell expects.

@@ -117,7 +117,7 @@ class Timeline:
                 return f"tag {_text(data['tags'])}"
             case "source":
                 return f"import {', '.join(codec.decode(data['sources']))}" if self._everything else None
-        return f"{data['type'].upper()}: {data.get('text', '')}"
+        return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"
 
 
 def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:

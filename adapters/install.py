@@ -5,10 +5,10 @@ import functools
 
 from redrive.adapters.http import httpx_transport
 from redrive.adapters.stdlib import ambient, clocks, entropy, environment, imports, leaks
-from redrive.adapters.stdlib.rebinding import rebind
+from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.runtimes import runtimes
 
-_AFTER_IMPORT = {"httpx": httpx_transport.patch, "httpx2": httpx_transport.patch}
+_AFTER_IMPORT = {"httpx": httpx_transport.patch, "httpx2": httpx_transport.patch, **runtimes.AFTER_IMPORT}
 _installing = _thread.allocate_lock()
 
 

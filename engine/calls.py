@@ -114,7 +114,7 @@ class Call:
         task, loop = here.task, current_loop()
         if self.inner or task is None or loop is None:
             if task:
-                self.run.leak(f"{self} is awaited outside trio", "run the agent with trio.run")
+                self.run.leak(f"awaiting {self} on an unknown event loop", "use asyncio or trio")
             self._check_world_may_ask()
             with acting_as(None):
                 return self._as_world(await self.acapture(body, None, for_agent=False))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -58,7 +59,7 @@ class ActiveRun:
 
     def drive(self, agent: Callable[[], Any]) -> Answer:
         """Runs `agent` on this thread, to its end."""
-        host = here.task, here.thread
+        host, tracer = (here.task, here.thread), sys.gettrace()
         here.task = None
         try:
             self.scheduler.begin()
@@ -71,6 +72,8 @@ class ActiveRun:
             return ending
         finally:
             here.task, here.thread = host
+            if self.scheduler.stopped_by and sys.gettrace() is not tracer:
+                sys.settrace(tracer)
 
     def finish(self, ending: Answer) -> None:
         if here.thread and not self.scheduler.over:

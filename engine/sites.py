@@ -9,9 +9,7 @@ from types import CodeType, FrameType
 import attrs
 
 from redrive.scheduler.stacks import Origin, origin_of, short_path
-
-# Frames beyond it are the host's, and differ from one process to the next.
-_EDGE = "ActiveRun.drive"
+from redrive.scheduler.unwinding import EDGE
 
 
 @attrs.frozen
@@ -39,7 +37,7 @@ def nearest_site(*, project_first: bool = False) -> Site:
     while frame:
         origin = origin_of(frame.f_code.co_filename)
         if origin is Origin.PLUMBING:
-            if frame.f_code.co_qualname == _EDGE:
+            if frame.f_code.co_qualname == EDGE:
                 break
         elif origin is Origin.PROJECT or not project_first:
             return _site_of(frame, origin)

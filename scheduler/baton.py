@@ -93,7 +93,7 @@ class AgentThread:
         """Delivers an admitted signal."""
         self._signalled = False
         if self.waiter is None and self.loop:
-            self.loop.interrupt()
+            self.loop.interrupt(error)
         else:
             self._interrupt = error
             if self.waiter and self.waiter.interruptible:

@@ -2,13 +2,17 @@
 
 import functools
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler.task import here
 
 
-def hash_stably(cls: Any) -> None:
-    """Makes the agent's instances of `cls` hash by their maker's path, their kind and an ordinal."""
+def hash_stably(cls: Any) -> Callable[[object], bool]:
+    """Makes the agent's instances of `cls` hash by their maker's path, their kind and an ordinal.
+
+    Gives a test of whether an instance is the agent's.
+    """
     # By address, since these classes have no slot to spare. Reusing an address replaces its entry.
     hashes: dict[int, int] = {}
     init, by_address, kind = cls.__init__, cls.__hash__, cls.__name__
@@ -26,3 +30,4 @@ def hash_stably(cls: Any) -> None:
         return hashes.get(id(self)) or by_address(self)
 
     cls.__init__, cls.__hash__ = __init__, __hash__
+    return lambda instance: id(instance) in hashes

@@ -4,6 +4,9 @@ import sys
 from types import FrameType
 from typing import Any, NoReturn
 
+# The frame that runs the agent. Those beyond it are the host's.
+EDGE = "ActiveRun.drive"
+_MACHINERY = ("redrive.", "trio.", "asyncio.", "outcome.", "threading", "contextlib")
 # How often an agent may swallow the error and come back for more.
 _PATIENCE = 1000
 
@@ -25,10 +28,7 @@ def _raise_in_handlers(error: BaseException) -> None:
         return trace
 
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") != "redrive.engine.run":
+    while frame and frame.f_code.co_qualname != EDGE:
         frame.f_trace = trace
         frame = frame.f_back
     sys.settrace(lambda *_: None)
-
-
-_MACHINERY = ("redrive.", "trio.", "asyncio.", "outcome.", "threading", "contextlib")

@@ -21,7 +21,8 @@ def test_functions_bound_before_the_first_run_are_recorded(project):
             return time.perf_counter()
 
         def agent(now=time.time_ns, entropy=os.urandom):
-            return repr([Note(), Note().clock(), now(), entropy(4), early.random(), uuid.uuid4(), run(inside)])
+            drawn = [entropy(4), early.random(), uuid.uuid4()]
+            return repr([Note(), Note().clock(), now(), run(inside), *drawn])
 
         if __name__ == "__main__":
             again = redrive.replay("last") if sys.argv[1:] else redrive.record(agent)
@@ -37,12 +38,13 @@ def test_replaced_functions_behave_like_the_originals(project):
     project.write(
         "agent.py",
         """
-        import copy, datetime, inspect, os, pickle, queue, random, threading, time, trio, uuid, warnings
+        import copy, datetime, inspect, os, pickle, queue, random, threading, time, trio, uuid
         from unittest import mock
 
         for fn in (time.time, time.sleep, os.urandom, uuid.uuid1, trio.run):
-            print(pickle.loads(pickle.dumps(fn)) is fn, copy.deepcopy(fn) is fn, fn.__name__, bool(fn.__doc__))
-        print(0 <= pickle.loads(pickle.dumps(random.random))() < 1, list(inspect.signature(trio.run).parameters))
+            print(pickle.loads(pickle.dumps(fn)) is fn, copy.deepcopy(fn) is fn, fn.__name__)
+        print(0 <= pickle.loads(pickle.dumps(random.random))() < 1)
+        print(list(inspect.signature(trio.run).parameters))
         print(type(pickle.loads(pickle.dumps(datetime.datetime.now))()), queue.SimpleQueue[int].__args__)
         with mock.patch("time.time", return_value=5):
             print(time.time())

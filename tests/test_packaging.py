@@ -17,7 +17,10 @@ def test_every_subpackage_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {"redrive", "redrive.cli"}
     for folder in FOLDERS:
-        found |= {".".join(["redrive", *file.parent.relative_to(ROOT).parts]) for file in (ROOT / folder).rglob("*.py")}
+        found |= {
+            ".".join(["redrive", *file.parent.relative_to(ROOT).parts])
+            for file in (ROOT / folder).rglob("*.py")
+        }
     assert set(listed) == found
 
 
@@ -34,7 +37,12 @@ def test_an_installed_copy_records_and_replays(source, tmp_path):
 
     copy = tmp_path / "copy"
     for folder in (*FOLDERS, "src"):
-        shutil.copytree(ROOT / folder, copy / folder, symlinks=True, ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"))
+        shutil.copytree(
+            ROOT / folder,
+            copy / folder,
+            symlinks=True,
+            ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"),
+        )
     for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, copy)
     if source == "wheel":
@@ -43,7 +51,17 @@ def test_an_installed_copy_records_and_replays(source, tmp_path):
     else:
         run("git", "init", cwd=copy)
         run("git", "add", ".", cwd=copy)
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Copy", cwd=copy)
+        run(
+            "git",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "commit",
+            "-m",
+            "Copy",
+            cwd=copy,
+        )
         package = f"git+{copy.as_uri()}"
     run(uv, "venv", "--python", sys.executable, "env")
     run(uv, "pip", "install", "--python", "env", package)

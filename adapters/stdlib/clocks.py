@@ -9,8 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.stdlib.rebinding import Replacement
 from redrive.engine.reads import Imagination, read
+from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.runtimes import threads
 from redrive.scheduler.task import here
 

@@ -10,8 +10,8 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.stdlib.rebinding import Replacement
 from redrive.engine.reads import read
+from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
 
 _random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss

@@ -31,9 +31,9 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 def _exit_with_end(status: int) -> NoReturn:
     """`os._exit` unwinds nothing, so the run has to be ended here."""
     if run := here.task and current_run():
-        if not run.source.is_live:
-            raise SystemExit(status)
         run.finish(Answer("error", {}, error=SystemExit(status)))
+        # A replay has a verdict to give first.
+        run.raise_if_stopped()
     _exit(status)
 
 

@@ -31,15 +31,19 @@ class AsyncWaiter(Protocol):
 
 class Loop(abc.ABC):
     def __init__(self) -> None:
-        assert here.task and here.thread
-        self.home, self.thread, self.scheduler = here.task, here.thread, here.task.scheduler
+        self.move_here()
         # Goes up with every step of any task, so that a body can tell whether it ever waited.
         self.steps = 0
         self._mail: collections.deque[tuple[Task, Callable[[], object]]] = collections.deque()
-        self._resting = self._queued = False
         self._streak = 0
         self._still_until: list[float] = []
         self._looked = 0.0
+
+    def move_here(self) -> None:
+        """The calling task is about to run the loop."""
+        assert here.task and here.thread
+        self.home, self.thread, self.scheduler = here.task, here.thread, here.task.scheduler
+        self._resting = self._queued = False
 
     @abc.abstractmethod
     def waiter(self, reason: object) -> AsyncWaiter: ...
@@ -56,8 +60,8 @@ class Loop(abc.ABC):
         """Ends the loop's wait for I/O, from any thread."""
 
     @abc.abstractmethod
-    def interrupt(self) -> None:
-        """Delivers an admitted Ctrl-C."""
+    def interrupt(self, error: BaseException) -> None:
+        """Delivers what a signal's handler raised, once admitted."""
 
     @abc.abstractmethod
     def pass_to_world(self) -> None:
@@ -70,6 +74,10 @@ class Loop(abc.ABC):
     def post(self, task: Task, fn: Callable[[], object]) -> None:
         """Has the loop call `fn` as `task`, in its next turn. Only for whoever has the baton."""
         self._mail.append((task, fn))
+        self.rouse()
+
+    def rouse(self) -> None:
+        """Says that the agent has work in this loop. Only for whoever has the baton."""
         if self.scheduler.over:
             self.nudge()
         elif self._resting and not self._queued:
@@ -157,6 +165,9 @@ class Loop(abc.ABC):
         if now - self._looked >= PULSE:
             self._looked = now
             self.scheduler.watchdog.look()
+
+    def is_resting(self) -> bool:
+        return self._resting
 
     def has_mail(self) -> bool:
         return bool(self._mail)

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.task import acting_as, here, name_of
+from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 _shutdown = ThreadPoolExecutor.shutdown
@@ -21,10 +21,13 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
         twins[pool] = ThreadPoolExecutor(
             pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs
         )
-    # Which worker takes a job is an accident, so the job is the task.
-    task = here.task.spawn(name_of(fn, args))
+    return _submit(twins[pool], as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
 
-    def job() -> Any:
+
+def as_job(task: Task, fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Which worker takes a job is an accident, so the job is the task."""
+
+    def job(*args: Any, **kwargs: Any) -> Any:
         with acting_as(task if here.thread else None):
             try:
                 result = fn(*args, **kwargs)
@@ -34,7 +37,7 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
             task.exit(None)
             return result
 
-    return _submit(twins[pool], job)
+    return job
 
 
 @functools.wraps(_shutdown)

@@ -1,5 +1,6 @@
 """Brings every runtime under the baton."""
 
+import asyncio
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -7,14 +8,30 @@ from typing import Any
 import trio
 
 from redrive.scheduler.hashing import hash_stably
-from redrive.scheduler.runtimes import locks, pools, threads, trio_loop, trio_private, trio_workers
+from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.runtimes import (
+    anyio_on_asyncio,
+    asyncio_hooks,
+    locks,
+    pools,
+    threads,
+    trio_loop,
+    trio_private,
+    trio_workers,
+)
+
+AFTER_IMPORT = {"anyio._backends._asyncio": anyio_on_asyncio.patch}
 
 
 def install() -> list[tuple[Any, Any]]:
     """Gives the functions that are still to be replaced wherever they are bound."""
     trio_private.check()
-    for module in (locks, threads, pools, trio_workers):
+    for module in (locks, threads, pools, trio_workers, asyncio_hooks):
         module.install()
     for cls in (trio.lowlevel.Task, trio.CancelScope, threading.Thread, Future):
         hash_stably(cls)
-    return [(trio.run, trio_loop.run)]
+    return [
+        (trio.run, trio_loop.run),
+        (asyncio.all_tasks, Replacement(asyncio.all_tasks, asyncio_hooks.all_tasks)),
+        (asyncio.as_completed, Replacement(asyncio.as_completed, asyncio_hooks.as_completed)),
+    ]

@@ -99,7 +99,7 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
     def nudge(self) -> None:
         self._runner.nudge()
 
-    def interrupt(self) -> None:
+    def interrupt(self, error: BaseException) -> None:
         self.post(self.home, self._runner.interrupt)
 
     def pass_to_world(self) -> None:

@@ -108,9 +108,9 @@ def test_a_body_that_wakes_the_agent_is_a_leak(project):
 @pytest.mark.parametrize(
     "code",
     [
-        "socket.create_connection(('127.0.0.1', PORT)).close()",
-        "trio.run(trio.open_tcp_stream, '127.0.0.1', PORT)",
-        "subprocess.run([sys.executable, '-c', f'import socket; socket.create_connection((\"127.0.0.1\", {PORT}))'])",
+        "socket.create_connection(ADDRESS).close()",
+        "trio.run(trio.open_tcp_stream, *ADDRESS)",
+        "subprocess.run([sys.executable, '-c', f'import socket; socket.create_connection({ADDRESS})'])",
         "trio.run(call, clock=trio.testing.MockClock(autojump_threshold=0))",
     ],
 )
@@ -120,10 +120,10 @@ def test_a_leak_works_when_recorded_and_is_refused_on_replay(project, code):
             "agent.py",
             f"""
             import socket, subprocess, sys, trio, trio.testing
-            PORT = {listener.getsockname()[1]}
+            ADDRESS = {listener.getsockname()}
             async def call():
                 await trio.sleep(3600)
-                socket.create_connection(("127.0.0.1", PORT)).close()
+                socket.create_connection(ADDRESS).close()
             {code}
             """,
         )

@@ -15,7 +15,7 @@ def test_a_random_program_replays_identically(project, first):
     assert len(traces) == 50
     assert "redrive" not in recorded.stderr
     assert [json.loads(line) for line in replayed.stdout.splitlines()] == traces
-    assert {"Cancelled", "LookupError", True} <= {str(value) if value is not True else True for trace in traces for *_, value in trace}
+    assert {"Cancelled", "LookupError", "True"} <= {str(value) for trace in traces for *_, value in trace}
     assert "choice" in {event["kind"] for event in project.events(f"seed{first - first % 3 + 3}")}
 
 

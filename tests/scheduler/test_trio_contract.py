@@ -37,7 +37,11 @@ def test_only_deadlines_that_matter_read_the_clock(project):
         """,
     )
     project.redrive("record", "agent.py")
-    seen = [each.get("tags", {}).get("at", "read") for each in project.events() if each["kind"] in ("mark", "read")]
+    seen = [
+        each.get("tags", {}).get("at", "read")
+        for each in project.events()
+        if each["kind"] in ("mark", "read")
+    ]
     assert seen == ["no deadline", "relative", "read", "sleep", "read", "absolute", "read"]
 
 

@@ -5,5 +5,5 @@ import kit
 try:
     kit.pay(5)
 except BaseException:
-    pass
+    print("never mind")
 print("all is well")

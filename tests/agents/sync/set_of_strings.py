@@ -2,5 +2,5 @@
 
 import kit
 
-for word in set("the quick brown fox jumps over a lazy dog".split()):
+for word in {"the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"}:
     print(kit.lookup(word))

@@ -1,5 +1,7 @@
 """`redrive.value`, also when it raises. [varies]"""
 
+import os
+
 import kit
 
 import redrive
@@ -13,6 +15,6 @@ def flag():
 redrive.tag("customer", 17)
 print(redrive.value("flag", flag))
 try:
-    redrive.value("missing", lambda: open("no such file").read())
+    redrive.value("missing", lambda: os.listdir("no such folder"))
 except FileNotFoundError as error:
     print(error)

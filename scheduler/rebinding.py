@@ -1,6 +1,7 @@
 """Replacing a built-in function everywhere, including where it was bound before redrive came."""
 
 import gc
+import importlib
 import sys
 import types
 from collections.abc import Callable
@@ -38,7 +39,7 @@ class _Module:
         self._name = name
 
     def __reduce__(self) -> Any:
-        return __import__, (self._name,)
+        return importlib.import_module, (self._name,)
 
 
 def rebind(replacements: list[tuple[Any, Any]]) -> None:

@@ -1,0 +1,91 @@
+"""Where asyncio is patched, so that any loop that the agent makes or runs joins its run."""
+
+import asyncio
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from redrive.scheduler.hashing import hash_stably
+from redrive.scheduler.runtimes.asyncio_loop import AsyncioLoop, on_sigint
+from redrive.scheduler.runtimes.asyncio_queue import TwoQueues
+from redrive.scheduler.runtimes.asyncio_tasks import member_of
+from redrive.scheduler.task import acting_as, here
+
+_Loop: Any = asyncio.SelectorEventLoop
+_init, _run_forever, _run_until_complete = _Loop.__init__, _Loop.run_forever, _Loop.run_until_complete
+
+
+@functools.cache
+def _with_two_queues(cls: type) -> type:
+    return type(cls.__name__, (TwoQueues, cls), {"__module__": cls.__module__})
+
+
+def _adopt(loop: Any) -> None:
+    if here.task and not isinstance(loop, TwoQueues) and not loop.is_running():
+        loop.__class__ = _with_two_queues(loop.__class__)
+        loop.adopted()
+
+
+def _make(loop: Any, *args: Any, **kwargs: Any) -> None:
+    with acting_as(None):
+        _init(loop, *args, **kwargs)
+    _adopt(loop)
+
+
+def _complete(loop: Any, future: Any) -> Any:
+    _adopt(loop)
+    return _run_until_complete(loop, future)
+
+
+def _forever(loop: Any) -> None:
+    _adopt(loop)
+    task, thread = here.task, here.thread
+    if not isinstance(loop, TwoQueues) or loop.is_running():
+        _run_forever(loop)
+    elif task is None or thread is None:
+        loop.pass_to_world()
+        _run_forever(loop)
+    else:
+        outer = thread.loop
+        # Calls that are in flight from the last time hold on to it.
+        driver = loop.last_driver
+        if driver is None or driver.scheduler is not task.scheduler:
+            driver = loop.last_driver = AsyncioLoop(loop)
+        driver.move_here()
+        thread.loop = loop.driver = driver
+        here.task = None
+        try:
+            _run_forever(loop)
+        finally:
+            thread.loop, loop.driver = outer, None
+            thread.resume(task)
+
+
+def _ctrl_c(runner: Any, signum: int, frame: Any, main_task: Any) -> None:
+    """The first is an admission. A second, as unrecorded, does not wait."""
+    driver = getattr(runner._loop, "driver", None)
+    if driver is None or driver.scheduler.over or getattr(runner, "_redrive_signalled", None) is main_task:
+        runner._interrupt_count += driver is not None
+        on_sigint(runner, signum, frame, main_task)
+        return
+    runner._redrive_signalled = main_task
+    with acting_as(None):
+        driver.scheduler.world.interrupted(driver.home, KeyboardInterrupt())
+    driver.nudge()
+
+
+def all_tasks(original: Any, loop: Any = None) -> set[Any]:
+    return set(sorted(filter(member_of, original(loop)), key=hash))  # noqa: C414
+
+
+def as_completed(original: Any, fs: Iterable[Any], **options: Any) -> Any:
+    """asyncio would start bare coroutines in the order of their addresses."""
+    if not (asyncio.isfuture(fs) or asyncio.iscoroutine(fs)):
+        fs = [asyncio.ensure_future(each) for each in dict.fromkeys(fs)]
+    return original(fs, **options)
+
+
+def install() -> None:
+    _Loop.__init__, _Loop.run_forever, _Loop.run_until_complete = _make, _forever, _complete
+    asyncio.Runner._on_sigint = _ctrl_c  # type: ignore[attr-defined]
+    hash_stably(vars(asyncio.tasks)["_GatheringFuture"])

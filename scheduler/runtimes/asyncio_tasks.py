@@ -1,0 +1,96 @@
+"""The agent's asyncio tasks, and how one waits for an admission."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from redrive.scheduler.hashing import hash_stably
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.task import Task
+from redrive.scheduler.unwinding import raise_stop
+
+# Marks the callbacks that a body registers, which stay the world's whoever sets them off.
+IN_BODY = contextvars.ContextVar("redrive.in_body", default=False)
+# Called as the agent when a task comes back from a call.
+after_call: list[Callable[[asyncio.Task[Any]], None]] = []
+
+StableTask = type("Task", (asyncio.Task,), {"__module__": "asyncio"})
+StableFuture = type("Future", (asyncio.Future,), {"__module__": "asyncio"})
+hash_stably(StableTask)
+hash_stably(StableFuture)
+
+
+@attrs.define(eq=False)
+class Member:
+    task: Task
+    in_body: bool = False
+    waiter: "CallWaiter | None" = None
+    # `cancelling()` as it was before a cancellation that the task has not been told of.
+    owed_above: int | None = None
+    # Cancellations that the world made for the agent, to be taken back when the body ends.
+    borrowed: int = 0
+
+
+def member_of(task: object) -> Member | None:
+    member: Member | None = getattr(task, "_redrive_member", None)
+    return (
+        member
+        if member and not (member.task.scheduler.over and not member.task.scheduler.stopped_by)
+        else None
+    )
+
+
+class _Uncancellable(asyncio.Future[None]):
+    def cancel(self, msg: object = None) -> bool:
+        return not self.done()
+
+
+class CallWaiter:
+    """A cancellation that the body did not end with lands at the task's next `await`."""
+
+    def __init__(self, loop: Loop, task: asyncio.Task[Any], member: Member, reason: object) -> None:
+        self.reason = reason
+        self._loop, self._task, self._member = loop, task, member
+        self._future = _Uncancellable(loop=task.get_loop())
+        self._cancelling = task.cancelling()
+        self._cancelled = False
+
+    def fire(self, error: BaseException | None) -> None:
+        self._cancelled = error is not None and self._loop.is_cancellation(error)
+        self._loop.post(self._member.task, self.release)
+
+    def release(self) -> None:
+        if not self._future.done():
+            self._future.set_result(None)
+
+    async def wait(self) -> None:
+        member = self._member
+        member.waiter = self
+        while not self._future.done():
+            try:
+                await self._future
+            except asyncio.CancelledError:
+                # It came between the answer and this task's turn. `cancelling()` remembers it.
+                continue
+        member.waiter = None
+        if error := self._loop.scheduler.stopped_by:
+            raise_stop(error)
+        if member.owed_above is None:
+            member.owed_above = self._cancelling
+        if self._cancelled or self._task.cancelling() <= member.owed_above:
+            member.owed_above = None
+        else:
+            self._task.get_loop().call_soon(self._land)
+        for hook in after_call:
+            hook(self._task)
+
+    def _land(self) -> None:
+        task, member = self._task, self._member
+        if member.owed_above is not None and task.cancelling() > member.owed_above and task.cancel():
+            task.uncancel()
+            if member.in_body or member.waiter:
+                return
+        member.owed_above = None

@@ -1,0 +1,45 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+
+from support.commands import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+EXAMPLES = {
+    f"{page.stem}-{number}": code for page in PAGES for number, code in enumerate(blocks(page, "python"), 1)
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs_as_it_stands(name, project, server):
+    project.write("example.py", EXAMPLES[name])
+    assert "Traceback" not in project.python("example.py", env=server.env).stderr
+
+
+def test_the_readme_records_and_replays_its_agent(project, server):
+    project.write("agent.py", EXAMPLES["README-1"])
+    [session] = [block for block in blocks(PAGES[0], "sh") if block.startswith("redrive record")]
+    record, replay, *others = (shlex.split(line, comments=True)[1:] for line in session.splitlines())
+    recorded = project.redrive(*record, env=server.env).stdout
+    requests = len(server.requests)
+    assert project.redrive(*replay).stdout == recorded != ""
+    assert all(project.redrive(*command).stdout for command in others)
+    assert len(server.requests) == requests > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")

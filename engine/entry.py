@@ -96,6 +96,10 @@ def _lookup(module: object, name: str) -> Any:
     return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
 
 
+def is_running(backend: str) -> bool:
+    return trio.lowlevel.in_trio_run() if backend == "trio" else asyncio._get_running_loop() is not None
+
+
 def start(agent: Agent, arguments: Mapping[str, Any], backend: str) -> Any:
     result = agent(*arguments["args"], **arguments["kwargs"])
     if not inspect.iscoroutine(result):

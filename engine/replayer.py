@@ -59,7 +59,8 @@ class Verdict:
             notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
         if judge.cut_short:
             gap = recording.log.gap
-            why = "is incomplete" if gap is None else "has a gap"
+            unended = "is still being made" if recording.log.active else "is incomplete"
+            why = unended if gap is None else "has a gap"
             notes.append(
                 f"The recording {why}, and was replayed as far as it goes{f': {gap}' if gap else '.'}"
             )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
@@ -44,6 +45,8 @@ def record(
         raise Stopped("it calls redrive.record as it is imported")
     if not callable(agent):
         raise TypeError(f"record needs the agent's function, as in record(agent, 'ticket 17'), not {agent!r}")
+    if inspect.isgeneratorfunction(agent) or inspect.isasyncgenfunction(agent):
+        raise TypeError("A generator would run after its run has ended: record a function that consumes it.")
     if backend not in (None, *entry.BACKENDS):
         raise RedriveError(f"backend must be 'trio' or 'asyncio', not {backend!r}.")
     function, arguments = entry.unwrap(agent, args)
@@ -52,6 +55,11 @@ def record(
         chosen = settings(store, secrets, on_log_error)
         options = recorder.Options(chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes)
         described = entry.describe(agent, backend, options.seed)
+    if inspect.iscoroutinefunction(function) and entry.is_running(described["backend"]):
+        raise RedriveError(
+            f"redrive.record starts its own {described['backend']} loop, and this thread has one: "
+            "call it from a worker thread."
+        )
     start = functools.partial(entry.start, function, arguments, described["backend"])
     # Inside another run's agent it is part of that run, or that run's replay would do it all again.
     if outer or is_disabled():

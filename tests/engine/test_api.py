@@ -115,6 +115,25 @@ def test_areplay_from_trio_and_asyncio():
         trio.run(functools.partial(redrive.areplay, run.id, agent=other))
 
 
+def test_what_is_no_agent_is_refused():
+    def generator():
+        yield
+
+    for wrong in ("agent", generator):
+        with pytest.raises(TypeError):
+            redrive.record(wrong)
+    assert os.listdir() == []
+
+
+def test_record_inside_a_running_loop_says_what_to_do():
+    async def host():
+        with pytest.raises(redrive.RedriveError, match="call it from a worker thread"):
+            redrive.record(agent, "A")
+        return await trio.to_thread.run_sync(redrive.record, agent, "A")
+
+    assert trio.run(host).outcome == "ok"
+
+
 def test_disabled(monkeypatch):
     monkeypatch.setenv("REDRIVE_DISABLE", "1")
     assert redrive.record(pay, "A").result[0] == "A"

@@ -3,12 +3,20 @@
 import _thread
 import functools
 
-from redrive.adapters.http import httpx_transport
 from redrive.adapters.stdlib import ambient, clocks, entropy, environment, imports, leaks
 from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.runtimes import runtimes
 
-_AFTER_IMPORT = {"httpx": httpx_transport.patch, "httpx2": httpx_transport.patch, **runtimes.AFTER_IMPORT}
+# The function that patches each module once it is imported. An adapter is not loaded until then.
+_ADAPTERS = {
+    "anyio._backends._asyncio": "scheduler.runtimes.anyio_on_asyncio:patch",
+    # HTTP clients
+    "httpx": "adapters.http.httpx_transport:patch",
+    "httpx2": "adapters.http.httpx_transport:patch",
+    # Databases and numbers
+    # LangChain and LangGraph
+    # Other frameworks
+}
 _installing = _thread.allocate_lock()
 
 
@@ -23,4 +31,4 @@ def _install_once() -> None:
     environment.install()
     ambient.install()
     leaks.install()
-    imports.install(_AFTER_IMPORT)
+    imports.install(_ADAPTERS)

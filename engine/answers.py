@@ -31,6 +31,7 @@ class Answer:
     fields: dict[str, Any]
     value: Any = None
     error: BaseException | None = None
+    changes: Any = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -70,6 +71,13 @@ def error_fields(run: "ActiveRun", error: BaseException) -> dict[str, Any]:
 
 
 def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:
+    answer = _outcome(data, status, imports)
+    if "changes" in data:
+        answer.changes = codec.decode(data["changes"], imports=imports)
+    return answer
+
+
+def _outcome(data: Mapping[str, Any], status: str, imports: bool) -> Answer:
     if "error" not in data:
         return Answer(status, {}, codec.decode(data["value"], imports=imports) if "value" in data else None)
     error = codec.decode(data["error"], imports=imports)

@@ -2,7 +2,7 @@
 
 import contextvars
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from redrive.engine import answers, seal
 from redrive.engine.answers import Answer
@@ -18,6 +18,16 @@ AsyncBody = Callable[[], Awaitable[Any]]
 
 # The call whose body is running. It counts only where no task of the agent is.
 BODY: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("redrive.body", default=None)
+
+
+class Changes(Protocol):
+    """What a body does to the agent's memory, which a replay must do without it."""
+
+    def collect(self) -> Any:
+        """Called as the world once the body has ended. Gives a value, or None if nothing changed."""
+
+    def apply(self, changes: Any) -> None:
+        """Called as the agent just before it gets the answer, when recording too: so set, never add."""
 
 
 def current_run() -> ActiveRun | None:
@@ -71,6 +81,7 @@ class Call:
         self.site = nearest_site(project_first=True)
         self.seq = -1
         self.finished = False
+        self.changes: Changes | None = None
         # Set by the source, which then admits it by calling `deliver`.
         self.answer: Answer | None = None
         self._waiter: Waiter | AsyncWaiter | None = None
@@ -166,6 +177,12 @@ class Call:
         BODY.reset(token)
         return answers.returned(self.run, value, self, for_agent=for_agent)
 
+    def collect_changes(self, answer: Answer) -> None:
+        if self.changes and (changes := self.changes.collect()) is not None:
+            collected = answers.returned(self.run, changes, f"the changes made by {self}")
+            answer.changes = collected.value
+            answer.fields |= {"changes": value for value in collected.fields.values()}
+
     def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         if answer.status == "chunk":
             return "chunk", {"call": self.seq, **answer.fields}
@@ -179,6 +196,8 @@ class Call:
         answer, self.answer, self._waiter = self.answer, None, None
         assert answer
         self.finished = answer.status != "chunk"
+        if self.changes and answer.changes is not None:
+            self.changes.apply(answer.changes)
         return answer
 
     def _closing(self) -> bool:

@@ -25,6 +25,7 @@ class Options:
     tags: Mapping[str, str] = attrs.Factory(dict)
     secrets: Sequence[str] = ()
     refuse_writes: bool = False
+    opened: Sequence[str] = ()
     policy: Policy = attrs.Factory(FirstCome)
     seed: str = attrs.Factory(lambda: os.urandom(8).hex())
 
@@ -34,6 +35,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
     run = ActiveRun(Live(), options.policy, secrets, refuse_writes=options.refuse_writes)
+    run.opened = options.opened
     try:
         writer = options.store.create(options.id, run.journal.fail)
     except LogFailed as error:
@@ -61,6 +63,7 @@ def _start(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Op
         "sources": sources,
         "environment": run.loggable(surroundings.variables(already_run)),
         "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
+        "open": list(options.opened),
         "seed": options.seed,
         "epoch": run.journal.epoch,
         **surroundings.describe(),

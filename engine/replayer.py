@@ -83,7 +83,7 @@ def replay(log: Log, options: Options) -> Verdict:
     judge = Judge(recording, changed, options.ref, strict=options.strict)
     source = Replay(recording, judge)
     run = ActiveRun(source, source, secrets)
-    run.id = log.id
+    run.id, run.opened = log.id, start.get("open", ())
     with contextlib.ExitStack() as stack:
         stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
         stack.enter_context(_own_interpreter_state(folder if options.owns_process else None))

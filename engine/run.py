@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from redrive.engine import answers
@@ -50,6 +50,8 @@ class ActiveRun:
         # The last admission's number.
         self.position = 0
         self.settings: dict[str, object] = {}
+        # Globs of the tools that are re-driven.
+        self.opened: Sequence[str] = ()
         self.own_variables: set[str] = set()
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []

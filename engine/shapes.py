@@ -17,7 +17,12 @@ Shape = Any
 _NUMBER = int | float
 _LAST_YEAR = 2.5e11
 _SOURCES = ({str: {"path": str, "text": str, "sha256": str}},)
-_ANSWER = {"value?": Encoded, "error?": Encoded, "traceback?": ([[[str, str, int, int, int, int]]],)}
+_ANSWER = {
+    "value?": Encoded,
+    "changes?": Encoded,
+    "error?": Encoded,
+    "traceback?": ([[[str, str, int, int, int, int]]],),
+}
 _ADMISSION = {"spins?": int, "spun?": int, "late?": _NUMBER}
 _KINDS: Mapping[str, Shape] = {
     "start": {
@@ -29,6 +34,7 @@ _KINDS: Mapping[str, Shape] = {
         "epoch": _NUMBER,
         "hash_seed": str | None,
         "hash_probe": int,
+        "open?": [str],
     },
     "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded},
     "chunk": _ADMISSION,

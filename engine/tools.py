@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
 from redrive.engine.calls import Call, Effect, begin, current_run
-from redrive.engine.run import run_of
+from redrive.engine.dispatch import MARK, in_step, tool_call
 from redrive.engine.streams import AsyncRelay, relay
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
@@ -30,14 +30,14 @@ def tool(fn: Any = None, /, *, effect: Effect = "write", name: str | None = None
         raise ValueError(f"effect must be 'read' or 'write', not {effect!r}")
     if fn is None:
         return functools.partial(tool, effect=effect, name=name)
-    return _wrap(fn, lambda inner: _as_call(inner, "tool", name, effect, None))
+    return _wrap(fn, effect, lambda inner: _as_call(inner, "tool", name, effect, None))
 
 
 def model(name: str, /) -> Callable[[F], F]:
     """Like `tool`, for a model that is not reached over HTTP. `name` is its snapshot."""
     if not isinstance(name, str):
         raise TypeError('redrive.model needs the name of the model, as in @redrive.model("local-7b")')
-    return lambda fn: _wrap(fn, lambda inner: _as_call(inner, "model", None, "read", {"model": name}))
+    return lambda fn: _wrap(fn, "read", lambda inner: _as_call(inner, "model", None, "read", {"model": name}))
 
 
 @overload
@@ -48,7 +48,7 @@ def step(fn: Any = None, /, *, name: str | None = None) -> Any:
     """Names a stretch of agent code, such as a sub-agent. A replay runs it again."""
     if fn is None:
         return functools.partial(step, name=name)
-    return _wrap(fn, lambda inner: lambda args, kwargs: _in_step(name or _name(inner)))
+    return _wrap(fn, "step", lambda inner: lambda args, kwargs: in_step(name or _name(inner)))
 
 
 def tag(key: str, value: object) -> None:
@@ -61,24 +61,6 @@ def tag(key: str, value: object) -> None:
 
 def _name(fn: object) -> str:
     return _name(fn.func) if isinstance(fn, functools.partial) else getattr(fn, "__name__", type(fn).__name__)
-
-
-@contextlib.contextmanager
-def _in_step(name: str) -> Iterator[None]:
-    task = here.task
-    run = task and run_of(task)
-    if not (task and run):
-        yield
-        return
-    with acting_as(None):
-        outer, entered = task.step, run.mark(task, "enter", name=name)
-    task.step = entered
-    try:
-        yield
-    finally:
-        task.step = outer
-        with acting_as(None):
-            run.mark(task, "leave", name=name, step=entered)
 
 
 def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any) -> Around:
@@ -101,14 +83,16 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
             named[first] = codec.by_type(named[first])
         return named
 
+    if type == "tool":
+        return lambda args, kwargs: tool_call(label, effect, lambda: arguments(args, kwargs))
     return lambda args, kwargs: contextlib.nullcontext(
         begin(type, label, effect, lambda: arguments(args, kwargs), details)
     )
 
 
-def _wrap(fn: Any, make_around: Callable[[Any], Around]) -> Any:
+def _wrap(fn: Any, mark: str, make_around: Callable[[Any], Around]) -> Any:
     if isinstance(fn, staticmethod | classmethod):
-        return type(fn)(_wrap(fn.__func__, make_around))
+        return type(fn)(_wrap(fn.__func__, mark, make_around))
     if not callable(fn):
         raise TypeError(f"expected a function to decorate, not {fn!r}; give options by keyword")
     around = make_around(fn)
@@ -143,4 +127,5 @@ def _wrap(fn: Any, make_around: Callable[[Any], Around]) -> Any:
         (inspect.isgeneratorfunction, generator),
     ]
     wrapper = next((each for is_kind, each in kinds if is_kind(fn) or is_kind(type(fn).__call__)), plain)
-    return functools.wraps(fn)(wrapper)
+    setattr(functools.wraps(fn)(wrapper), MARK, mark)
+    return wrapper

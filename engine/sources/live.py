@@ -41,11 +41,14 @@ class Live:
         self._pending.add(call)
 
     def perform(self, call: Call, body: Body) -> None:
-        self._answered(call, call.capture(body))
+        answer = call.capture(body)
+        call.collect_changes(answer)
+        self._answered(call, answer)
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         steps = loop.steps
         answer = await call.acapture(body, loop)
+        call.collect_changes(answer)
         if loop.steps != steps and not self._run.scheduler.over:
             self._answered(call, answer)
             return False

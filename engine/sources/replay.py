@@ -45,6 +45,7 @@ class Replay:
         self._waiting: dict[int, Call] = {}
         self._wakes: collections.deque[Admission] = collections.deque()
         self._newest_call = 0
+        self._is_inexact = False
 
     def attach(self, run: ActiveRun) -> None:
         self._run = run
@@ -54,6 +55,7 @@ class Replay:
 
     def _open_window(self) -> None:
         self._window = Window(self._events)
+        self._is_inexact |= self._window.is_inexact
         self._transcript.expect(self._window.output)
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
@@ -169,7 +171,7 @@ class Replay:
             return Answer("ok", {})
 
     def wants_baton(self) -> bool:
-        return self._window.is_inexact
+        return self._is_inexact
 
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         self._wakes.append(Admission("wake", task, {}, fire, seq=self._run.position))

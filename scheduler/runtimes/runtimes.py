@@ -10,7 +10,6 @@ import trio
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.runtimes import (
-    anyio_on_asyncio,
     asyncio_hooks,
     locks,
     pools,
@@ -19,8 +18,6 @@ from redrive.scheduler.runtimes import (
     trio_private,
     trio_workers,
 )
-
-AFTER_IMPORT = {"anyio._backends._asyncio": anyio_on_asyncio.patch}
 
 
 def install() -> list[tuple[Any, Any]]:

@@ -53,6 +53,7 @@ def demo(store: str | None, id: str | None) -> None:
 @click.option(
     "--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Tag the run. May be repeated."
 )
+@click.option("--open", "opened", metavar="TOOL", multiple=True, help="Re-drive tools that match this glob.")
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
 @click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
 @click.option(

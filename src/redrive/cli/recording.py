@@ -24,13 +24,14 @@ def record(
     id: str | None,
     tags: dict[str, str],
     secrets: tuple[str, ...],
+    opened: tuple[str, ...],
     on_log_error: str | None,
 ) -> NoReturn:
     argv = [script, *args]
     if is_disabled():
         os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
     chosen = settings(store, secrets, on_log_error)
-    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes)
+    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, opened)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
     _keep_warnings_on_stderr()

@@ -1,0 +1,1 @@
+"""Database drivers: a query is a call."""

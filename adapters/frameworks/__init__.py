@@ -1,0 +1,1 @@
+"""Agent frameworks: their tools become calls, and their agents steps."""

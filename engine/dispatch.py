@@ -1,0 +1,75 @@
+"""The door for a tool that someone else dispatches, such as a framework: a call, unless it is open."""
+
+import contextlib
+import fnmatch
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from redrive.engine.calls import AsyncBody, Body, Call, Changes, Effect, begin
+from redrive.engine.run import run_of
+from redrive.scheduler.task import acting_as, here
+
+MARK = "_redrive_mark"
+
+
+@contextlib.contextmanager
+def in_step(name: str) -> Iterator[None]:
+    task = here.task
+    run = task and run_of(task)
+    if not (task and run):
+        yield
+        return
+    with acting_as(None):
+        outer, entered = task.step, run.mark(task, "enter", name=name)
+    task.step = entered
+    try:
+        yield
+    finally:
+        task.step = outer
+        with acting_as(None):
+            run.mark(task, "leave", name=name, step=entered)
+
+
+def marked_as(fn: object) -> str | None:
+    """The effect that the user gave `fn` with a decorator, or "step". Such a function is its own door."""
+    mark = getattr(fn, MARK, None)
+    return mark if isinstance(mark, str) else None
+
+
+def is_open(name: str) -> bool:
+    """Whether the user has asked for this tool to be re-driven, as a step."""
+    run = run_of(here.task) if here.task else None
+    return run is not None and any(fnmatch.fnmatchcase(name, pattern) for pattern in run.opened)
+
+
+@contextlib.contextmanager
+def tool_call(
+    name: str, effect: Effect, args: Callable[[], Any], changes: Changes | None = None
+) -> Iterator[Call | None]:
+    """Gives the call to ask, or None if the caller is to run the tool itself."""
+    if is_open(name):
+        with in_step(name):
+            yield None
+    else:
+        call = begin("tool", name, effect, args)
+        if call:
+            call.changes = changes
+        yield call
+
+
+def dispatch(
+    name: str, args: Callable[[], Any], body: Body, effect: Effect = "write", changes: Changes | None = None
+) -> Any:
+    with tool_call(name, effect, args, changes) as call:
+        return call.ask(body) if call else body()
+
+
+async def adispatch(
+    name: str,
+    args: Callable[[], Any],
+    body: AsyncBody,
+    effect: Effect = "write",
+    changes: Changes | None = None,
+) -> Any:
+    with tool_call(name, effect, args, changes) as call:
+        return await (call.aask(body) if call else body())

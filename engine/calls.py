@@ -181,7 +181,8 @@ class Call:
         if self.changes and (changes := self.changes.collect()) is not None:
             collected = answers.returned(self.run, changes, f"the changes made by {self}")
             answer.changes = collected.value
-            answer.fields |= {"changes": value for value in collected.fields.values()}
+            if collected.fields:
+                answer.fields["changes"] = collected.fields["value"]
 
     def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         if answer.status == "chunk":

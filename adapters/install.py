@@ -15,6 +15,27 @@ _ADAPTERS = {
     "httpx2": "adapters.http.httpx_transport:patch",
     # Databases and numbers
     # LangChain and LangGraph
+    "langchain_core.callbacks.usage": "adapters.frameworks.langchain_changes:patch_usage",
+    "langchain_core.tools.base": "adapters.frameworks.langchain:patch_tools",
+    "langchain_core.tracers.event_stream": "adapters.frameworks.langchain_changes:patch_event_stream",
+    "langchain_core.tracers.langchain": "adapters.frameworks.langchain_tracing:patch_tracer",
+    "langchain_core.utils.uuid": "adapters.frameworks.langchain:patch_uuid7",
+    "langgraph.checkpoint.base": "adapters.frameworks.langgraph_persistence:patch_checkpointers",
+    "langgraph.checkpoint.sqlite.aio": "adapters.frameworks.langgraph_sqlite:patch",
+    "langgraph.prebuilt.tool_node": "adapters.frameworks.langgraph:patch_tool_runtime",
+    "langgraph.pregel._algo": "adapters.frameworks.langgraph:patch_counters",
+    "langgraph.pregel._checkpoint": "adapters.frameworks.langgraph:patch_uuid6",
+    "langgraph.pregel._runner": "adapters.frameworks.langgraph:patch_nodes",
+    "langgraph.pregel.main": "adapters.frameworks.langgraph:patch_graphs",
+    "langgraph.store.base": "adapters.frameworks.langgraph_persistence:patch_stores",
+    "langgraph.store.base.batch": "adapters.frameworks.langgraph_persistence:patch_batching",
+    "langgraph.store.sqlite.aio": "adapters.frameworks.langgraph_sqlite:patch",
+    "langgraph.types": "adapters.frameworks.langgraph:patch_types",
+    "langsmith._internal._uuid": "adapters.frameworks.langchain:patch_uuid7",
+    "langsmith.client": "adapters.frameworks.langchain_tracing:patch_client",
+    "langsmith.run_trees": "adapters.frameworks.langchain_tracing:patch_shared_client",
+    "langsmith.utils": "adapters.frameworks.langchain_tracing:patch_settings",
+    "pydantic.plugin._loader": "adapters.frameworks.langchain:patch_pydantic_plugins",
     # Other frameworks
 }
 _installing = _thread.allocate_lock()

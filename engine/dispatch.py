@@ -1,6 +1,7 @@
 """The door for a tool that someone else dispatches, such as a framework: a call, unless it is open."""
 
 import contextlib
+import contextvars
 import fnmatch
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
 
 MARK = "_redrive_mark"
+_offered: contextvars.ContextVar[Changes | None] = contextvars.ContextVar("redrive.changes", default=None)
 
 
 @contextlib.contextmanager
@@ -36,6 +38,16 @@ def marked_as(fn: object) -> str | None:
     return mark if isinstance(mark, str) else None
 
 
+@contextlib.contextmanager
+def offering(changes: Changes | None) -> Iterator[None]:
+    """Hands `changes` to the call that a function makes which is its own door."""
+    token = _offered.set(changes)
+    try:
+        yield
+    finally:
+        _offered.reset(token)
+
+
 def is_open(name: str) -> bool:
     """Whether the user has asked for this tool to be re-driven, as a step."""
     run = run_of(here.task) if here.task else None
@@ -48,12 +60,12 @@ def tool_call(
 ) -> Iterator[Call | None]:
     """Gives the call to ask, or None if the caller is to run the tool itself."""
     if is_open(name):
-        with in_step(name):
+        with in_step(name), offering(None):
             yield None
     else:
         call = begin("tool", name, effect, args)
         if call:
-            call.changes = changes
+            call.changes = changes or (None if call.inner else _offered.get())
         yield call
 
 

@@ -1,0 +1,130 @@
+"""LangChain's tools are calls, and its run ids are reads."""
+
+import contextlib
+import functools
+import inspect
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from redrive.adapters.frameworks.langchain_changes import ToolChanges
+from redrive.engine.calls import Call, current_run
+from redrive.engine.dispatch import in_step, marked_as, offering, tool_call
+from redrive.engine.reads import Imagination, read
+from redrive.scheduler.task import acting_as, ambient, here
+
+# Tools that only pass the call on to a function, which they keep in these fields.
+_FUNCTIONS = {"_run": "func", "_arun": "coroutine"}
+_WRAPPERS = ("langchain_core.tools.structured", "langchain_core.tools.simple")
+
+
+def patch_tools(module: Any) -> None:
+    """`run` and `arun` stay agent code, and with them validation, callbacks and error handlers."""
+    base = module.BaseTool
+    for needed in (*_FUNCTIONS, "_filter_injected_args"):
+        getattr(base, needed)
+    config_parameter = module._get_runnable_config_param
+
+    def adapt(cls: type) -> None:
+        for name in _FUNCTIONS:
+            method = inspect.getattr_static(cls, name)
+            inherited = any(
+                issubclass(each, base) and getattr(each, name) is method for each in cls.__mro__[1:]
+            )
+            if inspect.isfunction(method) and not inherited:
+                setattr(cls, name, _as_call(name, method, config_parameter))
+
+    for_each_subclass(base, adapt)
+
+
+def for_each_subclass(base: Any, adapt: Callable[[type], None]) -> None:
+    """Those that exist, parents first, and those to come."""
+    own = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(cls: Any, /, **options: Any) -> None:
+        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+        adapt(cls)
+
+    def below(cls: Any) -> set[type]:
+        return {each for child in cls.__subclasses__() for each in (child, *below(child))}
+
+    base.__init_subclass__ = classmethod(__init_subclass__)
+    for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
+        adapt(cls)
+
+
+def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | None]) -> Any:
+    @contextlib.contextmanager
+    def door(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Call | None]:
+        fn = getattr(tool, _FUNCTIONS[name]) if method.__module__ in _WRAPPERS else method
+        # Either way another wrapper has the call: that of `_run`, or that of an overriding method.
+        if fn is None or getattr(type(tool), name) is not wrapper or not current_run():
+            yield None
+            return
+        is_agent = here.task is not None
+        with acting_as(None):
+            given = tool._filter_injected_args(kwargs)
+            given.pop(config_parameter(method), None)
+            injected = [value for key, value in kwargs.items() if key not in given and key != "config"]
+            changes = ToolChanges(injected) if is_agent else None
+        if mark := marked_as(fn):
+            with offering(None if mark == "step" else changes):
+                yield None
+        elif _is_graph(fn):
+            with in_step(tool.name):
+                yield None
+        else:
+            with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes) as call:
+                yield call
+
+    def plain(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(method, tool, *args, **kwargs)
+        with door(tool, args, kwargs) as call:
+            return call.ask(body) if call else body()
+
+    async def coroutine(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(method, tool, *args, **kwargs)
+        with door(tool, args, kwargs) as call:
+            return await (call.aask(body) if call else body())
+
+    # LangChain reads the signature and its hints to know what to pass.
+    wrapper = functools.wraps(method)(plain if name == "_run" else coroutine)
+    return wrapper
+
+
+def _named(tool: Any, args: tuple[Any, ...]) -> dict[str, Any]:
+    """A tool that is given a bare string gets it by position."""
+    if not args:
+        return {}
+    names = list(tool.args)
+    return dict(zip(names, args, strict=False)) if len(names) >= len(args) else {"args": args}
+
+
+def _is_graph(fn: Any) -> bool:
+    """Whether `fn` is what `graph.as_tool()` makes, which does nothing but run that graph."""
+    runnable = getattr(fn, "__self__", None)
+    if getattr(fn, "__module__", None) == "langchain_core.tools.convert" and inspect.isfunction(fn):
+        runnable = inspect.getclosurevars(fn).nonlocals.get("runnable")
+    runnable = getattr(runnable, "bound", runnable)
+    return any(cls.__module__ == "langgraph.pregel.main" for cls in type(runnable).__mro__)
+
+
+def patch_uuid7(module: Any) -> None:
+    """It is written in Rust, so no hook sees its clock or its entropy."""
+    original = module._uuid_utils_uuid7
+
+    @functools.wraps(original)
+    def uuid7(*args: Any, **kwargs: Any) -> Any:
+        return read("uuid7", lambda: original(*args, **kwargs), _made_up_uuid7)
+
+    module._uuid_utils_uuid7 = uuid7
+
+
+def _made_up_uuid7(made_up: Imagination) -> uuid.UUID:
+    bits = made_up.random.getrandbits
+    return uuid.UUID(int=int(made_up.time() * 1000) << 80 | 7 << 76 | bits(12) << 64 | 2 << 62 | bits(62))
+
+
+def patch_pydantic_plugins(module: Any) -> None:
+    """A tool's schema is built on first use, so only a cold process looks for pydantic's plugins."""
+    module.get_plugins = ambient(module.get_plugins)

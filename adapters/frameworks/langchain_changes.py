@@ -1,0 +1,148 @@
+"""What a tool's body does to the graph around it: streaming, interrupts, usage, state and context."""
+
+import contextlib
+import functools
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from redrive.adapters.frameworks.langchain_fields import WatchedFields
+from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
+from redrive.engine.calls import BODY
+from redrive.scheduler.core import Scheduler
+from redrive.scheduler.task import Task, here
+from redrive.store import codec
+
+
+class Outlet:
+    """A way into one of the agent's streams. What a body puts in waits for that body's admission."""
+
+    def __init__(self, task: Task, put: Callable[..., Any]) -> None:
+        self.put, self.key = put, f"{task.path}:{task.ordinal('outlet', '')}"
+        self._known = _outlets.setdefault(task.scheduler, weakref.WeakValueDictionary())
+        self._known[self.key] = self
+
+    def __call__(self, *args: Any) -> Any:
+        changes, call = running(), BODY.get()
+        if changes and call and _outlets.get(call.run.scheduler) is self._known:
+            return changes.streamed.append((self.key, _namespace(), args))
+        return self.put(*args)
+
+
+_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, Outlet]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
+    """A stream that a body opens for itself is none of the agent's."""
+    return Outlet(here.task, put) if here.task and not isinstance(put, Outlet) else put
+
+
+def running() -> "ToolChanges | None":
+    """The changes of the tool whose body the caller is part of."""
+    call = None if here.task else BODY.get()
+    changes = call and call.outermost.changes
+    return changes if isinstance(changes, ToolChanges) and not changes.body_ended else None
+
+
+class ToolChanges:
+    def __init__(self, injected: list[Any]) -> None:
+        self._config = _config().get() or {}
+        settings = self._config.get("configurable", {})
+        self.scratchpad = WatchedScratchpad(settings)
+        self.handlers = list(getattr(self._config.get("callbacks"), "handlers", ()))
+        context = getattr(settings.get("__pregel_runtime"), "context", None)
+        self._fields = WatchedFields([context, *(getattr(each, "state", each) for each in injected)])
+        self.streamed: list[tuple[str, str | None, tuple[Any, ...]]] = []
+        self.usage: list[tuple[int, Any]] = []
+        self.body_ended = False
+
+    def collect(self) -> Any:
+        self.body_ended = True
+        changes = {
+            "streamed": [_loggable(each) for each in self.streamed],
+            "usage": [_loggable(each) for each in self.usage],
+            "interrupts": self.scratchpad.collect(),
+            "fields": self._fields.collect(),
+        }
+        return {name: change for name, change in changes.items() if change} or None
+
+    def apply(self, changes: Any) -> None:
+        # A body that ran has made these changes itself, and another may have added to them since.
+        if not self.body_ended:
+            self.scratchpad.apply(changes.get("interrupts", {}))
+            self._fields.apply(changes.get("fields", []))
+        for index, response in self.usage or changes.get("usage", ()):
+            if index < len(counters := _usage_counters(self.handlers)):
+                counters[index].on_llm_end(response)
+        known: Any = _outlets.get(here.task.scheduler, {}) if here.task else {}
+        for key, namespace, args in self.streamed or changes.get("streamed", ()):
+            if found := known.get(key):
+                with self._inside(namespace):
+                    found.put(*args)
+
+    @contextlib.contextmanager
+    def _inside(self, namespace: str | None) -> Iterator[None]:
+        """A stream writer labels each item with the graph that it is called from."""
+        settings = {**self._config.get("configurable", {}), "checkpoint_ns": namespace or ""}
+        token = _config().set({**self._config, "configurable": settings})
+        try:
+            yield
+        finally:
+            _config().reset(token)
+
+
+def _config() -> Any:
+    return sys.modules["langchain_core.runnables.config"].var_child_runnable_config
+
+
+def _namespace() -> Any:
+    return (_config().get() or {}).get("configurable", {}).get("checkpoint_ns")
+
+
+def _loggable(value: Any) -> Any:
+    try:
+        return codec.decode(codec.encode(value, lenient=True))
+    except (codec.Unencodable, codec.Undecodable):
+        # The engine will fail on it too, and report the gap.
+        return value
+
+
+def _usage_counters(handlers: list[Any]) -> list[Any]:
+    module = sys.modules.get("langchain_core.callbacks.usage")
+    return [each for each in handlers if module and isinstance(each, module.UsageMetadataCallbackHandler)]
+
+
+def patch_usage(module: Any) -> None:
+    cls = module.UsageMetadataCallbackHandler
+    original = cls.on_llm_end
+
+    @functools.wraps(original)
+    def on_llm_end(self: Any, response: Any, **kwargs: Any) -> Any:
+        changes = running()
+        if changes and self in (counters := _usage_counters(changes.handlers)):
+            return changes.usage.append((counters.index(self), response))
+        return original(self, response, **kwargs)
+
+    cls.on_llm_end = on_llm_end
+
+
+def patch_event_stream(module: Any) -> None:
+    cls = module._AstreamEventsCallbackHandler
+    send = cls._send
+    after_init(cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))
+
+
+def after_init(cls: Any, then: Callable[[Any], None]) -> None:
+    """Has `then` see each instance that the agent makes."""
+    original = cls.__init__
+
+    @functools.wraps(original)
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        if here.task:
+            then(self)
+
+    cls.__init__ = __init__

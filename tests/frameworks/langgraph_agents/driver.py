@@ -1,0 +1,30 @@
+"""Records or replays many runs in one process, since importing the frameworks takes seconds."""
+
+import json
+import sys
+
+import examples
+import redrive
+
+
+def report(run):
+    events = run.events()
+    return {
+        "result": repr(run.result),
+        "order": [each.task for each in events if each.kind in ("chunk", "result")],
+        "steps": [each.name for each in events if each.kind == "mark" and each.type == "enter"],
+        "calls": [(each.type, each.name, each.effect, each.args) for each in run.calls()],
+        "notes": list(run.notes),
+    }
+
+
+mode, *ids = sys.argv[1:]
+for id in ids:
+    try:
+        if mode == "record":
+            found = report(redrive.record(getattr(examples, id.split("-")[0]), id=id, backend="asyncio"))
+        else:
+            found = report(redrive.replay(id))
+    except (Exception, redrive.Diverged) as error:
+        found = {"error": f"{type(error).__name__}: {error}"}
+    print(json.dumps({"id": id, **found}, default=repr), flush=True)

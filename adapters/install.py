@@ -2,8 +2,20 @@
 
 import _thread
 import functools
+from typing import Any
 
-from redrive.adapters.stdlib import ambient, clocks, entropy, environment, imports, leaks
+from redrive.adapters.stdlib import (
+    ambient,
+    clocks,
+    descriptors,
+    entropy,
+    environment,
+    files,
+    folders,
+    imports,
+    leaks,
+    stdin,
+)
 from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.runtimes import runtimes
 
@@ -48,8 +60,12 @@ def install() -> None:
 
 @functools.cache
 def _install_once() -> None:
-    rebind([*runtimes.install(), *clocks.replacements(), *entropy.replacements()])
+    rebind([*runtimes.install(), *clocks.replacements(), *entropy.replacements(), *_world()])
     environment.install()
     ambient.install()
     leaks.install()
     imports.install(_ADAPTERS)
+
+
+def _world() -> list[tuple[Any, Any]]:
+    return [pair for each in (stdin, descriptors, files, folders) for pair in each.replacements()]

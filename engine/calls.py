@@ -121,6 +121,19 @@ class Call:
         waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
         return self._take_answer().unwrap()
 
+    def ask_at_once(self, body: Body) -> Any:
+        """Like `ask`, for a body that is too brief to let anyone else run, such as a write to a file."""
+        if self.inner or here.task is None:
+            return self.ask(body)
+        self.run.raise_if_stopped()
+        self.run.source.asked(self)
+        with acting_as(None):
+            answered = self.run.source.perform_at_once(self, body)
+        if not answered:
+            waiter = self._waiter = Waiter(self, interruptible=False)
+            waiter.wait()
+        return self._take_answer().unwrap()
+
     async def aask(self, body: AsyncBody) -> Any:
         task, loop = here.task, current_loop()
         if self.inner or task is None or loop is None:

@@ -84,6 +84,7 @@ def replay(log: Log, options: Options) -> Verdict:
     source = Replay(recording, judge)
     run = ActiveRun(source, source, secrets)
     run.id, run.opened = log.id, start.get("open", ())
+    run.folders = [folder, start["folder"]]
     with contextlib.ExitStack() as stack:
         stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
         stack.enter_context(_own_interpreter_state(folder if options.owns_process else None))

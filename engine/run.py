@@ -52,6 +52,8 @@ class ActiveRun:
         self.settings: dict[str, object] = {}
         # Globs of the tools that are re-driven.
         self.opened: Sequence[str] = ()
+        # Files in these are named from there, so that a run replays in another checkout.
+        self.folders = [self.sources.folder]
         self.own_variables: set[str] = set()
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []

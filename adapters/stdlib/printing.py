@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from redrive.adapters.stdlib import stdin
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
@@ -82,6 +83,7 @@ def captured() -> Iterator[None]:
     streams = [("stdout", sys.stdout), ("stderr", sys.stderr)]
     streams += [(name, getattr(stream, "buffer", None)) for name, stream in streams]
     with contextlib.ExitStack() as stack:
+        stack.enter_context(stdin.captured())
         for name, stream in streams:
             if hasattr(stream, "__dict__"):
                 stack.enter_context(_hooked(name, stream))

@@ -13,7 +13,7 @@ from redrive.store.events import Event
 _MOST_READS = 5
 _USUAL_CAUSES = (
     "a tool changed memory that the agent reads (return the change instead)",
-    "a file, standard input or a warm cache was read directly (use a tool or redrive.value)",
+    "a warm cache, or a file opened before the run or by native code, was read (use a tool or redrive.value)",
     "the agent looped over a set of its own objects (sort them)",
 )
 

@@ -53,6 +53,12 @@ class Live:
             self._answered(call, answer)
             return False
         # Unrecorded, no other task would have run during this call, and the agent may count on that.
+        return self._answered_at_once(call, answer)
+
+    def perform_at_once(self, call: Call, body: Body) -> bool:
+        return self._answered_at_once(call, call.capture(body))
+
+    def _answered_at_once(self, call: Call, answer: Answer) -> bool:
         call.answer = answer
         self._pending.discard(call)
         kind, data = call.event_for(answer)

@@ -82,6 +82,9 @@ class Replay:
         pass
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        return self.perform_at_once(call, int)
+
+    def perform_at_once(self, call: Call, body: Body) -> bool:
         recorded = self._window.at_once.get(call.seq)
         admitted = (event.seq for event in self._window.admissions if event.data.get("call") == call.seq)
         if not recorded or next(admitted, recorded[0].seq) < recorded[0].seq:

@@ -46,6 +46,9 @@ class Source(Protocol):
     def perform(self, call: Call, body: Body) -> None:
         """Sees to it that an answer will be admitted. Runs without the baton."""
 
+    def perform_at_once(self, call: Call, body: Body) -> bool:
+        """Like `perform`, but with the baton. True if `call.answer` is there."""
+
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         """Like `perform`. True if `call.answer` is there at once, as the body never waited."""
 

@@ -1,0 +1,31 @@
+"""Credentials in a settings file must be known before its text is logged."""
+
+import os
+import re
+
+from redrive.engine import credentials
+from redrive.engine.secrets import Secrets
+
+_DOTENV = re.compile(r"^\.env|\.env$")
+_SETTINGS = re.compile(r"\.(ini|cfg|conf|toml|ya?ml|json|properties)$|^credentials$")
+_SETTING = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,80})["']?[ \t]*[=:][ \t]*"""
+    r"""(?:"(?P<double>(?:[^"\\]|\\.)*)"|'(?P<single>[^']*)'|(?P<bare>[^\s"'{\[$][^\s]*))"""
+)
+
+
+def learn(secrets: Secrets, path: str, data: bytes) -> None:
+    file = os.path.basename(path)
+    is_dotenv = bool(_DOTENV.search(file))
+    if is_dotenv or _SETTINGS.search(file):
+        for match in _SETTING.finditer(data.decode(errors="replace")):
+            name, value = match["name"], match["double"] or match["single"] or match["bare"] or ""
+            if not credentials.is_secret_variable(name, value) or credentials.is_reference(name, value):
+                continue
+            # In data, most things called "key" or "token" are ordinary words.
+            if is_dotenv or any(credentials.in_source_code(f'{name} = "{value}"')):
+                secrets.hide(value, name)
+    elif len(data) <= credentials.LONGEST and len(words := data.decode(errors="replace").split()) == 1:
+        name = file.lstrip(".").removesuffix(".txt")
+        if credentials.is_secret_variable(name, words[0]):
+            secrets.hide(words[0], name)

@@ -1,0 +1,153 @@
+"""Looking at files and folders is a read. Changing them is a write, which a replay does not repeat."""
+
+import contextlib
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.stdlib import descriptors, paths
+from redrive.adapters.stdlib.paths import Named
+from redrive.engine.calls import current_run
+from redrive.engine.reads import Kind, read
+
+_BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
+_ATTRIBUTES = "chmod fchmod chown fchown lchown utime"
+_SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive unpack_archive"
+_PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
+
+
+def _named(path: Any) -> Named | None:
+    return file.file if (file := descriptors.opened(path)) else paths.named("." if path is None else path)
+
+
+def _looking(what: str, pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> Callable[..., Any]:
+    def for_agent(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        file = _named(args[0] if args else kwargs.get("path", kwargs.get("fd")))
+        if file is None:
+            return original(*args, **kwargs)
+        source = " ".join([what, *map(str, args[1:])])
+        return unpack(file.look(source, lambda: pack(original(*args, **kwargs))))
+
+    return for_agent
+
+
+class DirEntry:
+    """The real one cannot be made from its parts."""
+
+    def __init__(self, folder: Any, name: Any, inode: int, link: bool, is_dir: bool, is_file: bool) -> None:
+        self.name, self._fd = name, folder if isinstance(folder, int) else None
+        self.path = name if self._fd is not None else os.path.join(folder, name)
+        self._inode, self._link, self._dir, self._file = inode, link, is_dir, is_file
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return os.DirEntry
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"<DirEntry {self.name!r}>"
+
+    def inode(self) -> int:
+        return self._inode
+
+    def is_symlink(self) -> bool:
+        return self._link
+
+    def is_junction(self) -> bool:
+        return False
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return self._dir and (follow_symlinks or not self._link)
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return self._file and (follow_symlinks or not self._link)
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, dir_fd=self._fd, follow_symlinks=follow_symlinks)
+
+
+class _Scan(contextlib.AbstractContextManager["_Scan"]):
+    def __init__(self, entries: list[DirEntry]) -> None:
+        self._entries = iter(entries)
+
+    def __iter__(self) -> "_Scan":
+        return self
+
+    def __next__(self) -> DirEntry:
+        return next(self._entries)
+
+    def close(self) -> None:
+        self._entries = iter(())
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _parts(entry: os.DirEntry[Any]) -> list[Any]:
+    try:
+        kinds = [entry.is_symlink(), entry.is_dir(), entry.is_file()]
+    except OSError:
+        # A link that leads round in a circle, or to where we may not look.
+        kinds = [True, False, False]
+    return [entry.name, entry.inode(), *kinds]
+
+
+def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
+    if (file := _named(path)) is None:
+        return original(path)
+    found = file.look("scan", lambda: list(map(_parts, original(path))))
+    folder = "." if path is None else path if isinstance(path, int) else os.fspath(path)
+    return _Scan([DirEntry(folder, *parts) for parts in found])
+
+
+def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: Any) -> Any:
+    given = [*args, *(kwargs[key] for key in _PATH_KEYWORDS if key in kwargs)][:2]
+    # What is copied out of an installed package still changes the agent's files.
+    file = next(filter(None, (_named(each) for each in given if each is not None)), None)
+    if file is None or (run := current_run()) is None:
+        return original(*args, **kwargs)
+
+    def plain(value: Any) -> Any:
+        return paths.short(run, os.fsdecode(value)) if isinstance(value, str | os.PathLike) else value
+
+    options = {key: plain(each) for key, each in kwargs.items() if not (callable(each) or key.endswith("fd"))}
+    logged = {"args": [plain(each) for each in args[1:]], **options}
+    return file.change(original.__name__, logged, lambda: original(*args, **kwargs), slow=slow)
+
+
+def _chdir(original: Callable[..., Any], path: Any) -> None:
+    if (file := _named(path)) is None:
+        original(path)
+        return
+    moved: list[None] = []
+    file.look("enter", lambda: moved.append(original(path)))
+    if not moved:
+        # On replay the folder may be one that was never made.
+        with contextlib.suppress(OSError):
+            original(path)
+
+
+def _temporary_folder(original: Callable[[], Any]) -> Any:
+    """Finding it writes a file, once a process."""
+    return read("temporary folder", original, kind=Kind.SETTING)
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    def same(value: Any) -> Any:
+        return value
+
+    def status(what: str) -> Callable[..., Any]:
+        return _looking(what, lambda found: found.__reduce__()[1], lambda parts: os.stat_result(*parts))
+
+    handlers = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
+    handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
+    handlers |= {os.scandir: _scandir, os.chdir: _chdir, vars(tempfile)["_gettempdir"]: _temporary_folder}
+    for module, names in ((os, _BRIEF), (os, _ATTRIBUTES), (shutil, _SLOW)):
+        change = functools.partial(_changing, slow=module is shutil)
+        handlers |= {getattr(module, name): change for name in names.split()}
+    return paths.replacing(handlers)

@@ -1,0 +1,121 @@
+"""Standard input: `input()`, `getpass()` and each read of `sys.stdin` are calls."""
+
+import _thread
+import builtins
+import contextlib
+import getpass
+import io
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from redrive.adapters.remote import Method, Remote, caller_module, leak
+from redrive.engine.calls import begin
+from redrive.engine.output import Writer
+from redrive.engine.reads import Kind, read
+from redrive.scheduler.rebinding import Replacement
+
+
+class Readable(Remote):
+    read = Method("blocks")
+    read1 = Method("blocks")
+    readline = Method("blocks")
+    readlines = Method("blocks")
+
+    def __iter__(self) -> "Readable":
+        return self
+
+    def __next__(self) -> Any:
+        if line := self.readline():
+            return line
+        raise StopIteration
+
+    def __enter__(self) -> "Readable":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+class _Stdin(Readable):
+    """Unlike other remotes, it has a real stream on replay too, which is never read."""
+
+    _type = "input"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._real, name)
+        if name in ("buffer", "raw"):
+            return vars(self).setdefault(name, _Stdin(self._label, found))
+        if name in ("peek", "readinto", "readinto1", "readall", "detach") or (
+            name == "fileno" and caller_module().startswith(("asyncio", "selectors"))
+        ):
+            leak(f"using .{name} of standard input", "use read, readline or input")
+        return found
+
+    def isatty(self) -> Any:
+        return read("stdin is a terminal", self._real.isatty, kind=Kind.SETTING)
+
+
+def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
+    # An agent that has put its own text in standard input's place reads its own state.
+    own = issubclass(type(sys.stdin), io.StringIO)
+    text = str(prompt)
+    call = None if own else begin("input", "input", "read", lambda: {"prompt": text})
+    if call is None:
+        return original(text)
+
+    def body() -> str:
+        line = original(text)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            # The terminal showed these, past `sys.stdout`.
+            writer = Writer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
+            call.run.output.add(writer, f"{text}{line}\n".encode(errors="replace"))
+        return line
+
+    return call.ask(body)
+
+
+def _getpass(original: Callable[..., str], prompt: str = "Password: ", *args: Any, **kwargs: Any) -> Any:
+    call = begin("input", "getpass", "read", lambda: {"prompt": prompt})
+    if call is None:
+        return original(prompt, *args, **kwargs)
+    typed: list[str] = []
+
+    def body() -> str:
+        typed.append(original(prompt, *args, **kwargs))
+        return call.run.secrets.hide(typed[0], "password")
+
+    placeholder = call.ask(body)
+    return typed[0] if typed else placeholder
+
+
+_users: list[None] = []
+_swapping = _thread.allocate_lock()
+
+
+@contextlib.contextmanager
+def captured() -> Iterator[None]:
+    """The stream itself cannot be hooked: looping over it looks up no method."""
+    with _swapping:
+        _users.append(None)
+        if sys.stdin is not None and type(sys.stdin) is not _Stdin:
+            sys.stdin = _Stdin("stdin", sys.stdin)
+    try:
+        yield
+    finally:
+        with _swapping:
+            _users.pop()
+            stream: Any = sys.stdin
+            if not _users and type(stream) is _Stdin:
+                sys.stdin = stream._real
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    return [
+        (builtins.input, Replacement(builtins.input, _input)),
+        (getpass.getpass, Replacement(getpass.getpass, _getpass)),
+    ]

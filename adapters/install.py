@@ -14,7 +14,9 @@ from redrive.adapters.stdlib import (
     folders,
     imports,
     leaks,
+    signals,
     stdin,
+    threads,
 )
 from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.runtimes import runtimes
@@ -22,7 +24,23 @@ from redrive.scheduler.runtimes import runtimes
 # The function that patches each module once it is imported. An adapter is not loaded until then.
 _ADAPTERS = {
     "anyio._backends._asyncio": "scheduler.runtimes.anyio_on_asyncio:patch",
+    "uvloop": "scheduler.runtimes.uvloop:patch",
+    "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
+    # Telemetry
+    **dict.fromkeys(
+        (
+            "logging.handlers",
+            "opentelemetry.sdk._shared_internal",
+            "opentelemetry.sdk.trace.export",
+            "opentelemetry.sdk.metrics._internal.export",
+            "opentelemetry.sdk._logs._internal.export",
+        ),
+        "engine.capture:make_ambient",
+    ),
     # HTTP clients
+    "aiohttp": "adapters.http.aiohttp_session:patch",
+    "urllib.request": "adapters.http.urllib_handler:patch",
+    "urllib3.connectionpool": "adapters.http.urllib3_pool:patch",
     "httpx": "adapters.http.httpx_transport:patch",
     "httpx2": "adapters.http.httpx_transport:patch",
     # Databases and numbers
@@ -64,8 +82,9 @@ def _install_once() -> None:
     environment.install()
     ambient.install()
     leaks.install()
+    threads.install()
     imports.install(_ADAPTERS)
 
 
 def _world() -> list[tuple[Any, Any]]:
-    return [pair for each in (stdin, descriptors, files, folders) for pair in each.replacements()]
+    return [pair for each in (signals, stdin, descriptors, files, folders) for pair in each.replacements()]

@@ -18,6 +18,7 @@ AsyncBody = Callable[[], Awaitable[Any]]
 
 # The call whose body is running. It counts only where no task of the agent is.
 BODY: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("redrive.body", default=None)
+before_call: list[Callable[[], None]] = []
 
 
 class Changes(Protocol):
@@ -104,6 +105,8 @@ class Call:
         if self.inner:
             data["inner"] = True
         run.output.flush()
+        for hook in before_call:
+            hook()
         self.seq = run.journal.log("call", self.task.path, data)
         if self.effect == "write":
             run.secure_write(self)

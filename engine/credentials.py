@@ -26,9 +26,19 @@ _LOCATOR = re.compile(
 )
 
 # Fields that hold a credential in any JSON or dict.
-FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "api_key", "password")
+FIELDS: tuple[str, ...] = (
+    "access_token",
+    "refresh_token",
+    "id_token",
+    "client_secret",
+    "api_key",
+    "password",
+)
+FIELDS += ("accessToken", "refreshToken", "idToken", "clientSecret", "apiKey")
+# Keys that hold one in a dict of headers, in their usual spellings.
+HEADERS = ("Authorization", "authorization", "Cookie", "X-API-Key", "X-Api-Key", "x-api-key", "api-key")
 _FIELD = "|".join(FIELDS)
-_SURE = rf"{_FIELD}|api-?key|(api|auth)[-_]?token|(access|secret|subscription)[-_]?key|accesstoken"
+_SURE = rf"{_FIELD}|api-?key|(api|auth|private)[-_]?token|(access|secret|subscription)[-_]?key|accesstoken"
 _LIKELY = r"key|token|auth|secret|sig|signature|x-(amz|goog)-(security-token|signature|credential)"
 # No brackets, and no % but as an escape, so that a URL's template in a program stays as it is.
 _IN_URL = r"(?:[\w.~+/=:!*@-]|%[0-9A-Fa-f]{2}|\\/)"
@@ -39,6 +49,10 @@ _LONG = f"{{{SHORTEST},{LONGEST}}}"
 _PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "gho_", "ghs_", "github_pat_", "xoxb-", "xoxp-", "AIza")
 # A digit tells a key from a phrase such as "Bearer authentication".
 _HAS_DIGIT = r"(?=[A-Za-z_.~+/=-]{0,64}\d)"
+# As "sk-telecom-report-2026" does not.
+_LOOKS_RANDOM = r"(?=[\w-]{0,128}?(?=[A-Za-z]{0,7}\d)[A-Za-z0-9]{8})"
+# As in ?key=reports/q1.pdf.
+_NO_FILE = r"(?![\w./%-]{1,256}\.[a-z]{2,4}(?![\w.%/-]))"
 
 
 def _starting(text: str) -> str:
@@ -52,12 +66,12 @@ IN_TEXT = [
     ("@", rf"://{_USER}:(?!%s@|\$[A-Z_]+@|\W{{1,16}}@)(?P<value>(?:{_IN_USERINFO}|:){{1,512}})@"),
     ("@", rf"://{_HAS_DIGIT}(?P<value>[\w-]{{20,512}}):?@"),
     ("=", rf"[?&#](?i:(?P<name>{_SURE}))=(?P<value>{_IN_URL}{{4,{LONGEST}}})"),
-    ("=", rf"[?&](?i:(?P<name>{_LIKELY}))=(?P<value>{_IN_URL}{_LONG})"),
+    ("=", rf"[?&](?i:(?P<name>{_LIKELY}))={_NO_FILE}(?P<value>{_IN_URL}{_LONG})"),
     # A form's first field, but not a keyword argument.
     *((f"{name}=", rf"""(?P<name>{name})=(?<![^"']{name}=)(?P<value>{_IN_URL}{_LONG})""") for name in FIELDS),
     *((name, rf'"(?P<name>{name})\\?"\s*:\s*\\?"(?P<value>{_IN_JSON}{_LONG})\\?"') for name in FIELDS),
     ("Bearer ", rf"(?P<name>Bearer) {_HAS_DIGIT}(?P<value>[\w.~+/=-]{_LONG})"),
-    *((prefix, rf"{_starting(prefix)}{_HAS_DIGIT}[\w-]{{20,512}}") for prefix in _PREFIXES),
+    *((prefix, rf"{_starting(prefix)}{_LOOKS_RANDOM}[\w-]{{20,512}}") for prefix in _PREFIXES),
 ]
 # The end of a text, where the next piece may complete one of those. One of the groups is the value so far.
 UNFINISHED = re.compile(

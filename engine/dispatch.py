@@ -51,12 +51,16 @@ def offering(changes: Changes | None) -> Iterator[None]:
 def is_open(name: str) -> bool:
     """Whether the user has asked for this tool to be re-driven, as a step."""
     run = run_of(here.task) if here.task else None
-    return run is not None and any(fnmatch.fnmatchcase(name, pattern) for pattern in run.opened)
+    return run is not None and any(fnmatch.fnmatchcase(name, pattern) for pattern in run.capture.open)
 
 
 @contextlib.contextmanager
 def tool_call(
-    name: str, effect: Effect, args: Callable[[], Any], changes: Changes | None = None
+    name: str,
+    effect: Effect,
+    args: Callable[[], Any],
+    changes: Changes | None = None,
+    watch: Changes | None = None,
 ) -> Iterator[Call | None]:
     """Gives the call to ask, or None if the caller is to run the tool itself."""
     if is_open(name):
@@ -65,7 +69,7 @@ def tool_call(
     else:
         call = begin("tool", name, effect, args)
         if call:
-            call.changes = changes or (None if call.inner else _offered.get())
+            call.changes = changes or (None if call.inner else _offered.get()) or watch
         yield call
 
 

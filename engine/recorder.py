@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import credentials, surroundings
+from redrive.engine import credentials, named_tools, surroundings
+from redrive.engine.capture import Capture
 from redrive.engine.project import loaded_files, source_text
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
@@ -25,7 +26,7 @@ class Options:
     tags: Mapping[str, str] = attrs.Factory(dict)
     secrets: Sequence[str] = ()
     refuse_writes: bool = False
-    opened: Sequence[str] = ()
+    capture: Capture = attrs.Factory(Capture)
     policy: Policy = attrs.Factory(FirstCome)
     seed: str = attrs.Factory(lambda: os.urandom(8).hex())
 
@@ -35,7 +36,10 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
     run = ActiveRun(Live(), options.policy, secrets, refuse_writes=options.refuse_writes)
-    run.opened = options.opened
+    run.capture = options.capture
+    named_tools.check(run.capture.tools)
+    named_tools.wrap_in_loaded(run.capture.tools)
+    run.capture.mute_loaded()
     try:
         writer = options.store.create(options.id, run.journal.fail)
     except LogFailed as error:
@@ -63,7 +67,7 @@ def _start(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Op
         "sources": sources,
         "environment": run.loggable(surroundings.variables(already_run)),
         "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
-        "open": list(options.opened),
+        **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "seed": options.seed,
         "epoch": run.journal.epoch,
         **surroundings.describe(),

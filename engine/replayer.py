@@ -10,8 +10,9 @@ from typing import Any
 import attrs
 
 from redrive.engine import entry as entries
-from redrive.engine import project, script, surroundings
+from redrive.engine import named_tools, project, script, surroundings
 from redrive.engine.answers import Answer
+from redrive.engine.capture import Capture
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
 from redrive.engine.sources.judge import Judge
@@ -53,6 +54,7 @@ class Verdict:
         notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
         notes += [
             *judge.output_notes(),
+            *(f"When recorded, {text}" for text in recording.memory),
             *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
         ]
         if recording.deadlock:
@@ -83,7 +85,7 @@ def replay(log: Log, options: Options) -> Verdict:
     judge = Judge(recording, changed, options.ref, strict=options.strict)
     source = Replay(recording, judge)
     run = ActiveRun(source, source, secrets)
-    run.id, run.opened = log.id, start.get("open", ())
+    run.id, run.capture = log.id, Capture.from_start(start)
     run.folders = [folder, start["folder"]]
     with contextlib.ExitStack() as stack:
         stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
@@ -92,7 +94,10 @@ def replay(log: Log, options: Options) -> Verdict:
             stack.enter_context(project.imported_afresh(recording.sources))
         if options.as_recorded:
             stack.enter_context(project.as_recorded(recording.sources, folder))
-        ending = run.drive(_agent(run, recording, folder, options))
+        agent = _agent(run, recording, folder, options)
+        named_tools.wrap_in_loaded(run.capture.tools)
+        run.capture.mute_loaded()
+        ending = run.drive(agent)
         for thread in threads_of(run.scheduler):
             thread.join(_UNWINDING)
     if isinstance(run.scheduler.stopped_by, KeyboardInterrupt):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from redrive.engine import answers
 from redrive.engine.answers import Answer
+from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
 from redrive.engine.journal import Journal
 from redrive.engine.output import Output, Writer
@@ -50,13 +51,13 @@ class ActiveRun:
         # The last admission's number.
         self.position = 0
         self.settings: dict[str, object] = {}
-        # Globs of the tools that are re-driven.
-        self.opened: Sequence[str] = ()
+        self.capture = Capture()
         # Files in these are named from there, so that a run replays in another checkout.
         self.folders = [self.sources.folder]
         self.own_variables: set[str] = set()
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
+        self.has_leaked = False
         self._refuse_writes = refuse_writes
         self._pid = os.getpid()
         source.attach(self)
@@ -130,6 +131,8 @@ class ActiveRun:
         data = admission.data
         if busy or self.scheduler.spins:
             data["spins" if busy else "spun"] = self.scheduler.spins
+        if self.scheduler.between_steps:
+            data["step"] = self.scheduler.steps
         with self.output.lock:
             logged = self.log_answer(admission.kind, admission.task, data, durable=admission.durable)
             if not busy:
@@ -137,6 +140,9 @@ class ActiveRun:
         self.position = logged if admission.seq is None else admission.seq
         admission.fire()
         return True
+
+    def is_overdue(self) -> bool:
+        return self.source.is_overdue()
 
     def wants_baton(self) -> bool:
         return self.source.wants_baton()
@@ -146,6 +152,9 @@ class ActiveRun:
 
     def interrupted(self, task: Task, error: BaseException) -> None:
         self.source.interrupted(task, error)
+
+    def signalled(self, number: int) -> None:
+        self.source.signalled(number)
 
     def clock(self, task: Task) -> float:
         reading = read_for(
@@ -163,12 +172,12 @@ class ActiveRun:
         self.journal.log("exit", task.path, {"error": type(error).__name__} if error else {})
 
     def inexact(self, task: Task, reason: str) -> None:
-        self.flaw(task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}")
+        self.warn_of(task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}")
 
     def leaked(self, task: Task, what: str, fix: str) -> None:
         site = nearest_site(project_first=True)
         self.source.leaking(task, f"{what}, which a replay never does", fix)
-        self.flaw(task, "leak", f"{what} ({site}) is not recorded; {fix}")
+        self.warn_of(task, "leak", f"{what} ({site}) is not recorded; {fix}")
 
     def leak(self, what: str, fix: str) -> None:
         """`leaked`, for code that runs as the agent."""
@@ -176,13 +185,14 @@ class ActiveRun:
             with acting_as(None):
                 self.leaked(task, what, fix)
 
-    def flaw(self, task: Task, type: str, text: str) -> None:
+    def warn_of(self, task: Task, type: str, text: str) -> None:
+        self.has_leaked |= type != "memory"
         text = self.secrets.scrub_text(text)
         if text not in self.flaws:
             self.flaws.append(text)
             self.mark(task, type, text=text)
             if self.source.is_live:
-                warn(f"run {self.id} will not replay exactly: {text}", run=self.id, task=task.path)
+                warn(f"run {self.id} is not fully replayable: {text}", run=self.id, task=task.path)
 
     def _printed(self, writer: Writer, text: str) -> None:
         data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}

@@ -5,13 +5,13 @@ import importlib.util
 import os
 import sys
 import traceback
-import types
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from redrive.engine import exit_handlers, tracebacks
 from redrive.engine.entry import new_main
+from redrive.engine.named_tools import compile_main
 from redrive.engine.project import relative_to, runs_as_recorded
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.runtimes.pools import retire_twins
@@ -57,7 +57,7 @@ def run_as_main(
             if entry["kind"] == "script":
                 file = os.path.join(folder, entry["path"])
                 _search_first(os.path.dirname(os.path.realpath(file)))
-                exec(compile(source, file, "exec", dont_inherit=True), vars(new_main(file)))
+                exec(compile_main(source, file, run.capture.tools), vars(new_main(file)))
             else:
                 _search_first(folder)
                 _run_module(run, entry["module"])
@@ -95,7 +95,10 @@ def _run_module(run: ActiveRun, name: str) -> None:
         raise SystemExit(f"No module named {name}")
     with acting_as(None):
         run.keep_source(name, spec.origin)
-        code: types.CodeType = spec.loader.get_code(name)
+        text = spec.loader.get_source(name) if run.capture.tools else None
+        code = (
+            compile_main(text, spec.origin, run.capture.tools, name) if text else spec.loader.get_code(name)
+        )
     module = new_main(spec.origin)
     vars(module).update(__spec__=spec, __package__=spec.parent, __loader__=spec.loader)
     sys.argv[0] = spec.origin

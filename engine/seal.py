@@ -11,6 +11,7 @@ from redrive.store.errors import RedriveError
 
 _whole_process = False
 _loading = contextvars.ContextVar("redrive.loading", default=False)
+_sealed_thread = contextvars.ContextVar("redrive.sealed", default=False)
 
 
 class Refused(RedriveError, ConnectionError):
@@ -24,6 +25,15 @@ def seal_process() -> None:
 
 
 @contextlib.contextmanager
+def sealed_thread(sealed: bool) -> Iterator[None]:
+    token = _sealed_thread.set(sealed)
+    try:
+        yield
+    finally:
+        _sealed_thread.reset(token)
+
+
+@contextlib.contextmanager
 def while_loading() -> Iterator[None]:
     """For loading an agent's code, before its replay begins."""
     token = _loading.set(True)
@@ -34,7 +44,7 @@ def while_loading() -> Iterator[None]:
 
 
 def is_sealed() -> bool:
-    if _whole_process or _loading.get():
+    if _whole_process or _loading.get() or _sealed_thread.get():
         return True
     run = here.thread and here.thread.scheduler.world
     return isinstance(run, ActiveRun) and not run.source.is_live

@@ -14,7 +14,10 @@ from redrive.store import codec
 from redrive.store.events import Encoded
 
 _IN_TEXT = [(sign.encode(), re.compile(pattern.encode())) for sign, pattern in credentials.IN_TEXT]
-_SIGNS = (*{sign for sign, _ in _IN_TEXT}, credentials.MARKED.encode())
+_SIGNS = (
+    *{sign for sign, _ in _IN_TEXT},
+    *(name.encode() for name in (credentials.MARKED, *credentials.HEADERS)),
+)
 _ANY_SIGN = re.compile(b"|".join(map(re.escape, _SIGNS)))
 _PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
 # Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
@@ -90,6 +93,10 @@ class Secrets:
         return data
 
     def _change(self, value: str | bytes, key: str | None, secret: bool) -> str | bytes:
+        if key in credentials.HEADERS and isinstance(value, str) and len(value.split()) <= 2:
+            scheme, space, credential = value.rpartition(" ")
+            if len(credential) >= SHORTEST and not credentials.is_reference(key, credential):
+                return scheme + space + self.hide(credential, key)
         if secret or key == credentials.MARKED or key in credentials.FIELDS:
             text, name = value if isinstance(value, str) else value.decode("latin-1"), key or "value"
             is_token = SHORTEST <= len(text) <= LONGEST and len(text.split()) == 1
@@ -114,6 +121,12 @@ class Secrets:
 
     def _hide_match(self, match: re.Match[bytes]) -> bytes:
         return match[0] and self._placeholder(match[0], credentials.PATTERN_LABEL).encode()
+
+    def split_at_begun(self, data: bytes) -> tuple[bytes, bytes]:
+        """`data` without the secrets that are known, cut where one more may begin."""
+        data = self._spellings.replace(data)
+        at = self._spellings.begun_at(data)
+        return data[:at], data[at:]
 
     def safe_length(self, before: bytes, piece: bytes) -> int:
         """How much of `piece` is no part of a secret that the next piece may complete."""

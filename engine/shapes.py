@@ -23,7 +23,7 @@ _ANSWER = {
     "error?": Encoded,
     "traceback?": ([[[str, str, int, int, int, int]]],),
 }
-_ADMISSION = {"spins?": int, "spun?": int, "late?": _NUMBER}
+_ADMISSION = {"spins?": int, "step?": int, "spun?": int, "late?": _NUMBER}
 _KINDS: Mapping[str, Shape] = {
     "start": {
         **dict.fromkeys(("folder", "seed", "python", "timezone", "locale"), str),
@@ -34,13 +34,13 @@ _KINDS: Mapping[str, Shape] = {
         "epoch": _NUMBER,
         "hash_seed": str | None,
         "hash_probe": int,
-        "open?": [str],
+        **{name: [str] for name in ("open?", "tools?", "ambient?")},
     },
     "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded},
     "chunk": _ADMISSION,
     "result": {**_ANSWER, **_ADMISSION},
     "timer": _ADMISSION,
-    "wake": {**_ANSWER, **_ADMISSION},
+    "wake": {"signal?": int, **_ANSWER, **_ADMISSION},
     "read": {"site": [str, int], **_ANSWER},
     "choice": {"pick": int},
     "end": {**_ANSWER, **_ADMISSION},
@@ -63,7 +63,7 @@ _MARKS: Mapping[str, Shape] = {
     "source": {"sources": _SOURCES},
     "tag": {"tags": {str: str}},
     **{type: {"name": str} for type in ("enter", "leave")},
-    **{type: {"text": str} for type in ("leak", "inexact", "deadlock")},
+    **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock")},
 }
 
 

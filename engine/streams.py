@@ -6,6 +6,7 @@ from typing import Any
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import AsyncBody, Body, Call
+from redrive.engine.trickle import Trickle
 
 
 class _Direct:
@@ -23,8 +24,12 @@ class _Direct:
 DIRECT = _Direct()
 
 
+def _chunker(call: Call | None) -> Callable[[Any], Chunk]:
+    return Trickle(call.run.secrets).chunk if call else Chunk
+
+
 def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
-    door = call or DIRECT
+    door, chunk = call or DIRECT, _chunker(call)
     generator: Any = None
     sent: Any = None
     thrown: BaseException | None = None
@@ -33,7 +38,7 @@ def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Ge
         nonlocal generator
         generator = generator or make()
         try:
-            return Chunk(generator.throw(thrown) if thrown else generator.send(sent))
+            return chunk(generator.throw(thrown) if thrown else generator.send(sent))
         except StopIteration as stop:
             return stop.value
 
@@ -52,15 +57,15 @@ class AsyncRelay:
     """There is no `yield from` for async generators, so the wrapper's own body loops over this."""
 
     def __init__(self, call: Call | None, make: Callable[[], AsyncGenerator[Any, Any]]) -> None:
-        self._door, self._make = call or DIRECT, make
+        self._door, self._make, self._chunk = call or DIRECT, make, _chunker(call)
         self._generator: AsyncGenerator[Any, Any] | None = None
 
     async def next(self, sent: Any, thrown: BaseException | None) -> Chunk | None:
         async def advance() -> Chunk | None:
             try:
                 if self._generator is None:
-                    return Chunk(await self._first())
-                return Chunk(
+                    return self._chunk(await self._first())
+                return self._chunk(
                     await (self._generator.athrow(thrown) if thrown else self._generator.asend(sent))
                 )
             except StopAsyncIteration:

@@ -6,9 +6,11 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
+from redrive.engine import memory
 from redrive.engine.calls import Call, Effect, begin, current_run
 from redrive.engine.dispatch import MARK, in_step, tool_call
 from redrive.engine.streams import AsyncRelay, relay
+from redrive.scheduler.runtimes.loop import current_loop
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
@@ -31,6 +33,16 @@ def tool(fn: Any = None, /, *, effect: Effect = "write", name: str | None = None
     if fn is None:
         return functools.partial(tool, effect=effect, name=name)
     return _wrap(fn, effect, lambda inner: _as_call(inner, "tool", name, effect, None))
+
+
+def tool_for_runs(fn: Any, is_wanted: Callable[[], bool]) -> Any:
+    """A tool in some runs, and the plain function in the others."""
+
+    def make_around(inner: Any) -> Around:
+        as_tool = _as_call(inner, "tool", None, "write", None)
+        return lambda args, kwargs: as_tool(args, kwargs) if is_wanted() else contextlib.nullcontext()
+
+    return _wrap(fn, "write", make_around)
 
 
 def model(name: str, /) -> Callable[[F], F]:
@@ -83,8 +95,15 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
             named[first] = codec.by_type(named[first])
         return named
 
+    def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def by_name() -> dict[str, Any]:
+            return dict(zip(signature.parameters, args, strict=False)) | kwargs
+
+        watch = memory.watch(here.task, label, fn, by_name) if here.task else None
+        return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch)
+
     if type == "tool":
-        return lambda args, kwargs: tool_call(label, effect, lambda: arguments(args, kwargs))
+        return as_tool
     return lambda args, kwargs: contextlib.nullcontext(
         begin(type, label, effect, lambda: arguments(args, kwargs), details)
     )
@@ -97,7 +116,12 @@ def _wrap(fn: Any, mark: str, make_around: Callable[[Any], Around]) -> Any:
         raise TypeError(f"expected a function to decorate, not {fn!r}; give options by keyword")
     around = make_around(fn)
 
+    is_async_inside = inspect.iscoroutinefunction(inspect.unwrap(fn))
+
     def plain(*args: Any, **kwargs: Any) -> Any:
+        # Within a loop, a plain decorator can only hand the coroutine on. Elsewhere it may run it.
+        if is_async_inside and current_loop():
+            return coroutine(*args, **kwargs)
         with around(args, kwargs) as call:
             return call.ask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs)
 

@@ -31,6 +31,7 @@ class AgentThread:
         self._gate = _thread.allocate_lock()
         self._interrupt: BaseException | None = None
         self._signalled = False
+        self._handlers: list[Callable[[], object]] = []
         self.scheduler.threads[self] = None
 
     def enter(self) -> None:
@@ -80,6 +81,8 @@ class AgentThread:
         here.task = task
         if scheduler.stopped_by:
             raise_stop(scheduler.stopped_by)
+        while self._handlers:
+            self._handlers.pop(0)()
         if error := self._interrupt:
             self._interrupt = None
             raise error
@@ -98,6 +101,16 @@ class AgentThread:
             self._interrupt = error
             if self.waiter and self.waiter.interruptible:
                 self.waiter.fire()
+
+    def handle_signal(self, number: int) -> None:
+        """Has this thread run the agent's handler, and then go back to its wait."""
+        handler = self.scheduler.signal_handlers[number]
+        if self.waiter is None and self.loop:
+            self.loop.post(self.loop.home, handler)
+        else:
+            self._handlers.append(handler)
+            if self.waiter and self.waiter.interruptible:
+                self.waiter.fire(True)
 
     def _await_baton(self, deadline: float = _FOREVER) -> None:
         scheduler = self.scheduler

@@ -6,6 +6,7 @@ just given it back, or one that brings news from the world.
 
 import _thread
 import collections
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from redrive.scheduler.baton import AgentThread
@@ -33,12 +34,14 @@ class Scheduler:
         self.watchdog = Watchdog(self)
         self.threads: dict[AgentThread, None] = {}
         self.ready: collections.deque[AgentThread] = collections.deque()
+        self.signal_handlers: dict[int, Callable[[], object]] = {}
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(Task(self, "main"))
         self.holder: AgentThread | None = None
         self.passes = 0
-        # Both count from the last time that the agent had nothing to do.
-        self.spins = self.picks = 0
+        # These count from the last time that the agent had nothing to do.
+        self.spins = self.picks = self.steps = 0
+        self.between_steps = False
         self.over = False
         self.stopped_by: BaseException | None = None
         self._policy = policy
@@ -66,6 +69,15 @@ class Scheduler:
         """Counts the next pass of the baton as a whole spin."""
         self._turns = TURNS_A_SPIN
 
+    def hear_if_overdue(self) -> None:
+        """Between two steps. However slow they are, a deadline holds as it would unrecorded."""
+        self.steps += 1
+        if self.world.is_overdue():
+            self.between_steps = True
+            while not self.over and self.world.admit(busy=True):
+                pass
+            self.between_steps = False
+
     def poke(self) -> None:
         """Says, from any thread, that the world may have something to admit."""
         self._news = True
@@ -89,6 +101,7 @@ class Scheduler:
 
     def _admit_until_ready(self) -> bool:
         if self.ready:
+            self.hear_if_overdue()
             self._turns += 1
             if self._turns >= TURNS_A_SPIN:
                 self._turns = 0
@@ -98,7 +111,7 @@ class Scheduler:
         while not self.ready and not self.over:
             if not self.world.admit(busy=False):
                 return False
-            self._turns = self.spins = self.picks = 0
+            self._turns = self.spins = self.picks = self.steps = 0
         return not self.over
 
     def end(self) -> None:

@@ -13,6 +13,9 @@ class World(Protocol):
         `busy` says that the agent has work left, but has gone on for long without a word.
         """
 
+    def is_overdue(self) -> bool:
+        """Whether the world must be heard between these two steps of a busy agent."""
+
     def wants_baton(self) -> bool:
         """Whether a thread that sits on the baton is holding the run up."""
 
@@ -21,6 +24,9 @@ class World(Protocol):
 
     def interrupted(self, task: Task, error: BaseException) -> None:
         """A signal's handler raised `error` in the main thread while it waited."""
+
+    def signalled(self, number: int) -> None:
+        """A signal came while the agent waited, and it has a handler for it."""
 
     def clock(self, task: Task) -> float:
         """A fresh reading, on the scale of `time.monotonic`, to start a deadline from."""

@@ -4,6 +4,7 @@ Words in square brackets in an agent's docstring change what is expected of it:
 
     [varies]       prints other things each time; any other agent must print what it does unrecorded
     [racy]         varies, and its recordings must differ in the order of their admissions
+    [warns]        has a tool that changes memory, though not so that it shows
     [exit N]       ends with that code
     [edit A -> B]  must diverge once A is replaced by B in its last line that has it
 """
@@ -41,7 +42,7 @@ def everything_in(events):
 def test_agent(path, project):
     source = path.read_text(encoding="utf-8")
     words = dict(re.findall(r"\[(\w+) ?(.*?)\]", ast.get_docstring(ast.parse(source))))
-    assert words.keys() <= {"varies", "racy", "exit", "edit"}
+    assert words.keys() <= {"varies", "racy", "exit", "edit", "warns"}
     shutil.copy(AGENTS / "kit.py", project.folder)
     project.write("agent.py", source)
     ledger, code = project.folder / "ledger.txt", int(words.get("exit", 0))
@@ -51,7 +52,7 @@ def test_agent(path, project):
         env = {**server.env, **SETTINGS}
         for id in "abc"[: MOST_RECORDINGS if "racy" in words else 1]:
             recording = project.redrive("record", "--id", id, "agent.py", env=env, expect=code)
-            assert "not fully replayable" not in recording.stderr
+            assert ("not fully replayable" in recording.stderr) == ("warns" in words), recording.stderr
             printed[id] = recording.stdout
             ledger.unlink(missing_ok=True)
             with Store(project.store).open(id) as log:

@@ -1,17 +1,14 @@
 """The body of an httpx or httpx2 response, pulled from the world a chunk at a time."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+from redrive.adapters.http.bodies import WINDOW_BITS, Chunks, Recoder
 from redrive.adapters.http.exchange import head
 from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
-from redrive.engine.secrets import Pieces
 from redrive.scheduler.task import acting_as
-
-_WINDOW_BITS = {"gzip": 31, "deflate": 15}
 
 
 def _is_identity(decoder: Any) -> bool:
@@ -28,9 +25,7 @@ class Upstream:
         self.iterator: Any = None
         # Secrets cannot be found in compressed bytes.
         self._decoder = response._get_content_decoder()
-        self._pieces = Pieces(call.run.secrets)
-        self._failure: Exception | None = None
-        self._ended = False
+        self._chunks = Chunks(call)
         texts = status_line(response)
         # httpx leaves an encoding that it does not know as it is.
         decoded = "content-encoding" in response.headers and not _is_identity(self._decoder)
@@ -39,34 +34,32 @@ class Upstream:
     def pull(self) -> Chunk | None:
         raw = self.iterator = self.iterator or iter(self.response.stream)
         try:
-            while not self._ended:
+            while not self._chunks.ended:
                 if chunk := self._take(next(raw, None)):
                     return chunk
         except Exception as error:
-            self._failure = error
+            self._chunks.failure = error
         self.close()
-        return self._last()
+        return self._chunks.rest()
 
     async def apull(self) -> Chunk | None:
         raw = self.iterator = self.iterator or aiter(self.response.stream)
         try:
-            while not self._ended:
+            while not self._chunks.ended:
                 if chunk := self._take(await anext(raw, None)):
                     return chunk
         except Exception as error:
-            self._failure = error
+            self._chunks.failure = error
         except BaseException:
             await self.aclose()
             raise
         await self.aclose()
-        return self._last()
+        return self._chunks.rest()
 
     def close(self) -> None:
-        self._ended = True
         self.response.stream.close()
 
     async def aclose(self) -> None:
-        self._ended = True
         try:
             await self.response.stream.aclose()
         finally:
@@ -74,17 +67,10 @@ class Upstream:
                 await self.iterator.aclose()
 
     def _take(self, raw: bytes | None) -> Chunk | None:
-        self._ended = raw is None
         decoded: bytes | Iterable[bytes] = self._decoder.flush() if raw is None else self._decoder.decode(raw)
-        data = self._pieces.feed(decoded if isinstance(decoded, bytes) else b"".join(decoded))
-        return Chunk(data) if data else None
-
-    def _last(self) -> Chunk | None:
-        if rest := self._pieces.rest():
-            return Chunk(rest)
-        if self._failure:
-            raise self._failure
-        return None
+        return self._chunks.take(
+            decoded if isinstance(decoded, bytes) else b"".join(decoded), last=raw is None
+        )
 
 
 class Stream:
@@ -93,8 +79,7 @@ class Stream:
     def __init__(self, call: Call) -> None:
         self._call = call
         self.upstream: Any = None
-        self._compressor: zlib._Compress | None = None
-        self._empty = True
+        self._recoder = Recoder()
 
     def opened(self, response: Any) -> Chunk:
         upstream = self.upstream = Upstream(self._call, response)
@@ -103,13 +88,13 @@ class Stream:
     def serve(self, response: Any, identity: Any, *, decoded: bool) -> None:
         """Chunks come decoded. Only for `iter_raw`, which asks for no decoder, are they encoded again."""
         encoding = response.headers.get("content-encoding", "").lower()
-        if decoded and encoding in _WINDOW_BITS:
-            self._compressor = zlib.compressobj(wbits=_WINDOW_BITS[encoding])
+        if decoded and encoding in WINDOW_BITS:
+            self._recoder = Recoder(encoding)
         elif decoded:
             del response.headers["content-encoding"]
 
         def decoder() -> Any:
-            self._compressor = None
+            self._recoder = Recoder()
             return identity
 
         response._get_content_decoder = decoder
@@ -117,7 +102,7 @@ class Stream:
     def __iter__(self) -> Iterator[bytes]:
         try:
             while not self._call.finished:
-                if data := self._bytes(self._call.ask(lambda: self.upstream.pull())):
+                if data := self._recoder.encode(self._call.ask(lambda: self.upstream.pull())):
                     yield data
         finally:
             self.let_go()
@@ -133,7 +118,7 @@ class Stream:
 
     async def next(self) -> bytes:
         while not self._call.finished:
-            if data := self._bytes(await self._call.aask(lambda: self.upstream.apull())):
+            if data := self._recoder.encode(await self._call.aask(lambda: self.upstream.apull())):
                 return data
         raise StopAsyncIteration
 
@@ -142,14 +127,6 @@ class Stream:
 
     async def aclose(self) -> None:
         await self._call.aclose(lambda: self.upstream.aclose())
-
-    def _bytes(self, chunk: Chunk | None) -> bytes:
-        if (compressor := self._compressor) is None:
-            return chunk.value if chunk else b""
-        if chunk is None:
-            return b"" if self._empty else compressor.flush()
-        self._empty = False
-        return compressor.compress(chunk.value) + compressor.flush(zlib.Z_SYNC_FLUSH)
 
     def __del__(self) -> None:
         # The finalizers of the real response are the world's.

@@ -7,14 +7,18 @@ replay does not run them.
 import os
 import random
 import uuid
+import zlib
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine.reads import read
+from redrive.engine.reads import Kind, read
+from redrive.engine.sites import nearest_site
 from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
 _random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss
+_seed = random.Random.seed
 
 
 def _draw(self: random.Random) -> Any:
@@ -38,6 +42,13 @@ def _draw_gauss(self: random.Random, mu: float = 0.0, sigma: float = 1.0) -> Any
     )
 
 
+def _sow(self: random.Random, a: Any = None, version: int = 2) -> None:
+    """Draws come from the log whatever the seed, so another seed has to be a divergence."""
+    if here.task and isinstance(a, int | float | str | bytes) and nearest_site().origin is Origin.PROJECT:
+        read(f"random seed {zlib.crc32(ascii(a).encode()):08x}", lambda: None, kind=Kind.EXACT)
+    _seed(self, a, version)
+
+
 def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: Any) -> Any:
     return read(
         f"random bytes {size}",
@@ -57,11 +68,13 @@ def _uuid1(original: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> Any
 
 def replacements() -> list[tuple[Any, Any]]:
     cls: Any = random.Random
-    _draw.__name__, _draw_bits.__name__, _draw_gauss.__name__ = "random", "getrandbits", "gauss"
-    cls.random, cls.getrandbits, cls.gauss = _draw, _draw_bits, _draw_gauss
+    methods: dict[str, Any] = {"random": _draw, "getrandbits": _draw_bits, "gauss": _draw_gauss, "seed": _sow}
+    for name, method in methods.items():
+        method.__name__ = name
+        setattr(cls, name, method)
     shared = vars(random)["_inst"]
     return [
-        *((getattr(random, name), getattr(shared, name)) for name in ("random", "getrandbits", "gauss")),
+        *((getattr(random, name), getattr(shared, name)) for name in methods),
         *((fn, Replacement(fn, _bytes)) for fn in (os.urandom, getattr(os, "getrandom", None)) if fn),
         (uuid.uuid1, Replacement(uuid.uuid1, _uuid1)),
     ]

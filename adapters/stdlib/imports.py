@@ -8,10 +8,13 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from redrive.engine import named_tools
 from redrive.engine.calls import current_run
+from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
 from redrive.engine.project import is_project_file
-from redrive.scheduler.task import acting_as
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import acting_as, here
 
 
 def install(adapters: Mapping[str, str]) -> None:
@@ -20,15 +23,18 @@ def install(adapters: Mapping[str, str]) -> None:
     load = bootstrap._load_unlocked
 
     def _load_unlocked(spec: ModuleSpec) -> Any:
-        if spec.origin and is_project_file(spec.origin):
-            if run := current_run():
-                with acting_as(None):
-                    run.keep_source(spec.name, spec.origin)
-            return load(spec)
-        with acting_as(None):
+        capture = _capture()
+        is_own = is_project_file(spec.origin)
+        if is_own and spec.origin and (run := current_run()):
+            with acting_as(None):
+                run.keep_source(spec.name, spec.origin)
+        with acting_as(here.task if is_own and not capture.lists(spec.name) else None):
             module = load(spec)
-            if spec.name in adapters:
+        with acting_as(None):
+            if spec.name in adapters and not is_own:
                 _patch(module, adapters[spec.name])
+            capture.mute_if_listed(module)
+            named_tools.wrap_in(module, capture.tools, just_imported=True)
         return module
 
     # Warnings skip importlib's frames by their file name when they look for the importer.
@@ -38,6 +44,12 @@ def install(adapters: Mapping[str, str]) -> None:
     for name, module in loaded.items():
         if not is_project_file(getattr(module, "__file__", None)):
             _patch(module, adapters[name])
+
+
+def _capture() -> Capture:
+    """By the thread, since what an installed package imports is imported as the world."""
+    run = here.thread and here.thread.scheduler.world
+    return run.capture if isinstance(run, ActiveRun) else Capture()
 
 
 def _patch(module: ModuleType, adapter: str) -> None:

@@ -1,7 +1,10 @@
 """Contact with the world that passes through neither door: marked when recording, else refused."""
 
+import contextlib
+import functools
 import os
 import socket
+import ssl
 import sys
 from typing import Any, NoReturn
 
@@ -28,6 +31,28 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         seal.refuse(f"A connection to {args[1]}")
 
 
+def _guarded(send: Any) -> Any:
+    """A connection that was open before the run raises no audit event."""
+
+    @functools.wraps(send)
+    def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
+        if (here.task or seal.is_sealed()) and _leads_out(connection):
+            if run := here.task and current_run():
+                run.leak("a network connection", _FIX)
+            else:
+                seal.refuse_if_sealed("Sending on an open connection")
+        return send(connection, *args, **kwargs)
+
+    return guarded
+
+
+def _leads_out(connection: socket.socket) -> bool:
+    """A loop wakes itself through a pair of sockets, which have no name."""
+    with contextlib.suppress(OSError):
+        return bool(connection.getpeername())
+    return False
+
+
 def _exit_with_end(status: int) -> NoReturn:
     """`os._exit` unwinds nothing, so the run has to be ended here."""
     if run := here.task and current_run():
@@ -40,3 +65,6 @@ def _exit_with_end(status: int) -> NoReturn:
 def install() -> None:
     sys.addaudithook(_audit)
     os._exit = _exit_with_end
+    for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
+        for name in names:
+            setattr(cls, name, _guarded(getattr(cls, name)))

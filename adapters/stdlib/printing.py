@@ -6,13 +6,15 @@ The streams stay the same objects, with `write` hooked, since loggers hold on to
 import _thread
 import collections
 import contextlib
+import functools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.stdlib import stdin
-from redrive.engine.calls import BODY, current_run
+from redrive.engine.calls import BODY, before_call, current_run
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
 from redrive.scheduler.task import acting_as, here
@@ -38,7 +40,7 @@ def _below(method: Callable[..., Any], *args: Any) -> Any:
         _writing.below = before
 
 
-def _write(name: str, write: Callable[[Any], Any], text: Any) -> Any:
+def _write(name: str, write: Callable[[Any], Any], text: Any, *, bodies_only: bool = False) -> Any:
     task = here.task
     run = None if _writing.below else current_run()
     if run is None:
@@ -55,7 +57,8 @@ def _write(name: str, write: Callable[[Any], Any], text: Any) -> Any:
             assert call
             writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes)
         written = _below(write, text)
-        _below(run.output.add, writer, _as_bytes(text))
+        if not (task and bodies_only):
+            _below(run.output.add, writer, _as_bytes(text))
     return written
 
 
@@ -76,6 +79,23 @@ def _hooks(name: str, stream: Any) -> dict[str, Callable[..., Any]]:
         # Libraries choose their colours by it, and colours are output.
         "isatty": lambda: read(f"{name} is a terminal", isatty, kind=Kind.SETTING),
     }
+
+
+def _follow(name: str) -> None:
+    """The agent's own stream, as from `redirect_stdout`. What a body prints to it must come again."""
+    stream = getattr(sys, name)
+    if hasattr(stream, "__dict__") and "write" not in vars(stream) and hasattr(type(stream), "write"):
+        method, weak = type(stream).write, weakref.ref(stream)
+
+        def write(text: Any) -> Any:
+            if weak() is not getattr(sys, name):
+                return method(weak(), text)
+            return _write(name, functools.partial(method, weak()), text, bodies_only=True)
+
+        vars(stream)["write"] = write
+
+
+before_call.extend(functools.partial(_follow, name) for name in ("stdout", "stderr"))
 
 
 @contextlib.contextmanager

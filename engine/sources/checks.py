@@ -68,7 +68,9 @@ class Checks:
     def can_admit(self, event: Event, waiting: Mapping[int, Call]) -> bool:
         if event.kind == "timer":
             return self._run.scheduler.timers.earliest_of(event.task) is not None
-        return "error" in event.data if event.kind == "wake" else event.data.get("call") in waiting
+        if event.kind == "wake":
+            return "error" in event.data or event.data.get("signal") in self._run.scheduler.signal_handlers
+        return event.data.get("call") in waiting
 
     def admission(self, event: Event, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:
         """The agent has nothing left to do, and `event` is what the recording has next."""

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from redrive.engine import surroundings
+from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.divergence import Diverged
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
@@ -33,6 +34,10 @@ class Judge:
             run = self._recording.id
             lines = [f"Run {run} diverged at event {seq}, in task {task}{f' ({place})' if place else ''}."]
             lines += [f"  {what}", *(f"    {line}" for line in details)]
+            if any(map(PLACEHOLDER.search, lines)):
+                lines.append(
+                    "  A __secret_…__ stands for text that was taken for a credential: see docs/secrets.md"
+                )
             lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects())]
             self.divergence = Diverged("\n".join(lines), run, seq, task)
         return self.divergence
@@ -67,11 +72,12 @@ class Judge:
         yield from (surrounding := list(surroundings.differences(start)))
         for flaw in self._recording.flaws:
             yield f"Not recorded, at event {flaw.seq}: {flaw.data['text']}"
+        yield from (f"When recorded, {text}" for text in self._recording.memory)
         for line in self.unmatched_reads():
             yield f"Not in the recording: {line}"
         if self.changed:
             yield f"To see the recorded code run: {self._recording.as_recorded(self._ref)}"
-        elif not self._recording.flaws:
+        elif not (self._recording.flaws or self._recording.memory):
             yield f"No source file has changed. {'Other' if surrounding else 'The'} usual causes:"
             yield from (f"  {cause}" for cause in _USUAL_CAUSES)
 

@@ -21,6 +21,9 @@ from redrive.scheduler.task import Task
 _DEADLOCK = 2.0
 # Seconds in the inbox that are worth logging.
 LATE = 0.001
+# Seconds that these wait for a busy agent. What is admitted between its steps replays less
+# surely after an edit, and a result may always come later, where a timeout may not.
+_OVERDUE_ANSWER, _OVERDUE_TIMER = 0.1, 0.002
 
 
 class Live:
@@ -106,7 +109,7 @@ class Live:
     def _stuck(self, now: float) -> None:
         run = self._run
         self._stuck_since = self._stuck_since or now
-        if now - self._stuck_since > _DEADLOCK and not run.flaws:
+        if now - self._stuck_since > _DEADLOCK and not run.has_leaked:
             self._stuck_since = float("inf")
             waits = "\n".join(f"  {line}" for line in describe_waits(run.scheduler))
             run.mark(run.scheduler.main.task, "deadlock", text=waits)
@@ -115,6 +118,13 @@ class Live:
                 f"run {run.id} is in a deadlock: nothing is runnable, pending or timed.\n{waits}", run=run.id
             )
 
+    def is_overdue(self) -> bool:
+        now = real.monotonic()
+        if self._inbox and self._inbox[0][0] < now - _OVERDUE_ANSWER:
+            return True
+        timer = self._run.scheduler.timers.earliest()
+        return timer is not None and timer.deadline < now - _OVERDUE_TIMER
+
     def wants_baton(self) -> bool:
         scheduler = self._run.scheduler
         return bool(scheduler.ready or self._inbox) or scheduler.timers.any_due(real.monotonic())
@@ -122,8 +132,8 @@ class Live:
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         def deliver() -> None:
             fix = "share no lock, event, queue or channel with a tool's body, and do I/O inside tools"
-            if not self._run.scheduler.over and not self._run.flaws:
-                self._run.flaw(task, "leak", f"something outside the run woke task {task.path}; {fix}")
+            if not self._run.scheduler.over and not self._run.has_leaked:
+                self._run.warn_of(task, "leak", f"something outside the run woke task {task.path}; {fix}")
             fire()
 
         self._post(Admission("wake", task, {}, deliver))
@@ -131,6 +141,12 @@ class Live:
     def interrupted(self, task: Task, error: BaseException) -> None:
         fire = functools.partial(self._run.scheduler.main.interrupt, error)
         self._post(Admission("wake", task, {"error": self._run.loggable(error)}, fire, durable=True))
+
+    def signalled(self, number: int) -> None:
+        main = self._run.scheduler.main
+        self._post(
+            Admission("wake", main.task, {"signal": number}, lambda: main.handle_signal(number), durable=True)
+        )
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
         pass

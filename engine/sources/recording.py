@@ -16,6 +16,7 @@ class Recording:
         # A setting holds for the whole run, so a cold process may ask before a warm one did.
         self.settings: dict[str, Event] = {}
         self.flaws: list[Event] = []
+        self.memory: list[str] = []
         self.deadlock: str | None = None
         unfinished: dict[int, Event] = {}
         for event in shapes.checked(log):
@@ -38,6 +39,8 @@ class Recording:
             self.sources |= codec.decode(data["sources"])
         elif data["type"] in ("leak", "inexact"):
             self.flaws.append(event)
+        elif data["type"] == "memory":
+            self.memory.append(data["text"])
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
 

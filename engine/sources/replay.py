@@ -125,8 +125,13 @@ class Replay:
             return self._wakes.popleft()
         window, spins = self._window, self._run.scheduler.spins
         event = window.admissions[0] if window.admissions else window.end
-        if busy and spins <= (event.data.get("spun", 0) if event else 0) + _EXTRA_SPINS:
-            due = event and spins >= event.data.get("spins", spins + 1)
+        if self._run.scheduler.between_steps:
+            return self._admit(window.admissions[0]) if self.is_overdue() else None
+        if (
+            busy
+            and spins <= (event.data.get("spun", event.data.get("spins", 0)) if event else 0) + _EXTRA_SPINS
+        ):
+            due = event and "step" not in event.data and spins >= event.data.get("spins", spins + 1)
             if not (event and due and self._checks.can_admit(event, self._waiting)):
                 return None
         if event is None:
@@ -148,6 +153,11 @@ class Replay:
             timer = scheduler.timers.earliest_of(event.task)
             assert timer
             task, fire = timer.task, functools.partial(scheduler.timers.fire, timer)
+        elif "signal" in event.data:
+            task, fire = (
+                scheduler.main.task,
+                functools.partial(scheduler.main.handle_signal, event.data["signal"]),
+            )
         elif event.kind == "wake":
             error = self._decode(event, "error").error or Stopped()
             task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
@@ -173,6 +183,11 @@ class Replay:
             self._run.scheduler.stop(self._judge.diverge_at(event, what))
             return Answer("ok", {})
 
+    def is_overdue(self) -> bool:
+        admissions, steps = self._window.admissions, self._run.scheduler.steps
+        due = admissions and admissions[0].data.get("step", steps + 1) <= steps
+        return bool(due) and self._checks.can_admit(admissions[0], self._waiting)
+
     def wants_baton(self) -> bool:
         return self._is_inexact
 
@@ -182,6 +197,9 @@ class Replay:
 
     def interrupted(self, task: Task, error: BaseException) -> None:
         self._run.scheduler.stop(error)
+
+    def signalled(self, number: int) -> None:
+        self._run.scheduler.stop(KeyboardInterrupt())
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
         self._run.raise_if_stopped()

@@ -9,18 +9,9 @@ from typing import Any
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes import asyncio_tasks
 from redrive.scheduler.runtimes.asyncio_tasks import member_of
+from redrive.scheduler.runtimes.loop import OneEach
 from redrive.scheduler.runtimes.pools import as_job
 from redrive.scheduler.task import acting_as, here, name_of
-
-
-class _OneEach:
-    """A variable of the loop's, with one value for the agent and another for the world."""
-
-    def __init__(self, worlds: Any) -> None:
-        self._worlds, self._agents = worlds, type(worlds)("the agent's")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._agents if here.task else self._worlds, name)
 
 
 def _reach(scope: Any) -> Iterator[tuple[Any, Any]]:
@@ -101,7 +92,7 @@ def patch(backend: Any) -> None:
     backend.CancelScope._deliver_cancellation = _deliver_cancellation
     asyncio_tasks.after_call.append(scopes.back_from_call)
     for name in ("_threadpool_idle_workers", "_threadpool_workers", "_default_thread_limiter"):
-        setattr(backend, name, _OneEach(getattr(backend, name)))
+        setattr(backend, name, OneEach(getattr(backend, name)))
     in_worker = backend.AsyncIOBackend.run_sync_in_worker_thread.__func__
 
     @functools.wraps(in_worker)

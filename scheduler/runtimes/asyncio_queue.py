@@ -131,6 +131,17 @@ class TwoQueues(_Base):  # type: ignore[misc]
             handle._scheduled = True  # type: ignore[attr-defined]
             heapq.heappush(self._scheduled, handle)
 
+    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
+        super().add_signal_handler(sig, callback, *args)
+        if here.task:
+            here.task.scheduler.signal_handlers[sig] = lambda: self.call_soon(callback, *args)
+
+    def _handle_signal(self, sig: int) -> None:
+        if self.driver and sig in self._signal_handlers and sig in self.driver.scheduler.signal_handlers:
+            self.driver.scheduler.world.signalled(sig)
+        else:
+            super()._handle_signal(sig)
+
     def _run_once(self) -> None:
         if self.driver:
             self.driver.run_round()

@@ -22,8 +22,8 @@ _POLLING = 1000
 class Lock:
     __slots__ = ("__weakref__", "_holder", "_pass", "_real", "_uses", "_waiters")
 
-    def __init__(self) -> None:
-        self._real = _thread.allocate_lock()
+    def __init__(self, native: _thread.LockType | None = None) -> None:
+        self._real = native or _thread.allocate_lock()
         self._holder: Task | None = None
         self._waiters: list[Waiter] = []
         self._pass = self._uses = 0

@@ -129,6 +129,8 @@ class Loop(abc.ABC):
             self._streak += 1
             busy = has_work()
             if busy and self._streak < TURNS_A_SPIN:
+                scheduler.hear_if_overdue()
+                self.read_mail()
                 return True
             self._streak, self._resting, self._queued = 0, True, busy
             if busy:
@@ -192,3 +194,13 @@ def awaited_frames(coroutine: Any) -> Frames:
         frames.append((frame, frame.f_lineno))
         coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "ag_await", None)
     return frames
+
+
+class OneEach:
+    """A variable of the loop's, with one value for the agent and another for the world."""
+
+    def __init__(self, worlds: Any) -> None:
+        self._worlds, self._agents = worlds, type(worlds)("the agent's")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._agents if here.task else self._worlds, name)

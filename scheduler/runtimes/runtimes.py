@@ -11,6 +11,7 @@ from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.runtimes import (
     asyncio_hooks,
+    early_locks,
     locks,
     pools,
     threads,
@@ -29,6 +30,7 @@ def install() -> list[tuple[Any, Any]]:
         hash_stably(cls)
     return [
         (trio.run, trio_loop.run),
+        *early_locks.replacements(),
         (asyncio.all_tasks, Replacement(asyncio.all_tasks, asyncio_hooks.all_tasks)),
         (asyncio.as_completed, Replacement(asyncio.as_completed, asyncio_hooks.as_completed)),
     ]

@@ -80,7 +80,9 @@ def sleep(seconds: float) -> None:
         thread.let_others_run()
     else:
         deadline = fresh_clock(task) + seconds
-        Waiter("a sleep to end").wait(deadline)
+        # Only a signal ends the wait with a value.
+        while here.task and Waiter("a sleep to end").wait(deadline):
+            pass
         if here.task is None:
             real.sleep(max(deadline - real.monotonic(), 0))
 

@@ -10,13 +10,16 @@ import trio
 from trio import _threads
 from trio._core import _entry_queue, _run
 
+from redrive.scheduler.runtimes.loop import OneEach
+from redrive.scheduler.task import here
+
 _NEEDED: list[tuple[Any, str]] = [
     (_run, "GLOBAL_RUN_CONTEXT CancelReason Deadlines"),
     (_run.Runner, "runq deadlines entry_queue init_task main_task ki_pending _deliver_ki_cb"),
     (trio.lowlevel.Task, "_counter _next_send _next_send_fn _abort_func _attempt_abort"),
     (trio.CancelScope, "_cancel _deadline _relative_deadline"),
     (_entry_queue.EntryQueue, "run_sync_soon wakeup done"),
-    (_threads, "start_thread_soon _send_message_to_trio"),
+    (_threads, "start_thread_soon _send_message_to_trio _limiter_local PARENT_TASK_DATA"),
 ]
 
 
@@ -171,6 +174,10 @@ def intercept_workers(start: Callable[..., bool], new_queue: Callable[[], object
 
     def send(token: object, message: object) -> Any:
         object.__setattr__(message, "queue", new_queue())
+        if here.task is None and here.thread:
+            # With a token it runs in a task of its own, and not in the agent's that waits for this thread.
+            token = token or getattr(threads.PARENT_TASK_DATA, "token", None)
         return send_message(token, message)
 
     threads.start_thread_soon, threads._send_message_to_trio = offer, send
+    threads._limiter_local = OneEach(threads._limiter_local)

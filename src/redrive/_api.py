@@ -16,6 +16,7 @@ from redrive.adapters.stdlib import printing
 from redrive.engine import entry, recorder, replayer, seal, shapes
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY, current_run
+from redrive.engine.capture import Capture
 from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
@@ -36,10 +37,15 @@ def record(
     backend: Literal["trio", "asyncio"] | None = None,
     secrets: Iterable[str] = (),
     on_log_error: Literal["continue", "refuse_writes"] | None = None,
+    open: Iterable[str] = (),
+    tools: Iterable[str] = (),
+    ambient: Iterable[str] = (),
 ) -> Run:
     """Runs `agent(*args)` to its end and logs it. What it returned or raised is in `Run.result`.
 
     `secrets` are regular expressions for text to keep out of the log, beyond what is known to be secret.
+    `open` has globs of tools to re-drive, `tools` functions to treat as tools, as "module:name", and
+    `ambient` modules whose work is neither logged nor compared.
     """
     if seal.is_loading():
         raise Stopped("it calls redrive.record as it is imported")
@@ -53,7 +59,10 @@ def record(
     outer = current_run() if here.task else None
     with acting_as(None):
         chosen = settings(store, secrets, on_log_error)
-        options = recorder.Options(chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes)
+        capture = Capture(**chosen.lists(open=open, tools=tools, ambient=ambient))
+        options = recorder.Options(
+            chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes, capture
+        )
         described = entry.describe(agent, backend, options.seed)
     if inspect.iscoroutinefunction(function) and entry.is_running(described["backend"]):
         raise RedriveError(

@@ -21,6 +21,14 @@ class Settings:
     store: Store
     secrets: list[str]
     refuse_writes: bool
+    _lasting: dict[str, Any]
+
+    def lists(self, **given: Iterable[str]) -> dict[str, list[str]]:
+        """Each setting's entries in the file, and then those given."""
+        return {
+            key: [*self._lasting.get(key, []), *([more] if isinstance(more, str) else more)]
+            for key, more in given.items()
+        }
 
 
 def settings(
@@ -43,7 +51,7 @@ def settings(
         os.path.realpath(path)
     except ValueError as error:
         raise RedriveError(f"The store {os.fspath(path)!r} is no valid path here: {error}.") from None
-    return Settings(Store(path), patterns, on_log_error == "refuse_writes")
+    return Settings(Store(path), patterns, on_log_error == "refuse_writes", table)
 
 
 def is_disabled() -> bool:
@@ -60,10 +68,15 @@ def _table() -> tuple[Path, dict[str, Any]]:
         entries = table.items()
     except (OSError, ValueError, AttributeError) as error:
         raise RedriveError(f"{file} cannot be read: {error}.") from None
-    types = {"store": str, "on_log_error": str, "secrets": list}
+    types = {
+        "store": str,
+        "on_log_error": str,
+        **dict.fromkeys(("secrets", "open", "tools", "ambient"), list),
+    }
     for key, value in entries:
         if key not in types:
             raise RedriveError(f"{file}: [tool.redrive] has no setting {key!r}, only {', '.join(types)}.")
-        if not isinstance(value, types[key]):
-            raise RedriveError(f"{file}: {key} must be {'a list' if key == 'secrets' else 'a string'}.")
+        if not isinstance(value, types[key]) or not all(isinstance(each, str) for each in table[key]):
+            kind = "a list of strings" if types[key] is list else "a string"
+            raise RedriveError(f"{file}: {key} must be {kind}.")
     return file, table

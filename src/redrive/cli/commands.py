@@ -53,7 +53,9 @@ def demo(store: str | None, id: str | None) -> None:
 @click.option(
     "--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Tag the run. May be repeated."
 )
-@click.option("--open", "opened", metavar="TOOL", multiple=True, help="Re-drive tools that match this glob.")
+@click.option("--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob.")
+@click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
+@click.option("--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does.")
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
 @click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
 @click.option(
@@ -71,6 +73,21 @@ def record(store: str | None, **options: Any) -> None:
     from redrive.cli import recording
 
     recording.record(_store(store), **options)
+
+
+@redrive.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+@store_option
+@id_option
+@click.option("--json", "as_json", is_flag=True, help="The report as one object.")
+@click.argument("script", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
+def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: bool) -> None:
+    """Record SCRIPT, replay it, and list what stands in the way.
+
+    The agent really runs, once. Any of record's options may come before SCRIPT, after doctor's own.
+    """
+    from redrive.cli import doctor
+
+    sys.exit(doctor.examine(_store(store), id, script, as_json=as_json))
 
 
 @redrive.command()

@@ -7,10 +7,12 @@ from typing import NoReturn
 
 from redrive._api import hooks
 from redrive._settings import is_disabled, settings
+from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli.restart import python_flags
 from redrive.cli.terminal import say
-from redrive.engine import recorder
+from redrive.engine import named_tools, recorder
 from redrive.engine import script as scripts
+from redrive.engine.capture import Capture
 from redrive.engine.run import ActiveRun
 from redrive.engine.sources.judge import quoted
 
@@ -24,22 +26,27 @@ def record(
     id: str | None,
     tags: dict[str, str],
     secrets: tuple[str, ...],
-    opened: tuple[str, ...],
     on_log_error: str | None,
+    **lists: tuple[str, ...],
 ) -> NoReturn:
     argv = [script, *args]
     if is_disabled():
         os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
     chosen = settings(store, secrets, on_log_error)
-    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, opened)
+    options = recorder.Options(
+        chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, Capture(**chosen.lists(**lists))
+    )
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
     _keep_warnings_on_stderr()
     pid = os.getpid()
     with hooks():
         run = recorder.begin_recording(entry, argv, options)
+        commit_on_sigterm(run)
         error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
     if os.getpid() == pid:
+        for spec in named_tools.never_found(run.capture.tools):
+            say(f"the tool {spec} was never defined or imported.")
         say(_closing_words(run, store))
     _exit_as_python_would(error)
 
@@ -59,7 +66,7 @@ def _closing_words(run: ActiveRun, store: str | None) -> str:
         return f"recorded run {run.id} up to a gap: {run.journal.gap}"
     if run.flaws:
         return "\n  ".join([f"recorded run {run.id}, which is not fully replayable:", *run.flaws])
-    return f"recorded run {run.id}. To replay it: redrive replay {quoted(run.id, store)}"
+    return f"recorded run {run.id}, which is fully replayable: redrive replay {quoted(run.id, store)}"
 
 
 def _exit_as_python_would(error: BaseException | None) -> NoReturn:

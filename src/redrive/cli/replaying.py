@@ -4,6 +4,7 @@ import os
 
 from redrive._api import replay_log
 from redrive._settings import settings
+from redrive.cli.offline import leave_network
 from redrive.cli.terminal import count, say
 from redrive.engine import replayer, seal
 from redrive.engine.divergence import error_summary
@@ -13,6 +14,7 @@ from redrive.store.log import Log
 
 def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: bool, trust: bool) -> int:
     seal.seal_process()
+    leave_network()
     name = quoted(ref if os.path.isfile(ref) else log.id, store)
     chosen = settings(store)
     options = replayer.Options(

@@ -43,6 +43,8 @@ class Timeline:
                 self._open[data["call"]][1].append(data["value"])
             case "mark":
                 return self._mark(event)
+            case "wake" if "signal" in data:
+                return f"signal {data['signal']}"
             case "wake":
                 return (
                     f"interrupted by {error_summary(data['error'])}"

@@ -1,4 +1,4 @@
-"""The agent does not see the tasks that a body leaves behind. [varies]"""
+"""The agent does not see the tasks that a body leaves behind. [varies] [warns]"""
 
 import asyncio
 

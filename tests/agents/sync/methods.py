@@ -1,4 +1,4 @@
-"""Methods are tools too. `self` and clients are logged by their type alone."""
+"""Methods are tools too. `self` and clients are logged by their type alone. [warns]"""
 
 import dataclasses
 import threading

@@ -1,4 +1,4 @@
-"""A result does not change under the agent when the tool's own list does. [varies]"""
+"""A result does not change under the agent when the tool's own list does. [varies] [warns]"""
 
 import kit
 

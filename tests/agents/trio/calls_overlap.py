@@ -1,5 +1,6 @@
 """Twenty bodies are all running at once, or none would end."""
 
+import itertools
 import threading
 
 import kit
@@ -7,15 +8,14 @@ import trio
 
 import redrive
 
-arrived, everyone = [], trio.Event()
+arrivals, everyone = itertools.count(1), trio.Event()
 barrier = threading.Barrier(20)
 
 
 @redrive.tool
 async def meet():
     kit.touch()
-    arrived.append(1)
-    if len(arrived) == 20:
+    if next(arrivals) == 20:
         everyone.set()
     await everyone.wait()
 

@@ -1,0 +1,49 @@
+"""A response's body on its two sides: decoded for the log, and encoded again for a client that asks."""
+
+import zlib
+
+from redrive.engine.answers import Chunk
+from redrive.engine.calls import Call
+from redrive.engine.secrets import Pieces
+
+WINDOW_BITS = {"gzip": 31, "deflate": 15}
+
+
+class Chunks:
+    """Turns what is read from the network into answers, none of which ends inside a secret."""
+
+    def __init__(self, call: Call) -> None:
+        self.ended = False
+        self.failure: Exception | None = None
+        self._pieces = Pieces(call.run.secrets)
+
+    def take(self, decoded: bytes, *, last: bool) -> Chunk | None:
+        self.ended = last
+        data = self._pieces.feed(decoded)
+        return Chunk(data) if data else None
+
+    def rest(self) -> Chunk | None:
+        """What was kept back comes before the end, or the failure."""
+        self.ended = True
+        if rest := self._pieces.rest():
+            return Chunk(rest)
+        if self.failure:
+            raise self.failure
+        return None
+
+
+class Recoder:
+    """Compresses each chunk as it comes. With an encoding that it does not know, it changes nothing."""
+
+    def __init__(self, encoding: str = "") -> None:
+        bits = WINDOW_BITS.get(encoding.lower())
+        self._compressor = zlib.compressobj(wbits=bits) if bits else None
+        self._empty = True
+
+    def encode(self, chunk: Chunk | None) -> bytes:
+        if (compressor := self._compressor) is None:
+            return chunk.value if chunk else b""
+        if chunk is None:
+            return b"" if self._empty else compressor.flush()
+        self._empty = False
+        return compressor.compress(chunk.value) + compressor.flush(zlib.Z_SYNC_FLUSH)

@@ -1,0 +1,53 @@
+"""`urllib.request`, below its redirects, cookies and errors."""
+
+import functools
+import http.client
+import zlib
+from typing import Any
+
+from redrive.adapters.http.exchange import begin_exchange, head
+from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
+from redrive.engine.answers import Chunk
+from redrive.engine.calls import current_run
+
+
+def patch(module: Any) -> None:
+    do_open = module.AbstractHTTPHandler.do_open
+
+    @functools.wraps(do_open)
+    def open_as_call(handler: Any, connection_class: Any, request: Any, **options: Any) -> Any:
+        if (run := current_run()) is None:
+            return do_open(handler, connection_class, request, **options)
+        data = whole_body(request.data, "latin-1")
+        if request.data is not None:
+            # Its setter would drop Content-Length.
+            request._data = data
+        method = request.get_method()
+        call = begin_exchange(run, method, request.full_url, as_text(request.header_items()), data)
+        assert call
+        wire = Wire(call)
+
+        def body() -> Chunk:
+            real = do_open(handler, connection_class, request, **options)
+            gzipped = real.headers.get("content-encoding", "").lower() == "gzip"
+            decode = zlib.decompressobj(31).decompress if gzipped else bytes
+
+            def read() -> bytes | None:
+                # `read1` takes a body that is cut short for a whole one, where `read` does not.
+                return decode(piece) if (piece := real.read1(READ_SIZE) or _rest(real)) else None
+
+            wire.connect(read, real.close)
+            more = {"reason_phrase": real.reason, "version": real.version, "decoded": gzipped}
+            return head(run, real.status, as_text(real.headers.items()), **more)
+
+        response: Any = wire.response(call.ask(body).value, method)
+        response.url, response.msg = request.get_full_url(), response.reason
+        return response
+
+    module.AbstractHTTPHandler.do_open = open_as_call
+
+
+def _rest(real: Any) -> bytes:
+    if real.length:
+        raise http.client.IncompleteRead(b"", real.length)
+    return b""

@@ -1,0 +1,55 @@
+"""A process pool's job is a call. A replay starts no process."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from redrive.engine.calls import begin
+from redrive.scheduler.task import acting_as, ambient, here, name_of
+from redrive.store import codec
+
+
+def _plain(value: Any) -> Any:
+    """`map` hands the user's function over inside a partial."""
+    return name_of(value) if callable(value) else value
+
+
+def patch(module: Any) -> None:
+    pool_class = module.ProcessPoolExecutor
+    submit, shutdown = pool_class.submit, pool_class.shutdown
+
+    @functools.wraps(submit)
+    def submit_as_call(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        if here.task is None or pool._shutdown_thread:
+            return submit(pool, fn, *args, **kwargs)  # type: ignore[no-any-return]
+        is_chunk = isinstance(fn, functools.partial) and fn.func is module._process_chunk
+        name = name_of(fn.args[0] if is_chunk else fn)  # type: ignore[attr-defined]
+        bound = [_plain(each) for each in fn.args] if isinstance(fn, functools.partial) else []
+        # As they are now: a pool takes its own copy too.
+        arguments = codec.decode(codec.encode({"args": [*bound, *args], "kwargs": kwargs}, lenient=True))
+
+        def job() -> Any:
+            def body() -> Any:
+                return submit(pool, fn, *args, **kwargs).result()
+
+            call = begin("process", name, "write", lambda: arguments)
+            return call.ask(body) if call else body()
+
+        job.__name__ = name
+        if "_redrive_waiters" not in vars(pool):
+            pool._redrive_waiters = ThreadPoolExecutor(pool._max_workers)
+        return pool._redrive_waiters.submit(job)  # type: ignore[no-any-return]
+
+    @functools.wraps(shutdown)
+    def shutdown_both(pool: Any, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if waiters := vars(pool).get("_redrive_waiters"):
+            waiters.shutdown(wait, cancel_futures=cancel_futures)
+            # Jobs that are still queued have yet to reach the pool, which is shut down at exit.
+            if not wait:
+                return
+        with acting_as(None):
+            shutdown(pool, wait, cancel_futures=cancel_futures)
+
+    pool_class.__init__ = ambient(pool_class.__init__)
+    pool_class.submit, pool_class.shutdown = submit_as_call, shutdown_both

@@ -1,0 +1,73 @@
+"""A signal that comes while the agent waits is an admission, and its handler runs as the agent."""
+
+import asyncio
+import functools
+import os
+import signal
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from redrive.engine.calls import BODY, current_run
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.task import acting_as, here
+
+_set, _get = signal.signal, signal.getsignal
+
+
+class _Handler:
+    def __init__(self, run: ActiveRun, handler: Any) -> None:
+        self.run, self.handler = run, handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        run = self.run
+        if self.handler is signal.SIG_DFL:
+            run.journal.commit()
+            _set(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+        # A body that is interrupted, as by an alarm, is the world's affair.
+        elif run.scheduler.over or not run.source.is_live or (here.task is None and BODY.get()):
+            self.handler(number, frame)
+        elif task := here.task:
+            with acting_as(None):
+                run.inexact(task, f"{signal.Signals(number).name} came while it was computing")
+            self.handler(number, frame)
+        else:
+            run.signalled(number)
+
+
+def _unwrapped(handler: Any) -> Any:
+    return handler.handler if isinstance(handler, _Handler) else handler
+
+
+def _signal(original: Callable[..., Any], number: int, handler: Any) -> Any:
+    run = current_run()
+    # Python's and asyncio's own handlers for Ctrl-C have their way into the scheduler.
+    is_runners = isinstance(getattr(getattr(handler, "func", None), "__self__", None), asyncio.Runner)
+    is_own = (
+        is_runners
+        or handler is signal.default_int_handler
+        or getattr(handler, "__module__", "") == "asyncio.unix_events"
+    )
+    if run is None or not callable(handler) or is_own:
+        return _unwrapped(original(number, handler))
+    before = original(number, _Handler(run, handler))
+    run.scheduler.signal_handlers[number] = functools.partial(handler, number, None)
+    return _unwrapped(before)
+
+
+def commit_on_sigterm(run: ActiveRun) -> None:
+    """For a process that is the run's own. It still dies by the signal, but loses no event."""
+    if _get(signal.SIGTERM) is signal.SIG_DFL:
+        _set(signal.SIGTERM, _Handler(run, signal.SIG_DFL))
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    return [
+        (signal.signal, Replacement(signal.signal, _signal)),
+        (
+            signal.getsignal,
+            Replacement(signal.getsignal, lambda original, number: _unwrapped(original(number))),
+        ),
+    ]

@@ -1,0 +1,108 @@
+"""Notices a tool's body changing memory that the agent can see, which a replay will not do again."""
+
+import collections
+import contextlib
+import dis
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from redrive.engine.project import is_project_file
+from redrive.engine.run import run_of
+from redrive.scheduler.task import Task
+
+_CONTAINERS = (list, dict, set, bytearray, collections.deque)
+_MUTATORS = frozenset(
+    {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "popleft"}
+    | {"remove", "reverse", "setdefault", "sort", "update"}
+)
+_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "STORE_SLICE", "STORE_GLOBAL", "STORE_DEREF")
+# Of a larger container, only the length is watched.
+_MOST_ITEMS = 256
+
+
+@functools.cache
+def _names_if_it_stores(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]] | None:
+    """The globals that it names, and the variables that it binds anew. None if it changes nothing."""
+    codes = [code]
+    for each in codes:
+        codes += [constant for constant in each.co_consts if isinstance(constant, types.CodeType)]
+    steps = [step for each in codes for step in dis.get_instructions(each)]
+    if not any(
+        step.opname in _STORES or step.argrepr in ("+=", "|=") or str(step.argval) in _MUTATORS
+        for step in steps
+    ):
+        return None
+    named = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
+    return frozenset(named), frozenset(s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF"))
+
+
+def _state(value: Any) -> tuple[Any, ...]:
+    """Compared by identity, item by item."""
+    if len(value) > _MOST_ITEMS or isinstance(value, bytearray):
+        return (sys.intern(str(len(value))),)
+    return (*value, *value.values()) if isinstance(value, dict) else tuple(value)
+
+
+def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, _CONTAINERS):
+        yield name, value
+    elif is_project_file(getattr(sys.modules.get(type(value).__module__), "__file__", None)):
+        attributes = getattr(value, "__dict__", {})
+        yield name, attributes
+        yield from (
+            (f"{name}.{key}", each) for key, each in attributes.items() if isinstance(each, _CONTAINERS)
+        )
+
+
+class Watch:
+    """A call's `Changes` that carries nothing over, and warns instead."""
+
+    def __init__(self, task: Task, tool: str, probes: dict[str, Callable[[], tuple[Any, ...]]]) -> None:
+        self._task, self._tool = task, tool
+        self._before = {name: (probe, probe()) for name, probe in probes.items()}
+
+    def collect(self) -> None:
+        for name, (probe, before) in list(self._before.items()):
+            # Another thread's body may be changing it as we look.
+            with contextlib.suppress(RuntimeError):
+                if list(map(id, probe())) != list(map(id, before)) and (run := run_of(self._task)):
+                    del self._before[name]
+                    text = f"the tool {self._tool} changed {name}, which a replay will not do again"
+                    run.warn_of(
+                        self._task, "memory", f"{text}; return the change, or use --open {self._tool}"
+                    )
+
+    def apply(self, changes: Any) -> None:
+        """There are never any."""
+
+
+def watch(task: Task, tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
+    fn = inspect.unwrap(getattr(fn, "__func__", fn))
+    code = getattr(fn, "__code__", None)
+    if code is None or not is_project_file(code.co_filename) or not (names := _names_if_it_stores(code)):
+        return None
+    variables: dict[str, Callable[[], Any]] = {
+        name: functools.partial(fn.__globals__.get, name) for name in names[0]
+    }
+    for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
+        variables[name] = functools.partial(_contents, cell)
+    probes: dict[str, Callable[[], tuple[Any, ...]]] = {
+        name: functools.partial(lambda get: (get(),), get)
+        for name, get in variables.items()
+        if name in names[1]
+    }
+    for name, value in {**{name: get() for name, get in variables.items()}, **arguments()}.items():
+        for label, container in _containers(name, value):
+            probes.setdefault(label, functools.partial(_state, container))
+    with contextlib.suppress(RuntimeError):
+        return Watch(task, tool, probes)
+    return None
+
+
+def _contents(cell: types.CellType) -> Any:
+    with contextlib.suppress(ValueError):
+        return cell.cell_contents

@@ -1,0 +1,82 @@
+"""`--tool MODULE:NAME`: any function as a tool, with no edit to its file."""
+
+import ast
+import inspect
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from redrive.engine.calls import current_run
+from redrive.engine.dispatch import marked_as
+from redrive.engine.project import loaded_files
+from redrive.engine.tools import tool_for_runs
+from redrive.store.errors import RedriveError
+
+# Once wrapped, a function stays so. It is a tool only in runs that name it.
+_wrapped: set[str] = set()
+
+
+def check(specs: Iterable[str]) -> None:
+    for spec in specs:
+        if not re.fullmatch(r"[\w.-]+:[\w.]+", spec):
+            raise RedriveError(f"The tool {spec!r} is not MODULE:NAME, as in shop.billing:refund.")
+
+
+def never_found(specs: Iterable[str]) -> list[str]:
+    return [spec for spec in specs if spec not in _wrapped]
+
+
+def as_tool(spec: str, fn: Any) -> Any:
+    _wrapped.add(spec)
+    return tool_for_runs(fn, lambda: (run := current_run()) is not None and spec in run.capture.tools)
+
+
+def wrap_in(module: ModuleType, specs: Iterable[str], *, just_imported: bool) -> None:
+    for spec in specs:
+        module_name, _, name = spec.partition(":")
+        *classes, attribute = name.split(".")
+        owner: Any = module
+        for cls in classes:
+            owner = getattr(owner, cls, None)
+        fn = inspect.getattr_static(owner, attribute, None) if module_name == module.__name__ else None
+        if marked_as(getattr(fn, "__func__", fn)):
+            _wrapped.add(spec)
+        elif callable(fn) or isinstance(fn, classmethod):
+            setattr(owner, attribute, wrapper := as_tool(spec, fn))
+            if not just_imported:
+                _rename(fn, wrapper)
+
+
+def _rename(fn: object, wrapper: object) -> None:
+    """Wherever the project has done `from module import fn`."""
+    for module in loaded_files():
+        names = vars(sys.modules[module])
+        names.update({name: wrapper for name, value in names.items() if value is fn})
+
+
+def wrap_in_loaded(specs: Iterable[str]) -> None:
+    for name in {spec.partition(":")[0] for spec in specs} & sys.modules.keys():
+        wrap_in(sys.modules[name], specs, just_imported=False)
+
+
+def compile_main(source: str | bytes, file: str, specs: Iterable[str], module: str = "") -> CodeType:
+    """A script runs on from its definitions at once, so they are decorated as it is compiled."""
+    own = [spec for spec in specs if spec.partition(":")[0] in ("__main__", module or Path(file).stem)]
+    if not own:
+        return compile(source, file, "exec", dont_inherit=True)
+    tree = ast.parse(source, file)
+    for spec in own:
+        nodes: list[Any] = [tree]
+        for part in spec.partition(":")[2].split("."):
+            nodes = [node for outer in nodes for node in outer.body if getattr(node, "name", None) == part]
+        for node in nodes:
+            code = f"lambda fn: __import__('sys').modules[{__name__!r}].as_tool({spec!r}, fn)"
+            decorator = ast.parse(code, mode="eval").body
+            for each in ast.walk(decorator):
+                ast.copy_location(each, node)
+            if not isinstance(node, ast.ClassDef):
+                node.decorator_list.append(decorator)
+    return compile(tree, file, "exec", dont_inherit=True)

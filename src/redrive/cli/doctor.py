@@ -1,0 +1,61 @@
+"""`redrive doctor`: what stands in the way of an exact replay."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+
+import click
+
+from redrive._settings import settings
+from redrive.cli.terminal import count, inert
+from redrive.engine import shapes
+from redrive.engine.sources.judge import quoted
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+
+_REDRIVE = (sys.executable, "-P", "-m", "redrive")
+
+
+def examine(
+    store_option: str | None, id: str | None, record_arguments: Sequence[str], *, as_json: bool
+) -> int:
+    store, token = settings(store_option).store, os.urandom(4).hex()
+    id, where = id or f"doctor-{token}", ["--store", str(store.path)]
+    # Standard output is the report's.
+    options = [*where, "--id", id, "--tag", f"doctor={token}"]
+    subprocess.run([*_REDRIVE, "record", *options, *record_arguments], stdout=sys.stderr)
+    try:
+        log = store.open(id)
+    except RedriveError:
+        return 2
+    with log:
+        # Recording refused an id that was taken, and has said so.
+        if log.start.data["tags"].get("doctor") != token:
+            return 2
+        problems = _problems_in(log)
+    replayed = subprocess.run(
+        [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
+    if replayed.returncode:
+        problems.append(replayed.stderr[max(replayed.stderr.rfind(f"Run {id} diverged"), 0) :].rstrip())
+    if as_json:
+        click.echo(json.dumps({"run": id, "replayable": not problems, "problems": problems}))
+    elif problems:
+        click.echo(f"Run {id} has {count(len(problems), 'problem')}:")
+        for problem in problems:
+            click.echo("- " + "\n  ".join(map(inert, problem.split("\n"))))
+    else:
+        click.echo(f"Nothing stands in the way. To replay it: redrive replay {quoted(id, store_option)}")
+    return int(bool(problems))
+
+
+def _problems_in(log: Log) -> list[str]:
+    marks = [event.data for event in shapes.checked(log) if event.kind == "mark"]
+    problems = [mark["text"] for mark in marks if mark["type"] in ("leak", "inexact", "memory")]
+    if log.gap is not None:
+        problems.append(f"logging stopped early: {log.gap}")
+    elif log.last.kind != "end":
+        problems.append("the agent was killed, so only part of it was recorded")
+    return problems

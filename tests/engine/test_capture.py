@@ -1,0 +1,232 @@
+"""Moving the line between agent and world: --open, --tool and --ambient, and what doctor says of it."""
+
+import json
+import signal
+
+import pytest
+
+R15 = """
+    import redrive
+
+    NOTES = []
+
+    @redrive.tool
+    def note(text):
+        NOTES.append(text)
+
+    note("milk")
+    print(NOTES)
+"""
+
+
+def test_r15_a_tool_that_changes_memory_is_named_and_open_cures_it(project):
+    project.write("agent.py", R15)
+    warning = "the tool note changed NOTES"
+    recorded = project.redrive("record", "agent.py").stderr
+    assert warning in recorded
+    assert "--open note" in recorded
+    assert warning in project.redrive("replay", "last", expect=1).stderr
+    assert "which is fully replayable" in project.redrive("record", "--open", "no*", "agent.py").stderr
+    assert project.redrive("replay", "last").stdout == "['milk']\n"
+    project.write("pyproject.toml", '[tool.redrive]\nopen = ["note"]\n')
+    project.redrive("record", "agent.py")
+    assert [event["type"] for event in project.events() if event.get("name") == "note"] == ["enter", "leave"]
+
+
+def test_each_kind_of_change_is_seen_and_reading_is_not(project):
+    project.write(
+        "agent.py",
+        """
+        import redrive
+        PRICES, total = {"tea": 1}, 0
+
+        class Cart:
+            def __init__(self):
+                self.items = []
+
+            @redrive.tool
+            def add(self, item):
+                self.items.append(item)
+
+        @redrive.tool
+        def count():
+            global total
+            total += 1
+
+        @redrive.tool
+        def fill(box):
+            box["tea"] = 2
+
+        @redrive.tool
+        def only_reads(box):
+            found = []
+            found.append(PRICES["tea"] + box["tea"])
+            return found
+
+        def outer():
+            seen = set()
+            redrive.tool(lambda: seen.add(1), name="closes_over")()
+
+        Cart().add("tea"), count(), fill({"tea": 1}), only_reads({"tea": 1}), outer()
+        """,
+    )
+    project.redrive("record", "agent.py")
+    texts = [event["text"].partition(",")[0] for event in project.events() if event.get("type") == "memory"]
+    pairs = [("add", "self.items"), ("count", "total"), ("fill", "box"), ("closes_over", "seen")]
+    assert texts == [f"the tool {tool} changed {name}" for tool, name in pairs]
+
+
+SHOP = """
+    import os
+
+    def refund(cents):
+        os.mkdir(f"refunded-{cents}")
+        return os.getpid()
+
+    class Till:
+        async def count(self):
+            return os.getpid()
+"""
+
+
+def test_tool_makes_any_function_a_call(project):
+    project.write("shop.py", SHOP)
+    project.write(
+        "agent.py",
+        """
+        import os, trio
+        from shop import Till, refund
+
+        def local():
+            return os.getpid()
+
+        print(refund(5), trio.run(Till().count), local())
+        """,
+    )
+    tools = [f"--tool={spec}" for spec in ("shop:refund", "shop:Till.count", "agent:local", "shop:absent")]
+    recorded = project.redrive("record", *tools, "agent.py")
+    assert "shop:absent was never defined" in recorded.stderr
+    assert [event["name"] for event in project.events() if event["kind"] == "call"] == [
+        "refund",
+        "count",
+        "local",
+    ]
+    assert project.redrive("replay", "last").stdout == recorded.stdout
+    assert "MODULE:NAME" in project.redrive("record", "--tool", "refund", "agent.py", expect=2).stderr
+
+
+def test_tools_from_python_hold_for_that_run_alone(project):
+    project.write("shop.py", SHOP)
+    project.write(
+        "host.py",
+        """
+        import redrive
+        from shop import refund
+
+        def agent(cents):
+            return refund(cents)
+
+        if __name__ == "__main__":
+            print(len(redrive.record(agent, 1, id="with", tools=["shop:refund"]).calls("refund")))
+            print(len(redrive.record(agent, 2).calls("refund")))
+        """,
+    )
+    assert project.python("host.py").stdout == "1\n0\n"
+    project.redrive("replay", "with")
+
+
+def test_an_ambient_module_is_neither_logged_nor_let_out_on_replay(project, server):
+    project.write(
+        "metrics.py",
+        """
+        import httpx, os, time
+
+        def report():
+            print("reported at", time.time())
+            try:
+                httpx.post(URL)
+            except httpx.ConnectError:
+                pass
+        """,
+    )
+    project.write("agent.py", f"import metrics\nmetrics.URL = '{server.url}/echo'\nmetrics.report()\n")
+    project.redrive("record", "--ambient", "metrics", "agent.py")
+    assert not [event for event in project.events() if event["kind"] in ("call", "read")]
+    assert "reported at" in project.redrive("replay", "last").stdout
+    assert len(server.requests) == 1
+
+
+def test_doctor_lists_each_problem_with_its_fix(project):
+    project.write("agent.py", R15)
+    report = project.redrive("doctor", "agent.py", expect=1).stdout
+    assert "has 2 problems" in report
+    assert "--open note" in report
+    assert "diverged at event" in report
+    cured = json.loads(project.redrive("doctor", "--json", "--id", "ok", "--open", "note", "agent.py").stdout)
+    assert cured == {"run": "ok", "replayable": True, "problems": []}
+    assert "absent.py" in project.redrive("doctor", "absent.py", expect=2).stderr
+    project.redrive("doctor", "--id", "ok", "agent.py", expect=2)
+
+
+def test_sigterm_loses_no_event(project):
+    project.write(
+        "agent.py",
+        "import os, random, time\nprint(random.random())\nos.kill(os.getpid(), 15)\ntime.sleep(60)",
+    )
+    project.redrive("record", "agent.py", expect=-signal.SIGTERM)
+    assert "read" in [event["kind"] for event in project.events()]
+
+
+HOST = """
+    import queue, socket, sys, threading, time, redrive
+
+    lock, reentrant, jobs, done = threading.Lock(), threading.RLock(), queue.Queue(), []
+
+    @redrive.tool
+    def slow():
+        time.sleep(0.01)
+
+    def locked():
+        with lock, reentrant:
+            slow()
+
+    def contend():
+        threads = [threading.Thread(target=locked) for _ in range(3)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+
+    def hand_over():
+        jobs.put(1)
+
+    def send():
+        connection.sendall(b"x")
+
+    if __name__ == "__main__":
+        agent = globals()[sys.argv[1]]
+        listener = socket.create_server(("127.0.0.1", 0))
+        connection = socket.create_connection(listener.getsockname())
+        if agent is hand_over:
+            threading.Thread(target=lambda: done.extend(iter(jobs.get, None)), daemon=True).start()
+            while not jobs.not_empty._waiters:
+                time.sleep(0.01)
+        print(redrive.record(agent).notes)
+        try:
+            print(redrive.replay("last").notes)
+        except redrive.Diverged as report:
+            print(report)
+        connection.close()
+        print(listener.accept()[0].recv(9), jobs.unfinished_tasks)
+"""
+
+
+def test_locks_made_before_the_first_run_give_the_baton_back(project):
+    project.write("host.py", HOST)
+    assert project.python("host.py", "contend").stdout == "[]\n[]\nb'' 0\n"
+
+
+@pytest.mark.parametrize(("agent", "world"), [("hand_over", "b'' 1"), ("send", "b'x' 0")])
+def test_what_the_host_has_open_is_a_leak_and_is_not_used_again(project, agent, world):
+    project.write("host.py", HOST)
+    notes, *report, last = project.python("host.py", agent).stdout.splitlines()
+    assert "is not recorded" in notes
+    assert "Refused" in report[1]
+    assert last == world

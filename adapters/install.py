@@ -6,6 +6,7 @@ from typing import Any
 
 from redrive.adapters.stdlib import (
     ambient,
+    async_processes,
     clocks,
     descriptors,
     entropy,
@@ -14,6 +15,7 @@ from redrive.adapters.stdlib import (
     folders,
     imports,
     leaks,
+    processes,
     signals,
     stdin,
     threads,
@@ -24,6 +26,7 @@ from redrive.scheduler.runtimes import runtimes
 # The function that patches each module once it is imported. An adapter is not loaded until then.
 _ADAPTERS = {
     "anyio._backends._asyncio": "scheduler.runtimes.anyio_on_asyncio:patch",
+    "anyio._core._subprocesses": "adapters.stdlib.async_processes:patch_anyio",
     "uvloop": "scheduler.runtimes.uvloop:patch",
     "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
     # Telemetry
@@ -44,6 +47,11 @@ _ADAPTERS = {
     "httpx": "adapters.http.httpx_transport:patch",
     "httpx2": "adapters.http.httpx_transport:patch",
     # Databases and numbers
+    "sqlite3": "adapters.databases.sqlite:patch",
+    "psycopg": "adapters.databases.psycopg:patch",
+    "psycopg_pool": "adapters.databases.psycopg:patch_pools",
+    "asyncpg": "adapters.databases.asyncpg:patch",
+    "numpy.random": "adapters.numpy_random:patch",
     # LangChain and LangGraph
     "langchain_core.callbacks.usage": "adapters.frameworks.langchain_changes:patch_usage",
     "langchain_core.tools.base": "adapters.frameworks.langchain:patch_tools",
@@ -87,4 +95,5 @@ def _install_once() -> None:
 
 
 def _world() -> list[tuple[Any, Any]]:
-    return [pair for each in (signals, stdin, descriptors, files, folders) for pair in each.replacements()]
+    adapters = signals, stdin, descriptors, files, folders, processes, async_processes
+    return [pair for each in adapters for pair in each.replacements()]

@@ -55,6 +55,9 @@ class Remote:
     def __class__(self) -> type:
         return self._poses_as or type(self)
 
+    def _tidy(self, error: BaseException) -> None:
+        """Makes an error of the real one's fit for the log."""
+
     def __repr__(self) -> str:
         return f"<{self._label}>"
 
@@ -71,6 +74,8 @@ class Remote:
         return getattr(real_of(self), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)[name] = value
         if self._real is not None:
             with acting_as(None):
                 setattr(self._real, name, value)
@@ -123,8 +128,19 @@ class Method:
         def finish(value: Any) -> Any:
             return self.unpack(value) if given is None else given
 
+        def body() -> Any:
+            try:
+                return keep(perform())
+            except Exception as error:
+                of._tidy(error)
+                raise
+
         async def abody() -> Any:
-            return keep(await perform())
+            try:
+                return keep(await perform())
+            except Exception as error:
+                of._tidy(error)
+                raise
 
         async def awaited() -> Any:
             call = self._begin(of, args, kwargs) if here.task else None
@@ -133,7 +149,7 @@ class Method:
         if self.how == "awaited":
             return awaited()
         call = self._begin(of, args, kwargs)
-        return finish((call.ask if self.how == "blocks" else call.ask_at_once)(lambda: keep(perform())))
+        return finish((call.ask if self.how == "blocks" else call.ask_at_once)(body))
 
     def _begin(self, of: Remote, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         if callable(self.effect):
@@ -152,6 +168,11 @@ def arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any
     named = {"args": list(args), **kwargs} if args else dict(kwargs)
     named.pop("timeout", None)
     return named
+
+
+def unlogged(name: str) -> Describe:
+    """For arguments that are this machine's business, such as where a server is and who may use it."""
+    return lambda args, kwargs: (name, "read", {})
 
 
 def caller_module() -> str:

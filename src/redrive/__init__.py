@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from redrive.engine.divergence import Diverged
     from redrive.engine.history import Run
     from redrive.engine.reads import value
+    from redrive.engine.resources import resource
     from redrive.engine.tools import model, step, tag, tool
     from redrive.store.codec import register
     from redrive.store.errors import RedriveError
@@ -24,6 +25,7 @@ __all__ = [
     "record",
     "register",
     "replay",
+    "resource",
     "step",
     "tag",
     "tool",
@@ -37,6 +39,7 @@ _HOMES = {
     "engine.divergence": "Diverged",
     "engine.history": "Run",
     "engine.reads": "value",
+    "engine.resources": "resource",
     "engine.tools": "model step tag tool",
     "store.codec": "register",
     "store.errors": "RedriveError",

@@ -1,0 +1,183 @@
+"""psycopg 3 and its pools. What the agent opens lives in the world, where its tools share it."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, Literal
+
+import psycopg
+
+from redrive.adapters.databases import sql
+from redrive.adapters.remote import Method, Remote, leak, real_of, unlogged
+from redrive.engine.calls import Effect, current_run
+from redrive.engine.reads import Kind, read
+from redrive.scheduler.rebinding import rebind
+from redrive.scheduler.task import here
+
+_FIX = "open it inside the run, or use it only in functions marked @redrive.tool"
+
+
+def _plain(value: Any) -> Any:
+    """Otherwise psycopg's own wrappers would be logged by their types alone, and so not compared."""
+    if type(value) in (list, tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if type(value).__module__.startswith("psycopg") and not isinstance(value, int | float):
+        return value.obj if hasattr(value, "obj") else repr(value)
+    return value
+
+
+def _statement(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Effect, Any]:
+    named = dict(zip(("query", "params"), args, strict=False)) | kwargs
+    query = named.pop("query", "")
+    if isinstance(query, psycopg.sql.Composable):
+        try:
+            query = query.as_string(None)
+        except (psycopg.Error, TypeError, ValueError):
+            query = repr(query)
+    return sql.describe(query, _plain(named))
+
+
+def _pack(rows: Any) -> Any:
+    """The class of a named row is made on the spot, so a replay could not import it."""
+    first = rows[0] if type(rows) is list and rows else rows
+    if type(first).__module__ != "psycopg.rows":
+        return {"rows": rows}
+    return {"rows": tuple(rows) if first is rows else list(map(tuple, rows)), "names": first._fields}
+
+
+def _unpack(packed: Any) -> Any:
+    rows = packed["rows"]
+    if "names" not in packed:
+        return rows
+    make = _row_class(packed["names"])._make
+    return list(map(make, rows)) if type(rows) is list else make(rows)
+
+
+@functools.lru_cache(256)
+def _row_class(names: tuple[str, ...]) -> Any:
+    return collections.namedtuple("Row", names)
+
+
+Column = collections.namedtuple("Column", "name type_code display_size internal_size precision scale null_ok")
+
+
+class _Postgres(Remote):
+    _type = "query"
+
+    def _tidy(self, error: BaseException) -> None:
+        """Its `diag` reads from native memory, or else from a dict as after pickling."""
+        if isinstance(error, psycopg.Error):
+            vars(error).update(error.__reduce__()[2], _pgconn=error.pgconn)
+
+
+class _Cursor(_Postgres):
+    _attributes = ("rowcount", "rownumber", "statusmessage", "closed", "arraysize", "name")
+
+    @property
+    def description(self) -> Any:
+        def fetch() -> Any:
+            return (columns := real_of(self).description) and list(map(tuple, columns))
+
+        if here.task is None:
+            return real_of(self).description
+        return (columns := read("postgres columns", fetch, kind=Kind.EXACT)) and list(
+            map(Column._make, columns)
+        )
+
+    def __iter__(self) -> Any:
+        return self
+
+    __aiter__ = __iter__
+
+
+def _kinds(how: Literal["blocks", "awaited"]) -> tuple[type[Remote], type[Remote]]:
+    """The classes for a connection and for a pool."""
+    a = "a" if how == "awaited" else ""
+    prefix, enter, leave = "Async" if a else "", f"__{a}enter__", f"__{a}exit__"
+
+    def kind(base: type[Remote], name: str, members: dict[str, Any]) -> type[Remote]:
+        managed = {enter: Method(how, gives="self"), leave: Method(how, "write")}
+        poses_as = getattr(psycopg, prefix + name, None)
+        return type(name, (base,), {"_poses_as": poses_as, **managed, "close": Method(how), **members})
+
+    def fetch() -> Method:
+        return Method(how, pack=_pack, unpack=_unpack)
+
+    cursor = kind(
+        _Cursor,
+        "Cursor",
+        {name: fetch() for name in ("fetchone", "fetchmany", "fetchall", f"__{a}next__")}
+        | {"execute": Method(how, _statement, "self")}
+        | {"executemany": Method(how, _statement), "scroll": Method(how), "nextset": Method("instant")},
+    )
+    transaction = kind(_Postgres, "Block", {})
+    settings = ("autocommit", "read_only", "deferrable", "isolation_level")
+    connection = kind(
+        _Postgres,
+        "Connection",
+        {"_attributes": ("closed", "broken", *settings), "execute": Method(how, _statement, cursor)}
+        | {"cursor": Method("instant", unlogged("cursor"), cursor)}
+        | {"transaction": Method("instant", gives=_entering(transaction, enter, how, _Postgres))}
+        | {"commit": Method(how, "write"), "rollback": Method(how)}
+        | {f"set_{name}": Method(how) for name in settings},
+    )
+    pool = kind(
+        _Postgres,
+        "Pool",
+        {"_attributes": ("closed", "name", "min_size", "max_size"), "get_stats": Method("instant")}
+        | {"connection": Method("instant", gives=_entering(transaction, enter, how, connection))}
+        | {"getconn": Method(how, gives=connection)}
+        | {name: Method(how, unlogged(name)) for name in ("putconn", "open", "wait", "check", "resize")},
+    )
+    return connection, pool
+
+
+def _entering(base: type[Remote], enter: str, how: Any, gives: type[Remote]) -> type[Remote]:
+    return type("Block", (base,), {enter: Method(how, gives=gives)})
+
+
+_KINDS = {"": _kinds("blocks"), "Async": _kinds("awaited")}
+
+
+def _opening(how: Any, name: str, gives: type[Remote]) -> Callable[..., Any]:
+    method = Method(how, unlogged(name), gives)
+    return lambda function, args, kwargs: method.start(_Postgres("postgres"), lambda: function, args, kwargs)
+
+
+def _hook(cls: Any, opening: Callable[..., Any]) -> None:
+    connect, wait = cls.connect.__func__, cls.wait
+
+    @functools.wraps(connect)
+    def connecting(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        return opening(functools.partial(connect, cls), args, kwargs)
+
+    @functools.wraps(wait)
+    def waiting(*args: Any, **kwargs: Any) -> Any:
+        # Its sockets are native, so nothing else would notice.
+        leak("a query on a connection that the agent did not open", _FIX)
+        return wait(*args, **kwargs)
+
+    cls.connect, cls.wait = classmethod(connecting), waiting
+
+
+def patch(module: ModuleType) -> None:
+    early = module.connect
+    _hook(module.Connection, _opening("blocks", "connect", _KINDS[""][0]))
+    _hook(module.AsyncConnection, _opening("awaited", "connect", _KINDS["Async"][0]))
+    rebind([(early, module.Connection.connect)])
+
+
+def patch_pools(module: ModuleType) -> None:
+    for prefix, (_, kind) in _KINDS.items():
+        pool = kind._poses_as = getattr(module, f"{prefix}ConnectionPool")
+
+        def new(cls: Any, *args: Any, _kind: Any = kind, **kwargs: Any) -> Any:
+            """Its workers must be the world's, since they serve tools too."""
+            if here.task and current_run():
+                return _opening("instant", "pool", _kind)(cls, args, kwargs)
+            return object.__new__(cls)
+
+        pool.__new__ = staticmethod(new)

@@ -1,0 +1,27 @@
+"""How a query is named in the log, whatever its driver."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from redrive.engine.calls import Effect
+
+_FIRST_WORD = re.compile(r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(\w+)", re.DOTALL)
+_READING = ("select", "show", "values", "table", "with")
+_WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|setval)\b|;\s*\S")
+
+
+def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
+    """Only what surely looks like a question is a read."""
+    text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
+    word = match[1].lower() if (match := _FIRST_WORD.match(text)) else "query"
+    return (
+        word,
+        "read" if word in _READING and not _WRITING.search(text) else "write",
+        {"sql": text, **parameters},
+    )
+
+
+def repeatable(rows: Any) -> Any:
+    """Rows must be logged before the driver uses them up."""
+    return list(rows) if isinstance(rows, Iterator) else rows

@@ -1,0 +1,120 @@
+"""A cursor of a database on disk, whose statements and fetches are calls."""
+
+import collections
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.databases import sql
+from redrive.engine.calls import Effect, begin
+from redrive.engine.reads import Kind, read
+from redrive.scheduler.task import here
+
+# Rows that a loop over a cursor takes at a time.
+_BATCH = 100
+# Extended in ways that its stub forbids.
+_Cursor: Any = sqlite3.Cursor
+
+
+def query(name: str, effect: Effect, args: Any, body: Callable[[], Any]) -> Any:
+    call = begin("query", f"sqlite {name}", effect, lambda: args) if here.task else None
+    return call.ask(body) if call else body()
+
+
+class Cursor(_Cursor):  # type: ignore[misc]
+    # Set while the last statement is the agent's: what the cursor would say of it.
+    _facts: dict[str, Any] | None = None
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__(connection)
+        self._ahead: collections.deque[Any] = collections.deque()
+
+    def _execute(self, method: Callable[..., Any], statement: Any, *parameters: Any) -> "Cursor":
+        self._ahead.clear()
+        if here.task is None:
+            self._facts = None
+            method(self, statement, *parameters)
+            return self
+        parameters = tuple(map(sql.repeatable, parameters))
+
+        def body() -> dict[str, Any]:
+            method(self, statement, *parameters)
+            return self._real_facts()
+
+        self._facts = query(
+            *sql.describe(statement, {"parameters": parameters[0]} if parameters else {}), body
+        )
+        return self
+
+    execute = functools.partialmethod(_execute, _Cursor.execute)
+    executemany = functools.partialmethod(_execute, _Cursor.executemany)
+    executescript = functools.partialmethod(_execute, _Cursor.executescript)
+
+    def _real_facts(self) -> dict[str, Any]:
+        columns = super().description and [column[0] for column in super().description]
+        return {"columns": columns, "rowcount": super().rowcount, "lastrowid": super().lastrowid}
+
+    def _fact(self, name: str) -> Any:
+        return (self._facts or read("sqlite cursor", self._real_facts, kind=Kind.EXACT))[name]
+
+    rowcount = property(lambda self: self._fact("rowcount"))
+    lastrowid = property(lambda self: self._fact("lastrowid"))
+
+    @property
+    def description(self) -> Any:
+        return (columns := self._fact("columns")) and tuple((name, *[None] * 6) for name in columns)
+
+    def _fetch(self, size: int | None) -> None:
+        """Tops up the rows in hand. They are logged plain, and the row factory is the agent's code."""
+        if size is not None and (size := size - len(self._ahead)) <= 0:
+            return
+
+        def body() -> tuple[list[Any], int]:
+            factory, self.row_factory = self.row_factory, None  # type: ignore[has-type]
+            try:
+                rows = _Cursor.fetchall(self) if size is None else _Cursor.fetchmany(self, size)
+            finally:
+                self.row_factory = factory
+            return rows, self._real_facts()["rowcount"]
+
+        rows, count = query("fetch", "read", {"size": size}, body)
+        self._ahead += rows
+        if self._facts:
+            self._facts["rowcount"] = count
+
+    def _take(self, size: int | None) -> list[Any]:
+        self._fetch(size)
+        count = len(self._ahead) if size is None else min(size, len(self._ahead))
+        rows, factory = [self._ahead.popleft() for _ in range(count)], self.row_factory
+        if factory is None or not rows:
+            return rows
+        is_native = isinstance(factory, type) and issubclass(factory, sqlite3.Row)
+        cursor = _cursor_with(tuple(self._fact("columns"))) if is_native else self
+        return [factory(cursor, row) for row in rows]
+
+    def fetchall(self) -> list[Any]:
+        return self._take(None)
+
+    def fetchmany(self, size: int | None = None) -> list[Any]:
+        size = self.arraysize if size is None else size
+        return self._take(size if size > 0 else None)
+
+    def fetchone(self) -> Any:
+        return next(iter(self._take(1)), None)
+
+    def __next__(self) -> Any:
+        if not self._ahead:
+            self._fetch(_BATCH if here.task else 1)
+        if not self._ahead:
+            raise StopIteration
+        return self._take(1)[0]
+
+
+@functools.lru_cache(256)
+def _cursor_with(columns: tuple[str, ...]) -> Any:
+    """A `Row` takes its names from a real cursor."""
+    names = (name.replace('"', '""') for name in columns)
+    with contextlib.closing(sqlite3.Connection(":memory:")) as empty:
+        return empty.execute("select " + ", ".join(f'null as "{name}"' for name in names))

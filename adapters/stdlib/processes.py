@@ -1,0 +1,164 @@
+"""Subprocesses. Starting one is a write, and each later dealing with it is a call of its own."""
+
+import io
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from redrive.adapters.remote import Method, Remote, attach, caller_module
+from redrive.adapters.stdlib import inherited, paths
+from redrive.adapters.stdlib.stdin import Readable
+from redrive.engine.calls import Call, begin, current_run
+from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.task import here
+
+_POSITIONAL = ("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds")
+_POSITIONAL_TOO = ("shell", "cwd", "env", "universal_newlines")
+# These work a process's descriptors themselves. Where no adapter is above them, they are leaks.
+_NOT_OURS = ("asyncio.", "trio.", "multiprocessing.", "mcp.", "anyio.to_process")
+
+
+def ended(value: Any) -> Any:
+    inherited.drain()
+    return value
+
+
+class Process(Remote):
+    _type = "process"
+    _attributes = ("returncode",)
+    _pipes: ClassVar[dict[str, Callable[[str], Remote]]]
+    send_signal = Method("instant", "write")
+    terminate = Method("instant", "write")
+    kill = Method("instant", "write")
+
+    def _started(self, real: Any) -> dict[str, Any]:
+        attach(self, real)
+        return {"pid": real.pid, "pipes": [name for name in self._pipes if getattr(real, name) is not None]}
+
+    def _adopt(self, command: Any, started: dict[str, Any]) -> "Process":
+        vars(self).update(dict.fromkeys(self._pipes), args=command, pid=started["pid"])
+        for name in started["pipes"]:
+            pipe = vars(self)[name] = self._pipes[name](f"{self._label} {name}")
+            attach(pipe, getattr(self._real, name, None))
+        return self
+
+
+class _Pipe(Readable):
+    _type = "process"
+    _attributes = ("closed", "encoding", "errors")
+    write = Method("blocks", "write")
+    writelines = Method("blocks", "write")
+    flush = Method("blocks", "write")
+    close = Method("blocks")
+    readable = Method("instant")
+    writable = Method("instant")
+    seekable = Method("instant")
+
+
+class _TextPipe(_Pipe):
+    _poses_as = io.TextIOWrapper
+
+
+class _Popen(Process):
+    _poses_as = subprocess.Popen
+    _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _Pipe)
+    poll = Method("blocks", pack=ended)
+    wait = Method("blocks", pack=ended)
+    communicate = Method("blocks", pack=ended)
+    __exit__ = Method("blocks", pack=ended)
+
+    def __enter__(self) -> "_Popen":
+        return self
+
+
+class _TextPopen(_Popen):
+    _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _TextPipe)
+
+
+def begin_process(command: Any, options: dict[str, Any]) -> Call | None:
+    """The environment is not compared: most of it is this machine's."""
+    run = here.task and current_run()
+    if not run or caller_module().startswith(_NOT_OURS):
+        return None
+    return announce(command, options)
+
+
+def announce(command: Any, options: dict[str, Any]) -> Call:
+    run = current_run()
+    assert run
+
+    def plain(word: Any) -> Any:
+        if not isinstance(word, str | bytes | os.PathLike):
+            return word
+        return "python" if (text := os.fsdecode(word)) == sys.executable else paths.short(run, text)
+
+    words = list(map(plain, command)) if isinstance(command, list | tuple) else plain(command)
+    program = str(words[0] if words and isinstance(words, list) else words).split()[:1] or [""]
+    logged = {key: plain(options[key]) for key in ("cwd", "executable") if options.get(key)}
+    logged |= {key: options[key] for key in ("input", "shell") if options.get(key)}
+    call = begin(
+        "process", f"process {os.path.basename(program[0])}", "write", lambda: {"args": words, **logged}
+    )
+    assert call
+    return call
+
+
+def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    options = dict(zip((*_POSITIONAL, *_POSITIONAL_TOO), args, strict=False)) | kwargs
+    if not isinstance(command := options.get("args"), str | bytes | os.PathLike | list | tuple | None):
+        options["args"] = list(command)
+    return options
+
+
+def _new_popen(cls: Any, *args: Any, **kwargs: Any) -> Any:
+    """A subclass is left to start its process itself, which is a leak."""
+    if here.task is None or cls is not _Popen._poses_as or not (args or "args" in kwargs):
+        return object.__new__(cls)
+    options = _named(args, kwargs)
+    if (call := begin_process(options["args"], options)) is None:
+        return object.__new__(cls)
+    is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
+    process = (_TextPopen if is_text else _Popen)(call.name)
+
+    def body() -> dict[str, Any]:
+        with inherited.captured(options) as piped:
+            return process._started(cls(**piped))
+
+    return process._adopt(options["args"], call.ask(body))
+
+
+def _run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    options = _named(args, kwargs)
+    if (call := begin_process(options.get("args"), options)) is None:
+        return original(**options)
+
+    def body() -> dict[str, Any]:
+        with inherited.captured(options) as piped:
+            done = original(**piped)
+        return {"returncode": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+    return subprocess.CompletedProcess(options.get("args", ""), **call.ask(body))
+
+
+def _system(original: Callable[..., int], command: Any) -> Any:
+    if (call := begin_process(command, {"shell": True})) is None:
+        return original(command)
+
+    def body() -> int:
+        with inherited.captured({}) as piped:
+            code = subprocess.call(command, shell=True, close_fds=False, **piped)
+        return -code if code < 0 else code << 8
+
+    return call.ask(body)
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    inherited.install()
+    popen: Any = subprocess.Popen
+    _new_popen.__wrapped__ = popen.__init__  # type: ignore[attr-defined]
+    popen.__new__ = staticmethod(_new_popen)
+    return [
+        (each, Replacement(each, handler)) for each, handler in ((subprocess.run, _run), (os.system, _system))
+    ]

@@ -1,0 +1,75 @@
+"""Against real databases, a replay needs no server and changes no row."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+import psycopg
+import pytest
+
+AGENTS = Path(__file__).parent / "agents"
+
+
+def query(postgres, sql):
+    with psycopg.connect(postgres.url) as db:
+        cursor = db.execute(sql)
+        return cursor.description and cursor.fetchall()
+
+
+@pytest.mark.parametrize("name", ["psycopg_direct", "psycopg_pools", "asyncpg_direct", "asyncpg_pools"])
+def test_postgres(name, project, postgres):
+    project.write("agent.py", (AGENTS / f"{name}.py").read_text())
+    env = {"DATABASE_URL": postgres.url}
+    with postgres.running():
+        query(postgres, "drop table if exists refunds; create table refunds (id serial, cents int not null)")
+        recording = project.redrive("record", "agent.py", env=env)
+        assert "not fully replayable" not in recording.stderr
+        state = "select *, (select last_value from refunds_id_seq) from refunds order by id"
+        rows = query(postgres, state)
+        assert 500 in [row[1] for row in rows]
+        assert project.redrive("replay", "last", env=env).stdout == recording.stdout != ""
+        assert query(postgres, state) == rows
+    assert project.redrive("replay", "last").stdout == recording.stdout
+    project.edit("agent.py", "500", "5000")
+    assert "recorded 500, now 5000" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_connection_from_before_the_run_is_a_leak(project, postgres):
+    project.write(
+        "host.py",
+        """
+        import sys, psycopg, redrive
+
+        with psycopg.connect(sys.argv[1]) as db:
+            run = redrive.record(lambda: db.execute("select 1").fetchone())
+            print(run.result, run.notes)
+            try:
+                redrive.replay(run)
+            except redrive.Diverged as report:
+                print(report)
+        """,
+    )
+    with postgres.running():
+        printed = project.python("host.py", postgres.url).stdout
+    assert printed.startswith("(1,) ['a query on a connection that the agent did not open")
+    assert "Refused" in printed
+
+
+def test_sqlite(project):
+    project.write(
+        "agent.py",
+        """
+        import sqlite3
+
+        with sqlite3.connect("shop.db") as db:
+            db.execute("insert into refunds values (5)")
+            print(db.execute("select sum(cents) from refunds").fetchone())
+        """,
+    )
+    with contextlib.closing(sqlite3.connect(project.folder / "shop.db")) as db:
+        db.executescript("create table refunds (cents); insert into refunds values (1)")
+        assert project.redrive("record", "agent.py").stdout == "(6,)\n"
+        assert project.redrive("replay", "last").stdout == "(6,)\n"
+        assert db.execute("select * from refunds").fetchall() == [(1,), (5,)]
+    calls = [(event["name"], event["effect"]) for event in project.events() if event["kind"] == "call"]
+    assert {("sqlite insert", "write"), ("sqlite select", "read")} <= set(calls)

@@ -60,13 +60,11 @@ def _drawing(method: Any) -> Callable[..., Any]:
     return draw
 
 
-def _global(watched: _Watched, method: Any) -> Callable[..., Any]:
-    def draw(*args: Any, **kwargs: Any) -> Any:
-        return watched.draw(method, *args, **kwargs)
+class _Global(Replacement):
+    """Bodies come this way too, for the lock."""
 
-    functools.update_wrapper(draw, method).__module__ = "numpy.random"
-    draw.__qualname__ = method.__name__
-    return draw
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._for_agent(self._original, *args, **kwargs)
 
 
 def patch(module: ModuleType) -> None:
@@ -82,4 +80,6 @@ def patch(module: ModuleType) -> None:
 
     functions = [getattr(module, name) for name in module.mtrand.__all__ if name != "RandomState"]
     drawing = [each for each in functions if each.__name__ not in ("seed", "set_state", "set_bit_generator")]
-    rebind([(make, Replacement(make, default_rng)), *((each, _global(watched, each)) for each in drawing)])
+    rebind(
+        [(make, Replacement(make, default_rng)), *((each, _Global(each, watched.draw)) for each in drawing)]
+    )

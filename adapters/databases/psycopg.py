@@ -70,7 +70,7 @@ class _Postgres(Remote):
     def _tidy(self, error: BaseException) -> None:
         """Its `diag` reads from native memory, or else from a dict as after pickling."""
         if isinstance(error, psycopg.Error):
-            vars(error).update(error.__reduce__()[2], _pgconn=error.pgconn)
+            error._info = psycopg.errors._info_to_dict(error._info)
 
 
 class _Cursor(_Postgres):

@@ -110,7 +110,7 @@ def test_a_body_that_wakes_the_agent_is_a_leak(project):
     [
         "socket.create_connection(ADDRESS).close()",
         "trio.run(trio.open_tcp_stream, *ADDRESS)",
-        "subprocess.run([sys.executable, '-c', f'import socket; socket.create_connection({ADDRESS})'])",
+        "type('Own', (subprocess.Popen,), {})([sys.executable, '-c', CONNECT]).wait()",
         "trio.run(call, clock=trio.testing.MockClock(autojump_threshold=0))",
     ],
 )
@@ -121,6 +121,7 @@ def test_a_leak_works_when_recorded_and_is_refused_on_replay(project, code):
             f"""
             import socket, subprocess, sys, trio, trio.testing
             ADDRESS = {listener.getsockname()}
+            CONNECT = f"import socket; socket.create_connection({{ADDRESS}})"
             async def call():
                 await trio.sleep(3600)
                 socket.create_connection(ADDRESS).close()
@@ -132,7 +133,7 @@ def test_a_leak_works_when_recorded_and_is_refused_on_replay(project, code):
         listener.accept()[0].close()
         report = project.redrive("replay", "last", expect=1).stderr
         assert "Refused" in report
-        assert "agent.py:7" in report
+        assert "agent.py:8" in report
         with pytest.raises(BlockingIOError):
             listener.accept()
 

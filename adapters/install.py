@@ -15,6 +15,7 @@ from redrive.adapters.stdlib import (
     folders,
     imports,
     leaks,
+    pids,
     processes,
     signals,
     stdin,
@@ -95,5 +96,5 @@ def _install_once() -> None:
 
 
 def _world() -> list[tuple[Any, Any]]:
-    adapters = signals, stdin, descriptors, files, folders, processes, async_processes
+    adapters = signals, stdin, descriptors, files, folders, pids, processes, async_processes
     return [pair for each in adapters for pair in each.replacements()]

@@ -55,6 +55,12 @@ class Remote:
     def __class__(self) -> type:
         return self._poses_as or type(self)
 
+    def __del__(self, here: Any = here) -> None:
+        """The real one's finalizer is the world's work. `here` may be gone from the module at exit."""
+        if here.task:
+            with acting_as(None):
+                vars(self).clear()
+
     def _tidy(self, error: BaseException) -> None:
         """Makes an error of the real one's fit for the log."""
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from typing import Any
 from redrive.adapters.stdlib import descriptors, paths
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
-from redrive.engine.reads import Kind, read
+from redrive.engine.reads import read
 
 _BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
 _ATTRIBUTES = "chmod fchmod chown fchown lchown utime"
@@ -134,7 +135,7 @@ def _chdir(original: Callable[..., Any], path: Any) -> None:
 
 def _temporary_folder(original: Callable[[], Any]) -> Any:
     """Finding it writes a file, once a process."""
-    return read("temporary folder", original, kind=Kind.SETTING)
+    return read("temporary folder", original, lambda made_up: original())
 
 
 def replacements() -> list[tuple[Any, Any]]:
@@ -150,4 +151,10 @@ def replacements() -> list[tuple[Any, Any]]:
     for module, names in ((os, _BRIEF), (os, _ATTRIBUTES), (shutil, _SLOW)):
         change = functools.partial(_changing, slow=module is shutil)
         handlers |= {getattr(module, name): change for name in names.split()}
-    return paths.replacing(handlers)
+    pairs = paths.replacing(handlers)
+    # From Python 3.13 `Path.glob` keeps these where rebinding does not look.
+    if globber := getattr(glob, "_StringGlobber", None):
+        for original, replacement in pairs:
+            if (name := original.__name__) in ("lstat", "scandir") and getattr(globber, name, 0) is original:
+                setattr(globber, name, replacement)
+    return pairs

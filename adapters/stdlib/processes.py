@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from redrive.adapters.remote import Method, Remote, attach, caller_module
-from redrive.adapters.stdlib import inherited, paths
+from redrive.adapters.stdlib import inherited, paths, pids
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
 from redrive.scheduler.rebinding import Replacement
@@ -17,7 +17,7 @@ from redrive.scheduler.task import here
 _POSITIONAL = ("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds")
 _POSITIONAL_TOO = ("shell", "cwd", "env", "universal_newlines")
 # These work a process's descriptors themselves. Where no adapter is above them, they are leaks.
-_NOT_OURS = ("asyncio.", "trio.", "multiprocessing.", "mcp.", "anyio.to_process")
+_NOT_OURS = ("asyncio.unix_events", "trio._subprocess", "multiprocessing.", "mcp.")
 
 
 def ended(value: Any) -> Any:
@@ -38,6 +38,7 @@ class Process(Remote):
         return {"pid": real.pid, "pipes": [name for name in self._pipes if getattr(real, name) is not None]}
 
     def _adopt(self, command: Any, started: dict[str, Any]) -> "Process":
+        pids.adopt(started["pid"])
         vars(self).update(dict.fromkeys(self._pipes), args=command, pid=started["pid"])
         for name in started["pipes"]:
             pipe = vars(self)[name] = self._pipes[name](f"{self._label} {name}")
@@ -46,6 +47,7 @@ class Process(Remote):
 
 
 class _Pipe(Readable):
+    _poses_as: ClassVar[type] = io.BufferedIOBase
     _type = "process"
     _attributes = ("closed", "encoding", "errors")
     write = Method("blocks", "write")

@@ -7,6 +7,7 @@ import getpass
 import io
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from redrive.adapters.remote import Method, Remote, caller_module, leak
@@ -51,13 +52,18 @@ class _Stdin(Readable):
         if name in ("buffer", "raw"):
             return vars(self).setdefault(name, _Stdin(self._label, found))
         if name in ("peek", "readinto", "readinto1", "readall", "detach") or (
-            name == "fileno" and caller_module().startswith(("asyncio", "selectors"))
+            name == "fileno" and _is_waiting_on_it(sys._getframe(1))
         ):
             leak(f"using .{name} of standard input", "use read, readline or input")
         return found
 
     def isatty(self) -> Any:
         return read("stdin is a terminal", self._real.isatty, kind=Kind.SETTING)
+
+
+def _is_waiting_on_it(caller: FrameType) -> bool:
+    """Most code wants the descriptor only to ask about the terminal."""
+    return "select" in caller.f_code.co_names or caller_module().startswith(("asyncio", "selectors"))
 
 
 def _input(original: Callable[..., str], prompt: object = "", /) -> Any:

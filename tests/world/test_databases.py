@@ -73,3 +73,20 @@ def test_sqlite(project):
         assert db.execute("select * from refunds").fetchall() == [(1,), (5,)]
     calls = [(event["name"], event["effect"]) for event in project.events() if event["kind"] == "call"]
     assert {("sqlite insert", "write"), ("sqlite select", "read")} <= set(calls)
+
+
+def test_what_is_not_captured_still_works_when_recording(project, postgres):
+    project.write(
+        "agent.py",
+        """
+        import sys, psycopg
+
+        with psycopg.connect(sys.argv[1]) as db, db.cursor().copy("copy (select 7) to stdout") as copy:
+            print(list(copy.rows()))
+        """,
+    )
+    with postgres.running():
+        recording = project.redrive("record", "agent.py", postgres.url)
+    assert recording.stdout == "[('7',)]\n"
+    assert "using .copy of postgres" in recording.stderr
+    assert "Refused" in project.redrive("replay", "last", expect=1).stderr

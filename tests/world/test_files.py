@@ -125,3 +125,19 @@ def test_going_round_the_file_object_is_a_leak(project):
     assert recording.stdout == "b'abc'\n"
     assert "using the descriptor of data.bin (agent.py:5" in recording.stderr
     assert "Refused" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_tool_that_flushes_the_agents_text_is_a_leak(project):
+    project.write(
+        "agent.py",
+        """
+        import redrive
+
+        with open("trace.txt", "w") as trace:
+            trace.write("agent ")
+            redrive.tool(lambda: trace.write("tool"))()
+        """,
+    )
+    assert "flush the file after writing" in project.redrive("record", "agent.py").stderr
+    project.redrive("replay", "last", expect=1)
+    assert (project.folder / "trace.txt").read_text() == "agent tool"

@@ -37,6 +37,6 @@ with ThreadPoolExecutor(4) as threads:
     print(list(threads.map(refund, range(4))))
 with pool.connection() as db:
     print(db.execute("select count(*) from refunds").fetchall())
-pool.close()
+pool = None
 own.close()
 asyncio.run(main())

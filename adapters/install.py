@@ -20,6 +20,7 @@ from redrive.adapters.stdlib import (
     signals,
     stdin,
     threads,
+    working_folder,
 )
 from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.runtimes import runtimes
@@ -96,5 +97,5 @@ def _install_once() -> None:
 
 
 def _world() -> list[tuple[Any, Any]]:
-    adapters = signals, stdin, descriptors, files, folders, pids, processes, async_processes
+    adapters = signals, stdin, descriptors, files, folders, working_folder, pids, processes, async_processes
     return [pair for each in adapters for pair in each.replacements()]

@@ -20,13 +20,13 @@ _SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive
 _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
 
 
-def _named(path: Any) -> Named | None:
+def named(path: Any) -> Named | None:
     return file.file if (file := descriptors.opened(path)) else paths.named("." if path is None else path)
 
 
 def _looking(what: str, pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> Callable[..., Any]:
     def for_agent(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        file = _named(args[0] if args else kwargs.get("path", kwargs.get("fd")))
+        file = named(args[0] if args else kwargs.get("path", kwargs.get("fd")))
         if file is None:
             return original(*args, **kwargs)
         source = " ".join([what, *map(str, args[1:])])
@@ -99,7 +99,7 @@ def _parts(entry: os.DirEntry[Any]) -> list[Any]:
 
 
 def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
-    if (file := _named(path)) is None:
+    if (file := named(path)) is None:
         return original(path)
     found = file.look("scan", lambda: list(map(_parts, original(path))))
     folder = "." if path is None else path if isinstance(path, int) else os.fspath(path)
@@ -109,7 +109,7 @@ def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
 def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: Any) -> Any:
     given = [*args, *(kwargs[key] for key in _PATH_KEYWORDS if key in kwargs)][:2]
     # What is copied out of an installed package still changes the agent's files.
-    file = next(filter(None, (_named(each) for each in given if each is not None)), None)
+    file = next(filter(None, (named(each) for each in given if each is not None)), None)
     if file is None or (run := current_run()) is None:
         return original(*args, **kwargs)
 
@@ -119,18 +119,6 @@ def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: An
     options = {key: plain(each) for key, each in kwargs.items() if not (callable(each) or key.endswith("fd"))}
     logged = {"args": [plain(each) for each in args[1:]], **options}
     return file.change(original.__name__, logged, lambda: original(*args, **kwargs), slow=slow)
-
-
-def _chdir(original: Callable[..., Any], path: Any) -> None:
-    if (file := _named(path)) is None:
-        original(path)
-        return
-    moved: list[None] = []
-    file.look("enter", lambda: moved.append(original(path)))
-    if not moved:
-        # On replay the folder may be one that was never made.
-        with contextlib.suppress(OSError):
-            original(path)
 
 
 def _temporary_folder(original: Callable[[], Any]) -> Any:
@@ -147,7 +135,7 @@ def replacements() -> list[tuple[Any, Any]]:
 
     handlers = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
     handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
-    handlers |= {os.scandir: _scandir, os.chdir: _chdir, vars(tempfile)["_gettempdir"]: _temporary_folder}
+    handlers |= {os.scandir: _scandir, vars(tempfile)["_gettempdir"]: _temporary_folder}
     for module, names in ((os, _BRIEF), (os, _ATTRIBUTES), (shutil, _SLOW)):
         change = functools.partial(_changing, slow=module is shutil)
         handlers |= {getattr(module, name): change for name in names.split()}

@@ -61,7 +61,8 @@ class _Pump:
 
     def _print(self, data: bytes) -> None:
         stream = getattr(sys, self.name)
-        if not hasattr(stream, "buffer"):
+        # The child knows nothing of `redirect_stdout`, whose stream has none of our hooks.
+        if "write" not in getattr(getattr(stream, "buffer", None), "__dict__", ()):
             stream = getattr(sys, f"__{self.name}__")
         token = BODY.set(self._call)
         try:

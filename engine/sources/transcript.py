@@ -3,6 +3,7 @@
 import collections
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import attrs
 
@@ -72,6 +73,7 @@ class Transcript:
         self._echoes: collections.deque[Event] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
+        self._streams = {"stdout": sys.stdout, "stderr": sys.stderr}
 
     def expect(self, marks: Iterable[Event]) -> None:
         for mark in marks:
@@ -85,12 +87,18 @@ class Transcript:
             self._before_echo()
             data = self._echoes.popleft().data
             text = codec.decode(data["value"])
-            stream = sys.stdout if data["stream"] == "stdout" else sys.stderr
+            stream = self._stream(data["stream"])
             try:
                 stream.write(text)
             except UnicodeEncodeError:
                 stream.flush()
                 stream.buffer.write(text.encode(errors="surrogateescape"))
+
+    def _stream(self, name: str) -> Any:
+        """What reached the screen must not go to where the agent has redirected its own output."""
+        first, now = self._streams[name], getattr(sys, name)
+        buffer = getattr(first, "buffer", first)
+        return now if buffer is None or buffer is getattr(now, "buffer", None) else first
 
     def printed(self, text: str) -> Mismatch | None:
         """Gives the first difference, once."""

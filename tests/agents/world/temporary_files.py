@@ -1,5 +1,6 @@
 """Temporary files have the same names and contents on replay. [varies]"""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 with tempfile.TemporaryDirectory() as folder:
     Path(folder, "draft").write_text("one")
     print(folder, Path(folder, "draft").read_text())
+    with contextlib.chdir(folder):
+        print(Path("draft").resolve(), os.listdir())
 for make in (tempfile.NamedTemporaryFile, tempfile.TemporaryFile, tempfile.SpooledTemporaryFile):
     with make(mode="w+") as file:
         file.write("two")

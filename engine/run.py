@@ -58,6 +58,7 @@ class ActiveRun:
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
         self.has_leaked = False
+        self._exact = True
         self._refuse_writes = refuse_writes
         self._pid = os.getpid()
         source.attach(self)
@@ -172,7 +173,12 @@ class ActiveRun:
         self.journal.log("exit", task.path, {"error": type(error).__name__} if error else {})
 
     def inexact(self, task: Task, reason: str) -> None:
-        self.warn_of(task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}")
+        """Only the first time is worth telling: all that follows is inexact."""
+        was_exact, self._exact = self._exact, False
+        if was_exact:
+            self.warn_of(
+                task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}"
+            )
 
     def leaked(self, task: Task, what: str, fix: str) -> None:
         site = nearest_site(project_first=True)

@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from support.commands import Project
 from support.provider import MockProvider
+
+# A shell has its background jobs ignore Ctrl-C, and the agents under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Seeded random concurrent programs, and the interpreter that runs them as an agent.
 
-`python programs.py record|replay FIRST LAST` records or replays those seeds, and prints a trace of each.
+`python programs.py record|replay FIRST LAST trio|asyncio|threads` does that for those seeds, and prints
+a trace of each.
 """
 
+import asyncio
 import json
 import random
 import sys
@@ -10,13 +12,14 @@ import threading
 import time
 
 import trio
+from other_programs import OnAsyncio, OnThreads
+from world import WORLD_IS_ON, blocking, call, jitter, stream
 
 import redrive
 from redrive._api import hooks
 from redrive.engine import entry, recorder
 from redrive.store.runs import Store
 
-WORLD_IS_ON = sys.argv[1:2] == ["record"]
 LEAVES = ["call", "call", "call", "quick", "blocking", "fail", "stream", "sleep", "yield", "draw", "bump"]
 LEAVES += ["send", "receive", "wait", "set", "shielded", "cancel"]
 BLOCKS = ["spawn", "spawn", "timeout", "lock", "shield", "thread"]
@@ -34,39 +37,6 @@ def generate(dice, depth=0):
         else:
             steps.append([kind, generate(dice, depth + 1) if kind in BLOCKS else None])
     return steps
-
-
-def jitter():
-    return random.uniform(0, 0.003)
-
-
-def from_world():
-    assert WORLD_IS_ON
-    return random.getrandbits(24)
-
-
-@redrive.tool(effect="read")
-async def call(seen, kind):
-    with trio.CancelScope(shield=kind == "shielded"):
-        if kind != "quick":
-            await trio.sleep(jitter())
-    if kind == "fail":
-        raise LookupError(from_world())
-    return from_world()
-
-
-@redrive.tool(effect="read")
-def blocking(seen):
-    time.sleep(jitter())
-    return from_world()
-
-
-@redrive.tool(effect="read")
-async def stream(seen):
-    for _ in range(3):
-        if random.random() < 0.7:
-            await trio.sleep(jitter())
-        yield from_world()
 
 
 class Machine:
@@ -145,9 +115,13 @@ class Machine:
             self.trace.append([name, kind, value])
 
 
-async def agent(seed):
-    machine = Machine()
-    await machine.run("main", PROGRAMS[seed], trio.CancelScope())
+def agent(seed, runtime):
+    if runtime == "trio":
+        trio.run((machine := Machine()).run, "main", PROGRAMS[seed], trio.CancelScope())
+    elif runtime == "asyncio":
+        asyncio.run((machine := OnAsyncio()).run("main", PROGRAMS[seed], bool))
+    else:
+        (machine := OnThreads([])).run("main", PROGRAMS[seed])
     return machine.trace
 
 
@@ -156,19 +130,19 @@ class AtRandom:
         return random.randrange(len(runnable))
 
 
-def record(seed):
+def record(seed, runtime):
     if seed % 3:
-        return redrive.record(agent, seed, id=f"seed{seed}").result
+        return redrive.record(agent, seed, runtime, id=f"seed{seed}").result
     # Every third program under another policy, whose choices the replay must follow.
     options = recorder.Options(Store(".redrive"), f"seed{seed}", policy=AtRandom())
-    arguments = {"args": [seed], "kwargs": {}}
+    arguments = {"args": [seed, runtime], "kwargs": {}}
     with hooks():
         run = recorder.begin_recording(entry.describe(agent, "trio", options.seed), arguments, options)
-        return run.drive(lambda: trio.run(agent, seed)).unwrap()
+        return run.drive(lambda: agent(seed, runtime)).unwrap()
 
 
 if __name__ == "__main__":
     PROGRAMS = {seed: generate(random.Random(seed)) for seed in range(int(sys.argv[2]), int(sys.argv[3]))}
     for seed in PROGRAMS:
         print(f"seed {seed}", file=sys.stderr)
-        print(json.dumps(record(seed) if WORLD_IS_ON else redrive.replay(f"seed{seed}").result))
+        print(json.dumps(record(seed, sys.argv[4]) if WORLD_IS_ON else redrive.replay(f"seed{seed}").result))

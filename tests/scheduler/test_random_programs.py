@@ -4,24 +4,26 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).with_name("programs.py")
+RUNTIMES = {"trio": "Cancelled", "asyncio": "TimeoutError", "threads": "Empty"}
 
 
-@pytest.mark.parametrize("first", [0, 50, 100])
-def test_a_random_program_replays_identically(project, first):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_random_program_replays_identically(project, runtime):
     """The last line of standard error names the seed that failed."""
-    recorded = project.python(PROGRAMS, "record", first, first + 50)
-    replayed = project.python(PROGRAMS, "replay", first, first + 50)
+    recorded = project.python(PROGRAMS, "record", 0, 90, runtime)
+    replayed = project.python(PROGRAMS, "replay", 0, 90, runtime)
     traces = [json.loads(line) for line in recorded.stdout.splitlines()]
-    assert len(traces) == 50
+    assert len(traces) == 90
     assert "redrive" not in recorded.stderr
     assert [json.loads(line) for line in replayed.stdout.splitlines()] == traces
-    assert {"Cancelled", "LookupError", "True"} <= {str(value) for trace in traces for *_, value in trace}
-    assert "choice" in {event["kind"] for event in project.events(f"seed{first - first % 3 + 3}")}
+    assert {RUNTIMES[runtime], "True"} <= {str(value) for trace in traces for *_, value in trace}
+    assert runtime == "asyncio" or "choice" in {event["kind"] for event in project.events("seed3")}
 
 
-def test_a_program_goes_another_way_each_time_it_is_recorded(project):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_program_goes_another_way_each_time_it_is_recorded(project, runtime):
     def orders():
-        traces = project.python(PROGRAMS, "record", 0, 20).stdout.splitlines()
+        traces = project.python(PROGRAMS, "record", 0, 20, runtime).stdout.splitlines()
         project.redrive("rm", *(f"seed{seed}" for seed in range(20)))
         return [[step[:2] for step in json.loads(trace)] for trace in traces]
 

@@ -71,6 +71,11 @@ def tag(key: str, value: object) -> None:
             run.mark(task, "tag", tags={str(key): run.secrets.scrub_text(str(value))})
 
 
+def with_door(fn: Any, around: Around) -> Any:
+    """`fn`, of whatever kind, as a tool whose call an adapter describes."""
+    return _wrap(fn, "write", lambda inner: around)
+
+
 def _name(fn: object) -> str:
     return _name(fn.func) if isinstance(fn, functools.partial) else getattr(fn, "__name__", type(fn).__name__)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks.langchain_changes import ToolChanges
+from redrive.engine import memory
 from redrive.engine.calls import Call, current_run
 from redrive.engine.dispatch import in_step, marked_as, offering, tool_call
 from redrive.engine.reads import Imagination, read
@@ -61,12 +62,13 @@ def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | Non
         if fn is None or getattr(type(tool), name) is not wrapper or not current_run():
             yield None
             return
-        is_agent = here.task is not None
+        task = here.task
         with acting_as(None):
             given = tool._filter_injected_args(kwargs)
             given.pop(config_parameter(method), None)
             injected = [value for key, value in kwargs.items() if key not in given and key != "config"]
-            changes = ToolChanges(injected) if is_agent else None
+            watch = memory.watch(task, tool.name, fn, lambda: given) if task else None
+            changes = ToolChanges(injected, watch) if task else None
         if mark := marked_as(fn):
             with offering(None if mark == "step" else changes):
                 yield None

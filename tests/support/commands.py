@@ -15,7 +15,8 @@ _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 class Project:
     """A user's folder. Commands inherit no key, no proxy and no setting of the machine's."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, interpreter=sys.executable):
+        self.interpreter = interpreter
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.store = self.folder / ".redrive"
@@ -37,7 +38,7 @@ class Project:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [sys.executable, *map(str, args)],
+            [self.interpreter, *map(str, args)],
             **{"cwd": self.folder, "encoding": "utf-8", "errors": "surrogateescape", **pipes, **options},
             env={**inherited, **(env or {})},
         )

@@ -83,6 +83,7 @@ class Call:
         self.seq = -1
         self.finished = False
         self.changes: Changes | None = None
+        self.after_body: Callable[[], None] | None = None
         # Set by the source, which then admits it by calling `deliver`.
         self.answer: Answer | None = None
         self._waiter: Waiter | AsyncWaiter | None = None
@@ -194,6 +195,8 @@ class Call:
         return answers.returned(self.run, value, self, for_agent=for_agent)
 
     def collect_changes(self, answer: Answer) -> None:
+        if self.after_body:
+            self.after_body()
         if self.changes and (changes := self.changes.collect()) is not None:
             collected = answers.returned(self.run, changes, f"the changes made by {self}")
             answer.changes = collected.value

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.engine.calls import AsyncBody, Body, Call, Changes, Effect, begin
+from redrive.engine.memory import Watch
 from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
 
@@ -60,7 +61,7 @@ def tool_call(
     effect: Effect,
     args: Callable[[], Any],
     changes: Changes | None = None,
-    watch: Changes | None = None,
+    watch: Watch | None = None,
 ) -> Iterator[Call | None]:
     """Gives the call to ask, or None if the caller is to run the tool itself."""
     if is_open(name):
@@ -69,7 +70,8 @@ def tool_call(
     else:
         call = begin("tool", name, effect, args)
         if call:
-            call.changes = changes or (None if call.inner else _offered.get()) or watch
+            call.changes = changes or (None if call.inner else _offered.get())
+            call.after_body = watch.look if watch else None
         yield call
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from redrive.engine.project import is_project_file
 from redrive.engine.run import run_of
-from redrive.scheduler.task import Task
+from redrive.scheduler.task import Task, here
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
 _MUTATORS = frozenset(
@@ -59,13 +59,11 @@ def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
 
 
 class Watch:
-    """A call's `Changes` that carries nothing over, and warns instead."""
-
     def __init__(self, task: Task, tool: str, probes: dict[str, Callable[[], tuple[Any, ...]]]) -> None:
         self._task, self._tool = task, tool
         self._before = {name: (probe, probe()) for name, probe in probes.items()}
 
-    def collect(self) -> None:
+    def look(self) -> None:
         for name, (probe, before) in list(self._before.items()):
             # Another thread's body may be changing it as we look.
             with contextlib.suppress(RuntimeError):
@@ -76,11 +74,11 @@ class Watch:
                         self._task, "memory", f"{text}; return the change, or use --open {self._tool}"
                     )
 
-    def apply(self, changes: Any) -> None:
-        """There are never any."""
 
-
-def watch(task: Task, tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
+def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
+    """For the agent, just before it calls `fn` as a tool."""
+    if (task := here.task) is None:
+        return None
     fn = inspect.unwrap(getattr(fn, "__func__", fn))
     code = getattr(fn, "__code__", None)
     if code is None or not is_project_file(code.co_filename) or not (names := _names_if_it_stores(code)):

@@ -104,7 +104,7 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
         def by_name() -> dict[str, Any]:
             return dict(zip(signature.parameters, args, strict=False)) | kwargs
 
-        watch = memory.watch(here.task, label, fn, by_name) if here.task else None
+        watch = memory.watch(label, fn, by_name)
         return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch)
 
     if type == "tool":

@@ -76,7 +76,8 @@ def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | Non
             with in_step(tool.name):
                 yield None
         else:
-            with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes) as call:
+            watch = memory.watch(tool.name, fn, lambda: given)
+            with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes, watch) as call:
                 yield call
 
     def plain(tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -74,5 +74,7 @@ def test_agent(path, project):
     if "edit" in words:
         old, new = words["edit"].split(" -> ")
         project.write("agent.py", new.join(source.rsplit(old, 1)))
-        assert "diverged at event" in project.redrive("replay", "a", expect=1).stderr
+        report = project.redrive("replay", "a", expect=1).stderr
+        assert "diverged at event" in report
+        assert "Exception in worker" not in report
     assert not ledger.exists()

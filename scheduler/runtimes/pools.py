@@ -1,6 +1,7 @@
 """Thread pools. Each run gets its own twin of a pool, so that no worker serves agent and world."""
 
 import functools
+import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -56,6 +57,13 @@ def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
         _shutdown(scheduler.pools.pop(next(iter(scheduler.pools))), wait)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """An idle worker logs whatever ends its wait, and so would repeat why its run was stopped."""
+    stop = here.thread and here.thread.scheduler.stopped_by
+    return not (stop and record.exc_info and record.exc_info[1] is stop)
+
+
 def install() -> None:
+    logging.getLogger("concurrent.futures").addFilter(_is_news)
     cls: Any = ThreadPoolExecutor
     cls.submit, cls.shutdown = submit, shutdown

@@ -67,8 +67,7 @@ def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | Non
             given = tool._filter_injected_args(kwargs)
             given.pop(config_parameter(method), None)
             injected = [value for key, value in kwargs.items() if key not in given and key != "config"]
-            watch = memory.watch(task, tool.name, fn, lambda: given) if task else None
-            changes = ToolChanges(injected, watch) if task else None
+            changes = ToolChanges(injected) if task else None
         if mark := marked_as(fn):
             with offering(None if mark == "step" else changes):
                 yield None

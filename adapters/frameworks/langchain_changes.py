@@ -9,7 +9,7 @@ from typing import Any
 
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
 from redrive.adapters.frameworks.watched_fields import WatchedFields
-from redrive.engine.calls import BODY, Changes
+from redrive.engine.calls import BODY
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
@@ -48,8 +48,7 @@ def running() -> "ToolChanges | None":
 
 
 class ToolChanges:
-    def __init__(self, injected: list[Any], watch: Changes | None) -> None:
-        self._watch = watch
+    def __init__(self, injected: list[Any]) -> None:
         self._config = _config().get() or {}
         settings = self._config.get("configurable", {})
         self.scratchpad = WatchedScratchpad(settings)
@@ -62,8 +61,6 @@ class ToolChanges:
 
     def collect(self) -> Any:
         self.body_ended = True
-        if self._watch:
-            self._watch.collect()
         changes = {
             "streamed": [_loggable(each) for each in self.streamed],
             "usage": [_loggable(each) for each in self.usage],

@@ -10,7 +10,7 @@ import attrs
 
 from redrive.adapters.frameworks.watched_fields import WatchedFields
 from redrive.engine import memory
-from redrive.engine.calls import Changes, current_run
+from redrive.engine.calls import current_run
 from redrive.engine.dispatch import marked_as, tool_call
 from redrive.engine.tools import with_door
 from redrive.scheduler.task import acting_as, here
@@ -151,9 +151,8 @@ def _as_tool(row: Row, fn: Any, name: Callable[[tuple[Any, ...]], str], skip: in
         with acting_as(None):
             contexts = {key: value for key, value in given.items() if is_context(value)}
             given |= {key: codec.by_type(value) for key, value in contexts.items()}
-            watch = memory.watch(task, label, fn, lambda: given) if task else None
-            changes = _Lent(row, [*contexts.values()], watch) if task else None
-        return tool_call(label, "write", lambda: given, changes)
+            changes = _Lent(row, [*contexts.values()]) if task else None
+        return tool_call(label, "write", lambda: given, changes, memory.watch(label, fn, lambda: given))
 
     return with_door(fn, around)
 
@@ -161,15 +160,13 @@ def _as_tool(row: Row, fn: Any, name: Callable[[tuple[Any, ...]], str], skip: in
 class _Lent:
     """What a body changes in the contexts that it is given."""
 
-    def __init__(self, row: Row, contexts: list[object], watch: Changes | None) -> None:
+    def __init__(self, row: Row, contexts: list[object]) -> None:
         self._settlers = [_follow(each, row.settle) for each in contexts]
         self._fields = WatchedFields(_follow(each, path) for each in contexts for path in row.state)
-        self._watch, self._body_ended = watch, False
+        self._body_ended = False
 
     def collect(self) -> Any:
         self._body_ended = True
-        if self._watch:
-            self._watch.collect()
         for settle in filter(None, self._settlers):
             settle()
         return self._fields.collect() or None

@@ -1,5 +1,6 @@
 """Naming classes, and finding them again."""
 
+import contextlib
 import importlib
 import sys
 import weakref
@@ -59,9 +60,18 @@ def import_home(name: str) -> None:
         raise Undecodable(f"The log holds a {dotted(name)}, but importing it failed ({reason}).") from error
 
 
+def _wake(name: str) -> None:
+    """A lazy package, such as anyio, holds a class only once someone has asked it for that."""
+    module, _, qualname = name.partition(":")
+    if "<" not in qualname and in_module(name) is None:
+        with contextlib.suppress(Exception):
+            getattr(sys.modules[module], qualname.partition(".")[0])
+
+
 def find(name: str, *, imports: bool) -> type | None:
     if imports:
         import_home(name)
+        _wake(name)
     found = in_module(name)
     if isinstance(found, type):
         return found

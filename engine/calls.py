@@ -25,7 +25,7 @@ class Changes(Protocol):
     """What a body does to the agent's memory, which a replay must do without it."""
 
     def collect(self) -> Any:
-        """Called as the world once the body has ended. Gives a value, or None if nothing changed."""
+        """Called as the world when the answer is admitted. Gives a value, or None if nothing changed."""
 
     def apply(self, changes: Any) -> None:
         """Called as the agent just before it gets the answer, when recording too: so set, never add."""

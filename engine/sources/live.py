@@ -44,14 +44,11 @@ class Live:
         self._pending.add(call)
 
     def perform(self, call: Call, body: Body) -> None:
-        answer = call.capture(body)
-        call.collect_changes(answer)
-        self._answered(call, answer)
+        self._answered(call, call.capture(body))
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         steps = loop.steps
         answer = await call.acapture(body, loop)
-        call.collect_changes(answer)
         if loop.steps != steps and not self._run.scheduler.over:
             self._answered(call, answer)
             return False
@@ -62,6 +59,7 @@ class Live:
         return self._answered_at_once(call, call.capture(body))
 
     def _answered_at_once(self, call: Call, answer: Answer) -> bool:
+        call.collect_changes(answer)
         call.answer = answer
         self._pending.discard(call)
         kind, data = call.event_for(answer)
@@ -75,11 +73,17 @@ class Live:
             self._pending.discard(call)
             call.deliver()
 
+        def finish() -> dict[str, Any]:
+            # No sooner, or applying them would undo what the agent did while the answer waited.
+            call.collect_changes(answer)
+            return answer.fields
+
         kind, data = call.event_for(answer)
-        self._post(Admission(kind, call.task, data, fire, durable=call.effect == "write"))
+        self._post(Admission(kind, call.task, data, fire, durable=call.effect == "write", finish=finish))
 
     def _post(self, admission: Admission) -> None:
         if self._run.scheduler.over:
+            admission.finish()
             admission.fire()
         else:
             self._inbox.append((real.monotonic(), admission))
@@ -97,6 +101,7 @@ class Live:
             )
         elif self._inbox:
             arrived, admission = self._inbox.popleft()
+            admission.data |= admission.finish()
             if now - arrived > LATE:
                 admission.data["late"] = round(now - arrived, 4)
         else:
@@ -161,4 +166,4 @@ class Live:
         self._run.scheduler.end()
         # Threads that live on are still owed their answers.
         while self._inbox:
-            self._inbox.popleft()[1].fire()
+            self._post(self._inbox.popleft()[1])

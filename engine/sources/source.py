@@ -29,6 +29,8 @@ class Admission:
     durable: bool = False
     # Its number in the log that it comes from, if it comes from one.
     seq: int | None = None
+    # Gives what is added to `data` at the last moment.
+    finish: Callable[[], dict[str, Any]] = dict
 
 
 class Source(Protocol):

@@ -92,6 +92,11 @@ _ADAPTERS = {
     "langsmith.utils": "adapters.frameworks.langchain_tracing:patch_settings",
     "pydantic.plugin._loader": "adapters.frameworks.langchain:patch_pydantic_plugins",
     # Other frameworks
+    "pydantic_ai": "adapters.frameworks.pydantic_ai:patch",
+    "genai_prices.data_snapshot": "adapters.frameworks.pydantic_ai:patch_prices",
+    "mcp": "adapters.frameworks.mcp:patch",
+    "agents": "adapters.frameworks.openai_agents:patch",
+    "agents.tracing": "adapters.frameworks.openai_agents_tracing:patch",
 }
 _installing = _thread.allocate_lock()
 

@@ -23,6 +23,7 @@ from redrive.store.errors import RedriveError
 
 Agent = Callable[..., Any]
 BACKENDS = ("trio", "asyncio")
+_ON_ASYNCIO = ("pydantic_ai", "agents.run", "langgraph")
 # Agents that have no name to be imported by, under the seeds of their runs.
 _unnamed: collections.OrderedDict[str, Agent] = collections.OrderedDict()
 _MOST_UNNAMED = 1000
@@ -83,13 +84,14 @@ def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
 
 
 def _backend_for(module: types.ModuleType | None) -> str:
-    """trio, unless the agent's module has names from asyncio and none from trio."""
+    """trio, unless the agent's module has no names from trio, and it or a framework needs asyncio."""
     used = {
         str(value.__name__ if inspect.ismodule(value) else value.__module__).lstrip("_").partition(".")[0]
         for value in list(getattr(module, "__dict__", {}).values())
         if inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value)
     }
-    return "asyncio" if "asyncio" in used and "trio" not in used else "trio"
+    needs_asyncio = "asyncio" in used or any(name in sys.modules for name in _ON_ASYNCIO)
+    return "asyncio" if needs_asyncio and "trio" not in used else "trio"
 
 
 def _lookup(module: object, name: str) -> Any:

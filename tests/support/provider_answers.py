@@ -49,6 +49,9 @@ def _turn(request, rng, answered):
         schema = tool.get("parameters") or tool.get("input_schema") or {"type": "object"}
         calls.append((token(rng, "call"), tool["name"], json.dumps(example(schema, rng))))
     pieces = [] if calls else words(rng)
+    shape = (request.get("response_format") or {}).get("json_schema") or request.get("text", {}).get("format")
+    if pieces and shape and "schema" in shape:
+        pieces = list(_halves(json.dumps(example(shape["schema"], rng))))
     return pieces, calls, len(json.dumps(request)) // 4, len(pieces) + 5 * len(calls)
 
 
@@ -117,25 +120,43 @@ def messages(request, rng):
     return whole, [_event(event) for event in events]
 
 
-def responses(request, rng):
-    pieces, _, read, written = _turn(request, rng, answered=True)
+def _text_item(pieces, rng):
+    """An item of a response: whole, as it starts, and the events in between."""
     part = {"type": "output_text", "text": "".join(pieces), "annotations": []}
     item = {"id": token(rng, "msg"), "type": "message", "role": "assistant", "status": "completed"}
+    steps = [
+        ("content_part.added", {"part": {**part, "text": ""}}),
+        *(("output_text.delta", {"delta": piece, "logprobs": []}) for piece in pieces),
+        ("output_text.done", {"text": part["text"], "logprobs": []}),
+        ("content_part.done", {"part": part}),
+    ]
+    steps = [(kind, {"content_index": 0, **fields}) for kind, fields in steps]
+    return {**item, "content": [part]}, {**item, "status": "in_progress", "content": []}, steps
+
+
+def _call_item(id, name, arguments, rng):
+    item = {"id": token(rng, "fc"), "type": "function_call", "call_id": id, "name": name}
+    steps = [("function_call_arguments.delta", {"delta": half}) for half in _halves(arguments)]
+    steps.append(("function_call_arguments.done", {"arguments": arguments, "name": name}))
+    return {**item, "arguments": arguments, "status": "completed"}, {**item, "arguments": ""}, steps
+
+
+def responses(request, rng):
+    given = request["input"] if isinstance(request.get("input"), list) else []
+    answered = any(entry.get("type") == "function_call_output" for entry in given)
+    functions = [tool for tool in request.get("tools") or [] if tool["type"] == "function"]
+    pieces, calls, read, written = _turn({**request, "tools": functions}, rng, answered)
+    items = [_call_item(*call, rng) for call in calls] or [_text_item(pieces, rng)]
     head = {"id": token(rng, "resp"), "object": "response", "created_at": rng.randrange(2**31)}
     head |= {"model": _snapshot(request), "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
-    whole = {**head, "status": "completed", "output": [{**item, "content": [part]}], "usage": usage}
-    at = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    steps = [
-        ("created", {"response": {**head, "status": "in_progress", "output": []}}),
-        ("output_item.added", {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}}),
-        ("content_part.added", {**at, "part": {**part, "text": ""}}),
-        *(("output_text.delta", {**at, "delta": piece, "logprobs": []}) for piece in pieces),
-        ("output_text.done", {**at, "text": part["text"], "logprobs": []}),
-        ("content_part.done", {**at, "part": part}),
-        ("output_item.done", {"output_index": 0, "item": whole["output"][0]}),
-        ("completed", {"response": whole}),
-    ]
+    whole = {**head, "status": "completed", "output": [item for item, _, _ in items], "usage": usage}
+    steps = [("created", {"response": {**head, "status": "in_progress", "output": []}})]
+    for index, (item, start, between) in enumerate(items):
+        steps.append(("output_item.added", {"output_index": index, "item": start}))
+        steps += [(kind, {"item_id": item["id"], "output_index": index, **more}) for kind, more in between]
+        steps.append(("output_item.done", {"output_index": index, "item": item}))
+    steps.append(("completed", {"response": whole}))
     return whole, [
         _event({"type": f"response.{kind}", "sequence_number": number, **fields})
         for number, (kind, fields) in enumerate(steps)

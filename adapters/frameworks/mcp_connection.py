@@ -1,0 +1,129 @@
+"""A connection to an MCP server. It lives in the body of one long call, so a replay never makes it."""
+
+import contextlib
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
+
+import anyio
+
+from redrive.engine.calls import AsyncBody, begin, current_run
+from redrive.scheduler.task import acting_as, here
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+
+
+async def ask(name: str, body: AsyncBody, args: Any = None, details: Any = None) -> Any:
+    """A call that is about the connection, and changes nothing on the server."""
+    call = begin("mcp", f"mcp {name}", "read", lambda: args or {}, details)
+    return await (call.aask(body) if call else body())
+
+
+class Connection:
+    """The world's side: the real transport, and the jobs that use it."""
+
+    def __init__(self, transport: Callable[[], Any]) -> None:
+        self._transport = transport
+        self.streams: Any = None
+        self._opened = anyio.Event()
+        self._submit, self._jobs = anyio.create_memory_object_stream[Job](math.inf)
+
+    async def hold(self) -> None:
+        async with self._transport() as self.streams, anyio.create_task_group() as group:
+            self._opened.set()
+            async for job in self._jobs:
+                group.start_soon(job)
+            group.cancel_scope.cancel()
+
+    async def opened(self) -> None:
+        await self._opened.wait()
+
+    def submit(self, job: Job) -> None:
+        self._submit.send_nowait(job)
+
+    def hang_up(self) -> None:
+        with acting_as(None):
+            self._submit.close()
+
+    def forget(self) -> None:
+        with acting_as(None):
+            self._jobs.close()
+
+
+class Stream:
+    """What the agent gets in place of each of a transport's streams, to hand to a session."""
+
+    def __init__(self, connection: Connection, index: int) -> None:
+        self.connection, self._index = connection, index
+
+    def _real(self) -> Any:
+        if run := here.task and current_run():
+            run.leak("using an MCP transport's streams", "hand them to ClientSession as they are")
+        return self.connection.streams[self._index]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real(), name)
+
+    def __aiter__(self) -> Any:
+        return aiter(self._real())
+
+    async def __aenter__(self) -> Any:
+        return await self._real().__aenter__()
+
+    async def __aexit__(self, *exc_info: object) -> Any:
+        return await self._real().__aexit__(*exc_info)
+
+
+def in_world(client: Any) -> Any:
+    """Wraps a function such as `stdio_client`."""
+
+    @contextlib.asynccontextmanager
+    async def connecting(*args: Any, **options: Any) -> AsyncIterator[Any]:
+        if here.task and current_run():
+            server = args[0] if args else options.get("server", options.get("url"))
+            transport = _connected(Connection(lambda: client(*args, **options)), _described(server))
+        else:
+            transport = client(*args, **options)
+        async with transport as streams:
+            yield streams
+
+    return connecting
+
+
+def _described(server: Any) -> dict[str, Any]:
+    """Is shown but not compared, since paths and ports differ between machines."""
+    return {"command": [server.command, *server.args]} if hasattr(server, "command") else {"url": str(server)}
+
+
+@contextlib.asynccontextmanager
+async def _connected(connection: Connection, server: dict[str, Any]) -> AsyncIterator[tuple[Stream, Stream]]:
+    failures: list[Exception] = []
+    ended = anyio.Event()
+
+    async def mcp_connection() -> None:
+        try:
+            await ask("connection", connection.hold, details=server)
+        except Exception as error:
+            # As in the real transport, a failure cancels the block that uses it.
+            failures.append(error)
+            group.cancel_scope.cancel()
+        finally:
+            ended.set()
+
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(mcp_connection)
+            try:
+                await ask("connect", connection.opened)
+                yield Stream(connection, 0), Stream(connection, 1)
+            finally:
+                connection.hang_up()
+                # An error in the block would otherwise cancel the goodbye to the server.
+                await ended.wait()
+    except Exception:
+        if not failures:
+            raise
+    finally:
+        connection.forget()
+    if failures:
+        raise failures[0]

@@ -1,0 +1,51 @@
+"""Putting wrappers around a framework's functions, and its tools through the door."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.frameworks.context_changes import ContextChanges
+from redrive.engine.calls import AsyncBody
+from redrive.engine.dispatch import adispatch, marked_as, offering
+from redrive.store import codec
+
+
+def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+    """Raises AttributeError if this version has no such thing."""
+    original = getattr(owner, name)
+    wrapper = functools.wraps(original)(wrap(original))
+    setattr(owner, name, wrapper)
+    if not isinstance(owner, type):
+        # `from module import name`, in the framework or in a script that was loaded before redrive.
+        for module in list(sys.modules.values()):
+            if issubclass(type(module), type(sys)):
+                names = object.__getattribute__(module, "__dict__")
+                if names.get(name) is original:
+                    names[name] = wrapper
+
+
+def require(owner: Any, *names: str) -> None:
+    """Finds out now, and not in the middle of a run, that a version lacks an attribute or a field."""
+    for name in names:
+        if name not in getattr(owner, "__dataclass_fields__", ()):
+            getattr(owner, name)
+
+
+def log_by_type(cls: type) -> None:
+    """For a context: it reaches all of the framework, and is no part of what a tool was asked."""
+    codec.register(cls, codec.by_type, lambda stand_in: stand_in)
+
+
+async def call_tool(
+    name: str, function: object, args: Callable[[], Any], body: AsyncBody, **context: object
+) -> Any:
+    """`body` runs the user's `function`, which may change the objects in `context`."""
+    mark = marked_as(function)
+    if mark == "step":
+        return await body()
+    changes = ContextChanges(name, function, **context)
+    if mark:
+        with offering(changes):
+            return await body()
+    return await adispatch(name, args, body, changes=changes)

@@ -1,0 +1,222 @@
+"""Agents as the users of openai-agents write them. Only `marked_tools` knows of redrive."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+from dataclasses import dataclass, field
+
+import agents
+from agents import Agent, FunctionTool, RunContextWrapper, Runner, function_tool
+from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
+from openai import AsyncOpenAI
+from pydantic import BaseModel
+from workbench import MODEL, awork, work
+
+import redrive
+
+# In place of the exporter for OpenAI's own host.
+agents.set_trace_processors([])
+ORDER = 17
+
+
+@dataclass
+class Basket:
+    items: list[str] = field(default_factory=list)
+    finished: int = 0
+
+
+class Parcel(BaseModel):
+    city: str
+    grams: int
+
+
+class Counting(agents.RunHooks):
+    async def on_tool_end(self, context, agent, tool, result):
+        context.context.finished += 1
+
+
+def agent(name, **options):
+    # The default client keeps its connections from one event loop to the next, where they fail.
+    agents.set_default_openai_client(AsyncOpenAI(), use_for_tracing=False)
+    return Agent(name, model=MODEL, **options)
+
+
+def show(result):
+    print(result.last_agent.name, repr(result.final_output), result.context_wrapper.usage)
+    print(json.dumps(result.to_input_list()), [each.response_id for each in result.raw_responses])
+
+
+async def add_item(ctx: RunContextWrapper[Basket], item: str) -> str:
+    ctx.context.items.append(await awork("add_item"))
+    print("added", item)
+    return item
+
+
+@function_tool
+def price(item: str, count: int) -> str:
+    return work("price")
+
+
+@function_tool
+async def find(query: str) -> Parcel:
+    return Parcel(city=await awork("find"), grams=len(query))
+
+
+async def parallel_tools():
+    async def weigh(ctx: RunContextWrapper[Basket], arguments: str) -> str:
+        ctx.context.items.append(await awork("weigh"))
+        return arguments
+
+    handmade = FunctionTool("weigh", "Weighs a parcel", Parcel.model_json_schema(), weigh)
+    shop, basket = agent("Shop", tools=[function_tool(add_item), price, find, handmade]), Basket()
+    runs = [Runner.run(shop, f"Order {n}", context=basket, hooks=Counting()) for n in range(2)]
+    for result in await asyncio.gather(*runs):
+        show(result)
+    return [basket.items, basket.finished]
+
+
+def run_sync():
+    model = agents.OpenAIChatCompletionsModel(MODEL, AsyncOpenAI())
+    show(Runner.run_sync(Agent("Shop", model=model, tools=[price, find]), "How much?"))
+
+
+async def handoffs():
+    triage = agent("Triage", tools=[price, find], handoffs=[agent("Billing")])
+    show(await Runner.run(triage, "I paid twice"))
+
+
+async def agents_as_tools():
+    def on_stream(event):
+        print(event["agent"].name, event["event"].type)
+
+    @function_tool
+    async def review(ctx: RunContextWrapper, text: str) -> str:
+        result = await Runner.run(agent("Reviewer"), text)
+        ctx.usage.add(result.context_wrapper.usage)
+        return result.final_output
+
+    french = agent("French", tools=[find]).as_tool("to_french", "Translates", on_stream=on_stream)
+    # An error in this one becomes text for the editor's model.
+    german = agent("German", instructions=f"About order {ORDER}", tools=[price]).as_tool(
+        "to_german", "Translates"
+    )
+    result = await Runner.run(agent("Editor", tools=[french, german, review]), "Good morning")
+    show(result)
+    return result.context_wrapper.usage.requests
+
+
+async def streaming():
+    result = Runner.run_streamed(agent("Shop", tools=[price, find]), "Where is it?")
+    async for event in result.stream_events():
+        print(event.data.model_dump_json() if event.type == "raw_response_event" else event.type)
+    show(result)
+
+
+async def structured_output():
+    result = await Runner.run(agent("Packer", tools=[price, find], output_type=Parcel), "Pack it")
+    show(result)
+    return type(result.final_output).__name__
+
+
+async def guardrails():
+    @agents.input_guardrail
+    async def on_topic(ctx, agent_, text):
+        verdict = await Runner.run(agent("Checker", output_type=Parcel), text)
+        return agents.GuardrailFunctionOutput(verdict.final_output, tripwire_triggered="homework" in text)
+
+    shop = agent("Shop", tools=[price, find], input_guardrails=[on_topic])
+    show(await Runner.run(shop, "A kettle"))
+    try:
+        await Runner.run(shop, "Do my homework")
+    except agents.InputGuardrailTripwireTriggered as tripped:
+        return tripped.guardrail_result.output.output_info.city
+
+
+async def errors():
+    def broken() -> str:
+        raise LookupError(work("broken"))
+
+    async def slow() -> str:
+        return await asyncio.sleep(60, "late")
+
+    show(
+        await Runner.run(
+            agent("Shop", tools=[function_tool(broken), function_tool(slow, timeout=0.02)]), "Go"
+        )
+    )
+    fatal = function_tool(broken, failure_error_function=None)
+    try:
+        await Runner.run(agent("Doomed", tools=[fatal, find, function_tool(slow)]), "Go")
+    except agents.UserError as error:
+        return str(error)
+
+
+async def approval():
+    @function_tool(needs_approval=True)
+    def refund(cents: int) -> str:
+        return work("refund")
+
+    @function_tool(needs_approval=True)
+    def close_account() -> str:
+        return work("close_account")
+
+    desk = agent("Desk", tools=[refund, close_account, find])
+    paused = await Runner.run(desk, "I want out")
+    state = await agents.RunState.from_string(desk, paused.to_state().to_string())
+    for request in state.get_interruptions():
+        (state.approve if request.name == "refund" else state.reject)(request)
+    show(await Runner.run(desk, state))
+
+
+async def marked_tools():
+    basket, tool = Basket(), function_tool(redrive.tool(effect="read")(add_item))
+    show(await Runner.run(agent("Shop", tools=[tool]), "One more", context=basket))
+    return basket.items
+
+
+async def tracing():
+    class Exporter(BackendSpanExporter):
+        def export(self, items):
+            work("export")
+            super().export(items)
+
+    exporter = Exporter(endpoint=f"{os.environ['MOCK_URL']}/echo")
+    agents.set_trace_processors([BatchTraceProcessor(exporter, schedule_delay=0.01)])
+    agents.set_tracing_disabled(False)
+    with agents.trace("Errand") as trace, agents.custom_span("whole") as span:
+        show(await Runner.run(agent("Shop", tools=[price, find]), "Go"))
+    print(trace.trace_id, span.span_id, span.started_at, span.ended_at)
+    agents.flush_traces()
+    agents.set_tracing_disabled(True)
+
+
+async def script():
+    @function_tool
+    async def look_up(order: int) -> str:
+        return await awork("look_up")
+
+    shop = Agent("Shop", model=MODEL, tools=[look_up], model_settings=agents.ModelSettings(max_tokens=40))
+    front = Agent("Front", model=MODEL, model_settings=shop.model_settings, tools=[shop.as_tool("shop", "")])
+    with contextlib.suppress(agents.MaxTurnsExceeded):
+        show(await Runner.run(front, "Use the tool to find order 17", max_turns=3))
+    print("done")
+
+
+EXAMPLES = [
+    agents_as_tools,
+    parallel_tools,
+    run_sync,
+    handoffs,
+    streaming,
+    structured_output,
+    guardrails,
+    errors,
+    approval,
+    marked_tools,
+    tracing,
+]
+
+if __name__ == "__main__":
+    asyncio.run(globals()[sys.argv[1]]())

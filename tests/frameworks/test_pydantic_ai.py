@@ -1,0 +1,108 @@
+"""pydantic-ai's agents, recorded in one process and replayed in another with no server and no key."""
+
+import pytest
+
+from support.example_runs import (
+    PATIENCE,
+    RECORDINGS,
+    Runs,
+    names,
+    on_local_model,
+    orders,
+    project_with,
+    record_script,
+    statuses,
+)
+
+pytestmark = pytest.mark.timeout(2 * PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return Runs(tmp_path_factory.mktemp("pydantic_ai"), "with_pydantic_ai")
+
+
+def test_parallel_tools_change_shared_deps_again(runs):
+    recorded = runs.exact("parallel_tools")
+    assert len(orders(recorded)) > 1 or RECORDINGS == 1
+    for run in recorded:
+        assert names(run) == sorted(["stock", "price", "ship", "find"] * 2)
+        assert [len(run["result"][key]) for key in ("items", "prices")] == [2, 2]
+        assert run["steps"] == ["shop", "shop"]
+        assert '"timestamp"' in run["printed"] and '"run_id"' in run["printed"]
+    arguments = {tool["name"]: list(tool["args"]) for tool in recorded[0]["tools"]}
+    assert arguments == {"stock": ["item"], "price": ["item", "count"], "ship": ["parcel"], "find": ["query"]}
+
+
+def test_run_sync(runs):
+    assert all(names(run) == ["find", "ship"] for run in runs.exact("run_sync"))
+
+
+def test_tools_that_run_agents_add_to_the_same_usage(runs):
+    assert all(run["result"] == [8, 6] for run in runs.exact("delegation"))
+
+
+def test_streaming(runs):
+    assert all("PartDeltaEvent" in run["printed"] for run in runs.exact("streaming"))
+
+
+def test_structured_output(runs):
+    assert all(run["result"] == "Parcel" for run in runs.exact("structured_output"))
+
+
+def test_retries_timeouts_and_errors(runs):
+    for run in runs.exact("retries_and_errors"):
+        assert {("picky", "error"), ("slow", "cancelled"), ("broken", "error")} <= statuses(run)
+        assert "not picky-" in run["printed"] and "Timed out" in run["printed"]
+        assert run["result"].startswith("broken-")
+
+
+def test_approval_and_deferred_calls(runs):
+    for run in runs.exact("approval"):
+        assert statuses(run) == {("ask_warehouse", "error"), ("refund", "ok")}
+    assert "close_account" not in runs.bodies_run
+
+
+def test_a_decorated_function_is_its_own_door(runs):
+    for run in runs.exact("marked_tools"):
+        effects = sorted((tool["name"], tool["effect"]) for tool in run["tools"])
+        assert effects == [("find", "write"), ("price", "write"), ("stock", "read")]
+        assert run["steps"] == ["shop", "research", "researcher"]
+        assert list(map(len, run["result"])) == [1, 1]
+
+
+def test_what_a_replay_cannot_do_again_is_reported(runs):
+    notes = runs.recorded["beyond_the_log"][0]["notes"]
+    assert len(notes) == 3 and all("--open remind" in note for note in notes)
+    for what in ("ctx.enqueue", "Receipt in deps.receipt", "changed REMINDERS"):
+        assert any(what in note for note in notes)
+    assert "Diverged" in runs.replayed["beyond_the_log"][0]["error"]
+
+
+def test_a_script_through_the_command_line(tmp_path):
+    project = project_with(tmp_path, "with_pydantic_ai")
+    assert "find-" in record_script(project, "with_pydantic_ai.py", "script")
+
+
+def test_a_divergence_cannot_be_swallowed(runs):
+    assert "order 18" in runs.replayed["edited"]["error"]
+    runs.exact("script")
+
+
+def test_a_version_that_cannot_be_patched_says_so(project):
+    project.write(
+        "agent.py",
+        """
+        import sys, types, redrive
+        sys.modules.update({name: types.ModuleType(name) for name in ("pydantic_ai", "agents", "mcp")})
+        redrive.record(print)
+        """,
+    )
+    said = project.python("agent.py").stderr
+    assert all(f"version of {name} cannot be patched" in said for name in ("pydantic_ai", "agents", "mcp"))
+
+
+@pytest.mark.timeout(900)
+def test_on_a_real_model(tmp_path):
+    events = on_local_model(project_with(tmp_path, "with_pydantic_ai"), ["with_pydantic_ai.py", "script"])
+    assert any(event.get("type") == "model" for event in events)

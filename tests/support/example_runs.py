@@ -1,0 +1,99 @@
+"""Frameworks import slowly, so a file's examples are all recorded in one process and replayed in another."""
+
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from support.commands import ROOT, SHARED, Project
+from support.provider import MockProvider
+
+EXAMPLES = ROOT / "tests" / "frameworks" / "examples"
+RECORDINGS = int(os.environ.get("REDRIVE_TEST_RECORDINGS", "3"))
+PATIENCE = 120 + 20 * RECORDINGS
+QUIET = {
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "DO_NOT_TRACK": "1",
+}
+LOCAL_MODEL = SHARED / "tools" / "local-model"
+
+
+def project_with(folder, module):
+    project = Project(folder)
+    for name in {module, "harness", "workbench", "shop_server"}:
+        shutil.copy(EXAMPLES / f"{name}.py", project.folder)
+    return project
+
+
+class Runs:
+    """`recorded` and `replayed` give, for each example, what harness.py says of each of its runs."""
+
+    def __init__(self, folder, module, env=None, before_replay=lambda: None):
+        self.project = project_with(folder, module)
+        with MockProvider() as server:
+            self.recorded = self._harness(module, "record", RECORDINGS, env=server.env | (env or {}))
+        self.requests = server.requests
+        self.ledger = self.project.folder / "ledger.txt"
+        self.bodies_run = self.ledger.read_text().split()
+        self.ledger.unlink()
+        before_replay()
+        self.replayed = self._harness(module, "replay", env={})
+
+    def _harness(self, *args, env):
+        self.project.python("harness.py", *args, env=QUIET | env, timeout=PATIENCE)
+        return json.loads((self.project.folder / "report.json").read_text())
+
+    def exact(self, example):
+        """Checks that every recording of it replayed with nothing made up, and gives the recordings."""
+        recorded, replayed = self.recorded[example], self.replayed[example]
+        assert len(recorded) == len(replayed) >= (1 if example.endswith("stdio") else RECORDINGS)
+        for first, again in zip(recorded, replayed, strict=True):
+            assert first["error"] is None and first["notes"] == []
+            assert again == {key: first[key] for key in ("printed", "result", "error", "notes")}
+        assert not self.ledger.exists()
+        return recorded
+
+
+def record_script(project, *args, env=None):
+    """Through the command line. Gives the output, which a replay repeated without running a tool."""
+    with MockProvider() as server:
+        recorded = project.redrive("record", *args, env=QUIET | server.env | (env or {}))
+    assert "not fully replayable" not in recorded.stderr
+    (project.folder / "ledger.txt").unlink()
+    replayed = project.redrive("replay", "last", env=QUIET)
+    assert replayed.stdout == recorded.stdout != ""
+    assert "Not in the recording" not in replayed.stderr
+    assert not (project.folder / "ledger.txt").exists()
+    return recorded.stdout
+
+
+def names(run):
+    return sorted(tool["name"] for tool in run["tools"])
+
+
+def statuses(run):
+    return {(tool["name"], tool["status"]) for tool in run["tools"]}
+
+
+def orders(runs):
+    return {json.dumps(run["order"]) for run in runs}
+
+
+def on_local_model(project, script):
+    """Records a script on a real model, and gives its events once it has replayed without one."""
+    if os.environ.get("REDRIVE_TEST_LOCAL_MODEL") != "1":
+        pytest.skip("set REDRIVE_TEST_LOCAL_MODEL=1 to run it on a real model")
+    if not LOCAL_MODEL.exists():
+        pytest.skip("../shared/tools/local-model is not there")
+    command = [sys.executable, "-m", "redrive", "record", *script]
+    # Its first use installs the model, for which it needs this machine's settings.
+    recorded = project.python(LOCAL_MODEL, *command, env=dict(os.environ) | QUIET, timeout=840)
+    (project.folder / "ledger.txt").unlink(missing_ok=True)
+    assert project.redrive("replay", "last", env=QUIET).stdout == recorded.stdout != ""
+    assert not (project.folder / "ledger.txt").exists()
+    return project.events()

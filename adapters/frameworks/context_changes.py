@@ -11,7 +11,6 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine import memory
 from redrive.engine.project import is_project_file
 from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
@@ -47,14 +46,13 @@ _logged: weakref.WeakValueDictionary[int, _Picture] = weakref.WeakValueDictionar
 
 
 class ContextChanges:
-    """The `Changes` of one call of `tool`, to the objects in `roots`. It warns of others that it sees."""
+    """The `Changes` of one call of `tool`, to the objects in `roots`."""
 
-    def __init__(self, tool: str, function: object, **roots: object) -> None:
+    def __init__(self, tool: str, **roots: object) -> None:
         self._tool, self._roots, self._task = tool, roots, here.task
         self._pictures: dict[str, tuple[_Picture, _Picture]] = {}
         self._is_in_memory = False
         with acting_as(None):
-            self._elsewhere = self._task and memory.watch(self._task, tool, function, dict)
             for name, root in roots.items() if self._task else ():
                 # An overlapping tool may have changed what this one starts from, and not be logged yet.
                 shared = _logged.get(id(root)) or _logged.setdefault(id(root), _Picture(root))
@@ -62,8 +60,6 @@ class ContextChanges:
 
     def collect(self) -> Any:
         self._is_in_memory = True
-        if self._elsewhere:
-            self._elsewhere.collect()
         changes = []
         for name, (shared, own) in self._pictures.items():
             for path, action, value in _differences(own.root, [name], (shared, own), set()):

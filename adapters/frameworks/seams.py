@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.frameworks.context_changes import ContextChanges
+from redrive.engine import memory
 from redrive.engine.calls import AsyncBody
-from redrive.engine.dispatch import adispatch, marked_as, offering
+from redrive.engine.dispatch import marked_as, offering, tool_call
 from redrive.store import codec
 
 
@@ -44,8 +45,9 @@ async def call_tool(
     mark = marked_as(function)
     if mark == "step":
         return await body()
-    changes = ContextChanges(name, function, **context)
+    changes = ContextChanges(name, **context)
     if mark:
         with offering(changes):
             return await body()
-    return await adispatch(name, args, body, changes=changes)
+    with tool_call(name, "write", args, changes, memory.watch(name, function, dict)) as call:
+        return await (call.aask(body) if call else body())

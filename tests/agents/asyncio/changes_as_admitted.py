@@ -21,7 +21,7 @@ async def note(name, gate):
 
 
 async def use(name, gate):
-    with offering(ContextChanges("note", None, state=state)):
+    with offering(ContextChanges("note", state=state)):
         await note(name, gate)
     state.log.append(f"after {name}")
 

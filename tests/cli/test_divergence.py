@@ -203,7 +203,7 @@ def test_other_output_from_unchanged_sources_diverges(project):
     report = project.redrive("replay", "last", expect=1).stderr
     assert "(agent.py:4, in <module>)" in report
     assert 'recorded "seen 1\\n", now "seen 0\\n"' in report
-    assert "a tool changed memory that the agent reads" in report
+    assert "which a replay will not do again; return the change, or use --open" in report
 
 
 def test_suspects(project):

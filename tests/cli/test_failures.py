@@ -63,7 +63,8 @@ def test_kill_9(project, seed):
     replayed = project.redrive("replay", "last")
     assert "is incomplete, and was replayed as far as it goes" in replayed.stderr
     assert printed.startswith(replayed.stdout) or replayed.stdout.startswith(printed)
-    assert len(replayed.stdout.splitlines()) >= len(printed.splitlines())
+    # Each worker's last result may be committed, and yet lie behind a step that is not.
+    assert len(replayed.stdout.splitlines()) >= len(printed.splitlines()) - 3
     assert world(project) == before
 
 

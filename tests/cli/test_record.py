@@ -109,13 +109,12 @@ def test_ctrl_c(project, wait):
     project.write(
         "agent.py",
         f"""\
-        import os, signal, time, redrive, trio
+        import os, signal, threading, time, redrive, trio
         def nap():
             time.sleep(1000)
         unflushed = open(os.environ["NOTES"], "w")
         unflushed.write("kept")
-        redrive.tool(lambda: signal.setitimer(signal.ITIMER_REAL, 0.5))()
-        signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        redrive.tool(lambda: threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start())()
         try:
             {wait}
         finally:

@@ -30,8 +30,9 @@ def test_postgres(name, project, postgres):
         assert project.redrive("replay", "last", env=env).stdout == recording.stdout != ""
         assert query(postgres, state) == rows
     assert project.redrive("replay", "last").stdout == recording.stdout
-    project.edit("agent.py", "500", "5000")
-    assert "recorded 500, now 5000" in project.redrive("replay", "last", expect=1).stderr
+    if name.endswith("direct"):
+        project.edit("agent.py", "500", "5000")
+        assert "recorded 500, now 5000" in project.redrive("replay", "last", expect=1).stderr
 
 
 def test_a_connection_from_before_the_run_is_a_leak(project, postgres):

@@ -87,7 +87,7 @@ class Transcript:
             self._before_echo()
             data = self._echoes.popleft().data
             text = codec.decode(data["value"])
-            stream = self._stream(data["stream"])
+            stream = self._stream("stdout" if data["stream"] == "stdout" else "stderr")
             try:
                 stream.write(text)
             except UnicodeEncodeError:

@@ -13,8 +13,9 @@ from redrive.scheduler.stacks import innermost_line
 if TYPE_CHECKING:
     from redrive.scheduler.core import Scheduler
 
-# Seconds that others wait for a thread that is blocked, and for one that computes.
-_BLOCKED, _COMPUTING = 1.0, 5.0
+# Seconds that others wait for a thread that is blocked, and for one that computes. The second are
+# the processor's, or a busy machine would make a slow import cost a run its exactness.
+_BLOCKED, _COMPUTING, _AT_MOST = 1.0, 5.0, 30.0
 # Once a run is inexact, there is nothing left to be patient for.
 _ONCE_INEXACT = 0.05
 _IDLE_SHARE = 0.02
@@ -51,7 +52,8 @@ class Watchdog:
             return
         waited = now - self._since
         blocked = cpu - self._cpu < waited * _IDLE_SHARE
-        limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else _COMPUTING
+        computing = _COMPUTING if cpu - self._cpu >= _COMPUTING else _AT_MOST
+        limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else computing
         if waited >= limit and scheduler.passes == passes and holder.take_token():
             self._has_bitten = True
             how = "blocked" if blocked else "kept computing"

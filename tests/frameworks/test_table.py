@@ -66,7 +66,7 @@ def test_parallel_tools_replay(framework, tmp_path):
         assert "which is fully replayable" in recording.stderr, recording.stderr
         bodies = ledger.read_text().splitlines()
         ledger.unlink()
-        assert project.redrive("replay", "last", env=quiet, timeout=60).stdout == recording.stdout != ""
+        assert project.redrive("replay", "last", env=quiet).stdout == recording.stdout != ""
         assert not ledger.exists()
         tools = [each for each in project.events() if each.get("type") == "tool"]
         assert {"weather", "fare"} <= {each["name"] for each in tools}

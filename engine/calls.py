@@ -28,7 +28,10 @@ class Changes(Protocol):
         """Called as the world when the answer is admitted. Gives a value, or None if nothing changed."""
 
     def apply(self, changes: Any) -> None:
-        """Called as the agent just before it gets the answer, when recording too: so set, never add."""
+        """Called as the agent just before it gets the answer, when recording too: so set, never add.
+
+        With a true attribute `at_admission`, it is called as the world, at the moment of `collect`.
+        """
 
 
 def current_run() -> ActiveRun | None:
@@ -210,6 +213,10 @@ class Call:
 
     def deliver(self) -> None:
         if self._waiter and self.answer:
+            # A busy agent takes other steps before this task's turn, which applying must not undo.
+            if self.changes and getattr(self.changes, "at_admission", False) and self.answer.changes:
+                changes, self.answer.changes = self.answer.changes, None
+                self.changes.apply(changes)
             self._waiter.fire(self.answer.error)
 
     def _take_answer(self) -> Answer:

@@ -48,6 +48,8 @@ _logged: weakref.WeakValueDictionary[int, _Picture] = weakref.WeakValueDictionar
 class ContextChanges:
     """The `Changes` of one call of `tool`, to the objects in `roots`."""
 
+    at_admission = True
+
     def __init__(self, tool: str, **roots: object) -> None:
         self._tool, self._roots, self._task = tool, roots, here.task
         self._pictures: dict[str, tuple[_Picture, _Picture]] = {}

@@ -88,7 +88,7 @@ def test_traces_are_exported_when_recording_and_not_on_replay(runs):
 
 def test_a_script_through_the_command_line(tmp_path):
     project = project_with(tmp_path, "with_openai_agents")
-    assert record_script(project, "with_openai_agents.py", "script").startswith("Front")
+    assert record_script(project, "with_openai_agents.py", "script").startswith("Shop")
 
 
 def test_a_divergence_is_not_turned_into_text(runs):

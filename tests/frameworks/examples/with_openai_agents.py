@@ -197,10 +197,11 @@ async def script():
     async def look_up(order: int) -> str:
         return await awork("look_up")
 
-    shop = Agent("Shop", model=MODEL, tools=[look_up], model_settings=agents.ModelSettings(max_tokens=40))
-    front = Agent("Front", model=MODEL, model_settings=shop.model_settings, tools=[shop.as_tool("shop", "")])
+    settings = agents.ModelSettings(max_tokens=80, temperature=0)
+    shop = Agent("Shop", model=MODEL, tools=[look_up], model_settings=settings)
+    # A tiny model may call the tool again and again.
     with contextlib.suppress(agents.MaxTurnsExceeded):
-        show(await Runner.run(front, "Use the tool to find order 17", max_turns=3))
+        show(await Runner.run(shop, "Use the tool to look up order 17", max_turns=2))
     print("done")
 
 

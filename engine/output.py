@@ -17,6 +17,8 @@ class Writer:
     # For a body: its call, and how many writes the agent had made since its last admission.
     call: int | None = None
     after: int = 0
+    # Whether it printed to a stream that the agent had put in the usual one's place.
+    redirected: bool = False
 
 
 class Output:

@@ -13,6 +13,7 @@ from redrive.engine import entry as entries
 from redrive.engine import named_tools, project, script, surroundings
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
+from redrive.engine.divergence import Diverged, Stopped
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
 from redrive.engine.sources.judge import Judge
@@ -100,7 +101,8 @@ def replay(log: Log, options: Options) -> Verdict:
         ending = run.drive(agent)
         for thread in threads_of(run.scheduler):
             thread.join(_UNWINDING)
-    if isinstance(run.scheduler.stopped_by, KeyboardInterrupt):
+    # Ctrl-C, or a closed pipe.
+    if not isinstance(run.scheduler.stopped_by, Diverged | Stopped | None):
         raise run.scheduler.stopped_by
     # Ctrl-C that lands in the agent's own code looks like its error.
     if judge.divergence and isinstance(ending.error, KeyboardInterrupt):

@@ -204,6 +204,8 @@ class ActiveRun:
         data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
         if writer.call is not None:
             data |= {"call": writer.call, "after": writer.after}
+        if writer.redirected:
+            data["redirected"] = True
         self.journal.log("mark", writer.task, data)
         self.source.printed(writer, text)
 

@@ -89,7 +89,13 @@ class Scheduler:
         self.holder = None
         while not self.over:
             self._news = False
-            if self._admit_until_ready():
+            try:
+                is_ready = self._admit_until_ready()
+            except BaseException as error:
+                # The baton would be lost with it, and every thread would wait for ever.
+                self.stop(error)
+                return
+            if is_ready:
                 self.passes += 1
                 self.holder = chosen = self.pick(self.ready)
                 chosen.grant()

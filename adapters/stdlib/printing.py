@@ -40,7 +40,7 @@ def _below(method: Callable[..., Any], *args: Any) -> Any:
         _writing.below = before
 
 
-def _write(name: str, write: Callable[[Any], Any], text: Any, *, bodies_only: bool = False) -> Any:
+def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: bool = False) -> Any:
     task = here.task
     run = None if _writing.below else current_run()
     if run is None:
@@ -55,9 +55,9 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, bodies_only: bo
         else:
             call = BODY.get()
             assert call
-            writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes)
+            writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes, redirected)
         written = _below(write, text)
-        if not (task and bodies_only):
+        if not (task and redirected):
             _below(run.output.add, writer, _as_bytes(text))
     return written
 
@@ -90,7 +90,7 @@ def _follow(name: str) -> None:
         def write(text: Any) -> Any:
             if weak() is not getattr(sys, name):
                 return method(weak(), text)
-            return _write(name, functools.partial(method, weak()), text, bodies_only=True)
+            return _write(name, functools.partial(method, weak()), text, redirected=True)
 
         vars(stream)["write"] = write
 

@@ -87,7 +87,8 @@ class Transcript:
             self._before_echo()
             data = self._echoes.popleft().data
             text = codec.decode(data["value"])
-            stream = self._stream("stdout" if data["stream"] == "stdout" else "stderr")
+            name = "stdout" if data["stream"] == "stdout" else "stderr"
+            stream = getattr(sys, name) if "redirected" in data else self._stream(name)
             try:
                 stream.write(text)
             except UnicodeEncodeError:

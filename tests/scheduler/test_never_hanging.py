@@ -205,3 +205,20 @@ def test_no_stray_code_reaches_the_world_during_a_replay(project):
     project.redrive("record", "agent.py")
     assert "a replay never touches the world" in project.redrive("replay", "last", expect=None).stderr
     assert (project.folder / "ledger.txt").read_text() == "paid\npaid\n"
+
+
+def test_a_replay_whose_reader_has_gone_ends(project):
+    project.write(
+        "agent.py",
+        """
+        import threading, redrive
+        shout = redrive.tool(lambda: print("x" * 200_000))
+        threading.Thread(target=shout).start()
+        shout()
+        """,
+    )
+    project.redrive("record", "agent.py")
+    with project.start("-m", "redrive", "replay", "last") as process:
+        process.stdout.close()
+        assert process.wait(60) != 0
+        assert "faithfully" not in process.stderr.read()

@@ -8,7 +8,7 @@ async def attempt(number):
     with trio.move_on_after(0.01):
         print(number, await kit.fetch("x"))
         return
-    print(number, "timed out")
+    print(number, "timed out", await kit.fetch("y"))
 
 
 async def main():

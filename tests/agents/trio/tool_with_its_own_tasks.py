@@ -17,6 +17,8 @@ async def gather(topic):
         async with trio.open_nursery() as nursery:
             for number in range(5):
                 nursery.start_soon(one, number)
+    # On a busy machine every timeout wins, so the order must come from elsewhere.
+    await trio.sleep(kit.latency() * 10)
     return topic, found
 
 

@@ -8,7 +8,7 @@ from redrive.adapters.http.exchange import head
 from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
-from redrive.scheduler.task import acting_as
+from redrive.scheduler.task import acting_as, here
 
 
 def _is_identity(decoder: Any) -> bool:
@@ -129,9 +129,11 @@ class Stream:
         await self._call.aclose(lambda: self.upstream.aclose())
 
     def __del__(self) -> None:
-        # The finalizers of the real response are the world's.
-        with acting_as(None):
-            self.upstream = None
+        # The finalizers of the real response are the world's. The collector is that already, and
+        # may yet have this stream closed.
+        if here.task:
+            with acting_as(None):
+                self.upstream = None
 
 
 class _Reader:

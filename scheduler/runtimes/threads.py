@@ -3,6 +3,7 @@
 import functools
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler import real
@@ -15,7 +16,8 @@ _managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Scheduler, threading
 _managed = weakref.WeakKeyDictionary()
 
 
-def start_as(thread: Any, parent: Task, name: str) -> None:
+def start_as(thread: Any, parent: Task, name: str, never_ran: Callable[[BaseException], object] = id) -> None:
+    """`never_ran` is told if the run is stopped before the thread's first turn."""
     assert here.thread
     here.thread.rejoin()
     scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
@@ -25,7 +27,11 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
         del thread.run
         failure = None
         try:
-            agent_thread.enter()
+            try:
+                agent_thread.enter()
+            except BaseException as stop:
+                never_ran(stop)
+                raise
             body()
         except BaseException as error:
             failure = error

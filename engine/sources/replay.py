@@ -108,7 +108,11 @@ class Replay:
             self._run.raise_if_stopped()
             return answer
         if self._window.is_spent():
-            self._raise(self._cut_short())
+            if request.invent is None:
+                self._raise(self._cut_short())
+            # Loops read the clock where they cannot take an error. The next wait will raise it.
+            self._run.scheduler.stop(self._cut_short())
+            return Answer("ok", {}, request.invent(self._made_up))
         what = f"{request.source} ({request.site})"
         if request.invent:
             self._judge.unmatched[f"{what}, made up"] += 1

@@ -3,7 +3,6 @@
 import functools
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler import real
@@ -16,8 +15,7 @@ _managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Scheduler, threading
 _managed = weakref.WeakKeyDictionary()
 
 
-def start_as(thread: Any, parent: Task, name: str, never_ran: Callable[[BaseException], object] = id) -> None:
-    """`never_ran` is told if the run is stopped before the thread's first turn."""
+def start_as(thread: Any, parent: Task, name: str) -> None:
     assert here.thread
     here.thread.rejoin()
     scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
@@ -27,11 +25,7 @@ def start_as(thread: Any, parent: Task, name: str, never_ran: Callable[[BaseExce
         del thread.run
         failure = None
         try:
-            try:
-                agent_thread.enter()
-            except BaseException as stop:
-                never_ran(stop)
-                raise
+            agent_thread.enter()
             body()
         except BaseException as error:
             failure = error

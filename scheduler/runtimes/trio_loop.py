@@ -66,7 +66,8 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
     def take_callback(self, fn: Callable[..., object], args: tuple[Any, ...]) -> bool:
         """Runs the agent's `run_sync_soon` callbacks in its turn, and makes Ctrl-C an admission."""
         if self.scheduler.over:
-            return False
+            # A stopped worker's reply would come to a task that has been made to stop waiting.
+            return self.scheduler.stopped_by is not None and here.thread not in (None, self.thread)
         if self.thread is self.scheduler.main and self._members and self._runner.is_interrupt(fn):
             self._runner.withdraw_interrupt()
             with acting_as(None):
@@ -76,8 +77,9 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
             return False
 
         def call() -> None:
-            with self._runner.inside_a_task():
-                fn(*args)
+            if self.scheduler.stopped_by is None:
+                with self._runner.inside_a_task():
+                    fn(*args)
 
         self.send(here.task, call)
         return True

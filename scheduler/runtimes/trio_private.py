@@ -139,7 +139,8 @@ def is_blocked(task: trio.lowlevel.Task) -> bool:
 
 
 def throw_into(task: trio.lowlevel.Task, error: BaseException) -> None:
-    """Ends the task's wait with `error`, through any shield, if the wait can be ended."""
+    """Ends the task's wait with `error`, through any shield. A nursery still waits for its tasks."""
+    in_nursery = any(nursery._parent_waiting_in_aexit for nursery in task.child_nurseries)
 
     def throw() -> Any:
         raise error
@@ -148,6 +149,9 @@ def throw_into(task: trio.lowlevel.Task, error: BaseException) -> None:
         task._next_send, task._next_send_fn = error, task.coro.throw
     elif task._abort_func is not None:
         task._attempt_abort(throw)
+    elif not in_nursery:
+        # It has refused once, as a task does that waits for a worker thread.
+        trio.lowlevel.reschedule(task, outcome.Error(error))
 
 
 def intercept_callbacks(take: Callable[[Any, Callable[..., object], tuple[Any, ...]], bool]) -> None:

@@ -16,8 +16,7 @@ def _start(job: Any, deliver: Any, name: str | None, fn: object, args: tuple[Any
     if here.task is None:
         return False
     thread = threading.Thread(target=lambda: deliver(outcome.capture(job)), name=name, daemon=True)
-    # The task that waits for it cannot be cancelled, so it must always hear back.
-    threads.start_as(thread, here.task, name_of(fn, args), lambda stop: deliver(outcome.Error(stop)))
+    threads.start_as(thread, here.task, name_of(fn, args))
     return True
 
 

@@ -1,10 +1,11 @@
 """Seeded random concurrent programs, and the interpreter that runs them as an agent.
 
-`python programs.py record|replay FIRST LAST trio|asyncio|threads` does that for those seeds, and prints
+`python programs.py record|replay|cut FIRST LAST trio|asyncio|threads` does that for those seeds, and prints
 a trace of each.
 """
 
 import asyncio
+import itertools
 import json
 import random
 import sys
@@ -141,8 +142,20 @@ def record(seed, runtime):
         return run.drive(lambda: agent(seed, runtime)).unwrap()
 
 
+def replay(seed):
+    if sys.argv[1] == "replay":
+        return redrive.replay(f"seed{seed}").result
+    # The log as a process would have left it that was killed at a random event.
+    with Store(".redrive").open(f"seed{seed}") as log:
+        writer = Store(".redrive").create(f"cut{seed}", print)
+        for event in itertools.islice(log.events(), random.Random(seed).randrange(1, len(log))):
+            writer.append(event.kind, event.task, event.time, dict(event.data))
+        writer.close()
+    return redrive.replay(f"cut{seed}").outcome
+
+
 if __name__ == "__main__":
     PROGRAMS = {seed: generate(random.Random(seed)) for seed in range(int(sys.argv[2]), int(sys.argv[3]))}
     for seed in PROGRAMS:
         print(f"seed {seed}", file=sys.stderr)
-        print(json.dumps(record(seed, sys.argv[4]) if WORLD_IS_ON else redrive.replay(f"seed{seed}").result))
+        print(json.dumps(record(seed, sys.argv[4]) if WORLD_IS_ON else replay(seed)))

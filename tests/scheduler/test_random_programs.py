@@ -17,6 +17,7 @@ def test_a_random_program_replays_identically(project, runtime):
     assert "redrive" not in recorded.stderr
     assert [json.loads(line) for line in replayed.stdout.splitlines()] == traces
     assert {RUNTIMES[runtime], "True"} <= {str(value) for trace in traces for *_, value in trace}
+    assert project.python(PROGRAMS, "cut", 0, 90, runtime).stdout.split() == ['"incomplete"'] * 90
     assert runtime == "asyncio" or "choice" in {event["kind"] for event in project.events("seed3")}
 
 

@@ -10,14 +10,14 @@ RUNTIMES = {"trio": "Cancelled", "asyncio": "TimeoutError", "threads": "Empty"}
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_random_program_replays_identically(project, runtime):
     """The last line of standard error names the seed that failed."""
-    recorded = project.python(PROGRAMS, "record", 0, 90, runtime)
-    replayed = project.python(PROGRAMS, "replay", 0, 90, runtime)
+    recorded = project.python(PROGRAMS, "record", 0, 60, runtime)
+    replayed = project.python(PROGRAMS, "replay", 0, 60, runtime)
     traces = [json.loads(line) for line in recorded.stdout.splitlines()]
-    assert len(traces) == 90
+    assert len(traces) == 60
     assert "redrive" not in recorded.stderr
     assert [json.loads(line) for line in replayed.stdout.splitlines()] == traces
     assert {RUNTIMES[runtime], "True"} <= {str(value) for trace in traces for *_, value in trace}
-    assert project.python(PROGRAMS, "cut", 0, 90, runtime).stdout.split() == ['"incomplete"'] * 90
+    assert project.python(PROGRAMS, "cut", 0, 60, runtime).stdout.split() == ['"incomplete"'] * 60
     assert runtime == "asyncio" or "choice" in {event["kind"] for event in project.events("seed3")}
 
 

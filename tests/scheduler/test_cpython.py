@@ -13,6 +13,8 @@ SUITE = """
     failed = {test.id().rpartition(".")[2]: text for test, text in result.failures + result.errors}
     print(json.dumps([result.testsRun - len(result.skipped), failed]))
 """
+# These count a pool's private `_threads`, and the agent's workers belong to its twin.
+LOOK_INSIDE = ("test_idle_thread_reuse", "test_saturation")
 MODULES = [
     *(f"test_asyncio.test_{name}" for name in ("locks", "queues", "taskgroups", "timeouts")),
     "test_queue",
@@ -30,4 +32,4 @@ def test_cpythons_tests_pass_while_recorded(module, project):
     )
     print(f"{module}: {count - len(failed)} of {count} pass")
     assert count > 10
-    assert failed == {}
+    assert {name: text for name, text in failed.items() if name not in LOOK_INSIDE} == {}

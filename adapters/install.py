@@ -2,6 +2,7 @@
 
 import _thread
 import functools
+from importlib.machinery import PathFinder
 from typing import Any
 
 from redrive.adapters.stdlib import (
@@ -50,6 +51,7 @@ _ADAPTERS = {
     "httpx2": "adapters.http.httpx_transport:patch",
     # Databases and numbers
     "sqlite3": "adapters.databases.sqlite:patch",
+    "aiosqlite": "adapters.frameworks.aiosqlite:patch",
     "psycopg": "adapters.databases.psycopg:patch",
     "psycopg_pool": "adapters.databases.psycopg:patch_pools",
     "asyncpg": "adapters.databases.asyncpg:patch",
@@ -76,7 +78,6 @@ _ADAPTERS = {
     "langchain_core.tracers.langchain": "adapters.frameworks.langchain_tracing:patch_tracer",
     "langchain_core.utils.uuid": "adapters.frameworks.langchain:patch_uuid7",
     "langgraph.checkpoint.base": "adapters.frameworks.langgraph_persistence:patch_checkpointers",
-    "langgraph.checkpoint.sqlite.aio": "adapters.frameworks.langgraph_sqlite:patch",
     "langgraph.prebuilt.tool_node": "adapters.frameworks.langgraph:patch_tool_runtime",
     "langgraph.pregel._algo": "adapters.frameworks.langgraph:patch_counters",
     "langgraph.pregel._checkpoint": "adapters.frameworks.langgraph:patch_uuid6",
@@ -84,7 +85,6 @@ _ADAPTERS = {
     "langgraph.pregel.main": "adapters.frameworks.langgraph:patch_graphs",
     "langgraph.store.base": "adapters.frameworks.langgraph_persistence:patch_stores",
     "langgraph.store.base.batch": "adapters.frameworks.langgraph_persistence:patch_batching",
-    "langgraph.store.sqlite.aio": "adapters.frameworks.langgraph_sqlite:patch",
     "langgraph.types": "adapters.frameworks.langgraph:patch_types",
     "langsmith._internal._uuid": "adapters.frameworks.langchain:patch_uuid7",
     "langsmith.client": "adapters.frameworks.langchain_tracing:patch_client",
@@ -97,6 +97,14 @@ _ADAPTERS = {
     "mcp": "adapters.frameworks.mcp:patch",
     "agents": "adapters.frameworks.openai_agents:patch",
     "agents.tracing": "adapters.frameworks.openai_agents_tracing:patch",
+    # Packages whose adapters wait for inner modules, which another version may have moved.
+    **dict.fromkeys(
+        (
+            *("agent_framework", "autogen_core", "crewai", "dspy", "google.adk", "langchain_core"),
+            *("langgraph.pregel", "llama_index.core", "smolagents", "strands"),
+        ),
+        "adapters.install:require_modules",
+    ),
 }
 _installing = _thread.allocate_lock()
 
@@ -114,6 +122,17 @@ def _install_once() -> None:
     leaks.install()
     threads.install()
     imports.install(_ADAPTERS)
+
+
+def require_modules(package: Any) -> None:
+    """Without importing them, which would change what the program loads."""
+    for name in _ADAPTERS:
+        if name.startswith(f"{package.__name__}."):
+            folders = package.__path__
+            for part in name.removeprefix(f"{package.__name__}.").split("."):
+                if (spec := PathFinder.find_spec(part, folders)) is None:
+                    raise ImportError(f"there is no module {name}")
+                folders = list(spec.submodule_search_locations or ())
 
 
 def _world() -> list[tuple[Any, Any]]:

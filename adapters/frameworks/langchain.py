@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks.langchain_changes import ToolChanges
-from redrive.engine import memory
+from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import Call, current_run
 from redrive.engine.dispatch import in_step, marked_as, offering, tool_call
 from redrive.engine.reads import Imagination, read
@@ -62,12 +62,11 @@ def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | Non
         if fn is None or getattr(type(tool), name) is not wrapper or not current_run():
             yield None
             return
-        task = here.task
         with acting_as(None):
             given = tool._filter_injected_args(kwargs)
             given.pop(config_parameter(method), None)
             injected = [value for key, value in kwargs.items() if key not in given and key != "config"]
-            changes = ToolChanges(injected) if task else None
+        changes = ToolChanges(tool.name, injected) if here.task else None
         if mark := marked_as(fn):
             with offering(None if mark == "step" else changes):
                 yield None
@@ -75,8 +74,8 @@ def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | Non
             with in_step(tool.name):
                 yield None
         else:
-            watch = memory.watch(tool.name, fn, lambda: given)
-            with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes, watch) as call:
+            watched = watch(tool.name, fn, given, tool if fn is method else None)
+            with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes, watched) as call:
                 yield call
 
     def plain(tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from redrive.adapters.frameworks.context_changes import ContextChanges
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
-from redrive.adapters.frameworks.watched_fields import WatchedFields
 from redrive.engine.calls import BODY
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
@@ -48,13 +48,14 @@ def running() -> "ToolChanges | None":
 
 
 class ToolChanges:
-    def __init__(self, injected: list[Any]) -> None:
+    def __init__(self, tool: str, injected: list[Any]) -> None:
         self._config = _config().get() or {}
         settings = self._config.get("configurable", {})
         self.scratchpad = WatchedScratchpad(settings)
         self.handlers = list(getattr(self._config.get("callbacks"), "handlers", ()))
         context = getattr(settings.get("__pregel_runtime"), "context", None)
-        self._fields = WatchedFields([context, *(getattr(each, "state", each) for each in injected)])
+        states = {f"state {n}": getattr(each, "state", each) for n, each in enumerate(injected, 1)}
+        self._fields = ContextChanges(tool, context=context, **states)
         self.streamed: list[tuple[str, str | None, tuple[Any, ...]]] = []
         self.usage: list[tuple[int, Any]] = []
         self.body_ended = False

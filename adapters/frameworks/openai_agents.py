@@ -6,6 +6,7 @@ import importlib
 import json
 from typing import Any
 
+from redrive.adapters.frameworks import openai_agents_executors
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import in_step
@@ -13,25 +14,23 @@ from redrive.engine.reads import read
 
 
 def patch(package: Any) -> None:
-    tools, loop, turns, progress = (
-        importlib.import_module(f"agents.{name}")
-        for name in (
-            "tool",
-            "run_internal.run_loop",
-            "run_internal.turn_resolution",
-            "run_internal._asyncio_progress",
-        )
-    )
+    """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
+    tools = importlib.import_module("agents.tool")
+    log_by_type(package.RunContextWrapper)
     require(tools.FunctionTool, "_is_agent_tool", "_tool_origin")
     require(tools._FailureHandlingFunctionToolInvoker, "_get_wrapped_callable")
     replace(tools._FailureHandlingFunctionToolInvoker, "__call__", _as_call)
     replace(tools, "_invoke_function_tool_with_metadata", functools.partial(_as_call_if_handmade, tools))
+    loop, turns, progress, actions = (
+        importlib.import_module(f"agents.run_internal.{name}")
+        for name in ("run_loop", "turn_resolution", "_asyncio_progress", "tool_actions")
+    )
     replace(loop, "run_single_turn", _as_turn)
     replace(loop, "run_single_turn_streamed", _as_turn)
     replace(turns, "resolve_interrupted_turn", _as_turn)
     replace(turns, "execute_handoffs", _as_handoff)
     replace(progress, "get_function_tool_task_progress_deadline", _as_read)
-    log_by_type(package.RunContextWrapper)
+    openai_agents_executors.patch(actions)
 
 
 def _is_mcp(tool: Any) -> bool:
@@ -47,7 +46,7 @@ def _through_door(tool: Any, invoke: Any, function: object) -> Any:
                 return await invoke(ctx, text)
         body = functools.partial(invoke, ctx, text)
         context = {"context": ctx.context, "usage": ctx.usage}
-        return await call_tool(tool.name, function, lambda: _arguments(text), body, **context)
+        return await call_tool(tool.name, function, _arguments(text), body, **context)
 
     return through_door
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
-from redrive.engine.calls import BODY
+from redrive.adapters.frameworks.unlogged import report_use
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
 from redrive.scheduler.task import ambient, here
@@ -29,24 +29,27 @@ _CALLER: contextvars.ContextVar[str | None] = contextvars.ContextVar("redrive.ca
 
 
 def patch(package: Any) -> None:
-    toolsets, agent, graph, display, ids = (
-        importlib.import_module(f"pydantic_ai.{name}")
-        for name in ("toolsets.function", "agent", "_agent_graph", "_display", "_uuid")
-    )
+    """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
+    toolsets = _module("toolsets.function")
     require(toolsets.FunctionToolsetTool, "call_func")
     require(package.RunContext, "deps", "usage", "metadata", "run_id", "tool_name")
-    require(agent._PreparedAgentRun, "agent_name")
     replace(toolsets.FunctionToolset, "call_tool", _as_call)
-    replace(agent._PreparedAgentRun, "open", _as_step)
-    replace(ids, "uuid7", _as_read)
     log_by_type(package.RunContext)
     for name in _STEERING:
         if hasattr(package.RunContext, name):
             replace(package.RunContext, name, _reported)
+    replace(_module("_uuid"), "uuid7", _as_read)
+    prepared = _module("agent")._PreparedAgentRun
+    require(prepared, "agent_name")
+    replace(prepared, "open", _as_step)
     # Each is done once a process. The banner starts the version check.
-    replace(graph, "_build_agent_graph", ambient)
-    replace(display, "banner_pending", ambient)
-    replace(display, "display_agent_banner", ambient)
+    replace(_module("_agent_graph"), "_build_agent_graph", ambient)
+    replace(_module("_display"), "banner_pending", ambient)
+    replace(_module("_display"), "display_agent_banner", ambient)
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"pydantic_ai.{name}")
 
 
 def patch_prices(snapshots: Any) -> None:
@@ -63,7 +66,7 @@ def _as_call(original: Any) -> Any:
             context = {"deps": ctx.deps, "usage": ctx.usage, "metadata": ctx.metadata}
             token = _CALLER.set(ctx.run_id if here.task else _CALLER.get())
             try:
-                return await call_tool(name, function, lambda: args, lambda: call_func(args, ctx), **context)
+                return await call_tool(name, function, args, lambda: call_func(args, ctx), **context)
             finally:
                 _CALLER.reset(token)
 
@@ -96,11 +99,8 @@ def _made_up_uuid7(made_up: Any) -> uuid.UUID:
 
 def _reported(method: Any) -> Any:
     def steering(ctx: Any, *args: Any, **kwargs: Any) -> Any:
-        body = None if here.task else BODY.get()
-        if body and ctx.run_id == _CALLER.get() and not body.run.scheduler.over:
-            call = body.outermost
-            text = f"the tool {call.name} used ctx.{method.__name__}, which a replay will not do again"
-            call.run.warn_of(call.task, "memory", f"{text}; use --open {call.name}")
+        if ctx.run_id == _CALLER.get():
+            report_use(f"ctx.{method.__name__}")
         return method(ctx, *args, **kwargs)
 
     return steering

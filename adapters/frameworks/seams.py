@@ -1,12 +1,13 @@
 """Putting wrappers around a framework's functions, and its tools through the door."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.frameworks.context_changes import ContextChanges
-from redrive.engine import memory
+from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import AsyncBody
 from redrive.engine.dispatch import marked_as, offering, tool_call
 from redrive.store import codec
@@ -16,7 +17,8 @@ def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
     """Raises AttributeError if this version has no such thing."""
     original = getattr(owner, name)
     wrapper = functools.wraps(original)(wrap(original))
-    setattr(owner, name, wrapper)
+    # A class method is bound already.
+    setattr(owner, name, staticmethod(wrapper) if inspect.ismethod(original) else wrapper)
     if not isinstance(owner, type):
         # `from module import name`, in the framework or in a script that was loaded before redrive.
         for module in list(sys.modules.values()):
@@ -39,7 +41,7 @@ def log_by_type(cls: type) -> None:
 
 
 async def call_tool(
-    name: str, function: object, args: Callable[[], Any], body: AsyncBody, **context: object
+    name: str, function: object, args: dict[str, Any], body: AsyncBody, **context: object
 ) -> Any:
     """`body` runs the user's `function`, which may change the objects in `context`."""
     mark = marked_as(function)
@@ -49,5 +51,5 @@ async def call_tool(
     if mark:
         with offering(changes):
             return await body()
-    with tool_call(name, "write", args, changes, memory.watch(name, function, dict)) as call:
+    with tool_call(name, "write", lambda: args, changes, watch(name, function, args)) as call:
         return await (call.aask(body) if call else body())

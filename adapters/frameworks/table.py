@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.frameworks.watched_fields import WatchedFields
-from redrive.engine import memory
+from redrive.adapters.frameworks.table_contexts import Lent
+from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import marked_as, tool_call
 from redrive.engine.tools import with_door
@@ -31,6 +31,8 @@ class Row:
     state: tuple[str, ...] = ()
     # A method of the context that brings that state up to date.
     settle: str = ""
+    # Methods of the context whose effects no result brings back.
+    steering: tuple[str, ...] = ()
 
 
 _AUTOGEN = ("autogen_core.tools._function_tool", "autogen_agentchat.")
@@ -66,6 +68,7 @@ TABLE = {
             context="Context",
             state=("actions", "state._value"),
             settle="state.has_delta",
+            steering=("save_artifact",),
         ),
     ],
     "llama_index.core.tools.function_tool": [
@@ -75,6 +78,7 @@ TABLE = {
             "metadata.name",
             own=("llama_index.core.agent.",),
             context="Context",
+            steering=("store._write_state", "send_event", "wait_for_event", "write_event_to_stream"),
         )
         for method, function in [("call", "_fn"), ("acall", "_async_fn")]
     ],
@@ -86,6 +90,7 @@ TABLE = {
             "tool_name",
             context="ToolContext",
             state=("agent.state._data",),
+            steering=("interrupt",),
         ),
     ],
 }
@@ -130,13 +135,15 @@ def _give_door(row: Row, tool: Any) -> None:
     name = attrgetter(row.name)
     label = name(tool)
     if row.function in vars(tool) or not inspect.ismethod(fn):
-        vars(tool)[row.function] = _as_tool(row, fn, lambda args: label, skip=0)
+        vars(tool)[row.function] = _as_tool(row, fn, real, lambda args: label, skip=0)
     else:
         # On the class, or a copy of the tool would call the original's method.
-        setattr(type(tool), row.function, _as_tool(row, fn.__func__, lambda args: name(args[0]), skip=1))
+        setattr(
+            type(tool), row.function, _as_tool(row, fn.__func__, None, lambda args: name(args[0]), skip=1)
+        )
 
 
-def _as_tool(row: Row, fn: Any, name: Callable[[tuple[Any, ...]], str], skip: int) -> Any:
+def _as_tool(row: Row, fn: Any, real: Any, name: Callable[[tuple[Any, ...]], str], skip: int) -> Any:
     parameters = inspect.signature(fn).parameters.values()
     positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][skip:]
 
@@ -147,35 +154,13 @@ def _as_tool(row: Row, fn: Any, name: Callable[[tuple[Any, ...]], str], skip: in
         given = dict(zip(positional, args[skip:], strict=False)) | kwargs
         if rest := args[skip + len(positional) :]:
             given["args"] = rest
-        task, label = here.task, name(args)
+        label, changes = name(args), None
         with acting_as(None):
             contexts = {key: value for key, value in given.items() if is_context(value)}
             given |= {key: codec.by_type(value) for key, value in contexts.items()}
-            changes = _Lent(row, [*contexts.values()]) if task else None
-        return tool_call(label, "write", lambda: given, changes, memory.watch(label, fn, lambda: given))
+        if here.task and contexts:
+            changes = Lent(label, next(iter(contexts.values())), row.state, row.settle, row.steering)
+        watched = watch(label, fn, given, args[0]) if skip else watch(label, real, given)
+        return tool_call(label, "write", lambda: given, changes, watched)
 
     return with_door(fn, around)
-
-
-class _Lent:
-    """What a body changes in the contexts that it is given."""
-
-    def __init__(self, row: Row, contexts: list[object]) -> None:
-        self._settlers = [_follow(each, row.settle) for each in contexts]
-        self._fields = WatchedFields(_follow(each, path) for each in contexts for path in row.state)
-        self._body_ended = False
-
-    def collect(self) -> Any:
-        self._body_ended = True
-        for settle in filter(None, self._settlers):
-            settle()
-        return self._fields.collect() or None
-
-    def apply(self, changes: Any) -> None:
-        # A body that ran has made these changes itself, and another may have added to them since.
-        if not self._body_ended:
-            self._fields.apply(changes)
-
-
-def _follow(value: object, path: str) -> Any:
-    return functools.reduce(lambda holder, name: getattr(holder, name, None), path.split("."), value)

@@ -3,28 +3,25 @@
 import ast
 import importlib
 import json
-import os
 import re
 import shutil
-import sys
 import types
 from pathlib import Path
 
 import pytest
 
-from support.commands import SHARED, Project
+from support.commands import Project
+from support.example_runs import RECORDINGS, on_local_model
 from support.provider import MockProvider
 
 AGENTS = Path(__file__).parent / "langgraph_agents"
-LOCAL_MODEL = SHARED / "tools" / "local-model"
-RECORDINGS = int(os.environ.get("REDRIVE_TEST_RECORDINGS", 3))
 QUIET = {"LANGSMITH_TRACING": "false", "DO_NOT_TRACK": "1"}
 RACING = [
     *("parallel_tools", "parallel_tools_async", "streaming", "streaming_async", "events", "sub_agents"),
     *("approval", "interrupt_in_tool", "interrupt_in_sub_agent", "sqlite_async", "command_and_context"),
-    *("send", "send_async", "functional", "chain"),
+    *("send", "send_async", "functional", "chain", "shared_connection", "batches"),
 ]
-EXAMPLES = [*RACING, "structured_output", "stream_abandoned"]
+EXAMPLES = [*RACING, "structured_output", "stream_abandoned", "plain_context"]
 
 pytestmark = [pytest.mark.timeout(200 * RECORDINGS), pytest.mark.xdist_group("langgraph")]
 
@@ -42,7 +39,8 @@ def runs(tmp_path_factory):
     """Replays go in reverse, so that runs recorded warm are replayed cold, and the other way round."""
     project = Project(tmp_path_factory.mktemp("langgraph"))
     shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
-    ids = [f"{name}-{n}" for name in EXAMPLES for n in range(RECORDINGS)] + ["traced-0", "swallowing-0"]
+    ids = [f"{name}-{n}" for name in EXAMPLES for n in range(RECORDINGS)]
+    ids += ["traced-0", "swallowing-0", "counting-0"]
 
     def drive(mode, ids, env):
         done = project.python("driver.py", mode, *ids, env=env, timeout=90 * RECORDINGS)
@@ -116,6 +114,7 @@ def test_what_tools_do_to_the_graph_is_there_on_replay(runs):
         "interrupt_in_tool-0": r"traveller\?.*manager\?.*yes, fine",
         "interrupt_in_sub_agent-0": r"traveller\?.*manager\?.*name='delegate'",
         "command_and_context-0": r"'city': .*Basket\(items=\['.+'\], last='.+'\).*Item\(",
+        "plain_context-0": r"'first': \['.+'\]",
     }.items():
         assert re.search(expected, runs.replayed[id]["result"]), id
 
@@ -124,6 +123,13 @@ def test_checkpointers_and_stores_are_calls(runs):
     names = {name for name, _ in calls(runs.recorded["sqlite_async-0"], "query")}
     assert names >= {f"checkpointer.{each}" for each in ("get_tuple", "list", "put", "put_writes")}
     assert names >= {"store.put", "store.search"}
+
+
+def test_a_tool_that_changes_itself_is_reported(runs):
+    notes = runs.recorded["counting-0"]["notes"]
+    changed = [re.search("changed (.+?),.*--open tally", note)[1] for note in notes]
+    assert changed == ["self._cities", "self.count"]
+    assert "Diverged" in runs.replayed["counting-0"]["error"]
 
 
 def test_middleware_cannot_swallow_a_divergence(runs):
@@ -162,17 +168,11 @@ def test_a_version_without_the_seam_is_refused():
             getattr(adapter, patch)(types.SimpleNamespace(BaseTool=type("BaseTool", (), {})))
 
 
-@pytest.mark.skipif(not LOCAL_MODEL.exists(), reason="../shared/tools/local-model is not there")
-@pytest.mark.skipif(
-    os.environ.get("REDRIVE_TEST_LOCAL_MODEL") != "1", reason="set REDRIVE_TEST_LOCAL_MODEL=1"
-)
 @pytest.mark.timeout(900)
 def test_on_a_real_model(project):
     shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
     project.write("agent.py", "import examples\nprint(examples.parallel_tools())")
-    command = [sys.executable, "-m", "redrive", "record", "agent.py"]
-    recorded = project.python(LOCAL_MODEL, *command, env=os.environ | QUIET, timeout=840)
-    (project.folder / "ledger.txt").unlink()
-    assert project.redrive("replay", "last").stdout == recorded.stdout
-    assert "ToolMessage" in recorded.stdout
-    assert not (project.folder / "ledger.txt").exists()
+    events = on_local_model(project, ["agent.py"])
+    # The model is tiny, and may answer without a tool.
+    assert any(event.get("type") == "model" for event in events)
+    assert any(event.get("type") == "enter" and event["name"] == "model" for event in events)

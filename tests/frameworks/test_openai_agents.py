@@ -79,6 +79,22 @@ def test_a_decorated_function_is_its_own_door(runs):
         assert len(run["result"]) == 1
 
 
+def test_sessions_on_disk_and_in_memory(runs):
+    assert all(run["printed"].count("And a mug") == 2 for run in runs.exact("sessions"))
+
+
+def test_shells_editors_custom_tools_and_computers_are_calls(runs):
+    for run in runs.exact("executors"):
+        assert statuses(run) == {
+            (name, "ok") for name in ("shell", "local_shell", "apply_patch", "sql", "computer")
+        }
+        assert run["result"] == ["a.txt"] and "create_file-" in run["printed"]
+
+
+def test_a_change_to_memory_is_reported_and_opening_the_tool_cures_it(runs):
+    runs.reports_changes(in_global="NOTES", in_closure="closed_over", in_method="self.pages")
+
+
 def test_traces_are_exported_when_recording_and_not_on_replay(runs):
     exported = b"".join(request.body for request in runs.requests if request.path == "/echo").decode()
     for run in runs.exact("tracing"):

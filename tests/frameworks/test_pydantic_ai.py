@@ -79,6 +79,20 @@ def test_what_a_replay_cannot_do_again_is_reported(runs):
     assert "Diverged" in runs.replayed["beyond_the_log"][0]["error"]
 
 
+def test_a_change_to_memory_is_reported_and_opening_the_tool_cures_it(runs):
+    runs.reports_changes(
+        in_global="NOTES", in_closure="closed_over", in_method="self.pages", in_argument="texts"
+    )
+
+
+def test_a_run_driven_node_by_node(runs):
+    assert all("FunctionToolResultEvent" in run["printed"] for run in runs.exact("node_by_node"))
+
+
+def test_a_graph_that_fans_out_to_agents(runs):
+    assert all(len(run["result"]) == 2 and names(run) == ["find"] * 2 for run in runs.exact("graph"))
+
+
 def test_a_script_through_the_command_line(tmp_path):
     project = project_with(tmp_path, "with_pydantic_ai")
     assert "find-" in record_script(project, "with_pydantic_ai.py", "script")
@@ -100,6 +114,15 @@ def test_a_version_that_cannot_be_patched_says_so(project):
     )
     said = project.python("agent.py").stderr
     assert all(f"version of {name} cannot be patched" in said for name in ("pydantic_ai", "agents", "mcp"))
+
+
+def test_a_version_that_has_moved_a_module_says_so(project, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site-packages", numbered=False)
+    (site / "smolagents").mkdir()
+    (site / "smolagents" / "__init__.py").touch()
+    project.write("agent.py", "import smolagents")
+    said = project.redrive("record", "agent.py", env={"PYTHONPATH": str(site)}).stderr
+    assert "version of smolagents cannot be patched" in said and "no module smolagents.tools" in said
 
 
 @pytest.mark.timeout(900)

@@ -1,12 +1,13 @@
 """One agent with parallel tools for each framework of the table, each in an environment of its own.
 
-REDRIVE_TEST_TABLE=/tmp/redrive-table .venv/bin/pytest tests/frameworks/test_table.py
+REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/frameworks/test_table.py
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,8 @@ QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 
+pytestmark = pytest.mark.timeout(1200)
+
 
 def test_every_row_is_installed():
     assert {name for name, adapter in _ADAPTERS.items() if adapter.endswith(".table:patch")} == TABLE.keys()
@@ -45,29 +48,66 @@ def python_with(framework):
     python = Path(ENVIRONMENTS, framework, "bin", "python").absolute()
     if not python.exists():
         subprocess.run(["uv", "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
-    install = ["uv", "pip", "install", "-q", "-p", python, "-e", ROOT, *PACKAGES[framework]]
-    subprocess.run(install, check=True)
+    install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-e", ROOT]
+    subprocess.run([*install, *PACKAGES[framework]], check=True)
     return python
 
 
-@pytest.mark.skipif(not ENVIRONMENTS, reason="set REDRIVE_TEST_TABLE to a folder for the environments")
-@pytest.mark.timeout(1200)
-@pytest.mark.parametrize("framework", PACKAGES)
-def test_parallel_tools_replay(framework, tmp_path):
-    project = Project(tmp_path / "project", python_with(framework))
+@pytest.fixture(params=PACKAGES)
+def script(request):
+    if not ENVIRONMENTS:
+        pytest.skip("set REDRIVE_TEST_TABLE to a folder for the environments")
+    return f"on_{request.param}.py"
+
+
+@pytest.fixture
+def project(script, tmp_path):
+    project = Project(tmp_path / "project", python_with(script.removeprefix("on_").removesuffix(".py")))
     shutil.copytree(Path(__file__).parent / "table_agents", project.folder, dirs_exist_ok=True)
+    return project
+
+
+def record(project, *args):
+    """Gives the recording, the tool bodies that ran, and the settings to replay it with."""
+    # Several frameworks keep a cache or a database under the home folder.
+    quiet = QUIET | {"HOME": tempfile.mkdtemp(dir=project.folder.parent)}
+    with MockProvider() as server:
+        recording = project.redrive("record", *args, env=server.env | quiet)
+    assert "cannot be patched" not in recording.stderr
     ledger = project.folder / "ledger.txt"
-    for number in range(int(os.environ.get("REDRIVE_TEST_RECORDINGS", 5))):
-        # Several frameworks keep a cache or a database under the home folder.
-        quiet = QUIET | {"HOME": str(tmp_path / f"home {number}")}
-        os.mkdir(quiet["HOME"])
-        with MockProvider() as server:
-            recording = project.redrive("record", f"on_{framework}.py", env=server.env | quiet)
-        assert "which is fully replayable" in recording.stderr, recording.stderr
-        bodies = ledger.read_text().splitlines()
-        ledger.unlink()
-        assert project.redrive("replay", "last", env=quiet).stdout == recording.stdout != ""
-        assert not ledger.exists()
+    bodies = ledger.read_text().splitlines()
+    ledger.unlink()
+    return recording, bodies, quiet
+
+
+def assert_replays(project, recording, env):
+    assert "which is fully replayable" in recording.stderr, recording.stderr
+    assert project.redrive("replay", "last", env=env).stdout == recording.stdout
+    assert not (project.folder / "ledger.txt").exists()
+
+
+def test_parallel_tools_replay(project, script):
+    for _ in range(int(os.environ.get("REDRIVE_TEST_RECORDINGS", 5))):
+        recording, bodies, env = record(project, script)
+        assert_replays(project, recording, env)
         tools = [each for each in project.events() if each.get("type") == "tool"]
         assert {"weather", "fare"} <= {each["name"] for each in tools}
         assert len(tools) == len(bodies)
+
+
+def test_a_tool_that_changes_a_global_is_reported_and_opening_it_cures_that(project, script):
+    recording, _, env = record(project, script, "remember")
+    assert "changed visited" in recording.stderr and "--open weather" in recording.stderr
+    project.redrive("replay", "last", env=env, expect=1)
+    recording, _, env = record(project, "--open", "weather", script, "remember")
+    assert "visited 1" in recording.stdout
+    assert_replays(project, recording, env)
+
+
+@pytest.mark.parametrize("script", ["on_llama_index.py"] if ENVIRONMENTS else [])
+def test_a_change_to_a_context_that_cannot_be_logged_is_reported(project, script):
+    recording, _, _ = record(project, script, "store")
+    assert "used its context's store" in recording.stderr and "--open book" in recording.stderr
+    recording, _, env = record(project, "--open", "book", script, "store")
+    assert "booked in " in recording.stdout.splitlines()[-2]
+    assert_replays(project, recording, env)

@@ -18,6 +18,7 @@ QUIET = {
     "PYDANTIC_AI_NO_BANNER": "1",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "LANGSMITH_TRACING": "false",
     "DO_NOT_TRACK": "1",
 }
 LOCAL_MODEL = SHARED / "tools" / "local-model"
@@ -57,6 +58,15 @@ class Runs:
             assert again == {key: first[key] for key in ("printed", "result", "error", "notes")}
         assert not self.ledger.exists()
         return recorded
+
+    def reports_changes(self, **changed):
+        """Checks that `record` named what each of these tools changed, and that opening them cures it."""
+        notes = self.recorded["opaque"][0]["notes"]
+        assert len(notes) == len(changed)
+        for tool, what in changed.items():
+            assert any(f"{tool} changed {what}," in note and f"--open {tool}" in note for note in notes)
+        assert "Diverged" in self.replayed["opaque"][0]["error"]
+        assert all(list(map(len, run["result"])) == [1, 1, 1] for run in self.exact("opened"))
 
 
 def record_script(project, *args, env=None):

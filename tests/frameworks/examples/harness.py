@@ -1,6 +1,10 @@
-"""`harness.py MODULE record N` or `harness.py MODULE replay`, for the module's `EXAMPLES`."""
+"""`harness.py MODULE record N` or `harness.py MODULE replay`, for the module's `EXAMPLES`.
+
+Its `remembering`, whose tools change the agent's memory, is recorded as it is and with them opened.
+"""
 
 import contextlib
+import copy
 import importlib
 import io
 import json
@@ -16,14 +20,14 @@ def outcome(make):
         run = None
         try:
             run = make()
-            result, error = run.result, None
+            result, error = copy.deepcopy(run.result), None
         except BaseException:
             result, error = None, traceback.format_exc()
     return run, {"printed": printed.getvalue(), "result": result, "error": error, "notes": run and run.notes}
 
 
-def record(example, id):
-    run, report = outcome(lambda: redrive.record(example, id=id))
+def record(example, id, **options):
+    run, report = outcome(lambda: redrive.record(example, id=id, **options))
     events = list(run.events())
     names = {event.seq: event.name for event in events if event.kind == "call"}
     marks = [event for event in events if event.kind == "mark"]
@@ -56,6 +60,9 @@ def main(module, mode, count=0):
             ]
             for example in module.EXAMPLES
         }
+        if example := getattr(module, "remembering", None):
+            report["opaque"] = [record(example, "opaque-0")]
+            report["opened"] = [record(example, f"opened-{n}", open=["in_*"]) for n in range(int(count))]
     else:
         # Backwards, so that what was recorded warm is replayed cold, and the other way round.
         report = {}

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, Runner, function_tool
+from agents.testing import ScriptedModel, assistant_message
 from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
 from openai import AsyncOpenAI
+from openai.types.responses import Response
 from pydantic import BaseModel
-from workbench import MODEL, awork, work
+from workbench import MODEL, NOTES, Notebook, awork, in_global, work
 
 import redrive
 
@@ -176,6 +178,67 @@ async def marked_tools():
     return basket.items
 
 
+async def sessions():
+    async def chat(session):
+        for question in ("A kettle", "And a mug"):
+            await Runner.run(shop, question, session=session)
+        print(await session.pop_item(), await session.get_items(limit=2))
+        session.close()
+
+    shop = agent("Shop", tools=[price])
+    await asyncio.gather(chat(agents.SQLiteSession("Ada", "chats.db")), chat(agents.SQLiteSession("Bob")))
+
+
+async def executors():
+    class Editor:
+        def create_file(self, operation):
+            operation.ctx_wrapper.context.items.append(operation.path)
+            return agents.ApplyPatchResult(output=work("create_file"))
+
+    def local_shell(request):
+        return work("local_shell")
+
+    async def shell(request):
+        return agents.ShellResult([agents.ShellCommandOutput(stdout=await awork("shell"))])
+
+    drivers = dict.fromkeys(agents.Computer.__abstractmethods__, lambda self: work("computer"))
+    tools = [
+        agents.ShellTool(shell, needs_approval=True, on_approval=lambda ctx, item: {"approve": True}),
+        agents.LocalShellTool(local_shell),
+        agents.ApplyPatchTool(Editor()),
+        agents.CustomTool("sql", "Runs SQL", lambda ctx, text: awork("sql")),
+        agents.ComputerTool(type("Screen", (agents.Computer,), drivers)()),
+    ]
+    calls = {
+        "shell_call": {"action": {"commands": ["ls"]}},
+        "local_shell_call": {"action": {"type": "exec", "command": ["ls"], "env": {}}},
+        "apply_patch_call": {"operation": {"type": "create_file", "path": "a.txt", "diff": "+a"}},
+        "custom_tool_call": {"name": "sql", "input": "select 1"},
+        "computer_call": {"action": {"type": "screenshot"}, "pending_safety_checks": []},
+    }
+    items = [
+        {"type": kind, "id": kind, "call_id": kind, "status": "completed", **fields}
+        for kind, fields in calls.items()
+    ]
+    # The mock calls only functions.
+    model = ScriptedModel([Response.construct(output=items).output, [assistant_message("done")]])
+    basket = Basket()
+    show(await Runner.run(Agent("Coder", model=model, tools=tools), "Go", context=basket))
+    return basket.items
+
+
+async def remembering():
+    notebook, closed_over = Notebook(), []
+
+    def in_closure(text: str) -> None:
+        closed_over.append(text)
+
+    tools = [function_tool(each) for each in (in_global, in_closure, notebook.in_method)]
+    NOTES.clear()
+    await Runner.run(agent("Clerk", tools=tools), "Take notes")
+    return [NOTES, closed_over, notebook.pages]
+
+
 async def tracing():
     class Exporter(BackendSpanExporter):
         def export(self, items):
@@ -217,6 +280,8 @@ EXAMPLES = [
     approval,
     marked_tools,
     tracing,
+    sessions,
+    executors,
 ]
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ from pydantic_ai import (
     ToolDenied,
     ToolReturn,
 )
-from workbench import MODEL, awork, work
+from pydantic_graph import GraphBuilder
+from pydantic_graph.join import reduce_list_append
+from workbench import MODEL, NOTES, Notebook, awork, in_global, work
 
 import redrive
 
@@ -183,6 +185,50 @@ async def beyond_the_log():
     show(await agent("shop", tools=[remind]).run("Hello", deps=Basket("Ada")))
 
 
+async def remembering():
+    notebook, closed_over = Notebook(), []
+
+    def in_closure(text: str) -> None:
+        closed_over.append(text)
+
+    def in_argument(texts: list[str]) -> None:
+        texts.append("more")
+
+    NOTES.clear()
+    await agent("clerk", tools=[in_global, in_closure, notebook.in_method, in_argument]).run("Take notes")
+    return [NOTES, closed_over, notebook.pages]
+
+
+async def node_by_node():
+    async with agent("shop", tools=[ship, find]).iter("Where is it?") as run:
+        async for node in run:
+            if Agent.is_model_request_node(node) or Agent.is_call_tools_node(node):
+                async with node.stream(run.ctx) as events:
+                    print([event async for event in events])
+    show(run.result)
+
+
+async def graph():
+    builder = GraphBuilder(output_type=list[str])
+
+    @builder.step
+    async def plan(ctx):
+        return ["kettles", "mugs"]
+
+    @builder.step
+    async def ask(ctx):
+        return (await agent("shop", tools=[find]).run(ctx.inputs)).output
+
+    join = builder.join(reduce_list_append, initial_factory=list)
+    builder.add(
+        builder.edge_from(builder.start_node).to(plan),
+        builder.edge_from(plan).map().to(ask),
+        builder.edge_from(ask).to(join),
+        builder.edge_from(join).to(builder.end_node),
+    )
+    return await builder.build().run()
+
+
 async def script():
     shop = agent("shop", tools=[find], model_settings={"max_tokens": 40}, retries=3)
     try:
@@ -202,6 +248,8 @@ EXAMPLES = [
     approval,
     marked_tools,
     beyond_the_log,
+    node_by_node,
+    graph,
 ]
 
 if __name__ == "__main__":

@@ -7,6 +7,19 @@ import time
 import uuid
 
 MODEL = os.environ.get("LOCAL_MODEL", "small")
+NOTES = []
+
+
+def in_global(text: str) -> None:
+    NOTES.append(text)
+
+
+class Notebook:
+    def __init__(self):
+        self.pages = []
+
+    def in_method(self, text: str) -> None:
+        self.pages.append(text)
 
 
 def _done(name):

@@ -10,6 +10,7 @@ import time
 import uuid
 from typing import Annotated, TypedDict
 
+import aiosqlite
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
@@ -30,7 +31,7 @@ from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 from langsmith import traceable, tracing_context
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 ASK = {"messages": [{"role": "user", "content": "What are the weather and the fare for Oslo?"}]}
 # These outlive each run, as in a server.
@@ -215,6 +216,57 @@ async def sqlite_async():
         for each in (ASK, Command(resume="yes"), Command(resume="fine")):
             await agent.ainvoke(each, config, context=Basket([]))
         return [each async for each in agent.aget_state_history(config)], await store.asearch(("trips",))
+
+
+async def shared_connection():
+    @tool
+    async def log_trip(city: str) -> str:
+        """Writes a trip down."""
+        await database.execute("insert into trips values (?)", [answer(city)])
+        return "noted"
+
+    async with aiosqlite.connect("shared.db") as database:
+        await database.execute("create table if not exists trips (city)")
+        agent = create_agent(model(), [log_trip, hotels], checkpointer=AsyncSqliteSaver(database))
+        return await agent.ainvoke(ASK, thread()), await database.execute_fetchall("select * from trips")
+
+
+def batches():
+    chain = ChatPromptTemplate.from_template("About {city}") | model()
+    return list(chain.batch_as_completed([{"city": "Oslo"}] * 4, {"max_concurrency": 3}))
+
+
+def plain_context():
+    class Diary:
+        def __init__(self):
+            self.days = {"first": []}
+
+    @tool
+    def plan(city: str, runtime: ToolRuntime) -> str:
+        """Plans a day."""
+        runtime.context.days["first"].append(slowly(city))
+        return "planned"
+
+    diary = Diary()
+    create_agent(model(), [plan, weather]).invoke(ASK, context=diary)
+    return diary.days
+
+
+class Tally(BaseTool):
+    name: str = "tally"
+    description: str = "Counts cities."
+    _cities: list[str] = PrivateAttr(default_factory=list)
+    count: int = 0
+
+    def _run(self, city: str) -> None:
+        self._cities.append(city)
+        self.count += 1
+
+
+def counting():
+    tally = Tally()
+    tally.invoke("Oslo")
+    return tally._cities
 
 
 def command_and_context():

@@ -1,13 +1,18 @@
 """Two tools for any framework. Each body leaves a line in ledger.txt."""
 
 import asyncio
+import atexit
 import os
 import random
+import sys
 import time
 
 ASK = "What are the weather and the fare for Oslo?"
 URL, KEY = os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
 _dice = random.SystemRandom()
+# With this argument, `weather` keeps something in the agent's memory.
+REMEMBERS, visited = "remember" in sys.argv, []
+atexit.register(lambda: print("visited", len(visited)))
 
 
 def answer(question):
@@ -23,6 +28,8 @@ def weather(city: str) -> str:
         city: Its name.
     """
     time.sleep(_dice.uniform(0, 0.05))
+    if REMEMBERS:
+        visited.append(city)
     return answer(f"weather in {city}")
 
 

@@ -12,6 +12,8 @@ from redrive.store.errors import RedriveError
 if TYPE_CHECKING:
     from redrive.engine.run import ActiveRun
 
+# What a logged answer consists of.
+FIELDS = ("value", "error", "traceback", "changes")
 _IMMUTABLE = (str, bytes, int, float, bool, type(None))
 
 

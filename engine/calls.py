@@ -89,7 +89,9 @@ class Call:
         self.after_body: Callable[[], None] | None = None
         # Set by the source, which then admits it by calling `deliver`.
         self.answer: Answer | None = None
-        self._waiter: Waiter | AsyncWaiter | None = None
+        self.waiter: Waiter | AsyncWaiter | None = None
+        # Makes the error that this call's client raises when its connection breaks.
+        self.broken: Callable[[str], Exception] | None = None
 
     @property
     def outermost(self) -> "Call":
@@ -123,7 +125,7 @@ class Call:
             self._check_world_may_ask()
             return self._as_world(self.capture(body, for_agent=False))
         self.run.raise_if_stopped()
-        waiter = self._waiter = Waiter(self, interruptible=False)
+        waiter = self.waiter = Waiter(self, interruptible=False)
         self.run.source.asked(self)
         waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
         return self._take_answer().unwrap()
@@ -137,7 +139,7 @@ class Call:
         with acting_as(None):
             answered = self.run.source.perform_at_once(self, body)
         if not answered:
-            waiter = self._waiter = Waiter(self, interruptible=False)
+            waiter = self.waiter = Waiter(self, interruptible=False)
             waiter.wait()
         return self._take_answer().unwrap()
 
@@ -150,7 +152,7 @@ class Call:
             with acting_as(None):
                 return self._as_world(await self.acapture(body, None, for_agent=False))
         self.run.raise_if_stopped()
-        waiter = self._waiter = loop.waiter(self)
+        waiter = self.waiter = loop.waiter(self)
         self.run.source.asked(self)
         loop.own_current(None)
         try:
@@ -212,15 +214,15 @@ class Call:
         return "result", {"call": self.seq, "status": answer.status, **answer.fields}
 
     def deliver(self) -> None:
-        if self._waiter and self.answer:
+        if self.waiter and self.answer:
             # A busy agent takes other steps before this task's turn, which applying must not undo.
             if self.changes and getattr(self.changes, "at_admission", False) and self.answer.changes:
                 changes, self.answer.changes = self.answer.changes, None
                 self.changes.apply(changes)
-            self._waiter.fire(self.answer.error)
+            self.waiter.fire(self.answer.error)
 
     def _take_answer(self) -> Answer:
-        answer, self.answer, self._waiter = self.answer, None, None
+        answer, self.answer, self.waiter = self.answer, None, None
         assert answer
         self.finished = answer.status != "chunk"
         if self.changes and answer.changes is not None:
@@ -228,7 +230,7 @@ class Call:
         return answer
 
     def _closing(self) -> bool:
-        was_open, self.finished = not self.finished and self._waiter is None, True
+        was_open, self.finished = not self.finished and self.waiter is None, True
         return was_open and self.run.source.is_live
 
     def _check_world_may_ask(self) -> None:

@@ -40,20 +40,27 @@ class Exchange:
     call: Stored
     chunks: list[Stored] = attrs.Factory(list)
     result: Stored | None = None
+    # In a finding no call reached the world, so none is in doubt.
+    is_explored: bool = False
 
     @property
     def status(self) -> str:
         if self.result:
             return str(self.result.data["status"])
+        if self.is_explored:
+            return "attempted"
         return "in_doubt" if self.call.data["effect"] == "write" else "unfinished"
 
 
 def exchanges(log: Iterable[Stored]) -> Iterator[Exchange]:
     """In the order they ended, then those that never did, so that memory holds only open calls."""
     open_calls: dict[int, Exchange] = {}
+    is_explored = False
     for event in log:
-        if event.kind == "call":
-            open_calls[event.seq] = Exchange(event)
+        if event.kind == "start":
+            is_explored = "finding" in event.data
+        elif event.kind == "call":
+            open_calls[event.seq] = Exchange(event, is_explored=is_explored)
         elif event.kind in ("chunk", "result") and (exchange := open_calls.get(event.data["call"])):
             if event.kind == "chunk":
                 exchange.chunks.append(event)
@@ -71,7 +78,7 @@ class LoggedCall:
     name: str
     effect: str
     args: Any
-    # "ok", "error", "cancelled", "closed", "unfinished", or for a write with no result "in_doubt".
+    # "ok", "error", "cancelled", "closed", "unfinished", "attempted", or for a write with no result "in_doubt".
     status: str
     # The value, or the exception if it raised.
     result: Any
@@ -105,10 +112,11 @@ class Run:
         ref: str | os.PathLike[str] | None = None,
         ending: Answer | None = None,
         notes: Iterable[str] = (),
+        log: Log | None = None,
     ) -> None:
         self.id = id
         self.notes = list(notes)
-        self._store, self._ref, self._ending = store, ref or id, ending
+        self._store, self._ref, self._ending, self._log = store, ref or id, ending, log
 
     def __repr__(self) -> str:
         return f"<redrive.Run {self.id}>"
@@ -146,11 +154,13 @@ class Run:
         return sorted(map(_logged_call, found), key=lambda call: call.seq)
 
     def _events(self) -> Iterator[Stored]:
-        if self._store:
+        if self._store or self._log:
             with self._open() as log:
                 yield from log.events()
 
     def _open(self) -> Log:
+        if self._log:
+            return self._log
         if self._store is None:
             raise RedriveError("This run was not logged.")
         return self._store.open(self._ref)

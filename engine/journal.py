@@ -1,11 +1,13 @@
 """A run's log, as the engine writes it: stamped with the time, and never failing the agent."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.diagnostics import warn
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
+from redrive.store.memory import MemoryLog
 from redrive.store.writer import LogWriter
 
 
@@ -14,13 +16,14 @@ class Journal:
 
     def __init__(self) -> None:
         self.gap: str | None = None
-        self._writer: LogWriter | None = None
+        self._writer: LogWriter | MemoryLog | None = None
         self._id = ""
         self._unlogged = itertools.count(-1, -1)
         # Times follow the monotonic clock, so that they never go back.
         self.epoch = round(real.time() - real.monotonic(), 6)
+        self.clock: Callable[[], float] = real.monotonic
 
-    def open(self, writer: LogWriter, start: dict[str, Any]) -> bool:
+    def open(self, writer: LogWriter | MemoryLog, start: dict[str, Any]) -> bool:
         """Whether there is now a run in the store."""
         self._writer = writer
         self.log("start", "main", start)
@@ -32,7 +35,7 @@ class Journal:
         """The event's number, which is negative if it was not logged."""
         if writer := self._writer:
             try:
-                return writer.append(kind, task, round(self.epoch + real.monotonic(), 6), data)
+                return writer.append(kind, task, round(self.epoch + self.clock(), 6), data)
             except RedriveError as error:
                 self.fail(error)
         return next(self._unlogged)

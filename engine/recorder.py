@@ -16,6 +16,7 @@ from redrive.scheduler.core import RULES
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
 from redrive.store import codec
+from redrive.store.memory import MemoryLog
 from redrive.store.runs import LogFailed, Store
 
 
@@ -28,6 +29,7 @@ class Options:
     refuse_writes: bool = False
     capture: Capture = attrs.Factory(Capture)
     policy: Policy = attrs.Factory(FirstCome)
+    source: Live = attrs.Factory(Live)
     seed: str = attrs.Factory(lambda: os.urandom(8).hex())
 
 
@@ -35,7 +37,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
-    run = ActiveRun(Live(), options.policy, secrets, refuse_writes=options.refuse_writes)
+    run = ActiveRun(options.source, options.policy, secrets, refuse_writes=options.refuse_writes)
     run.capture = options.capture
     named_tools.check(run.capture.tools)
     named_tools.wrap_in_loaded(run.capture.tools)
@@ -47,6 +49,14 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
         return run
     run.id = writer.id if run.journal.open(writer, _start(run, entry, arguments, options)) else ""
     return run
+
+
+def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
+    """The start of a run of a function with no arguments, and nothing more."""
+    run, log = ActiveRun(options.source, options.policy, Secrets(options.secrets)), MemoryLog(entry["name"])
+    run.secrets.learn_environment(os.environ)
+    run.journal.open(log, _start(run, entry, {"args": [], "kwargs": {}}, options))
+    return log
 
 
 def _start(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:

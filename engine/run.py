@@ -16,7 +16,7 @@ from redrive.engine.output import Output, Writer
 from redrive.engine.project import KeptSources
 from redrive.engine.reads import Kind, read_for
 from redrive.engine.secrets import Secrets
-from redrive.engine.sites import nearest_site
+from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.policies.policy import Policy
@@ -78,7 +78,7 @@ class ActiveRun:
             return ending
         finally:
             here.task, here.thread = host
-            if self.scheduler.stopped_by and sys.gettrace() is not tracer:
+            if (self.scheduler.stopped_by or self.scheduler.switches_at) and sys.gettrace() is not tracer:
                 sys.settrace(tracer)
 
     def finish(self, ending: Answer) -> None:
@@ -162,6 +162,17 @@ class ActiveRun:
             task, "deadline", real.monotonic, lambda made_up: made_up.monotonic(), Kind.INVENTABLE
         )
         return cast(float, reading)
+
+    def switches(self, task: Task, at: str) -> bool:
+        site = nearest_site()
+        if site is NOWHERE:
+            return False
+        ordinal = task.ordinal(at, f"{site.function} {site.checksum}")
+        if not self.source.switches(task, at, site, ordinal):
+            return False
+        data = {"switch": at, "site": [site.function, site.checksum], "ordinal": ordinal, "line": str(site)}
+        self.journal.log("choice", task.path, {"index": 1, **data})
+        return True
 
     def chose(self, task: Task, index: int) -> None:
         self.journal.log("choice", task.path, {"index": index, "pick": self.scheduler.picks})

@@ -34,6 +34,13 @@ _KINDS: Mapping[str, Shape] = {
         "epoch": _NUMBER,
         "hash_seed": str | None,
         "hash_probe": int,
+        "parent?": {"run": str, "head": str},
+        "finding?": {
+            "error": str,
+            "departures": [[[str, str, int], [str, str, int]]],
+            **dict.fromkeys(("faults", "preempt", "same_outcome"), bool),
+            **dict.fromkeys(("check", "fakes"), str | None),
+        },
         **{name: [str] for name in ("open?", "tools?", "ambient?")},
     },
     "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded},
@@ -42,7 +49,7 @@ _KINDS: Mapping[str, Shape] = {
     "timer": _ADMISSION,
     "wake": {"signal?": int, **_ANSWER, **_ADMISSION},
     "read": {"site": [str, int], **_ANSWER},
-    "choice": {"pick": int},
+    "choice": {"pick?": int},
     "end": {**_ANSWER, **_ADMISSION},
 }
 _ENTRIES: Mapping[str, Shape] = {
@@ -97,6 +104,8 @@ def _first_fault(event: Event, calls: set[int]) -> str | None:
         return field
     if kind == "start":
         return _misfit(data, _ENTRIES[data["entry"]["kind"]])
+    if kind == "choice" and "pick" not in data:
+        return _misfit(data, {"switch": {"lock", "bytecode"}, "site": [str, int], "ordinal": int})
     if kind == "mark":
         after = {"after": int} if data["type"] == "output" and "call" in data else {}
         return _misfit(data, _MARKS.get(data["type"], {}) | after)

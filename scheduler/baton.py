@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from redrive.scheduler import real
+from redrive.scheduler import real, switches
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 
@@ -38,6 +38,8 @@ class AgentThread:
         self.ident = _thread.get_ident()
         here.thread = self
         self._await_baton()
+        if switches.BYTECODE in self.scheduler.switches_at:
+            switches.trace_bytecodes()
         self.resume(self.task)
 
     def exit(self) -> None:

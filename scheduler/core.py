@@ -35,6 +35,8 @@ class Scheduler:
         self.threads: dict[AgentThread, None] = {}
         self.ready: collections.deque[AgentThread] = collections.deque()
         self.signal_handlers: dict[int, Callable[[], object]] = {}
+        # Where a thread may be asked to give the baton back: see `switches`.
+        self.switches_at: frozenset[str] = frozenset()
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(Task(self, "main"))
         self.holder: AgentThread | None = None

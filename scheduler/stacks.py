@@ -65,5 +65,11 @@ def users_lines(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
     ]
 
 
+def own_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    """The first of the user's frames, if there is one."""
+    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    return users_lines(own)[0] if own else None
+
+
 def innermost_line(frame: FrameType) -> str:
     return users_lines(traceback.walk_stack(frame))[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -78,6 +79,12 @@ def ambient(fn: Callable[P, T]) -> Callable[P, T]:
             return fn(*args, **kwargs)
 
     return in_world
+
+
+@functools.lru_cache(1 << 16)
+def kind_of(path: str) -> str:
+    """What tasks have in common that differ only in their ordinals."""
+    return re.sub(r"#\d+", "", path)
 
 
 def name_of(fn: Any, args: tuple[Any, ...] = ()) -> str:

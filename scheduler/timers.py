@@ -23,10 +23,13 @@ class Timers:
         self._heap: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
         self._cancelled = 0
+        self.on_add: Callable[[Timer], None] | None = None
 
     def add(self, deadline: float, task: Task, fire: Callable[[], None]) -> Timer:
         timer = Timer(max(float(deadline), 0.0), task, fire)
         heapq.heappush(self._heap, (timer.deadline, next(self._order), timer))
+        if self.on_add:
+            self.on_add(timer)
         return timer
 
     def cancel(self, timer: Timer) -> None:

@@ -31,6 +31,9 @@ class World(Protocol):
     def clock(self, task: Task) -> float:
         """A fresh reading, on the scale of `time.monotonic`, to start a deadline from."""
 
+    def switches(self, task: Task, at: str) -> bool:
+        """Whether `task`'s thread is to let the others run, at this lock or bytecode."""
+
     def chose(self, task: Task, index: int) -> None: ...
 
     def spawned(self, task: Task) -> None: ...

@@ -39,6 +39,12 @@ class Store:
         except WRITE_ERRORS as error:
             raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
 
+    def check_free(self, id: str) -> None:
+        """For whoever will only create the run after long work."""
+        _check_id(id)
+        if os.path.exists(self.path / RUNS / id):
+            raise RedriveError(f"Another run is called {id} in {self.path}: choose another id.")
+
     def open(self, ref: str | os.PathLike[str]) -> Log:
         """Open a run by its id, a unique prefix, `last`, or the path of a bundle."""
         if _is_path(ref):
@@ -89,8 +95,8 @@ class Store:
                 write_state(folder, attrs.evolve(state, made=time.time_ns()))
 
     def _reserve(self, id: str | None) -> NewFolder:
-        if id is not None and (reason := objection(id)):
-            raise RedriveError(f"{id!r} cannot be a run's id: {reason}.")
+        if id is not None:
+            _check_id(id)
         if not self._swept:
             folders.sweep(self.path)
             self._swept = True
@@ -124,6 +130,11 @@ class Store:
             shown = ", ".join(matches[:5]) + (", ..." if len(matches) > 5 else "")
             raise RedriveError(f"{ref!r} is ambiguous: {len(matches)} runs begin with it ({shown}).")
         return matches[0]
+
+
+def _check_id(id: str) -> None:
+    if reason := objection(id):
+        raise RedriveError(f"{id!r} cannot be a run's id: {reason}.")
 
 
 def _is_path(ref: str | os.PathLike[str]) -> bool:

@@ -11,6 +11,7 @@ from redrive.engine.diagnostics import warn
 from redrive.engine.output import Writer
 from redrive.engine.reads import Read
 from redrive.engine.run import ActiveRun
+from redrive.engine.sites import Site
 from redrive.engine.sources.source import Admission
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
@@ -129,6 +130,9 @@ class Live:
             return True
         timer = self._run.scheduler.timers.earliest()
         return timer is not None and timer.deadline < now - _OVERDUE_TIMER
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        return False
 
     def wants_baton(self) -> bool:
         scheduler = self._run.scheduler

@@ -4,6 +4,7 @@ from typing import Any
 
 from redrive.engine import shapes
 from redrive.engine.project import Kept
+from redrive.engine.sites import Site
 from redrive.store import codec
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -18,6 +19,7 @@ class Recording:
         self.flaws: list[Event] = []
         self.memory: list[str] = []
         self.deadlock: str | None = None
+        self._switches: set[tuple[Any, ...]] = set()
         unfinished: dict[int, Event] = {}
         for event in shapes.checked(log):
             data = event.data
@@ -29,10 +31,17 @@ class Recording:
                 unfinished.pop(data["call"], None)
             elif event.kind == "read" and "setting" in data:
                 self.settings.setdefault(data["source"], event)
+            elif event.kind == "choice" and "switch" in data:
+                self._switches.add((event.task, data["switch"], *data["site"], data["ordinal"]))
             elif event.kind == "mark":
                 self._add_mark(event, data)
         self.end = event if event.kind == "end" else None
-        self.in_doubt = list(unfinished.values())
+        # An explored schedule made no write, whatever its log says.
+        self.in_doubt = [] if "finding" in self.start.data else list(unfinished.values())
+        self.switches_at = frozenset(at for _, at, *_ in self._switches)
+
+    def has_switch(self, task: str, at: str, site: Site, ordinal: int) -> bool:
+        return (task, at, site.function, site.checksum, ordinal) in self._switches
 
     def _add_mark(self, event: Event, data: Any) -> None:
         if data["type"] == "source":

@@ -12,7 +12,7 @@ from redrive.engine.divergence import Stopped
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, Read
 from redrive.engine.run import ActiveRun
-from redrive.engine.sites import nearest_site
+from redrive.engine.sites import Site, nearest_site
 from redrive.engine.sources.checks import Checks
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
@@ -51,6 +51,7 @@ class Replay:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
         self._transcript = Transcript(lambda: run.output.flush(whole=True))
+        run.scheduler.switches_at = self._recording.switches_at
         self._open_window()
 
     def _open_window(self) -> None:
@@ -61,6 +62,9 @@ class Replay:
     def pick(self, runnable: Sequence[Runnable]) -> int:
         index = self._window.choices.get(self._run.scheduler.picks, 0)
         return index if index < len(runnable) else 0
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        return self._recording.has_switch(task.path, at, site, ordinal)
 
     def called(self, call: Call) -> None:
         recorded = self._window.calls.get(call.task.path)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from redrive.engine.output import Writer
     from redrive.engine.reads import Read
     from redrive.engine.run import ActiveRun
+    from redrive.engine.sites import Site
     from redrive.scheduler.runtimes.loop import Loop
 
 
@@ -59,6 +60,9 @@ class Source(Protocol):
     def next_admission(self, busy: bool) -> Admission | None: ...
 
     def is_overdue(self) -> bool: ...
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        """Is only asked at the places that the source has put in `Scheduler.switches_at`."""
 
     def wants_baton(self) -> bool: ...
 

@@ -29,6 +29,8 @@ class Window:
         self._reads: dict[tuple[str, str, str], dict[int, Events]] = {}
         self._unread = 0
         for event in events:
+            if "stopped" in event.data:
+                break
             if "inner" not in event.data and self._add(event):
                 return
         self.is_cut = True
@@ -47,7 +49,7 @@ class Window:
         elif kind in _ADMISSIONS:
             self.admissions.append(event)
             return "spins" not in data
-        elif kind == "choice":
+        elif kind == "choice" and "pick" in data:
             self.choices[data["pick"]] = data["index"]
         elif kind == "mark":
             self.is_inexact |= data["type"] == "inexact"

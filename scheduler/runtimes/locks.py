@@ -11,6 +11,7 @@ from typing import Any
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import Waiter, fresh_clock
+from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
 
 # Seconds that the agent stands still for a lock that the world holds. A replay will find it free.
@@ -34,6 +35,8 @@ class Lock:
         if task is None or (timeout != -1 and not (blocking and 0 <= timeout <= threading.TIMEOUT_MAX)):
             return self._real.acquire(blocking, timeout)
         self._notice_polling(task)
+        if task.scheduler.switches_at:
+            offer_switch(LOCK)
         if not (self._real.acquire(False) or (blocking and self._wait(task, timeout))):
             return False
         self._holder = task
@@ -43,6 +46,14 @@ class Lock:
         self._holder = None
         self._real.release()
         if self._waiters:
+            self._wake_one()
+            offer_switch(LOCK)
+
+    def ring(self) -> None:
+        """A release that never lets another thread run, of a lock that may be free."""
+        with contextlib.suppress(RuntimeError):
+            self._holder = None
+            self._real.release()
             self._wake_one()
 
     def locked(self) -> bool:
@@ -122,7 +133,7 @@ class SimpleQueue:
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         self._items.append(item)
-        self._ring()
+        self._bell.ring()
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if block and timeout is not None and timeout < 0:
@@ -132,7 +143,7 @@ class SimpleQueue:
             with contextlib.suppress(IndexError):
                 item = self._items.popleft()
                 if self._items:
-                    self._ring()
+                    self._bell.ring()
                 return item
             if not self._bell.acquire(block, -1 if deadline is None else max(deadline - time.monotonic(), 0)):
                 raise queue.Empty
@@ -148,10 +159,6 @@ class SimpleQueue:
 
     def qsize(self) -> int:
         return len(self._items)
-
-    def _ring(self) -> None:
-        with contextlib.suppress(RuntimeError):
-            self._bell.release()
 
     __class_getitem__: Any = classmethod(types.GenericAlias)
 

@@ -1,7 +1,8 @@
 """The tasks of one trio loop: which are the agent's, and the queue that trio runs them from."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import attrs
 import trio
@@ -30,6 +31,7 @@ class Member:
 class CallWaiter:
     def __init__(self, loop: Loop, runner: trio_private.Runner, member: Member, reason: object) -> None:
         self._loop, self._runner, self._member, self.reason = loop, runner, member, reason
+        self.raise_cancel: Callable[[], NoReturn] | None = None
 
     def fire(self, error: BaseException | None) -> None:
         if isinstance(error, KeyboardInterrupt):
@@ -42,9 +44,13 @@ class CallWaiter:
             self._member.waiter = None
             trio.lowlevel.reschedule(self._member.trio_task)
 
+    def _refuse(self, raise_cancel: Callable[[], NoReturn]) -> trio.lowlevel.Abort:
+        self.raise_cancel = raise_cancel
+        return trio.lowlevel.Abort.FAILED
+
     async def wait(self) -> None:
         self._member.waiter = self
-        await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        await trio.lowlevel.wait_task_rescheduled(self._refuse)
         if error := self._loop.scheduler.stopped_by:
             raise_stop(error)
 

@@ -13,7 +13,7 @@ import trio
 from redrive._settings import StorePath, is_disabled, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
-from redrive.engine import entry, recorder, replayer, seal, shapes
+from redrive.engine import entry, recorder, replayer, seal, shapes, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.capture import Capture
@@ -100,10 +100,10 @@ def replay(
     if seal.is_loading():
         raise Stopped("it calls redrive.replay as it is imported")
     with acting_as(None):
-        found = _find(run, store)
+        found = find(run, store)
         ref = quoted(os.fspath(found._ref), os.fspath(store) if store else None)
         chosen = settings(store, secrets)
-        options = replayer.Options(
+        options = stage.Options(
             ref, agent, strict, as_recorded, trust, chosen.secrets, store=str(chosen.store.path)
         )
         with found._open() as log:
@@ -124,13 +124,13 @@ async def areplay(run: Ref, /, **options: Any) -> Run:
 
 def load(run: Ref, /, *, store: StorePath = None) -> Run:
     """Opens a run by its id, a unique prefix, "last" or a bundle's path, and runs nothing."""
-    found = _find(run, store)
+    found = find(run, store)
     with found._open() as log:
         shapes.check(log)
     return found
 
 
-def _find(run: Ref, store: StorePath) -> Run:
+def find(run: Ref, store: StorePath) -> Run:
     if isinstance(run, Run):
         return Run(run.id, run._store, run._ref)
     opened = settings(store).store
@@ -139,7 +139,7 @@ def _find(run: Ref, store: StorePath) -> Run:
         return Run(log.id, opened, os.path.abspath(run) if is_bundle else log.id)
 
 
-def replay_log(log: Log, options: replayer.Options) -> replayer.Verdict:
+def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:
     with hooks():
         return replayer.replay(log, options)
 

@@ -1,7 +1,7 @@
 """Every command's name, options and help."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,10 +9,17 @@ from redrive.cli.exiting import Commands
 from redrive.cli.terminal import echo
 from redrive.store.errors import RedriveError
 
+if TYPE_CHECKING:
+    from redrive.store.log import Log
+
 store_option = click.option(
     "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
 )
 id_option = click.option("--id", metavar="NAME", help="The run's id.")
+as_recorded_option = click.option(
+    "--as-recorded", is_flag=True, help="Run the sources as they were, not as they are."
+)
+trust_option = click.option("--trust", is_flag=True, help="Run code that came in a bundle.")
 run_argument = click.argument("run")
 
 
@@ -25,6 +32,16 @@ def _tags(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 
 def _store(given: str | None) -> str | None:
     return given or click.get_current_context().find_root().params["store"]
+
+
+def _open_with_its_hash_seed(run: str, store: str | None) -> "Log":
+    from redrive._settings import settings
+    from redrive.cli import restart
+
+    log = settings(_store(store)).store.open(run)
+    if restart.is_seed(seed := log.start.data.get("hash_seed")):
+        restart.with_hash_seed(seed)
+    return log
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -94,20 +111,55 @@ def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: 
 @run_argument
 @store_option
 @click.option("--strict", is_flag=True, help="After an edit, take changed output as a divergence too.")
-@click.option("--as-recorded", is_flag=True, help="Run the sources as they were, not as they are.")
-@click.option("--trust", is_flag=True, help="Run code that came in a bundle.")
+@as_recorded_option
+@trust_option
 def replay(run: str, store: str | None, **options: bool) -> None:
     """Re-drive the agent from its log, touching nothing outside."""
-    from redrive._settings import settings
-    from redrive.cli import restart
-
-    store = _store(store)
-    with settings(store).store.open(run) as log:
-        if restart.is_seed(seed := log.start.data.get("hash_seed")):
-            restart.with_hash_seed(seed)
+    with _open_with_its_hash_seed(run, store) as log:
         from redrive.cli import replaying
 
-        sys.exit(replaying.replay(log, run, store, **options))
+        sys.exit(replaying.replay(log, run, _store(store), **options))
+
+
+@redrive.command()
+@run_argument
+@store_option
+@click.option("--id", metavar="NAME", help="The id of the first finding.")
+@click.option("--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]")
+@click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]")
+@click.option("--policy", type=click.Choice(["mixed", "random", "pct", "exhaustive"]), default="mixed")
+@click.option("--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]")
+@click.option("--first", is_flag=True, help="Stop at the first failure.")
+@click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Processes. [one a processor]")
+@click.option(
+    "--check", metavar="MODULE:FUNCTION", help="Gets each Run; fails by raising or returning False."
+)
+@click.option("--same-outcome", is_flag=True, help="Another result is a failure.")
+@click.option("--strict", is_flag=True, help="The recording's own exception is a failure too.")
+@click.option("--faults", is_flag=True, help="Also make calls time out or fail.")
+@click.option("--preempt", is_flag=True, help="Also switch threads between your code's bytecodes.")
+@click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot.")
+@as_recorded_option
+@trust_option
+@click.option("--json", "as_json", is_flag=True, help="The report as one object.")
+def explore(run: str, store: str | None, **options: Any) -> None:
+    """Look for races: re-drive a run's answers in other legal orders."""
+    _open_with_its_hash_seed(run, store).close()
+    from redrive.cli import exploring
+
+    sys.exit(exploring.explore(run, _store(store), **options))
+
+
+@redrive.command()
+@run_argument
+@click.argument("folder", metavar="DIR")
+@store_option
+def pin(run: str, folder: str, store: str | None) -> None:
+    """Write a bundle, and a pytest test that fails until its bug is fixed."""
+    from redrive._settings import settings
+    from redrive.cli import pinning
+
+    pinning.pin(settings(_store(store)).store, run, folder)
 
 
 @redrive.command()

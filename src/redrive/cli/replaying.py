@@ -4,10 +4,10 @@ import os
 
 from redrive._api import replay_log
 from redrive._settings import settings
-from redrive.cli.offline import leave_network
 from redrive.cli.terminal import count, say
-from redrive.engine import replayer, seal
+from redrive.engine import seal, stage
 from redrive.engine.divergence import error_summary
+from redrive.engine.offline import leave_network
 from redrive.engine.sources.judge import quoted
 from redrive.store.log import Log
 
@@ -17,7 +17,7 @@ def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: 
     leave_network()
     name = quoted(ref if os.path.isfile(ref) else log.id, store)
     chosen = settings(store)
-    options = replayer.Options(
+    options = stage.Options(
         name,
         None,
         strict,

@@ -1,0 +1,1 @@
+"""Re-driving a recording's answers in other legal orders."""

@@ -1,0 +1,161 @@
+"""One exploration, from a recording to its report."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from redrive.engine.explore import findings, story
+from redrive.engine.explore.forks import Forks
+from redrive.engine.explore.job import Job, Outcome, Plan, Survey
+from redrive.engine.explore.options import Departure
+from redrive.engine.explore.report import Exploration, Finding
+from redrive.engine.explore.search import Budget, Found, Search, Tally
+from redrive.engine.explore.shrinking import shrink
+from redrive.scheduler import real
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.runs import Store
+
+# Seconds for the recorded order, imports and all. Any other schedule gets ten times what that took.
+_FIRST_PATIENCE, _LEAST_PATIENCE = 600.0, 20.0
+
+
+@attrs.frozen
+class Explorer:
+    job: Job
+    budget: Budget
+    jobs: int
+    store: Store
+    # For the first finding. Further ones get -2, -3 and so on after it.
+    id: str | None = None
+    # A finding's order, to be tried first.
+    saved: tuple[Departure, ...] = ()
+    # Says whether to go on.
+    progress: Callable[[Tally], bool] = lambda tally: True
+
+    def explore(self) -> Exploration:
+        self._check_recording()
+        with self._forks() as (forks, recorded):
+            self._check_recorded_order(recorded)
+            search = Search(forks, self.budget, recorded.survey)
+            search.begin(recorded, self.saved)
+            search.go_on(self.progress)
+            tally = search.tally
+            # An agent that only passes on an injected error is the least of the news.
+            found = sorted(tally.found.items(), key=lambda item: item[0].kind == "unhandled fault")
+            made = [self._finding(forks, recorded, each, number) for number, (_, each) in enumerate(found, 1)]
+        covered = search.covered()
+        return Exploration(
+            run=self.job.stage.recording.id,
+            verdict="failed" if made else "exhausted" if covered >= self.budget.bound else "not_found",
+            explored=tally.explored,
+            distinct=len(tally.distinct),
+            unanswered=tally.unanswered.total(),
+            lacking=dict(tally.unanswered.most_common()),
+            assumed=tally.assumed,
+            seed=self.budget.seed,
+            bound=None if covered == math.inf else int(covered),
+            failures=made,
+            notes=list(self._notes()),
+        )
+
+    def _check_recording(self) -> None:
+        recording = self.job.stage.recording
+        if recording.flaws:
+            raise RedriveError(f"Run {recording.id} cannot be explored: {recording.flaws[0].data['text']}.")
+        if self.job.rules.same_outcome and (recording.end is None or "stopped" in recording.end.data):
+            raise RedriveError(f"Run {recording.id} did not end, so --same-outcome has nothing to compare.")
+
+    def _check_recorded_order(self, recorded: Outcome) -> None:
+        """If a tool's changes to memory are missed, every schedule fails, and none for its order."""
+        recording = self.job.stage.recording
+        if recording.memory and (recorded.failure or recorded.unanswered) and not self.job.stage.changed:
+            raise RedriveError(f"Run {recording.id} cannot be explored: {recording.memory[0]}.")
+
+    def _notes(self) -> Iterator[str]:
+        stage, recording = self.job.stage, self.job.stage.recording
+        if stage.changed:
+            yield f"Changed since the recording: {', '.join(stage.changed)}"
+        if recording.end and recording.end.data["outcome"] == "failed" and not self.job.rules.strict:
+            yield "The recording itself failed. Its own exception counts only with --strict."
+        yield from (f"Not explored: {text}" for text in recording.memory)
+        changing = {
+            name
+            for name, entries in self.job.book.by_name.items()
+            if any("changes" in event.data for entry in entries for event in entry.answers)
+        }
+        if changing:
+            yield (
+                f"Tools that change their context kept their order: {', '.join(sorted(changing))}. "
+                "To look for races among them, record with --open."
+            )
+
+    @contextlib.contextmanager
+    def _forks(self) -> Iterator[tuple[Forks, Outcome]]:
+        """Forks of the process that ran the recorded order, if that comes out the same in one of them."""
+        job, began = self.job, real.monotonic()
+        forks, recorded = Forks.after_running(
+            job, self.jobs, Plan(branches=self.budget.runs), _FIRST_PATIENCE
+        )
+        try:
+            forks.patience = patience = max(10 * (real.monotonic() - began), _LEAST_PATIENCE)
+            again = Plan(survey=recorded.survey, branches=self.budget.runs)
+            warm = forks.run([again])[0] if recorded.has_ended and job.stage.is_fresh else None
+            if warm and _gist(warm) == _gist(recorded):
+                recorded = attrs.evolve(warm, modules=recorded.modules)
+            else:
+                forks.close()
+                forks = Forks.after_importing(job, self.jobs, recorded.modules)
+                forks.patience = patience
+            yield forks, recorded
+        finally:
+            forks.close()
+
+    def _finding(self, forks: Forks, recorded: Outcome, found: Found, number: int) -> Finding:
+        survey = recorded.survey
+        shrunk = shrink(forks, survey, found.outcome)
+        kept, events, doubt = self._confirmed(forks, survey, shrunk)
+        [passing] = forks.run([Plan(survey=survey, keeps_log=True)])
+        assert kept.failure
+        id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
+        return Finding(
+            run=findings.save(self.store, events, id),
+            error=kept.failure.error,
+            found_after=found.after,
+            kind=kept.failure.kind,
+            details=list(kept.failure.details),
+            schedules=found.times,
+            departures=[each.text for each in kept.story],
+            orders=story.side_by_side(passing.events, events, kept.story),
+            assumed=list(kept.assumed),
+            unconfirmed=doubt,
+        )
+
+    def _confirmed(
+        self, forks: Forks, survey: Survey, shrunk: Outcome
+    ) -> tuple[Outcome, list[Event], str | None]:
+        """A log that replays in a new process: from a fork with its caches full, or else from one without."""
+        job, plan = self.job, Plan(shrunk.departures, survey=survey, keeps_log=True)
+        best: tuple[Outcome, list[Event], str | None] | None = None
+        with contextlib.closing(Forks.after_importing(job, 1, ())) as cold:
+            cold.patience = forks.patience
+            for each in (forks, cold):
+                [kept] = each.run([plan])
+                if kept.failure == shrunk.failure:
+                    events = findings.as_run(job, kept)
+                    best = kept, events, findings.divergence_of(job, events, forks.patience)
+                    if best[2] is None:
+                        break
+        if best is None:
+            assert shrunk.failure
+            raise RedriveError(
+                "A schedule failed once and not again, so the agent depends on something unrecorded "
+                f"(try redrive doctor): {shrunk.failure.error}"
+            )
+        return best
+
+
+def _gist(outcome: Outcome) -> tuple[object, ...]:
+    return outcome.failure, outcome.unanswered, outcome.answers_digest

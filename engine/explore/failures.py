@@ -1,0 +1,129 @@
+"""What counts as a failure of a schedule, and when two are the same one."""
+
+import itertools
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+
+from redrive.engine import answers
+from redrive.engine.divergence import changed_fields, contrast
+from redrive.engine.history import Run
+from redrive.scheduler.stacks import Origin, origin_of, short_path
+from redrive.scheduler.task import kind_of
+from redrive.store import codec
+from redrive.store.events import Event
+
+_INJECTED = "injected fault"
+
+
+@attrs.frozen
+class Failure:
+    kind: str
+    # With `kind`, tells it from other failures.
+    key: str
+    error: str = attrs.field(eq=False)
+    details: Sequence[str] = attrs.field(default=(), eq=False)
+
+    @classmethod
+    def of_error(cls, error: BaseException, kind: str = "exception") -> Self:
+        leaf = min(_leaves(error), key=_identity)
+        text = traceback.format_exception_only(leaf)[0].strip().removeprefix("__main__.")
+        place = _place(leaf)
+        summary = re.sub(r"^[\w.<>]+\.(?=\w+(:|$))", "", text) + (f" ({place})" if place else "")
+        if any(_INJECTED in str(each) for each in _causes(leaf)):
+            return cls("unhandled fault", "", summary)
+        return cls(kind, _identity(leaf), summary)
+
+    @classmethod
+    def of_deadlock(cls, waits: list[str], *, is_polling: bool) -> Self:
+        lines = "\n".join(sorted({kind_of(line) for line in waits if line.startswith(" ")}))
+        if is_polling:
+            return cls("deadlock", "", "Livelock: the agent polls for ever, with no call pending", waits)
+        return cls("deadlock", lines, "Deadlock: nothing is runnable, pending or timed", waits)
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _leaves(member)
+    else:
+        yield error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def _place(error: BaseException) -> str:
+    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [each for each in frames if origin_of(each[0].co_filename) is Origin.PROJECT]
+    return next((f"{short_path(code.co_filename)}:{line}, in {code.co_name}" for code, line in own[::-1]), "")
+
+
+def _identity(error: BaseException) -> str:
+    return f"{type(error).__name__} {_place(error)}"
+
+
+def new_error(error: BaseException | None, end: Event | None) -> Failure | None:
+    """`end` is the recording's, whose own errors do not count."""
+    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
+        return None
+    recorded = answers.from_log(end.data, "ok", imports=False).error if end else None
+    had = list(_leaves(recorded)) if recorded else []
+    new = [leaf for leaf in _leaves(error) if not any(_is_same(leaf, each) for each in had)]
+    return Failure.of_error(min(new, key=_identity)) if new else None
+
+
+def _is_same(now: BaseException, recorded: BaseException) -> bool:
+    if isinstance(now, SystemExit) or type(now).__name__ != type(recorded).__name__:
+        return isinstance(now, SystemExit) and now.args == recorded.args
+    return _identity(now) == _identity(recorded) or (now.args == recorded.args != ())
+
+
+def failed_check(check: Callable[[Run], Any], run: Run) -> Failure | None:
+    name = getattr(check, "__name__", "check")
+    try:
+        verdict = check(run)
+    except Exception as error:
+        failure = Failure.of_error(error, "check")
+        return attrs.evolve(failure, error=f"The check {name} failed: {failure.error}")
+    if verdict is None or verdict:
+        return None
+    return Failure("check", "", f"The check {name} returned {verdict!r}")
+
+
+def other_outcome(recorded: Iterable[Event], now: Iterable[Event], *, is_script: bool) -> Failure | None:
+    (was, before), (end, after) = _result(recorded), _result(now)
+    if was["outcome"] != end["outcome"]:
+        return Failure("outcome", "", "Another outcome: the agent no longer fails")
+    changes = changed_fields(was["value"], end["value"]) if "value" in was and "value" in end else []
+    if is_script and not changes:
+        pairs = itertools.zip_longest(before, after, fillvalue=codec.MISSING)
+        changes = [f"printed: {contrast(*pair)}" for pair in pairs if pair[0] != pair[1]][:1]
+    return Failure("outcome", "", f"Another result: {changes[0]}", changes[1:]) if changes else None
+
+
+def _result(events: Iterable[Event]) -> tuple[Mapping[str, Any], list[str]]:
+    """The end, and a script's result: what its top task prints. Others print as they finish."""
+    printed: list[tuple[str, str]] = []
+    running: set[str] = set()
+    rivals: set[str] = set()
+    for event in events:
+        data = event.data
+        if event.kind == "spawn" and event.task.count("/") == 1:
+            running.add(event.task)
+            rivals |= running if len(running) > 1 else set()
+        elif event.kind == "exit":
+            running.discard(event.task)
+        elif data.get("type") == "output" and data["stream"] == "stdout" and "call" not in data:
+            printed.append((event.task, codec.decode(data["value"])))
+    # `asyncio.run` puts the script's own work in a task, which then has no sibling.
+    top = "".join(text for task, text in printed if task.count("/") < 2 and task not in rivals)
+    return data, top.splitlines() or sorted("".join(text for _, text in printed).splitlines())

@@ -1,0 +1,103 @@
+"""A failing schedule as an ordinary run: saved, confirmed by a replay, and read back."""
+
+import os
+from collections.abc import Mapping, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import attrs
+
+from redrive.engine import replayer
+from redrive.engine.explore.forks import Child
+from redrive.engine.explore.job import Job, Outcome, Rules
+from redrive.engine.explore.options import Departure, Label
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.log import Log
+from redrive.store.memory import MemoryLog
+from redrive.store.runs import Store
+
+# Beside a pinned finding's bundle, the folder for the recording that it came from.
+PARENTS = "recordings"
+
+
+def as_run(job: Job, outcome: Outcome) -> list[Event]:
+    assert outcome.failure
+    rules, parent = job.rules, job.stage.recording.log
+    start, *rest = outcome.events
+    finding = {
+        "error": outcome.failure.error,
+        "departures": [[list(taken), list(passed)] for taken, passed in outcome.departures],
+        **{name: bool(getattr(rules, name)) for name in ("faults", "preempt", "same_outcome")},
+        **{name: _name_of(getattr(rules, name)) for name in ("check", "fakes")},
+    }
+    data = {**start.data, "finding": finding, "parent": {"run": parent.id, "head": parent.head}}
+    return [attrs.evolve(start, data=data), *rest]
+
+
+def _name_of(given: Any) -> str | None:
+    """How a command line would name it. Empty if none could."""
+    if given is None or isinstance(given, str):
+        return given
+    module, name = getattr(given, "__module__", None), getattr(given, "__qualname__", "<")
+    if module is None:
+        return str(getattr(given, "__name__", ""))
+    return "" if "<" in name or isinstance(given, type) or module == "__main__" else f"{module}:{name}"
+
+
+def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
+    """Replays them in a fork of this process, which has run nothing of the agent's."""
+
+    def replay(pipe: Connection) -> None:
+        with job.hooks():
+            verdict = replayer.replay(MemoryLog(job.stage.recording.id, events), job.stage.options)
+        pipe.send(str(verdict.judge.divergence or ""))
+
+    with Child(replay) as child:
+        try:
+            return child.receive(seconds) or None
+        except (TimeoutError, EOFError):
+            return "Its replay did not end."
+
+
+def save(store: Store, events: Sequence[Event], id: str | None) -> str:
+    writer = store.create(id, lambda error: None)
+    try:
+        for event in events:
+            writer.append(event.kind, event.task, event.time, dict(event.data))
+    finally:
+        writer.close()
+    return writer.id
+
+
+def departures_of(finding: Mapping[str, Any]) -> tuple[Departure, ...]:
+    return tuple(Departure(Label(*taken), Label(*passed)) for taken, passed in finding["departures"])
+
+
+def with_saved_rules(rules: Rules, log: Log) -> Rules:
+    """A bundle does not get to name code to run."""
+    saved = log.start.data["finding"]
+    flags = {name: getattr(rules, name) or saved[name] for name in ("faults", "preempt", "same_outcome")}
+    code = {name: saved[name] for name in ("check", "fakes") if saved[name] and not getattr(rules, name)}
+    return attrs.evolve(rules, **flags, **({} if log.imported else code))
+
+
+def open_parent(store: Store, log: Log, ref: str) -> Log | None:
+    """The recording that a finding came from, if it is beside its bundle or in the store."""
+    if (parent := log.start.data.get("parent")) is None:
+        return None
+    beside = os.path.join(os.path.dirname(ref) or ".", PARENTS, bundle_name(parent["head"]))
+    for place in (beside, parent["run"]):
+        try:
+            found = store.open(place)
+        except RedriveError:
+            continue
+        if found.head == parent["head"]:
+            return found
+        found.close()
+    return None
+
+
+def bundle_name(head: str) -> str:
+    """By its hash, since two stores may each have a run of one id."""
+    return f"{head[:12]}.redrive"

@@ -1,0 +1,190 @@
+"""A process with the agent's libraries loaded, which runs each schedule in a fork of itself."""
+
+import contextlib
+import gc
+import importlib
+import os
+import posix
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn, Self
+
+from redrive.engine import project, seal
+from redrive.engine.explore.job import Job, Outcome, Plan
+from redrive.engine.explore.schedule import Schedule
+from redrive.engine.offline import leave_network
+from redrive.scheduler import real
+from redrive.store.errors import RedriveError
+
+
+class Child:
+    """A fork that does `work`, with a pipe to it. It is sealed off from the world, and prints nowhere."""
+
+    def __init__(self, work: Callable[[Connection], object], *, is_first: bool = True) -> None:
+        self.pipe, theirs = Pipe()
+        self._is_first = is_first
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            self._pid = os.fork()
+        if self._pid:
+            theirs.close()
+            return
+        try:
+            self.pipe.close()
+            if is_first:
+                _seal_off()
+            work(theirs)
+        except RedriveError as error:
+            _leave(theirs, error)
+        except BaseException:
+            _leave(theirs, RuntimeError(f"A schedule's process failed:\n{traceback.format_exc()}"))
+        finally:
+            posix._exit(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def receive(self, seconds: float | None = None) -> Any:
+        """Raises `TimeoutError`, `EOFError` if it died, or the error that it sends."""
+        if not self.pipe.poll(seconds):
+            raise TimeoutError
+        message = self.pipe.recv()
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> None:
+        if not self.pipe.closed:
+            self.pipe.close()
+            for kill in (os.killpg, os.kill) if self._is_first else (os.kill,):
+                with contextlib.suppress(ProcessLookupError):
+                    kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+
+def _seal_off() -> None:
+    # A group of its own, which the terminal's Ctrl-C does not reach.
+    os.setpgid(0, 0)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    seal.seal_process()
+    leave_network()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    sys.stdout, sys.stderr = (os.fdopen(each, "w", encoding="utf-8", closefd=False) for each in (1, 2))
+
+
+def _leave(pipe: Connection, message: object) -> NoReturn:
+    with contextlib.suppress(OSError):
+        pipe.send(RedriveError(str(message)) if isinstance(message, RedriveError) else message)
+    posix._exit(0)
+
+
+def _drive(job: Job, plan: Plan, pipe: Connection) -> Outcome:
+    outcome = Schedule(job, plan, lambda message: _leave(pipe, message)).drive()
+    pipe.send(outcome)
+    return outcome
+
+
+def _outcome_from(child: Child, seconds: float) -> Outcome:
+    try:
+        outcome: Outcome = child.receive(seconds)
+    except TimeoutError:
+        return Outcome(unanswered="an end: it went on computing, or blocked in native code")
+    except (EOFError, ConnectionError):
+        return Outcome(unanswered="an end: its process died")
+    return outcome
+
+
+class Forks:
+    def __init__(self, job: Job, jobs: int, prepare: Callable[[Connection], bool]) -> None:
+        self._server = Child(lambda pipe: _serve(job, jobs, pipe) if prepare(pipe) else None)
+        self.patience = 60.0
+
+    @classmethod
+    def after_importing(cls, job: Job, jobs: int, modules: Sequence[str]) -> Self:
+        return cls(job, jobs, lambda pipe: _preload(job, modules))
+
+    @classmethod
+    def after_running(cls, job: Job, jobs: int, plan: Plan, seconds: float) -> tuple[Self, Outcome]:
+        """A run also fills the libraries' caches. It serves only if that run ends by itself."""
+
+        def prepare(pipe: Connection) -> bool:
+            before = set(sys.modules)
+            outcome = _drive(job, plan, pipe)
+            for name in project.loaded_files().keys() - before:
+                del sys.modules[name]
+            return outcome.has_ended
+
+        forks = cls(job, jobs, prepare)
+        try:
+            return forks, _outcome_from(forks._server, seconds)
+        except BaseException:
+            forks.close()
+            raise
+
+    def run(self, plans: Sequence[Plan]) -> list[Outcome]:
+        try:
+            self._server.pipe.send((plans, self.patience))
+            outcomes: list[Outcome] = self._server.receive()
+        except (EOFError, ConnectionError):
+            raise RedriveError("The process that runs the schedules has died.") from None
+        return outcomes
+
+    def close(self) -> None:
+        self._server.close()
+
+
+def _preload(job: Job, modules: Sequence[str]) -> bool:
+    own = {name.partition(".")[0] for name in job.stage.recording.sources}
+    with job.hooks():
+        for name in modules:
+            top = name.partition(".")[0]
+            if top not in own and name not in sys.modules:
+                with contextlib.suppress(Exception, SystemExit):
+                    if (file := project.installed_file(top)) and not project.is_project_file(file):
+                        importlib.import_module(name)
+    return True
+
+
+def _serve(job: Job, jobs: int, pipe: Connection) -> None:
+    gc.collect()
+    # Or the collector would touch, and so copy, every page in every fork.
+    gc.freeze()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            plans, patience = pipe.recv()
+            pipe.send(_run_all(job, jobs, plans, patience, pipe))
+    # Whoever asked is gone, and no fork may outlive them.
+    os.killpg(0, signal.SIGKILL)
+
+
+def _run_all(job: Job, jobs: int, plans: Sequence[Plan], patience: float, asker: Connection) -> list[Outcome]:
+    outcomes: dict[int, Outcome] = {}
+    running: dict[int, tuple[Child, float]] = {}
+    done: list[Child] = []
+    while len(outcomes) < len(plans):
+        while len(running) < jobs and (number := len(outcomes) + len(running)) < len(plans):
+            child = Child(lambda pipe: _drive(job, plans[number], pipe), is_first=False)  # noqa: B023
+            running[number] = child, real.monotonic() + patience
+        # Only now, so that the next schedule does not wait for the last one's memory to be freed.
+        while done:
+            done.pop().close()
+        soonest = min(deadline for _, deadline in running.values())
+        ready = wait([asker, *(child.pipe for child, _ in running.values())], soonest - real.monotonic())
+        if asker in ready:
+            raise EOFError
+        for number, (child, deadline) in list(running.items()):
+            if child.pipe in ready or deadline <= real.monotonic():
+                outcomes[number] = _outcome_from(child, 0)
+                done.append(running.pop(number)[0])
+    for child in done:
+        child.close()
+    return [outcomes[number] for number in range(len(plans))]

@@ -1,0 +1,92 @@
+"""What every schedule of one exploration shares, and what differs between them."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import attrs
+
+from redrive.engine.explore.exhaustive import Branch
+from redrive.engine.explore.failures import Failure
+from redrive.engine.explore.options import Departure, Moment
+from redrive.engine.explore.story import Swap
+from redrive.engine.fakes import Fakes
+from redrive.engine.history import Run
+from redrive.engine.matching.book import Book
+from redrive.engine.matching.reads import ReadIndex
+from redrive.engine.stage import Stage
+from redrive.store.events import Event
+
+Hooks = Callable[[], AbstractContextManager[None]]
+
+
+@attrs.frozen
+class Rules:
+    """What may vary, and what counts as a failure."""
+
+    faults: bool = False
+    preempt: bool = False
+    same_outcome: bool = False
+    # Whether the recording's own exception or deadlock counts too.
+    strict: bool = False
+    check: str | Callable[[Run], Any] | None = None
+    fakes: object = None
+
+
+class Job:
+    def __init__(self, stage: Stage, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
+        """With `fakes_first` there was no real recording, and so files are read from the disk."""
+        self.stage, self.rules, self.hooks, self.fakes_first = stage, rules, hooks, fakes_first
+        recording = stage.recording
+        self.book = Book(recording.log.events())
+        self.reads = ReadIndex(self.book.reads)
+        counted = [*self.book.admissions, *filter(None, [recording.end])]
+        self.most_spins = max(
+            (each.data.get("spun", each.data.get("spins", 0)) for each in counted), default=0
+        )
+
+    @property
+    def fakes(self) -> Fakes | None:
+        return None if self.rules.fakes is None else Fakes(self.rules.fakes)
+
+
+@attrs.frozen
+class Survey:
+    """What the recorded order shows, for the other schedules to use."""
+
+    counts: Mapping[Moment, int] = attrs.Factory(dict)
+    shielded: frozenset[str] = frozenset()
+
+
+@attrs.frozen
+class Plan:
+    """One schedule: these departures, or else a policy's choices from a seed."""
+
+    departures: tuple[Departure, ...] = ()
+    policy: str | None = None
+    seed: str = ""
+    survey: Survey | None = None
+    # How many further departures to report, and at what cost at most.
+    branches: int = 0
+    dearest: float = math.inf
+    keeps_log: bool = False
+
+
+@attrs.frozen
+class Outcome:
+    failure: Failure | None = None
+    # What the recording lacked.
+    unanswered: str | None = None
+    departures: tuple[Departure, ...] = ()
+    # Equal for equal schedules; the second looks only at what the world said.
+    digest: bytes = b""
+    answers_digest: bytes = b""
+    assumed: tuple[str, ...] = ()
+    branches: list[Branch] = attrs.Factory(list)
+    survey: Survey = Survey()
+    modules: list[str] = attrs.Factory(list)
+    events: list[Event] = attrs.Factory(list)
+    story: list[Swap] = attrs.Factory(list)
+    # Whether the agent ended by itself, and so left its process fit for another.
+    has_ended: bool = False

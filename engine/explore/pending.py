@@ -1,0 +1,179 @@
+"""What the world could say next in an explored schedule, and saying it."""
+
+import functools
+import math
+import sys
+from collections.abc import Iterator
+
+from redrive.engine import answers
+from redrive.engine.answers import Answer
+from redrive.engine.calls import Call
+from redrive.engine.explore.options import Label, Option, Way
+from redrive.engine.fakes import Fakes
+from redrive.engine.matching.clocks import Clocks
+from redrive.engine.matching.matcher import Match, Matcher
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.source import Admission
+from redrive.scheduler.runtimes.cancellations import cancellation_of
+from redrive.scheduler.timers import Timer
+from redrive.store import codec
+from redrive.store.events import Event
+
+_FALLIBLE = ("tool", "model", "http", "query", "mcp")
+# After this many used answers in a row, a polling task has to let the others be answered.
+_MOST_REPEATS = 20
+
+
+class Fault(ConnectionError, TimeoutError):
+    """What `--faults` makes a call raise. It is both, since handlers expect one or the other."""
+
+
+class Pending:
+    def __init__(self, run: ActiveRun, matcher: Matcher, clocks: Clocks, fakes: Fakes | None) -> None:
+        self.matches: dict[Call, Match] = {}
+        self.waiting: dict[Call, Match] = {}
+        # The names of calls whose bodies go on when they are cancelled.
+        self.shielded: set[str] = set()
+        # Whether this is still the recording itself, so that its answers show what a cancellation did.
+        self.is_as_recorded = False
+        self._run, self._matcher, self._clocks, self._fakes = run, matcher, clocks, fakes
+        self._faked: dict[Call, Iterator[Answer]] = {}
+        self._timers: dict[Timer, Label] = {}
+        self._repeats = self._last_change = 0
+        run.scheduler.timers.on_add = self._timer_added
+
+    def _timer_added(self, timer: Timer) -> None:
+        self._timers[timer] = Label(timer.task.path, "timer", timer.task.ordinal("timer", ""))
+        self._clocks.identify(timer)
+
+    def add(self, call: Call, *, fakes_first: bool) -> bool:
+        """Whether anything is known of the call."""
+        match = self.matches[call] = self._matcher.match(call)
+        if self._fakes and (fakes_first or not match.entry) and (fake := self._fakes.answers_to(call)):
+            self._faked[call], match.entry = fake, None
+        return bool(match.entry or match.silent or call in self._faked)
+
+    def has_answer(self, call: Call) -> bool:
+        return call in self._faked or self.matches[call].next is not None
+
+    def options(self) -> list[Option]:
+        """All but faults, in the recorded order."""
+        found = [option for match in self.waiting.values() if (option := self._option(match))]
+        if self._repeats > _MOST_REPEATS:
+            found = [each for each in found if not each.subject.is_repeat] or found
+        # Changes are logged as new values, so applying them in another order would undo some.
+        changing = sorted((each for each in found if _has_changes(each)), key=_rank)
+        found = [each for each in found if each not in changing[1:]]
+        if (timer := self.timer(Way.TIMER)) and timer.rank < math.inf:
+            found.append(timer)
+        return sorted(found, key=_rank)
+
+    def _option(self, match: Match) -> Option | None:
+        call, event, stop = match.call, match.next, match.stop
+        label = Label(call.task.path, f"{call.name} #{match.had}", call.ordinal)
+        if cancellation_of(call.waiter) and not self._outlasts_cancellation(match):
+            return Option(call.task, label, Way.CANCELLATION, match, stop.seq if stop else -1)
+        if not self.has_answer(call):
+            return None
+        rank = math.inf if event is None or match.is_repeat else event.seq
+        if match.silent and not match.had:
+            # When recorded it lost to a timeout, and so it does by default.
+            rank = stop.seq if stop else math.inf
+        return Option(call.task, label, Way.ANSWER, match, rank)
+
+    def _outlasts_cancellation(self, match: Match) -> bool:
+        event = match.next
+        if event is None or (match.silent and not match.had):
+            return False
+        if self.is_as_recorded and self._clocks.is_ahead(event):
+            self.shielded.add(match.call.name)
+        return self.is_as_recorded or match.call.name in self.shielded
+
+    def timer(self, way: Way) -> Option | None:
+        """The next one to fire. Its rank is infinite if it did not fire in the recording."""
+        timer = self._run.scheduler.timers.earliest()
+        if timer is None:
+            return None
+        event = self._clocks.fired.get(timer)
+        return Option(timer.task, self._timers[timer], way, timer, event.seq if event else math.inf)
+
+    def faults(self) -> Iterator[Option]:
+        if (timer := self.timer(Way.TIMEOUT)) and timer.rank == math.inf:
+            yield timer
+        for call, match in self.waiting.items():
+            if call.type in _FALLIBLE and not match.had and self.has_answer(call):
+                for way in (Way.LOST_REPLY, Way.FAILURE) if call.effect == "write" else (Way.FAILURE,):
+                    label = Label(call.task.path, f"{call.name} {way.name}", call.ordinal)
+                    yield Option(call.task, label, way, match)
+
+    def admission(self, option: Option) -> Admission:
+        if isinstance(timer := option.subject, Timer):
+            self._clocks.sleep_until(timer.deadline)
+            fire = functools.partial(self._run.scheduler.timers.fire, timer)
+            return Admission("timer", timer.task, {"deadline": timer.deadline}, fire)
+        call = option.subject.call
+        kind, data = call.event_for(self.answer(call, option.way))
+        return Admission(kind, call.task, data, call.deliver)
+
+    def answer(self, call: Call, way: Way) -> Answer:
+        match = self.waiting.pop(call)
+        self._repeats = self._repeats + 1 if match.is_repeat else 0
+        if way is Way.ANSWER:
+            answer = self._faked_answer(match) if call in self._faked else self._recorded_answer(match)
+        elif way is Way.CANCELLATION:
+            self._matcher.give_up(match)
+            error = cancellation_of(call.waiter)
+            assert error
+            answer = answers.raised(self._run, error, cancelled=True)
+        else:
+            answer = self._fault(match, is_lost=way is Way.LOST_REPLY)
+        call.answer = answer
+        return answer
+
+    def _faked_answer(self, match: Match) -> Answer:
+        self._matcher.took_effect(match)
+        match.had += 1
+        return next(self._faked[match.call])
+
+    def _recorded_answer(self, match: Match) -> Answer:
+        event = self._matcher.take(match)
+        self._clocks.reach(event)
+        self._print_again(match, event)
+        if "changes" in event.data:
+            if event.seq < self._last_change:
+                self._matcher.assumed[f"{match.call} changed its context as it did when recorded"] = None
+            self._last_change = event.seq
+        answer = answers.from_log(event.data, event.data.get("status", "chunk"))
+        answer.fields = {name: event.data[name] for name in answers.FIELDS if name in event.data}
+        return answer
+
+    def _fault(self, match: Match, *, is_lost: bool) -> Answer:
+        if not is_lost:
+            self._matcher.undo(match)
+        elif match.call in self._faked:
+            self._faked_answer(match)
+        else:
+            self._matcher.took_effect(match)
+        what = "its reply was lost" if is_lost else "it could not be sent"
+        return answers.raised(self._run, (match.call.broken or Fault)(f"injected fault: {what}"))
+
+    def _print_again(self, match: Match, event: Event) -> None:
+        assert match.entry
+        run, call = self._run, match.call
+        since = match.entry.answers[match.had - 2].seq if match.had > 1 else 0
+        for mark in match.entry.output:
+            if since < mark.seq < event.seq:
+                data = {**mark.data, "call": call.seq, "after": run.output.agent_writes}
+                run.journal.log("mark", call.task.path, data)
+                if "redirected" in data:
+                    stream = sys.stdout if data["stream"] == "stdout" else sys.stderr
+                    stream.write(codec.decode(data["value"]))
+
+
+def _rank(option: Option) -> float:
+    return option.rank
+
+
+def _has_changes(option: Option) -> bool:
+    event = option.subject.next
+    return option.way is Way.ANSWER and event is not None and "changes" in event.data

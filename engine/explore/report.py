@@ -1,0 +1,103 @@
+"""What an exploration came to, as data and in words."""
+
+import textwrap
+from collections.abc import Iterator
+
+import attrs
+
+_MOST_LACKING = 3
+
+
+@attrs.frozen
+class Finding:
+    # The id of the saved run, which `replay` reproduces.
+    run: str
+    error: str
+    # How many schedules had been tried when it first showed.
+    found_after: int
+    kind: str
+    details: list[str]
+    # How many schedules failed so.
+    schedules: int
+    departures: list[str]
+    # The passing order and the failing one, row by row, around where they part.
+    orders: list[tuple[str, str]]
+    # Answers that the recording does not vouch for.
+    assumed: list[str]
+    # Why its replay in a new process did not hold, if it did not.
+    unconfirmed: str | None
+
+    def lines(self, store: str = "") -> Iterator[str]:
+        yield from self.error.splitlines()
+        yield from (f"    {line}" for line in self.details)
+        if not self.departures:
+            yield "  It fails in the recorded order too, so this may be no race."
+        else:
+            yield f"  Found after {_count(self.found_after, 'schedule')}. Unlike in the recording:"
+        for departure in self.departures:
+            yield from f"    - {textwrap.indent(departure, ' ' * 6).lstrip()}".splitlines()
+        if self.orders:
+            rows = [("recorded order", "failing order"), *self.orders]
+            width = max(len(left) for left, _ in rows)
+            yield from (f"    {left:<{width}}  │ {right}".rstrip() for left, right in rows)
+        yield from (f"  Assumed: {text}" for text in self.assumed)
+        if self.unconfirmed:
+            yield "  NOT CONFIRMED in a new process:"
+            yield from (f"    {line}" for line in self.unconfirmed.splitlines())
+        yield f"  To see it again:   redrive replay {self.run}{store}"
+        yield f"  To make it a test: redrive pin {self.run} tests{store}"
+
+
+@attrs.frozen
+class Exploration:
+    """`verdict` is "failed", "exhausted" or "not_found". `str()` gives the report."""
+
+    run: str
+    verdict: str
+    explored: int
+    distinct: int
+    unanswered: int
+    # What the unanswered schedules asked for, and how many did.
+    lacking: dict[str, int]
+    # How many schedules used an answer that the recording does not vouch for.
+    assumed: int
+    seed: int
+    # Every schedule within this many departures was tried. None means every schedule there is.
+    bound: int | None
+    failures: list[Finding]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self, store: str = "") -> Iterator[str]:
+        """`store` is the option by which commands find it."""
+        for finding in self.failures:
+            yield from finding.lines(store)
+            yield ""
+        yield (
+            f"{self._verdict()} Explored {_count(self.explored, 'schedule')} of run {self.run}, "
+            f"{self.distinct:,} distinct, with seed {self.seed}."
+        )
+        if self.unanswered:
+            yield f"  {self.unanswered:,} unanswered, so neither passed nor failed. The recording lacks:"
+            for what, count in list(self.lacking.items())[:_MOST_LACKING]:
+                yield f"    {what}, in {count:,}"
+            yield "    To answer calls yourself, give --fakes MODULE."
+        if self.assumed:
+            yield f"  {self.assumed:,} used an answer that the recording does not vouch for."
+        yield from (f"  {note}" for note in self.notes)
+
+    def _verdict(self) -> str:
+        if self.failures:
+            return f"{_count(len(self.failures), 'failure')}."
+        if self.verdict == "not_found":
+            return (
+                "No schedule could be completed." if self.unanswered == self.explored else "No failure found."
+            )
+        within = "" if self.bound is None else f" within {_count(self.bound, 'departure')}"
+        return f"Exhausted: no schedule{within} fails."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,37 @@
+"""A random schedule: a policy picks, and interruptions and faults come at rates that the seed draws."""
+
+import random
+from collections.abc import Mapping, Sequence
+
+from redrive.engine.explore.options import FAULTS, Moment, Option
+from redrive.scheduler.policies.at_random import AtRandom
+from redrive.scheduler.policies.pct import PCT
+
+
+class Sampling:
+    def __init__(self, policy: str, seed: str, counts: Mapping[Moment, int]) -> None:
+        """`counts` says how often each moment comes in the recorded order."""
+        rng = self._rng = random.Random(seed)
+        picks = counts[Moment.IDLE] + counts[Moment.TURN] + counts[Moment.LOCK]
+        self._policy = PCT(rng, picks) if policy == "pct" else AtRandom(rng)
+        few = {moment: 2 / (count + 2) for moment, count in counts.items()}
+        self._rates = {
+            Moment.BYTECODE: rng.choice([few[Moment.BYTECODE], few[Moment.BYTECODE], 0.2]),
+            Moment.LIBRARY_LOCK: rng.choice([0, 0, few[Moment.LIBRARY_LOCK], 0.2]),
+            Moment.BUSY: rng.choice([0, 0, few[Moment.BUSY], 0.1, 0.5]),
+        }
+        self._fault_rate = rng.choice([0, few[Moment.IDLE], few[Moment.IDLE] / 2])
+
+    def choose(self, moment: Moment, options: Sequence[Option]) -> int:
+        rng = self._rng
+        faults = [index for index, option in enumerate(options) if option.way in FAULTS]
+        if faults and rng.random() < self._fault_rate:
+            return rng.choice(faults)
+        indexes = [index for index, option in enumerate(options) if option.way not in FAULTS]
+        if moment in self._rates:
+            if rng.random() >= self._rates[moment]:
+                return 0
+            del indexes[0]
+        if len(indexes) < 2:
+            return indexes[0] if indexes else 0
+        return indexes[self._policy.pick([options[index] for index in indexes])]

@@ -1,0 +1,164 @@
+"""Drives one schedule and judges it, in a process that has no other use."""
+
+import hashlib
+import logging
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import attrs
+
+from redrive.engine import project, surroundings, user_code
+from redrive.engine.answers import Answer
+from redrive.engine.explore import exhaustive, failures
+from redrive.engine.explore.chooser import Following
+from redrive.engine.explore.failures import Failure
+from redrive.engine.explore.job import Job, Outcome, Plan, Survey
+from redrive.engine.explore.options import Way
+from redrive.engine.explore.sampling import Sampling
+from redrive.engine.explore.source import Exploring
+from redrive.engine.history import Run
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import acting_as, here
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.memory import MemoryLog
+
+
+class Finding(Exception):
+    """The ending of a saved schedule that the agent itself did not raise."""
+
+
+class Schedule:
+    def __init__(self, job: Job, plan: Plan, leave: Callable[[Outcome | RedriveError], NoReturn]) -> None:
+        """An agent that cannot go on is not unwound: `leave` reports, and ends the process."""
+        self._job, self._plan, self._leave = job, plan, leave
+        survey = plan.survey or Survey()
+        strategy = (
+            Sampling(plan.policy, plan.seed, survey.counts) if plan.policy else Following(plan.departures)
+        )
+        self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)
+        self._run = ActiveRun(self._source, self._source, job.stage.secrets)
+        self._source.pending.shielded |= survey.shielded
+        self._log = _Log(job.stage.recording.id)
+        self._strays: list[BaseException] = []
+
+    def drive(self) -> Outcome:
+        job, run = self._job, self._run
+        run.journal.open(self._log, dict(job.stage.recording.start.data))
+        with job.hooks(), job.stage.set_for(run) as agent:
+            ending = self._watching_for_strays(lambda: run.drive(agent))
+            if run.journal.gap is not None:
+                return self._outcome(f"a log for what a fake returned: {run.journal.gap}")
+            return attrs.evolve(self._outcome(self._judge(ending)), has_ended=True)
+
+    def _watching_for_strays(self, drive: Callable[[], Answer]) -> Answer:
+        """An exception that ends a thread, or an asyncio task that nobody awaits, is only printed."""
+
+        def keep(record: logging.LogRecord) -> bool:
+            if "never retrieved" in str(record.msg) and record.exc_info and record.exc_info[1]:
+                self._strays.append(record.exc_info[1])
+            return True
+
+        def keep_threads(args: threading.ExceptHookArgs) -> None:
+            if here.task and args.exc_value:
+                self._strays.append(args.exc_value)
+
+        hook, logger = threading.excepthook, logging.getLogger("asyncio")
+        threading.excepthook = keep_threads
+        logger.addFilter(keep)
+        try:
+            return drive()
+        finally:
+            threading.excepthook = hook
+            logger.removeFilter(keep)
+
+    def _stray(self) -> Failure | None:
+        had = {"SystemExit"} | (set() if self._job.rules.strict else self._job.book.errors)
+        return next((Failure.of_error(each) for each in self._strays if type(each).__name__ not in had), None)
+
+    def _judge(self, ending: Answer) -> Failure | None:
+        rules, recording = self._job.rules, self._job.stage.recording
+        failure = self._stray() or failures.new_error(ending.error, None if rules.strict else recording.end)
+        if failure is None and rules.same_outcome:
+            is_script = recording.start.data["entry"]["kind"] != "function"
+            failure = failures.other_outcome(recording.log.events(), self._log.kept, is_script=is_script)
+        if failure is None and (check := self._check()):
+            failure = failures.failed_check(check, Run(recording.id, None, ending=ending, log=self._log))
+        return failure
+
+    def _check(self) -> Callable[[Run], Any] | None:
+        check = self._job.rules.check
+        return user_code.function(check, "check") if isinstance(check, str) else check
+
+    def _halt(self, why: Failure | str | RedriveError) -> NoReturn:
+        with acting_as(None):
+            try:
+                self._leave(why if isinstance(why, RedriveError) else self._stopped(why))
+            except RedriveError as error:
+                self._leave(error)
+
+    def _stopped(self, why: Failure | str) -> Outcome:
+        run, job = self._run, self._job
+        run.output.flush(whole=True)
+        if isinstance(why, str):
+            return self._outcome(why)
+        if why.kind == "deadlock":
+            run.mark(run.scheduler.main.task, "deadlock", text="\n".join(f"  {line}" for line in why.details))
+            if job.stage.recording.deadlock and not job.rules.strict:
+                return self._outcome(self._stray())
+        why = self._stray() or why
+        error = run.loggable(Finding(why.error))
+        run.journal.log("end", "main", {"outcome": "failed", "stopped": True, "error": error})
+        return self._outcome(why)
+
+    def _outcome(self, ending: Failure | str | None) -> Outcome:
+        plan, source, chooser = self._plan, self._source, self._source.chooser
+        if plan.survey is None:
+            # A name that is wrong must be told even if no schedule would have come to it.
+            self._check()
+            _ = (fakes := self._job.fakes) and fakes.holder
+        scrub = self._run.secrets.scrub_text
+        if isinstance(ending, Failure):
+            ending = attrs.evolve(ending, error=scrub(ending.error), details=list(map(scrub, ending.details)))
+        return Outcome(
+            failure=ending if isinstance(ending, Failure) else None,
+            unanswered=ending if isinstance(ending, str) else None,
+            departures=tuple(chooser.departures),
+            digest=_digest(chooser.departures),
+            answers_digest=_digest([each.label for each in chooser.taken if each.way is not Way.TURN]),
+            assumed=tuple(source.matcher.assumed),
+            branches=exhaustive.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
+            survey=Survey(chooser.counts, frozenset(source.pending.shielded)),
+            modules=list(sys.modules) if plan.survey is None else [],
+            events=self._events() if plan.keeps_log else [],
+            story=source.story or [],
+        )
+
+    def _events(self) -> list[Any]:
+        """The log, with a start that says what this process ran."""
+        start, *rest = self._log.kept
+        stage = self._job.stage
+        if stage.options.as_recorded:
+            sources = codec.encode(stage.recording.sources)
+        else:
+            files = project.loaded_files()
+            for spec in (self._job.rules.check, self._job.rules.fakes):
+                if isinstance(spec, str) and (name := spec.partition(":")[0]) not in stage.recording.sources:
+                    files.pop(name, None)
+            if start.data["entry"]["kind"] == "module" and "__main__" in files:
+                files[sys.modules["__main__"].__spec__.name] = files.pop("__main__")  # type: ignore[union-attr]
+            sources = self._run.sources.add(files) or codec.encode({})
+        data = {**start.data, **surroundings.describe(), "sources": sources, "folder": stage.folder}
+        return [attrs.evolve(start, data=data), *rest]
+
+
+def _digest(labels: object) -> bytes:
+    return hashlib.sha256(repr(labels).encode()).digest()[:12]
+
+
+class _Log(MemoryLog):
+    def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
+        """A wake comes from a finalizer, and comes again by itself in a replay."""
+        return len(self) - 1 if kind == "wake" else super().append(kind, task, time, data)

@@ -1,0 +1,134 @@
+"""Which schedules to try, and what they came to. A seed gives the same ones on any number of processes."""
+
+import collections
+import math
+from collections.abc import Callable
+
+import attrs
+
+from redrive.engine.explore.exhaustive import Frontier, Node
+from redrive.engine.explore.failures import Failure
+from redrive.engine.explore.forks import Forks
+from redrive.engine.explore.job import Outcome, Plan, Survey
+from redrive.engine.explore.options import Departure
+
+POLICIES = ("mixed", "random", "pct", "exhaustive")
+_MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
+# Schedules are planned in rounds, each from what the earlier ones showed.
+_LARGEST_ROUND = 40
+
+
+@attrs.frozen
+class Budget:
+    runs: int = 1000
+    seed: int = 0
+    policy: str = "mixed"
+    bound: int = 3
+    # Whether to stop at the first failure.
+    first: bool = False
+
+
+@attrs.define
+class Found:
+    # Of the schedules that failed so, the one with the fewest departures.
+    outcome: Outcome
+    after: int
+    times: int = 1
+
+
+@attrs.define
+class Tally:
+    explored: int = 0
+    distinct: set[bytes] = attrs.Factory(set)
+    unanswered: collections.Counter[str] = attrs.Factory(collections.Counter)
+    assumed: int = 0
+    found: dict[Failure, Found] = attrs.Factory(dict)
+
+    def add(self, outcome: Outcome) -> None:
+        self.explored += 1
+        self.distinct.add(outcome.digest)
+        self.assumed += bool(outcome.assumed)
+        if outcome.unanswered:
+            self.unanswered[outcome.unanswered] += 1
+        elif found := self.found.get(outcome.failure) if outcome.failure else None:
+            found.times += 1
+            found.outcome = min(found.outcome, outcome, key=plainness)
+        elif outcome.failure:
+            self.found[outcome.failure] = Found(outcome, self.explored)
+
+
+def plainness(outcome: Outcome) -> tuple[bool, int]:
+    """Less is better: a finding that rests on no guess, and then a short one."""
+    return bool(outcome.assumed), len(outcome.departures)
+
+
+class Search:
+    def __init__(self, forks: Forks, budget: Budget, survey: Survey) -> None:
+        self.tally = Tally()
+        self._forks, self._budget, self._survey = forks, budget, survey
+        self._frontier = Frontier()
+        self._is_whole = budget.policy in ("mixed", "exhaustive")
+
+    def begin(self, recorded: Outcome, saved: tuple[Departure, ...]) -> None:
+        """From the recorded order, but first from a finding's, if there is one."""
+        if saved:
+            root = Node(0, 0, 0, saved)
+            self._take(root, *self._forks.run([self._plan(root)]))
+        if not self._is_done():
+            self._take(Node(0, 0, 0, ()), recorded)
+
+    def go_on(self, progress: Callable[[Tally], bool]) -> None:
+        """`progress` says whether to."""
+        while progress(self.tally) and not self._is_done() and not self._is_exhausted():
+            size = min(self.tally.explored + 1, _LARGEST_ROUND, self._left())
+            nodes, plans = zip(*self._round(size), strict=True)
+            for node, outcome in zip(nodes, self._forks.run(plans), strict=True):
+                if not self._is_done():
+                    self._take(node, outcome)
+
+    def covered(self) -> float:
+        """The departures within which every schedule was tried."""
+        return self._frontier.covered() if self._is_whole and not self.tally.unanswered else -1
+
+    def _left(self) -> int:
+        return self._budget.runs - self.tally.explored
+
+    def _is_done(self) -> bool:
+        return self._left() <= 0 or (self._budget.first and bool(self.tally.found))
+
+    def _is_exhausted(self) -> bool:
+        covered = self._frontier.covered()
+        if self._budget.policy == "exhaustive":
+            return covered >= self._budget.bound or not self._frontier
+        return self._is_whole and covered == math.inf
+
+    def _round(self, size: int) -> list[tuple[Node | None, Plan]]:
+        budget, frontier = self._budget, self._frontier
+        # A small agent is searched through before any run is spent on chance.
+        is_small = 0 < frontier.within(budget.bound) < min(self._left(), 2 * _LARGEST_ROUND)
+        chosen: list[tuple[Node | None, Plan]] = []
+        for number in range(self.tally.explored, self.tally.explored + size):
+            policy = budget.policy
+            if policy == "mixed":
+                policy = "exhaustive" if is_small else _MIXED[(number - 1) % len(_MIXED)]
+            is_wanted = budget.policy == "mixed" or frontier.covered() < budget.bound
+            if policy == "exhaustive" and frontier and is_wanted:
+                node = frontier.pop()
+                chosen.append((node, self._plan(node)))
+            elif policy != "exhaustive" or not (chosen or frontier):
+                policy = "random" if policy == "exhaustive" else policy
+                chosen.append(
+                    (None, Plan(policy=policy, seed=f"{budget.seed} {number}", survey=self._survey))
+                )
+        return chosen
+
+    def _plan(self, node: Node) -> Plan:
+        dearest = self._frontier.dropped - 1 - node.cost
+        return Plan(
+            node.departures, survey=self._survey, branches=self._left() * (dearest > 0), dearest=dearest
+        )
+
+    def _take(self, node: Node | None, outcome: Outcome) -> None:
+        self.tally.add(outcome)
+        if node and self._is_whole:
+            self._frontier.add(node, outcome.branches, self._left())

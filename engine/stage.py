@@ -1,0 +1,143 @@
+"""What any run that follows a recording needs: the agent's code, and the process as it was then."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine import entry as entries
+from redrive.engine import named_tools, project, script, surroundings
+from redrive.engine.capture import Capture
+from redrive.engine.run import ActiveRun
+from redrive.engine.secrets import Secrets
+from redrive.engine.sources.recording import Recording
+from redrive.scheduler.runtimes.threads import threads_of
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+
+# Seconds for a stopped thread to unwind.
+_UNWINDING = 1.0
+
+
+@attrs.frozen
+class Options:
+    # How a command line names this run.
+    ref: str
+    agent: entries.Agent | None = None
+    strict: bool = False
+    as_recorded: bool = False
+    trust: bool = False
+    secrets: Sequence[str] = ()
+    # Whether the process is the run's own, to change folder in and to import the agent's module anew.
+    owns_process: bool = False
+    store: str = "."
+
+
+class Stage:
+    def __init__(self, log: Log, options: Options) -> None:
+        self.recording, self.options = Recording(log), options
+        self.folder = _folder(self.recording, options.store)
+        _check_trust(self.recording, self.folder, options)
+        self.secrets = Secrets(options.secrets)
+        self.secrets.learn_environment(os.environ)
+        sources, entry = self.recording.sources, log.start.data["entry"]
+        self.changed = (
+            [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
+        )
+        if options.agent and entries.name_of(options.agent) != entry.get("name"):
+            self.changed.append("the agent itself")
+        can_import = entry["kind"] != "function" or bool(
+            options.owns_process and entry["importable"] and entry["path"]
+        )
+        # Whether each run gets its own copies of the project's modules.
+        self.is_fresh = options.as_recorded or (can_import and not options.agent)
+
+    @contextlib.contextmanager
+    def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
+        """Gives the agent, for `run` to drive."""
+        recording, options, start = self.recording, self.options, self.recording.start.data
+        run.id, run.capture = recording.id, Capture.from_start(start)
+        run.folders = [self.folder, start["folder"]]
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
+            stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))
+            if self.is_fresh:
+                stack.enter_context(project.imported_afresh(recording.sources))
+            if options.as_recorded:
+                stack.enter_context(project.as_recorded(recording.sources, self.folder))
+            agent = self._agent(run)
+            named_tools.wrap_in_loaded(run.capture.tools)
+            run.capture.mute_loaded()
+            yield agent
+            for thread in threads_of(run.scheduler):
+                thread.join(_UNWINDING)
+
+    def _agent(self, run: ActiveRun) -> Callable[[], Any]:
+        recording, options, folder = self.recording, self.options, self.folder
+        start = recording.start.data
+        entry = start["entry"]
+        if entry["kind"] == "function":
+            agent = options.agent or entries.find(entry, start["seed"], folder, fresh=self.is_fresh)
+            if options.agent:
+                entries.adopt_as_main(agent, entry)
+            match codec.decode(start["args"], imports=True):
+                case {"args": list(), "kwargs": dict()} as recorded:
+                    agent, arguments = entries.stand_in(agent, entry, recorded)
+                    return functools.partial(entries.start, agent, arguments, entry["backend"])
+            raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
+        if options.agent:
+            return functools.partial(entries.start, options.agent, {"args": [], "kwargs": {}}, "trio")
+        source: str | bytes = b""
+        if entry["kind"] == "script":
+            file = os.path.join(folder, entry["path"])
+            if not options.as_recorded and not os.path.exists(file):
+                raise RedriveError(
+                    f"The script {file} is gone. To run it as it was: {recording.as_recorded(options.ref)}"
+                )
+            kept = recording.sources.get("__main__")
+            source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
+        return functools.partial(script.run_as_main, run, entry, codec.decode(start["args"]), folder, source)
+
+
+def _folder(recording: Recording, store: str) -> str:
+    """The first with the agent's file: here, as in another checkout; where it was recorded; by its store."""
+    start = recording.start.data
+    paths = [start["entry"].get("path"), *(source["path"] for source in recording.sources.values())]
+    inside = next((path for path in paths if path and not os.path.isabs(path)), None)
+    folders: list[str] = [os.getcwd(), start["folder"], os.path.dirname(os.path.abspath(store))]
+    found = (folder for folder in folders if inside and os.path.exists(os.path.join(folder, inside)))
+    return next(found, folders[os.path.isdir(start["folder"])])
+
+
+def _check_trust(recording: Recording, folder: str, options: Options) -> None:
+    """Whoever made a bundle chose its sources, and also what it names as its agent."""
+    entry, run = recording.start.data["entry"], recording.id
+    if not recording.log.imported or options.trust:
+        return
+    if options.as_recorded:
+        raise RedriveError(
+            f"Run {run} came from a bundle, whose code could do anything: add --trust to run it."
+        )
+    name = entry.get("module", "__main__")
+    file = os.path.join(folder, entry["path"] or "") if name == "__main__" else project.installed_file(name)
+    if file and origin_of(file) is not Origin.PROJECT and not options.agent:
+        what = file if name == "__main__" else name
+        raise RedriveError(
+            f"Run {run} came from a bundle, and its agent {what} is not your own: add --trust to run it."
+        )
+
+
+@contextlib.contextmanager
+def _own_interpreter_state(folder: str | None) -> Iterator[None]:
+    main, argv, path = sys.modules["__main__"], sys.argv, sys.path[:]
+    try:
+        with contextlib.chdir(folder) if folder else contextlib.nullcontext():
+            yield
+    finally:
+        sys.modules["__main__"], sys.argv, sys.path[:] = main, argv, path

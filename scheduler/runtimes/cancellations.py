@@ -1,0 +1,25 @@
+"""What a call's body would be cancelled with, for a source that runs no body."""
+
+import asyncio
+import sys
+
+import outcome
+
+from redrive.scheduler.runtimes import asyncio_tasks, trio_tasks
+
+
+def cancellation_of(waiter: object) -> BaseException | None:
+    if isinstance(waiter, trio_tasks.CallWaiter) and waiter.raise_cancel:
+        return outcome.capture(waiter.raise_cancel).error
+    if not isinstance(waiter, asyncio_tasks.CallWaiter):
+        return None
+    task, owed_above = waiter._task, waiter._member.owed_above
+    backend = sys.modules.get("anyio._backends._asyncio")
+    state = backend and backend._task_states.get(task)
+    scope = state and state.cancel_scope
+    while scope and not scope._cancel_called and not scope._shield:
+        scope = scope._parent_scope
+    if scope and scope._cancel_called:
+        return asyncio.CancelledError(scope._cancel_reason)
+    is_cancelled = task.cancelling() > (waiter._cancelling if owed_above is None else owed_above)
+    return asyncio.CancelledError() if is_cancelled else None

@@ -1,0 +1,116 @@
+"""Exploring a run from Python."""
+
+import contextlib
+import os
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import attrs
+
+from redrive._api import Ref, find, hooks
+from redrive._settings import StorePath, settings
+from redrive.engine import entry, recorder, seal, stage
+from redrive.engine.divergence import Stopped
+from redrive.engine.explore import findings
+from redrive.engine.explore.explorer import Explorer
+from redrive.engine.explore.forks import Forks
+from redrive.engine.explore.job import Job, Plan, Rules
+from redrive.engine.explore.report import Exploration
+from redrive.engine.explore.search import POLICIES, Budget, Tally
+from redrive.engine.history import Run
+from redrive.engine.sources.judge import quoted
+from redrive.scheduler.task import acting_as
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+from redrive.store.memory import MemoryLog
+from redrive.store.runs import Store
+
+
+def explore(
+    run: Ref | Callable[[], Any],
+    /,
+    *,
+    store: StorePath = None,
+    runs: int = 1000,
+    seed: int | None = None,
+    policy: Literal["mixed", "random", "pct", "exhaustive"] = "mixed",
+    bound: int = 3,
+    first: bool = False,
+    jobs: int | None = None,
+    check: str | Callable[[Run], Any] | None = None,
+    same_outcome: bool = False,
+    strict: bool = False,
+    faults: bool = False,
+    preempt: bool = False,
+    fakes: object = None,
+    agent: Callable[..., Any] | None = None,
+    backend: Literal["trio", "asyncio"] | None = None,
+    as_recorded: bool = False,
+    trust: bool = False,
+    id: str | None = None,
+    secrets: Iterable[str] = (),
+    _progress: Callable[[Tally], bool] = lambda tally: True,
+) -> Exploration:
+    """Re-drives a run's agent under other legal orders, touching nothing outside. Failures are saved as runs.
+
+    In place of a run it takes a function with no arguments, whose calls `fakes` must all answer.
+    """
+    if seal.is_loading():
+        raise Stopped("it calls redrive.explore as it is imported")
+    if policy not in POLICIES:
+        raise RedriveError(f"policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
+    if runs < 1 or bound < 0 or (jobs is not None and jobs < 1):
+        raise RedriveError("runs and jobs must be at least 1, and bound at least 0.")
+    with acting_as(None), contextlib.ExitStack() as stack:
+        chosen = settings(store, secrets)
+        if id is not None:
+            chosen.store.check_free(id)
+        rules = Rules(faults, preempt, same_outcome, strict, check, fakes)
+        options = stage.Options(
+            "", agent, False, as_recorded, trust, chosen.secrets, True, str(chosen.store.path)
+        )
+        if callable(run):
+            job, saved = _job_for_function(run, backend, rules, options, chosen.store), ()
+        else:
+            found = find(run, store)
+            assert found._store
+            ref = os.fspath(found._ref)
+            options = attrs.evolve(options, ref=quoted(ref, os.fspath(store) if store else None))
+            log = stack.enter_context(found._open())
+            if "finding" in log.start.data:
+                rules = findings.with_saved_rules(rules, log)
+            job, saved = _job_for_run(
+                log, findings.open_parent(found._store, log, ref), rules, options, stack
+            )
+        budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
+        jobs = jobs or len(os.sched_getaffinity(0))
+        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress).explore()
+
+
+def _job_for_run(
+    log: Log, parent: Log | None, rules: Rules, options: stage.Options, stack: contextlib.ExitStack
+) -> tuple[Job, Any]:
+    """A finding's log stops at its failure, so its answers come from its parent, where that is at hand."""
+    finding = log.start.data.get("finding")
+    if finding and parent:
+        stack.enter_context(parent)
+        return Job(stage.Stage(parent, options), rules, hooks), findings.departures_of(finding)
+    if finding:
+        rules = attrs.evolve(rules, strict=True, same_outcome=False)
+    return Job(stage.Stage(log, options), rules, hooks), ()
+
+
+def _job_for_function(
+    agent: Callable[[], Any], backend: str | None, rules: Rules, options: stage.Options, store: Store
+) -> Job:
+    """The first schedule, with its calls answered in the order they are made, stands for the recording."""
+    rules, options = attrs.evolve(rules, strict=True), attrs.evolve(options, agent=agent)
+    described = entry.describe(agent, backend, "")
+    blank = recorder.blank_log(described, recorder.Options(store, secrets=options.secrets, seed=""))
+    job = Job(stage.Stage(blank, options), attrs.evolve(rules, same_outcome=False), hooks, fakes_first=True)
+    with contextlib.closing(Forks.after_importing(job, 1, ())) as forks:
+        [first] = forks.run([Plan(keeps_log=True)])
+    if first.unanswered:
+        raise RedriveError(f"{entry.name_of(agent)} cannot be explored: no fake gives {first.unanswered}.")
+    return Job(stage.Stage(MemoryLog(blank.id, first.events), options), rules, hooks, fakes_first=True)

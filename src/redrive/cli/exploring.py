@@ -1,0 +1,62 @@
+"""`redrive explore`."""
+
+import contextlib
+import json
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import click
+
+from redrive._exploring import explore as explore_run
+from redrive.cli.terminal import count, echo, inert, say
+from redrive.engine.explore.search import Tally
+
+
+def explore(run: str, store: str | None, *, as_json: bool, **options: Any) -> int:
+    with _progress(options["runs"]) as progress:
+        report = explore_run(run, store=store, _progress=progress, **options)
+    if as_json:
+        echo(json.dumps(attrs.asdict(report)))
+    else:
+        for line in report.lines(f" --store {shlex.quote(store)}" if store else ""):
+            echo(inert(line))
+    if report.unanswered == report.explored:
+        say(f"no schedule could be completed: the recording lacks {next(iter(report.lacking))}.")
+        return 2
+    return int(report.verdict == "failed")
+
+
+@contextlib.contextmanager
+def _progress(runs: int) -> Iterator[Callable[[Tally], bool]]:
+    """The first Ctrl-C ends the search, and what it has found is still shrunk and saved."""
+    is_wanted = True
+
+    def enough(number: int, frame: object) -> None:
+        nonlocal is_wanted
+        is_wanted = False
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def progress(tally: Tally) -> bool:
+        if is_wanted and tally.found:
+            signal.signal(signal.SIGINT, enough)
+        bar.update(
+            tally.explored - bar.pos,
+            f"{len(tally.distinct):,} distinct, {count(len(tally.found), 'failure')}",
+        )
+        return is_wanted
+
+    bar: Any = click.progressbar(
+        length=runs,
+        label="Exploring",
+        show_pos=True,
+        item_show_func=lambda text: text,
+        width=20,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+    )
+    with bar:
+        yield progress

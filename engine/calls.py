@@ -82,7 +82,7 @@ class Call:
         self.args = run.loggable(args)
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
-        self.site = nearest_site(project_first=True)
+        self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at)
         self.seq = -1
         self.finished = False
         self.changes: Changes | None = None

@@ -78,7 +78,7 @@ class LoggedCall:
     name: str
     effect: str
     args: Any
-    # "ok", "error", "cancelled", "closed", "unfinished", "attempted", or for a write with no result "in_doubt".
+    # "ok", "error", "cancelled", "closed", or with no result "unfinished", "attempted" or "in_doubt".
     status: str
     # The value, or the exception if it raised.
     result: Any

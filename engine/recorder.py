@@ -11,6 +11,7 @@ from redrive.engine.capture import Capture
 from redrive.engine.project import loaded_files, source_text
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
+from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
 from redrive.scheduler.core import RULES
 from redrive.scheduler.policies.first_come import FirstCome
@@ -28,8 +29,8 @@ class Options:
     secrets: Sequence[str] = ()
     refuse_writes: bool = False
     capture: Capture = attrs.Factory(Capture)
-    policy: Policy = attrs.Factory(FirstCome)
-    source: Live = attrs.Factory(Live)
+    chaos: bool = False
+    policy: Policy | None = None
     seed: str = attrs.Factory(lambda: os.urandom(8).hex())
 
 
@@ -37,7 +38,9 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
-    run = ActiveRun(options.source, options.policy, secrets, refuse_writes=options.refuse_writes)
+    chaos = Chaos(options.seed) if options.chaos else None
+    policy = options.policy or chaos or FirstCome()
+    run = ActiveRun(chaos or Live(), policy, secrets, refuse_writes=options.refuse_writes)
     run.capture = options.capture
     named_tools.check(run.capture.tools)
     named_tools.wrap_in_loaded(run.capture.tools)
@@ -53,7 +56,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
 
 def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     """The start of a run of a function with no arguments, and nothing more."""
-    run, log = ActiveRun(options.source, options.policy, Secrets(options.secrets)), MemoryLog(entry["name"])
+    run, log = ActiveRun(Live(), FirstCome(), Secrets(options.secrets)), MemoryLog(entry["name"])
     run.secrets.learn_environment(os.environ)
     run.journal.open(log, _start(run, entry, {"args": [], "kwargs": {}}, options))
     return log

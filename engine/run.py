@@ -21,6 +21,7 @@ from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.runtimes.pools import retire_twins
+from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
@@ -178,6 +179,8 @@ class ActiveRun:
         self.journal.log("choice", task.path, {"index": index, "pick": self.scheduler.picks})
 
     def spawned(self, task: Task) -> None:
+        if (site := nearest_site(project_first=True, else_at=task.started_at)).origin is Origin.PROJECT:
+            task.started_at = site
         self.journal.log("spawn", task.path, {})
 
     def exited(self, task: Task, error: BaseException | None) -> None:

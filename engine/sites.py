@@ -28,23 +28,28 @@ class Site:
 NOWHERE = Site("", 0, "", 0, Origin.PLUMBING)
 _sites: dict[tuple[int, int], tuple[CodeType, Site]] = {}
 _MOST_SITES = 100_000
+# Frames beyond these belong to whoever runs the loop, not to its task.
+_LOOPS = ("Handle._run", "unrolled_run")
 
 
-def nearest_site(*, project_first: bool = False) -> Site:
-    """The nearest frame outside the plumbing, or the nearest of the user's own if there is one."""
+def nearest_site(*, project_first: bool = False, else_at: Site | None = None) -> Site:
+    """The nearest frame outside the plumbing, or the nearest of the user's own if there is one.
+
+    `else_at` is where the task was started, and serves if none of the task's frames is the user's.
+    """
     frame: FrameType | None = sys._getframe(1)
     library = None
     while frame:
         origin = origin_of(frame.f_code.co_filename)
         if origin is Origin.PLUMBING:
-            if frame.f_code.co_qualname == EDGE:
+            if (name := frame.f_code.co_qualname) == EDGE or (else_at and name in _LOOPS):
                 break
         elif origin is Origin.PROJECT or not project_first:
             return _site_of(frame, origin)
         else:
             library = library or frame
         frame = frame.f_back
-    return _site_of(library, Origin.LIBRARY) if library else NOWHERE
+    return else_at or (_site_of(library, Origin.LIBRARY) if library else NOWHERE)
 
 
 def _site_of(frame: FrameType, origin: Origin) -> Site:

@@ -42,7 +42,7 @@ class Options:
 class Stage:
     def __init__(self, log: Log, options: Options) -> None:
         self.recording, self.options = Recording(log), options
-        self.folder = _folder(self.recording, options.store)
+        self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
         self.secrets = Secrets(options.secrets)
         self.secrets.learn_environment(os.environ)
@@ -105,7 +105,7 @@ class Stage:
         return functools.partial(script.run_as_main, run, entry, codec.decode(start["args"]), folder, source)
 
 
-def _folder(recording: Recording, store: str) -> str:
+def folder_of(recording: Recording, store: str) -> str:
     """The first with the agent's file: here, as in another checkout; where it was recorded; by its store."""
     start = recording.start.data
     paths = [start["entry"].get("path"), *(source["path"] for source in recording.sources.values())]
@@ -117,20 +117,27 @@ def _folder(recording: Recording, store: str) -> str:
 
 def _check_trust(recording: Recording, folder: str, options: Options) -> None:
     """Whoever made a bundle chose its sources, and also what it names as its agent."""
-    entry, run = recording.start.data["entry"], recording.id
+    run = recording.id
     if not recording.log.imported or options.trust:
         return
     if options.as_recorded:
         raise RedriveError(
             f"Run {run} came from a bundle, whose code could do anything: add --trust to run it."
         )
-    name = entry.get("module", "__main__")
-    file = os.path.join(folder, entry["path"] or "") if name == "__main__" else project.installed_file(name)
-    if file and origin_of(file) is not Origin.PROJECT and not options.agent:
-        what = file if name == "__main__" else name
+    if not options.agent and (what := foreign_agent(recording, folder)):
         raise RedriveError(
             f"Run {run} came from a bundle, and its agent {what} is not your own: add --trust to run it."
         )
+
+
+def foreign_agent(recording: Recording, folder: str) -> str | None:
+    """Its name, if it is installed rather than one of the project's own files."""
+    entry = recording.start.data["entry"]
+    name = entry.get("module", "__main__")
+    file = os.path.join(folder, entry["path"] or "") if name == "__main__" else project.installed_file(name)
+    if not file or origin_of(file) is Origin.PROJECT:
+        return None
+    return file if name == "__main__" else str(name)
 
 
 @contextlib.contextmanager

@@ -37,6 +37,8 @@ class Scheduler:
         self.signal_handlers: dict[int, Callable[[], object]] = {}
         # Where a thread may be asked to give the baton back: see `switches`.
         self.switches_at: frozenset[str] = frozenset()
+        # Hears of an exception that ends a thread, which Python only prints.
+        self.on_uncaught: Callable[[BaseException], None] = lambda error: None
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(Task(self, "main"))
         self.holder: AgentThread | None = None

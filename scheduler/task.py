@@ -19,12 +19,14 @@ T = TypeVar("T")
 class Task:
     """A trio task, a thread or a pool's job. Its path names it the same way in every process."""
 
-    __slots__ = ("_counts", "path", "scheduler", "step")
+    __slots__ = ("_counts", "path", "scheduler", "started_at", "step")
 
     def __init__(self, scheduler: Scheduler, path: str, step: int | None = None) -> None:
         self.scheduler = scheduler
         self.path = path
         self.step = step
+        # The user's line that started it, as the world names lines.
+        self.started_at: Any = None
         self._counts: dict[tuple[str, str], int] = {}
 
     def ordinal(self, kind: str, name: str) -> int:
@@ -34,6 +36,7 @@ class Task:
 
     def spawn(self, name: str) -> Task:
         child = Task(self.scheduler, f"{self.path}/{name}#{self.ordinal('task', name)}", self.step)
+        child.started_at = self.started_at
         with acting_as(None):
             self.scheduler.world.spawned(child)
         return child

@@ -74,6 +74,7 @@ async def _as_call(request: Any, send: Any) -> Any:
     data = await request.body.as_bytes() if request.body else b""
     call = begin_exchange(run, request.method, str(request.url), as_text(request.headers.items()), data)
     assert call
+    call.broken = aiohttp.ServerTimeoutError
     content, timer = _Content(call, request), request._timer
 
     async def body() -> Chunk:

@@ -27,7 +27,10 @@ def patch(httpx: Any) -> None:
         run = current_run()
         if run is None:
             return None
-        return begin_exchange(run, request.method, str(request.url), text_headers(request), request.content)
+        call = begin_exchange(run, request.method, str(request.url), text_headers(request), request.content)
+        assert call
+        call.broken = httpx.ReadTimeout
+        return call
 
     def respond(head: Chunk, stream: Stream) -> Any:
         fields = head.value

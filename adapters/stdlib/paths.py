@@ -33,6 +33,8 @@ _AMBIENT = re.compile(
     r"|mimetypes|zoneinfo|gettext|platform|sysconfig|site|ctypes|multiprocessing|coverage"
     r"|redrive\.(engine|store|cli|_\w+))(\.|$)"
 )
+# The second prints a thread's traceback from C, source lines and all.
+_AMBIENT_FUNCTIONS = ("realpath", "invoke_excepthook")
 
 
 @attrs.frozen
@@ -83,7 +85,7 @@ def _asker(frame: FrameType | None) -> Origin | None:
         origin = origin_of(code.co_filename)
         if origin is Origin.PROJECT:
             return origin
-        if _AMBIENT.match(frame.f_globals.get("__name__") or "") or code.co_name == "realpath":
+        if _AMBIENT.match(frame.f_globals.get("__name__") or "") or code.co_name in _AMBIENT_FUNCTIONS:
             return None
         if origin is Origin.LIBRARY:
             return origin

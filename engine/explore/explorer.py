@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import attrs
 
 from redrive.engine.explore import findings, story
+from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
@@ -44,7 +45,7 @@ class Explorer:
             search.go_on(self.progress)
             tally = search.tally
             # An agent that only passes on an injected error is the least of the news.
-            found = sorted(tally.found.items(), key=lambda item: item[0].kind == "unhandled fault")
+            found = sorted(tally.found.items(), key=lambda item: item[0].kind == UNHANDLED_FAULT)
             made = [self._finding(forks, recorded, each, number) for number, (_, each) in enumerate(found, 1)]
         covered = search.covered()
         return Exploration(

@@ -16,6 +16,7 @@ from redrive.scheduler.task import kind_of
 from redrive.store import codec
 from redrive.store.events import Event
 
+UNHANDLED_FAULT = "unhandled fault"
 _INJECTED = "injected fault"
 
 
@@ -34,7 +35,7 @@ class Failure:
         place = _place(leaf)
         summary = re.sub(r"^[\w.<>]+\.(?=\w+(:|$))", "", text) + (f" ({place})" if place else "")
         if any(_INJECTED in str(each) for each in _causes(leaf)):
-            return cls("unhandled fault", "", summary)
+            return cls(UNHANDLED_FAULT, "", summary)
         return cls(kind, _identity(leaf), summary)
 
     @classmethod

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from redrive.engine import replayer
+from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.forks import Child
 from redrive.engine.explore.job import Job, Outcome, Rules
 from redrive.engine.explore.options import Departure, Label
@@ -19,6 +20,7 @@ from redrive.store.runs import Store
 
 # Beside a pinned finding's bundle, the folder for the recording that it came from.
 PARENTS = "recordings"
+_FLAGS = ("faults", "preempt", "same_outcome", "strict")
 
 
 def as_run(job: Job, outcome: Outcome) -> list[Event]:
@@ -26,9 +28,10 @@ def as_run(job: Job, outcome: Outcome) -> list[Event]:
     rules, parent = job.rules, job.stage.recording.log
     start, *rest = outcome.events
     finding = {
+        "kind": outcome.failure.kind,
         "error": outcome.failure.error,
         "departures": [[list(taken), list(passed)] for taken, passed in outcome.departures],
-        **{name: bool(getattr(rules, name)) for name in ("faults", "preempt", "same_outcome")},
+        **{name: bool(getattr(rules, name)) for name in _FLAGS},
         **{name: _name_of(getattr(rules, name)) for name in ("check", "fakes")},
     }
     data = {**start.data, "finding": finding, "parent": {"run": parent.id, "head": parent.head}}
@@ -77,7 +80,9 @@ def departures_of(finding: Mapping[str, Any]) -> tuple[Departure, ...]:
 def with_saved_rules(rules: Rules, log: Log) -> Rules:
     """A bundle does not get to name code to run."""
     saved = log.start.data["finding"]
-    flags = {name: getattr(rules, name) or saved[name] for name in ("faults", "preempt", "same_outcome")}
+    flags = {name: getattr(rules, name) or saved[name] for name in _FLAGS}
+    # The faults are there to bring this failure back, not to raise a new matter.
+    flags["excuses_faults"] = not rules.faults and saved["kind"] != UNHANDLED_FAULT
     code = {name: saved[name] for name in ("check", "fakes") if saved[name] and not getattr(rules, name)}
     return attrs.evolve(rules, **flags, **({} if log.imported else code))
 

@@ -32,6 +32,8 @@ class Rules:
     strict: bool = False
     check: str | Callable[[Run], Any] | None = None
     fakes: object = None
+    # Whether the agent may end by passing on an injected error.
+    excuses_faults: bool = False
 
 
 class Job:

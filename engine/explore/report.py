@@ -1,5 +1,6 @@
 """What an exploration came to, as data and in words."""
 
+import shlex
 import textwrap
 from collections.abc import Iterator
 
@@ -27,7 +28,7 @@ class Finding:
     # Why its replay in a new process did not hold, if it did not.
     unconfirmed: str | None
 
-    def lines(self, store: str = "") -> Iterator[str]:
+    def _lines(self, store: str = "", *, can_run: bool = True) -> Iterator[str]:
         yield from self.error.splitlines()
         yield from (f"    {line}" for line in self.details)
         if not self.departures:
@@ -44,8 +45,12 @@ class Finding:
         if self.unconfirmed:
             yield "  NOT CONFIRMED in a new process:"
             yield from (f"    {line}" for line in self.unconfirmed.splitlines())
-        yield f"  To see it again:   redrive replay {self.run}{store}"
-        yield f"  To make it a test: redrive pin {self.run} tests{store}"
+        option = f" --store {shlex.quote(store)}" if store else ""
+        if can_run:
+            yield f"  To see it again:   redrive replay {self.run}{option}"
+            yield f"  To make it a test: redrive pin {self.run} tests{option}"
+        else:
+            yield f"  For its timeline: redrive show {self.run}{option}"
 
 
 @attrs.frozen
@@ -68,12 +73,12 @@ class Exploration:
     notes: list[str]
 
     def __str__(self) -> str:
-        return "\n".join(self.lines())
+        return "\n".join(self._lines())
 
-    def lines(self, store: str = "") -> Iterator[str]:
-        """`store` is the option by which commands find it."""
+    def _lines(self, store: str = "", *, can_run: bool = True) -> Iterator[str]:
+        """`store` is for commands that would not find it. `can_run` is whether they can start the agent."""
         for finding in self.failures:
-            yield from finding.lines(store)
+            yield from finding._lines(store, can_run=can_run)
             yield ""
         yield (
             f"{self._verdict()} Explored {_count(self.explored, 'schedule')} of run {self.run}, "

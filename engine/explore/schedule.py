@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -20,7 +19,7 @@ from redrive.engine.explore.sampling import Sampling
 from redrive.engine.explore.source import Exploring
 from redrive.engine.history import Run
 from redrive.engine.run import ActiveRun
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.memory import MemoryLog
@@ -61,17 +60,12 @@ class Schedule:
                 self._strays.append(record.exc_info[1])
             return True
 
-        def keep_threads(args: threading.ExceptHookArgs) -> None:
-            if here.task and args.exc_value:
-                self._strays.append(args.exc_value)
-
-        hook, logger = threading.excepthook, logging.getLogger("asyncio")
-        threading.excepthook = keep_threads
+        self._run.scheduler.on_uncaught = self._strays.append
+        logger = logging.getLogger("asyncio")
         logger.addFilter(keep)
         try:
             return drive()
         finally:
-            threading.excepthook = hook
             logger.removeFilter(keep)
 
     def _stray(self) -> Failure | None:
@@ -81,6 +75,8 @@ class Schedule:
     def _judge(self, ending: Answer) -> Failure | None:
         rules, recording = self._job.rules, self._job.stage.recording
         failure = self._stray() or failures.new_error(ending.error, None if rules.strict else recording.end)
+        if failure and failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults:
+            return None
         if failure is None and rules.same_outcome:
             is_script = recording.start.data["entry"]["kind"] != "function"
             failure = failures.other_outcome(recording.log.events(), self._log.kept, is_script=is_script)

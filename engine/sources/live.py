@@ -101,7 +101,10 @@ class Live:
                 "timer", timer.task, {"deadline": timer.deadline}, lambda: timers.fire(timer)
             )
         elif self._inbox:
-            arrived, admission = self._inbox.popleft()
+            if (index := self._next_in_inbox(busy)) is None:
+                return None
+            arrived, admission = self._inbox[index]
+            del self._inbox[index]
             admission.data |= admission.finish()
             if now - arrived > LATE:
                 admission.data["late"] = round(now - arrived, 4)
@@ -111,6 +114,9 @@ class Live:
             return None
         self._stuck_since = None
         return admission
+
+    def _next_in_inbox(self, busy: bool) -> int | None:
+        return 0
 
     def _stuck(self, now: float) -> None:
         run = self._run

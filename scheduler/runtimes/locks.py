@@ -18,6 +18,7 @@ from redrive.scheduler.task import Task, here
 _BRIEFLY = 0.2
 # Uses of one lock in one turn that count as polling.
 _POLLING = 1000
+NOTIFICATION = "a notification"
 
 
 class Lock:
@@ -103,7 +104,7 @@ class Lock:
         return self._real.acquire(True, -1 if deadline is None else max(deadline - real.monotonic(), 0))
 
     def _wait_for_release(self, task: Task, deadline: float | None) -> bool:
-        waiter = Waiter("a notification" if self._holder is task else self)
+        waiter = Waiter(NOTIFICATION if self._holder is task else self)
         self._waiters.append(waiter)
         woken = False
         try:

@@ -8,6 +8,7 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
@@ -30,6 +31,7 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
         except BaseException as error:
             failure = error
             if scheduler.stopped_by is None:
+                scheduler.on_uncaught(error)
                 thread._invoke_excepthook(thread)
         finally:
             agent_thread.task.exit(failure)
@@ -55,6 +57,7 @@ def start(thread: Any) -> None:
         _start(thread)
     else:
         start_as(thread, here.task, name_of(thread._target or thread, tuple(thread._args)))
+        offer_switch(LOCK)
 
 
 @functools.wraps(_join)

@@ -40,12 +40,13 @@ def record(
     open: Iterable[str] = (),
     tools: Iterable[str] = (),
     ambient: Iterable[str] = (),
+    chaos: bool = False,
 ) -> Run:
     """Runs `agent(*args)` to its end and logs it. What it returned or raised is in `Run.result`.
 
     `secrets` are regular expressions for text to keep out of the log, beyond what is known to be secret.
     `open` has globs of tools to re-drive, `tools` functions to treat as tools, as "module:name", and
-    `ambient` modules whose work is neither logged nor compared.
+    `ambient` modules whose work is neither logged nor compared. `chaos` makes rare orders likely.
     """
     if seal.is_loading():
         raise Stopped("it calls redrive.record as it is imported")
@@ -61,7 +62,7 @@ def record(
         chosen = settings(store, secrets, on_log_error)
         capture = Capture(**chosen.lists(open=open, tools=tools, ambient=ambient))
         options = recorder.Options(
-            chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes, capture
+            chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes, capture, chaos
         )
         described = entry.describe(agent, backend, options.seed)
     if inspect.iscoroutinefunction(function) and entry.is_running(described["backend"]):

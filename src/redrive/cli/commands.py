@@ -73,6 +73,7 @@ def demo(store: str | None, id: str | None) -> None:
 @click.option("--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob.")
 @click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
 @click.option("--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does.")
+@click.option("--chaos", is_flag=True, help="Pick at random who runs next, and whose answer comes next.")
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
 @click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
 @click.option(
@@ -156,10 +157,9 @@ def explore(run: str, store: str | None, **options: Any) -> None:
 @store_option
 def pin(run: str, folder: str, store: str | None) -> None:
     """Write a bundle, and a pytest test that fails until its bug is fixed."""
-    from redrive._settings import settings
     from redrive.cli import pinning
 
-    pinning.pin(settings(_store(store)).store, run, folder)
+    pinning.pin(run, _store(store), folder)
 
 
 @redrive.command()

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -22,7 +21,7 @@ def explore(run: str, store: str | None, *, as_json: bool, **options: Any) -> in
     if as_json:
         echo(json.dumps(attrs.asdict(report)))
     else:
-        for line in report.lines(f" --store {shlex.quote(store)}" if store else ""):
+        for line in report._lines(store or ""):
             echo(inert(line))
     if report.unanswered == report.explored:
         say(f"no schedule could be completed: the recording lacks {next(iter(report.lacking))}.")

@@ -23,6 +23,7 @@ def record(
     args: tuple[str, ...],
     *,
     is_module: bool,
+    chaos: bool,
     id: str | None,
     tags: dict[str, str],
     secrets: tuple[str, ...],
@@ -33,9 +34,8 @@ def record(
     if is_disabled():
         os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
     chosen = settings(store, secrets, on_log_error)
-    options = recorder.Options(
-        chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, Capture(**chosen.lists(**lists))
-    )
+    capture = Capture(**chosen.lists(**lists))
+    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
     _keep_warnings_on_stderr()

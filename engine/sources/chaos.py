@@ -1,0 +1,82 @@
+"""The real world, heard in a random order: `record --chaos`."""
+
+import _thread
+import math
+import random
+from collections.abc import Sequence
+
+from redrive.engine.calls import Call
+from redrive.engine.run import ActiveRun
+from redrive.engine.sites import Site
+from redrive.engine.sources.live import Live
+from redrive.scheduler import real
+from redrive.scheduler.policies.at_random import AtRandom
+from redrive.scheduler.policies.pct import PCT
+from redrive.scheduler.policies.policy import Policy, Runnable
+from redrive.scheduler.stacks import Origin
+from redrive.scheduler.switches import LOCK
+from redrive.scheduler.task import Task
+
+# Seconds that answers are held for a slower one, and the share of the time left to a deadline.
+_LONGEST_HOLD, _SHARE = 1.0, 0.25
+# PCT wants the number of picks, which a live run cannot know.
+_PICKS = 30
+
+
+class Chaos(Live):
+    """Is also the run's policy."""
+
+    def __init__(self, seed: str) -> None:
+        super().__init__()
+        rng = self._rng = random.Random(seed)
+        self._policy: Policy = PCT(rng, _PICKS) if rng.random() < 0.5 else AtRandom(rng)
+        self._awaited: Call | None = None
+        self._until = 0.0
+        # Each has been waited for in vain, and may not end until the agent has gone on.
+        self._slow: set[Call] = set()
+
+    def attach(self, run: ActiveRun) -> None:
+        super().attach(run)
+        run.scheduler.switches_at = frozenset([LOCK])
+
+    def pick(self, runnable: Sequence[Runnable]) -> int:
+        # A polling agent needs its others to have their turn.
+        return 0 if self._run.scheduler.spins else self._policy.pick(runnable)
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        is_wanted = site.origin is Origin.PROJECT and self._rng.random() < 0.5 / math.sqrt(ordinal)
+        return is_wanted and bool(self._run.scheduler.ready)
+
+    def _next_in_inbox(self, busy: bool) -> int | None:
+        arrived = [admission.data.get("call") for _, admission in list(self._inbox)]
+        awaited, self._awaited = self._awaited, None
+        if busy or None in arrived:
+            return 0
+        if awaited is None:
+            calls = sorted(self._pending - self._slow, key=lambda call: call.seq)
+            if len(calls) < 2:
+                return 0
+            awaited = calls[self._policy.pick(calls)]
+            if awaited.seq not in arrived:
+                self._hold()
+        if awaited.seq in arrived:
+            return arrived.index(awaited.seq)
+        if real.monotonic() < self._until:
+            self._awaited = awaited
+            return None
+        self._slow.add(awaited)
+        return 0
+
+    def _hold(self) -> None:
+        scheduler, now = self._run.scheduler, real.monotonic()
+        timer = scheduler.timers.earliest()
+        seconds = min(
+            self._inbox[0][0] + _LONGEST_HOLD - now, (timer.deadline - now) * _SHARE if timer else 1
+        )
+        self._until = now + seconds
+
+        def ring() -> None:
+            real.sleep(max(seconds, 0) + 0.001)
+            scheduler.poke()
+
+        _thread.start_new_thread(ring, ())

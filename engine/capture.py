@@ -1,7 +1,9 @@
 """Where the user has moved the line between agent and world. A replay draws it as its recording did."""
 
+import fnmatch
 import inspect
 import sys
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, Self
@@ -19,7 +21,7 @@ class Capture:
     open: Sequence[str] = ()
     # Functions that are tools with no decorator, as MODULE:NAME.
     tools: Sequence[str] = ()
-    # Modules and packages whose work is the world's.
+    # Modules and packages whose work is the world's, and globs of hosts whose requests are.
     ambient: Sequence[str] = ()
 
     @classmethod
@@ -28,6 +30,15 @@ class Capture:
 
     def lists(self, module: str) -> bool:
         return any(f"{module}.".startswith(f"{name}.") for name in self.ambient)
+
+    def lists_host(self, url: str) -> bool:
+        """With its port or without. An entry may be written as a URL, whose path does not count."""
+        if not self.ambient:
+            return False
+        parts = urllib.parse.urlsplit(url)
+        names = parts.hostname or "", parts.netloc.rpartition("@")[2].lower()
+        globs = (entry.lower().rpartition("//")[2].partition("/")[0] for entry in self.ambient)
+        return any(fnmatch.fnmatchcase(name, glob) for glob in globs for name in names)
 
     def mute_if_listed(self, module: ModuleType) -> None:
         if self.ambient and self.lists(module.__name__):

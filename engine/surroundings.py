@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.credentials import alike
@@ -19,8 +19,14 @@ from redrive.engine.credentials import alike
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
 _SDK_PREFIXES = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")
 _MOST_PACKAGES = 8
+PROCESSOR_COUNTS = [name for name in ("cpu_count", "process_cpu_count") if hasattr(os, name)]
+# What those gave on the machine of the run that is being replayed.
+recorded_processors: dict[str, int] = {}
 # Set by the command line, which pins the seed and then takes it out of the environment again.
 pinned_hash_seed: str | None = None
+# For adapters: each gives variables that its library may have read, with placeholders for secrets.
+read_unseen: list[Callable[[], dict[str, str]]] = []
+
 _restoring = _thread.allocate_lock()
 _replays = 0
 _host: tuple[dict[str, str], str] = {}, ""
@@ -33,6 +39,7 @@ def describe() -> dict[str, Any]:
         "git": _commit(os.getcwd()),
         "timezone": _timezone(),
         "locale": locale.setlocale(locale.LC_ALL),
+        "processors": {name: getattr(os, name)() for name in PROCESSOR_COUNTS},
         "hash_seed": _hash_seed(),
         "hash_probe": hash("redrive"),
     }
@@ -43,11 +50,14 @@ def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
     texts = list(sources_already_run)
     named = {name for text in texts for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text)}
     named -= {"PATH", "HOME", "PYTHONPATH", "PYTHONHASHSEED", "TMPDIR", "REDRIVE_STORE"}
-    return {
+    found = {
         name: value
         for name, value in os.environ.items()
         if _NATIVE.fullmatch(name) or (texts and (name in named or name.startswith(_SDK_PREFIXES)))
     }
+    for find in read_unseen if texts else ():
+        found |= find()
+    return found
 
 
 @contextlib.contextmanager
@@ -66,12 +76,19 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
                 name: now for name, now in _host[0].items() if name in recorded and alike(recorded[name], now)
             }
             _apply({**unset, "TZ": start["timezone"], **recorded, **own}, start["locale"])
+            recorded_processors.clear()
+            recorded_processors.update(_processors(start))
         yield
     finally:
         with _restoring:
             _replays -= 1
             if not _replays:
                 _apply({**dict.fromkeys(os.environ), **_host[0]}, _host[1])
+
+
+def _processors(start: Mapping[str, Any]) -> dict[str, int]:
+    counts = start.get("processors")
+    return {name: n for name, n in counts.items() if type(n) is int} if isinstance(counts, dict) else {}
 
 
 def _apply(variables: Mapping[str, str | None], locale_name: str) -> None:

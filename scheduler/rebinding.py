@@ -1,5 +1,6 @@
 """Replacing a built-in function everywhere, including where it was bound before redrive came."""
 
+import ctypes
 import gc
 import importlib
 import sys
@@ -14,12 +15,14 @@ from redrive.scheduler.task import here
 class Replacement:
     """Is no function, so that like a built-in it does not turn into a method in a class."""
 
-    __slots__ = ("_for_agent", "_original")
+    __slots__ = ("__dict__", "__weakref__", "_for_agent", "_original")
 
     def __init__(self, original: Callable[..., Any], for_agent: Callable[..., Any]) -> None:
         self._original, self._for_agent = original, for_agent
+        # A framework that is given one as a tool builds its schema from these.
+        vars(self).update(__wrapped__=original, __doc__=original.__doc__, __module__=original.__module__)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if here.task is None:
             return self._original(*args, **kwargs)
         return self._for_agent(self._original, *args, **kwargs)
@@ -40,6 +43,12 @@ class _Module:
 
     def __reduce__(self) -> Any:
         return importlib.import_module, (self._name,)
+
+
+def patch_native(cls: type, **methods: Any) -> None:
+    """A built-in type takes new methods only through its own dictionary."""
+    gc.get_referents(vars(cls))[0].update(methods)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
 
 
 def rebind(replacements: list[tuple[Any, Any]]) -> None:

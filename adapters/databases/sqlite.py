@@ -3,25 +3,31 @@
 On replay a connection is to an empty database in memory, so all but its queries work as ever.
 """
 
+import contextlib
 import functools
 import os
 import re
 import sqlite3
+import sys
+import urllib.parse
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from redrive.adapters.databases import sqlite_native
 from redrive.adapters.databases.sqlite_cursor import Cursor, query
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import paths
+from redrive.adapters.stdlib import paths, scratch
 from redrive.engine.calls import Effect
 from redrive.engine.reads import Kind, read
-from redrive.scheduler.rebinding import Replacement, rebind
+from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.task import acting_as
 
 _OPTIONS = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements")
 # Extended in ways that its stub forbids.
 _Connection: Any = sqlite3.Connection
+# Its methods as they were, before they were lent ours.
+_native = dict(vars(_Connection))
 
 
 def _on_new_cursor(name: str) -> Callable[..., Any]:
@@ -29,9 +35,7 @@ def _on_new_cursor(name: str) -> Callable[..., Any]:
 
 
 def _call(name: str, effect: Effect) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: query(
-        name, effect, {}, lambda: getattr(_Connection, name)(self, *args, **kwargs)
-    )
+    return lambda self, *args, **kwargs: query(name, effect, {}, lambda: _native[name](self, *args, **kwargs))
 
 
 def _attribute(name: str) -> property:
@@ -42,7 +46,7 @@ def _attribute(name: str) -> property:
 def _leaking(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         leak(f"using .{name} of an SQLite database")
-        return getattr(_Connection, name)(self, *args, **kwargs)
+        return _native[name](self, *args, **kwargs)
 
     return method
 
@@ -58,7 +62,7 @@ class Connection(_Connection):  # type: ignore[misc]
     backup, blobopen = _leaking("backup"), _leaking("blobopen")
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
-        return super().cursor(_mixed(factory, Cursor))
+        return _native["cursor"](self, _mixed(factory, Cursor))
 
     def __exit__(self, *exc_info: Any) -> Any:
         name = "commit" if exc_info[0] is None else "rollback"
@@ -76,20 +80,53 @@ def _mixed(theirs: Any, ours: type) -> Any:
     return theirs
 
 
-def _connect_for_agent(original: Callable[..., Any], database: Any, *args: Any, **options: Any) -> Any:
-    options |= dict(zip((*_OPTIONS, "uri"), args, strict=False))
+def _file_in(database: Any) -> str | None:
     name = os.fsdecode(database)
-    in_memory = name in ("", ":memory:") or (
-        name.startswith("file:") and "memory" in re.split("[:?&=]", name)
+    if not name.startswith("file:"):
+        return None if name in ("", ":memory:") else name
+    is_memory = "memory" in re.split("[:?&=]", name)
+    return None if is_memory else urllib.parse.unquote(urllib.parse.urlsplit(name).path)
+
+
+def _as_ours(args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    options = options | dict(zip((*_OPTIONS, "uri"), args, strict=False))
+    return options | {"factory": _mixed(options.get("factory", _Connection), Connection)}
+
+
+def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: Any, **options: Any) -> Any:
+    if (file := paths.named(_file_in(database))) is None:
+        connection = original(database, *args, **options)
+        sqlite_native.files[id(connection)] = ""
+        return connection
+    options, real = _as_ours(args, options), []
+    # No call, since a program that keeps its connection makes it in whichever run or tool comes first.
+    read(
+        f"sqlite connect {file.name}",
+        lambda: real.append(original(database, **options)),
+        lambda made_up: None,
     )
-    if in_memory or (file := paths.named(name.removeprefix("file:"))) is None:
-        return original(database, **options)
-    options["factory"] = _mixed(options.get("factory", _Connection), Connection)
-    real: list[Any] = []
-    query("connect", "write", {"database": file.name}, lambda: real.append(original(database, **options)))
     with acting_as(None):
         return real[0] if real else original(":memory:", **options)
 
 
+def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any, **options: Any) -> Any:
+    if not scratch.is_spared(file := _file_in(database)):
+        return original(database, *args, **options)
+    # With no name it is temporary, and goes to the disk only if it is large.
+    copy = original("", **_as_ours(args, options))
+    if file and scratch.is_there(file):
+        uri = f"file:{urllib.parse.quote(os.fsencode(file))}?mode=rw"
+        with contextlib.closing(original(uri, uri=True)) as real:
+            real.backup(copy)
+    return copy
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event == "sqlite3.connect/handle":
+        sqlite_native.files.pop(id(args[0]), None)
+
+
 def patch(module: ModuleType) -> None:
-    rebind([(module.connect, Replacement(module.connect, _connect_for_agent))])
+    sys.addaudithook(_audit)
+    sqlite_native.lend_methods(Connection)
+    rebind([(module.connect, scratch.Sparing(module.connect, _connect_for_agent, _connect_to_copy))])

@@ -109,7 +109,8 @@ def _response(request: Any, fields: dict[str, Any], content: _Content) -> Any:
         [(name.decode(), value.decode(errors="surrogateescape")) for name, value in raw]
     )
     response.status, response.reason = fields["status"], fields["reason_phrase"]
-    response.version = aiohttp.HttpVersion(*fields["version"])
+    version = fields["version"]
+    response.version = aiohttp.HttpVersion(*divmod(version, 10) if isinstance(version, int) else version)
     response._headers, response._raw_headers = multidict.CIMultiDictProxy(headers), raw
     response._raw_cookie_headers = tuple(headers.getall("set-cookie", ())) or None
     response._closed, response._connection, response.content = False, content, content

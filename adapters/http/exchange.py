@@ -5,6 +5,7 @@ from typing import Any
 
 from redrive.adapters import providers
 from redrive.adapters.http import headers as header_rules
+from redrive.adapters.http.ambient_hosts import Unlogged
 from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin
@@ -15,6 +16,8 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call | None:
+    if run.capture.lists_host(url):
+        return Unlogged(run)
     with acting_as(None):
         is_model = providers.is_model_call(method, url, body)
         changes_nothing = not providers.runs_remote_tools(body) if is_model else method in _SAFE_METHODS

@@ -9,6 +9,7 @@ import threading
 import uuid
 from typing import Any
 
+from redrive.engine import seal
 from redrive.engine.calls import BODY
 from redrive.scheduler.task import Task, ambient, here
 
@@ -33,7 +34,23 @@ def _leave_run() -> None:
     BODY.set(None)
 
 
+def _spare_log_files() -> None:
+    """A replay adds nothing to a log on disk, wherever it is and whenever it was opened."""
+    handler: Any = logging.FileHandler
+    open_log, emit = handler._open, handler.emit
+
+    def _open(self: logging.FileHandler) -> Any:
+        return open(os.devnull, "w", encoding="utf-8") if seal.is_sealed() else open_log(self)
+
+    def emit_unless_sealed(self: logging.FileHandler, record: logging.LogRecord) -> None:
+        if not seal.is_sealed():
+            emit(self, record)
+
+    handler._open, handler.emit = ambient(_open), emit_unless_sealed
+
+
 def install() -> None:
+    _spare_log_files()
     gc.callbacks.append(_around_collection)
     os.register_at_fork(after_in_child=_leave_run)
     # A record is made by the agent, so its time replays. Where it goes is the world's business.

@@ -1,6 +1,5 @@
 """Every clock is a read."""
 
-import ctypes
 import datetime
 import gc
 import os
@@ -10,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.reads import Imagination, read
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.rebinding import Replacement, patch_native
 from redrive.scheduler.runtimes import threads
 from redrive.scheduler.task import here
 
@@ -52,8 +51,7 @@ def _times(original: Callable[..., Any]) -> os.times_result:
 
 
 def _datetime_methods() -> list[tuple[Any, Any]]:
-    """`datetime` is a built-in type, which takes new methods only through its own dictionary."""
-    methods = gc.get_referents(vars(datetime.datetime))[0]
+    methods = vars(datetime.datetime)
     real_now, real_utcnow = methods["now"], methods["utcnow"]
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> Any:
@@ -67,8 +65,7 @@ def _datetime_methods() -> list[tuple[Any, Any]]:
         for each in gc.get_referrers(datetime.datetime)
         if type(each) is types.BuiltinMethodType and each.__name__ in ("now", "utcnow")
     ]
-    methods.update(now=classmethod(now), utcnow=classmethod(utcnow))
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+    patch_native(datetime.datetime, now=classmethod(now), utcnow=classmethod(utcnow))
     return [(each, getattr(datetime.datetime, each.__name__)) for each in bound_early]
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.stdlib import file_secrets, paths
+from redrive.adapters.remote import leak
+from redrive.adapters.stdlib import file_secrets, paths, scratch
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
+from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import acting_as
 
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_BYPASSING = ("pread", "preadv", "readv", "pwrite", "pwritev", "writev")
 _FLAGS = ("WRONLY", "RDWR", "APPEND", "CREAT", "EXCL", "TRUNC")
 
 
@@ -64,7 +66,7 @@ class Opened:
         if run := current_run():
             with acting_as(None):
                 file_secrets.learn(run.secrets, self.file.name, content)
-        written = self.file.change("write", {"data": _readable(content)}, body)
+        written = self.file.change("write", {"data": readable(content)}, body)
         return len(content) if written is None else written
 
     def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
@@ -91,7 +93,7 @@ def forget(fd: int) -> None:
     _opened.pop(fd, None)
 
 
-def _readable(data: bytes) -> str | bytes:
+def readable(data: bytes) -> str | bytes:
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -112,21 +114,16 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
         except OSError:
             return None
 
-    if flags & _CHANGING:
+    if flags & scratch.CHANGING:
         names = [name for name in _FLAGS if flags & getattr(os, f"O_{name}")]
         position = file.change("open", {"flags": names}, body)
     else:
         position = read(f"open {file.name}", body, kind=Kind.EXACT)
     with acting_as(None):
-        fd = real[0] if real else _stand_in()
+        fd = real[0] if real else scratch.stand_in()
         known = None if flags & os.O_APPEND else position
         _opened[fd] = Opened(file, fd, os.fstat(fd).st_ino, position is not None, known)
     return fd
-
-
-def _stand_in() -> int:
-    """One that can be locked and synced, where the system has such."""
-    return os.memfd_create("redrive") if hasattr(os, "memfd_create") else os.open(os.devnull, os.O_RDWR)
 
 
 def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
@@ -144,8 +141,19 @@ def _read(original: Callable[..., bytes], fd: int, size: int, /) -> Any:
 
 
 def _write(original: Callable[..., int], fd: int, data: Any, /) -> Any:
-    file = opened(fd)
-    return file.write(data, lambda: original(fd, data)) if file else original(fd, data)
+    if file := opened(fd):
+        return file.write(data, lambda: original(fd, data))
+    with acting_as(None):
+        is_a_file = fd > 2 and stat.S_ISREG(os.fstat(fd).st_mode) and paths.asker() is Origin.PROJECT
+    if is_a_file:
+        leak("writing to a descriptor from outside the run", "open the file in the agent")
+    return original(fd, data)
+
+
+def _bypass(original: Callable[..., Any], fd: int, /, *args: Any) -> Any:
+    if file := opened(fd):
+        leak(f"using os.{original.__name__} on {file.file.name}", "use read and write")
+    return original(fd, *args)
 
 
 def _lseek(original: Callable[..., int], fd: int, offset: int, whence: int, /) -> Any:
@@ -163,6 +171,9 @@ def _close(original: Callable[..., None], fd: int) -> None:
 
 
 def replacements() -> list[tuple[Any, Any]]:
-    return paths.replacing(
-        {os.open: _open, os.read: _read, os.write: _write, os.lseek: _lseek, os.close: _close}
-    )
+    bypassing = (getattr(os, name) for name in _BYPASSING if hasattr(os, name))
+    handlers: dict[Any, Any] = {os.read: _read, os.write: _write, os.lseek: _lseek, os.close: _close}
+    return [
+        *scratch.replacing({os.open: _open}, scratch.opening_descriptor),
+        *paths.replacing(handlers | dict.fromkeys(bypassing, _bypass)),
+    ]

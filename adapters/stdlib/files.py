@@ -1,17 +1,14 @@
-"""`open()`. Also the files of log handlers."""
+"""`open()`."""
 
 import builtins
 import io
-import logging
 import os
 from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import descriptors, file_objects, paths
+from redrive.adapters.stdlib import descriptors, file_objects, native_files, paths, scratch
 from redrive.adapters.stdlib.file_objects import FileIO, TextIOWrapper
-from redrive.engine import seal
-from redrive.scheduler.task import acting_as
 
 # The same on every disk, since it decides where one logged block ends.
 _BUFFER = 1 << 16
@@ -69,18 +66,6 @@ def _open(
         raise
 
 
-def _hook_log_files() -> None:
-    """A log's file is the world's, like its handler. A sealed world writes it nowhere."""
-    handler: Any = logging.FileHandler
-    open_log = handler._open
-
-    def _open(self: logging.FileHandler) -> Any:
-        with acting_as(None):
-            return open(os.devnull, "w", encoding="utf-8") if seal.is_sealed() else open_log(self)
-
-    handler._open = _open
-
-
 def replacements() -> list[tuple[Any, Any]]:
-    _hook_log_files()
-    return paths.replacing({builtins.open: _open})
+    native_files.install()
+    return scratch.replacing({builtins.open: _open}, scratch.opening)

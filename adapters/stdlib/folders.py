@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.stdlib import descriptors, paths
+from redrive.adapters.stdlib import descriptors, paths, scratch
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
 from redrive.engine.reads import read
 
 _BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
-_ATTRIBUTES = "chmod fchmod chown fchown lchown utime"
+_ATTRIBUTES = "chmod fchmod chown fchown lchown utime setxattr removexattr"
 _SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive unpack_archive"
 _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
 
@@ -126,6 +126,10 @@ def _temporary_folder(original: Callable[[], Any]) -> Any:
     return read("temporary folder", original, lambda made_up: original())
 
 
+def _those_in(module: Any, names: str) -> list[Any]:
+    return [getattr(module, name) for name in names.split() if hasattr(module, name)]
+
+
 def replacements() -> list[tuple[Any, Any]]:
     def same(value: Any) -> Any:
         return value
@@ -136,10 +140,11 @@ def replacements() -> list[tuple[Any, Any]]:
     handlers = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
     handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
     handlers |= {os.scandir: _scandir, vars(tempfile)["_gettempdir"]: _temporary_folder}
-    for module, names in ((os, _BRIEF), (os, _ATTRIBUTES), (shutil, _SLOW)):
-        change = functools.partial(_changing, slow=module is shutil)
-        handlers |= {getattr(module, name): change for name in names.split()}
-    pairs = paths.replacing(handlers)
+    handlers |= {os.statvfs: _looking("space on", tuple, os.statvfs_result)}
+    handlers |= {each: _looking(each.__name__, same, same) for each in _those_in(os, "getxattr listxattr")}
+    handlers |= dict.fromkeys(_those_in(shutil, _SLOW), functools.partial(_changing, slow=True))
+    brief = dict.fromkeys(_those_in(os, f"{_BRIEF} {_ATTRIBUTES}"), functools.partial(_changing, slow=False))
+    pairs = [*paths.replacing(handlers), *scratch.replacing(brief, scratch.changing)]
     # From Python 3.13 `Path.glob` keeps these where rebinding does not look.
     if globber := getattr(glob, "_StringGlobber", None):
         for original, replacement in pairs:

@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from redrive.adapters.stdlib import scratch
 from redrive.engine import named_tools
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
@@ -16,9 +17,20 @@ from redrive.engine.project import is_project_file
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import acting_as, here
 
+# Modules that go round one of this package's hooks, and what mends that.
+_ROUND_THE_HOOKS = {
+    "multiprocessing.pool": "adapters.stdlib.multiprocessing_pools:patch",
+    "pydantic_settings": "adapters.stdlib.settings_classes:patch",
+    "_dbm": "adapters.stdlib.native_files:patch_dbm",
+    "_gdbm": "adapters.stdlib.native_files:patch_dbm",
+    "loguru._handler": "engine.capture:make_ambient",
+    "loguru._file_sink": "engine.capture:make_ambient",
+}
+
 
 def install(adapters: Mapping[str, str]) -> None:
     """Also patches each module in `adapters`, now or when it is imported."""
+    adapters = {**_ROUND_THE_HOOKS, **adapters}
     bootstrap: Any = importlib._bootstrap
     load = bootstrap._load_unlocked
 
@@ -28,7 +40,11 @@ def install(adapters: Mapping[str, str]) -> None:
         if is_own and spec.origin and (run := current_run()):
             with acting_as(None):
                 run.keep_source(spec.name, spec.origin)
-        with acting_as(here.task if is_own and not capture.lists(spec.name) else None):
+        # A package may build a cache as it is imported, and then count on it.
+        with (
+            acting_as(here.task if is_own and not capture.lists(spec.name) else None),
+            scratch.exempt(not is_own),
+        ):
             module = load(spec)
         with acting_as(None):
             if spec.name in adapters and not is_own:

@@ -8,27 +8,39 @@ import ssl
 import sys
 from typing import Any, NoReturn
 
+from redrive.adapters.remote import TOOL_FIX
+from redrive.adapters.stdlib import paths, scratch
 from redrive.engine import seal
 from redrive.engine.answers import Answer
 from redrive.engine.calls import current_run
+from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
 _NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"})
 _PROCESSES = frozenset(
     {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"}
 )
-_WATCHED = _NETWORK | _PROCESSES
-_FIX = "move it into a function marked @redrive.tool"
+_WATCHED = _NETWORK | _PROCESSES | {"open"}
 _exit = os._exit
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event not in _WATCHED:
         return
-    if run := here.task and current_run():
-        run.leak("a network connection" if event in _NETWORK else "starting a process", _FIX)
+    if event == "open":
+        if here.task and args[2] & scratch.CHANGING:
+            _opening_natively(args[0], sys._getframe(1).f_globals.get("__name__", ""))
+    elif run := here.task and current_run():
+        run.leak("a network connection" if event in _NETWORK else "starting a process", TOOL_FIX)
     elif event in _NETWORK and isinstance(args[0], socket.socket) and seal.is_sealed():
         seal.refuse(f"A connection to {args[1]}")
+    elif event in _PROCESSES and seal.is_loading() and paths.asker() is Origin.PROJECT:
+        seal.refuse("A process that is started as the agent's module is loaded")
+
+
+def _opening_natively(path: Any, opener: str) -> None:
+    if not opener.startswith("redrive.") and (file := paths.named(path)) and (run := current_run()):
+        run.leak(f"opening {file.name} to write, other than by `open`", TOOL_FIX)
 
 
 def _guarded(send: Any) -> Any:
@@ -38,7 +50,7 @@ def _guarded(send: Any) -> Any:
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
         if (here.task or seal.is_sealed()) and _leads_out(connection):
             if run := here.task and current_run():
-                run.leak("a network connection", _FIX)
+                run.leak("a network connection", TOOL_FIX)
             else:
                 seal.refuse_if_sealed("Sending on an open connection")
         return send(connection, *args, **kwargs)

@@ -30,7 +30,7 @@ _HOUSEKEEPING = re.compile(r"^(/home/[^/]+|/Users/[^/]+|/root)/\.(?!env$)|\.(py[
 # These read the program or the machine, and remember what they found.
 _AMBIENT = re.compile(
     r"(_?frozen_importlib\w*|importlib|zipimport|pkgutil|linecache|inspect|traceback|warnings|pdb|bdb|ssl"
-    r"|mimetypes|zoneinfo|gettext|platform|sysconfig|site|ctypes|multiprocessing|coverage"
+    r"|mimetypes|zoneinfo|gettext|platform|sysconfig|site|ctypes|multiprocessing|coverage|uuid"
     r"|redrive\.(engine|store|cli|_\w+))(\.|$)"
 )
 # The second prints a thread's traceback from C, source lines and all.
@@ -69,17 +69,26 @@ def named(path: Any) -> Named | None:
         return None
     text = os.path.normpath(os.fsdecode(path))
     with acting_as(None):
-        origin = _asker(sys._getframe(1))
-    if origin is None or text.startswith(_INSTALLED) or _ANYONES.search(text):
-        return None
-    name = short(run, text)
-    if origin is Origin.LIBRARY and (_MACHINES.match(name) or _HOUSEKEEPING.search(name)):
-        return None
-    with acting_as(None):
+        origin, name = asker(), short(run, text)
+        if not _is_captured(text, name, origin):
+            return None
         return Named(run.secrets.scrub_text(name), origin is Origin.LIBRARY)
 
 
-def _asker(frame: FrameType | None) -> Origin | None:
+def is_users(full: str) -> bool:
+    """Whether it would be captured, had the agent asked."""
+    return _is_captured(full, full.removeprefix(os.path.join(os.getcwd(), "")), asker())
+
+
+def _is_captured(text: str, name: str, origin: Origin | None) -> bool:
+    if origin is None or text.startswith(_INSTALLED) or _ANYONES.search(text):
+        return False
+    return origin is not Origin.LIBRARY or not (_MACHINES.match(name) or _HOUSEKEEPING.search(name))
+
+
+def asker() -> Origin | None:
+    """Whose code wants a file. None for the parts of Python and redrive that mind their own."""
+    frame: FrameType | None = sys._getframe(1)
     while frame:
         code = frame.f_code
         origin = origin_of(code.co_filename)
@@ -94,9 +103,11 @@ def _asker(frame: FrameType | None) -> Origin | None:
     return Origin.PROJECT
 
 
-def replacing(handlers: dict[Any, Any]) -> list[tuple[Any, Any]]:
+def replacing(
+    handlers: dict[Any, Any], make: Callable[[Any, Any], Any] = Replacement
+) -> list[tuple[Any, Any]]:
     """Code asks these sets what a function of `os` can do."""
-    pairs = [(original, Replacement(original, handler)) for original, handler in handlers.items()]
+    pairs = [(original, make(original, handler)) for original, handler in handlers.items()]
     for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
         able.update(replacement for original, replacement in pairs if original in able)
     return pairs

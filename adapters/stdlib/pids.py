@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.remote import caller_module
-from redrive.adapters.stdlib import inherited
+from redrive.adapters.stdlib import inherited, machine
 from redrive.engine.calls import Effect, begin, current_run
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.rebinding import Replacement
@@ -30,14 +30,15 @@ def _call(effect: Effect, original: Callable[..., Any], pid: int, *args: Any) ->
 
 
 def _signal(original: Callable[..., None], pid: int, *args: Any) -> Any:
-    is_own = pid in (0, os.getpid(), os.getppid(), os.getpgrp(), -os.getpgrp())
+    real = machine.real_pid(pid)
+    is_own = real in (0, os.getpid(), os.getppid(), os.getpgrp(), -os.getpgrp())
     if (is_own and not _is_child(pid)) or caller_module().startswith("multiprocessing."):
-        return original(pid, *args)
+        return original(real, *args)
     return _call("write", original, pid, *args)
 
 
 def _ask_about(original: Callable[..., Any], pid: int, *args: Any) -> Any:
-    return _call("read", original, pid, *args) if _is_child(pid) else original(pid, *args)
+    return _call("read", original, pid, *args) if _is_child(pid) else original(machine.real_pid(pid), *args)
 
 
 def _is_child(pid: int) -> bool:
@@ -47,4 +48,7 @@ def _is_child(pid: int) -> bool:
 def replacements() -> list[tuple[Any, Any]]:
     handlers: dict[Any, Any] = dict.fromkeys((os.kill, os.killpg), _signal)
     handlers |= dict.fromkeys((os.waitpid, os.getpgid), _ask_about)
-    return [(each, Replacement(each, handler)) for each, handler in handlers.items()]
+    return [
+        *((each, Replacement(each, handler)) for each, handler in handlers.items()),
+        *machine.replacements(),
+    ]

@@ -15,6 +15,19 @@ def _plain(value: Any) -> Any:
     return name_of(value) if callable(value) else value
 
 
+def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Callable[[], Any]:
+    """For a thread of the agent's to run. `body` hands `fn` to the real pool, and waits for it."""
+    # As they are now: a pool takes its own copy too.
+    arguments = codec.decode(codec.encode({"args": list(args), "kwargs": kwargs}, lenient=True))
+
+    def job() -> Any:
+        call = begin("process", job.__name__, "write", lambda: arguments)
+        return call.ask(body) if call else body()
+
+    job.__name__ = name_of(fn)
+    return job
+
+
 def patch(module: Any) -> None:
     pool_class = module.ProcessPoolExecutor
     submit, shutdown = pool_class.submit, pool_class.shutdown
@@ -24,19 +37,9 @@ def patch(module: Any) -> None:
         if here.task is None or pool._shutdown_thread:
             return submit(pool, fn, *args, **kwargs)  # type: ignore[no-any-return]
         is_chunk = isinstance(fn, functools.partial) and fn.func is module._process_chunk
-        name = name_of(fn.args[0] if is_chunk else fn)  # type: ignore[attr-defined]
+        users = fn.args[0] if is_chunk else fn  # type: ignore[attr-defined]
         bound = [_plain(each) for each in fn.args] if isinstance(fn, functools.partial) else []
-        # As they are now: a pool takes its own copy too.
-        arguments = codec.decode(codec.encode({"args": [*bound, *args], "kwargs": kwargs}, lenient=True))
-
-        def job() -> Any:
-            def body() -> Any:
-                return submit(pool, fn, *args, **kwargs).result()
-
-            call = begin("process", name, "write", lambda: arguments)
-            return call.ask(body) if call else body()
-
-        job.__name__ = name
+        job = job_as_call(users, [*bound, *args], kwargs, lambda: submit(pool, fn, *args, **kwargs).result())
         if "_redrive_waiters" not in vars(pool):
             pool._redrive_waiters = ThreadPoolExecutor(pool._max_workers)
         return pool._redrive_waiters.submit(job)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """A signal that comes while the agent waits is an admission, and its handler runs as the agent."""
 
 import asyncio
+import atexit
 import functools
 import os
 import signal
@@ -26,6 +27,9 @@ class _Handler:
             run.journal.commit()
             _set(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
+        elif number == signal.SIGALRM and not run.source.is_live and not run.source.wants_baton():
+            # The log says when the alarm rang, unless it cut into a computation.
+            return
         # A body that is interrupted, as by an alarm, is the world's affair.
         elif run.scheduler.over or not run.source.is_live or (here.task is None and BODY.get()):
             self.handler(number, frame)
@@ -41,6 +45,13 @@ def _unwrapped(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Handler) else handler
 
 
+@functools.cache
+def _disarm_at_exit() -> None:
+    """A replay ends sooner than its recording did, and Python drops its handlers as it exits."""
+    with acting_as(None):
+        atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
+
+
 def _signal(original: Callable[..., Any], number: int, handler: Any) -> Any:
     run = current_run()
     # Python's and asyncio's own handlers for Ctrl-C have their way into the scheduler.
@@ -53,6 +64,8 @@ def _signal(original: Callable[..., Any], number: int, handler: Any) -> Any:
     if run is None or not callable(handler) or is_own:
         return _unwrapped(original(number, handler))
     before = original(number, _Handler(run, handler))
+    if number == signal.SIGALRM and not run.source.is_live:
+        _disarm_at_exit()
     run.scheduler.signal_handlers[number] = functools.partial(handler, number, None)
     return _unwrapped(before)
 

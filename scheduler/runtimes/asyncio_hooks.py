@@ -8,7 +8,7 @@ from typing import Any
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes.asyncio_loop import AsyncioLoop, on_sigint
 from redrive.scheduler.runtimes.asyncio_queue import TwoQueues
-from redrive.scheduler.runtimes.asyncio_tasks import member_of
+from redrive.scheduler.runtimes.asyncio_tasks import NativeTask, StableFuture, StableTask, member_of
 from redrive.scheduler.task import acting_as, here
 
 _Loop: Any = asyncio.SelectorEventLoop
@@ -88,4 +88,9 @@ def as_completed(original: Any, fs: Iterable[Any], **options: Any) -> Any:
 def install() -> None:
     _Loop.__init__, _Loop.run_forever, _Loop.run_until_complete = _make, _forever, _complete
     asyncio.Runner._on_sigint = _ctrl_c  # type: ignore[attr-defined]
+    # Tasks and futures are also made by hand, and by the eager factory.
+    vars(asyncio).update(Task=StableTask, Future=StableFuture)
+    for cell in getattr(vars(asyncio).get("eager_task_factory"), "__closure__", ()):
+        if cell.cell_contents is NativeTask:
+            cell.cell_contents = StableTask
     hash_stably(vars(asyncio.tasks)["_GatheringFuture"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.scheduler import real
-from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, CallWaiter, member_of
+from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, CallWaiter, NativeTask, member_of
 from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.task import Task, here
 
@@ -69,7 +69,7 @@ class AsyncioLoop(Loop):
         finally:
             here.task = None
             if (
-                isinstance(task, asyncio.Task)
+                isinstance(task, NativeTask)
                 and task.done()
                 and (member := self._loop.members.pop(task, None))
             ):

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock, has_baton
-from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, Member, StableFuture, StableTask, member_of
+from redrive.scheduler.runtimes.asyncio_tasks import (
+    IN_BODY,
+    Member,
+    NativeTask,
+    StableFuture,
+    StableTask,
+    member_of,
+)
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
 
@@ -60,7 +67,7 @@ class TwoQueues(_Base):  # type: ignore[misc]
         if self._task_factory is None:
             self._check_closed()
             return StableTask(coro, loop=self, name=name, **options)
-        # An eager task may get as far as a body before it returns here.
+        # A factory's own class of task may start eagerly too.
         with acting_as(creator):
             return super().create_task(coro, name=name, **options)
 
@@ -74,7 +81,7 @@ class TwoQueues(_Base):  # type: ignore[misc]
 
     def _call_soon(self, callback: Any, args: Any, context: contextvars.Context | None) -> Any:
         target = getattr(callback, "__self__", None)
-        if isinstance(target, asyncio.Task) and "cancel" not in name_of(callback):
+        if isinstance(target, NativeTask) and "cancel" not in name_of(callback):
             member = self.enrol(target)
             if member and member.in_body:
                 self._ready.append(step := _BodyStep(callback, args, self, context))

@@ -9,7 +9,7 @@ import attrs
 
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.task import Task
+from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 
 # Marks the callbacks that a body registers, which stay the world's whoever sets them off.
@@ -17,8 +17,29 @@ IN_BODY = contextvars.ContextVar("redrive.in_body", default=False)
 # Called as the agent when a task comes back from a call.
 after_call: list[Callable[[asyncio.Task[Any]], None]] = []
 
-StableTask = type("Task", (asyncio.Task,), {"__module__": "asyncio"})
-StableFuture = type("Future", (asyncio.Future,), {"__module__": "asyncio"})
+
+class _InItsPlace(type):
+    """For a class that takes its base's public name, and so must take that one's instances for its own."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return type.__instancecheck__(cls._judge(), instance)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return type.__subclasscheck__(cls._judge(), subclass)
+
+    def _judge(cls) -> type:
+        return cls.__bases__[0] if cls is StableTask or cls is StableFuture else cls
+
+
+def _start(task: Any, *args: Any, **kwargs: Any) -> None:
+    """An eager task may get as far as a body before it returns here."""
+    with acting_as(here.task):
+        NativeTask.__init__(task, *args, **kwargs)
+
+
+NativeTask: Any = asyncio.Task
+StableTask: Any = _InItsPlace("Task", (asyncio.Task,), {"__module__": "asyncio", "__init__": _start})
+StableFuture: Any = _InItsPlace("Future", (asyncio.Future,), {"__module__": "asyncio"})
 hash_stably(StableTask)
 hash_stably(StableFuture)
 

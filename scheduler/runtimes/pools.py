@@ -54,7 +54,12 @@ def shutdown(pool: ThreadPoolExecutor, wait: bool = True, *, cancel_futures: boo
 
 def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
     while scheduler.pools:
-        _shutdown(scheduler.pools.pop(next(iter(scheduler.pools))), wait)
+        twin = scheduler.pools.pop(next(iter(scheduler.pools)))
+        if isinstance(twin, ThreadPoolExecutor):
+            _shutdown(twin, wait)
+        else:
+            # One of `multiprocessing`'s, whose jobs nobody waits for at exit.
+            twin.close()
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -230,3 +230,37 @@ def test_what_the_host_has_open_is_a_leak_and_is_not_used_again(project, agent, 
     assert "is not recorded" in notes
     assert "Refused" in report[1]
     assert last == world
+
+
+def test_requests_to_an_ambient_host_are_neither_logged_nor_sent_on_replay(project, server):
+    project.write(
+        "agent.py",
+        f"""
+        import aiohttp, asyncio, httpx, os, requests, urllib.request
+        URL = "{server.url}/echo"
+
+        async def report():
+            async with httpx.AsyncClient() as client, aiohttp.ClientSession() as session:
+                (await client.post(URL, json=[id(client)])).raise_for_status()
+                async with session.post(URL, json=[id(session)], raise_for_status=True) as response:
+                    await response.read()
+
+        asyncio.run(report())
+        httpx.post(URL, json=[id(os)]).raise_for_status()
+        requests.post(URL, json=[id(os)]).raise_for_status()
+        print(urllib.request.urlopen(URL, b"[]").status)
+        """,
+    )
+    assert "which is fully" in project.redrive("record", "--ambient", "127.0.*", "agent.py").stderr
+    assert "call" not in [event["kind"] for event in project.events()]
+    assert project.redrive("replay", "last").stdout == "200\n"
+    assert len(server.requests) == 5
+
+
+def test_a_replay_sizes_its_pools_by_the_recordings_processors(project):
+    project.write("agent.py", "import os\nprint(os.cpu_count())")
+    project.write(
+        "bigger/sitecustomize.py", "import os\ndef cpu_count(): return 96\nos.cpu_count = cpu_count"
+    )
+    project.redrive("record", "agent.py", env={"PYTHONPATH": "bigger"})
+    assert project.redrive("replay", "last").stdout == "96\n"

@@ -42,3 +42,13 @@ def postgres():
     # pytest's own folders are closed to other users, and too deep for a socket's path.
     with tempfile.TemporaryDirectory(prefix="redrive-pg-") as folder:
         yield Postgres(Path(found[0]).parent, folder)
+
+
+@pytest.fixture
+def files_in():
+    def contents(folder):
+        found = (path for path in folder.rglob("*") if path.is_file())
+        kept = (path for path in found if {".redrive", "__pycache__"}.isdisjoint(path.parts))
+        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in kept}
+
+    return contents

@@ -14,12 +14,7 @@ def logged(project):
     return b"".join(value if isinstance(value, Encoded) else ascii(value).encode() for value in fields)
 
 
-def files_in(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and ".redrive" not in path.parts)
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
-
-
-def test_r13_replay_uses_what_was_read_then_and_changes_nothing(project, tmp_path):
+def test_r13_replay_uses_what_was_read_then_and_changes_nothing(project, tmp_path, files_in):
     project.write("prompts/system.txt", "Be brief.")
     project.write("old.txt", "stale")
     project.write(

@@ -1,0 +1,61 @@
+"""Connections that the agent did not get from our `connect`: from before the run, or from a tool."""
+
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.remote import leak
+from redrive.adapters.stdlib import paths
+from redrive.scheduler.rebinding import patch_native
+from redrive.scheduler.task import acting_as, here
+
+_Connection: Any = sqlite3.Connection
+_Cursor: Any = sqlite3.Cursor
+_execute, _fetchall = _Cursor.execute, _Cursor.fetchall
+_METHODS = "cursor execute executemany executescript commit rollback serialize backup blobopen __exit__"
+_CURSOR_FIX = "make the cursor in the agent, or call the connection's own execute"
+
+# Each one's file, by address, since a connection takes no weak reference. "" is memory.
+files: dict[int, str] = {}
+
+
+def _is_on_disk(connection: Any) -> bool:
+    if id(connection) not in files:
+        # If it is closed or another thread's, the method itself will say so.
+        with contextlib.suppress(sqlite3.Error), acting_as(None):
+            name = _fetchall(_execute(_Cursor(connection), "pragma database_list"))[0][2]
+            files[id(connection)] = name.decode() if isinstance(name, bytes) else name
+    return bool(name := files.get(id(connection))) and paths.named(name) is not None
+
+
+def _lent(native: Callable[..., Any], ours: type, name: str) -> Callable[..., Any]:
+    method = getattr(ours, name)
+
+    @functools.wraps(native)
+    def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_agents = here.task and not isinstance(connection, ours) and _is_on_disk(connection)
+        return (method if is_agents else native)(connection, *args, **kwargs)
+
+    return for_anyone
+
+
+def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
+    """Looping over a native cursor looks up no method, so its rows cannot be served."""
+
+    @functools.wraps(native)
+    def for_anyone(cursor: Any, /, *args: Any) -> Any:
+        if here.task and _is_on_disk(cursor.connection):
+            leak("using an SQLite cursor from outside the run", _CURSOR_FIX)
+        return native(cursor, *args)
+
+    return for_anyone
+
+
+def lend_methods(ours: type) -> None:
+    patch_native(
+        _Connection, **{name: _lent(getattr(_Connection, name), ours, name) for name in _METHODS.split()}
+    )
+    statements = ("execute", "executemany", "executescript")
+    patch_native(_Cursor, **{name: _leaking(getattr(_Cursor, name)) for name in statements})

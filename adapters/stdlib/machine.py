@@ -1,0 +1,76 @@
+"""What the agent asks about its process and its machine, which a replay's would answer otherwise."""
+
+import os
+import platform
+import socket
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from redrive.engine import seal, surroundings
+from redrive.engine.calls import current_run
+from redrive.engine.reads import Kind, read
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.stacks import Origin, origin_of
+
+# The ids that a run's agent was told, and the real ones that they stand for.
+_told: weakref.WeakKeyDictionary[ActiveRun, dict[int, int]] = weakref.WeakKeyDictionary()
+# Code that names one of these hands its id to a library, which needs the real one.
+_LOOKS_IT_UP = frozenset({"psutil", "Process"})
+
+
+def real_pid(pid: int) -> int:
+    return _told.get(run, {}).get(pid, pid) if (run := current_run()) else pid
+
+
+def _is_asked_by_user() -> bool:
+    """A library keeps such facts for the whole process, and compares them with what the world is told."""
+    code = sys._getframe(3).f_code
+    return origin_of(code.co_filename) is Origin.PROJECT and _LOOKS_IT_UP.isdisjoint(code.co_names)
+
+
+def _pid(original: Callable[[], int]) -> int:
+    real, run = original(), current_run()
+    if run is None or not _is_asked_by_user():
+        return real
+    pid: int = read(f"os.{original.__name__}", original, lambda made_up: real, Kind.SETTING)
+    _told.setdefault(run, {})[pid] = real
+    return pid
+
+
+def _fact(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not _is_asked_by_user():
+        return original(*args, **kwargs)
+
+    def fetch() -> Any:
+        return original(*args, **kwargs)
+
+    return read(original.__name__, fetch, lambda made_up: fetch())
+
+
+def _terminal_size(original: Callable[..., Any], *fd: int) -> os.terminal_size:
+    """Libraries wrap their output to it."""
+    source = f"size of terminal {fd[0] if fd else 1}"
+    return os.terminal_size(read(source, lambda: list(original(*fd)), kind=Kind.SETTING))
+
+
+class _Processors(Replacement):
+    """It sizes pools, also those that an agent's module makes as it is loaded."""
+
+    def __call__(self) -> Any:
+        recorded = seal.is_sealed() and surroundings.recorded_processors.get(self._original.__name__)
+        return recorded or self._original()
+
+
+def replacements() -> list[tuple[Any, Any]]:
+    handlers: dict[Any, Any] = {os.getpid: _pid, os.getppid: _pid, os.get_terminal_size: _terminal_size}
+    of_platform = (getattr(platform, name) for name in ("node", "platform", "system", "release", "machine"))
+    of_os = (os.getloadavg, os.getlogin, os.getuid, os.geteuid, os.getgid)
+    handlers |= dict.fromkeys((socket.gethostname, socket.getfqdn, *of_platform, *of_os), _fact)
+    counts = (getattr(os, name) for name in surroundings.PROCESSOR_COUNTS)
+    return [
+        *((each, Replacement(each, handler)) for each, handler in handlers.items()),
+        *((each, _Processors(each, each)) for each in counts),
+    ]

@@ -1,0 +1,61 @@
+"""Files that the agent did not get from our `open`: from before the run, or from a tool."""
+
+import io
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.remote import leak
+from redrive.adapters.stdlib import descriptors, paths
+from redrive.adapters.stdlib.paths import Named
+from redrive.scheduler.rebinding import Replacement, patch_native, rebind
+from redrive.scheduler.task import here
+
+
+def _file_of(stream: Any) -> Named | None:
+    """None for ours, for the standard streams, and for whatever is not on a disk."""
+    try:
+        raw = getattr(buffer := getattr(stream, "buffer", stream), "raw", buffer)
+        if type(raw) is not io.FileIO or not raw.writable() or raw.fileno() <= 2:
+            return None
+    except ValueError:
+        # Closed or detached, which the method itself has the words for.
+        return None
+    return None if stream is sys.stdout or stream is sys.stderr else paths.named(raw.name)
+
+
+def _write(write: Callable[..., Any]) -> Callable[..., Any]:
+    """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
+
+    def for_anyone(stream: Any, data: Any, /) -> Any:
+        if here.task is None or (file := _file_of(stream)) is None:
+            return write(stream, data)
+        logged = data if isinstance(data, str) else descriptors.readable(bytes(data))
+        return file.change("write", {"data": logged}, lambda: write(stream, data))
+
+    return for_anyone
+
+
+def _truncate(truncate: Callable[..., Any]) -> Callable[..., Any]:
+    def for_anyone(stream: Any, size: Any = None, /) -> Any:
+        if here.task is None or (file := _file_of(stream)) is None:
+            return truncate(stream, size)
+        return file.change("truncate", {"size": size}, lambda: truncate(stream, size))
+
+    return for_anyone
+
+
+def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *args: Any) -> Any:
+    if (file := paths.named(path)) and flags[:1] != "r":
+        leak(f"the native dbm file {file.name}", "use dbm.dumb, or move it into a tool")
+    return original(path, flags, *args)
+
+
+def patch_dbm(module: Any) -> None:
+    """`shelve` prefers these where Python has them."""
+    rebind([(module.open, Replacement(module.open, _open_dbm))])
+
+
+def install() -> None:
+    for cls in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO):
+        patch_native(cls, write=_write(cls.write), truncate=_truncate(cls.truncate))

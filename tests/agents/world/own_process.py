@@ -1,0 +1,25 @@
+"""The process's id and the machine's state come back as they were, and an alarm rings once. [varies]"""
+
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+
+def ring(number, frame):
+    raise TimeoutError
+
+
+Path(f"state.{os.getpid()}").write_text("saved")
+os.replace(f"state.{os.getpid()}", "state")
+os.kill(os.getpid(), 0)
+print(os.getpid(), os.getloadavg(), shutil.disk_usage("."))
+signal.signal(signal.SIGALRM, ring)
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try:
+    time.sleep(60)
+except TimeoutError:
+    print("rang")
+# Longer than the alarm, and no shorter on replay.
+sum(range(10_000_000))

@@ -72,6 +72,7 @@ _ADAPTERS = {
     "dspy.clients.cache": "adapters.frameworks.table_dspy:patch_cache",
     "fastuuid": "adapters.frameworks.litellm:patch_uuid",
     # LangChain and LangGraph
+    "langchain_core.callbacks.manager": "adapters.frameworks.langchain_changes:patch_callbacks",
     "langchain_core.callbacks.usage": "adapters.frameworks.langchain_changes:patch_usage",
     "langchain_core.tools.base": "adapters.frameworks.langchain:patch_tools",
     "langchain_core.tracers.event_stream": "adapters.frameworks.langchain_changes:patch_event_stream",

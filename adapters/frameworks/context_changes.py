@@ -119,12 +119,12 @@ def _parts(node: Any, root: object) -> dict[Any, Any] | None:
     if isinstance(node, set):
         return dict.fromkeys(node)
     is_record = cls is types.SimpleNamespace or derives_from(cls, "pydantic.main", "BaseModel")
-    if is_record or (node is root and hasattr(cls, "__dataclass_fields__")) or _is_users(cls):
+    if is_record or (node is root and hasattr(cls, "__dataclass_fields__")) or is_users(cls):
         return objects.state(node)
     return None
 
 
-def _is_users(cls: type) -> bool:
+def is_users(cls: type) -> bool:
     module = cls.__module__
     return module == "__main__" or is_project_file(getattr(sys.modules.get(module), "__file__", None))
 

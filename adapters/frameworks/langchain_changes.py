@@ -7,8 +7,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from redrive.adapters.frameworks.context_changes import ContextChanges
+from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
+from redrive.adapters.frameworks.seams import replace
 from redrive.engine.calls import BODY
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
@@ -56,6 +57,10 @@ class ToolChanges:
         context = getattr(settings.get("__pregel_runtime"), "context", None)
         states = {f"state {n}": getattr(each, "state", each) for n, each in enumerate(injected, 1)}
         self._fields = ContextChanges(tool, context=context, **states)
+        own = [each for each in self.handlers if is_users(type(each))]
+        self._listeners = ContextChanges(tool, **{f"handler {n}": each for n, each in enumerate(own, 1)})
+        # Handlers hear of the rest of the graph meanwhile, which is no change of this tool's.
+        self.was_heard = False
         self.streamed: list[tuple[str, str | None, tuple[Any, ...]]] = []
         self.usage: list[tuple[int, Any]] = []
         self.body_ended = False
@@ -67,6 +72,7 @@ class ToolChanges:
             "usage": [_loggable(each) for each in self.usage],
             "interrupts": self.scratchpad.collect(),
             "fields": self._fields.collect(),
+            "handlers": self.was_heard and self._listeners.collect(),
         }
         return {name: change for name, change in changes.items() if change} or None
 
@@ -75,6 +81,7 @@ class ToolChanges:
         if not self.body_ended:
             self.scratchpad.apply(changes.get("interrupts", {}))
             self._fields.apply(changes.get("fields", []))
+            self._listeners.apply(changes.get("handlers", []))
         for index, response in self.usage or changes.get("usage", ()):
             if index < len(counters := _usage_counters(self.handlers)):
                 counters[index].on_llm_end(response)
@@ -128,6 +135,19 @@ def patch_usage(module: Any) -> None:
         return original(self, response, **kwargs)
 
     cls.on_llm_end = on_llm_end
+
+
+def patch_callbacks(module: Any) -> None:
+    def noticed(handle: Any) -> Any:
+        def handling(*args: Any, **kwargs: Any) -> Any:
+            if changes := running():
+                changes.was_heard = True
+            return handle(*args, **kwargs)
+
+        return handling
+
+    replace(module, "handle_event", noticed)
+    replace(module, "ahandle_event", noticed)
 
 
 def patch_event_stream(module: Any) -> None:

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks.langchain_changes import after_init, outlet, running
+from redrive.adapters.frameworks.seams import replace
+from redrive.engine.calls import BODY
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import Imagination, read
 from redrive.scheduler.task import here
@@ -30,6 +32,31 @@ def patch_nodes(module: Any) -> None:
             return await arun(task, *args, **kwargs)
 
     module.run_with_retry, module.arun_with_retry = node, anode
+    _commit_in_body(module.PregelRunner)
+
+
+def _commit_in_body(cls: Any) -> None:
+    """A node's writes are streamed from a future's callback, whose thread does not know of any body."""
+
+    def remembering(init: Any) -> Any:
+        def __init__(runner: Any, /, *args: Any, **kwargs: Any) -> None:
+            init(runner, *args, **kwargs)
+            runner._redrive_body = BODY.get()
+
+        return __init__
+
+    def in_body(commit: Any) -> Any:
+        def committing(runner: Any, /, *args: Any, **kwargs: Any) -> Any:
+            token = BODY.set(getattr(runner, "_redrive_body", None))
+            try:
+                return commit(runner, *args, **kwargs)
+            finally:
+                BODY.reset(token)
+
+        return committing
+
+    replace(cls, "commit", in_body)
+    replace(cls, "__init__", remembering)
 
 
 def patch_graphs(module: Any) -> None:

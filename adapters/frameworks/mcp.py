@@ -9,9 +9,9 @@ import anyio
 from redrive.adapters.frameworks.mcp_connection import Stream, in_world
 from redrive.adapters.frameworks.mcp_inbox import Listener
 from redrive.adapters.frameworks.seams import replace
-from redrive.engine.calls import Call, Effect, begin, current_run
+from redrive.engine.calls import BODY, Call, Effect, begin, current_run
 from redrive.engine.reads import read
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 _TRANSPORTS = {"stdio": "stdio_client", "streamable_http": "streamable_http_client", "sse": "sse_client"}
 _READS = ("initialize", "ping", "discover", "list", "read", "get", "complete", "listen")
@@ -42,6 +42,7 @@ def _listening(run: Any) -> Any:
         if not (is_agents and isinstance(stream, Stream)):
             # With both ends in the agent, as for a server in this process, nothing crosses to the world.
             dispatcher._redrive_is_local = is_agents
+            dispatcher._redrive_opener = None if here.task else BODY.get()
             await run(dispatcher, on_request, on_notify, on_notify_intercept, task_status=task_status)
             return
         listener = Listener(on_request, on_notify, on_notify_intercept, dispatcher.on_stream_exception)
@@ -71,6 +72,9 @@ def _as_call(send: Any) -> Any:
         call = None if getattr(dispatcher, "_redrive_is_local", False) else _begin(method, params)
         if call is None:
             return await send(dispatcher, method, params, opts, **more)
+        opener = getattr(dispatcher, "_redrive_opener", None)
+        if opener and opener.run is call.run and not call.inner:
+            _report_left_open(opener.outermost)
         listener = None if call.inner else getattr(dispatcher, "_redrive_listener", None)
         if listener and opts and opts.get("on_progress"):
             opts = {**opts, "on_progress": listener.relayed(opts["on_progress"])}
@@ -84,6 +88,13 @@ def _as_call(send: Any) -> Any:
         return await call.aask(body)
 
     return sending
+
+
+def _report_left_open(call: Call) -> None:
+    """A replay finds no such session, and so would connect where the recording did not."""
+    text = f"the agent used an MCP session that the tool {call.name} left open"
+    with acting_as(None):
+        call.run.warn_of(call.task, "memory", f"{text}; connect before that tool, or use --open {call.name}")
 
 
 def _as_if_listed(validate: Any) -> Any:

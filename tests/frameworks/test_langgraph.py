@@ -19,9 +19,9 @@ QUIET = {"LANGSMITH_TRACING": "false", "DO_NOT_TRACK": "1"}
 RACING = [
     *("parallel_tools", "parallel_tools_async", "streaming", "streaming_async", "events", "sub_agents"),
     *("approval", "interrupt_in_tool", "interrupt_in_sub_agent", "sqlite_async", "command_and_context"),
-    *("send", "send_async", "functional", "chain", "shared_connection", "batches"),
+    *("send", "send_async", "functional", "chain", "shared_connection", "batches", "supervisor"),
 ]
-EXAMPLES = [*RACING, "structured_output", "stream_abandoned", "plain_context"]
+EXAMPLES = [*RACING, "structured_output", "stream_abandoned", "plain_context", "own_handler"]
 
 pytestmark = [pytest.mark.timeout(200 * RECORDINGS), pytest.mark.xdist_group("langgraph")]
 
@@ -115,6 +115,8 @@ def test_what_tools_do_to_the_graph_is_there_on_replay(runs):
         "interrupt_in_sub_agent-0": r"traveller\?.*manager\?.*name='delegate'",
         "command_and_context-0": r"'city': .*Basket\(items=\['.+'\], last='.+'\).*Item\(",
         "plain_context-0": r"'first': \['.+'\]",
+        "supervisor-0": r"\(\('tools:[\w-]+',\), \{'tools'",
+        "own_handler-0": r"^4$",
     }.items():
         assert re.search(expected, runs.replayed[id]["result"]), id
 

@@ -46,6 +46,11 @@ def test_calls_progress_and_questions_from_the_server(runs, example):
         assert {"name": "pack", "args": {"boxes": 17}, "status": "ok", "effect": "write"} in run["tools"]
 
 
+def test_a_session_that_a_tool_left_open_is_reported(runs):
+    notes = runs.recorded["left_open"][0]["notes"]
+    assert any("MCP session that the tool connect left open" in note for note in notes)
+
+
 def test_on_trio(runs):
     assert all(names(run) == SHOPPING for run in runs.exact("client_on_trio"))
 

@@ -70,6 +70,23 @@ async def shared_with_a_tool():
         await shop_with(client)
 
 
+async def left_open():
+    async def keep():
+        async with Client(os.environ["SHOP_URL"]) as client:
+            clients.put_nowait(client)
+            await asyncio.Event().wait()
+
+    @redrive.tool
+    async def connect():
+        kept["task"] = asyncio.create_task(keep())
+        kept["client"] = await clients.get()
+
+    clients, kept = asyncio.Queue(), {}
+    await connect()
+    await kept["client"].call_tool("stock", {"item": "mug"})
+    kept["task"].cancel()
+
+
 async def failures():
     seen = []
     try:
@@ -140,6 +157,7 @@ EXAMPLES = [
     client_on_trio,
     shared_with_a_tool,
     failures,
+    left_open,
     pydantic_ai_over_http,
     pydantic_ai_over_stdio,
     openai_agents_over_http,

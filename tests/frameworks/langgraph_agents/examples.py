@@ -15,7 +15,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
-from langchain_core.callbacks import get_usage_metadata_callback
+from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
 from langchain_core.messages import ToolMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableParallel
@@ -229,6 +229,30 @@ async def shared_connection():
         await database.execute("create table if not exists trips (city)")
         agent = create_agent(model(), [log_trip, hotels], checkpointer=AsyncSqliteSaver(database))
         return await agent.ainvoke(ASK, thread()), await database.execute_fetchall("select * from trips")
+
+
+async def supervisor():
+    worker = create_agent(model(), [weather, fare], name="worker")
+
+    @tool
+    def ask_worker(question: str) -> str:
+        """Asks a worker."""
+        return worker.invoke({"messages": [question]})["messages"][-1].text
+
+    lead = create_agent(model(), [ask_worker, hotels], checkpointer=SAVER)
+    return [each async for each in lead.astream(ASK, thread(), subgraphs=True, stream_mode="updates")]
+
+
+def own_handler():
+    class Meter(BaseCallbackHandler):
+        answers = 0
+
+        def on_llm_end(self, response, **details):
+            self.answers += 1
+
+    meter = Meter()
+    create_agent(model(), [research, weather]).invoke(ASK, {"callbacks": [meter]})
+    return meter.answers
 
 
 def batches():

@@ -91,9 +91,12 @@ def kind_of(path: str) -> str:
 
 
 def name_of(fn: Any, args: tuple[Any, ...] = ()) -> str:
-    """The name of the user's function, inside the partials and contexts that pools wrap it in."""
+    """The name of the user's function, inside the partials, contexts and anyio handles that wrap it."""
     if isinstance(fn, functools.partial):
         return name_of(fn.func, fn.args + args)
     if getattr(fn, "__qualname__", None) == "Context.run" and args:
         return name_of(args[0], args[1:])
+    if getattr(fn, "__qualname__", None) == "TaskHandle._run_coro":
+        handle = fn.__self__ if callable(fn) else fn.cr_frame.f_locals["self"]
+        return name_of(handle._coro)
     return str(getattr(fn, "__name__", type(fn).__name__))

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
-from redrive.engine.explore import findings, story
+from redrive.engine.explore import findings
 from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
+from redrive.engine.explore.orders import side_by_side
 from redrive.engine.explore.report import Exploration, Finding
 from redrive.engine.explore.search import Budget, Found, Search, Tally
 from redrive.engine.explore.shrinking import shrink
@@ -129,7 +130,7 @@ class Explorer:
             details=list(kept.failure.details),
             schedules=found.times,
             departures=[each.text for each in kept.story],
-            orders=story.side_by_side(passing.events, events, kept.story),
+            orders=side_by_side(passing.events, events, kept.story),
             assumed=list(kept.assumed),
             unconfirmed=doubt,
         )

@@ -43,19 +43,26 @@ class _Shrinker:
                 yield (*departures[:at], *departures[at + size :])
 
     def nearby(self) -> Iterator[Departures]:
-        """Other departures by the same tasks, after each shorter start of the best ones."""
+        """Other departures, first those among the same tasks, after each shorter start of the best ones."""
         departures = self.best.departures
-        tasks = {each.taken.task for each in departures}
+        tasks = {label.task for each in departures for label in each}
+
+        def distance(departure: Departure) -> int:
+            return sum(label.task not in tasks for label in departure)
+
         for start in (departures[:length] for length in range(min(len(departures) - 1, 3))):
             [outcome] = self._forks.run([Plan(start, survey=self._survey, branches=10 * _BUDGET)])
-            own = (each.departure for each in outcome.branches if each.departure.taken.task in tasks)
-            yield from ((*start, each) for each in itertools.islice(own, _BUDGET // 2))
+            near = sorted((each.departure for each in outcome.branches), key=distance)
+            yield from ((*start, each) for each in near[: _BUDGET // 4])
 
 
 def shrink(forks: Forks, survey: Survey, outcome: Outcome) -> Outcome:
     shrinker = _Shrinker(forks, survey, outcome)
-    for candidates in (shrinker.with_fewer, shrinker.nearby) * 2:
-        budget = _BUDGET
-        while budget > 0 and len(shrinker.best.departures) > 1:
-            budget = shrinker.improve(candidates(), budget)
+    before = None
+    while shrinker.best is not before:
+        before = shrinker.best
+        for candidates in (shrinker.with_fewer, shrinker.nearby):
+            budget = _BUDGET
+            while budget > 0 and len(shrinker.best.departures) > 1:
+                budget = shrinker.improve(candidates(), budget)
     return shrinker.best

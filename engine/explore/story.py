@@ -1,21 +1,17 @@
-"""A finding in words: what changed places, and the failing order beside the passing one."""
+"""A departure in words: what changed places, in which tasks, at which lines."""
 
-import itertools
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
 from redrive.engine.explore.options import FAULTS, Option, Way
+from redrive.engine.sites import NOWHERE
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.deadlock import blocked_tasks
 from redrive.scheduler.runtimes.loop import awaited_frames
 from redrive.scheduler.stacks import own_line
-from redrive.store.events import Event
-
-_ROWS, _BEFORE = 8, 2
 
 
 @attrs.frozen
@@ -41,7 +37,8 @@ def _told(scheduler: Scheduler, option: Option) -> str:
         case Way.GO_ON:
             what, line = "went on", subject
         case Way.TURN:
-            what, line = "ran", _line_of_runnable(subject)
+            line = _line_of_runnable(subject)
+            what, line = ("ran", line) if line else ("began", option.task.started_at)
         case Way.TIMER | Way.TIMEOUT:
             what = "timed out" if option.way is Way.TIMEOUT else "came to the end of a sleep or timeout"
             line = next((each.stack[0] for each in blocked_tasks(scheduler) if each.path == path), None)
@@ -53,7 +50,7 @@ def _told(scheduler: Scheduler, option: Option) -> str:
                 Way.FAILURE: f"saw {call} fail before it was sent",
                 Way.LOST_REPLY: f"lost the reply to {call}, which had taken effect",
             }[option.way]
-    return f"{path} {what}" + (f" ({line})" if line else "")
+    return f"{path} {what}" + (f" ({line})" if line and line is not NOWHERE else "")
 
 
 def _line_of_runnable(runnable: object) -> str | None:
@@ -61,45 +58,3 @@ def _line_of_runnable(runnable: object) -> str | None:
         return own_line(reversed(awaited_frames(runnable.trio_task.coro)))  # type: ignore[attr-defined]
     frame = sys._current_frames().get(runnable.ident)
     return own_line(traceback.walk_stack(frame)) if frame else None
-
-
-def side_by_side(
-    passing: Iterable[Event], failing: Iterable[Event], swaps: Sequence[Swap]
-) -> list[tuple[str, str]]:
-    """A few rows from just before the two orders part, for the tasks that changed places."""
-    both = [list(_rows(passing)), list(_rows(failing))]
-    parts = _parting(*both)
-    involved = tuple({f"{task}/" for each in swaps for task in each.tasks})
-    if any(len(rows) - parts > _ROWS for rows in both):
-        fewer = [[row for row in rows if f"{row[0]}/".startswith(involved)] for rows in both]
-        both = fewer if fewer[0] != fewer[1] else both
-    if both[0] == both[1]:
-        return []
-    first = max(_parting(*both) - _BEFORE, 0)
-    columns = [[f"{task.removeprefix('main/')} {what}" for task, what in rows[first:]] for rows in both]
-    shown = [[*rows[: _ROWS - 1], "…"] if len(rows) > _ROWS else rows for rows in columns]
-    return list(itertools.zip_longest(shown[0], shown[1], fillvalue=""))
-
-
-def _parting(one: Sequence[object], other: Sequence[object]) -> int:
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
-
-
-def _rows(events: Iterable[Event]) -> Iterator[tuple[str, str]]:
-    names: dict[int, str] = {}
-    for event in events:
-        data = event.data
-        if "inner" in data or "at_once" in data:
-            continue
-        if event.kind == "call":
-            names[event.seq] = data["name"]
-            yield event.task, f"→ {data['name']}"
-        elif event.kind == "result":
-            status = "" if data["status"] == "ok" else f" ({data['status']})"
-            yield event.task, f"← {names[data['call']]}{status}"
-        elif event.kind == "timer":
-            yield event.task, "timer"
-        elif event.kind == "exit":
-            yield event.task, "ends" + (f" with {data['error']}" if "error" in data else "")
-        elif "switch" in data:
-            yield event.task, f"waits at {data['line'].partition(',')[0]}"

@@ -39,7 +39,7 @@ def test_a_deadlock_is_reported_with_each_stack_and_replays(project, ending):
     waits = [
         "main waits for its nursery's tasks",
         "agent.py:16, in main",
-        "main/listen#1 waits for a notification",
+        "main/listen#1 waits for an event to be set",
         "agent.py:11, in listen",
         "main/take#1 waits for trio's Lock.acquire",
         "agent.py:7, in take",

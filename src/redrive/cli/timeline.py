@@ -43,6 +43,8 @@ class Timeline:
                 self._open[data["call"]][1].append(data["value"])
             case "mark":
                 return self._mark(event)
+            case "choice" if "switch" in data:
+                return f"lets others run at {data['line']}"
             case "wake" if "signal" in data:
                 return f"signal {data['signal']}"
             case "wake":

@@ -80,6 +80,8 @@ class AgentThread:
         if scheduler.over and scheduler.stopped_by is None:
             here.task = here.thread = None
             return
+        if scheduler.on_turn:
+            scheduler.on_turn()
         here.task = task
         if scheduler.stopped_by:
             raise_stop(scheduler.stopped_by)

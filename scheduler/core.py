@@ -39,6 +39,8 @@ class Scheduler:
         self.switches_at: frozenset[str] = frozenset()
         # Hears of an exception that ends a thread, which Python only prints.
         self.on_uncaught: Callable[[BaseException], None] = lambda error: None
+        # Is called on each thread that has the baton back, since a thread can only trace itself.
+        self.on_turn: Callable[[], None] | None = None
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(Task(self, "main"))
         self.holder: AgentThread | None = None

@@ -14,9 +14,10 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, Self
 
 from redrive.engine import project, seal
-from redrive.engine.explore.job import Job, Outcome, Plan
+from redrive.engine.explore.job import Hooks, Job, Outcome, Plan
 from redrive.engine.explore.schedule import Schedule
 from redrive.engine.offline import leave_network
+from redrive.engine.stage import Stage
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
 
@@ -110,7 +111,7 @@ class Forks:
 
     @classmethod
     def after_importing(cls, job: Job, jobs: int, modules: Sequence[str]) -> Self:
-        return cls(job, jobs, lambda pipe: _preload(job, modules))
+        return cls(job, jobs, lambda pipe: preload(job.stage, job.hooks, modules))
 
     @classmethod
     def after_running(cls, job: Job, jobs: int, plan: Plan, seconds: float) -> tuple[Self, Outcome]:
@@ -142,9 +143,9 @@ class Forks:
         self._server.close()
 
 
-def _preload(job: Job, modules: Sequence[str]) -> bool:
-    own = {name.partition(".")[0] for name in job.stage.recording.sources}
-    with job.hooks():
+def preload(stage: Stage, hooks: Hooks, modules: Sequence[str]) -> bool:
+    own = {name.partition(".")[0] for name in stage.recording.sources}
+    with hooks():
         for name in modules:
             top = name.partition(".")[0]
             if top not in own and name not in sys.modules:

@@ -77,7 +77,7 @@ class Replay:
         recorded.popleft()
         call.seq = event.seq
         self._newest_call = max(self._newest_call, event.seq)
-        self._made_up.reach(event)
+        self._arrive(event)
 
     def asked(self, call: Call) -> None:
         self._waiting[call.seq] = call
@@ -102,7 +102,7 @@ class Replay:
     def read(self, request: Read) -> Answer:
         event = self._window.take_read(request.task.path, request.source, request.site)
         if event:
-            self._made_up.reach(event)
+            self._arrive(event)
         if request.kind is Kind.SETTING:
             event = event or self._settings.get(request.source)
             if event:
@@ -174,8 +174,15 @@ class Replay:
             task, fire = call.task, call.deliver
         return Admission(event.kind, task, dict(event.data), fire, seq=event.seq)
 
-    def _reach(self, event: Event) -> None:
+    def _arrive(self, event: Event) -> None:
+        """The agent has come to this call, read or admission of the log."""
         self._made_up.reach(event)
+
+    def _arrive_at_last(self) -> None:
+        """It has come to the end of the log, and is yet to be unwound."""
+
+    def _reach(self, event: Event) -> None:
+        self._arrive(event)
         self._transcript.echo(lambda mark: mark.seq < event.seq)
 
     def _answer(self, event: Event) -> Call:
@@ -233,6 +240,7 @@ class Replay:
                 self._transcript.echo(lambda mark: True)
                 self._checks.output(self._transcript.finish(log_is_cut=self._window.is_cut), "main")
                 self._judge.cut_short = self._window.is_cut
+                self._arrive_at_last()
         self._checks.flaws()
         # Threads that live on must not pass to the world, where their tools would run.
         self._run.scheduler.stop(Stopped())
@@ -240,6 +248,7 @@ class Replay:
     def _cut_short(self) -> Stopped:
         self._judge.cut_short = True
         self._transcript.echo(lambda mark: True)
+        self._arrive_at_last()
         return Stopped()
 
     def _raise(self, error: BaseException) -> NoReturn:

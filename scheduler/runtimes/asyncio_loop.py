@@ -142,6 +142,9 @@ class AsyncioLoop(Loop):
         here.thread = self._loop.driver = None
         self._loop.pass_to_world()
 
+    def coroutines(self) -> Iterator[tuple[Task, Any]]:
+        return ((member.task, task.get_coro()) for task, member in list(self._loop.members.items()))
+
     def waits(self) -> Iterator[tuple[Task, str, Frames]]:
         running = self.thread.waiter and self.thread.waiter.task
         for task, member in list(self._loop.members.items()):

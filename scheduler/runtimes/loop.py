@@ -6,8 +6,9 @@ baton, and the bodies of their calls run in between, as the world, whether it do
 
 import abc
 import collections
+import gc
 from collections.abc import Awaitable, Callable, Iterator
-from types import FrameType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, Protocol
 
 from redrive.scheduler import real
@@ -18,6 +19,14 @@ from redrive.scheduler.task import Task, here
 Frames = list[tuple[FrameType, int]]
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
+# The attributes that hold its frame, and what it waits for.
+_SUSPENDED: dict[type, tuple[str, str]] = {
+    CoroutineType: ("cr_frame", "cr_await"),
+    AsyncGeneratorType: ("ag_frame", "ag_await"),
+    GeneratorType: ("gi_frame", "gi_yieldfrom"),
+}
+# These tell only the collector what they wrap.
+_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
 
 
 class AsyncWaiter(Protocol):
@@ -70,6 +79,10 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def waits(self) -> Iterator[tuple[Task, str, Frames]]:
         """Each blocked task of the agent, what it waits for, and its frames, outermost first."""
+
+    @abc.abstractmethod
+    def coroutines(self) -> Iterator[tuple[Task, Any]]:
+        """Each task of the agent in this loop, blocked or not."""
 
     def post(self, task: Task, fn: Callable[[], object]) -> None:
         """Has the loop call `fn` as `task`, in its next turn. Only for whoever has the baton."""
@@ -142,6 +155,8 @@ class Loop(abc.ABC):
         if not thread.held and not scheduler.over:
             return False
         self._resting = False
+        if scheduler.on_turn:
+            scheduler.on_turn()
         self.read_mail()
         return has_work()
 
@@ -190,9 +205,14 @@ def current_loop() -> Loop | None:
 
 def awaited_frames(coroutine: Any) -> Frames:
     frames = []
-    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "ag_frame", None):
-        frames.append((frame, frame.f_lineno))
-        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "ag_await", None)
+    while coroutine is not None:
+        if (names := _SUSPENDED.get(type(coroutine))) and (frame := getattr(coroutine, names[0])):
+            frames.append((frame, frame.f_lineno))
+            coroutine = getattr(coroutine, names[1])
+        elif type(coroutine).__name__ in _WRAPPERS:
+            coroutine = next((each for each in gc.get_referents(coroutine) if type(each) in _SUSPENDED), None)
+        else:
+            break
     return frames
 
 

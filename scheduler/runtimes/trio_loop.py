@@ -108,6 +108,9 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
         here.thread = None
         self._deadlines.pass_to_world()
 
+    def coroutines(self) -> Iterator[tuple[Task, Any]]:
+        return ((member.task, member.trio_task.coro) for member in list(self._members.values()))
+
     def waits(self) -> Iterator[tuple[Task, str, Frames]]:
         running = self.thread.waiter and self.thread.waiter.task
         for member in list(self._members.values()):

@@ -1,5 +1,6 @@
 """Running a script or a module as `python` would, down to what happens after its last line."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import os
@@ -74,15 +75,18 @@ def _search_first(folder: str) -> None:
     """The user's `click.py` must win over the click that redrive has imported, as it would under python."""
     if sys.path[:1] != [folder]:
         sys.path.insert(0, folder)
+    names: set[str] = set()
+    # A folder that cannot be listed cannot be imported from.
+    with contextlib.suppress(OSError):
+        names = {entry.partition(".")[0] for entry in os.listdir(folder)} - {"__main__"}
     own = {
         name
-        for name, module in sys.modules.copy().items()
-        if name.isidentifier() and name != "__main__"
-        if (loaded := getattr(module, "__dict__", {}).get("__spec__")) and loaded.has_location
+        for name in names
+        if (loaded := getattr(sys.modules.get(name), "__dict__", {}).get("__spec__")) and loaded.has_location
         if (found := importlib.machinery.PathFinder.find_spec(name, [folder])) and found.origin
         if os.path.realpath(found.origin) != os.path.realpath(loaded.origin)
     }
-    for name in [name for name in sys.modules.copy() if name.partition(".")[0] in own]:
+    for name in [name for name in sys.modules.copy() if name.partition(".")[0] in own] if own else ():
         del sys.modules[name]
 
 

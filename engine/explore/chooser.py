@@ -12,6 +12,9 @@ from redrive.engine.explore.options import FAULTS, Departure, Label, Moment, Opt
 
 
 class Strategy(Protocol):
+    def may_interrupt(self, busy: Label) -> bool:
+        """Asked before the options of a busy moment are gathered, since most are passed by."""
+
     def choose(self, moment: Moment, options: Sequence[Option]) -> int:
         """An index among two or more. 0 is what happens by default."""
 
@@ -19,10 +22,14 @@ class Strategy(Protocol):
 class Following:
     """Makes the given departures where they apply, and no others."""
 
-    def __init__(self, departures: Sequence[Departure]) -> None:
+    def __init__(self, departures: Sequence[Departure], *, sees_all: bool) -> None:
+        self._sees_all = sees_all
         self._left: dict[Label, list[Label]] = {}
         for taken, instead_of in departures:
             self._left.setdefault(instead_of, []).append(taken)
+
+    def may_interrupt(self, busy: Label) -> bool:
+        return self._sees_all or busy in self._left
 
     def choose(self, moment: Moment, options: Sequence[Option]) -> int:
         for wanted in self._left.get(options[0].label, ()):
@@ -45,7 +52,7 @@ class Chooser:
         self.counts = dict.fromkeys(Moment, 0)
         # The choices since the last departure: those that a search may go on to vary.
         self.open: list[tuple[Moment, list[Option]]] = []
-        self._strategy, self._on_departure = strategy, on_departure
+        self.strategy, self._on_departure = strategy, on_departure
         self._lead: tuple[str, str] | None = None
 
     def decide(self, moment: Moment, options: list[Option]) -> Option:
@@ -56,7 +63,7 @@ class Chooser:
         if len(options) > 1:
             self.counts[moment] += 1
             self.open.append((moment, options))
-            index = self._strategy.choose(moment, options)
+            index = self.strategy.choose(moment, options)
         chosen = options[index]
         if index:
             self._depart(moment, chosen, options[0])
@@ -67,9 +74,10 @@ class Chooser:
     def _put_lead_first(self, moment: Moment, options: list[Option]) -> None:
         assert self._lead
         task, branch = self._lead
+        top = branch[:-1]
         for index, option in enumerate(options):
             path = option.label.task
-            if option.way not in FAULTS and (path == task or f"{path}/".startswith(branch)):
+            if (path in (task, top) or path.startswith(branch)) and option.way not in FAULTS:
                 options.insert(0, options.pop(index))
                 return
         if moment is Moment.IDLE:

@@ -34,6 +34,7 @@ class Interleaving:
         self._scheduler, self._chooser, self._pending = scheduler, chooser, pending
         self._clocks, self._book = clocks, book
         self._turns: collections.Counter[str] = collections.Counter()
+        self._next_turns: dict[Task, Option] = {}
         self._last = Label("main", "start", 0)
         # Chosen at one of the scheduler's questions, and carried out at the next.
         self._next_answer: Option | None = None
@@ -58,7 +59,11 @@ class Interleaving:
         task = (
             runnable.waiter.task if isinstance(runnable, AgentThread) and runnable.waiter else runnable.task
         )
-        return Option(task, Label(task.path, "turn", self._turns[task.path]), Way.TURN, runnable)
+        option = self._next_turns.get(task)
+        if option is None or option.subject is not runnable:
+            label = Label(task.path, "turn", self._turns[task.path])
+            option = self._next_turns[task] = Option(task, label, Way.TURN, runnable)
+        return option
 
     def switches(self, task: Task, at: str, site: Site, ordinal: int, recording: Recording) -> bool:
         if not self._chooser.departures and recording.has_switch(task.path, at, site, ordinal):
@@ -89,6 +94,8 @@ class Interleaving:
         if steps > _MOST_STEPS and recorded is None:
             return False
         label = Label(self._last.task, f"after {self._last.what} #{self._last.number}", steps)
+        if recorded is None and not self._chooser.strategy.may_interrupt(label):
+            return False
         options = [Option(self._scheduler.main.task, label, Way.GO_ON)]
         for option in self._pending.options():
             if option.rank == recorded:
@@ -132,7 +139,9 @@ class Interleaving:
 
     def _decide(self, moment: Moment, options: list[Option]) -> Option:
         chosen = self._chooser.decide(moment, options)
-        self._turns[chosen.label.task] += chosen.way is Way.TURN
+        if chosen.way is Way.TURN:
+            self._turns[chosen.label.task] += 1
+            del self._next_turns[chosen.task]
         return chosen
 
     def _admitting(self, option: Option | None) -> Option | None:

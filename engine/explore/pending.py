@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import sys
 from collections.abc import Iterator
 
@@ -22,6 +23,7 @@ from redrive.store.events import Event
 _FALLIBLE = ("tool", "model", "http", "query", "mcp")
 # After this many used answers in a row, a polling task has to let the others be answered.
 _MOST_REPEATS = 20
+_rank = operator.attrgetter("rank")
 
 
 class Fault(ConnectionError, TimeoutError):
@@ -38,6 +40,8 @@ class Pending:
         self.is_as_recorded = False
         self._run, self._matcher, self._clocks, self._fakes = run, matcher, clocks, fakes
         self._faked: dict[Call, Iterator[Answer]] = {}
+        self._answers: dict[Call, Option | None] = {}
+        self._any_changes = False
         self._timers: dict[Timer, Label] = {}
         self._repeats = self._last_change = 0
         run.scheduler.timers.on_add = self._timer_added
@@ -58,28 +62,37 @@ class Pending:
 
     def options(self) -> list[Option]:
         """All but faults, in the recorded order."""
-        found = [option for match in self.waiting.values() if (option := self._option(match))]
+        found = [option for call in self.waiting if (option := self._option(call))]
         if self._repeats > _MOST_REPEATS:
             found = [each for each in found if not each.subject.is_repeat] or found
         # Changes are logged as new values, so applying them in another order would undo some.
-        changing = sorted((each for each in found if _has_changes(each)), key=_rank)
-        found = [each for each in found if each not in changing[1:]]
+        if self._any_changes:
+            changing = sorted((each for each in found if _has_changes(each)), key=_rank)
+            found = [each for each in found if each not in changing[1:]]
         if (timer := self.timer(Way.TIMER)) and timer.rank < math.inf:
             found.append(timer)
         return sorted(found, key=_rank)
 
-    def _option(self, match: Match) -> Option | None:
-        call, event, stop = match.call, match.next, match.stop
-        label = Label(call.task.path, f"{call.name} #{match.had}", call.ordinal)
-        if cancellation_of(call.waiter) and not self._outlasts_cancellation(match):
-            return Option(call.task, label, Way.CANCELLATION, match, stop.seq if stop else -1)
-        if not self.has_answer(call):
-            return None
+    def ask(self, call: Call) -> Match:
+        match = self.waiting[call] = self.matches[call]
+        self._answers[call] = option = self._answer_option(match) if self.has_answer(call) else None
+        self._any_changes |= bool(option and _has_changes(option))
+        return match
+
+    def _option(self, call: Call) -> Option | None:
+        if cancellation_of(call.waiter) and not self._outlasts_cancellation(match := self.waiting[call]):
+            return Option(
+                call.task, _label(match), Way.CANCELLATION, match, match.stop.seq if match.stop else -1
+            )
+        return self._answers[call]
+
+    def _answer_option(self, match: Match) -> Option:
+        event, stop = match.next, match.stop
         rank = math.inf if event is None or match.is_repeat else event.seq
         if match.silent and not match.had:
             # When recorded it lost to a timeout, and so it does by default.
             rank = stop.seq if stop else math.inf
-        return Option(call.task, label, Way.ANSWER, match, rank)
+        return Option(match.call.task, _label(match), Way.ANSWER, match, rank)
 
     def _outlasts_cancellation(self, match: Match) -> bool:
         event = match.next
@@ -170,8 +183,8 @@ class Pending:
                     stream.write(codec.decode(data["value"]))
 
 
-def _rank(option: Option) -> float:
-    return option.rank
+def _label(match: Match) -> Label:
+    return Label(match.call.task.path, f"{match.call.name} #{match.had}", match.call.ordinal)
 
 
 def _has_changes(option: Option) -> bool:

@@ -11,7 +11,7 @@ import attrs
 from redrive.engine import project, surroundings, user_code
 from redrive.engine.answers import Answer
 from redrive.engine.explore import exhaustive, failures
-from redrive.engine.explore.chooser import Following
+from redrive.engine.explore.chooser import Following, Strategy
 from redrive.engine.explore.failures import Failure
 from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import Way
@@ -34,9 +34,9 @@ class Schedule:
         """An agent that cannot go on is not unwound: `leave` reports, and ends the process."""
         self._job, self._plan, self._leave = job, plan, leave
         survey = plan.survey or Survey()
-        strategy = (
-            Sampling(plan.policy, plan.seed, survey.counts) if plan.policy else Following(plan.departures)
-        )
+        strategy: Strategy = Following(plan.departures, sees_all=bool(plan.branches))
+        if plan.policy:
+            strategy = Sampling(plan.policy, plan.seed, survey.counts)
         self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)
         self._run = ActiveRun(self._source, self._source, job.stage.secrets)
         self._source.pending.shielded |= survey.shielded

@@ -96,7 +96,7 @@ class Exploring:
     def asked(self, call: Call) -> None:
         if self._verdict:
             return
-        match = self.pending.waiting[call] = self.pending.matches[call]
+        match = self.pending.ask(call)
         if not self.pending.has_answer(call) and match.stop and "inner" in match.stop.data:
             self._verdict = f"more of {call} than was read, at {call.site}"
 

@@ -9,8 +9,8 @@ from redrive.scheduler.runtimes import asyncio_tasks, trio_tasks
 
 
 def cancellation_of(waiter: object) -> BaseException | None:
-    if isinstance(waiter, trio_tasks.CallWaiter) and waiter.raise_cancel:
-        return outcome.capture(waiter.raise_cancel).error
+    if isinstance(waiter, trio_tasks.CallWaiter):
+        return outcome.capture(waiter.raise_cancel).error if waiter.raise_cancel else None
     if not isinstance(waiter, asyncio_tasks.CallWaiter):
         return None
     task, owed_above = waiter._task, waiter._member.owed_above

@@ -13,6 +13,13 @@ LOCK, BYTECODE = "lock", "bytecode"
 # Another thread can only tell the difference at these.
 _SHARING = ("ATTR", "GLOBAL", "NAME", "DEREF", "SUBSCR", "SLICE", "CONTAINS_OP", "FOR_ITER")
 _CALLS = ("CALL", "PRECALL", "CALL_KW", "CALL_FUNCTION_EX")
+# Each of these waits, or is followed by an offer. A switch at the locks inside would show nothing more.
+_WITH_INCIDENTAL_LOCKS = frozenset(
+    {
+        *("Condition.wait", "Condition._is_owned", "start_as", "join", "ThreadPoolExecutor.submit"),
+        *("shutdown", "Future.result", "Executor.map.<locals>.result_iterator", "as_completed", "wait"),
+    }
+)
 
 
 def offer_switch(at: str) -> bool:
@@ -24,10 +31,19 @@ def offer_switch(at: str) -> bool:
     if at not in scheduler.switches_at or len(scheduler.threads) < 2 or scheduler.over or not thread.held:
         return False
     with acting_as(None):
-        is_wanted = scheduler.world.switches(task, at)
+        is_wanted = (at != LOCK or not _is_incidental()) and scheduler.world.switches(task, at)
     if is_wanted:
         thread.let_others_run()
     return is_wanted
+
+
+def _is_incidental() -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and origin_of(frame.f_code.co_filename) is Origin.PLUMBING:
+        if frame.f_code.co_qualname in _WITH_INCIDENTAL_LOCKS:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def trace_bytecodes() -> None:

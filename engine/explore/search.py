@@ -104,8 +104,9 @@ class Search:
 
     def _round(self, size: int) -> list[tuple[Node | None, Plan]]:
         budget, frontier = self._budget, self._frontier
-        # A small agent is searched through before any run is spent on chance.
-        is_small = 0 < frontier.within(budget.bound) < min(self._left(), 2 * _LARGEST_ROUND)
+        # A small agent is searched through first; a larger one too, once chance has had its turn.
+        room = self._left() if self.tally.explored > budget.runs // 5 else 2 * _LARGEST_ROUND
+        is_small = 0 < frontier.within(budget.bound) < min(self._left(), room)
         chosen: list[tuple[Node | None, Plan]] = []
         for number in range(self.tally.explored, self.tally.explored + size):
             policy = budget.policy

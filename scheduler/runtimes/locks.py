@@ -36,7 +36,7 @@ class Lock:
         if task is None or (timeout != -1 and not (blocking and 0 <= timeout <= threading.TIMEOUT_MAX)):
             return self._real.acquire(blocking, timeout)
         self._notice_polling(task)
-        if task.scheduler.switches_at:
+        if task.scheduler.switches_at and not (blocking and self._real.locked()):
             offer_switch(LOCK)
         if not (self._real.acquire(False) or (blocking and self._wait(task, timeout))):
             return False

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
@@ -22,7 +23,9 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
         twins[pool] = ThreadPoolExecutor(
             pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs
         )
-    return _submit(twins[pool], as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
+    future = _submit(twins[pool], as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
+    offer_switch(LOCK)
+    return future
 
 
 def as_job(task: Task, fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,55 @@
+"""Known bugs are found from a passing recording, and their corrected twins are left alone."""
+
+import os
+import re
+
+import pytest
+
+from support import bugs
+from support.example_runs import QUIET
+
+SEEDS = int(os.environ.get("REDRIVE_TEST_SEEDS", "1"))
+REPLAYS = int(os.environ.get("REDRIVE_TEST_REPLAYS", "1"))
+SCHEDULES = int(os.environ.get("REDRIVE_TEST_SCHEDULES", "30"))
+ERRORS = {
+    "b1": "AssertionError: {'total': 10}",
+    "b2": "refund(...) was made twice",
+    "b3": "The check nothing_was_wired",
+    "b4": "pay(...) was made twice",
+    "b5": "AssertionError",
+    "b6": "AssertionError: [",
+    "b7": "Deadlock",
+    "b8": "Deadlock",
+    "b9": "AssertionError",
+    "b10": "AssertionError (b10_threads.py:25, in request)",
+    "b11": "AssertionError",
+}
+pytestmark = pytest.mark.timeout(300 + 60 * SEEDS + 10 * REPLAYS + SCHEDULES)
+
+
+@pytest.mark.parametrize("bug", bugs.BUGS)
+def test_a_bug_is_found_shrunk_and_replayed(bug, project):
+    run, number = bugs.record_passing(project, bug), int(re.match(r"b(\d+)", bug)[1])
+    reports = [bugs.explore(project, bug, run, "--first", "--seed", seed) for seed in range(SEEDS)]
+    found = [report["failures"][0] for report in reports if report["failures"]]
+    assert len(found) >= SEEDS * 19 / 20
+    for finding in found:
+        assert finding["error"].startswith(ERRORS[f"b{number}"])
+        assert finding["unconfirmed"] is None
+        assert finding["departures"] and (number > 8 or len(finding["departures"]) <= 3)
+    replays = [project.redrive("replay", found[-1]["run"], env=QUIET) for _ in range(REPLAYS)]
+    assert len({replay.stdout for replay in replays}) == 1
+    after, departures = (
+        max(each) for each in zip(*((f["found_after"], len(f["departures"])) for f in found), strict=True)
+    )
+    print(f"{bug}: {len(found)} of {SEEDS} seeds, within {after} schedules and {departures} departures")
+
+
+@pytest.mark.parametrize("bug", bugs.BUGS)
+def test_nothing_is_found_in_a_corrected_twin(bug, project):
+    run = bugs.record_passing(project, bug, "fixed")
+    report = bugs.explore(project, bug, run, "--runs", SCHEDULES, "--seed", 0, timeout=280 + SCHEDULES)
+    assert report["failures"] == []
+    assert report["unanswered"] == 0
+    assert report["explored"] == SCHEDULES or report["bound"] is None
+    print(bug, {key: report[key] for key in ("verdict", "explored", "distinct", "bound")})

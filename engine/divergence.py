@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.engine.credentials import alike
@@ -29,23 +29,23 @@ class Stopped(BaseException):
     """Unwinds what is left of an agent whose replay is over."""
 
 
-def changed_fields(recorded: Encoded, now: Encoded) -> list[str]:
+def changed_fields(recorded: Encoded, now: Encoded, same: Callable[[str, str], bool] = alike) -> list[str]:
     """One line for each difference; none if the values differ only in their secrets."""
     if recorded == now:
         return []
     found = [
         each
         for each in codec.differences(recorded, now)
-        if not (_same_but_secrets(each.recorded, each.now) or _same_but_imported(each.recorded, each.now))
+        if not (_same_text(each.recorded, each.now, same) or _same_but_imported(each.recorded, each.now))
     ]
     lines = [f"{each.path or 'value'}: {contrast(each.recorded, each.now)}" for each in found[:_MOST_FIELDS]]
     return [*lines, f"and {len(found) - _MOST_FIELDS} more"] if len(found) > _MOST_FIELDS else lines
 
 
-def _same_but_secrets(recorded: Any, now: Any) -> bool:
+def _same_text(recorded: Any, now: Any, same: Callable[[str, str], bool]) -> bool:
     if isinstance(recorded, dict) and isinstance(now, dict):
         recorded, now = recorded.get("$bytes"), now.get("$bytes")
-    return isinstance(recorded, str) and isinstance(now, str) and recorded != now and alike(recorded, now)
+    return isinstance(recorded, str) and isinstance(now, str) and recorded != now and same(recorded, now)
 
 
 def _same_but_imported(recorded: Any, now: Any) -> bool:

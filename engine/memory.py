@@ -18,9 +18,10 @@ _CONTAINERS = (list, dict, set, bytearray, collections.deque)
 _MUTATORS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "popleft"}
     | {"remove", "reverse", "setdefault", "sort", "update"}
+    | {"heappop", "heappush", "insort", "setattr", "shuffle"}
 )
 _STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "STORE_SLICE", "STORE_GLOBAL", "STORE_DEREF")
-# Of a larger container, only the length is watched.
+# Of a container that would take the count beyond this, only the length is watched.
 _MOST_ITEMS = 256
 
 
@@ -41,21 +42,43 @@ def _names_if_it_stores(code: types.CodeType) -> tuple[frozenset[str], frozenset
 
 
 def _state(value: Any) -> tuple[Any, ...]:
-    """Compared by identity, item by item."""
-    if len(value) > _MOST_ITEMS or isinstance(value, bytearray):
-        return (sys.intern(str(len(value))),)
-    return (*value, *value.values()) if isinstance(value, dict) else tuple(value)
+    """Compared by identity, item by item, down through the containers and the user's objects in it."""
+    items: list[Any] = []
+    containers, room = [value], _MOST_ITEMS
+    for container in containers:
+        if len(container) > room or isinstance(container, bytearray):
+            items.append(sys.intern(str(len(container))))
+            continue
+        room -= len(container)
+        inside = list(container.values() if isinstance(container, dict) else container)
+        items += (*container, *inside) if isinstance(container, dict) else inside
+        for each in inside:
+            if isinstance(each, _CONTAINERS):
+                containers.append(each)
+            elif _is_users(type(each)):
+                containers.append(getattr(each, "__dict__", ()))
+    return tuple(items)
+
+
+def _is_users(cls: type) -> bool:
+    module = cls.__module__
+    return module != "builtins" and is_project_file(getattr(sys.modules.get(module), "__file__", None))
+
+
+def _has_method_that_stores(value: object, names: tuple[str, ...]) -> bool:
+    methods = (getattr(type(value), name, None) for name in names) if _is_users(type(value)) else ()
+    return any(inspect.isfunction(each) and _names_if_it_stores(each.__code__) for each in methods)
 
 
 def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
     if isinstance(value, _CONTAINERS):
         yield name, value
-    elif is_project_file(getattr(sys.modules.get(type(value).__module__), "__file__", None)):
+    elif _is_users(type(value)):
         attributes = getattr(value, "__dict__", {})
-        yield name, attributes
         yield from (
             (f"{name}.{key}", each) for key, each in attributes.items() if isinstance(each, _CONTAINERS)
         )
+        yield name, attributes
 
 
 class Watch:
@@ -64,11 +87,16 @@ class Watch:
         self._before = {name: (probe, probe()) for name, probe in probes.items()}
 
     def look(self) -> None:
+        changed: list[str] = []
         for name, (probe, before) in list(self._before.items()):
             # Another thread's body may be changing it as we look.
             with contextlib.suppress(RuntimeError):
                 if list(map(id, probe())) != list(map(id, before)) and (run := run_of(self._task)):
                     del self._before[name]
+                    # An object is looked at after its attributes, which name the change better.
+                    if any(each.startswith(f"{name}.") for each in changed):
+                        continue
+                    changed.append(name)
                     text = f"the tool {self._tool} changed {name}, which a replay will not do again"
                     run.warn_of(
                         self._task, "memory", f"{text}; return the change, or use --open {self._tool}"
@@ -81,23 +109,25 @@ def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Wat
         return None
     fn = inspect.unwrap(getattr(fn, "__func__", fn))
     code = getattr(fn, "__code__", None)
-    if code is None or not is_project_file(code.co_filename) or not (names := _names_if_it_stores(code)):
+    if code is None or not is_project_file(code.co_filename):
         return None
+    names = _names_if_it_stores(code)
     variables: dict[str, Callable[[], Any]] = {
-        name: functools.partial(fn.__globals__.get, name) for name in names[0]
+        name: functools.partial(fn.__globals__.get, name) for name in (names[0] if names else code.co_names)
     }
     for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
         variables[name] = functools.partial(_contents, cell)
     probes: dict[str, Callable[[], tuple[Any, ...]]] = {
         name: functools.partial(lambda get: (get(),), get)
         for name, get in variables.items()
-        if name in names[1]
+        if names and name in names[1]
     }
     for name, value in {**{name: get() for name, get in variables.items()}, **arguments()}.items():
-        for label, container in _containers(name, value):
-            probes.setdefault(label, functools.partial(_state, container))
+        if names or _has_method_that_stores(value, code.co_names):
+            for label, container in _containers(name, value):
+                probes.setdefault(label, functools.partial(_state, container))
     with contextlib.suppress(RuntimeError):
-        return Watch(task, tool, probes)
+        return Watch(task, tool, probes) if names or probes else None
     return None
 
 

@@ -24,6 +24,7 @@ class Verdict:
         notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
         notes += [
             *judge.output_notes(),
+            *filter(None, [judge.moved.note]),
             *(f"When recorded, {text}" for text in recording.memory),
             *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
         ]
@@ -46,6 +47,7 @@ class Verdict:
 def replay(log: Log, options: Options) -> Verdict:
     stage = Stage(log, options)
     judge = Judge(stage.recording, stage.changed, options.ref, strict=options.strict)
+    judge.moved.folders = [stage.folder, stage.recording.start.data["folder"]]
     source = Replay(stage.recording, judge)
     run = ActiveRun(source, source, stage.secrets)
     with stage.set_for(run) as agent:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from redrive.adapters.databases import sqlite_native
+from redrive.adapters.databases import sqlite_clock, sqlite_native
 from redrive.adapters.databases.sqlite_cursor import Cursor, query
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths, scratch
@@ -97,6 +97,8 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
     if (file := paths.named(_file_in(database))) is None:
         connection = original(database, *args, **options)
         sqlite_native.files[id(connection)] = ""
+        if _file_in(database) is None:
+            sqlite_clock.replace_in(connection)
         return connection
     options, real = _as_ours(args, options), []
     # No call, since a program that keeps its connection makes it in whichever run or tool comes first.
@@ -124,6 +126,7 @@ def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any,
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "sqlite3.connect/handle":
         sqlite_native.files.pop(id(args[0]), None)
+        sqlite_native.changed_by.pop(id(args[0]), None)
 
 
 def patch(module: ModuleType) -> None:

@@ -6,8 +6,10 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.databases import sql
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths
+from redrive.engine.calls import BODY, current_run
 from redrive.scheduler.rebinding import patch_native
 from redrive.scheduler.task import acting_as, here
 
@@ -19,6 +21,21 @@ _CURSOR_FIX = "make the cursor in the agent, or call the connection's own execut
 
 # Each one's file, by address, since a connection takes no weak reference. "" is memory.
 files: dict[int, str] = {}
+# The run and the tool whose body last changed each.
+changed_by: dict[int, tuple[str, str]] = {}
+
+
+def _watch(connection: Any, args: tuple[Any, ...]) -> None:
+    """For a statement that is no call. A database in memory is agent state, like a list."""
+    if here.task is None:
+        call = (body := BODY.get()) and body.outermost
+        if call and call.type == "tool" and args and sql.describe(args[0], {})[1] == "write":
+            changed_by[id(connection)] = call.run.id, call.name
+    elif (change := changed_by.pop(id(connection), None)) and (run := current_run()) and run.id == change[0]:
+        task, tool = here.task, change[1]
+        text = f"the tool {tool} changed an SQLite database in memory, which a replay will not do again"
+        with acting_as(None):
+            run.warn_of(task, "memory", f"{text}; keep it in a file, or use --open {tool}")
 
 
 def _is_on_disk(connection: Any) -> bool:
@@ -36,6 +53,8 @@ def _lent(native: Callable[..., Any], ours: type, name: str) -> Callable[..., An
     @functools.wraps(native)
     def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_agents = here.task and not isinstance(connection, ours) and _is_on_disk(connection)
+        if not is_agents and name.startswith("execute"):
+            _watch(connection, args)
         return (method if is_agents else native)(connection, *args, **kwargs)
 
     return for_anyone
@@ -48,6 +67,8 @@ def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
     def for_anyone(cursor: Any, /, *args: Any) -> Any:
         if here.task and _is_on_disk(cursor.connection):
             leak("using an SQLite cursor from outside the run", _CURSOR_FIX)
+        else:
+            _watch(cursor.connection, args)
         return native(cursor, *args)
 
     return for_anyone

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import file_secrets, paths, scratch
+from redrive.adapters.stdlib import file_secrets, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
@@ -117,6 +117,7 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
     if flags & scratch.CHANGING:
         names = [name for name in _FLAGS if flags & getattr(os, f"O_{name}")]
         position = file.change("open", {"flags": names}, body)
+        written_modules.notice(file.name)
     else:
         position = read(f"open {file.name}", body, kind=Kind.EXACT)
     with acting_as(None):

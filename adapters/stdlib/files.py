@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import descriptors, file_objects, native_files, paths, scratch
+from redrive.adapters.stdlib import descriptors, file_objects, native_files, paths, scratch, written_modules
 from redrive.adapters.stdlib.file_objects import FileIO, TextIOWrapper
 
 # The same on every disk, since it decides where one logged block ends.
@@ -68,4 +68,4 @@ def _open(
 
 def replacements() -> list[tuple[Any, Any]]:
     native_files.install()
-    return scratch.replacing({builtins.open: _open}, scratch.opening)
+    return [*scratch.replacing({builtins.open: _open}, scratch.opening), *written_modules.replacements()]

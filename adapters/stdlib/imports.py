@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from redrive.adapters.stdlib import scratch
+from redrive.adapters.stdlib import scratch, written_modules
 from redrive.engine import named_tools
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
@@ -37,7 +37,7 @@ def install(adapters: Mapping[str, str]) -> None:
     def _load_unlocked(spec: ModuleSpec) -> Any:
         capture = _capture()
         is_own = is_project_file(spec.origin)
-        if is_own and spec.origin and (run := current_run()):
+        if is_own and spec.origin and not written_modules.written(spec.origin) and (run := current_run()):
             with acting_as(None):
                 run.keep_source(spec.name, spec.origin)
         # A package may build a cache as it is imported, and then count on it.

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 import socket
 import sys
 import weakref
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.engine import seal, surroundings
-from redrive.engine.calls import current_run
+from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.rebinding import Replacement
@@ -19,6 +20,9 @@ from redrive.scheduler.stacks import Origin, origin_of
 _told: weakref.WeakKeyDictionary[ActiveRun, dict[int, int]] = weakref.WeakKeyDictionary()
 # Code that names one of these hands its id to a library, which needs the real one.
 _LOOKS_IT_UP = frozenset({"psutil", "Process"})
+
+# These only write the id down.
+_PRINT_IT = frozenset({"LogRecord.__init__", "make_msgid"})
 
 
 def real_pid(pid: int) -> int:
@@ -33,7 +37,7 @@ def _is_asked_by_user() -> bool:
 
 def _pid(original: Callable[[], int]) -> int:
     real, run = original(), current_run()
-    if run is None or not _is_asked_by_user():
+    if run is None or not (_is_asked_by_user() or sys._getframe(2).f_code.co_qualname in _PRINT_IT):
         return real
     pid: int = read(f"os.{original.__name__}", original, lambda made_up: real, Kind.SETTING)
     _told.setdefault(run, {})[pid] = real
@@ -48,6 +52,21 @@ def _fact(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
 
     return read(original.__name__, fetch, lambda made_up: fetch())
+
+
+def _usage(original: Callable[[int], Any], who: int) -> Any:
+    if not _is_asked_by_user():
+        return original(who)
+    return resource.struct_rusage(
+        read("getrusage", lambda: list(original(who)), lambda made_up: original(who))
+    )
+
+
+def _look_up(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """An agent may check where a URL leads. A library asks only in order to connect, which is a leak."""
+    name = f"dns {original.__name__}"
+    call = begin("query", name, "read", lambda: {"args": args, **kwargs}) if _is_asked_by_user() else None
+    return call.ask(lambda: original(*args, **kwargs)) if call else original(*args, **kwargs)
 
 
 def _terminal_size(original: Callable[..., Any], *fd: int) -> os.terminal_size:
@@ -69,6 +88,8 @@ def replacements() -> list[tuple[Any, Any]]:
     of_platform = (getattr(platform, name) for name in ("node", "platform", "system", "release", "machine"))
     of_os = (os.getloadavg, os.getlogin, os.getuid, os.geteuid, os.getgid)
     handlers |= dict.fromkeys((socket.gethostname, socket.getfqdn, *of_platform, *of_os), _fact)
+    resolvers = (socket.getaddrinfo, socket.gethostbyname, socket.gethostbyname_ex, socket.gethostbyaddr)
+    handlers |= {resource.getrusage: _usage, **dict.fromkeys(resolvers, _look_up)}
     counts = (getattr(os, name) for name in surroundings.PROCESSOR_COUNTS)
     return [
         *((each, Replacement(each, handler)) for each, handler in handlers.items()),

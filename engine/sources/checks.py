@@ -33,7 +33,7 @@ class Checks:
     def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
         diverge, path = self._judge.diverge, call.task.path
         if recorded and alike(recorded.data["name"], call.name):
-            changes = changed_fields(recorded.data["args"], call.args)
+            changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
             what = f"{call} was called with other arguments:"
             return diverge(recorded.seq, path, call.site, what, changes) if changes else None
         upcoming = recorded or (window.admissions[0] if window.admissions else window.end)
@@ -139,9 +139,9 @@ class Checks:
                 event, f"The recording goes on with a {event.kind} for this task.", instead
             )
         elif end and "value" in end.data and "value" in data:
-            if changes := changed_fields(end.data["value"], data["value"]):
+            if changes := changed_fields(end.data["value"], data["value"], self._judge.moved.alike):
                 self._judge.diverge_at(end, "The agent returned another result:", changes)
-        elif end and not alike(_outcome(end.data), now):
+        elif end and not self._judge.moved.alike(_outcome(end.data), now):
             self._judge.diverge_at(
                 end, f"In the recording the agent {_outcome(end.data)}", [f"Now it {now}"], place
             )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from redrive.engine import surroundings
 from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.divergence import Diverged
+from redrive.engine.sources.moved import Moved
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
 from redrive.store.events import Event
@@ -24,6 +25,7 @@ class Judge:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
         self.cut_short = False
+        self.moved = Moved()
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
         self._output: tuple[int, str, Mismatch] | None = None

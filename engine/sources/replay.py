@@ -50,7 +50,7 @@ class Replay:
     def attach(self, run: ActiveRun) -> None:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
-        self._transcript = Transcript(lambda: run.output.flush(whole=True))
+        self._transcript = Transcript(lambda: run.output.flush(whole=True), self._judge.moved.alike)
         run.scheduler.switches_at = self._recording.switches_at
         self._open_window()
 
@@ -221,7 +221,9 @@ class Replay:
         site = nearest_site(project_first=True)
         if self._window.is_spent() and not self._recording.flaws:
             self._raise(self._cut_short())
-        self._raise(self._judge.diverge(self._run.position, task.path, site, f"Refused: {what}; {fix}."))
+        later = (each.seq for each in self._recording.flaws if f"({site})" in each.data["text"])
+        seq = next(later, self._run.position)
+        self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}."))
 
     def about_to_print(self) -> None:
         writes = self._run.output.agent_writes

@@ -68,8 +68,8 @@ class Mismatch:
 class Transcript:
     """Standard error is not compared: warnings and tracebacks differ between honest runs."""
 
-    def __init__(self, before_echo: Callable[[], None]) -> None:
-        self._before_echo = before_echo
+    def __init__(self, before_echo: Callable[[], None], same: Callable[[str, str], bool] = alike) -> None:
+        self._before_echo, self._same = before_echo, same
         self._echoes: collections.deque[Event] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
@@ -122,7 +122,7 @@ class Transcript:
         if self._differs:
             return None
         recorded, now = self._recorded.whole, self._now.whole
-        while recorded and now and alike(recorded[0].text, now[0].text):
+        while recorded and now and self._same(recorded[0].text, now[0].text):
             recorded.popleft()
             now.popleft()
         self._differs = bool((recorded or now) if ended else (recorded and now))

@@ -44,6 +44,9 @@ class AsyncioLoop(Loop):
                 if loop.driver is not self or not turns:
                     return
                 self._serve_world(0 if self.has_turn() else self.longest_sleep())
+            if loop.was_woken:
+                loop.was_woken = False
+                self._serve_world(0)
             self._step(*turns.popleft())
         if loop._ready or self.steps - self._polled >= _POLL:
             self._serve_world(0)

@@ -50,6 +50,8 @@ class TwoQueues(_Base):  # type: ignore[misc]
         self.last_driver: AsyncioLoop | None = None
         self.turns: collections.deque[tuple[asyncio.Handle, Task]] = collections.deque()
         self.members: dict[asyncio.Task[Any], Member] = {}
+        # Whether the world has woken a task, perhaps behind callbacks of its own that must run first.
+        self.was_woken = False
         self._timers: dict[int, tuple[asyncio.TimerHandle, Timer]] = {}
 
     def time(self) -> float:
@@ -99,8 +101,12 @@ class TwoQueues(_Base):  # type: ignore[misc]
             self._enqueue(handle, owner)
         else:
             with acting_as(None):
-                owner.scheduler.world.woken(owner, lambda: self._enqueue(handle, owner))
+                owner.scheduler.world.woken(owner, lambda: self._enqueue_woken(handle, owner))
         return handle
+
+    def _enqueue_woken(self, handle: asyncio.Handle, owner: Task) -> None:
+        self.was_woken = True
+        self._enqueue(handle, owner)
 
     def _enqueue(self, handle: asyncio.Handle, owner: Task) -> None:
         self.turns.append((handle, owner))

@@ -218,3 +218,13 @@ def test_a_closed_pipe_is_no_crash(project):
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == ""
+
+
+def test_an_agent_that_says_where_it_is_replays_in_another_checkout(project, tmp_path):
+    code = "import os, redrive\nprint(__file__)\nredrive.tool(len)(f'You work in {os.getcwd()}/src.')\n"
+    project.write("agent.py", code)
+    project.redrive("record", "agent.py")
+    other = shutil.copytree(project.folder, tmp_path / "my projé 2")
+    assert f"The agent has {other} where" in project.redrive("replay", "last", cwd=other).stderr
+    (other / "agent.py").write_text(code.replace("/src", "2/src"))
+    assert "other arguments" in project.redrive("replay", "last", cwd=other, expect=1).stderr

@@ -37,8 +37,27 @@ def test_each_kind_of_change_is_seen_and_reading_is_not(project):
     project.write(
         "agent.py",
         """
-        import redrive
+        import redrive, sqlite3
         PRICES, total = {"tea": 1}, 0
+        ORDERS, db, unread = {"a": [{"paid": False}]}, sqlite3.connect(":memory:"), sqlite3.connect("")
+
+        class Ledger:
+            rows = 0
+
+            def enter(self):
+                self.rows += 1
+
+        @redrive.tool
+        def settle():
+            ORDERS["a"][0]["paid"] = True
+
+        @redrive.tool
+        def book(ledger):
+            ledger.enter()
+
+        @redrive.tool
+        def store(connection):
+            connection.cursor().execute("create table orders (id)")
 
         class Cart:
             def __init__(self):
@@ -68,11 +87,13 @@ def test_each_kind_of_change_is_seen_and_reading_is_not(project):
             redrive.tool(lambda: seen.add(1), name="closes_over")()
 
         Cart().add("tea"), count(), fill({"tea": 1}), only_reads({"tea": 1}), outer()
+        settle(), book(Ledger()), store(unread), store(db), db.execute("select 1")
         """,
     )
     project.redrive("record", "agent.py")
     texts = [event["text"].partition(",")[0] for event in project.events() if event.get("type") == "memory"]
     pairs = [("add", "self.items"), ("count", "total"), ("fill", "box"), ("closes_over", "seen")]
+    pairs += [("settle", "ORDERS"), ("book", "ledger"), ("store", "an SQLite database in memory")]
     assert texts == [f"the tool {tool} changed {name}" for tool, name in pairs]
 
 

@@ -222,3 +222,29 @@ def test_a_replay_whose_reader_has_gone_ends(project):
         process.stdout.close()
         assert process.wait(60) != 0
         assert "faithfully" not in process.stderr.read()
+
+
+def test_asyncio_streams_that_leak_work_as_they_do_unrecorded(project):
+    project.write(
+        "agent.py",
+        """
+        import asyncio
+
+        async def echo(reader, writer):
+            writer.write(await reader.readline())
+            writer.close()
+
+        async def ask(address):
+            reader, writer = await asyncio.open_connection(*address)
+            writer.write(b"a\\n")
+            return await reader.read()
+
+        async def main():
+            asyncio.get_running_loop().set_exception_handler(lambda loop, context: print(context))
+            async with await asyncio.start_server(echo, "127.0.0.1") as server:
+                print(set(await asyncio.gather(*(ask(server.sockets[0].getsockname()) for _ in range(9)))))
+
+        asyncio.run(main())
+        """,
+    )
+    assert project.redrive("record", "agent.py").stdout == "{b'a\\n'}\n"

@@ -5,6 +5,9 @@ import sqlite3
 from kit import lookup
 
 db = sqlite3.connect(":memory:")
-db.execute("create table seen (what)")
-db.executemany("insert into seen values (?)", [[lookup(name)] for name in "ab"])
+db.execute("create table seen (what, at default current_timestamp, id default (hex(randomblob(8))))")
+db.execute("create index by_day on seen (date(at))")
+db.executemany("insert into seen (what) values (?)", [[lookup(name)] for name in "ab"])
 print(db.execute("select * from seen").fetchall(), type(db))
+print(db.execute("select random(), julianday(), strftime('%f', 'now'), time('now', 'utc')").fetchall())
+assert db.execute("select date('2026-01-31', '+1 day'), date(null)").fetchone() == ("2026-02-01", None)

@@ -56,6 +56,8 @@ _ADAPTERS = {
     "psycopg_pool": "adapters.databases.psycopg:patch_pools",
     "asyncpg": "adapters.databases.asyncpg:patch",
     "numpy.random": "adapters.numpy_random:patch",
+    # Templates
+    "jinja2.environment": "adapters.jinja:patch",
     # The table of dispatch points
     "agent_framework._tools": "adapters.frameworks.table:patch",
     "autogen_core.tools._base": "adapters.frameworks.table:patch",

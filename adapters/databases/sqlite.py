@@ -107,8 +107,12 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
         lambda: real.append(original(database, **options)),
         lambda made_up: None,
     )
+    if real:
+        return real[0]
     with acting_as(None):
-        return real[0] if real else original(":memory:", **options)
+        stand_in = original(":memory:", **options)
+    stand_in.stands_in_for = file.name
+    return stand_in
 
 
 def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any, **options: Any) -> Any:
@@ -116,6 +120,7 @@ def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any,
         return original(database, *args, **options)
     # With no name it is temporary, and goes to the disk only if it is large.
     copy = original("", **_as_ours(args, options))
+    copy.stands_in_for = file
     if file and scratch.is_there(file):
         uri = f"file:{urllib.parse.quote(os.fsencode(file))}?mode=rw"
         with contextlib.closing(original(uri, uri=True)) as real:

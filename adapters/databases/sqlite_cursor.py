@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.databases import sql
+from redrive.engine import seal
 from redrive.engine.calls import Effect, begin
 from redrive.engine.reads import Kind, read
 from redrive.scheduler.task import here
@@ -23,6 +24,14 @@ def query(name: str, effect: Effect, args: Any, body: Callable[[], Any]) -> Any:
     return call.ask(body) if call else body()
 
 
+def _refuse_stand_in(connection: Any) -> None:
+    """A pool or a cache may keep one, and what was then written to it would be lost."""
+    if (file := getattr(connection, "stands_in_for", None)) and not seal.is_sealed():
+        raise sqlite3.ProgrammingError(
+            f"A replay made this connection, so it does not reach {file}: connect again"
+        )
+
+
 class Cursor(_Cursor):  # type: ignore[misc]
     # Set while the last statement is the agent's: what the cursor would say of it.
     _facts: dict[str, Any] | None = None
@@ -33,6 +42,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
     def _execute(self, method: Callable[..., Any], statement: Any, *parameters: Any) -> "Cursor":
         self._ahead.clear()
+        _refuse_stand_in(self.connection)
         if here.task is None:
             self._facts = None
             method(self, statement, *parameters)

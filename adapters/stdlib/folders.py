@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.stdlib import descriptors, paths, scratch
+from redrive.adapters.stdlib import descriptors, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
 from redrive.engine.reads import read
@@ -17,6 +17,7 @@ from redrive.engine.reads import read
 _BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
 _ATTRIBUTES = "chmod fchmod chown fchown lchown utime setxattr removexattr"
 _SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive unpack_archive"
+_MOVING = ("rename", "replace", "move", "copyfile", "copy", "copy2")
 _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
 
 
@@ -116,6 +117,8 @@ def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: An
     def plain(value: Any) -> Any:
         return paths.short(run, os.fsdecode(value)) if isinstance(value, str | os.PathLike) else value
 
+    if len(given) > 1 and original.__name__ in _MOVING and (target := named(given[1])):
+        written_modules.notice(target.name)
     options = {key: plain(each) for key, each in kwargs.items() if not (callable(each) or key.endswith("fd"))}
     logged = {"args": [plain(each) for each in args[1:]], **options}
     return file.change(original.__name__, logged, lambda: original(*args, **kwargs), slow=slow)

@@ -19,7 +19,7 @@ _written: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictio
 
 
 def notice(name: str) -> None:
-    """The agent is opening this file to write."""
+    """The agent is writing this file, or putting another in its place."""
     if name.endswith(".py") and (run := current_run()):
         _written.setdefault(run, set()).add(name)
         if _Finder not in sys.meta_path:

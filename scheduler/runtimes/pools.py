@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.runtimes.threads import counted_by_run
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
@@ -75,3 +76,4 @@ def install() -> None:
     logging.getLogger("concurrent.futures").addFilter(_is_news)
     cls: Any = ThreadPoolExecutor
     cls.submit, cls.shutdown = submit, shutdown
+    cls._counter = staticmethod(counted_by_run(cls._counter, "pool", 0))

@@ -3,6 +3,7 @@
 import functools
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler import real
@@ -99,6 +100,12 @@ def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
     ]
 
 
+def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callable[[], int]:
+    """For default names, whose count would take in the world's threads, and those of earlier runs."""
+    return lambda: here.task.scheduler.main.task.ordinal("name", what) - 1 + first if here.task else counter()
+
+
 def install() -> None:
+    vars(threading)["_counter"] = counted_by_run(vars(threading)["_counter"], "thread", 1)
     cls: Any = threading.Thread
     cls.start, cls.join, cls.is_alive = start, join, is_alive

@@ -117,3 +117,29 @@ def test_settings_classes_replay_without_their_variables(project):
     assert project.redrive("replay", "last").stdout == recorded.stdout
     logged = project.redrive("show", "last", "--json").stdout
     assert [value for value in (*secrets.values(), env["UNRELATED"]) if value in logged] == []
+
+
+WARM = """
+    import functools, sqlite3, jinja2, redrive
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader("."))
+    connect = functools.cache(lambda: sqlite3.connect("shop.db"))
+
+    def agent():
+        print(templates.get_template("prompt").render(n=connect().execute("select 1").fetchone()[0]))
+
+    if __name__ == "__main__":
+        cold, warm = redrive.record(agent), redrive.record(agent, id="warm")
+        connect.cache_clear()
+        redrive.replay(cold)
+        connect().execute("create table lost (rows)")
+"""
+
+
+def test_what_an_earlier_run_left_in_a_cache(project):
+    project.write("host.py", WARM)
+    project.write("prompt", "Ticket {{ n }}")
+    host = project.python("host.py", expect=1)
+    assert host.stdout == "Ticket 1\n" * 3
+    assert "A replay made this connection, so it does not reach shop.db" in host.stderr
+    (project.folder / "prompt").unlink()
+    assert project.redrive("replay", "warm").stdout == "Ticket 1\n"

@@ -1,4 +1,4 @@
-"""What a body's own threads call and print is that call's."""
+"""What a body's own threads call and print is that call's. They use up none of the agent's names. [varies]"""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,3 +19,5 @@ def settle():
 
 settle()
 print(kit.payments())
+with ThreadPoolExecutor(1) as own:
+    print(threading.Thread().name, own.submit(lambda: threading.current_thread().name).result())

@@ -1,0 +1,26 @@
+"""Jinja keeps the templates that it has read. Each run has a cache of its own, so reads them itself."""
+
+import weakref
+from typing import Any
+
+from redrive.engine.calls import current_run
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import here
+
+_caches: weakref.WeakKeyDictionary[ActiveRun, dict[int, tuple[Any, Any]]] = weakref.WeakKeyDictionary()
+
+
+def patch(module: Any) -> None:
+    copy_cache = module.copy_cache
+
+    def get(environment: Any) -> Any:
+        shared = vars(environment)["cache"]
+        if not (run := here.task and current_run()):
+            return shared
+        own = _caches.setdefault(run, {})
+        if id(shared) not in own:
+            # Holding the shared one keeps its address from being used again.
+            own[id(shared)] = shared, copy_cache(shared)
+        return own[id(shared)][1]
+
+    module.Environment.cache = property(get, lambda environment, cache: vars(environment).update(cache=cache))

@@ -1,15 +1,17 @@
 """What the world answered: once as the agent gets it, and once as the log keeps it."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.engine import tracebacks
+from redrive.engine import as_printed, tracebacks
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 
 if TYPE_CHECKING:
+    from redrive.engine.calls import Call
     from redrive.engine.run import ActiveRun
 
 # What a logged answer consists of.
@@ -58,6 +60,20 @@ def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = Tr
         run.journal.fail(f"what {what} returned cannot be logged: {error}")
         return Answer(status, {}, value)
     return Answer(status, {"value": run.secrets.scrub(encoded)}, value)
+
+
+def returned_to_framework(call: "Call", value: Any) -> Answer:
+    """What cannot be logged is logged as it prints, which is all that most frameworks take of it."""
+    types: list[str] = []
+    # If even that fails, `returned` says why.
+    with contextlib.suppress(Exception):
+        printed = value if type(value) in (Chunk, *_IMMUTABLE) else as_printed.in_place_of(value, types)
+        if types:
+            fields = {"value": call.run.secrets.scrub(codec.encode(printed))}
+            text = f"the tool {call.name} returned a {types[0]}, which is logged only as it prints"
+            call.run.warn_of(call.task, "memory", f"{text}; return plain data, or use redrive.register")
+            return Answer("ok", fields, value)
+    return returned(call.run, value, call)
 
 
 def raised(run: "ActiveRun", error: BaseException, *, cancelled: bool = False) -> Answer:

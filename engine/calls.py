@@ -84,7 +84,7 @@ class Call:
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at)
         self.seq = -1
-        self.finished = False
+        self.finished = self.by_framework = False
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
         # Set by the source, which then admits it by calling `deliver`.
@@ -184,7 +184,7 @@ class Call:
             return answers.raised(self.run, error)
         finally:
             BODY.reset(token)
-        return answers.returned(self.run, value, self, for_agent=for_agent)
+        return self._returned(value, for_agent)
 
     async def acapture(self, body: AsyncBody, loop: Loop | None, *, for_agent: bool = True) -> Answer:
         token = BODY.set(self)
@@ -197,6 +197,11 @@ class Call:
             BODY.reset(token)
             return answers.raised(self.run, error, cancelled=bool(loop and loop.is_cancellation(error)))
         BODY.reset(token)
+        return self._returned(value, for_agent)
+
+    def _returned(self, value: Any, for_agent: bool) -> Answer:
+        if for_agent and self.by_framework:
+            return answers.returned_to_framework(self, value)
         return answers.returned(self.run, value, self, for_agent=for_agent)
 
     def collect_changes(self, answer: Answer) -> None:

@@ -62,6 +62,8 @@ def tool_call(
     args: Callable[[], Any],
     changes: Changes | None = None,
     watch: Watch | None = None,
+    *,
+    by_framework: bool = True,
 ) -> Iterator[Call | None]:
     """Gives the call to ask, or None if the caller is to run the tool itself."""
     if is_open(name):
@@ -71,6 +73,7 @@ def tool_call(
         call = begin("tool", name, effect, args)
         if call:
             call.changes = changes or (None if call.inner else _offered.get())
+            call.by_framework = by_framework
             call.after_body = watch.look if watch else None
         yield call
 

@@ -105,7 +105,7 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
             return dict(zip(signature.parameters, args, strict=False)) | kwargs
 
         watch = memory.watch(label, fn, by_name)
-        return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch)
+        return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch, by_framework=False)
 
     if type == "tool":
         return as_tool

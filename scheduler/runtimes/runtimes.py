@@ -1,6 +1,7 @@
 """Brings every runtime under the baton."""
 
 import asyncio
+import queue
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -26,7 +27,9 @@ def install() -> list[tuple[Any, Any]]:
     trio_private.check()
     for module in (locks, threads, pools, trio_workers, asyncio_hooks):
         module.install()
-    for cls in (trio.lowlevel.Task, trio.CancelScope, threading.Thread, Future):
+    # An agent that broadcasts keeps its subscribers in a set.
+    subscribers = asyncio.Queue, asyncio.Event, queue.Queue, trio.MemorySendChannel
+    for cls in (trio.lowlevel.Task, trio.CancelScope, threading.Thread, Future, *subscribers):
         hash_stably(cls)
     return [
         (trio.run, trio_loop.run),

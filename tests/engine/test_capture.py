@@ -285,3 +285,18 @@ def test_a_replay_sizes_its_pools_by_the_recordings_processors(project):
     )
     project.redrive("record", "agent.py", env={"PYTHONPATH": "bigger"})
     assert project.redrive("replay", "last").stdout == "96\n"
+
+
+def test_a_frameworks_tool_may_return_what_only_prints(project):
+    code = """
+        from redrive.engine.dispatch import dispatch
+        found = dispatch("search", dict, lambda: {"rows": [object(), 1]})
+        print(found, found["rows"][0])
+        found["rows"][0].__doc__
+    """
+    project.write("agent.py", code)
+    recorded = project.redrive("record", "agent.py")
+    assert "search returned a builtins.object, which is logged only as it prints" in recorded.stderr
+    assert project.redrive("replay", "last").stdout == recorded.stdout
+    project.edit("agent.py", "__doc__", "title")
+    assert "so has no 'title'" in project.redrive("replay", "last", expect=1).stderr

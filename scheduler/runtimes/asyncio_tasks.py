@@ -9,7 +9,7 @@ import attrs
 
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.unwinding import raise_stop
 
 # Marks the callbacks that a body registers, which stay the world's whoever sets them off.
@@ -31,10 +31,19 @@ class _InItsPlace(type):
         return cls.__bases__[0] if cls is StableTask or cls is StableFuture else cls
 
 
-def _start(task: Any, *args: Any, **kwargs: Any) -> None:
-    """An eager task may get as far as a body before it returns here."""
-    with acting_as(here.task):
-        NativeTask.__init__(task, *args, **kwargs)
+def _start(task: Any, /, coro: Any, **options: Any) -> None:
+    """An eager task takes its first step here, and may get as far as a body."""
+    creator = here.task
+    members = getattr(options.get("loop"), "members", None) if options.get("eager_start") else None
+    if creator is None or members is None or not asyncio.iscoroutine(coro):
+        with acting_as(creator):
+            NativeTask.__init__(task, coro, **options)
+        return
+    member = task._redrive_member = members[task] = Member(creator.spawn(name_of(coro)))
+    with acting_as(member.task):
+        NativeTask.__init__(task, coro, **options)
+    if task.done():
+        members.pop(task).task.exit(asyncio.CancelledError() if task.cancelled() else task._exception)
 
 
 NativeTask: Any = asyncio.Task

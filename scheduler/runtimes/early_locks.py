@@ -10,7 +10,8 @@ from typing import Any
 from redrive.scheduler.runtimes.locks import Lock, SimpleQueue
 from redrive.scheduler.stacks import Origin, origin_of
 
-_NATIVE = (_thread.LockType, _thread.RLock, _queue.SimpleQueue)
+_NativeQueue = _queue.SimpleQueue
+_NATIVE = (_thread.LockType, _thread.RLock, _NativeQueue)
 _DEPTH = 3
 
 
@@ -33,7 +34,7 @@ def _within(value: Any, depth: int) -> Iterator[Any]:
 
 
 def _stand_in(native: Any) -> Any:
-    if type(native) is _queue.SimpleQueue:
+    if type(native) is _NativeQueue:
         queue = SimpleQueue()
         while not native.empty():
             queue.put(native.get())

@@ -1,5 +1,6 @@
 """Locks that give the baton back instead of blocking. Conditions, events and queues rest on them."""
 
+import _queue
 import _thread
 import collections
 import contextlib
@@ -169,4 +170,4 @@ def install() -> None:
     module.Lock = module._allocate_lock = Lock
     # trio insists on the C one, and has bound it by now.
     module.RLock = module._PyRLock
-    queue.SimpleQueue = SimpleQueue  # type: ignore[misc,assignment]
+    vars(queue)["SimpleQueue"] = vars(_queue)["SimpleQueue"] = SimpleQueue

@@ -54,7 +54,7 @@ def test_a_deadlock_is_reported_with_each_stack_and_replays(project, ending):
     ("wait", "wake"),
     [
         ("os.read(readable, 1)", "os.write(writable, b'x')"),
-        ("native.get()", "native.put(1)"),
+        ("native.acquire(), native.acquire()", "native.release()"),
         ("while not flag: pass", "flag.append(1)"),
     ],
 )
@@ -62,8 +62,8 @@ def test_a_thread_that_sits_on_the_baton_hangs_nothing(project, wait, wake):
     project.write(
         "agent.py",
         f"""
-        import _queue, os, threading, time
-        (readable, writable), native, flag = os.pipe(), _queue.SimpleQueue(), []
+        import _thread, os, threading, time
+        (readable, writable), native, flag = os.pipe(), _thread.allocate_lock(), []
         def wake():
             time.sleep(0.01)
             {wake}

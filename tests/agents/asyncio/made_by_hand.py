@@ -17,6 +17,7 @@ async def main():
     print(random.random())
     loop.set_task_factory(getattr(asyncio, "eager_task_factory", None))
     tasks += [asyncio.create_task(kit.fetch(number)) for number in range(6)]
+    tasks.append(asyncio.create_task(asyncio.Lock().acquire()))
     futures = [asyncio.Future() for _ in range(6)]
     for number, future in enumerate(futures):
         future.set_result(number)

@@ -248,3 +248,55 @@ def test_asyncio_streams_that_leak_work_as_they_do_unrecorded(project):
         """,
     )
     assert project.redrive("record", "agent.py").stdout == "{b'a\\n'}\n"
+
+
+def test_forked_children_leave_the_run(project):
+    project.write(
+        "agent.py",
+        """
+        import multiprocessing, os, threading, time
+
+        def child(answers):
+            (thread := threading.Thread(target=time.sleep, args=(0.01,))).start()
+            thread.join()
+            answers.put("from the child")
+
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        if (pid := os.fork()) == 0:
+            time.sleep(0.01)
+            os._exit(3)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        with multiprocessing.Manager() as manager:
+            for answers in (multiprocessing.Queue(), manager.Queue()):
+                (process := multiprocessing.Process(target=child, args=(answers,))).start()
+                print(answers.get(), process.join(), process.exitcode)
+        """,
+    )
+    recorded = project.redrive("record", "agent.py")
+    assert recorded.stdout == "3\n" + "from the child None 0\n" * 2
+    assert "starting a process (agent.py:10" in recorded.stderr
+    assert "Refused: starting a process" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_lock_that_two_runs_share_hangs_neither(project):
+    project.write(
+        "host.py",
+        """
+        import threading, time, redrive
+        from concurrent.futures import ThreadPoolExecutor
+        lock, both = threading.Lock(), threading.Barrier(2)
+
+        def agent():
+            redrive.tool(lambda: both.wait() and None, name="meet")()
+            for _ in range(3):
+                with lock:
+                    time.sleep(0.02)
+            return "done"
+
+        with ThreadPoolExecutor(2) as pool:
+            runs = list(pool.map(redrive.record, [agent, agent]))
+        print([(run.result, run.notes) for run in runs])
+        print([redrive.replay(run).result for run in runs])
+        """,
+    )
+    assert project.python("host.py").stdout == "[('done', []), ('done', [])]\n['done', 'done']\n"

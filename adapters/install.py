@@ -32,6 +32,7 @@ _ADAPTERS = {
     "anyio._core._subprocesses": "adapters.stdlib.async_processes:patch_anyio",
     "uvloop": "scheduler.runtimes.uvloop:patch",
     "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
+    "pdb": "adapters.stdlib.debuggers:patch_pdb",
     # Telemetry
     **dict.fromkeys(
         (

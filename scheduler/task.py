@@ -19,12 +19,13 @@ T = TypeVar("T")
 class Task:
     """A trio task, a thread or a pool's job. Its path names it the same way in every process."""
 
-    __slots__ = ("_counts", "path", "scheduler", "started_at", "step")
+    __slots__ = ("_counts", "has_ended", "path", "scheduler", "started_at", "step")
 
     def __init__(self, scheduler: Scheduler, path: str, step: int | None = None) -> None:
         self.scheduler = scheduler
         self.path = path
         self.step = step
+        self.has_ended = False
         # The user's line that started it, as the world names lines.
         self.started_at: Any = None
         self._counts: dict[tuple[str, str], int] = {}
@@ -42,6 +43,7 @@ class Task:
         return child
 
     def exit(self, error: BaseException | None) -> None:
+        self.has_ended = True
         with acting_as(None):
             self.scheduler.world.exited(self, error)
 

@@ -15,7 +15,7 @@ FOLDERS = ("adapters", "engine", "examples", "scheduler", "store")
 
 def test_every_subpackage_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {"redrive", "redrive.cli"}
+    found = {"redrive", "redrive.cli", "redrive.cli.debugger"}
     for folder in FOLDERS:
         found |= {
             ".".join(["redrive", *file.parent.relative_to(ROOT).parts])

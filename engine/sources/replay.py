@@ -47,6 +47,10 @@ class Replay:
         self._newest_call = 0
         self._is_inexact = False
 
+    def made_up_and_settings(self) -> tuple[MadeUp, Mapping[str, Event]]:
+        """The clocks and the settings as they are now, for a debugger's expressions."""
+        return self._made_up, self._settings
+
     def attach(self, run: ActiveRun) -> None:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)

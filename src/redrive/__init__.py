@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from redrive._api import areplay, load, record, replay
+    from redrive._debugging import debug
     from redrive._exploring import explore
     from redrive.engine.diagnostics import add_run_context
     from redrive.engine.divergence import Diverged
@@ -21,6 +22,7 @@ __all__ = [
     "Run",
     "add_run_context",
     "areplay",
+    "debug",
     "explore",
     "load",
     "model",
@@ -37,6 +39,7 @@ __all__ = [
 # Loaded on first use, so that the command line can restart itself before it pays for any import.
 _HOMES = {
     "_api": "areplay load record replay",
+    "_debugging": "debug",
     "_exploring": "explore",
     "engine.diagnostics": "add_run_context",
     "engine.divergence": "Diverged",

@@ -125,6 +125,22 @@ def replay(run: str, store: str | None, **options: bool) -> None:
 @redrive.command()
 @run_argument
 @store_option
+@click.option("--ex", "commands", metavar="COMMAND", multiple=True, help="Run these commands, and exit.")
+@click.option(
+    "--spares", type=click.IntRange(0), default=3, metavar="N", help="Re-drives kept for going back. [3]"
+)
+@as_recorded_option
+@trust_option
+def debug(run: str, store: str | None, **options: Any) -> None:
+    """Step forward and back through a run, with the agent's real state."""
+    from redrive.cli.debugger import shell
+
+    sys.exit(shell.run(run, _store(store), **options))
+
+
+@redrive.command()
+@run_argument
+@store_option
 @click.option("--id", metavar="NAME", help="The id of the first finding.")
 @click.option("--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]")
 @click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]")

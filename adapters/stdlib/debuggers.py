@@ -1,0 +1,27 @@
+"""A debugger's work is the world's: its prompt is no call, and what it shows is not the agent's output."""
+
+import functools
+import sys
+from types import FrameType
+from typing import Any
+
+from redrive.engine.calls import current_run
+from redrive.scheduler.task import acting_as, ambient, here
+
+
+def patch_pdb(pdb: Any) -> None:
+    original = pdb.Pdb.set_trace
+
+    @functools.wraps(original)
+    def set_trace(self: Any, frame: FrameType | None = None, **options: Any) -> Any:
+        frame, task = frame or sys._getframe(1), here.task
+        if not (task and (run := current_run())):
+            return original(self, frame, **options)
+        with acting_as(None):
+            from redrive.engine.debug.pausing import pause
+
+            return pause(run, task, frame)
+
+    pdb.Pdb.set_trace = set_trace
+    for name in ("__init__", "reset", "message", "interaction"):
+        setattr(pdb.Pdb, name, ambient(getattr(pdb.Pdb, name)))

@@ -1,0 +1,188 @@
+"""One re-drive, in a process of its own. It runs until it has met its goal, and then answers the session."""
+
+import linecache
+import mmap
+import os
+import posix
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+from redrive.engine import project
+from redrive.engine.answers import Answer
+from redrive.engine.debug.following import FollowedRun, Following
+from redrive.engine.debug.goals import Goal, Going, Stepping
+from redrive.engine.debug.inspector import Inspector
+from redrive.engine.debug.looking import Looking, summary
+from redrive.engine.debug.places import Failed, Position, View
+from redrive.engine.debug.scene import Scene, actor_of
+from redrive.engine.debug.scopes import is_own
+from redrive.engine.debug.search import Searching
+from redrive.engine.debug.ticks import Tick, Ticks
+from redrive.engine.replayer import Verdict
+from redrive.engine.sources.judge import Judge
+from redrive.engine.sources.made_up import MadeUp
+from redrive.engine.stage import Stage
+from redrive.scheduler.task import here
+from redrive.store.events import Event
+
+
+class Driver:
+    def __init__(self, stage: Stage, pipe: Connection, progress: mmap.mmap) -> None:
+        """`progress` is shared with the session, which so knows the last good event of a crash too."""
+        self._stage, self._pipe, self._progress = stage, pipe, memoryview(progress).cast("q")
+        recording = stage.recording
+        self._judge = Judge(recording, stage.changed, stage.options.ref, strict=False)
+        self._source = Following(recording, self._judge, self._on_event)
+        self._run = FollowedRun(self._source, stage.secrets)
+        self._ticks = Ticks(self._run.scheduler, self._on_tick)
+        # Its own, since an expression that draws a number must not take it from the agent.
+        self._clock = MadeUp(recording.start)
+        self._apart = Looking(self._clock, self._source.made_up_and_settings()[1], stage.secrets)
+        self._goal: Goal = Going(Position())
+        self._event, self._tick_count = recording.start, 0
+        self._tick: Tick | None = None
+        # The task, frame and line of the tick before.
+        self._before: tuple[str, FrameType | None, int] | None = None
+        self._scene: Scene | None = None
+        self._inspector: Inspector | None = None
+        self._modules = set(sys.modules)
+
+    def drive(self) -> NoReturn:
+        with self._stage.set_for(self._run) as agent:
+            self._consult()
+            ending = self._run.drive(agent)
+            error = self._judge.divergence or self._run.scheduler.stopped_by or ending.error
+            report = (
+                str(error) if self._judge.divergence else f"The agent stopped: {summary(error or EOFError())}"
+            )
+            self._pipe.send(Failed(report, self._event.seq))
+            posix._exit(0)
+
+    def _on_event(self, event: Event) -> None:
+        if event.seq <= self._event.seq:
+            return
+        if self._ticks.is_on and (task := self._ticks.task):
+            # Whatever the last line did is then seen at a tick, and not only at the event.
+            self._on_tick(Tick(task))
+        self._event, self._tick_count, self._ticks.task, self._before = event, 0, None, None
+        self._progress[0] = event.seq
+        self._clock.reach(event)
+        self._consult()
+
+    def _on_tick(self, tick: Tick) -> None:
+        self._tick, self._tick_count = tick, self._tick_count + 1
+        self._consult()
+        frame = tick.frame.f_back if tick.frame and tick.kind == "return" else tick.frame
+        while frame and not is_own(frame):
+            frame = frame.f_back
+        self._tick, self._before = None, (tick.task.path, frame, frame.f_lineno if frame else 0)
+
+    def _consult(self) -> None:
+        while self._goal.look(Position(self._event.seq, self._tick_count), self._tick, self._look_around):
+            self._stand_still()
+        self._scene = None
+        if self._goal.wants_ticks(self._event.seq) != self._ticks.is_on:
+            self._ticks.turn_off() if self._ticks.is_on else self._ticks.turn_on()
+
+    def _look_around(self) -> Scene:
+        if self._scene is None:
+            event, tick = self._event, self._tick
+            actor = tick.task.path if tick else actor_of(event)
+            run, failure = self._run, None
+            if run.error and tick is None:
+                failure = "main" if run.has_returned else event.task, run.error
+            elif event.kind == "mark" and tick is None and (error := sys.exception()):
+                failure = event.task, error
+            self._scene = Scene(run, actor, failure, self._module())
+        return self._scene
+
+    def _module(self) -> ModuleType:
+        entry = self._stage.recording.start.data["entry"]
+        if entry["kind"] == "function" or self._run.scheduler.passes:
+            name = entry["module"] if entry["kind"] == "function" else "__main__"
+            return sys.modules.get(name) or ModuleType(name)
+        unborn = ModuleType("__main__")
+        sources = self._stage.recording.sources
+        kept = [
+            sources.get(name) for name in (f"{entry.get('module')}.__main__", entry.get("module", "__main__"))
+        ]
+        if source := next(filter(None, kept), None):
+            unborn.__file__ = os.path.join(self._stage.folder, source["path"])
+        return unborn
+
+    def _stand_still(self) -> None:
+        """Answers until there is a new goal."""
+        scheduler, goal = self._run.scheduler, self._goal
+        # With no holder, the loops on other threads would spin on their overdue timers.
+        holder, scheduler.holder = scheduler.holder, scheduler.holder or here.thread or scheduler.main
+        self._source.is_paused = True
+        try:
+            goal.report(self._pipe)
+            while self._goal is goal:
+                request, *args = self._pipe.recv()
+                handle: Callable[..., Any] = getattr(self, f"_do_{request}")
+                if (answer := handle(*args)) is not None:
+                    self._pipe.send(answer)
+        except (EOFError, ConnectionError):
+            posix._exit(0)
+        self._do_forget()
+        scheduler.holder, self._source.is_paused = holder, False
+
+    def _do_go(self, position: Position) -> None:
+        self._goal = Going(position)
+
+    def _do_search(self, search: Any) -> None:
+        self._goal = Searching(search, self._stage.recording.log.events(), self._apart)
+
+    def _do_pdb(self, task: str, level: int) -> None:
+        stack, last = self._look_around().stack(task), len(self._stage.recording.log) - 1
+        self._goal = Stepping(self._pipe, self._apart, self._run, stack, level, last)
+
+    def _do_view(self, task: str, is_after_line: bool) -> View:
+        scene, blamed = self._look_around(), None
+        scene.shown_at = None
+        if self._tick:
+            task = self._tick.task.path
+            if is_after_line and self._before:
+                task, blamed, line = self._before
+                scene.shown_at = (blamed, line) if blamed else None
+        stack = scene.stack(task)
+        levels = [level for level, live in enumerate(stack) if live.is_own] or [len(stack) - 1]
+        level = next((each for each in levels if stack[each].frame is blamed), levels[-1])
+        new = [name for name in sys.modules.copy() if name not in self._modules]
+        self._modules.update(new)
+        own = project.loaded_files() if new else {}
+        judge = self._judge
+        return View(
+            Position(self._event.seq, self._tick_count, is_after_line),
+            task,
+            [live.described() for live in stack],
+            level,
+            failure=str(judge.divergence) if judge.divergence else None,
+            notes=Verdict(self._stage.recording, judge, Answer("ok", {})).notes(),
+            modules=[name for name in new if name not in own],
+        )
+
+    def _do_stack(self, task: str) -> Any:
+        return [live.described() for live in self._look_around().stack(task)]
+
+    def _do_tasks(self) -> Any:
+        return self._look_around().tasks()
+
+    def _do_lines(self, file: str) -> list[str]:
+        return linecache.getlines(file)
+
+    def _do_ask(self, question: str, task: str, level: int, events: Any, *args: Any) -> Any:
+        scene = self._look_around()
+        if not (self._inspector and self._inspector.is_open):
+            self._inspector = Inspector(scene, self._apart, self._pipe, events)
+        return self._inspector.ask(question, scene.stack(task)[level], *args)
+
+    def _do_forget(self) -> None:
+        """Whatever expressions have changed."""
+        if self._inspector:
+            self._inspector.close()
+            self._inspector = None

@@ -1,0 +1,145 @@
+"""Answers questions about variables, in a fork of the re-drive that is thrown away at the next move.
+
+So an expression may change anything, crash or never end, and the re-drive stays as it was.
+"""
+
+import builtins
+import contextlib
+import inspect
+import io
+import sys
+import warnings
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from redrive.engine import history
+from redrive.engine.debug import looking, watches
+from redrive.engine.debug.forking import exact_copy
+from redrive.engine.debug.looking import Looking
+from redrive.engine.debug.places import ExpressionError
+from redrive.engine.debug.rendering import render
+from redrive.engine.debug.scene import Scene
+from redrive.engine.debug.scopes import Live, Scope
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+
+
+def names_for(event: Event, call: Event | None) -> dict[str, Any]:
+    """What an expression may use where the frame has no such name: `event`, and its call's arguments."""
+    args = codec.decode(call.data["args"]) if call else None
+    names = dict(args) if isinstance(args, dict) else {}
+    names["event"] = history.Event(event.seq, event.kind, event.task, event.time, event.data)
+    return {name: value for name, value in names.items() if not hasattr(builtins, str(name))}
+
+
+class Inspector:
+    def __init__(self, scene: Scene, apart: Looking, session: Connection, events: Any) -> None:
+        """`events` are the arguments for `names_for`."""
+        self._session = session
+        self._frames = list(scene.all_frames())
+        answers = _Answers([live.scope() for live in self._frames], apart, events)
+        self._child = exact_copy(lambda pipe: answers.serve(pipe, session))
+
+    @property
+    def is_open(self) -> bool:
+        return not self._child.pipe.closed
+
+    def ask(self, question: str, about: Live, *args: Any) -> Any:
+        """Gives the answer or an `ExpressionError`. A word from the session meanwhile is Ctrl-C."""
+        at = next(at for at, live in enumerate(self._frames) if live.frame is about.frame)
+        why = "It was interrupted."
+        try:
+            self._child.pipe.send((question, at, args))
+            if self._session not in wait([self._child.pipe, self._session]):
+                return self._child.pipe.recv()
+        except (EOFError, ConnectionError):
+            why = "It ended the process that it ran in. The run is as it was."
+        self.close()
+        return ExpressionError(why)
+
+    def close(self) -> None:
+        self._child.close()
+
+
+class _Answers:
+    def __init__(self, scopes: list[Scope], apart: Looking, events: Any) -> None:
+        self._scopes, self._apart, self._events = scopes, apart, events
+        self._namespaces: dict[Scope, dict[str, Any]] = {}
+
+    def serve(self, pipe: Connection, session: Connection) -> None:
+        session.close()
+        sys.settrace(None)
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        with contextlib.suppress(EOFError):
+            while True:
+                question, at, args = pipe.recv()
+                try:
+                    with self._apart.apart():
+                        answer = getattr(self, question)(self._scopes[at], *args)
+                except ExpressionError as error:
+                    answer = error
+                except BaseException as error:
+                    answer = ExpressionError(self._scrub(looking.summary(error)))
+                pipe.send(answer)
+
+    def _scrub(self, text: str) -> str:
+        return self._apart.secrets.scrub_text(text)
+
+    def _namespace(self, scope: Scope) -> dict[str, Any]:
+        if scope not in self._namespaces:
+            self._namespaces[scope] = {**names_for(*self._events), **scope.globals, **scope.variables}
+        return self._namespaces[scope]
+
+    def _run(self, scope: Scope, text: str, give: Callable[[Any], Any]) -> tuple[str, Any]:
+        code, printed = looking.compiled(text, statements=True), io.StringIO()
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            answer = give(looking.evaluate(code, self._namespace(scope)))
+        return self._scrub(printed.getvalue()), answer
+
+    def show(self, scope: Scope, text: str, width: int | None, quiet: bool) -> str:
+        """What it printed, and then its value."""
+        printed, shown = self._run(
+            scope, text, lambda value: "" if quiet and value is None else render(value, width)
+        )
+        return (printed + self._scrub(shown)).removesuffix("\n")
+
+    def value(self, scope: Scope, text: str) -> Encoded:
+        _, encoded = self._run(scope, text, lambda value: codec.encode(value, lenient=True))
+        return self._apart.secrets.scrub(encoded)
+
+    def variables(self, scope: Scope) -> dict[str, str]:
+        namespace = self._namespace(scope)
+        is_module = not scope.code.co_flags & inspect.CO_OPTIMIZED
+        return {
+            name: self._scrub(render(namespace.get(name)))
+            for name, value in scope.variables.items()
+            if not (is_module and _is_definition(name, value))
+        }
+
+    def names(self, scope: Scope, owner: str) -> list[str]:
+        """For completion."""
+        namespace = self._namespace(scope)
+        return dir(eval(owner, namespace)) if owner else [*map(str, namespace), *dir(builtins)]
+
+    def homes(self, scope: Scope, text: str) -> tuple[Any, str | None]:
+        """Those of a watch's names, and its value here."""
+        homes = watches.homes_of(text, scope, self._scopes)
+        namespace = {
+            name: holder[name]
+            for name, (home, *_) in filter(lambda item: item[1], homes.items())
+            for each in (scope, *self._scopes)
+            if watches.Home.of(name, each) == home
+            if name in (holder := each.variables if home.task else each.globals)
+        }
+        try:
+            return homes, self._scrub(render(looking.evaluate(looking.compiled(text), namespace)))
+        except NameError:
+            return homes, None
+        except Exception as error:
+            return homes, self._scrub(f"({looking.summary(error)})")
+
+
+def _is_definition(name: str, value: Any) -> bool:
+    is_code = inspect.ismodule(value) or inspect.isclass(value) or inspect.isroutine(value)
+    return is_code or name.startswith("__") or type(value).__module__ in ("typing", "__future__")

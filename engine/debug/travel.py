@@ -1,0 +1,171 @@
+"""Getting to a position, or to the next hit, and staying usable when a re-drive fails on the way."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from redrive.engine.debug import server
+from redrive.engine.debug.places import ExpressionError, Failed, Position, View
+from redrive.engine.debug.redrives import Ended, Progress, Redrive, Redrives
+from redrive.engine.debug.search import Found, Search
+from redrive.engine.stage import Stage
+from redrive.store.errors import RedriveError
+
+
+class Travel:
+    def __init__(self, job: server.Job, stage: Stage, spares: int) -> None:
+        self.stage, self.position = stage, Position()
+        self.progress: Progress = lambda reached, goal: None
+        # Why the agent gets no further than some event.
+        self.barrier: Failed | None = None
+        self.warnings: list[str] = []
+        self.task_at: Callable[[int], str] = lambda seq: "main"
+        self._job, self._spares = job, spares
+        self._here: Redrive | None = None
+        self._redrives = self._start(warm=True)
+
+    def _start(self, *, warm: bool) -> Redrives:
+        self._edits = self._times_of_sources()
+        modules = server.imported_at_the_top(self.stage) if warm else None
+        return Redrives(server.start(self._job, self.stage), self._spares, modules)
+
+    def _times_of_sources(self) -> dict[str, int]:
+        times = {}
+        for source in () if self._job.options.as_recorded else self.stage.recording.sources.values():
+            with contextlib.suppress(OSError):
+                times[source["path"]] = os.stat(os.path.join(self.stage.folder, source["path"])).st_mtime_ns
+        return times
+
+    def follow_edits(self) -> None:
+        """Or a step forward would run the old code, and a step back the new."""
+        if edited := {path for path, _ in self._times_of_sources().items() ^ self._edits.items()}:
+            self.close()
+            self.stage, self.barrier = Stage(self.stage.recording.log, self._job.options), None
+            self._redrives = self._start(warm=True)
+            self.warnings.append(f"Edited just now, and used from here on: {', '.join(sorted(edited))}")
+
+    def go(self, target: Position) -> View:
+        """As far as the agent gets. If Ctrl-C comes, the position stays what it was."""
+        while True:
+            if self.barrier and self.barrier.seq < target.seq:
+                target = Position(self.barrier.seq)
+            try:
+                return self._go(self._redrives, target)
+            except Ended as ended:
+                if not (self._redrives.is_warm and ended.failed.seq >= 0) or not self._try_cold(
+                    ended, target
+                ):
+                    self._bar(ended.failed, target)
+                    target = Position(min(target.seq, ended.failed.seq))
+
+    def _bar(self, failed: Failed, target: Position) -> None:
+        if failed.seq < 0 or target == Position():
+            raise RedriveError(failed.report)
+        # A re-drive that failed at its very target cannot stand there.
+        is_short = failed.seq < target.seq or target.tick
+        self.barrier = failed if is_short else attrs.evolve(failed, seq=target.seq - 1)
+
+    def _try_cold(self, ended: Ended, target: Position) -> bool:
+        """A library may act on what the agent did before importing it, such as setting a variable."""
+        cold = self._start(warm=False)
+        try:
+            redrive = cold.take(target)
+            try:
+                redrive.go(target)
+                self._view(cold, redrive, target)
+                cold.keep(redrive)
+            except Ended as again:
+                if again.failed.seq <= ended.failed.seq:
+                    return False
+            if not ended.failed.is_crash:
+                self._redrives, cold = cold, self._redrives
+            return True
+        finally:
+            cold.close()
+
+    def _go(self, redrives: Redrives, target: Position) -> View:
+        self._leave()
+        redrive = redrives.take(target)
+        with self._closing_on_error(redrive):
+            redrive.go(target)
+            redrives.prepare(target.seq)
+            view = self._view(redrives, redrive, target)
+        redrives.learn(view.modules)
+        # The line is gone if pdb was used to change the agent's way there.
+        self._here, self.position = redrive, view.position if target.tick else target
+        redrive.goal = self.position
+        return view
+
+    def _view(self, redrives: Redrives, redrive: Redrive, target: Position) -> View:
+        redrive.send("view", self.task_at(target.seq), target.is_after_line)
+        with redrives.making_way():
+            view: View = redrive.receive(lambda: self.progress(redrive.reached, target.seq))
+        return view
+
+    def _leave(self) -> None:
+        if self._here:
+            self._here.send("forget")
+            self._redrives.keep(self._here)
+            self._here = None
+
+    def search(self, search: Search) -> Found:
+        """Raises `Ended` if the agent fails before the search has its answer."""
+        begins = [search.start, *filter(None, (watch.since for watch in search.watches))]
+        redrive = self._redrives.take(min(begins))
+        with contextlib.closing(redrive), self._redrives.making_way():
+            redrive.send("search", search)
+            found: Found = redrive.receive(lambda: self.progress(redrive.reached, search.until.seq))
+        return found
+
+    def ask(self, *request: Any) -> Any:
+        redrive = self._standing()
+        try:
+            redrive.send(*request)
+            answer = redrive.receive()
+        except KeyboardInterrupt:
+            with self._closing_on_error(redrive):
+                redrive.send("forget")
+                redrive.receive()
+            raise
+        except Ended as ended:
+            self._here = None
+            raise RedriveError(ended.failed.report) from None
+        if isinstance(answer, ExpressionError):
+            raise answer
+        return answer
+
+    def step_by_line(self, task: str, level: int, talk: Callable[[str], str]) -> tuple[str, Position]:
+        """Gives pdb's last words and where it got to. `talk` shows what it says, and gives the next line."""
+        redrive, self._here = self._standing(), None
+        began = Position(redrive.reached, self.position.tick)
+        with contextlib.closing(redrive):
+            redrive.send("pdb", task, level)
+            try:
+                while isinstance(said := redrive.receive(), str):
+                    redrive.write(talk(said))
+            except Ended as ended:
+                return f"{ended.failed.report}\n", max(self.position, Position(ended.failed.seq))
+        words, now = said
+        return words, self.position if now == began else now
+
+    def _standing(self) -> Redrive:
+        if self._here is None:
+            self.go(self.position)
+        assert self._here
+        return self._here
+
+    @contextlib.contextmanager
+    def _closing_on_error(self, redrive: Redrive) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            redrive.close()
+            self._here = None
+            raise
+
+    def close(self) -> None:
+        self._leave()
+        self._redrives.close()

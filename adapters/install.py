@@ -57,6 +57,12 @@ _ADAPTERS = {
     "psycopg_pool": "adapters.databases.psycopg:patch_pools",
     "asyncpg": "adapters.databases.asyncpg:patch",
     "numpy.random": "adapters.numpy_random:patch",
+    # Native drivers
+    "chromadb.api.rust": "adapters.native_drivers:patch_chroma",
+    "duckdb": "adapters.native_drivers:patch_duckdb",
+    **dict.fromkeys(
+        ("psycopg2", "curl_cffi", "grpc._channel", "grpc.aio._channel"), "adapters.native_drivers:patch_leaks"
+    ),
     # Templates
     "jinja2.environment": "adapters.jinja:patch",
     # The table of dispatch points

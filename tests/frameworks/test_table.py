@@ -5,8 +5,6 @@ REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/frameworks/test_table.p
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pytest
 
 from redrive.adapters.frameworks.table import TABLE
 from redrive.adapters.install import _ADAPTERS
-from support.commands import ROOT, Project
+from support.commands import Project, python_with
 from support.provider import MockProvider
 
 ENVIRONMENTS = os.environ.get("REDRIVE_TEST_TABLE")
@@ -44,15 +42,6 @@ def test_every_row_is_installed():
     assert {name for name, adapter in _ADAPTERS.items() if adapter.endswith(".table:patch")} == TABLE.keys()
 
 
-def python_with(framework):
-    python = Path(ENVIRONMENTS, framework, "bin", "python").absolute()
-    if not python.exists():
-        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
-    install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-e", ROOT]
-    subprocess.run([*install, *PACKAGES[framework]], check=True)
-    return python
-
-
 @pytest.fixture(params=PACKAGES)
 def script(request):
     if not ENVIRONMENTS:
@@ -62,7 +51,8 @@ def script(request):
 
 @pytest.fixture
 def project(script, tmp_path):
-    project = Project(tmp_path / "project", python_with(script.removeprefix("on_").removesuffix(".py")))
+    framework = script.removeprefix("on_").removesuffix(".py")
+    project = Project(tmp_path / "project", python_with(framework, PACKAGES[framework]))
     shutil.copytree(Path(__file__).parent / "table_agents", project.folder, dirs_exist_ok=True)
     return project
 

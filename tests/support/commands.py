@@ -58,3 +58,13 @@ class Project:
 
     def events(self, run="last"):
         return [json.loads(line) for line in self.redrive("show", run, "--json").stdout.splitlines()]
+
+
+def python_with(name, packages):
+    """The interpreter of an environment with these and redrive, kept under $REDRIVE_TEST_TABLE."""
+    python = Path(os.environ["REDRIVE_TEST_TABLE"], name, "bin", "python").absolute()
+    if not python.exists():
+        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
+    install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-e", ROOT]
+    subprocess.run([*install, *packages], check=True)
+    return python

@@ -1,0 +1,50 @@
+"""Uses the library that its argument names, outside any tool."""
+
+import contextlib
+import os
+import sys
+
+
+def chromadb():
+    import chromadb
+
+    client = chromadb.PersistentClient("db", chromadb.Settings(anonymized_telemetry=False))
+    with contextlib.suppress(chromadb.errors.NotFoundError):
+        client.delete_collection("notes")
+    notes = client.create_collection("notes", embedding_function=None)
+    notes.add(["a", "b"], [[0.0, 1.0], [1.0, 0.0]], documents=["tea", "milk"])
+    print(notes.id, notes.count(), notes.query([[0.1, 1.0]], n_results=1), notes.peek())
+
+
+def duckdb():
+    import duckdb
+
+    print(duckdb.connect().execute("create table t (n int); select 7").fetchall())
+    print(duckdb.connect("shop.duckdb").execute("create table t (n int); select 8").fetchall())
+
+
+def psycopg2():
+    import psycopg2.extras
+
+    cursor = psycopg2.connect(os.environ["DATABASE_URL"]).cursor(cursor_factory=psycopg2.extras.DictCursor)
+    cursor.execute("select %s", vars=[7])
+    print(cursor.fetchall())
+
+
+def curl_cffi():
+    import curl_cffi
+
+    print(curl_cffi.post(os.environ["MOCK_URL"] + "/pay").status_code)
+
+
+def grpc():
+    import grpc
+
+    with grpc.insecure_channel(os.environ["MOCK_URL"].removeprefix("http://")) as channel:
+        try:
+            channel.unary_unary("/shop/Pay")(b"", timeout=5)
+        except grpc.RpcError as error:
+            print(error.code())
+
+
+globals()[sys.argv[1]]()

@@ -1,0 +1,49 @@
+"""Libraries with native I/O, which are too large for the project's own environment.
+
+REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/world/test_native_drivers.py
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.commands import Project, python_with
+
+PACKAGES = ["chromadb", "curl_cffi", "duckdb", "grpcio", "psycopg2-binary"]
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("REDRIVE_TEST_TABLE"), reason="set REDRIVE_TEST_TABLE to a folder for the environments"
+)
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path, python_with("native", PACKAGES))
+    project.write("agent.py", (Path(__file__).parent / "agents" / "native_drivers.py").read_text())
+    return project
+
+
+@pytest.mark.parametrize(
+    ("library", "named"),
+    [("duckdb", "DuckDB file"), ("psycopg2", "psycopg2"), ("curl_cffi", "curl_cffi"), ("grpc", "gRPC call")],
+)
+def test_it_works_when_recorded_and_is_refused_on_replay(project, server, postgres, library, named):
+    with postgres.running():
+        recorded = project.redrive(
+            "record", "agent.py", library, env=server.env | {"DATABASE_URL": postgres.url}
+        )
+    assert recorded.stdout != ""
+    assert f"{named} (agent.py:" in recorded.stderr
+    replayed = project.redrive("replay", "last", expect=1)
+    assert f"{named}, which a replay never does" in replayed.stderr
+    assert replayed.stdout == ("[(7,)]\n" if library == "duckdb" else "")
+
+
+def test_chromas_queries_are_calls(project):
+    recorded = project.redrive("record", "agent.py", "chromadb")
+    assert "which is fully replayable" in recorded.stderr
+    assert project.redrive("replay", "last").stdout == recorded.stdout
+    # The replay neither removed the collection nor made another.
+    code = "import chromadb; print(chromadb.PersistentClient('db').get_collection('notes').id)"
+    kept = project.python("-c", code, env={"ANONYMIZED_TELEMETRY": "False"}).stdout
+    assert recorded.stdout.startswith(kept.strip())

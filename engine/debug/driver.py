@@ -1,7 +1,6 @@
 """One re-drive, in a process of its own. It runs until it has met its goal, and then answers the session."""
 
 import linecache
-import mmap
 import os
 import posix
 import sys
@@ -10,8 +9,8 @@ from multiprocessing.connection import Connection
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
-from redrive.engine import project
 from redrive.engine.answers import Answer
+from redrive.engine.debug.bulletin import Bulletin
 from redrive.engine.debug.following import FollowedRun, Following
 from redrive.engine.debug.goals import Goal, Going, Stepping
 from redrive.engine.debug.inspector import Inspector
@@ -30,9 +29,8 @@ from redrive.store.events import Event
 
 
 class Driver:
-    def __init__(self, stage: Stage, pipe: Connection, progress: mmap.mmap) -> None:
-        """`progress` is shared with the session, which so knows the last good event of a crash too."""
-        self._stage, self._pipe, self._progress = stage, pipe, memoryview(progress).cast("q")
+    def __init__(self, stage: Stage, pipe: Connection, bulletin: Bulletin) -> None:
+        self._stage, self._pipe, self._bulletin = stage, pipe, bulletin
         recording = stage.recording
         self._judge = Judge(recording, stage.changed, stage.options.ref, strict=False)
         self._source = Following(recording, self._judge, self._on_event)
@@ -48,7 +46,6 @@ class Driver:
         self._before: tuple[str, FrameType | None, int] | None = None
         self._scene: Scene | None = None
         self._inspector: Inspector | None = None
-        self._modules = set(sys.modules)
 
     def drive(self) -> NoReturn:
         with self._stage.set_for(self._run) as agent:
@@ -68,7 +65,7 @@ class Driver:
             # Whatever the last line did is then seen at a tick, and not only at the event.
             self._on_tick(Tick(task))
         self._event, self._tick_count, self._ticks.task, self._before = event, 0, None, None
-        self._progress[0] = event.seq
+        self._bulletin.reached = event.seq
         self._clock.reach(event)
         self._consult()
 
@@ -152,9 +149,6 @@ class Driver:
         stack = scene.stack(task)
         levels = [level for level, live in enumerate(stack) if live.is_own] or [len(stack) - 1]
         level = next((each for each in levels if stack[each].frame is blamed), levels[-1])
-        new = [name for name in sys.modules.copy() if name not in self._modules]
-        self._modules.update(new)
-        own = project.loaded_files() if new else {}
         judge = self._judge
         return View(
             Position(self._event.seq, self._tick_count, is_after_line),
@@ -163,7 +157,6 @@ class Driver:
             level,
             failure=str(judge.divergence) if judge.divergence else None,
             notes=Verdict(self._stage.recording, judge, Answer("ok", {})).notes(),
-            modules=[name for name in new if name not in own],
         )
 
     def _do_stack(self, task: str) -> Any:

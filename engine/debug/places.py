@@ -86,8 +86,6 @@ class View:
     level: int
     failure: str | None
     notes: list[str]
-    # Libraries that it had to import, which later re-drives should find loaded.
-    modules: list[str]
 
 
 @attrs.frozen

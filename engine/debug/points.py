@@ -11,7 +11,7 @@ import attrs
 from redrive.engine.debug import looking
 from redrive.engine.debug.index import KINDS, Index
 from redrive.engine.debug.places import Position
-from redrive.engine.debug.redrives import Ended
+from redrive.engine.debug.redrive import Ended
 from redrive.engine.debug.search import Breakpoint, Hit, Search
 from redrive.engine.debug.travel import Travel
 from redrive.engine.debug.watches import Home, Watch

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import gc
 import json
-import mmap
 import os
 import posix
 import signal
@@ -19,6 +18,7 @@ from typing import Any, NoReturn
 import attrs
 
 from redrive.engine import seal, surroundings
+from redrive.engine.debug.bulletin import Bulletin
 from redrive.engine.debug.driver import Driver
 from redrive.engine.debug.forking import fork_handlers
 from redrive.engine.debug.places import Failed
@@ -122,23 +122,22 @@ def _fork(job: Job, stage: Stage, descriptors: list[int], servers: tuple[Any, ..
     if pid == 0:
         for each in servers:
             each.close()
-        _drive(job, stage, Connection(descriptors[0]), mmap.mmap(descriptors[1], 8))
+        _drive(job, stage, Connection(descriptors[0]), Bulletin(descriptors[1]))
     for descriptor in descriptors:
         os.close(descriptor)
     return pid
 
 
-def _drive(job: Job, stage: Stage, pipe: Connection, progress: mmap.mmap) -> NoReturn:
+def _drive(job: Job, stage: Stage, pipe: Connection, bulletin: Bulletin) -> NoReturn:
     # The session is the debugger here.
     sys.breakpointhook = lambda *args, **kwargs: None
+    sys.meta_path.insert(0, bulletin)
     try:
         with job.hooks():
-            Driver(stage, pipe, progress).drive()
+            Driver(stage, pipe, bulletin).drive()
     except RedriveError as error:
         pipe.send(Failed(str(error), -1))
     except BaseException:
-        pipe.send(
-            Failed(f"The re-drive failed:\n{traceback.format_exc()}", memoryview(progress).cast("q")[0])
-        )
+        pipe.send(Failed(f"The re-drive failed:\n{traceback.format_exc()}", bulletin.reached))
     finally:
         posix._exit(0)

@@ -12,9 +12,9 @@ from redrive.engine.debug import looking
 from redrive.engine.debug.index import Index, beyond
 from redrive.engine.debug.places import AtTheEdge, Frame, Position, Stop, TaskState
 from redrive.engine.debug.points import Points
-from redrive.engine.debug.redrives import Progress
 from redrive.engine.debug.search import Hit
 from redrive.engine.debug.server import Job
+from redrive.engine.debug.spares import Progress
 from redrive.engine.debug.travel import Travel
 from redrive.engine.stage import Stage
 from redrive.store import codec

@@ -9,8 +9,9 @@ import attrs
 
 from redrive.engine.debug import server
 from redrive.engine.debug.places import ExpressionError, Failed, Position, View
-from redrive.engine.debug.redrives import Ended, Progress, Redrive, Redrives
+from redrive.engine.debug.redrive import Ended, Redrive
 from redrive.engine.debug.search import Found, Search
+from redrive.engine.debug.spares import Progress, Redrives
 from redrive.engine.stage import Stage
 from redrive.store.errors import RedriveError
 
@@ -91,9 +92,7 @@ class Travel:
         redrive = redrives.take(target)
         with self._closing_on_error(redrive):
             redrive.go(target)
-            redrives.prepare(target.seq)
             view = self._view(redrives, redrive, target)
-        redrives.learn(view.modules)
         # The line is gone if pdb was used to change the agent's way there.
         self._here, self.position = redrive, view.position if target.tick else target
         redrive.goal = self.position
@@ -101,8 +100,7 @@ class Travel:
 
     def _view(self, redrives: Redrives, redrive: Redrive, target: Position) -> View:
         redrive.send("view", self.task_at(target.seq), target.is_after_line)
-        with redrives.making_way():
-            view: View = redrive.receive(lambda: self.progress(redrive.reached, target.seq))
+        view: View = redrives.wait(redrive, target.seq, self.progress, prepares=redrives is self._redrives)
         return view
 
     def _leave(self) -> None:
@@ -115,9 +113,9 @@ class Travel:
         """Raises `Ended` if the agent fails before the search has its answer."""
         begins = [search.start, *filter(None, (watch.since for watch in search.watches))]
         redrive = self._redrives.take(min(begins))
-        with contextlib.closing(redrive), self._redrives.making_way():
+        with contextlib.closing(redrive):
             redrive.send("search", search)
-            found: Found = redrive.receive(lambda: self.progress(redrive.reached, search.until.seq))
+            found: Found = self._redrives.wait(redrive, search.until.seq, self.progress, prepares=False)
         return found
 
     def ask(self, *request: Any) -> Any:

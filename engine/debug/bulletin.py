@@ -1,0 +1,34 @@
+"""Memory that a re-drive shares with the session, which can so follow one that is busy or has crashed."""
+
+import mmap
+import struct
+
+SIZE = 1 << 20
+_SEQ = struct.Struct("q")
+
+
+class Bulletin:
+    """The last event passed, and then a line for each module that was imported."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, SIZE)
+        self._offset = _SEQ.size
+
+    @property
+    def reached(self) -> int:
+        return int(_SEQ.unpack_from(self._memory)[0])
+
+    @reached.setter
+    def reached(self, seq: int) -> None:
+        _SEQ.pack_into(self._memory, 0, seq)
+
+    def find_spec(self, name: str, *unused: object) -> None:
+        """On `sys.meta_path`, it hears of each import as that begins."""
+        line = f"{name}\n".encode(errors="replace")
+        if (end := self._offset + len(line)) < SIZE:
+            self._memory[self._offset : end], self._offset = line, end
+
+    def new_imports(self) -> list[str]:
+        text = self._memory[self._offset : self._memory.find(b"\0", self._offset)].rpartition(b"\n")[0]
+        self._offset += len(text) + bool(text)
+        return text.decode().split()

@@ -1,0 +1,97 @@
+"""The session's hold on one re-drive."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Pipe
+from typing import Any
+
+from redrive.engine.debug.bulletin import SIZE, Bulletin
+from redrive.engine.debug.places import Failed, Position
+from redrive.engine.explore.forks import Child
+from redrive.store.errors import RedriveError
+
+_PULSE = 0.1
+_numbers = itertools.count()
+
+
+class Ended(Exception):
+    def __init__(self, failed: Failed) -> None:
+        self.failed = failed
+
+
+class Redrive:
+    def __init__(self, server: Child) -> None:
+        self.goal, self.unread = Position(), 0
+        self._server, self._number = server, next(_numbers)
+        self._pipe, theirs = Pipe()
+        with (
+            theirs,
+            tempfile.TemporaryFile() as file,
+            socket.socket(fileno=os.dup(server.pipe.fileno())) as channel,
+        ):
+            file.truncate(SIZE)
+            self.bulletin = Bulletin(file.fileno())
+            self._tell_server("start")
+            with contextlib.suppress(ConnectionError):
+                socket.send_fds(channel, [b"."], [theirs.fileno(), file.fileno()])
+
+    @property
+    def reached(self) -> int:
+        return self.bulletin.reached
+
+    @property
+    def is_running(self) -> bool:
+        return self.reached < self.goal.seq
+
+    def go(self, position: Position) -> None:
+        self.unread = self.unread + 1 if self.is_running else 0
+        self.goal = position
+        self.send("go", position)
+
+    def send(self, *request: Any) -> None:
+        self.write(request)
+
+    def write(self, message: Any) -> None:
+        # If it has ended, `receive` will say why.
+        with contextlib.suppress(ConnectionError):
+            self._pipe.send(message)
+
+    def receive(self, waiting: Callable[[], None] = lambda: None) -> Any:
+        try:
+            while not self._pipe.poll(_PULSE):
+                waiting()
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            answer = self._autopsy()
+        if isinstance(answer, Failed):
+            self.close()
+            raise Ended(answer)
+        return answer
+
+    def _autopsy(self) -> Failed:
+        self._pipe.close()
+        self._tell_server("autopsy")
+        try:
+            code = self._server.receive()
+        except (EOFError, ConnectionError):
+            raise RedriveError("The process that starts the re-drives has died.") from None
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        return Failed(f"The agent's process {how} after event {self.reached}.", self.reached, is_crash=True)
+
+    def signal(self, number: int) -> None:
+        if not self._pipe.closed:
+            self._tell_server("signal", number)
+
+    def _tell_server(self, request: str, *args: Any) -> None:
+        with contextlib.suppress(OSError):
+            self._server.pipe.send((request, self._number, *args))
+
+    def close(self) -> None:
+        if not self._pipe.closed:
+            self._pipe.close()
+            self._tell_server("end")

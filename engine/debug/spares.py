@@ -1,0 +1,110 @@
+"""A server of re-drives, and the spares that wait a little behind the session."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from redrive.engine.debug.places import Position
+from redrive.engine.debug.redrive import Redrive
+from redrive.engine.explore.forks import Child
+
+# Is told the event reached and the one aimed for, several times a second while a move lasts.
+Progress = Callable[[int, int], None]
+# How far behind the first spare waits, and how many times further each of the others.
+_MARGIN, _SPREAD = 32, 4
+# Goals that a busy re-drive may have yet to read. Too many would fill its pipe.
+_MOST_UNREAD = 50
+
+
+class Redrives:
+    """None of those that it holds has run an expression."""
+
+    def __init__(self, server: Child, spares: int, modules: Iterable[str] | None) -> None:
+        """With no `modules`, each re-drive imports everything itself, as a plain replay does."""
+        self.is_warm = modules is not None
+        self._server, self._wanted = server, spares
+        self._spares: list[Redrive] = []
+        self._loaded: set[str] = set()
+        self._load(list(modules or ()))
+
+    def _learn_from(self, redrive: Redrive) -> bool:
+        """The server imports alongside it, so that the next re-drive need not."""
+        new = [name for name in redrive.bulletin.new_imports() if name not in self._loaded]
+        if new and self.is_warm:
+            self._load(new)
+        return bool(new)
+
+    def _load(self, modules: list[str]) -> None:
+        self._loaded.update(modules)
+        with contextlib.suppress(ConnectionError):
+            self._server.pipe.send(("load", modules))
+
+    def take(self, at_most: Position) -> Redrive:
+        """The one that is furthest along without being bound for beyond `at_most`."""
+        fit = [each for each in self._spares if each.goal <= at_most]
+        if not fit:
+            return Redrive(self._server)
+        best = max(fit, key=lambda each: (each.reached, each.goal))
+        self._spares.remove(best)
+        return best
+
+    def keep(self, redrive: Redrive) -> None:
+        self._spares.append(redrive)
+
+    def prepare(self, seq: int) -> None:
+        """For steps back from `seq`. Each step uses up one spare."""
+        behind = sorted(
+            (each for each in self._spares if each.goal.seq < seq),
+            key=lambda each: (each.reached, each.goal),
+            reverse=True,
+        )[: self._wanted]
+        for each in self._spares:
+            if each not in behind:
+                each.close()
+        self._spares = behind + [Redrive(self._server) for _ in range(min(self._wanted, seq) - len(behind))]
+        for rank, each in enumerate(self._spares):
+            margin = _MARGIN * _SPREAD ** min(rank, 2)
+            if each.goal.seq < seq - margin and not (each.is_running and each.unread > _MOST_UNREAD):
+                each.go(Position(seq - margin))
+
+    def wait(self, redrive: Redrive, goal: int, progress: Progress, *, prepares: bool) -> Any:
+        """For its answer. Spares pause meanwhile, as far as they would take its processor."""
+        paused: list[Redrive] = []
+        is_due = prepares
+
+        def make_way() -> None:
+            for each in [each for each in self._spares if each.is_running][_processors() - 1 :]:
+                if each not in paused:
+                    paused.append(each)
+                    each.signal(signal.SIGSTOP)
+
+        def waiting() -> None:
+            nonlocal is_due
+            progress(redrive.reached, goal)
+            if not self._learn_from(redrive) and redrive.reached and is_due:
+                is_due = False
+                self.prepare(goal)
+                make_way()
+
+        try:
+            make_way()
+            answer = redrive.receive(waiting)
+        finally:
+            for each in paused:
+                each.signal(signal.SIGCONT)
+        self._learn_from(redrive)
+        if is_due:
+            self.prepare(goal)
+        return answer
+
+    def close(self) -> None:
+        for each in self._spares:
+            each.close()
+        self._spares.clear()
+        self._server.close()
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

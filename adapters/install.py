@@ -32,7 +32,9 @@ _ADAPTERS = {
     "anyio._core._subprocesses": "adapters.stdlib.async_processes:patch_anyio",
     "uvloop": "scheduler.runtimes.uvloop:patch",
     "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
+    # Debuggers
     "pdb": "adapters.stdlib.debuggers:patch_pdb",
+    "pydevd": "adapters.stdlib.debuggers:patch_pydevd",
     # Telemetry
     **dict.fromkeys(
         (

@@ -79,7 +79,10 @@ class ActiveRun:
             return ending
         finally:
             here.task, here.thread = host
-            if (self.scheduler.stopped_by or self.scheduler.switches_at) and sys.gettrace() is not tracer:
+            # An IDE's debugger swaps its own tracers, and objects to anyone else's `settrace`.
+            now = sys.gettrace()
+            is_ours = now is None or str(getattr(now, "__module__", "")).startswith("redrive.")
+            if (self.scheduler.stopped_by or self.scheduler.switches_at) and is_ours and now is not tracer:
                 sys.settrace(tracer)
 
     def finish(self, ending: Answer) -> None:

@@ -8,6 +8,12 @@ from typing import Any
 from redrive.engine.calls import current_run
 from redrive.scheduler.task import acting_as, ambient, here
 
+_PYDEVD = (
+    *("do_wait_suspend", "set_suspend", "notify_thread_created", "notify_thread_not_alive"),
+    *("apply_files_filter", "in_project_scope", "get_file_type"),
+    *("handle_breakpoint_condition", "handle_breakpoint_expression"),
+)
+
 
 def patch_pdb(pdb: Any) -> None:
     original = pdb.Pdb.set_trace
@@ -25,3 +31,10 @@ def patch_pdb(pdb: Any) -> None:
     pdb.Pdb.set_trace = set_trace
     for name in ("__init__", "reset", "message", "interaction"):
         setattr(pdb.Pdb, name, ambient(getattr(pdb.Pdb, name)))
+
+
+def patch_pydevd(pydevd: Any) -> None:
+    """The debugger of VS Code and PyCharm. It waits for the user on the thread that it has stopped."""
+    for name in _PYDEVD:
+        if method := vars(pydevd.PyDB).get(name):
+            setattr(pydevd.PyDB, name, ambient(method))

@@ -30,7 +30,7 @@ _HOUSEKEEPING = re.compile(r"^(/home/[^/]+|/Users/[^/]+|/root)/\.(?!env$)|\.(py[
 # These read the program or the machine, and remember what they found.
 _AMBIENT = re.compile(
     r"(_?frozen_importlib\w*|importlib|zipimport|pkgutil|linecache|inspect|traceback|warnings|pdb|bdb|ssl"
-    r"|mimetypes|zoneinfo|gettext|platform|sysconfig|site|ctypes|multiprocessing|coverage|uuid"
+    r"|mimetypes|zoneinfo|gettext|platform|sysconfig|site|ctypes|multiprocessing|coverage|_?pydev\w*|uuid"
     r"|redrive\.(engine|store|cli|_\w+))(\.|$)"
 )
 # The second prints a thread's traceback from C, source lines and all.

@@ -32,6 +32,8 @@ def place(frame: Frame) -> str:
 
 def describe(index: Index, seq: int) -> str:
     """The words that `redrive show` has for it."""
+    if seq == 0:
+        return "start"
     call = index.call_of(seq)
     log = MemoryLog(
         index.log.id, index.whole([0, *([seq] if call is None else [call, *index.answers.get(call, [])])])

@@ -6,7 +6,7 @@ import posix
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, NoReturn
 
 from redrive.engine.answers import Answer
@@ -17,7 +17,6 @@ from redrive.engine.debug.inspector import Inspector
 from redrive.engine.debug.looking import Looking, summary
 from redrive.engine.debug.places import Failed, Position, View
 from redrive.engine.debug.scene import Scene, actor_of
-from redrive.engine.debug.scopes import is_own
 from redrive.engine.debug.search import Searching
 from redrive.engine.debug.ticks import Tick, Ticks
 from redrive.engine.replayer import Verdict
@@ -42,8 +41,8 @@ class Driver:
         self._goal: Goal = Going(Position())
         self._event, self._tick_count = recording.start, 0
         self._tick: Tick | None = None
-        # The task, frame and line of the tick before.
-        self._before: tuple[str, FrameType | None, int] | None = None
+        # The task of the tick before.
+        self._before: str | None = None
         self._scene: Scene | None = None
         self._inspector: Inspector | None = None
 
@@ -72,10 +71,7 @@ class Driver:
     def _on_tick(self, tick: Tick) -> None:
         self._tick, self._tick_count = tick, self._tick_count + 1
         self._consult()
-        frame = tick.frame.f_back if tick.frame and tick.kind == "return" else tick.frame
-        while frame and not is_own(frame):
-            frame = frame.f_back
-        self._tick, self._before = None, (tick.task.path, frame, frame.f_lineno if frame else 0)
+        self._tick, self._before = None, tick.task.path
 
     def _consult(self) -> None:
         while self._goal.look(Position(self._event.seq, self._tick_count), self._tick, self._look_around):
@@ -139,22 +135,22 @@ class Driver:
         self._goal = Stepping(self._pipe, self._apart, self._run, stack, level, last)
 
     def _do_view(self, task: str, is_after_line: bool) -> View:
-        scene, blamed = self._look_around(), None
-        scene.shown_at = None
-        if self._tick:
-            task = self._tick.task.path
-            if is_after_line and self._before:
-                task, blamed, line = self._before
-                scene.shown_at = (blamed, line) if blamed else None
+        scene, tick = self._look_around(), self._tick
+        scene.shown_at, entered = None, None
+        if tick:
+            task = (is_after_line and self._before) or tick.task.path
+        if tick and tick.frame and is_after_line and task == tick.task.path:
+            # What has just run is the frame's last line or, if it is only being entered, its caller's.
+            scene.shown_at = tick.frame, tick.last_line
+            entered = tick.frame if tick.kind == "call" else None
         stack = scene.stack(task)
-        levels = [level for level, live in enumerate(stack) if live.is_own] or [len(stack) - 1]
-        level = next((each for each in levels if stack[each].frame is blamed), levels[-1])
+        own = [level for level, live in enumerate(stack) if live.is_own and live.frame is not entered]
         judge = self._judge
         return View(
             Position(self._event.seq, self._tick_count, is_after_line),
             task,
             [live.described() for live in stack],
-            level,
+            own[-1] if own else len(stack) - 1,
             failure=str(judge.divergence) if judge.divergence else None,
             notes=Verdict(self._stage.recording, judge, Answer("ok", {})).notes(),
         )

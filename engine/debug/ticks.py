@@ -24,20 +24,23 @@ class Tick:
     # "line", "call" or "return", as for `sys.settrace`.
     kind: str = ""
     value: Any = None
+    # The line that the frame was at until now.
+    last_line: int = 0
 
 
 class _OnFrame:
-    __slots__ = ("other", "ticks")
+    __slots__ = ("line", "other", "ticks")
 
-    def __init__(self, ticks: "Ticks", other: Any) -> None:
-        self.ticks, self.other = ticks, other
+    def __init__(self, ticks: "Ticks", other: Any, line: int) -> None:
+        self.ticks, self.other, self.line = ticks, other, line
 
     def __call__(self, frame: FrameType, kind: str, value: Any) -> Any:
         if kind == "opcode":
             if self.other:
                 self.other(frame, kind, value)
         elif kind != "exception":
-            self.ticks.tick(frame, kind, value)
+            last, self.line = self.line, frame.f_lineno
+            self.ticks.tick(frame, kind, value, last)
         return self
 
 
@@ -59,7 +62,7 @@ class _OnThread:
             return None
         if not is_own(frame):
             if here.task is not ticks.task:
-                ticks.tick(None, "", None)
+                ticks.tick(None, "", None, 0)
             return None
         ticks.follow(frame)
         return frame.f_trace(frame, kind, value)  # type: ignore[misc]
@@ -93,12 +96,12 @@ class Ticks:
 
     def follow(self, frame: FrameType) -> None:
         other: Any = frame.f_trace
-        frame.f_trace = _OnFrame(self, other.other if isinstance(other, _OnFrame) else other)
+        frame.f_trace = _OnFrame(self, other.other if isinstance(other, _OnFrame) else other, frame.f_lineno)
         frame.f_trace_lines = True
 
-    def tick(self, frame: FrameType | None, kind: str, value: Any) -> None:
+    def tick(self, frame: FrameType | None, kind: str, value: Any, last_line: int) -> None:
         task, scheduler = here.task, self.scheduler
         if self.is_on and task and task.scheduler is scheduler and not scheduler.over:
             self.task = task
             with acting_as(None):
-                self._on_tick(Tick(task, frame, kind, value))
+                self._on_tick(Tick(task, frame, kind, value, last_line))

@@ -141,6 +141,23 @@ def test_a_watch_that_changes_the_state_spoils_only_its_search(session):
     assert session.continue_().failure is None
 
 
+def test_a_watch_stops_at_the_line_that_made_the_change(project):
+    changes = [
+        "seen = [double(1)]",
+        "seen += [random.random()]",
+        "seen.append(3) or nothing()",
+        "seen.append(4) or double(2)",
+        "seen[0] = nothing()",
+        "seen.reverse(), seen.pop()",
+    ]
+    head = "import random, redrive\ndouble = redrive.tool(abs)\ndef nothing():\n    pass\n"
+    project.record("agent", head + "".join(f"{line}\ndouble(0)\n" for line in changes))
+    with project.session("agent") as session:
+        session.goto(-1)
+        session.watch("seen")
+        assert [session.reverse().frame.code for _ in changes] == changes[::-1]
+
+
 def test_an_agent_that_exists_only_in_memory(project):
     project.write(
         "notebook.py",

@@ -9,7 +9,8 @@ import pytest
 
 from support.commands import ROOT
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r")
+# And a line of progress, which is erased.
+_ESCAPES = re.compile(r"\r\x1b\[K.*\r\x1b\[K|\x1b\[[0-9;?]*[A-Za-z]|\r")
 # prompt_toolkit turns bracketed paste on when it is ready for keys, and off when it has its line.
 _READY, _TAKEN = re.escape("\x1b[?2004h"), re.escape("\x1b[?2004l")
 
@@ -19,7 +20,10 @@ class Terminal:
         env = {"PATH": os.environ["PATH"], "HOME": str(project.folder), "TERM": "xterm", "LANG": "C.UTF-8"}
         self.child = pexpect.spawn(
             *(sys.executable, ["-P", "-m", "redrive", *args]),
-            cwd=project.folder, encoding="utf-8", dimensions=(50, 200), timeout=60,
+            cwd=project.folder,
+            encoding="utf-8",
+            dimensions=(50, 200),
+            timeout=60,
             env={**env, "PROMPT_TOOLKIT_NO_CPR": "1"},
         )
         self.child.delaybeforesend = None

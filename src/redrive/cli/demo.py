@@ -48,6 +48,7 @@ def run(store_option: str | None, id: str | None) -> int:
     for command, why in [
         (f"redrive show {name}", "who did what, and when"),
         (f"redrive replay {name}", "the bug again, with its traceback"),
+        (f"redrive debug {name}", "then: continue, watch ticket.receipts, reverse"),
         (f"redrive pin {name} tests", "a pytest test that fails until it is fixed"),
         (f"redrive export {name} -o bug.redrive", "one file to send to a colleague"),
         ("redrive record your_agent.py", "your own agent, unchanged"),

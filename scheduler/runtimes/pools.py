@@ -66,6 +66,12 @@ def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
             twin.close()
 
 
+def _workers(pool: ThreadPoolExecutor) -> Any:
+    """Private, but programs count them."""
+    twin = here.task and here.task.scheduler.pools.get(pool)
+    return vars(twin or pool)["_threads"]
+
+
 def _is_news(record: logging.LogRecord) -> bool:
     """An idle worker logs whatever ends its wait, and so would repeat why its run was stopped."""
     stop = here.thread and here.thread.scheduler.stopped_by
@@ -77,3 +83,4 @@ def install() -> None:
     cls: Any = ThreadPoolExecutor
     cls.submit, cls.shutdown = submit, shutdown
     cls._counter = staticmethod(counted_by_run(cls._counter, "pool", 0))
+    cls._threads = property(_workers, lambda pool, threads: vars(pool).update(_threads=threads))

@@ -11,10 +11,9 @@ SUITE = """
     result = unittest.TestResult()
     unittest.defaultTestLoader.loadTestsFromName(sys.argv[1]).run(result)
     failed = {test.id().rpartition(".")[2]: text for test, text in result.failures + result.errors}
+    print()
     print(json.dumps([result.testsRun - len(result.skipped), failed]))
 """
-# These count a pool's private `_threads`, and the agent's workers belong to its twin.
-LOOK_INSIDE = ("test_idle_thread_reuse", "test_saturation")
 MODULES = [
     *(f"test_asyncio.test_{name}" for name in ("locks", "queues", "taskgroups", "timeouts")),
     "test_queue",
@@ -32,4 +31,4 @@ def test_cpythons_tests_pass_while_recorded(module, project):
     )
     print(f"{module}: {count - len(failed)} of {count} pass")
     assert count > 10
-    assert {name: text for name, text in failed.items() if name not in LOOK_INSIDE} == {}
+    assert failed == {}

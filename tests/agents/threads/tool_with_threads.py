@@ -21,3 +21,4 @@ settle()
 print(kit.payments())
 with ThreadPoolExecutor(1) as own:
     print(threading.Thread().name, own.submit(lambda: threading.current_thread().name).result())
+    assert len(own._threads) == 1

@@ -2,25 +2,29 @@
 
 import mmap
 import struct
+import time
 
 SIZE = 1 << 20
-_SEQ = struct.Struct("q")
+_HEAD = struct.Struct("qd")
 
 
 class Bulletin:
-    """The last event passed, and then a line for each module that was imported."""
+    """The last event passed and the processor time spent by then, and a line for each module imported."""
 
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, SIZE)
-        self._offset = _SEQ.size
+        self._offset = _HEAD.size
+
+    def reach(self, seq: int) -> None:
+        _HEAD.pack_into(self._memory, 0, seq, time.process_time())
 
     @property
     def reached(self) -> int:
-        return int(_SEQ.unpack_from(self._memory)[0])
+        return int(_HEAD.unpack_from(self._memory)[0])
 
-    @reached.setter
-    def reached(self, seq: int) -> None:
-        _SEQ.pack_into(self._memory, 0, seq)
+    @property
+    def processor_time(self) -> float:
+        return float(_HEAD.unpack_from(self._memory)[1])
 
     def find_spec(self, name: str, *unused: object) -> None:
         """On `sys.meta_path`, it hears of each import as that begins."""

@@ -1,9 +1,11 @@
 """One re-drive, in a process of its own. It runs until it has met its goal, and then answers the session."""
 
+import contextlib
 import linecache
 import os
 import posix
 import sys
+import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from types import ModuleType
@@ -15,9 +17,9 @@ from redrive.engine.debug.following import FollowedRun, Following
 from redrive.engine.debug.goals import Goal, Going, Stepping
 from redrive.engine.debug.inspector import Inspector
 from redrive.engine.debug.looking import Looking, summary
-from redrive.engine.debug.places import Failed, Position, View
+from redrive.engine.debug.places import Failed, Frame, Position, TaskState, View
 from redrive.engine.debug.scene import Scene, actor_of
-from redrive.engine.debug.search import Searching
+from redrive.engine.debug.search import Search, Searching
 from redrive.engine.debug.ticks import Tick, Ticks
 from redrive.engine.replayer import Verdict
 from redrive.engine.sources.judge import Judge
@@ -50,11 +52,9 @@ class Driver:
         with self._stage.set_for(self._run) as agent:
             self._consult()
             ending = self._run.drive(agent)
-            error = self._judge.divergence or self._run.scheduler.stopped_by or ending.error
-            report = (
-                str(error) if self._judge.divergence else f"The agent stopped: {summary(error or EOFError())}"
-            )
-            self._pipe.send(Failed(report, self._event.seq))
+            error = self._run.scheduler.stopped_by or ending.error
+            report = self._judge.divergence or f"The agent stopped{f': {summary(error)}' if error else '.'}"
+            self._pipe.send(Failed(str(report), self._event.seq))
             posix._exit(0)
 
     def _on_event(self, event: Event) -> None:
@@ -64,7 +64,7 @@ class Driver:
             # Whatever the last line did is then seen at a tick, and not only at the event.
             self._on_tick(Tick(task))
         self._event, self._tick_count, self._ticks.task, self._before = event, 0, None, None
-        self._bulletin.reached = event.seq
+        self._bulletin.reach(event.seq)
         self._clock.reach(event)
         self._consult()
 
@@ -119,7 +119,10 @@ class Driver:
                 handle: Callable[..., Any] = getattr(self, f"_do_{request}")
                 if (answer := handle(*args)) is not None:
                     self._pipe.send(answer)
-        except (EOFError, ConnectionError):
+        except BaseException:
+            # The session is gone, or this is a fault of ours. The agent must see neither.
+            with contextlib.suppress(OSError):
+                self._pipe.send(Failed(f"The debugger failed:\n{traceback.format_exc()}", self._event.seq))
             posix._exit(0)
         self._do_forget()
         scheduler.holder, self._source.is_paused = holder, False
@@ -127,7 +130,7 @@ class Driver:
     def _do_go(self, position: Position) -> None:
         self._goal = Going(position)
 
-    def _do_search(self, search: Any) -> None:
+    def _do_search(self, search: Search) -> None:
         self._goal = Searching(search, self._stage.recording.log.events(), self._apart)
 
     def _do_pdb(self, task: str, level: int) -> None:
@@ -155,10 +158,10 @@ class Driver:
             notes=Verdict(self._stage.recording, judge, Answer("ok", {})).notes(),
         )
 
-    def _do_stack(self, task: str) -> Any:
+    def _do_stack(self, task: str) -> list[Frame]:
         return [live.described() for live in self._look_around().stack(task)]
 
-    def _do_tasks(self) -> Any:
+    def _do_tasks(self) -> list[TaskState]:
         return self._look_around().tasks()
 
     def _do_lines(self, file: str) -> list[str]:

@@ -24,6 +24,8 @@ from redrive.engine.debug.scopes import Live, Scope
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
 
 def names_for(event: Event, call: Event | None) -> dict[str, Any]:
     """What an expression may use where the frame has no such name: `event`, and its call's arguments."""
@@ -80,7 +82,7 @@ class _Answers:
                 except ExpressionError as error:
                     answer = error
                 except BaseException as error:
-                    answer = ExpressionError(self._scrub(looking.summary(error)))
+                    answer = ExpressionError(self._scrub(looking.summary(error) + self._elsewhere(error)))
                 pipe.send(answer)
 
     def _scrub(self, text: str) -> str:
@@ -88,8 +90,20 @@ class _Answers:
 
     def _namespace(self, scope: Scope) -> dict[str, Any]:
         if scope not in self._namespaces:
-            self._namespaces[scope] = {**names_for(*self._events), **scope.globals, **scope.variables}
+            outer = self._around(scope)
+            behind = self._namespace(outer) if outer else {**names_for(*self._events), **scope.globals}
+            self._namespaces[scope] = {**behind, **scope.variables}
         return self._namespaces[scope]
+
+    def _around(self, scope: Scope) -> Scope | None:
+        """A comprehension may have a frame of its own, though it reads as part of its function."""
+        callers = self._scopes[: self._scopes.index(scope)] if scope.code.co_name in _COMPREHENSIONS else []
+        return next((each for each in callers[::-1] if scope.code in each.code.co_consts), None)
+
+    def _elsewhere(self, error: BaseException) -> str:
+        name = error.name if isinstance(error, NameError) else None
+        holder = next((each for each in self._scopes if each.is_own and name in each.variables), None)
+        return f". Task {holder.task} has one in {holder.code.co_name}." if holder else ""
 
     def _run(self, scope: Scope, text: str, give: Callable[[Any], Any]) -> tuple[str, Any]:
         code, printed = looking.compiled(text, statements=True), io.StringIO()

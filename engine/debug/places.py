@@ -95,4 +95,3 @@ class Failed:
     report: str
     # The last event that it passed.
     seq: int
-    is_crash: bool = False

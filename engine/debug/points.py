@@ -103,6 +103,9 @@ class Points:
             changed = tuple(each for each in watches if each.number in {c.number for c in hit.changes})
             stretch = Search(hit.since, Position(hit.position.seq), is_backward, (), changed, by_line=True)
             hit = self._as_far_as_it_goes(stretch) or hit
+        if hit and hit.since and is_backward:
+            # No line of the agent's did it, and stopping after it would find it again and again.
+            return attrs.evolve(hit, position=hit.since)
         return hit
 
     def _as_far_as_it_goes(self, search: Search) -> Hit | None:

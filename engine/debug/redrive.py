@@ -81,7 +81,7 @@ class Redrive:
         except (EOFError, ConnectionError):
             raise RedriveError("The process that starts the re-drives has died.") from None
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-        return Failed(f"The agent's process {how} after event {self.reached}.", self.reached, is_crash=True)
+        return Failed(f"The agent's process {how} after event {self.reached}.", self.reached)
 
     def signal(self, number: int) -> None:
         if not self._pipe.closed:

@@ -131,6 +131,8 @@ def _fork(job: Job, stage: Stage, descriptors: list[int], servers: tuple[Any, ..
 def _drive(job: Job, stage: Stage, pipe: Connection, bulletin: Bulletin) -> NoReturn:
     # The session is the debugger here.
     sys.breakpointhook = lambda *args, **kwargs: None
+    # An alarm that the agent sets would ring while it stands still. One that did ring is in the log.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
     sys.meta_path.insert(0, bulletin)
     try:
         with job.hooks():

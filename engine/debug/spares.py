@@ -9,6 +9,7 @@ from typing import Any
 from redrive.engine.debug.places import Position
 from redrive.engine.debug.redrive import Redrive
 from redrive.engine.explore.forks import Child
+from redrive.scheduler import real
 
 # Is told the event reached and the one aimed for, several times a second while a move lasts.
 Progress = Callable[[int, int], None]
@@ -16,6 +17,8 @@ Progress = Callable[[int, int], None]
 _MARGIN, _SPREAD = 32, 4
 # Goals that a busy re-drive may have yet to read. Too many would fill its pipe.
 _MOST_UNREAD = 50
+# Seconds over which a re-drive should have had that share of a processor.
+_SAMPLE, _FAIR_SHARE = 0.5, 0.8
 
 
 class Redrives:
@@ -70,32 +73,22 @@ class Redrives:
                 each.go(Position(seq - margin))
 
     def wait(self, redrive: Redrive, goal: int, progress: Progress, *, prepares: bool) -> Any:
-        """For its answer. Spares pause meanwhile, as far as they would take its processor."""
-        paused: list[Redrive] = []
-        is_due = prepares
-
-        def make_way() -> None:
-            for each in [each for each in self._spares if each.is_running][_processors() - 1 :]:
-                if each not in paused:
-                    paused.append(each)
-                    each.signal(signal.SIGSTOP)
+        """For its answer. With `prepares`, spares set out for `goal` once its imports are done."""
+        way = _RightOfWay(redrive)
 
         def waiting() -> None:
-            nonlocal is_due
+            nonlocal prepares
             progress(redrive.reached, goal)
-            if not self._learn_from(redrive) and redrive.reached and is_due:
-                is_due = False
+            if not self._learn_from(redrive) and redrive.reached and prepares:
+                prepares = False
                 self.prepare(goal)
-                make_way()
+            way.take_from(self._spares)
 
-        try:
-            make_way()
+        with contextlib.closing(way):
+            way.take_from(self._spares)
             answer = redrive.receive(waiting)
-        finally:
-            for each in paused:
-                each.signal(signal.SIGCONT)
         self._learn_from(redrive)
-        if is_due:
+        if prepares:
             self.prepare(goal)
         return answer
 
@@ -106,5 +99,27 @@ class Redrives:
         self._server.close()
 
 
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class _RightOfWay:
+    """Pauses spares, as far as they take the processor from the re-drive that the user waits for."""
+
+    def __init__(self, redrive: Redrive) -> None:
+        processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._bulletin, self._room = redrive.bulletin, (processors or 1) - 1
+        self._paused: list[Redrive] = []
+        self._since, self._used = real.monotonic(), self._bulletin.processor_time
+
+    def take_from(self, spares: list[Redrive]) -> None:
+        now, used = real.monotonic(), self._bulletin.processor_time
+        if now - self._since > _SAMPLE:
+            # Other programs, or a container's quota, leave fewer processors than there are.
+            if self._used and used - self._used < _FAIR_SHARE * (now - self._since):
+                self._room = 0
+            self._since, self._used = now, used
+        for each in [each for each in spares if each.is_running][self._room :]:
+            if each not in self._paused:
+                self._paused.append(each)
+                each.signal(signal.SIGSTOP)
+
+    def close(self) -> None:
+        for each in self._paused:
+            each.signal(signal.SIGCONT)

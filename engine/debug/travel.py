@@ -56,9 +56,8 @@ class Travel:
             try:
                 return self._go(self._redrives, target)
             except Ended as ended:
-                if not (self._redrives.is_warm and ended.failed.seq >= 0) or not self._try_cold(
-                    ended, target
-                ):
+                may_be_warmth = self._redrives.is_warm and ended.failed.seq >= 0
+                if not (may_be_warmth and self._try_cold(ended, target)):
                     self._bar(ended.failed, target)
                     target = Position(min(target.seq, ended.failed.seq))
 
@@ -81,8 +80,7 @@ class Travel:
             except Ended as again:
                 if again.failed.seq <= ended.failed.seq:
                     return False
-            if not ended.failed.is_crash:
-                self._redrives, cold = cold, self._redrives
+            self._redrives, cold = cold, self._redrives
             return True
         finally:
             cold.close()
@@ -102,6 +100,12 @@ class Travel:
         redrive.send("view", self.task_at(target.seq), target.is_after_line)
         view: View = redrives.wait(redrive, target.seq, self.progress, prepares=redrives is self._redrives)
         return view
+
+    def fall_back(self, position: Position) -> None:
+        """To where a move began that has been abandoned. A re-drive gets there when it is needed."""
+        if position != self.position:
+            self._leave()
+            self.position = position
 
     def _leave(self) -> None:
         if self._here:

@@ -41,6 +41,9 @@ def test_tasks_have_their_own_stacks_and_variables(session):
     assert session.locals()["item"] == "'tea'"
     assert session.locals()["cart"] == "Cart(items=[], total=0)"
     assert session.print("[item for _ in range(2)]") == "['tea', 'tea']"
+    session.select("add_up")
+    with pytest.raises(redrive.RedriveError, match=r"NameError.* Task main\S* has one in main"):
+        session.print("item")
 
 
 @each_runtime
@@ -166,10 +169,10 @@ def test_an_agent_that_exists_only_in_memory(project):
 
         def main():
             double = redrive.tool(lambda number: 2 * number, name="double")
-            run = redrive.record(lambda: [double(each) for each in (1, 2)])
+            run = redrive.record(lambda word: [double(each) for each in (1, 2)], "hi")
             with redrive.debug(run) as session:
                 session.next(2, "double")
-                print(session.eval("each"), session.back(by="double") and session.eval("each"))
+                print(*session.eval("word, each"), session.back(by="double") and session.eval("each"))
             try:
                 session.next()
             except redrive.RedriveError as error:
@@ -178,4 +181,4 @@ def test_an_agent_that_exists_only_in_memory(project):
         main()
         """,
     )
-    assert project.python("notebook.py").stdout == "2 1\nThis session is closed.\n"
+    assert project.python("notebook.py").stdout == "hi 2 1\nThis session is closed.\n"

@@ -1,5 +1,7 @@
 """Runs that are edited, cut short, explored or otherwise awkward."""
 
+import time
+
 import pytest
 
 from support import bugs
@@ -95,7 +97,7 @@ def test_errors_are_stopped_at_with_the_frames_that_raised_them(project):
 
 def test_looking_does_not_keep_a_value_alive(project):
     text = """
-    import threading, redrive
+    import redrive
 
     gone, note = [], redrive.tool(lambda what: None, name="note")
 
@@ -114,6 +116,16 @@ def test_looking_does_not_keep_a_value_alive(project):
     project.record("agent", text)
     said = project.debug("agent", "next call", "locals", "next call", "print gone")
     assert "lease = <__main__.Lease object>" in said and said.endswith("[1]\n")
+
+
+def test_the_agents_alarm_does_not_ring_while_it_stands_still(project):
+    text = "import signal, redrive\nsignal.alarm(600)\nredrive.tool(abs)(1)\nsignal.alarm(0)\n"
+    project.record("agent", text)
+    project.edit("agent.py", "alarm(600)", "setitimer(signal.ITIMER_REAL, 0.001)")
+    with project.session("agent") as session:
+        session.next(by="call")
+        time.sleep(0.05)
+        assert session.continue_().failure is None
 
 
 @pytest.mark.parametrize("bug", ["b7_threads", "b11_threads"])

@@ -106,7 +106,7 @@ class Screen:
             self.frame(stop.frame, stop.task if stop.is_between else index.events[stop.seq].task)
 
     def frame(self, frame: Frame, task: str, label: str = "  ") -> None:
-        other = [" of ", (frame.task, _TASK)] if frame.task != task and frame.line else []
+        other = [", of task ", (frame.task, _TASK)] if frame.task != task and frame.line else []
         self.line(label, (place(frame), _PLACE if frame.is_own else "dim"), *other)  # type: ignore[arg-type]
         if frame.code:
             self._code(f"{' ' * len(label)}  ", [frame.code.expandtabs()])

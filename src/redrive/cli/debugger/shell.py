@@ -137,7 +137,7 @@ class Shell:
 def _read_line(prompt: str) -> str:
     if sys.stdin is None:
         raise EOFError
-    return input(prompt if sys.stdin.isatty() else "")
+    return input(prompt if sys.stdin.isatty() or not prompt.startswith("(redrive") else "")
 
 
 @command("info break | locals | tasks", "i")

@@ -3,13 +3,16 @@
 import dis
 import functools
 import sys
+from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any
 
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import Task, acting_as, here
 
 LOCK, BYTECODE = "lock", "bytecode"
+# A loop repeats itself, so only its first rounds are worth interrupting.
+MOST_VISITS = 50
+_Tracer = Callable[[FrameType, str, object], None]
 # Another thread can only tell the difference at these.
 _SHARING = ("ATTR", "GLOBAL", "NAME", "DEREF", "SUBSCR", "SLICE", "CONTAINS_OP", "FOR_ITER")
 _CALLS = ("CALL", "PRECALL", "CALL_KW", "CALL_FUNCTION_EX")
@@ -25,47 +28,76 @@ _WITH_INCIDENTAL_LOCKS = frozenset(
 def offer_switch(at: str) -> bool:
     """Lets the other threads run here, if the run's source wants that."""
     task, thread = here.task, here.thread
-    if task is None or thread is None:
+    if task is None or thread is None or not _offering(at):
         return False
-    scheduler = task.scheduler
-    if at not in scheduler.switches_at or len(scheduler.threads) < 2 or scheduler.over or not thread.held:
+    if at == LOCK and not _is_worth_offering(task):
         return False
     with acting_as(None):
-        is_wanted = (at != LOCK or not _is_incidental()) and scheduler.world.switches(task, at)
+        is_wanted = task.scheduler.world.switches(task, at)
     if is_wanted:
         thread.let_others_run()
     return is_wanted
 
 
-def _is_incidental() -> bool:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and origin_of(frame.f_code.co_filename) is Origin.PLUMBING:
-        if frame.f_code.co_qualname in _WITH_INCIDENTAL_LOCKS:
-            return True
-        frame = frame.f_back
-    return False
+def _offering(at: str) -> bool:
+    task, thread = here.task, here.thread
+    if task is None or thread is None:
+        return False
+    scheduler = task.scheduler
+    return (
+        at in scheduler.switches_at
+        and len(scheduler.threads) > 1
+        and not scheduler.over
+        and bool(thread.held)
+    )
+
+
+def _is_worth_offering(task: Task) -> bool:
+    frame: FrameType | None = sys._getframe(2)
+    with acting_as(None):
+        while frame and origin_of((code := frame.f_code).co_filename) is Origin.PLUMBING:
+            if code.co_qualname in _WITH_INCIDENTAL_LOCKS:
+                return False
+            frame = frame.f_back
+    return (
+        not frame or task.ordinal(code.co_filename, f"{code.co_firstlineno} {frame.f_lasti}") <= MOST_VISITS
+    )
 
 
 def trace_bytecodes() -> None:
     """Offers a switch between the bytecodes that this thread runs of the user's own files."""
+    # Hashing code is slow. Keeping it keeps its address from being used again.
+    tracers: dict[tuple[Task | None, int], tuple[_Tracer, CodeType]] = {}
+
+    def on_call(frame: FrameType, event: str, arg: object) -> _Tracer | None:
+        code = frame.f_code
+        if origin_of(code.co_filename) is not Origin.PROJECT:
+            return None
+        key = here.task, id(code)
+        tracer = frame.f_trace = (tracers.get(key) or tracers.setdefault(key, (_tracer(code), code)))[0]
+        frame.f_trace_opcodes, frame.f_trace_lines = True, False
+        return tracer
+
     # Python 3.12 reports no bytecode unless some frame has asked before tracing begins.
     sys._getframe().f_trace_opcodes = True
-    sys.settrace(_on_call)
+    sys.settrace(on_call)
 
 
-def _on_call(frame: FrameType, event: str, arg: object) -> Any:
-    if origin_of(frame.f_code.co_filename) is not Origin.PROJECT:
-        return None
-    frame.f_trace = _on_bytecode
-    frame.f_trace_opcodes, frame.f_trace_lines = True, False
-    return _on_bytecode
+def _tracer(code: CodeType) -> _Tracer:
+    """For one task. It soon stops offering in a loop, whose other rounds then cost little."""
+    left = dict.fromkeys(_offsets(code), MOST_VISITS)
 
+    def on_bytecode(frame: FrameType, event: str, arg: object) -> None:
+        if frame.f_lasti not in left or event != "opcode" or not _offering(BYTECODE):
+            return
+        left[frame.f_lasti] -= 1
+        if not left[frame.f_lasti]:
+            del left[frame.f_lasti]
+        if offer_switch(BYTECODE):
+            # Before Python 3.13 a copy of the variables is written back now, over the others' changes.
+            _ = frame.f_locals
 
-def _on_bytecode(frame: FrameType, event: str, arg: object) -> Any:
-    if event == "opcode" and frame.f_lasti in _offsets(frame.f_code) and offer_switch(BYTECODE):
-        # Before Python 3.13 a copy of the variables is written back now, over the others' changes.
-        _ = frame.f_locals
-    return _on_bytecode
+    return on_bytecode
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import attrs
 
 from redrive.engine.explore import findings
-from redrive.engine.explore.failures import UNHANDLED_FAULT
+from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
@@ -22,6 +22,7 @@ from redrive.store.runs import Store
 
 # Seconds for the recorded order, imports and all. Any other schedule gets ten times what that took.
 _FIRST_PATIENCE, _LEAST_PATIENCE = 600.0, 20.0
+_MOST_NOTES = 3
 
 
 @attrs.frozen
@@ -45,10 +46,14 @@ class Explorer:
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
             tally = search.tally
-            # An agent that only passes on an injected error is the least of the news.
-            found = sorted(tally.found.items(), key=lambda item: item[0].kind == UNHANDLED_FAULT)
-            made = [self._finding(forks, recorded, each, number) for number, (_, each) in enumerate(found, 1)]
-        covered = search.covered()
+            found, notes = self._sifted(tally)
+            made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
+        cut_short = recorded.survey.cut_short
+        covered = -1 if cut_short else search.covered()
+        notes += [
+            f"Not explored: an answer to {call}, which was cancelled when recorded. --fakes can give one."
+            for call in cut_short[:_MOST_NOTES]
+        ]
         return Exploration(
             run=self.job.stage.recording.id,
             verdict="failed" if made else "exhausted" if covered >= self.budget.bound else "not_found",
@@ -60,8 +65,21 @@ class Explorer:
             seed=self.budget.seed,
             bound=None if covered == math.inf else int(covered),
             failures=made,
-            notes=list(self._notes()),
+            notes=[*notes, *self._notes()],
         )
+
+    def _sifted(self, tally: Tally) -> tuple[list[Found], list[str]]:
+        """An agent that copes with some faults may rightly pass on the others."""
+        found = dict(tally.found)
+        passed_on = found.pop(Failure(UNHANDLED_FAULT, "", ""), None)
+        others = list(found.values())
+        if passed_on is None:
+            return others, []
+        if self.job.rules.strict or not tally.survives:
+            return [*others, passed_on], []
+        assert passed_on.outcome.failure
+        error = passed_on.outcome.failure.error
+        return others, [f"{passed_on.times:,} passed on a fault, which fails only with --strict: {error}"]
 
     def _check_recording(self) -> None:
         recording = self.job.stage.recording

@@ -1,16 +1,20 @@
 """What counts as a failure of a schedule, and when two are the same one."""
 
 import itertools
+import json
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
+import trio
 
 from redrive.engine import answers
 from redrive.engine.divergence import changed_fields, contrast
 from redrive.engine.history import Run
+from redrive.engine.matching.book import Book
+from redrive.engine.matching.drawn import Drawn
 from redrive.scheduler.stacks import Origin, origin_of, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
@@ -29,12 +33,14 @@ class Failure:
     details: Sequence[str] = attrs.field(default=(), eq=False)
 
     @classmethod
-    def of_error(cls, error: BaseException, kind: str = "exception") -> Self:
+    def of_error(cls, error: BaseException, kind: str = "exception", *, timed_out: bool = False) -> Self:
+        """`timed_out` is whether a timeout was injected."""
         leaf = min(_leaves(error), key=_identity)
         text = traceback.format_exception_only(leaf)[0].strip().removeprefix("__main__.")
         place = _place(leaf)
         summary = re.sub(r"^[\w.<>]+\.(?=\w+(:|$))", "", text) + (f" ({place})" if place else "")
-        if any(_INJECTED in str(each) for each in _causes(leaf)):
+        timeouts = (TimeoutError, trio.TooSlowError) if timed_out else ()
+        if any(_INJECTED in str(each) or isinstance(each, timeouts) for each in _causes(leaf)):
             return cls(UNHANDLED_FAULT, "", summary)
         return cls(kind, _identity(leaf), summary)
 
@@ -59,7 +65,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        error = error.__context__ if isinstance(error, SystemExit) else error.__cause__
 
 
 def _place(error: BaseException) -> str:
@@ -72,14 +78,14 @@ def _identity(error: BaseException) -> str:
     return f"{type(error).__name__} {_place(error)}"
 
 
-def new_error(error: BaseException | None, end: Event | None) -> Failure | None:
+def new_error(error: BaseException | None, end: Event | None, *, timed_out: bool) -> Failure | None:
     """`end` is the recording's, whose own errors do not count."""
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
         return None
     recorded = answers.from_log(end.data, "ok", imports=False).error if end else None
     had = list(_leaves(recorded)) if recorded else []
     new = [leaf for leaf in _leaves(error) if not any(_is_same(leaf, each) for each in had)]
-    return Failure.of_error(min(new, key=_identity)) if new else None
+    return Failure.of_error(min(new, key=_identity), timed_out=timed_out) if new else None
 
 
 def _is_same(now: BaseException, recorded: BaseException) -> bool:
@@ -100,14 +106,26 @@ def failed_check(check: Callable[[Run], Any], run: Run) -> Failure | None:
     return Failure("check", "", f"The check {name} returned {verdict!r}")
 
 
-def other_outcome(recorded: Iterable[Event], now: Iterable[Event], *, is_script: bool) -> Failure | None:
+def other_outcome(
+    recorded: Iterable[Event], now: Iterable[Event], book: Book, drawn: Drawn, *, is_script: bool
+) -> Failure | None:
+    """Timestamps, durations and new ids do not count. A recorded id in another place does."""
+
+    def differ(one: Any, other: Any) -> bool:
+        if one == other or codec.MISSING in (one, other):
+            return bool(one != other)
+        pairs = book.redrawn(json.dumps(one), json.dumps(other), drawn)
+        return pairs is None or any(book.drawn.has_id(token) for _, token in pairs)
+
     (was, before), (end, after) = _result(recorded), _result(now)
     if was["outcome"] != end["outcome"]:
         return Failure("outcome", "", "Another outcome: the agent no longer fails")
     changes = changed_fields(was["value"], end["value"]) if "value" in was and "value" in end else []
+    if changes and not differ(codec.to_json(was["value"]), codec.to_json(end["value"])):
+        changes = []
     if is_script and not changes:
         pairs = itertools.zip_longest(before, after, fillvalue=codec.MISSING)
-        changes = [f"printed: {contrast(*pair)}" for pair in pairs if pair[0] != pair[1]][:1]
+        changes = [f"printed: {contrast(*pair)}" for pair in pairs if differ(*pair)][:1]
     return Failure("outcome", "", f"Another result: {changes[0]}", changes[1:]) if changes else None
 
 

@@ -83,6 +83,7 @@ def with_saved_rules(rules: Rules, log: Log) -> Rules:
     flags = {name: getattr(rules, name) or saved[name] for name in _FLAGS}
     # The faults are there to bring this failure back, not to raise a new matter.
     flags["excuses_faults"] = not rules.faults and saved["kind"] != UNHANDLED_FAULT
+    flags["strict"] |= saved["kind"] == UNHANDLED_FAULT
     code = {name: saved[name] for name in ("check", "fakes") if saved[name] and not getattr(rules, name)}
     return attrs.evolve(rules, **flags, **({} if log.imported else code))
 

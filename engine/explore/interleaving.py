@@ -15,12 +15,12 @@ from redrive.scheduler.baton import AgentThread, Waiter
 from redrive.scheduler.core import SPINS_IN_SILENCE, Scheduler
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.stacks import Origin
-from redrive.scheduler.switches import LOCK
+from redrive.scheduler.switches import LOCK, MOST_VISITS
 from redrive.scheduler.task import Task, here
 from redrive.scheduler.timers import Timer
 
 # A loop repeats itself, so only its first rounds are worth interrupting.
-_MOST_STEPS, _MOST_VISITS = 100, 50
+_MOST_STEPS = 100
 # Seconds. A loop is not taken to stall for longer, as a thread may.
 _DUE = 0.002
 
@@ -68,7 +68,7 @@ class Interleaving:
     def switches(self, task: Task, at: str, site: Site, ordinal: int, recording: Recording) -> bool:
         if not self._chooser.departures and recording.has_switch(task.path, at, site, ordinal):
             return True
-        if ordinal > _MOST_VISITS or self._scheduler.spins >= SPINS_IN_SILENCE:
+        if ordinal > MOST_VISITS or self._scheduler.spins >= SPINS_IN_SILENCE:
             return False
         label = Label(task.path, f"{at} {site.function} {site.checksum}", ordinal)
         options = [Option(task, label, Way.GO_ON, site), *map(self._turn, self._scheduler.ready)]

@@ -59,6 +59,7 @@ class Survey:
 
     counts: Mapping[Moment, int] = attrs.Factory(dict)
     shielded: frozenset[str] = frozenset()
+    cut_short: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -92,3 +93,4 @@ class Outcome:
     story: list[Swap] = attrs.Factory(list)
     # Whether the agent ended by itself, and so left its process fit for another.
     has_ended: bool = False
+    has_fault: bool = False

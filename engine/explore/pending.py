@@ -36,6 +36,8 @@ class Pending:
         self.waiting: dict[Call, Match] = {}
         # The names of calls whose bodies go on when they are cancelled.
         self.shielded: set[str] = set()
+        # Calls that were cancelled when recorded, and so cannot be answered first. An ordered set.
+        self.cut_short: dict[str, None] = {}
         # Whether this is still the recording itself, so that its answers show what a cancellation did.
         self.is_as_recorded = False
         self._run, self._matcher, self._clocks, self._fakes = run, matcher, clocks, fakes
@@ -55,6 +57,8 @@ class Pending:
         match = self.matches[call] = self._matcher.match(call)
         if self._fakes and (fakes_first or not match.entry) and (fake := self._fakes.answers_to(call)):
             self._faked[call], match.entry = fake, None
+        if match.silent and not self.has_answer(call):
+            self.cut_short[f"{call} at {call.site}"] = None
         return bool(match.entry or match.silent or call in self._faked)
 
     def has_answer(self, call: Call) -> bool:
@@ -134,6 +138,9 @@ class Pending:
         if way is Way.ANSWER:
             answer = self._faked_answer(match) if call in self._faked else self._recorded_answer(match)
         elif way is Way.CANCELLATION:
+            # It is counted as made, so a status check must see it too.
+            if call.effect == "write" and not (match.had or match.silent):
+                self._go_unheard(match)
             self._matcher.give_up(match)
             error = cancellation_of(call.waiter)
             assert error
@@ -160,13 +167,16 @@ class Pending:
         answer.fields = {name: event.data[name] for name in answers.FIELDS if name in event.data}
         return answer
 
-    def _fault(self, match: Match, *, is_lost: bool) -> Answer:
-        if not is_lost:
-            self._matcher.undo(match)
-        elif match.call in self._faked:
+    def _go_unheard(self, match: Match) -> None:
+        if match.call in self._faked:
             self._faked_answer(match)
+        self._matcher.went_unheard(match)
+
+    def _fault(self, match: Match, *, is_lost: bool) -> Answer:
+        if is_lost:
+            self._go_unheard(match)
         else:
-            self._matcher.took_effect(match)
+            self._matcher.undo(match)
         what = "its reply was lost" if is_lost else "it could not be sent"
         return answers.raised(self._run, (match.call.broken or Fault)(f"injected fault: {what}"))
 

@@ -14,7 +14,7 @@ from redrive.engine.explore import exhaustive, failures
 from redrive.engine.explore.chooser import Following, Strategy
 from redrive.engine.explore.failures import Failure
 from redrive.engine.explore.job import Job, Outcome, Plan, Survey
-from redrive.engine.explore.options import Way
+from redrive.engine.explore.options import FAULTS, Way
 from redrive.engine.explore.sampling import Sampling
 from redrive.engine.explore.source import Exploring
 from redrive.engine.history import Run
@@ -74,12 +74,20 @@ class Schedule:
 
     def _judge(self, ending: Answer) -> Failure | None:
         rules, recording = self._job.rules, self._job.stage.recording
-        failure = self._stray() or failures.new_error(ending.error, None if rules.strict else recording.end)
+        timed_out = any(each.way is Way.TIMEOUT for each in self._source.chooser.taken)
+        end = None if rules.strict else recording.end
+        failure = self._stray() or failures.new_error(ending.error, end, timed_out=timed_out)
         if failure and failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults:
             return None
         if failure is None and rules.same_outcome:
             is_script = recording.start.data["entry"]["kind"] != "function"
-            failure = failures.other_outcome(recording.log.events(), self._log.kept, is_script=is_script)
+            failure = failures.other_outcome(
+                recording.log.events(),
+                self._log.kept,
+                self._job.book,
+                self._source.matcher.drawn,
+                is_script=is_script,
+            )
         if failure is None and (check := self._check()):
             failure = failures.failed_check(check, Run(recording.id, None, ending=ending, log=self._log))
         return failure
@@ -87,6 +95,22 @@ class Schedule:
     def _check(self) -> Callable[[Run], Any] | None:
         check = self._job.rules.check
         return user_code.function(check, "check") if isinstance(check, str) else check
+
+    def _objection(self) -> Failure | None:
+        """A check cannot judge half a run. But if it passes until a write, it objects to that write."""
+        write, check = self._source.new_write, self._check()
+        if write is None or check is None:
+            return None
+        id, events = self._log.id, self._log.kept
+        before, after = (
+            failures.failed_check(check, Run(id, None, log=MemoryLog(id, events[:end])))
+            for end in (write.seq, write.seq + 1)
+        )
+        if before or after is None:
+            return None
+        return attrs.evolve(
+            after, details=[f"It objects to {write}, which the recording never made ({write.site})"]
+        )
 
     def _halt(self, why: Failure | str | RedriveError) -> NoReturn:
         with acting_as(None):
@@ -99,7 +123,9 @@ class Schedule:
         run, job = self._run, self._job
         run.output.flush(whole=True)
         if isinstance(why, str):
-            return self._outcome(why)
+            if (objection := self._objection()) is None:
+                return self._outcome(why)
+            why = objection
         if why.kind == "deadlock":
             run.mark(run.scheduler.main.task, "deadlock", text="\n".join(f"  {line}" for line in why.details))
             if job.stage.recording.deadlock and not job.rules.strict:
@@ -126,7 +152,10 @@ class Schedule:
             answers_digest=_digest([each.label for each in chooser.taken if each.way is not Way.TURN]),
             assumed=tuple(source.matcher.assumed),
             branches=exhaustive.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
-            survey=Survey(chooser.counts, frozenset(source.pending.shielded)),
+            survey=Survey(
+                chooser.counts, frozenset(source.pending.shielded), tuple(source.pending.cut_short)
+            ),
+            has_fault=any(each.way in FAULTS for each in chooser.taken),
             modules=list(sys.modules) if plan.survey is None else [],
             events=self._events() if plan.keeps_log else [],
             story=source.story or [],

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import attrs
 
 from redrive.engine.explore.exhaustive import Frontier, Node
-from redrive.engine.explore.failures import Failure
+from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
@@ -44,8 +44,17 @@ class Tally:
     assumed: int = 0
     found: dict[Failure, Found] = attrs.Factory(dict)
 
+    # Whether the agent has gone on after some fault.
+    survives: bool = False
+
+    @property
+    def has_news(self) -> bool:
+        """Passing on an injected error is no news until it is known that the agent survives no fault."""
+        return any(failure.kind != UNHANDLED_FAULT for failure in self.found)
+
     def add(self, outcome: Outcome) -> None:
         self.explored += 1
+        self.survives |= outcome.has_fault and outcome.failure is None
         self.distinct.add(outcome.digest)
         self.assumed += bool(outcome.assumed)
         if outcome.unanswered:
@@ -94,7 +103,7 @@ class Search:
         return self._budget.runs - self.tally.explored
 
     def _is_done(self) -> bool:
-        return self._left() <= 0 or (self._budget.first and bool(self.tally.found))
+        return self._left() <= 0 or (self._budget.first and self.tally.has_news)
 
     def _is_exhausted(self) -> bool:
         covered = self._frontier.covered()

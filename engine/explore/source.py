@@ -54,6 +54,8 @@ class Exploring:
         # Known as soon as a call is made. The agent first does all that it can without the answer.
         self._verdict: Failure | str | None = None
         self._answered_at = 0
+        # What the schedule stopped at, if that is a write of a name that the recording lacks.
+        self.new_write: Call | None = None
 
     def attach(self, run: ActiveRun) -> None:
         job, scheduler, recording = self._job, run.scheduler, self._job.stage.recording
@@ -88,6 +90,8 @@ class Exploring:
         try:
             if not self.pending.add(call, fakes_first=self._job.fakes_first):
                 self._verdict = f"{call} at {call.site}"
+                if call.effect == "write" and not self._job.book.named(call.name):
+                    self.new_write = call
         except Repeated as error:
             self._verdict = Failure("repeated write", call.name, f"{error} ({call.site})")
         except RedriveError as error:
@@ -127,7 +131,8 @@ class Exploring:
         else:
             self._halt(self._verdict or f"{source} at {request.site}")
         if is_clock(source) and answer.error is None:
-            return answers.returned(self._run, self.clocks.reading(source, event, answer.value), source)
+            answer = answers.returned(self._run, self.clocks.reading(source, event, answer.value), source)
+        self.matcher.drawn.add(source, answer.value)
         return answer
 
     def next_admission(self, busy: bool) -> Admission | None:

@@ -3,6 +3,7 @@
 import bisect
 import collections
 import functools
+import json
 from collections.abc import Callable, Hashable, Iterable
 
 import attrs
@@ -10,6 +11,8 @@ import attrs
 from redrive.engine.credentials import alike
 from redrive.engine.divergence import changed_fields
 from redrive.engine.matching import questions
+from redrive.engine.matching.drawn import TOKEN, Drawn, redrawn
+from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
 
@@ -93,6 +96,28 @@ class Book:
 
     def asking_in_another_order(self, name: str, args: Encoded) -> list[Entry]:
         return self._index(name, questions.in_any_order).get(questions.in_any_order(args), [])
+
+    def asking_but_for(self, drawn: Drawn, name: str, args: Encoded) -> list[Entry]:
+        """The same but for the times and ids that each run drew."""
+        asked = questions.but_for_key(args)
+        return [
+            entry
+            for text, entries in self._index(name, questions.but_for_key).items()
+            if self.redrawn(str(text), asked, drawn) is not None
+            for entry in entries
+        ]
+
+    def redrawn(self, recorded: str, now: str, drawn: Drawn) -> list[tuple[str, str]] | None:
+        return redrawn(recorded, now, self.drawn, drawn, self._heard)
+
+    @functools.cached_property
+    def drawn(self) -> Drawn:
+        return Drawn.of(self.reads)
+
+    @functools.cached_property
+    def _heard(self) -> set[str]:
+        said = (event.data.get("value") for entry in self._entries.values() for event in entry.answers)
+        return {token for each in said if each for token in TOKEN.findall(json.dumps(codec.to_json(each)))}
 
     def _make_index(self, name: str, key: Callable[[Encoded], Hashable]) -> dict[Hashable, list[Entry]]:
         index: dict[Hashable, list[Entry]] = {}

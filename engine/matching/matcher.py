@@ -7,6 +7,7 @@ import attrs
 from redrive.engine.calls import Call
 from redrive.engine.matching import questions, versions
 from redrive.engine.matching.book import Book, Entry
+from redrive.engine.matching.drawn import Drawn
 from redrive.store.events import Event
 
 # These store ids and times that follow the order, and nothing in their answers depends on it.
@@ -51,11 +52,16 @@ class Matcher:
         self.assumed: dict[str, None] = {}
         self._used: set[Entry] = set()
         self._done = 0
+        self.drawn = Drawn()
+        # The writes that took effect though the agent never heard so, and their bare keys.
+        self._unheard = 0
+        self._unheard_keys: set[tuple[str, str | None]] = set()
         self._made: collections.Counter[str] = collections.Counter()
         self._keyed: dict[tuple[str, str], Match] = {}
 
     def match(self, call: Call) -> Match:
         entries = self._book.asking(call.name, call.args, is_write=call.effect == "write")
+        entries = entries or self._book.asking_but_for(self.drawn, call.name, call.args)
         if not entries and call.type == "model":
             entries = self._book.asking_in_another_order(call.name, call.args)
             if entries:
@@ -69,12 +75,26 @@ class Matcher:
             match.silent = own if own and not own.answers else None
             match.entry = self._for_read(match)[0]
             match.is_repeat = match.entry in self._used
+            if match.is_repeat and call.type != "model":
+                self._doubt_status(match)
         return match
+
+    def _doubt_status(self, match: Match) -> None:
+        """The agent asks again after a write went unheard, and every recorded answer is from before it."""
+        assert match.entry
+        if all(self._unheard & ~entry.by for entry in match.entries):
+            if questions.says_no(match.entry.answers[-1]):
+                match.entry, match.entries = None, []
+            else:
+                call = match.call
+                self.assumed[f"{call} says the same after the write as before it ({call.site})"] = None
 
     def _match_write(self, match: Match) -> None:
         call, named = match.call, self._book.named(match.call.name)
         key = questions.idempotency_key(call.args)
         match.is_counted = not key or self._keyed.setdefault((call.name, key), match) is match
+        if self._unheard_keys and (bare := questions.bare_key(call.args)):
+            match.is_counted &= (call.name, bare) not in self._unheard_keys
         self._made[call.name] += match.is_counted
         is_bookkeeping = call.name.startswith(_BOOKKEEPING)
         pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
@@ -136,6 +156,13 @@ class Matcher:
         if match.entry:
             self._used.add(match.entry)
             self._done |= match.entry.bit
+
+    def went_unheard(self, match: Match) -> None:
+        """The call takes effect, and the agent gets no answer."""
+        self.took_effect(match)
+        if match.call.effect == "write":
+            self._unheard |= match.entry.bit if match.entry else 0
+            self._unheard_keys.add((match.call.name, questions.bare_key(match.call.args)))
 
     def give_up(self, match: Match) -> None:
         """The call ends with no answer, and may or may not have taken effect."""

@@ -8,9 +8,12 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from redrive.store import codec
-from redrive.store.events import Encoded
+from redrive.store.events import Encoded, Event
 
-_KEY = re.compile(r"(x-)?idem(potency|potent)?[-_]?(key|token|id)", re.IGNORECASE)
+_KEY = re.compile(
+    r"(x-)?(idem(potency|potence|potent)?|dedup(e|lication)?)([-_]?(key|token|id))?|client[-_]?(request[-_]?)?token",
+    re.IGNORECASE,
+)
 
 
 def idempotency_key(args: Encoded) -> str | None:
@@ -20,7 +23,20 @@ def idempotency_key(args: Encoded) -> str | None:
     return next((json.dumps(key) for key in keys if key), None)
 
 
-def but_for_key(args: Encoded) -> Hashable:
+def bare_key(args: Encoded) -> str | None:
+    """An argument called just `key`. In first place it would say what is written to."""
+    named = codec.to_json(args)
+    is_given = isinstance(named, dict) and named.get("key") and next(iter(named)) != "key"
+    return json.dumps(named) if is_given else None
+
+
+def says_no(answer: Event) -> bool:
+    """As a status check does before the write that it asks about."""
+    value = codec.to_json(answer.data["value"]) if "value" in answer.data else None
+    return not value or (isinstance(value, dict) and any(each is False for each in value.values()))
+
+
+def but_for_key(args: Encoded) -> str:
     """A key is often drawn at random, and adding one is the usual fix."""
     return json.dumps(_without_keys(codec.to_json(args), []), sort_keys=True)
 

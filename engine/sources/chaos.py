@@ -32,6 +32,7 @@ class Chaos(Live):
         self._policy: Policy = PCT(rng, _PICKS) if rng.random() < 0.5 else AtRandom(rng)
         self._awaited: Call | None = None
         self._until = 0.0
+        self._is_switching = False
         # Each has been waited for in vain, and may not end until the agent has gone on.
         self._slow: set[Call] = set()
 
@@ -40,12 +41,16 @@ class Chaos(Live):
         run.scheduler.switches_at = frozenset([LOCK])
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
+        if self._is_switching and runnable is self._run.scheduler.ready:
+            # The last is the thread that has just given way.
+            self._is_switching, runnable = False, runnable[:-1]
         # A polling agent needs its others to have their turn.
         return 0 if self._run.scheduler.spins else self._policy.pick(runnable)
 
     def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         is_wanted = site.origin is Origin.PROJECT and self._rng.random() < 0.5 / math.sqrt(ordinal)
-        return is_wanted and bool(self._run.scheduler.ready)
+        self._is_switching = is_wanted and bool(self._run.scheduler.ready)
+        return self._is_switching
 
     def _next_in_inbox(self, busy: bool) -> int | None:
         arrived = [admission.data.get("call") for _, admission in list(self._inbox)]

@@ -92,6 +92,12 @@ class Call:
         self.waiter: Waiter | AsyncWaiter | None = None
         # Makes the error that this call's client raises when its connection breaks.
         self.broken: Callable[[str], Exception] | None = None
+        # Whether its body runs. A source that mixes the log and the world settles that for each call.
+        self.is_live: bool = outer.is_live if outer else run.source.is_live
+        # The URL and the body to send, where the user has had an HTTP call changed on the wire.
+        self.sent: tuple[str, bytes] | None = None
+        # For a call that only ends on the agent's word: whether that has been given.
+        self.may_end: Callable[[], bool] | None = None
 
     @property
     def outermost(self) -> "Call":
@@ -113,6 +119,8 @@ class Call:
         run.output.flush()
         for hook in before_call:
             hook()
+        if run.labeller and not self.inner:
+            data |= run.labeller(self, data)
         self.seq = run.journal.log("call", self.task.path, data)
         if self.effect == "write":
             run.secure_write(self)
@@ -236,10 +244,10 @@ class Call:
 
     def _closing(self) -> bool:
         was_open, self.finished = not self.finished and self.waiter is None, True
-        return was_open and self.run.source.is_live
+        return was_open and self.is_live
 
     def _check_world_may_ask(self) -> None:
-        if not self.run.source.is_live:
+        if not self.is_live:
             seal.refuse(self.name)
 
     def _as_world(self, answer: Answer, status: str | None = None) -> Any:

@@ -57,12 +57,12 @@ def _same_but_imported(recorded: Any, now: Any) -> bool:
     return False
 
 
-def contrast(recorded: Any, now: Any) -> str:
+def contrast(recorded: Any, now: Any, form: str = "recorded {}, now {}") -> str:
     """Long values are shown around their first difference."""
     was, became = _show(recorded), _show(now)
     differing = (at for at, pair in enumerate(zip(was, became, strict=False)) if pair[0] != pair[1])
     at = max(next(differing, min(len(was), len(became))) - _WIDTH // 3, 0)
-    return f"recorded {_excerpt(was, at)}, now {_excerpt(became, at)}"
+    return form.format(_excerpt(was, at), _excerpt(became, at))
 
 
 def brief(encoded: Encoded) -> str:

@@ -31,15 +31,15 @@ class Fakes:
 
     def answers_to(self, call: Call) -> Iterator[Answer] | None:
         """The fake runs when its first answer is wanted, and as the world."""
-        is_http = call.type == "http" or (call.type == "model" and " /" in call.name)
+        is_http = over_http(call.type, call.name)
         name, holder = "http" if is_http else call.name, self.holder
         fake = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
         if not callable(fake):
             return None
-        return _answers(call, _as_http(fake, call) if is_http else _values(fake, call))
+        return as_answers(call, _as_http(fake, call) if is_http else _values(fake, call))
 
 
-def _answers(call: Call, values: Iterator[Any]) -> Iterator[Answer]:
+def as_answers(call: Call, values: Iterator[Any]) -> Iterator[Answer]:
     try:
         for value in values:
             yield answers.returned(call.run, value, f"the fake of {call}")
@@ -86,11 +86,19 @@ def _awaited(coroutine: Any, call: Call) -> Any:
 
 def _as_http(fake: Callable[..., Any], call: Call) -> Iterator[Any]:
     reply = next(_values(fake, call))
-    status, body = reply if isinstance(reply, tuple) else (200, reply)
+    yield from http_reply(*reply if isinstance(reply, tuple) else (200, reply))
+
+
+def over_http(type: str, name: str) -> bool:
+    return type == "http" or (type == "model" and " /" in name)
+
+
+def http_reply(status: int, body: Any, content_type: str | None = None) -> Iterator[Chunk | None]:
+    """The answers of an HTTP call. A body that is no text goes as JSON."""
     is_text = isinstance(body, str | bytes)
     body = body if is_text else json.dumps(body)
     head = {"status": status, "reason_phrase": http.HTTPStatus(status).phrase, "decoded": False}
-    headers = [["content-type", "text/plain" if is_text else "application/json"]]
+    headers = [["content-type", content_type or ("text/plain" if is_text else "application/json")]]
     yield Chunk({**head, "headers": headers, "http_version": "HTTP/1.1", "version": 11})
     yield Chunk(body.encode() if isinstance(body, str) else body)
     yield None

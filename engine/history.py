@@ -47,7 +47,7 @@ class Exchange:
     def status(self) -> str:
         if self.result:
             return str(self.result.data["status"])
-        if self.is_explored:
+        if self.is_explored or self.call.data.get("label", "live") != "live":
             return "attempted"
         return "in_doubt" if self.call.data["effect"] == "write" else "unfinished"
 
@@ -83,6 +83,8 @@ class LoggedCall:
     # The value, or the exception if it raised.
     result: Any
     chunks: list[Any]
+    # In a rerun or a fork: "recorded", "live", "faked", "edited" or "unanswered".
+    label: str = "live"
 
 
 def _logged_call(exchange: Exchange) -> LoggedCall:
@@ -93,6 +95,7 @@ def _logged_call(exchange: Exchange) -> LoggedCall:
         status=exchange.status,
         result=answer.value if answer.error is None else answer.error,
         chunks=[codec.decode(chunk.data["value"]) for chunk in exchange.chunks],
+        label=data.get("label", "live"),
     )
 
 
@@ -136,7 +139,7 @@ class Run:
 
     @property
     def outcome(self) -> str:
-        """One of "ok", "failed", "running", "incomplete" and "gap"."""
+        """One of "ok", "failed", "unanswered", "running", "incomplete" and "gap"."""
         with self._open() as log:
             return outcome_of(log, log.last)
 

@@ -9,7 +9,7 @@ import importlib.util
 import linecache
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType
 from typing import TypedDict
@@ -70,6 +70,10 @@ class KeptSources:
         self.folder = os.getcwd()
         self._secrets = secrets
         self._modules: set[str] = set()
+
+    def go_on_from(self, folder: str, modules: Iterable[str] = ()) -> None:
+        self.folder = folder
+        self._modules.update(modules)
 
     def add(self, files: Mapping[str, str]) -> Encoded | None:
         """Those of `files` that are new, as the log keeps them."""

@@ -41,7 +41,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
     run = ActiveRun(chaos or Live(), policy, secrets, refuse_writes=options.refuse_writes)
-    run.capture = options.capture
+    run.capture, run.seed = options.capture, options.seed
     named_tools.check(run.capture.tools)
     named_tools.wrap_in_loaded(run.capture.tools)
     run.capture.mute_loaded()
@@ -50,7 +50,7 @@ def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) 
     except LogFailed as error:
         run.journal.fail(error)
         return run
-    run.id = writer.id if run.journal.open(writer, _start(run, entry, arguments, options)) else ""
+    run.id = writer.id if run.journal.open(writer, describe_start(run, entry, arguments, options)) else ""
     return run
 
 
@@ -58,11 +58,13 @@ def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     """The start of a run of a function with no arguments, and nothing more."""
     run, log = ActiveRun(Live(), FirstCome(), Secrets(options.secrets)), MemoryLog(entry["name"])
     run.secrets.learn_environment(os.environ)
-    run.journal.open(log, _start(run, entry, {"args": [], "kwargs": {}}, options))
+    run.journal.open(log, describe_start(run, entry, {"args": [], "kwargs": {}}, options))
     return log
 
 
-def _start(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
+def describe_start(
+    run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options
+) -> dict[str, Any]:
     already_run: list[str] = []
     if entry["kind"] == "function":
         files = loaded_files()

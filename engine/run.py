@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from redrive.engine import answers
@@ -59,6 +59,12 @@ class ActiveRun:
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
         self.has_leaked = False
+        # Gives more fields for a call's event, before it is logged.
+        self.labeller: Callable[[Call, Mapping[str, Any]], dict[str, Any]] | None = None
+        self.keeps_sources = source.is_live
+        # Only a run that will go on in the world has these. They replace what its replayed part opened.
+        self.on_going_live: list[Callable[[], None]] | None = None
+        self.seed = ""
         self._exact = True
         self._refuse_writes = refuse_writes
         self._pid = os.getpid()
@@ -107,7 +113,7 @@ class ActiveRun:
         return self.journal.log("mark", task.path, {"type": type, **fields})
 
     def keep_source(self, module: str, file: str) -> None:
-        if self.source.is_live and (kept := self.sources.add({module: file})):
+        if self.keeps_sources and (kept := self.sources.add({module: file})):
             self.mark(self.scheduler.main.task, "source", sources=kept)
 
     def raise_if_stopped(self) -> None:

@@ -11,7 +11,8 @@ from redrive.store.errors import RedriveError
 
 _whole_process = False
 _loading = contextvars.ContextVar("redrive.loading", default=False)
-_sealed_thread = contextvars.ContextVar("redrive.sealed", default=False)
+# False in the body of a live call, which may reach the world from a run that otherwise may not.
+_sealed_thread: contextvars.ContextVar[bool | None] = contextvars.ContextVar("redrive.sealed", default=None)
 
 
 class Refused(RedriveError, ConnectionError):
@@ -44,8 +45,10 @@ def while_loading() -> Iterator[None]:
 
 
 def is_sealed() -> bool:
-    if _whole_process or _loading.get() or _sealed_thread.get():
+    if _whole_process or _loading.get() or (said := _sealed_thread.get()):
         return True
+    if said is False and here.task is None:
+        return False
     run = here.thread and here.thread.scheduler.world
     return isinstance(run, ActiveRun) and not run.source.is_live
 

@@ -29,6 +29,7 @@ class Secrets:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
         self._placeholders: dict[str | bytes, str] = {}
         self._taken: dict[str, int] = {}
+        self._short: set[str] = set()
         self._spellings = Spellings()
         self._lock = _thread.RLock()
 
@@ -43,7 +44,8 @@ class Secrets:
             return value
         label = "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
         if len(value) < SHORTEST:
-            return f"__secret_{label}__"
+            self._short.add(placeholder := f"__secret_{label}__")
+            return placeholder
         with self._lock:
             is_new, placeholder = value not in self._placeholders, self._placeholder(value, label)
             for spelling in spell(value) if is_new else ():
@@ -57,6 +59,23 @@ class Secrets:
                 count = self._taken[label] = self._taken.get(label, 0) + 1
                 self._placeholders[value] = f"__secret_{label}{f'_{count}' if count > 1 else ''}__"
             return self._placeholders[value]
+
+    def refill(self, encoded: Encoded) -> Encoded:
+        """A recorded value, with the secrets that this process knows by the same names put back."""
+        if not _PLACEHOLDER.search(encoded):
+            return encoded
+        known = {to_bytes(each): to_bytes(value) for value, each in list(self._placeholders.items())}
+
+        def change(text: str | bytes, key: str | None, secret: bool) -> str | bytes:
+            data = _PLACEHOLDER.sub(lambda match: _refilled(match[0], known), to_bytes(text))
+            return data if isinstance(text, bytes) else _to_text(data)
+
+        return codec.rewrite(encoded, change)
+
+    def unknown_in(self, scrubbed: bytes) -> str | None:
+        """A placeholder that came from a recording, and that stands for nothing here."""
+        found = {each.decode() for each in _PLACEHOLDER.findall(scrubbed)}
+        return min(found - self._short - set(self._placeholders.values()), default=None)
 
     def scrub(self, encoded: Encoded) -> Encoded:
         if not (
@@ -169,6 +188,12 @@ class Pieces:
 
     def _remember(self, piece: bytes) -> None:
         self._before = (self._before + piece[-_CONTEXT:])[-_CONTEXT:]
+
+
+def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:
+    """Matches of a pattern are numbered as they are met, so their names say nothing."""
+    is_numbered = placeholder.startswith(f"__secret_{credentials.PATTERN_LABEL}".encode())
+    return placeholder if is_numbered else known.get(placeholder, placeholder)
 
 
 def _has_sign(data: bytes) -> bool:

@@ -43,7 +43,7 @@ _KINDS: Mapping[str, Shape] = {
         },
         **{name: [str] for name in ("open?", "tools?", "ambient?")},
     },
-    "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded},
+    "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded, "label?": str, "sent?": Encoded},
     "chunk": _ADMISSION,
     "result": {**_ANSWER, **_ADMISSION},
     "timer": _ADMISSION,
@@ -68,6 +68,7 @@ _ENTRIES: Mapping[str, Shape] = {
 _MARKS: Mapping[str, Shape] = {
     "output": {"stream": str, "value": (str,), "call?": int},
     "source": {"sources": _SOURCES},
+    "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
     **{type: {"name": str} for type in ("enter", "leave")},
     **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock")},

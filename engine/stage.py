@@ -37,6 +37,8 @@ class Options:
     # Whether the process is the run's own, to change folder in and to import the agent's module anew.
     owns_process: bool = False
     store: str = "."
+    # Whether a variable keeps the value that it has now.
+    is_todays: Callable[[str], bool] = lambda name: False
 
 
 class Stage:
@@ -63,9 +65,14 @@ class Stage:
         """Gives the agent, for `run` to drive."""
         recording, options, start = self.recording, self.options, self.recording.start.data
         run.id, run.capture = recording.id, Capture.from_start(start)
+        run.seed = start["seed"]
         run.folders = [self.folder, start["folder"]]
         with contextlib.ExitStack() as stack:
-            stack.enter_context(surroundings.restored(start, codec.decode(start["environment"])))
+            variables = codec.decode(start["environment"])
+            todays = {
+                name: os.environ[name] for name in variables if options.is_todays(name) and name in os.environ
+            }
+            stack.enter_context(surroundings.restored(start, variables | todays))
             stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))
             if self.is_fresh:
                 stack.enter_context(project.imported_afresh(recording.sources))

@@ -45,6 +45,10 @@ def describe() -> dict[str, Any]:
     }
 
 
+def is_native(name: str) -> bool:
+    return bool(_NATIVE.fullmatch(name))
+
+
 def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
     """Variables that are read where no run sees it: natively, or while an agent was imported."""
     texts = list(sources_already_run)

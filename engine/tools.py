@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import hashlib
 import inspect
+import uuid
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
 from redrive.engine import memory
-from redrive.engine.calls import Call, Effect, begin, current_run
+from redrive.engine.calls import BODY, Call, Effect, begin, current_run
 from redrive.engine.dispatch import MARK, in_step, tool_call
 from redrive.engine.streams import AsyncRelay, relay
 from redrive.scheduler.runtimes.loop import current_loop
@@ -69,6 +71,20 @@ def tag(key: str, value: object) -> None:
         task = here.task or run.scheduler.main.task
         with acting_as(None):
             run.mark(task, "tag", tags={str(key): run.secrets.scrub_text(str(value))})
+
+
+def idempotency_key() -> str:
+    """In a tool's body: a key for this one call, the same when `resume` tries the call again."""
+    run, place = current_run(), list[object]()
+    if task := here.task:
+        place = [task.path, task.ordinal("key", "")]
+    elif body := BODY.get():
+        # Calls inside a body are numbered by task, and a resumed run has not made the earlier ones.
+        call = body.outermost
+        place = [call.task.path, call.name, call.ordinal, call.args.hex()]
+    if not (run and run.seed):
+        return str(uuid.uuid4())
+    return str(uuid.UUID(bytes=hashlib.sha256(repr([run.seed, *place]).encode()).digest()[:16], version=4))
 
 
 def with_door(fn: Any, around: Around) -> Any:

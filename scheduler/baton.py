@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from redrive.scheduler import real, switches
+from redrive.scheduler import switches
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 
@@ -119,13 +119,16 @@ class AgentThread:
     def _await_baton(self, deadline: float = _FOREVER) -> None:
         scheduler = self.scheduler
         while not self.held and not scheduler.over:
-            left = deadline - real.monotonic()
+            left = deadline - scheduler.timers.now()
             try:
                 if left <= 0:
                     deadline = _FOREVER
                     scheduler.poke()
                 elif not self._gate.acquire(True, min(left, PULSE)):
                     scheduler.watchdog.look()
+                    # The clock may have been shifted since a deadline first seemed to pass.
+                    if scheduler.timers.shift and scheduler.timers.no_sooner_than() <= scheduler.timers.now():
+                        scheduler.poke()
             except BaseException as error:
                 # A signal's handler raised. The agent may only hear of it with the baton in hand,
                 # unless the user insists.

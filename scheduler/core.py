@@ -9,6 +9,7 @@ import collections
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.policies.policy import Policy, Runnable
 from redrive.scheduler.task import Task
@@ -89,6 +90,13 @@ class Scheduler:
         self._news = True
         if self._baton.acquire(False):
             self.hand_on()
+
+    def poke_after(self, seconds: float) -> None:
+        def ring() -> None:
+            real.sleep(max(seconds, 0) + 0.001)
+            self.poke()
+
+        _thread.start_new_thread(ring, ())
 
     def hand_on(self) -> None:
         """Passes the baton, which the caller has, to the next thread, or leaves it free."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import attrs
 
+from redrive.scheduler import real
 from redrive.scheduler.task import Task
 
 _DEAD_WEIGHT = 1000
@@ -24,6 +25,11 @@ class Timers:
         self._order = itertools.count()
         self._cancelled = 0
         self.on_add: Callable[[Timer], None] | None = None
+        # How far the agent's monotonic clock is ahead of the machine's, in a run that began elsewhere.
+        self.shift = 0.0
+
+    def now(self) -> float:
+        return real.monotonic() + self.shift
 
     def add(self, deadline: float, task: Task, fire: Callable[[], None]) -> Timer:
         timer = Timer(max(float(deadline), 0.0), task, fire)

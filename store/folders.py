@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -148,3 +149,18 @@ class NewFolder:
         if self.path != self._target:
             shutil.rmtree(self.path, ignore_errors=True)
         self._lock.release()
+
+
+class OldFolder(NewFolder):
+    """The folder of a run that is being resumed, held by its next writer."""
+
+    def __init__(self, store: Path, id: str) -> None:
+        self.id, self.published = id, True
+        self.path = self._target = store / RUNS / id
+        # A reader holds the lock for an instant, to see whether anyone else does.
+        for _ in range(20):
+            with contextlib.suppress(BlockingIOError):
+                self._lock = FolderLock(self.path, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(0.005)
+        raise Taken(f"Run {id} is being written by another process.")

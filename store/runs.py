@@ -12,7 +12,7 @@ import attrs
 from redrive.store import folders, index
 from redrive.store.bundle import open_bundle
 from redrive.store.errors import RedriveError
-from redrive.store.folders import RUNS, NewFolder, Taken
+from redrive.store.folders import RUNS, NewFolder, OldFolder, Taken
 from redrive.store.ids import LAST, SUFFIX, objection
 from redrive.store.index import Listing
 from redrive.store.log import Log, open_run, reading
@@ -38,6 +38,14 @@ class Store:
             return LogWriter(folder.id, Sink(folder), on_failure)
         except WRITE_ERRORS as error:
             raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
+
+    def reopen(self, id: str, on_failure: Callable[[Exception], None]) -> LogWriter:
+        """Become the one writer of a run that is there. Open it for reading only after this."""
+        try:
+            with reading(f"Run {id}"):
+                return LogWriter(id, Sink(OldFolder(self.path, id)), on_failure)
+        except WRITE_ERRORS as error:
+            raise LogFailed(f"Run {id} cannot be written: {cause(error)}.") from error
 
     def check_free(self, id: str) -> None:
         """For whoever will only create the run after long work."""
@@ -67,14 +75,16 @@ class Store:
             raise RedriveError(f"Run {id} cannot be removed: {cause(error)}.") from error
         return id
 
-    def import_bundle(self, path: str | os.PathLike[str], id: str | None = None) -> str:
-        """Bring a bundle in, under its own id or under `id`, and return that id."""
+    def import_bundle(
+        self, path: str | os.PathLike[str], id: str | None = None, *, is_own: bool = False
+    ) -> str:
+        """Bring a bundle in, under its own id or `id`, and return that id. `is_own` if our worker made it."""
         with open_bundle(path) as log:
             id = log.id if id is None else id
             try:
                 try:
                     with contextlib.closing(Sink(self._reserve(id))) as sink:
-                        sink.copy(log.chain(), log.gap)
+                        sink.copy(log.chain(), log.gap, imported=not is_own)
                 except Taken:
                     self._import_again(log, id)
             except WRITE_ERRORS as error:

@@ -13,7 +13,7 @@ from redrive.store.datafile import DataFile
 from redrive.store.errors import RedriveError
 from redrive.store.folders import NewFolder
 from redrive.store.packing import Entry, Packer
-from redrive.store.state import State, write_gap, write_state
+from redrive.store.state import State, read_state, write_gap, write_state
 
 WRITE_ERRORS = (OSError, lmdb.Error, zstandard.ZstdError, MemoryError)
 
@@ -31,12 +31,13 @@ class Sink:
 
     def __init__(self, folder: NewFolder) -> None:
         self._folder = folder
-        self._state = State(time.time_ns())
         self._tip = Tip()
-        self._sure = True
+        self._sure = not folder.published
         self._packer: Packer | None = None
         try:
-            write_state(folder.path, self._state)
+            self._state = read_state(folder.path) if folder.published else State(time.time_ns())
+            if not folder.published:
+                write_state(folder.path, self._state)
             self._file = DataFile(folder.path)
         except BaseException:
             folder.release()
@@ -64,8 +65,8 @@ class Sink:
             self._folder.publish()
         self._sure = True
 
-    def copy(self, chain: Iterable[Link], gap: str | None) -> None:
-        """Publish another log as imported. Its blocks are copied as they are, which keeps its head."""
+    def copy(self, chain: Iterable[Link], gap: str | None, *, imported: bool) -> None:
+        """Publish another log. Its blocks are copied as they are, which keeps its head."""
         batch = bytearray()
         for link in chain:
             if len(batch) >= 8 * MIB:
@@ -74,7 +75,7 @@ class Sink:
             batch += link.stored()
             self._tip = link.tip
         self._file.write(bytes(batch), self._tip)
-        self._write_sealed(State(time.time_ns(), imported=True, gap=gap))
+        self._write_sealed(State(time.time_ns(), imported=imported, gap=gap))
         self._folder.publish()
 
     def mark_gap(self, reason: str) -> None:

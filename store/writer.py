@@ -30,7 +30,7 @@ class LogWriter:
         self._on_failure = on_failure
         self._lock = _thread.RLock()
         self._pending: dict[int, Entry] = {}
-        self._next = self._bytes = 0
+        self._next, self._bytes = sink.committed(), 0
         self._logging = True
         self._closed = self._timed = self._busy = False
         self._deferred: list[Callable[[], None]] = []

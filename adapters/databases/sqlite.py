@@ -15,11 +15,12 @@ from types import ModuleType
 from typing import Any
 
 from redrive.adapters.databases import sqlite_clock, sqlite_native
-from redrive.adapters.databases.sqlite_cursor import Cursor, query
+from redrive.adapters.databases.sqlite_cursor import Cursor, note_transaction, query
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths, scratch
-from redrive.engine.calls import Effect
+from redrive.engine.calls import Effect, current_run
 from redrive.engine.reads import Kind, read
+from redrive.engine.seal import Refused
 from redrive.scheduler.rebinding import rebind
 from redrive.scheduler.task import acting_as
 
@@ -35,7 +36,13 @@ def _on_new_cursor(name: str) -> Callable[..., Any]:
 
 
 def _call(name: str, effect: Effect) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: query(name, effect, {}, lambda: _native[name](self, *args, **kwargs))
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        answer = query(name, effect, {}, lambda: _native[name](self, *args, **kwargs))
+        if name != "serialize":
+            note_transaction(self, name)
+        return answer
+
+    return method
 
 
 def _attribute(name: str) -> property:
@@ -52,6 +59,7 @@ def _leaking(name: str) -> Callable[..., Any]:
 
 
 class Connection(_Connection):  # type: ignore[misc]
+    has_replayed_transaction = False
     execute, executemany, executescript = map(_on_new_cursor, ("execute", "executemany", "executescript"))
     commit, rollback, serialize = (
         _call("commit", "write"),
@@ -66,7 +74,9 @@ class Connection(_Connection):  # type: ignore[misc]
 
     def __exit__(self, *exc_info: Any) -> Any:
         name = "commit" if exc_info[0] is None else "rollback"
-        return query(name, "write", {}, lambda: _Connection.__exit__(self, *exc_info))
+        answer = query(name, "write", {}, lambda: _Connection.__exit__(self, *exc_info))
+        note_transaction(self, name)
+        return answer
 
 
 @functools.cache
@@ -109,10 +119,20 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
     )
     if real:
         return real[0]
+    if (run := current_run()) and run.on_going_live is not None:
+        with acting_as(None):
+            connection = original(database, **options)
+        run.on_going_live.append(lambda: _refuse_transaction(connection, file.name))
+        return connection
     with acting_as(None):
         stand_in = original(":memory:", **options)
     stand_in.stands_in_for = file.name
     return stand_in
+
+
+def _refuse_transaction(connection: Any, name: str) -> None:
+    if connection.has_replayed_transaction:
+        raise Refused(f"a transaction on {name} was open, and SQLite has since rolled it back")
 
 
 def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any, **options: Any) -> Any:

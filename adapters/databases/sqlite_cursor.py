@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import re
 import sqlite3
 from collections.abc import Callable
 from typing import Any
@@ -32,9 +33,21 @@ def _refuse_stand_in(connection: Any) -> None:
         )
 
 
+def note_transaction(connection: Any, statement: object) -> None:
+    """A replay opens none, so a run that is resumed inside one has to be told."""
+    word = "".join(re.findall(r"[a-z]+", str(statement).lower())[:1])
+    is_implicit = word in ("insert", "update", "delete", "replace") and connection.isolation_level is not None
+    is_over = word in ("commit", "end") or (word == "rollback" and " to " not in str(statement).lower())
+    if hasattr(connection, "__dict__") and (is_implicit or is_over or word == "begin"):
+        connection.has_replayed_transaction = not is_over
+
+
 class Cursor(_Cursor):  # type: ignore[misc]
     # Set while the last statement is the agent's: what the cursor would say of it.
     _facts: dict[str, Any] | None = None
+    # A statement that the real cursor has not run, since it was replayed: its effect and its arguments.
+    _replayed: tuple[Effect, tuple[Any, ...]] | None = None
+    _fetched = 0
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
@@ -42,6 +55,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
     def _execute(self, method: Callable[..., Any], statement: Any, *parameters: Any) -> "Cursor":
         self._ahead.clear()
+        self._replayed = None
         _refuse_stand_in(self.connection)
         if here.task is None:
             self._facts = None
@@ -49,18 +63,31 @@ class Cursor(_Cursor):  # type: ignore[misc]
             return self
         parameters = tuple(map(sql.repeatable, parameters))
 
+        name, effect, args = sql.describe(statement, {"parameters": parameters[0]} if parameters else {})
+
         def body() -> dict[str, Any]:
+            self._replayed = None
             method(self, statement, *parameters)
             return self._real_facts()
 
-        self._facts = query(
-            *sql.describe(statement, {"parameters": parameters[0]} if parameters else {}), body
-        )
+        self._replayed, self._fetched = (effect, (statement, *parameters)), 0
+        self._facts = query(name, effect, args, body)
+        note_transaction(self.connection, statement)
         return self
 
     execute = functools.partialmethod(_execute, _Cursor.execute)
     executemany = functools.partialmethod(_execute, _Cursor.executemany)
     executescript = functools.partialmethod(_execute, _Cursor.executescript)
+
+    def _run_replayed(self) -> None:
+        """For a run that was resumed between a query and its last row."""
+        if self._replayed and self._facts and self._facts["columns"]:
+            (effect, arguments), self._replayed = self._replayed, None
+            if effect == "write":
+                raise seal.Refused("the rows that an SQLite statement returned are gone")
+            _Cursor.execute(self, *arguments)
+            for _ in range(self._fetched):
+                _Cursor.fetchone(self)
 
     def _real_facts(self) -> dict[str, Any]:
         columns = super().description and [column[0] for column in super().description]
@@ -84,6 +111,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
         def body() -> tuple[list[Any], int]:
             factory, self.row_factory = self.row_factory, None  # type: ignore[has-type]
             try:
+                self._run_replayed()
                 rows = _Cursor.fetchall(self) if size is None else _Cursor.fetchmany(self, size)
             finally:
                 self.row_factory = factory
@@ -91,6 +119,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
         rows, count = query("fetch", "read", {"size": size}, body)
         self._ahead += rows
+        self._fetched += len(rows)
         if self._facts:
             self._facts["rowcount"] = count
 

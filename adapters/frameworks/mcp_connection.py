@@ -13,10 +13,19 @@ from redrive.scheduler.task import acting_as, here
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-async def ask(name: str, body: AsyncBody, args: Any = None, details: Any = None) -> Any:
+async def ask(
+    name: str,
+    body: AsyncBody,
+    args: Any = None,
+    details: Any = None,
+    may_end: Callable[[], bool] | None = None,
+) -> Any:
     """A call that is about the connection, and changes nothing on the server."""
     call = begin("mcp", f"mcp {name}", "read", lambda: args or {}, details)
-    return await (call.aask(body) if call else body())
+    if call is None:
+        return await body()
+    call.may_end = may_end
+    return await call.aask(body)
 
 
 class Connection:
@@ -25,6 +34,7 @@ class Connection:
     def __init__(self, transport: Callable[[], Any]) -> None:
         self._transport = transport
         self.streams: Any = None
+        self.is_hung_up = False
         self._opened = anyio.Event()
         self._submit, self._jobs = anyio.create_memory_object_stream[Job](math.inf)
 
@@ -42,6 +52,7 @@ class Connection:
         self._submit.send_nowait(job)
 
     def hang_up(self) -> None:
+        self.is_hung_up = True
         with acting_as(None):
             self._submit.close()
 
@@ -102,7 +113,7 @@ async def _connected(connection: Connection, server: dict[str, Any]) -> AsyncIte
 
     async def mcp_connection() -> None:
         try:
-            await ask("connection", connection.hold, details=server)
+            await ask("connection", connection.hold, details=server, may_end=lambda: connection.is_hung_up)
         except Exception as error:
             # As in the real transport, a failure cancels the block that uses it.
             failures.append(error)

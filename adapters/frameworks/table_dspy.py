@@ -10,6 +10,7 @@ from redrive.adapters.http.bodies import Chunks
 from redrive.adapters.http.exchange import begin_exchange, head
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin, current_run
+from redrive.engine.seal import Refused
 from redrive.scheduler.task import here
 
 
@@ -43,6 +44,8 @@ def patch_transports(module: Any) -> None:
 def _begin(request: Any) -> "_Exchange | None":
     run = current_run()
     call = run and begin_exchange(run, request.method, request.url, request.headers, request.body)
+    if call and call.sent:
+        raise Refused("dspy's own transport cannot be changed on the wire: name the new model in the code")
     return _Exchange(call) if call else None
 
 

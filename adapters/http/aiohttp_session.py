@@ -78,6 +78,9 @@ async def _as_call(request: Any, send: Any) -> Any:
     content, timer = _Content(call, request), request._timer
 
     async def body() -> Chunk:
+        if call.sent:
+            request.url = type(request.url)(call.sent[0])
+            await request.update_body(call.sent[1])
         # The total timeout is the agent's, and cancels the body from outside.
         request._timer = TimerNoop()
         try:

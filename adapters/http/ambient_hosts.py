@@ -18,7 +18,7 @@ class Unlogged(Call):
     """In a call's place. The agent stands still for it, and a replay answers `{}` without asking."""
 
     def __init__(self, run: ActiveRun) -> None:
-        self.run, self.finished = run, False
+        self.run, self.finished, self.sent = run, False, None
         self._canned = collections.deque([Chunk(_HEAD), Chunk(b"{}"), None])
 
     def ask(self, body: Body) -> Any:

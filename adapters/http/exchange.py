@@ -38,3 +38,13 @@ def head(run: ActiveRun, status: int, headers: Headers, **more: object) -> Chunk
 
 def _lists(headers: Headers) -> list[list[str]]:
     return [list(pair) for pair in headers]
+
+
+def sent_target(url: str, target: str) -> str:
+    """`target` is a path, or for a proxy a whole URL."""
+    parts = urllib.parse.urlsplit(url)
+    return parts._replace(scheme="", netloc="").geturl() if target.startswith("/") else url
+
+
+def sent_length(body: bytes, headers: Headers) -> dict[str, str]:
+    return {name: str(len(body)) for name, _ in headers if name.lower() == "content-length"}

@@ -12,6 +12,8 @@ from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, aside, current_run
 from redrive.scheduler.task import ambient
 
+_FRAMING = (b"content-length", b"transfer-encoding")
+
 
 def patch(httpx: Any) -> None:
     sync, asynchronous = httpx.HTTPTransport, httpx.AsyncHTTPTransport
@@ -32,6 +34,15 @@ def patch(httpx: Any) -> None:
         call.broken = httpx.ReadTimeout
         return call
 
+    def as_sent(call: Call, request: Any) -> Any:
+        if call.sent is None:
+            return request
+        headers = [pair for pair in request.headers.raw if pair[0].lower() not in _FRAMING]
+        url, content = call.sent
+        return httpx.Request(
+            request.method, url, headers=headers, content=content, extensions=request.extensions
+        )
+
     def respond(head: Chunk, stream: Stream) -> Any:
         fields = head.value
         extensions = dict(stream.upstream.response.extensions) if stream.upstream else {}
@@ -49,7 +60,7 @@ def patch(httpx: Any) -> None:
                 stream = stream_class(call)
 
                 def body() -> Any:
-                    return stream.opened(send(transport, request))
+                    return stream.opened(send(transport, as_sent(call, request)))
 
                 return respond(call.ask(body), stream)
         return send(transport, request)
@@ -62,7 +73,7 @@ def patch(httpx: Any) -> None:
                 stream = stream_class(call)
 
                 async def body() -> Any:
-                    return stream.opened(await asend(transport, request))
+                    return stream.opened(await asend(transport, as_sent(call, request)))
 
                 return respond(await call.aask(body), stream)
         return await asend(transport, request)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from redrive.adapters.http.exchange import begin_exchange, head
+from redrive.adapters.http.exchange import begin_exchange, head, sent_length, sent_target
 from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
@@ -37,10 +37,18 @@ def patch(module: Any) -> None:
         assert call
         wire = Wire(call)
         # The agent's response gives the connection back, so that the pool fills alike on replay.
-        for_real = {"body": None if given is None else data, "preload_content": False, "response_conn": None}
+        for_real: dict[str, Any] = {
+            "body": None if given is None else data,
+            "preload_content": False,
+            "response_conn": None,
+        }
 
         def body() -> Chunk:
-            real = make_request(pool, connection, method, url, **options | for_real)
+            target = url
+            if call.sent:
+                target, for_real["body"] = sent_target(call.sent[0], url), call.sent[1]
+                for_real["headers"] = dict(headers) | sent_length(call.sent[1], headers)
+            real = make_request(pool, connection, method, target, **options | for_real)
             encodings = real.headers.get("content-encoding", "").lower().replace(",", " ").split()
             # Unasked for, it is how a stored object was kept, and boto3 checks those very bytes.
             asked = any(name.lower() == "accept-encoding" for name, _ in headers)

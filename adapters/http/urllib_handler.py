@@ -1,11 +1,12 @@
 """`urllib.request`, below its redirects, cookies and errors."""
 
+import copy
 import functools
 import http.client
 import zlib
 from typing import Any
 
-from redrive.adapters.http.exchange import begin_exchange, head
+from redrive.adapters.http.exchange import begin_exchange, head, sent_target
 from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
@@ -28,7 +29,12 @@ def patch(module: Any) -> None:
         wire = Wire(call)
 
         def body() -> Chunk:
-            real = do_open(handler, connection_class, request, **options)
+            sent = request
+            if call.sent:
+                sent = copy.copy(request)
+                sent.selector, sent._data = sent_target(call.sent[0], request.selector), call.sent[1]
+                sent.unredirected_hdrs = request.unredirected_hdrs | {"Content-length": str(len(sent.data))}
+            real = do_open(handler, connection_class, sent, **options)
             gzipped = real.headers.get("content-encoding", "").lower() == "gzip"
             decode = zlib.decompressobj(31).decompress if gzipped else bytes
 

@@ -2,5 +2,7 @@
 
 from redrive.adapters.providers._calls import describe, is_model_call
 from redrive.adapters.providers._remote_tools import runs_remote_tools
+from redrive.adapters.providers._replies import write_reply
+from redrive.adapters.providers._requests import change_request
 
-__all__ = ["describe", "is_model_call", "runs_remote_tools"]
+__all__ = ["change_request", "describe", "is_model_call", "runs_remote_tools", "write_reply"]

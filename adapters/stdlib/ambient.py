@@ -40,10 +40,17 @@ def _spare_log_files() -> None:
     open_log, emit = handler._open, handler.emit
 
     def _open(self: logging.FileHandler) -> Any:
-        return open(os.devnull, "w", encoding="utf-8") if seal.is_sealed() else open_log(self)
+        if not seal.is_sealed():
+            return open_log(self)
+        vars(self)["_is_spared"] = True
+        return open(os.devnull, "w", encoding="utf-8")
 
     def emit_unless_sealed(self: logging.FileHandler, record: logging.LogRecord) -> None:
         if not seal.is_sealed():
+            if vars(self).pop("_is_spared", False):
+                # A resumed run adds to what it had logged.
+                self.mode = "a"
+                self.setStream(open_log(self))
             emit(self, record)
 
     handler._open, handler.emit = ambient(_open), emit_unless_sealed

@@ -13,6 +13,7 @@ from redrive.adapters.stdlib import file_secrets, paths, scratch, written_module
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
+from redrive.engine.seal import Refused
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import acting_as
 
@@ -30,6 +31,8 @@ class Opened:
     position: int | None
     # What a replay has yet to hand over of a block that placeholders made longer.
     surplus: bytes = b""
+    # Where the real file would stand.
+    offset: int = 0
 
     def ask(self, what: str, fetch: Callable[[], Any]) -> Any:
         self.position = None
@@ -54,6 +57,7 @@ class Opened:
             data, self.surplus = self.surplus + self.ask("rest of file", block), b""
         elif data := self.surplus or self.ask("file", block):
             data, self.surplus = data[:size], data[size:]
+        self.offset += len(data or b"")
         return data
 
     def write(self, data: Any, perform: Callable[[], Any]) -> Any:
@@ -67,11 +71,26 @@ class Opened:
             with acting_as(None):
                 file_secrets.learn(run.secrets, self.file.name, content)
         written = self.file.change("write", {"data": readable(content)}, body)
-        return len(content) if written is None else written
+        written = len(content) if written is None else written
+        self.offset += written
+        return written
 
     def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
         self.surplus = b""
-        return self.ask(f"seek {offset} from {whence} in", perform)
+        self.offset = self.ask(f"seek {offset} from {whence} in", perform)
+        return self.offset
+
+    def reopen(self, flags: int) -> None:
+        """Puts the real file behind a stand-in that is still open, for a run that is being resumed."""
+        if opened(self.fd) is not self:
+            return
+        if not self.seekable:
+            raise Refused(f"{self.file.name} was open, and is no file that could be opened again")
+        real = os.open(self.file.name, flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC))
+        os.dup2(real, self.fd, inheritable=False)
+        os.close(real)
+        self.inode, self.surplus = os.fstat(self.fd).st_ino, b""
+        os.lseek(self.fd, self.offset, os.SEEK_SET)
 
 
 _opened: dict[int, Opened] = {}
@@ -123,7 +142,9 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
     with acting_as(None):
         fd = real[0] if real else scratch.stand_in()
         known = None if flags & os.O_APPEND else position
-        _opened[fd] = Opened(file, fd, os.fstat(fd).st_ino, position is not None, known)
+        made = _opened[fd] = Opened(file, fd, os.fstat(fd).st_ino, position is not None, known)
+    if not real and (run := current_run()) and run.on_going_live is not None:
+        run.on_going_live.append(lambda: made.reopen(flags))
     return fd
 
 

@@ -13,7 +13,7 @@ from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
 from redrive.engine.explore.orders import side_by_side
 from redrive.engine.explore.report import Exploration, Finding
-from redrive.engine.explore.search import Budget, Found, Search, Tally
+from redrive.engine.explore.search import Budget, Found, Runner, Search, Tally
 from redrive.engine.explore.shrinking import shrink
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
@@ -37,12 +37,14 @@ class Explorer:
     saved: tuple[Departure, ...] = ()
     # Says whether to go on.
     progress: Callable[[Tally], bool] = lambda tally: True
+    # Runs the search's schedules elsewhere. Findings are still shrunk here.
+    spread: Runner | None = None
 
     def explore(self) -> Exploration:
         self._check_recording()
-        with self._forks() as (forks, recorded):
+        with self.forks() as (forks, recorded):
             self._check_recorded_order(recorded)
-            search = Search(forks, self.budget, recorded.survey)
+            search = Search(self.spread or forks, self.budget, recorded.survey)
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
             tally = search.tally
@@ -113,7 +115,7 @@ class Explorer:
             )
 
     @contextlib.contextmanager
-    def _forks(self) -> Iterator[tuple[Forks, Outcome]]:
+    def forks(self) -> Iterator[tuple[Forks, Outcome]]:
         """Forks of the process that ran the recorded order, if that comes out the same in one of them."""
         job, began = self.job, real.monotonic()
         forks, recorded = Forks.after_running(

@@ -88,7 +88,12 @@ class Pending:
             return Option(
                 call.task, _label(match), Way.CANCELLATION, match, match.stop.seq if match.stop else -1
             )
-        return self._answers[call]
+        option = self._answers[call]
+        if option and call.may_end and not call.may_end():
+            # It may still fail, as it did when recorded.
+            event = option.subject.next
+            return option if event and "error" in event.data else None
+        return option
 
     def _answer_option(self, match: Match) -> Option:
         event, stop = match.next, match.stop

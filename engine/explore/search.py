@@ -2,13 +2,13 @@
 
 import collections
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import attrs
 
 from redrive.engine.explore.exhaustive import Frontier, Node
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
-from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Outcome, Plan, Survey
 from redrive.engine.explore.options import Departure
 
@@ -16,6 +16,10 @@ POLICIES = ("mixed", "random", "pct", "exhaustive")
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
 # Schedules are planned in rounds, each from what the earlier ones showed.
 _LARGEST_ROUND = 40
+
+
+class Runner(Protocol):
+    def run(self, plans: Sequence[Plan]) -> list[Outcome]: ...
 
 
 @attrs.frozen
@@ -72,7 +76,7 @@ def plainness(outcome: Outcome) -> tuple[bool, int]:
 
 
 class Search:
-    def __init__(self, forks: Forks, budget: Budget, survey: Survey) -> None:
+    def __init__(self, forks: Runner, budget: Budget, survey: Survey) -> None:
         self.tally = Tally()
         self._forks, self._budget, self._survey = forks, budget, survey
         self._frontier = Frontier()

@@ -20,6 +20,8 @@ class Clocks:
     def __init__(self, start: Event, book: Book, timers: Timers) -> None:
         self.random = random.Random(start.data["seed"])
         self.is_in_step = True
+        # While a live call runs, only `elapse` moves the clock, or its timeout would be used up.
+        self.is_held = False
         self._book, self._timers = book, timers
         self._epoch: float = start.data["epoch"]
         self._now: float = start.time - self._epoch
@@ -50,7 +52,13 @@ class Clocks:
     def _arrival(self, event: Event) -> float:
         return float(event.time - self._epoch - event.data.get("late", 0))
 
+    def elapse(self, seconds: float) -> None:
+        self._now += seconds
+        self._slept += seconds
+
     def _advance(self, moment: float) -> None:
+        if self.is_held:
+            return
         # What comes ahead of a timer comes before its deadline, however long it took when recorded.
         if not self.is_in_step and (timer := self._timers.earliest()):
             moment = min(moment, timer.deadline - _BEFORE_A_DEADLINE)

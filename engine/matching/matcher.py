@@ -47,7 +47,7 @@ class Repeated(Exception):
 
 class Matcher:
     def __init__(self, book: Book) -> None:
-        self._book = book
+        self._book = self.book = book
         # What had to be guessed. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
         self._used: set[Entry] = set()

@@ -1,6 +1,5 @@
 """The real world, heard in a random order: `record --chaos`."""
 
-import _thread
 import math
 import random
 from collections.abc import Sequence
@@ -79,9 +78,4 @@ class Chaos(Live):
             self._inbox[0][0] + _LONGEST_HOLD - now, (timer.deadline - now) * _SHARE if timer else 1
         )
         self._until = now + seconds
-
-        def ring() -> None:
-            real.sleep(max(seconds, 0) + 0.001)
-            scheduler.poke()
-
-        _thread.start_new_thread(ring, ())
+        scheduler.poke_after(seconds)

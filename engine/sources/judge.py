@@ -41,6 +41,8 @@ class Judge:
                     "  A __secret_…__ stands for text that was taken for a credential: see docs/secrets.md"
                 )
             lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects())]
+            if self.changed:
+                lines.append(f"  To go on from here with the new code: redrive fork {self._ref} --at {seq}")
             self.divergence = Diverged("\n".join(lines), run, seq, task)
         return self.divergence
 

@@ -96,7 +96,7 @@ class Live:
     def next_admission(self, busy: bool) -> Admission | None:
         timers, now = self._run.scheduler.timers, real.monotonic()
         timer = timers.earliest()
-        if timer and timer.deadline <= (self._inbox[0][0] if self._inbox else now):
+        if timer and timer.deadline - timers.shift <= (self._inbox[0][0] if self._inbox else now):
             admission = Admission(
                 "timer", timer.task, {"deadline": timer.deadline}, lambda: timers.fire(timer)
             )
@@ -134,15 +134,16 @@ class Live:
         now = real.monotonic()
         if self._inbox and self._inbox[0][0] < now - _OVERDUE_ANSWER:
             return True
-        timer = self._run.scheduler.timers.earliest()
-        return timer is not None and timer.deadline < now - _OVERDUE_TIMER
+        timers = self._run.scheduler.timers
+        timer = timers.earliest()
+        return timer is not None and timer.deadline - timers.shift < now - _OVERDUE_TIMER
 
     def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         return False
 
     def wants_baton(self) -> bool:
         scheduler = self._run.scheduler
-        return bool(scheduler.ready or self._inbox) or scheduler.timers.any_due(real.monotonic())
+        return bool(scheduler.ready or self._inbox) or scheduler.timers.any_due(scheduler.timers.now())
 
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         def deliver() -> None:

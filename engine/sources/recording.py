@@ -19,13 +19,14 @@ class Recording:
         self.flaws: list[Event] = []
         self.memory: list[str] = []
         self.deadlock: str | None = None
+        self.resumes: list[Event] = []
         self._switches: set[tuple[Any, ...]] = set()
         unfinished: dict[int, Event] = {}
         for event in shapes.checked(log):
             data = event.data
             if event.kind == "start":
                 self.sources = codec.decode(data["sources"])
-            elif event.kind == "call" and data["effect"] == "write":
+            elif event.kind == "call" and data["effect"] == "write" and data.get("label", "live") == "live":
                 unfinished[event.seq] = event
             elif event.kind == "result":
                 unfinished.pop(data["call"], None)
@@ -52,6 +53,8 @@ class Recording:
             self.memory.append(data["text"])
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
+        elif data["type"] == "resume":
+            self.resumes.append(event)
 
     def as_recorded(self, ref: str) -> str:
         """The command that runs the kept sources."""

@@ -10,7 +10,6 @@ import time
 import types
 from typing import Any
 
-from redrive.scheduler import real
 from redrive.scheduler.baton import Waiter, fresh_clock
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
@@ -102,7 +101,8 @@ class Lock:
             elif self._real.acquire(False):
                 return True
         # The run has ended, and this thread is the world's.
-        return self._real.acquire(True, -1 if deadline is None else max(deadline - real.monotonic(), 0))
+        now = task.scheduler.timers.now()
+        return self._real.acquire(True, -1 if deadline is None else max(deadline - now, 0))
 
     def _wait_for_release(self, task: Task, deadline: float | None) -> bool:
         waiter = Waiter(NOTIFICATION if self._holder is task else self)

@@ -169,7 +169,7 @@ class Loop(abc.ABC):
         return not self._resting or bool(self.thread.held)
 
     def longest_sleep(self) -> float:
-        left = self.scheduler.timers.no_sooner_than() - real.monotonic()
+        left = self.scheduler.timers.no_sooner_than() - self.scheduler.timers.now()
         if left > 0 or (self.scheduler.holder is None and not self.scheduler.over):
             return min(max(left, 0), PULSE)
         # Whoever has the baton will find that timer when done.
@@ -177,7 +177,7 @@ class Loop(abc.ABC):
 
     def _look_around(self) -> None:
         now = real.monotonic()
-        if self.scheduler.timers.no_sooner_than() <= now:
+        if self.scheduler.timers.no_sooner_than() <= self.scheduler.timers.now():
             self.scheduler.poke()
         if now - self._looked >= PULSE:
             self._looked = now

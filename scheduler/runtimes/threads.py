@@ -88,7 +88,7 @@ def sleep(seconds: float) -> None:
         while here.task and Waiter("a sleep to end").wait(deadline):
             pass
         if here.task is None:
-            real.sleep(max(deadline - real.monotonic(), 0))
+            real.sleep(max(deadline - task.scheduler.timers.now(), 0))
 
 
 def threads_of(scheduler: Scheduler) -> list[threading.Thread]:

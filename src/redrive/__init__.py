@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from redrive._api import areplay, load, record, replay
+    from redrive._compare.comparison import compare
     from redrive._debugging import debug
     from redrive._exploring import explore
+    from redrive._reexecuting import fork, rerun, resume
     from redrive.engine.diagnostics import add_run_context
     from redrive.engine.divergence import Diverged
     from redrive.engine.history import Run
     from redrive.engine.reads import value
     from redrive.engine.resources import resource
-    from redrive.engine.tools import model, step, tag, tool
+    from redrive.engine.tools import idempotency_key, model, step, tag, tool
     from redrive.store.codec import register
     from redrive.store.errors import RedriveError
 
@@ -22,14 +24,19 @@ __all__ = [
     "Run",
     "add_run_context",
     "areplay",
+    "compare",
     "debug",
     "explore",
+    "fork",
+    "idempotency_key",
     "load",
     "model",
     "record",
     "register",
     "replay",
+    "rerun",
     "resource",
+    "resume",
     "step",
     "tag",
     "tool",
@@ -39,14 +46,16 @@ __all__ = [
 # Loaded on first use, so that the command line can restart itself before it pays for any import.
 _HOMES = {
     "_api": "areplay load record replay",
+    "_compare.comparison": "compare",
     "_debugging": "debug",
     "_exploring": "explore",
+    "_reexecuting": "fork rerun resume",
     "engine.diagnostics": "add_run_context",
     "engine.divergence": "Diverged",
     "engine.history": "Run",
     "engine.reads": "value",
     "engine.resources": "resource",
-    "engine.tools": "model step tag tool",
+    "engine.tools": "idempotency_key model step tag tool",
     "store.codec": "register",
     "store.errors": "RedriveError",
 }

@@ -10,6 +10,8 @@ import attrs
 
 from redrive._api import Ref, find, hooks
 from redrive._settings import StorePath, settings
+from redrive._work.executors import executor_for
+from redrive._work.schedules import Spread
 from redrive.engine import entry, recorder, seal, stage
 from redrive.engine.divergence import Stopped
 from redrive.engine.explore import findings
@@ -38,6 +40,7 @@ def explore(
     bound: int = 3,
     first: bool = False,
     jobs: int | None = None,
+    ray: str | None = None,
     check: str | Callable[[Run], Any] | None = None,
     same_outcome: bool = False,
     strict: bool = False,
@@ -84,8 +87,9 @@ def explore(
                 log, findings.open_parent(found._store, log, ref), rules, options, stack
             )
         budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
+        spread = Spread(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
         jobs = jobs or len(os.sched_getaffinity(0))
-        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress).explore()
+        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, spread).explore()
 
 
 def _job_for_run(

@@ -1,50 +1,29 @@
 """Every command's name, options and help."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from redrive.cli.exiting import Commands
+from redrive.cli.options import (
+    as_recorded_option,
+    check_option,
+    chosen_store,
+    id_option,
+    json_option,
+    open_with_its_hash_seed,
+    pairs,
+    run_argument,
+    store_option,
+    trust_option,
+)
+from redrive.cli.reexecution_commands import COMMANDS
 from redrive.cli.terminal import echo
 from redrive.store.errors import RedriveError
 
-if TYPE_CHECKING:
-    from redrive.store.log import Log
 
-store_option = click.option(
-    "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
-)
-id_option = click.option("--id", metavar="NAME", help="The run's id.")
-as_recorded_option = click.option(
-    "--as-recorded", is_flag=True, help="Run the sources as they were, not as they are."
-)
-trust_option = click.option("--trust", is_flag=True, help="Run code that came in a bundle.")
-run_argument = click.argument("run")
-
-
-def _tags(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
-
-
-def _store(given: str | None) -> str | None:
-    return given or click.get_current_context().find_root().params["store"]
-
-
-def _open_with_its_hash_seed(run: str, store: str | None) -> "Log":
-    from redrive._settings import settings
-    from redrive.cli import restart
-
-    log = settings(_store(store)).store.open(run)
-    if restart.is_seed(seed := log.start.data.get("hash_seed")):
-        restart.with_hash_seed(seed)
-    return log
-
-
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="redrive")
 @store_option
 def redrive(store: str | None) -> None:
@@ -61,14 +40,14 @@ def demo(store: str | None, id: str | None) -> None:
     """Record a racy agent and replay it. Needs no key."""
     from redrive.cli import demo
 
-    sys.exit(demo.run(_store(store), id))
+    sys.exit(demo.run(chosen_store(store), id))
 
 
 @redrive.command(context_settings={"allow_interspersed_args": False})
 @store_option
 @id_option
 @click.option(
-    "--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Tag the run. May be repeated."
+    "--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="Tag the run. May be repeated."
 )
 @click.option("--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob.")
 @click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
@@ -90,13 +69,13 @@ def record(store: str | None, **options: Any) -> None:
     restart.with_hash_seed()
     from redrive.cli import recording
 
-    recording.record(_store(store), **options)
+    recording.record(chosen_store(store), **options)
 
 
 @redrive.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
 @store_option
 @id_option
-@click.option("--json", "as_json", is_flag=True, help="The report as one object.")
+@json_option
 @click.argument("script", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
 def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: bool) -> None:
     """Record SCRIPT, replay it, and list what stands in the way.
@@ -105,7 +84,7 @@ def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: 
     """
     from redrive.cli import doctor
 
-    sys.exit(doctor.examine(_store(store), id, script, as_json=as_json))
+    sys.exit(doctor.examine(chosen_store(store), id, script, as_json=as_json))
 
 
 @redrive.command()
@@ -116,10 +95,10 @@ def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: 
 @trust_option
 def replay(run: str, store: str | None, **options: bool) -> None:
     """Re-drive the agent from its log, touching nothing outside."""
-    with _open_with_its_hash_seed(run, store) as log:
+    with open_with_its_hash_seed(run, store) as log:
         from redrive.cli import replaying
 
-        sys.exit(replaying.replay(log, run, _store(store), **options))
+        sys.exit(replaying.replay(log, run, chosen_store(store), **options))
 
 
 @redrive.command()
@@ -135,7 +114,7 @@ def debug(run: str, store: str | None, **options: Any) -> None:
     """Step forward and back through a run, with the agent's real state."""
     from redrive.cli.debugger import shell
 
-    sys.exit(shell.run(run, _store(store), **options))
+    sys.exit(shell.run(run, chosen_store(store), **options))
 
 
 @redrive.command()
@@ -148,9 +127,8 @@ def debug(run: str, store: str | None, **options: Any) -> None:
 @click.option("--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]")
 @click.option("--first", is_flag=True, help="Stop at the first failure.")
 @click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Processes. [one a processor]")
-@click.option(
-    "--check", metavar="MODULE:FUNCTION", help="Gets each Run; fails by raising or returning False."
-)
+@click.option("--ray", metavar="ADDRESS", help="Run the schedules on this Ray cluster.")
+@check_option
 @click.option("--same-outcome", is_flag=True, help="Another result is a failure.")
 @click.option("--strict", is_flag=True, help="The recording's own exception is a failure too.")
 @click.option("--faults", is_flag=True, help="Also make calls time out or fail.")
@@ -158,13 +136,13 @@ def debug(run: str, store: str | None, **options: Any) -> None:
 @click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot.")
 @as_recorded_option
 @trust_option
-@click.option("--json", "as_json", is_flag=True, help="The report as one object.")
+@json_option
 def explore(run: str, store: str | None, **options: Any) -> None:
     """Look for races: re-drive a run's answers in other legal orders."""
-    _open_with_its_hash_seed(run, store).close()
+    open_with_its_hash_seed(run, store).close()
     from redrive.cli import exploring
 
-    sys.exit(exploring.explore(run, _store(store), **options))
+    sys.exit(exploring.explore(run, chosen_store(store), **options))
 
 
 @redrive.command()
@@ -175,12 +153,12 @@ def pin(run: str, folder: str, store: str | None) -> None:
     """Write a bundle, and a pytest test that fails until its bug is fixed."""
     from redrive.cli import pinning
 
-    pinning.pin(run, _store(store), folder)
+    pinning.pin(run, chosen_store(store), folder)
 
 
 @redrive.command()
 @store_option
-@click.option("--tag", "tags", metavar="K=V", multiple=True, callback=_tags, help="Only runs with this tag.")
+@click.option("--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="Only runs with this tag.")
 @click.option("--failed", is_flag=True, help="Only runs whose agent failed.")
 @click.option("--in-doubt", is_flag=True, help="Only runs with a write that has no result.")
 @click.option("--json", "as_json", is_flag=True, help="One run a line.")
@@ -189,7 +167,7 @@ def ls(store: str | None, **options: Any) -> None:
     from redrive._settings import settings
     from redrive.cli import listing
 
-    listing.list_runs(settings(_store(store)).store, **options)
+    listing.list_runs(settings(chosen_store(store)).store, **options)
 
 
 @redrive.command()
@@ -205,7 +183,7 @@ def show(run: str, store: str | None, **options: Any) -> None:
     from redrive._settings import settings
     from redrive.cli import showing
 
-    with settings(_store(store)).store.open(run) as log:
+    with settings(chosen_store(store)).store.open(run) as log:
         showing.show(log, **options)
 
 
@@ -217,7 +195,7 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
     from redrive._settings import settings
 
     for run in runs:
-        echo(f"Removed run {settings(_store(store)).store.remove(run)}.")
+        echo(f"Removed run {settings(chosen_store(store)).store.remove(run)}.")
 
 
 @redrive.command()
@@ -234,7 +212,7 @@ def export(run: str, store: str | None, output: str) -> None:
 
     if not output.endswith(".redrive"):
         raise RedriveError(f"{output} cannot be written: a bundle's name ends in .redrive.")
-    with settings(_store(store)).store.open(run) as log:
+    with settings(chosen_store(store)).store.open(run) as log:
         shapes.check(log)
         export_bundle(log, output)
         echo(f"Exported run {log.id} to {output}.")
@@ -252,4 +230,4 @@ def import_(file: str, store: str | None, id: str | None) -> None:
 
     with open_bundle(file) as log:
         shapes.check(log)
-    echo(f"Imported run {settings(_store(store)).store.import_bundle(file, id)}.")
+    echo(f"Imported run {settings(chosen_store(store)).store.import_bundle(file, id)}.")

@@ -38,7 +38,7 @@ def record(
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
-    _keep_warnings_on_stderr()
+    keep_warnings_on_stderr()
     pid = os.getpid()
     with hooks():
         run = recorder.begin_recording(entry, argv, options)
@@ -47,11 +47,11 @@ def record(
     if os.getpid() == pid:
         for spec in named_tools.never_found(run.capture.tools):
             say(f"the tool {spec} was never defined or imported.")
-        say(_closing_words(run, store))
-    _exit_as_python_would(error)
+        say(closing_words(run, store, "recorded"))
+    exit_as_python_would(error)
 
 
-def _keep_warnings_on_stderr() -> None:
+def keep_warnings_on_stderr() -> None:
     """Wherever the agent sends its own log."""
     logger = logging.getLogger("redrive")
     logger.addHandler(logging.StreamHandler(sys.stderr))
@@ -59,17 +59,17 @@ def _keep_warnings_on_stderr() -> None:
     logger.propagate = False
 
 
-def _closing_words(run: ActiveRun, store: str | None) -> str:
+def closing_words(run: ActiveRun, store: str | None, did: str) -> str:
     if not run.id:
         return f"nothing was recorded: {run.journal.gap}"
     if run.journal.gap is not None:
-        return f"recorded run {run.id} up to a gap: {run.journal.gap}"
+        return f"{did} run {run.id} up to a gap: {run.journal.gap}"
     if run.flaws:
-        return "\n  ".join([f"recorded run {run.id}, which is not fully replayable:", *run.flaws])
-    return f"recorded run {run.id}, which is fully replayable: redrive replay {quoted(run.id, store)}"
+        return "\n  ".join([f"{did} run {run.id}, which is not fully replayable:", *run.flaws])
+    return f"{did} run {run.id}, which is fully replayable: redrive replay {quoted(run.id, store)}"
 
 
-def _exit_as_python_would(error: BaseException | None) -> NoReturn:
+def exit_as_python_would(error: BaseException | None) -> NoReturn:
     if isinstance(error, KeyboardInterrupt):
         raise error
     code = error.code if isinstance(error, SystemExit) else int(error is not None)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -18,6 +19,17 @@ def echo(line: str = "") -> None:
     """A line of a report. What the terminal's encoding lacks is shown as an escape."""
     encoding = sys.stdout.encoding
     click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    cells = [[inert(cell) for cell in row] for row in (columns, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.rjust(width) if name in ("RUNS", "CALLS", "TOKENS") else cell.ljust(width)
+            for cell, width, name in zip(row, widths, columns, strict=True)
+        )
+        echo("  ".join(padded).rstrip())
 
 
 def say(message: str, *, prefix: str = "redrive: ") -> None:

@@ -77,9 +77,11 @@ class Timeline:
     def _call(self, call: Event) -> str:
         data = call.data
         flags = [
-            flag for flag in ("write" * (data["effect"] == "write"), self._unfinished.get(call.seq)) if flag
+            "write" * (data["effect"] == "write"),
+            data.get("label"),
+            None if data.get("label", "live") != "live" else self._unfinished.get(call.seq),
         ]
-        label = "".join(f"[{flag.replace('_', ' ').upper()}] " for flag in flags)
+        label = "".join(f"[{flag.replace('_', ' ').upper()}] " for flag in flags if flag)
         arrow = "  → " if "inner" in data else "→ "
         if not views.is_http(call):
             arguments = ", ".join(
@@ -117,6 +119,8 @@ class Timeline:
                 return f"{data['stream']}: {_value(data['value'])}"
             case "enter" | "leave":
                 return f"{data['type']} {data['name']}"
+            case "resume":
+                return "RESUMED" + (f", resolving {_text(data['resolved'])}" if data.get("resolved") else "")
             case "tag":
                 return f"tag {_text(data['tags'])}"
             case "source":

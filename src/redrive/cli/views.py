@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters import providers
+from redrive.engine.fakes import over_http
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -28,11 +29,12 @@ class Request:
 
 
 def is_http(call: Event) -> bool:
-    return call.data["type"] == "http" or (call.data["type"] == "model" and " /" in call.data["name"])
+    return over_http(call.data["type"], call.data["name"])
 
 
-def request_of(call: Event) -> Request:
-    match codec.decode(call.data["args"]):
+def request_of(call: Event, *, as_sent: bool = True) -> Request:
+    """As it was sent, if a rerun changed it on the wire."""
+    match codec.decode(call.data["sent" if as_sent and "sent" in call.data else "args"]):
         case {"method": str(method), "url": str(url), "body": bytes(body)}:
             return Request(method, url, body)
     raise _damaged(call)
@@ -56,11 +58,11 @@ def _damaged(call: Event) -> RedriveError:
     return RedriveError(f"The run is damaged: event {call.seq} is no valid {call.data['type']} call.")
 
 
-def describe_model(call: Event, reply: Reply) -> dict[str, Any] | None:
+def describe_model(call: Event, reply: Reply, *, as_sent: bool = True) -> dict[str, Any] | None:
     if call.data["type"] != "model":
         return None
     if is_http(call):
-        request = request_of(call)
+        request = request_of(call, as_sent=as_sent)
         return providers.describe(request.method, request.url, request.body, reply.status, reply.body)
     details = codec.to_json(call.data["details"]) if "details" in call.data else None
     if not isinstance(details, dict) or "model" not in details:

@@ -1,0 +1,1 @@
+"""Runs that start from a recording and may reach the world: reruns, forks and resumes."""

@@ -1,0 +1,71 @@
+"""A call's arguments as re-execution compares them: as plain data, less what need not match."""
+
+import contextlib
+import fnmatch
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from redrive.engine.credentials import alike
+from redrive.engine.fakes import over_http
+from redrive.engine.matching.book import Book, Entry
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+
+_HOST = re.compile(r"^\w+://[^/]*")
+
+
+def plain(type: str, name: str, args: Encoded) -> Any:
+    """An HTTP call goes without its host, which differs between machines, and with its body parsed."""
+    value = codec.to_json(args)
+    if over_http(type, name) and isinstance(value, dict):
+        body = codec.decode(args).get("body", b"")
+        value |= {"url": _HOST.sub("", str(value.get("url")))}
+        with contextlib.suppress(ValueError, RecursionError):
+            value["body"] = json.loads(body)
+    return value
+
+
+def without(value: Any, ignore: Sequence[str], path: tuple[str, ...]) -> Any:
+    """A glob in `ignore` names the end of a dotted path, as in `note`, `refund.note` or `items.*.id`."""
+    if not ignore or not isinstance(value, dict | list):
+        return value
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    kept = {
+        key: without(each, ignore, inner)
+        for key, each in items
+        if not is_ignored(inner := (*path, str(key)), ignore)
+    }
+    return kept if isinstance(value, dict) else list(kept.values())
+
+
+def is_ignored(path: tuple[str, ...], ignore: Sequence[str]) -> bool:
+    ends = [".".join(path[start:]) for start in range(len(path))]
+    return any(fnmatch.fnmatchcase(end, glob) for glob in ignore for end in ends)
+
+
+class LooseBook(Book):
+    def __init__(self, events: Iterable[Event], ignore: Sequence[str]) -> None:
+        super().__init__(events)
+        self._ignore = ignore
+        self._texts: dict[Entry, str] = {}
+        entries = [entry for named in self.by_name.values() for entry in named]
+        self.by_seq = {entry.call.seq: entry for entry in entries}
+        self.by_place = {(e.call.task, e.call.data["name"], e.call.data["ordinal"]): e for e in entries}
+
+    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[Entry]:
+        if found := super().asking(name, args, is_write=is_write):
+            return found
+        named = self.named(name)
+        text = self._text(named[0], args) if named else ""
+        return [entry for entry in named if alike(self._own_text(entry), text)]
+
+    def _own_text(self, entry: Entry) -> str:
+        if entry not in self._texts:
+            self._texts[entry] = self._text(entry, entry.call.data["args"])
+        return self._texts[entry]
+
+    def _text(self, like: Entry, args: Encoded) -> str:
+        type, name = like.call.data["type"], like.call.data["name"]
+        return json.dumps(without(plain(type, name, args), self._ignore, (name,)), sort_keys=True)

@@ -1,0 +1,94 @@
+"""The answers that a rerun gets without the world: recorded, faked or edited."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from redrive.engine import answers
+from redrive.engine.answers import Answer
+from redrive.engine.calls import Call
+from redrive.engine.explore.options import Option, Way
+from redrive.engine.explore.pending import Pending
+from redrive.engine.fakes import Fakes, as_answers
+from redrive.engine.matching.clocks import Clocks
+from redrive.engine.matching.matcher import Match, Matcher, Repeated
+from redrive.engine.reexecute.plan import Values
+from redrive.engine.run import ActiveRun
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+
+
+class Fixture(Pending):
+    def __init__(self, run: ActiveRun, matcher: Matcher, clocks: Clocks, fakes: Fakes | None) -> None:
+        super().__init__(run, matcher, clocks, fakes)
+        self._has_faked_a_write = False
+        self._asked_at: dict[Call, float] = {}
+
+    def match(self, call: Call) -> Match:
+        try:
+            match = self._matcher.match(call)
+        except Repeated:
+            # One more write to a file changes nothing here, and has nothing to tell.
+            named = self._matcher.book.named(call.name) if call.type == "file" else []
+            match = Match(call, [], next((entry for entry in reversed(named) if entry.answers), None))
+        self.matches[call] = match
+        return match
+
+    def edit(self, call: Call, values: Values) -> None:
+        self._faked[call] = as_answers(call, values(call))
+
+    def label(self, call: Call, *, may_fake: bool) -> str:
+        match = self.matches[call]
+        # What the recording read was of a world without the faked write.
+        is_stale = self._has_faked_a_write and call.effect == "read" and call.type != "model"
+        wants_fake = may_fake and (is_stale or not match.entry)
+        if wants_fake and self._fakes and (fake := self._fakes.answers_to(call)):
+            self._faked[call], match.entry = fake, None
+            self._has_faked_a_write |= call.effect == "write"
+            return "faked"
+        return "recorded" if match.entry or match.silent else "unanswered"
+
+    def ask(self, call: Call) -> Match:
+        self._asked_at[call] = self._clocks.monotonic()
+        return super().ask(call)
+
+    def due_at(self, option: Option) -> float:
+        """Beside a live call, an answer takes as long as it did."""
+        match: Match = option.subject
+        if option.way is not Way.ANSWER or (event := match.next) is None or match.entry is None:
+            return 0
+        before = match.entry.answers[match.had - 1] if match.had else match.entry.call
+        return self._asked_at[match.call] + event.time - before.time
+
+    def _recorded_answer(self, match: Match) -> Answer:
+        answer = super()._recorded_answer(match)
+        return refilled(self._run, answer.fields, answer.status) or answer
+
+    def _print_again(self, match: Match, event: Event) -> None:
+        super()._print_again(match, event)
+        assert match.entry
+        since = match.entry.answers[match.had - 2].seq if match.had > 1 else 0
+        for mark in match.entry.output:
+            if since < mark.seq < event.seq and "redirected" not in mark.data:
+                stream = sys.stdout if mark.data["stream"] == "stdout" else sys.stderr
+                stream.write(codec.decode(mark.data["value"]))
+
+
+def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | None:
+    """A recorded answer with today's secrets in it, if it has a placeholder for any."""
+    fields = {name: data[name] for name in answers.FIELDS if name in data}
+    whole = {name: run.secrets.refill(each) for name, each in fields.items() if isinstance(each, Encoded)}
+    return None if whole == fields else attrs.evolve(answers.from_log(whole, status), fields=fields)
+
+
+def lacking_secret(run: ActiveRun, call: Call, data: Mapping[str, Any]) -> str | None:
+    """Why a call may not go live, if it would send a placeholder."""
+    if (placeholder := run.secrets.unknown_in(data["args"] + data.get("details", b""))) is None:
+        return None
+    name = placeholder.removeprefix("__secret_").removesuffix("__")
+    return (
+        f"{call} would be sent with {placeholder}, which stands for a secret that the log does not keep. "
+        f"If that is the environment variable {name}, set it"
+    )

@@ -1,0 +1,120 @@
+"""Where each call of a rerun gets its answer, and whether a fork keeps to the part that it replays."""
+
+import collections
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from redrive.engine.calls import Call
+from redrive.engine.divergence import Diverged, brief, changed_fields
+from redrive.engine.explore.options import Option
+from redrive.engine.fakes import over_http
+from redrive.engine.matching.book import Entry
+from redrive.engine.reexecute.arguments import LooseBook
+from redrive.engine.reexecute.fixture import Fixture, lacking_secret
+from redrive.engine.reexecute.plan import Plan
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.judge import Judge
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+
+
+class Prefix:
+    """The events before a fork's point. Each check gives the divergence, or None."""
+
+    def __init__(self, book: LooseBook, at: int, judge: Judge, admitted: Callable[[], int]) -> None:
+        self._book, self._judge, self._admitted = book, judge, admitted
+        self._admissions = [event for event in book.admissions if event.seq < at]
+        self._unmade = {seq: entry.call for seq, entry in book.by_seq.items() if seq < at}
+        self._next = 0
+
+    def is_ahead(self) -> bool:
+        return self._next < len(self._admissions)
+
+    def called(self, call: Call, own: Entry | None) -> Diverged | None:
+        diverge, path = self._judge.diverge, call.task.path
+        if own and self._unmade.pop(own.call.seq, None):
+            if own in self._book.asking(call.name, call.args, is_write=call.effect == "write"):
+                return None
+            changes = changed_fields(own.call.data["args"], call.args)
+            return diverge(own.call.seq, path, call.site, f"{call} was called with other arguments:", changes)
+        if not self.is_ahead():
+            return None
+        what = f"{call} is an extra call: the recording does not have it before the fork's point."
+        return diverge(
+            self._admissions[self._next].seq, path, call.site, what, [f"arguments: {brief(call.args)}"]
+        )
+
+    def admitted(self, option: Option | None) -> Diverged | None:
+        if not self.is_ahead():
+            return self._missing()
+        event = self._admissions[self._next]
+        if option and option.rank == event.seq:
+            self._next += 1
+            return None
+        what = f"The recording has a {event.kind} for this task here, which the agent is not waiting for."
+        return self._missing(event.seq) or self._judge.diverge_at(event, what)
+
+    def ended(self) -> Diverged | None:
+        return self.admitted(None)
+
+    def _missing(self, before: float = float("inf")) -> Diverged | None:
+        call = next((each for each in self._unmade.values() if each.seq < before), None)
+        if call is None:
+            return None
+        return self._judge.diverge_at(call, f"{call.data['name']} is missing: the recording calls it here.")
+
+
+class Labels:
+    def __init__(self, run: ActiveRun, book: LooseBook, plan: Plan, fixture: Fixture, prefix: Prefix) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        # The first call that nothing answers.
+        self.lacking: str | None = None
+        self.has_departed = False
+        self.changed_on_wire = 0
+        self.unused_edits = dict(plan.edits)
+        self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
+
+    def of(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields for its event."""
+        own = self._book.by_place.get((call.task.path, call.name, call.ordinal))
+        if self._prefix.called(call, own):
+            return {}
+        label = "unanswered" if self.lacking else self._label(call, own)
+        if label == "live" and (why := lacking_secret(self._run, call, data)):
+            raise RedriveError(f"{why}, or give --models recorded." if call.type == "model" else f"{why}.")
+        call.is_live = label == "live"
+        self.counts[label] += 1
+        self.has_departed |= label != "recorded"
+        if label == "unanswered":
+            self._fixture.matches.pop(call, None)
+            self.lacking = self.lacking or f"{call} with {brief(call.args)} at {call.site}"
+        return {"label": label} | (self._on_wire(call) if call.is_live else {})
+
+    def _label(self, call: Call, own: Entry | None) -> str:
+        plan, fixture = self._plan, self._fixture
+        is_replayed = own is not None and self._is_replayed(own)
+        is_edited = own is not None and own.call.seq in self.unused_edits
+        if not (is_replayed or is_edited) and plan.is_live(call.type, call.name, call.effect):
+            return "live"
+        entry = fixture.match(call).entry
+        for each in (own, entry):
+            if each and (values := self.unused_edits.pop(each.call.seq, None)):
+                fixture.edit(call, values)
+                return "edited"
+        return fixture.label(call, may_fake=not is_replayed)
+
+    def _is_replayed(self, own: Entry) -> bool:
+        """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
+        first = own.answers[0] if own.answers else own.stop
+        begun = own.call if own.call.data["effect"] == "write" else first
+        return begun is not None and begun.seq < self._plan.at
+
+    def _on_wire(self, call: Call) -> dict[str, Any]:
+        if not (self._plan.on_wire and call.type == "model" and over_http(call.type, call.name)):
+            return {}
+        args = codec.decode(self._run.secrets.refill(call.args))
+        call.sent = self._plan.on_wire(args["url"], args["body"])
+        if call.sent is None:
+            return {}
+        self.changed_on_wire += 1
+        return {"sent": self._run.loggable(args | dict(zip(("url", "body"), call.sent, strict=True)))}

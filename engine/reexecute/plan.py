@@ -1,0 +1,43 @@
+"""How a rerun or a fork differs from its recording."""
+
+import fnmatch
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine.calls import Call
+
+# Gives what a call's body would, one answer after another.
+Values = Callable[[Call], Iterator[Any]]
+
+
+@attrs.frozen
+class Plan:
+    # The events before this one are replayed. 0 makes it a rerun.
+    at: int = 0
+    live_models: bool = True
+    # Globs of the names of calls.
+    live: Sequence[str] = ()
+    live_writes: Sequence[str] = ()
+    fakes: object = None
+    # By the `seq` of the recorded call.
+    edits: Mapping[int, Values] = attrs.Factory(dict)
+    # Paths of arguments that need not match.
+    ignore: Sequence[str] = ()
+    todays_files: bool = True
+    # Gives the URL and the body to send for a model call, or None to leave it.
+    on_wire: Callable[[str, bytes], tuple[str, bytes] | None] | None = None
+
+    def is_live(self, type: str, name: str, effect: str) -> bool:
+        """Only `live_writes` can make a write live, even if it is a model's."""
+        # Files, processes and databases are used through objects that a recorded call has opened.
+        if type not in ("tool", "model", "http"):
+            return False
+        if matches(name, self.live_writes):
+            return True
+        return effect == "read" and ((type == "model" and self.live_models) or matches(name, self.live))
+
+
+def matches(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, glob) for glob in globs)

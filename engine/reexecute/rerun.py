@@ -1,0 +1,229 @@
+"""The source of a rerun or a fork: the recording as a fixture, and the world for the calls that may have it.
+
+Time is the recording's. It passes for real only while a live call runs, so nothing else is waited for.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from redrive.engine import seal
+from redrive.engine.answers import Answer
+from redrive.engine.calls import AsyncBody, Body, Call
+from redrive.engine.divergence import Stopped
+from redrive.engine.explore.chooser import Chooser, Following
+from redrive.engine.explore.interleaving import Interleaving
+from redrive.engine.explore.options import Option, Way
+from redrive.engine.fakes import Fakes
+from redrive.engine.matching.clocks import Clocks
+from redrive.engine.matching.matcher import Matcher
+from redrive.engine.reads import Read
+from redrive.engine.reexecute.arguments import LooseBook
+from redrive.engine.reexecute.fixture import Fixture
+from redrive.engine.reexecute.labels import Labels, Prefix
+from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.rereads import Rereads
+from redrive.engine.run import ActiveRun
+from redrive.engine.sites import Site, nearest_site
+from redrive.engine.sources.judge import Judge
+from redrive.engine.sources.live import Live
+from redrive.engine.sources.source import Admission
+from redrive.engine.stage import Stage
+from redrive.scheduler import real
+from redrive.scheduler.deadlock import describe_waits
+from redrive.scheduler.policies.policy import Runnable
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.task import Task
+from redrive.scheduler.unwinding import raise_stop
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+
+T = TypeVar("T")
+# Admissions in a row with no call answered, or spins, after which the agent is taken never to end.
+_ENDLESS = 100_000
+_ENDLESS_SPINS = 2000
+
+
+class Unanswered(Exception):
+    """The ending of a run that asked for something that its recording lacks."""
+
+
+class Rerun(Live):
+    """Is also the run's policy."""
+
+    is_live = False
+
+    def __init__(self, stage: Stage, plan: Plan, judge: Judge) -> None:
+        super().__init__()
+        # Why redrive ended the run, if it did.
+        self.stop: BaseException | None = None
+        self._stage, self._plan, self._judge = stage, plan, judge
+        self._ticked = real.monotonic()
+        self._alarm = 0.0
+        self._timers_in_a_row = 0
+
+    def attach(self, run: ActiveRun) -> None:
+        super().attach(run)
+        recording, plan, scheduler = self._stage.recording, self._plan, run.scheduler
+        book = LooseBook(recording.log.events(), plan.ignore)
+        clocks = self._clocks = Clocks(recording.start, book, scheduler.timers)
+        self.matcher, fakes = Matcher(book), None if plan.fakes is None else Fakes(plan.fakes)
+        self._fixture = Fixture(run, self.matcher, clocks, fakes)
+        chooser = Chooser(Following((), sees_all=False), lambda taken, passed: None)
+        self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
+        self._prefix = Prefix(book, plan.at, self._judge, lambda: self._order.admitted)
+        self.labels = Labels(run, book, plan, self._fixture, self._prefix)
+        self.reads = Rereads(run, recording, book, clocks)
+        scheduler.switches_at = recording.switches_at
+        run.labeller, run.keeps_sources = self._label, True
+        run.journal.epoch, run.journal.clock = recording.start.data["epoch"], clocks.monotonic
+        self._tick()
+
+    def _tick(self) -> None:
+        clocks, now = self._clocks, real.monotonic()
+        if clocks.is_held:
+            clocks.elapse(now - self._ticked)
+        self._ticked, is_replaying = now, self._prefix.is_ahead()
+        clocks.is_held = bool(self._pending) and not is_replaying
+        is_as_recorded = is_replaying or not (self._stage.changed or self.labels.has_departed)
+        clocks.is_in_step = self._fixture.is_as_recorded = is_as_recorded
+        self._run.scheduler.timers.shift = clocks.monotonic() - now
+
+    def pick(self, runnable: Sequence[Runnable]) -> int:
+        return self._order.pick(runnable)
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        return self._stage.recording.has_switch(task.path, at, site, ordinal)
+
+    def _label(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        self._tick()
+        fields = self._guarded(self.labels.of, call, data)
+        if self._judge.divergence:
+            self._raise(self._judge.divergence)
+        return fields
+
+    def asked(self, call: Call) -> None:
+        if call.is_live:
+            super().asked(call)
+        elif call in self._fixture.matches:
+            self._fixture.ask(call)
+        self._tick()
+
+    def perform(self, call: Call, body: Body) -> None:
+        if call.is_live:
+            with seal.sealed_thread(False):
+                answer = call.capture(body)
+            self._answered(call, answer)
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        if call.is_live:
+
+            async def unsealed() -> Any:
+                with seal.sealed_thread(False):
+                    return await body()
+
+            return await super().aperform(call, unsealed, loop)
+        match = self._fixture.waiting.get(call)
+        return bool(match and match.next and "at_once" in match.next.data) and self.perform_at_once(call, int)
+
+    def perform_at_once(self, call: Call, body: Body) -> bool:
+        if call not in self._fixture.waiting or not self._fixture.has_answer(call):
+            return False
+        kind, data = call.event_for(self._guarded(self._fixture.answer, call, Way.ANSWER))
+        self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=False)
+        return True
+
+    def read(self, request: Read) -> Answer:
+        self._tick()
+        plan = self._plan
+        answer = self._guarded(lambda: self.reads.answer(request, plan.at, todays_files=plan.todays_files))
+        return answer or self._raise(Unanswered(f"{request.source} at {request.site}"))
+
+    def next_admission(self, busy: bool) -> Admission | None:
+        self._tick()
+        scheduler = self._run.scheduler
+        if lacking := self.labels.lacking:
+            # A write that is under way is seen to its end, so that it is not left in doubt.
+            if any(call.effect == "write" for call in self._pending):
+                return super().next_admission(busy) if self._inbox else None
+            if not scheduler.between_steps:
+                self._end(Unanswered(lacking))
+            return None
+        if self._clocks.is_held:
+            return self._beside_live_calls(busy)
+        if self._inbox and not self._pending:
+            return super().next_admission(busy)
+        if scheduler.between_steps:
+            option = self._order.between_steps()
+        else:
+            option = self._order.when_polling() if busy else self._order.when_idle()
+        if not (busy and option is None) and (divergence := self._prefix.admitted(option)):
+            self._end(divergence)
+            return None
+        if option is None and not (busy and scheduler.spins < _ENDLESS_SPINS):
+            option = self._fixture.timer(Way.TIMER)
+            if option is None:
+                self._end(self._stuck_for_good())
+        return self._admit(option) if option else None
+
+    def _beside_live_calls(self, busy: bool) -> Admission | None:
+        answers = [each for each in self._fixture.options() if each.way is not Way.TIMER]
+        now, scheduler = self._clocks.monotonic(), self._run.scheduler
+        if due := next((each for each in answers if self._fixture.due_at(each) <= now), None):
+            return self._admit(due)
+        soonest = min(map(self._fixture.due_at, answers), default=None)
+        if soonest is not None and soonest != self._alarm:
+            self._alarm = soonest
+            scheduler.poke_after(soonest - now)
+        return super().next_admission(busy)
+
+    def _admit(self, option: Option) -> Admission | None:
+        self._timers_in_a_row = self._timers_in_a_row + 1 if option.way is Way.TIMER else 0
+        if self._timers_in_a_row > _ENDLESS:
+            self._end(self._stuck_for_good())
+            return None
+        try:
+            return self._guarded(self._fixture.admission, option)
+        except Stopped:
+            return None
+
+    def _stuck_for_good(self) -> Unanswered:
+        if call := next(iter(self._fixture.waiting), None):
+            return Unanswered(f"an end to {call} at {call.site}, which had none when recorded")
+        waits = "".join(f"\n  {line}" for line in describe_waits(self._run.scheduler))
+        return Unanswered(f"whatever would wake it:{waits}")
+
+    def is_overdue(self) -> bool:
+        return super().is_overdue() if self._clocks.is_held else self._order.is_overdue()
+
+    def leaking(self, task: Task, what: str, fix: str) -> None:
+        self._run.raise_if_stopped()
+        self._raise(Unanswered(f"{what.partition(',')[0]} at {nearest_site(project_first=True)}"))
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
+        if self.stop is None:
+            self.stop = self._prefix.ended()
+        # Threads that live on must not pass to the world, where their tools would run.
+        self._run.scheduler.stop(Stopped())
+
+    def _guarded(self, action: Callable[..., T], *args: Any) -> T:
+        try:
+            return action(*args)
+        except codec.Undecodable as error:
+            self._raise(Unanswered(f"a value that can be rebuilt: {error}"))
+        except RedriveError as error:
+            self._raise(error)
+
+    def _end(self, why: BaseException) -> None:
+        """The log ends here, before the agent is unwound."""
+        run = self._run
+        if self.stop is None:
+            self.stop = why
+            run.output.flush(whole=True)
+            outcome = "unanswered" if isinstance(why, Unanswered) else "failed"
+            run.journal.log("end", "main", {"outcome": outcome, "stopped": True, "error": run.loggable(why)})
+            run.journal.close()
+        run.scheduler.stop(Stopped())
+
+    def _raise(self, why: BaseException) -> NoReturn:
+        self._end(why)
+        raise_stop(self._run.scheduler.stopped_by or Stopped())

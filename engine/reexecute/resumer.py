@@ -1,0 +1,121 @@
+"""Finishes an incomplete run in place, as its one writer."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from redrive.engine.answers import Answer
+from redrive.engine.divergence import brief
+from redrive.engine.history import Exchange, exchanges
+from redrive.engine.reexecute.plan import Values
+from redrive.engine.reexecute.resume import Resume
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.judge import Judge
+from redrive.engine.sources.recording import Recording
+from redrive.engine.stage import Options, Stage
+from redrive.store.errors import RedriveError
+from redrive.store.runs import Store
+
+# For a write in doubt: gives its answers, or None to have it run again.
+Resolution = Callable[[Exchange], Values | None]
+
+
+@attrs.frozen
+class Resumed:
+    run: ActiveRun
+    ending: Answer
+    notes: list[str]
+
+
+def resume(
+    store: Store,
+    id: str,
+    options: Options,
+    resolutions: Mapping[int, Resolution],
+    *,
+    take_over: bool,
+    refuse_writes: bool,
+    before: Callable[[ActiveRun], None] | None,
+) -> Resumed:
+    runs: list[ActiveRun] = []
+    writer = store.reopen(id, lambda error: runs[0].journal.fail(error))
+    with contextlib.closing(writer), store.open(id) as log:
+        stage = Stage(log, options)
+        recording = stage.recording
+        unfinished = {each.call.seq: each for each in exchanges(log.events()) if _is_unfinished(each)}
+        _check(recording, unfinished, take_over=take_over)
+        judge = Judge(recording, stage.changed, options.ref, strict=False)
+        source = Resume(recording, judge, unfinished, _resolved(unfinished, resolutions, options.ref))
+        run = ActiveRun(source, source, stage.secrets, refuse_writes=refuse_writes)
+        runs.append(run)
+        source.journal.go_on(writer, log.events())
+        run.sources.go_on_from(stage.folder, recording.sources)
+        if before:
+            before(run)
+        with stage.set_for(run) as agent:
+            ending = run.drive(agent)
+    if not source.is_live:
+        stop = source.refusal or judge.divergence or run.scheduler.stopped_by
+        if isinstance(stop, KeyboardInterrupt) or stop is source.refusal or stop is judge.divergence:
+            raise stop.with_traceback(None)  # type: ignore[union-attr]
+        raise judge.diverge(len(log) - 1, "main", "", "The agent goes another way before the end of its log.")
+    notes = [f"Changed since the recording: {', '.join(stage.changed)}"] if stage.changed else []
+    return Resumed(run, ending, notes + [f"Before it was resumed, {text}" for text in recording.memory])
+
+
+def _is_unfinished(exchange: Exchange) -> bool:
+    """What a body did inside is done again with it, or not at all."""
+    return exchange.result is None and "inner" not in exchange.call.data
+
+
+def _check(recording: Recording, unfinished: Mapping[int, Exchange], *, take_over: bool) -> None:
+    log, why = recording.log, None
+    if recording.end:
+        why = "it has ended"
+    elif log.gap is not None:
+        why = f"it went on after its log stopped: {log.gap}"
+    elif "parent" in log.start.data:
+        why = "it was made from another run, not by record"
+    elif recording.flaws:
+        why = recording.flaws[0].data["text"]
+    elif any(each.call.data["type"] == "mcp" for each in unfinished.values()):
+        why = "its connection to an MCP server is gone"
+    elif log.imported and not take_over:
+        why = (
+            "it is an imported copy, and the original may be resumed too. If it will not be, add --take-over"
+        )
+    if why:
+        raise RedriveError(f"Run {log.id} cannot be resumed: {why}.")
+
+
+def _resolved(
+    unfinished: Mapping[int, Exchange], resolutions: Mapping[int, Resolution], ref: str
+) -> dict[int, Values]:
+    in_doubt = {seq: each for seq, each in unfinished.items() if each.status == "in_doubt"}
+    for seq in resolutions.keys() - in_doubt.keys():
+        others = f"Those are {', '.join(map(str, in_doubt))}" if in_doubt else "The run has none"
+        raise RedriveError(f"Event {seq} is no write in doubt. {others}.")
+    if open_ones := [each.call for seq, each in in_doubt.items() if seq not in resolutions]:
+        raise InDoubt(
+            "\n".join(
+                [
+                    "A write is in doubt: it began, and may or may not have taken effect.",
+                    *(
+                        f"  event {c.seq}: {c.data['name']} with {brief(c.data['args'])} ({c.data['site']})"
+                        for c in open_ones
+                    ),
+                    "Find out which, and then give its result as a JSON file, or have it run again:",
+                    *(
+                        f"  redrive resume {ref} "
+                        + " ".join(f"--resolve {call.seq}={how}" for call in open_ones)
+                        for how in ("result.json", "retry")
+                    ),
+                ]
+            )
+        )
+    return {seq: values for seq, each in in_doubt.items() if (values := resolutions[seq](each))}
+
+
+class InDoubt(RedriveError):
+    """A run cannot go on until the user has said what became of a write."""

@@ -1,0 +1,73 @@
+"""Drives a rerun or a fork, and logs it as a new run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from redrive.engine import recorder, surroundings
+from redrive.engine.answers import Answer
+from redrive.engine.divergence import Diverged
+from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.rerun import Rerun
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.judge import Judge
+from redrive.engine.stage import Options, Stage
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+from redrive.store.runs import Store
+
+
+@attrs.frozen
+class Made:
+    id: str
+    ending: Answer
+    source: Rerun
+    notes: list[str]
+
+
+def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) -> Made:
+    """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
+    stage = Stage(log, attrs.evolve(options, is_todays=lambda name: not surroundings.is_native(name)))
+    if flaw := next((each for each in stage.recording.flaws if each.seq < plan.at), None):
+        raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.data['text']}.")
+    source = Rerun(stage, plan, Judge(stage.recording, stage.changed, options.ref, strict=False))
+    run = ActiveRun(source, source, stage.secrets, refuse_writes=True)
+    writer = store.create(id, run.journal.fail)
+    try:
+        with stage.set_for(run) as agent:
+            run.id = writer.id
+            if not run.journal.open(writer, _start(run, stage, plan, store)):
+                raise RedriveError(f"The new run cannot be logged: {run.journal.gap}")
+            ending = run.drive(agent)
+    finally:
+        writer.close()
+    if isinstance(ending.error, KeyboardInterrupt):
+        raise ending.error
+    if isinstance(source.stop, Diverged | RedriveError):
+        if not source.labels.counts["live"]:
+            store.remove(writer.id)
+        raise source.stop.with_traceback(None)
+    return Made(writer.id, ending, source, list(_notes(run, stage, source)))
+
+
+def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, Any]:
+    log = stage.recording.log
+    old, entry = log.start.data, log.start.data["entry"]
+    run.sources.go_on_from(stage.folder)
+    options = recorder.Options(store, tags=old["tags"], capture=run.capture, seed=old["seed"])
+    fresh = recorder.describe_start(run, entry, [], options)
+    parent = {"run": log.id, "head": log.head} | ({"at": plan.at} if plan.at else {})
+    return fresh | {"args": old["args"], "parent": parent}
+
+
+def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:
+    if changed := [*stage.changed, *source.reads.changed_files]:
+        yield f"Changed since the recording: {', '.join(changed)}"
+    yield from (f"When recorded, {text}" for text in stage.recording.memory)
+    yield from (f"Assumed: {text}" for text in source.matcher.assumed)
+    for seq in source.labels.unused_edits:
+        yield f"The call of event {seq} was not made this time, so its edit was not used."
+    yield from (f"Not fully replayable: {text}" for text in run.flaws)
+    if run.journal.gap is not None:
+        yield f"The log has a gap: {run.journal.gap}"

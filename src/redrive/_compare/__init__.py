@@ -1,0 +1,1 @@
+"""Whether two runs are the same, at three levels."""

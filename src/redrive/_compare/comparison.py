@@ -1,0 +1,136 @@
+"""Comparing two runs."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import attrs
+
+from redrive._api import Ref, find
+from redrive._compare import decisions, exact, outcomes
+from redrive._compare.difference import Difference, Side, prompt_diff
+from redrive._settings import StorePath
+from redrive.cli import views
+from redrive.engine import shapes, user_code
+from redrive.engine.explore.failures import failed_check
+from redrive.engine.history import Run, exchanges
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+
+Level = Literal["exact", "decision", "outcome"]
+_LEVELS = {"exact": exact, "decision": decisions, "outcome": outcomes}
+
+
+@attrs.frozen
+class Usage:
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # From each call to its last answer, summed.
+    model_seconds: float = 0
+
+
+@attrs.frozen
+class Comparison:
+    """`verdict` is "same" or "differs". `str()` gives the report."""
+
+    a: str
+    b: str
+    level: str
+    verdict: str
+    difference: Difference | None
+    # The first prompt that differs, as a diff of its messages.
+    prompt: list[str]
+    usage: tuple[Usage, Usage]
+
+    @property
+    def same(self) -> bool:
+        return self.difference is None
+
+    def __bool__(self) -> bool:
+        return self.same
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        yield f"Runs {self.a} and {self.b} {'are the same' if self else 'differ'} at the {self.level} level."
+        if self.difference:
+            yield from self.difference._lines(self.a, self.b)
+        if self.prompt:
+            yield "The first prompt that differs:"
+            yield from (f"  {line}" for line in self.prompt[:20])
+        a, b = self.usage
+        if a.model_calls or b.model_calls:
+            yield (
+                f"Model calls: {a.model_calls:,} → {b.model_calls:,}. "
+                f"Tokens in: {_change(a.input_tokens, b.input_tokens)}, "
+                f"out: {_change(a.output_tokens, b.output_tokens)}. "
+                f"Latency: {_change(a.model_seconds, b.model_seconds, '.2f', ' s')}."
+            )
+
+
+def _change(a: float, b: float, form: str = ",", unit: str = "") -> str:
+    return f"{a:{form}}{unit} → {b:{form}}{unit}" + (f" ({b / a - 1:+.0%})" if a and a != b else "")
+
+
+def compare(
+    a: Ref,
+    b: Ref,
+    /,
+    *,
+    level: Level = "decision",
+    ignore: Iterable[str] = (),
+    check: str | Callable[[Run], Any] | None = None,
+    store: StorePath = None,
+) -> Comparison:
+    """The first difference between two runs. At the outcome level a `check` of `b` is the whole verdict."""
+    if level not in _LEVELS:
+        raise RedriveError(f"level must be one of {', '.join(_LEVELS)}, not {level!r}.")
+    one, other, ignore = find(a, store), find(b, store), [ignore] if isinstance(ignore, str) else list(ignore)
+    with one._open() as ours, other._open() as theirs:
+        shapes.check(ours)
+        shapes.check(theirs)
+        is_checks = check is not None and level == "outcome"
+        difference = None if is_checks else _LEVELS[level].first_difference(ours, theirs, ignore)
+        if check is not None and not difference:
+            function = user_code.function(check, "check") if isinstance(check, str) else check
+            if failure := failed_check(function, b if isinstance(b, Run) else other):
+                difference = Difference(
+                    failure.error, Side(None, "", ["-"]), Side(None, "", ["fails the check"])
+                )
+        prompt = _first_prompt(ours, theirs) if difference and level != "exact" else []
+        usage = usage_of(ours), usage_of(theirs)
+    return Comparison(one.id, other.id, level, "differs" if difference else "same", difference, prompt, usage)
+
+
+def _first_prompt(a: Log, b: Log) -> list[str]:
+    """Calls are paired by their task and their place in it."""
+    ours, theirs = (
+        {
+            (each.task, each.data["name"], each.data["ordinal"]): each
+            for each in log.events()
+            if each.kind == "call" and each.data["type"] == "model" and "inner" not in each.data
+        }
+        for log in (a, b)
+    )
+    pairs = [(call, theirs[place]) for place, call in ours.items() if place in theirs]
+    for pair in pairs or itertools.islice(zip(ours.values(), theirs.values(), strict=False), 1):
+        one, other = (views.describe_model(call, views.Reply()) for call in pair)
+        if one and other and (lines := prompt_diff(one, other)):
+            return lines
+    return []
+
+
+def usage_of(log: Log, *, only_live: bool = False) -> Usage:
+    calls = input_tokens = output_tokens = 0
+    seconds = 0.0
+    for each in exchanges(log.events()):
+        call = each.call
+        if call.data["type"] == "model" and not (only_live and call.data.get("label", "live") != "live"):
+            model = views.describe_model(call, views.reply_of(each)) if views.is_http(call) else None
+            calls += 1
+            input_tokens += (model or {}).get("input_tokens") or 0
+            output_tokens += (model or {}).get("output_tokens") or 0
+            seconds += (each.result or [call, *each.chunks][-1]).time - call.time
+    return Usage(calls, input_tokens, output_tokens, round(seconds, 6))

@@ -1,0 +1,84 @@
+"""A difference between two runs, as data and in words."""
+
+import difflib
+import itertools
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from redrive.engine.divergence import contrast
+from redrive.store import codec
+
+_COLUMN, _MOST_ROWS, _MOST_DETAILS = 56, 12, 40
+
+
+@attrs.frozen
+class Side:
+    # None where this run has nothing in that place.
+    seq: int | None
+    task: str
+    lines: list[str]
+
+
+@attrs.frozen
+class Difference:
+    what: str
+    a: Side
+    b: Side
+    # The fields that differ, or a prompt's messages as a diff.
+    details: list[str] = attrs.Factory(list)
+
+    def _lines(self, a: str, b: str) -> Iterator[str]:
+        yield self.what
+        columns = [list(_column(id, side)) for id, side in ((a, self.a), (b, self.b))]
+        width = max(map(len, columns[0]))
+        for left, right in itertools.zip_longest(*columns, fillvalue=""):
+            yield f"  {left:<{width}}  │ {right}".rstrip()
+        yield from (f"  {line}" for line in _at_most(self.details, _MOST_DETAILS))
+
+
+def _column(id: str, side: Side) -> Iterator[str]:
+    yield id + ("" if side.seq is None else f", event {side.seq}")
+    texts = [side.task, *side.lines] if side.seq is not None and side.task else side.lines
+    rows = [
+        row for text in texts or ["nothing"] for row in textwrap.wrap(text[: _COLUMN * _MOST_ROWS], _COLUMN)
+    ]
+    yield from _at_most(rows, _MOST_ROWS)
+
+
+def _at_most(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[: most - 1], "…"]
+
+
+def text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def changed(a: Any, b: Any) -> list[str]:
+    found = codec.differences(codec.encode(a), codec.encode(b))
+    return [f"{each.path or 'value'}: {contrast(each.recorded, each.now, '{} → {}')}" for each in found]
+
+
+def prompt_diff(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
+    """Of two model calls, as `show --json` describes them."""
+    lines = difflib.unified_diff(list(_prompt(a)), list(_prompt(b)), n=1, lineterm="")
+    return ["…" if line.startswith("@@") else line[:400] for line in itertools.islice(lines, 3, None)]
+
+
+def _prompt(model: dict[str, Any]) -> Iterator[str]:
+    yield f"model: {model['requested_model']}"
+    yield from (f"{name}: {text(value)}" for name, value in model["parameters"].items())
+    yield from (f"tool: {text(tool)}" for tool in model.get("tools", ()))
+    for message in model["messages"]:
+        role, content = message.get("role"), message.get("content")
+        parts = content if isinstance(content, list) else [] if content is None else [content]
+        for part in parts:
+            said = part.get("text", part) if isinstance(part, dict) else part
+            yield from (
+                f"{role}: {line}" for line in (said.splitlines() if isinstance(said, str) else [text(said)])
+            )
+        if rest := {key: value for key, value in message.items() if key not in ("role", "content")}:
+            yield f"{role}: {text(rest)}"

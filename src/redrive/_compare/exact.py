@@ -1,0 +1,66 @@
+"""The exact level: every event that the agent saw or made, in order."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from redrive._compare.difference import Difference, Side, changed, prompt_diff
+from redrive.cli import views
+from redrive.cli.timeline import Timeline
+from redrive.engine.reexecute.arguments import without
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+from redrive.store.log import Log
+
+# When and where it happened, and how redrive came by it.
+_INCIDENTAL = frozenset(
+    {"site", "line", "traceback", "details", "label", "late", "spins", "spun", "step", "at_once", "after"}
+    | {"deadline", "setting", "parent", "call"}
+)
+
+
+class _Seen(NamedTuple):
+    event: Event
+    gist: dict[str, Any]
+    words: str
+
+
+def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None:
+    for one, other in itertools.zip_longest(_events(a, ignore), _events(b, ignore)):
+        if one is None or other is None or one.gist != other.gist:
+            return Difference("The first event that differs:", _side(one), _side(other), _details(one, other))
+    return None
+
+
+def _events(log: Log, ignore: Sequence[str]) -> Iterator[_Seen]:
+    timeline = Timeline(log, everything=True)
+    names: dict[int, list[Any]] = {}
+    for event in log.events():
+        words, data = timeline.describe(event), event.data
+        if "inner" in data or data.get("type") in ("source", "resume"):
+            continue
+        if event.kind == "call":
+            names[event.seq] = [data["name"], data["ordinal"]]
+        kept = {"args": data["args"]} if event.kind == "start" else data
+        name, ordinal = names.get(data.get("call", event.seq), ["", 0])
+        fields = {
+            key: without(codec.to_json(value), ignore, (name,)) if isinstance(value, Encoded) else value
+            for key, value in kept.items()
+            if key not in _INCIDENTAL
+        }
+        gist = {"kind": event.kind, "task": event.task, "of": [name, ordinal], **fields}
+        yield _Seen(event, gist, words or event.kind)
+
+
+def _side(seen: _Seen | None) -> Side:
+    return Side(seen.event.seq, seen.event.task, [seen.words]) if seen else Side(None, "", [])
+
+
+def _details(one: _Seen | None, other: _Seen | None) -> list[str]:
+    if not (one and other) or any(one.gist[key] != other.gist[key] for key in ("kind", "task", "of")):
+        return []
+    if one.event.kind == "call":
+        a, b = (views.describe_model(each.event, views.Reply()) for each in (one, other))
+        if a and b and (lines := prompt_diff(a, b)):
+            return lines
+    return changed(one.gist, other.gist)

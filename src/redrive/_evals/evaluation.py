@@ -1,0 +1,141 @@
+"""Runs an eval's trials through an executor, and keeps them so that it can be interrupted."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+
+from redrive._compare.comparison import Level
+from redrive._evals import trial, verdicts
+from redrive._evals.goldens import Golden, changed_at
+from redrive._evals.trial import Request, Trial
+from redrive._work import travel
+from redrive._work.executors import Executor, as_they_end
+from redrive._work.service import Service
+from redrive.store.errors import RedriveError
+from redrive.store.runs import Store
+
+
+class Slot(NamedTuple):
+    ref: str
+    is_baseline: bool
+    number: int
+
+
+@attrs.frozen
+class Case:
+    golden: str
+    # "same", "differs", "flaky", "unanswered" or "error"; or "skipped" once the tokens are spent.
+    verdict: str
+    why: str
+    rate: verdicts.Rate
+    baseline: verdicts.Rate | None
+    trials: list[Trial]
+
+
+@attrs.define
+class Evaluation:
+    store: Store
+    goldens: Sequence[Golden]
+    changes: dict[str, Any]
+    level: Level
+    check: str | None
+    repeat: int
+    has_baseline: bool
+    done: dict[Slot, Trial] = attrs.Factory(dict)
+    # Spent by this process, not by one that was interrupted.
+    tokens: int = 0
+
+    def __attrs_post_init__(self) -> None:
+        for old in self.changes["model"].keys() - {name for each in self.goldens for name in each.models}:
+            raise RedriveError(
+                f"--model {old}={self.changes['model'][old]} matches nothing in any of these runs."
+            )
+        if self.has_baseline and not (self.changes["model"] or self.changes["param"]):
+            raise RedriveError("--baseline reruns without --model and --param, so it needs one of them.")
+        with contextlib.suppress(FileNotFoundError):
+            for file in self._folder.glob("*.json"):
+                slot, fields = json.loads(file.read_bytes())
+                self.done[Slot(*slot)] = Trial(**fields)
+
+    @property
+    def _folder(self) -> Any:
+        """One for each question, so that an edit or another option starts afresh."""
+        named = (
+            spec.partition(":")[0].removesuffix(".py") for spec in (self.check, self.changes["fakes"]) if spec
+        )
+        code = [changed_at(self.goldens[0].folder, f"{name.replace('.', '/')}.py") for name in named]
+        question = [
+            [(each.ref, each.stamp) for each in self.goldens],
+            self.changes,
+            self.level,
+            self.check,
+            code,
+        ]
+        return self.store.path / "evals" / hashlib.sha256(repr(question).encode()).hexdigest()[:16]
+
+    def slots(self) -> list[Slot]:
+        sides = (False, True) if self.has_baseline else (False,)
+        return [
+            Slot(each.ref, side, n) for each in self.goldens for n in range(self.repeat) for side in sides
+        ]
+
+    def run(self, executor: Executor, max_tokens: int | None, progress: Callable[[Trial], object]) -> None:
+        folder = self._folder
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for slot, future in as_they_end(executor, self._work(max_tokens)):
+            try:
+                made, bundle = future.result()
+                with travel.unpacked(bundle) as file:
+                    self.store.import_bundle(file, is_own=True)
+            except RedriveError as error:
+                made = Trial("error", str(error))
+            self.done[slot] = made
+            self.tokens += made.tokens
+            # An error is tried again next time.
+            if made.verdict != "error":
+                partial = folder / f"{made.run}.partial"
+                partial.write_text(json.dumps([slot, attrs.asdict(made)]), encoding="ascii")
+                partial.replace(partial.with_suffix(".json"))
+            progress(made)
+        if all(slot in self.done for slot in self.slots()):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _work(self, max_tokens: int | None) -> Iterator[tuple[Slot, Service, Request]]:
+        goldens = {each.ref: each for each in self.goldens}
+        for slot in self.slots():
+            if slot not in self.done and (max_tokens is None or self.tokens < max_tokens):
+                golden = goldens[slot.ref]
+                swaps = {old: new for old, new in self.changes["model"].items() if old in golden.models}
+                changes = self.changes | {
+                    "model": swaps,
+                    "trust": self.changes["trust"] or not golden.is_imported,
+                }
+                with self.store.open(golden.ref) as log:
+                    bundle = travel.packed(log)
+                changes |= {"model": {}, "param": {}} if slot.is_baseline else {}
+                service = Service(trial.service, golden.folder, golden.environment)
+                yield slot, service, Request(bundle, changes, self.level, self.check)
+
+    def cases(self) -> Iterator[Case]:
+        for golden in self.goldens:
+            now, before = (
+                [
+                    self.done[slot]
+                    for n in range(self.repeat)
+                    if (slot := Slot(golden.ref, side, n)) in self.done
+                ]
+                for side in (False, True)
+            )
+            is_whole = len(now) == self.repeat and len(before) == self.repeat * self.has_baseline
+            verdict = verdicts.verdict_of(now, before) if is_whole else "skipped"
+            telling = sorted(
+                now, key=lambda each: (each.verdict != verdict, each.verdict == "error", not each.why)
+            )
+            why = "" if verdict == "same" else telling[0].why if is_whole else "The token budget was spent."
+            baseline = verdicts.rate_of(before) if self.has_baseline else None
+            yield Case(golden.ref, verdict, why, verdicts.rate_of(now), baseline, now)

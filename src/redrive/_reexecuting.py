@@ -1,0 +1,219 @@
+"""Rerunning, forking and resuming from Python."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypedDict, Unpack
+
+from redrive._api import Ref, find, hooks
+from redrive._settings import StorePath, settings
+from redrive.adapters import edits, providers
+from redrive.cli import views
+from redrive.engine import seal, stage
+from redrive.engine.divergence import Stopped
+from redrive.engine.history import Exchange, Run, exchanges
+from redrive.engine.reexecute import resumer, runner
+from redrive.engine.reexecute.plan import Plan, matches
+from redrive.engine.run import ActiveRun
+from redrive.engine.sources.judge import quoted
+from redrive.scheduler.task import acting_as
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+
+
+class Changes(TypedDict, total=False):
+    """Each means what the command line's option does."""
+
+    store: StorePath
+    id: str | None
+    model: Mapping[str, str]
+    param: Mapping[str, Any]
+    models: Literal["live", "recorded"]
+    files: Literal["today", "recorded"]
+    fakes: object
+    live: Iterable[str]
+    live_write: Iterable[str]
+    ignore: Iterable[str]
+    agent: Callable[..., Any] | None
+    trust: bool
+
+
+def rerun(run: Ref, /, **changes: Unpack[Changes]) -> Run:
+    """Runs today's code, with live models, against the tools' recorded answers. Gives the new run.
+
+    If the agent asks for something that nothing answers, that run's `outcome` is "unanswered".
+    """
+    return fork(run, at=0, **changes)
+
+
+def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **changes: Unpack[Changes]) -> Run:
+    """Replays the events before `at`, and goes on as `rerun` does. `set` has results by `seq`."""
+    made = make(run, at, set or {}, changes, owns_process=False)
+    ending = None if made.source.stop else made.ending
+    return Run(made.id, settings(changes.get("store")).store, ending=ending, notes=made.notes)
+
+
+def make(
+    run: Ref, at: int, values: Mapping[int, Any], changes: Changes, *, owns_process: bool
+) -> runner.Made:
+    _refuse_in_replay("redrive.rerun")
+    if unknown := changes.keys() - Changes.__optional_keys__:
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    with acting_as(None):
+        store = changes.get("store")
+        found, chosen = find(run, store), settings(store)
+        options = _options(found, store, changes.get("agent"), changes.get("trust", False), owns_process)
+        with found._open() as log, hooks():
+            plan = plan_for(log, at, values, changes)
+            made = runner.rerun(log, options, plan, chosen.store, changes.get("id"))
+    labels = made.source.labels
+    if changes.get("model") and labels.counts["live"] and not labels.changed_on_wire:
+        raise RedriveError(
+            f"Run {made.id} was made, but today's code asks for none of {', '.join(changes['model'])}."
+        )
+    return made
+
+
+def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> Plan:
+    """Refuses what cannot apply to this recording, before anything is spent."""
+    if not 0 <= at <= len(log):
+        raise RedriveError(f"Run {log.id} has no event {at}: its last is {len(log) - 1}.")
+    for name, allowed in (("models", ("live", "recorded")), ("files", ("today", "recorded"))):
+        if changes.get(name, allowed[0]) not in allowed:
+            raise RedriveError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}.")
+    recorded = [each for each in exchanges(log.events()) if "inner" not in each.call.data]
+    live, live_writes, ignore = (_listed(changes.get(name, ())) for name in ("live", "live_write", "ignore"))
+    for call in (each.call.data for each in recorded):
+        if call["effect"] == "write" and call["name"] in live and not matches(call["name"], live_writes):
+            raise RedriveError(
+                f"{call['name']} is a write, so --live would repeat its effect: that takes --live-write."
+            )
+    live_models, on_wire = changes.get("models") != "recorded", None
+    if changes.get("model") or changes.get("param"):
+        if not live_models:
+            raise RedriveError(
+                "With --models recorded no model is asked, so --model and --param change nothing."
+            )
+        models = swaps(log.id, recorded, changes.get("model", {}))
+        on_wire = functools.partial(
+            providers.change_request, models=models, parameters=changes.get("param", {})
+        )
+    edited = {}
+    for seq, value in values.items():
+        exchange = _exchange_at(log.id, recorded, seq)
+        edited[exchange.call.seq] = edits.as_result(exchange, value)
+        # What follows an edited answer cannot be replayed.
+        at = min([at, *(each.seq for each in (*exchange.chunks[:1], exchange.result) if each)])
+    todays_files = changes.get("files") != "recorded"
+    return Plan(
+        at, live_models, live, live_writes, changes.get("fakes"), edited, ignore, todays_files, on_wire
+    )
+
+
+def _listed(given: Any) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> dict[str, str]:
+    """By the name that the agent asks for. OLD may also be the snapshot that answered."""
+    asked = models_asked(recorded)
+    for old in wanted.keys() - asked.keys():
+        known = (
+            f"It asks for {', '.join(sorted(set(asked.values())))}"
+            if asked
+            else "It makes no model call over HTTP"
+        )
+        raise RedriveError(f"--model {old}={wanted[old]} matches nothing in run {id}. {known}.")
+    return {asked[old]: new for old, new in wanted.items()}
+
+
+def models_asked(recorded: Iterable[Exchange]) -> dict[str, str]:
+    asked: dict[str, str] = {}
+    for each in recorded:
+        if each.call.data["type"] == "model" and views.is_http(each.call):
+            model = views.describe_model(each.call, views.reply_of(each), as_sent=False) or {}
+            if name := model.get("requested_model"):
+                asked |= {model["served_model"] or name: name, name: name}
+    return asked
+
+
+def _exchange_at(id: str, recorded: Iterable[Exchange], seq: int) -> Exchange:
+    for each in recorded:
+        if any(event and event.seq == seq for event in (each.call, *each.chunks, each.result)):
+            return each
+    raise RedriveError(f"Event {seq} of run {id} is no call of the agent's, so it has no result to set.")
+
+
+def resume(
+    run: Ref,
+    /,
+    *,
+    store: StorePath = None,
+    resolve: Mapping[int, Any] | None = None,
+    take_over: bool = False,
+    agent: Callable[..., Any] | None = None,
+    as_recorded: bool = False,
+    trust: bool = False,
+) -> Run:
+    """Finishes an incomplete run in place. `resolve` gives each write in doubt its result, or "retry"."""
+    given = {
+        seq: None if isinstance(value, str) and value == "retry" else [value]
+        for seq, value in (resolve or {}).items()
+    }
+    done = go_on(run, store, given, take_over=take_over, agent=agent, as_recorded=as_recorded, trust=trust)
+    if isinstance(done.ending.error, KeyboardInterrupt):
+        raise done.ending.error
+    return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
+
+
+def go_on(
+    run: Ref,
+    store: StorePath,
+    resolve: Mapping[int, list[Any] | None],
+    *,
+    take_over: bool,
+    as_recorded: bool,
+    trust: bool,
+    agent: Callable[..., Any] | None = None,
+    before: Callable[[ActiveRun], None] | None = None,
+) -> resumer.Resumed:
+    """`resolve` has each result in a list, or None for a retry. With `before` it owns the process."""
+    _refuse_in_replay("redrive.resume")
+
+    def resolution(given: list[Any] | None) -> resumer.Resolution:
+        return lambda exchange: None if given is None else edits.as_ending(exchange, given[0])
+
+    with acting_as(None):
+        found, chosen = find(run, store), settings(store)
+        if found._ref != found.id:
+            raise RedriveError(
+                f"A bundle cannot be resumed. Import it, and then: redrive resume {found.id} --take-over"
+            )
+        assert found._store
+        options = _options(found, store, agent, trust, before is not None, as_recorded)
+        resolutions = {seq: resolution(given) for seq, given in resolve.items()}
+        with hooks():
+            return resumer.resume(
+                found._store,
+                found.id,
+                options,
+                resolutions,
+                take_over=take_over,
+                refuse_writes=chosen.refuse_writes,
+                before=before,
+            )
+
+
+def _options(
+    run: Run, store: StorePath, agent: Any, trust: bool, owns_process: bool, as_recorded: bool = False
+) -> stage.Options:
+    chosen, ref = settings(store), quoted(os.fspath(run._ref), os.fspath(store) if store else None)
+    return stage.Options(
+        ref, agent, False, as_recorded, trust, chosen.secrets, owns_process, str(chosen.store.path)
+    )
+
+
+def _refuse_in_replay(what: str) -> None:
+    if seal.is_loading():
+        raise Stopped(f"it calls {what} as it is imported")
+    seal.refuse_if_sealed(what)

@@ -1,0 +1,1 @@
+"""Work that is spread over processes, here or on a Ray cluster."""

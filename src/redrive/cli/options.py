@@ -1,0 +1,71 @@
+"""Options and arguments that several commands share."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from redrive.store.log import Log
+
+store_option = click.option(
+    "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
+)
+id_option = click.option("--id", metavar="NAME", help="The run's id.")
+as_recorded_option = click.option(
+    "--as-recorded", is_flag=True, help="Run the sources as they were, not as they are."
+)
+trust_option = click.option("--trust", is_flag=True, help="Run code that came in a bundle.")
+json_option = click.option("--json", "as_json", is_flag=True, help="The report as one object.")
+check_option = click.option(
+    "--check", metavar="MODULE:FUNCTION", help="Gets each Run; fails by raising or returning False."
+)
+run_argument = click.argument("run")
+
+
+def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not {option.metavar}")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+def by_seq(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
+    try:
+        return {int(seq): each for seq, each in pairs(context, option, given).items()}
+    except ValueError:
+        raise click.BadParameter(f"in {option.metavar}, SEQ is the number of an event") from None
+
+
+def json_pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    def value(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    return {name: value(text) for name, text in pairs(context, option, given).items()}
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def chosen_store(given: str | None) -> str | None:
+    return given or click.get_current_context().find_root().params["store"]
+
+
+def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
+    from redrive._settings import settings
+    from redrive.cli import restart
+
+    log = settings(chosen_store(store)).store.open(run)
+    if restart.is_seed(seed := log.start.data.get("hash_seed")):
+        restart.with_hash_seed(seed)
+    return log

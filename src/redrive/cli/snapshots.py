@@ -1,0 +1,92 @@
+"""`redrive models`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from redrive._settings import settings
+from redrive.adapters.providers import catalogue
+from redrive.cli import listing
+from redrive.cli.terminal import echo, inert, print_table, say
+from redrive.store.errors import RedriveError
+
+
+@attrs.define
+class Snapshot:
+    provider: str | None
+    requested: str | None
+    served: str | None
+    # The name that was asked for is not that of what answered, so it can move.
+    alias: bool
+    calls: int = 0
+    runs: list[str] = attrs.Factory(list)
+    # None if the provider was not asked, or did not say.
+    listed: bool | None = None
+    url: str | None = None
+
+
+def report(store: str | None, *, check: bool, as_json: bool) -> int:
+    snapshots: dict[tuple[Any, ...], Snapshot] = {}
+    changes, behind = [], dict[tuple[Any, ...], tuple[str, str]]()
+    for run in sorted(listing.summaries(settings(store).store), key=lambda run: run.get("started", 0)):
+        if "error" in run:
+            say(f"left out: {run['error']}")
+        for use in run.get("models", ()):
+            provider, requested, served = key = use["provider"], use["requested"], use["served"]
+            is_alias = requested not in (None, served) or str(requested).endswith("latest")
+            snapshot = snapshots.setdefault(key, Snapshot(*key, is_alias))
+            snapshot.calls += use["calls"]
+            snapshot.runs.append(run["id"])
+            snapshot.url = use["url"] or snapshot.url
+            # A rerun has its parent's time, and so no place in the order.
+            if not run["parent"]:
+                before, last = behind.get(key[:2], (served, ""))
+                if before != served:
+                    moved = {"provider": provider, "alias": requested, "from": before, "to": served}
+                    changes.append(moved | {"last_run": last, "run": run["id"], "seq": use["seq"]})
+                behind[key[:2]] = served, run["id"]
+    found = list(snapshots.values())
+    problems = list(_check(found)) if check else []
+    if as_json:
+        echo(
+            json.dumps(
+                {"snapshots": list(map(attrs.asdict, found)), "changes": changes, "problems": problems}
+            )
+        )
+    elif not found:
+        say("no stored run has an answer from a model.")
+    else:
+        print_table(["PROVIDER", "ASKED FOR", "SNAPSHOT", "RUNS", "CALLS", "NOTE"], list(map(_row, found)))
+        for each in changes:
+            echo(
+                inert(
+                    "{alias} was {from} in run {last_run}, and {to} in run {run}, at event {seq}.".format_map(
+                        each
+                    )
+                )
+            )
+    for problem in problems:
+        say(problem)
+    return 1 if any(each.listed is False for each in found) else 2 if problems else 0
+
+
+def _row(snapshot: Snapshot) -> list[str]:
+    notes = ["alias" * snapshot.alias, {True: "listed", False: "NO LONGER LISTED", None: ""}[snapshot.listed]]
+    names = [name or "-" for name in (snapshot.provider, snapshot.requested, snapshot.served)]
+    return [*names, f"{len(snapshot.runs):,}", f"{snapshot.calls:,}", ", ".join(filter(None, notes))]
+
+
+def _check(snapshots: list[Snapshot]) -> Iterator[str]:
+    lists: dict[tuple[str, str], set[str] | None] = {}
+    for each in snapshots:
+        if each.provider and each.url:
+            place = each.provider, each.url
+            if place not in lists:
+                try:
+                    lists[place] = catalogue.listed(*place)
+                except RedriveError as error:
+                    lists[place] = None
+                    yield str(error)
+            each.listed = None if (names := lists[place]) is None else each.served in names

@@ -37,8 +37,8 @@ class Options:
     # Whether the process is the run's own, to change folder in and to import the agent's module anew.
     owns_process: bool = False
     store: str = "."
-    # Whether a variable keeps the value that it has now.
-    is_todays: Callable[[str], bool] = lambda name: False
+    # Whether variables that are set keep the values that they have now.
+    todays_variables: bool = False
 
 
 class Stage:
@@ -70,7 +70,9 @@ class Stage:
         with contextlib.ExitStack() as stack:
             variables = codec.decode(start["environment"])
             todays = {
-                name: os.environ[name] for name in variables if options.is_todays(name) and name in os.environ
+                name: os.environ[name]
+                for name in variables
+                if options.todays_variables and name in os.environ and not surroundings.is_native(name)
             }
             stack.enter_context(surroundings.restored(start, variables | todays))
             stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from support.commands import ROOT
+from support.tutorials import NAMED_FILE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,7 +18,10 @@ def blocks(page, language):
 
 
 EXAMPLES = {
-    f"{page.stem}-{number}": code for page in PAGES for number, code in enumerate(blocks(page, "python"), 1)
+    f"{page.stem}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(blocks(page, "python"), 1)
+    if not NAMED_FILE.match(code)
 }
 
 
@@ -34,8 +38,10 @@ def test_the_readme_records_and_replays_its_agent(project, server):
     recorded = project.redrive(*record, env=server.env).stdout
     requests = len(server.requests)
     assert project.redrive(*replay).stdout == recorded != ""
-    assert all(project.redrive(*command).stdout for command in others)
+    assert all(project.redrive(*command).stdout for command in others if command[0] != "rerun")
     assert len(server.requests) == requests > 0
+    [rerun] = [command for command in others if command[0] == "rerun"]
+    assert "3 recorded, 3 live" in project.redrive(*rerun, env=server.env).stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import recorder, surroundings
+from redrive.engine import recorder
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged
 from redrive.engine.reexecute.plan import Plan
@@ -28,7 +28,7 @@ class Made:
 
 def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) -> Made:
     """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
-    stage = Stage(log, attrs.evolve(options, is_todays=lambda name: not surroundings.is_native(name)))
+    stage = Stage(log, attrs.evolve(options, todays_variables=True))
     if flaw := next((each for each in stage.recording.flaws if each.seq < plan.at), None):
         raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.data['text']}.")
     source = Rerun(stage, plan, Judge(stage.recording, stage.changed, options.ref, strict=False))

@@ -78,7 +78,8 @@ class Model(ThreadingHTTPServer):
         system, user, *rest = request["messages"]
         order, results = user["content"], {each.get("name"): each["content"] for each in rest}
         if "price" not in results:
-            return random.sample([("price", {"order": order}), ("status", {"order": order})], 2)
+            reads = ["price"] if "tools" in request else random.sample(["price", "status"], 2)
+            return [(name, {"order": order}) for name in reads]
         if "refund" in results or "never" in system["content"]:
             return []
         self.moods += request["model"] == "moody"
@@ -95,7 +96,11 @@ class _Handler(BaseHTTPRequestHandler):
         if model.down:
             return self.send({"error": {"message": "Slow down."}}, model.down)
         calls = [
-            {"id": f"call_{random.random()}", "function": {"name": name, "arguments": json.dumps(args)}}
+            {
+                "id": f"call_{random.random()}",
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(args)},
+            }
             for name, args in model.decide(request)
         ]
         message = {"role": "assistant", "content": f"Sorry about that, says agent {random.random()}."}

@@ -33,10 +33,8 @@ class Spread:
             )
         log = stage.recording.log
         trust = stage.options.trust or not log.imported
-        options = Options(
-            stage.options.ref, None, False, stage.options.as_recorded, trust, stage.options.secrets, True
-        )
-        open = functools.partial(_forks, travel.packed(log), attrs.asdict(options, filter=_travels), rules)
+        options = attrs.evolve(stage.options, trust=trust, owns_process=True, store=".")
+        open = functools.partial(_forks, travel.packed(log), options, rules)
         self._executor = executor
         self._service = Service(
             open, stage.folder, travel.environment_for(stage.recording), os.urandom(8).hex()
@@ -49,15 +47,11 @@ class Spread:
         return [outcome for _, future in done for outcome in future.result()]
 
 
-def _travels(field: "attrs.Attribute[object]", value: object) -> bool:
-    return not callable(value)
-
-
 @contextlib.contextmanager
 def _forks(
-    bundle: bytes, options: dict[str, object], rules: Rules
+    bundle: bytes, options: Options, rules: Rules
 ) -> Iterator[Callable[[Sequence[Plan]], list[Outcome]]]:
     with travel.unpacked(bundle) as file, open_bundle(file) as log:
-        job = Job(Stage(log, Options(**options)), rules, hooks)  # type: ignore[arg-type]
+        job = Job(Stage(log, options), rules, hooks)
         with Explorer(job, Budget(), 1, Store(file.parent)).forks() as (forks, _):
             yield forks.run

@@ -38,7 +38,9 @@ def test_the_readme_records_and_replays_its_agent(project, server):
     recorded = project.redrive(*record, env=server.env).stdout
     requests = len(server.requests)
     assert project.redrive(*replay).stdout == recorded != ""
-    assert all(project.redrive(*command).stdout for command in others if command[0] != "rerun")
+    for command in others:
+        if command[0] != "rerun":
+            assert project.redrive(*command, *(["--runs", 10] if command[0] == "explore" else [])).stdout
     assert len(server.requests) == requests > 0
     [rerun] = [command for command in others if command[0] == "rerun"]
     assert "3 recorded, 3 live" in project.redrive(*rerun, env=server.env).stderr

@@ -15,7 +15,8 @@ FOLDERS = ("adapters", "engine", "examples", "scheduler", "store")
 
 def test_every_subpackage_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {"redrive", "redrive.cli", "redrive.cli.debugger"}
+    source = ROOT / "src"
+    found = {".".join(file.parent.relative_to(source).parts) for file in source.rglob("*.py")}
     for folder in FOLDERS:
         found |= {
             ".".join(["redrive", *file.parent.relative_to(ROOT).parts])

@@ -42,7 +42,7 @@ class Chaos(Live):
     def pick(self, runnable: Sequence[Runnable]) -> int:
         if self._is_switching and runnable is self._run.scheduler.ready:
             # The last is the thread that has just given way.
-            self._is_switching, runnable = False, runnable[:-1]
+            self._is_switching, runnable = False, list(runnable)[:-1]
         # A polling agent needs its others to have their turn.
         return 0 if self._run.scheduler.spins else self._policy.pick(runnable)
 

@@ -128,6 +128,7 @@ def test_a_changed_argument(project, edited):
         "    cents: recorded 5, now 500",
         "  Changed since the recording: agent.py",
         "  To see the recorded code run: redrive replay run --as-recorded",
+        f"  To go on from here with the new code: redrive fork run --at {seq}",
     ]
 
 

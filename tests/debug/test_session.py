@@ -42,8 +42,12 @@ def test_tasks_have_their_own_stacks_and_variables(session):
     assert session.locals()["cart"] == "Cart(items=[], total=0)"
     assert session.print("[item for _ in range(2)]") == "['tea', 'tea']"
     session.select("add_up")
+    assert session.print("item") == "'figs'", "the argument of the call at this event"
+    session.select(next(task.path for task in states.values() if task.frame.function == "main"))
+    mains_own = min(session.locals().keys() - {"cart", "prices", "item"})
+    session.select("add_up")
     with pytest.raises(redrive.RedriveError, match=r"NameError.* Task main\S* has one in main"):
-        session.print("item")
+        session.print(mains_own)
 
 
 @each_runtime

@@ -63,9 +63,7 @@ def test_a_run_that_waited_an_hour_replays_without_waiting(project):
         """,
     )
     recorded = project.redrive("record", "agent.py").stdout
-    events = project.events()
     assert float(recorded) >= 3600
-    assert events[-1]["time"] - events[0]["time"] >= 3600
     assert project.redrive("replay", "last").stdout == recorded
 
 

@@ -20,12 +20,15 @@ class Recording:
         self.memory: list[str] = []
         self.deadlock: str | None = None
         self.resumes: list[Event] = []
+        self.signals: list[Event] = []
         self._switches: set[tuple[Any, ...]] = set()
         unfinished: dict[int, Event] = {}
         for event in shapes.checked(log):
             data = event.data
             if event.kind == "start":
                 self.sources = codec.decode(data["sources"])
+            elif event.kind == "wake":
+                self.signals.append(event)
             elif event.kind == "call" and data["effect"] == "write" and data.get("label", "live") == "live":
                 unfinished[event.seq] = event
             elif event.kind == "result":

@@ -71,6 +71,32 @@ def test_forks_at_random_points_add_nothing_to_the_ledger_and_replay(project):
     project.python("-c", FORK_AT_RANDOM, FORKS, timeout=280 + FORKS)
 
 
+def test_evals_add_nothing_to_the_ledger(recorded, model):
+    repeat = FORKS // 10
+    done = recorded.redrive("eval", "good", "--repeat", repeat, "--json", env=model.env, timeout=120 + FORKS)
+    [case] = json.loads(done.stdout)["cases"]
+    assert (case["verdict"], len(case["trials"])) == ("same", repeat)
+    assert (recorded.folder / "ledger").read_text() == ""
+
+
+SIGNALLED = """
+import os, signal, threading
+import redrive
+
+stop = threading.Event()
+signal.signal(signal.SIGTERM, lambda *_: stop.set())
+redrive.tool(lambda: threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start(), name="soon")()
+print(stop.wait())
+"""
+
+
+def test_a_fork_after_a_signal_is_refused(project):
+    project.redrive("record", project.write("agent.py", SIGNALLED))
+    [seq] = [event["seq"] for event in project.events() if event["kind"] == "wake"]
+    said = project.redrive("fork", "last", "--at", seq + 1, expect=2).stderr
+    assert f"cannot be forked after event {seq}, where it got a signal" in said
+
+
 TIMED = """
 import os, sys, time
 import anyio

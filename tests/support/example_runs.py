@@ -70,7 +70,7 @@ class Runs:
 
 
 def record_script(project, *args, env=None):
-    """Through the command line. Gives the output, which a replay repeated without running a tool."""
+    """Through the command line. Gives the output, which a replay and a fork repeated with no tool run."""
     with MockProvider() as server:
         recorded = project.redrive("record", *args, env=QUIET | server.env | (env or {}))
     assert "not fully replayable" not in recorded.stderr
@@ -78,6 +78,9 @@ def record_script(project, *args, env=None):
     replayed = project.redrive("replay", "last", env=QUIET)
     assert replayed.stdout == recorded.stdout != ""
     assert "Not in the recording" not in replayed.stderr
+    middle = len(project.events()) // 2
+    forked = project.redrive("fork", "last", "--at", middle, "--models", "recorded", env=QUIET)
+    assert forked.stdout == recorded.stdout
     assert not (project.folder / "ledger.txt").exists()
     return recorded.stdout
 

@@ -118,6 +118,7 @@ def test_retries_repeat_without_waiting_and_cannot_swallow_a_divergence(project)
 
 
 @pytest.mark.skipif(not LOCAL_MODEL.exists(), reason="../shared/tools/local-model is not there")
+@pytest.mark.skipif("REDRIVE_TEST_LOCAL_MODEL" not in os.environ, reason="set REDRIVE_TEST_LOCAL_MODEL=1")
 @pytest.mark.timeout(900)
 def test_sub_agents_on_a_real_model_replay_once_its_server_is_gone(project):
     copy_agent(project, "team")

@@ -1,16 +1,12 @@
 """The real openai and anthropic SDKs, against the mock provider."""
 
 import json
-import os
-import sys
 
 import pytest
 
-from support.commands import SHARED
+from support.local_model import python_with_model
 from support.provider import MockProvider
 from support.provider_runs import copy_agent, record, round_trip
-
-LOCAL_MODEL = SHARED / "tools" / "local-model"
 
 
 def model_calls(project):
@@ -117,14 +113,10 @@ def test_retries_repeat_without_waiting_and_cannot_swallow_a_divergence(project)
     assert "body.messages[0].content" in report.stdout + report.stderr
 
 
-@pytest.mark.skipif(not LOCAL_MODEL.exists(), reason="../shared/tools/local-model is not there")
-@pytest.mark.skipif("REDRIVE_TEST_LOCAL_MODEL" not in os.environ, reason="set REDRIVE_TEST_LOCAL_MODEL=1")
 @pytest.mark.timeout(900)
 def test_sub_agents_on_a_real_model_replay_once_its_server_is_gone(project):
     copy_agent(project, "team")
-    command = [sys.executable, "-m", "redrive", "record", "agent.py"]
-    # Its first use installs the model, for which it needs this machine's settings.
-    recorded = project.python(LOCAL_MODEL, *command, env=dict(os.environ), timeout=840)
+    recorded = python_with_model(project, "-m", "redrive", "record", "agent.py")
     assert project.redrive("replay", "last").stdout == recorded.stdout
     models = model_calls(project)
     assert sorted(model["provider"] for model in models) == ["anthropic"] * 4 + ["openai"] * 4

@@ -2,12 +2,10 @@
 
 import collections
 import json
-import os
-import sys
 
 import pytest
 
-from support.example_runs import LOCAL_MODEL
+from support.local_model import python_with_model
 
 RUNS = 20
 AGENT = """
@@ -58,14 +56,10 @@ json.dump(verdicts, open("verdicts.json", "w"))
 """
 
 
-@pytest.mark.skipif(not LOCAL_MODEL.exists(), reason="../shared/tools/local-model is not there")
-@pytest.mark.skipif("REDRIVE_TEST_LOCAL_MODEL" not in os.environ, reason="set REDRIVE_TEST_LOCAL_MODEL=1")
 @pytest.mark.timeout(1800)
 def test_regressions_are_caught_and_a_rewording_is_not(project):
     project.write("agent.py", AGENT)
-    command = sys.executable, project.write("experiment.py", EXPERIMENT), RUNS
-    # Its first use installs the model, for which it needs this machine's settings.
-    project.python(LOCAL_MODEL, *command, env=dict(os.environ), timeout=1700)
+    python_with_model(project, project.write("experiment.py", EXPERIMENT), RUNS, timeout=1700)
     verdicts = json.loads((project.folder / "verdicts.json").read_text())
     print("| changed | exact | decision | outcome |")
     for name, levels in verdicts.items():

@@ -3,11 +3,9 @@
 import json
 import os
 import shutil
-import sys
 
-import pytest
-
-from support.commands import ROOT, SHARED, Project
+from support.commands import ROOT, Project
+from support.local_model import python_with_model
 from support.provider import MockProvider
 
 EXAMPLES = ROOT / "tests" / "frameworks" / "examples"
@@ -21,7 +19,6 @@ QUIET = {
     "LANGSMITH_TRACING": "false",
     "DO_NOT_TRACK": "1",
 }
-LOCAL_MODEL = SHARED / "tools" / "local-model"
 
 
 def project_with(folder, module):
@@ -99,13 +96,7 @@ def orders(runs):
 
 def on_local_model(project, script):
     """Records a script on a real model, and gives its events once it has replayed without one."""
-    if os.environ.get("REDRIVE_TEST_LOCAL_MODEL") != "1":
-        pytest.skip("set REDRIVE_TEST_LOCAL_MODEL=1 to run it on a real model")
-    if not LOCAL_MODEL.exists():
-        pytest.skip("../shared/tools/local-model is not there")
-    command = [sys.executable, "-m", "redrive", "record", *script]
-    # Its first use installs the model, for which it needs this machine's settings.
-    recorded = project.python(LOCAL_MODEL, *command, env=dict(os.environ) | QUIET, timeout=840)
+    recorded = python_with_model(project, "-m", "redrive", "record", *script, env=QUIET)
     (project.folder / "ledger.txt").unlink(missing_ok=True)
     assert project.redrive("replay", "last", env=QUIET).stdout == recorded.stdout != ""
     assert not (project.folder / "ledger.txt").exists()

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from redrive.cli import keeping_commands, proof_commands, reexecution_commands, viewer_commands
 from redrive.cli.exiting import Commands
 from redrive.cli.options import (
     as_recorded_option,
@@ -18,9 +19,12 @@ from redrive.cli.options import (
     store_option,
     trust_option,
 )
-from redrive.cli.reexecution_commands import COMMANDS
-from redrive.cli.terminal import echo
-from redrive.store.errors import RedriveError
+
+COMMANDS = [
+    command
+    for group in (reexecution_commands, keeping_commands, proof_commands, viewer_commands)
+    for command in group.COMMANDS
+]
 
 
 @click.group(cls=Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
@@ -154,80 +158,3 @@ def pin(run: str, folder: str, store: str | None) -> None:
     from redrive.cli import pinning
 
     pinning.pin(run, chosen_store(store), folder)
-
-
-@redrive.command()
-@store_option
-@click.option("--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="Only runs with this tag.")
-@click.option("--failed", is_flag=True, help="Only runs whose agent failed.")
-@click.option("--in-doubt", is_flag=True, help="Only runs with a write that has no result.")
-@click.option("--json", "as_json", is_flag=True, help="One run a line.")
-def ls(store: str | None, **options: Any) -> None:
-    """List runs, with their outcome, calls and tokens."""
-    from redrive._settings import settings
-    from redrive.cli import listing
-
-    listing.list_runs(settings(chosen_store(store)).store, **options)
-
-
-@redrive.command()
-@run_argument
-@store_option
-@click.option("--task", metavar="PATH", help="Only this task and those it started.")
-@click.option("--seq", type=click.IntRange(0), metavar="N", help="Only event N, whole.")
-@click.option("--all", "everything", is_flag=True, help="Reads, chunks, timers and task starts too.")
-@click.option("--full", is_flag=True, help="Fold nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Every event, whole, one a line.")
-def show(run: str, store: str | None, **options: Any) -> None:
-    """Print a run's timeline."""
-    from redrive._settings import settings
-    from redrive.cli import showing
-
-    with settings(chosen_store(store)).store.open(run) as log:
-        showing.show(log, **options)
-
-
-@redrive.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
-@store_option
-def rm(runs: tuple[str, ...], store: str | None) -> None:
-    """Remove runs."""
-    from redrive._settings import settings
-
-    for run in runs:
-        echo(f"Removed run {settings(chosen_store(store)).store.remove(run)}.")
-
-
-@redrive.command()
-@run_argument
-@store_option
-@click.option(
-    "-o", "--output", metavar="FILE", required=True, help="The bundle to write, ending in .redrive."
-)
-def export(run: str, store: str | None, output: str) -> None:
-    """Write a run to one file, for another machine."""
-    from redrive._settings import settings
-    from redrive.engine import shapes
-    from redrive.store.bundle import export_bundle
-
-    if not output.endswith(".redrive"):
-        raise RedriveError(f"{output} cannot be written: a bundle's name ends in .redrive.")
-    with settings(chosen_store(store)).store.open(run) as log:
-        shapes.check(log)
-        export_bundle(log, output)
-        echo(f"Exported run {log.id} to {output}.")
-
-
-@redrive.command("import")
-@click.argument("file")
-@store_option
-@id_option
-def import_(file: str, store: str | None, id: str | None) -> None:
-    """Bring a bundle into the store."""
-    from redrive._settings import settings
-    from redrive.engine import shapes
-    from redrive.store.bundle import open_bundle
-
-    with open_bundle(file) as log:
-        shapes.check(log)
-    echo(f"Imported run {settings(chosen_store(store)).store.import_bundle(file, id)}.")

@@ -8,12 +8,14 @@ import json
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 from redrive.store.chain import FORMAT, MIB, Damaged, check_format
 from redrive.store.errors import RedriveError
 from redrive.store.folders import sync_folder
 from redrive.store.ids import objection
 from redrive.store.log import Log, reading
+from redrive.store.signature import from_json
 
 _MAX_HEADER = 64 << 10
 _DIGEST = 32
@@ -23,8 +25,7 @@ def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
     """Write `log` to `path`, which holds either what it held before or the whole bundle."""
     target = Path(path)
     partial = target.parent / f".{os.urandom(6).hex()}.partial"
-    about = {"id": log.id, "head": log.head, "length": log.length, "gap": log.gap}
-    header = f"redrive bundle {FORMAT}\n{json.dumps(about)}\n".encode()
+    header = _header(log)
     digest = hashlib.sha256()
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -46,6 +47,14 @@ def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
             partial.unlink()
 
 
+def _header(log: Log) -> bytes:
+    about: dict[str, object] = {"id": log.id, "head": log.head, "length": log.length, "gap": log.gap}
+    if log.signature:
+        # Whatever a store has called it since.
+        about |= {"id": log.signature.id, "signature": log.signature.as_json()}
+    return f"redrive bundle {FORMAT}\n{json.dumps(about)}\n".encode()
+
+
 def open_bundle(path: str | os.PathLike[str]) -> Log:
     name = f"Bundle {os.fspath(path)}"
     with reading(name), contextlib.ExitStack() as on_error:
@@ -54,30 +63,33 @@ def open_bundle(path: str | os.PathLike[str]) -> Log:
             raise OSError("it is not a regular file")
         file = on_error.enter_context(io.FileIO(path))
         fd = file.fileno()
-        start, id, head, length, gap = _read_header(fd, name)
-        _check_digest(fd, start + length)
+        header, about = _read_header(fd, name)
+        start = len(header)
         log = Log(
             file,
             lambda offset: os.pread(fd, 64 << 10, start + offset),
             name=name,
-            id=id,
-            head=head,
-            length=length,
-            gap=gap,
             imported=True,
             active=False,
+            **about,
         )
+        # After the chain, which can say where the damage is.
+        _check_digest(fd, start + log.length)
+        if log.signature and header != _header(log):
+            raise Damaged("its header is not the one that was signed")
         # Anyone can make the hashes of a bundle agree, so every event is checked before any is used.
         _ = log.last
         on_error.pop_all()
         return log
 
 
-def _read_header(fd: int, name: str) -> tuple[int, str, bytes, int, str | None]:
+def _read_header(fd: int, name: str) -> tuple[bytes, dict[str, Any]]:
     data = os.pread(fd, _MAX_HEADER, 0)
     if not data:
-        raise Damaged("it is empty")
+        raise RedriveError(f"{name} cannot be read: it is empty.")
     first, _, rest = data.partition(b"\n")
+    if not (first.startswith(b"redrive") or b'"head": "' in data):
+        raise RedriveError(f"{name} cannot be read: it does not begin like a redrive bundle.")
     check_format(first, "bundle", name)
     second, ended, _ = rest.partition(b"\n")
     if not ended:
@@ -89,7 +101,9 @@ def _read_header(fd: int, name: str) -> tuple[int, str, bytes, int, str | None]:
         raise Damaged("its header is malformed") from error
     if type(id) is not str or objection(id) or type(length) is not int or not isinstance(gap, str | None):
         raise Damaged("its header is malformed")
-    return len(first) + len(second) + 2, id, head, length, gap
+    signature = from_json(about["signature"], name) if "signature" in about else None
+    fields = {"id": id, "head": head, "length": length, "gap": gap, "signature": signature}
+    return data[: len(first) + len(second) + 2], fields
 
 
 def _check_digest(fd: int, end: int) -> None:

@@ -23,6 +23,10 @@ _CHECK_BYTES = 4
 class Damaged(Exception):
     """Stored bytes break the format. The message is a clause that says how."""
 
+    def __init__(self, clause: str, event: int | None = None) -> None:
+        super().__init__(clause)
+        self.event = event  # The first that is in doubt.
+
 
 def check_format(line: bytes, noun: str, name: str) -> None:
     """Check the first line of a `run` or a `bundle`, which every format version begins with."""
@@ -140,19 +144,27 @@ def read_chain(piece_at: Callable[[int], bytes], length: int, head: bytes) -> It
     cursor = _Cursor(piece_at, length)
     tip = Tip()
     while tip.length < length:
-        header = bytearray()
-        fresh, events, size, copied, stored = [cursor.number(header) for _ in range(5)]
-        where = f"the block at event {tip.events}"
-        if fresh > 1 or not (fresh or tip.length) or not 0 < events <= MAX_BLOCK_EVENTS:
-            raise Damaged(f"{where} has a malformed header")
-        if max(size, stored) > MAX_BLOCK_BYTES:
-            raise Damaged(f"{where} is over the limit of {MAX_BLOCK_BYTES // MIB} MiB")
-        block = Block(bool(fresh), events, size, copied, cursor.take(stored))
-        tip = tip.after(bytes(header), block)
-        if cursor.take(_CHECK_BYTES) != tip.head[:_CHECK_BYTES]:
-            raise Damaged(f"the hash chain breaks in {where}")
-        if tip.cost > _ALLOWANCE + _EXPANSION * tip.length:
-            raise Damaged(f"{where} expands past the limit of {_EXPANSION} times the log's size")
-        yield Link(bytes(header), block, tip)
+        try:
+            link = _next_link(cursor, tip)
+        except Damaged as error:
+            raise Damaged(f"{error}, at event {tip.events}", tip.events) from None
+        tip = link.tip
+        yield link
     if tip.head != head:
         raise Damaged("the hash chain does not end in the recorded head")
+
+
+def _next_link(cursor: _Cursor, tip: Tip) -> Link:
+    header = bytearray()
+    fresh, events, size, copied, stored = [cursor.number(header) for _ in range(5)]
+    if fresh > 1 or not (fresh or tip.length) or not 0 < events <= MAX_BLOCK_EVENTS:
+        raise Damaged("a block's header is malformed")
+    if max(size, stored) > MAX_BLOCK_BYTES:
+        raise Damaged(f"a block is over the limit of {MAX_BLOCK_BYTES // MIB} MiB")
+    block = Block(bool(fresh), events, size, copied, cursor.take(stored))
+    tip = tip.after(bytes(header), block)
+    if cursor.take(_CHECK_BYTES) != tip.head[:_CHECK_BYTES]:
+        raise Damaged("the hash chain breaks")
+    if tip.cost > _ALLOWANCE + _EXPANSION * tip.length:
+        raise Damaged(f"a block expands past the limit of {_EXPANSION} times the log's size")
+    return Link(bytes(header), block, tip)

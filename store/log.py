@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from redrive.store.chain import Damaged, Link, read_chain
-from redrive.store.errors import RedriveError
+from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.events import Event
 from redrive.store.folders import is_held
 from redrive.store.pages import DATA, Pages
+from redrive.store.signature import Signature, read_signature
 from redrive.store.state import read_state
 from redrive.store.unpacking import unpack
 
@@ -24,18 +25,20 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except Damaged as error:
-        raise RedriveError(f"{name} is damaged: {error}.") from error
+        raise DamagedRun(f"{name} is damaged: {error}.", error.event) from error
     except OSError as error:
         where = f" ({error.filename})" if error.filename and str(error.filename) not in name else ""
         raise RedriveError(f"{name} cannot be read: {error.strerror or error}{where}.") from error
 
 
 class Log:
-    """A run as it was when opened, with its hash chain checked."""
+    """A run as it was when opened, with its hash chain and any signature checked."""
+
+    signature: Signature | None = None
 
     def __init__(
         self,
-        file: io.FileIO,
+        file: io.IOBase,
         piece_at: Callable[[int], bytes],
         *,
         name: str,
@@ -45,6 +48,7 @@ class Log:
         gap: str | None,
         imported: bool,
         active: bool,
+        signature: Signature | None = None,
     ) -> None:
         self.id = id
         self.head = head.hex()
@@ -52,12 +56,15 @@ class Log:
         self.gap = gap
         self.imported = imported
         self.active = active
+        self.signature = signature
         self._file = file
         self._piece_at = piece_at
         self._name = name
         self._events = sum(link.block.events for link in self.chain())
         if not self._events:
             raise Damaged("it holds no events")
+        if signature:
+            signature.check(self.head, self._events, gap)
         self.start: Event = next(self.events())
 
     @cached_property
@@ -95,8 +102,9 @@ class Log:
 def open_run(folder: Path) -> Log:
     name = f"Run {folder.name}"
     with reading(name), contextlib.ExitStack() as on_error:
-        # In this order, a run that is found inactive or sealed is read to its true end.
+        # In this order, a run that is found inactive, signed or sealed is read to its true end.
         active = is_held(folder)
+        signature = read_signature(folder)
         state = read_state(folder)
         file = on_error.enter_context(io.FileIO(folder / DATA))
         pages = Pages(file.fileno())
@@ -115,6 +123,7 @@ def open_run(folder: Path) -> Log:
             gap=state.gap,
             imported=state.imported,
             active=active,
+            signature=signature,
         )
         on_error.pop_all()
         return log

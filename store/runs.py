@@ -84,7 +84,7 @@ class Store:
             try:
                 try:
                     with contextlib.closing(Sink(self._reserve(id))) as sink:
-                        sink.copy(log.chain(), log.gap, imported=not is_own)
+                        sink.copy(log.chain(), log.gap, imported=not is_own, signature=log.signature)
                 except Taken:
                     self._import_again(log, id)
             except WRITE_ERRORS as error:

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import attrs
 from attrs.validators import instance_of, optional
@@ -17,6 +18,14 @@ STATE = "state"
 GAP = "gap"
 _SIZE = 1024
 _DIGEST = 64
+_MAX_GAP = 800
+
+
+def _shortened(gap: Any) -> Any:
+    """The same in every store, since a signature covers it."""
+    while isinstance(gap, str) and len(json.dumps(gap)) > _MAX_GAP:
+        gap = gap[:_MAX_GAP][:-4] + "..."
+    return gap
 
 
 @attrs.frozen
@@ -26,12 +35,11 @@ class State:
     # Of the stream and of the data file when the run was closed. Less of either means that a tail was lost.
     length: int = attrs.field(default=0, validator=instance_of(int))
     size: int = attrs.field(default=0, validator=instance_of(int))
-    gap: str | None = attrs.field(default=None, validator=optional(instance_of(str)))
+    gap: str | None = attrs.field(default=None, converter=_shortened, validator=optional(instance_of(str)))
 
 
 def write_state(folder: Path, state: State) -> None:
-    while len(body := f"redrive run {FORMAT}\n{json.dumps(attrs.asdict(state))}\n") > _SIZE - _DIGEST:
-        state = attrs.evolve(state, gap=(state.gap or "")[:_SIZE][:-4] + "...")
+    body = f"redrive run {FORMAT}\n{json.dumps(attrs.asdict(state))}\n"
     padded = body.encode().ljust(_SIZE - _DIGEST)
     fd = os.open(folder / STATE, os.O_WRONLY | os.O_CREAT, 0o600)
     try:

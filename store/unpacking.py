@@ -26,7 +26,7 @@ def unpack(blocks: Iterable[Block]) -> Iterator[Event]:
         try:
             yield from unpacker.events(block, seq)
         except (zstandard.ZstdError, ValueError, TypeError, OverflowError, RecursionError) as error:
-            raise Damaged(f"the block at event {seq} is malformed") from error
+            raise Damaged(f"the block at event {seq} is malformed", seq) from error
         seq += block.events
 
 

@@ -1,6 +1,7 @@
 """What the engine writes in each event, so that a log that says otherwise is refused before use."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
 
-# A shape is a type; a set of allowed strings; a list, of one shape for all items or of one for each;
+# A shape is a type; a set or a pattern of allowed strings; a list, of one shape for all items or for each;
 # a dict of fields, where `str` stands for every key and a name ending in "?" may be absent; or a
 # tuple, for an encoded value and the shape inside it.
 Shape = Any
@@ -24,6 +25,7 @@ _ANSWER = {
     "traceback?": ([[[str, str, int, int, int, int]]],),
 }
 _ADMISSION = {"spins?": int, "step?": int, "spun?": int, "late?": _NUMBER}
+_ANY = {"call?": int, "withheld?": [str]}
 _KINDS: Mapping[str, Shape] = {
     "start": {
         **dict.fromkeys(("folder", "seed", "python", "timezone", "locale"), str),
@@ -35,6 +37,8 @@ _KINDS: Mapping[str, Shape] = {
         "hash_seed": str | None,
         "hash_probe": int,
         "parent?": {"run": str, "head": str},
+        "trace?": {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")},
+        "redacted?": {"run": str, "head": str, "asked": [str], "withheld": {str: int}},
         "finding?": {
             "error": str,
             "departures": [[[str, str, int], [str, str, int]]],
@@ -43,7 +47,14 @@ _KINDS: Mapping[str, Shape] = {
         },
         **{name: [str] for name in ("open?", "tools?", "ambient?")},
     },
-    "call": {"effect": {"read", "write"}, "site": str, "details?": Encoded, "label?": str, "sent?": Encoded},
+    "call": {
+        "effect": {"read", "write"},
+        "site": str,
+        "parent?": int,
+        "details?": Encoded,
+        "label?": str,
+        "sent?": Encoded,
+    },
     "chunk": _ADMISSION,
     "result": {**_ANSWER, **_ADMISSION},
     "timer": _ADMISSION,
@@ -70,7 +81,7 @@ _MARKS: Mapping[str, Shape] = {
     "source": {"sources": _SOURCES},
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
-    **{type: {"name": str} for type in ("enter", "leave")},
+    **{type: {"name": str, "step?": int} for type in ("enter", "leave")},
     **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock")},
 }
 
@@ -101,7 +112,7 @@ def _first_fault(event: Event, calls: set[int]) -> str | None:
     kind, data = event.kind, event.data
     if not (math.isfinite(event.time) and 0 <= event.time < _LAST_YEAR):
         return "time"
-    if field := _misfit(data, _KINDS.get(kind, {})):
+    if field := _misfit(data, _KINDS.get(kind, {})) or _misfit(data, _ANY):
         return field
     if kind == "start":
         return _misfit(data, _ENTRIES[data["entry"]["kind"]])
@@ -133,6 +144,8 @@ def _fits(value: Any, shape: Shape) -> bool:
                 return isinstance(value, Encoded) and _fits(codec.decode(value), shape[0])
             except codec.Undecodable:
                 return False
+        case re.Pattern():
+            return isinstance(value, str) and bool(shape.fullmatch(value))
         case set():
             return isinstance(value, str) and value in shape
         case [each]:

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +23,24 @@ _DIGEST = 32
 
 
 def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
-    """Write `log` to `path`, which holds either what it held before or the whole bundle."""
+    write_whole(path, bundle_bytes(log), f"Bundle {os.fspath(path)}")
+
+
+def bundle_bytes(log: Log) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    for data in itertools.chain([_header(log)], (link.stored() for link in log.chain())):
+        digest.update(data)
+        yield data
+    yield digest.digest()
+
+
+def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes], name: str) -> None:
+    """Afterwards `path` holds either what it held before or every piece."""
     target = Path(path)
     partial = target.parent / f".{os.urandom(6).hex()}.partial"
-    header = _header(log)
-    digest = hashlib.sha256()
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            for data in itertools.chain([header], (link.stored() for link in log.chain())):
-                digest.update(data)
-                file.write(data)
-            file.write(digest.digest())
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if target.exists() and not target.is_file():
@@ -41,7 +49,7 @@ def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
         with contextlib.suppress(PermissionError):
             sync_folder(target.parent)
     except OSError as error:
-        raise RedriveError(f"Bundle {target} cannot be written: {error.strerror or error}.") from error
+        raise RedriveError(f"{name} cannot be written: {error.strerror or error}.") from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

@@ -5,6 +5,9 @@ from typing import Any
 
 import attrs
 
+# What a redacted log has in place of a payload.
+WITHHELD = "[withheld]"
+
 
 class Encoded(bytes):
     """A value of the agent's, as the codec wrote it."""

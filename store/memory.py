@@ -1,10 +1,18 @@
-"""A log that is kept in memory, for a run that will most likely be thrown away."""
+"""Logs that are kept in memory: a run that will most likely be thrown away, or one on its way to a file."""
 
-from collections.abc import Iterator
-from typing import Any
+import io
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
+from redrive.store.chain import MAX_BLOCK_EVENTS, MIB, Tip
+from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
+from redrive.store.packing import Entry, Packer, prepare
+from redrive.store.signature import sign
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 
 class MemoryLog(Log):
@@ -40,3 +48,40 @@ class MemoryLog(Log):
 
     def close(self) -> None:
         pass
+
+
+def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519PrivateKey | None") -> Log:
+    """A new stream of these events, with a head of its own, and signed if there is a key."""
+    stream, packer, tip = io.BytesIO(), Packer(), Tip()
+    for entries in _batches(id, events):
+        link = tip.extend(packer.pack(entries))
+        stream.write(link.stored())
+        tip = link.tip
+    data = stream.getvalue()
+    return Log(
+        stream,
+        lambda offset: data[offset : offset + MIB],
+        name=f"Run {id}",
+        id=id,
+        head=tip.head,
+        length=tip.length,
+        gap=gap,
+        imported=True,
+        active=False,
+        signature=sign(key, id, tip.head.hex(), tip.events, gap) if key else None,
+    )
+
+
+def _batches(id: str, events: Iterable[Event]) -> Iterator[list[Entry]]:
+    entries: list[Entry] = []
+    size = 0
+    for event in events:
+        if len(entries) == MAX_BLOCK_EVENTS or size >= MIB:
+            yield entries
+            entries, size = [], 0
+        try:
+            entries.append(prepare(event.kind, event.task, event.time, dict(event.data)))
+        except ValueError as error:
+            raise RedriveError(f"Event {event.seq} of run {id} cannot be written: {error}.") from error
+        size += entries[-1].size
+    yield entries

@@ -1,13 +1,15 @@
 """How far a log can be trusted. Nothing here runs or imports the agent's code."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
 from redrive.store import keys
+from redrive.store.chain import Damaged
 from redrive.store.errors import DamagedRun
-from redrive.store.log import Log
+from redrive.store.log import Log, reading
+from redrive.store.signature import from_json
 
 Verdict = Literal["signed", "unsigned", "incomplete", "redacted", "tampered"]
 
@@ -22,34 +24,71 @@ class Proof:
     head: str | None = None
     events: int | None = None
     signer: str | None = None  # A key's fingerprint.
+    # Of a redacted export: the original's `run`, `head` and `signer`, and what was `asked` and `withheld`.
+    redacted: dict[str, Any] | None = None
 
 
 def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
     """`key` is the file of the public key that must have signed it."""
     expected = None if key is None else keys.public_key(key)
     try:
-        ended = log.last.kind == "end" and log.gap is None
+        ended, original = log.last.kind == "end" and log.gap is None, _original(log)
     except DamagedRun as error:
         return tampered(error)
     # Opening the log has checked its chain, and that its signature is genuine and its own.
     signature, run = log.signature, f"Run {log.id}"
     signer = keys.fingerprint(signature.key) if signature else None
-    proof = Proof("signed", "", expected is None, None, log.id, log.head, len(log), signer)
+    holds = expected is None or (ended and signature is not None and signature.key == expected)
+    proof = Proof(
+        "signed", "", holds, None if ended else len(log), log.id, log.head, len(log), signer, original
+    )
     if expected and signature and signature.key != expected:
         text = (
             f"{run} was signed with the key {signer}, not with {keys.fingerprint(expected)}: "
             "it is someone else's, or was changed and signed again."
         )
         return attrs.evolve(proof, verdict="tampered", text=text)
-    signed = f"intact, and signed with the key {signer}" if signature else "intact, but bears no signature"
+    seal = f"is signed with the key {signer}" if signature else "has no signature"
     if signature and signature.id != log.id:
-        signed += f" under the id {signature.id}"
-    if not ended:
-        text = f"{run} stops after event {len(log) - 1}: {_why_incomplete(log)}. What there is is {signed}."
-        return attrs.evolve(proof, verdict="incomplete", text=text, event=len(log))
-    if signature is None:
-        return attrs.evolve(proof, verdict="unsigned", text=f"{run} is complete and {signed}.")
-    return attrs.evolve(proof, text=f"{run} is complete, {signed}.", holds=True)
+        seal += f" under the id {signature.id}"
+    extent = "is complete" if ended else f"stops after event {len(log) - 1}, as {_why_incomplete(log)}"
+    text = f"{run} {extent}. Its chain is unbroken, and it {seal}."
+    verdict: Verdict = "incomplete" if not ended else "signed" if signature else "unsigned"
+    if original:
+        by = f", signed with the key {original['signer']}" if original["signer"] else ""
+        text += f" It is a redacted copy of the run with the head {original['head']}{by}. {withheld(log)}"
+        verdict = "unsigned" if expected and not signature else "redacted"
+    return attrs.evolve(proof, verdict=verdict, text=text)
+
+
+def withheld(log: Log) -> str:
+    """A sentence on what a redacted log lacks."""
+    note = log.start.data["redacted"]
+    counts = ", ".join(f"{number:,} of {kind}" for kind, number in note["withheld"].items())
+    asked = ", ".join(note["asked"])
+    repeats = "" if asked == "all" else ", and whatever repeats their text"
+    return f"Withheld: {asked}{repeats} (payloads: {counts or 'none'})."
+
+
+def _original(log: Log) -> dict[str, Any] | None:
+    with reading(f"Run {log.id}"):
+        match log.start.data:
+            case {
+                "redacted": {"run": str(run), "head": str(head), "asked": [*asked], "withheld": dict(counts)}
+            }:
+                pass
+            case {"redacted": _}:
+                raise Damaged("its note of redaction is malformed", 0)
+            case _:
+                return None
+        if any(type(word) is not str for word in asked) or any(type(n) is not int for n in counts.values()):
+            raise Damaged("its note of redaction is malformed", 0)
+        signer = None
+        if fields := log.start.data["redacted"].get("signature"):
+            # Redacting keeps every event, so this also shows that none was dropped on the way.
+            (signature := from_json(fields, f"Run {log.id}")).check(head, len(log), None)
+            signer = keys.fingerprint(signature.key)
+    return {"run": run, "head": head, "signer": signer, "asked": asked, "withheld": counts}
 
 
 def tampered(error: DamagedRun) -> Proof:

@@ -4,5 +4,6 @@ from redrive.adapters.providers._calls import describe, is_model_call
 from redrive.adapters.providers._remote_tools import runs_remote_tools
 from redrive.adapters.providers._replies import write_reply
 from redrive.adapters.providers._requests import change_request
+from redrive.adapters.providers._withheld import withhold
 
-__all__ = ["change_request", "describe", "is_model_call", "runs_remote_tools", "write_reply"]
+__all__ = ["change_request", "describe", "is_model_call", "runs_remote_tools", "withhold", "write_reply"]

@@ -7,6 +7,7 @@ from redrive.adapters.providers._gemini import GENERATE
 from redrive.adapters.providers._json import Object, decode, obj, objects, parse, salvage, text
 from redrive.adapters.providers._openai_chat import CHAT
 from redrive.adapters.providers._routes import Route, find_route
+from redrive.adapters.providers._withheld import describe_withheld
 
 
 def is_model_call(method: str, url: str, body: bytes) -> bool:
@@ -25,6 +26,8 @@ def describe(
 
     `response_body` is decompressed; `status` is None when no reply came. A damaged body gives what it holds.
     """
+    if withheld := describe_withheld(request_body):
+        return withheld
     route = find_route(method, url)
     if route is None or (request := _read_request(route, decode(request_body))) is None:
         return None

@@ -6,6 +6,7 @@ from redrive.engine import shapes
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
 from redrive.store import codec
+from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
 
@@ -13,6 +14,11 @@ from redrive.store.log import Log
 class Recording:
     def __init__(self, log: Log) -> None:
         self.log, self.id, self.start = log, log.id, log.start
+        if "redacted" in log.start.data:
+            raise RedriveError(
+                f"Run {log.id} is a redacted export, which lacks the answers that the agent needs. "
+                "It can be shown and verified; to re-drive it, use the original."
+            )
         self.sources: dict[str, Kept] = {}
         # A setting holds for the whole run, so a cold process may ask before a warm one did.
         self.settings: dict[str, Event] = {}

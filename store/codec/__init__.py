@@ -6,7 +6,7 @@ from redrive.store.codec.encoder import encode
 from redrive.store.codec.json_form import to_json
 from redrive.store.codec.pydantic_types import holds_secret
 from redrive.store.codec.registry import register
-from redrive.store.codec.rewriting import rewrite
+from redrive.store.codec.rewriting import blank_error, rewrite
 from redrive.store.codec.stand_ins import by_type
 from redrive.store.codec.wire import Undecodable, Unencodable
 
@@ -15,6 +15,7 @@ __all__ = [
     "Difference",
     "Undecodable",
     "Unencodable",
+    "blank_error",
     "by_type",
     "decode",
     "differences",

@@ -31,6 +31,15 @@ def rewrite(encoded: Encoded, change: Change) -> Encoded:
         raise malformed(error) from error
 
 
+def blank_error(encoded: Encoded, message: str) -> Encoded:
+    """An exception with the name of this one's class and nothing else of it. It needs no such class."""
+    try:
+        name = getattr(load(encoded), "cls", None) or "Exception"
+    except Exception as error:
+        raise malformed(error) from error
+    return dump(Node("exception", [message, [message], None], f"withheld:{name.rpartition(':')[2]}"))
+
+
 class _Rewriter:
     def __init__(self, change: Change) -> None:
         self._change = change

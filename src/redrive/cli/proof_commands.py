@@ -2,32 +2,40 @@
 
 import json
 import sys
+from typing import Any
 
 import click
 
 from redrive.cli.options import chosen_store, json_option, run_argument, store_option
 from redrive.cli.terminal import echo, inert
-from redrive.store.errors import DamagedRun, RedriveError
+from redrive.store.errors import DamagedRun
 
 
 @click.command()
 @run_argument
 @store_option
 @click.option(
-    "-o", "--output", metavar="FILE", required=True, help="The bundle to write, ending in .redrive."
+    "-o", "--output", metavar="FILE", help="A .redrive bundle, an .html page, or OTLP spans as .json."
 )
-def export(run: str, store: str | None, output: str) -> None:
-    """Write a run to one file, for another machine."""
+@click.option("--otlp", metavar="URL", help="Send the spans to this OTLP/HTTP receiver.")
+@click.option(
+    "--redact",
+    metavar="WHAT",
+    multiple=True,
+    is_flag=False,
+    flag_value="all",
+    help="Withhold all, models, tools, world, input, output, tags, sources, or the tools that match a glob. "
+    "May be repeated.",
+)
+@click.option(
+    "--content/--no-content", default=None, help="Put messages, arguments and results in the spans."
+)
+def export(run: str, store: str | None, **options: Any) -> None:
+    """Write a run to one file, or send it to a tracing backend."""
     from redrive._settings import settings
-    from redrive.engine import shapes
-    from redrive.store.bundle import export_bundle
+    from redrive.cli import exporting
 
-    if not output.endswith(".redrive"):
-        raise RedriveError(f"{output} cannot be written: a bundle's name ends in .redrive.")
-    with settings(chosen_store(store)).store.open(run) as log:
-        shapes.check(log)
-        export_bundle(log, output)
-        echo(f"Exported run {log.id} to {output}.")
+    exporting.export(settings(chosen_store(store)).store, run, **options)
 
 
 @click.command()

@@ -1,0 +1,138 @@
+"""A log cut into the pieces that are withheld or kept together, and the text in each."""
+
+import base64
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from redrive.cli import views
+from redrive.engine.history import Exchange, exchanges
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+from redrive.store.log import Log
+
+_CALLS = {"model": "models", "tool": "tools", "mcp": "tools", "input": "input"}
+_MARKS = {"source": "sources", "tag": "tags"}
+START = {
+    "input": ("args",),
+    "sources": ("sources", "folder"),
+    "world": ("environment",),
+    "tags": ("tags",),
+    "output": ("finding",),
+}
+_PLAIN_TEXT = ("text", "tags")
+# Under these keys is what a message or an object is, not what it says.
+_LABELS = ("role", "type", "$type")
+_PARAMETER = re.compile("=([^&#=]+)")
+
+
+@attrs.frozen
+class Piece:
+    """A call with its answer, a printed line, one part of the start, or any other event with a payload."""
+
+    kind: str
+    events: list[Event]
+    exchange: Exchange | None = None
+
+    def values(self) -> Iterator[Any]:
+        """All that it holds, as JSON."""
+        for event in self.events:
+            for name, value in event.data.items():
+                if event.kind == "start" and name not in START[self.kind]:
+                    continue
+                if isinstance(value, Encoded):
+                    yield None if name == "traceback" else codec.to_json(value)
+                elif event.kind == "start" or name in _PLAIN_TEXT:
+                    yield value
+            if event.kind in ("call", "read") and self.kind == "world":
+                # Its name may go on with a path or a key.
+                yield event.data["name" if event.kind == "call" else "source"].partition(" ")[2]
+        yield from self._joined()
+
+    def sayings(self) -> Iterator[Any]:
+        """The same without headers and the like, which every request has."""
+        if not (self.exchange and views.is_http(self.exchange.call)):
+            first = self.events[0]
+            is_argv = self.kind == "input" and first.seq == 0 and first.data["entry"]["kind"] == "script"
+            # The script's own name is no input.
+            yield from (value[1:] if is_argv else value for value in self.values())
+            return
+        request = views.request_of(self.exchange.call)
+        if model := views.describe_model(self.exchange.call, views.reply_of(self.exchange)):
+            yield [model["messages"], model["reply"]]
+        else:
+            yield [request.url.split("/", 3)[3:], request.body, views.reply_of(self.exchange).body]
+
+    def _joined(self) -> Iterator[Any]:
+        """A stream may break a word anywhere."""
+        if self.exchange and views.is_http(self.exchange.call):
+            yield from self.sayings()
+            yield views.request_of(self.exchange.call).url.partition("?")[0].split("/")[3:]
+            return
+        parts = [codec.to_json(each.data["value"]) for each in self.events if "value" in each.data]
+        if len(parts) > 1:
+            yield "".join(text for text, is_key in texts(parts) if not is_key)
+
+
+def pieces(log: Log) -> Iterator[Piece]:
+    for exchange in exchanges(log.events()):
+        events = [exchange.call, *exchange.chunks, *filter(None, [exchange.result])]
+        yield Piece(kind_of(exchange.call), events, exchange)
+    lines: dict[object, list[Event]] = {}
+    for event in log.events():
+        if event.kind == "start":
+            yield from (Piece(kind, [event]) for kind in START)
+        elif event.kind == "mark" and "value" in event.data:
+            lines.setdefault(writer := (event.task, str(event.data.get("stream"))), []).append(event)
+            if str(codec.to_json(event.data["value"])).endswith("\n"):
+                yield Piece("output", lines.pop(writer))
+        elif event.kind not in ("call", "chunk", "result") and any(
+            isinstance(value, Encoded) or name in _PLAIN_TEXT for name, value in event.data.items()
+        ):
+            yield Piece(kind_of(event), [event])
+    yield from (Piece("output", events) for events in lines.values())
+
+
+def kind_of(event: Event) -> str:
+    if event.kind == "call":
+        return _CALLS.get(event.data["type"], "world")
+    if event.kind == "mark":
+        return _MARKS.get(event.data["type"], "output")
+    return "output" if event.kind == "end" else "world"
+
+
+def texts(value: Any) -> Iterator[tuple[str, bool]]:
+    """Each string and number in `value`, also in JSON, URLs and forms, and whether it is a key or a label."""
+    waiting = [(value, False)]
+    while waiting:
+        value, is_key = waiting.pop()
+        match value:
+            case {"$base64": str(coded)}:
+                with contextlib.suppress(ValueError):
+                    waiting.append((base64.b64decode(coded), False))
+            case {"$bytes": str(text)}:
+                waiting.append((text, False))
+            case dict():
+                for key, item in reversed(value.items()):
+                    waiting += (item, key in _LABELS and isinstance(item, str)), (key, True)
+            case list():
+                waiting += ((item, False) for item in reversed(value))
+            case bytes():
+                waiting.append((value.decode(errors="replace"), False))
+            case str() if value.startswith(("{", "[")) and (inner := _parsed(value)):
+                waiting.append((inner, False))
+            case str() | int() | float() if not isinstance(value, bool):
+                yield str(value), is_key
+                if isinstance(value, str) and " " not in value:
+                    yield from ((each.replace("+", " "), False) for each in _PARAMETER.findall(value))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

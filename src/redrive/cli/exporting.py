@@ -1,0 +1,65 @@
+"""`redrive export`."""
+
+import os
+from collections.abc import Sequence
+
+from redrive.cli.terminal import count, echo, inert
+from redrive.engine import shapes
+from redrive.store import keys, proof
+from redrive.store.bundle import export_bundle
+from redrive.store.errors import RedriveError
+from redrive.store.ids import SUFFIX
+from redrive.store.runs import Log, Store
+
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_KINDS = "a bundle's name ends in .redrive, a page's in .html, and that of OTLP spans in .json"
+
+
+def export(
+    store: Store, run: str, output: str | None, otlp: str | None, redact: Sequence[str], content: bool | None
+) -> None:
+    if output is None and otlp is None:
+        raise RedriveError(f"Give -o FILE or --otlp URL: {_KINDS}.")
+    if output is not None and not output.endswith((SUFFIX, ".html", ".json")):
+        raise RedriveError(f"{output} cannot be written: {_KINDS}.")
+    if redact and output and os.path.exists(output) and os.path.exists(run) and os.path.samefile(run, output):
+        raise RedriveError(f"{output} is the original, which redacting would lose: choose another name.")
+    with store.open(run) as log:
+        shapes.check(log)
+        if redact:
+            from redrive._export import redaction
+
+            log = redaction.redact(log, redact)
+        if output and output.endswith(SUFFIX):
+            export_bundle(log, output)
+            echo(inert(f"Exported run {log.id} to {output}."))
+        elif output and output.endswith(".html"):
+            raise RedriveError("no page yet")
+        file = output if output and output.endswith(".json") else None
+        if file or otlp is not None:
+            _export_spans(log, file, otlp, content)
+        if redact:
+            echo(inert(proof.withheld(log)))
+            if output and output.endswith(SUFFIX) and not log.signature:
+                echo(f"The bundle is not signed, since {keys.VARIABLE} names no key.")
+
+
+def _export_spans(log: Log, file: str | None, url: str | None, content: bool | None) -> None:
+    try:
+        from redrive._export import otlp, spans
+    except ModuleNotFoundError as error:
+        raise RedriveError(
+            f"Spans need the OpenTelemetry SDK, and there is no {error.name}: install redrive's extra `otel`."
+        ) from None
+    url = None if url is None else otlp.endpoint(url)
+    if content is None:
+        content = os.environ.get(CAPTURE, "").strip().lower() in ("true", "1", "span_only", "span_and_event")
+    trace = f"in trace {spans.trace_id(log)}"
+    if file:
+        written = otlp.write(spans.spans(log, content=content), file)
+        echo(inert(f"Exported run {log.id} to {file}: {count(written, 'span')} {trace}."))
+    if url:
+        sent = otlp.send(spans.spans(log, content=content), url)
+        echo(inert(f"Sent run {log.id} to {otlp.shown(url)}: {count(sent, 'span')} {trace}."))
+    if not content:
+        echo("Messages, arguments and results are left out. --content puts them in.")

@@ -101,16 +101,21 @@ def sweep(store: Path) -> None:
                     shutil.rmtree(folder)
 
 
+def at_rest(folder: Path) -> FolderLock:
+    """Keeps writers away from a run that has none."""
+    try:
+        return FolderLock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise RedriveError(f"Run {folder.name} is still being written: stop its process first.") from None
+
+
 def delete(store: Path, id: str) -> None:
     """Moves the run out first, so that it is never seen half deleted."""
     folder = store / RUNS / id
-    if is_held(folder):
-        raise RedriveError(f"Run {id} is still being written: stop its process first.")
     with _staging(store) as staging:
         doomed = folder.rename(staging / f".{os.urandom(8).hex()}")
         sync_folder(folder.parent)
         shutil.rmtree(doomed)
-    sweep(store)
 
 
 class Taken(RedriveError):

@@ -1,8 +1,18 @@
 """What a run may be called."""
 
+from typing import Any, NamedTuple
+
 SUFFIX = ".redrive"
 LAST = "last"
 _MAX_BYTES = 200
+
+
+class Listing(NamedTuple):
+    """A run with either its summary or the reason that it cannot be read."""
+
+    id: str
+    summary: dict[str, Any] | None = None
+    error: str | None = None
 
 
 def objection(id: str) -> str | None:

@@ -1,109 +1,154 @@
-"""A cache of what listing a store needs from each run. Losing it loses nothing."""
+"""A cache of each run's summary, and of the terms that find it. Losing it loses nothing.
 
-import contextlib
+A row is *settled* if its run was readable and at rest. Every other row is made afresh for each question. A
+settled row is checked against its run's files before it is given out.
+"""
+
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
-from redrive.store.chain import FORMAT, Damaged
+from redrive.store import index_file, roll
+from redrive.store.ages import made
+from redrive.store.chain import FORMAT
 from redrive.store.errors import RedriveError
-from redrive.store.folders import RUNS, FolderLock
+from redrive.store.folders import RUNS, is_held
+from redrive.store.ids import Listing
+from redrive.store.index_file import Database
 from redrive.store.log import Log, open_run
 from redrive.store.pages import DATA
-from redrive.store.state import STATE, read_state
+from redrive.store.state import STATE
 
-INDEX = "index"
-_PARTIAL = "index.partial"
+# Runs summarized between commits, so that an interrupted listing keeps most of its work.
+_BATCH = 500
+
+Summary = dict[str, Any]
 
 
 @attrs.frozen
-class Listing:
-    """A run with either its summary or the reason that it cannot be read."""
+class Question:
+    summarize: Callable[[Log], Summary]
+    # Raise it when `summarize` or `terms` changes.
+    version: int = 0
+    terms: Callable[[Summary], Iterable[str]] = lambda summary: ()
+    # Only runs that have all of these terms, that started at or after this time, and the newest so many.
+    having: Sequence[str] = ()
+    since: float | None = None
+    limit: int | None = None
+    # Hears how many runs must be read before there is an answer.
+    on_backlog: Callable[[int], object] = lambda runs: None
 
+
+class _Look(NamedTuple):
     id: str
-    summary: dict[str, Any] | None = None
-    error: str | None = None
+    stamp: str
+    at_rest: bool
+    started: float | None
+    body: bytes
+    terms: Iterable[str]
 
 
-def made(folder: Path) -> int:
-    """When a run was made or imported. A damaged run has its place too, or `last` would skip it."""
-    try:
-        return read_state(folder).made
-    except (Damaged, RedriveError, OSError):
-        with contextlib.suppress(OSError):
-            return folder.stat().st_mtime_ns
-        return 0
+def listings(store: Path, question: Question) -> list[Listing]:
+    return index_file.using(store, lambda database: _Answering(database, question).answer())
 
 
-def listings(
-    store: Path, ids: list[str], summarize: Callable[[Log], dict[str, Any]], version: int
-) -> list[Listing]:
-    cached = _load(store)
-    kept: dict[str, Any] = {}
-    found: list[tuple[int, str, Listing]] = []
-    for id in ids:
-        folder = store / RUNS / id
-        stamp = _stamp(folder, version)
-        entry = cached.get(id)
-        if entry is not None and entry["stamp"] == stamp:
-            kept[id] = entry
-        else:
-            entry = {"stamp": stamp, "made": made(folder)}
-            try:
-                with open_run(folder) as log:
-                    # Through JSON, so that a summary is the same whether it was cached or not.
-                    entry["summary"] = json.loads(json.dumps(summarize(log)))
-                    if not log.active:
-                        kept[id] = entry
-            except RedriveError as error:
-                if folder.exists():
-                    found.append((entry["made"], id, Listing(id, error=str(error))))
-                continue
-        found.append((entry["made"], id, Listing(id, entry["summary"])))
-    if kept != cached:
-        with contextlib.suppress(OSError), FolderLock(store):
-            # A run that was removed meanwhile must not come back into the index.
-            _save(store, {id: entry for id, entry in kept.items() if (store / RUNS / id).exists()})
-    return [listing for _, _, listing in sorted(found, key=lambda item: item[:2])]
+class _Answering:
+    def __init__(self, database: Database, question: Question) -> None:
+        self._database, self._question = database, question
+        self._runs = os.path.join(database.store, RUNS)
+        self._version = f"{FORMAT}.{question.version}"
+
+    def answer(self) -> list[Listing]:
+        roll.sync(self._database)
+        with self._database.transaction() as db:
+            if roll.fact(db, "version") != self._version:
+                db.execute("UPDATE runs SET settled = 0")
+                roll.set_fact(db, "version", self._version)
+            stale = [id for (id,) in db.execute("SELECT id FROM runs WHERE NOT settled")]
+        self._question.on_backlog(len(stale))
+        fresh: set[str] = set()
+        while True:
+            for at in range(0, len(stale), _BATCH):
+                looks = list(map(self._look, stale[at : at + _BATCH]))
+                with self._database.transaction() as db:
+                    for look in looks:
+                        self._keep(db, look)
+            fresh.update(stale)
+            with self._database.transaction() as db:
+                rows = self._select(db)
+            stale = [row[0] for row in rows if row[0] not in fresh and not self._holds(*row)]
+            if not stale:
+                return [Listing(id, *json.loads(body)) for id, *_, body in reversed(rows)]
+
+    def _select(self, db: sqlite3.Connection) -> list[Any]:
+        question = self._question
+        tests = ["n IN (SELECT run FROM terms WHERE term = ?)"] * len(question.having)
+        values: list[float] = list(map(_number, question.having))
+        if question.since is not None:
+            # Without the hint SQLite would walk all runs in their order, to save sorting the few.
+            tests.append("likelihood(started >= ?, 0.001)")
+            values.append(question.since)
+        return db.execute(
+            "SELECT id, made, stamp, checksum, body FROM runs "
+            f"WHERE {' AND '.join([*tests, 'body NOT NULL'])} ORDER BY made DESC, id DESC LIMIT ?",
+            (*values, -1 if question.limit is None else min(max(question.limit, 0), 1 << 62)),
+        ).fetchall()
+
+    def _holds(self, id: str, made: int, stamp: str, checksum: int, body: bytes) -> bool:
+        return stamp == self._stamp(id) and type(body) is bytes and checksum == _checksum(id, made, body)
+
+    def _stamp(self, id: str) -> str:
+        """Changes whenever the run's files do."""
+        try:
+            data, state = os.stat(f"{self._runs}/{id}/{DATA}"), os.stat(f"{self._runs}/{id}/{STATE}")
+        except (OSError, ValueError):
+            return ""
+        return f"{self._version} {data.st_size} {data.st_ctime_ns} {state.st_ctime_ns}"
+
+    def _look(self, id: str) -> _Look:
+        stamp = self._stamp(id)
+        try:
+            with open_run(Path(self._runs, id)) as log:
+                summary = self._question.summarize(log)
+        except RedriveError as error:
+            return _Look(id, stamp, False, None, _json(None, str(error)), ())
+        return _Look(id, stamp, not log.active, log.start.time, _json(summary), self._question.terms(summary))
+
+    def _keep(self, db: sqlite3.Connection, look: _Look) -> None:
+        id, folder = look.id, Path(self._runs, look.id)
+        try:
+            # Another process may have taken the note of a writer that came after the look.
+            settled = not is_held(folder) and look.at_rest and look.stamp == self._stamp(id)
+        except OSError:
+            settled = False
+        if not os.path.isdir(folder):
+            return roll.renew(db, self._database.store, [id])
+        when = made(folder)
+        for (n,) in db.execute("SELECT n FROM runs WHERE id = ?", (id,)).fetchall():
+            db.execute(
+                "UPDATE runs SET made = ?, settled = ?, started = ?, stamp = ?, checksum = ?, body = ? "
+                "WHERE n = ?",
+                (when, settled, look.started, look.stamp, _checksum(id, when, look.body), look.body, n),
+            )
+            db.execute("DELETE FROM terms WHERE run = ?", (n,))
+            db.executemany("REPLACE INTO terms VALUES (?, ?)", [(_number(term), n) for term in look.terms])
 
 
-def forget(store: Path, id: str) -> None:
-    with FolderLock(store):
-        entries = _load(store)
-        entries.pop(id, None)
-        # Deleting comes first: it works on a full disk, and on an index too damaged to edit.
-        for name in (INDEX, _PARTIAL):
-            (store / name).unlink(missing_ok=True)
-        if entries:
-            with contextlib.suppress(OSError):
-                _save(store, entries)
+def _json(*fields: object) -> bytes:
+    return json.dumps(fields, separators=(",", ":")).encode()
 
 
-def _stamp(folder: Path, version: int) -> list[int]:
-    """Changes whenever the run's files do."""
-    stamp = [FORMAT, version]
-    for path in (folder, folder / DATA, folder / STATE):
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            stamp += (status.st_size, status.st_ctime_ns)
-    return stamp
+def _checksum(id: str, made: int, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(f"{id} {made}".encode()))
 
 
-def _load(store: Path) -> dict[str, Any]:
-    with contextlib.suppress(OSError, ValueError):
-        digest, _, body = (store / INDEX).read_bytes().partition(b"\n")
-        if digest == hashlib.sha256(body).hexdigest().encode():
-            return dict(json.loads(body))
-    return {}
-
-
-def _save(store: Path, entries: dict[str, Any]) -> None:
-    body = json.dumps(entries, separators=(",", ":")).encode()
-    with open(os.open(store / _PARTIAL, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
-    (store / _PARTIAL).replace(store / INDEX)
+def _number(term: str) -> int:
+    digest = hashlib.blake2b(term.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

@@ -1,26 +1,33 @@
 """A folder of runs."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.store import folders, index
-from redrive.store.bundle import open_bundle
+from redrive.store import changes, folders
+from redrive.store.ages import made
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS, NewFolder, OldFolder, Taken
-from redrive.store.ids import LAST, SUFFIX, objection
-from redrive.store.index import Listing
+from redrive.store.ids import LAST, SUFFIX, Listing, objection
 from redrive.store.log import Log, open_run, reading
+from redrive.store.refs import located, open_anywhere
 from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
 from redrive.store.state import read_state, write_state
 from redrive.store.writer import LogWriter
 
+if TYPE_CHECKING:
+    from redrive.store.removal import Remove
+
 __all__ = ["Listing", "Log", "LogFailed", "LogWriter", "Store"]
+
+# Among so few runs, asking each when it was made is quicker than opening the index.
+_FEW = 200
 
 
 class Store:
@@ -43,7 +50,9 @@ class Store:
         """Become the one writer of a run that is there. Open it for reading only after this."""
         try:
             with reading(f"Run {id}"):
-                return LogWriter(id, Sink(OldFolder(self.path, id)), on_failure)
+                folder = OldFolder(self.path, id)
+                changes.note(self.path, id)
+                return LogWriter(id, Sink(folder), on_failure)
         except WRITE_ERRORS as error:
             raise LogFailed(f"Run {id} cannot be written: {cause(error)}.") from error
 
@@ -54,32 +63,40 @@ class Store:
             raise RedriveError(f"Another run is called {id} in {self.path}: choose another id.")
 
     def open(self, ref: str | os.PathLike[str]) -> Log:
-        """Open a run by its id, a unique prefix, `last`, or the path of a bundle."""
+        """Open a run by its id, a unique prefix, `last`, or the path or URL of a bundle."""
         if _is_path(ref):
-            return open_bundle(ref)
+            return open_anywhere(ref)
         return open_run(self.path / RUNS / self._resolve(os.fspath(ref)))
 
-    def summaries(self, summarize: Callable[[Log], dict[str, Any]], *, version: int = 0) -> list[Listing]:
-        """Every run, oldest first. Summaries are cached as JSON: raise `version` when they change."""
-        return index.listings(self.path, self._ids(), summarize, version)
+    def summaries(self, summarize: Callable[[Log], dict[str, Any]], **question: Any) -> list[Listing]:
+        """Runs, oldest first. Summaries are cached as JSON. `index.Question` has the keywords."""
+        from redrive.store import index
+
+        with reading(f"Store {self.path}"):
+            if not self._names(1):
+                return []
+            return index.listings(self.path, index.Question(summarize, **question))
 
     def remove(self, ref: str | os.PathLike[str]) -> str:
         """Delete a run, readable or not, and return its id."""
         if _is_path(ref):
-            raise RedriveError(f"{os.fspath(ref)} is a path, not a run in {self.path}: give the run's id.")
-        id = self._resolve(os.fspath(ref))
-        try:
-            folders.delete(self.path, id)
-            index.forget(self.path, id)
-        except OSError as error:
-            raise RedriveError(f"Run {id} cannot be removed: {cause(error)}.") from error
+            shown = os.fspath(located(ref))
+            raise RedriveError(f"{shown} is a path, not a run in {self.path}: give the run's id.")
+        with self.removing() as remove:
+            remove(id := self._resolve(os.fspath(ref)))
         return id
+
+    def removing(self) -> contextlib.AbstractContextManager["Remove"]:
+        """Gives a function that deletes a run by its whole id. The index is told of them all at the end."""
+        from redrive.store.removal import removing
+
+        return removing(self.path)
 
     def import_bundle(
         self, path: str | os.PathLike[str], id: str | None = None, *, is_own: bool = False
     ) -> str:
         """Bring a bundle in, under its own id or `id`, and return that id. `is_own` if our worker made it."""
-        with open_bundle(path) as log:
+        with open_anywhere(path) as log:
             id = log.id if id is None else id
             try:
                 try:
@@ -103,6 +120,7 @@ class Store:
                 with reading(f"Run {id}"):
                     state = read_state(folder)
                 write_state(folder, attrs.evolve(state, made=time.time_ns()))
+                changes.note(self.path, id)
 
     def _reserve(self, id: str | None) -> NewFolder:
         if id is not None:
@@ -112,28 +130,48 @@ class Store:
             self._swept = True
         while True:
             try:
-                return NewFolder(self.path, id or os.urandom(4).hex())
+                folder = NewFolder(self.path, id or os.urandom(4).hex())
             except Taken:
                 if id is not None:
                     raise
+            else:
+                if id is not None:
+                    # The index may still have a namesake that was deleted by hand.
+                    changes.note(self.path, id)
+                return folder
 
-    def _ids(self) -> list[str]:
+    def ids(self) -> list[str]:
+        return list(filter(self._has, self._names()))
+
+    def _has(self, id: str) -> bool:
+        return not objection(id) and os.path.isdir(f"{self.path}/{RUNS}/{id}")
+
+    def _names(self, at_most: int | None = None) -> list[str]:
+        with reading(f"Store {self.path}"), contextlib.suppress(FileNotFoundError):
+            if at_most is None:
+                return os.listdir(self.path / RUNS)
+            with os.scandir(self.path / RUNS) as entries:
+                return [entry.name for entry in itertools.islice(entries, at_most)]
+        return []
+
+    def _last(self) -> str | None:
+        if len(names := self._names(_FEW + 1)) <= _FEW:
+            return max(
+                filter(self._has, names), key=lambda id: (made(self.path / RUNS / id), id), default=None
+            )
+        from redrive.store import roll
+
         with reading(f"Store {self.path}"):
-            try:
-                with os.scandir(self.path / RUNS) as entries:
-                    return [entry.name for entry in entries if entry.is_dir() and not objection(entry.name)]
-            except FileNotFoundError:
-                return []
+            return roll.last(self.path)
 
     def _resolve(self, ref: str) -> str:
-        if not objection(ref) and os.path.isdir(self.path / RUNS / ref):
+        if self._has(ref):
             return ref
-        ids = self._ids()
-        if not ids:
+        if ref == LAST and (id := self._last()):
+            return id
+        if ref == LAST or not (names := self._names()):
             raise RedriveError(f"There is no run {ref!r}: {self.path} holds no runs.")
-        if ref == LAST:
-            return max(ids, key=lambda id: (index.made(self.path / RUNS / id), id))
-        matches = sorted(id for id in ids if ref and id.startswith(ref))
+        matches = sorted(id for id in names if ref and id.startswith(ref) and self._has(id))
         if not matches:
             raise RedriveError(f"There is no run {ref!r} in {self.path}.")
         if len(matches) > 1:

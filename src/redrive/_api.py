@@ -21,6 +21,7 @@ from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as, here
+from redrive.store import refs
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -134,10 +135,12 @@ def load(run: Ref, /, *, store: StorePath = None) -> Run:
 def find(run: Ref, store: StorePath) -> Run:
     if isinstance(run, Run):
         return Run(run.id, run._store, run._ref)
-    opened = settings(store).store
-    with opened.open(run) as log:
-        is_bundle = log.imported and os.path.isfile(run)
-        return Run(log.id, opened, os.path.abspath(run) if is_bundle else log.id)
+    opened, ref = settings(store).store, refs.located(run)
+    with opened.open(ref) as log:
+        if refs.is_url(ref):
+            return Run(log.id, opened, ref)
+        is_bundle = log.imported and os.path.isfile(ref)
+        return Run(log.id, opened, os.path.abspath(ref) if is_bundle else log.id)
 
 
 def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:

@@ -8,20 +8,21 @@ from pathlib import Path
 
 import attrs
 
+from redrive._listing import find
 from redrive._reexecuting import models_asked
 from redrive._work import travel
-from redrive.cli import listing
 from redrive.engine.explore.findings import PARENTS
 from redrive.engine.history import exchanges
 from redrive.engine.sources.recording import Recording
 from redrive.engine.stage import folder_of
 from redrive.store.errors import RedriveError
+from redrive.store.refs import is_url, located
 from redrive.store.runs import Store
 
 
 @attrs.frozen
 class Golden:
-    # A bundle's path, or a run's id.
+    # A bundle's path or URL, or a run's id.
     ref: str
     id: str
     is_bundle: bool
@@ -36,7 +37,7 @@ class Golden:
 def goldens(store: Store, paths: Sequence[str], tags: Mapping[str, str]) -> list[Golden]:
     if not (paths or tags):
         raise RedriveError("eval needs bundles, a folder of them, runs, or --tag K=V.")
-    refs = [ref for path in paths for ref in _in(path)] + (_tagged(store, tags) if tags else [])
+    refs = [ref for path in paths for ref in _in(located(path))] + (_tagged(store, tags) if tags else [])
     return [_golden(store, ref) for ref in dict.fromkeys(refs)]
 
 
@@ -54,7 +55,7 @@ def _in(path: str) -> Iterator[str]:
 
 def _tagged(store: Store, tags: Mapping[str, str]) -> list[str]:
     """Reruns have their parents' tags, and are left out."""
-    runs = [each for each in listing.summaries(store) if tags.items() <= each.get("tags", {}).items()]
+    runs = find(store, tags=tags)
     ids = [each["id"] for each in runs if not each["parent"] and each["outcome"] in ("ok", "failed")]
     if not ids:
         raise RedriveError(f"No finished run in {store.path} has those tags.")
@@ -71,7 +72,7 @@ def _golden(store: Store, ref: str) -> Golden:
         stamp = hashlib.sha256(repr([log.head, *(changed_at(folder, file) for file in files)]).encode())
         models = list(models_asked(exchanges(log.events())))
         environment = travel.environment_for(recording)
-        name = ref if is_bundle else log.id
+        name = ref if is_bundle or is_url(ref) else log.id
         return Golden(name, log.id, is_bundle, log.imported, folder, environment, models, stamp.hexdigest())
 
 

@@ -9,28 +9,30 @@ from redrive._listing import find, summarize
 from redrive.cli.terminal import echo, print_table, say
 from redrive.store.runs import Store
 
-__all__ = ["list_runs", "summaries", "summarize"]
+__all__ = ["list_runs", "summaries", "summarize", "tell_of_backlog"]
 
 _COLUMNS = ("RUN", "STARTED", "OUTCOME", "CALLS", "TOKENS", "AGENT", "TAGS")
+# So many take a few seconds.
+_BACKLOG = 3000
 
 
 def summaries(store: Store) -> list[dict[str, Any]]:
     return find(store)
 
 
-def list_runs(store: Store, *, tags: dict[str, str], failed: bool, in_doubt: bool, as_json: bool) -> None:
-    runs = []
-    for run in summaries(store):
-        wanted = (not failed or run["outcome"] == "failed") and (not in_doubt or run.get("in_doubt"))
-        if wanted and tags.items() <= run.get("tags", {}).items():
-            runs.append(run)
-    if as_json:
-        for run in runs:
-            echo(json.dumps(run))
+def list_runs(store: Store, *, as_json: bool, limit: int | None, **filters: Any) -> None:
+    runs = find(store, limit=limit, on_backlog=tell_of_backlog, **filters)
+    if runs and as_json:
+        echo("\n".join(map(json.dumps, runs)))
     elif runs:
         print_table(_COLUMNS, list(map(_row, runs)))
-    else:
-        say(f"no {'such ' if tags or failed or in_doubt else ''}runs in {store.path}.")
+    elif not as_json:
+        say(f"no {'such ' if any(filters.values()) else ''}runs in {store.path}.")
+
+
+def tell_of_backlog(runs: int) -> None:
+    if runs >= _BACKLOG:
+        say(f"reading {runs:,} runs into the index. Ctrl-C keeps what is done.")
 
 
 def _row(run: dict[str, Any]) -> tuple[str, ...]:

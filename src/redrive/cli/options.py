@@ -1,5 +1,6 @@
 """Options and arguments that several commands share."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,21 @@ json_option = click.option("--json", "as_json", is_flag=True, help="The report a
 check_option = click.option(
     "--check", metavar="MODULE:FUNCTION", help="Gets each Run; fails by raising or returning False."
 )
-run_argument = click.argument("run")
+
+
+def _located(context: click.Context, argument: click.Parameter, run: str) -> str:
+    """From here on a URL is safe to print, and is fetched only once."""
+    if "://" not in run:
+        return run
+    from redrive.store.refs import located
+    from redrive.store.remote import Remote
+
+    if isinstance(found := located(run), Remote):
+        found.take_back()
+    return found
+
+
+run_argument = click.argument("run", callback=_located)
 
 
 def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -64,8 +79,10 @@ def chosen_store(given: str | None) -> str | None:
 def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
     from redrive._settings import settings
     from redrive.cli import restart
+    from redrive.store.remote import Remote
 
     log = settings(chosen_store(store)).store.open(run)
     if restart.is_seed(seed := log.start.data.get("hash_seed")):
-        restart.with_hash_seed(seed)
+        with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
+            restart.with_hash_seed(seed)
     return log

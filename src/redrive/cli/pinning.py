@@ -13,8 +13,10 @@ from redrive.engine import stage
 from redrive.engine.divergence import error_summary
 from redrive.engine.explore import findings
 from redrive.engine.sources.recording import Recording
+from redrive.store import marks
 from redrive.store.bundle import export_bundle, open_bundle
 from redrive.store.errors import RedriveError
+from redrive.store.folders import RUNS
 from redrive.store.log import Log
 
 _RUNS = 200
@@ -46,9 +48,20 @@ def pin(run: str, store_option: str | None, folder: str) -> None:
             _write(test, text, bundles)
         except OSError as error:
             raise RedriveError(f"{error.filename} cannot be written: {error.strerror}.") from None
+        for path, pinned in bundles.items():
+            _mark(store.path / RUNS / pinned.id, pinned, path)
     echo(inert(f"Wrote {', '.join(map(str, [test, *bundles]))}."))
     verdict = "It fails until the bug is fixed" if _failure(recording) else "It fails if the agent strays"
     echo(inert(f"{verdict}: pytest {shlex.quote(str(test))}"))
+
+
+def _mark(folder: Path, log: Log, bundle: Path) -> None:
+    """So that `prune` spares it, and `erase` can tell of the bundle."""
+    try:
+        if marks.head_of(folder) == log.head[: marks.HEAD_DIGITS] or log.active:
+            marks.pin(folder, os.path.abspath(bundle))
+    except OSError as error:
+        say(f"run {log.id} could not be marked as pinned, so prune may remove it: {error.strerror}.")
 
 
 def _check(recording: Recording) -> None:

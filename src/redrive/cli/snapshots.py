@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
+from redrive._listing import find
 from redrive._settings import settings
 from redrive.adapters.providers import catalogue
-from redrive.cli import listing
 from redrive.cli.terminal import echo, inert, print_table, say
 from redrive.store.errors import RedriveError
 
@@ -30,7 +30,7 @@ class Snapshot:
 def report(store: str | None, *, check: bool, as_json: bool) -> int:
     snapshots: dict[tuple[Any, ...], Snapshot] = {}
     changes, behind = [], dict[tuple[Any, ...], tuple[str, str]]()
-    for run in sorted(listing.summaries(settings(store).store), key=lambda run: run.get("started", 0)):
+    for run in sorted(find(settings(store).store), key=lambda run: run.get("started", 0)):
         if "error" in run:
             say(f"left out: {run['error']}")
         for use in run.get("models", ()):

@@ -1,0 +1,127 @@
+"""The two kinds of place that runs are shipped to."""
+
+import contextlib
+import os
+import posixpath
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from redrive.store.bundle import export_bundle
+from redrive.store.errors import DamagedRun, RedriveError
+from redrive.store.folders import FolderLock
+from redrive.store.log import Log
+from redrive.store.refs import local_path
+from redrive.store.urls import Url
+
+_ABANDONED_AFTER = 3600
+
+
+class Unreachable(RedriveError):
+    """The destination failed, and would for the next run too."""
+
+
+class Destination(Protocol):
+    shown: str
+
+    def sizes(self) -> dict[str, int]:
+        """Of the files that are there, by name."""
+
+    def put(self, log: Log, name: str, *, replacing: bool) -> int:
+        """Returns the bundle's size, or 0 if the name was taken and it is not `replacing`."""
+
+    def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:
+        """The path of that file, or of a copy."""
+
+
+def destination_at(url: str) -> Destination:
+    if (path := local_path(url)) == "":
+        raise RedriveError("ship needs a folder, or a URL such as s3://bucket/path.")
+    return _ObjectStore(Url.parse(url)) if path is None else _Folder(path)
+
+
+class _Folder:
+    """Not through fsspec, which would neither sync a file nor put it in place whole."""
+
+    def __init__(self, path: str) -> None:
+        self.shown = os.path.realpath(os.path.expanduser(path))
+        self._path = Path(self.shown)
+
+    def sizes(self) -> dict[str, int]:
+        with self._failing():
+            self._path.mkdir(0o700, parents=True, exist_ok=True)
+            sizes = {}
+            for file in self._path.iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    status = file.stat()
+                    sizes[file.name] = status.st_size
+                    # Left by a process that was killed. Another machine may be writing a recent one.
+                    if file.match(f".{'[0-9a-f]' * 12}.partial") and (
+                        status.st_mtime < time.time() - _ABANDONED_AFTER
+                    ):
+                        file.unlink()
+            return sizes
+
+    def put(self, log: Log, name: str, *, replacing: bool) -> int:
+        with self._failing(), FolderLock(self._path):
+            if not replacing and os.path.lexists(self._path / name):
+                return 0
+            export_bundle(log, self._path / name)
+            return os.path.getsize(self._path / name)
+
+    def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:
+        return contextlib.nullcontext(str(self._path / name))
+
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unreachable(f"{self.shown} cannot be written: {error.strerror or error}.") from None
+        except DamagedRun:
+            raise
+        except RedriveError as error:
+            raise Unreachable(str(error)) from None
+
+
+class _ObjectStore:
+    def __init__(self, url: Url) -> None:
+        self.shown, self._url = url.shown, url
+        with self._failing():
+            self._files, self._path = url.file_system()
+
+    def sizes(self) -> dict[str, int]:
+        with self._failing():
+            try:
+                found = self._files.ls(self._path, detail=True)
+            except FileNotFoundError:
+                found = []
+                # An object store has no folders to make, and a mistyped bucket is not to be created.
+                if not self._files.async_impl:
+                    self._files.makedirs(self._path, exist_ok=True)
+        return {posixpath.basename(each["name"]): each["size"] for each in found}
+
+    def put(self, log: Log, name: str, *, replacing: bool) -> int:
+        with tempfile.TemporaryDirectory() as scratch:
+            export_bundle(log, bundle := os.path.join(scratch, "bundle"))
+            with self._failing():
+                try:
+                    mode = "overwrite" if replacing else "create"
+                    self._files.put_file(bundle, posixpath.join(self._path, name), mode=mode)
+                except FileExistsError:
+                    return 0
+            return os.path.getsize(bundle)
+
+    @contextlib.contextmanager
+    def fetched(self, name: str) -> Iterator[str]:
+        with tempfile.TemporaryDirectory() as scratch:
+            with self._failing():
+                self._files.get_file(
+                    posixpath.join(self._path, name), copy := os.path.join(scratch, "bundle")
+                )
+            yield copy
+
+    def _failing(self) -> contextlib.AbstractContextManager[None]:
+        return self._url.failing_as(f"Nothing more can be shipped to {self.shown}", Unreachable)

@@ -1,0 +1,121 @@
+"""What `erase` needs to know of runs that were removed: whose they were, their kin, and where copies went."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from redrive.store import marks
+from redrive.store.errors import RedriveError
+from redrive.store.folders import FolderLock
+from redrive.store.log import Log, open_run
+
+LEDGER = "removed"
+# Present once old entries have been dropped.
+TRIMMED = "removed.trimmed"
+_DIGITS = 16
+
+
+@attrs.frozen
+class Entry:
+    # Hashes of every tag that it ever had.
+    tags: Sequence[str] = ()
+    # After each of its blocks, since a run may grow after another was made from it.
+    heads: Sequence[str] = ()
+    parent: str | None = None
+    copies: Sequence[str] = ()
+
+
+def tag_hash(key: str, value: str) -> str:
+    return hashlib.sha256(json.dumps([key, value]).encode()).hexdigest()[:_DIGITS]
+
+
+def short(head: str) -> str:
+    return head[:_DIGITS]
+
+
+def every_tag(log: Log) -> Iterator[tuple[str, str]]:
+    for event in log.events():
+        is_tagging = event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag")
+        if is_tagging and isinstance(tags := event.data.get("tags"), dict):
+            yield from tags.items()
+
+
+def entry_for(folder: Path, places: dict[str, str]) -> Entry:
+    entry = Entry()
+    with contextlib.suppress(OSError):
+        entry = Entry(copies=marks.copies(folder, places))
+    with contextlib.suppress(RedriveError), open_run(folder) as log:
+        parent = log.start.data.get("parent")
+        return Entry(
+            sorted({tag_hash(*tag) for tag in every_tag(log)}),
+            [short(link.tip.head.hex()) for link in log.chain()],
+            short(str(parent.get("head"))) if isinstance(parent, dict) else None,
+            entry.copies,
+        )
+    return entry
+
+
+def add(store: Path, entry: Entry) -> bool:
+    """False if it could not be written. With neither tag nor parent, no `erase` could ask for it."""
+    try:
+        if entry.tags or entry.parent:
+            with FolderLock(store), open(_opened(store / LEDGER, os.O_APPEND), "wb") as file:
+                file.write(_line(entry))
+    except OSError:
+        return False
+    return True
+
+
+def read(store: Path) -> list[Entry]:
+    entries = []
+    with contextlib.suppress(FileNotFoundError), open(store / LEDGER, "rb") as file:
+        for line in file:
+            # A full disk may have cut one short.
+            with contextlib.suppress(ValueError, TypeError):
+                entries.append(Entry(*json.loads(line)))
+    return entries
+
+
+def drop(store: Path, entries: Iterable[Entry]) -> None:
+    unwanted, partial = set(map(_line, entries)), store / f"{LEDGER}.partial"
+    with FolderLock(store):
+        if unwanted and (kept := [line for line in map(_line, read(store)) if line not in unwanted]):
+            with open(_opened(partial, os.O_TRUNC), "wb") as file:
+                file.writelines(kept)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(store / LEDGER)
+        elif unwanted:
+            (store / LEDGER).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
+
+
+def trim(store: Path, keep: int, parents: Iterable[str]) -> None:
+    """Keeps the latest `keep` entries, and the ancestors of runs whose parents' heads are `parents`."""
+    entries, by_head = read(store), defaultdict[str, list[int]](list)
+    for number, entry in enumerate(entries):
+        for head in entry.heads:
+            by_head[head].append(number)
+    kept = set(range(max(len(entries) - keep, 0), len(entries)))
+    wanted = [*map(short, parents), *(entries[number].parent for number in kept)]
+    while wanted:
+        ancestors = by_head.pop(wanted.pop() or "", [])
+        kept.update(ancestors)
+        wanted += (entries[number].parent for number in ancestors)
+    if dropped := [entry for number, entry in enumerate(entries) if number not in kept]:
+        (store / TRIMMED).touch(0o600)
+        drop(store, dropped)
+
+
+def _line(entry: Entry) -> bytes:
+    return b"\n" + json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode()
+
+
+def _opened(file: Path, how: int) -> int:
+    return os.open(file, os.O_WRONLY | os.O_CREAT | how, 0o600)

@@ -1,0 +1,108 @@
+"""That a run was pinned, and where it was shipped. Marks are files in its folder, and go with it."""
+
+import contextlib
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import attrs
+
+from redrive.store.chain import Damaged
+from redrive.store.ids import SUFFIX
+from redrive.store.pages import DATA, Pages
+
+DESTINATIONS = "destinations"
+_PINNED = "pinned"
+# The name says it all, because on a full disk an empty file can still be made, and `prune` needs it then.
+_SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)")
+HEAD_DIGITS = 24
+
+
+@attrs.frozen
+class Shipment:
+    destination: str  # Its key.
+    # Tells the bundle's name from that of another run with the same id, if there was one.
+    aside: str = ""
+    # Of the bundle that arrived. Empty from when it was set out to send one until it has.
+    head: str = ""
+    size: int = 0
+
+    def name(self, id: str) -> str:
+        # These would mean something in a URL.
+        return re.sub(r"[?#%:@*\[\]]", "_", id) + (f".{self.aside}" if self.aside else "") + SUFFIX
+
+    def file(self, folder: Path) -> Path:
+        return folder / f"shipped.{self.destination}.{self.aside}.{self.head}.{self.size}"
+
+
+def shipments(folder: Path) -> list[Shipment]:
+    found = filter(None, map(_SHIPPED.fullmatch, sorted(os.listdir(folder))))
+    return [Shipment(each[1], each[2], each[3], int(each[4])) for each in found]
+
+
+def note(folder: Path, shipment: Shipment) -> None:
+    """In place of any earlier mark of the same bundle."""
+    shipment.file(folder).touch(0o600)
+    for old in shipments(folder):
+        if old != shipment and (old.destination, old.aside) == (shipment.destination, shipment.aside):
+            old.file(folder).unlink(missing_ok=True)
+
+
+def head_of(folder: Path) -> str | None:
+    """As a `Shipment` has it, without reading the log."""
+    with contextlib.suppress(OSError, Damaged), open(folder / DATA, "rb", buffering=0) as file:
+        return Pages(file.fileno()).tip().head.hex()[:HEAD_DIGITS]
+    return None
+
+
+def is_shipped(folder: Path) -> bool:
+    """All of it, as it is now."""
+    heads = [each.head for each in shipments(folder)]
+    return bool(heads) and head_of(folder) in heads
+
+
+def key_of(destination: str) -> str:
+    return hashlib.sha256(os.fsencode(destination)).hexdigest()[:16]
+
+
+def add_destination(store: Path, destination: str) -> None:
+    (store / DESTINATIONS).mkdir(0o700, exist_ok=True)
+    _add_line(store / DESTINATIONS / key_of(destination), destination)
+
+
+def destinations(store: Path) -> dict[str, str]:
+    """Every place that the store was ever shipped to, by key."""
+    lines = (line for file in sorted((store / DESTINATIONS).glob("*")) for line in _lines(file))
+    return {key_of(line): line for line in lines}
+
+
+def pin(folder: Path, bundle: str) -> None:
+    _add_line(folder / _PINNED, bundle)
+
+
+def is_pinned(folder: Path) -> bool:
+    return os.path.lexists(folder / _PINNED)
+
+
+def copies(folder: Path, places: dict[str, str]) -> list[str]:
+    """Where `ship` and `pin` put it. `places` are the store's destinations."""
+    shipped = (
+        f"{places.get(each.destination, '(a place that the store has forgotten)')}/{each.name(folder.name)}"
+        for each in shipments(folder)
+    )
+    return [*shipped, *_lines(folder / _PINNED)]
+
+
+def _lines(file: Path) -> list[str]:
+    """Each ends in a zero byte, which no path holds."""
+    try:
+        return list(map(os.fsdecode, filter(None, file.read_bytes().split(b"\0"))))
+    except FileNotFoundError:
+        return []
+
+
+def _add_line(file: Path, line: str) -> None:
+    if line not in _lines(file):
+        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as opened:
+            opened.write(b"\0" + os.fsencode(line) + b"\0")

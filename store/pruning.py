@@ -1,0 +1,103 @@
+"""Removes a store's oldest runs."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+import attrs
+
+from redrive.store import folders, marks
+from redrive.store.ages import last_written
+from redrive.store.errors import RedriveError
+from redrive.store.folders import RUNS, is_held
+from redrive.store.runs import Store
+
+
+@attrs.frozen
+class Candidate:
+    run: str
+    bytes: int
+    shipped: bool
+    # "active", "pinned" or "unshipped", or why removing it failed. None if it went.
+    spared: str | None = None
+
+
+@attrs.define
+class Pruned:
+    removed: list[Candidate] = attrs.Factory(list)
+    spared: list[Candidate] = attrs.Factory(list)
+    # Afterwards: what the runs take, what the disk has free, and how much more would have had to go.
+    size: int = 0
+    free: int = 0
+    short_by: int = 0
+
+
+class _Spared(Exception):
+    pass
+
+
+def prune(
+    store: Store,
+    *,
+    before: float | None = None,
+    max_size: int | None = None,
+    min_free: int | None = None,
+    unshipped: bool = False,
+    dry_run: bool = False,
+) -> Pruned:
+    """Takes what was last written `before`, and then more until the rest is within both limits."""
+    runs = sorted((last_written(store.path / RUNS / id), id) for id in store.ids())
+    if not runs:
+        return Pruned()
+    if not dry_run:
+        with contextlib.suppress(OSError):
+            folders.sweep(store.path)
+    sizes = {id: _size(store.path / RUNS / id) for _, id in runs}
+    # Counted and not read again: a file system may free blocks late, and then all runs would go.
+    pruned = Pruned(size=sum(sizes.values()), free=shutil.disk_usage(store.path).free)
+
+    def excess() -> int:
+        return max(0, 0 if max_size is None else pruned.size - max_size, (min_free or 0) - pruned.free)
+
+    with store.removing() as remove:
+        for written, id in runs:
+            if not (excess() or (before is not None and written < before * 1e9)):
+                break
+            folder, shipped = store.path / RUNS / id, False
+
+            def check(folder: Path = folder) -> None:
+                nonlocal shipped
+                shipped = marks.is_shipped(folder)
+                if is_held(folder):
+                    raise _Spared("active")
+                if marks.is_pinned(folder):
+                    raise _Spared("pinned")
+                if not (shipped or unshipped):
+                    raise _Spared("unshipped")
+
+            try:
+                check()
+                if not dry_run:
+                    # Again once no writer can come, since it may have been resumed meanwhile.
+                    remove(id, check)
+            except (_Spared, RedriveError, OSError) as reason:
+                if folder.exists():
+                    pruned.spared.append(Candidate(id, sizes[id], shipped, str(reason)))
+                    continue
+            else:
+                pruned.removed.append(Candidate(id, sizes[id], shipped))
+            pruned.size -= sizes[id]
+            pruned.free += sizes[id]
+    pruned.short_by = excess()
+    return pruned
+
+
+def _size(folder: Path) -> int:
+    """On the disk, as `du` counts."""
+    try:
+        with os.scandir(folder) as entries:
+            blocks = sum(entry.stat(follow_symlinks=False).st_blocks for entry in entries)
+        return 512 * (blocks + folder.stat().st_blocks)
+    except OSError:
+        return 0

@@ -1,7 +1,7 @@
 """Comparing two runs."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -85,23 +85,36 @@ def compare(
     store: StorePath = None,
 ) -> Comparison:
     """The first difference between two runs. At the outcome level a `check` of `b` is the whole verdict."""
+    one, other, ignore = find(a, store), find(b, store), [ignore] if isinstance(ignore, str) else list(ignore)
+
+    def judge() -> Difference | None:
+        assert check is not None
+        function = user_code.function(check, "check") if isinstance(check, str) else check
+        failure = failed_check(function, b if isinstance(b, Run) else other)
+        sides = Side(None, "", ["-"]), Side(None, "", ["fails the check"])
+        return Difference(failure.error, *sides) if failure else None
+
+    with one._open() as ours, other._open() as theirs:
+        return compare_logs(ours, theirs, level, ignore, None if check is None else judge)
+
+
+def compare_logs(
+    a: Log,
+    b: Log,
+    level: Level,
+    ignore: Sequence[str] = (),
+    judge: Callable[[], Difference | None] | None = None,
+) -> Comparison:
     if level not in _LEVELS:
         raise RedriveError(f"level must be one of {', '.join(_LEVELS)}, not {level!r}.")
-    one, other, ignore = find(a, store), find(b, store), [ignore] if isinstance(ignore, str) else list(ignore)
-    with one._open() as ours, other._open() as theirs:
-        shapes.check(ours)
-        shapes.check(theirs)
-        is_checks = check is not None and level == "outcome"
-        difference = None if is_checks else _LEVELS[level].first_difference(ours, theirs, ignore)
-        if check is not None and not difference:
-            function = user_code.function(check, "check") if isinstance(check, str) else check
-            if failure := failed_check(function, b if isinstance(b, Run) else other):
-                difference = Difference(
-                    failure.error, Side(None, "", ["-"]), Side(None, "", ["fails the check"])
-                )
-        prompt = _first_prompt(ours, theirs) if difference and level != "exact" else []
-        usage = usage_of(ours), usage_of(theirs)
-    return Comparison(one.id, other.id, level, "differs" if difference else "same", difference, prompt, usage)
+    shapes.check(a)
+    shapes.check(b)
+    difference = None if judge and level == "outcome" else _LEVELS[level].first_difference(a, b, ignore)
+    if judge and not difference:
+        difference = judge()
+    prompt = _first_prompt(a, b) if difference and level != "exact" else []
+    verdict = "differs" if difference else "same"
+    return Comparison(a.id, b.id, level, verdict, difference, prompt, (usage_of(a), usage_of(b)))
 
 
 def _first_prompt(a: Log, b: Log) -> list[str]:

@@ -19,20 +19,20 @@ _INCIDENTAL = frozenset(
 )
 
 
-class _Seen(NamedTuple):
+class Seen(NamedTuple):
     event: Event
     gist: dict[str, Any]
     words: str
 
 
 def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None:
-    for one, other in itertools.zip_longest(_events(a, ignore), _events(b, ignore)):
+    for one, other in itertools.zip_longest(seen_in(a, ignore), seen_in(b, ignore)):
         if one is None or other is None or one.gist != other.gist:
             return Difference("The first event that differs:", _side(one), _side(other), _details(one, other))
     return None
 
 
-def _events(log: Log, ignore: Sequence[str]) -> Iterator[_Seen]:
+def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[Seen]:
     timeline = Timeline(log, everything=True)
     names: dict[int, list[Any]] = {}
     for event in log.events():
@@ -49,14 +49,14 @@ def _events(log: Log, ignore: Sequence[str]) -> Iterator[_Seen]:
             if key not in _INCIDENTAL
         }
         gist = {"kind": event.kind, "task": event.task, "of": [name, ordinal], **fields}
-        yield _Seen(event, gist, words or event.kind)
+        yield Seen(event, gist, words or event.kind)
 
 
-def _side(seen: _Seen | None) -> Side:
+def _side(seen: Seen | None) -> Side:
     return Side(seen.event.seq, seen.event.task, [seen.words]) if seen else Side(None, "", [])
 
 
-def _details(one: _Seen | None, other: _Seen | None) -> list[str]:
+def _details(one: Seen | None, other: Seen | None) -> list[str]:
     if not (one and other) or any(one.gist[key] != other.gist[key] for key in ("kind", "task", "of")):
         return []
     if one.event.kind == "call":

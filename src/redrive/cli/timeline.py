@@ -6,7 +6,7 @@ from typing import Any
 from redrive.cli import views
 from redrive.cli.terminal import count
 from redrive.engine.divergence import error_summary
-from redrive.engine.history import exchanges
+from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
@@ -25,8 +25,7 @@ class Timeline:
 
     def __init__(self, log: Log, *, everything: bool) -> None:
         self._everything = everything
-        self._replies = views.replies(log)
-        self._open: dict[int, tuple[Event, list[Encoded]]] = {}
+        self._open: dict[int, Exchange] = {}
         self._unfinished = {each.call.seq: each.status for each in exchanges(log.events()) if not each.result}
         if log.active:
             self._unfinished = dict.fromkeys(self._unfinished, "running")
@@ -35,44 +34,16 @@ class Timeline:
         data = event.data
         match event.kind:
             case "call":
-                self._open[event.seq] = event, []
+                self._open[event.seq] = Exchange(event)
                 return self._call(event)
             case "result" if data["call"] in self._open:
-                return self._result(event, *self._open.pop(data["call"]))
+                exchange = self._open.pop(data["call"])
+                exchange.result = event
+                name, answer = result_words(exchange)
+                return f"{'  ' * ('inner' in exchange.call.data)}← {name}: {answer}"
             case "chunk" if data["call"] in self._open:
-                self._open[data["call"]][1].append(data["value"])
-            case "mark":
-                return self._mark(event)
-            case "choice" if "switch" in data:
-                return f"lets others run at {data['line']}"
-            case "wake" if "signal" in data:
-                return f"signal {data['signal']}"
-            case "wake":
-                return (
-                    f"interrupted by {error_summary(data['error'])}"
-                    if "error" in data
-                    else "woken from outside"
-                )
-            case "end" if "error" in data:
-                return f"end: {error_summary(data['error'])}"
-            case "end":
-                return f"end: {_value(data['value'])}".removesuffix(": null")
-        return self._detail(event) if self._everything else None
-
-    def _detail(self, event: Event) -> str:
-        data = event.data
-        match event.kind:
-            case "start":
-                return f"start with {_value(data['args'])}"
-            case "read":
-                return (
-                    f"read {data['source']} = {_value(data['value'] if 'value' in data else data['error'])}"
-                )
-            case "chunk":
-                return f"chunk of {data['call']}: {_value(data['value'])}"
-            case "exit" if "error" in data:
-                return f"exit with {data['error']}"
-        return event.kind
+                self._open[data["call"]].chunks.append(event)
+        return news(event) or (detail(event) if self._everything else None)
 
     def _call(self, call: Event) -> str:
         data = call.data
@@ -82,50 +53,40 @@ class Timeline:
             None if data.get("label", "live") != "live" else self._unfinished.get(call.seq),
         ]
         label = "".join(f"[{flag.replace('_', ' ').upper()}] " for flag in flags if flag)
-        arrow = "  → " if "inner" in data else "→ "
-        if not views.is_http(call):
-            arguments = ", ".join(
-                f"{name}={_text(value)}" for name, value in views.arguments_of(call).items()
-            )
-            return f"{arrow}{label}{data['name']}({arguments})"
-        if model := views.describe_model(call, views.Reply()):
-            messages = model["messages"] or [{}]
-            last = f"{messages[-1].get('role')}: {_text(messages[-1].get('content'))}"
-            prompt = f"{count(len(messages), 'message')}, last from {last}"
-            return f"{arrow}{label}{model['requested_model']}, {prompt}"
-        sent = views.request_of(call)
-        return f"{arrow}{label}{sent.method} {sent.url} {sent.body.decode(errors='replace')}".rstrip()
+        form = "{}({})" if not views.is_http(call) else "{}, {}" if data["type"] == "model" else "{} {}"
+        return f"{'  ' * ('inner' in data)}→ {label}{form.format(*call_words(call))}".rstrip()
 
-    def _result(self, result: Event, call: Event, chunks: list[Encoded]) -> str:
-        data, name = result.data, call.data["name"]
-        parts = [] if data["status"] in ("ok", "error") else [data["status"]]
-        if "error" in data:
-            parts.append(f"raised {error_summary(data['error'])}")
-        if views.is_http(call):
-            reply = self._replies[call.seq]
-            model = views.describe_model(call, reply)
-            name = (model["served_model"] or model["requested_model"]) if model else name
-            parts += _reply(reply, model)
-        elif chunks:
-            parts.append(f"{count(len(chunks), 'chunk')}: {', '.join(map(_value, chunks))}")
-        elif data["status"] == "ok":
-            parts.append(_value(data["value"]))
-        return f"{'  ' * ('inner' in call.data)}← {name}: {', '.join(parts)}"
 
-    def _mark(self, mark: Event) -> str | None:
-        data = mark.data
-        match data["type"]:
-            case "output":
-                return f"{data['stream']}: {_value(data['value'])}"
-            case "enter" | "leave":
-                return f"{data['type']} {data['name']}"
-            case "resume":
-                return "RESUMED" + (f", resolving {_text(data['resolved'])}" if data.get("resolved") else "")
-            case "tag":
-                return f"tag {_text(data['tags'])}"
-            case "source":
-                return f"import {', '.join(codec.decode(data['sources']))}" if self._everything else None
-        return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"
+def call_words(call: Event) -> tuple[str, str]:
+    """Who was asked, and what."""
+    if not views.is_http(call):
+        arguments = views.arguments_of(call).items()
+        return call.data["name"], ", ".join(f"{name}={_text(value)}" for name, value in arguments)
+    if model := views.describe_model(call, views.Reply()):
+        messages = model["messages"] or [{}]
+        last = f"{messages[-1].get('role')}: {_text(messages[-1].get('content'))}"
+        return str(model["requested_model"]), f"{count(len(messages), 'message')}, last from {last}"
+    sent = views.request_of(call)
+    return sent.method, f"{sent.url} {sent.body.decode(errors='replace')}"
+
+
+def result_words(exchange: Exchange) -> tuple[str, str]:
+    """Who answered, and what."""
+    assert exchange.result
+    call, data, name = exchange.call, exchange.result.data, exchange.call.data["name"]
+    parts = [] if data["status"] in ("ok", "error") else [data["status"]]
+    if "error" in data:
+        parts.append(f"raised {error_summary(data['error'])}")
+    if views.is_http(call):
+        reply = views.reply_of(exchange)
+        model = views.describe_model(call, reply)
+        name = (model["served_model"] or model["requested_model"]) if model else name
+        parts += _reply(reply, model)
+    elif chunks := [chunk.data["value"] for chunk in exchange.chunks]:
+        parts.append(f"{count(len(chunks), 'chunk')}: {', '.join(map(_value, chunks))}")
+    elif data["status"] == "ok":
+        parts.append(_value(data["value"]))
+    return str(name), ", ".join(parts)
 
 
 def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:
@@ -138,3 +99,59 @@ def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:
     )
     parts += [f"calls {each['name']}({_text(each['arguments'])})" for each in model["reply"]["tool_calls"]]
     return [*parts, _text(model["reply"]["text"])] if model["reply"]["text"] else parts
+
+
+def news(event: Event) -> str | None:
+    """For what is no part of a call, and always worth a line."""
+    data = event.data
+    match event.kind:
+        case "mark" if data["type"] != "source":
+            return _mark(event)
+        case "choice" if "switch" in data:
+            return f"lets others run at {data['line']}"
+        case "wake" if "signal" in data:
+            return f"signal {data['signal']}"
+        case "wake" if "error" in data:
+            return f"interrupted by {error_summary(data['error'])}"
+        case "wake" if "cancel" in data:
+            return "cancelled from outside"
+        case "wake":
+            return "woken by something shared with other runs" if "shared" in data else "woken from outside"
+        case "end" if "error" in data:
+            return f"end: {error_summary(data['error'])}"
+        case "end":
+            return f"end: {_value(data['value'])}".removesuffix(": null")
+    return None
+
+
+def detail(event: Event) -> str:
+    """For the rest."""
+    data = event.data
+    match event.kind:
+        case "start":
+            return f"start with {_value(data['args'])}"
+        case "read":
+            return f"read {data['source']} = {_value(data['value'] if 'value' in data else data['error'])}"
+        case "chunk":
+            return f"chunk of {data['call']}: {_value(data['value'])}"
+        case "exit" if "error" in data:
+            return f"exit with {data['error']}"
+        case "mark":
+            return f"import {', '.join(codec.decode(data['sources']))}"
+    return event.kind
+
+
+def _mark(mark: Event) -> str:
+    data = mark.data
+    match data["type"]:
+        case "output":
+            return f"{data['stream']}: {_value(data['value'])}"
+        case "yield":
+            return f"yield {_value(data['value'])}"
+        case "enter" | "leave":
+            return f"{data['type']} {data['name']}"
+        case "resume":
+            return "RESUMED" + (f", resolving {_text(data['resolved'])}" if data.get("resolved") else "")
+        case "tag":
+            return f"tag {_text(data['tags'])}"
+    return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import chosen_store, run_argument, store_option
+from redrive.cli.options import as_recorded_option, chosen_store, run_argument, store_option, trust_option
+from redrive.cli.terminal import echo
 
 
 @click.command()
@@ -24,4 +25,25 @@ def show(run: str, store: str | None, **options: Any) -> None:
         showing.show(log, **options)
 
 
-COMMANDS = [show]
+@click.command()
+@click.argument("run", required=False)
+@store_option
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1. [any free]"
+)
+@click.option("--eval", "report", metavar="FILE", help="Show this report, from eval --json.")
+@click.option("--key", metavar="FILE.pub", help="The key that runs must be signed with to verify.")
+@click.option(
+    "--allow-run", is_flag=True, help="Let the page run the agent's code: for its state, and forks."
+)
+@click.option("--fakes", metavar="MODULE", help="Functions that answer what a fork's recording cannot.")
+@as_recorded_option
+@trust_option
+def ui(store: str | None, **options: Any) -> None:
+    """Serve the viewer to this machine, and print its address."""
+    from redrive._viewer import serving
+
+    serving.serve(chosen_store(store), announce=echo, **options)
+
+
+COMMANDS = [show, ui]

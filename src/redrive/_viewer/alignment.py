@@ -1,0 +1,87 @@
+"""Two runs as rows of events that answer to one another."""
+
+import bisect
+import collections
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import attrs
+
+from redrive._compare import exact
+from redrive._compare.comparison import Level, compare_logs
+from redrive._compare.difference import text
+from redrive.store.log import Log
+
+_MINOR = ("read", "chunk", "timer", "spawn", "exit", "choice")
+
+# Each run's event, if it has one, and "same", "changed", "moved" or "only".
+Row = tuple[int | None, int | None, str]
+
+
+class _Item(NamedTuple):
+    seq: int
+    content: int
+    is_minor: bool
+
+
+def comparison(a: Log, b: Log, level: Level) -> dict[str, Any]:
+    """The verdict of `redrive diff`, the rows, and which of them has the first difference."""
+    found = compare_logs(a, b, level)
+    marked = (found.difference.a.seq, found.difference.b.seq) if found.difference else (None, None)
+    sides = _items(a), _items(b)
+    # A minor event is left out, unless the runs part at it.
+    wanted = {key for side, seq in zip(sides, marked, strict=True) for key in side if side[key].seq == seq}
+    ours, theirs = (
+        {key: each for key, each in side.items() if not each.is_minor or key in wanted} for side in sides
+    )
+    rows = list(_rows(ours, theirs))
+    hits = (
+        at for at, row in enumerate(rows) if any(row[side] == marked[side] is not None for side in (0, 1))
+    )
+    return attrs.asdict(found) | {"rows": rows, "first": next(hits, -1)}
+
+
+def _items(log: Log) -> dict[Hashable, _Item]:
+    """By what each event is: its task, its kind, its call, and how many such came before."""
+    items: dict[Hashable, _Item] = {}
+    counts = collections.Counter[Hashable]()
+    for event, gist, words in exact.seen_in(log, ()):
+        what = event.kind, event.task, *gist["of"], gist.get("type"), gist.get("name"), gist.get("source")
+        counts[what] += 1
+        # A streamed answer is not in its result, but its words have it.
+        content = hash(text([gist, words if event.kind == "result" else ""]))
+        items[what, counts[what]] = _Item(event.seq, content, event.kind in _MINOR)
+    return items
+
+
+def _rows(a: dict[Hashable, _Item], b: dict[Hashable, _Item]) -> Iterator[Row]:
+    paired = _in_step([key for key in a if key in b], b)
+    theirs = iter(b.items())
+
+    def up_to(wanted: Hashable) -> Iterator[Row]:
+        for key, item in theirs:
+            if key == wanted:
+                return
+            yield None, item.seq, "moved" if key in a else "only"
+
+    for key, item in a.items():
+        if key in paired:
+            yield from up_to(key)
+            yield item.seq, b[key].seq, "same" if item.content == b[key].content else "changed"
+        else:
+            yield item.seq, None, "moved" if key in b else "only"
+    yield from up_to(None)
+
+
+def _in_step(keys: list[Hashable], other: dict[Hashable, _Item]) -> set[Hashable]:
+    """The most keys that `other` has in this order. Keys are unique, so this avoids difflib's square time."""
+    # For each length, the chain of that length that ends earliest: its last key, and the chain before it.
+    chains: list[tuple[Hashable, Any]] = []
+    for key in keys:
+        length = bisect.bisect(chains, other[key].seq, key=lambda chain: other[chain[0]].seq)
+        chains[length : length + 1] = [(key, chains[length - 1] if length else None)]
+    found, chain = set(), chains[-1] if chains else None
+    while chain:
+        key, chain = chain
+        found.add(key)
+    return found

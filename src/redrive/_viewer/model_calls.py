@@ -1,0 +1,100 @@
+"""A model call as a conversation: what is new in it, and how its reply arrived."""
+
+import bisect
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from redrive._viewer import messages
+from redrive._viewer.reading import Reading, upwards
+from redrive._viewer.values import shown
+from redrive.adapters import providers
+from redrive.cli import views
+from redrive.engine.history import Exchange
+from redrive.store import codec
+
+# Of each task above a call, this many of the latest calls may be the one that it goes on from.
+_CANDIDATES = 3
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+# Every format takes this, and it is quick to read once for each chunk.
+_ANY_REQUEST = b'{"model":"m","messages":[{"role":"user"}],"input":"","prompt":"","contents":[]}'
+_FACTS = ("provider", "requested_model", "served_model", "input_tokens", "output_tokens", "finish_reasons")
+
+
+def described(exchange: Exchange) -> dict[str, Any] | None:
+    """As in `show --json`, and with a reply for a model that is a function too."""
+    call = exchange.call
+    if call.data["type"] != "model":
+        return None
+    if views.is_http(call):
+        return views.describe_model(call, views.reply_of(exchange))
+    model = views.describe_model(call, views.Reply()) or {}
+    text = "".join(each for each in _values(exchange) if isinstance(each, str))
+    return model | {"tools": [], "reply": {"text": text, "tool_calls": []}}
+
+
+def _values(exchange: Exchange) -> list[Any]:
+    answers = exchange.chunks or [each for each in [exchange.result] if each and "value" in each.data]
+    return [codec.to_json(each.data["value"]) for each in answers]
+
+
+def detail(reading: Reading, exchange: Exchange, model: dict[str, Any]) -> dict[str, Any]:
+    previous, new = novelty(reading, exchange.call.seq, model)
+    reply = model["reply"]
+    return {name: model[name] for name in _FACTS} | {
+        "messages": messages.conversation(model["messages"]),
+        "previous": previous,
+        "new": new,
+        "tools": list(map(messages.tool, model["tools"])),
+        "parameters": shown(model["parameters"]),
+        "text": reply["text"],
+        "calls": [messages.call(each["id"], each["name"], each["arguments"]) for each in reply["tool_calls"]],
+        "pace": list(_pace(exchange, reply["text"])),
+    }
+
+
+def novelty(reading: Reading, seq: int, model: dict[str, Any]) -> tuple[int | None, list[int]]:
+    """The earlier call that has most of this one's messages, and the places of those that it lacks.
+
+    Frameworks make each call in a new task, so the task alone does not say which conversation it is.
+    """
+    own = reading.prompts[seq] = _hashes(model)
+    best, known = None, set[int]()
+    for path in upwards(reading.events[seq].task):
+        calls = reading.model_calls[path]
+        at = bisect.bisect_left(calls, seq)
+        for other in reversed(calls[max(at - _CANDIDATES, 0) : at]):
+            if other not in reading.prompts:
+                reading.prompts[other] = _hashes(views.describe_model(reading.event(other), views.Reply()))
+            if len(shared := set(own).intersection(reading.prompts[other])) > len(known):
+                best, known = other, shared
+    return best, [place for place, each in enumerate(own) if each not in known]
+
+
+def _hashes(model: dict[str, Any] | None) -> list[int]:
+    entries = model["messages"] if model else []
+    return [hash(repr(each)) for each in (entries if isinstance(entries, list) else [entries])]
+
+
+def _pace(exchange: Exchange, text: str) -> Iterator[tuple[int, int]]:
+    """Each chunk that brought text, and how much had come by then, in a browser's units."""
+    at = units = 0
+    for seq, piece in _pieces(exchange):
+        # Some events repeat what has been said.
+        if piece and text.startswith(piece, at):
+            at += len(piece)
+            units += len(piece.encode("utf-16-le", "surrogatepass")) // 2
+            yield seq, units
+
+
+def _pieces(exchange: Exchange) -> Iterator[tuple[int, str]]:
+    if not views.is_http(exchange.call):
+        chunks = zip(exchange.chunks, _values(exchange), strict=False)
+        yield from ((chunk.seq, value) for chunk, value in chunks if isinstance(value, str))
+        return
+    url, rest = views.request_of(exchange.call).url, b""
+    for chunk in exchange.chunks[1:]:
+        *events, rest = _EVENT_END.split(rest + codec.decode(chunk.data["value"]))
+        for event in events:
+            if model := providers.describe("POST", url, _ANY_REQUEST, 200, event):
+                yield chunk.seq, model["reply"]["text"]

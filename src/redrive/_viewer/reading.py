@@ -1,0 +1,62 @@
+"""A run in memory, for looking at its events in any order."""
+
+import bisect
+import functools
+from collections.abc import Sequence
+
+from redrive.engine.debug.index import Index
+from redrive.engine.history import Exchange
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.log import Log
+
+# Large values that the index did not keep cost a pass over the log, so their neighbours come along.
+_BEHIND, _AHEAD = 32, 128
+
+
+class Reading(Index):
+    """`key` is the file of the public key that must have signed it."""
+
+    def __init__(self, log: Log, key: str | None = None) -> None:
+        super().__init__(log)
+        self.key = key
+        self._near: dict[int, Event] = {}
+        # For each model call that has been looked at, the hashes of its messages.
+        self.prompts: dict[int, list[int]] = {}
+
+    def whole(self, seqs: Sequence[int]) -> list[Event]:
+        near = self._near
+        if lacking := self._stripped.intersection(seqs).difference(near):
+            ordered = sorted(self._stripped)
+            at = bisect.bisect(ordered, max(lacking))
+            wanted = [*self._stripped.intersection(seqs), *ordered[max(at - _BEHIND, 0) : at + _AHEAD]]
+            near = self._near = dict(zip(wanted, super().whole(wanted), strict=True))
+        return [near.get(seq) or self.events[seq] for seq in seqs]
+
+    def event(self, seq: int) -> Event:
+        if not 0 <= seq <= self.last:
+            raise RedriveError(f"Run {self.log.id} has no event {seq}: its last is {self.last}.")
+        return self.whole([seq])[0]
+
+    def exchange(self, seq: int) -> Exchange:
+        call, *answers = self.whole([seq, *self.answers.get(seq, ())])
+        result = answers.pop() if answers and answers[-1].kind == "result" else None
+        return Exchange(call, answers, result, "finding" in self.log.start.data)
+
+    def status(self, exchange: Exchange) -> str:
+        return "running" if self.log.active and not exchange.result else exchange.status
+
+    @functools.cached_property
+    def model_calls(self) -> dict[str, list[int]]:
+        """By task: its own, and those of the tasks under it."""
+        found: dict[str, list[int]] = {}
+        for event in self.events:
+            if event.kind == "call" and event.data["type"] == "model":
+                for path in upwards(event.task):
+                    found.setdefault(path, []).append(event.seq)
+        return found
+
+
+def upwards(task: str) -> list[str]:
+    parts = task.split("/")
+    return ["/".join(parts[:count]) for count in range(len(parts), 0, -1)]

@@ -1,0 +1,64 @@
+"""`redrive ui`."""
+
+import contextlib
+import os
+import secrets
+import socket
+import urllib.parse
+from collections.abc import Callable
+
+import uvicorn
+
+from redrive._settings import settings
+from redrive._viewer.reports import read_report
+from redrive._viewer.running import Runner
+from redrive._viewer.server import application
+from redrive._viewer.shelf import Shelf
+from redrive.store import keys
+from redrive.store.errors import RedriveError
+
+
+def serve(
+    store: str | None,
+    *,
+    announce: Callable[[str], None],
+    run: str | None,
+    port: int,
+    report: str | None,
+    key: str | None,
+    allow_run: bool,
+    fakes: str | None,
+    as_recorded: bool,
+    trust: bool,
+) -> None:
+    """`announce` is given the address once requests to it will be answered."""
+    if not allow_run and (fakes or as_recorded or trust):
+        raise RedriveError("--fakes, --as-recorded and --trust are about running code: add --allow-run.")
+    opened, fields = settings(store).store, {"token": secrets.token_urlsafe(24)}
+    results = read_report(report) if report else None
+    bundles = [case["golden"] for case in results["cases"]] if results else []
+    if key:
+        keys.public_key(key)
+    if run is not None:
+        with opened.open(run) as log:
+            # `last` may soon be another run.
+            fields["run"] = run if log.imported and os.path.isfile(run) else log.id
+        bundles.append(fields["run"])
+    elif results:
+        fields["eval"] = "1"
+    runner = Runner(opened, fakes, as_recorded, trust) if allow_run else None
+    app = application(fields["token"], Shelf(opened, bundles, key), runner, results)
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+    )
+    with _listening(port) as listener, contextlib.closing(runner) if runner else contextlib.nullcontext():
+        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urllib.parse.urlencode(fields)}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise RedriveError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None

@@ -1,0 +1,99 @@
+// Two runs side by side, event against event.
+
+import { detail } from "./detail.js";
+import { choice, fill, h, icon, problem } from "./dom.js";
+import { eventWords } from "./events.js";
+import { baseName, count, pill } from "./format.js";
+import { header, onKeys } from "./header.js";
+import { lanes } from "./lanes.js";
+import { list } from "./list.js";
+import { address, query, remember, seqInFragment } from "./route.js";
+import { Run } from "./run.js";
+import { api, served } from "./source.js";
+
+const LEVELS = [["exact", "Every event"], ["decision", "Decisions"], ["outcome", "Outcome"]];
+const SIGNS = { same: "", changed: "≠", moved: "↕", only: "±" };
+
+function verdict({ difference, prompt }, level, reveal) {
+  if (!difference) return h(".notice.good", icon("check"), h("b", `They are the same at the ${level} level.`));
+  const tone = (line) => ({ "+": "added", "-": "removed" })[line[0]] ?? "";
+  const lines = difference.details.length ? difference.details : prompt;
+  const side = ({ seq, task, lines: said }) => h("div", seq !== null && h("span.muted", `Event ${seq} ${baseName(task)}  `), said.join("; ").slice(0, 300) || "nothing");
+  return h(
+    ".notice.warn.verdict",
+    icon("warning"),
+    h("div", h("button.link", { type: "button", onclick: reveal }, difference.what), h(".halves", side(difference.a), side(difference.b)), lines.length > 0 && h(".changes", lines.map((line) => h(`.${tone(line)}`, line)))),
+  );
+}
+
+export async function comparePage() {
+  const refs = [query.get("run"), query.get("with")];
+  const runs = await Promise.all(refs.map((ref) => Run.open(served(ref))));
+  const linkTo = (side) => (seq) => address({ run: refs[side] }, { seq });
+  const [told, tally] = [h("div"), h("span.muted")];
+  const table = list("The events of both runs", row, pick);
+  let [rows, first, selected, isPicking] = [[], -1, -1, false];
+
+  function row(at) {
+    const [a, b, status] = rows[at];
+    const half = (run, seq) =>
+      h(`.half.${seq === null ? "absent" : ""}`, seq !== null && [h("span.seq", seq), h("span.task", baseName(run.tasks[run.task[seq]])), eventWords(run, seq)]);
+    const sign = h("span.sign", { title: status }, at === first ? h("span.pill.bad", "first") : SIGNS[status]);
+    return h(`.row.is-${status}.${at === first ? "is-first" : ""}`, { "aria-selected": String(at === selected) }, half(runs[0], a), sign, half(runs[1], b));
+  }
+
+  function pick(at) {
+    if (!rows[at]) return;
+    [selected, isPicking] = [at, true];
+    runs.forEach((run, side) => {
+      panels[side].classList.toggle("absent", rows[at][side] === null);
+      if (rows[at][side] !== null) run.goto(rows[at][side]);
+    });
+    isPicking = false;
+    table.reveal(at);
+    remember({ seq: rows[at][0] });
+  }
+
+  function nextDifference(by) {
+    let at = selected + by;
+    while (rows[at]?.[2] === "same") at += by;
+    pick(at);
+  }
+
+  async function load(level, seq = null) {
+    try {
+      const found = await api("comparison", { run: refs[0], with: refs[1], level });
+      ({ rows, first } = found);
+      history.replaceState(null, "", address({ run: refs[0], with: refs[1], level }));
+      fill(told, verdict(found, level, () => pick(first)));
+      fill(tally, `${count(rows.filter((each) => each[2] !== "same").length, "row")} of ${rows.length} differ`);
+      table.resize(rows.length);
+      const named = seq === null ? -1 : rows.findIndex((each) => each[0] === seq);
+      pick(named >= 0 ? named : Math.max(first, 0));
+    } catch (error) {
+      fill(told, problem(error));
+    }
+  }
+
+  const panels = runs.map((run, side) => detail(run, { linkTo: linkTo(side) }));
+  const charts = runs.map((run, side) => {
+    run.axis = "order";
+    run.on("words", table.refresh);
+    run.on("moved", () => {
+      panels[side].classList.remove("absent");
+      if (!isPicking) pick(rows.findIndex((each) => each[side] === run.seq));
+    });
+    return h("section.panel", h(".bar", h("a", { href: linkTo(side)(null) }, h("b", run.id)), pill(run.outcome)), lanes(run));
+  });
+  const level = LEVELS.find(([name]) => name === query.get("level"))?.[0] ?? "exact";
+  const buttons = [["Previous difference", -1], ["Next difference", 1]].map(([text, by]) => h("button", { type: "button", onclick: () => nextDifference(by) }, text));
+  const title = `${runs[0].id} and ${runs[1].id}`;
+  fill(
+    document.body,
+    header(title, h("h1", title), choice(".segments", "What must be the same", LEVELS, level, load)),
+    h("main.compare", told, h(".halves", charts), h("section.panel.aligned", h(".bar", tally, h(".group", buttons)), table), h(".halves", panels)),
+  );
+  const step = (by) => () => pick(selected + by);
+  onKeys({ j: step(1), ArrowDown: step(1), k: step(-1), ArrowUp: step(-1), n: () => nextDifference(1), p: () => nextDifference(-1) });
+  await load(level, seqInFragment());
+}

@@ -1,0 +1,152 @@
+// One run as the page knows it, and the cursor that every part of the page follows.
+// It tells of "grew", "moved", "words", "axis" and "playing".
+
+const MINOR = new Set(["read", "chunk", "timer", "spawn", "exit", "choice"]);
+const KEPT_DETAILS = 48;
+
+// The first place in 0..length at which `isPast` holds.
+export function bisect(length, isPast) {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isPast(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+function shapeOf([kind, type, name, flags]) {
+  const isMinor = (MINOR.has(kind) && flags !== "error") || type === "source" || (kind === "wake" && !flags);
+  return { kind, type, name, flags: flags ? flags.split(" ") : [], isMinor };
+}
+
+export class Run extends EventTarget {
+  task = [];
+  micros = [];
+  shape = [];
+  // By event: the call or the step that it belongs to.
+  spanOf = [];
+  spans = [];
+  seq = 0;
+  // While playing, the moment between two events.
+  now = null;
+  axis = "time";
+  #blocks = new Map();
+  #details = new Map();
+  #once = new Map();
+
+  static async open(source) {
+    const run = new Run();
+    run.source = source;
+    await run.grow();
+    return run;
+  }
+
+  get last() {
+    return this.shape.length - 1;
+  }
+
+  on(names, listener) {
+    for (const name of names.split(" ")) this.addEventListener(name, listener);
+  }
+
+  tell(name) {
+    this.dispatchEvent(new Event(name));
+  }
+
+  async grow() {
+    const first = this.shape.length;
+    const more = await this.source.ask("outline", first);
+    if (!more.shape.length && more.outcome === this.outcome) return;
+    const { id, started, outcome, block, tasks, open } = more;
+    Object.assign(this, { id, started, outcome, block, tasks, open });
+    const shapes = more.shapes.map(shapeOf);
+    more.shape.forEach((number, at) => {
+      this.task.push(more.task[at]);
+      this.micros.push(more.micros[at]);
+      this.shape.push(shapes[number]);
+      this.spanOf.push(this.#join(first + at, shapes[number], more.back[at]));
+    });
+    this.#blocks.delete(Math.floor(first / block));
+    this.#details.clear();
+    this.#once.clear();
+    this.tell("grew");
+  }
+
+  #join(seq, shape, back) {
+    if (shape.kind === "call" || shape.type === "enter") {
+      this.spans.push({ start: seq, end: null, shape, isStep: shape.kind !== "call" });
+      return this.spans.at(-1);
+    }
+    const span = back ? this.spanOf[seq - back] : null;
+    if (span && shape.kind !== "chunk") span.end = seq;
+    return span;
+  }
+
+  // The words that make an event stand out. A call has those of its ending too.
+  flags(seq) {
+    const [{ kind, flags }, span] = [this.shape[seq], this.spanOf[seq]];
+    if (kind !== "call") return flags;
+    return [...flags, ...(span.end === null ? [this.open[seq]] : this.shape[span.end].flags)];
+  }
+
+  // The name of an event's colour.
+  hue(seq) {
+    const span = this.spanOf[seq];
+    const flags = this.flags(span ? span.start : seq);
+    if (["error", "in_doubt", "leak", "deadlock"].some((flag) => flags.includes(flag))) return "bad";
+    if (flags.includes("write")) return "write";
+    if (!span || span.isStep || flags.includes("cancelled")) return "plain";
+    return { model: "model", input: "good" }[span.shape.type] ?? "tool";
+  }
+
+  // The event whose detail shows this one.
+  head(seq) {
+    const span = this.spanOf[seq];
+    return span && !span.isStep ? span.start : seq;
+  }
+
+  place(seq) {
+    return this.axis === "time" ? this.micros[seq] : seq;
+  }
+
+  seqAt(place) {
+    return Math.max(bisect(this.last + 1, (seq) => this.place(seq) > place) - 1, 0);
+  }
+
+  goto(seq, now = null) {
+    const wasPlaying = this.now !== null;
+    this.seq = Math.max(0, Math.min(seq, this.last));
+    this.now = now;
+    if (wasPlaying !== (now !== null)) this.tell("playing");
+    this.tell("moved");
+  }
+
+  // An event's name and gist. Until they have come, its name alone.
+  words(seq) {
+    const number = Math.floor(seq / this.block);
+    if (!this.#blocks.has(number)) {
+      const lines = [];
+      this.#blocks.set(number, lines);
+      const keep = (found) => (lines.push(...found), this.tell("words"));
+      this.source.ask("lines", number).then(keep, (error) => keep(Array(this.block).fill(["", error.message])));
+    }
+    const { kind, name } = this.shape[this.head(seq)];
+    return this.#blocks.get(number)[seq % this.block] ?? [name || kind, ""];
+  }
+
+  detail(seq) {
+    const head = this.head(seq);
+    const found = this.#details.get(head) ?? this.source.ask("event", head);
+    this.#details.delete(head);
+    this.#details.set(head, found);
+    if (this.#details.size > KEPT_DETAILS) this.#details.delete(this.#details.keys().next().value);
+    return found;
+  }
+
+  // "summary", "proof" or "sources".
+  about(name) {
+    if (!this.#once.has(name)) this.#once.set(name, this.source.ask(name));
+    return this.#once.get(name);
+  }
+}

@@ -1,0 +1,163 @@
+"""A run for someone who is no engineer: what the agent was asked, saw, decided and did."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from redrive._viewer import messages, model_calls
+from redrive._viewer.outline import clipped
+from redrive._viewer.reading import Reading
+from redrive._viewer.values import Shown, body, logged, shown
+from redrive.cli import timeline, views
+from redrive.engine.divergence import error_summary
+from redrive.engine.history import Exchange
+from redrive.store import codec
+from redrive.store.events import Event
+
+# `verb` says what sort it is, and `seq` is the event that tells it in full.
+Entry = dict[str, Any]
+_PAGE, _LONGEST = 200, 1200
+
+
+def story(reading: Reading, first: int) -> dict[str, Any]:
+    """A page of entries, and the event at which the next begins."""
+    entries: list[Entry] = []
+    for event in reading.events[first:]:
+        if len(entries) >= _PAGE:
+            return {"entries": _brief(entries), "next": event.seq}
+        for entry in _entries(reading, event):
+            _add(entries, {"seq": event.seq, "who": _step_of(reading, event), **entry})
+    return {"entries": _brief(entries), "next": None}
+
+
+def _step_of(reading: Reading, event: Event) -> str | None:
+    """The name of the step that a call was made in, such as a sub-agent."""
+    call = reading.call_of(event.seq)
+    parent = None if call is None else reading.events[call].data.get("parent")
+    return (
+        reading.events[parent].data.get("name") if type(parent) is int and 0 <= parent < event.seq else None
+    )
+
+
+def _add(entries: list[Entry], entry: Entry) -> None:
+    """Output comes in pieces, and is read as a whole."""
+    last = entries[-1] if entries else {}
+    is_more = entry["verb"] == last.get("verb") == "said" and entry["task"] == last["task"]
+    if is_more and "text" in entry["output"] and "text" in last["output"]:
+        last["output"] = {"text": last["output"]["text"][: _LONGEST + 1] + entry["output"]["text"]}
+    else:
+        entries.append(entry)
+
+
+def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
+    kind, what = event.kind, event.data.get("type")
+    if kind == "start":
+        yield from _opening(reading.event(0))
+    elif kind == "call" and "inner" not in event.data and not event.data["name"].startswith("checkpointer."):
+        if what == "model":
+            yield from _questions(reading, reading.exchange(event.seq))
+        if what != "model" or event.data["effect"] == "write":
+            yield _deed(reading, reading.exchange(event.seq))
+    elif kind == "result":
+        call = reading.events[event.data["call"]]
+        if call.data["type"] == "model" and "inner" not in call.data:
+            yield _decision(reading.exchange(call.seq))
+    elif kind == "mark" and (what == "yield" or (what == "output" and event.data["stream"] == "stdout")):
+        if "call" not in event.data:
+            yield {
+                "verb": "said",
+                "task": event.task,
+                "output": logged(reading.event(event.seq).data["value"]),
+            }
+    elif kind == "mark" and what in ("leak", "inexact", "memory", "deadlock", "resume"):
+        yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
+    elif kind == "end":
+        yield {"verb": "ended", "status": event.data["outcome"], **_outcome(reading.event(event.seq))}
+
+
+def _opening(start: Event) -> Iterator[Entry]:
+    given = codec.to_json(start.data["args"])
+    match given:
+        case {"args": list(args), "kwargs": dict(named)}:
+            given = [*args, *([named] if named else [])]
+        case [_, *args]:
+            given = [" ".join(map(str, args))] if args else []
+    if given:
+        yield {
+            "verb": "asked",
+            "input": shown(given[0] if isinstance(given, list) and len(given) == 1 else given),
+        }
+
+
+def _questions(reading: Reading, exchange: Exchange) -> Iterator[Entry]:
+    """What a user is newly saying to the model, and its standing instructions the first time."""
+    if model := model_calls.described(exchange):
+        previous, new = model_calls.novelty(reading, exchange.call.seq, model)
+        entries = messages.conversation(model["messages"])
+        for entry in (entries[place] for place in new):
+            text = "\n".join(part["value"]["text"] for part in entry["parts"] if part["kind"] == "text")
+            if text and (entry["role"] == "user" or (entry["role"] == "system" and previous is None)):
+                yield {"verb": "prompted", "name": entry["role"], "input": shown(text)}
+
+
+def _decision(exchange: Exchange) -> Entry:
+    model = model_calls.described(exchange) or {}
+    reply = model.get("reply", {"text": "", "tool_calls": []})
+    entry = {
+        "verb": "decided",
+        "name": model.get("served_model") or model.get("requested_model") or exchange.call.data["name"],
+        "calls": [[each["name"], _short(shown(each["arguments"]))] for each in reply["tool_calls"]],
+        "label": exchange.call.data.get("label", "live"),
+    }
+    answer = _answer(exchange)
+    is_told = (reply["text"] or reply["tool_calls"]) and "error" not in answer
+    return entry | answer | ({"output": shown(reply["text"])} if is_told else {})
+
+
+def _deed(reading: Reading, exchange: Exchange) -> Entry:
+    call = exchange.call
+    verb = "heard" if call.data["type"] == "input" else "did" if call.data["effect"] == "write" else "saw"
+    entry = {"verb": verb, "name": call.data["name"], "label": call.data.get("label", "live")}
+    if views.is_http(call):
+        request = views.request_of(call)
+        entry |= {"name": f"{request.method} {request.url}"} | (
+            {"input": body(request.body)} if request.body else {}
+        )
+    elif arguments := views.arguments_of(call):
+        entry["input"] = shown(arguments)
+    return entry | {"status": reading.status(exchange)} | _answer(exchange)
+
+
+def _answer(exchange: Exchange) -> Entry:
+    result = exchange.result
+    if result is None:
+        return {}
+    found = {"status": result.data["status"], **_outcome(result)}
+    if views.is_http(exchange.call):
+        reply = views.reply_of(exchange)
+        is_refused = reply.status is not None and reply.status >= 400
+        found |= {"status": "error", "error": f"HTTP {reply.status}"} if is_refused else {}
+        return found | {"output": body(reply.body)}
+    return found | ({"output": shown(timeline.result_words(exchange)[1])} if exchange.chunks else {})
+
+
+def _outcome(event: Event) -> Entry:
+    if "error" in event.data:
+        return {"error": clipped(error_summary(event.data["error"]), _LONGEST)}
+    value = codec.to_json(event.data["value"]) if "value" in event.data else None
+    return {} if value is None else {"output": shown(value)}
+
+
+def _brief(entries: list[Entry]) -> list[Entry]:
+    return [
+        entry | {side: _short(entry[side]) for side in ("input", "output") if side in entry}
+        for entry in entries
+    ]
+
+
+def _short(value: Shown) -> Shown:
+    """`cut` tells the page to say that the event has more."""
+    if "fields" in value and len(json.dumps(value)) > _LONGEST:
+        return {"fields": [[name, _short(each)] for name, each in value["fields"]]}
+    text = str(value.get("text", value.get("json", "")))
+    return {"text": clipped(text, _LONGEST), "cut": True} if len(text) > _LONGEST else value

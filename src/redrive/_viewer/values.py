@@ -1,0 +1,47 @@
+"""A value as the page shows it: as text, as named fields, or as JSON.
+
+JSON goes as its text, since a browser's parser would round large numbers and reorder keys.
+"""
+
+import json
+from typing import Any
+
+from redrive.store import codec
+
+Shown = dict[str, Any]
+_MOST_FIELDS = 60
+
+
+def shown(value: Any, *, depth: int = 2) -> Shown:
+    """Objects are laid out as fields down to `depth`."""
+    match value:
+        case str():
+            return {"text": value}
+        case {"$bytes": str(text)} if len(value) == 1:
+            return {"text": text}
+        case dict() if depth and 0 < len(value) <= _MOST_FIELDS:
+            return {"fields": [[name, shown(each, depth=depth - 1)] for name, each in value.items()]}
+    return {"json": json.dumps(value, ensure_ascii=False)}
+
+
+def logged(encoded: bytes) -> Shown:
+    return shown(codec.to_json(encoded))
+
+
+def maybe_json(text: Any) -> Any:
+    """Tools' arguments and results often travel as JSON inside a string."""
+    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            pass
+    return text
+
+
+def body(data: bytes) -> Shown:
+    """Bytes as they were sent. The page may indent those that are JSON."""
+    form = codec.to_json(codec.encode(data))
+    if "$bytes" not in form:
+        return shown(form)
+    text = form["$bytes"]
+    return {"text" if maybe_json(text) is text else "json": text}

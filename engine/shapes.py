@@ -1,5 +1,6 @@
 """What the engine writes in each event, so that a log that says otherwise is refused before use."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -116,6 +117,8 @@ def _first_fault(event: Event, calls: set[int]) -> str | None:
         return field
     if kind == "start":
         return _misfit(data, _ENTRIES[data["entry"]["kind"]])
+    if kind == "call" and data["type"] == "model" and " /" not in data["name"]:
+        return None if _names_a_model(data.get("details")) else "details"
     if kind == "choice" and "pick" not in data:
         return _misfit(data, {"switch": {"lock", "bytecode"}, "site": [str, int], "ordinal": int})
     if kind == "mark":
@@ -127,6 +130,15 @@ def _first_fault(event: Event, calls: set[int]) -> str | None:
         return _misfit(data, {"error": Encoded})
     needs_value = kind in ("read", "end") or (kind == "result" and data["status"] in ("ok", "error"))
     return "value" if needs_value and "value" not in data and "error" not in data else None
+
+
+def _names_a_model(details: Encoded | None) -> bool:
+    with contextlib.suppress(codec.Undecodable):
+        match details and codec.to_json(details):
+            # The name may be of a subclass of str, such as an enum.
+            case {"model": str() | {"value": str()}}:
+                return True
+    return False
 
 
 def _misfit(data: Mapping[str, Any], fields: Mapping[str, Shape]) -> str | None:

@@ -86,11 +86,13 @@ def _arguments(described: list[Any]) -> str:
 
 
 def elements(node: Node) -> Tree:
-    """What a numpy value holds, as a tree; its raw buffer where numpy is not installed."""
+    """What a numpy value holds, as a tree; its raw buffer where it cannot be listed, as without numpy."""
     if type(node.body) is not bytes:
         return node.body if "shape" in node.detail else node.body[0]
     with contextlib.suppress(classes.NoSuchClass):
         array = numpy_types.from_buffer(node)
+        if not numpy_types.is_listable(array):
+            return node.body
         # Python has no type for these, or turns them into bare integers.
         if array.dtype.kind in "mM" or array.dtype.char in "gG":
             array = array.astype(str)

@@ -5,8 +5,16 @@ from typing import Any
 
 from redrive.store.codec import classes
 from redrive.store.codec.reader import Read, Reader
-from redrive.store.codec.wire import Node
+from redrive.store.codec.wire import Node, dump
 from redrive.store.codec.writer import Write, Writer
+
+# A dtype or a shape takes a few bytes to write, and can ask for any amount of memory.
+_PADDING = 4096
+_CELLS = 4
+
+
+def _room(logged: int, ratio: int) -> int:
+    return ratio * (logged + 64)
 
 
 def _numpy() -> Any:
@@ -35,7 +43,7 @@ def _dtype(described: Any) -> Any:
         names, formats, offsets = ([field[i] for field in described["fields"]] for i in range(3))
         formats = [_dtype(item) for item in formats]
         layout = {"names": names, "formats": formats, "offsets": offsets, "itemsize": described["size"]}
-        return _numpy().dtype(layout, align=described["aligned"])
+        return _numpy().dtype(layout, align=described["aligned"] is True)
     if isinstance(described, list):
         described = (_dtype(described[0]), tuple(described[1]))
     return _numpy().dtype(described)
@@ -69,6 +77,17 @@ def from_buffer(node: Node) -> Any:
     return array.reshape(node.detail["shape"]) if "shape" in node.detail else array.reshape(())[()]
 
 
+def is_listable(array: Any) -> bool:
+    """Not if it is a billion empty rows, or fields that lie on top of each other."""
+    return _cells(array.shape, array.dtype) <= _room(array.nbytes, _CELLS)
+
+
+def _cells(shape: tuple[int, ...], dtype: Any) -> int:
+    rows = math.prod(length or 1 for length in (*shape, *dtype.shape))
+    fields = (dtype.base[name] for name in dtype.base.names or ())
+    return rows * (sum(_cells((), field) for field in fields) or 1)
+
+
 def _read(reader: Reader, node: Node) -> Any:
     if type(node.body) is bytes:
         return from_buffer(node)
@@ -78,6 +97,8 @@ def _read(reader: Reader, node: Node) -> Any:
         return dtype.type(items[0])
     if not dtype.hasobject or len(items) != math.prod(shape or ()):
         raise ValueError("an array's items do not fit its dtype and shape")
+    if dtype.itemsize > 16 and len(items) * dtype.itemsize > _room(len(dump(node.body)), _PADDING):
+        raise ValueError("an array takes far more memory than its items")
     array = numpy.empty(len(items), dtype)
     for index, item in enumerate(items):
         array[index] = item

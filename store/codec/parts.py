@@ -30,6 +30,8 @@ def parts(node: Node) -> dict[str, Tree]:
         elif node.kind != "object":
             named["value"] = node.body
         others = list(node.fields.items())
+    if any(type(name) is not str for name in named):
+        raise ValueError("a field's name is not text")
     for key, tree in others:
         name = str(untext(key))
         while name in named:

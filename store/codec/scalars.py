@@ -12,6 +12,7 @@ from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
 
+_MAX_FRACTION_BITS = 1 << 18
 _PATHS: dict[str, type[pathlib.PurePath]] = {
     "PosixPath": pathlib.PosixPath,
     "WindowsPath": pathlib.WindowsPath,
@@ -71,6 +72,13 @@ def _bytes(node: Node) -> bytes:
     return node.body
 
 
+def _read_fraction(_: Reader, node: Node) -> fractions.Fraction:
+    # Reducing it takes time that grows with the square of its length.
+    if min(map(int.bit_length, node.body)) > _MAX_FRACTION_BITS:
+        raise ValueError(f"a fraction's terms are over the limit of {_MAX_FRACTION_BITS:,} bits")
+    return fractions.Fraction(*node.body)
+
+
 def _write_path(_: Writer, value: pathlib.PurePath) -> Node:
     return Node("path", text(str(value)), detail={"type": type(value).__name__})
 
@@ -100,8 +108,8 @@ READERS: dict[str, Read] = {
     "time": _read_moment,
     "datetime": _read_moment,
     "timedelta": lambda _, node: dt.timedelta(*node.body),
-    "decimal": lambda _, node: decimal.Decimal(node.body),
-    "fraction": lambda _, node: fractions.Fraction(*map(int, node.body)),
+    "decimal": lambda _, node: decimal.Decimal(str.__str__(node.body)),
+    "fraction": _read_fraction,
     "uuid": lambda _, node: uuid.UUID(node.body),
     "path": lambda _, node: _PATHS[node.detail["type"]](untext(node.body)),
 }

@@ -6,6 +6,7 @@ import json
 from redrive.engine.credentials import alike
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
+from support.exports import decoded, redrive
 from support.provider import MockProvider
 from support.provider_runs import copy_agent
 
@@ -14,17 +15,27 @@ KEY, ARGUMENT = "env-canary/9b+2e6f0a", "argv-canary-31c7d5e9"
 
 def test_no_secret_is_stored_and_the_replay_is_faithful(project):
     copy_agent(project, "canaries")
+    project.write("notes.txt", f"Use {KEY} with CARD 4242 canary.\n")
+    project.write(".env", "DB_PASSWORD=dotenv-canary-0c4b7e21\n")
+    redrive("keygen", signing_key := project.folder / "signer")
     options = ["--secret", r"CARD \d+ \w+", "--tag", f"who={KEY}"]
     with MockProvider(latency=(0, 0)) as server:
-        env = server.env | {"SHOP_TOKEN": KEY}
+        env = server.env | {"SHOP_TOKEN": KEY, "REDRIVE_SIGNING_KEY": str(signing_key)}
         recorded = project.redrive("record", *options, "agent.py", "--token", ARGUMENT, env=env, expect=1)
     assert "were refused" in recorded.stderr
     assert "__secret" not in recorded.stdout + repr(server.requests)
     assert KEY in recorded.stdout and "canary" in server.requests[0].headers["authorization"]
 
-    project.redrive("export", "last", "-o", "run.redrive")
-    files = [project.folder / "run.redrive", *(file for file in project.store.rglob("*") if file.is_file())]
+    exports = [project.folder / name for name in ("run.redrive", "run.json", "run.html", "less.redrive")]
+    for file in exports:
+        more = ["--redact", "tags"] if file.stem == "less" else ["--content"]
+        redrive("export", "last", "--store", project.store, "-o", file, *more)
+    redrive("ls", "--store", project.store)
+    files = [*exports, *(file for file in project.store.rglob("*") if file.is_file())]
     places = {str(file): file.read_bytes() for file in files}
+    places |= {f"{file}, decoded": decoded(file).encode() for file in exports if file.suffix == ".redrive"}
+    # Each export does hold the text around the secrets.
+    assert all(b"My keys are __secret_SHOP_TOKEN__" in places[str(file)] for file in exports[1:3])
     events = project.events("run.redrive")
     places["show"] = json.dumps(events).encode()
     # Files are compressed, and chunks could each hold half of a secret.
@@ -34,7 +45,7 @@ def test_no_secret_is_stored_and_the_replay_is_faithful(project):
     places["output"] = "".join(event["value"] for event in events if event.get("type") == "output").encode()
     basic = base64.b64encode(b"me:userinfo-canary-77aa88bb").decode()
     for place, data in places.items():
-        for secret in ("canary", basic, *server.issued):
+        for secret in ("canary", basic, signing_key.read_text().splitlines()[1], *server.issued):
             at = data.find(secret.encode())
             assert at < 0, f"{place}: {data[max(at - 100, 0) : at + 100]}"
 

@@ -46,7 +46,9 @@ def found(words, text):
     return [word for word in words if word in text or json.dumps(word)[1:-1] in text]
 
 
-def test_the_original_has_every_word(clinic):
+def test_the_original_has_every_word(clinic, tmp_path):
+    redrive("export", clinic, "-o", page := tmp_path / "run.html")
+    assert found([*PATIENT, "vprompt", "sisongaidq"], page.read_text()) == [*PATIENT, "vprompt", "sisongaidq"]
     assert found(EVERYTHING, decoded(clinic)) == EVERYTHING
 
 
@@ -54,7 +56,8 @@ def test_the_original_has_every_word(clinic):
 def test_withheld_text_is_nowhere_and_the_rest_stays(what, clinic, out):
     redrive("export", clinic, "-o", out, "--redact", what)
     redrive("export", clinic, "-o", spans := out.with_suffix(".json"), "--redact", what, "--content")
-    assert found(PRIVATE.get(what, EVERYTHING), decoded(out) + spans.read_text()) == []
+    redrive("export", clinic, "-o", page := out.with_suffix(".html"), "--redact", what)
+    assert found(PRIVATE.get(what, EVERYTHING), decoded(out) + spans.read_text() + page.read_text()) == []
     assert found(KEPT.get(what, []), decoded(out)) == KEPT.get(what, [])
     assert "[withheld]" in redrive("show", out, "--all").text
 

@@ -18,7 +18,7 @@ def with_checksum(body):
 
 
 def forged(about, blocks):
-    tip, stream = chain.Tip(), b""
+    tip, stream = chain.Tip(), bytearray()
     for block in blocks:
         header = chain._header(block)
         tip = tip.after(header, block)

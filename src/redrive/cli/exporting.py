@@ -34,7 +34,10 @@ def export(
             export_bundle(log, output)
             echo(inert(f"Exported run {log.id} to {output}."))
         elif output and output.endswith(".html"):
-            raise RedriveError("no page yet")
+            from redrive._viewer.page import export_page
+
+            export_page(log, output)
+            echo(inert(f"Exported run {log.id} to {output}."))
         file = output if output and output.endswith(".json") else None
         if file or otlp is not None:
             _export_spans(log, file, otlp, content)

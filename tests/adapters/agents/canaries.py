@@ -44,11 +44,14 @@ print(client.get("/echo", headers={"Authorization": f"Bearer {made_up('header')}
 print(client.get("/echo", headers={"Cookie": f"sid={made_up('cookie')}"}).text)
 print(client.get("/echo?split=3", params={"api_key": made_up("query"), "other": API_KEY}).text)
 print(client.get(URL.replace("://", f"://me:{made_up('userinfo')}@") + "/echo").text)
-for size in (1, 7, 0):
-    grant = client.post(f"/oauth/token?split={size}", data={"client_secret": made_up("form")}).json()
+for how in ("split=1", "split=7", "split=0", "gzip=1&split=5"):
+    grant = client.post(f"/oauth/token?{how}", data={"client_secret": made_up("form")}).json()
     print(grant, client.post("/echo", content=grant["access_token"]).text)
 messages = [{"role": "user", "content": f"My keys are {KEY}, {API_KEY} and {sys.argv[2]}; {CARD}."}]
 print(client.post("/v1/chat/completions", json={"model": "m", "max_tokens": 5, "messages": messages}).text)
+for name in ("notes.txt", ".env"):
+    with open(name) as file:
+        print(file.read(), end="")
 opened = unlock(KEY, CARD)
 print(opened["note"], opened["pin"].get_secret_value(), CARD, sys.argv[1:])
 trio.run(stutter, KEY)

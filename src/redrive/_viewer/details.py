@@ -23,7 +23,7 @@ def detail(reading: Reading, seq: int) -> dict[str, Any]:
     event = reading.event(seq)
     if event.kind in ("chunk", "result"):
         return detail(reading, event.data["call"])
-    found: dict[str, Any] = {"seq": seq, "fields": _fields(event)}
+    found: dict[str, Any] = {"seq": seq, "fields": _fields(event), "withheld": "withheld" in event.data}
     if event.kind == "call":
         return found | _call(reading, reading.exchange(seq))
     if event.kind == "start":
@@ -61,6 +61,7 @@ def _call(reading: Reading, exchange: Exchange) -> dict[str, Any]:
         found["site"] = [site[1], int(site[2]), site[3]]
     if result:
         found |= {"ending": _fields(result), **_answer(result.data)}
+        found |= {"withheld": True} if "withheld" in result.data else {}
     if views.is_http(call):
         found.pop("output", None)
         found["http"] = _http(exchange)

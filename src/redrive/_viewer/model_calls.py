@@ -48,7 +48,7 @@ def detail(reading: Reading, exchange: Exchange, model: dict[str, Any]) -> dict[
         "tools": list(map(messages.tool, model["tools"])),
         "parameters": shown(model["parameters"]),
         "text": reply["text"],
-        "calls": [messages.call(each["id"], each["name"], each["arguments"]) for each in reply["tool_calls"]],
+        "calls": [messages.call(each["name"], each["arguments"]) for each in reply["tool_calls"]],
         "pace": list(_pace(exchange, reply["text"])),
     }
 

@@ -13,7 +13,7 @@ _WIDEST = 240
 _CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
 _WARNINGS = ("leak", "inexact", "memory", "deadlock")
 
-# An event's kind, its type, its name, and a word that makes it stand out.
+# An event's kind, its type, its name, and the words that make it stand out.
 Shape = tuple[str, str, str, str]
 
 
@@ -28,6 +28,7 @@ def outline(reading: Reading, first: int = 0) -> dict[str, Any]:
         "started": began,
         "outcome": outcome_of(log, reading.events[-1]),
         "open": {seq: reading.status(reading.exchange(seq)) for seq in reading.in_flight(reading.last)},
+        "redacted": "redacted" in log.start.data,
         "block": BLOCK,
         "tasks": reading.tasks,
         "task": [tasks[event.task] for event in events],
@@ -48,21 +49,26 @@ def _back(event: Event) -> int:
 def _shape(reading: Reading, event: Event) -> Shape:
     kind, data = event.kind, event.data
     if kind == "call":
-        label = data.get("label", "live")
-        effect = "write" if data["effect"] == "write" else ""
-        return kind, data["type"], data["name"], effect if label == "live" else f"{effect} {label}".strip()
+        words = "write" * (data["effect"] == "write"), str(data.get("label", "")), "aside" * is_aside(event)
+        return kind, data["type"], data["name"], " ".join(word for word in words if word not in ("", "live"))
     if kind == "result":
         return kind, "", "", _ending(reading, event)
     if kind == "mark":
         what = data["type"]
         return kind, what, str(data.get("name", data.get("stream", ""))), what if what in _WARNINGS else ""
-    if kind == "exit" and "error" in data:
+    # Frameworks take each item of a stream in a task, and the last of those ends in this way.
+    if kind == "exit" and data.get("error") not in (None, "StopAsyncIteration"):
         return kind, "", "", "cancelled" if str(data["error"]).endswith(_CANCELLATIONS) else "error"
     if kind == "wake":
         return kind, "", "", _waking(event)
     if kind == "end":
         return kind, "", "", {"ok": "", "failed": "error"}.get(data["outcome"], data["outcome"])
     return kind, "", "", ""
+
+
+def is_aside(call: Event) -> bool:
+    """Made inside a tool, or a framework's own bookkeeping."""
+    return "inner" in call.data or bool(call.data["name"].startswith("checkpointer."))
 
 
 def _ending(reading: Reading, result: Event) -> str:

@@ -52,7 +52,9 @@ class _Answers:
             only=query.get("only", ""),
             age=_number(query, "age"),
             limit=min(_number(query, "limit", 100), _MOST_RUNS),
-            **{name: query.get(name) for name in ("text", "call", "trace")},
+            text=query.get("text", ""),
+            call=query.get("call"),
+            trace=query.get("trace"),
         )
 
     def resource(self, name: str) -> Callable[[QueryParams], Any]:

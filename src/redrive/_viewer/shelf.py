@@ -1,19 +1,22 @@
 """The runs that the server may show, and those that it has in memory."""
 
 import collections
+import itertools
 import threading
 import time
 from collections.abc import Iterable
 from typing import Any
 
 from redrive import _listing
+from redrive._grep import holds
 from redrive._viewer.reading import Reading
 from redrive.store.errors import RedriveError
+from redrive.store.folders import RUNS
 from redrive.store.ids import objection
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
-_KEPT = 4
+_KEPT, _SEARCHED = 4, 5
 
 
 class Shelf:
@@ -44,29 +47,36 @@ class Shelf:
                 self._readings.popitem(last=False)
             return known
 
-    def runs(self, *, tags: list[str], text: str | None, only: str, age: int, limit: int, **more: Any) -> Any:
-        """Newest first. `text` is looked for in what the runs hold, and is tried as an id."""
-        found = _listing.find(
+    def runs(self, *, tags: list[str], text: str, only: str, age: int, limit: int, **more: Any) -> Any:
+        """Newest first. No index has what runs hold, so `text` is looked for in so many of them at a time."""
+        within = limit * _SEARCHED if text else limit
+        listed = _listing.find(
             self.store,
             tags={key: value for key, _, value in (tag.partition("=") for tag in tags)},
             since=time.time() - age if age else None,
-            grep=text,
             failed=only == "failed",
             in_doubt=only == "in_doubt",
-            limit=limit + 1,
+            limit=within + 1,
             **more,
         )[::-1]
-        named = [run for run in self._named(text) if run["id"] not in {each["id"] for each in found}]
-        return {"runs": named + found[:limit], "more": len(found) > limit}
+        matching = (run for run in listed[:within] if not text or self._holds(run, text))
+        found = list(itertools.islice(matching, limit + 1))
+        has_older = len(listed) > within
+        if has_older and text not in {run["id"] for run in found}:
+            found[:0] = self._named(text)
+        searched = within if text and has_older and len(found) <= limit else None
+        return {"runs": found[:limit], "more": has_older or len(found) > limit, "searched": searched}
 
-    def _named(self, text: str | None) -> list[dict[str, Any]]:
-        if not text or objection(text):
+    def _holds(self, run: dict[str, Any], text: str) -> bool:
+        return text in run["id"] or (
+            "error" not in run and (text in run["agent"] or holds(self.store, run["id"], text))
+        )
+
+    def _named(self, id: str) -> list[dict[str, Any]]:
+        if objection(id) or not (self.store.path / RUNS / id).is_dir():
             return []
-        try:
-            with self.store.open(text) as log:
-                return [{"id": log.id, **_listing.summarize(log)}]
-        except RedriveError:
-            return []
+        with self.store.open(id) as log:
+            return [{"id": id, **_listing.summarize(log)}]
 
 
 def _version(log: Log) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive._viewer import messages, model_calls
-from redrive._viewer.outline import clipped
+from redrive._viewer.outline import clipped, is_aside
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, logged, shown
 from redrive.cli import timeline, views
@@ -53,14 +53,14 @@ def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
     kind, what = event.kind, event.data.get("type")
     if kind == "start":
         yield from _opening(reading.event(0))
-    elif kind == "call" and "inner" not in event.data and not event.data["name"].startswith("checkpointer."):
+    elif kind == "call" and not is_aside(event):
         if what == "model":
             yield from _questions(reading, reading.exchange(event.seq))
         if what != "model" or event.data["effect"] == "write":
             yield _deed(reading, reading.exchange(event.seq))
     elif kind == "result":
         call = reading.events[event.data["call"]]
-        if call.data["type"] == "model" and "inner" not in call.data:
+        if call.data["type"] == "model" and not is_aside(call):
             yield _decision(reading.exchange(call.seq))
     elif kind == "mark" and (what == "yield" or (what == "output" and event.data["stream"] == "stdout")):
         if "call" not in event.data:

@@ -64,7 +64,9 @@ def call_words(call: Event) -> tuple[str, str]:
         return call.data["name"], ", ".join(f"{name}={_text(value)}" for name, value in arguments)
     if model := views.describe_model(call, views.Reply()):
         messages = model["messages"] or [{}]
-        last = f"{messages[-1].get('role')}: {_text(messages[-1].get('content'))}"
+        # In the Responses API, what a tool gave is no content.
+        said = messages[-1].get("output", messages[-1].get("content"))
+        last = f"{messages[-1].get('role')}: {_text(said)}"
         return str(model["requested_model"]), f"{count(len(messages), 'message')}, last from {last}"
     sent = views.request_of(call)
     return sent.method, f"{sent.url} {sent.body.decode(errors='replace')}"

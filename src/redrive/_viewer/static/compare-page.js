@@ -2,8 +2,8 @@
 
 import { detail } from "./detail.js";
 import { choice, fill, h, icon, problem } from "./dom.js";
-import { eventWords } from "./events.js";
-import { baseName, count, pill } from "./format.js";
+import { eventCells } from "./events.js";
+import { count, pill } from "./format.js";
 import { header, onKeys } from "./header.js";
 import { lanes } from "./lanes.js";
 import { list } from "./list.js";
@@ -12,17 +12,19 @@ import { Run } from "./run.js";
 import { api, served } from "./source.js";
 
 const LEVELS = [["exact", "Every event"], ["decision", "Decisions"], ["outcome", "Outcome"]];
-const SIGNS = { same: "", changed: "≠", moved: "↕", only: "±" };
+const SIGNS = { changed: ["warn", "differs"], moved: ["info", "moved"], only: ["warn", "only"] };
 
-function verdict({ difference, prompt }, level, reveal) {
+function verdict({ a, b, difference, prompt }, level, reveal) {
   if (!difference) return h(".notice.good", icon("check"), h("b", `They are the same at the ${level} level.`));
   const tone = (line) => ({ "+": "added", "-": "removed" })[line[0]] ?? "";
   const lines = difference.details.length ? difference.details : prompt;
-  const side = ({ seq, task, lines: said }) => h("div", seq !== null && h("span.muted", `Event ${seq} ${baseName(task)}  `), said.join("; ").slice(0, 300) || "nothing");
+  const side = (id, { seq, lines: said }) =>
+    h("div", h("span.muted", seq === null ? `${id}: ` : `${id}, event ${seq}: `), said.join("; ").slice(0, 300) || "nothing");
+  const caption = lines === prompt && h(".muted", "The first prompt that differs:");
   return h(
     ".notice.warn.verdict",
     icon("warning"),
-    h("div", h("button.link", { type: "button", onclick: reveal }, difference.what), h(".halves", side(difference.a), side(difference.b)), lines.length > 0 && h(".changes", lines.map((line) => h(`.${tone(line)}`, line)))),
+    h("div", h("button.link", { type: "button", onclick: reveal }, difference.what), h(".halves", side(a, difference.a), side(b, difference.b)), lines.length > 0 && h(".changes", caption, lines.map((line) => h(`.${tone(line)}`, line)))),
   );
 }
 
@@ -37,8 +39,9 @@ export async function comparePage() {
   function row(at) {
     const [a, b, status] = rows[at];
     const half = (run, seq) =>
-      h(`.half.${seq === null ? "absent" : ""}`, seq !== null && [h("span.seq", seq), h("span.task", baseName(run.tasks[run.task[seq]])), eventWords(run, seq)]);
-    const sign = h("span.sign", { title: status }, at === first ? h("span.pill.bad", "first") : SIGNS[status]);
+      h(`.half.${seq === null ? "absent" : ""}`, seq !== null && eventCells(run, seq));
+    const [tone, word] = at === first ? ["bad", "first"] : (SIGNS[status] ?? []);
+    const sign = h("span.sign", word && h(`span.pill.${tone}`, word));
     return h(`.row.is-${status}.${at === first ? "is-first" : ""}`, { "aria-selected": String(at === selected) }, half(runs[0], a), sign, half(runs[1], b));
   }
 
@@ -46,8 +49,8 @@ export async function comparePage() {
     if (!rows[at]) return;
     [selected, isPicking] = [at, true];
     runs.forEach((run, side) => {
+      run.goto(rows.findLast((each, other) => other <= at && each[side] !== null)?.[side] ?? 0);
       panels[side].classList.toggle("absent", rows[at][side] === null);
-      if (rows[at][side] !== null) run.goto(rows[at][side]);
     });
     isPicking = false;
     table.reveal(at);

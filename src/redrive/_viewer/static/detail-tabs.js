@@ -50,6 +50,7 @@ function overview(run, detail, sources) {
       ];
   return [
     meanings.map(([tone, text]) => h(`.notice.${tone}`, icon("warning"), h("span", text))),
+    detail.withheld && h(".notice.info", icon("shield"), h("span", "Whoever made this copy withheld some of this event.")),
     (error || refusal) && h(".notice.bad", icon("warning"), h("b", error?.summary ?? refusal)),
     parts,
     error?.frames.length > 0 && section("Raised at", traceback(sources, error.frames)),

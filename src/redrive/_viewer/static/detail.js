@@ -22,7 +22,7 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
       title,
       h(
         ".first",
-        h(`span.pill.${run.hue(seq)}`, span?.isStep ? "step" : kind === "call" ? type : "event"),
+        h(`span.pill.${run.hue(seq)}`, span?.isStep ? "step" : kind === "call" ? type : kind === "mark" ? "mark" : "event"),
         h("h2", name),
         run.flags(head).map((flag) => pill(flag)),
         copyButton("link", "Copy a link to this event", () => new URL(linkTo(seq), location.href).href),
@@ -33,7 +33,7 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
         ends,
         h("span", `at ${duration(run.micros[seq])}`),
         span?.end != null && h("span", `took ${duration(run.micros[span.end] - run.micros[span.start])}`),
-        h("span.path", { title: run.tasks[run.task[seq]] }, h("bdi", run.tasks[run.task[seq]])),
+        h("span.path", { title: run.taskOf(seq).path }, h("bdi", run.taskOf(seq).path)),
       ),
     );
   }
@@ -41,11 +41,17 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
   const follow = () => body.querySelectorAll(".reply, .state").forEach((each) => each.moveTo(run.seq));
   const current = () => tabs.find(([name]) => name === wanted) ?? tabs[0];
 
+  function bringUp(selector, margin) {
+    const top = (body.querySelector(selector) ?? body).getBoundingClientRect().top - body.getBoundingClientRect().top;
+    if (top < 0 || top > body.clientHeight - 80) body.scrollTop += top - margin;
+  }
+
   function showTab() {
     fill(body, current()[2]());
     follow();
     body.scrollTop = 0;
-    if (current()[0] === "Source") body.querySelector(".here")?.scrollIntoView({ block: "center" });
+    if (current()[0] === "Source") bringUp(".here", body.clientHeight / 2);
+    else bringUp(run.seq === run.head(run.seq) ? ".is-new" : ".reply", body.clientHeight / 3);
     find.again(true);
   }
 
@@ -56,7 +62,11 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
       if (head !== run.head(run.seq)) return;
       // A run that grows must not take the reader's place away, unless this event has changed.
       const key = `${head} ${found.status} ${found.chunks?.length} ${found.http?.sizes.length}`;
-      if (key === shown) return follow();
+      body.ariaBusy = false;
+      if (key === shown) {
+        follow();
+        return run.seq !== head && bringUp(".reply", body.clientHeight / 3);
+      }
       shown = key;
       tabs = [...tabsOf(run, found, sources), ...moreTabs(found)];
       const options = tabs.map(([name, size]) => [name, [name, size && h("span.count", size)]]);
@@ -65,7 +75,7 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
       if (hadFocus) tabBar.querySelector("[aria-pressed=true]").focus();
       showTab();
     } catch (error) {
-      shown = null;
+      [shown, body.ariaBusy] = [null, false];
       fill(body, problem(error));
     }
   });
@@ -73,11 +83,12 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
   function update() {
     if (run.now !== null) return;
     showTitle();
+    body.ariaBusy = true;
     load();
   }
 
   run.on("moved grew", update);
   run.on("words", () => run.now === null && showTitle());
   update();
-  return Object.assign(h("section.detail.panel", title, h(".bar", tabBar, find), body), { box: find.box });
+  return Object.assign(h(`section.detail.panel.${run.redacted ? "is-redacted" : ""}`, title, h(".bar", tabBar, find), body), { box: find.box });
 }

@@ -1,7 +1,7 @@
 // The list of a run's events, with its filters and its search.
 
 import { choice, fill, h, icon, latest, problem, searchBox } from "./dom.js";
-import { baseName, number, pill } from "./format.js";
+import { number, pill } from "./format.js";
 import { list } from "./list.js";
 import { bisect } from "./run.js";
 
@@ -17,11 +17,13 @@ const FILTERS = {
 const ICONS = { call: "out", result: "in", enter: "step", leave: "step", output: "speech", yield: "speech", start: "flag", end: "flag" };
 
 // What a row says of an event.
-export function eventWords(run, seq) {
+export function eventCells(run, seq) {
   const [{ kind, type }, [name, gist], hue] = [run.shape[seq], run.words(seq), run.hue(seq)];
   return [
-    h(`span.mark.${hue}`, icon(ICONS[kind] ?? ICONS[type] ?? (hue === "bad" ? "warning" : "dot"))),
-    h("span.what", h(`b.${hue}`, name), run.flags(seq).filter((flag) => flag !== "recorded").map((flag) => pill(flag)), h("span.gist", gist)),
+    h("span.seq", seq),
+    h("span.task", { title: run.taskOf(seq).path }, run.taskOf(seq).home.label),
+    h(`span.mark.${hue}.${run.shape[run.head(seq)].isAside ? "aside" : ""}`, icon(ICONS[kind] ?? ICONS[type] ?? (hue === "bad" ? "warning" : "dot"))),
+    h("span.what", h(`b.${hue}`, name), run.badges(seq).map((flag) => pill(flag)), h("span.gist", gist)),
   ];
 }
 
@@ -36,10 +38,8 @@ export function events(run) {
 
   function row(at) {
     const seq = shown[at];
-    const task = run.tasks[run.task[seq]];
     const place = seq > run.seq ? "later" : seq < run.seq && at === nearest() ? "before" : "";
-    const cells = [h("span.seq", seq), h("span.task", { title: task }, baseName(task)), eventWords(run, seq)];
-    return h(`.row.${place}`, { "aria-selected": String(seq === run.seq) }, cells);
+    return h(`.row.${place}`, { "aria-selected": String(seq === run.seq) }, eventCells(run, seq));
   }
 
   function update() {

@@ -1,37 +1,38 @@
 // Gives each task a lane, and each of its calls and steps a row in it.
 
-import { baseName } from "./format.js";
+const [ROW, STEP_ROW, LINE_ROW, PADDING] = [22, 16, 8, 4];
 
-export const ROW = 24;
-const STEP_ROW = 17;
-const PADDING = 5;
-
-// Frameworks start many tasks that only pass things on. Those get a lane with `everyTask`.
+// A helper has a lane of its own only with `everyTask`.
 export function layOut(run, everyTask) {
-  const lanes = run.tasks.map((path) => ({ path, steps: [], calls: [], points: [], children: [], first: -1 }));
+  const owner = (task) => task && (everyTask ? task : task.home);
+  const own = run.tasks.filter((task) => owner(task) === task);
+  const lanes = new Map(own.map((task) => [task, { task, steps: [], calls: [], points: [], children: [] }]));
+  const byTask = run.tasks.map((task) => lanes.get(owner(task)));
   run.shape.forEach((shape, seq) => {
-    const [lane, span] = [lanes[run.task[seq]], run.spanOf[seq]];
-    if (lane.first < 0) lane.first = seq;
-    lane.last = seq;
-    lane.hasEnded = shape.kind === "exit";
-    lane.matters ||= !shape.isMinor;
+    const [lane, span] = [byTask[run.task[seq]], run.spanOf[seq]];
+    const isOwn = lane.task === run.tasks[run.task[seq]];
+    lane.first ??= seq;
+    if (isOwn && shape.kind === "exit") lane.last = seq;
     if (span?.start === seq) place(span.isStep ? lane.steps : lane.calls, span);
     else if (!span && shape.kind !== "spawn") lane.points.push(seq);
   });
-  const shown = inTreeOrder(lanes.filter((lane) => everyTask || lane.matters));
+  const roots = [];
+  for (const lane of lanes.values()) (lanes.get(owner(lane.task.parent))?.children ?? roots).push(lane);
+  const shown = inTreeOrder(roots);
   let top = 0;
   for (const lane of shown) {
     lane.top = top;
     top += PADDING;
     lane.rows = [...lane.steps, ...(lane.calls.length ? lane.calls : [[]])].map((spans) => {
-      const height = spans[0]?.isStep ? STEP_ROW : spans.length || !lane.steps.length ? ROW : 8;
+      const height = spans[0]?.isStep ? STEP_ROW : spans.length || !lane.steps.length ? ROW : LINE_ROW;
       top += height;
       return { spans, top: top - height, height };
     });
+    lane.line = lane.rows[lane.steps.length];
     top += PADDING;
     lane.height = top - lane.top;
   }
-  return { lanes: shown, byTask: lanes, height: top, hidden: lanes.length - shown.length };
+  return { lanes: shown, byTask, height: top };
 }
 
 function place(rows, span) {
@@ -40,18 +41,9 @@ function place(rows, span) {
   else rows.push([span]);
 }
 
-function inTreeOrder(lanes) {
-  const byPath = new Map(lanes.map((lane) => [lane.path, lane]));
-  const roots = [];
-  for (const lane of lanes) {
-    let path = lane.path;
-    do path = path.slice(0, Math.max(path.lastIndexOf("/"), 0));
-    while (path && !byPath.has(path));
-    lane.name = baseName(lane.path);
-    (path ? byPath.get(path).children : roots).push(lane);
-  }
+function inTreeOrder(roots) {
   const ordered = [];
-  const waiting = roots.reverse().map((lane) => [lane, 0]);
+  const waiting = roots.toReversed().map((lane) => [lane, 0]);
   while (waiting.length) {
     const [lane, depth] = waiting.pop();
     ordered.push(Object.assign(lane, { depth }));
@@ -63,6 +55,6 @@ function inTreeOrder(lanes) {
 // The row that an event is drawn in.
 export function rowOf(run, layout, seq) {
   const span = run.spanOf[seq];
-  const rows = layout.byTask[run.task[span ? span.start : seq]].rows;
-  return (span && rows?.length > 1 && rows.find((row) => row.spans.includes(span))) || rows?.at(-1);
+  const lane = layout.byTask[run.task[span ? span.start : seq]];
+  return span ? lane.rows.find((row) => row.spans.includes(span)) : lane.line;
 }

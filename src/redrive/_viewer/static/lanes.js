@@ -3,7 +3,8 @@
 import { fill, h, oncePerFrame } from "./dom.js";
 import { duration } from "./format.js";
 import { layOut, rowOf } from "./lanes-layout.js";
-import { NARROWEST, RULER, paint, visibleLanes } from "./lanes-paint.js";
+import { NARROWEST } from "./lanes-bars.js";
+import { RULER, paint, visibleLanes } from "./lanes-paint.js";
 import { bisect } from "./run.js";
 
 const MARGIN = 12;
@@ -34,16 +35,17 @@ export function lanes(run) {
   });
 
   function laneName(lane) {
-    const name = h(".name", { title: lane.path }, h("span", lane.name));
+    const { path, label, name: own } = lane.task;
+    const name = h(".name", { title: path }, h("span", label, label !== own && h("span.muted", ` ${own}`)));
     px(name, { top: lane.top - view.top, height: lane.height, paddingLeft: 12 + Math.min(lane.depth, 5) * 10 });
     return name;
   }
 
   function relayOut() {
     layout = layOut(run, everyTask);
-    toggle.disabled = !(everyTask || layout.hidden);
-    fill(toggle, everyTask ? "Hide quiet tasks" : layout.hidden ? `Show ${layout.hidden} quiet tasks` : "Tasks");
-    px(element, { height: Math.max(layout.height + RULER + 1, 96) });
+    toggle.disabled = run.tasks.every((task) => task.home === task);
+    fill(toggle, toggle.disabled ? "Tasks" : everyTask ? "Fold helper tasks" : `Show all ${run.tasks.length} tasks`);
+    px(element, { height: Math.max(layout.height + RULER + 1, 64) });
     draw();
   }
 
@@ -88,7 +90,7 @@ export function lanes(run) {
     if (!row) return null;
     const [from, to] = [placeAt(x - 4), placeAt(x + 4)];
     const point = lane.points[bisect(lane.points.length, (at) => run.place(lane.points[at]) > to) - 1];
-    const isOnPoint = row === lane.rows.at(-1) && point !== undefined && run.place(point) >= from;
+    const isOnPoint = row === lane.line && point !== undefined && run.place(point) >= from;
     const span = row.spans[bisect(row.spans.length, (at) => run.place(row.spans[at].start) > placeAt(x + 1)) - 1];
     const isOnSpan = span && run.place(span.end ?? run.last) >= from;
     return isOnPoint && (!isOnSpan || run.shape[point].flags.length) ? point : isOnSpan ? span.start : null;
@@ -133,6 +135,9 @@ export function lanes(run) {
   run.on("axis", fit);
   run.on("moved", follow);
   relayOut();
+  // A process may spend most of its time starting, and that is not what anyone came to see.
+  const lead = run.outcome === "running" ? 0 : run.place(run.spans[0]?.start ?? 0);
+  if (lead > extent() / 3) show(lead - (extent() - lead) / 30, (extent() - lead) * (31 / 30));
   requestAnimationFrame(follow);
   return Object.assign(element, { zoom, fit });
 }

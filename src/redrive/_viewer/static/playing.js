@@ -2,7 +2,7 @@
 
 import { arrived } from "./conversation.js";
 import { fill, h } from "./dom.js";
-import { baseName, duration, pill } from "./format.js";
+import { duration, pill } from "./format.js";
 import { bisect } from "./run.js";
 
 const [SHOWN, AHEAD, TAIL] = [6, 4, 1500];
@@ -18,10 +18,10 @@ export function playing(run) {
     const streamed = model?.text.slice(0, arrived(model, span, run.seq)).slice(-TAIL);
     const answer = streamed || (isOver && run.words(span.end)[1]);
     const took = (isOver ? run.micros[span.end] : run.now) - run.micros[span.start];
-    const flags = (isOver ? run.flags(span.start) : span.shape.flags).map((flag) => pill(flag));
+    const flags = (isOver ? run.badges(span.start) : span.shape.flags).map((flag) => pill(flag));
     return h(
       `.flight.${isOver ? "" : "is-open"}`,
-      h(".head", h(`b.${run.hue(span.start)}`, name), flags, h("span.muted", baseName(run.tasks[run.task[span.start]])), h("span.took", duration(took))),
+      h(".head", h(`b.${run.hue(span.start)}`, name), flags, h("span.muted", run.taskOf(span.start).home.label), h("span.took", duration(took))),
       h(".gist", gist),
       h(".answer", answer),
     );

@@ -23,8 +23,9 @@ const link = (selector, fields, ...content) => h(`${isExported ? "span" : "a"}${
 function runTabs(run, allowRun) {
   if (isExported) return () => [];
   const refusal = () => h("p.muted", "This runs the agent's code, so it is off. To turn it on: ", h("code", "redrive ui --allow-run"));
+  const stacks = state(run);
   return ({ seq }) => [
-    ["State", null, allowRun ? () => state(run) : refusal],
+    ["State", null, allowRun ? () => stacks : refusal],
     ...(run.shape[seq].kind === "call" ? [["Fork", null, allowRun ? () => fork(run, seq) : refusal]] : []),
   ];
 }
@@ -100,12 +101,9 @@ export async function runPage(source, allowRun) {
 
   const describe = latest(async () => {
     fill(outcome, pill(run.outcome));
-    try {
-      fill(facts, await factsOf(run));
-      fill(proof, run.outcome !== "running" && proofPill(await run.about("proof")));
-    } catch (error) {
-      fill(facts, problem(error));
-    }
+    const fail = (error) => fill(facts, problem(error));
+    if (run.outcome !== "running") run.about("proof").then((found) => fill(proof, proofPill(found)), fail);
+    await factsOf(run).then((found) => fill(facts, found), fail);
   });
 
   async function poll() {

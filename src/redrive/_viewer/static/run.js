@@ -1,6 +1,8 @@
 // One run as the page knows it, and the cursor that every part of the page follows.
 // It tells of "grew", "moved", "words", "axis" and "playing".
 
+import { tasksOf } from "./tasks.js";
+
 const MINOR = new Set(["read", "chunk", "timer", "spawn", "exit", "choice"]);
 const KEPT_DETAILS = 48;
 
@@ -16,8 +18,9 @@ export function bisect(length, isPast) {
 }
 
 function shapeOf([kind, type, name, flags]) {
+  const words = flags.split(" ");
   const isMinor = (MINOR.has(kind) && flags !== "error") || type === "source" || (kind === "wake" && !flags);
-  return { kind, type, name, flags: flags ? flags.split(" ") : [], isMinor };
+  return { kind, type, name, flags: words.filter((word) => word && word !== "aside"), isMinor, isAside: words.includes("aside") };
 }
 
 export class Run extends EventTarget {
@@ -58,8 +61,8 @@ export class Run extends EventTarget {
     const first = this.shape.length;
     const more = await this.source.ask("outline", first);
     if (!more.shape.length && more.outcome === this.outcome) return;
-    const { id, started, outcome, block, tasks, open } = more;
-    Object.assign(this, { id, started, outcome, block, tasks, open });
+    const { id, started, outcome, block, tasks, open, redacted } = more;
+    Object.assign(this, { id, started, outcome, block, paths: tasks, open, redacted });
     const shapes = more.shapes.map(shapeOf);
     more.shape.forEach((number, at) => {
       this.task.push(more.task[at]);
@@ -67,6 +70,7 @@ export class Run extends EventTarget {
       this.shape.push(shapes[number]);
       this.spanOf.push(this.#join(first + at, shapes[number], more.back[at]));
     });
+    this.tasks = tasksOf(this);
     this.#blocks.delete(Math.floor(first / block));
     this.#details.clear();
     this.#once.clear();
@@ -90,6 +94,11 @@ export class Run extends EventTarget {
     return [...flags, ...(span.end === null ? [this.open[seq]] : this.shape[span.end].flags)];
   }
 
+  // Those that are worth the room in a row or on a bar. SDKs close most streams just before their end.
+  badges(seq) {
+    return this.flags(seq).filter((flag) => flag !== "recorded" && flag !== "closed");
+  }
+
   // The name of an event's colour.
   hue(seq) {
     const span = this.spanOf[seq];
@@ -104,6 +113,10 @@ export class Run extends EventTarget {
   head(seq) {
     const span = this.spanOf[seq];
     return span && !span.isStep ? span.start : seq;
+  }
+
+  taskOf(seq) {
+    return this.tasks[this.task[seq]];
   }
 
   place(seq) {

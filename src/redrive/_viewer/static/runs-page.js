@@ -52,20 +52,21 @@ export function runsPage({ store, hasEval }) {
     const began = performance.now();
     try {
       const { q, only, age } = chosen;
-      const { runs, more } = await api("runs", [...filtersIn(q), ["only", only], ["age", age || 0], ["limit", limit]]);
+      const { runs, more, searched } = await api("runs", [...filtersIn(q), ["only", only], ["age", age || 0], ["limit", limit]]);
       // Rows that have not changed are left alone, and so is the keyboard's place among them.
-      if (shown !== (shown = JSON.stringify(runs))) {
+      if (shown !== (shown = JSON.stringify([runs, searched]))) {
         const focused = rows.contains(document.activeElement) && document.activeElement.href;
         fill(rows, runs.filter((run) => run.id !== picking).map((run) => row(run, picking)));
         [...rows.querySelectorAll("a")].find((each) => each.href === focused)?.focus();
         const none = q || only || age ? "No run matches." : ["There are no runs yet. Try ", h("code", "redrive demo"), " or ", h("code", "redrive record agent.py"), "."];
-        fill(end, more ? h("button", { type: "button", onclick: () => ((limit *= 2), load()) }, "Show more") : runs.length ? count(runs.length, "run") : none);
+        const further = h("button", { type: "button", onclick: () => ((limit *= 4), load()) }, searched ? "Search further back" : "Show more");
+        fill(end, searched && `The newest ${count(searched, "run")} were searched. `, more ? further : runs.length ? count(runs.length, "run") : none);
       }
     } catch (error) {
       shown = "";
       fill(end, problem(error));
     }
-    timer = setTimeout(load, POLL + 5 * (performance.now() - began));
+    timer = setTimeout(() => requestAnimationFrame(load), POLL + 10 * (performance.now() - began));
   });
 
   const choose = (name) => (given) => {

@@ -36,9 +36,9 @@ function telling({ verb, name, status, label, calls }) {
     asked: ["person", "good", "The agent was asked"],
     prompted: ["person", "plain", name === "system" ? "The model was given its instructions" : "The model was asked"],
     decided: ["model", "model", status === "error" ? "The model did not answer" : calls?.length ? "The model decided" : "The model answered"],
-    saw: ["eye", "tool", ["It looked up ", named], "Asked", "Saw"],
-    heard: ["person", "good", ["It waited for ", named], "Asked", "Heard"],
-    did: ["bolt", "write", [isDone ? "It did " : "It tried to do ", named], "With", "Result"],
+    saw: ["eye", "tool", ["It looked something up: ", named], "Asked", "Saw"],
+    heard: ["person", "good", ["It waited for an answer: ", named], "Asked", "Heard"],
+    did: ["bolt", "write", [isDone ? "It took an action: " : "It asked for an action: ", named], "With", "Result"],
     said: ["speech", "plain", "It said"],
     note: ["warning", name === "resume" ? "plain" : "bad", NOTES[name]],
     ended: ["flag", status === "ok" ? "good" : "bad", ENDINGS[status]],
@@ -72,7 +72,7 @@ function entry(run, each) {
 }
 
 function opening(run) {
-  const calls = run.spans.filter((span) => !span.isStep);
+  const calls = run.spans.filter((span) => !span.isStep && !span.shape.isAside);
   const having = (test) => calls.filter(test).length;
   const isWrite = (span) => span.shape.flags.includes("write");
   const figure = (hue, size, noun, plural) => h(`.figure.${size ? hue : "plain"}`, h("b", size), count(size, noun, plural).replace(/^\S+ /, ""));
@@ -84,7 +84,7 @@ function opening(run) {
       ".figures",
       figure("model", having((span) => span.shape.type === "model"), "question to a model", "questions to a model"),
       figure("tool", having((span) => span.shape.type !== "model" && !isWrite(span)), "look-up"),
-      figure("write", having(isWrite), "action that may change something", "actions that may change something"),
+      figure("write", having(isWrite), "action"),
       doubts > 0 && figure("bad", doubts, "action with an unknown result", "actions with an unknown result"),
     ),
   ];
@@ -115,5 +115,5 @@ export function story(run, proofCard) {
 
   run.on("grew", update);
   update();
-  return h("main.story", h(".column", top, proof, entries, end));
+  return h(`main.story.${run.redacted ? "is-redacted" : ""}`, h(".column", top, proof, entries, end));
 }

@@ -1,14 +1,15 @@
 // Values, whole. A long one is in blocks, and the browser lays out only those on the screen.
 
-import { copyButton, h, icon } from "./dom.js";
+import { copyButton, h } from "./dom.js";
 import { count } from "./format.js";
 import { coloured, indented } from "./json.js";
 
+const WITHHELD = "[withheld]";
 const BLOCK = 4000;
 const MOST_COLOURED = 30000;
 
 export function value(shown) {
-  if (shown.withheld) return h("span.withheld", icon("shield"), shown.withheld);
+  if (shown.text === WITHHELD) return h(".value.text.withheld", WITHHELD);
   if (shown.fields) return h("dl.fields", shown.fields.map(([name, each]) => [h("dt", name), h("dd", value(each))]));
   const isJson = "json" in shown;
   const text = isJson ? indented(shown.json) : shown.text;

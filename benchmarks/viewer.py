@@ -1,0 +1,107 @@
+"""How soon the viewer shows a large run, and how smoothly it scrubs. Needs `chromium` on PATH.
+
+Each sample is a new tab, and for the server a run that it has not read yet.
+"""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from support.browser import chromium, viewer
+from support.commands import Project
+
+SAMPLES = 5
+AGENTS = {
+    "100,000 events": """
+        import trio, redrive
+
+        @redrive.tool(effect="read")
+        async def look_up(item):
+            await trio.sleep(0)
+            return {"item": item, "stock": item % 17}
+
+        async def worker(number):
+            for item in range(2500):
+                await look_up(number * 2500 + item)
+
+        async def main():
+            async with trio.open_nursery() as nursery:
+                for number in range(20):
+                    nursery.start_soon(worker, number)
+
+        trio.run(main)
+        """,
+    "5,000,000 characters": """
+        import redrive
+
+        @redrive.tool(effect="read")
+        def fetch(lines):
+            return "".join(f"Line {n:07}: {n * 7919:012} kettles are in stock.\\n" for n in range(lines))
+
+        for lines in (1, 1, 1, 102_041, 1, 1, 1):
+            fetch(lines)
+        """,
+}
+# Milliseconds from the start of navigation until the event's value and the list's words have been drawn.
+SHOWN = """() => new Promise((done) => {
+    const has = (selector) => document.querySelector(selector)?.textContent;
+    const look = () => requestAnimationFrame(
+        has(".body .value") && has(".row[aria-selected=true] .gist") ? () => done(performance.now()) : look);
+    look();
+})"""
+# Moves the scrubber at every frame, there and back, and gives the time that each frame took.
+SCRUB = """async () => {
+    const [slider, times] = [document.querySelector(".scrubber"), []];
+    const frame = () => new Promise((done) => requestAnimationFrame(() => done(performance.now())));
+    let before = await frame();
+    for (let step = 0; step < 300; step++) {
+        slider.value = slider.max * (1 - Math.abs(step / 150 - 1));
+        slider.dispatchEvent(new Event("input"));
+        times.push(-before + (before = await frame()));
+    }
+    return times;
+}"""
+
+
+def measure(browser, urls):
+    shown, frames = [], []
+    for url in urls:
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page.goto("about:blank")
+        page.goto(url, wait_until="commit")
+        shown.append(page.evaluate(SHOWN))
+        page.get_by_role("button", name="Event order").click()
+        page.wait_for_selector(".facts b")
+        frames += page.evaluate(SCRUB)
+        page.close()
+    middle, high = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
+    return f"{statistics.median(shown):,.0f} ms ({max(shown):,.0f}) | {middle:.0f} ms | {high:.0f} ms"
+
+
+def main():
+    print("| run | from | shown: median (slowest) | a frame: median | 95th percentile |")
+    print("| --- | --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        for number, (name, agent) in enumerate(AGENTS.items()):
+            project = Project(Path(folder, str(number)))
+            project.write("agent.py", agent)
+            project.redrive("record", "agent.py", timeout=600)
+            for file in ("run.redrive", "run.html"):
+                project.redrive("export", "last", "-o", file, timeout=600)
+            calls = [event["seq"] for event in project.events() if event["kind"] == "call"]
+            place = f"#seq={calls[len(calls) // 2]}"
+            for sample in range(SAMPLES):
+                project.redrive("import", "run.redrive", "--id", f"copy-{sample}")
+            with viewer(project) as url:
+                served = measure(browser, [f"{url}&run=copy-{sample}{place}" for sample in range(SAMPLES)])
+            print(f"| {name} | `redrive ui` | {served} |", flush=True)
+            file = project.folder / "run.html"
+            exported = measure(browser, [file.as_uri() + place] * SAMPLES)
+            print(f"| | a page of {file.stat().st_size / 1e6:.0f} MB | {exported} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

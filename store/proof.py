@@ -64,10 +64,10 @@ def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
 def withheld(log: Log) -> str:
     """A sentence on what a redacted log lacks."""
     note = log.start.data["redacted"]
-    counts = ", ".join(f"{number:,} of {kind}" for kind, number in note["withheld"].items())
+    counts = ", ".join(f"{kind} {number:,}" for kind, number in note["withheld"].items())
     asked = ", ".join(note["asked"])
-    repeats = "" if asked == "all" else ", and whatever repeats their text"
-    return f"Withheld: {asked}{repeats} (payloads: {counts or 'none'})."
+    repeats = "" if asked == "all" else ", and whatever repeats that text"
+    return f"Withheld: {asked}{repeats}. Payloads left out: {counts or 'none'}."
 
 
 def _original(log: Log) -> dict[str, Any] | None:

@@ -3,11 +3,15 @@
 import json
 import zlib
 
+import attrs
 import pytest
 
 import redrive as library
 from redrive._export import echoes
 from redrive._export.echoes import Echoes
+from redrive.store import codec
+from redrive.store.bundle import export_bundle
+from redrive.store.memory import packed
 from redrive.store.runs import Store
 from support.exports import decoded, redrive, spans_in, verify
 
@@ -118,6 +122,21 @@ def test_it_is_signed_by_its_exporter_and_names_the_original(clinic, key, out, t
     assert "not signed" in again
     assert verify(tmp_path / "again.redrive")["redacted"]["head"] == original["head"]
     assert verify(tmp_path / "again.redrive", "--key", key.public, expect=1)["verdict"] == "unsigned"
+
+
+def test_whoever_has_the_original_can_check_the_copy(clinic, out, project):
+    redrive("export", clinic, "-o", out, "--redact", "look_up_patient")
+    project.redrive("export", clinic, "-o", "again.redrive", "--redact", "look_up_patient")
+    assert verify(project.folder / "again.redrive")["head"] == verify(out)["head"]
+
+
+def test_fields_of_a_later_release_are_not_let_through(clinic, out):
+    more = {"plain": "newplain", "encoded": codec.encode("newencoded")}
+    with Store(".").open(clinic) as log:
+        events = [attrs.evolve(event, data={**event.data, **more}) for event in log.events()]
+    export_bundle(packed("later", events, None, None), later := out.with_stem("later"))
+    redrive("export", later, "-o", out, "--redact", "all")
+    assert found(["newplain", "newencoded"], decoded(out)) == []
 
 
 def test_nothing_re_drives_it(clinic, out, project):

@@ -4,7 +4,7 @@ import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
-from redrive._export.pieces import START, Piece
+from redrive._export.pieces import Piece, start_kind
 from redrive.adapters import providers
 from redrive.cli import views
 from redrive.engine.history import Exchange
@@ -38,7 +38,8 @@ def _start(start: Event, kind: str) -> Fields:
         "tags": dict.fromkeys(start.data["tags"], WITHHELD),
         "finding": start.data.get("finding", {}) | {"error": WITHHELD},
     }
-    return {name: fields[name] for name in START[kind] if start.data.get(name)}
+    own = (name for name, value in start.data.items() if value and start_kind(name, value) == kind)
+    return {name: fields.get(name, _VALUE) for name in own}
 
 
 def _event(event: Event) -> Fields:

@@ -62,7 +62,9 @@ class Echoes:
 
     def are_in(self, values: Iterable[Any]) -> bool:
         every = itertools.chain.from_iterable(map(texts, values))
-        return self.overflowed or any(itertools.starmap(self._is_echo, every))
+        return self.overflowed or bool(
+            (self._runs or self._lines) and any(itertools.starmap(self._is_echo, every))
+        )
 
     def _is_echo(self, text: str, is_key: bool) -> bool:
         if len(text) > MAX_TEXT or not self._lines.isdisjoint(_lines(text)):

@@ -17,12 +17,12 @@ from redrive.store.log import Log
 
 _CALLS = {"model": "models", "tool": "tools", "mcp": "tools", "input": "input"}
 _MARKS = {"source": "sources", "tag": "tags"}
-START = {
-    "input": ("args",),
-    "sources": ("sources", "folder"),
-    "world": ("environment",),
-    "tags": ("tags",),
-    "output": ("finding",),
+_START = {
+    "sources": "sources",
+    "folder": "sources",
+    "environment": "world",
+    "tags": "tags",
+    "finding": "output",
 }
 _PLAIN_TEXT = ("text", "tags")
 # Under these keys is what a message or an object is, not what it says.
@@ -42,7 +42,7 @@ class Piece:
         """All that it holds, as JSON."""
         for event in self.events:
             for name, value in event.data.items():
-                if event.kind == "start" and name not in START[self.kind]:
+                if event.kind == "start" and start_kind(name, value) != self.kind:
                     continue
                 if isinstance(value, Encoded):
                     yield None if name == "traceback" else codec.to_json(value)
@@ -59,7 +59,7 @@ class Piece:
             first = self.events[0]
             is_argv = self.kind == "input" and first.seq == 0 and first.data["entry"]["kind"] == "script"
             # The script's own name is no input.
-            yield from (value[1:] if is_argv else value for value in self.values())
+            yield from (each[1:] if is_argv and type(each) is list else each for each in self.values())
             return
         request = views.request_of(self.exchange.call)
         if model := views.describe_model(self.exchange.call, views.reply_of(self.exchange)):
@@ -85,7 +85,7 @@ def pieces(log: Log) -> Iterator[Piece]:
     lines: dict[object, list[Event]] = {}
     for event in log.events():
         if event.kind == "start":
-            yield from (Piece(kind, [event]) for kind in START)
+            yield from (Piece(kind, [event]) for kind in dict.fromkeys(["input", *_START.values()]))
         elif event.kind == "mark" and "value" in event.data:
             lines.setdefault(writer := (event.task, str(event.data.get("stream"))), []).append(event)
             if str(codec.to_json(event.data["value"])).endswith("\n"):
@@ -103,6 +103,11 @@ def kind_of(event: Event) -> str:
     if event.kind == "mark":
         return _MARKS.get(event.data["type"], "output")
     return "output" if event.kind == "end" else "world"
+
+
+def start_kind(name: str, value: object) -> str | None:
+    """Of a field of the start. Any value that is nothing else was given to the agent."""
+    return _START.get(name, "input" if isinstance(value, Encoded) else None)
 
 
 def texts(value: Any) -> Iterator[tuple[str, bool]]:

@@ -44,8 +44,9 @@ def redact(log: Log, asked: Iterable[str]) -> Log:
     counts: collections.Counter[str] = collections.Counter()
     for piece in pieces(log):
         if piece in chosen or echoes.are_in(piece.values()):
-            counts[piece.kind] += 1
-            for seq, fields in blanks(piece):
+            blanked = dict(blanks(piece))
+            counts[piece.kind] += any(blanked.values())
+            for seq, fields in blanked.items():
                 changes[seq] |= fields
     note = _note(log, chosen.words(), counts)
     events = _rewritten(log, changes, _Names(echoes, defined), note)

@@ -50,9 +50,9 @@ def export(
 def _export_spans(log: Log, file: str | None, url: str | None, content: bool | None) -> None:
     try:
         from redrive._export import otlp, spans
-    except ModuleNotFoundError as error:
+    except ModuleNotFoundError:
         raise RedriveError(
-            f"Spans need the OpenTelemetry SDK, and there is no {error.name}: install redrive's extra `otel`."
+            "Spans need the OpenTelemetry SDK: install redrive with its extra `otel`."
         ) from None
     url = None if url is None else otlp.endpoint(url)
     if content is None:

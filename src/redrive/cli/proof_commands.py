@@ -1,6 +1,9 @@
 """The commands that hand a run to someone else."""
 
 import json
+import os
+import re
+import shlex
 import sys
 from typing import Any
 
@@ -43,9 +46,6 @@ def export(run: str, store: str | None, **options: Any) -> None:
 @store_option
 def keygen(file: str, store: str | None) -> None:
     """Make a signing key in FILE, and its public half in FILE.pub."""
-    import os
-    import shlex
-
     from redrive.store import keys
 
     made = keys.fingerprint(keys.generate(file))
@@ -74,9 +74,10 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
     if as_json:
         echo(json.dumps(attrs.asdict(found)))
     else:
-        echo(inert(f"{found.verdict}: {found.text}"))
+        for sentence in re.split(r"(?<=\.) (?=It is a|Withheld:)", f"{found.verdict}: {found.text}"):
+            echo(inert(sentence))
         if found.head:
-            echo(f"Its head, after {found.events:,} events, is {found.head}.")
+            echo(f"This log's head, after {found.events:,} events, is {found.head}.")
         if found.signer and key is None:
             echo("Anyone can make a key. To check whose this is, add --key FILE.pub.")
     sys.exit(0 if found.holds else 1)

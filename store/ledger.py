@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,6 +18,7 @@ LEDGER = "removed"
 # Present once old entries have been dropped.
 TRIMMED = "removed.trimmed"
 _DIGITS = 16
+_MAX_BYTES = 64 << 20
 
 
 @attrs.frozen
@@ -96,21 +96,13 @@ def drop(store: Path, entries: Iterable[Entry]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def trim(store: Path, keep: int, parents: Iterable[str]) -> None:
-    """Keeps the latest `keep` entries, and the ancestors of runs whose parents' heads are `parents`."""
-    entries, by_head = read(store), defaultdict[str, list[int]](list)
-    for number, entry in enumerate(entries):
-        for head in entry.heads:
-            by_head[head].append(number)
-    kept = set(range(max(len(entries) - keep, 0), len(entries)))
-    wanted = [*map(short, parents), *(entries[number].parent for number in kept)]
-    while wanted:
-        ancestors = by_head.pop(wanted.pop() or "", [])
-        kept.update(ancestors)
-        wanted += (entries[number].parent for number in ancestors)
-    if dropped := [entry for number, entry in enumerate(entries) if number not in kept]:
-        (store / TRIMMED).touch(0o600)
-        drop(store, dropped)
+def trim(store: Path) -> None:
+    """Drops the older half of a ledger that has grown large, or it would fill the disk in the end."""
+    with contextlib.suppress(OSError):
+        if (store / LEDGER).stat().st_size > _MAX_BYTES:
+            entries = read(store)
+            (store / TRIMMED).touch(0o600)
+            drop(store, entries[: len(entries) // 2])
 
 
 def _line(entry: Entry) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from redrive.store import folders, marks
+from redrive.store import folders, ledger, marks
 from redrive.store.ages import last_written
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS, is_held
@@ -83,12 +83,15 @@ def prune(
                     remove(id, check)
             except (_Spared, RedriveError, OSError) as reason:
                 if folder.exists():
-                    pruned.spared.append(Candidate(id, sizes[id], shipped, str(reason)))
+                    why = "active" if isinstance(reason, RedriveError) and is_held(folder) else str(reason)
+                    pruned.spared.append(Candidate(id, sizes[id], shipped, why))
                     continue
             else:
                 pruned.removed.append(Candidate(id, sizes[id], shipped))
             pruned.size -= sizes[id]
             pruned.free += sizes[id]
+    if not dry_run:
+        ledger.trim(store.path)
     pruned.short_by = excess()
     return pruned
 

@@ -93,17 +93,17 @@ def _family(
     for run in runs:
         if tags.items() <= {*run.get("tags", {}).items(), *map(tuple, run.get("earlier_tags", ()))}:
             waiting.append(Removed(run["id"], None))
-        elif run.get("parent_head"):
-            children[ledger.short(run["parent_head"])].append(Removed(run["id"], run["parent"]))
-    doomed, entries = [], []
+        for head, id in run.get("made_from", {}).items():
+            children[ledger.short(head)].append(Removed(run["id"], id))
+    doomed, entries = dict[str, Removed](), []
     # The list grows as it is walked.
     for member in waiting:
         if isinstance(member, Removed):
-            doomed.append(member)
+            doomed.setdefault(member.run, member)
             member = ledger.entry_for(store.path / RUNS / member.run, places)
         entries.append(member)
         waiting += (child for head in member.heads for child in children.pop(head, ()))
-    return doomed, entries
+    return list(doomed.values()), entries
 
 
 def _drop_progress(store: Path, erased: set[str]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from redrive._export.ids import trace_id
 from redrive.cli import views
 from redrive.engine import shapes
 from redrive.engine.history import Exchange, exchanges, outcome_of
@@ -32,7 +33,6 @@ def summarize(log: Log) -> dict[str, Any]:
     outcome, tags, start = outcome_of(log, last), dict(taggings), log.start.data
     if outcome == "running":
         totals["in_doubt"] = 0
-    trace = start.get("trace")
     return {
         "outcome": outcome,
         "started": log.start.time,
@@ -44,8 +44,10 @@ def summarize(log: Log) -> dict[str, Any]:
         "tags": tags,
         "earlier_tags": [[key, value] for key, value in dict.fromkeys(taggings) if tags[key] != value],
         "parent": start.get("parent", {}).get("run"),
-        "parent_head": start.get("parent", {}).get("head"),
-        "trace": trace.get("trace_id") if isinstance(trace, dict) else None,
+        "made_from": {
+            start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start
+        },
+        "trace": trace_id(log),
         "called": sorted(called),
         "models": list(models.values()),
     }

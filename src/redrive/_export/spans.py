@@ -1,6 +1,5 @@
 """A run as the SDK's spans: one for the run, and one for each step and each call."""
 
-import hashlib
 import importlib.metadata
 import os
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from redrive._export.attributes import Attributes, of_call
+from redrive._export.ids import span_id, trace_id
 from redrive.cli import views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import exchanges, outcome_of, tags_of
@@ -22,11 +22,6 @@ from redrive.store.log import Log
 _SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _UNANSWERED = ("in_doubt", "unfinished", "attempted")
-
-
-def trace_id(log: Log) -> str:
-    """Ids are made from the run, so that exporting it again gives the same spans and not new ones."""
-    return str(log.start.data.get("trace", {}).get("trace_id") or _digest(log, "trace")[:32])
 
 
 def spans(log: Log, *, content: bool) -> Iterator[ReadableSpan]:
@@ -110,15 +105,11 @@ class _Maker:
         )
 
     def _context(self, seq: int) -> SpanContext:
-        return SpanContext(self._trace, int(_digest(self._log, seq)[:16], 16), False, _SAMPLED)
+        return SpanContext(self._trace, int(span_id(self._log, seq), 16), False, _SAMPLED)
 
     def _caller(self) -> SpanContext | None:
         trace = self._log.start.data.get("trace")
         return SpanContext(self._trace, int(trace["span_id"], 16), True, _SAMPLED) if trace else None
-
-
-def _digest(log: Log, what: object) -> str:
-    return hashlib.sha256(f"{log.id} {log.start.time!r} {what}".encode()).hexdigest()
 
 
 def _nanoseconds(seconds: float) -> int:

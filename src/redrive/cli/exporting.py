@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from redrive._export.ids import trace_id
 from redrive.cli.terminal import count, echo, inert
 from redrive.engine import shapes
 from redrive.store import keys, proof
@@ -57,7 +58,7 @@ def _export_spans(log: Log, file: str | None, url: str | None, content: bool | N
     url = None if url is None else otlp.endpoint(url)
     if content is None:
         content = os.environ.get(CAPTURE, "").strip().lower() in ("true", "1", "span_only", "span_and_event")
-    trace = f"in trace {spans.trace_id(log)}"
+    trace = f"in trace {trace_id(log)}"
     if file:
         written = otlp.write(spans.spans(log, content=content), file)
         echo(inert(f"Exported run {log.id} to {file}: {count(written, 'span')} {trace}."))

@@ -1,7 +1,6 @@
 """`redrive ship`, `prune` and `erase`."""
 
 import collections
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,11 +8,10 @@ from typing import Any
 import attrs
 
 from redrive import _erasing
-from redrive._listing import find
 from redrive.cli.listing import tell_of_backlog
 from redrive.cli.quantities import in_units
 from redrive.cli.terminal import count, echo, inert, say
-from redrive.store import ledger, marks, pruning, shipping
+from redrive.store import marks, pruning, shipping
 from redrive.store.runs import Store
 
 _NAMED = 10
@@ -22,8 +20,6 @@ _WHY_SPARED = {
     "pinned": "pinned (redrive rm removes one)",
     "unshipped": "not shipped (--unshipped removes them too)",
 }
-# Past this size the ledger is cut down to so many entries.
-_LEDGER_BYTES, _LEDGER_ENTRIES = 64 << 20, 100_000
 
 
 def ship(store: Store, url: str, *, as_json: bool) -> int:
@@ -47,20 +43,11 @@ def ship(store: Store, url: str, *, as_json: bool) -> int:
 
 def prune(store: Store, *, dry_run: bool, as_json: bool, **limits: Any) -> int:
     pruned = pruning.prune(store, dry_run=dry_run, **limits)
-    if pruned.removed and not dry_run:
-        _trim_ledger(store)
     if as_json:
         echo(json.dumps(attrs.asdict(pruned) | {"dry_run": dry_run}))
     else:
         _report_pruned(store, pruned, dry_run)
     return 2 if any(each.spared not in _WHY_SPARED for each in pruned.spared) else int(pruned.short_by > 0)
-
-
-def _trim_ledger(store: Store) -> None:
-    with contextlib.suppress(OSError):
-        if (store.path / ledger.LEDGER).stat().st_size > _LEDGER_BYTES:
-            parents = (run.get("parent_head") for run in find(store, on_backlog=tell_of_backlog))
-            ledger.trim(store.path, _LEDGER_ENTRIES, filter(None, parents))
 
 
 def _report_pruned(store: Store, pruned: pruning.Pruned, dry_run: bool) -> None:

@@ -5,19 +5,13 @@ import json
 import os
 from typing import Any
 
-from redrive._listing import find, summarize
+from redrive._listing import find
 from redrive.cli.terminal import echo, print_table, say
 from redrive.store.runs import Store
-
-__all__ = ["list_runs", "summaries", "summarize", "tell_of_backlog"]
 
 _COLUMNS = ("RUN", "STARTED", "OUTCOME", "CALLS", "TOKENS", "AGENT", "TAGS")
 # So many take a few seconds.
 _BACKLOG = 3000
-
-
-def summaries(store: Store) -> list[dict[str, Any]]:
-    return find(store)
 
 
 def list_runs(store: Store, *, as_json: bool, limit: int | None, **filters: Any) -> None:

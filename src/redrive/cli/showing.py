@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import click
 
+from redrive._summary import summarize
 from redrive.cli import views
-from redrive.cli.listing import summarize
 from redrive.cli.terminal import count, echo, inert
 from redrive.cli.timeline import Timeline
 from redrive.engine import shapes

@@ -1,0 +1,97 @@
+"""How soon `redrive ls` answers among 100,000 runs, beside the same command among 1,000.
+
+Usage: listing.py [FOLDER]. The stores take some 3 GB and minutes to make, and are kept if FOLDER is given.
+The large one is the small one a hundred times over, under other ids.
+"""
+
+import contextlib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import redrive
+
+FEW, MANY, SAMPLES = 1000, int(os.environ.get("RUNS", 100_000)), 9
+QUESTIONS = [
+    ["--tag", "customer=17"],
+    ["--call", "refund"],
+    ["--failed"],
+    ["--since", "2100-01-01"],
+    ["--tag", "plan=free", "--failed"],
+    ["--tag", "plan=free", "--limit", "20"],
+]
+
+
+@redrive.tool(effect="read")
+def look_up(customer: int) -> dict[str, int]:
+    return {"orders": customer % 7}
+
+
+@redrive.tool
+def refund(customer: int) -> str:
+    return "refunded"
+
+
+def agent(customer: int) -> None:
+    look_up(customer)
+    if customer == 18:
+        refund(customer)
+    if customer == 19:
+        raise LookupError(customer)
+
+
+def record(store: Path, customer: int) -> None:
+    redrive.record(agent, customer, store=store, tags={"customer": customer, "plan": "free"})
+
+
+def ls(store: Path, *options: str) -> tuple[float, int]:
+    """Seconds for the whole command, and the runs that it listed."""
+    command = [Path(sys.executable).with_name("redrive"), "ls", "--store", store, *options]
+    began = time.perf_counter()
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.count(b"\n")
+    return time.perf_counter() - began, max(lines - 1, 0)
+
+
+def fill(few: Path, many: Path) -> None:
+    for customer in range(FEW):
+        record(few, customer)
+    runs = list((few / "runs").iterdir())
+    for number in range(MANY):
+        shutil.copytree(runs[number % FEW], many / "runs" / f"{number * 2654435761 % 2**32:08x}")
+    os.sync()
+    print(f"The first listing indexes {MANY:,} runs in {ls(many, '--failed')[0]:.0f} s.")
+    ls(few, "--failed")
+
+
+def median(store: Path, options: list[str], *, is_busy: bool = False) -> tuple[float, int]:
+    samples = []
+    for _ in range(SAMPLES):
+        if is_busy:
+            record(store, 0)
+        samples.append(ls(store, *options))
+    return statistics.median_low(samples)
+
+
+def main(folder: Path) -> None:
+    few, many = folder / "few", folder / "many"
+    if not many.exists():
+        fill(few, many)
+    print(f"| filter | runs listed | among {FEW:,} | among {MANY:,} | just after a new run |")
+    print("| --- | --- | --- | --- | --- |")
+    for options in QUESTIONS:
+        # Until then the index cannot tell that the folder of runs has stopped changing.
+        time.sleep(2.5)
+        (small, _), (large, listed) = median(few, options), median(many, options)
+        busy, _ = median(many, options, is_busy=True)
+        times = [f"{small:.2f} s", *(f"{each:.2f} s ({each / small:.1f}x)" for each in (large, busy))]
+        print(f"| `{' '.join(options)}` | {listed} | {' | '.join(times)} |", flush=True)
+
+
+if __name__ == "__main__":
+    with contextlib.nullcontext(sys.argv[1]) if sys.argv[1:] else tempfile.TemporaryDirectory() as path:
+        main(Path(path))

@@ -6,6 +6,8 @@ import signal
 
 from playwright.sync_api import sync_playwright
 
+from redrive.store.runs import Store
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 # Without these it calls home as it starts.
 FLAGS = [
@@ -32,3 +34,46 @@ def viewer(project, *args, **options):
             assert process.communicate(timeout=60) == ("", "")
         finally:
             process.kill()
+
+
+class Visitor:
+    """One tab, which notes what goes wrong in it and what it asks for."""
+
+    SIZE = (1300, 800)
+
+    def __init__(self, browser):
+        self.page = browser.new_page(permissions=["clipboard-read", "clipboard-write"], locale="en-GB")
+        self.requests, self._faults = [], []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self._faults.append(error.stack))
+        self.page.on("console", self._note)
+        self.leave()
+
+    def _note(self, message):
+        # The page tells of a request that the server refused.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self._faults.append(message.text)
+
+    def leave(self):
+        """Makes the tab as new, and gives the faults since the last time."""
+        self.page.goto("about:blank")
+        self.page.set_viewport_size(dict(zip(("width", "height"), self.SIZE, strict=True)))
+        self.page.emulate_media(color_scheme="light")
+        self.page.context.set_offline(False)
+        faults, self._faults, self.requests = self._faults, [], []
+        return faults
+
+
+def seq_of(project, run, name, nth=0):
+    """The number of a call of this name or type, or of an event of this kind or type."""
+    with Store(project.store).open(run) as log:
+        events = list(log.events())
+    return [each.seq for each in events if name in (each.kind, *map(each.data.get, ("name", "type")))][nth]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def selected(page):
+    return page.locator(".row[aria-selected=true] .seq")

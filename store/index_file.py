@@ -69,6 +69,18 @@ def using(store: Path, job: Callable[[Database], _T]) -> _T:
         return job(Database(store, _prepared(empty), on_disk=False))
 
 
+def discard_if_damaged(store: Path) -> None:
+    """Reads all of it. Damage that raises no error could otherwise hide a run."""
+
+    def check(database: Database) -> None:
+        with database.transaction() as db:
+            if db.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+                raise sqlite3.DatabaseError("it is damaged")
+
+    if (store / INDEX).exists():
+        using(store, check)
+
+
 def on_disk(store: Path, job: Callable[[Database], _T]) -> _T:
     with contextlib.ExitStack() as stack:
         with FolderLock(store):
@@ -82,8 +94,14 @@ def _uri(store: Path) -> str:
     return (store / INDEX).absolute().as_uri()
 
 
-def _connect(uri: str) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(uri, uri=True))
+@contextlib.contextmanager
+def _connect(uri: str) -> Iterator[sqlite3.Connection]:
+    try:
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+            yield connection
+    except UnicodeDecodeError as error:
+        # SQLite's own message quoted the damage.
+        raise sqlite3.DatabaseError("it is damaged") from error
 
 
 def _prepared(connection: sqlite3.Connection) -> sqlite3.Connection:

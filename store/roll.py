@@ -68,11 +68,15 @@ def set_fact(db: sqlite3.Connection, name: str, value: str) -> None:
 def last(store: Path) -> str | None:
     def newest(database: Database) -> str | None:
         sync(database)
+        renewed = set[object]()
         with database.transaction() as db:
             while row := db.execute("SELECT id, made FROM runs ORDER BY made DESC, id DESC").fetchone():
                 folder = store / RUNS / row[0]
                 if folder.is_dir() and made(folder) == row[1]:
                     return str(row[0])
+                if row in renewed:
+                    raise sqlite3.DatabaseError("it is damaged")
+                renewed.add(row)
                 renew(db, store, [row[0]])
         return None
 

@@ -1,12 +1,14 @@
 """`erase` leaves nothing of a customer in the store, and says where copies went."""
 
+import contextlib
 import os
+import sqlite3
 
 import pytest
 import trio
 
 import redrive as library
-from redrive.store import folders
+from redrive.store import folders, roll
 
 WHO = "customer=zofia-nowak"
 
@@ -131,3 +133,16 @@ def test_an_interrupted_erase_can_be_repeated(shelf, family, monkeypatch):
         patch.setattr(folders, "delete", delete)
         erase(shelf)
     assert list(erase(shelf)["removed"]) == ["zofia-grandchild"] and shelf.holds("zofia") == []
+
+
+def test_an_index_whose_damage_raises_no_error_hides_no_run(shelf, monkeypatch):
+    monkeypatch.setattr(roll, "_GRAIN_NS", 0)
+    shelf.record("zofia-1", customer="zofia-nowak")
+    assert shelf.ls() == ["zofia-1"]
+    with contextlib.closing(sqlite3.connect(index := shelf.path / "index")) as db:
+        [(page,)] = db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'by_made'")
+    data = bytearray(index.read_bytes())
+    # The number of entries on that page.
+    data[(page - 1) * 1024 + 4] = 0
+    index.write_bytes(data)
+    assert list(erase(shelf)["removed"]) == ["zofia-1"]

@@ -104,6 +104,7 @@ def test_a_missing_cut_or_foreign_index_is_rebuilt(shelf, filled, tmp_path):
     spoiled = [b"", rng.randbytes(5000), (tmp_path / "newer").read_bytes()]
     spoiled += [sound[:at] for at in range(1000, len(sound), 3000)]
     spoiled += [sound[:at] + bytes(1024) + sound[at + 1024 :] for at in range(0, len(sound), 1024)]
+    spoiled.append(sound.replace(b"CREATE TABLE runs", b"CREATE TA\xc2LE runs"))
     for number, data in enumerate(spoiled):
         index.write_bytes(data)
         assert shelf.ask("ls", "--call", "refund") == expected, number

@@ -18,6 +18,7 @@ from redrive.adapters.stdlib import (
     leaks,
     pids,
     processes,
+    shared_locks,
     signals,
     stdin,
     threads,
@@ -28,7 +29,7 @@ from redrive.scheduler.runtimes import runtimes
 
 # The function that patches each module once it is imported. An adapter is not loaded until then.
 _ADAPTERS = {
-    "anyio._backends._asyncio": "scheduler.runtimes.anyio_on_asyncio:patch",
+    "anyio._backends._asyncio": "adapters.stdlib.shared_locks:patch_anyio",
     "anyio._core._subprocesses": "adapters.stdlib.async_processes:patch_anyio",
     "uvloop": "scheduler.runtimes.uvloop:patch",
     "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
@@ -133,6 +134,7 @@ def _install_once() -> None:
     ambient.install()
     leaks.install()
     threads.install()
+    shared_locks.install()
     imports.install(_ADAPTERS)
 
 

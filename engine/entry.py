@@ -102,8 +102,8 @@ def is_running(backend: str) -> bool:
     return trio.lowlevel.in_trio_run() if backend == "trio" else asyncio._get_running_loop() is not None
 
 
-def start(agent: Agent, arguments: Mapping[str, Any], backend: str) -> Any:
-    result = agent(*arguments["args"], **arguments["kwargs"])
+def start(call: Callable[[], Any], backend: str) -> Any:
+    result = call()
     if not inspect.iscoroutine(result):
         return result
     return asyncio.run(result) if backend == "asyncio" else trio.run(lambda: result)

@@ -139,7 +139,7 @@ class Run:
 
     @property
     def outcome(self) -> str:
-        """One of "ok", "failed", "unanswered", "running", "incomplete" and "gap"."""
+        """One of "ok", "failed", "disconnected", "unanswered", "running", "incomplete" and "gap"."""
         with self._open() as log:
             return outcome_of(log, log.last)
 
@@ -147,6 +147,11 @@ class Run:
     def tags(self) -> dict[str, str]:
         with self._open() as log:
             return tags_of(log.events())
+
+    @property
+    def yielded(self) -> list[Any]:
+        """What its agent streamed, if that was a generator."""
+        return [each.value for each in self.events() if each.kind == "mark" and each.type == "yield"]
 
     def events(self) -> list[Event]:
         return [Event(each.seq, each.kind, each.task, each.time, each.data) for each in self._events()]

@@ -2,13 +2,24 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from redrive.engine.diagnostics import warn
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
-from redrive.store.memory import MemoryLog
-from redrive.store.writer import LogWriter
+
+
+class Writer(Protocol):
+    id: str
+
+    def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int: ...
+
+    def commit(self) -> None: ...
+
+    def mark_gap(self, reason: str) -> None: ...
+
+    def close(self) -> None:
+        """Commits too."""
 
 
 class Journal:
@@ -16,18 +27,19 @@ class Journal:
 
     def __init__(self) -> None:
         self.gap: str | None = None
-        self._writer: LogWriter | MemoryLog | None = None
+        self._writer: Writer | None = None
         self._id = ""
         self._unlogged = itertools.count(-1, -1)
         # Times follow the monotonic clock, so that they never go back.
         self.epoch = round(real.time() - real.monotonic(), 6)
         self.clock: Callable[[], float] = real.monotonic
 
-    def open(self, writer: LogWriter | MemoryLog, start: dict[str, Any]) -> bool:
+    def open(self, writer: Writer, start: dict[str, Any], *, wait: bool = True) -> bool:
         """Whether there is now a run in the store."""
         self._writer = writer
         self.log("start", "main", start)
-        self.commit()
+        if wait:
+            self.commit()
         self._id = writer.id
         return self.gap is None
 
@@ -61,7 +73,6 @@ class Journal:
             warn(f"this run is not logged: {cause}")
 
     def close(self) -> None:
-        self.commit()
         writer, self._writer = self._writer, None
         if writer:
             try:

@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from redrive.engine.handles import is_handle
 from redrive.engine.project import is_project_file
 from redrive.engine.run import run_of
 from redrive.scheduler.task import Task, here
@@ -123,7 +124,7 @@ def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Wat
         if names and name in names[1]
     }
     for name, value in {**{name: get() for name, get in variables.items()}, **arguments()}.items():
-        if names or _has_method_that_stores(value, code.co_names):
+        if (names or _has_method_that_stores(value, code.co_names)) and not is_handle(value):
             for label, container in _containers(name, value):
                 probes.setdefault(label, functools.partial(_state, container))
     with contextlib.suppress(RuntimeError):

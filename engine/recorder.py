@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import credentials, named_tools, surroundings
+from redrive.engine import credentials, handles, named_tools, surroundings
 from redrive.engine.capture import Capture
-from redrive.engine.project import loaded_files, source_text
+from redrive.engine.project import KeptSources, loaded_files, source_text
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
 from redrive.engine.sources.chaos import Chaos
@@ -34,17 +34,16 @@ class Options:
     seed: str = attrs.Factory(lambda: os.urandom(8).hex())
 
 
-def begin_recording(entry: Mapping[str, Any], arguments: Any, options: Options) -> ActiveRun:
+def begin_recording(
+    entry: Mapping[str, Any], arguments: Any, options: Options, live: Mapping[str, Any] | None = None
+) -> ActiveRun:
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
     secrets.learn_environment(os.environ)
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
     run = ActiveRun(chaos or Live(), policy, secrets, refuse_writes=options.refuse_writes)
-    run.capture, run.seed = options.capture, options.seed
-    named_tools.check(run.capture.tools)
-    named_tools.wrap_in_loaded(run.capture.tools)
-    run.capture.mute_loaded()
+    prepare(run, entry, live or {}, options)
     try:
         writer = options.store.create(options.id, run.journal.fail)
     except LogFailed as error:
@@ -62,28 +61,49 @@ def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     return log
 
 
+def prepare(run: ActiveRun, entry: Mapping[str, Any], live: Mapping[str, Any], options: Options) -> None:
+    run.capture, run.seed = options.capture, options.seed
+    run.take_entry(entry)
+    handles.adopt(run, entry.get("handles", {}), live)
+    named_tools.check(run.capture.tools)
+    named_tools.wrap_in_loaded(run.capture.tools)
+    run.capture.mute_loaded()
+
+
 def describe_start(
     run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options
 ) -> dict[str, Any]:
-    already_run: list[str] = []
-    if entry["kind"] == "function":
+    if is_function := entry["kind"] == "function":
         files = loaded_files()
-        already_run = [source_text(file) or "" for file in files.values()]
     else:
         files = {"__main__": entry["path"]} if entry["kind"] == "script" else {}
         for name, value in credentials.in_command_line(arguments):
             run.secrets.hide(value, name)
-    sources = run.sources.add(files) or codec.encode({})
+    process = describe_process(run.secrets, run.sources, files, have_run=is_function)
+    return process | particulars(run, entry, arguments, options)
+
+
+def describe_process(
+    secrets: Secrets, sources: KeptSources, files: Mapping[str, str], *, have_run: bool
+) -> dict[str, Any]:
+    kept = sources.add(files) or codec.encode({})
+    variables = surroundings.variables(source_text(file) or "" for file in files.values() if have_run)
     return {
         "rules": RULES,
+        "folder": sources.folder,
+        "sources": kept,
+        "environment": secrets.scrub(codec.encode(variables)),
+        **surroundings.describe(),
+    }
+
+
+def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
+    return {
         "entry": dict(entry),
         "args": run.loggable(arguments),
-        "folder": run.sources.folder,
-        "sources": sources,
-        "environment": run.loggable(surroundings.variables(already_run)),
         "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "seed": options.seed,
         "epoch": run.journal.epoch,
-        **surroundings.describe(),
+        **surroundings.trace(),
     }

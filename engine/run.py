@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from redrive.engine import answers
@@ -17,6 +17,7 @@ from redrive.engine.project import KeptSources
 from redrive.engine.reads import Kind, read_for
 from redrive.engine.secrets import Secrets
 from redrive.engine.sites import NOWHERE, nearest_site
+from redrive.engine.trickle import Trickle
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.policies.policy import Policy
@@ -25,12 +26,13 @@ from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
-from redrive.store.errors import RedriveError
+from redrive.store.codec.writer import Instead
+from redrive.store.errors import Disconnected, RedriveError
 from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
     from redrive.engine.calls import Call
-    from redrive.engine.sources.source import Source
+    from redrive.engine.sources.source import Admission, Source
 
 
 class WriteRefused(RedriveError):
@@ -65,6 +67,13 @@ class ActiveRun:
         # Only a run that will go on in the world has these. They replace what its replayed part opened.
         self.on_going_live: list[Callable[[], None]] | None = None
         self.seed = ""
+        self.handles: Instead = {}
+        # Where its recording had to wait for a lock that it shared: see `waits`.
+        self.waits: Container[tuple[str, str, str, int]] = ()
+        # Each hears of what a served agent yields, as it is logged.
+        self.on_yield: list[Callable[[Encoded], object]] = []
+        self.ending: Answer | None = None
+        self._trickle = Trickle(secrets)
         self._exact = True
         self._refuse_writes = refuse_writes
         self._pid = os.getpid()
@@ -80,9 +89,9 @@ class ActiveRun:
                 ending = Answer("ok", {}, agent())
             except BaseException as error:
                 ending = Answer("error", {}, error=error)
-            if os.getpid() == self._pid:
+            if os.getpid() == self._pid and self.ending is None:
                 self.finish(ending)
-            return ending
+            return self.ending or ending
         finally:
             here.task, here.thread = host
             # An IDE's debugger swaps its own tracers, and objects to anyone else's `settrace`.
@@ -94,11 +103,12 @@ class ActiveRun:
     def finish(self, ending: Answer) -> None:
         if here.thread and not self.scheduler.over:
             here.thread.rejoin()
-        here.task = None
+        here.task, self.ending = None, ending
         self.output.flush(whole=True)
         error = ending.error
         clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
-        data: dict[str, Any] = {"outcome": "ok" if clean else "failed", "spun": self.scheduler.spins}
+        outcome = "ok" if clean else "disconnected" if isinstance(error, Disconnected) else "failed"
+        data: dict[str, Any] = {"outcome": outcome, "spun": self.scheduler.spins}
         data |= answers.error_fields(self, error) if error else {"value": self.loggable(ending.value)}
         self.journal.log("end", "main", data)
         self.journal.close()
@@ -107,7 +117,26 @@ class ActiveRun:
         retire_twins(self.scheduler, wait=False)
 
     def loggable(self, value: object) -> Encoded:
-        return self.secrets.scrub(codec.encode(value, lenient=True))
+        return self.secrets.scrub(codec.encode(value, lenient=True, instead=self.handles))
+
+    def take_entry(self, entry: Mapping[str, Any]) -> None:
+        if served := entry.get("served"):
+            self.scheduler.salt, self.scheduler.trio_offset = served["salt"], served["clock"]
+
+    def on_disconnect(self, stop: Callable[[], object]) -> None:
+        self.scheduler.on_disconnect = stop
+
+    def yielded(self, item: object) -> None:
+        """Called as the agent."""
+        self.raise_if_stopped()
+        task = here.task or self.scheduler.main.task
+        with acting_as(None):
+            chunk = self._trickle.chunk(item)
+            self.mark(
+                task, "yield", value=(value := self.loggable(item if chunk.logged is None else chunk.logged))
+            )
+            for listener in self.on_yield:
+                listener(value)
 
     def mark(self, task: Task, type: str, **fields: Any) -> int:
         return self.journal.log("mark", task.path, {"type": type, **fields})
@@ -122,6 +151,9 @@ class ActiveRun:
 
     def secure_write(self, call: Call) -> None:
         self.journal.commit()
+        self.refuse_if_unlogged(call)
+
+    def refuse_if_unlogged(self, call: Call) -> None:
         if self._refuse_writes and self.journal.gap is not None:
             raise WriteRefused(f"{call} was not run, since it could not be logged: {self.journal.gap}")
 
@@ -149,8 +181,11 @@ class ActiveRun:
             if not busy:
                 self.output.agent_writes = 0
         self.position = logged if admission.seq is None else admission.seq
-        admission.fire()
+        self.deliver(admission, busy)
         return True
+
+    def deliver(self, admission: Admission, busy: bool) -> None:
+        admission.fire()
 
     def is_overdue(self) -> bool:
         return self.source.is_overdue()

@@ -33,6 +33,16 @@ class Secrets:
         self._spellings = Spellings()
         self._lock = _thread.RLock()
 
+    def copy(self) -> "Secrets":
+        twin = Secrets()
+        twin._patterns, twin._spellings, twin._short = (
+            self._patterns,
+            self._spellings.copy(),
+            set(self._short),
+        )
+        twin._placeholders, twin._taken = dict(self._placeholders), dict(self._taken)
+        return twin
+
     def learn_environment(self, environ: Mapping[str, str]) -> None:
         for name, value in environ.items():
             if credentials.is_secret_variable(name, value):

@@ -74,11 +74,14 @@ _ENTRIES: Mapping[str, Shape] = {
             "importable": bool,
             "package?": str | None,
             "bound?": int,
+            "handles?": {str: str},
+            "served?": {"salt": str, "clock": _NUMBER, "async": bool},
         }
     },
 }
 _MARKS: Mapping[str, Shape] = {
     "output": {"stream": str, "value": (str,), "call?": int},
+    "yield": {"value": Encoded},
     "source": {"sources": _SOURCES},
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
@@ -102,14 +105,14 @@ def checked(log: Log) -> Iterator[Event]:
     for event in log.events():
         if event.kind == "call":
             calls.add(event.seq)
-        if field := _first_fault(event, calls):
+        if field := _first_fault(event, calls, log.start.data):
             raise RedriveError(
                 f"Run {log.id} is damaged: event {event.seq} ({event.kind}) has no valid {field!r}."
             )
         yield event
 
 
-def _first_fault(event: Event, calls: set[int]) -> str | None:
+def _first_fault(event: Event, calls: set[int], start: Mapping[str, Any]) -> str | None:
     kind, data = event.kind, event.data
     if not (math.isfinite(event.time) and 0 <= event.time < _LAST_YEAR):
         return "time"
@@ -119,6 +122,8 @@ def _first_fault(event: Event, calls: set[int]) -> str | None:
         return _misfit(data, _ENTRIES[data["entry"]["kind"]])
     if kind == "call" and data["type"] == "model" and " /" not in data["name"]:
         return None if _names_a_model(data.get("details")) else "details"
+    if kind == "call" and data["type"] == "wait" and "redacted" not in start:
+        return _misfit(data, {"args": ({"in": str, "nth": int},)})
     if kind == "choice" and "pick" not in data:
         return _misfit(data, {"switch": {"lock", "bytecode"}, "site": [str, int], "ordinal": int})
     if kind == "mark":

@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 import attrs
 
 from redrive.scheduler.stacks import Origin, origin_of, short_path
+from redrive.scheduler.task import here
 from redrive.scheduler.unwinding import EDGE
 
 
@@ -30,6 +31,7 @@ _sites: dict[tuple[int, int], tuple[CodeType, Site]] = {}
 _MOST_SITES = 100_000
 # Frames beyond these belong to whoever runs the loop, not to its task.
 _LOOPS = ("Handle._run", "unrolled_run")
+_GUESTS_EDGES = (*_LOOPS, "AsyncioGuest.take_turn", "AsyncioGuest.step_body", "ServedRun.visit")
 
 
 def nearest_site(*, project_first: bool = False, else_at: Site | None = None) -> Site:
@@ -39,10 +41,11 @@ def nearest_site(*, project_first: bool = False, else_at: Site | None = None) ->
     """
     frame: FrameType | None = sys._getframe(1)
     library = None
+    edges = _GUESTS_EDGES if here.thread and here.thread.is_guest else _LOOPS if else_at else ()
     while frame:
         origin = origin_of(frame.f_code.co_filename)
         if origin is Origin.PLUMBING:
-            if (name := frame.f_code.co_qualname) == EDGE or (else_at and name in _LOOPS):
+            if (name := frame.f_code.co_qualname) == EDGE or name in edges:
                 break
         elif origin is Origin.PROJECT or not project_first:
             return _site_of(frame, origin)

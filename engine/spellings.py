@@ -1,6 +1,7 @@
 """Finds any of a run's known secrets in a text, in a time that does not grow with their number."""
 
 import bisect
+import copy
 import itertools
 import json
 import sys
@@ -27,6 +28,11 @@ class Spellings:
 
     def __len__(self) -> int:
         return len(self._sorted)
+
+    def copy(self) -> "Spellings":
+        twin = Spellings()
+        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
+        return twin
 
     def add(self, spelling: bytes, placeholder: bytes) -> None:
         size = len(spelling)

@@ -1,24 +1,28 @@
 """What any run that follows a recording needs: the agent's code, and the process as it was then."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from redrive.engine import entry as entries
-from redrive.engine import named_tools, project, script, surroundings
+from redrive.engine import handles, inherited, named_tools, project, script, surroundings
 from redrive.engine.capture import Capture
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
+from redrive.engine.serving import root
 from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.yields import as_text
 from redrive.scheduler.runtimes.threads import threads_of
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
 from redrive.store.log import Log
 
 # Seconds for a stopped thread to unwind.
@@ -39,6 +43,10 @@ class Options:
     store: str = "."
     # Whether variables that are set keep the values that they have now.
     todays_variables: bool = False
+    # The real ones, in place of stand-ins.
+    handles: Mapping[str, Any] = attrs.Factory(dict)
+    # Whether what a served agent yields goes to standard output.
+    shows_yields: bool = False
 
 
 class Stage:
@@ -65,7 +73,11 @@ class Stage:
         """Gives the agent, for `run` to drive."""
         recording, options, start = self.recording, self.options, self.recording.start.data
         run.id, run.capture = recording.id, Capture.from_start(start)
-        run.seed = start["seed"]
+        run.seed, run.waits = start["seed"], recording.waits
+        run.scheduler.has_company = bool(recording.waits)
+        run.take_entry(start["entry"])
+        if options.shows_yields:
+            run.on_yield.append(_show)
         run.folders = [self.folder, start["folder"]]
         with contextlib.ExitStack() as stack:
             variables = codec.decode(start["environment"])
@@ -97,11 +109,10 @@ class Stage:
                 entries.adopt_as_main(agent, entry)
             match codec.decode(start["args"], imports=True):
                 case {"args": list(), "kwargs": dict()} as recorded:
-                    agent, arguments = entries.stand_in(agent, entry, recorded)
-                    return functools.partial(entries.start, agent, arguments, entry["backend"])
+                    return self._as_it_began(run, agent, recorded)
             raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
         if options.agent:
-            return functools.partial(entries.start, options.agent, {"args": [], "kwargs": {}}, "trio")
+            return functools.partial(entries.start, options.agent, "trio")
         source: str | bytes = b""
         if entry["kind"] == "script":
             file = os.path.join(folder, entry["path"])
@@ -112,6 +123,25 @@ class Stage:
             kept = recording.sources.get("__main__")
             source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
         return functools.partial(script.run_as_main, run, entry, codec.decode(start["args"]), folder, source)
+
+    def _as_it_began(self, run: ActiveRun, agent: entries.Agent, recorded: Any) -> Callable[[], Any]:
+        entry, given = self.recording.start.data["entry"], self.options.handles
+        agent, arguments = entries.stand_in(agent, entry, recorded)
+        for name in given.keys() - entry.get("handles", {}).keys() - arguments["kwargs"].keys():
+            raise RedriveError(f"Run {run.id} had no handle {name!r}.")
+        keywords = arguments["kwargs"] | handles.adopt(run, entry.get("handles", {}), given)
+        call = functools.partial(agent, *arguments["args"], **keywords)
+        context = contextvars.copy_context()
+        context.run(inherited.restore, recorded.get("context", {}))
+        if "served" not in entry:
+            return functools.partial(context.run, entries.start, call, entry["backend"])
+        backend = entry["backend"] if entry["served"]["async"] else None
+        name = entry["name"].rpartition(".")[2]
+        return functools.partial(context.run, root.on_this_thread, name, call, run, backend)
+
+
+def _show(item: Encoded) -> None:
+    print(as_text(item), end="")
 
 
 def folder_of(recording: Recording, store: str) -> str:

@@ -45,6 +45,15 @@ def describe() -> dict[str, Any]:
     }
 
 
+def trace() -> dict[str, Any]:
+    """The OpenTelemetry span that the caller is in, if it is in one."""
+    api = sys.modules.get("opentelemetry.trace")
+    span = api.get_current_span().get_span_context() if api else None
+    if not (span and span.is_valid):
+        return {}
+    return {"trace": {"trace_id": f"{span.trace_id:032x}", "span_id": f"{span.span_id:016x}"}}
+
+
 def is_native(name: str) -> bool:
     return bool(_NATIVE.fullmatch(name))
 

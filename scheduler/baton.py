@@ -28,6 +28,8 @@ class AgentThread:
         self.held: list[None] = []
         self.loop: Loop | None = None
         self.waiter: Waiter | None = None
+        # A guest shares its host's thread, and is away while that does other work.
+        self.is_guest = self.is_away = False
         self._gate = _thread.allocate_lock()
         self._interrupt: BaseException | None = None
         self._signalled = False
@@ -47,13 +49,18 @@ class AgentThread:
         del self.scheduler.threads[self]
         self.give_back()
 
+    def is_current(self) -> bool:
+        return self.ident == _thread.get_ident()
+
     def grant(self) -> None:
         self.held.append(None)
         if self.ident != _thread.get_ident():
             with contextlib.suppress(RuntimeError):
                 self._gate.release()
-            if loop := self.loop:
-                loop.nudge()
+        elif not self.is_away:
+            return
+        if loop := self.loop:
+            loop.nudge()
 
     def take_token(self) -> bool:
         try:
@@ -107,8 +114,10 @@ class AgentThread:
                 self.waiter.fire()
 
     def handle_signal(self, number: int) -> None:
-        """Has this thread run the agent's handler, and then go back to its wait."""
-        handler = self.scheduler.signal_handlers[number]
+        self.handle(self.scheduler.signal_handlers[number])
+
+    def handle(self, handler: Callable[[], object]) -> None:
+        """Has this thread run `handler` as the agent, and then go back to its wait."""
         if self.waiter is None and self.loop:
             self.loop.post(self.loop.home, handler)
         else:

@@ -42,6 +42,15 @@ class Scheduler:
         self.on_uncaught: Callable[[BaseException], None] = lambda error: None
         # Is called on each thread that has the baton back, since a thread can only trace itself.
         self.on_turn: Callable[[], None] | None = None
+        self.variables: dict[object, Any] = {}
+        # Called as the agent when its client has left.
+        self.on_disconnect: Callable[[], object] = lambda: None
+        # Whether other runs, or a host, may hold the locks that this one takes.
+        self.has_company = False
+        # Runs that share a process must not all hash alike.
+        self.salt = ""
+        # How far trio's clock is ahead of the monotonic one. A host has its own.
+        self.trio_offset = 0.0
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(Task(self, "main"))
         self.holder: AgentThread | None = None

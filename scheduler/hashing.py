@@ -20,7 +20,7 @@ def hash_stably(cls: Any) -> Callable[[object], bool]:
     @functools.wraps(init)
     def __init__(self: object, *args: Any, **kwargs: Any) -> None:
         if task := here.task:
-            name = f"{task.path} {kind} {task.ordinal('hash', kind)}"
+            name = f"{task.scheduler.salt}{task.path} {kind} {task.ordinal('hash', kind)}"
             hashes[id(self)] = zlib.crc32(name.encode(errors="replace"))
         else:
             hashes.pop(id(self), None)

@@ -28,6 +28,7 @@ class Watchdog:
         self._scheduler = scheduler
         self._looking = _thread.allocate_lock()
         self._pass, self._since, self._cpu = -1, 0.0, 0.0
+        self._place: tuple[int, int] | None = None
         self._has_bitten = False
 
     def look(self) -> None:
@@ -47,17 +48,24 @@ class Watchdog:
             self._pass = -1
             return
         cpu = _cpu_time(holder.ident)
-        if self._pass != passes:
-            self._pass, self._since, self._cpu = passes, now, cpu
+        # A host that is at other work will be back. One that is stuck may be waiting for this very run.
+        place = (id(frame), frame.f_lasti) if holder.is_away else None
+        if self._pass != passes or self._place != place:
+            self._pass, self._place, self._since, self._cpu = passes, place, now, cpu
             return
         waited = now - self._since
         blocked = cpu - self._cpu < waited * _IDLE_SHARE
         computing = _COMPUTING if cpu - self._cpu >= _COMPUTING else _AT_MOST
         limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else computing
+        if place and frame.f_code.co_qualname not in ("Lock.acquire", "Lock.take"):
+            limit = _AT_MOST
         if waited >= limit and scheduler.passes == passes and holder.take_token():
             self._has_bitten = True
             how = "blocked" if blocked else "kept computing"
             scheduler.world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
+            if holder.loop and holder.loop.is_resting():
+                # It never saw that it had the baton, and so will not ask again.
+                scheduler.ready.append(holder)
             scheduler.hand_on()
 
 

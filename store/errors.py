@@ -11,3 +11,7 @@ class DamagedRun(RedriveError):
     def __init__(self, message: str, event: int | None = None) -> None:
         super().__init__(message)
         self.event = event
+
+
+class Disconnected(RedriveError):
+    """The client of a served run left before its agent had ended."""

@@ -38,10 +38,15 @@ class Store:
         self.path = Path(path).absolute()
         self._swept = False
 
-    def create(self, id: str | None, on_failure: Callable[[Exception], None]) -> LogWriter:
-        """Begin a run, which appears with its first commit. `on_failure` hears of failed timed commits."""
+    def create(
+        self, id: str | None, on_failure: Callable[[Exception], None], *, is_fresh: bool = False
+    ) -> LogWriter:
+        """Begin a run, which appears with its first commit. `on_failure` hears of failed timed commits.
+
+        `is_fresh` says that the id was drawn at random.
+        """
         try:
-            folder = self._reserve(id)
+            folder = self._reserve(id, is_fresh)
             return LogWriter(folder.id, Sink(folder), on_failure)
         except WRITE_ERRORS as error:
             raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
@@ -122,7 +127,7 @@ class Store:
                 write_state(folder, attrs.evolve(state, made=time.time_ns()))
                 changes.note(self.path, id)
 
-    def _reserve(self, id: str | None) -> NewFolder:
+    def _reserve(self, id: str | None, is_fresh: bool = False) -> NewFolder:
         if id is not None:
             _check_id(id)
         if not self._swept:
@@ -135,7 +140,7 @@ class Store:
                 if id is not None:
                     raise
             else:
-                if id is not None:
+                if id is not None and not is_fresh:
                     # The index may still have a namesake that was deleted by hand.
                     changes.note(self.path, id)
                 return folder

@@ -4,7 +4,7 @@ import _thread
 import contextlib
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from redrive.store import flusher
@@ -15,6 +15,13 @@ from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
 COMMIT_BYTES = 64 << 10
 
 _writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
+
+
+def entry_for(id: str, kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
+    try:
+        return prepare(kind, task, time, data)
+    except (ValueError, TypeError, OverflowError, RecursionError, MemoryError) as error:
+        raise LogFailed(f"Run {id} cannot log a {kind} event: {cause(error)}.") from error
 
 
 class LogWriter:
@@ -38,10 +45,7 @@ class LogWriter:
 
     def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
         """Add an event and return its `seq`. One that cannot be stored raises `LogFailed`, and takes none."""
-        try:
-            entry = prepare(kind, task, time, data) if self._logging else None
-        except (ValueError, TypeError, OverflowError, RecursionError, MemoryError) as error:
-            raise LogFailed(f"Run {self.id} cannot log a {kind} event: {cause(error)}.") from error
+        entry = entry_for(self.id, kind, task, time, data) if self._logging else None
         with self._lock:
             if self._closed:
                 raise LogFailed(f"Run {self.id} cannot log a {kind} event: its log is closed.")
@@ -60,6 +64,12 @@ class LogWriter:
             if (self._bytes >= COMMIT_BYTES or len(self._pending) >= MAX_BLOCK_EVENTS) and not self._busy:
                 self.commit()
             return seq
+
+    def extend(self, entries: Collection[Entry]) -> None:
+        """For a caller that decides when to commit."""
+        with self._lock:
+            self._pending.update(enumerate(entries, self._next))
+            self._next += len(entries)
 
     def commit(self) -> None:
         """Make every event so far durable."""

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from redrive.engine.handles import is_handle
 from redrive.engine.project import is_project_file
 from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
@@ -51,6 +52,7 @@ class ContextChanges:
     at_admission = True
 
     def __init__(self, tool: str, **roots: object) -> None:
+        roots = {name: root for name, root in roots.items() if not is_handle(root)}
         self._tool, self._roots, self._task = tool, roots, here.task
         self._pictures: dict[str, tuple[_Picture, _Picture]] = {}
         self._is_in_memory = False

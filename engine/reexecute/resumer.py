@@ -77,6 +77,8 @@ def _check(recording: Recording, unfinished: Mapping[int, Exchange], *, take_ove
         why = f"it went on after its log stopped: {log.gap}"
     elif "parent" in log.start.data:
         why = "it was made from another run, not by record"
+    elif "served" in log.start.data["entry"] or "handles" in log.start.data["entry"]:
+        why = "its client or its handles went with its process"
     elif recording.flaws:
         why = recording.flaws[0].data["text"]
     elif any(each.call.data["type"] == "mcp" for each in unfinished.values()):

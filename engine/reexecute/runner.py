@@ -32,7 +32,8 @@ def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) 
     if flaw := next((each for each in stage.recording.flaws if each.seq < plan.at), None):
         raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.data['text']}.")
     if signal := next((each for each in stage.recording.signals if each.seq < plan.at), None):
-        raise RedriveError(f"Run {log.id} cannot be forked after event {signal.seq}, where it got a signal.")
+        what = "its client left" if "cancel" in signal.data else "it got a signal"
+        raise RedriveError(f"Run {log.id} cannot be forked after event {signal.seq}, where {what}.")
     source = Rerun(stage, plan, Judge(stage.recording, stage.changed, options.ref, strict=False))
     run = ActiveRun(source, source, stage.secrets, refuse_writes=True)
     writer = store.create(id, run.journal.fail)

@@ -69,7 +69,12 @@ class Checks:
         if event.kind == "timer":
             return self._run.scheduler.timers.earliest_of(event.task) is not None
         if event.kind == "wake":
-            return "error" in event.data or event.data.get("signal") in self._run.scheduler.signal_handlers
+            data = event.data
+            return (
+                "error" in data
+                or "cancel" in data
+                or data.get("signal") in self._run.scheduler.signal_handlers
+            )
         return event.data.get("call") in waiting
 
     def admission(self, event: Event, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:

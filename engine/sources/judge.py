@@ -53,17 +53,19 @@ class Judge:
 
     def output_differs(self, seq: int, task: str, mismatch: Mismatch) -> None:
         """No divergence yet: a changed call often follows, and tells more."""
-        self._output = seq, task, mismatch
+        self._output = self._output or (seq, task, mismatch)
 
     def output_notes(self) -> Iterator[str]:
         if self._output:
             seq, _, mismatch = self._output
-            yield f"The printed output differs from event {seq} on: {mismatch}"
+            yield f"The {mismatch.verb} output differs from event {seq} on: {mismatch}"
 
     def settle(self) -> None:
         if self._output and (self.strict or not self.changed):
             (seq, task, mismatch), self._output = self._output, None
-            self.diverge(seq, task, mismatch.site, "The agent printed other output:", [str(mismatch)])
+            self.diverge(
+                seq, task, mismatch.site, f"The agent {mismatch.verb} other output:", [str(mismatch)]
+            )
 
     def unmatched_reads(self) -> Iterator[str]:
         for what, count in self.unmatched.most_common(_MOST_READS):

@@ -27,6 +27,7 @@ class Recording:
         self.deadlock: str | None = None
         self.resumes: list[Event] = []
         self.signals: list[Event] = []
+        self.waits: set[tuple[str, str, str, int]] = set()
         self._switches: set[tuple[Any, ...]] = set()
         unfinished: dict[int, Event] = {}
         for event in shapes.checked(log):
@@ -37,6 +38,9 @@ class Recording:
                 self.signals.append(event)
             elif event.kind == "call" and data["effect"] == "write" and data.get("label", "live") == "live":
                 unfinished[event.seq] = event
+            elif event.kind == "call" and data["type"] == "wait":
+                args = codec.decode(data["args"])
+                self.waits.add((event.task, data["name"], args["in"], args["nth"]))
             elif event.kind == "result":
                 unfinished.pop(data["call"], None)
             elif event.kind == "read" and "setting" in data:

@@ -20,6 +20,7 @@ from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.source import Admission
 from redrive.engine.sources.transcript import Transcript
 from redrive.engine.sources.window import Window
+from redrive.engine.sources.yields import Yields
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.stacks import Origin
@@ -55,6 +56,8 @@ class Replay:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
         self._transcript = Transcript(lambda: run.output.flush(whole=True), self._judge.moved.alike)
+        self._yields = Yields(self._judge.moved.alike)
+        run.on_yield.append(lambda item: self._checks.output(self._yields.yielded(item), "main"))
         run.scheduler.switches_at = self._recording.switches_at
         self._open_window()
 
@@ -62,6 +65,8 @@ class Replay:
         self._window = Window(self._events)
         self._is_inexact |= self._window.is_inexact
         self._transcript.expect(self._window.output)
+        if self._window.yields:
+            self._yields.expect(self._window.yields)
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
         index = self._window.choices.get(self._run.scheduler.picks, 0)
@@ -170,6 +175,11 @@ class Replay:
                 scheduler.main.task,
                 functools.partial(scheduler.main.handle_signal, event.data["signal"]),
             )
+        elif "cancel" in event.data:
+            task, fire = (
+                scheduler.main.task,
+                functools.partial(scheduler.main.handle, scheduler.on_disconnect),
+            )
         elif event.kind == "wake":
             error = self._decode(event, "error").error or Stopped()
             task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
@@ -244,7 +254,8 @@ class Replay:
             self._checks.ending(self._window, data, error)
             if self._judge.divergence is None:
                 self._transcript.echo(lambda mark: True)
-                self._checks.output(self._transcript.finish(log_is_cut=self._window.is_cut), "main")
+                for output in (self._transcript, self._yields):
+                    self._checks.output(output.finish(log_is_cut=self._window.is_cut), "main")
                 self._judge.cut_short = self._window.is_cut
                 self._arrive_at_last()
         self._checks.flaws()

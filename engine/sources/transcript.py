@@ -49,8 +49,8 @@ class _Lines:
 class Mismatch:
     """The two outputs from their first difference on. They grow while the replay goes on."""
 
-    def __init__(self, recorded: collections.deque[_Line], now: collections.deque[_Line]) -> None:
-        self._recorded, self._now = recorded, now
+    def __init__(self, recorded: collections.deque[_Line], now: collections.deque[_Line], verb: str) -> None:
+        self._recorded, self._now, self.verb = recorded, now, verb
         self.event = recorded[0].event if recorded else None
         self.site = now[0].site if now else None
 
@@ -68,8 +68,10 @@ class Mismatch:
 class Transcript:
     """Standard error is not compared: warnings and tracebacks differ between honest runs."""
 
-    def __init__(self, before_echo: Callable[[], None], same: Callable[[str, str], bool] = alike) -> None:
-        self._before_echo, self._same = before_echo, same
+    def __init__(
+        self, before_echo: Callable[[], None], same: Callable[[str, str], bool] = alike, verb: str = "printed"
+    ) -> None:
+        self._before_echo, self._same, self._verb = before_echo, same, verb
         self._echoes: collections.deque[Event] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
@@ -79,8 +81,12 @@ class Transcript:
         for mark in marks:
             if "call" in mark.data:
                 self._echoes.append(mark)
-            elif mark.data["stream"] == "stdout" and self._wants(self._recorded):
-                self._recorded.add(_Line(codec.decode(mark.data["value"]), mark))
+            elif mark.data["stream"] == "stdout":
+                self.expect_text(codec.decode(mark.data["value"]), mark)
+
+    def expect_text(self, text: str, mark: Event) -> None:
+        if self._wants(self._recorded):
+            self._recorded.add(_Line(text, mark))
 
     def echo(self, is_due: Callable[[Event], bool]) -> None:
         while self._echoes and is_due(self._echoes[0]):
@@ -126,4 +132,4 @@ class Transcript:
             recorded.popleft()
             now.popleft()
         self._differs = bool((recorded or now) if ended else (recorded and now))
-        return Mismatch(recorded, now) if self._differs else None
+        return Mismatch(recorded, now, self._verb) if self._differs else None

@@ -22,6 +22,7 @@ class Window:
         self.admissions: Events = collections.deque()
         self.choices: dict[int, int] = {}
         self.output: list[Event] = []
+        self.yields: list[Event] = []
         self.end: Event | None = None
         self.is_inexact = False
         # Whether the log stops in this window, so that what it lacks may have been lost.
@@ -55,6 +56,8 @@ class Window:
             self.is_inexact |= data["type"] == "inexact"
             if data["type"] == "output":
                 self.output.append(event)
+            elif data["type"] == "yield":
+                self.yields.append(event)
         elif kind == "end":
             self.end = event
         return kind == "end"

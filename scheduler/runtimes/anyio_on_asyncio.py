@@ -9,7 +9,8 @@ from typing import Any
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes import asyncio_tasks
 from redrive.scheduler.runtimes.asyncio_tasks import member_of
-from redrive.scheduler.runtimes.loop import OneEach
+from redrive.scheduler.runtimes.loop import current_loop
+from redrive.scheduler.runtimes.loop_variables import OneEach
 from redrive.scheduler.runtimes.pools import as_job
 from redrive.scheduler.task import acting_as, here, name_of
 
@@ -27,6 +28,11 @@ def _is_worlds(task: Any) -> bool:
     return member is None or member.in_body
 
 
+def _is_driven(scope: Any) -> bool:
+    member = member_of(scope._host_task)
+    return bool(member.lane.driver if member else getattr(asyncio.get_running_loop(), "driver", None))
+
+
 class _Scopes:
     """A cancelled scope cancels its tasks again at every round of the loop until they leave.
 
@@ -41,8 +47,7 @@ class _Scopes:
         self._pumping: set[int] = set()
 
     def deliver(self, scope: Any, origin: Any) -> Any:
-        loop: Any = asyncio.get_running_loop()
-        if scope is not origin or not getattr(loop, "driver", None) or not self._is_agents(scope):
+        if scope is not origin or not self._is_agents(scope) or not _is_driven(scope):
             return self._deliver(scope, origin)
         away = [
             (inner, task) for inner, task in _reach(scope) if _is_worlds(task) or task._redrive_member.waiter
@@ -50,7 +55,7 @@ class _Scopes:
         if away and id(scope) not in self._pumping:
             self._pumping.add(id(scope))
             with acting_as(None):
-                loop.call_soon(self._pump, scope, context=contextvars.Context())
+                asyncio.get_running_loop().call_soon(self._pump, scope, context=contextvars.Context())
         if here.task is None:
             return False
         for inner, task in away:
@@ -93,6 +98,9 @@ def patch(backend: Any) -> None:
     asyncio_tasks.after_call.append(scopes.back_from_call)
     for name in ("_threadpool_idle_workers", "_threadpool_workers", "_default_thread_limiter"):
         setattr(backend, name, OneEach(getattr(backend, name)))
+    find_root = backend.find_root_task
+    # Workers stop when this task ends, and the host's never does.
+    backend.find_root_task = lambda: (here.task and getattr(current_loop(), "root", None)) or find_root()
     in_worker = backend.AsyncIOBackend.run_sync_in_worker_thread.__func__
 
     @functools.wraps(in_worker)

@@ -43,21 +43,21 @@ def _forever(loop: Any) -> None:
     if not isinstance(loop, TwoQueues) or loop.is_running():
         _run_forever(loop)
     elif task is None or thread is None:
-        loop.pass_to_world()
+        loop.lane.pass_to_world()
         _run_forever(loop)
     else:
         outer = thread.loop
         # Calls that are in flight from the last time hold on to it.
         driver = loop.last_driver
         if driver is None or driver.scheduler is not task.scheduler:
-            driver = loop.last_driver = AsyncioLoop(loop)
+            driver = loop.last_driver = AsyncioLoop(loop.lane)
         driver.move_here()
-        thread.loop = loop.driver = driver
+        thread.loop = loop.lane.driver = driver
         here.task = None
         try:
             _run_forever(loop)
         finally:
-            thread.loop, loop.driver = outer, None
+            thread.loop, loop.lane.driver = outer, None
             thread.resume(task)
 
 
@@ -75,7 +75,10 @@ def _ctrl_c(runner: Any, signum: int, frame: Any, main_task: Any) -> None:
 
 
 def all_tasks(original: Any, loop: Any = None) -> set[Any]:
-    return set(sorted(filter(member_of, original(loop)), key=hash))  # noqa: C414
+    assert here.task
+    run = here.task.scheduler
+    own = (task for task in original(loop) if (member := member_of(task)) and member.task.scheduler is run)
+    return set(sorted(own, key=hash))  # noqa: C414
 
 
 def as_completed(original: Any, fs: Iterable[Any], **options: Any) -> Any:

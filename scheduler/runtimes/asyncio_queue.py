@@ -1,24 +1,14 @@
-"""What is mixed into an asyncio loop that the agent uses: a second ready queue, and virtual timers."""
+"""What is mixed into an asyncio loop that the agent makes or runs: a lane beside the world's queue."""
 
 import asyncio
-import collections
-import contextvars
-import heapq
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler import real
-from redrive.scheduler.baton import fresh_clock, has_baton
-from redrive.scheduler.runtimes.asyncio_tasks import (
-    IN_BODY,
-    Member,
-    NativeTask,
-    StableFuture,
-    StableTask,
-    member_of,
-)
-from redrive.scheduler.task import Task, acting_as, here, name_of
-from redrive.scheduler.timers import Timer
+from redrive.scheduler.baton import fresh_clock
+from redrive.scheduler.runtimes.asyncio_lane import Context, Lane, new_task, next_name, route
+from redrive.scheduler.runtimes.asyncio_tasks import StableFuture, member_of
+from redrive.scheduler.task import Task, acting_as, here
 
 if TYPE_CHECKING:
     from redrive.scheduler.runtimes.asyncio_loop import AsyncioLoop
@@ -34,7 +24,7 @@ class _BodyStep(asyncio.Handle):
     __slots__ = ()
 
     def _run(self) -> None:
-        if driver := self._loop.driver:  # type: ignore[attr-defined]
+        if driver := self._loop.lane.driver:  # type: ignore[attr-defined]
             driver.steps += 1
         try:
             super()._run()
@@ -43,16 +33,18 @@ class _BodyStep(asyncio.Handle):
 
 
 class TwoQueues(_Base):  # type: ignore[misc]
-    """The stock queue and timers serve the world. The agent's turns stay first in, first out."""
+    """The stock queue and timers serve the world."""
 
     def adopted(self) -> None:
-        self.driver: AsyncioLoop | None = None
+        self.lane = Lane(self)
         self.last_driver: AsyncioLoop | None = None
-        self.turns: collections.deque[tuple[asyncio.Handle, Task]] = collections.deque()
-        self.members: dict[asyncio.Task[Any], Member] = {}
-        # Whether the world has woken a task, perhaps behind callbacks of its own that must run first.
-        self.was_woken = False
-        self._timers: dict[int, tuple[asyncio.TimerHandle, Timer]] = {}
+
+    @property
+    def driver(self) -> Any:
+        return self.lane.driver
+
+    def lane_of(self, task: Task) -> Lane:
+        return self.lane
 
     def time(self) -> float:
         return fresh_clock(here.task) if here.task else real.monotonic()
@@ -64,85 +56,26 @@ class TwoQueues(_Base):  # type: ignore[misc]
         creator = here.task
         if creator is None:
             return super().create_task(coro, name=name, **options)
-        # asyncio's own count takes in the world's tasks.
-        name = f"Task-{creator.scheduler.main.task.ordinal('name', 'asyncio')}" if name is None else name
         if self._task_factory is None:
             self._check_closed()
-            return StableTask(coro, loop=self, name=name, **options)
+            return new_task(self, creator, coro, name, options)
         # A factory's own class of task may start eagerly too.
         with acting_as(creator):
-            return super().create_task(coro, name=name, **options)
+            return super().create_task(coro, name=next_name(creator) if name is None else name, **options)
 
-    def enrol(self, task: Any) -> Member | None:
-        """Whoever first schedules a task owns it, however it was made."""
-        if not hasattr(task, "_redrive_member"):
-            task._redrive_member = None
-            if here.task:
-                task._redrive_member = self.members[task] = Member(here.task.spawn(name_of(task.get_coro())))
-        return member_of(task)
+    def _call_soon(self, callback: Any, args: Any, context: Context) -> Any:
+        soon = super()._call_soon
+        return route(self, soon, callback, args, context) or soon(callback, args, context)
 
-    def _call_soon(self, callback: Any, args: Any, context: contextvars.Context | None) -> Any:
-        target = getattr(callback, "__self__", None)
-        if isinstance(target, NativeTask) and "cancel" not in name_of(callback):
-            member = self.enrol(target)
-            if member and member.in_body:
-                self._ready.append(step := _BodyStep(callback, args, self, context))
-                return step
-            owner = member.task if member else None
-        else:
-            owner = None if context is not None and context.get(IN_BODY) else here.task
-        if owner is None:
-            return super()._call_soon(callback, args, context)
-        handle = asyncio.Handle(callback, args, self, context)
-        if has_baton(owner) or owner.scheduler.over:
-            self._enqueue(handle, owner)
-        elif here.task and here.thread and here.task.scheduler is owner.scheduler:
-            here.thread.rejoin()
-            self._enqueue(handle, owner)
-        else:
-            with acting_as(None):
-                owner.scheduler.world.woken(owner, lambda: self._enqueue_woken(handle, owner))
-        return handle
-
-    def _enqueue_woken(self, handle: asyncio.Handle, owner: Task) -> None:
-        self.was_woken = True
-        self._enqueue(handle, owner)
-
-    def _enqueue(self, handle: asyncio.Handle, owner: Task) -> None:
-        self.turns.append((handle, owner))
-        if self.driver:
-            self.driver.rouse()
+    def step_body_soon(self, soon: object, lane: Lane, callback: Any, args: Any, context: Context) -> Any:
+        self._ready.append(step := _BodyStep(callback, args, self, context))
+        return step
 
     def call_at(self, when: float, callback: Callable[..., object], *args: Any, context: Any = None) -> Any:
-        owner = here.task
-        if owner is None or when is None:
+        if here.task is None or when is None:
             return super().call_at(when, callback, *args, context=context)
         self._check_closed()
-        handle = asyncio.TimerHandle(when, callback, args, self, context)
-
-        def fire() -> None:
-            self._timers.pop(id(handle), None)
-            self._enqueue(handle, owner)
-
-        self._timers[id(handle)] = handle, owner.scheduler.timers.add(when, owner, fire)
-        return handle
-
-    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        if entry := self._timers.pop(id(handle), None):
-            entry[1].task.scheduler.timers.cancel(entry[1])
-        super()._timer_handle_cancelled(handle)
-
-    def pass_to_world(self) -> None:
-        self._ready.extend(handle for handle, _ in self.turns)
-        self.turns.clear()
-        for task in self.members:
-            task._redrive_member = None  # type: ignore[attr-defined]
-        self.members.clear()
-        while self._timers:
-            handle, timer = self._timers.popitem()[1]
-            timer.task.scheduler.timers.cancel(timer)
-            handle._scheduled = True  # type: ignore[attr-defined]
-            heapq.heappush(self._scheduled, handle)
+        return self.lane.call_at(here.task, when, callback, args, context)
 
     def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
         super().add_signal_handler(sig, callback, *args)
@@ -156,8 +89,8 @@ class TwoQueues(_Base):  # type: ignore[misc]
             super()._handle_signal(sig)
 
     def _run_once(self) -> None:
-        if self.driver:
-            self.driver.run_round()
+        if driver := self.driver:
+            driver.run_round()
         else:
             self.serve_world()
 
@@ -182,7 +115,7 @@ class TwoQueues(_Base):  # type: ignore[misc]
             super().call_exception_handler(context)
 
     def close(self) -> None:
-        if not self.is_running():
-            self.pass_to_world()
+        if not (self.is_running() or self.is_closed()):
+            self.lane.pass_to_world()
         with acting_as(None):
             super().close()

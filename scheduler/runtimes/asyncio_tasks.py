@@ -3,14 +3,17 @@
 import asyncio
 import contextvars
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.task import Task, acting_as, here, name_of
+from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
+
+if TYPE_CHECKING:
+    from redrive.scheduler.runtimes.asyncio_lane import Lane
 
 # Marks the callbacks that a body registers, which stay the world's whoever sets them off.
 IN_BODY = contextvars.ContextVar("redrive.in_body", default=False)
@@ -34,16 +37,12 @@ class _InItsPlace(type):
 def _start(task: Any, /, coro: Any, **options: Any) -> None:
     """An eager task takes its first step here, and may get as far as a body."""
     creator = here.task
-    members = getattr(options.get("loop"), "members", None) if options.get("eager_start") else None
-    if creator is None or members is None or not asyncio.iscoroutine(coro):
-        with acting_as(creator):
-            NativeTask.__init__(task, coro, **options)
-        return
-    member = task._redrive_member = members[task] = Member(creator.spawn(name_of(coro)))
-    with acting_as(member.task):
+    lane_of = getattr(options.get("loop"), "lane_of", None) if options.get("eager_start") else None
+    lane = creator and lane_of and asyncio.iscoroutine(coro) and lane_of(creator)
+    with acting_as(lane.enrol(task, creator, coro).task if lane else creator):
         NativeTask.__init__(task, coro, **options)
-    if task.done():
-        members.pop(task).task.exit(asyncio.CancelledError() if task.cancelled() else task._exception)
+    if lane:
+        lane.retire_if_done(task)
 
 
 NativeTask: Any = asyncio.Task
@@ -56,6 +55,7 @@ hash_stably(StableFuture)
 @attrs.define(eq=False)
 class Member:
     task: Task
+    lane: "Lane"
     in_body: bool = False
     waiter: "CallWaiter | None" = None
     # `cancelling()` as it was before a cancellation that the task has not been told of.

@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 import types
+from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
@@ -19,6 +20,8 @@ _BRIEFLY = 0.2
 # Uses of one lock in one turn that count as polling.
 _POLLING = 1000
 NOTIFICATION = "a notification"
+# Takes a lock that other runs may hold, or gives None to have it taken like any other.
+in_company: Callable[[Task, "Lock", bool, float], bool | None] = lambda *_: None  # noqa: E731
 
 
 class Lock:
@@ -34,6 +37,13 @@ class Lock:
         task = here.task
         # The real lock has the words for a timeout that makes no sense.
         if task is None or (timeout != -1 and not (blocking and 0 <= timeout <= threading.TIMEOUT_MAX)):
+            return self._real.acquire(blocking, timeout)
+        if task.scheduler.has_company and (got := in_company(task, self, blocking, timeout)) is not None:
+            return got
+        return self.take(blocking, timeout)
+
+    def take(self, blocking: bool, timeout: float) -> bool:
+        if (task := here.task) is None:
             return self._real.acquire(blocking, timeout)
         self._notice_polling(task)
         if task.scheduler.switches_at and not (blocking and self._real.locked()):

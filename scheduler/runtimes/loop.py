@@ -6,6 +6,7 @@ baton, and the bodies of their calls run in between, as the world, whether it do
 
 import abc
 import collections
+import contextlib
 import gc
 from collections.abc import Awaitable, Callable, Iterator
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
@@ -19,6 +20,7 @@ from redrive.scheduler.task import Task, here
 Frames = list[tuple[FrameType, int]]
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
+_UNTIL_TOLD = float("inf")
 # The attributes that hold its frame, and what it waits for.
 _SUSPENDED: dict[type, tuple[str, str]] = {
     CoroutineType: ("cr_frame", "cr_await"),
@@ -129,6 +131,15 @@ class Loop(abc.ABC):
                 self.send(task, lambda: waiter.fire(None))
                 await waiter.wait()
 
+    @contextlib.contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """For a body: the agent takes no step meanwhile, however long that is."""
+        self._still_until.append(_UNTIL_TOLD)
+        try:
+            yield
+        finally:
+            self._still_until.remove(_UNTIL_TOLD)
+
     def may_step(self, has_work: Callable[[], bool]) -> bool:
         """Whether the agent may take a step now. With nothing to do, gives the baton back."""
         thread, scheduler = self.thread, self.scheduler
@@ -214,13 +225,3 @@ def awaited_frames(coroutine: Any) -> Frames:
         else:
             break
     return frames
-
-
-class OneEach:
-    """A variable of the loop's, with one value for the agent and another for the world."""
-
-    def __init__(self, worlds: Any) -> None:
-        self._worlds, self._agents = worlds, type(worlds)("the agent's")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._agents if here.task else self._worlds, name)

@@ -1,6 +1,6 @@
 """Stands in for trio's heap of deadlines: the agent's become timers, the world's stay trio's."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import trio
 
@@ -11,11 +11,17 @@ from redrive.scheduler.timers import Timer
 
 
 class Deadlines:
-    def __init__(self, loop: Loop) -> None:
+    _holders: ClassVar[dict[int, "Deadlines"]] = {}
+
+    def __init__(self, loop: Loop, worlds: Any) -> None:
         self._loop = loop
         self._agents: dict[int, tuple[trio.CancelScope, Timer]] = {}
-        self._worlds: Any = trio_private.new_deadlines()
+        self._worlds = worlds
         self.next_deadline, self.expire = self._worlds.next_deadline, self._worlds.expire
+
+    @classmethod
+    def holding(cls, scope: trio.CancelScope) -> "Deadlines | None":
+        return cls._holders.get(id(scope))
 
     def add(self, deadline: float, scope: trio.CancelScope) -> None:
         task = here.task
@@ -28,11 +34,14 @@ class Deadlines:
             if self._agents.get(id(scope)) is entry:
                 trio_private.expire(scope)
 
-        timer = self._loop.scheduler.timers.add(deadline, task, lambda: self._loop.post(task, expire))
+        scheduler, self._holders[id(scope)] = self._loop.scheduler, self
+        when = deadline - scheduler.trio_offset
+        timer = scheduler.timers.add(when, task, lambda: self._loop.post(task, expire))
         entry = self._agents[id(scope)] = scope, timer
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
         if entry := self._agents.pop(id(scope), None):
+            del self._holders[id(scope)]
             self._loop.scheduler.timers.cancel(entry[1])
         else:
             self._worlds.remove(deadline, scope)
@@ -40,4 +49,5 @@ class Deadlines:
     def pass_to_world(self) -> None:
         while self._agents:
             scope, _ = self._agents.popitem()[1]
+            del self._holders[id(scope)]
             self._worlds.add(scope.deadline, scope)

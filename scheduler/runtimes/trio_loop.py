@@ -15,18 +15,18 @@ from redrive.scheduler.runtimes.trio_tasks import CallWaiter, Member, RunQueue, 
 from redrive.scheduler.task import Task, acting_as, here
 
 # By the address of the loop's queue of callbacks.
-LOOPS: dict[int, "TrioLoop"] = {}
+LOOPS: dict[int, Any] = {}
 
 
 class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
-    def __init__(self) -> None:
+    def __init__(self, worlds_deadlines: object) -> None:
         super().__init__()
-        self._queue, self._deadlines = RunQueue(self), Deadlines(self)
-        self._members = self._queue.members
+        self.queue, self.deadlines = RunQueue(self), Deadlines(self, worlds_deadlines)
+        self._members = self.queue.members
 
     def start_clock(self) -> None:
         self._runner = trio_private.Runner()
-        self._runner.take_over(self._queue, self._deadlines, self._exited)
+        self._runner.take_over(self.queue, self.deadlines, self.exited)
         self.thread.loop = LOOPS[id(self._runner.entry_queue)] = self
 
     def after_run(self) -> None:
@@ -34,31 +34,36 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
         self._runner.let_go()
 
     def current_time(self) -> float:
-        task = here.task
-        return self._runner.time_for_agent(lambda: fresh_clock(task)) if task else real.monotonic()
+        task, offset = here.task, self.scheduler.trio_offset
+        if task is None:
+            return real.monotonic() + offset
+        return self._runner.time_for_agent(lambda: fresh_clock(task) + offset)
 
     def deadline_to_sleep_time(self, deadline: float) -> float:
-        return min(deadline - real.monotonic(), self.longest_sleep())
+        return min(deadline - self.scheduler.trio_offset - real.monotonic(), self.longest_sleep())
 
     def task_spawned(self, task: TrioTask) -> None:
         if self._runner.is_init(task):
             return
-        if not self._runner.has_main():
+        if self._is_main():
             self._members[id(task)] = Member(self.home, task)
         elif here.task:
             name = task.name.partition(" at 0x")[0].rpartition(".")[2]
             self._members[id(task)] = Member(here.task.spawn(name), task)
 
+    def _is_main(self) -> bool:
+        return not self._runner.has_main()
+
     def before_task_step(self, task: TrioTask) -> None:
         self.steps += 1
         member = self._members.get(id(task))
         here.task = member.task if member and not member.in_body else None
-        self._queue.in_init = member is None and self._runner.is_init(task)
+        self.queue.in_init = member is None and self._runner.is_init(task)
 
     def after_task_step(self, task: TrioTask) -> None:
-        here.task, self._queue.in_init = None, False
+        here.task, self.queue.in_init = None, False
 
-    def _exited(self, task: TrioTask, error: BaseException | None) -> None:
+    def exited(self, task: TrioTask, error: BaseException | None) -> None:
         member = self._members.pop(id(task), None)
         if member and member.task is not self.home:
             member.task.exit(error)
@@ -106,7 +111,7 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
 
     def pass_to_world(self) -> None:
         here.thread = None
-        self._deadlines.pass_to_world()
+        self.deadlines.pass_to_world()
 
     def coroutines(self) -> Iterator[tuple[Task, Any]]:
         return ((member.task, member.trio_task.coro) for member in list(self._members.values()))
@@ -136,7 +141,7 @@ def run(*args: Any, **options: Any) -> Any:
         with acting_as(None):
             task.scheduler.world.leaked(task, "trio.run with a clock of its own", "leave out clock=")
             return real.trio_run(*args, **options)
-    loop, outer = TrioLoop(), thread.loop
+    loop, outer = TrioLoop(trio_private.new_deadlines()), thread.loop
     here.task = None
     try:
         instruments = [loop, *options.get("instruments", ())]

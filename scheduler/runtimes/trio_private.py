@@ -7,17 +7,18 @@ from typing import Any
 
 import outcome
 import trio
-from trio import _threads
+from trio import _sync, _threads
 from trio._core import _entry_queue, _run
 
-from redrive.scheduler.runtimes.loop import OneEach
+from redrive.scheduler.runtimes.loop_variables import OneEach
 from redrive.scheduler.task import here
 
 _NEEDED: list[tuple[Any, str]] = [
     (_run, "GLOBAL_RUN_CONTEXT CancelReason Deadlines"),
-    (_run.Runner, "runq deadlines entry_queue init_task main_task ki_pending _deliver_ki_cb"),
+    (_run.Runner, "runq deadlines clock entry_queue init_task main_task ki_pending _deliver_ki_cb"),
     (trio.lowlevel.Task, "_counter _next_send _next_send_fn _abort_func _attempt_abort"),
     (trio.CancelScope, "_cancel _deadline _relative_deadline"),
+    (_sync, "_LockImpl"),
     (_entry_queue.EntryQueue, "run_sync_soon wakeup done"),
     (_threads, "start_thread_soon _send_message_to_trio _limiter_local PARENT_TASK_DATA"),
 ]
@@ -37,6 +38,7 @@ def check() -> None:
                 )
 
 
+LockImpl = getattr(_sync, "_LockImpl", None)
 Exited = Callable[[trio.lowlevel.Task, BaseException | None], None]
 _exited: dict[int, Exited] = {}
 
@@ -59,6 +61,12 @@ class Runner:
         self.entry_queue: Any = self._runner.entry_queue
         self._measured: int | None = None
         self._reading = 0.0
+
+    def parts(self) -> tuple[Any, Any, Any]:
+        return self._runner.runq, self._runner.deadlines, self._runner.clock
+
+    def use_clock(self, clock: object) -> None:
+        self._runner.clock = clock
 
     def take_over(self, run_queue: object, deadlines: object, exited: Exited) -> None:
         self._runner.runq, self._runner.deadlines = run_queue, deadlines

@@ -113,11 +113,14 @@ class RunQueue:
             return self._has_work()
         if self._scheduler.over:
             self._loop.pass_to_world()
-            self._worlds.extend(member.trio_task for member in (*self._runnable, *self._woken))
-            for members in (self._runnable, self._woken, self.members):
-                members.clear()
+            self.pass_to_world()
             return False
         return may
+
+    def pass_to_world(self) -> None:
+        self._worlds.extend(member.trio_task for member in (*self._runnable, *self._woken))
+        for members in (self._runnable, self._woken, self.members):
+            members.clear()
 
     def _unwind(self, error: BaseException) -> None:
         if self._unwinding and self._has_work() and self._loop.steps % _UNWINDING_STEPS:

@@ -8,21 +8,26 @@ if TYPE_CHECKING:
     from redrive._compare.comparison import compare
     from redrive._debugging import debug
     from redrive._exploring import explore
+    from redrive._recording import stats
     from redrive._reexecuting import fork, rerun, resume
+    from redrive._serving import arecord, start
     from redrive.engine.diagnostics import add_run_context
     from redrive.engine.divergence import Diverged
     from redrive.engine.history import Run
     from redrive.engine.reads import value
     from redrive.engine.resources import resource
+    from redrive.engine.serving.mailbox import receive
     from redrive.engine.tools import idempotency_key, model, step, tag, tool
     from redrive.store.codec import register
-    from redrive.store.errors import RedriveError
+    from redrive.store.errors import Disconnected, RedriveError
 
 __all__ = [
+    "Disconnected",
     "Diverged",
     "RedriveError",
     "Run",
     "add_run_context",
+    "arecord",
     "areplay",
     "compare",
     "debug",
@@ -31,12 +36,15 @@ __all__ = [
     "idempotency_key",
     "load",
     "model",
+    "receive",
     "record",
     "register",
     "replay",
     "rerun",
     "resource",
     "resume",
+    "start",
+    "stats",
     "step",
     "tag",
     "tool",
@@ -49,15 +57,18 @@ _HOMES = {
     "_compare.comparison": "compare",
     "_debugging": "debug",
     "_exploring": "explore",
+    "_recording": "stats",
     "_reexecuting": "fork rerun resume",
+    "_serving": "arecord start",
     "engine.diagnostics": "add_run_context",
     "engine.divergence": "Diverged",
     "engine.history": "Run",
     "engine.reads": "value",
     "engine.resources": "resource",
+    "engine.serving.mailbox": "receive",
     "engine.tools": "idempotency_key model step tag tool",
     "store.codec": "register",
-    "store.errors": "RedriveError",
+    "store.errors": "Disconnected RedriveError",
 }
 
 if not TYPE_CHECKING:

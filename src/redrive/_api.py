@@ -5,22 +5,23 @@ import contextlib
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import trio
 
-from redrive._settings import StorePath, is_disabled, settings
+from redrive import _recording
+from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
 from redrive.engine import entry, recorder, replayer, seal, shapes, stage
 from redrive.engine.answers import Answer
-from redrive.engine.calls import BODY, current_run
-from redrive.engine.capture import Capture
+from redrive.engine.calls import BODY
 from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import acting_as
 from redrive.store import refs
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
@@ -42,49 +43,50 @@ def record(
     tools: Iterable[str] = (),
     ambient: Iterable[str] = (),
     chaos: bool = False,
+    handles: Mapping[str, Any] | None = None,
+    max_runs: int | None = None,
+    on_finish: Callable[[Run], object] | None = None,
 ) -> Run:
     """Runs `agent(*args)` to its end and logs it. What it returned or raised is in `Run.result`.
 
     `secrets` are regular expressions for text to keep out of the log, beyond what is known to be secret.
     `open` has globs of tools to re-drive, `tools` functions to treat as tools, as "module:name", and
     `ambient` modules whose work is neither logged nor compared. `chaos` makes rare orders likely.
+    `handles` are live objects, given to the agent as keywords. Beyond `max_runs` at once, a run is not
+    logged. `on_finish` is called with the run once its log is closed.
     """
-    if seal.is_loading():
-        raise Stopped("it calls redrive.record as it is imported")
-    if not callable(agent):
-        raise TypeError(f"record needs the agent's function, as in record(agent, 'ticket 17'), not {agent!r}")
-    if inspect.isgeneratorfunction(agent) or inspect.isasyncgenfunction(agent):
-        raise TypeError("A generator would run after its run has ended: record a function that consumes it.")
-    if backend not in (None, *entry.BACKENDS):
-        raise RedriveError(f"backend must be 'trio' or 'asyncio', not {backend!r}.")
-    function, arguments = entry.unwrap(agent, args)
-    outer = current_run() if here.task else None
-    with acting_as(None):
-        chosen = settings(store, secrets, on_log_error)
-        capture = Capture(**chosen.lists(open=open, tools=tools, ambient=ambient))
-        options = recorder.Options(
-            chosen.store, id, tags or {}, chosen.secrets, chosen.refuse_writes, capture, chaos
-        )
-        described = entry.describe(agent, backend, options.seed)
-    if inspect.iscoroutinefunction(function) and entry.is_running(described["backend"]):
+    given = _recording.Keywords(store=store, id=id, tags=tags, handles=handles, backend=backend)
+    given |= {"secrets": secrets, "on_log_error": on_log_error, "open": open, "tools": tools}
+    given |= {"ambient": ambient, "max_runs": max_runs, "on_finish": on_finish}
+    plan = _recording.plan("record", agent, args, given, chaos)
+    loop = plan.entry["backend"]
+    if inspect.isgeneratorfunction(plan.function) or inspect.isasyncgenfunction(plan.function):
+        raise TypeError("A generator would run after its run has ended: use redrive.start to stream it.")
+    if inspect.iscoroutinefunction(plan.function) and entry.is_running(loop):
         raise RedriveError(
-            f"redrive.record starts its own {described['backend']} loop, and this thread has one: "
-            "call it from a worker thread."
+            f"redrive.record starts its own {loop} loop, and this thread has one: await redrive.arecord."
         )
-    start = functools.partial(entry.start, function, arguments, described["backend"])
-    # Inside another run's agent it is part of that run, or that run's replay would do it all again.
-    if outer or is_disabled():
+    start = functools.partial(entry.start, plan.call, loop)
+    if not _recording.enter(plan, "record"):
         try:
-            return Run(outer.id if outer else "", None, ending=Answer("ok", {}, start()))
+            return Run(plan.outer.id if plan.outer else "", None, ending=Answer("ok", {}, start()))
         except Exception as error:
-            return Run(outer.id if outer else "", None, ending=Answer("error", {}, error=error))
-    seal.refuse_if_sealed("redrive.record")
-    with hooks():
-        run = recorder.begin_recording(described, arguments, options)
-        ending = run.drive(start)
+            return Run(plan.outer.id if plan.outer else "", None, ending=Answer("error", {}, error=error))
+    run = None
+    try:
+        with hooks():
+            run = recorder.begin_recording(plan.entry, plan.arguments, plan.options, plan.handles)
+            # As in a threaded server.
+            run.scheduler.has_company = threading.current_thread() is not threading.main_thread()
+            ending = run.drive(start)
+    finally:
+        _recording.leave(run)
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    return Run(run.id, chosen.store if run.id else None, ending=ending, notes=run.flaws)
+    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.flaws)
+    if on_finish and run.id:
+        _recording.finish(made, on_finish)
+    return made
 
 
 def replay(
@@ -97,6 +99,7 @@ def replay(
     as_recorded: bool = False,
     trust: bool = False,
     secrets: Iterable[str] = (),
+    handles: Mapping[str, Any] | None = None,
 ) -> Run:
     """Re-drives the agent from its log, touching nothing outside. Raises `Diverged` if it strays."""
     if seal.is_loading():
@@ -106,7 +109,14 @@ def replay(
         ref = quoted(os.fspath(found._ref), os.fspath(store) if store else None)
         chosen = settings(store, secrets)
         options = stage.Options(
-            ref, agent, strict, as_recorded, trust, chosen.secrets, store=str(chosen.store.path)
+            ref,
+            agent,
+            strict,
+            as_recorded,
+            trust,
+            chosen.secrets,
+            store=str(chosen.store.path),
+            handles=handles or {},
         )
         with found._open() as log:
             verdict = replay_log(log, options)

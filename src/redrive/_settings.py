@@ -1,7 +1,9 @@
 """Lasting settings, from `[tool.redrive]` in the nearest pyproject.toml."""
 
+import functools
 import os
 import re
+import resource
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +16,7 @@ from redrive.store.runs import Store
 
 StorePath = str | os.PathLike[str] | None
 ON_LOG_ERROR = ("continue", "refuse_writes")
+_MOST_RUNS = 1000
 
 
 @attrs.frozen
@@ -29,6 +32,18 @@ class Settings:
             key: [*self._lasting.get(key, []), *([more] if isinstance(more, str) else more)]
             for key, more in given.items()
         }
+
+    def max_runs(self, given: int | None) -> int:
+        """By default the logs, at four open files each, leave the server half of what it may have."""
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        choices = given, os.environ.get("REDRIVE_MAX_RUNS") or None, self._lasting.get("max_runs")
+        most = next(
+            (each for each in choices if each is not None),
+            min(_MOST_RUNS, files // 8 if files > 0 else _MOST_RUNS),
+        )
+        if not str(most).isdecimal():
+            raise RedriveError(f"max_runs must be a whole number, 0 or more, not {most!r}.")
+        return int(most)
 
 
 def settings(
@@ -59,10 +74,20 @@ def is_disabled() -> bool:
 
 
 def _table() -> tuple[Path, dict[str, Any]]:
-    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    file = next((each for each in files if os.path.isfile(each)), None)
+    file = next(filter(os.path.isfile, _candidates(os.getcwd())), None)
     if file is None:
         return Path(), {}
+    status = os.stat(file)
+    return file, _read(file, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@functools.lru_cache(8)
+def _candidates(folder: str) -> list[Path]:
+    return [each / "pyproject.toml" for each in (Path(folder), *Path(folder).parents)]
+
+
+@functools.lru_cache(8)
+def _read(file: Path, version: object) -> dict[str, Any]:
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("redrive", {})
         entries = table.items()
@@ -71,12 +96,14 @@ def _table() -> tuple[Path, dict[str, Any]]:
     types = {
         "store": str,
         "on_log_error": str,
+        "max_runs": int,
         **dict.fromkeys(("secrets", "open", "tools", "ambient"), list),
     }
     for key, value in entries:
         if key not in types:
             raise RedriveError(f"{file}: [tool.redrive] has no setting {key!r}, only {', '.join(types)}.")
-        if not isinstance(value, types[key]) or not all(isinstance(each, str) for each in table[key]):
-            kind = "a list of strings" if types[key] is list else "a string"
+        items = value if isinstance(value, list) else ()
+        if not isinstance(value, types[key]) or not all(isinstance(each, str) for each in items):
+            kind = {list: "a list of strings", str: "a string", int: "a whole number"}[types[key]]
             raise RedriveError(f"{file}: {key} must be {kind}.")
-    return file, table
+    return dict(table)

@@ -8,15 +8,15 @@ from redrive.store.codec.exceptions import write_exception
 from redrive.store.codec.parts import extend
 from redrive.store.codec.stand_ins import StandIn, by_type
 from redrive.store.codec.wire import Node, Tree, Unencodable, dump
-from redrive.store.codec.writer import Refused, Write, Writer
+from redrive.store.codec.writer import NOTHING, Instead, Refused, Write, Writer
 from redrive.store.events import Encoded
 
 _EXACT = scalars.WRITERS | containers.WRITERS
 
 
-def encode(value: object, *, lenient: bool = False) -> Encoded:
+def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) -> Encoded:
     """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type alone."""
-    writer = Writer(_choose, lenient)
+    writer = Writer(_choose, lenient, instead)
     try:
         return dump(writer.write(value), remember=writer.has_live)
     except Refused as refused:

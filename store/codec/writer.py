@@ -1,12 +1,15 @@
 """The walk from a value to its tree."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from redrive.store.codec import classes
 from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, text
 
 Write: TypeAlias = Callable[["Writer", Any], Tree]
+# By address: an object, and what is written in its place.
+Instead: TypeAlias = Mapping[int, tuple[object, object]]
+NOTHING: Instead = {}
 
 _AS_THEY_ARE = frozenset({type(None), bool, int, float, bytes})
 
@@ -21,7 +24,10 @@ class Refused(Exception):
 
 
 class Writer:
-    def __init__(self, choose: Callable[[type], Write | None], lenient: bool) -> None:
+    def __init__(
+        self, choose: Callable[[type], Write | None], lenient: bool, instead: Instead = NOTHING
+    ) -> None:
+        self._instead = instead
         self._choose = choose
         self._lenient = lenient
         self._open: dict[int, object] = {}
@@ -36,6 +42,8 @@ class Writer:
         if cls in _AS_THEY_ARE:
             return value
         identity = id(value)
+        if identity in self._instead:
+            return self.write(self._instead[identity][1])
         was_lenient = self._lenient
         self._lenient = lenient = lenient or was_lenient
         try:

@@ -25,6 +25,7 @@ def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: 
         trust,
         chosen.secrets,
         owns_process=True,
+        shows_yields=True,
         store=str(chosen.store.path),
     )
     verdict = replay_log(log, options)
@@ -34,5 +35,7 @@ def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: 
     words = f"run {log.id} replayed faithfully: {count(len(log), 'event')}"
     if (end := verdict.recording.end) and end.data["outcome"] == "failed":
         words += f", and the same failure ({error_summary(end.data['error'])})"
+    elif end and end.data["outcome"] == "disconnected":
+        words += ", until its client left"
     say("\n".join([f"{words}.", *(f"  {line}" for note in verdict.notes() for line in note.split("\n"))]))
     return 0

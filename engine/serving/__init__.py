@@ -1,0 +1,1 @@
+"""Runs inside a server: streamed output, messages from outside, and clients that leave."""

@@ -1,0 +1,32 @@
+"""What the runs of one server all begin with. Finding it takes longer than most of a run's logging."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine import recorder
+from redrive.engine.project import KeptSources, loaded_files
+from redrive.engine.secrets import Secrets
+
+
+@attrs.frozen
+class Preamble:
+    secrets: Secrets
+    modules: frozenset[str]
+    start: dict[str, Any]
+
+
+def preamble(patterns: Sequence[str]) -> Preamble:
+    return _find(tuple(patterns), os.getcwd(), len(sys.modules), tuple(vars(os.environ)["_data"].items()))
+
+
+@functools.lru_cache(4)
+def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
+    secrets, files = Secrets(patterns), loaded_files()
+    secrets.learn_environment(os.environ)
+    start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
+    return Preamble(secrets, frozenset(files), start)

@@ -1,0 +1,115 @@
+"""The first task of a served agent, which is the same recorded, replayed or neither."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
+
+import trio
+
+from redrive.engine.answers import Answer
+from redrive.scheduler.task import here
+from redrive.store.errors import Disconnected
+
+# An agent that yields without ever waiting would keep its client from reading, or from leaving.
+_YIELDS_IN_A_ROW = 16
+
+
+class Audience(Protocol):
+    def yielded(self, item: Any) -> None: ...
+
+    def on_disconnect(self, stop: Callable[[], object]) -> None: ...
+
+    def finish(self, ending: Answer) -> None: ...
+
+
+def is_async(agent: Callable[..., Any]) -> bool:
+    """A lambda counts, since it most likely hands on a coroutine, and may as well run where it is called."""
+    candidates = agent, inspect.unwrap(agent), type(agent).__call__
+    return getattr(agent, "__name__", "") == "<lambda>" or any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates
+    )
+
+
+def first_task(name: str, call: Callable[[], Any], audience: Audience) -> Coroutine[Any, Any, None]:
+    """It ends the run itself. In a server no loop closes after it, so the tasks that it leaves live on."""
+    coroutine = _attend(call, audience)
+    coroutine.__name__ = name  # type: ignore[attr-defined]
+    return coroutine
+
+
+async def _attend(call: Callable[[], Any], audience: Audience) -> None:
+    ending, has_left = Answer("error", {}, error=_left()), False
+    scope = trio.CancelScope() if trio.lowlevel.in_trio_task() else None
+    task: Any = scope or asyncio.current_task()
+
+    def stop() -> None:
+        nonlocal has_left
+        has_left = True
+        task.cancel()
+
+    audience.on_disconnect(stop)
+    try:
+        with scope or contextlib.nullcontext():
+            ending = Answer(
+                "ok", {}, await _consume(call(), audience, trio.sleep if scope else asyncio.sleep)
+            )
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        if not (has_left and isinstance(error, asyncio.CancelledError)):
+            ending = Answer("error", {}, error=error)
+    audience.finish(ending)
+
+
+async def _consume(result: Any, audience: Audience, sleep: Callable[[float], Any]) -> Any:
+    if not inspect.isasyncgen(result):
+        return await result if inspect.isawaitable(result) else result
+    count = 0
+    async with contextlib.aclosing(result):
+        async for item in result:
+            audience.yielded(item)
+            if (count := count + 1) % _YIELDS_IN_A_ROW == 0:
+                await sleep(0)
+    return None
+
+
+def on_this_thread(name: str, call: Callable[[], Any], audience: Audience, backend: str | None) -> None:
+    """`backend` is None for an agent that is not async."""
+    if backend == "asyncio":
+        asyncio.run(first_task(name, call, audience))
+    elif backend == "trio":
+        trio.run(first_task, name, call, audience)
+    else:
+        try:
+            ending = Answer("ok", {}, _exhaust(call, audience))
+        except BaseException as error:
+            ending = Answer("error", {}, error=error)
+        audience.finish(ending)
+
+
+def _exhaust(call: Callable[[], Any], audience: Audience) -> Any:
+    """A thread cannot be cancelled. As under any server, its generator is closed at its next `yield`."""
+    left: list[None] = []
+    audience.on_disconnect(lambda: left.append(None))
+    result = call()
+    if inspect.iscoroutine(result):
+        result.close()
+        raise TypeError("The agent gave a coroutine, but is no async function: declare it with async def.")
+    if not inspect.isgenerator(result):
+        return result
+    count = 0
+    with contextlib.closing(result):
+        while not left:
+            try:
+                audience.yielded(next(result))
+            except StopIteration as end:
+                return end.value
+            if (count := count + 1) % _YIELDS_IN_A_ROW == 0 and here.task and here.thread:
+                here.thread.let_others_run()
+    raise _left()
+
+
+def _left() -> Disconnected:
+    return Disconnected("The client left before the agent had ended.")

@@ -1,0 +1,105 @@
+"""What steps the agent's asyncio tasks, on a loop of its own or on its host's."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+from redrive.scheduler.runtimes.asyncio_lane import Lane
+from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, CallWaiter, NativeTask, member_of
+from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
+from redrive.scheduler.task import Task, here
+
+_UNWINDING_STEPS = 1000
+
+
+class AsyncioDriver(Loop):
+    def __init__(self, lane: Lane) -> None:
+        super().__init__()
+        self._lane, self._loop = lane, lane.loop
+        self._unwound = 0
+
+    def _has_work(self) -> bool:
+        return bool(self._lane.turns)
+
+    def _may_step(self) -> bool:
+        may = self.may_step(self._has_work)
+        if error := self.scheduler.stopped_by:
+            self._unwind(error)
+            return self._has_work()
+        if self.scheduler.over:
+            self.pass_to_world()
+            return False
+        return may
+
+    def _step(self) -> None:
+        handle: Any
+        handle, owner = self._lane.turns.popleft()
+        if handle._cancelled:
+            return
+        self.steps += 1
+        task = getattr(handle._callback, "__self__", None)
+        here.task = owner
+        try:
+            handle._run()
+        finally:
+            here.task = None
+            if isinstance(task, NativeTask):
+                self._lane.retire_if_done(task)
+
+    def _unwind(self, error: BaseException) -> None:
+        lane = self._lane
+        if self._unwound and lane.turns and self.steps % _UNWINDING_STEPS:
+            return
+        self._unwound += 1
+        here.task = self.home
+        for task, member in list(lane.members.items()):
+            if member.waiter:
+                member.waiter.release()
+            else:
+                task.cancel()
+        here.task = None
+        if self._unwound > _UNWINDING_STEPS or not (lane.turns or self._world_has_work()):
+            raise error
+
+    def _world_has_work(self) -> bool:
+        return True
+
+    def waiter(self, reason: object) -> CallWaiter:
+        task = asyncio.current_task()
+        member = member_of(task)
+        if member is None and task and here.task and not hasattr(task, "_redrive_member"):
+            # It is taking an eager first step, and is of a class that the agent brought.
+            member = self._lane.enrol(task, here.task, task.get_coro())
+        assert task and member
+        return CallWaiter(self, task, member, reason)
+
+    def own_current(self, task: Task | None) -> None:
+        current = asyncio.current_task()
+        member = member_of(current)
+        IN_BODY.set(task is None)
+        here.task = task if member else None
+        if current and member:
+            member.in_body = task is None
+            for _ in range(member.borrowed):
+                current.uncancel()
+            member.borrowed = 0
+
+    def is_cancellation(self, error: BaseException) -> bool:
+        return isinstance(error, asyncio.CancelledError)
+
+    def coroutines(self) -> Iterator[tuple[Task, Any]]:
+        return ((member.task, task.get_coro()) for task, member in list(self._lane.members.items()))
+
+    def waits(self) -> Iterator[tuple[Task, str, Frames]]:
+        running = self.thread.waiter and self.thread.waiter.task
+        for task, member in list(self._lane.members.items()):
+            if member.task is not running and task._fut_waiter is not None:  # type: ignore[attr-defined]
+                frames = awaited_frames(task.get_coro())
+                yield member.task, str(member.waiter.reason) if member.waiter else _primitive(frames), frames
+
+
+def _primitive(frames: Frames) -> str:
+    for frame, _ in frames:
+        if frame.f_globals.get("__name__", "").startswith("asyncio."):
+            return f"asyncio's {frame.f_code.co_qualname}"
+    return "a task or a future"

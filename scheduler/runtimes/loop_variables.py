@@ -1,0 +1,32 @@
+"""Libraries' variables that have one value for each loop, such as a limiter of worker threads."""
+
+from typing import Any
+
+from redrive.scheduler.task import here
+
+
+class OneEach:
+    """One value for the agent and another for the world. Runs that share a loop have one each."""
+
+    def __init__(self, worlds: Any) -> None:
+        self._worlds, self._agents = worlds, type(worlds)("the agent's")
+
+    def __getattr__(self, name: str) -> Any:
+        if here.task is None:
+            return getattr(self._worlds, name)
+        scheduler = here.task.scheduler
+        if scheduler.main.is_guest and here.thread is scheduler.main:
+            return getattr(scheduler.variables.setdefault(self, _Variable()), name)
+        return getattr(self._agents, name)
+
+
+class _Variable:
+    def __init__(self) -> None:
+        self._value: tuple[Any, ...] = ()
+
+    def get(self, *default: Any) -> Any:
+        # An IndexError is the LookupError that callers expect.
+        return (self._value + default)[0]
+
+    def set(self, value: Any) -> None:
+        self._value = (value,)

@@ -1,0 +1,135 @@
+"""What `record`, `arecord` and `start` have in common: their options, and whether a run is logged at all."""
+
+import _thread
+import collections
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypedDict
+
+import attrs
+
+from redrive._settings import StorePath, is_disabled, settings
+from redrive.engine import entry, handles, inherited, recorder, seal
+from redrive.engine.calls import current_run
+from redrive.engine.capture import Capture
+from redrive.engine.diagnostics import warn
+from redrive.engine.divergence import Stopped
+from redrive.engine.history import Run
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import acting_as, here
+from redrive.store.errors import RedriveError
+
+
+class Keywords(TypedDict, total=False):
+    store: StorePath
+    id: str | None
+    tags: Mapping[str, Any] | None
+    handles: Mapping[str, Any] | None
+    backend: Literal["trio", "asyncio"] | None
+    secrets: Iterable[str]
+    on_log_error: Literal["continue", "refuse_writes"] | None
+    open: Iterable[str]
+    tools: Iterable[str]
+    ambient: Iterable[str]
+    max_runs: int | None
+    on_finish: Callable[[Run], object] | None
+
+
+@attrs.frozen
+class Plan:
+    function: entry.Agent
+    # As they are logged, so without live handles.
+    arguments: dict[str, Any]
+    handles: Mapping[str, Any]
+    entry: dict[str, Any]
+    options: recorder.Options
+    max_runs: int
+    on_finish: Callable[[Run], object] | None
+    # Inside another run's agent it is part of that run, or that run's replay would do it all again.
+    outer: ActiveRun | None
+
+    def call(self) -> Any:
+        return self.function(*self.arguments["args"], **self.arguments["kwargs"] | dict(self.handles))
+
+
+def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, chaos: bool = False) -> Plan:
+    if seal.is_loading():
+        raise Stopped(f"it calls redrive.{verb} as it is imported")
+    if not callable(agent):
+        raise TypeError(f"{verb} needs the agent's function, as in {verb}(agent, 'ticket 17'), not {agent!r}")
+    for key in given.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"{verb} has no option {key!r}: give the agent its keywords by functools.partial.")
+    if given.get("backend") not in (None, *entry.BACKENDS):
+        raise RedriveError(f"backend must be 'trio' or 'asyncio', not {given['backend']!r}.")
+    function, arguments = entry.unwrap(agent, args)
+    outer, live = current_run() if here.task else None, given.get("handles") or {}
+    with acting_as(None):
+        chosen = settings(given.get("store"), given.get("secrets", ()), given.get("on_log_error"))
+        lists = chosen.lists(**{name: given.get(name, ()) for name in ("open", "tools", "ambient")})  # type: ignore[arg-type]
+        options = recorder.Options(
+            *(chosen.store, given.get("id"), given.get("tags") or {}, chosen.secrets),
+            *(chosen.refuse_writes, Capture(**lists), chaos),
+        )
+        described = entry.describe(agent, given.get("backend"), options.seed)
+        if types := handles.types_of(live):
+            described["handles"] = types
+        arguments["kwargs"] = arguments["kwargs"] | handles.split(live)[1]
+        if context := inherited.current():
+            arguments["context"] = context
+        most = chosen.max_runs(given.get("max_runs"))
+    return Plan(function, arguments, live, described, options, most, given.get("on_finish"), outer)
+
+
+_counting = _thread.allocate_lock()
+_counts: collections.Counter[str] = collections.Counter()
+
+
+def enter(plan: Plan, verb: str) -> bool:
+    """Whether this run is to be logged. If so, `leave` must follow."""
+    if plan.outer or is_disabled():
+        return False
+    seal.refuse_if_sealed(f"redrive.{verb}")
+    with _counting:
+        has_room = _counts["active"] < plan.max_runs
+        _counts["active" if has_room else "unrecorded"] += 1
+    if not has_room:
+        _warn_once(plan.max_runs)
+    return has_room
+
+
+def leave(run: ActiveRun | None) -> None:
+    with _counting:
+        _counts["active"] -= 1
+        if run:
+            _counts["recorded" if run.journal.gap is None else "gaps"] += 1
+
+
+@functools.cache
+def _warn_once(most: int) -> None:
+    warn(f"runs beyond max_runs ({most} at once) go unrecorded; redrive.stats() counts them")
+
+
+def stats() -> dict[str, int]:
+    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded` for `max_runs`."""
+    return {name: _counts[name] for name in ("active", "recorded", "gaps", "unrecorded")}
+
+
+def finish(run: Run, on_finish: Callable[[Run], object]) -> None:
+    try:
+        entry.start(lambda: on_finish(run), "asyncio")
+    except Exception as error:
+        warn_of_failed_callback(run, error)
+
+
+def warn_of_failed_callback(run: Run, error: Exception) -> None:
+    warn(f"on_finish failed for run {run.id}: {type(error).__name__}: {error}", run=run.id)
+
+
+def _start_afresh() -> None:
+    global _counting
+    _counting = _thread.allocate_lock()
+    _counts.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)

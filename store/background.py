@@ -1,0 +1,141 @@
+"""A writer that only queues events. Its run is created, committed and closed on other threads."""
+
+import _thread
+import atexit
+import collections
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+from redrive.store import flusher
+from redrive.store.chain import MAX_BLOCK_EVENTS, MIB
+from redrive.store.errors import RedriveError
+from redrive.store.packing import Entry
+from redrive.store.runs import Store
+from redrive.store.sink import LogFailed
+from redrive.store.workers import in_background
+from redrive.store.writer import COMMIT_BYTES, LogWriter, entry_for
+
+# A disk that hangs must not take the server's memory with it.
+MAX_QUEUED_BYTES = 1024 * MIB
+
+_unclosed: set["BackgroundWriter"] = set()
+
+
+class BackgroundWriter:
+    """`on_failure` hears of whatever goes wrong on another thread. It must mark the gap."""
+
+    def __init__(self, store: Store, id: str | None, on_failure: Callable[[Exception], None]) -> None:
+        # It is given out before the store is asked, so it is longer than other runs'.
+        self.id, self._is_fresh = id or os.urandom(6).hex(), not id
+        # Whether there is a run in the store, and whether all that will be done to it has been.
+        self.exists = self.is_closed = False
+        self._store, self._on_failure = store, on_failure
+        self._writer: LogWriter | None = None
+        self._queueing, self._writing = _thread.RLock(), _thread.RLock()
+        self._queue: collections.deque[Entry] = collections.deque()
+        self._listeners: collections.deque[Callable[[], None]] = collections.deque()
+        self._next = self._bytes = 0
+        self._gap: str | None = None
+        self._is_timed = self._is_due = self._is_closing = self._is_ours = False
+        _unclosed.add(self)
+
+    def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
+        entry = entry_for(self.id, kind, task, time, data)
+        with self._queueing:
+            if self._bytes > MAX_QUEUED_BYTES:
+                raise LogFailed(f"Run {self.id} is over {MAX_QUEUED_BYTES // MIB} MiB ahead of its disk.")
+            seq = self._next
+            self._next = seq + 1
+            self._queue.append(entry)
+            self._bytes += entry.size
+        if self._bytes >= COMMIT_BYTES or len(self._queue) >= MAX_BLOCK_EVENTS:
+            self.commit_soon()
+        elif not self._is_timed:
+            self._is_timed = True
+            with contextlib.suppress(RuntimeError):
+                flusher.call_later(self._on_timer)
+        return seq
+
+    def commit_soon(self, then: Callable[[], None] | None = None) -> None:
+        """Calls `then` once every event so far is durable or never will be, and any `close` is done."""
+        if then:
+            self._listeners.append(then)
+        if not self._is_due:
+            self._is_due = True
+            in_background(self.commit)
+
+    def mark_gap(self, reason: str) -> None:
+        self._gap = self._gap or reason
+
+    def close(self) -> None:
+        self._is_closing = True
+        self.commit_soon()
+
+    def commit(self) -> None:
+        with self._writing:
+            if self._is_ours:
+                # This thread was interrupted in the middle of a write.
+                return
+            self._is_ours, self._is_due = True, False
+            # In this order, nobody is told of more than was done.
+            listeners = [self._listeners.popleft() for _ in range(len(self._listeners))]
+            is_closing = self._is_closing
+            try:
+                self._write(is_closing)
+            finally:
+                self._is_ours = False
+                for listener in listeners:
+                    listener()
+
+    def _write(self, is_closing: bool) -> None:
+        with self._queueing:
+            entries, self._queue, self._bytes = self._queue, collections.deque(), 0
+        if self.is_closed or not (entries or is_closing):
+            return
+        try:
+            self._writer = self._writer or self._store.create(
+                self.id, self._on_failure, is_fresh=self._is_fresh
+            )
+            self._writer.extend(entries)
+            self._writer.commit()
+            self.exists = True
+        except RedriveError as error:
+            self._on_failure(error)
+            self._gap, is_closing = self._gap or str(error), True
+        if is_closing:
+            try:
+                self._finish()
+            finally:
+                self.is_closed = True
+                _unclosed.discard(self)
+
+    def _finish(self) -> None:
+        if writer := self._writer:
+            if self._gap is not None:
+                writer.mark_gap(self._gap)
+            try:
+                writer.close()
+            except RedriveError as error:
+                self._on_failure(error)
+
+    def _on_timer(self) -> None:
+        self._is_timed = False
+        if self._queue:
+            self.commit_soon()
+
+
+@atexit.register
+def commit_all() -> None:
+    for writer in list(_unclosed):
+        writer.commit()
+
+
+def _disown_all() -> None:
+    while _unclosed:
+        writer = _unclosed.pop()
+        writer.is_closed, writer._queueing, writer._writing = True, _thread.RLock(), _thread.RLock()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -83,6 +83,9 @@ _ADAPTERS = {
     "dspy._vendor.lm15.transports": "adapters.frameworks.table_dspy:patch_transports",
     "dspy.clients.cache": "adapters.frameworks.table_dspy:patch_cache",
     "fastuuid": "adapters.frameworks.litellm:patch_uuid",
+    "agent_framework._agents": "adapters.frameworks.conversations:patch_agent_framework",
+    "google.adk.runners": "adapters.frameworks.conversations:patch_adk",
+    "strands.agent.agent": "adapters.frameworks.conversations:patch_strands",
     # LangChain and LangGraph
     "langchain_core.callbacks.manager": "adapters.frameworks.langchain_changes:patch_callbacks",
     "langchain_core.callbacks.usage": "adapters.frameworks.langchain_changes:patch_usage",

@@ -178,5 +178,7 @@ def tags_of(log: Iterable[Stored]) -> dict[str, str]:
     tags: dict[str, str] = {}
     for event in log:
         if event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag"):
-            tags |= event.data.get("tags", {})
+            given = event.data.get("tags", {})
+            # What a framework calls the conversation gives way to what the user does.
+            tags = given | tags if event.data.get("default") else tags | given
     return tags

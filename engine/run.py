@@ -61,6 +61,7 @@ class ActiveRun:
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
         self.has_leaked = False
+        self.is_in_conversation = False
         # Gives more fields for a call's event, before it is logged.
         self.labeller: Callable[[Call, Mapping[str, Any]], dict[str, Any]] | None = None
         self.keeps_sources = source.is_live

@@ -5,6 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.langchain_changes import after_init, outlet, running
 from redrive.adapters.frameworks.seams import replace
 from redrive.engine.calls import BODY
@@ -21,6 +22,7 @@ def patch_nodes(module: Any) -> None:
     run, arun = module.run_with_retry, module.arun_with_retry
 
     def step(task: Any) -> contextlib.AbstractContextManager[None]:
+        conversations.join(task, "config.configurable.thread_id")
         return contextlib.nullcontext() if task.name == "__start__" else in_step(task.name)
 
     def node(task: Any, *args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,7 @@ import importlib
 import json
 from typing import Any
 
-from redrive.adapters.frameworks import openai_agents_executors
+from redrive.adapters.frameworks import conversations, openai_agents_executors
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import in_step
@@ -31,6 +31,9 @@ def patch(package: Any) -> None:
     replace(turns, "execute_handoffs", _as_handoff)
     replace(progress, "get_function_tool_task_progress_deadline", _as_read)
     openai_agents_executors.patch(actions)
+    for method in ("run", "run_streamed"):
+        ids = "conversation_id", "session.session_id", "run_config.group_id"
+        conversations.join_on(importlib.import_module("agents.run").AgentRunner, method, *ids)
 
 
 def _is_mcp(tool: Any) -> bool:

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.seams import replace
 from redrive.engine import seal
 from redrive.engine.reads import Kind, read
@@ -20,6 +21,7 @@ def patch(tracing: Any) -> None:
     for name in ("on_trace_start", "on_trace_end", "on_span_start", "on_span_end", "force_flush", "shutdown"):
         replace(provider.SynchronousMultiTracingProcessor, name, ambient)
         replace(processors.BatchTraceProcessor, name, _unless_sealed)
+    conversations.join_on(provider.DefaultTraceProvider, "create_trace", "group_id")
 
 
 def _as_setting(refresh: Any) -> Any:

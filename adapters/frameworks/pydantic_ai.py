@@ -8,6 +8,7 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
+from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
 from redrive.adapters.frameworks.unlogged import report_use
 from redrive.engine.dispatch import in_step
@@ -80,6 +81,7 @@ def _as_call(original: Any) -> Any:
 def _as_step(open_run: Any) -> Any:
     @contextlib.asynccontextmanager
     async def in_agent(prepared: Any) -> AsyncIterator[Any]:
+        conversations.join(prepared, "state.conversation_id")
         with in_step(prepared.agent_name):
             async with open_run(prepared) as run:
                 yield run

@@ -6,20 +6,20 @@ from typing import Any
 from redrive._export.ids import trace_id
 from redrive.cli import views
 from redrive.engine import shapes
-from redrive.engine.history import Exchange, exchanges, outcome_of
+from redrive.engine.history import Exchange, exchanges, outcome_of, tags_of
 from redrive.store.events import Event
 from redrive.store.log import Log
 
 
 def summarize(log: Log) -> dict[str, Any]:
-    taggings: list[tuple[str, str]] = []
+    taggings: list[Event] = []
     last = log.start
 
     def events() -> Iterator[Event]:
         nonlocal last
         for last in shapes.checked(log):
             if last.kind == "start" or (last.kind == "mark" and last.data["type"] == "tag"):
-                taggings.extend(last.data["tags"].items())
+                taggings.append(last)
             yield last
 
     totals = dict.fromkeys(("calls", "in_doubt", "input_tokens", "output_tokens"), 0)
@@ -30,7 +30,8 @@ def summarize(log: Log) -> dict[str, Any]:
         called.add(exchange.call.data["name"])
         if exchange.call.data["type"] == "model":
             _count_model(exchange, totals, models)
-    outcome, tags, start = outcome_of(log, last), dict(taggings), log.start.data
+    outcome, tags, start = outcome_of(log, last), tags_of(taggings), log.start.data
+    ever = dict.fromkeys(pair for event in taggings for pair in event.data["tags"].items())
     if outcome == "running":
         totals["in_doubt"] = 0
     return {
@@ -42,7 +43,7 @@ def summarize(log: Log) -> dict[str, Any]:
         **totals,
         "tokens": totals["input_tokens"] + totals["output_tokens"],
         "tags": tags,
-        "earlier_tags": [[key, value] for key, value in dict.fromkeys(taggings) if tags[key] != value],
+        "earlier_tags": [[key, value] for key, value in ever if tags[key] != value],
         "parent": start.get("parent", {}).get("run"),
         "made_from": {
             start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start

@@ -74,6 +74,12 @@ def test_replays_with_the_same_ids_and_timestamps(runs, name):
         assert runs.recorded[id]["result"] == runs.replayed[id]["result"]
 
 
+def test_a_thread_id_links_runs(runs):
+    for run in (runs.recorded["approval-0"], runs.recorded["sqlite_async-0"]):
+        assert f"'thread_id': '{run['tags']['conversation']}'" in run["result"]
+    assert runs.recorded["parallel_tools-0"]["tags"] == {}
+
+
 def test_recordings_differed_in_order(runs):
     orders = {
         name: {tuple(runs.recorded[f"{name}-{n}"]["order"]) for n in range(RECORDINGS)} for name in RACING

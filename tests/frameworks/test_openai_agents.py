@@ -83,6 +83,12 @@ def test_sessions_on_disk_and_in_memory(runs):
     assert all(run["printed"].count("And a mug") == 2 for run in runs.exact("sessions"))
 
 
+def test_a_session_a_conversation_or_a_group_links_runs(runs):
+    for example, id in {"sessions": "Ada", "on_server": "conv_1", "in_group": "chat-7"}.items():
+        assert all(run["tags"] == {"conversation": id} for run in runs.exact(example))
+    assert runs.exact("handoffs")[0]["tags"] == {}
+
+
 def test_shells_editors_custom_tools_and_computers_are_calls(runs):
     for run in runs.exact("executors"):
         assert statuses(run) == {

@@ -34,6 +34,11 @@ def test_parallel_tools_change_shared_deps_again(runs):
     assert arguments == {"stock": ["item"], "price": ["item", "count"], "ship": ["parcel"], "find": ["query"]}
 
 
+def test_the_id_that_the_next_turn_inherits_links_runs(runs):
+    for run in runs.exact("run_sync"):
+        assert f'"conversation_id":"{run["tags"]["conversation"]}"' in run["printed"]
+
+
 def test_run_sync(runs):
     assert all(names(run) == ["find", "ship"] for run in runs.exact("run_sync"))
 

@@ -3,6 +3,7 @@
 REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/frameworks/test_table.py
 """
 
+import json
 import os
 import shutil
 import tempfile
@@ -83,6 +84,11 @@ def test_parallel_tools_replay(project, script):
         tools = [each for each in project.events() if each.get("type") == "tool"]
         assert {"weather", "fare"} <= {each["name"] for each in tools}
         assert len(tools) == len(bodies)
+    if script in ("on_agent_framework.py", "on_google_adk.py", "on_strands.py"):
+        assert (
+            json.loads(project.redrive("ls", "-n", 1, "--json").stdout)["tags"]["conversation"]
+            in recording.stdout
+        )
 
 
 def test_a_tool_that_changes_a_global_is_reported_and_opening_it_cures_that(project, script):

@@ -27,7 +27,7 @@ _UNANSWERED = ("in_doubt", "unfinished", "attempted")
 def spans(log: Log, *, content: bool) -> Iterator[ReadableSpan]:
     make = _Maker(log, content)
     outcome = outcome_of(log, log.last)
-    found = {f"redrive.tag.{key}": value for key, value in tags_of(log.events()).items()}
+    found = {f"redrive.tag.{key}": value for key, value in make.tags.items()}
     found |= {
         "redrive.run.outcome": outcome,
         "redrive.run.parent": log.start.data.get("parent", {}).get("run"),
@@ -67,6 +67,7 @@ def _steps(log: Log, parents: dict[int, int]) -> Iterator[tuple[Event, Event]]:
 class _Maker:
     def __init__(self, log: Log, content: bool) -> None:
         self._log, self._content, self._trace = log, content, int(trace_id(log), 16)
+        self.tags = tags_of(log.events())
         self._scope = InstrumentationScope("redrive", importlib.metadata.version("redrive"), _SCHEMA)
         self._resource = Resource.create()
         if str(self._resource.attributes.get("service.name")).startswith("unknown_service"):
@@ -84,6 +85,7 @@ class _Maker:
         self, name: str, first: Event, last: Event, parent: int | None, found: Attributes, error: str | None
     ) -> ReadableSpan:
         found |= {"redrive.run.id": self._log.id, "redrive.event.seq": first.seq, "redrive.task": first.task}
+        found["gen_ai.conversation.id"] = self.tags.get("conversation")
         detail = None
         if error in ("error", "failed") and "error" in last.data:
             raised = codec.to_json(last.data["error"])

@@ -33,6 +33,7 @@ def record(example, id, **options):
     marks = [event for event in events if event.kind == "mark"]
     return report | {
         "order": [[each.task, names[each.call]] for each in events if each.kind == "result"],
+        "tags": run.tags,
         "steps": [mark.name for mark in marks if mark.type == "enter"],
         "tools": [
             {"name": call.name, "args": call.args, "status": call.status, "effect": call.effect}

@@ -189,6 +189,17 @@ async def sessions():
     await asyncio.gather(chat(agents.SQLiteSession("Ada", "chats.db")), chat(agents.SQLiteSession("Bob")))
 
 
+async def on_server():
+    config = agents.RunConfig(group_id="lesser")
+    result = Runner.run_streamed(agent("Shop"), "Hello", conversation_id="conv_1", run_config=config)
+    print(len([each async for each in result.stream_events()]))
+
+
+async def in_group():
+    with agents.trace("Shop", group_id="chat-7"):
+        show(await Runner.run(agent("Shop"), "Hello"))
+
+
 async def executors():
     class Editor:
         def create_file(self, operation):
@@ -281,6 +292,8 @@ EXAMPLES = [
     marked_tools,
     tracing,
     sessions,
+    on_server,
+    in_group,
     executors,
 ]
 

@@ -14,6 +14,7 @@ def report(run):
         "order": [each.task for each in events if each.kind in ("chunk", "result")],
         "steps": [each.name for each in events if each.kind == "mark" and each.type == "enter"],
         "calls": [(each.type, each.name, each.effect, each.args) for each in run.calls()],
+        "tags": run.tags,
         "notes": list(run.notes),
     }
 

@@ -1,0 +1,58 @@
+"""Tags a run with its framework's own id for the conversation, which links it to the other turns."""
+
+import contextlib
+from typing import Any
+
+from redrive.adapters.frameworks.seams import replace
+from redrive.engine.run import run_of
+from redrive.scheduler.task import acting_as, here
+
+
+def join(source: object, *paths: str) -> None:
+    """Takes the first id that one of these paths of keys and attributes leads to.
+
+    Only the run's first counts, since later ones are mostly those of sub-agents.
+    """
+    task = here.task
+    run = task and run_of(task)
+    if not (task and run) or run.is_in_conversation:
+        return
+    with acting_as(None):
+        ids = (_at(source, path) for path in paths)
+        if (id := next((each for each in ids if each not in (None, "")), None)) is not None:
+            run.is_in_conversation = True
+            run.mark(task, "tag", tags={"conversation": run.secrets.scrub_text(str(id))}, default=True)
+
+
+def _at(value: Any, path: str) -> object:
+    # A session may raise until its server has named it.
+    with contextlib.suppress(Exception):
+        for step in path.split("."):
+            value = value[step] if isinstance(value, dict) else getattr(value, step)
+        return value
+    return None
+
+
+def join_on(cls: type, method: str, *paths: str) -> None:
+    """The paths begin with `self` or with a keyword argument of that method."""
+
+    def joining(original: Any) -> Any:
+        def call(self: object, /, *args: Any, **kwargs: Any) -> Any:
+            join({"self": self, **kwargs}, *paths)
+            return original(self, *args, **kwargs)
+
+        return call
+
+    replace(cls, method, joining)
+
+
+def patch_adk(module: Any) -> None:
+    join_on(module.Runner, "run_async", "session_id")
+
+
+def patch_agent_framework(module: Any) -> None:
+    join_on(module.RawAgent, "run", "session.session_id")
+
+
+def patch_strands(module: Any) -> None:
+    join_on(module.Agent, "stream_async", "self.session_id")

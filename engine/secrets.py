@@ -1,6 +1,7 @@
 """The secrets that a run knows of, and their removal from whatever is logged."""
 
 import _thread
+import functools
 import json
 import re
 import urllib.parse
@@ -13,7 +14,9 @@ from redrive.engine.spellings import Spellings, spell, to_bytes
 from redrive.store import codec
 from redrive.store.events import Encoded
 
-_IN_TEXT = [(sign.encode(), re.compile(pattern.encode())) for sign, pattern in credentials.IN_TEXT]
+# Compiled once their sign is seen: most are never needed, and together they slow every start.
+_compiled = functools.cache(re.compile)
+_IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
 _SIGNS = (
     *{sign for sign, _ in _IN_TEXT},
     *(name.encode() for name in (credentials.MARKED, *credentials.HEADERS)),
@@ -118,7 +121,7 @@ class Secrets:
     def _recognise(self, data: bytes) -> bytes:
         for sign, pattern in _IN_TEXT if _has_sign(data) else ():
             if data.find(sign) >= 0:
-                data = pattern.sub(self._hide_value, data)
+                data = _compiled(pattern).sub(self._hide_value, data)
         return data
 
     def _change(self, value: str | bytes, key: str | None, secret: bool) -> str | bytes:
@@ -168,7 +171,8 @@ class Secrets:
             cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - _CONTEXT))
         if cut < len(piece):
             spans = self._spellings.spans(piece)
-            for pattern in (*self._patterns, *(pattern for _, pattern in _IN_TEXT)):
+            signed = (_compiled(pattern) for sign, pattern in _IN_TEXT if piece.find(sign) >= 0)
+            for pattern in (*self._patterns, *signed):
                 spans += [match.span() for match in pattern.finditer(piece)]
             for start, end in sorted(spans, reverse=True):
                 cut = start if start < cut < end else cut

@@ -55,7 +55,8 @@ def rebind(replacements: list[tuple[Any, Any]]) -> None:
     """In globals, classes, closures and default arguments: `from time import time` and its kin."""
     originals = tuple(original for original, _ in replacements)
     by_id = {id(original): replacement for original, replacement in replacements}
-    defaults = []
+    # Each tuple more to look for makes the second search slower.
+    own, defaults = {id(originals), *map(id, replacements)}, []
     for holder in gc.get_referrers(*originals):
         if type(holder) is dict and holder is not vars(real):
             for key, value in holder.copy().items():
@@ -63,9 +64,9 @@ def rebind(replacements: list[tuple[Any, Any]]) -> None:
                     holder[key] = by_id[id(value)]
         elif type(holder) is types.CellType:
             holder.cell_contents = by_id[id(holder.cell_contents)]
-        elif type(holder) is tuple and holder is not originals:
+        elif type(holder) is tuple and id(holder) not in own:
             defaults.append(holder)
-    for function in gc.get_referrers(*defaults):
+    for function in gc.get_referrers(*defaults) if defaults else ():
         if type(function) is types.FunctionType and function.__defaults__:
             function.__defaults__ = tuple(by_id.get(id(value), value) for value in function.__defaults__)
     sys._clear_type_cache()

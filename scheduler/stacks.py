@@ -36,11 +36,22 @@ _OWN = _folders(
 _EXAMPLES = _folders([os.path.join(_PACKAGE, "examples")])
 
 
+_real_folder = functools.cache(os.path.realpath)
+
+
+def _real_path(filename: str) -> str:
+    """Every loaded module is asked about as the hooks go in, and they share a few folders."""
+    if not os.path.isabs(filename) or os.path.islink(filename):
+        return os.path.realpath(filename)
+    folder, name = os.path.split(filename)
+    return os.path.join(_real_folder(folder), name)
+
+
 @functools.cache
 def origin_of(filename: str) -> Origin:
     if filename.startswith("<"):
         return Origin.PLUMBING if filename.startswith(("<frozen ", "<attrs ")) else Origin.PROJECT
-    path = os.path.realpath(filename)
+    path = _real_path(filename)
     if path.startswith(_EXAMPLES):
         return Origin.PROJECT
     if path.startswith(_OWN):

@@ -8,6 +8,11 @@ def main() -> NoReturn:
     if not sys.flags.safe_path:
         # It is the launcher's folder or the working one, and that place belongs to the agent's.
         del sys.path[0]
+    if sys.argv[1:2] == ["record"]:
+        from redrive.cli import restart
+
+        # Before click is loaded, which the restart would only throw away.
+        restart.take_a_hash_seed()
     from redrive.cli.commands import redrive
 
     redrive.run()

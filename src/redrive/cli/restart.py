@@ -18,14 +18,20 @@ def is_seed(text: object) -> bool:
 
 def with_hash_seed(seed: str | None = None) -> None:
     """Returns once the interpreter has `seed`, or with None any seed that is known."""
-    current = os.environ.get("PYTHONHASHSEED")
     if (before := os.environ.pop(_RESTARTED, None)) is not None:
         from redrive.engine import surroundings
 
         surroundings.pinned_hash_seed = os.environ.pop("PYTHONHASHSEED")
         if before:
             os.environ["PYTHONHASHSEED"] = before[1:]
-    elif not (current == seed if seed else is_seed(current)):
+    else:
+        take_a_hash_seed(seed)
+
+
+def take_a_hash_seed(seed: str | None = None) -> None:
+    """Restarts the command, unless the interpreter has `seed`, or with None any seed that is known."""
+    current = os.environ.get("PYTHONHASHSEED")
+    if not (current == seed if seed else is_seed(current)):
         seed = seed or str(int.from_bytes(os.urandom(4)))
         environment = {
             **os.environ,

@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -7,11 +8,24 @@ from support.provider import MockProvider
 
 # A shell has its background jobs ignore Ctrl-C, and the agents under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Or each process of an installed copy would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+HURRIED = {"adapters", "engine", "explore", "frameworks", "reexecute", "world"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a module's fixture go to one worker, so that it is made once."""
+    for item in items:
+        if any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path / "my projé")
+def project(tmp_path, request):
+    project = Project(tmp_path / "my projé")
+    return project.hurried() if request.path.parent.name in HURRIED else project
 
 
 @pytest.fixture

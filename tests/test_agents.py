@@ -43,6 +43,8 @@ def test_agent(path, project):
     source = path.read_text(encoding="utf-8")
     words = dict(re.findall(r"\[(\w+) ?(.*?)\]", ast.get_docstring(ast.parse(source))))
     assert words.keys() <= {"varies", "racy", "exit", "edit", "warns"}
+    if path.parent.name != "sync":
+        project.hurried(to_exit=path.parent.name == "http")
     shutil.copy(AGENTS / "kit.py", project.folder)
     project.write("agent.py", source)
     ledger, code = project.folder / "ledger.txt", int(words.get("exit", 0))

@@ -28,11 +28,11 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs_as_it_stands(name, project, server):
     project.write("example.py", EXAMPLES[name])
-    assert "Traceback" not in project.python("example.py", env=server.env).stderr
+    assert "Traceback" not in project.hurried().python("example.py", env=server.env).stderr
 
 
 def test_the_readme_records_and_replays_its_agent(project, server):
-    project.write("agent.py", EXAMPLES["README-1"])
+    project.hurried().write("agent.py", EXAMPLES["README-1"])
     [session] = [block for block in blocks(PAGES[0], "sh") if block.startswith("redrive record")]
     record, replay, *others = (shlex.split(line, comments=True)[1:] for line in session.splitlines())
     recorded = project.redrive(*record, env=server.env).stdout

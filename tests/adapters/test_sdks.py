@@ -33,45 +33,34 @@ def test_every_way_of_calling_a_model(project):
     )
 
 
-def test_sub_agents_recorded_warm_get_their_own_answers_cold(project):
+def test_sub_agents_get_their_own_answers_recorded_warm_and_replayed_cold_or_the_other_way_round(project):
     """Two pairs of sub-agents send identical requests, and the server never repeats itself."""
     copy_agent(project, "team")
+    cold, _ = record(project, "--id", "cold", "agent.py")
     project.write(
         "host.py",
         """
-        import contextlib, io, json, redrive, agent
+        import contextlib, io, json, os, redrive, agent
         runs = []
-        for number in range(4):
-            with contextlib.redirect_stdout(io.StringIO()) as output:
-                run = redrive.record(agent.team, id=f"run{number}")
-            assert redrive.replay(run).result == run.result
-            runs.append([run.result, output.getvalue()])
-        print("\\n" + json.dumps(runs))
-        """,
-    )
-    with MockProvider() as server:
-        runs = json.loads(project.python("host.py", env=server.env).stdout.splitlines()[-1])
-    assert len({order for order, _ in runs}) > 1
-    assert project.redrive("replay", "run3").stdout == runs[3][1]
-
-
-def test_a_run_recorded_cold_replays_warm(project):
-    copy_agent(project, "team")
-    recorded, _ = record(project, "--id", "cold", "agent.py")
-    project.write(
-        "host.py",
-        """
-        import contextlib, io, os, trio, redrive, agent
         with contextlib.redirect_stdout(io.StringIO()):
-            trio.run(agent.team)
+            for number in range(4):
+                with contextlib.redirect_stdout(io.StringIO()) as output:
+                    run = redrive.record(agent.team, id=f"run{number}")
+                assert redrive.replay(run).result == run.result
+                runs.append([run.result, output.getvalue()])
+        print(json.dumps(runs))
         os.environ.clear()
         redrive.replay("cold")
         redrive.replay("cold")
         """,
     )
-    with MockProvider() as other:
-        assert project.python("host.py", env=other.env).stdout == recorded.stdout * 2
-    assert len(other.requests) == 8
+    with MockProvider() as server:
+        warm, replayed = project.python("host.py", env=server.env).stdout.split("\n", 1)
+    assert replayed == cold.stdout * 2
+    assert len(server.requests) == 4 * 8
+    runs = json.loads(warm)
+    assert len({order for order, _ in runs}) > 1
+    assert project.redrive("replay", "run3").stdout == runs[3][1]
 
 
 def test_retries_repeat_without_waiting_and_cannot_swallow_a_divergence(project):

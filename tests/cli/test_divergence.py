@@ -55,7 +55,7 @@ PAY = 'receipt = await pay(order, found["cents"])'
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("recorded"))
+    project = Project(tmp_path_factory.mktemp("recorded")).hurried()
     project.write("agent.py", AGENT)
     project.redrive("record", "--id", "run", "agent.py")
     return project.folder
@@ -69,7 +69,7 @@ def edited(project, recorded):
         shutil.copytree(recorded, project.folder, dirs_exist_ok=True)
         for old, new in edits.items():
             project.edit("agent.py", old, new)
-        done = project.redrive("replay", "run", *options, expect=expect)
+        done = project.hurried().redrive("replay", "run", *options, expect=expect)
         assert (project.folder / "ledger").read_text() == "5\n"
         return done
 

@@ -27,7 +27,7 @@ class Debugged(Project):
 
 @pytest.fixture
 def project(tmp_path):
-    return Debugged(tmp_path / "my projé")
+    return Debugged(tmp_path / "my projé").hurried()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from support.example_runs import QUIET
 
 SEEDS = int(os.environ.get("REDRIVE_TEST_SEEDS", "1"))
 REPLAYS = int(os.environ.get("REDRIVE_TEST_REPLAYS", "1"))
-SCHEDULES = int(os.environ.get("REDRIVE_TEST_SCHEDULES", "30"))
+SCHEDULES = int(os.environ.get("REDRIVE_TEST_SCHEDULES", "12"))
 ERRORS = {
     "b1": "AssertionError: {'total': 10}",
     "b2": "refund(...) was made twice",

@@ -23,7 +23,7 @@ RACING = [
 ]
 EXAMPLES = [*RACING, "structured_output", "stream_abandoned", "plain_context", "own_handler"]
 
-pytestmark = [pytest.mark.timeout(200 * RECORDINGS), pytest.mark.xdist_group("langgraph")]
+pytestmark = pytest.mark.timeout(200 * RECORDINGS)
 
 
 def langsmith_at(collector):
@@ -37,7 +37,7 @@ def databases(project):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """Replays go in reverse, so that runs recorded warm are replayed cold, and the other way round."""
-    project = Project(tmp_path_factory.mktemp("langgraph"))
+    project = Project(tmp_path_factory.mktemp("langgraph")).hurried()
     shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
     ids = [f"{name}-{n}" for name in EXAMPLES for n in range(RECORDINGS)]
     ids += ["traced-0", "swallowing-0", "counting-0"]

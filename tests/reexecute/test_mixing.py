@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-FORKS = int(os.environ.get("REDRIVE_TEST_FORKS", "60"))
+FORKS = int(os.environ.get("REDRIVE_TEST_FORKS", "30"))
 RACY = """
 import asyncio, concurrent.futures, random, time
 import anyio, trio

@@ -2,14 +2,20 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+from redrive.cli import views
+from redrive.engine import shapes
+from redrive.store.runs import Store
+
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
+_HASH_SEED = str(random.SystemRandom().getrandbits(32))
 
 
 class Project:
@@ -20,6 +26,16 @@ class Project:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.store = self.folder / ".redrive"
+        self._for_all, self._for_commands = {}, {}
+
+    def hurried(self, *, to_exit=True):
+        """For tests whose subject is not how a process starts or ends, which is a third of its time.
+
+        A command is given the hash seed that it would restart itself to take.
+        """
+        self._for_commands = {"PYTHONHASHSEED": _HASH_SEED}
+        self._for_all = {"PYTHONPATH": str(Path(__file__).with_name("site-packages"))} if to_exit else {}
+        return self
 
     def write(self, name, text):
         path = self.folder / name
@@ -36,6 +52,7 @@ class Project:
     def start(self, *args, env=None, **options):
         """Python with these arguments, as a `Popen`."""
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        inherited |= self._for_all | (self._for_commands if args[:3] == ("-P", "-m", "redrive") else {})
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             [self.interpreter, *map(str, args)],
@@ -57,7 +74,10 @@ class Project:
         return self.python("-P", "-m", "redrive", *args, **options)
 
     def events(self, run="last"):
-        return [json.loads(line) for line in self.redrive("show", run, "--json").stdout.splitlines()]
+        """As `show --json` gives them, with no process to start."""
+        with Store(self.store).open(self.folder / run if run.endswith(".redrive") else run) as log:
+            replies = views.replies(log)
+            return json.loads(json.dumps([views.as_json(event, replies) for event in shapes.checked(log)]))
 
 
 def python_with(name, packages):

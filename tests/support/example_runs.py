@@ -22,7 +22,7 @@ QUIET = {
 
 
 def project_with(folder, module):
-    project = Project(folder)
+    project = Project(folder).hurried()
     for name in {module, "harness", "workbench", "shop_server"}:
         shutil.copy(EXAMPLES / f"{name}.py", project.folder)
     return project

@@ -102,7 +102,7 @@ class Served(Live):
 
     def is_overdue(self) -> bool:
         """On a busy loop everything is late, and that is no sign of a busy agent."""
-        return self._run.scheduler.spins > 0 and super().is_overdue()
+        return self._run.scheduler.spins > 0 and (self._client is _Client.LEAVING or super().is_overdue())
 
     def _stuck(self, now: float) -> None:
         """It may well be waiting for its host."""

@@ -8,6 +8,9 @@ import pytest
 import redrive
 
 HERE = Path(__file__).parent
+QUIET = dict.fromkeys(
+    ("PYDANTIC_AI_NO_VERSION_CHECK", "PYDANTIC_AI_NO_BANNER", "OPENAI_AGENTS_DISABLE_TRACING"), "1"
+)
 
 
 def test_runs_that_share_a_lock_all_finish_and_replay_alone(project):
@@ -29,3 +32,14 @@ def test_random_programs_on_one_loop(project, loop):
     # A replay that yields anything else diverges.
     outcomes = project.python(programs, "replay", count, loop).stdout.split()
     assert len(outcomes) == count and set(outcomes) == {'"ok"', '"disconnected"'}
+
+
+def test_frameworks_that_share_their_clients(project, server):
+    script = HERE / "agents_of_frameworks.py"
+    recorded = project.hurried().python(script, "record", env=server.env | QUIET)
+    assert recorded.stderr == ""
+    for id, sent in json.loads(recorded.stdout).items():
+        assert sent and "tool" in {call.type for call in redrive.load(id, store=project.store).calls()}
+    requests = len(server.requests)
+    assert project.python(script, "replay", env=server.env | QUIET).stdout == recorded.stdout
+    assert len(server.requests) == requests

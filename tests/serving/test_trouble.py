@@ -1,0 +1,67 @@
+"""A store that fails under a server, and a server that is killed. REDRIVE_TEST_KILLS=500 is the full size."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import redrive
+
+SERVER = Path(__file__).with_name("agents_in_trouble.py")
+KILLS = int(os.environ.get("REDRIVE_TEST_KILLS", "10"))
+# Not even root may make a folder there.
+TROUBLES = ["full", "deleted", "/sys/redrive"]
+REPLAY_ALL = """\
+import glob, os, redrive
+for folder in glob.glob("store*/runs/*"):
+    print(redrive.replay(os.path.basename(folder), store=folder.partition("/")[0]).outcome)
+"""
+
+
+def ledger(project, verb):
+    lines = (project.folder / "ledger").read_text().splitlines()
+    return [line.split()[1] for line in lines if line.startswith(verb)]
+
+
+def stored_calls(project, stores):
+    runs = [
+        redrive.load(each.name, store=each.parents[1]) for each in project.folder.glob(f"{stores}/runs/*")
+    ]
+    return runs, {call.args["name"]: call.status for run in runs for call in run.calls()}
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_by_default_no_request_fails(project, trouble):
+    done = project.hurried().python(SERVER, trouble, "continue")
+    assert json.loads(done.stdout) == {"errors": [], "active": 0, "recorded": 0, "gaps": 3, "unrecorded": 0}
+    assert len(ledger(project, "seen")) == 120
+    assert done.stderr.count("\n") == done.stderr.count("has a gap") == 3
+    if trouble == "full":
+        runs, calls = stored_calls(project, ".redrive")
+        assert [run.outcome for run in runs] == ["gap"] * 3 and len(calls) > 6
+        assert "has a gap, and was replayed as far as it goes" in project.redrive("replay", "last").stderr
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_refuse_writes_makes_none_that_is_not_logged(project, trouble):
+    errors = json.loads(project.hurried().python(SERVER, trouble, "refuse_writes").stdout)["errors"]
+    assert len(errors) == 3 and all("was not run, since it could not be logged" in each for each in errors)
+    assert sorted(ledger(project, "paid")) == sorted(ledger(project, "seen"))
+    if trouble == "full":
+        assert set() < set(ledger(project, "paid")) <= stored_calls(project, ".redrive")[1].keys()
+
+
+@pytest.mark.timeout(3000)
+def test_kill_9_loses_no_write_and_no_result_that_the_agent_saw(project):
+    assert project.hurried().python(SERVER, "kill", KILLS, timeout=1000).stderr == ""
+    paid = ledger(project, "paid")
+    runs, calls = stored_calls(project, "store*")
+    assert set(paid) <= calls.keys()
+    assert {calls[payment] for payment in ledger(project, "seen")} == {"ok"}
+    outcomes = project.python("-c", REPLAY_ALL, timeout=2000).stdout.split()
+    assert len(outcomes) == len(runs) and outcomes.count("incomplete") >= KILLS
+    cut_short = next(run for run in runs if run.outcome == "incomplete")
+    refusal = project.redrive("resume", cut_short.id, "--store", cut_short._store.path, expect=2).stderr
+    assert "its client or its handles went with its process" in refusal
+    assert ledger(project, "paid") == paid

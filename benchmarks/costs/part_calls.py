@@ -1,0 +1,81 @@
+"""A read, a write and a replayed call."""
+
+import json
+import subprocess
+
+from bench import Bench, Subject
+from environment import HERE, peers_python
+from figures import Samples, judged, table
+
+_DURABLE, _CASSETTES = ("DBOS", "LangGraph"), ("vcrpy", "cassetter")
+# Enough to dwarf the cost of beginning a run. A cassette or a checkpoint gets slower with its length.
+_READS = {"bare": 3000, "redrive": 3000, "reeltime": 500}
+_FEW = 100
+
+
+def _sample(samples: Samples, subject: Subject, kind: str, runtime: str, size: int) -> None:
+    """Of what a cassette takes to record, the request itself is not counted."""
+    with samples.taking((kind, subject.name, runtime)) as taken:
+        cost = subject.record("works:calls", runtime, size).seconds / size * 1e6
+        request = samples.taken[kind, "bare HTTP", runtime][-1] if subject.name in _CASSETTES else 0
+        taken.append(cost - request)
+    if kind == "read" and not subject.name.startswith("bare"):
+        with samples.taking(("replay", subject.name, runtime)) as taken:
+            taken.append(subject.replay().seconds / size * 1e6)
+
+
+def calls(bench: Bench) -> list[str]:
+    readers = ["bare", "redrive", *bench.peers("reeltime", *_DURABLE, "bare HTTP", *_CASSETTES)]
+    writers = ["LMDB", "redrive", *bench.peers(*_DURABLE)]
+    cases = [("read", bench.subject(name), _READS.get(name, _FEW)) for name in readers]
+    cases += [
+        ("write", bench.subject(name, synced=True), _FEW * (1 if name in _DURABLE else 3)) for name in writers
+    ]
+    samples, warming = Samples(), Samples()
+    for round in range(1 + bench.rounds):
+        for kind, subject, size in cases:
+            for runtime in bench.runtimes_of(subject.name):
+                _sample(
+                    samples if round else warming, subject, kind, runtime, bench.size(size) if round else 3
+                )
+
+    def ratios(kind: str, what: str, target: float, *others: str) -> list[str]:
+        found = (
+            samples.ratio((kind, "redrive", each), *((kind, other, each) for other in others))
+            for each in bench.runtimes
+        )
+        return [what, f"{target:.2f}x", *(judged(ratio, target) for ratio in found)]
+
+    replayers = [name for name in readers if not name.startswith("bare")]
+    shown = {"read": readers, "write": writers, "replay": replayers}
+    rows = [
+        [kind, name, *(samples.cell((kind, name, each)) for each in bench.runtimes)]
+        for kind, names in shown.items()
+        for name in names
+    ]
+    verdicts = [
+        ratios("read", "a read, to reeltime's", 1 / 3, "reeltime"),
+        ratios("read", "a read, to the cheaper of DBOS's and LangGraph's steps", 0.1, *_DURABLE),
+        ratios("read", "a read, to what the cheaper cassette adds to a request", 0.1, *_CASSETTES),
+        ratios("write", "a write, to two synced LMDB commits", 2, "LMDB"),
+        ratios("replay", "a replayed call, to the fastest peer's", 0.1, *replayers[1:]),
+    ]
+    if not bench.alone:
+        bars = {
+            kind: {
+                name: {
+                    each: samples.taken[kind, name, each]
+                    for each in bench.runtimes
+                    if samples.median((kind, name, each))
+                }
+                for name in replayers
+            }
+            for kind in ("read", "replay")
+        }
+        subprocess.run(
+            [peers_python(), HERE / "plot.py", bench.plot], input=json.dumps(bars).encode(), check=True
+        )
+    return [
+        table([f"µs a call, median of {bench.rounds}", "by", *bench.runtimes], rows),
+        table(["ratio", "target", *bench.runtimes], (row for row in verdicts if any(row[2:]))),
+    ]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from redrive.engine.diagnostics import warn
 from redrive.scheduler import real
+from redrive.store.amending import Amendment
 from redrive.store.errors import RedriveError
 
 
@@ -18,14 +19,15 @@ class Writer(Protocol):
 
     def mark_gap(self, reason: str) -> None: ...
 
-    def close(self) -> None:
+    def close(self, amend: Amendment | None = None) -> None:
         """Commits too."""
 
 
 class Journal:
     """Until `open` succeeds it keeps nothing, which is all that a replay needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, amendment: Callable[[], Amendment | None] = lambda: None) -> None:
+        self._amendment = amendment
         self.gap: str | None = None
         self._writer: Writer | None = None
         self._id = ""
@@ -66,7 +68,7 @@ class Journal:
         writer, self._writer, self.gap = self._writer, None, str(cause)
         if writer:
             writer.mark_gap(self.gap)
-            writer.close()
+            writer.close(self._amendment())
         if self._id:
             warn(f"run {self._id} has a gap, and is not logged from here on: {cause}", run=self._id)
         else:
@@ -76,7 +78,7 @@ class Journal:
         writer, self._writer = self._writer, None
         if writer:
             try:
-                writer.close()
+                writer.close(self._amendment())
             except RedriveError as error:
                 self._writer = writer
                 self.fail(error)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from redrive.engine import answers
+from redrive.engine import answers, hindsight
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
@@ -47,7 +47,7 @@ class ActiveRun:
     ) -> None:
         self.id = ""
         self.source, self.secrets = source, secrets
-        self.journal = Journal()
+        self.journal = Journal(lambda: hindsight.amendment(secrets.late))
         self.scheduler = Scheduler(self, policy)
         self.output = Output(secrets, self._printed)
         self.sources = KeptSources(secrets)

@@ -34,6 +34,9 @@ class Secrets:
         self._taken: dict[str, int] = {}
         self._short: set[str] = set()
         self._spellings = Spellings()
+        # Those that were learned after something had been let through, which may hold them.
+        self.late = Spellings()
+        self._has_passed_any = False
         self._lock = _thread.RLock()
 
     def copy(self) -> "Secrets":
@@ -51,8 +54,11 @@ class Secrets:
             if credentials.is_secret_variable(name, value):
                 self.hide(value, name)
 
-    def hide(self, value: str, name: str) -> str:
-        """The placeholder for a credential. A long one is also replaced wherever else it turns up."""
+    def hide(self, value: str, name: str, *, is_issued: bool = False) -> str:
+        """The placeholder for a credential. A long one is also replaced wherever else it turns up.
+
+        One that a server has just issued is not looked for in what was logged before.
+        """
         if not value or PLACEHOLDER.search(value):
             return value
         label = "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
@@ -63,6 +69,8 @@ class Secrets:
             is_new, placeholder = value not in self._placeholders, self._placeholder(value, label)
             for spelling in spell(value) if is_new else ():
                 self._spellings.add(to_bytes(spelling), placeholder.encode())
+                if self._has_passed_any and not is_issued:
+                    self.late.add(to_bytes(spelling), placeholder.encode())
         return placeholder
 
     def _placeholder(self, value: str | bytes, label: str) -> str:
@@ -91,6 +99,7 @@ class Secrets:
         return min(found - self._short - set(self._placeholders.values()), default=None)
 
     def scrub(self, encoded: Encoded) -> Encoded:
+        self._has_passed_any = True
         if not (
             self._patterns
             or _has_sign(encoded)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.store import flusher
+from redrive.store.amending import Amendment
 from redrive.store.chain import MAX_BLOCK_EVENTS, MIB
 from redrive.store.errors import RedriveError
 from redrive.store.packing import Entry
@@ -37,6 +38,7 @@ class BackgroundWriter:
         self._queue: collections.deque[Entry] = collections.deque()
         self._listeners: collections.deque[Callable[[], None]] = collections.deque()
         self._next = self._bytes = 0
+        self._amend: Amendment | None = None
         self._gap: str | None = None
         self._is_timed = self._is_due = self._is_closing = self._is_ours = False
         _unclosed.add(self)
@@ -69,8 +71,8 @@ class BackgroundWriter:
     def mark_gap(self, reason: str) -> None:
         self._gap = self._gap or reason
 
-    def close(self) -> None:
-        self._is_closing = True
+    def close(self, amend: Amendment | None = None) -> None:
+        self._amend, self._is_closing = amend, True
         self.commit_soon()
 
     def commit(self) -> None:
@@ -116,7 +118,7 @@ class BackgroundWriter:
             if self._gap is not None:
                 writer.mark_gap(self._gap)
             try:
-                writer.close()
+                writer.close(self._amend)
             except RedriveError as error:
                 self._on_failure(error)
 

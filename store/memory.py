@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from redrive.store.chain import MAX_BLOCK_EVENTS, MIB, Tip
+from redrive.store.chain import MAX_BLOCK_EVENTS, MIB, Link, Tip
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -46,15 +46,14 @@ class MemoryLog(Log):
     def commit(self) -> None:
         pass
 
-    def close(self) -> None:
+    def close(self, amend: object = None) -> None:
         pass
 
 
 def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519PrivateKey | None") -> Log:
     """A new stream of these events, with a head of its own, and signed if there is a key."""
-    stream, packer, tip = io.BytesIO(), Packer(), Tip()
-    for entries in _batches(id, events):
-        link = tip.extend(packer.pack(entries))
+    stream, tip = io.BytesIO(), Tip()
+    for link in links(id, events):
         stream.write(link.stored())
         tip = link.tip
     data = stream.getvalue()
@@ -70,6 +69,14 @@ def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519Priva
         active=False,
         signature=sign(key, id, tip.head.hex(), tip.events, gap) if key else None,
     )
+
+
+def links(id: str, events: Iterable[Event]) -> Iterator[Link]:
+    packer, tip = Packer(), Tip()
+    for entries in _batches(id, events):
+        link = tip.extend(packer.pack(entries))
+        yield link
+        tip = link.tip
 
 
 def _batches(id: str, events: Iterable[Event]) -> Iterator[list[Entry]]:

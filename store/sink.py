@@ -1,6 +1,7 @@
 """Takes a writer's events to disk, and stays sound whatever interrupts it."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +10,7 @@ import lmdb
 import zstandard
 
 from redrive.store import keys
+from redrive.store.amending import Amendment, amended
 from redrive.store.chain import MIB, Link, Tip
 from redrive.store.datafile import DataFile
 from redrive.store.errors import RedriveError
@@ -99,6 +101,18 @@ class Sink:
         with contextlib.suppress(OSError):
             if not self._file.deleted:
                 write_gap(self._folder.path, self._state)
+
+    def amend(self, amend: Amendment) -> None:
+        try:
+            if not self._file.deleted and self.committed() and (new := amended(self._folder.path, amend)):
+                old, (self._file, self._tip) = self._file, new
+                old.close()
+        except (RedriveError, *WRITE_ERRORS) as error:
+            logging.getLogger("redrive").warning(
+                "redrive: run %s may hold a credential that was recognised late: %s",
+                self._folder.id,
+                cause(error),
+            )
 
     def seal(self) -> None:
         # The events are safe without it, so failing here is no failure of the log.

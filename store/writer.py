@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from redrive.store import flusher
+from redrive.store.amending import Amendment
 from redrive.store.chain import MAX_BLOCK_EVENTS
 from redrive.store.packing import Entry, prepare
 from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
@@ -79,9 +80,9 @@ class LogWriter:
         """Commit what can be, stop logging, and mark the run as having a gap. The first reason stands."""
         self._exclusively(lambda: self._mark_gap(reason))
 
-    def close(self) -> None:
+    def close(self, amend: Amendment | None = None) -> None:
         """Commit and let go of the run. If that commit fails, mark the gap and raise `LogFailed`."""
-        self._exclusively(self._close)
+        self._exclusively(lambda: self._close(amend))
 
     def _exclusively(self, action: Callable[[], None]) -> None:
         with self._lock:
@@ -130,7 +131,7 @@ class LogWriter:
         self._logging = False
         self._pending.clear()
 
-    def _close(self) -> None:
+    def _close(self, amend: Amendment | None) -> None:
         if self._sink is None:
             return
         self._closed = True
@@ -142,6 +143,8 @@ class LogWriter:
         finally:
             sink, self._sink = self._sink, None
             with contextlib.closing(sink):
+                if amend:
+                    sink.amend(amend)
                 sink.seal()
 
     def _set_timer(self) -> None:

@@ -1,9 +1,15 @@
 """Secrets reach the live agent and the world, but no file, and the run replays without them."""
 
+import asyncio
 import base64
+import errno
 import json
+import os
+import threading
 
+import redrive as library
 from redrive.engine.credentials import alike
+from redrive.store import amending
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
 from support.exports import decoded, redrive
@@ -24,13 +30,16 @@ def test_no_secret_is_stored_and_the_replay_is_faithful(project):
         recorded = project.redrive("record", *options, "agent.py", "--token", ARGUMENT, env=env, expect=1)
     assert "were refused" in recorded.stderr
     assert "__secret" not in recorded.stdout + repr(server.requests)
-    assert KEY in recorded.stdout and "canary" in server.requests[0].headers["authorization"]
+    assert KEY in recorded.stdout and "canary" in server.requests[1].headers["authorization"]
 
     exports = [project.folder / name for name in ("run.redrive", "run.json", "run.html", "less.redrive")]
     for file in exports:
         more = ["--redact", "tags"] if file.stem == "less" else ["--content"]
         redrive("export", "last", "--store", project.store, "-o", file, *more)
     redrive("ls", "--store", project.store)
+    redrive("ship", archive := project.folder / "archive", "--store", project.store)
+    exports += archive.iterdir()
+    assert "signed: " in redrive("verify", exports[-1], "--key", f"{signing_key}.pub").text
     files = [*exports, *(file for file in project.store.rglob("*") if file.is_file())]
     places = {str(file): file.read_bytes() for file in files}
     places |= {f"{file}, decoded": decoded(file).encode() for file in exports if file.suffix == ".redrive"}
@@ -54,3 +63,54 @@ def test_no_secret_is_stored_and_the_replay_is_faithful(project):
         assert KEY not in replayed and "__secret_SHOP_TOKEN__" in replayed
         assert all(map(alike, replayed.splitlines(), recorded.stdout.splitlines()))
         assert replayed.count("\n") == recorded.stdout.count("\n")
+
+
+@library.tool
+def log_in():
+    return os.urandom(8).hex()
+
+
+@library.tool(effect="read")
+def fetch(headers):
+    return "found"
+
+
+def signs_in(then=None):
+    fetch({"Authorization": f"Bearer {(token := log_in())}"})
+    if then:
+        library.value("flag", then)
+    return token
+
+
+async def serves():
+    return signs_in()
+
+
+def holds(store, token):
+    with Store(store).open("last") as log:
+        return any(token in repr(event) for event in log.events())
+
+
+def test_a_credential_that_is_recognised_late_leaves_a_served_run_too(tmp_path):
+    async def serve():
+        return await library.arecord(serves, store=tmp_path)
+
+    run = asyncio.run(serve())
+    assert not holds(tmp_path, run.result)
+    assert library.replay(run.id, store=tmp_path, agent=serves).result == "__secret_Authorization__"
+    assert sorted(os.listdir(tmp_path / "runs" / run.id)) == ["data.mdb", "state"]
+
+
+def test_it_leaves_a_run_with_a_gap(tmp_path):
+    run = library.record(lambda: signs_in(threading.Lock), store=tmp_path)
+    assert run.outcome == "gap" and not holds(tmp_path, run.result)
+
+
+def test_with_no_room_to_take_it_out_the_run_is_kept_and_that_is_said(tmp_path, monkeypatch, caplog):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(amending, "links", full)
+    run = library.record(signs_in, store=tmp_path)
+    assert run.outcome == "ok" and holds(tmp_path, run.result)
+    assert f"run {run.id} may hold a credential that was recognised late: No space" in caplog.text

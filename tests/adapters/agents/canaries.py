@@ -28,6 +28,12 @@ def refuse(key):
     reply.raise_for_status()
 
 
+@redrive.tool
+def log_in():
+    """Nothing shows that this is a credential, until it is sent as one."""
+    return made_up("late")
+
+
 def made_up(kind):
     """A credential that neither the source nor the environment gives away."""
     return f"{kind}-{'yranac'[::-1]}-77aa88bb"
@@ -40,6 +46,9 @@ async def stutter(text):
     print()
 
 
+print(late := log_in())
+redrive.tag("late", late)
+print(client.get("/echo", headers={"X-Auth-Token": late}).text)
 print(client.get("/echo", headers={"Authorization": f"Bearer {made_up('header')}"}).text)
 print(client.get("/echo", headers={"Cookie": f"sid={made_up('cookie')}"}).text)
 print(client.get("/echo?split=3", params={"api_key": made_up("query"), "other": API_KEY}).text)

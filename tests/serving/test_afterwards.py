@@ -14,6 +14,7 @@ async def check(seconds):
 
 @redrive.tool
 async def refund(pool):
+    await asyncio.sleep(0.001)
     pool.append(1)
 
 async def agent(*, pool):

@@ -1,5 +1,6 @@
 """A store that fails under a server, and a server that is killed. REDRIVE_TEST_KILLS=500 is the full size."""
 
+import ctypes
 import json
 import os
 from pathlib import Path
@@ -10,13 +11,26 @@ import redrive
 
 SERVER = Path(__file__).with_name("agents_in_trouble.py")
 KILLS = int(os.environ.get("REDRIVE_TEST_KILLS", "10"))
-# Not even root may make a folder there.
-TROUBLES = ["full", "deleted", "/sys/redrive"]
+TROUBLES = ["full", "deleted", "read-only"]
 REPLAY_ALL = """\
 import glob, os, redrive
 for folder in glob.glob("store*/runs/*"):
     print(redrive.replay(os.path.basename(folder), store=folder.partition("/")[0]).outcome)
 """
+
+
+def bound_by_permissions():
+    """Root is too, once it has dropped CAP_DAC_OVERRIDE with PR_CAPBSET_DROP."""
+    if os.geteuid() == 0:
+        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
+
+
+def serve(project, trouble, on_log_error):
+    (project.folder / "read-only").mkdir(0o500)
+    done = project.hurried().python(SERVER, trouble, on_log_error, preexec_fn=bound_by_permissions)
+    if any((project.folder / "read-only").iterdir()):
+        pytest.skip("this user may write to any folder")
+    return done
 
 
 def ledger(project, verb):
@@ -33,7 +47,7 @@ def stored_calls(project, stores):
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_by_default_no_request_fails(project, trouble):
-    done = project.hurried().python(SERVER, trouble, "continue")
+    done = serve(project, trouble, "continue")
     assert json.loads(done.stdout) == {"errors": [], "active": 0, "recorded": 0, "gaps": 3, "unrecorded": 0}
     assert len(ledger(project, "seen")) == 120
     assert done.stderr.count("\n") == done.stderr.count("has a gap") == 3
@@ -45,7 +59,7 @@ def test_by_default_no_request_fails(project, trouble):
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_refuse_writes_makes_none_that_is_not_logged(project, trouble):
-    errors = json.loads(project.hurried().python(SERVER, trouble, "refuse_writes").stdout)["errors"]
+    errors = json.loads(serve(project, trouble, "refuse_writes").stdout)["errors"]
     assert len(errors) == 3 and all("was not run, since it could not be logged" in each for each in errors)
     assert sorted(ledger(project, "paid")) == sorted(ledger(project, "seen"))
     if trouble == "full":

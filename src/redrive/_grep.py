@@ -40,6 +40,8 @@ def _texts(log: Log) -> Iterator[str]:
                     value = codec.to_json(data[field])
                     if event.kind == "mark" and data["type"] == "output":
                         output[data["stream"]].append(value)
+                    elif event.kind == "mark" and isinstance(value, str):
+                        output[data["type"]].append(value)
                     else:
                         yield from _leaves(value)
     # A word may have come in several pieces.

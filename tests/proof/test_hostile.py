@@ -91,3 +91,6 @@ def test_a_100_mb_result_is_recorded_exported_imported_verified_and_replayed(sig
     redrive("import", bundle, "--store", there)
     assert verify(run.id, "--store", there, "--key", key.public)["verdict"] == "signed"
     assert library.replay(run.id, store=there, agent=digest).result == run.result == digest()
+    for file in (tmp_path / "big.html", tmp_path / "big.json"):
+        redrive("export", run.id, "--store", there, "-o", file, "--content")
+        assert file.stat().st_size > 100_000_000

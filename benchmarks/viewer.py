@@ -15,6 +15,16 @@ from support.commands import Project
 
 SAMPLES = 5
 AGENTS = {
+    "16 events, the baseline": """
+        import redrive
+
+        @redrive.tool(effect="read")
+        def look_up(item):
+            return {"item": item, "stock": item % 17}
+
+        for item in range(7):
+            look_up(item)
+        """,
     "100,000 events": """
         import trio, redrive
 

@@ -17,7 +17,7 @@ from redrive.store.log import Log
 
 # Bytes of values to hold, and the size above which the rest are read again when they are wanted.
 _MEMORY, _LARGE = 256 << 20, 1 << 12
-_CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
+CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
 _CALL_TYPES = ("model", "tool", "http", "input", "file", "process", "query", "mcp")
 # What a breakpoint can be on, besides a name.
 KINDS = (*REQUIRED, *_CALL_TYPES, "write", "step", "output", "error", "task")
@@ -137,7 +137,7 @@ class Index:
                 case {"status": int(status)}:
                     return status >= 400
         if event.kind == "exit":
-            return "error" in data and data["error"] not in _CANCELLATIONS
+            return "error" in data and data["error"] not in CANCELLATIONS
         return data.get("status") == "error" or data.get("outcome") == "failed"
 
 

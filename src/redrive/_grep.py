@@ -10,6 +10,7 @@ from redrive.cli import views
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import Event
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
@@ -17,12 +18,16 @@ from redrive.store.runs import Store
 _VALUES = ("args", "sent", "value", "error", "changes")
 
 
+def forms(text: str) -> set[str]:
+    """Bodies are JSON, in which quotes, new lines and often accents are escaped."""
+    return {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+
+
 def holds(store: Store, id: str, text: str) -> bool:
-    # Bodies are JSON, in which quotes, new lines and often accents are escaped.
-    forms = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+    wanted = forms(text)
     try:
         with store.open(id) as log:
-            return any(form in each for each in _texts(log) for form in forms)
+            return any(form in each for each in _texts(log) for form in wanted)
     except RedriveError:
         # It was removed since it was listed.
         return False
@@ -31,35 +36,36 @@ def holds(store: Store, id: str, text: str) -> bool:
 def _texts(log: Log) -> Iterator[str]:
     output = defaultdict[str, list[str]](list)
     for event in log.events():
-        data = event.data
-        yield from (f"{key}={value}" for key, value in data.get("tags", {}).items())
-        yield str(data.get("name", ""))
-        for field in _VALUES:
-            if isinstance(data.get(field), bytes):
-                with contextlib.suppress(codec.Undecodable):
-                    value = codec.to_json(data[field])
-                    if event.kind == "mark" and data["type"] == "output":
-                        output[data["stream"]].append(value)
-                    elif event.kind == "mark" and isinstance(value, str):
-                        output[data["type"]].append(value)
-                    else:
-                        yield from _leaves(value)
+        if event.kind == "mark" and event.data["type"] in ("output", "yield"):
+            output[event.data.get("stream", "")] += in_event(event)
+        else:
+            yield from in_event(event)
     # A word may have come in several pieces.
     yield from map("".join, output.values())
     for exchange in exchanges(log.events()):
-        if exchange.chunks:
+        yield from in_stream(exchange)
+
+
+def in_event(event: Event) -> Iterator[str]:
+    data = event.data
+    yield from (f"{key}={value}" for key, value in data.get("tags", {}).items())
+    yield str(data.get("name", ""))
+    for field in _VALUES:
+        if isinstance(data.get(field), bytes):
             with contextlib.suppress(codec.Undecodable):
-                yield from _streamed(exchange)
+                yield from _leaves(codec.to_json(data[field]))
 
 
-def _streamed(exchange: Exchange) -> Iterator[str]:
-    if views.is_http(exchange.call):
-        reply = views.reply_of(exchange)
-        yield reply.body.decode(errors="replace")
-        yield from _leaves((views.describe_model(exchange.call, reply) or {}).get("reply"))
-    else:
-        pieces = (codec.to_json(chunk.data["value"]) for chunk in exchange.chunks)
-        yield "".join(piece for piece in pieces if isinstance(piece, str))
+def in_stream(exchange: Exchange) -> Iterator[str]:
+    """What a call's chunks say once they are joined."""
+    if not exchange.chunks:
+        return
+    with contextlib.suppress(codec.Undecodable):
+        if views.is_http(exchange.call):
+            yield views.reply_of(exchange).body.decode(errors="replace")
+            yield from _leaves((views.model_of(exchange) or {}).get("reply"))
+        else:
+            yield "".join(piece for piece in views.values_of(exchange) if isinstance(piece, str))
 
 
 def _leaves(value: Any) -> Iterator[str]:

@@ -56,7 +56,7 @@ def summarize(log: Log) -> dict[str, Any]:
 
 def _count_model(exchange: Exchange, totals: dict[str, int], models: dict[Any, dict[str, Any]]) -> None:
     call, is_http = exchange.call, views.is_http(exchange.call)
-    model = views.describe_model(call, views.reply_of(exchange) if is_http else views.Reply()) or {}
+    model = views.model_of(exchange) or {}
     for name in ("input_tokens", "output_tokens"):
         totals[name] += model.get(name) or 0
     if model.get("served_model") and call.data.get("label", "live") in ("live", "recorded"):

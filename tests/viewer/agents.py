@@ -74,6 +74,29 @@ async def parallel():
         nursery.start_soon(waiter)
 
 
+@redrive.model("quick-1")
+def chat(messages: list) -> str:
+    return "Hello."
+
+
+@redrive.tool(name="checkpointer.put")
+def save(fails: bool = False) -> None:
+    if fails:
+        raise OSError("disk full")
+
+
+def crowd():
+    openings = [[{"role": "user", "content": f"I am number {number}."}] for number in range(6)]
+    for messages in openings:
+        chat(messages)
+        save()
+    chat([*openings[0], {"role": "assistant", "content": "Hello."}, {"role": "user", "content": "Bye."}])
+    print("Six came.")
+    print("One left.")
+    with contextlib.suppress(OSError):
+        save(fails=True)
+
+
 @redrive.tool(effect="read")
 def fail(message: str) -> None:
     raise LookupError(message)
@@ -142,5 +165,5 @@ if __name__ == "__main__":
 
     redrive.record(agents.support, "My kettle never came.", id="support", tags={"customer": "17"})
     redrive.record(agents.hostile, MARKUP, id="hostile")
-    for name in ("parallel", "trouble", "long", "doubt"):
+    for name in ("parallel", "crowd", "trouble", "long", "doubt"):
         redrive.record(getattr(agents, name), id=name)

@@ -26,6 +26,12 @@ def test_a_model_call_is_a_conversation_with_what_is_new_marked(shop, page, visi
     expect(page.locator(".line.here")).to_contain_text("httpx.post(")
 
 
+def test_a_call_is_set_against_its_own_conversation_among_many(shop, page, visit):
+    visit("run=crowd", f"seq={seq_of(shop, 'crowd', 'model', -1)}")
+    expect(page.locator(".is-new .parts")).to_have_text(["Hello.", "Bye."])
+    expect(page.locator(".detail .body")).to_contain_text(f"at event {seq_of(shop, 'crowd', 'model')}.")
+
+
 def test_at_a_chunk_the_text_still_to_come_is_set_apart(shop, page, visit):
     visit("run=parallel", f"seq={seq_of(shop, 'parallel', 'chunk', 1)}")
     expect(page.locator(".reply .come")).to_have_text("one two")

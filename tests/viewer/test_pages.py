@@ -15,7 +15,7 @@ def test_runs_are_searched_and_filtered(page, visit):
     button(page, "Failed").click()
     expect(runs).to_have_text(["trouble", "hostile"])
     button(page, "All").click()
-    searches = {"call:wait customer=17": [], "call:pay": ["doubt"], "receipt-1": ["support"]}
+    searches = {"call:wait customer=17": [], "call:pay": ["doubt"], "Closed for Ada": ["support"]}
     for text, found in searches.items():
         page.get_by_role("searchbox").fill(text)
         expect(runs).to_have_text(found)

@@ -81,8 +81,23 @@ def test_a_search_lists_the_events_that_hold_the_text(shop, page, visit):
     visit("run=support")
     page.get_by_label("Search this run").fill("RECEIPT-1")
     expect(page.locator(".row .seq")).to_have_text([str(seq_of(shop, "support", "refund") + 1)])
+    page.get_by_label("Search this run").fill("12345678901234567890")
+    expect(page.locator(".row b")).to_have_text(["find_order", "small"])
     page.get_by_label("Search this run").fill("no such words")
     expect(page.locator(".events .note")).to_have_text("No such events.")
+
+
+def test_pieces_of_output_are_joined_and_a_framework_s_chores_are_listed_only_if_they_fail(page, visit):
+    visit("run=crowd", "seq=0")
+    page.keyboard.press("End")
+    said = page.locator(".row", has_text="stdout")
+    expect(said.locator(".gist")).to_have_text(["Six came. ↵ One left."])
+    expect(page.locator(".row", has_text="checkpointer")).to_contain_text(["fails=true", "disk full"])
+    expect(page.locator(".events .count")).to_have_text(["1", "1"])
+    said.click()
+    expect(page.locator(".part .value")).to_have_text("Six came. One left.")
+    button(page, "All").click()
+    expect(said.locator(".gist")).to_have_text(["Six came. ↵ One left.", "One left."])
 
 
 def test_a_long_run_has_only_the_rows_on_the_screen(shop, page, visit):

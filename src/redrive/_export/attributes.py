@@ -42,7 +42,7 @@ def of_call(exchange: Exchange, *, content: bool) -> tuple[str, Attributes]:
     if content:
         found["gen_ai.tool.call.arguments"] = _json(codec.to_json(data["args"]))
         if exchange.chunks or exchange.status == "ok":
-            found["gen_ai.tool.call.result"] = _json(_answer(exchange))
+            found["gen_ai.tool.call.result"] = _json(views.answer_of(exchange))
     return f"execute_tool {data['name']}", found
 
 
@@ -80,7 +80,7 @@ def _messages(model: dict[str, Any], exchange: Exchange) -> Attributes:
     found = {"gen_ai.input.messages": _json(messages.inputs(model["messages"]))}
     said = model.get("reply")
     if said is None:
-        parts = _answer(exchange) if exchange.chunks else [_answer(exchange)] * (exchange.status == "ok")
+        parts = views.values_of(exchange)
         text = "".join(part if isinstance(part, str) else _json(part) for part in parts)
         said = {"text": text, "tool_calls": []}
     if model["operation"] != "embeddings" and (said["text"] or said["tool_calls"]):
@@ -89,13 +89,6 @@ def _messages(model: dict[str, Any], exchange: Exchange) -> Attributes:
             messages.outputs(said, model["finish_reasons"], failed=failed)
         )
     return found
-
-
-def _answer(exchange: Exchange) -> Any:
-    if exchange.chunks:
-        return [codec.to_json(chunk.data["value"]) for chunk in exchange.chunks]
-    value = exchange.result.data.get("value") if exchange.result else None
-    return value and codec.to_json(value)
 
 
 def _json(value: Any) -> str:

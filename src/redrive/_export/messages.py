@@ -1,5 +1,6 @@
 """Each provider's messages, in the shape of OpenTelemetry's GenAI conventions (1.41)."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -80,9 +81,7 @@ def _text(text: str) -> Object:
 
 
 def _call(id: Any, name: str, arguments: Any) -> Object:
-    if isinstance(arguments, str) and arguments.startswith("{"):
-        arguments = _parsed(arguments)
-    return {"type": "tool_call", "id": _id(id), "name": name, "arguments": arguments}
+    return {"type": "tool_call", "id": _id(id), "name": name, "arguments": maybe_json(arguments)}
 
 
 def _response(id: Any, response: Any) -> Object:
@@ -93,11 +92,12 @@ def _blob(mime: str, data: str) -> Object:
     return {"type": "blob", "mime_type": mime, "modality": mime.partition("/")[0], "content": data}
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return text
+def maybe_json(text: Any) -> Any:
+    """Objects and lists often travel as JSON inside a string."""
+    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(text, parse_constant=str)
+    return text
 
 
 def _id(id: Any) -> str | None:

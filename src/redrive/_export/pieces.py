@@ -62,7 +62,7 @@ class Piece:
             yield from (each[1:] if is_argv and type(each) is list else each for each in self.values())
             return
         request = views.request_of(self.exchange.call)
-        if model := views.describe_model(self.exchange.call, views.reply_of(self.exchange)):
+        if model := views.model_of(self.exchange):
             yield [model["messages"], model["reply"]]
         else:
             yield [request.url.split("/", 3)[3:], request.body, views.reply_of(self.exchange).body]

@@ -10,12 +10,11 @@ import attrs
 from redrive._compare import exact
 from redrive._compare.comparison import Level, compare_logs
 from redrive._compare.difference import text
+from redrive._viewer.reading import MINOR
 from redrive.store.log import Log
 
-_MINOR = ("read", "chunk", "timer", "spawn", "exit", "choice")
-
-# Each run's event, if it has one, and "same", "changed", "moved" or "only".
-Row = tuple[int | None, int | None, str]
+# Each run's event, if it has one; "same", "changed", "moved" or "only"; and a moved event's twin.
+Row = tuple[int | None, int | None, str, int | None]
 
 
 class _Item(NamedTuple):
@@ -50,7 +49,7 @@ def _items(log: Log) -> dict[Hashable, _Item]:
         counts[what] += 1
         # A streamed answer is not in its result, but its words have it.
         content = hash(text([gist, words if event.kind == "result" else ""]))
-        items[what, counts[what]] = _Item(event.seq, content, event.kind in _MINOR)
+        items[what, counts[what]] = _Item(event.seq, content, event.kind in MINOR)
     return items
 
 
@@ -62,15 +61,19 @@ def _rows(a: dict[Hashable, _Item], b: dict[Hashable, _Item]) -> Iterator[Row]:
         for key, item in theirs:
             if key == wanted:
                 return
-            yield None, item.seq, "moved" if key in a else "only"
+            yield None, item.seq, *_unpaired(key, a)
 
     for key, item in a.items():
         if key in paired:
             yield from up_to(key)
-            yield item.seq, b[key].seq, "same" if item.content == b[key].content else "changed"
+            yield item.seq, b[key].seq, "same" if item.content == b[key].content else "changed", None
         else:
-            yield item.seq, None, "moved" if key in b else "only"
+            yield item.seq, None, *_unpaired(key, b)
     yield from up_to(None)
+
+
+def _unpaired(key: Hashable, other: dict[Hashable, _Item]) -> tuple[str, int | None]:
+    return ("moved", other[key].seq) if key in other else ("only", None)
 
 
 def _in_step(keys: list[Hashable], other: dict[Hashable, _Item]) -> set[Hashable]:

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from redrive import _grep
 from redrive._viewer import model_calls
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, logged, shown
@@ -26,6 +27,8 @@ def detail(reading: Reading, seq: int) -> dict[str, Any]:
     found: dict[str, Any] = {"seq": seq, "fields": _fields(event), "withheld": "withheld" in event.data}
     if event.kind == "call":
         return found | _call(reading, reading.exchange(seq))
+    if len(pieces := reading.passages.get(seq, [])) > 1:
+        return found | {"output": shown(reading.said(seq)), "passage": [pieces[0], pieces[-1]]}
     if event.kind == "start":
         found["input"] = logged(event.data["args"])
     if isinstance(text := event.data.get("text"), str):
@@ -111,20 +114,18 @@ def sources(reading: Reading) -> dict[str, Any]:
 
 def search(reading: Reading, text: str) -> list[int]:
     """The events that hold this text, in any case. A streamed reply counts as its result's."""
-    wanted = text.casefold()
-    return [seq for seq in range(reading.last + 1) if wanted in _text_of(reading, seq).casefold()]
+    wanted = {form.casefold() for form in _grep.forms(text)}
+    texts = ("\n".join(_texts(reading, seq)).casefold() for seq in range(reading.last + 1))
+    return [seq for seq, held in enumerate(texts) if any(form in held for form in wanted)]
 
 
-def _text_of(reading: Reading, seq: int) -> str:
+def _texts(reading: Reading, seq: int) -> Iterator[str]:
     event = reading.event(seq)
-    texts = [
-        value.decode(errors="replace") if isinstance(value, Encoded) else value
-        for name, value in event.data.items()
-        if isinstance(value, str | Encoded) and name != "sources"
-    ]
-    if event.kind in ("call", "result"):
-        call = seq if event.kind == "call" else event.data["call"]
-        if reading.events[call].data["type"] == "model":
-            model = model_calls.described(reading.exchange(call)) or {}
-            texts.append(repr(model.get("messages" if call == seq else "reply")))
-    return "\n".join(texts)
+    yield str(event.data.get("text", ""))
+    # A response's chunks are cut anywhere, so they count only once they are joined.
+    if event.kind != "chunk" or not views.is_http(reading.events[event.data["call"]]):
+        yield from _grep.in_event(event)
+    if event.kind == "result":
+        yield from _grep.in_stream(reading.exchange(event.data["call"]))
+    elif seq in reading.passages:
+        yield str(reading.said(seq))

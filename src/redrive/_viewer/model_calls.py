@@ -14,7 +14,7 @@ from redrive.engine.history import Exchange
 from redrive.store import codec
 
 # Of each task above a call, this many of the latest calls may be the one that it goes on from.
-_CANDIDATES = 3
+_CANDIDATES = 64
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 # Every format takes this, and it is quick to read once for each chunk.
 _ANY_REQUEST = b'{"model":"m","messages":[{"role":"user"}],"input":"","prompt":"","contents":[]}'
@@ -23,19 +23,11 @@ _FACTS = ("provider", "requested_model", "served_model", "input_tokens", "output
 
 def described(exchange: Exchange) -> dict[str, Any] | None:
     """As in `show --json`, and with a reply for a model that is a function too."""
-    call = exchange.call
-    if call.data["type"] != "model":
-        return None
-    if views.is_http(call):
-        return views.describe_model(call, views.reply_of(exchange))
-    model = views.describe_model(call, views.Reply()) or {}
-    text = "".join(each for each in _values(exchange) if isinstance(each, str))
+    model = views.model_of(exchange)
+    if model is None or views.is_http(exchange.call):
+        return model
+    text = "".join(each for each in views.values_of(exchange) if isinstance(each, str))
     return model | {"tools": [], "reply": {"text": text, "tool_calls": []}}
-
-
-def _values(exchange: Exchange) -> list[Any]:
-    answers = exchange.chunks or [each for each in [exchange.result] if each and "value" in each.data]
-    return [codec.to_json(each.data["value"]) for each in answers]
 
 
 def detail(reading: Reading, exchange: Exchange, model: dict[str, Any]) -> dict[str, Any]:
@@ -59,16 +51,22 @@ def novelty(reading: Reading, seq: int, model: dict[str, Any]) -> tuple[int | No
     Frameworks make each call in a new task, so the task alone does not say which conversation it is.
     """
     own = reading.prompts[seq] = _hashes(model)
-    best, known = None, set[int]()
+    held, best, known = set(own), None, set[int]()
+    for other in _earlier(reading, seq):
+        if other not in reading.prompts:
+            reading.prompts[other] = _hashes(views.describe_model(reading.event(other), views.Reply()))
+        if len(shared := held.intersection(reading.prompts[other])) > len(known):
+            best, known = other, shared
+            if len(shared) == len(set(reading.prompts[other])):
+                break
+    return best, [place for place, each in enumerate(own) if each not in known]
+
+
+def _earlier(reading: Reading, seq: int) -> Iterator[int]:
     for path in upwards(reading.events[seq].task):
         calls = reading.model_calls[path]
         at = bisect.bisect_left(calls, seq)
-        for other in reversed(calls[max(at - _CANDIDATES, 0) : at]):
-            if other not in reading.prompts:
-                reading.prompts[other] = _hashes(views.describe_model(reading.event(other), views.Reply()))
-            if len(shared := set(own).intersection(reading.prompts[other])) > len(known):
-                best, known = other, shared
-    return best, [place for place, each in enumerate(own) if each not in known]
+        yield from reversed(calls[max(at - _CANDIDATES, 0) : at])
 
 
 def _hashes(model: dict[str, Any] | None) -> list[int]:
@@ -89,7 +87,7 @@ def _pace(exchange: Exchange, text: str) -> Iterator[tuple[int, int]]:
 
 def _pieces(exchange: Exchange) -> Iterator[tuple[int, str]]:
     if not views.is_http(exchange.call):
-        chunks = zip(exchange.chunks, _values(exchange), strict=False)
+        chunks = zip(exchange.chunks, views.values_of(exchange), strict=False)
         yield from ((chunk.seq, value) for chunk, value in chunks if isinstance(value, str))
         return
     url, rest = views.request_of(exchange.call).url, b""

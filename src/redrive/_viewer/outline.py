@@ -1,20 +1,23 @@
 """What the page needs of every event to draw a run, and the words for those that are on the screen."""
 
+import json
+import re
 from typing import Any
 
-from redrive._viewer.reading import Reading
+from redrive._viewer.reading import MINOR, Reading
 from redrive.cli import timeline, views
+from redrive.engine.debug.index import CANCELLATIONS
 from redrive.engine.history import outcome_of
 from redrive.store import codec
 from redrive.store.events import Event
 
 BLOCK = 128
 _WIDEST = 240
-_CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
 _WARNINGS = ("leak", "inexact", "memory", "deadlock")
+_ESCAPE = re.compile(r'\\(["\\n])')
 
-# An event's kind, its type, its name, and the words that make it stand out.
-Shape = tuple[str, str, str, str]
+# An event's kind, its type, its name, the words that make it stand out, and whether it is minor.
+Shape = tuple[str, str, str, str, bool]
 
 
 def outline(reading: Reading, first: int = 0) -> dict[str, Any]:
@@ -50,25 +53,33 @@ def _shape(reading: Reading, event: Event) -> Shape:
     kind, data = event.kind, event.data
     if kind == "call":
         words = "write" * (data["effect"] == "write"), str(data.get("label", "")), "aside" * is_aside(event)
-        return kind, data["type"], data["name"], " ".join(word for word in words if word not in ("", "live"))
+        flags = " ".join(word for word in words if word not in ("", "live"))
+        return kind, data["type"], data["name"], flags, _is_chore(event)
     if kind == "result":
-        return kind, "", "", _ending(reading, event)
+        ending = _ending(reading, event)
+        return kind, "", "", ending, not ending and _is_chore(reading.events[data["call"]])
     if kind == "mark":
-        what = data["type"]
-        return kind, what, str(data.get("name", data.get("stream", ""))), what if what in _WARNINGS else ""
+        what, name = data["type"], str(data.get("name", data.get("stream", "")))
+        return kind, what, name, what * (what in _WARNINGS), what == "source" or reading.is_sequel(event.seq)
     # Frameworks take each item of a stream in a task, and the last of those ends in this way.
     if kind == "exit" and data.get("error") not in (None, "StopAsyncIteration"):
-        return kind, "", "", "cancelled" if str(data["error"]).endswith(_CANCELLATIONS) else "error"
+        is_cancelled = str(data["error"]).endswith(CANCELLATIONS)
+        return kind, "", "", "cancelled" if is_cancelled else "error", is_cancelled
     if kind == "wake":
-        return kind, "", "", _waking(event)
+        return kind, "", "", _waking(event), "shared" in data
     if kind == "end":
-        return kind, "", "", {"ok": "", "failed": "error"}.get(data["outcome"], data["outcome"])
-    return kind, "", "", ""
+        return kind, "", "", {"ok": "", "failed": "error"}.get(data["outcome"], data["outcome"]), False
+    return kind, "", "", "", kind in MINOR
+
+
+def _is_chore(call: Event) -> bool:
+    """A framework's own bookkeeping, which would bury what the agent did."""
+    return bool(call.data["name"].startswith("checkpointer."))
 
 
 def is_aside(call: Event) -> bool:
-    """Made inside a tool, or a framework's own bookkeeping."""
-    return "inner" in call.data or bool(call.data["name"].startswith("checkpointer."))
+    """No deed of the agent's: it was made inside a tool, is a chore, or is a wait for a shared lock."""
+    return "inner" in call.data or _is_chore(call) or call.data["type"] == "wait"
 
 
 def _ending(reading: Reading, result: Event) -> str:
@@ -90,17 +101,38 @@ def _waking(wake: Event) -> str:
 def lines(reading: Reading, block: int) -> list[tuple[str, str]]:
     """A name and a few words for each event of a block."""
     seqs = range(block * BLOCK, min((block + 1) * BLOCK, reading.last + 1))
-    return [(name[:_WIDEST], clipped(text, _WIDEST)) for name, text in (words(reading, seq) for seq in seqs)]
+    return [(name[:_WIDEST], clipped(text, _WIDEST)) for name, text in (_words(reading, seq) for seq in seqs)]
 
 
-def words(reading: Reading, seq: int) -> tuple[str, str]:
+def _words(reading: Reading, seq: int) -> tuple[str, str]:
     event = reading.event(seq)
-    if event.kind == "call":
-        return timeline.call_words(event)
-    if event.kind == "result":
-        return timeline.result_words(reading.exchange(event.data["call"]))
-    name, _, text = (timeline.news(event) or timeline.detail(event)).partition(" ")
-    return name.removesuffix(":"), text
+    if seq in reading.passages:
+        said = reading.said(seq)
+        text = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+        return event.data.get("stream", "yield"), text[: 2 * _WIDEST].rstrip("\n").replace("\n", " ↵ ")
+    if event.kind == "start":
+        given = question(event)
+        name, text = "start", "" if given is None else json.dumps(given, ensure_ascii=False)
+    elif event.kind == "call":
+        name, text = timeline.call_words(event)
+    elif event.kind == "result":
+        name, text = timeline.result_words(reading.exchange(event.data["call"]))
+    else:
+        name, _, text = (timeline.news(event) or timeline.detail(event)).partition(" ")
+    # A gist is for glancing at, and JSON inside JSON is all backslashes.
+    plain = _ESCAPE.sub(lambda found: found[1].replace("n", " ↵ "), text[: 2 * _WIDEST + 2])
+    return name.removesuffix(":"), plain
+
+
+def question(start: Event) -> Any:
+    """What the agent was given: a function's arguments, or a script's command line."""
+    given = codec.to_json(start.data["args"])
+    match given:
+        case {"args": list(args), "kwargs": dict(named)}:
+            given = [*args, *([named] if named else [])]
+        case [_, *args]:
+            given = [" ".join(map(str, args))] if args else []
+    return given[0] if isinstance(given, list) and len(given) == 1 else given or None
 
 
 def clipped(text: str, most: int) -> str:

@@ -3,15 +3,19 @@
 import bisect
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from redrive.engine.debug.index import Index
 from redrive.engine.history import Exchange
+from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
 
 # Large values that the index did not keep cost a pass over the log, so their neighbours come along.
 _BEHIND, _AHEAD = 32, 128
+# Kinds of event that are listed only when asked for.
+MINOR = frozenset(("read", "chunk", "timer", "spawn", "exit", "choice"))
 
 
 class Reading(Index):
@@ -45,6 +49,33 @@ class Reading(Index):
 
     def status(self, exchange: Exchange) -> str:
         return "running" if self.log.active and not exchange.result else exchange.status
+
+    @functools.cached_property
+    def passages(self) -> dict[int, list[int]]:
+        """Output and yields come in pieces. By piece: all that its task gave with nothing of note between."""
+        found: dict[int, list[int]] = {}
+        pieces: list[int] = []
+        speaker = None
+        for event in self.events:
+            if event.kind == "mark" and event.data["type"] in ("output", "yield"):
+                if speaker != (speaker := (event.task, event.data.get("stream"), event.data.get("call"))):
+                    pieces = []
+                pieces.append(event.seq)
+                found[event.seq] = pieces
+            elif event.kind not in MINOR:
+                speaker = None
+        return found
+
+    def is_sequel(self, seq: int) -> bool:
+        return self.passages.get(seq, (seq,))[0] != seq
+
+    def said(self, seq: int) -> Any:
+        """A passage, as one text if it is text. A sequel has only its own piece."""
+        seqs = [seq] if self.is_sequel(seq) else self.passages[seq]
+        values = [codec.to_json(each.data["value"]) for each in self.whole(seqs)]
+        if all(isinstance(each, str) for each in values):
+            return "".join(values)
+        return values if len(values) > 1 else values[0]
 
     @functools.cached_property
     def model_calls(self) -> dict[str, list[int]]:

@@ -13,6 +13,7 @@ def summary(reading: Reading, _: int) -> dict[str, Any]:
     log = reading.log
     start = log.start.data
     return summarize(log) | {
+        "caller_trace": "trace" in start,
         "gap": log.gap,
         "head": log.head,
         "forked_at": start.get("parent", {}).get("at"),

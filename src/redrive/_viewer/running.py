@@ -12,11 +12,9 @@ from typing import Any
 
 import attrs
 
-from redrive._viewer import model_calls
+from redrive._export.messages import maybe_json
 from redrive._viewer.reading import Reading
-from redrive._viewer.values import maybe_json
 from redrive.cli import views
-from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
@@ -104,13 +102,9 @@ def editable(reading: Reading, seq: int) -> str:
     if reading.event(seq).kind != "call":
         raise RedriveError(f"Event {seq} is no call.")
     exchange = reading.exchange(seq)
-    value: Any = None
     if not views.is_http(exchange.call):
-        if exchange.chunks:
-            value = [codec.to_json(chunk.data["value"]) for chunk in exchange.chunks]
-        elif exchange.result and "value" in exchange.result.data:
-            value = codec.to_json(exchange.result.data["value"])
-    elif model := model_calls.described(exchange):
+        value = views.answer_of(exchange)
+    elif model := views.model_of(exchange):
         value = model["reply"]
     else:
         reply = views.reply_of(exchange)

@@ -1,13 +1,12 @@
 """A run for someone who is no engineer: what the agent was asked, saw, decided and did."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from redrive._viewer import messages, model_calls
-from redrive._viewer.outline import clipped, is_aside
+from redrive._viewer.outline import clipped, is_aside, question
 from redrive._viewer.reading import Reading
-from redrive._viewer.values import Shown, body, logged, shown
+from redrive._viewer.values import Shown, body, shown
 from redrive.cli import timeline, views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange
@@ -16,7 +15,7 @@ from redrive.store.events import Event
 
 # `verb` says what sort it is, and `seq` is the event that tells it in full.
 Entry = dict[str, Any]
-_PAGE, _LONGEST = 200, 1200
+_PAGE, _LONGEST, _LONGEST_DATA = 200, 1200, 200
 
 
 def story(reading: Reading, first: int) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def story(reading: Reading, first: int) -> dict[str, Any]:
         if len(entries) >= _PAGE:
             return {"entries": _brief(entries), "next": event.seq}
         for entry in _entries(reading, event):
-            _add(entries, {"seq": event.seq, "who": _step_of(reading, event), **entry})
+            entries.append({"seq": event.seq, "who": _step_of(reading, event), **entry})
     return {"entries": _brief(entries), "next": None}
 
 
@@ -39,20 +38,11 @@ def _step_of(reading: Reading, event: Event) -> str | None:
     )
 
 
-def _add(entries: list[Entry], entry: Entry) -> None:
-    """Output comes in pieces, and is read as a whole."""
-    last = entries[-1] if entries else {}
-    is_more = entry["verb"] == last.get("verb") == "said" and entry["task"] == last["task"]
-    if is_more and "text" in entry["output"] and "text" in last["output"]:
-        last["output"] = {"text": last["output"]["text"][: _LONGEST + 1] + entry["output"]["text"]}
-    else:
-        entries.append(entry)
-
-
 def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
     kind, what = event.kind, event.data.get("type")
     if kind == "start":
-        yield from _opening(reading.event(0))
+        if (given := question(reading.event(0))) is not None:
+            yield {"verb": "asked", "input": shown(given)}
     elif kind == "call" and not is_aside(event):
         if what == "model":
             yield from _questions(reading, reading.exchange(event.seq))
@@ -63,30 +53,14 @@ def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
         if call.data["type"] == "model" and not is_aside(call):
             yield _decision(reading.exchange(call.seq))
     elif kind == "mark" and (what == "yield" or (what == "output" and event.data["stream"] == "stdout")):
-        if "call" not in event.data:
-            yield {
-                "verb": "said",
-                "task": event.task,
-                "output": logged(reading.event(event.seq).data["value"]),
-            }
+        if "call" not in event.data and not reading.is_sequel(event.seq):
+            yield {"verb": "said", "output": shown(reading.said(event.seq))}
+    elif kind == "wake" and "cancel" in event.data:
+        yield {"verb": "note", "name": "left"}
     elif kind == "mark" and what in ("leak", "inexact", "memory", "deadlock", "resume"):
         yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
     elif kind == "end":
         yield {"verb": "ended", "status": event.data["outcome"], **_outcome(reading.event(event.seq))}
-
-
-def _opening(start: Event) -> Iterator[Entry]:
-    given = codec.to_json(start.data["args"])
-    match given:
-        case {"args": list(args), "kwargs": dict(named)}:
-            given = [*args, *([named] if named else [])]
-        case [_, *args]:
-            given = [" ".join(map(str, args))] if args else []
-    if given:
-        yield {
-            "verb": "asked",
-            "input": shown(given[0] if isinstance(given, list) and len(given) == 1 else given),
-        }
 
 
 def _questions(reading: Reading, exchange: Exchange) -> Iterator[Entry]:
@@ -106,7 +80,7 @@ def _decision(exchange: Exchange) -> Entry:
     entry = {
         "verb": "decided",
         "name": model.get("served_model") or model.get("requested_model") or exchange.call.data["name"],
-        "calls": [[each["name"], _short(shown(each["arguments"]))] for each in reply["tool_calls"]],
+        "calls": [[each["name"], _short(shown(each["arguments"] or ""))] for each in reply["tool_calls"]],
         "label": exchange.call.data.get("label", "live"),
     }
     answer = _answer(exchange)
@@ -157,7 +131,7 @@ def _brief(entries: list[Entry]) -> list[Entry]:
 
 def _short(value: Shown) -> Shown:
     """`cut` tells the page to say that the event has more."""
-    if "fields" in value and len(json.dumps(value)) > _LONGEST:
-        return {"fields": [[name, _short(each)] for name, each in value["fields"]]}
-    text = str(value.get("text", value.get("json", "")))
-    return {"text": clipped(text, _LONGEST), "cut": True} if len(text) > _LONGEST else value
+    if "fields" in value:
+        return {"fields": [[name, _short(each)] for name, each in value["fields"] if name != "$type"]}
+    text, most = (value["text"], _LONGEST) if "text" in value else (value["json"], _LONGEST_DATA)
+    return {"text": clipped(text, most), "cut": True} if len(text) > most else value

@@ -6,6 +6,7 @@ JSON goes as its text, since a browser's parser would round large numbers and re
 import json
 from typing import Any
 
+from redrive._export.messages import maybe_json
 from redrive.store import codec
 
 Shown = dict[str, Any]
@@ -26,16 +27,6 @@ def shown(value: Any, *, depth: int = 2) -> Shown:
 
 def logged(encoded: bytes) -> Shown:
     return shown(codec.to_json(encoded))
-
-
-def maybe_json(text: Any) -> Any:
-    """Tools' arguments and results often travel as JSON inside a string."""
-    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            pass
-    return text
 
 
 def body(data: bytes) -> Shown:

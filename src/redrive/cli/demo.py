@@ -46,6 +46,7 @@ def run(store_option: str | None, id: str | None) -> int:
     name = quoted(id, store_option)
     click.secho("\nTry next:", bold=True)
     for command, why in [
+        (f"redrive ui {name}", "watch the race in a browser"),
         (f"redrive show {name}", "who did what, and when"),
         (f"redrive replay {name}", "the bug again, with its traceback"),
         (f"redrive debug {name}", "then: continue, watch ticket.receipts, reverse"),

@@ -79,6 +79,21 @@ def describe_model(call: Event, reply: Reply, *, as_sent: bool = True) -> dict[s
     }
 
 
+def model_of(exchange: Exchange) -> dict[str, Any] | None:
+    return describe_model(exchange.call, reply_of(exchange) if is_http(exchange.call) else Reply())
+
+
+def values_of(exchange: Exchange) -> list[Any]:
+    """A stream's items, or else the one value that the call gave, if it gave one."""
+    answers = exchange.chunks or [each for each in [exchange.result] if each and "value" in each.data]
+    return [codec.to_json(each.data["value"]) for each in answers]
+
+
+def answer_of(exchange: Exchange) -> Any:
+    values = values_of(exchange)
+    return values if exchange.chunks else next(iter(values), None)
+
+
 def replies(log: Log) -> dict[int, Reply]:
     """By call. A call is shown with its reply, which the log has only later."""
     return {each.call.seq: reply_of(each) for each in exchanges(log.events()) if is_http(each.call)}

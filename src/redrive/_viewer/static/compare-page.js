@@ -3,7 +3,7 @@
 import { detail } from "./detail.js";
 import { choice, fill, h, icon, problem } from "./dom.js";
 import { eventCells } from "./events.js";
-import { count, pill } from "./format.js";
+import { number, pill } from "./format.js";
 import { header, onKeys } from "./header.js";
 import { lanes } from "./lanes.js";
 import { list } from "./list.js";
@@ -14,17 +14,17 @@ import { api, served } from "./source.js";
 const LEVELS = [["exact", "Every event"], ["decision", "Decisions"], ["outcome", "Outcome"]];
 const SIGNS = { changed: ["warn", "differs"], moved: ["info", "moved"], only: ["warn", "only"] };
 
-function verdict({ a, b, difference, prompt }, level, reveal) {
+function verdict({ difference, prompt }, runs, level, reveal) {
   if (!difference) return h(".notice.good", icon("check"), h("b", `They are the same at the ${level} level.`));
   const tone = (line) => ({ "+": "added", "-": "removed" })[line[0]] ?? "";
   const lines = difference.details.length ? difference.details : prompt;
-  const side = (id, { seq, lines: said }) =>
-    h("div", h("span.muted", seq === null ? `${id}: ` : `${id}, event ${seq}: `), said.join("; ").slice(0, 300) || "nothing");
+  const place = (run, seq) => (seq === null ? `${run.id}: ` : `${run.id}, event ${seq}, in ${run.taskOf(Math.min(seq, run.last)).home.label}: `);
+  const side = (run, { seq, lines: said }) => h("div", h("span.muted", place(run, seq)), said.join("; ").slice(0, 300) || "nothing");
   const caption = lines === prompt && h(".muted", "The first prompt that differs:");
   return h(
     ".notice.warn.verdict",
     icon("warning"),
-    h("div", h("button.link", { type: "button", onclick: reveal }, difference.what), h(".halves", side(a, difference.a), side(b, difference.b)), lines.length > 0 && h(".changes", caption, lines.map((line) => h(`.${tone(line)}`, line)))),
+    h("div", h("button.link", { type: "button", onclick: reveal }, difference.what), h(".halves", side(runs[0], difference.a), side(runs[1], difference.b)), lines.length > 0 && h(".changes", caption, lines.map((line) => h(`.${tone(line)}`, line)))),
   );
 }
 
@@ -49,8 +49,9 @@ export async function comparePage() {
     if (!rows[at]) return;
     [selected, isPicking] = [at, true];
     runs.forEach((run, side) => {
-      run.goto(rows.findLast((each, other) => other <= at && each[side] !== null)?.[side] ?? 0);
-      panels[side].classList.toggle("absent", rows[at][side] === null);
+      const seq = rows[at][side] ?? rows[at][3];
+      run.goto(seq ?? rows.findLast((each, other) => other < at && each[side] !== null)?.[side] ?? 0);
+      panels[side].classList.toggle("absent", seq === null);
     });
     isPicking = false;
     table.reveal(at);
@@ -68,8 +69,8 @@ export async function comparePage() {
       const found = await api("comparison", { run: refs[0], with: refs[1], level });
       ({ rows, first } = found);
       history.replaceState(null, "", address({ run: refs[0], with: refs[1], level }));
-      fill(told, verdict(found, level, () => pick(first)));
-      fill(tally, `${count(rows.filter((each) => each[2] !== "same").length, "row")} of ${rows.length} differ`);
+      fill(told, verdict(found, runs, level, () => pick(first)));
+      fill(tally, `Rows that differ: ${number(rows.filter((each) => each[2] !== "same").length)} of ${number(rows.length)}`);
       table.resize(rows.length);
       const named = seq === null ? -1 : rows.findIndex((each) => each[0] === seq);
       pick(named >= 0 ? named : Math.max(first, 0));

@@ -13,6 +13,7 @@ const MEANINGS = {
   memory: ["warn", "A tool changed the agent's memory, which a replay does not repeat."],
   deadlock: ["bad", "No task could go on."],
   cancelled: ["plain", "It was cancelled."],
+  disconnected: ["warn", "The client left, so the agent was cancelled."],
   closed: ["plain", "The agent closed this stream before its end."],
   unfinished: ["warn", "The log ends before this call does."],
   attempted: ["warn", "The agent asked for this, and it was not made."],
@@ -35,7 +36,7 @@ export function tabsOf(run, detail, sources) {
 }
 
 function overview(run, detail, sources) {
-  const { seq, input, output, error, http, model, chunks, site } = detail;
+  const { seq, input, output, error, http, model, chunks, site, passage } = detail;
   const meanings = run.flags(seq).filter((flag) => Object.hasOwn(MEANINGS, flag)).map((flag) => MEANINGS[flag]);
   const refusal = http?.status >= 400 && `The server answered ${http.status}.`;
   const isStart = run.shape[seq].kind === "start";
@@ -45,6 +46,7 @@ function overview(run, detail, sources) {
         input && section(isStart ? "Arguments" : "Input", value(input)),
         http && exchange(http, false),
         chunks?.length > 0 && section(count(chunks.length, "chunk"), value({ fields: chunks.map(([at, each]) => [`#${at}`, each]) })),
+        passage && pieces(run, seq, passage),
         output && section(run.shape[seq].kind === "call" ? "Output" : "Value", value(output)),
         (isStart || !(input || http || output || error)) && section("Fields", value(detail.fields)),
       ];
@@ -56,6 +58,11 @@ function overview(run, detail, sources) {
     error?.frames.length > 0 && section("Raised at", traceback(sources, error.frames)),
     site && section("Called from", excerpt(sources, site, 3)),
   ];
+}
+
+function pieces(run, seq, [first, last]) {
+  if (seq === first) return h("p.muted", `This came in pieces, at events ${first} to ${last}.`);
+  return h("p.muted", "This is one piece. ", h("button.link", { type: "button", onclick: () => run.goto(first) }, "See them together"));
 }
 
 // An error's body, embeddings, or an object from a model that is a function.

@@ -61,7 +61,7 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
       const [found, sources] = await Promise.all([run.detail(head), run.about("sources")]);
       if (head !== run.head(run.seq)) return;
       // A run that grows must not take the reader's place away, unless this event has changed.
-      const key = `${head} ${found.status} ${found.chunks?.length} ${found.http?.sizes.length}`;
+      const key = `${head} ${found.status} ${found.chunks?.length} ${found.http?.sizes.length} ${found.passage}`;
       body.ariaBusy = false;
       if (key === shown) {
         follow();

@@ -7,12 +7,12 @@ import { bisect } from "./run.js";
 
 const HARMLESS = ["write", "recorded", "faked", "edited", "running", "closed"];
 const FILTERS = {
-  Main: (run, seq) => !run.shape[seq].isMinor,
+  Main: (run, seq) => !run.isMinor(seq),
   All: () => true,
   Models: (run, seq) => run.shape[seq].kind === "call" && run.shape[seq].type === "model",
-  Writes: (run, seq) => run.shape[seq].flags.includes("write"),
+  Writes: (run, seq) => run.shape[seq].flags.includes("write") && !run.isMinor(seq),
   Problems: (run, seq) =>
-    !run.shape[seq].isMinor && run.shape[seq].kind !== "result" && run.flags(seq).some((flag) => !HARMLESS.includes(flag)),
+    !run.isMinor(seq) && run.shape[seq].kind !== "result" && run.flags(seq).some((flag) => !HARMLESS.includes(flag)),
 };
 const ICONS = { call: "out", result: "in", enter: "step", leave: "step", output: "speech", yield: "speech", start: "flag", end: "flag" };
 

@@ -15,6 +15,7 @@ const KEYS = [
   ["Ctrl + wheel", "Zoom at the pointer. With Shift, pan"],
   ["/", "Search the run"],
   ["F", "Find in the event"],
+  ["N  P", "In a comparison, the next or previous difference"],
   ["?", "This list"],
 ];
 

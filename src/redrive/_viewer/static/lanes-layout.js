@@ -2,7 +2,7 @@
 
 const [ROW, STEP_ROW, LINE_ROW, PADDING] = [22, 16, 8, 4];
 
-// A helper has a lane of its own only with `everyTask`.
+// A helper has a lane of its own, and a minor call a bar, only with `everyTask`.
 export function layOut(run, everyTask) {
   const owner = (task) => task && (everyTask ? task : task.home);
   const own = run.tasks.filter((task) => owner(task) === task);
@@ -13,8 +13,8 @@ export function layOut(run, everyTask) {
     const isOwn = lane.task === run.tasks[run.task[seq]];
     lane.first ??= seq;
     if (isOwn && shape.kind === "exit") lane.last = seq;
-    if (span?.start === seq) place(span.isStep ? lane.steps : lane.calls, span);
-    else if (!span && shape.kind !== "spawn") lane.points.push(seq);
+    if (span?.start === seq && (everyTask || !run.isMinor(seq))) place(span.isStep ? lane.steps : lane.calls, span);
+    else if (span ? span.start === seq : shape.kind !== "spawn") lane.points.push(seq);
   });
   const roots = [];
   for (const lane of lanes.values()) (lanes.get(owner(lane.task.parent))?.children ?? roots).push(lane);
@@ -56,5 +56,5 @@ function inTreeOrder(roots) {
 export function rowOf(run, layout, seq) {
   const span = run.spanOf[seq];
   const lane = layout.byTask[run.task[span ? span.start : seq]];
-  return span ? lane.rows.find((row) => row.spans.includes(span)) : lane.line;
+  return (span && lane.rows.find((row) => row.spans.includes(span))) ?? lane.line;
 }

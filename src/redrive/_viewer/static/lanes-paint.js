@@ -9,7 +9,6 @@ export const RULER = 24;
 const HUES = ["model", "tool", "write", "bad", "good", "plain"];
 const DIAMOND = [[0, -6], [6, 0], [0, 6], [-6, 0]];
 
-
 // `view` has the range of places, the size, the scroll position, and `x` from a place to a pixel.
 export function paint(canvas, run, layout, view) {
   const scale = devicePixelRatio;
@@ -109,4 +108,3 @@ function paintPoints({ pen, x }, points, trace) {
     pen.fill();
   }
 }
-

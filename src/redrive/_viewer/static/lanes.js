@@ -29,6 +29,7 @@ export function lanes(run) {
     px(spacer, { height: Math.max(layout.height + RULER - element.clientHeight, 0) });
     Object.assign(view, { width: plot.clientWidth, height: element.clientHeight, top: element.scrollTop });
     if (view.isWhole) [view.from, view.to] = [0, extent()];
+    element.classList.toggle("has-more", view.top + view.height < layout.height + RULER - 4);
     paint(canvas, run, layout, view);
     fill(names, visibleLanes(layout, view).map(laneName));
     showCursor();
@@ -45,7 +46,8 @@ export function lanes(run) {
     layout = layOut(run, everyTask);
     toggle.disabled = run.tasks.every((task) => task.home === task);
     fill(toggle, toggle.disabled ? "Tasks" : everyTask ? "Fold helper tasks" : `Show all ${run.tasks.length} tasks`);
-    px(element, { height: Math.max(layout.height + RULER + 1, 64) });
+    // Dragging the corner sets a height, which wins over this one.
+    element.style.setProperty("--whole", `${Math.max(layout.height + RULER + 1, 64)}px`);
     draw();
   }
 
@@ -53,7 +55,7 @@ export function lanes(run) {
     const [span, row] = [run.spanOf[run.seq], rowOf(run, layout, run.seq)];
     const at = view.x(run.axis === "time" ? (run.now ?? run.micros[run.seq]) : run.seq);
     px(cursor, { left: Math.max(Math.min(at, view.width), -2) });
-    ring.hidden = !(span && row) || run.now !== null || row.top < view.top;
+    ring.hidden = !span || run.now !== null || row.top < view.top;
     if (ring.hidden) return;
     const left = Math.max(view.x(run.place(span.start)), -8);
     const right = Math.min(view.x(run.place(span.end ?? run.last)), view.width + 8);
@@ -76,7 +78,7 @@ export function lanes(run) {
     const [place, row] = [run.place(run.seq), rowOf(run, layout, run.seq)];
     if (!view.isWhole && (place < view.from || place > view.to)) show(place - (view.to - view.from) / 4, view.to - view.from);
     const room = element.clientHeight - RULER;
-    if (row && !isDragging && (row.top < element.scrollTop || row.top + row.height > element.scrollTop + room)) {
+    if (!isDragging && (row.top < element.scrollTop || row.top + row.height > element.scrollTop + room)) {
       element.scrollTop = row.top - room / 2;
     }
     showCursor();
@@ -136,7 +138,7 @@ export function lanes(run) {
   run.on("moved", follow);
   relayOut();
   // A process may spend most of its time starting, and that is not what anyone came to see.
-  const lead = run.outcome === "running" ? 0 : run.place(run.spans[0]?.start ?? 0);
+  const lead = run.outcome === "running" ? 0 : run.place(run.spans.find((span) => !span.isStep)?.start ?? 0);
   if (lead > extent() / 3) show(lead - (extent() - lead) / 30, (extent() - lead) * (31 / 30));
   requestAnimationFrame(follow);
   return Object.assign(element, { zoom, fit });

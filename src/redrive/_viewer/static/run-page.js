@@ -67,6 +67,7 @@ async function factsOf(run) {
     summary.tokens > 0 && h("span", count(summary.tokens, "token")),
     parent && h("span", `${kin} `, link("", { run: parent }, parent), !isExported && [" (", link("", { run: parent, with: run.source.ref }, "compare"), ")"]),
     Object.entries(tags).map(([key, text]) => link(".pill.plain", { q: tagQuery(key, text) }, `${key}=${text}`)),
+    summary.caller_trace && h("span", "trace ", link("", { q: `trace:${summary.trace}` }, summary.trace)),
     !isExported && "conversation" in tags && (await conversation(run, tags.conversation)),
     summary.finding && h(".notice.bad", icon("warning"), h("span", `Found by exploring: ${summary.finding}`)),
     summary.gap && h(".notice.bad", icon("warning"), h("span", `Logging stopped early: ${summary.gap}`)),
@@ -77,7 +78,7 @@ async function factsOf(run) {
 function firstLook(run) {
   const doubt = Object.keys(run.open).find((seq) => run.open[seq] === "in_doubt");
   if (doubt) return Number(doubt);
-  return run.outcome === "ok" ? (run.spans.find((span) => !span.isStep)?.start ?? 0) : run.last;
+  return run.outcome === "ok" ? (run.spans.find((span) => !span.isStep && !span.shape.isAside)?.start ?? 0) : run.last;
 }
 
 export async function runPage(source, allowRun) {

@@ -3,7 +3,6 @@
 
 import { tasksOf } from "./tasks.js";
 
-const MINOR = new Set(["read", "chunk", "timer", "spawn", "exit", "choice"]);
 const KEPT_DETAILS = 48;
 
 // The first place in 0..length at which `isPast` holds.
@@ -17,9 +16,8 @@ export function bisect(length, isPast) {
   return low;
 }
 
-function shapeOf([kind, type, name, flags]) {
+function shapeOf([kind, type, name, flags, isMinor]) {
   const words = flags.split(" ");
-  const isMinor = (MINOR.has(kind) && flags !== "error") || type === "source" || (kind === "wake" && !flags);
   return { kind, type, name, flags: words.filter((word) => word && word !== "aside"), isMinor, isAside: words.includes("aside") };
 }
 
@@ -71,7 +69,8 @@ export class Run extends EventTarget {
       this.spanOf.push(this.#join(first + at, shapes[number], more.back[at]));
     });
     this.tasks = tasksOf(this);
-    this.#blocks.delete(Math.floor(first / block));
+    // The last thing listed may be a passage that has grown.
+    for (const seq of [first, this.shape.findLastIndex((shape) => !shape.isMinor)]) this.#blocks.delete(Math.floor(seq / block));
     this.#details.clear();
     this.#once.clear();
     this.tell("grew");
@@ -99,14 +98,20 @@ export class Run extends EventTarget {
     return this.flags(seq).filter((flag) => flag !== "recorded" && flag !== "closed");
   }
 
+  // A minor call that went wrong is minor no longer.
+  isMinor(seq) {
+    return this.shape[seq].isMinor && !(this.shape[seq].kind === "call" && this.hue(seq) === "bad");
+  }
+
   // The name of an event's colour.
   hue(seq) {
     const span = this.spanOf[seq];
     const flags = this.flags(span ? span.start : seq);
     if (["error", "in_doubt", "leak", "deadlock"].some((flag) => flags.includes(flag))) return "bad";
+    if (!span || span.isStep || span.shape.isMinor) return "plain";
     if (flags.includes("write")) return "write";
-    if (!span || span.isStep || flags.includes("cancelled")) return "plain";
-    return { model: "model", input: "good" }[span.shape.type] ?? "tool";
+    if (flags.includes("cancelled")) return "plain";
+    return { model: "model", input: "good", wait: "plain" }[span.shape.type] ?? "tool";
   }
 
   // The event whose detail shows this one.

@@ -1,7 +1,7 @@
 // A run in plain words.
 
 import { fill, h, icon, problem } from "./dom.js";
-import { count, duration, moment, pill } from "./format.js";
+import { count, duration, moment, pill, toneOf } from "./format.js";
 import { value } from "./value.js";
 
 const ENDINGS = {
@@ -9,6 +9,7 @@ const ENDINGS = {
   failed: "It ended with an error.",
   running: "It is still running.",
   incomplete: "It was cut off before it finished.",
+  disconnected: "It was stopped, because whoever asked had left.",
   gap: "The record stops before the run does.",
   unanswered: "It stopped at a question that the recording cannot answer.",
 };
@@ -17,6 +18,7 @@ const NOTES = {
   inexact: "From here the exact order of events is not certain",
   memory: "A tool changed something that the record does not hold",
   deadlock: "The agent was stuck",
+  left: "Whoever asked left before the answer was complete",
   resume: "The run was interrupted, and taken up again here",
 };
 const STATUSES = {
@@ -40,8 +42,8 @@ function telling({ verb, name, status, label, calls }) {
     heard: ["person", "good", ["It waited for an answer: ", named], "Asked", "Heard"],
     did: ["bolt", "write", [isDone ? "It took an action: " : "It asked for an action: ", named], "With", "Result"],
     said: ["speech", "plain", "It said"],
-    note: ["warning", name === "resume" ? "plain" : "bad", NOTES[name]],
-    ended: ["flag", status === "ok" ? "good" : "bad", ENDINGS[status]],
+    note: ["warning", ["resume", "left"].includes(name) ? "plain" : "bad", NOTES[name]],
+    ended: ["flag", toneOf(status), ENDINGS[status]],
   }[verb];
 }
 
@@ -64,7 +66,7 @@ function entry(run, each) {
       ),
       labelled(inputLabel, each.input),
       labelled(outputLabel, each.output),
-      each.calls?.map(([name, given]) => labelled(["Use ", h("code", name)], given)),
+      each.calls?.map(([name, given]) => h(".told", h("span.label", "Use"), h("div", h("code", name), given.text !== "" && value(given)))),
       warning && h(`.notice.${each.error || each.status === "in_doubt" ? "bad" : "plain"}`, h("span", warning)),
       isCut && h("a", { href: `#seq=${each.seq}` }, "This is shortened. See all of it."),
     ),
@@ -83,7 +85,7 @@ function opening(run) {
     h(
       ".figures",
       figure("model", having((span) => span.shape.type === "model"), "question to a model", "questions to a model"),
-      figure("tool", having((span) => span.shape.type !== "model" && !isWrite(span)), "look-up"),
+      figure("tool", having((span) => !["model", "input"].includes(span.shape.type) && !isWrite(span)), "look-up"),
       figure("write", having(isWrite), "action"),
       doubts > 0 && figure("bad", doubts, "action with an unknown result", "actions with an unknown result"),
     ),

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 from redrive.scheduler import switches
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
+from redrive.scheduler.watchdog import own_cpu_clock
 
 if TYPE_CHECKING:
     from redrive.scheduler.runtimes.loop import Loop
 
 # Seconds between a waiting thread's looks at a run that may be stuck.
 PULSE = 0.1
+# More threads than this look less often each, or thousands would do nothing but look.
+_LOOKOUTS = 20
 _FOREVER = float("inf")
 
 
@@ -24,6 +27,7 @@ class AgentThread:
         self.task = task
         self.scheduler = task.scheduler
         self.ident = 0
+        self.cpu_clock: int | None = None
         # A list, since both this thread and the watchdog may take the token, and only one must.
         self.held: list[None] = []
         self.loop: Loop | None = None
@@ -37,7 +41,7 @@ class AgentThread:
         self.scheduler.threads[self] = None
 
     def enter(self) -> None:
-        self.ident = _thread.get_ident()
+        self.ident, self.cpu_clock = _thread.get_ident(), own_cpu_clock()
         here.thread = self
         self._await_baton()
         if switches.BYTECODE in self.scheduler.switches_at:
@@ -133,7 +137,9 @@ class AgentThread:
                 if left <= 0:
                     deadline = _FOREVER
                     scheduler.poke()
-                elif not self._gate.acquire(True, min(left, PULSE)):
+                elif not self._gate.acquire(
+                    True, min(left, PULSE * max(len(scheduler.threads) / _LOOKOUTS, 1))
+                ):
                     scheduler.watchdog.look()
                     # The clock may have been shifted since a deadline first seemed to pass.
                     if scheduler.timers.shift and scheduler.timers.no_sooner_than() <= scheduler.timers.now():

@@ -19,6 +19,8 @@ _BLOCKED, _COMPUTING, _AT_MOST = 1.0, 5.0, 30.0
 # Once a run is inexact, there is nothing left to be patient for.
 _ONCE_INEXACT = 0.05
 _IDLE_SHARE = 0.02
+# A look goes through every thread of the process.
+_BETWEEN_LOOKS = 0.05
 
 
 class Watchdog:
@@ -30,14 +32,16 @@ class Watchdog:
         self._pass, self._since, self._cpu = -1, 0.0, 0.0
         self._place: tuple[int, int] | None = None
         self._has_bitten = False
+        self._next_look = 0.0
 
     def look(self) -> None:
         if self._scheduler.holder is None:
             self._scheduler.poke()
-        elif self._looking.acquire(False):
+        elif real.monotonic() >= self._next_look and self._looking.acquire(False):
             try:
                 self._look_at_holder()
             finally:
+                self._next_look = real.monotonic() + _BETWEEN_LOOKS
                 self._looking.release()
 
     def _look_at_holder(self) -> None:
@@ -47,7 +51,7 @@ class Watchdog:
         if holder is None or frame is None or not scheduler.world.wants_baton():
             self._pass = -1
             return
-        cpu = _cpu_time(holder.ident)
+        cpu = _cpu_time(holder.cpu_clock)
         # A host that is at other work will be back. One that is stuck may be waiting for this very run.
         place = (id(frame), frame.f_lasti) if holder.is_away else None
         if self._pass != passes or self._place != place:
@@ -69,9 +73,14 @@ class Watchdog:
             scheduler.hand_on()
 
 
-def _cpu_time(ident: int) -> float:
+def own_cpu_clock() -> int | None:
+    """Asked by the thread itself: to ask about one that has just ended crashes the process."""
+    return time.pthread_getcpuclockid(_thread.get_ident()) if hasattr(time, "pthread_getcpuclockid") else None
+
+
+def _cpu_time(clock: int | None) -> float:
     """macOS has no such clock, so there every thread that keeps the baton counts as blocked."""
     try:
-        return time.clock_gettime(time.pthread_getcpuclockid(ident))
-    except (AttributeError, OSError):
+        return 0.0 if clock is None else time.clock_gettime(clock)
+    except OSError:
         return 0.0

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import textwrap
 
 import pytest
 
@@ -300,3 +301,30 @@ def test_a_lock_that_two_runs_share_hangs_neither(project):
         """,
     )
     assert project.python("host.py").stdout == "[('done', []), ('done', [])]\n['done', 'done']\n"
+
+
+CROWD = """
+    import threading, time, redrive
+    from redrive.scheduler import real, watchdog
+
+    def agent():
+        done = threading.Event()
+        threads = [threading.Thread(target=done.wait) for _ in range(200)]
+        for thread in threads:
+            thread.start()
+        time.sleep(0.001)
+        looks.clear()
+        began = real.monotonic()
+        time.sleep(1)
+        print(len(looks) / (real.monotonic() - began))
+        done.set()
+
+    looks, look = [], watchdog.Watchdog.look
+    watchdog.Watchdog.look = lambda self: looks.append(look(self))
+    redrive.record(agent)
+"""
+
+
+def test_a_crowd_of_waiting_threads_looks_no_more_often_than_twenty_would(project):
+    """Each looking ten times a second, a thousand left no time for the one that had the baton."""
+    assert float(project.python("-c", textwrap.dedent(CROWD)).stdout) < 2 * 20 * 10

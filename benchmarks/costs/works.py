@@ -23,7 +23,7 @@ Agent = Callable[[], Any]
 CLIENT = {"base_url": os.environ["COSTS_URL"], "verify": False}
 SLEEP = {"trio": trio.sleep, "asyncio": asyncio.sleep}
 _dice = random.SystemRandom()
-_tokens = itertools.count(_dice.getrandbits(30))
+_tokens = itertools.count(int.from_bytes(os.urandom(3)))
 
 
 class Job(NamedTuple):

@@ -67,8 +67,8 @@ SCRUB = """async () => {
     const [slider, times] = [document.querySelector(".scrubber"), []];
     const frame = () => new Promise((done) => requestAnimationFrame(() => done(performance.now())));
     let before = await frame();
-    for (let step = 0; step < 300; step++) {
-        slider.value = slider.max * (1 - Math.abs(step / 150 - 1));
+    for (let step = 0; step < 120; step++) {
+        slider.value = slider.max * (1 - Math.abs(step / 60 - 1));
         slider.dispatchEvent(new Event("input"));
         times.push(-before + (before = await frame()));
     }
@@ -110,7 +110,7 @@ def main():
             print(f"| {name} | `redrive ui` | {served} |", flush=True)
             file = project.folder / "run.html"
             exported = measure(browser, [file.as_uri() + place] * SAMPLES)
-            print(f"| | a page of {file.stat().st_size / 1e6:.0f} MB | {exported} |", flush=True)
+            print(f"| | a page of {file.stat().st_size / 1e6:.1f} MB | {exported} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,10 @@ class Index:
         self._stripped: set[int] = set()
         held = 0
         for event in log.events():
-            size = sum(len(value) for value in event.data.values() if type(value) is Encoded)
+            size = 0
+            for value in event.data.values():
+                if type(value) is Encoded:
+                    size += len(value)
             if size > _LARGE and (held := held + size) > _MEMORY:
                 self._stripped.add(event.seq)
                 event = attrs.evolve(

@@ -160,10 +160,32 @@ def live():
     wait_for("go.txt")
 
 
+async def clerk(question, *, lock):
+    async with lock:
+        async for word in dictate(question):
+            yield word
+    if await redrive.receive("approval"):
+        yield {"approved": True}
+    await wait(60)
+
+
+async def serve():
+    lock = trio.Lock()
+    await lock.acquire()
+    async with redrive.start(clerk, "Count.", id="served", handles={"lock": lock}) as run:
+        await trio.sleep(0.05)
+        lock.release()
+        await run.send("approval", "yes")
+        async for item in run.output():
+            if isinstance(item, dict):
+                break
+
+
 if __name__ == "__main__":
     import agents
 
     redrive.record(agents.support, "My kettle never came.", id="support", tags={"customer": "17"})
     redrive.record(agents.hostile, MARKUP, id="hostile")
+    trio.run(agents.serve)
     for name in ("parallel", "crowd", "trouble", "long", "doubt"):
         redrive.record(getattr(agents, name), id=name)

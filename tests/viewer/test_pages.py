@@ -67,6 +67,20 @@ def test_the_story_does_not_vouch_for_a_run_without_the_signature(page, visit):
     expect(page.locator(".entry.saw")).to_contain_text("answer set by hand")
 
 
+def test_a_served_run_shows_its_stream_its_input_and_the_client_leaving(shop, page, visit):
+    visit("run=served", f"seq={seq_of(shop, 'served', 'a lock')}")
+    expect(page.locator(".detail .body")).to_contain_text("shares with other runs")
+    expect(page.locator(".top .pill.warn").first).to_have_text("disconnected")
+    expect(page.locator(".row", has_text="yield").locator(".gist")).to_have_text(
+        ["one two three", '{"approved": true}']
+    )
+    page.get_by_role("link", name="Story").click()
+    expect(page.locator(".entry.heard")).to_contain_text(re.compile("an answer: approval.*Heardyes"))
+    expect(page.locator(".entry.saw")).to_contain_text(["called off before it finished"])
+    expect(page.locator(".entry.ended")).to_contain_text("whoever asked had left")
+    expect(page.locator(".entry .bad")).to_have_count(0)
+
+
 def test_a_fork_is_aligned_with_its_parent_at_the_first_difference(shop, page, visit):
     visit("run=forked")
     page.get_by_role("link", name="compare", exact=True).click()

@@ -24,7 +24,7 @@ def detail(reading: Reading, seq: int) -> dict[str, Any]:
     event = reading.event(seq)
     if event.kind in ("chunk", "result"):
         return detail(reading, event.data["call"])
-    found: dict[str, Any] = {"seq": seq, "fields": _fields(event), "withheld": "withheld" in event.data}
+    found: dict[str, Any] = {"seq": seq, "fields": _fields(event)}
     if event.kind == "call":
         return found | _call(reading, reading.exchange(seq))
     if len(pieces := reading.passages.get(seq, [])) > 1:
@@ -36,15 +36,19 @@ def detail(reading: Reading, seq: int) -> dict[str, Any]:
     return found | _answer(event.data)
 
 
-def _fields(event: Event) -> Shown:
+def _fields(event: Event) -> dict[str, Any]:
+    """Those that the outline lacks. An export has them for every event, so the commonest go bare."""
     plain = {
         name: codec.to_json(value) if isinstance(value, Encoded) else value
         for name, value in event.data.items()
         if name not in _APART
     }
-    return shown(
-        {"seq": event.seq, "kind": event.kind, "task": event.task, "time": event.time, **plain}, depth=1
-    )
+    return {
+        name: value
+        if type(value) is str or (type(value) is int and abs(value) < 2**53)
+        else shown(value, depth=0)
+        for name, value in plain.items()
+    }
 
 
 def _answer(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,13 +68,13 @@ def _call(reading: Reading, exchange: Exchange) -> dict[str, Any]:
         found["site"] = [site[1], int(site[2]), site[3]]
     if result:
         found |= {"ending": _fields(result), **_answer(result.data)}
-        found |= {"withheld": True} if "withheld" in result.data else {}
     if views.is_http(call):
         found.pop("output", None)
         found["http"] = _http(exchange)
     else:
         found["input"] = logged(call.data["args"])
-        found["chunks"] = [[chunk.seq, logged(chunk.data["value"])] for chunk in exchange.chunks]
+        if exchange.chunks:
+            found["chunks"] = [[chunk.seq, logged(chunk.data["value"])] for chunk in exchange.chunks]
     if model := model_calls.described(exchange):
         found["model"] = model_calls.detail(reading, exchange, model)
     return found

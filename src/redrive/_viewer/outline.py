@@ -16,7 +16,7 @@ _WIDEST = 240
 _WARNINGS = ("leak", "inexact", "memory", "deadlock")
 _ESCAPE = re.compile(r'\\(["\\n])')
 
-# An event's kind, its type, its name, the words that make it stand out, and whether it is minor.
+# An event's kind, its type, its name, words that say more of it, and whether it is minor.
 Shape = tuple[str, str, str, str, bool]
 
 
@@ -52,8 +52,7 @@ def _back(event: Event) -> int:
 def _shape(reading: Reading, event: Event) -> Shape:
     kind, data = event.kind, event.data
     if kind == "call":
-        words = "write" * (data["effect"] == "write"), str(data.get("label", "")), "aside" * is_aside(event)
-        flags = " ".join(word for word in words if word not in ("", "live"))
+        flags = f"{data['effect']} {data.get('label', '')} {'aside' * is_aside(event)}"
         return kind, data["type"], data["name"], flags, _is_chore(event)
     if kind == "result":
         ending = _ending(reading, event)
@@ -95,7 +94,9 @@ def _ending(reading: Reading, result: Event) -> str:
 def _waking(wake: Event) -> str:
     if "shared" in wake.data:
         return ""
-    return "cancelled" if wake.data.keys() & {"error", "signal", "cancel"} else "leak"
+    if "cancel" in wake.data:
+        return "disconnected"
+    return "cancelled" if wake.data.keys() & {"error", "signal"} else "leak"
 
 
 def lines(reading: Reading, block: int) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """The page, and the answers to its questions."""
 
+import contextlib
 import json
 import re
 import typing
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
@@ -132,9 +134,19 @@ def _parsed(body: bytes) -> Any:
 def application(token: str, shelf: Shelf, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:
     """Without a `runner`, nothing here runs the agent's code."""
     answers, page = _Answers(shelf, runner, report), "".join(assets.frame(connects=True))
+
+    def read_ahead(ref: str) -> None:
+        # The page will ask, and be told what is wrong.
+        with contextlib.suppress(RedriveError):
+            shelf.reading(ref, fresh=True)
+
+    def front(request: Request) -> Response:
+        ref = request.query_params.get("run")
+        return HTMLResponse(page, background=BackgroundTask(read_ahead, ref) if ref else None)
+
     reads = ("settings", "runs", "search", "comparison", "eval", "editable")
     routes = [
-        Route("/", lambda request: HTMLResponse(page)),
+        Route("/", front),
         *(_route(name, getattr(answers, name)) for name in reads),
         *(_route(f"run/{name}", answers.resource(name)) for name in RESOURCES),
         *(_route(name, getattr(answers, name), "POST") for name in ("state", "fork")),

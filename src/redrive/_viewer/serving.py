@@ -1,6 +1,7 @@
 """`redrive ui`."""
 
 import contextlib
+import gc
 import os
 import secrets
 import socket
@@ -52,6 +53,8 @@ def serve(
         app, log_level="warning", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=1
     )
     with _listening(port) as listener, contextlib.closing(runner) if runner else contextlib.nullcontext():
+        # A run is many objects with no cycles, and looking among them for some nearly doubles its reading.
+        gc.set_threshold(1_000_000)
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urllib.parse.urlencode(fields)}")
         uvicorn.Server(config).run([listener])
 

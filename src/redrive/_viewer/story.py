@@ -98,7 +98,8 @@ def _deed(reading: Reading, exchange: Exchange) -> Entry:
             {"input": body(request.body)} if request.body else {}
         )
     elif arguments := views.arguments_of(call):
-        entry["input"] = shown(arguments)
+        is_named = verb == "heard" and isinstance(arguments.get("name"), str)
+        entry |= {"name": arguments["name"]} if is_named else {"input": shown(arguments)}
     return entry | {"status": reading.status(exchange)} | _answer(exchange)
 
 
@@ -116,6 +117,9 @@ def _answer(exchange: Exchange) -> Entry:
 
 
 def _outcome(event: Event) -> Entry:
+    # The exception that stops an agent on purpose is no error to this reader.
+    if event.data.get("status") == "cancelled" or event.data.get("outcome") == "disconnected":
+        return {}
     if "error" in event.data:
         return {"error": clipped(error_summary(event.data["error"]), _LONGEST)}
     value = codec.to_json(event.data["value"]) if "value" in event.data else None

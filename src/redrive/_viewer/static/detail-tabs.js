@@ -21,6 +21,7 @@ const MEANINGS = {
   edited: ["info", "This result was set by hand, for this fork."],
   faked: ["info", "A fake gave this result."],
   running: ["info", "It is still under way."],
+  wait: ["plain", "The agent waited for a lock or a semaphore that it shares with other runs."],
 };
 
 // [name, count, build] for each tab that the event has.
@@ -37,7 +38,9 @@ export function tabsOf(run, detail, sources) {
 
 function overview(run, detail, sources) {
   const { seq, input, output, error, http, model, chunks, site, passage } = detail;
-  const meanings = run.flags(seq).filter((flag) => Object.hasOwn(MEANINGS, flag)).map((flag) => MEANINGS[flag]);
+  const flags = run.flags(seq);
+  const isStopped = flags.includes("cancelled") || flags.includes("disconnected");
+  const meanings = [...flags, run.shape[seq].kind === "call" && run.shape[seq].type].filter((flag) => Object.hasOwn(MEANINGS, flag)).map((flag) => MEANINGS[flag]);
   const refusal = http?.status >= 400 && `The server answered ${http.status}.`;
   const isStart = run.shape[seq].kind === "start";
   const parts = model
@@ -48,16 +51,22 @@ function overview(run, detail, sources) {
         chunks?.length > 0 && section(count(chunks.length, "chunk"), value({ fields: chunks.map(([at, each]) => [`#${at}`, each]) })),
         passage && pieces(run, seq, passage),
         output && section(run.shape[seq].kind === "call" ? "Output" : "Value", value(output)),
-        (isStart || !(input || http || output || error)) && section("Fields", value(detail.fields)),
+        (isStart || !(input || http || output || error)) && section("Fields", fieldsOf(run, seq, detail.fields)),
       ];
   return [
     meanings.map(([tone, text]) => h(`.notice.${tone}`, icon("warning"), h("span", text))),
-    detail.withheld && h(".notice.info", icon("shield"), h("span", "Whoever made this copy withheld some of this event.")),
-    (error || refusal) && h(".notice.bad", icon("warning"), h("b", error?.summary ?? refusal)),
+    (detail.fields.withheld || detail.ending?.withheld) && h(".notice.info", icon("shield"), h("span", "Whoever made this copy withheld some of this event.")),
+    ((error && !isStopped) || refusal) && h(".notice.bad", icon("warning"), h("b", error?.summary ?? refusal)),
     parts,
     error?.frames.length > 0 && section("Raised at", traceback(sources, error.frames)),
     site && section("Called from", excerpt(sources, site, 3)),
   ];
+}
+
+function fieldsOf(run, seq, own) {
+  const all = { seq, kind: run.shape[seq].kind, task: run.taskOf(seq).path, time: +(run.started + run.micros[seq] / 1e6).toFixed(6), ...own };
+  const shown = (each) => ({ string: { text: each }, number: { json: String(each) } })[typeof each] ?? each;
+  return value({ fields: Object.entries(all).map(([name, each]) => [name, shown(each)]) });
 }
 
 function pieces(run, seq, [first, last]) {
@@ -89,7 +98,7 @@ function raw(run, { seq, fields, ending, http, input, output, error, model }) {
     model && input && section("Input", value(input)),
     model && output && section("Output", value(output)),
     error?.value && section("Error", value(error.value)),
-    section("Event", value(fields)),
-    ending && section("Its result", value(ending)),
+    section("Event", fieldsOf(run, seq, fields)),
+    ending && run.spanOf[seq].end !== null && section("Its result", fieldsOf(run, run.spanOf[seq].end, ending)),
   ];
 }

@@ -5,6 +5,9 @@ import { choice, copyButton, fill, h, latest, problem } from "./dom.js";
 import { finder } from "./find.js";
 import { duration, pill } from "./format.js";
 
+// Nobody reads an event a frame, so a scrub leaves its frames to the cursor and the list.
+const PAUSE = 80;
+
 // `moreTabs(detail)` gives further tabs, and `linkTo(seq)` an event's address.
 export function detail(run, { moreTabs = () => [], linkTo }) {
   const [title, tabBar, body] = [h("header.title"), h("div"), h(".body", { tabindex: 0, "aria-label": "The event" })];
@@ -78,7 +81,7 @@ export function detail(run, { moreTabs = () => [], linkTo }) {
       [shown, body.ariaBusy] = [null, false];
       fill(body, problem(error));
     }
-  });
+  }, PAUSE);
 
   function update() {
     if (run.now !== null) return;

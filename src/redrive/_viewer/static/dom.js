@@ -94,8 +94,8 @@ export function searchBox(label, onsearch, value = "") {
 
 export const problem = (error) => h(".notice.bad", { role: "alert" }, icon("warning"), h("span", error.message ?? error));
 
-// Runs `work` one at a time, and of the calls that came meanwhile only the last.
-export function latest(work) {
+// Runs `work` one at a time, and of the calls that came meanwhile only the last, after a pause in ms.
+export function latest(work, pause = 0) {
   let waiting = null;
   let isBusy = false;
   return async (...args) => {
@@ -107,6 +107,7 @@ export function latest(work) {
         const taken = waiting;
         waiting = null;
         await work(...taken);
+        if (pause) await new Promise((done) => setTimeout(done, pause));
       }
     } finally {
       isBusy = false;

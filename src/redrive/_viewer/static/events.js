@@ -12,7 +12,7 @@ const FILTERS = {
   Models: (run, seq) => run.shape[seq].kind === "call" && run.shape[seq].type === "model",
   Writes: (run, seq) => run.shape[seq].flags.includes("write") && !run.isMinor(seq),
   Problems: (run, seq) =>
-    !run.isMinor(seq) && run.shape[seq].kind !== "result" && run.flags(seq).some((flag) => !HARMLESS.includes(flag)),
+    run.shape[seq].kind !== "result" && !run.isMinor(seq) && run.flags(seq).some((flag) => !HARMLESS.includes(flag)),
 };
 const ICONS = { call: "out", result: "in", enter: "step", leave: "step", output: "speech", yield: "speech", start: "flag", end: "flag" };
 
@@ -34,7 +34,7 @@ export function events(run) {
   const note = h(".note", { role: "status" });
   let [filter, found, shown] = ["Main", null, []];
   const nearest = () => bisect(shown.length, (at) => shown[at] > run.seq) - 1;
-  const passing = (name, among = run.shape.keys()) => [...among].filter((seq) => FILTERS[name](run, seq));
+  const passing = (name, among = run.shape.map((_, seq) => seq)) => among.filter((seq) => FILTERS[name](run, seq));
 
   function row(at) {
     const seq = shown[at];

@@ -9,7 +9,14 @@ const [ROOMY, INSET] = [46, 6];
 
 export function paintRow(scene, { spans, top, height }) {
   const { pen, run, view, ink, x } = scene;
-  const covered = {};
+  // By hue, the calls too narrow for bars that are still to be drawn. Neighbours become one band.
+  const bands = new Map();
+  const paintBand = ([from, to], hue) => {
+    // What stands out is drawn taller, so that a crowd of neighbours cannot hide it.
+    const inset = hue === "bad" ? -1 : hue === "write" ? 2 : 5;
+    pen.fillStyle = ink[hue];
+    pen.fillRect(from, top + inset, to - from, height - 2 * inset);
+  };
   const first = bisect(spans.length, (each) => x(spans[each].end ?? run.last) > -NARROWEST);
   for (let at = first; at < spans.length; at++) {
     const span = spans[at];
@@ -18,17 +25,16 @@ export function paintRow(scene, { spans, top, height }) {
     const width = Math.max(Math.min(x(span.end ?? run.last), view.width + 8) - left, NARROWEST);
     const hue = run.hue(span.start);
     if (width > NARROWEST) paintBar(scene, span, hue, [left, top + 2, width, height - 4]);
-    else if (!(left < covered[hue])) {
-      // What stands out is drawn taller, so that a crowd of neighbours cannot hide it.
-      const inset = hue === "bad" ? -1 : hue === "write" ? 2 : 5;
-      pen.fillStyle = ink[hue];
-      pen.fillRect(left, top + inset, 2, height - 2 * inset);
-      covered[hue] = left + 1;
+    else if (left <= bands.get(hue)?.[1]) bands.get(hue)[1] = left + 2;
+    else {
+      if (bands.has(hue)) paintBand(bands.get(hue), hue);
+      bands.set(hue, [left, left + 2]);
     }
     const gap = (spans[at + 1] ? x(spans[at + 1].start) : view.width) - left - width;
     if (width < ROOMY && gap > ROOMY) paintWords(scene, span, hue, [left + width, top, gap, height], false);
     else if (width > 24) paintWords(scene, span, hue, [Math.max(left, 0), top, width + Math.min(left, 0), height], true);
   }
+  bands.forEach(paintBand);
 }
 
 function paintBar({ pen, run, ink }, span, hue, [left, top, width, height]) {
@@ -50,7 +56,8 @@ function paintBar({ pen, run, ink }, span, hue, [left, top, width, height]) {
   pen.restore();
 }
 
-function paintWords({ pen, run, ink, font }, span, hue, [left, top, width, height], isInside) {
+function paintWords({ pen, run, view, ink, font }, span, hue, [left, top, width, height], isInside) {
+  view.lacksWords ||= !span.isStep && !run.lines.get(span.start);
   const [name, gist] = span.isStep ? [span.shape.name, ""] : run.words(span.start);
   const marks = run.badges(span.start).join(", ").replaceAll("_", " ");
   const pieces = [[name, span.isStep ? 500 : 600, hue], [marks.toUpperCase(), 700, hue], [isInside && gist, 400, "text"]];

@@ -7,7 +7,7 @@ import { NARROWEST } from "./lanes-bars.js";
 import { RULER, paint, visibleLanes } from "./lanes-paint.js";
 import { bisect } from "./run.js";
 
-const MARGIN = 12;
+const [MARGIN, REST] = [12, 200];
 const px = (element, sizes) => Object.entries(sizes).forEach(([name, size]) => (element.style[name] = `${size}px`));
 
 export function lanes(run) {
@@ -21,13 +21,13 @@ export function lanes(run) {
   const placeAt = (x) => view.from + ((x - MARGIN) / (view.width - 2 * MARGIN)) * (view.to - view.from);
   const extent = () => Math.max(run.place(run.last), 1);
   let everyTask = false;
-  let layout;
+  let layout, resting;
 
   const draw = oncePerFrame(() => {
     if (!element.clientHeight) return;
     px(element.firstChild, { height: element.clientHeight });
     px(spacer, { height: Math.max(layout.height + RULER - element.clientHeight, 0) });
-    Object.assign(view, { width: plot.clientWidth, height: element.clientHeight, top: element.scrollTop });
+    Object.assign(view, { width: plot.clientWidth, height: element.clientHeight, top: element.scrollTop, lacksWords: false });
     if (view.isWhole) [view.from, view.to] = [0, extent()];
     element.classList.toggle("has-more", view.top + view.height < layout.height + RULER - 4);
     paint(canvas, run, layout, view);
@@ -75,13 +75,18 @@ export function lanes(run) {
   }
 
   function follow() {
-    const [place, row] = [run.place(run.seq), rowOf(run, layout, run.seq)];
+    const place = run.place(run.seq);
     if (!view.isWhole && (place < view.from || place > view.to)) show(place - (view.to - view.from) / 4, view.to - view.from);
-    const room = element.clientHeight - RULER;
-    if (!isDragging && (row.top < element.scrollTop || row.top + row.height > element.scrollTop + room)) {
-      element.scrollTop = row.top - room / 2;
-    }
     showCursor();
+    // Lanes that leapt at every event of a scrub could not be read, so they wait until the cursor rests.
+    clearTimeout(resting);
+    resting = setTimeout(revealRow, REST);
+  }
+
+  function revealRow() {
+    const [row, room] = [rowOf(run, layout, run.seq), element.clientHeight - RULER];
+    const isOutside = row.top < element.scrollTop || row.top + row.height > element.scrollTop + room;
+    if (isOutside && !isDragging) element.scrollTop = row.top - room / 2;
   }
 
   // The event under the pointer, if there is one.
@@ -133,13 +138,13 @@ export function lanes(run) {
   new ResizeObserver(draw).observe(element);
   const fit = () => show(0, Infinity);
   run.on("grew", relayOut);
-  run.on("words", draw);
+  run.on("words", () => view.lacksWords && draw());
   run.on("axis", fit);
   run.on("moved", follow);
   relayOut();
   // A process may spend most of its time starting, and that is not what anyone came to see.
   const lead = run.outcome === "running" ? 0 : run.place(run.spans.find((span) => !span.isStep)?.start ?? 0);
   if (lead > extent() / 3) show(lead - (extent() - lead) / 30, (extent() - lead) * (31 / 30));
-  requestAnimationFrame(follow);
+  requestAnimationFrame(() => (follow(), revealRow()));
   return Object.assign(element, { zoom, fit });
 }

@@ -1,9 +1,11 @@
 // One run as the page knows it, and the cursor that every part of the page follows.
 // It tells of "grew", "moved", "words", "axis" and "playing".
 
+import { Lines } from "./lines.js";
 import { tasksOf } from "./tasks.js";
 
 const KEPT_DETAILS = 48;
+const UNREMARKABLE = ["", "read", "live", "aside"];
 
 // The first place in 0..length at which `isPast` holds.
 export function bisect(length, isPast) {
@@ -18,7 +20,7 @@ export function bisect(length, isPast) {
 
 function shapeOf([kind, type, name, flags, isMinor]) {
   const words = flags.split(" ");
-  return { kind, type, name, flags: words.filter((word) => word && word !== "aside"), isMinor, isAside: words.includes("aside") };
+  return { kind, type, name, flags: words.filter((word) => !UNREMARKABLE.includes(word)), isMinor, isAside: words.includes("aside") };
 }
 
 export class Run extends EventTarget {
@@ -32,7 +34,7 @@ export class Run extends EventTarget {
   // While playing, the moment between two events.
   now = null;
   axis = "time";
-  #blocks = new Map();
+  lines = new Lines(this);
   #details = new Map();
   #once = new Map();
 
@@ -70,7 +72,7 @@ export class Run extends EventTarget {
     });
     this.tasks = tasksOf(this);
     // The last thing listed may be a passage that has grown.
-    for (const seq of [first, this.shape.findLastIndex((shape) => !shape.isMinor)]) this.#blocks.delete(Math.floor(seq / block));
+    for (const seq of [first, this.shape.findLastIndex((shape) => !shape.isMinor)]) this.lines.forget(seq);
     this.#details.clear();
     this.#once.clear();
     this.tell("grew");
@@ -78,7 +80,7 @@ export class Run extends EventTarget {
 
   #join(seq, shape, back) {
     if (shape.kind === "call" || shape.type === "enter") {
-      this.spans.push({ start: seq, end: null, shape, isStep: shape.kind !== "call" });
+      this.spans.push({ start: seq, end: null, hue: null, shape, isStep: shape.kind !== "call" });
       return this.spans.at(-1);
     }
     const span = back ? this.spanOf[seq - back] : null;
@@ -90,7 +92,8 @@ export class Run extends EventTarget {
   flags(seq) {
     const [{ kind, flags }, span] = [this.shape[seq], this.spanOf[seq]];
     if (kind !== "call") return flags;
-    return [...flags, ...(span.end === null ? [this.open[seq]] : this.shape[span.end].flags)];
+    const ending = span.end === null ? [this.open[seq]] : this.shape[span.end].flags;
+    return ending.length ? [...flags, ...ending] : flags;
   }
 
   // Those that are worth the room in a row or on a bar. SDKs close most streams just before their end.
@@ -106,7 +109,13 @@ export class Run extends EventTarget {
   // The name of an event's colour.
   hue(seq) {
     const span = this.spanOf[seq];
-    const flags = this.flags(span ? span.start : seq);
+    // Drawing asks this of every call, so it is kept for one that has ended.
+    if (span?.end != null) return (span.hue ??= this.#hue(span, span.start));
+    return this.#hue(span, span ? span.start : seq);
+  }
+
+  #hue(span, seq) {
+    const flags = this.flags(seq);
     if (["error", "in_doubt", "leak", "deadlock"].some((flag) => flags.includes(flag))) return "bad";
     if (!span || span.isStep || span.shape.isMinor) return "plain";
     if (flags.includes("write")) return "write";
@@ -134,6 +143,7 @@ export class Run extends EventTarget {
 
   goto(seq, now = null) {
     const wasPlaying = this.now !== null;
+    if (Math.abs(seq - this.seq) > this.block) this.lines.wanted.clear();
     this.seq = Math.max(0, Math.min(seq, this.last));
     this.now = now;
     if (wasPlaying !== (now !== null)) this.tell("playing");
@@ -142,15 +152,8 @@ export class Run extends EventTarget {
 
   // An event's name and gist. Until they have come, its name alone.
   words(seq) {
-    const number = Math.floor(seq / this.block);
-    if (!this.#blocks.has(number)) {
-      const lines = [];
-      this.#blocks.set(number, lines);
-      const keep = (found) => (lines.push(...found), this.tell("words"));
-      this.source.ask("lines", number).then(keep, (error) => keep(Array(this.block).fill(["", error.message])));
-    }
     const { kind, name } = this.shape[this.head(seq)];
-    return this.#blocks.get(number)[seq % this.block] ?? [name || kind, ""];
+    return this.lines.get(seq) ?? [name || kind, ""];
   }
 
   detail(seq) {

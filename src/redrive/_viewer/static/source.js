@@ -48,7 +48,7 @@ function searchKept(text) {
     const [kind] = shapes[shape[seq]];
     if (kind === "chunk") return false;
     const { fields, input, output, error, chunks, http, model } = keptEvent(kind === "result" ? seq - back[seq] : seq);
-    const sent = [fields, input, http?.url, http?.request, model?.messages.map((each) => each.parts)];
+    const sent = [fields.name, fields.text, fields.tags, input, http?.url, http?.request, model?.messages.map((each) => each.parts)];
     const answered = [output, error?.value, chunks, http?.response, model?.text];
     return holds(kind === "call" ? sent : kind === "result" ? answered : [sent, answered], wanted);
   });

@@ -20,9 +20,8 @@ import part_race
 import part_scale
 import server
 from bench import RUNTIMES, Bench
-from environment import BUILD, ROOT
+from environment import BUILD, PAGE
 
-PAGE = ROOT / "docs" / "performance.md"
 PARTS = {
     "calls": part_calls.calls,
     "sdk": part_models.sdk,

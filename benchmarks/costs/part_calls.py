@@ -1,10 +1,11 @@
 """A read, a write and a replayed call."""
 
 import json
+import os
 import subprocess
 
 from bench import Bench, Subject
-from environment import HERE, peers_python
+from environment import HERE, PAGE, peers_python
 from figures import Samples, judged, table
 
 _DURABLE, _CASSETTES = ("DBOS", "LangGraph"), ("vcrpy", "cassetter")
@@ -22,6 +23,16 @@ def _sample(samples: Samples, subject: Subject, kind: str, runtime: str, size: i
     if kind == "read" and not subject.name.startswith("bare"):
         with samples.taking(("replay", subject.name, runtime)) as taken:
             taken.append(subject.replay().seconds / size * 1e6)
+
+
+def _plot(bench: Bench, samples: Samples, names: list[str]) -> str:
+    def of(kind: str, name: str) -> dict[str, list[float]]:
+        keys = {each: (kind, name, each) for each in bench.runtimes}
+        return {each: samples.taken[key] for each, key in keys.items() if samples.median(key) is not None}
+
+    drawn = json.dumps({kind: {name: of(kind, name) for name in names} for kind in ("read", "replay")})
+    subprocess.run([peers_python(), HERE / "plot.py", bench.plot], input=drawn, text=True, check=True)
+    return f"![The reads and replays of the first table]({os.path.relpath(bench.plot, PAGE.parent)})"
 
 
 def calls(bench: Bench) -> list[str]:
@@ -60,22 +71,9 @@ def calls(bench: Bench) -> list[str]:
         ratios("write", "a write, to two synced LMDB commits", 2, "LMDB"),
         ratios("replay", "a replayed call, to the fastest peer's", 0.1, *replayers[1:]),
     ]
-    if not bench.alone:
-        bars = {
-            kind: {
-                name: {
-                    each: samples.taken[kind, name, each]
-                    for each in bench.runtimes
-                    if samples.median((kind, name, each))
-                }
-                for name in replayers
-            }
-            for kind in ("read", "replay")
-        }
-        subprocess.run(
-            [peers_python(), HERE / "plot.py", bench.plot], input=json.dumps(bars).encode(), check=True
-        )
+    plots = [] if bench.alone else [_plot(bench, samples, replayers)]
     return [
         table([f"µs a call, median of {bench.rounds}", "by", *bench.runtimes], rows),
         table(["ratio", "target", *bench.runtimes], (row for row in verdicts if any(row[2:]))),
+        *plots,
     ]

@@ -39,8 +39,11 @@ _EXAMPLES = _folders([os.path.join(_PACKAGE, "examples")])
 _real_folder = functools.cache(os.path.realpath)
 
 
-def _real_path(filename: str) -> str:
-    """Every loaded module is asked about as the hooks go in, and they share a few folders."""
+def realpath(filename: str) -> str:
+    """Every loaded module is asked about as the hooks go in, and they share a few folders.
+
+    The hooks on files know it by this name, and log nothing that it looks at.
+    """
     if not os.path.isabs(filename) or os.path.islink(filename):
         return os.path.realpath(filename)
     folder, name = os.path.split(filename)
@@ -51,7 +54,7 @@ def _real_path(filename: str) -> str:
 def origin_of(filename: str) -> Origin:
     if filename.startswith("<"):
         return Origin.PLUMBING if filename.startswith(("<frozen ", "<attrs ")) else Origin.PROJECT
-    path = _real_path(filename)
+    path = realpath(filename)
     if path.startswith(_EXAMPLES):
         return Origin.PROJECT
     if path.startswith(_OWN):

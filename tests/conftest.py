@@ -24,8 +24,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def project(tmp_path, request):
-    project = Project(tmp_path / "my projé")
-    return project.hurried() if request.path.parent.name in HURRIED else project
+    project, subject = Project(tmp_path / "my projé"), request.path.parent.name
+    # Files that an agent leaves open are written as its process ends.
+    return project.hurried(to_exit=subject != "world") if subject in HURRIED else project
 
 
 @pytest.fixture

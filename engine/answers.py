@@ -19,7 +19,7 @@ FIELDS = ("value", "error", "traceback", "changes")
 _IMMUTABLE = (str, bytes, int, float, bool, type(None))
 
 
-@attrs.frozen
+@attrs.define
 class Chunk:
     """What a body returns for one piece of a stream. Anything else ends the call."""
 

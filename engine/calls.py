@@ -108,8 +108,14 @@ class Call:
 
     def announce(self, parent: int | None, details: Any) -> None:
         run = self.run
-        data = {"type": self.type, "name": self.name, "ordinal": self.ordinal, "effect": self.effect}
-        data |= {"args": self.args, "site": str(self.site)}
+        data = {
+            "type": self.type,
+            "name": self.name,
+            "ordinal": self.ordinal,
+            "effect": self.effect,
+            "args": self.args,
+            "site": self.site.text,
+        }
         if parent is not None:
             data["parent"] = parent
         if details is not None:

@@ -52,10 +52,10 @@ def offering(changes: Changes | None) -> Iterator[None]:
 def is_open(name: str) -> bool:
     """Whether the user has asked for this tool to be re-driven, as a step."""
     run = run_of(here.task) if here.task else None
-    return run is not None and any(fnmatch.fnmatchcase(name, pattern) for pattern in run.capture.open)
+    patterns = run.capture.open if run else ()
+    return bool(patterns) and any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-@contextlib.contextmanager
 def tool_call(
     name: str,
     effect: Effect,
@@ -64,18 +64,21 @@ def tool_call(
     watch: Watch | None = None,
     *,
     by_framework: bool = True,
-) -> Iterator[Call | None]:
-    """Gives the call to ask, or None if the caller is to run the tool itself."""
+) -> contextlib.AbstractContextManager[Call | None]:
+    """Gives the call to ask, or None if the caller is to run the tool itself. Enter it at once."""
     if is_open(name):
-        with in_step(name), offering(None):
-            yield None
-    else:
-        call = begin("tool", name, effect, args)
-        if call:
-            call.changes = changes or (None if call.inner else _offered.get())
-            call.by_framework = by_framework
-            call.after_body = watch.look if watch else None
-        yield call
+        return _opened(name)
+    if call := begin("tool", name, effect, args):
+        call.changes = changes or (None if call.inner else _offered.get())
+        call.by_framework = by_framework
+        call.after_body = watch.look if watch else None
+    return contextlib.nullcontext(call)
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[None]:
+    with in_step(name), offering(None):
+        yield
 
 
 def dispatch(

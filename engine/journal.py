@@ -49,7 +49,7 @@ class Journal:
         """The event's number, which is negative if it was not logged."""
         if writer := self._writer:
             try:
-                return writer.append(kind, task, round(self.epoch + self.clock(), 6), data)
+                return writer.append(kind, task, round((self.epoch + self.clock()) * 1e6) / 1e6, data)
             except RedriveError as error:
                 self.fail(error)
         return next(self._unlogged)

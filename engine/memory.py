@@ -104,14 +104,32 @@ class Watch:
                     )
 
 
+class Watcher:
+    def __init__(self, tool: str, fn: Any) -> None:
+        self._tool, self._fn = tool, inspect.unwrap(getattr(fn, "__func__", fn))
+        code = getattr(self._fn, "__code__", None)
+        self._is_users = code is not None and is_project_file(code.co_filename)
+
+    def watch(self, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
+        """For the agent, just before it calls the function as a tool."""
+        task, fn = here.task, self._fn
+        if task is None or not self._is_users:
+            return None
+        given, code = arguments(), fn.__code__
+        if not (_names_if_it_stores(code) or fn.__closure__):
+            # Then only a method of one of the user's objects could change anything.
+            values = *map(fn.__globals__.get, code.co_names), *given.values()
+            if not any(map(_is_users, set(map(type, values)))):
+                return None
+        return _watch(task, self._tool, fn, given)
+
+
 def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
-    """For the agent, just before it calls `fn` as a tool."""
-    if (task := here.task) is None:
-        return None
-    fn = inspect.unwrap(getattr(fn, "__func__", fn))
-    code = getattr(fn, "__code__", None)
-    if code is None or not is_project_file(code.co_filename):
-        return None
+    return Watcher(tool, fn).watch(arguments) if here.task else None
+
+
+def _watch(task: Task, tool: str, fn: Any, arguments: Mapping[str, Any]) -> Watch | None:
+    code = fn.__code__
     names = _names_if_it_stores(code)
     variables: dict[str, Callable[[], Any]] = {
         name: functools.partial(fn.__globals__.get, name) for name in (names[0] if names else code.co_names)
@@ -123,7 +141,7 @@ def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Wat
         for name, get in variables.items()
         if names and name in names[1]
     }
-    for name, value in {**{name: get() for name, get in variables.items()}, **arguments()}.items():
+    for name, value in {**{name: get() for name, get in variables.items()}, **arguments}.items():
         if (names or _has_method_that_stores(value, code.co_names)) and not is_handle(value):
             for label, container in _containers(name, value):
                 probes.setdefault(label, functools.partial(_state, container))

@@ -272,4 +272,4 @@ class ActiveRun:
 def run_of(task: Task) -> ActiveRun | None:
     """None once the run has ended and left its tasks to the world."""
     scheduler = task.scheduler
-    return None if scheduler.over and not scheduler.stopped_by else cast(ActiveRun, scheduler.world)
+    return None if scheduler.over and not scheduler.stopped_by else scheduler.world  # type: ignore[return-value]

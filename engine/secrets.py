@@ -17,11 +17,18 @@ from redrive.store.events import Encoded
 # Compiled once their sign is seen: most are never needed, and together they slow every start.
 _compiled = functools.cache(re.compile)
 _IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
-_SIGNS = (
-    *{sign for sign, _ in _IN_TEXT},
-    *(name.encode() for name in (credentials.MARKED, *credentials.HEADERS)),
-)
-_ANY_SIGN = re.compile(b"|".join(map(re.escape, _SIGNS)))
+_SIGNS = {sign for sign, _ in credentials.IN_TEXT} | {credentials.MARKED, *credentials.HEADERS}
+# Letters as often as they come in English and in JSON, commonest first.
+_COMMON = " etaoinsrlcdhu_mpfgb-ywv"
+
+
+def _from_its_rarest(sign: str) -> str:
+    """A search stops at every character that some sign begins with."""
+    at = max(range(len(sign)), key=lambda index: (_COMMON + sign[index]).index(sign[index]))
+    return f"{re.escape(sign[at])}(?<={re.escape(sign[: at + 1])}){re.escape(sign[at + 1 :])}"
+
+
+_has_sign = re.compile("|".join(map(_from_its_rarest, sorted(_SIGNS))).encode()).search
 _PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
 # Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
 _CONTEXT = 256
@@ -219,13 +226,10 @@ def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:
     return placeholder if is_numbered else known.get(placeholder, placeholder)
 
 
-def _has_sign(data: bytes) -> bool:
-    # One search starts sooner than many, but goes more slowly.
-    return bool(_ANY_SIGN.search(data)) if len(data) < 512 else any(data.find(sign) >= 0 for sign in _SIGNS)
-
-
 def _unfinished(text: bytes) -> int:
     """The length of a credential's value that runs to the end of `text`."""
+    if text.endswith(b"\n"):
+        return 0
     word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
     match = credentials.UNFINISHED.search(text, max(word - _CONTEXT, 0)) if word < len(text) else None
     return len(match[match.lastindex or 0]) if match else 0

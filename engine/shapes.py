@@ -1,7 +1,6 @@
 """What the engine writes in each event, so that a log that says otherwise is refused before use."""
 
 import contextlib
-import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -88,6 +87,14 @@ _MARKS: Mapping[str, Shape] = {
     **{type: {"name": str, "step?": int} for type in ("enter", "leave")},
     **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock")},
 }
+# Every event goes through these: the fields that it must have, and the shapes of those that it may.
+_BY_KIND: Mapping[str, tuple[list[str], dict[str, Shape]]] = {
+    kind: (
+        [key for key in fields if not key.endswith("?")],
+        {key.removesuffix("?"): shape for key, shape in (_ANY | fields).items()},
+    )
+    for kind, fields in {"": {}, **_KINDS}.items()
+}
 
 
 def check(log: Log) -> None:
@@ -101,11 +108,11 @@ def checked(log: Log) -> Iterator[Event]:
             f"Run {log.id} was recorded under scheduling rules {rules}, and this redrive has {RULES}: "
             "upgrade redrive."
         )
-    calls = set()
+    calls, start = set(), log.start.data
     for event in log.events():
         if event.kind == "call":
             calls.add(event.seq)
-        if field := _first_fault(event, calls, log.start.data):
+        if field := _first_fault(event, calls, start):
             raise RedriveError(
                 f"Run {log.id} is damaged: event {event.seq} ({event.kind}) has no valid {field!r}."
             )
@@ -114,10 +121,15 @@ def checked(log: Log) -> Iterator[Event]:
 
 def _first_fault(event: Event, calls: set[int], start: Mapping[str, Any]) -> str | None:
     kind, data = event.kind, event.data
-    if not (math.isfinite(event.time) and 0 <= event.time < _LAST_YEAR):
+    if not 0 <= event.time < _LAST_YEAR:
         return "time"
-    if field := _misfit(data, _KINDS.get(kind, {})) or _misfit(data, _ANY):
-        return field
+    required, shapes = _BY_KIND.get(kind, _BY_KIND[""])
+    for name in required:
+        if name not in data:
+            return name
+    for name, value in data.items():
+        if (shape := shapes.get(name)) and type(value) is not shape and not _fits(value, shape):
+            return name
     if kind == "start":
         return _misfit(data, _ENTRIES[data["entry"]["kind"]])
     if kind == "call" and data["type"] == "model" and " /" not in data["name"]:
@@ -156,6 +168,8 @@ def _misfit(data: Mapping[str, Any], fields: Mapping[str, Shape]) -> str | None:
 
 def _fits(value: Any, shape: Shape) -> bool:
     match shape:
+        case set():
+            return isinstance(value, str) and value in shape
         case tuple():
             try:
                 return isinstance(value, Encoded) and _fits(codec.decode(value), shape[0])
@@ -163,8 +177,6 @@ def _fits(value: Any, shape: Shape) -> bool:
                 return False
         case re.Pattern():
             return isinstance(value, str) and bool(shape.fullmatch(value))
-        case set():
-            return isinstance(value, str) and value in shape
         case [each]:
             return isinstance(value, list) and all(_fits(item, each) for item in value)
         case list():

@@ -13,7 +13,7 @@ from redrive.scheduler.task import here
 from redrive.scheduler.unwinding import EDGE
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Site:
     function: str
     # Stands for the line's text, which survives edits elsewhere as its number does not.
@@ -22,16 +22,23 @@ class Site:
     line: int
     origin: Origin
 
-    def __str__(self) -> str:
+    @functools.cached_property
+    def text(self) -> str:
         return f"{short_path(self.file)}:{self.line}, in {self.function.rpartition(':')[2]}"
+
+    def __str__(self) -> str:
+        return self.text
 
 
 NOWHERE = Site("", 0, "", 0, Origin.PLUMBING)
 _sites: dict[tuple[int, int], tuple[CodeType, Site]] = {}
 _MOST_SITES = 100_000
+_EDGES = {EDGE}
 # Frames beyond these belong to whoever runs the loop, not to its task.
-_LOOPS = ("Handle._run", "unrolled_run")
-_GUESTS_EDGES = (*_LOOPS, "AsyncioGuest.take_turn", "AsyncioGuest.step_body", "ServedRun.visit")
+_TASKS_EDGES = _EDGES | {"Handle._run", "unrolled_run"}
+_GUESTS_EDGES = _TASKS_EDGES | {"AsyncioGuest.take_turn", "AsyncioGuest.step_body", "ServedRun.visit"}
+# An enum's members are slow to look up.
+_PLUMBING, _PROJECT = Origin.PLUMBING, Origin.PROJECT
 
 
 def nearest_site(*, project_first: bool = False, else_at: Site | None = None) -> Site:
@@ -41,13 +48,14 @@ def nearest_site(*, project_first: bool = False, else_at: Site | None = None) ->
     """
     frame: FrameType | None = sys._getframe(1)
     library = None
-    edges = _GUESTS_EDGES if here.thread and here.thread.is_guest else _LOOPS if else_at else ()
+    edges = _GUESTS_EDGES if here.thread and here.thread.is_guest else _TASKS_EDGES if else_at else _EDGES
     while frame:
-        origin = origin_of(frame.f_code.co_filename)
-        if origin is Origin.PLUMBING:
-            if (name := frame.f_code.co_qualname) == EDGE or name in edges:
+        code = frame.f_code
+        origin = origin_of(code.co_filename)
+        if origin is _PLUMBING:
+            if code.co_qualname in edges:
                 break
-        elif origin is Origin.PROJECT or not project_first:
+        elif origin is _PROJECT or not project_first:
             return _site_of(frame, origin)
         else:
             library = library or frame

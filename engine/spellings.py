@@ -49,7 +49,8 @@ class Spellings:
 
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         """Where they are, in order. Of two that overlap the first counts, and of those the longer."""
-        if len(data) < SHORTEST or (len(self) <= _FEW and all(data.find(each) < 0 for each in self._sorted)):
+        known = self._sorted
+        if len(data) < SHORTEST or not known or (len(known) <= _FEW and max(map(data.find, known)) < 0):
             return []
         candidates: list[tuple[int, int]] = []
         for shift in range(0, _WORD, _STRIDE):
@@ -65,14 +66,18 @@ class Spellings:
         return spans
 
     def replace(self, data: bytes) -> bytes:
+        if not (spans := self.spans(data)):
+            return data
         parts, at = [], 0
-        for start, end in self.spans(data):
+        for start, end in spans:
             parts += [data[at:start], self._placeholders[data[start:end]]]
             at = end
-        return b"".join([*parts, data[at:]]) if parts else data
+        return b"".join([*parts, data[at:]])
 
     def begun_at(self, data: bytes) -> int:
         """Where the longest end of `data` that more bytes could make into a spelling starts."""
+        if not data or data[-1] not in self._alphabet:
+            return len(data)
         first = max(len(data) - self._longest, 0)
         for start in range(first + len(data[first:].rstrip(self._alphabet)), len(data)):
             end = data[start:]

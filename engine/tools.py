@@ -103,24 +103,28 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
     except ValueError:
         signature = inspect.Signature()
 
+    names = tuple(signature.parameters)
+    is_simple = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in signature.parameters.values())
+    watcher = memory.Watcher(label, fn)
+
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError:
-            # The body will say what is wrong, or is wrapped in something that supplies the rest.
-            return {"args": args, "kwargs": kwargs}
-        bound.apply_defaults()
-        named = dict(bound.arguments)
+        if is_simple and not kwargs and len(args) == len(names):
+            named = dict(zip(names, args, strict=True))
+        else:
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError:
+                # The body will say what is wrong, or is wrapped in something that supplies the rest.
+                return {"args": args, "kwargs": kwargs}
+            bound.apply_defaults()
+            named = dict(bound.arguments)
         # The body may change its own object, and on replay it does not run.
         if (first := next(iter(named), None)) in ("self", "cls"):
             named[first] = codec.by_type(named[first])
         return named
 
     def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        def by_name() -> dict[str, Any]:
-            return dict(zip(signature.parameters, args, strict=False)) | kwargs
-
-        watch = memory.watch(label, fn, by_name)
+        watch = watcher.watch(lambda: dict(zip(names, args, strict=False)) | kwargs)
         return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch, by_framework=False)
 
     if type == "tool":

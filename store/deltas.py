@@ -10,8 +10,8 @@ from redrive.store.matcher import likeness, shared_runs
 
 MAX_BASES = 16384
 MAX_BASE_BYTES = 64 * MIB
+SMALLEST = 1024
 
-_SMALLEST = 1024
 _LARGEST = MAX_BASE_BYTES // 2
 # One task may take turns between several conversations with the same model.
 _SLOTS_PER_TASK = 4
@@ -46,7 +46,7 @@ class DeltaEncoder:
 
     def encode(self, task: str, topic: str, value: bytes, literals: list[bytes]) -> tuple[str, int]:
         """Add the new bytes of `value` to `literals`; return its recipe, as JSON, and the bytes copied."""
-        if not _SMALLEST <= len(value) <= _LARGEST:
+        if len(value) > _LARGEST:
             literals.append(value)
             return str(len(value)), 0
         owner, shared = _hash(f"{task} {topic}") % (1 << 16), _hash(topic) % _TOPICS

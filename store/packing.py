@@ -1,13 +1,14 @@
 """Packs events into blocks."""
 
-import json
+import functools
+import json.encoder
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import zstandard
 
 from redrive.store.chain import MIB, Block
-from redrive.store.deltas import DeltaEncoder
+from redrive.store.deltas import SMALLEST, DeltaEncoder
 from redrive.store.events import REQUIRED, Encoded
 
 MAX_VALUE_BYTES = 256 * MIB
@@ -16,8 +17,11 @@ MAX_FIELD_BYTES = 32 * MIB
 MAX_DEPTH = 200
 
 # Not ASCII-only, which would join two lone surrogates into one character.
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-_NOTHING: Mapping[str, type] = {}
+# `JSONEncoder.encode` would make this anew for every event, which takes as long as using it.
+_json_pieces = vars(json.encoder)["c_make_encoder"](
+    None, json.JSONEncoder().default, json.encoder.encode_basestring, None, ":", ",", False, False, True
+)
+_REQUIRED = {kind: tuple(fields.items()) for kind, fields in REQUIRED.items()}
 # Small tables, since a server has hundreds of these at once.
 _ZSTD = zstandard.ZstdCompressionParameters.from_level(3, window_log=20, hash_log=16, chain_log=15)
 
@@ -36,7 +40,7 @@ class Entry(NamedTuple):
 
 def lacking(kind: str, data: Mapping[str, Any]) -> str | None:
     """The first required field that `data` lacks, if any."""
-    for field, expected in REQUIRED.get(kind, _NOTHING).items():
+    for field, expected in _REQUIRED.get(kind, ()):
         if not isinstance(data.get(field), expected):
             return field
     return None
@@ -53,7 +57,7 @@ def prepare(kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
             size += len(value)
         else:
             plain[field] = value
-    fields = _to_json((kind, task, plain)).encode("utf-8", "surrogatepass")
+    fields = "".join(_json_pieces((kind, task, plain), 0)).encode("utf-8", "surrogatepass")
     if size > MAX_VALUE_BYTES or len(values) > MAX_VALUES:
         raise ValueError(f"its values are over the limit of {MAX_VALUES}, or {MAX_VALUE_BYTES // MIB} MiB")
     if len(fields) > 2 * MAX_DEPTH:
@@ -63,7 +67,12 @@ def prepare(kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
             raise ValueError(f"its fields nest deeper than the limit of {MAX_DEPTH}")
     micros = round(time * 1e6)
     exact = micros if micros / 1e6 == time else float(time)
-    return Entry(kind, task, exact, plain.get("name"), fields, values, size + len(fields))
+    return tuple.__new__(Entry, (kind, task, exact, plain.get("name"), fields, values, size + len(fields)))
+
+
+@functools.lru_cache(256)
+def _key(field: object) -> str:
+    return json.dumps(str(field), ensure_ascii=False)
 
 
 def _too_deep(plain: dict[str, Any]) -> bool:
@@ -92,9 +101,13 @@ class Packer:
                 time, self._micros = time - self._micros, time
             recipes = []
             for field, value in values.items():
-                recipe, taken = self._deltas.encode(task, f"{kind} {name} {field}", value, literals)
-                recipes.append(f"{_to_json(str(field))}:{recipe}")
-                copied += taken
+                if len(value) < SMALLEST:
+                    literals.append(value)
+                    recipes.append(f"{_key(field)}:{len(value)}")
+                else:
+                    recipe, taken = self._deltas.encode(task, f"{kind} {name} {field}", value, literals)
+                    recipes.append(f"{_key(field)}:{recipe}")
+                    copied += taken
             rest = f",{{{','.join(recipes)}}},{time!r}]"
             rows.append(fields[:-1] + rest.encode("utf-8", "surrogatepass"))
         plain = b"".join((b"[", b",".join(rows), b"]\n", *literals))

@@ -36,7 +36,7 @@ class _Unpacker:
         self._deltas = DeltaDecoder()
         self._micros = 0
         self._literals = memoryview(b"")
-        self._to_copy = 0
+        self._at = self._to_copy = 0
 
     def events(self, block: Block, first: int) -> Iterator[Event]:
         plain = self._inflate(block)
@@ -44,11 +44,12 @@ class _Unpacker:
         rows = json.loads(plain[:end].decode("utf-8", "surrogatepass"))
         if type(rows) is not list or len(rows) != block.events:
             raise ValueError("wrong number of events")
-        self._literals = memoryview(plain)[end + 1 :]
+        self._literals = memoryview(plain)
+        self._at = end + 1
         self._to_copy = block.copied
         for seq, row in enumerate(rows, first):
             yield self._event(seq, *row)
-        if self._literals or self._to_copy:
+        if self._at < len(plain) or self._to_copy:
             raise ValueError("bytes left over")
 
     def _inflate(self, block: Block) -> bytearray:
@@ -88,7 +89,8 @@ class _Unpacker:
         return Event(seq, kind, task, time, data)
 
     def _take(self, count: int) -> memoryview:
-        if not 0 <= count <= len(self._literals):
+        taken = self._literals[self._at : self._at + count]
+        if len(taken) != count:
             raise ValueError("a value runs past its block")
-        taken, self._literals = self._literals[:count], self._literals[count:]
+        self._at += count
         return taken

@@ -114,9 +114,8 @@ class LogWriter:
                 self._sink.write(entries)
         except WRITE_ERRORS as error:
             raise LogFailed(f"Run {self.id} cannot be written: {cause(error)}.") from error
-        for seq in list(self._pending):
-            if seq < first:
-                del self._pending[seq]
+        for seq in range(next(iter(self._pending), first), first):
+            self._pending.pop(seq, None)
 
     def _mark_gap(self, reason: str) -> None:
         if self._sink is None or not self._logging:

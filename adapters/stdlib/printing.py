@@ -81,21 +81,25 @@ def _hooks(name: str, stream: Any) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _follow(name: str) -> None:
+def _follow_redirections() -> None:
     """The agent's own stream, as from `redirect_stdout`. What a body prints to it must come again."""
-    stream = getattr(sys, name)
-    if hasattr(stream, "__dict__") and "write" not in vars(stream) and hasattr(type(stream), "write"):
-        method, weak = type(stream).write, weakref.ref(stream)
-
-        def write(text: Any) -> Any:
-            if weak() is not getattr(sys, name):
-                return method(weak(), text)
-            return _write(name, functools.partial(method, weak()), text, redirected=True)
-
-        vars(stream)["write"] = write
+    for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
+        if "write" not in getattr(stream, "__dict__", ("write",)) and hasattr(type(stream), "write"):
+            _follow(name, stream)
 
 
-before_call.extend(functools.partial(_follow, name) for name in ("stdout", "stderr"))
+def _follow(name: str, stream: Any) -> None:
+    method, weak = type(stream).write, weakref.ref(stream)
+
+    def write(text: Any) -> Any:
+        if weak() is not getattr(sys, name):
+            return method(weak(), text)
+        return _write(name, functools.partial(method, weak()), text, redirected=True)
+
+    vars(stream)["write"] = write
+
+
+before_call.append(_follow_redirections)
 
 
 @contextlib.contextmanager

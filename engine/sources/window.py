@@ -5,7 +5,8 @@ its recording did.
 """
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from redrive.engine.sites import Site, checksums_in
 from redrive.store.events import Event
@@ -78,15 +79,17 @@ class Window:
         return events.popleft()
 
     def first_unmade_call(self) -> Event | None:
-        return min((calls[0] for calls in self.calls.values() if calls), key=_seq, default=None)
+        return _first(self.calls)
 
     def first_unasked_answer(self) -> Event | None:
-        return min((answers[0] for answers in self.at_once.values() if answers), key=_seq, default=None)
+        return _first(self.at_once)
 
     def is_spent(self) -> bool:
         """Whether the agent has got as far as a log that was cut short."""
         return self.is_cut and not (self._unread or self.admissions or self.first_unmade_call())
 
 
-def _seq(event: Event) -> int:
-    return event.seq
+def _first(queues: Mapping[Any, Events]) -> Event | None:
+    if not any(queues.values()):
+        return None
+    return min((events[0] for events in queues.values() if events), key=lambda event: event.seq)

@@ -6,7 +6,7 @@ from redrive.store.codec import classes, containers, numpy_types, objects, pydan
 from redrive.store.codec.exceptions import read_exception
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.stand_ins import Opaque
-from redrive.store.codec.wire import Node, Undecodable, load, malformed
+from redrive.store.codec.wire import Node, Undecodable, is_plain, load, malformed
 
 
 def decode(encoded: bytes, *, imports: bool = False) -> Any:
@@ -16,7 +16,9 @@ def decode(encoded: bytes, *, imports: bool = False) -> Any:
     Without, an object of such a class comes back as a stand-in.
     """
     try:
-        return Reader(_KINDS, imports).read(load(encoded))
+        tree = load(encoded)
+        # A remembered tree is shared, but is never plain.
+        return tree if is_plain(tree) else Reader(_KINDS, imports).read(tree)
     except Undecodable:
         raise
     except Exception as error:

@@ -7,7 +7,7 @@ from redrive.store.codec import containers, numpy_types, objects, pydantic_types
 from redrive.store.codec.exceptions import write_exception
 from redrive.store.codec.parts import extend
 from redrive.store.codec.stand_ins import StandIn, by_type
-from redrive.store.codec.wire import Node, Tree, Unencodable, dump
+from redrive.store.codec.wire import Node, Tree, Unencodable, dump, is_plain
 from redrive.store.codec.writer import NOTHING, Instead, Refused, Write, Writer
 from redrive.store.events import Encoded
 
@@ -16,6 +16,11 @@ _EXACT = scalars.WRITERS | containers.WRITERS
 
 def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) -> Encoded:
     """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type alone."""
+    if is_plain(value) and not (instead and any(is_plain(each) for each, _ in instead.values())):
+        try:
+            return dump(value)
+        except (RecursionError, UnicodeError):
+            pass
     writer = Writer(_choose, lenient, instead)
     try:
         return dump(writer.write(value), remember=writer.has_live)

@@ -12,11 +12,12 @@ from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
 
 SECRET = "pydantic-secret"
+_SIGN = SECRET.encode()
 
 
 def holds_secret(encoded: bytes) -> bool:
     """Whether a SecretStr or SecretBytes may be inside. A false alarm is possible, a miss is not."""
-    return SECRET.encode() in encoded
+    return encoded.find(_SIGN) >= 0
 
 
 def _is_model(cls: type) -> bool:

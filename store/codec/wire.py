@@ -14,6 +14,7 @@ Tree: TypeAlias = Any
 
 LEAVES = frozenset({type(None), bool, int, float, str, bytes})
 MAX_DEPTH = 200
+_TEXT = frozenset({str})
 
 _NODE_TAG = 27
 # One level of a value takes up to six of CBOR: a model whose extras have odd keys.
@@ -67,6 +68,20 @@ def pairs(tree: Tree) -> list[tuple[Tree, Tree]]:
     if tree.kind != "dict":
         raise ValueError("expected a dict")
     return [(key, value) for key, value in tree.body]
+
+
+def is_plain(value: Any, depth: int = 8) -> bool:
+    """Whether `value` is its own tree, as most values are. The walks are spared those."""
+    cls = type(value)
+    if cls is dict:
+        if not _TEXT.issuperset(map(type, value)):
+            return False
+        value = value.values()
+    elif cls is not list:
+        return cls in LEAVES
+    if LEAVES.issuperset(map(type, value)):
+        return True
+    return depth > 0 and all(type(each) in LEAVES or is_plain(each, depth - 1) for each in value)
 
 
 def malformed(error: Exception) -> Undecodable:

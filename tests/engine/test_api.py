@@ -127,7 +127,7 @@ def test_what_is_no_agent_is_refused():
 
 def test_record_inside_a_running_loop_says_what_to_do():
     async def host():
-        with pytest.raises(redrive.RedriveError, match="await redrive.arecord"):
+        with pytest.raises(redrive.RedriveError, match=r"await redrive\.arecord"):
             redrive.record(agent, "A")
         return await trio.to_thread.run_sync(redrive.record, agent, "A")
 

@@ -1,34 +1,18 @@
 """The secrets that a run knows of, and their removal from whatever is logged."""
 
 import _thread
-import functools
 import json
 import re
 import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import AnyStr
 
-from redrive.engine import credentials
+from redrive.engine import credentials, signs
 from redrive.engine.credentials import LONGEST, PLACEHOLDER, SHORTEST
 from redrive.engine.spellings import Spellings, spell, to_bytes
 from redrive.store import codec
 from redrive.store.events import Encoded
 
-# Compiled once their sign is seen: most are never needed, and together they slow every start.
-_compiled = functools.cache(re.compile)
-_IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
-_SIGNS = {sign for sign, _ in credentials.IN_TEXT} | {credentials.MARKED, *credentials.HEADERS}
-# Letters as often as they come in English and in JSON, commonest first.
-_COMMON = " etaoinsrlcdhu_mpfgb-ywv"
-
-
-def _from_its_rarest(sign: str) -> str:
-    """A search stops at every character that some sign begins with."""
-    at = max(range(len(sign)), key=lambda index: (_COMMON + sign[index]).index(sign[index]))
-    return f"{re.escape(sign[at])}(?<={re.escape(sign[: at + 1])}){re.escape(sign[at + 1 :])}"
-
-
-_has_sign = re.compile("|".join(map(_from_its_rarest, sorted(_SIGNS))).encode()).search
 _PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
 # Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
 _CONTEXT = 256
@@ -109,7 +93,7 @@ class Secrets:
         self._has_passed_any = True
         if not (
             self._patterns
-            or _has_sign(encoded)
+            or signs.has_any(encoded)
             or self._spellings.spans(encoded)
             or codec.holds_secret(encoded)
         ):
@@ -135,9 +119,8 @@ class Secrets:
         return data if isinstance(text, bytes) else _to_text(data)
 
     def _recognise(self, data: bytes) -> bytes:
-        for sign, pattern in _IN_TEXT if _has_sign(data) else ():
-            if data.find(sign) >= 0:
-                data = _compiled(pattern).sub(self._hide_value, data)
+        for pattern in signs.patterns_for(data):
+            data = pattern.sub(self._hide_value, data)
         return data
 
     def _change(self, value: str | bytes, key: str | None, secret: bool) -> str | bytes:
@@ -187,8 +170,7 @@ class Secrets:
             cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - _CONTEXT))
         if cut < len(piece):
             spans = self._spellings.spans(piece)
-            signed = (_compiled(pattern) for sign, pattern in _IN_TEXT if piece.find(sign) >= 0)
-            for pattern in (*self._patterns, *signed):
+            for pattern in (*self._patterns, *signs.patterns_for(piece)):
                 spans += [match.span() for match in pattern.finditer(piece)]
             for start, end in sorted(spans, reverse=True):
                 cut = start if start < cut < end else cut

@@ -233,3 +233,11 @@ def test_many_secrets_take_linear_time():
     signatures = [rng.randbytes(32).hex() for _ in range(30_000)]
     text = " ".join(f"{each} https://files.test/a?sig={each}" for each in signatures)
     assert PLACEHOLDER.sub("*", scrubbed(text)) == " ".join(["* https://files.test/a?sig=*"] * 30_000)
+
+
+@pytest.mark.parametrize("offset", range(-14, 2))
+def test_a_credential_is_found_wherever_a_large_value_is_cut_to_be_searched(offset):
+    token = b"ghp_a1B2c3D4e5F6g7H8i9J0k1L2"
+    for text in (token, b'"refresh_token": "%b"' % token[4:]):
+        scrubbed = Secrets().scrub(codec.encode(b" " * ((1 << 20) + offset - 5) + text))
+        assert token[4:] not in scrubbed

@@ -26,6 +26,9 @@ class Mailbox:
         self._messages[name].append(value)
         self._bell.ring()
 
+    def holds(self, name: str) -> bool:
+        return bool(self._messages.get(name))
+
     def close(self) -> None:
         self._is_closed = True
         self._bell.ring()

@@ -39,6 +39,8 @@ class Launch:
         self.is_done = False
         self.run: ServedRun | None = None
         self._plan, self._is_async = plan, root.is_async(plan.function)
+        # The name of a message, if sending it is the last thing that the client did.
+        self.last_sent: str | None = None
         self._has_left = False
         self._stop: Callable[[], object] | None = None
         self._hooks = contextlib.ExitStack()
@@ -126,8 +128,13 @@ class Launch:
         if self.run is None:
             self.is_done = True
         else:
-            self.run.finish(ending)
-            self._hooks.close()
+            with self._hooks:
+                try:
+                    self.run.finish(ending)
+                except Exception as error:
+                    # Nothing is left to raise it to, and the client must not wait for ever.
+                    self.run.journal.fail(f"its end cannot be logged: {error!r}")
+                    self.run.scheduler.end()
             self.run.writer.commit_soon(self._closed)
         self.bell.ring()
 

@@ -64,6 +64,7 @@ class Started(Run):
         launch = self._begun()
         if launch.ending:
             raise RedriveError(f"Run {self.id} has ended, and cannot be sent {name!r}.")
+        launch.last_sent = name
         launch.mailbox.put(name, value)
         return _Done()
 
@@ -110,7 +111,9 @@ class Started(Run):
 
     def _leaving(self, kind: object) -> Launch:
         launch = self._begun()
-        if kind or self._output:
+        # Whoever answers the agent and then leaves wants that answer acted on.
+        has_answered = launch.last_sent is not None and launch.mailbox.holds(launch.last_sent)
+        if kind or (self._output and not has_answered):
             launch.disconnect()
         return launch
 
@@ -153,6 +156,7 @@ class _Output:
         return self._launch.output or self._launch.ending
 
     def _next(self, stop: type[Exception]) -> Any:
+        self._launch.last_sent = None
         if self._launch.output:
             return self._launch.output.popleft()
         assert self._launch.ending

@@ -1,5 +1,6 @@
 """A client that leaves."""
 
+import asyncio
 import itertools
 
 import anyio
@@ -92,6 +93,33 @@ def test_leaving_the_output_ends_the_agent(agent, host, is_recorded):
     with pytest.raises(redrive.Disconnected):
         _ = run.result
     assert not is_recorded or redrive.replay(run).outcome == "disconnected"
+
+
+def test_an_answer_given_just_before_leaving_is_acted_on(host, is_recorded):
+    async def main():
+        async with redrive.start(waits_for_approval) as run:
+            await anext(run.output())
+            await run.send("approval", True)
+        return run
+
+    assert host(main).result is None
+
+
+def test_a_host_that_stops_with_runs_open_does_not_hang():
+    async def request(agent):
+        async with redrive.start(agent) as run:
+            await anext(run.output())
+            runs.append(run)
+            await anyio.sleep_forever()
+
+    async def main():
+        tasks = [asyncio.create_task(request(agent)) for agent in (waits_for_approval, payer)]
+        while len(runs) < len(tasks):
+            await asyncio.sleep(0.001)
+
+    runs = []
+    asyncio.run(main())
+    assert len(runs) == 2 and not {"running", "incomplete"} & {run.outcome for run in runs}
 
 
 def test_a_timeout_around_arecord_ends_the_run(host):

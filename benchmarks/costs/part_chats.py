@@ -8,8 +8,10 @@ _PEERS = "reeltime", "DBOS", "LangGraph", "vcrpy", "cassetter"
 
 
 def chats(bench: Bench) -> list[str]:
-    cases = [("redrive", runtime, turns) for turns in _TURNS for runtime in bench.runtimes]
+    """The long one sends 2 GB, so it runs only on the last runtime."""
+    cases = [("redrive", runtime, _TURNS[0]) for runtime in bench.runtimes]
     cases += [(name, "threads", _TURNS[0]) for name in bench.peers(*_PEERS)]
+    cases += [("redrive", bench.runtimes[-1], _TURNS[1])]
     rows = []
     for name, runtime, turns in cases:
         subject = bench.subject(name)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import itertools
 import os
 import pkgutil
 import random
@@ -23,7 +22,6 @@ Agent = Callable[[], Any]
 CLIENT = {"base_url": os.environ["COSTS_URL"], "verify": False}
 SLEEP = {"trio": trio.sleep, "asyncio": asyncio.sleep}
 _dice = random.SystemRandom()
-_tokens = itertools.count(int.from_bytes(os.urandom(3)))
 
 
 class Job(NamedTuple):
@@ -49,11 +47,11 @@ class Orders:
         def lookup(number: int) -> dict[str, Any]:
             if is_slow:
                 time.sleep(_dice.uniform(0, 0.02))
-            return {"number": number, "status": "shipped", "token": next(_tokens)}
+            return {"number": number, "status": "shipped", "token": time.time_ns() % 10**9}
 
         async def alookup(number: int) -> dict[str, Any]:
             await sleep(_dice.uniform(0, 0.02) if is_slow else 0)
-            return {"number": number, "status": "shipped", "token": next(_tokens)}
+            return {"number": number, "status": "shipped", "token": time.time_ns() % 10**9}
 
         sleep, self._path = SLEEP.get(job.runtime), "/slow" if is_slow else "/orders"
         self._tool = recorder.sees_tools and recorder.tool(alookup if sleep else lookup)

@@ -1,12 +1,14 @@
 """Real Chromium, and a real `redrive ui` for it to visit."""
 
 import contextlib
+import functools
+import json
 import shutil
 import signal
 
 from playwright.sync_api import sync_playwright
 
-from redrive.store.runs import Store
+from support.exports import redrive
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 # Without these it calls home as it starts.
@@ -17,9 +19,9 @@ FLAGS = [
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(*flags):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS, *flags])
 
 
 @contextlib.contextmanager
@@ -39,8 +41,6 @@ def viewer(project, *args, **options):
 class Visitor:
     """One tab, which notes what goes wrong in it and what it asks for."""
 
-    SIZE = (1300, 800)
-
     def __init__(self, browser):
         self.page = browser.new_page(permissions=["clipboard-read", "clipboard-write"], locale="en-GB")
         self.requests, self._faults = [], []
@@ -55,20 +55,24 @@ class Visitor:
             self._faults.append(message.text)
 
     def leave(self):
-        """Makes the tab as new, and gives the faults since the last time."""
-        self.page.goto("about:blank")
-        self.page.set_viewport_size(dict(zip(("width", "height"), self.SIZE, strict=True)))
+        """Undoes a test's settings, and gives the faults since the last time."""
+        self.page.set_viewport_size({"width": 1100, "height": 700})
         self.page.emulate_media(color_scheme="light")
         self.page.context.set_offline(False)
         faults, self._faults, self.requests = self._faults, [], []
         return faults
 
 
+@functools.cache
+def events_of(project, run):
+    """Of a run that has ended. This spares the process that `Project.events` starts."""
+    return list(map(json.loads, redrive("show", run, "--json", "--store", project.store).text.splitlines()))
+
+
 def seq_of(project, run, name, nth=0):
     """The number of a call of this name or type, or of an event of this kind or type."""
-    with Store(project.store).open(run) as log:
-        events = list(log.events())
-    return [each.seq for each in events if name in (each.kind, *map(each.data.get, ("name", "type")))][nth]
+    events = events_of(project, run)
+    return [each["seq"] for each in events if name in map(each.get, ("kind", "name", "type"))][nth]
 
 
 def button(page, name):

@@ -144,8 +144,8 @@ def fetch(lines: int) -> str:
 
 
 def long():
-    fetch(20_000)
-    for _ in range(300):
+    fetch(5_000)
+    for _ in range(200):
         find_order()
 
 

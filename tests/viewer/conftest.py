@@ -1,6 +1,7 @@
 """One browser, one set of runs and one server for all of these tests."""
 
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,10 @@ def url(shop):
 def browser():
     if not CHROMIUM:
         pytest.skip("Chromium is not installed: apt-get install chromium")
-    with chromium() as launched:
+    # A process for each page visited would take a quarter of these tests' time.
+    with chromium(
+        "--renderer-process-limit=1", "--process-per-site", "--disable-site-isolation-trials"
+    ) as launched:
         yield Visitor(launched)
 
 
@@ -53,6 +57,7 @@ def page(browser):
 @pytest.fixture
 def visit(page, url):
     def go(query="", place=""):
-        page.goto(f"{url}&{query}#{place}")
+        # No two are alike, so the page is loaded anew.
+        page.goto(f"{url}&{query}&visit={uuid.uuid4()}#{place}")
 
     return go

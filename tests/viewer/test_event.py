@@ -4,12 +4,12 @@ import re
 
 from playwright.sync_api import expect
 
-from support.browser import button, seq_of
+from support.browser import button, events_of, seq_of
 
 
 def test_a_model_call_is_a_conversation_with_what_is_new_marked(shop, page, visit):
     first, second = (seq_of(shop, "support", "model", nth) for nth in (0, 1))
-    model, body = shop.events("support")[second]["model"], page.locator(".detail .body")
+    model, body = events_of(shop, "support")[second]["model"], page.locator(".detail .body")
     visit("run=support", f"seq={second}")
     roles = ["system", "user", "assistantnew", "toolnew", "reply"]
     expect(page.locator(".message .role")).to_have_text(roles)
@@ -47,9 +47,9 @@ def test_a_tool_call_has_its_values_exactly_and_its_line(shop, page, visit):
 def test_a_long_result_is_whole_and_searchable(shop, page, visit):
     seq = seq_of(shop, "long", "fetch")
     visit("run=long", f"seq={seq}")
-    assert page.locator(".long > .value").text_content() == shop.events("long")[seq + 1]["value"]
-    page.get_by_label("Find in this event").fill("line 001999")
+    assert page.locator(".long > .value").text_content() == events_of(shop, "long")[seq + 1]["value"]
+    page.get_by_label("Find in this event").fill("line 000499")
     expect(page.locator(".tally")).to_have_text("1 of 10")
     page.keyboard.press("Enter")
     expect(page.locator(".tally")).to_have_text("2 of 10")
-    expect(page.locator(".block", has_text="Line 0019991")).to_be_in_viewport()
+    expect(page.locator(".block", has_text="Line 0004991")).to_be_in_viewport()

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import button, seq_of
+from support.browser import button, events_of, seq_of
 from support.exports import redrive
 
 MARKUP = "<img src=x onerror="
@@ -31,7 +31,7 @@ def test_the_file_works_offline(shop, browser, page, tmp_path):
 def test_a_long_value_is_whole_in_the_file(shop, page, tmp_path):
     seq = seq_of(shop, "long", "fetch")
     page.goto(f"{exported(shop, tmp_path, 'long').as_uri()}#seq={seq}")
-    assert page.locator(".long > .value").text_content() == shop.events("long")[seq + 1]["value"]
+    assert page.locator(".long > .value").text_content() == events_of(shop, "long")[seq + 1]["value"]
 
 
 def test_what_is_redacted_is_not_in_the_file(shop, page, tmp_path):

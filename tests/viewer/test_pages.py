@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from support.browser import button, selected, seq_of, viewer
+from support.exports import redrive
 
 
 def test_runs_are_searched_and_filtered(page, visit):
@@ -97,7 +98,7 @@ def test_a_fork_is_aligned_with_its_parent_at_the_first_difference(shop, page, v
 def test_an_eval_links_each_rerun_to_its_comparison(shop, page):
     golden = shop.folder / "golden"
     golden.mkdir()
-    shop.redrive("export", "forked", "-o", golden / "small order.redrive")
+    redrive("export", "forked", "--store", shop.store, "-o", golden / "small order.redrive")
     report = shop.redrive("eval", "golden", "--json", "--trust", "--level=exact", env=shop.env, expect=1)
     shop.write("report.json", report.stdout)
     with viewer(shop, "--eval", "report.json") as url:

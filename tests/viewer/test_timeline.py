@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from support.browser import button, selected, seq_of
+from support.browser import button, events_of, selected, seq_of
 
 # In one go, since the lanes' names are replaced as they are drawn.
 BOXES = """(lane) => [`.name[title*=${lane}]`, "canvas"].map(
@@ -54,7 +54,7 @@ def test_playing_shows_text_at_the_pace_it_arrived(shop, page, visit):
         window.requestAnimationFrame = real;
         return seen;
     }""")
-    events = shop.events("parallel")
+    events = events_of(shop, "parallel")
     began = events[seq_of(shop, "parallel", "model")]["time"]
     came = [(event["time"] - began) * 1000 for event in events if event["kind"] == "chunk"]
     for text, time in zip(("one ", "one two "), came, strict=False):
@@ -87,8 +87,9 @@ def test_a_search_lists_the_events_that_hold_the_text(shop, page, visit):
     expect(page.locator(".events .note")).to_have_text("No such events.")
 
 
-def test_pieces_of_output_are_joined_and_a_framework_s_chores_are_listed_only_if_they_fail(page, visit):
-    visit("run=crowd", "seq=0")
+def test_output_is_joined_and_chores_are_listed_only_if_they_fail(page, visit):
+    visit("run=crowd")
+    expect(selected(page)).to_be_visible()
     page.keyboard.press("End")
     said = page.locator(".row", has_text="stdout")
     expect(said.locator(".gist")).to_have_text(["Six came. ↵ One left."])
@@ -101,7 +102,7 @@ def test_pieces_of_output_are_joined_and_a_framework_s_chores_are_listed_only_if
 
 
 def test_a_long_run_has_only_the_rows_on_the_screen(shop, page, visit):
-    seq = seq_of(shop, "long", "find_order", 250)
+    seq = seq_of(shop, "long", "find_order", 150)
     visit("run=long", f"seq={seq + 1}")
     expect(page.locator(".row[aria-selected=true]")).to_contain_text("Ada Quill")
     expect(selected(page)).to_be_in_viewport()

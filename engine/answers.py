@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from redrive.engine.run import ActiveRun
 
 # What a logged answer consists of.
-FIELDS = ("value", "error", "traceback", "changes")
+FIELDS = ("value", "error", "traceback", "changes", "cuts")
 _IMMUTABLE = (str, bytes, int, float, bool, type(None))
 
 
@@ -26,6 +26,8 @@ class Chunk:
     value: Any
     # What to log instead, where only the adapter knows that part of it is secret.
     logged: Any = None
+    # For bytes that came as several pieces, all of which had arrived: the length of each.
+    cuts: list[int] | None = None
 
 
 @attrs.define
@@ -36,6 +38,7 @@ class Answer:
     value: Any = None
     error: BaseException | None = None
     changes: Any = None
+    cuts: list[int] | None = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -44,13 +47,17 @@ class Answer:
             finally:
                 # Or the error, its traceback and the agent's frames would wait for the collector.
                 self.error = None
-        return Chunk(self.value) if self.status == "chunk" else self.value
+        return Chunk(self.value, None, self.cuts) if self.status == "chunk" else self.value
 
 
 def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = True) -> Answer:
     """The agent is given a copy made from the encoding, as it will be on replay."""
     if type(value) is Chunk and value.logged is not None:
         return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
+    if type(value) is Chunk and value.cuts:
+        return Answer(
+            "chunk", {"value": run.loggable(value.value), "cuts": value.cuts}, value.value, cuts=value.cuts
+        )
     status, value = ("chunk", value.value) if type(value) is Chunk else ("ok", value)
     try:
         encoded = codec.encode(value, lenient=not for_agent)
@@ -90,6 +97,7 @@ def error_fields(run: "ActiveRun", error: BaseException) -> dict[str, Any]:
 
 def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:
     answer = _outcome(data, status, imports)
+    answer.cuts = data.get("cuts")
     if "changes" in data:
         answer.changes = codec.decode(data["changes"], imports=imports)
     return answer

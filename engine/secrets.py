@@ -191,6 +191,18 @@ class Pieces:
         self._remember(safe)
         return safe
 
+    def passes_whole(self, piece: bytes) -> bool:
+        """Takes it only if no part of it is, or may become, a secret."""
+        secrets = self._secrets
+        if (
+            self._held
+            or secrets.safe_length(self._before, piece) < len(piece)
+            or secrets.scrub_text(piece) != piece
+        ):
+            return False
+        self._remember(piece)
+        return True
+
     def rest(self) -> bytes:
         held, self._held = self._held, b""
         if held:

@@ -55,7 +55,7 @@ _KINDS: Mapping[str, Shape] = {
         "label?": str,
         "sent?": Encoded,
     },
-    "chunk": _ADMISSION,
+    "chunk": {"cuts?": [int], **_ADMISSION},
     "result": {**_ANSWER, **_ADMISSION},
     "timer": _ADMISSION,
     "wake": {"signal?": int, **_ANSWER, **_ADMISSION},

@@ -1,6 +1,8 @@
 """A response's body on its two sides: decoded for the log, and encoded again for a client that asks."""
 
+import itertools
 import zlib
+from collections.abc import Sequence
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
@@ -22,6 +24,11 @@ class Chunks:
         data = self._pieces.feed(decoded)
         return Chunk(data) if data else None
 
+    def take_together(self, pieces: list[bytes]) -> Chunk | None:
+        """One answer for them all, at little more than the cost of one. None if they hold a secret."""
+        data = b"".join(pieces)
+        return Chunk(data, cuts=list(map(len, pieces))) if self._pieces.passes_whole(data) else None
+
     def rest(self) -> Chunk | None:
         """What was kept back comes before the end, or the failure."""
         self.ended = True
@@ -30,6 +37,13 @@ class Chunks:
         if self.failure:
             raise self.failure
         return None
+
+
+def pieces_of(chunk: Chunk | None) -> Sequence[Chunk | None]:
+    if not (chunk and chunk.cuts):
+        return (chunk,)
+    starts = list(itertools.accumulate(chunk.cuts[:-1], initial=0))
+    return [Chunk(chunk.value[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 
 class Recoder:

@@ -1,76 +1,14 @@
 """The body of an httpx or httpx2 response, pulled from the world a chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+import collections
+from collections.abc import Iterator
 from typing import Any, Self
 
-from redrive.adapters.http.bodies import WINDOW_BITS, Chunks, Recoder
-from redrive.adapters.http.exchange import head
-from redrive.adapters.http.httpx_values import status_line, text_headers
+from redrive.adapters.http.bodies import WINDOW_BITS, Recoder, pieces_of
+from redrive.adapters.http.httpx_upstream import Upstream
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 from redrive.scheduler.task import acting_as, here
-
-
-def _is_identity(decoder: Any) -> bool:
-    if type(decoder).__name__ == "MultiDecoder":
-        return all(map(_is_identity, decoder.children))
-    return type(decoder).__name__ == "IdentityDecoder"
-
-
-class Upstream:
-    """The real response. Exists only while recording, and is used only as the world."""
-
-    def __init__(self, call: Call, response: Any) -> None:
-        self.response = response
-        self.iterator: Any = None
-        # Secrets cannot be found in compressed bytes.
-        self._decoder = response._get_content_decoder()
-        self._chunks = Chunks(call)
-        texts = status_line(response)
-        # httpx leaves an encoding that it does not know as it is.
-        decoded = "content-encoding" in response.headers and not _is_identity(self._decoder)
-        self.head = head(call.run, response.status_code, text_headers(response), decoded=decoded, **texts)
-
-    def pull(self) -> Chunk | None:
-        raw = self.iterator = self.iterator or iter(self.response.stream)
-        try:
-            while not self._chunks.ended:
-                if chunk := self._take(next(raw, None)):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
-        self.close()
-        return self._chunks.rest()
-
-    async def apull(self) -> Chunk | None:
-        raw = self.iterator = self.iterator or aiter(self.response.stream)
-        try:
-            while not self._chunks.ended:
-                if chunk := self._take(await anext(raw, None)):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
-        except BaseException:
-            await self.aclose()
-            raise
-        await self.aclose()
-        return self._chunks.rest()
-
-    def close(self) -> None:
-        self.response.stream.close()
-
-    async def aclose(self) -> None:
-        try:
-            await self.response.stream.aclose()
-        finally:
-            if self.iterator:
-                await self.iterator.aclose()
-
-    def _take(self, raw: bytes | None) -> Chunk | None:
-        decoded: bytes | Iterable[bytes] = self._decoder.flush() if raw is None else self._decoder.decode(raw)
-        return self._chunks.take(
-            decoded if isinstance(decoded, bytes) else b"".join(decoded), last=raw is None
-        )
 
 
 class Stream:
@@ -80,6 +18,7 @@ class Stream:
         self._call = call
         self.upstream: Any = None
         self._recoder = Recoder()
+        self._unread: collections.deque[Chunk | None] = collections.deque()
 
     def opened(self, response: Any) -> Chunk:
         upstream = self.upstream = Upstream(self._call, response)
@@ -101,8 +40,10 @@ class Stream:
 
     def __iter__(self) -> Iterator[bytes]:
         try:
-            while not self._call.finished:
-                if data := self._recoder.encode(self._call.ask(lambda: self.upstream.pull())):
+            while self._unread or not self._call.finished:
+                if not self._unread:
+                    self._unread += pieces_of(self._call.ask(lambda: self.upstream.pull()))
+                if data := self._recoder.encode(self._unread.popleft()):
                     yield data
         finally:
             self.let_go()
@@ -117,8 +58,10 @@ class Stream:
                 self.upstream.iterator = None
 
     async def next(self) -> bytes:
-        while not self._call.finished:
-            if data := self._recoder.encode(await self._call.aask(lambda: self.upstream.apull())):
+        while self._unread or not self._call.finished:
+            if not self._unread:
+                self._unread += pieces_of(await self._call.aask(lambda: self.upstream.apull()))
+            if data := self._recoder.encode(self._unread.popleft()):
                 return data
         raise StopAsyncIteration
 

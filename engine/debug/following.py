@@ -31,6 +31,8 @@ def _key(kind: str, task: str, data: Mapping[str, Any]) -> tuple[Any, ...]:
 
 
 class Following(Replay):
+    _may_hurry = False
+
     def __init__(self, recording: Recording, judge: Judge, on_event: Callable[[Event], None]) -> None:
         super().__init__(recording, judge)
         self.is_paused = False

@@ -38,6 +38,8 @@ _LOOK = 0.002
 
 
 class Resume(Replay):
+    _may_hurry = False
+
     def __init__(
         self,
         recording: Recording,

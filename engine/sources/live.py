@@ -52,6 +52,7 @@ class Live:
         answer = await call.acapture(body, loop)
         if loop.steps != steps and not self._run.scheduler.over:
             self._answered(call, answer)
+            loop.rest_early()
             return False
         # Unrecorded, no other task would have run during this call, and the agent may count on that.
         return self._answered_at_once(call, answer)

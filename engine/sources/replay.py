@@ -37,6 +37,7 @@ class Replay:
     """Is also the run's policy, since the log holds its choices."""
 
     is_live = False
+    _may_hurry = True
 
     def __init__(self, recording: Recording, judge: Judge) -> None:
         self._recording, self._judge = recording, judge
@@ -95,12 +96,19 @@ class Replay:
         pass
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
-        return self.perform_at_once(call, int)
+        if self.perform_at_once(call, int):
+            return True
+        # Only if all is well: a report, or a debugger, must find the task waiting.
+        if self._may_hurry and not self._judge.changed and self._window.closes_with(call.seq):
+            loop.rest_early()
+        return False
 
     def perform_at_once(self, call: Call, body: Body) -> bool:
         recorded = self._window.at_once.get(call.seq)
+        if not recorded:
+            return False
         admitted = (event.seq for event in self._window.admissions if event.data.get("call") == call.seq)
-        if not recorded or next(admitted, recorded[0].seq) < recorded[0].seq:
+        if next(admitted, recorded[0].seq) < recorded[0].seq:
             return False
         event = recorded.popleft()
         self._reach(event)

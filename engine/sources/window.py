@@ -84,6 +84,12 @@ class Window:
     def first_unasked_answer(self) -> Event | None:
         return _first(self.at_once)
 
+    def closes_with(self, call: int) -> bool:
+        """Whether all that is left of it is the answer to this call."""
+        data = self.admissions[0].data if self.admissions else {}
+        is_done = not (any(self.calls.values()) or any(self.at_once.values()))
+        return is_done and data.get("call") == call and "spins" not in data
+
     def is_spent(self) -> bool:
         """Whether the agent has got as far as a log that was cut short."""
         return self.is_cut and not (self._unread or self.admissions or self.first_unmade_call())

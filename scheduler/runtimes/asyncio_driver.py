@@ -22,7 +22,7 @@ class AsyncioDriver(Loop):
         return bool(self._lane.turns)
 
     def _may_step(self) -> bool:
-        may = self.may_step(self._has_work)
+        may = self.may_step()
         if error := self.scheduler.stopped_by:
             self._unwind(error)
             return self._has_work()

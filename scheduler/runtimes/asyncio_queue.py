@@ -24,12 +24,14 @@ class _BodyStep(asyncio.Handle):
     __slots__ = ()
 
     def _run(self) -> None:
-        if driver := self._loop.lane.driver:  # type: ignore[attr-defined]
-            driver.steps += 1
+        lane, task = self._loop.lane, self._callback.__self__  # type: ignore[attr-defined]
+        if lane.driver:
+            lane.driver.steps += 1
         try:
             super()._run()
         finally:
             here.task = None
+            lane.retire_if_done(task)
 
 
 class TwoQueues(_Base):  # type: ignore[misc]

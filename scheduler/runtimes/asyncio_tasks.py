@@ -84,7 +84,8 @@ class CallWaiter:
     def __init__(self, loop: Loop, task: asyncio.Task[Any], member: Member, reason: object) -> None:
         self.reason = reason
         self._loop, self._task, self._member = loop, task, member
-        self._future = _Uncancellable(loop=task.get_loop())
+        self._future: _Uncancellable | None = None
+        self._is_released = False
         self._cancelling = task.cancelling()
         self._cancelled = False
 
@@ -93,13 +94,16 @@ class CallWaiter:
         self._loop.post(self._member.task, self.release)
 
     def release(self) -> None:
-        if not self._future.done():
+        self._is_released = True
+        if self._future and not self._future.done():
             self._future.set_result(None)
 
     async def wait(self) -> None:
         member = self._member
         member.waiter = self
-        while not self._future.done():
+        is_skipped = not self._task._must_cancel and self._loop.skips_to(self.release)  # type: ignore[attr-defined]
+        while not (is_skipped or self._is_released):
+            self._future = _Uncancellable(loop=self._task.get_loop())
             try:
                 await self._future
             except asyncio.CancelledError:

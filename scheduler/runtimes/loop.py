@@ -57,6 +57,10 @@ class Loop(abc.ABC):
         self._resting = self._queued = False
 
     @abc.abstractmethod
+    def _has_work(self) -> bool:
+        """Whether a task of the agent could take a step."""
+
+    @abc.abstractmethod
     def waiter(self, reason: object) -> AsyncWaiter: ...
 
     @abc.abstractmethod
@@ -140,9 +144,9 @@ class Loop(abc.ABC):
         finally:
             self._still_until.remove(_UNTIL_TOLD)
 
-    def may_step(self, has_work: Callable[[], bool]) -> bool:
+    def may_step(self) -> bool:
         """Whether the agent may take a step now. With nothing to do, gives the baton back."""
-        thread, scheduler = self.thread, self.scheduler
+        thread, scheduler, has_work = self.thread, self.scheduler, self._has_work
         if self._still_until and real.monotonic() < self._still_until[-1]:
             return False
         if not self._resting:
@@ -170,6 +174,30 @@ class Loop(abc.ABC):
             scheduler.on_turn()
         self.read_mail()
         return has_work()
+
+    def rest_early(self) -> None:
+        """For a task that is about to wait. If it is the last with work, gives the baton back now."""
+        scheduler = self.scheduler
+        if self._resting or self._mail or self._still_until or self._has_work():
+            return
+        # No other thread may run while this task is still in its step.
+        if len(scheduler.threads) == 1 and self.thread.held and not scheduler.over:
+            self._streak, self._resting, self._queued = 0, True, False
+            self.thread.give_back()
+
+    def skips_to(self, release: Callable[[], None]) -> bool:
+        """For a task that is about to wait: whether the loop's next turn would only wake it again.
+
+        If so that turn has now begun, and the task goes on in it. This saves a round of the loop.
+        """
+        mail = self._mail
+        if not (self._resting and self.thread.held and len(mail) == 1 and mail[0][1] == release):
+            return False
+        if self._has_work() or self._still_until or self.scheduler.over or self.scheduler.on_turn:
+            return False
+        mail.clear()
+        self._resting = False
+        return True
 
     def has_turn(self) -> bool:
         """Whether `may_step` has something to do at once, so that the loop must not sleep."""

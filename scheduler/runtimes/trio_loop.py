@@ -51,6 +51,9 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
             name = task.name.partition(" at 0x")[0].rpartition(".")[2]
             self._members[id(task)] = Member(here.task.spawn(name), task)
 
+    def _has_work(self) -> bool:
+        return self.queue.has_work()
+
     def _is_main(self) -> bool:
         return not self._runner.has_main()
 

@@ -49,6 +49,8 @@ class CallWaiter:
         return trio.lowlevel.Abort.FAILED
 
     async def wait(self) -> None:
+        if self._loop.skips_to(self.release):
+            return
         self._member.waiter = self
         await trio.lowlevel.wait_task_rescheduled(self._refuse)
         if error := self._loop.scheduler.stopped_by:
@@ -81,7 +83,7 @@ class RunQueue:
         """Anything but 0 keeps trio from sleeping."""
         if self._worlds or not self.members:
             return len(self._worlds) + self._loop.has_mail()
-        return self._loop.has_turn() or (self._scheduler.over and self._has_work())
+        return self._loop.has_turn() or (self._scheduler.over and self.has_work())
 
     def __iter__(self) -> Iterator[TrioTask]:
         """This tick's batch: the world's tasks, or one of the agent's. They take turns."""
@@ -99,7 +101,7 @@ class RunQueue:
     def clear(self) -> None:
         """`__iter__` has taken what it gave."""
 
-    def _has_work(self) -> bool:
+    def has_work(self) -> bool:
         return bool(self._runnable or self._woken)
 
     def _may_step(self) -> bool:
@@ -107,10 +109,10 @@ class RunQueue:
         if not self.members:
             self._loop.read_mail()
             return False
-        may = self._loop.may_step(self._has_work)
+        may = self._loop.may_step()
         if error := self._scheduler.stopped_by:
             self._unwind(error)
-            return self._has_work()
+            return self.has_work()
         if self._scheduler.over:
             self._loop.pass_to_world()
             self.pass_to_world()
@@ -123,7 +125,7 @@ class RunQueue:
             members.clear()
 
     def _unwind(self, error: BaseException) -> None:
-        if self._unwinding and self._has_work() and self._loop.steps % _UNWINDING_STEPS:
+        if self._unwinding and self.has_work() and self._loop.steps % _UNWINDING_STEPS:
             return
         self._unwinding = True
         with acting_as(self._loop.home):

@@ -109,3 +109,40 @@ def test_what_is_compared(project):
         report = project.redrive("replay", "last", expect=1)
         line = next(line for line in (report.stdout + report.stderr).splitlines() if field in line)
         assert old in line and new in line
+
+
+PIECES = """\
+import asyncio, json, os, socket, sys, httpx
+
+def serve(listener, pieces):
+    body = "".join(f"{len(piece):x}\\r\\n{piece}\\r\\n" for piece in [*pieces, ""])
+    connection, _ = listener.accept()
+    connection.recv(65536)
+    connection.sendall(f"HTTP/1.1 200 OK\\r\\ntransfer-encoding: chunked\\r\\n\\r\\n{body}".encode())
+
+async def on_a_loop(url):
+    async with httpx.AsyncClient(verify=False) as client, client.stream("GET", url) as response:
+        return [json.loads(piece) async for piece in response.aiter_bytes()]
+
+def blocking(url):
+    with httpx.stream("GET", url, verify=False) as response:
+        return [json.loads(piece) for piece in response.iter_bytes()]
+
+if __name__ == "__main__":
+    import threading, redrive
+    for agent, last in [(on_a_loop, "plain"), (blocking, "plain"), (blocking, os.environ["SHOP_TOKEN"])]:
+        listener = socket.create_server(("127.0.0.1", 0))
+        pieces = [json.dumps({"n": each}) for each in [*range(50), last, 50]]
+        threading.Thread(target=serve, args=(listener, pieces)).start()
+        run = redrive.record(agent, f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        assert run.result == list(map(json.loads, pieces))
+        again = [each["n"] for each in redrive.replay(run).result]
+        assert again[:50] == list(range(50))
+        print(len(run.calls()[0].chunks), again[50])
+"""
+
+
+def test_pieces_that_arrive_together_share_an_event_and_keep_their_edges(project):
+    project.hurried().write("agent.py", PIECES)
+    printed = project.python("agent.py", env={"SHOP_TOKEN": "t0ken-for-the-shop"}).stdout
+    assert printed.splitlines() == ["2 plain", "2 plain", "53 __secret_SHOP_TOKEN__"]

@@ -24,6 +24,18 @@ ERRORS = {
     "b10": "AssertionError (b10_threads.py:25, in request)",
     "b11": "AssertionError",
 }
+# The first replay pays for the imports.
+REPLAY_IN_FORKS = """\
+import os, sys, redrive
+for number in range(int(sys.argv[2])):
+    if number and os.fork():
+        assert os.wait()[1] == 0
+        continue
+    redrive.replay(sys.argv[1])
+    sys.stdout.flush()
+    if number:
+        os._exit(0)
+"""
 pytestmark = pytest.mark.timeout(300 + 60 * SEEDS + 10 * REPLAYS + SCHEDULES)
 
 
@@ -37,8 +49,12 @@ def test_a_bug_is_found_shrunk_and_replayed(bug, project):
         assert finding["error"].startswith(ERRORS[f"b{number}"])
         assert finding["unconfirmed"] is None
         assert finding["departures"] and (number > 8 or len(finding["departures"]) <= 3)
-    replays = [project.redrive("replay", found[-1]["run"], env=QUIET) for _ in range(REPLAYS)]
-    assert len({replay.stdout for replay in replays}) == 1
+    printed = project.redrive("replay", found[-1]["run"], env=QUIET).stdout
+    if REPLAYS > 1:
+        seed = project.events(found[-1]["run"])[0]["hash_seed"]
+        env, times = QUIET | {"PYTHONHASHSEED": seed}, REPLAYS - 1
+        again = project.python("-c", REPLAY_IN_FORKS, found[-1]["run"], times, env=env, timeout=10 * REPLAYS)
+        assert again.stdout == printed * times
     after, departures = (
         max(each) for each in zip(*((f["found_after"], len(f["departures"])) for f in found), strict=True)
     )

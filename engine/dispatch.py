@@ -6,7 +6,7 @@ import fnmatch
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from redrive.engine.calls import AsyncBody, Body, Call, Changes, Effect, begin
+from redrive.engine.calls import Call, Changes, Effect, begin
 from redrive.engine.memory import Watch
 from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
@@ -79,21 +79,3 @@ def tool_call(
 def _opened(name: str) -> Iterator[None]:
     with in_step(name), offering(None):
         yield
-
-
-def dispatch(
-    name: str, args: Callable[[], Any], body: Body, effect: Effect = "write", changes: Changes | None = None
-) -> Any:
-    with tool_call(name, effect, args, changes) as call:
-        return call.ask(body) if call else body()
-
-
-async def adispatch(
-    name: str,
-    args: Callable[[], Any],
-    body: AsyncBody,
-    effect: Effect = "write",
-    changes: Changes | None = None,
-) -> Any:
-    with tool_call(name, effect, args, changes) as call:
-        return await (call.aask(body) if call else body())

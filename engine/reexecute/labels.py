@@ -1,7 +1,7 @@
 """Where each call of a rerun gets its answer, and whether a fork keeps to the part that it replays."""
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from redrive.engine.calls import Call
@@ -21,8 +21,8 @@ from redrive.store.errors import RedriveError
 class Prefix:
     """The events before a fork's point. Each check gives the divergence, or None."""
 
-    def __init__(self, book: LooseBook, at: int, judge: Judge, admitted: Callable[[], int]) -> None:
-        self._book, self._judge, self._admitted = book, judge, admitted
+    def __init__(self, book: LooseBook, at: int, judge: Judge) -> None:
+        self._book, self._judge = book, judge
         self._admissions = [event for event in book.admissions if event.seq < at]
         self._unmade = {seq: entry.call for seq, entry in book.by_seq.items() if seq < at}
         self._next = 0

@@ -70,7 +70,7 @@ class Rerun(Live):
         self._fixture = Fixture(run, self.matcher, clocks, fakes)
         chooser = Chooser(Following((), sees_all=False), lambda taken, passed: None)
         self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
-        self._prefix = Prefix(book, plan.at, self._judge, lambda: self._order.admitted)
+        self._prefix = Prefix(book, plan.at, self._judge)
         self.labels = Labels(run, book, plan, self._fixture, self._prefix)
         self.reads = Rereads(run, recording, book, clocks)
         scheduler.switches_at = recording.switches_at

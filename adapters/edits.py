@@ -9,8 +9,8 @@ import attrs
 from redrive.adapters import providers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
-from redrive.engine.fakes import http_reply, over_http
-from redrive.engine.history import Exchange
+from redrive.engine.fakes import http_reply
+from redrive.engine.history import Exchange, over_http
 from redrive.engine.reexecute.plan import Values
 from redrive.store import codec
 from redrive.store.errors import RedriveError

@@ -14,6 +14,7 @@ import trio
 from redrive.engine import answers, user_code
 from redrive.engine.answers import Answer, Chunk
 from redrive.engine.calls import Call
+from redrive.engine.history import over_http
 from redrive.scheduler.runtimes.asyncio_tasks import CallWaiter
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -87,10 +88,6 @@ def _awaited(coroutine: Any, call: Call) -> Any:
 def _as_http(fake: Callable[..., Any], call: Call) -> Iterator[Any]:
     reply = next(_values(fake, call))
     yield from http_reply(*reply if isinstance(reply, tuple) else (200, reply))
-
-
-def over_http(type: str, name: str) -> bool:
-    return type == "http" or (type == "model" and " /" in name)
 
 
 def http_reply(status: int, body: Any, content_type: str | None = None) -> Iterator[Chunk | None]:

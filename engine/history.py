@@ -174,6 +174,10 @@ class Run:
         return self._store.open(self._ref)
 
 
+def over_http(type: str, name: str) -> bool:
+    return type == "http" or (type == "model" and " /" in name)
+
+
 def tags_of(log: Iterable[Stored]) -> dict[str, str]:
     tags: dict[str, str] = {}
     for event in log:

@@ -13,7 +13,7 @@ from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
 from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
-from redrive.scheduler.core import RULES
+from redrive.scheduler import RULES
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
 from redrive.store import codec

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from redrive.scheduler.core import RULES
+from redrive.scheduler import RULES
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event

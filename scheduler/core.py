@@ -17,9 +17,6 @@ from redrive.scheduler.timers import Timers
 from redrive.scheduler.watchdog import Watchdog
 from redrive.scheduler.world import World
 
-# A log is replayed by the rules it was recorded under. Any change to who runs when, the numbers
-# below included, needs a new version here and the old rules kept beside it.
-RULES = 1
 # Passes of the baton, or steps of one loop, that make a spin.
 TURNS_A_SPIN = 100
 # The world is heard at every spin from this one on, or a polling agent would starve it.

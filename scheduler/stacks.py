@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import importlib.util
 import os
 import site
 import sysconfig
@@ -10,7 +11,6 @@ from collections.abc import Iterable
 from types import FrameType
 
 import outcome
-import trio
 
 
 class Origin(enum.Enum):
@@ -29,7 +29,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OWN = _folders(
     [
         *(os.path.join(_PACKAGE, part) for part in ("", "adapters", "engine", "scheduler", "store")),
-        *trio.__path__,
+        # Not imported, since reading a log needs none of it.
+        *getattr(importlib.util.find_spec("trio"), "submodule_search_locations", ()),
         *outcome.__path__,
     ]
 )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from redrive.engine.credentials import alike
-from redrive.engine.fakes import over_http
+from redrive.engine.history import over_http
 from redrive.engine.matching.book import Book, Entry
 from redrive.store import codec
 from redrive.store.events import Encoded, Event

@@ -7,7 +7,7 @@ from typing import Any
 from redrive.engine.calls import Call
 from redrive.engine.divergence import Diverged, brief, changed_fields
 from redrive.engine.explore.options import Option
-from redrive.engine.fakes import over_http
+from redrive.engine.history import over_http
 from redrive.engine.matching.book import Entry
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import Fixture, lacking_secret

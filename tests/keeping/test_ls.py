@@ -112,8 +112,8 @@ def test_a_missing_cut_or_foreign_index_is_rebuilt(shelf, filled, tmp_path):
     assert shelf.ask("ls", "--call", "refund") == expected and index.exists()
 
 
-def test_ls_loads_no_engine_once_runs_are_indexed(shelf, project):
+def test_ls_loads_no_runtime_and_once_runs_are_indexed_no_engine(shelf, project):
     shelf.record("run")
-    shelf.ls()
-    said = project.python("-X", "importtime", "-m", "redrive", "ls", "--store", shelf.path)
-    assert "agent" in said.stdout and not {"trio", "redrive.engine", "fsspec"} & set(said.stderr.split())
+    for unwanted in ({"trio", "asyncio", "fsspec"}, {"redrive.engine"}):
+        said = project.python("-X", "importtime", "-m", "redrive", "ls", "--store", shelf.path)
+        assert "agent" in said.stdout and not unwanted & set(said.stderr.split())

@@ -5,8 +5,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters import providers
-from redrive.engine.fakes import over_http
-from redrive.engine.history import Exchange, exchanges
+from redrive.engine.history import Exchange, exchanges, over_http
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event

@@ -1,6 +1,6 @@
 """How soon `redrive ls` answers among 100,000 runs, beside the same command among 1,000.
 
-Usage: listing.py [FOLDER]. The stores take some 3 GB and minutes to make, and are kept if FOLDER is given.
+Usage: listing.py [FOLDER]. The stores take some 4 GB and minutes to make, and are kept if FOLDER is given.
 The large one is the small one a hundred times over, under other ids.
 """
 
@@ -21,7 +21,6 @@ QUESTIONS = [
     ["--tag", "customer=17"],
     ["--call", "refund"],
     ["--failed"],
-    ["--since", "2100-01-01"],
     ["--tag", "plan=free", "--failed"],
     ["--tag", "plan=free", "--limit", "20"],
 ]
@@ -45,8 +44,8 @@ def agent(customer: int) -> None:
         raise LookupError(customer)
 
 
-def record(store: Path, customer: int) -> None:
-    redrive.record(agent, customer, store=store, tags={"customer": customer, "plan": "free"})
+def record(store: Path, customer: int, id: str | None = None) -> None:
+    redrive.record(agent, customer, id=id, store=store, tags={"customer": customer, "plan": "free"})
 
 
 def ls(store: Path, *options: str) -> tuple[float, int]:
@@ -59,7 +58,7 @@ def ls(store: Path, *options: str) -> tuple[float, int]:
 
 def fill(few: Path, many: Path) -> None:
     for customer in range(FEW):
-        record(few, customer)
+        record(few, customer, str(customer))
     runs = list((few / "runs").iterdir())
     for number in range(MANY):
         shutil.copytree(runs[number % FEW], many / "runs" / f"{number * 2654435761 % 2**32:08x}")
@@ -83,7 +82,8 @@ def main(folder: Path) -> None:
         fill(few, many)
     print(f"| filter | runs listed | among {FEW:,} | among {MANY:,} | just after a new run |")
     print("| --- | --- | --- | --- | --- |")
-    for options in QUESTIONS:
+    latest = redrive.load(str(FEW - 1), store=few).events()[0].time
+    for options in [["--since", f"{latest:.6f}"], *QUESTIONS]:
         # Until then the index cannot tell that the folder of runs has stopped changing.
         time.sleep(2.5)
         (small, _), (large, listed) = median(few, options), median(many, options)

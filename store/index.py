@@ -28,6 +28,8 @@ from redrive.store.state import STATE
 
 # Runs summarized between commits, so that an interrupted listing keeps most of its work.
 _BATCH = 500
+# Runs with one term.
+_COMMON = 10_000
 
 Summary = dict[str, Any]
 
@@ -89,8 +91,8 @@ class _Answering:
 
     def _select(self, db: sqlite3.Connection) -> list[Any]:
         question = self._question
-        tests = ["n IN (SELECT run FROM terms WHERE term = ?)"] * len(question.having)
         values: list[float] = list(map(_number, question.having))
+        tests = [_test_for(db, term) for term in values]
         if question.since is not None:
             # Without the hint SQLite would walk all runs in their order, to save sorting the few.
             tests.append("likelihood(started >= ?, 0.001)")
@@ -139,6 +141,13 @@ class _Answering:
             )
             db.execute("DELETE FROM terms WHERE run = ?", (n,))
             db.executemany("REPLACE INTO terms VALUES (?, ?)", [(_number(term), n) for term in look.terms])
+
+
+def _test_for(db: sqlite3.Connection, term: float) -> str:
+    """A rare term leads to its runs. A common one is only looked up, for the runs that the rest leave."""
+    if db.execute("SELECT 1 FROM terms WHERE term = ? LIMIT 1 OFFSET ?", (term, _COMMON)).fetchone():
+        return "EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = n)"
+    return "n IN (SELECT run FROM terms WHERE term = ?)"
 
 
 def _json(*fields: object) -> bytes:

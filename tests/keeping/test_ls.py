@@ -8,7 +8,7 @@ import attrs
 import pytest
 
 import redrive as library
-from redrive.store import roll, runs
+from redrive.store import index, roll, runs
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -39,7 +39,9 @@ def filled(shelf):
     return ["old", "paid", "failed", "doubt", "paying", "chat"]
 
 
-def test_each_filter_and_several_together(shelf, filled):
+@pytest.mark.parametrize("common", [1, 100])
+def test_each_filter_and_several_together(shelf, filled, common, monkeypatch):
+    monkeypatch.setattr(index, "_COMMON", common)
     for filters, expected in {
         (): filled,
         ("--tag", "customer=17"): ["paid", "failed"],
@@ -97,8 +99,8 @@ def test_the_index_follows_what_happens_to_runs(shelf, monkeypatch, tmp_path):
 
 
 def test_a_missing_cut_or_foreign_index_is_rebuilt(shelf, filled, tmp_path):
-    expected, index = shelf.ask("ls", "--call", "refund"), shelf.path / "index"
-    sound, rng = index.read_bytes(), random.Random(1)
+    expected, file = shelf.ask("ls", "--call", "refund"), shelf.path / "index"
+    sound, rng = file.read_bytes(), random.Random(1)
     with sqlite3.connect(tmp_path / "newer") as newer:
         newer.execute("PRAGMA user_version = 99")
     spoiled = [b"", rng.randbytes(5000), (tmp_path / "newer").read_bytes()]
@@ -106,10 +108,10 @@ def test_a_missing_cut_or_foreign_index_is_rebuilt(shelf, filled, tmp_path):
     spoiled += [sound[:at] + bytes(1024) + sound[at + 1024 :] for at in range(0, len(sound), 1024)]
     spoiled.append(sound.replace(b"CREATE TABLE runs", b"CREATE TA\xc2LE runs"))
     for number, data in enumerate(spoiled):
-        index.write_bytes(data)
+        file.write_bytes(data)
         assert shelf.ask("ls", "--call", "refund") == expected, number
-    index.unlink()
-    assert shelf.ask("ls", "--call", "refund") == expected and index.exists()
+    file.unlink()
+    assert shelf.ask("ls", "--call", "refund") == expected and file.exists()
 
 
 def test_ls_loads_no_runtime_and_once_runs_are_indexed_no_engine(shelf, project):

@@ -22,7 +22,7 @@ QUESTIONS = [
     ["--call", "refund"],
     ["--failed"],
     ["--tag", "plan=free", "--failed"],
-    ["--tag", "plan=free", "--limit", "20"],
+    ["--tag", "plan=free", "--since", "30d", "--limit", "20"],
 ]
 
 

@@ -28,7 +28,7 @@ from redrive.store.state import STATE
 
 # Runs summarized between commits, so that an interrupted listing keeps most of its work.
 _BATCH = 500
-# Runs with one term.
+# Runs that pass one filter.
 _COMMON = 10_000
 
 Summary = dict[str, Any]
@@ -92,10 +92,16 @@ class _Answering:
     def _select(self, db: sqlite3.Connection) -> list[Any]:
         question = self._question
         values: list[float] = list(map(_number, question.having))
-        tests = [_test_for(db, term) for term in values]
+        # A rare filter leads to its runs. A common one is only tried, on the runs that the rest leave.
+        tests = [
+            "EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = n)"
+            if _is_common(db, "terms WHERE term = ?", term)
+            else "n IN (SELECT run FROM terms WHERE term = ?)"
+            for term in values
+        ]
         if question.since is not None:
-            # Without the hint SQLite would walk all runs in their order, to save sorting the few.
-            tests.append("likelihood(started >= ?, 0.001)")
+            is_common = _is_common(db, "runs WHERE started >= ?", question.since)
+            tests.append("+started >= ?" if is_common else "likelihood(started >= ?, 0.001)")
             values.append(question.since)
         return db.execute(
             "SELECT id, made, stamp, checksum, body FROM runs "
@@ -143,11 +149,8 @@ class _Answering:
             db.executemany("REPLACE INTO terms VALUES (?, ?)", [(_number(term), n) for term in look.terms])
 
 
-def _test_for(db: sqlite3.Connection, term: float) -> str:
-    """A rare term leads to its runs. A common one is only looked up, for the runs that the rest leave."""
-    if db.execute("SELECT 1 FROM terms WHERE term = ? LIMIT 1 OFFSET ?", (term, _COMMON)).fetchone():
-        return "EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = n)"
-    return "n IN (SELECT run FROM terms WHERE term = ?)"
+def _is_common(db: sqlite3.Connection, rows: str, value: float) -> bool:
+    return bool(db.execute(f"SELECT 1 FROM {rows} LIMIT 1 OFFSET {_COMMON}", (value,)).fetchone())
 
 
 def _json(*fields: object) -> bytes:

@@ -7,7 +7,6 @@ The large one is the small one a hundred times over, under other ids.
 import contextlib
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import redrive
 
-FEW, MANY, SAMPLES = 1000, int(os.environ.get("RUNS", 100_000)), 9
+FEW, MANY, SAMPLES = 1000, int(os.environ.get("RUNS", 100_000)), 15
 QUESTIONS = [
     ["--tag", "customer=17"],
     ["--call", "refund"],
@@ -67,13 +66,13 @@ def fill(few: Path, many: Path) -> None:
     ls(few, "--failed")
 
 
-def median(store: Path, options: list[str], *, is_busy: bool = False) -> tuple[float, int]:
+def fastest(store: Path, options: list[str], *, is_busy: bool = False) -> tuple[float, int]:
     samples = []
     for _ in range(SAMPLES):
         if is_busy:
             record(store, 0)
         samples.append(ls(store, *options))
-    return statistics.median_low(samples)
+    return min(samples)
 
 
 def main(folder: Path) -> None:
@@ -86,8 +85,8 @@ def main(folder: Path) -> None:
     for options in [["--since", f"{latest:.6f}"], *QUESTIONS]:
         # Until then the index cannot tell that the folder of runs has stopped changing.
         time.sleep(2.5)
-        (small, _), (large, listed) = median(few, options), median(many, options)
-        busy, _ = median(many, options, is_busy=True)
+        (small, _), (large, listed) = fastest(few, options), fastest(many, options)
+        busy, _ = fastest(many, options, is_busy=True)
         times = [f"{small:.2f} s", *(f"{each:.2f} s ({each / small:.1f}x)" for each in (large, busy))]
         print(f"| `{' '.join(options)}` | {listed} | {' | '.join(times)} |", flush=True)
 

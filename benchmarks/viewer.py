@@ -1,8 +1,9 @@
 """How soon the viewer shows a large run, and how smoothly it scrubs. Needs `chromium` on PATH.
 
-Each sample is a new tab, and for the server a run that it has not read yet.
+Each sample is a new tab. `ui RUN` reads its run before it prints its address, and "unread" is any other run.
 """
 
+import os
 import statistics
 import sys
 import tempfile
@@ -10,10 +11,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from redrive.store.runs import Store
 from support.browser import chromium, viewer
 from support.commands import Project
 
-SAMPLES = 5
+SAMPLES = 3
 AGENTS = {
     "16 events, the baseline": """
         import redrive
@@ -76,24 +78,37 @@ SCRUB = """async () => {
 }"""
 
 
-def measure(browser, urls):
-    shown, frames = [], []
+def processor_ms(session, servers):
+    """What the page's main thread and the server have used so far."""
+    metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+    stats = [Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split() for each in servers]
+    ticks = sum(int(each[11]) + int(each[12]) for each in stats)
+    return 1000 * metrics["TaskDuration"], 1000 * ticks / os.sysconf("SC_CLK_TCK")
+
+
+def measure(browser, urls, servers=()):
+    shown, shown_work, frames, frame_work = [], [], [], []
     for url in urls:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.goto("about:blank")
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        _, before = processor_ms(session, servers)
         page.goto(url, wait_until="commit")
         shown.append(page.evaluate(SHOWN))
+        shown_work.append(sum(processor_ms(session, servers)) - before)
         page.get_by_role("button", name="Event order").click()
         page.wait_for_selector(".facts b")
-        frames += page.evaluate(SCRUB)
+        before, _ = processor_ms(session, servers)
+        frames += (times := page.evaluate(SCRUB))
+        frame_work.append((processor_ms(session, servers)[0] - before) / len(times))
         page.close()
-    middle, high = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
-    return f"{statistics.median(shown):,.0f} ms ({max(shown):,.0f}) | {middle:.0f} ms | {high:.0f} ms"
+    figures = [*map(statistics.median, (shown, shown_work, frames)), statistics.quantiles(frames, n=20)[-1]]
+    return " | ".join(f"{each:,.0f}" for each in (*figures, statistics.median(frame_work)))
 
 
 def main():
-    print("| run | from | shown: median (slowest) | a frame: median | 95th percentile |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| run | from | shown | its processor time | a frame | 95th percentile | its processor time |")
+    print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         for number, (name, agent) in enumerate(AGENTS.items()):
             project = Project(Path(folder, str(number)))
@@ -101,16 +116,22 @@ def main():
             project.redrive("record", "agent.py", timeout=600)
             for file in ("run.redrive", "run.html"):
                 project.redrive("export", "last", "-o", file, timeout=600)
-            calls = [event["seq"] for event in project.events() if event["kind"] == "call"]
+            with Store(project.store).open("last") as log:
+                calls = [event.seq for event in log.events() if event.kind == "call"]
             place = f"#seq={calls[len(calls) // 2]}"
-            for sample in range(SAMPLES):
+            for sample in range(SAMPLES + 1):
                 project.redrive("import", "run.redrive", "--id", f"copy-{sample}")
-            with viewer(project) as url:
-                served = measure(browser, [f"{url}&run=copy-{sample}{place}" for sample in range(SAMPLES)])
-            print(f"| {name} | `redrive ui` | {served} |", flush=True)
+            servers = []
+            with viewer(project, "copy-0", on_start=servers.append) as named:
+                url = named.partition("&")[0]
+                first = measure(browser, [named + place] * SAMPLES, servers)
+                urls = [f"{url}&run=copy-{sample}{place}" for sample in range(1, SAMPLES + 1)]
+                served = measure(browser, urls, servers)
+            print(f"| {name} | `ui RUN` | {first} |\n| | `ui`, unread | {served} |", flush=True)
             file = project.folder / "run.html"
             exported = measure(browser, [file.as_uri() + place] * SAMPLES)
             print(f"| | a page of {file.stat().st_size / 1e6:.1f} MB | {exported} |", flush=True)
+    print(f"Milliseconds, with a load average of {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores.")
 
 
 if __name__ == "__main__":

@@ -25,12 +25,13 @@ def chromium(*flags):
 
 
 @contextlib.contextmanager
-def viewer(project, *args, **options):
+def viewer(project, *args, on_start=lambda process: None, **options):
     """Gives the address that it printed. Ctrl-C must end it, with nothing said."""
     with project.start("-P", "-m", "redrive", "ui", *args, **options) as process:
         try:
             url = process.stdout.readline().strip()
             assert url, process.stderr.read()
+            on_start(process)
             yield url
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60) == ("", "")

@@ -62,12 +62,6 @@ def test_the_story_tells_what_was_asked_seen_decided_and_done(shop, page, visit)
     expect(selected(page)).to_have_text(str(seq_of(shop, "support", "refund")))
 
 
-def test_the_story_does_not_vouch_for_a_run_without_the_signature(page, visit):
-    visit("run=forked", "view=story")
-    expect(page.locator(".proof.bad")).to_contain_text("This record does not verify")
-    expect(page.locator(".entry.saw")).to_contain_text("answer set by hand")
-
-
 def test_a_served_run_shows_its_stream_its_input_and_the_client_leaving(shop, page, visit):
     visit("run=served", f"seq={seq_of(shop, 'served', 'a lock')}")
     expect(page.locator(".detail .body")).to_contain_text("shares with other runs")
@@ -82,8 +76,11 @@ def test_a_served_run_shows_its_stream_its_input_and_the_client_leaving(shop, pa
     expect(page.locator(".entry .bad")).to_have_count(0)
 
 
-def test_a_fork_is_aligned_with_its_parent_at_the_first_difference(shop, page, visit):
-    visit("run=forked")
+def test_a_fork_says_what_was_edited_and_is_aligned_with_its_parent(shop, page, visit):
+    visit("run=forked", "view=story")
+    expect(page.locator(".entry.saw")).to_contain_text("answer set by hand")
+    # It lacks the signature that --key asks for.
+    expect(page.locator(".proof.bad")).to_contain_text("This record does not verify")
     page.get_by_role("link", name="compare", exact=True).click()
     result = str(seq_of(shop, "support", "find_order") + 1)
     expect(page.locator(".row.is-first .seq")).to_have_text([result, result])

@@ -35,6 +35,8 @@ def test_the_keys_and_the_scrubber_move_the_cursor_and_the_address_follows(shop,
     expect(page).to_have_url(re.compile(f"#seq={call}$"))
     button(page, "Copy a link to this event").click()
     assert page.evaluate("navigator.clipboard.readText()") == page.url
+    page.goto(page.url.replace(f"#seq={call}", "#seq=9999"))
+    expect(page.get_by_role("alert")).to_contain_text("has no event 9999")
 
 
 def test_playing_shows_text_at_the_pace_it_arrived(shop, page, visit):
@@ -109,9 +111,7 @@ def test_a_long_run_has_only_the_rows_on_the_screen(shop, page, visit):
     assert page.locator(".row").count() < 40
 
 
-def test_a_wrong_address_says_what_is_wrong(page, visit):
-    visit("run=support", "seq=9999")
-    expect(page.get_by_role("alert")).to_contain_text("has no event 9999")
+def test_a_missing_run_is_named(page, visit):
     visit("run=nothing")
     expect(page.get_by_role("alert")).to_contain_text("nothing")
 
@@ -126,6 +126,6 @@ def test_it_follows_the_system_s_theme_and_fits_a_narrow_screen(page, visit):
         assert page.evaluate("document.documentElement.scrollWidth") == 380
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     button(page, "Light or dark").click()
-    page.reload()
+    page.goto(page.url.partition("&")[0])
     expect(page.locator("html")).to_have_css("color-scheme", "light")
     page.evaluate("localStorage.clear()")

@@ -48,13 +48,16 @@ def serve(
     elif results:
         fields["eval"] = "1"
     runner = Runner(opened, fakes, as_recorded, trust) if allow_run else None
-    app = application(fields["token"], Shelf(opened, bundles, key), runner, results)
+    shelf = Shelf(opened, bundles, key)
+    app = application(fields["token"], shelf, runner, results)
     config = uvicorn.Config(
         app, log_level="warning", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=1
     )
     with _listening(port) as listener, contextlib.closing(runner) if runner else contextlib.nullcontext():
         # A run is many objects with no cycles, and looking among them for some nearly doubles its reading.
         gc.set_threshold(1_000_000)
+        if run is not None:
+            shelf.reading(fields["run"])
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urllib.parse.urlencode(fields)}")
         uvicorn.Server(config).run([listener])
 

@@ -21,10 +21,11 @@ export function fork(run, seq) {
         h("a.button.primary", { href: address({ run: run.source.ref, with: made.id }) }, "Compare the two"),
         h("a.button", { href: address({ run: made.id }, { seq }) }, "Open the fork"),
       ];
-      fill(outcome, h(".notice.plain", h("span.value", made.report)), h(".group", links));
+      fill(outcome, h(".group", links), h(".notice.plain", h("span.value", made.report)));
     } catch (error) {
       fail(error);
     }
+    outcome.scrollIntoView({ block: "nearest" });
     button.disabled = false;
   }
 

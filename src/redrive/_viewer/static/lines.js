@@ -25,6 +25,11 @@ export class Lines {
     this.#blocks.delete(Math.floor(seq / this.run.block));
   }
 
+  // Ends once something is known of the event at the cursor.
+  async settled() {
+    if (!this.get(this.run.seq)) await new Promise((done) => this.run.addEventListener("words", done, { once: true }));
+  }
+
   #fetch = latest(async () => {
     const numbers = [...this.wanted];
     if (!numbers.length) return;

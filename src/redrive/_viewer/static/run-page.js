@@ -121,7 +121,8 @@ export async function runPage(source, allowRun) {
   addEventListener("hashchange", navigate);
   linkBack();
   navigate();
-  // These read the whole log again, so they wait until the event itself has come.
-  run.detail(run.seq).then(describe, describe);
+  fill(outcome, pill(run.outcome));
+  // These read the whole log again, so they wait until the event and the list have been drawn.
+  Promise.allSettled([run.detail(run.seq), run.lines.settled()]).then(() => setTimeout(describe, 100));
   if (run.outcome === "running" && !isExported) setTimeout(poll, POLL);
 }

@@ -6,6 +6,7 @@ The large one is the small one a hundred times over, under other ids.
 
 import contextlib
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -47,12 +48,16 @@ def record(store: Path, customer: int, id: str | None = None) -> None:
     redrive.record(agent, customer, id=id, store=store, tags={"customer": customer, "plan": "free"})
 
 
-def ls(store: Path, *options: str) -> tuple[float, int]:
-    """Seconds for the whole command, and the runs that it listed."""
+def processor_time() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def ls(store: Path, *options: str) -> tuple[float, float]:
+    """Seconds for the whole command: by the clock, and of the processor."""
     command = [Path(sys.executable).with_name("redrive"), "ls", "--store", store, *options]
-    began = time.perf_counter()
-    lines = subprocess.run(command, capture_output=True, check=True).stdout.count(b"\n")
-    return time.perf_counter() - began, max(lines - 1, 0)
+    began, spent = time.perf_counter(), processor_time()
+    assert subprocess.run(command, capture_output=True, check=True).stdout, "it listed nothing"
+    return time.perf_counter() - began, processor_time() - spent
 
 
 def fill(few: Path, many: Path) -> None:
@@ -62,33 +67,32 @@ def fill(few: Path, many: Path) -> None:
     for number in range(MANY):
         shutil.copytree(runs[number % FEW], many / "runs" / f"{number * 2654435761 % 2**32:08x}")
     os.sync()
-    print(f"The first listing indexes {MANY:,} runs in {ls(many, '--failed')[0]:.0f} s.")
+    print(f"The first listing indexes {MANY:,} runs in {ls(many, '--failed')[1]:.0f} s of processor time.")
     ls(few, "--failed")
 
 
-def fastest(store: Path, options: list[str], *, is_busy: bool = False) -> tuple[float, int]:
+def fastest(store: Path, options: list[str], *, is_busy: bool = False) -> str:
     samples = []
     for _ in range(SAMPLES):
         if is_busy:
             record(store, 0)
         samples.append(ls(store, *options))
-    return min(samples)
+    clock, processor = map(min, zip(*samples, strict=True))
+    return f"{clock:.2f} s ({processor:.2f})"
 
 
 def main(folder: Path) -> None:
     few, many = folder / "few", folder / "many"
     if not many.exists():
         fill(few, many)
-    print(f"| filter | runs listed | among {FEW:,} | among {MANY:,} | just after a new run |")
-    print("| --- | --- | --- | --- | --- |")
+    print(f"| filter | among {FEW:,} | among {MANY:,} | just after a new run |")
+    print("| --- | --- | --- | --- |")
     latest = redrive.load(str(FEW - 1), store=few).events()[0].time
     for options in [["--since", f"{latest:.6f}"], *QUESTIONS]:
         # Until then the index cannot tell that the folder of runs has stopped changing.
         time.sleep(2.5)
-        (small, _), (large, listed) = fastest(few, options), fastest(many, options)
-        busy, _ = fastest(many, options, is_busy=True)
-        times = [f"{small:.2f} s", *(f"{each:.2f} s ({each / small:.1f}x)" for each in (large, busy))]
-        print(f"| `{' '.join(options)}` | {listed} | {' | '.join(times)} |", flush=True)
+        times = fastest(few, options), fastest(many, options), fastest(many, options, is_busy=True)
+        print(f"| `{' '.join(options)}` | {' | '.join(times)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ _ADAPTERS = {
         ),
         "engine.capture:make_ambient",
     ),
+    "structlog._output": "adapters.structlog_output:patch",
     # HTTP clients
     "aiohttp": "adapters.http.aiohttp_session:patch",
     "urllib.request": "adapters.http.urllib_handler:patch",

@@ -18,7 +18,7 @@ import trio
 
 from redrive.engine import seal
 from redrive.engine.divergence import Stopped
-from redrive.engine.project import relative_to
+from redrive.engine.project import project_globals, relative_to
 from redrive.store.errors import RedriveError
 
 Agent = Callable[..., Any]
@@ -62,12 +62,29 @@ def name_of(agent: Agent) -> str:
     return getattr(agent, "__qualname__", type(agent).__qualname__)
 
 
+def names_of(agent: Agent) -> tuple[str, str]:
+    """Those that a recording may have for it."""
+    return name_of(agent), _locate(unwrap(agent, ())[0])[1]
+
+
+def _locate(agent: Agent) -> tuple[types.ModuleType | None, str]:
+    """An object, or its method, is found where one of the project's modules keeps that object."""
+    module, name = sys.modules.get(getattr(agent, "__module__", None) or ""), name_of(agent)
+    if inspect.isfunction(agent) or _lookup(module, name) == agent:
+        return module, name
+    owner, method = (agent.__self__, f".{agent.__name__}") if inspect.ismethod(agent) else (agent, "")
+    for holder, variable, value in project_globals():
+        if value is owner and _lookup(sys.modules[holder], variable + method) == agent:
+            return sys.modules[holder], variable + method
+    return module, name
+
+
 def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
     agent, own = unwrap(agent, ())
-    module = sys.modules.get(getattr(agent, "__module__", None) or "")
-    name, file = name_of(agent), getattr(module, "__file__", None)
-    importable = _lookup(module, name) == agent
-    if not importable:
+    module, name = _locate(agent)
+    file, importable = getattr(module, "__file__", None), _lookup(module, name) == agent
+    # A variable may hold another object by the time of a replay.
+    if not importable or name != name_of(agent):
         _unnamed[seed] = agent
         if len(_unnamed) > _MOST_UNNAMED:
             _unnamed.popitem(last=False)
@@ -79,7 +96,7 @@ def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
         "package": getattr(module, "__package__", None),
         "bound": len(own["args"]),
         "importable": importable,
-        "backend": backend or _backend_for(module),
+        "backend": backend or _backend_for(sys.modules.get(getattr(agent, "__module__", None) or "")),
     }
 
 
@@ -112,12 +129,12 @@ def start(call: Callable[[], Any], backend: str) -> Any:
 def find(entry: Mapping[str, Any], seed: str, folder: str, *, fresh: bool) -> Agent:
     """Imports the recorded function. With `fresh`, a script is loaded even if it is the one running."""
     label = f"{entry['module']}.{entry['name']}"
-    if not entry["importable"]:
-        if seed not in _unnamed:
-            raise RedriveError(
-                f"The agent {label} cannot be imported by name: pass it to redrive.replay as agent=."
-            )
+    if seed in _unnamed and not (fresh and entry["importable"]):
         return _unnamed[seed]
+    if not entry["importable"]:
+        raise RedriveError(
+            f"The agent {label} cannot be imported by name: pass it to redrive.replay as agent=."
+        )
     try:
         with seal.while_loading():
             module = _import(entry, entry["path"] and os.path.join(folder, entry["path"]), fresh)

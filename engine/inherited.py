@@ -1,4 +1,4 @@
-"""The project's context variables that were set as a run began, such as its tenant or its user."""
+"""What a run takes over from its caller: the project's context variables, structlog's, and the trace."""
 
 import contextvars
 import functools
@@ -6,27 +6,42 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from redrive.engine.project import loaded_files
+from redrive.engine.project import project_globals
+
+_STRUCTLOG = "structlog.contextvars"
 
 
 def current() -> dict[str, Any]:
     """By the module and the name that each is found under."""
     context = contextvars.copy_context()
-    return {place: value for variable, value in context.items() if (place := _place_of(variable))}
+    own = {place: value for variable, value in context.items() if (place := _place_of(variable))}
+    bound = sys.modules[_STRUCTLOG].get_contextvars() if _STRUCTLOG in sys.modules else {}
+    return own | {f"{_STRUCTLOG}:{name}": value for name, value in bound.items()}
 
 
 @functools.lru_cache(1024)
 def _place_of(variable: contextvars.ContextVar[Any]) -> str | None:
-    for module in loaded_files():
-        for name, value in list(vars(sys.modules[module]).items()):
-            if value is variable:
-                return f"{module}:{name}"
+    for module, name, value in project_globals():
+        if value is variable:
+            return f"{module}:{name}"
+        if issubclass(type(value), type) and value.__module__ == module:
+            for key, attribute in list(vars(value).items()):
+                if attribute is variable:
+                    return f"{module}:{name}.{key}"
     return None
 
 
-def restore(values: Mapping[str, Any]) -> None:
+def restore(values: Mapping[str, Any], trace: Mapping[str, str] | None) -> None:
     """One whose module a replay has not loaded is one that its agent has no way to read yet."""
     for place, value in values.items():
-        module, _, name = place.partition(":")
-        if isinstance(variable := getattr(sys.modules.get(module), name, None), contextvars.ContextVar):
+        name, _, path = place.partition(":")
+        module: Any = sys.modules.get(name)
+        variable = functools.reduce(lambda owner, part: getattr(owner, part, None), path.split("."), module)
+        if module and name == _STRUCTLOG:
+            module.bind_contextvars(**{path: value})
+        elif isinstance(variable, contextvars.ContextVar):
             variable.set(value)
+    if trace and (api := sys.modules.get("opentelemetry.trace")):
+        ids = int(trace["trace_id"], 16), int(trace["span_id"], 16)
+        span = api.NonRecordingSpan(api.SpanContext(*ids, False, api.TraceFlags(api.TraceFlags.SAMPLED)))
+        sys.modules["opentelemetry.context"].attach(api.set_span_in_context(span))

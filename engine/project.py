@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from redrive.engine import credentials
 from redrive.engine.secrets import Secrets
@@ -59,6 +59,19 @@ def loaded_files() -> dict[str, str]:
         name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
     }
     return {name: str(file) for name, file in files.items() if is_project_file(file)}
+
+
+def project_globals() -> Iterator[tuple[str, str, Any]]:
+    """The module, name and value of each. It is quick, since a server asks for every run."""
+    for module in _project_modules(len(sys.modules)):
+        for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
+            yield module, name, value
+
+
+@functools.lru_cache(1)
+def _project_modules(modules_loaded: int) -> list[str]:
+    """Each comes after those that it imports, so a value is first found where a replay is sure to load it."""
+    return sorted(loaded_files(), key="__main__".__eq__)
 
 
 def relative_to(folder: str, file: str) -> str:

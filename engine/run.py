@@ -72,6 +72,7 @@ class ActiveRun:
         # Where its recording had to wait for a lock that it shared: see `waits`.
         self.waits: Container[tuple[str, str, str, int]] = ()
         # Each hears of what a served agent yields, as it is logged.
+        self.is_served = False
         self.on_yield: list[Callable[[Encoded], object]] = []
         self.ending: Answer | None = None
         self._trickle = Trickle(secrets)
@@ -122,6 +123,7 @@ class ActiveRun:
 
     def take_entry(self, entry: Mapping[str, Any]) -> None:
         if served := entry.get("served"):
+            self.is_served = True
             self.scheduler.salt, self.scheduler.trio_offset = served["salt"], served["clock"]
 
     def on_disconnect(self, stop: Callable[[], object]) -> None:

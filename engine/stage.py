@@ -60,7 +60,7 @@ class Stage:
         self.changed = (
             [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
         )
-        if options.agent and entries.name_of(options.agent) != entry.get("name"):
+        if options.agent and entry.get("name") not in entries.names_of(options.agent):
             self.changed.append("the agent itself")
         can_import = entry["kind"] != "function" or bool(
             options.owns_process and entry["importable"] and entry["path"]
@@ -76,10 +76,10 @@ class Stage:
         run.seed, run.waits = start["seed"], recording.waits
         run.scheduler.has_company = bool(recording.waits)
         run.take_entry(start["entry"])
-        if options.shows_yields:
-            run.on_yield.append(_show)
         run.folders = [self.folder, start["folder"]]
         with contextlib.ExitStack() as stack:
+            if options.shows_yields:
+                stack.enter_context(_showing_yields(run))
             variables = codec.decode(start["environment"])
             todays = {
                 name: os.environ[name]
@@ -132,7 +132,7 @@ class Stage:
         keywords = arguments["kwargs"] | handles.adopt(run, entry.get("handles", {}), given)
         call = functools.partial(agent, *arguments["args"], **keywords)
         context = contextvars.copy_context()
-        context.run(inherited.restore, recorded.get("context", {}))
+        context.run(inherited.restore, recorded.get("context", {}), self.recording.start.data.get("trace"))
         if "served" not in entry:
             return functools.partial(context.run, entries.start, call, entry["backend"])
         backend = entry["backend"] if entry["served"]["async"] else None
@@ -140,8 +140,20 @@ class Stage:
         return functools.partial(context.run, root.on_this_thread, name, call, run, backend)
 
 
-def _show(item: Encoded) -> None:
-    print(as_text(item), end="")
+@contextlib.contextmanager
+def _showing_yields(run: ActiveRun) -> Iterator[None]:
+    last = "\n"
+
+    def show(item: Encoded) -> None:
+        nonlocal last
+        print(text := as_text(item), end="")
+        last = text[-1:] or last
+
+    run.on_yield.append(show)
+    yield
+    # The verdict begins a line of its own.
+    if last != "\n" and os.isatty(1):
+        print()
 
 
 def folder_of(recording: Recording, store: str) -> str:

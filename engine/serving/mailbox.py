@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextvars
+from collections.abc import Callable
 from typing import Any
 
 import trio
@@ -21,6 +22,8 @@ class Mailbox:
         self._messages: dict[str, collections.deque[Any]] = collections.defaultdict(collections.deque)
         self._bell = Bell()
         self._is_closed = False
+        # Told when the agent asks for a message that has not come.
+        self.on_wait: Callable[[], None] = lambda: None
 
     def put(self, name: str, value: Any) -> None:
         self._messages[name].append(value)
@@ -34,12 +37,18 @@ class Mailbox:
         self._bell.ring()
 
     def take(self, name: str) -> Any:
+        self._ask(name)
         self._bell.block_until(lambda: self._messages[name] or self._is_closed)
         return self._pop(name)
 
     async def atake(self, name: str) -> Any:
+        self._ask(name)
         await self._bell.until(lambda: self._messages[name] or self._is_closed)
         return self._pop(name)
+
+    def _ask(self, name: str) -> None:
+        if not self.holds(name):
+            self.on_wait()
 
     def _pop(self, name: str) -> Any:
         if not self._messages[name]:

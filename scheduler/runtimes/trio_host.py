@@ -128,7 +128,9 @@ class _Clock:
 
 class TrioGuest(Guest, TrioLoop):
     def __init__(self) -> None:
-        host = LOOPS.get(id(trio_private.Runner().entry_queue)) or _Host()
+        # Not by its truth: as a queue, an idle host is false.
+        if (host := LOOPS.get(id(trio_private.Runner().entry_queue))) is None:
+            host = _Host()
         assert isinstance(host, _Host)
         super().__init__(host.deadlines)
         self._hosting, self._runner, host.guests[self.scheduler] = host, host.runner, self

@@ -111,10 +111,18 @@ class Started(Run):
 
     def _leaving(self, kind: object) -> Launch:
         launch = self._begun()
-        # Whoever answers the agent and then leaves wants that answer acted on.
-        has_answered = launch.last_sent is not None and launch.mailbox.holds(launch.last_sent)
-        if kind or (self._output and not has_answered):
+        answer = launch.last_sent
+
+        def leave_once_heard() -> None:
+            # Whoever answers the agent and then leaves wants that answer acted on, but will give no other.
+            if answer is None or not launch.mailbox.holds(answer):
+                launch.disconnect()
+
+        if kind:
             launch.disconnect()
+        elif self._output:
+            launch.mailbox.on_wait = leave_once_heard
+            leave_once_heard()
         return launch
 
     def _callback(self) -> Callable[[Run], object] | None:

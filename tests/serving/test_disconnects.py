@@ -105,6 +105,27 @@ def test_an_answer_given_just_before_leaving_is_acted_on(host, is_recorded):
     assert host(main).result is None
 
 
+async def chats():
+    while True:
+        yield "Yes?"
+        await pay(await redrive.receive("message"))
+
+
+def test_a_client_that_speaks_and_leaves_is_not_waited_for_again(host, is_recorded):
+    async def main():
+        with anyio.fail_after(30):
+            async with redrive.start(chats) as run:
+                await anext(run.output())
+                await run.send("message", 5)
+        return run
+
+    run = host(main)
+    assert world == ["began 5", "paid 5"]
+    with pytest.raises(redrive.Disconnected):
+        _ = run.result
+    assert not is_recorded or redrive.replay(run).outcome == "disconnected"
+
+
 def test_a_host_that_stops_with_runs_open_does_not_hang():
     async def request(agent):
         async with redrive.start(agent) as run:

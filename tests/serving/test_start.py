@@ -188,6 +188,16 @@ def test_a_run_keeps_the_trace_that_it_began_in():
     assert int(run.events()[0].trace["trace_id"], 16) == span.get_span_context().trace_id
 
 
+def test_an_idle_trio_loop_is_made_a_host_once(caplog):
+    async def main():
+        for _ in range(3):
+            await redrive.arecord(where)
+            await anyio.sleep(0.005)
+
+    anyio.run(main, backend="trio")
+    assert caplog.text == ""
+
+
 def test_the_host_and_what_a_run_leaves_behind_are_the_worlds():
     import asyncio
 

@@ -6,6 +6,7 @@ import json
 import os
 import select
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -92,6 +93,11 @@ class Subject:
         return done
 
     def stored(self) -> int:
+        """Once its processes have ended, and SQLite's write-ahead log is folded in as a clean exit would."""
+        self.close()
+        for file in self.store.glob("*.sqlite"):
+            with contextlib.closing(sqlite3.connect(file)) as database:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return sum(file.stat().st_size for file in self.store.rglob("*") if file.is_file())
 
     def close(self) -> None:

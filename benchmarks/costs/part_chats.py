@@ -16,7 +16,6 @@ def chats(bench: Bench) -> list[str]:
     for name, runtime, turns in cases:
         subject = bench.subject(name)
         unique = subject.record("model_works:chat", runtime, bench.size(turns)).result
-        subject.close()
         stored = subject.stored()
         sizes = [f"{bench.size(turns):,}", f"{unique / 1e3:,.0f}", f"{stored / 1e3:,.0f}"]
         rows.append([f"{name} on {runtime}", *sizes, judged(stored / unique, 1.2 + 128e3 / unique)])

@@ -1,7 +1,7 @@
 """Ten times the events, and ten times the tasks. Each size has new processes, whose peak memory counts."""
 
-import statistics
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from bench import Bench, Done
 from figures import judged, number, table
@@ -11,50 +11,49 @@ _TARGET = 1.3
 _EVENTS_IN = {"works:calls": 2, "works:tasks": 6}
 
 
-def _measure(bench: Bench, work: str, runtime: str, size: int, rounds: int, modes: int) -> list[list[Done]]:
-    subject, done = bench.subject("redrive"), []
-    for count in (3, *[size] * rounds):
-        done.append([subject.record(work, runtime, count), *([subject.replay()] if modes > 1 else [])])
+def _measure(bench: Bench, work: str, runtime: str, size: int) -> tuple[Done, Done]:
+    subject = bench.subject("redrive")
+    for count in (3, size):
+        done = subject.record(work, runtime, count), subject.replay()
     subject.close()
-    return [list(each) for each in zip(*done[1:], strict=True)]
+    return done
 
 
-def _rows(bench: Bench, work: str, runtime: str, size: int, rounds: int, *modes: str) -> Iterator[list[str]]:
+def _rows(bench: Bench, work: str, runtime: str, size: int, unit: int, growth: float) -> Iterator[list[str]]:
     sizes = size, 10 * size
-    both = (_measure(bench, work, runtime, each, rounds, len(modes)) for each in sizes)
-    for mode, *runs in zip(modes, *both, strict=True):
-        costs = [
-            statistics.median(done.seconds for done in each) / (count * _EVENTS_IN[work]) * 1e6
-            for each, count in zip(runs, sizes, strict=True)
-        ]
-        peaks = [each[0].peak_bytes / 1e6 for each in runs]
-        # Tasks that live at once must take room.
-        growth = judged(peaks[1] / peaks[0], 1.1 if work == "works:calls" else float("inf"))
-        time = judged(costs[1] / costs[0], _TARGET)
+    both = [_measure(bench, work, runtime, each // unit) for each in sizes]
+    for mode, *runs in zip(("recorded", "replayed"), *both, strict=True):
+        events = (each // unit * _EVENTS_IN[work] for each in sizes)
+        costs = [done.seconds / count * 1e6 for done, count in zip(runs, events, strict=True)]
+        peaks = [done.peak_bytes / 1e6 for done in runs]
         yield [
             f"{mode} on {runtime}",
-            ", ".join(map(number, costs)),
-            time,
-            ", ".join(map(number, peaks)),
-            growth,
+            _pair(sizes),
+            *(_pair(costs), judged(costs[1] / costs[0], _TARGET)),
+            *(_pair(peaks), judged(peaks[1] / peaks[0], growth)),
         ]
 
 
-def _table(what: str, size: int, rows: list[list[str]]) -> list[str]:
-    return [table([f"{size:,} and {10 * size:,} {what}", "µs an event", "ratio", "peak MB", "ratio"], rows)]
+def _pair(values: Iterable[float]) -> str:
+    return " and ".join(map(number, values))
+
+
+def _table(what: str, rows: list[list[str]]) -> list[str]:
+    return [table(["run", what, "µs an event", "ratio", "peak MB", "ratio"], rows)]
 
 
 def events(bench: Bench) -> list[str]:
-    """One run of each, and replays only on the last runtime: they are long, and read the log alike."""
-    size, rows = bench.size(100_000), []
+    """A million take minutes, so only the last runtime goes that far."""
+    rows = []
     for runtime in bench.runtimes:
-        modes = ("recorded", "replayed") if runtime == bench.runtimes[-1] else ("recorded",)
-        rows += _rows(bench, "works:calls", runtime, size // 2, 1, *modes)
-    return _table("events", size, rows)
+        size = bench.size(100_000 if runtime == bench.runtimes[-1] else 10_000)
+        rows += _rows(bench, "works:calls", runtime, size, _EVENTS_IN["works:calls"], 1.1)
+    return _table("events", rows)
 
 
 def tasks(bench: Bench) -> list[str]:
-    size, rows = bench.size(1000), []
+    """Tasks that live at once must take room, so their memory has no target."""
+    rows = []
     for runtime in bench.runtimes:
-        rows += _rows(bench, "works:tasks", runtime, size, 1, "recorded", "replayed")
-    return _table("tasks", size, rows)
+        rows += _rows(bench, "works:tasks", runtime, bench.size(1000), 1, math.inf)
+    return _table("tasks", rows)

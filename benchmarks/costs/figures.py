@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 import statistics
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -38,7 +39,9 @@ class Samples:
     def ratio(self, key: Hashable, *others: Hashable) -> float | None:
         """To the least of the others."""
         own, known = self.median(key), [each for each in map(self.median, others) if each is not None]
-        return own / min(known) if own is not None and known and min(known) > 0 else None
+        if own is None or not known:
+            return None
+        return own / min(known) if min(known) > 0 else math.nan
 
 
 def number(value: float) -> str:
@@ -47,7 +50,9 @@ def number(value: float) -> str:
 
 def judged(ratio: float | None, target: float) -> str:
     """A miss is in bold."""
-    return "" if ratio is None else f"{ratio:.2f}x" if ratio <= target else f"**{ratio:.2f}x**"
+    if ratio is None or math.isnan(ratio):
+        return "" if ratio is None else "the peer's is lost in noise"
+    return f"{ratio:.2f}x" if ratio <= target else f"**{ratio:.2f}x**"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -39,7 +39,7 @@ def begin_recording(
 ) -> ActiveRun:
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
-    secrets.learn_environment(os.environ)
+    secrets.learn_environment(surroundings.environment())
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
     run = ActiveRun(chaos or Live(), policy, secrets, refuse_writes=options.refuse_writes)
@@ -56,7 +56,7 @@ def begin_recording(
 def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     """The start of a run of a function with no arguments, and nothing more."""
     run, log = ActiveRun(Live(), FirstCome(), Secrets(options.secrets)), MemoryLog(entry["name"])
-    run.secrets.learn_environment(os.environ)
+    run.secrets.learn_environment(surroundings.environment())
     run.journal.open(log, describe_start(run, entry, {"args": [], "kwargs": {}}, options))
     return log
 

@@ -55,7 +55,7 @@ class Stage:
         self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
         self.secrets = Secrets(options.secrets)
-        self.secrets.learn_environment(os.environ)
+        self.secrets.learn_environment(surroundings.environment())
         sources, entry = self.recording.sources, log.start.data["entry"]
         self.changed = (
             [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
@@ -82,9 +82,9 @@ class Stage:
                 stack.enter_context(_showing_yields(run))
             variables = codec.decode(start["environment"])
             todays = {
-                name: os.environ[name]
-                for name in variables
-                if options.todays_variables and name in os.environ and not surroundings.is_native(name)
+                name: value
+                for name, value in surroundings.environment().items()
+                if options.todays_variables and name in variables and not surroundings.is_native(name)
             }
             stack.enter_context(surroundings.restored(start, variables | todays))
             stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))

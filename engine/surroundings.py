@@ -54,6 +54,11 @@ def trace() -> dict[str, Any]:
     return {"trace": {"trace_id": f"{span.trace_id:032x}", "span_id": f"{span.span_id:016x}"}}
 
 
+def environment() -> dict[str, str]:
+    """As it is at one instant. Going through `os.environ` fails if another thread takes a variable out."""
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in vars(os.environ)["_data"].copy().items()}
+
+
 def is_native(name: str) -> bool:
     return bool(_NATIVE.fullmatch(name))
 
@@ -65,7 +70,7 @@ def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
     named -= {"PATH", "HOME", "PYTHONPATH", "PYTHONHASHSEED", "TMPDIR", "REDRIVE_STORE"}
     found = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in environment().items()
         if _NATIVE.fullmatch(name) or (texts and (name in named or name.startswith(_SDK_PREFIXES)))
     }
     for find in read_unseen if texts else ():
@@ -79,7 +84,7 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
     global _replays, _host
     with _restoring:
         if not _replays:
-            _host = dict(os.environ), locale.setlocale(locale.LC_ALL)
+            _host = environment(), locale.setlocale(locale.LC_ALL)
         _replays += 1
     try:
         with _restoring:
@@ -96,7 +101,7 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
         with _restoring:
             _replays -= 1
             if not _replays:
-                _apply({**dict.fromkeys(os.environ), **_host[0]}, _host[1])
+                _apply({**dict.fromkeys(environment()), **_host[0]}, _host[1])
 
 
 def _processors(start: Mapping[str, Any]) -> dict[str, int]:
@@ -142,8 +147,8 @@ def _hash_seed() -> str | None:
 
 
 def _timezone() -> str:
-    if "TZ" in os.environ:
-        return os.environ["TZ"]
+    if (name := os.environ.get("TZ")) is not None:
+        return name
     _, found, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")
     hours, minutes = divmod(abs(time.timezone) // 60, 60)
     return name if found else f"<{time.tzname[0]}>{'-' if time.timezone < 0 else '+'}{hours}:{minutes:02}"

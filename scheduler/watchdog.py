@@ -5,6 +5,8 @@ from __future__ import annotations
 import _thread
 import sys
 import time
+import traceback
+from types import FrameType
 from typing import TYPE_CHECKING
 
 from redrive.scheduler import real
@@ -21,6 +23,7 @@ _ONCE_INEXACT = 0.05
 _IDLE_SHARE = 0.02
 # A look goes through every thread of the process.
 _BETWEEN_LOOKS = 0.05
+_TAKING_A_LOCK = ("Lock.acquire", "Lock.take")
 
 
 class Watchdog:
@@ -61,7 +64,7 @@ class Watchdog:
         blocked = cpu - self._cpu < waited * _IDLE_SHARE
         computing = _COMPUTING if cpu - self._cpu >= _COMPUTING else _AT_MOST
         limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else computing
-        if place and frame.f_code.co_qualname not in ("Lock.acquire", "Lock.take"):
+        if _is_in_our_own_wait(frame) or (place and frame.f_code.co_qualname not in _TAKING_A_LOCK):
             limit = _AT_MOST
         if waited >= limit and scheduler.passes == passes and holder.take_token():
             self._has_bitten = True
@@ -71,6 +74,15 @@ class Watchdog:
                 # It never saw that it had the baton, and so will not ask again.
                 scheduler.ready.append(holder)
             scheduler.hand_on()
+
+
+def _is_in_our_own_wait(frame: FrameType) -> bool:
+    """For the disk, or for a new thread to start. A busy machine makes these long, but they end."""
+    stack = (each for each, _ in traceback.walk_stack(frame))
+    return any(
+        each.f_code.co_qualname == "start_as" or each.f_globals.get("__name__") == "redrive.store.writer"
+        for each in stack
+    )
 
 
 def own_cpu_clock() -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import recorder
+from redrive.engine import recorder, surroundings
 from redrive.engine.project import KeptSources, loaded_files
 from redrive.engine.secrets import Secrets
 
@@ -27,6 +27,6 @@ def preamble(patterns: Sequence[str]) -> Preamble:
 @functools.lru_cache(4)
 def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
     secrets, files = Secrets(patterns), loaded_files()
-    secrets.learn_environment(os.environ)
+    secrets.learn_environment(surroundings.environment())
     start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
     return Preamble(secrets, frozenset(files), start)

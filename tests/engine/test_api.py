@@ -225,3 +225,16 @@ def test_200_runs_leave_no_descriptor_or_thread():
     runs = [redrive.replay(redrive.record(agent, number)) for number in range(200)]
     assert held()[0] <= descriptors and held()[1] <= threads
     assert len({run.id for run in runs}) == 200
+
+
+def test_a_variable_may_go_while_a_run_begins(monkeypatch):
+    """As when a replay on another thread puts the host's environment back."""
+    monkeypatch.setenv("FLEETING", "1")
+    decode = os.environ.decodekey
+
+    def vanishing(name):
+        os.environb.pop(b"FLEETING", None)
+        return decode(name)
+
+    monkeypatch.setattr(os.environ, "decodekey", vanishing)
+    assert redrive.record(int).result == 0

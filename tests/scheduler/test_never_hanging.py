@@ -328,3 +328,25 @@ CROWD = """
 def test_a_crowd_of_waiting_threads_looks_no_more_often_than_twenty_would(project):
     """Each looking ten times a second, a thousand left no time for the one that had the baton."""
     assert float(project.python("-c", textwrap.dedent(CROWD)).stdout) < 2 * 20 * 10
+
+
+SLOW_DISK = """\
+import threading, time, redrive
+from redrive.scheduler import real, watchdog
+from redrive.store.datafile import DataFile
+
+def agent():
+    other = threading.Thread(target=time.sleep, args=(0,))
+    other.start()
+    write, DataFile.write = DataFile.write, lambda *args: (real.sleep(0.5), write(*args))
+    redrive.tool(int, name="pay")()
+    DataFile.write = write
+    other.join()
+
+watchdog._BLOCKED = 0.1
+print(redrive.record(agent).notes)
+"""
+
+
+def test_a_slow_disk_does_not_make_a_run_inexact(project):
+    assert project.python(project.write("agent.py", SLOW_DISK)).stdout == "[]\n"

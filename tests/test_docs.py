@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from support.commands import ROOT
-from support.tutorials import NAMED_FILE
+from support.tutorials import NAMED_FILE, follow
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -46,8 +46,21 @@ def test_the_readme_records_and_replays_its_agent(project, server):
     assert "3 recorded, 3 live" in project.redrive(*rerun, env=server.env).stderr
 
 
+def test_the_first_tutorial(project):
+    diagnosed, recorded, replayed, _, _, as_recorded = follow("start.md", project)
+    assert "in notify) is not recorded" in diagnosed
+    assert recorded == replayed == as_recorded != ""
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8")):
+        assert anchor in anchors(page.parent / target if target else page), target
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")

@@ -18,7 +18,7 @@ from redrive.store.log import Log
 # Bytes of values to hold, and the size above which the rest are read again when they are wanted.
 _MEMORY, _LARGE = 256 << 20, 1 << 12
 CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
-_CALL_TYPES = ("model", "tool", "http", "input", "file", "process", "query", "mcp")
+_CALL_TYPES = ("model", "tool", "http", "input", "file", "process", "query", "mcp", "wait")
 # What a breakpoint can be on, besides a name.
 KINDS = (*REQUIRED, *_CALL_TYPES, "write", "step", "output", "error", "task")
 

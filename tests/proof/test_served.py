@@ -42,4 +42,4 @@ def test_a_stream_that_its_client_left(signing, key, tmp_path, monkeypatch):
     assert (int(root["traceId"], 16), int(root["parentSpanId"], 16)) == (request.trace_id, request.span_id)
     assert KEY[4:10] not in decoded(whole) + spans.read_text()
     assert "fia agreed" in decoded(whole) and "fia agreed" not in decoded(less)
-    assert "cancelled from outside" in redrive("show", less, "--all").text
+    assert "the client left" in redrive("show", less, "--all").text

@@ -65,7 +65,7 @@ def _shape(reading: Reading, event: Event) -> Shape:
         is_cancelled = str(data["error"]).endswith(CANCELLATIONS)
         return kind, "", "", "cancelled" if is_cancelled else "error", is_cancelled
     if kind == "wake":
-        return kind, "", "", _waking(event), "shared" in data
+        return kind, "", "", _waking(event), False
     if kind == "end":
         return kind, "", "", {"ok": "", "failed": "error"}.get(data["outcome"], data["outcome"]), False
     return kind, "", "", "", kind in MINOR
@@ -92,8 +92,6 @@ def _ending(reading: Reading, result: Event) -> str:
 
 
 def _waking(wake: Event) -> str:
-    if "shared" in wake.data:
-        return ""
     if "cancel" in wake.data:
         return "disconnected"
     return "cancelled" if wake.data.keys() & {"error", "signal"} else "leak"

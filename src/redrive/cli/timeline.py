@@ -116,9 +116,9 @@ def news(event: Event) -> str | None:
         case "wake" if "error" in data:
             return f"interrupted by {error_summary(data['error'])}"
         case "wake" if "cancel" in data:
-            return "cancelled from outside"
+            return "the client left"
         case "wake":
-            return "woken by something shared with other runs" if "shared" in data else "woken from outside"
+            return "woken from outside"
         case "end" if "error" in data:
             return f"end: {error_summary(data['error'])}"
         case "end":

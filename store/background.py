@@ -12,7 +12,6 @@ from redrive.store import flusher
 from redrive.store.amending import Amendment
 from redrive.store.chain import MAX_BLOCK_EVENTS, MIB
 from redrive.store.errors import RedriveError
-from redrive.store.packing import Entry
 from redrive.store.runs import Store
 from redrive.store.sink import LogFailed
 from redrive.store.workers import in_background
@@ -35,7 +34,7 @@ class BackgroundWriter:
         self._store, self._on_failure = store, on_failure
         self._writer: LogWriter | None = None
         self._queueing, self._writing = _thread.RLock(), _thread.RLock()
-        self._queue: collections.deque[Entry] = collections.deque()
+        self._queue: collections.deque[tuple[str, str, float, dict[str, Any]]] = collections.deque()
         self._listeners: collections.deque[Callable[[], None]] = collections.deque()
         self._next = self._bytes = 0
         self._amend: Amendment | None = None
@@ -44,14 +43,15 @@ class BackgroundWriter:
         _unclosed.add(self)
 
     def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
-        entry = entry_for(self.id, kind, task, time, data)
+        """Takes `data` over. It is checked with its batch, which costs less than doing so now."""
+        size = len(data.get("value") or data.get("args") or b"")
         with self._queueing:
             if self._bytes > MAX_QUEUED_BYTES:
                 raise LogFailed(f"Run {self.id} is over {MAX_QUEUED_BYTES // MIB} MiB ahead of its disk.")
             seq = self._next
             self._next = seq + 1
-            self._queue.append(entry)
-            self._bytes += entry.size
+            self._queue.append((kind, task, time, data))
+            self._bytes += size
         if self._bytes >= COMMIT_BYTES or len(self._queue) >= MAX_BLOCK_EVENTS:
             self.commit_soon()
         elif not self._is_timed:
@@ -93,14 +93,14 @@ class BackgroundWriter:
 
     def _write(self, is_closing: bool) -> None:
         with self._queueing:
-            entries, self._queue, self._bytes = self._queue, collections.deque(), 0
-        if self.is_closed or not (entries or is_closing):
+            events, self._queue, self._bytes = self._queue, collections.deque(), 0
+        if self.is_closed or not (events or is_closing):
             return
         try:
             self._writer = self._writer or self._store.create(
                 self.id, self._on_failure, is_fresh=self._is_fresh
             )
-            self._writer.extend(entries)
+            self._writer.extend(entry_for(self.id, *event) for event in events)
             self._writer.commit()
             self.exists = True
         except RedriveError as error:

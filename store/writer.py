@@ -4,7 +4,7 @@ import _thread
 import contextlib
 import os
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from redrive.store import flusher
@@ -66,11 +66,12 @@ class LogWriter:
                 self.commit()
             return seq
 
-    def extend(self, entries: Collection[Entry]) -> None:
+    def extend(self, entries: Iterable[Entry]) -> None:
         """For a caller that decides when to commit."""
         with self._lock:
-            self._pending.update(enumerate(entries, self._next))
-            self._next += len(entries)
+            for entry in entries:
+                self._pending[self._next] = entry
+                self._next += 1
 
     def commit(self) -> None:
         """Make every event so far durable."""

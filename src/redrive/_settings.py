@@ -66,7 +66,11 @@ def settings(
         os.path.realpath(path)
     except ValueError as error:
         raise RedriveError(f"The store {os.fspath(path)!r} is no valid path here: {error}.") from None
-    return Settings(Store(path), patterns, on_log_error == "refuse_writes", table)
+    return Settings(_store(os.path.join(os.getcwd(), path)), patterns, on_log_error == "refuse_writes", table)
+
+
+# A store is tidied before its first run, and a server makes many.
+_store = functools.lru_cache(8)(Store)
 
 
 def is_disabled() -> bool:

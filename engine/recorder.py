@@ -92,6 +92,7 @@ def describe_process(
         "rules": RULES,
         "folder": sources.folder,
         "sources": kept,
+        **({"loaded": list(files)} if have_run else {}),
         "environment": secrets.scrub(codec.encode(variables)),
         **surroundings.describe(),
     }

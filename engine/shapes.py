@@ -37,6 +37,7 @@ _KINDS: Mapping[str, Shape] = {
         "hash_seed": str | None,
         "hash_probe": int,
         "parent?": {"run": str, "head": str},
+        "loaded?": [str],
         "trace?": {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")},
         "redacted?": {"run": str, "head": str, "asked": [str], "withheld": {str: int}},
         "finding?": {

@@ -76,6 +76,7 @@ class Stage:
         run.seed, run.waits = start["seed"], recording.waits
         run.scheduler.has_company = bool(recording.waits)
         run.take_entry(start["entry"])
+        run.loaded_before = frozenset(start.get("loaded", ()))
         run.folders = [self.folder, start["folder"]]
         with contextlib.ExitStack() as stack:
             if options.shows_yields:

@@ -47,13 +47,13 @@ def _is_on_disk(connection: Any) -> bool:
     return bool(name := files.get(id(connection))) and paths.named(name) is not None
 
 
-def _lent(native: Callable[..., Any], ours: type, name: str) -> Callable[..., Any]:
-    method = getattr(ours, name)
+def _lent(native: Callable[..., Any], method: Callable[..., Any], ours: type) -> Callable[..., Any]:
+    is_statement = native.__name__.startswith("execute")
 
     @functools.wraps(native)
     def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_agents = here.task and not isinstance(connection, ours) and _is_on_disk(connection)
-        if not is_agents and name.startswith("execute"):
+        if not is_agents and is_statement:
             _watch(connection, args)
         return (method if is_agents else native)(connection, *args, **kwargs)
 
@@ -76,7 +76,15 @@ def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
 
 def lend_methods(ours: type) -> None:
     patch_native(
-        _Connection, **{name: _lent(getattr(_Connection, name), ours, name) for name in _METHODS.split()}
+        _Connection,
+        **{name: _lent(getattr(_Connection, name), getattr(ours, name), ours) for name in _METHODS.split()},
+    )
+    patch_native(
+        _Connection,
+        **{
+            name: property(_lent(getattr(_Connection, name).__get__, getattr(ours, name).fget, ours))
+            for name in ("in_transaction", "total_changes")
+        },
     )
     statements = ("execute", "executemany", "executescript")
     patch_native(_Cursor, **{name: _leaking(getattr(_Cursor, name)) for name in statements})

@@ -1,5 +1,6 @@
 """Importing an installed package is the world's work. Importing the user's own file keeps its source."""
 
+import contextlib
 import importlib._bootstrap
 import pkgutil
 import sys
@@ -9,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from redrive.adapters.stdlib import scratch, written_modules
-from redrive.engine import named_tools
+from redrive.engine import named_tools, seal
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
@@ -40,9 +41,11 @@ def install(adapters: Mapping[str, str]) -> None:
         if is_own and spec.origin and not written_modules.written(spec.origin) and (run := current_run()):
             with acting_as(None):
                 run.keep_source(spec.name, spec.origin)
+        is_early = is_own and (run := current_run()) is not None and spec.name in run.loaded_before
         # A package may build a cache as it is imported, and then count on it.
         with (
-            acting_as(here.task if is_own and not capture.lists(spec.name) else None),
+            acting_as(here.task if is_own and not is_early and not capture.lists(spec.name) else None),
+            seal.while_loading() if is_early else contextlib.nullcontext(),
             scratch.exempt(not is_own),
         ):
             module = load(spec)

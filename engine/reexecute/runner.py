@@ -61,7 +61,7 @@ def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, 
     options = recorder.Options(store, tags=old["tags"], capture=run.capture, seed=old["seed"])
     fresh = recorder.describe_start(run, entry, [], options)
     parent = {"run": log.id, "head": log.head} | ({"at": plan.at} if plan.at else {})
-    return fresh | {"args": old["args"], "parent": parent}
+    return fresh | {"args": old["args"], "loaded": old.get("loaded", []), "parent": parent}
 
 
 def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:

@@ -17,6 +17,7 @@ from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
+from redrive.engine.diagnostics import warn
 from redrive.engine.serving import root
 from redrive.engine.serving.bell import Bell
 from redrive.engine.serving.mailbox import MAILBOX, Mailbox
@@ -26,6 +27,14 @@ from redrive.scheduler.task import acting_as, here
 
 # asyncio keeps only weak references to its tasks.
 _unrecorded_tasks: set[asyncio.Task[None]] = set()
+
+
+@functools.cache
+def _warn_of_no_name(agent: str) -> None:
+    warn(
+        f"the agent {agent} cannot be imported by name, so `redrive replay` cannot run its recordings; "
+        "make it, or the object that it is a method of, at the top of a module"
+    )
 
 
 class Launch:
@@ -69,6 +78,8 @@ class Launch:
             _recording.leave(None)
             raise
         self._hooks.enter_context(printing.captured())
+        if not entry["importable"]:
+            _warn_of_no_name(plan.entry["name"])
 
     def _go(self, backend: str, is_inline: bool) -> None:
         MAILBOX.set(self.mailbox)

@@ -6,11 +6,13 @@ import pty
 
 CLERK = """
     import contextvars
+    import sqlite3
 
     import structlog
     from opentelemetry import trace
 
     TENANT = contextvars.ContextVar("tenant")
+    DB = sqlite3.connect("shop.db")
 
 
     class Clerk:
@@ -20,7 +22,14 @@ CLERK = """
             self.greeting = greeting
 
         async def answer(self):
+            # The second run finds it imported.
+            from shop import prompts
+
             structlog.get_logger().info("answering")
+            DB.execute("create table if not exists tickets (text)")
+            with DB:
+                DB.execute("insert into tickets values (?)", [prompts.TEXT])
+                assert DB.in_transaction and DB.total_changes
             yield [self.greeting, TENANT.get(), self.user.get(), structlog.contextvars.get_contextvars()]
             yield str(trace.get_current_span().get_span_context().trace_id)
 
@@ -57,6 +66,8 @@ SERVER = """
 
 def test_an_object_and_its_method_replay_with_the_context_that_the_server_gave(project):
     project.hurried().write("shop/clerk.py", CLERK)
+    project.write("shop/prompts.py", "TEXT = open('prompt.txt').read()")
+    project.write("prompt.txt", "Be brief.")
     project.write("server.py", SERVER)
     _, by_method, _, by_object = map(json.loads, project.python("server.py").stdout.splitlines())
     assert by_method[0] == ["Hello", "acme", "17", {"path": "/tickets"}]

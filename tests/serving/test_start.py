@@ -188,6 +188,15 @@ def test_a_run_keeps_the_trace_that_it_began_in():
     assert int(run.events()[0].trace["trace_id"], 16) == span.get_span_context().trace_id
 
 
+def test_an_agent_with_no_name_is_warned_of_once(caplog):
+    async def closure():
+        pass
+
+    for agent in (closure, closure, where):
+        anyio.run(redrive.arecord, agent)
+    assert caplog.text.count("cannot be imported by name") == caplog.text.count("<locals>.closure") == 1
+
+
 def test_an_idle_trio_loop_is_made_a_host_once(caplog):
     async def main():
         for _ in range(3):

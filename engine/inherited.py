@@ -32,7 +32,7 @@ def _place_of(variable: contextvars.ContextVar[Any]) -> str | None:
 
 
 def restore(values: Mapping[str, Any], trace: Mapping[str, str] | None) -> None:
-    """One whose module a replay has not loaded is one that its agent has no way to read yet."""
+    """One whose module a replay has not loaded is passed over, since that may be the server itself."""
     for place, value in values.items():
         name, _, path = place.partition(":")
         module: Any = sys.modules.get(name)

@@ -131,6 +131,8 @@ class Call:
         if self.effect == "write":
             run.secure_write(self)
         if not self.inner:
+            if self.effect == "write":
+                run.writes.add(self)
             run.source.called(self)
 
     def ask(self, body: Body) -> Any:

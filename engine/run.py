@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -69,6 +70,7 @@ class ActiveRun:
         self.on_going_live: list[Callable[[], None]] | None = None
         self.seed = ""
         self.handles: Instead = {}
+        self.writes: weakref.WeakSet[Call] = weakref.WeakSet()
         # Where its recording had to wait for a lock that it shared: see `waits`.
         self.waits: Container[tuple[str, str, str, int]] = ()
         # Each hears of what a served agent yields, as it is logged.

@@ -9,11 +9,13 @@ from typing import Any, Protocol
 import trio
 
 from redrive.engine.answers import Answer
+from redrive.engine.calls import current_run
 from redrive.scheduler.task import here
 from redrive.store.errors import Disconnected
 
 # An agent that yields without ever waiting would keep its client from reading, or from leaving.
 _YIELDS_IN_A_ROW = 16
+_LOOKS, _BETWEEN_LOOKS = 500, 0.02
 
 
 class Audience(Protocol):
@@ -46,8 +48,9 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
 
     def stop() -> None:
         nonlocal has_left
-        has_left = True
-        task.cancel()
+        if not has_left:
+            has_left = True
+            task.cancel()
 
     audience.on_disconnect(stop)
     try:
@@ -60,7 +63,22 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
     except BaseException as error:
         if not (has_left and isinstance(error, asyncio.CancelledError)):
             ending = Answer("error", {}, error=error)
-    audience.finish(ending)
+    has_left = True
+    try:
+        if not scope:
+            await _let_writes_end()
+    finally:
+        audience.finish(ending)
+
+
+async def _let_writes_end() -> None:
+    """Those of tasks that it leaves behind, as `asyncio.shield` does. They would stay in doubt."""
+    run = here.task and current_run()
+    under_way = [call for call in run.writes if call.waiter] if run else []
+    for _ in range(_LOOKS):
+        if not any(call.waiter for call in under_way):
+            return
+        await asyncio.sleep(_BETWEEN_LOOKS)
 
 
 async def _consume(result: Any, audience: Audience, sleep: Callable[[float], Any]) -> Any:

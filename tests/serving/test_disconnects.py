@@ -143,6 +143,17 @@ def test_a_host_that_stops_with_runs_open_does_not_hang():
     assert len(runs) == 2 and not {"running", "incomplete"} & {run.outcome for run in runs}
 
 
+def test_a_shielded_write_that_outlives_its_agent_is_not_left_in_doubt():
+    async def impatient():
+        payment = asyncio.shield(pay(1))
+        await asyncio.sleep(0)
+        payment.cancel()
+
+    run = asyncio.run(redrive.arecord(impatient))
+    assert [call.status for call in redrive.replay(run).calls("pay")] == ["ok"]
+    assert world == ["began 1", "paid 1"]
+
+
 def test_a_timeout_around_arecord_ends_the_run(host):
     async def main():
         with anyio.move_on_after(0.01) as scope:

@@ -51,6 +51,11 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
             name = task.name.partition(" at 0x")[0].rpartition(".")[2]
             self._members[id(task)] = Member(here.task.spawn(name), task)
 
+    def skips_to(self, release: Callable[[], None]) -> bool:
+        if is_skipped := super().skips_to(release):
+            self.queue.count_as_agents_tick()
+        return is_skipped
+
     def _has_work(self) -> bool:
         return self.queue.has_work()
 

@@ -101,6 +101,10 @@ class RunQueue:
     def clear(self) -> None:
         """`__iter__` has taken what it gave."""
 
+    def count_as_agents_tick(self) -> None:
+        """So trio's own tasks come next, and what they do when the main task ends is not too late."""
+        self._worlds_turn = False
+
     def has_work(self) -> bool:
         return bool(self._runnable or self._woken)
 

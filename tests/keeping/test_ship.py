@@ -50,6 +50,7 @@ def s3():
     """A client of a server on loopback. The environment points there, and nowhere else."""
     import boto3
     from moto.server import ThreadedMotoServer
+    from s3fs import S3FileSystem
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -69,6 +70,8 @@ def s3():
             patch.setenv(f"AWS_{name}", value)
         yield boto3.Session().client("s3")
     server.stop()
+    # Or the next server would be looked for at this one's port.
+    S3FileSystem.clear_instance_cache()
 
 
 @pytest.fixture(params=["folder", "s3"])

@@ -118,15 +118,15 @@ def test_a_blocking_agent_leaves_the_loop_free(host):
     assert redrive.replay(host(main)).yielded == ["asking", None]
 
 
-async def nosy(*, deps, key):
-    return len(deps.paid), key
+async def nosy(*, deps, pin):
+    return len(deps.paid), pin
 
 
 def test_a_handle_is_inert_on_replay_unless_it_is_given():
-    handles = {"deps": Deps([1]), "key": "a-long-and-private-value"}
+    handles = {"deps": Deps([1]), "pin": "a-long-and-private-value"}
     run = anyio.run(functools.partial(redrive.arecord, nosy, handles=handles))
-    assert run.result == (1, handles["key"])
-    assert redrive.load(run.id).result == (1, "__secret_key__")
+    assert run.result == (1, handles["pin"])
+    assert redrive.load(run.id).result == (1, "__secret_pin__")
     with pytest.raises(
         redrive.Diverged, match=r"(?s)in nosy.*using the handle deps outside a tool.*handles="
     ):

@@ -10,7 +10,7 @@ import redrive
 from support import service
 
 CLIENTS = int(os.environ.get("REDRIVE_TEST_CLIENTS", "60"))
-FROM_THE_COMMAND_LINE = CLIENTS if "REDRIVE_TEST_CLIENTS" in os.environ else 1
+FROM_THE_COMMAND_LINE = int(os.environ.get("REDRIVE_TEST_REPLAYS", "1"))
 REPLAY_ALL = """\
 import json, sys, redrive
 for id in sys.argv[1:]:

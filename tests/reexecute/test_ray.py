@@ -25,7 +25,7 @@ from ray.cluster_utils import Cluster
 
 node = {"node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
 cluster = Cluster()
-cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=sys.argv[1], **node)
+cluster.add_node(num_cpus=0, include_dashboard=False, **node)
 workers = [cluster.add_node(num_cpus=1, **node) for _ in range(2)]
 print(json.dumps([cluster.address, workers[0].all_processes["raylet"][0].process.pid]), flush=True)
 sys.stdin.read()
@@ -48,8 +48,8 @@ def cluster(tmp_path):
     """Its address, and the id of one worker's process."""
     # Ray's sockets go there, and their paths must be short.
     folder = tempfile.mkdtemp()
-    options = {"stdin": -1, "stderr": sys.stderr, "env": ENV}
-    with Project(tmp_path / "cluster").start("-c", CLUSTER, folder, **options) as process:
+    options = {"stdin": -1, "stderr": sys.stderr, "env": ENV | {"RAY_TMPDIR": folder}}
+    with Project(tmp_path / "cluster").start("-c", CLUSTER, **options) as process:
         yield json.loads(process.stdout.readline())
         process.communicate()
     shutil.rmtree(folder, ignore_errors=True)

@@ -18,7 +18,8 @@ pytestmark = [
     pytest.mark.skipif(not RUNS, reason="set REDRIVE_TEST_RAY to a number of runs, with the ray extra"),
     pytest.mark.timeout(300 + 5 * RUNS),
 ]
-ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+ENV["RAY_AUTH_TOKEN"] = os.urandom(16).hex()
 CLUSTER = """
 import json, sys
 from ray.cluster_utils import Cluster

@@ -73,10 +73,10 @@ class ActiveRun:
         self.writes: weakref.WeakSet[Call] = weakref.WeakSet()
         # Where its recording had to wait for a lock that it shared: see `waits`.
         self.waits: Container[tuple[str, str, str, int]] = ()
-        # Each hears of what a served agent yields, as it is logged.
         self.is_served = False
         # The project's modules whose top level had run before the recording began, and so is no part of it.
         self.loaded_before: frozenset[str] = frozenset()
+        # Each hears of what a served agent yields, as it is logged.
         self.on_yield: list[Callable[[Encoded], object]] = []
         self.ending: Answer | None = None
         self._trickle = Trickle(secrets)

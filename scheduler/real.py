@@ -1,7 +1,8 @@
 """The functions that redrive replaces, as they were. Rebinding spares this module alone."""
 
+from os import getpid
 from time import monotonic, sleep, time
 
 from trio import run as trio_run
 
-__all__ = ["monotonic", "sleep", "time", "trio_run"]
+__all__ = ["getpid", "monotonic", "sleep", "time", "trio_run"]

@@ -1,5 +1,6 @@
 """A signal that comes while the agent waits is an admission, and its handler runs as the agent."""
 
+import _thread
 import asyncio
 import atexit
 import functools
@@ -11,15 +12,17 @@ from typing import Any
 
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.run import ActiveRun
+from redrive.scheduler import real
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import acting_as, here
 
-_set, _get = signal.signal, signal.getsignal
+_set, _get, _mask = signal.signal, signal.getsignal, signal.pthread_sigmask
+_forking = _thread._local()
 
 
 class _Handler:
     def __init__(self, run: ActiveRun, handler: Any) -> None:
-        self.run, self.handler = run, handler
+        self.run, self.handler, self._pid = run, handler, real.getpid()
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         run = self.run
@@ -30,8 +33,7 @@ class _Handler:
         elif number == signal.SIGALRM and not run.source.is_live and not run.source.wants_baton():
             # The log says when the alarm rang, unless it cut into a computation.
             return
-        # A body that is interrupted, as by an alarm, is the world's affair.
-        elif run.scheduler.over or not run.source.is_live or (here.task is None and BODY.get()):
+        elif run.scheduler.over or not run.source.is_live or self._is_the_worlds():
             self.handler(number, frame)
         elif task := here.task:
             with acting_as(None):
@@ -39,6 +41,10 @@ class _Handler:
             self.handler(number, frame)
         else:
             run.signalled(number)
+
+    def _is_the_worlds(self) -> bool:
+        """It interrupted a body, as an alarm does, or came to a forked child."""
+        return bool(here.task is None and BODY.get()) or real.getpid() != self._pid
 
 
 def _unwrapped(handler: Any) -> Any:
@@ -74,6 +80,23 @@ def commit_on_sigterm(run: ActiveRun) -> None:
     """For a process that is the run's own. It still dies by the signal, but loses no event."""
     if _get(signal.SIGTERM) is signal.SIG_DFL:
         _set(signal.SIGTERM, _Handler(run, signal.SIG_DFL))
+        os.register_at_fork(before=_hold_sigterm, after_in_parent=_let_sigterm, after_in_child=_drop_handler)
+
+
+def _hold_sigterm() -> None:
+    """Python forgets a signal that reaches a child before it is under way."""
+    _forking.mask = _mask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _let_sigterm() -> None:
+    _mask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _drop_handler() -> None:
+    """A child has no log, and a handler in Python would not end one that is in native code."""
+    if _unwrapped(_get(signal.SIGTERM)) is signal.SIG_DFL:
+        _set(signal.SIGTERM, signal.SIG_DFL)
+    _let_sigterm()
 
 
 def replacements() -> list[tuple[Any, Any]]:

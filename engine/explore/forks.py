@@ -74,6 +74,8 @@ def _seal_off() -> None:
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The host's, such as Ray's, may wait for a thread that a fork lacks.
+    sys.excepthook = sys.__excepthook__
     seal.seal_process()
     leave_network()
     nowhere = os.open(os.devnull, os.O_RDWR)

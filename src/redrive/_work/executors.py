@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol, TypeVar
@@ -78,9 +79,12 @@ class OnRay:
         self._task: Any = None
         self._jobs, self.slots = jobs, jobs or 1
         self._threads = ThreadPoolExecutor(1024)
+        self._connected = contextlib.ExitStack()
 
     def _connect(self, folder: str) -> None:
         project = {"working_dir": folder, "excludes": _NOT_SENT}
+        # Ray prints its news of a lost worker there, where a report in JSON is to go.
+        self._connected.enter_context(contextlib.redirect_stdout(sys.stderr))
         try:
             self._ray.init(
                 self._address, runtime_env=project, logging_level=logging.ERROR, log_to_driver=False
@@ -110,4 +114,5 @@ class OnRay:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._ray.shutdown()
+        with self._connected:
+            self._ray.shutdown()

@@ -37,8 +37,12 @@ class Scheduler:
         self.switches_at: frozenset[str] = frozenset()
         # Hears of an exception that ends a thread, which Python only prints.
         self.on_uncaught: Callable[[BaseException], None] = lambda error: None
+        # Hears of an asyncio task that ends in an exception, which someone may yet retrieve.
+        self.on_failed_task: Callable[[Any], None] = lambda task: None
         # Is called on each thread that has the baton back, since a thread can only trace itself.
         self.on_turn: Callable[[], None] | None = None
+        # Is called as a task that had been switched out between two bytecodes, and now goes on.
+        self.on_switched_back: Callable[[], None] = lambda: None
         self.variables: dict[object, Any] = {}
         # Called as the agent when its client has left.
         self.on_disconnect: Callable[[], object] = lambda: None

@@ -94,6 +94,8 @@ def _tracer(code: CodeType) -> _Tracer:
         if not left[frame.f_lasti]:
             del left[frame.f_lasti]
         if offer_switch(BYTECODE):
+            if here.task:
+                here.task.scheduler.on_switched_back()
             # Before Python 3.13 a copy of the variables is written back now, over the others' changes.
             _ = frame.f_locals
 

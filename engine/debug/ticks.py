@@ -76,6 +76,8 @@ class Ticks:
 
     def turn_on(self) -> None:
         self.is_on, self.scheduler.on_turn = True, self._trace_this_thread
+        # Or the rest of its line would count as the work of whoever ran before.
+        self.scheduler.on_switched_back = lambda: self.tick(None, "", None, 0)
         self._trace_this_thread()
 
     def turn_off(self) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import weakref
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -60,13 +61,18 @@ class Schedule:
                 self._strays.append(record.exc_info[1])
             return True
 
+        failed: list[weakref.ref[Any]] = []
         self._run.scheduler.on_uncaught = self._strays.append
+        self._run.scheduler.on_failed_task = lambda task: failed.append(weakref.ref(task))
         logger = logging.getLogger("asyncio")
         logger.addFilter(keep)
         try:
             return drive()
         finally:
+            # asyncio tells of a task only as it is freed, which one that is still held has not been.
+            held = [each() for each in failed]
             logger.removeFilter(keep)
+            self._strays += [task._exception for task in held if task and task._log_traceback]
 
     def _stray(self) -> Failure | None:
         had = {"SystemExit"} | (set() if self._job.rules.strict else self._job.book.errors)

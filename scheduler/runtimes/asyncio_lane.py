@@ -38,6 +38,8 @@ class Lane:
         if task.done() and (member := self.members.pop(task, None)):
             # Not `exception()`, which would silence "never retrieved".
             member.task.exit(asyncio.CancelledError() if task.cancelled() else task._exception)
+            if task._log_traceback:
+                member.task.scheduler.on_failed_task(task)
 
     def schedule(self, owner: Task, callback: Any, args: Any, context: Context) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)  # type: ignore[arg-type]

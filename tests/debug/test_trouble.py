@@ -143,3 +143,29 @@ def test_a_finding(project, bug):
             session.watch("total")
             stop = session.reverse()
             assert (stop.frame.code, stop.failure) == ("total += 1", None)
+
+
+def test_a_write_just_after_a_switch_inside_a_line_is_that_threads(project):
+    project.write(
+        "agent.py",
+        """
+        import threading
+        total = 0
+        def add(amount):
+            global total
+            total += amount
+            return None
+        threads = [threading.Thread(target=add, args=[amount]) for amount in (1, 2)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        assert total == 3
+        """,
+    )
+    project.redrive("record", "--id", "good", "agent.py")
+    project.redrive("explore", "good", "--id=bad", "--preempt", "--first", "--policy=exhaustive", expect=1)
+    with project.session("bad") as session:
+        session.continue_()
+        assert session.eval("total") == 1
+        session.watch("total")
+        stop = session.reverse()
+        assert (stop.task, stop.frame.code) == ("main/add#1", "total += amount")

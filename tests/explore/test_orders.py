@@ -149,7 +149,7 @@ def test_a_thread_may_run_as_soon_as_it_is_started_or_woken(explore, agent):
     assert finding.error.startswith("IndexError") and finding.unconfirmed is None
 
 
-async def forgotten_task():
+async def forgotten_task(kept):
     box = []
 
     async def use():
@@ -159,11 +159,16 @@ async def forgotten_task():
     async def fill():
         box.append(await fetch("a"))
 
-    await asyncio.wait([asyncio.create_task(fill()), asyncio.create_task(use())])
+    kept(tasks := [asyncio.create_task(fill()), asyncio.create_task(use())])
+    await asyncio.wait(tasks)
 
 
-def test_an_exception_that_nobody_awaits_is_a_failure(explore):
-    [finding] = explore(forgotten_task, backend="asyncio").failures
+@pytest.mark.parametrize("kept", [len, [].append], ids=["dropped", "still held"])
+def test_an_exception_that_nobody_awaits_is_a_failure(explore, kept):
+    async def agent():
+        await forgotten_task(kept)
+
+    [finding] = explore(agent, backend="asyncio").failures
     assert finding.error.startswith("IndexError")
 
 

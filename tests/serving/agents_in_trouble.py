@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import time
+import warnings
 
 import redrive
 
@@ -62,6 +63,7 @@ async def serve_for_ever(life):
 
 def kill_again_and_again(times):
     asyncio.run(request("warm", 0))
+    warnings.filterwarnings("ignore", ".* multi-threaded", DeprecationWarning)
     for life in range(times):
         size = os.fstat(LEDGER).st_size
         if (pid := os.fork()) == 0:

@@ -57,6 +57,8 @@ class Visitor:
 
     def leave(self):
         """Undoes a test's settings, and gives the faults since the last time."""
+        # Or its page could go on asking, in the next test.
+        self.page.goto("about:blank")
         self.page.set_viewport_size({"width": 1100, "height": 700})
         self.page.emulate_media(color_scheme="light")
         self.page.context.set_offline(False)

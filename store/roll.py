@@ -42,8 +42,8 @@ def renew(db: sqlite3.Connection, store: Path, ids: Iterable[str]) -> None:
     for id in ids:
         if os.path.isdir(folder := store / RUNS / id):
             db.execute(
-                "INSERT INTO runs (id, made) VALUES (?1, ?2) "
-                "ON CONFLICT (id) DO UPDATE SET made = ?2, settled = 0",
+                "INSERT INTO runs (id, made) VALUES (?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET made = excluded.made, settled = 0",
                 (id, made(folder)),
             )
         else:

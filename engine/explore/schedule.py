@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-import weakref
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 

@@ -79,7 +79,8 @@ def trace_bytecodes() -> None:
         return tracer
 
     # Python 3.12 reports no bytecode unless some frame has asked before tracing begins.
-    sys._getframe().f_trace_opcodes = True
+    # This one has ended: a running one would crash 3.12.1, if another thread is being traced already.
+    (lambda: sys._getframe())().f_trace_opcodes = True
     sys.settrace(on_call)
 
 

@@ -49,12 +49,14 @@ function timeline(run, allowRun) {
 }
 
 async function conversation(run, name) {
-  const { runs } = await api("runs", { tag: `conversation=${name}`, limit: 1000 });
+  const tagged = await api("runs", { tag: `conversation=${name}`, limit: 1000 });
+  // A fork, a rerun or a finding has its parent's tags, but is no further turn.
+  const runs = tagged.runs.filter((each) => !each.parent);
   const at = runs.findIndex((each) => each.id === run.id);
   const turn = (other, label, picture) =>
     other && h("a", { href: address({ run: other.id }), title: label, "aria-label": label }, icon(picture));
   const [before, after] = [turn(runs[at + 1], "Previous turn", "in"), turn(runs[at - 1], "Next turn", "out")];
-  return at >= 0 && h("span.turns", before, `Turn ${runs.length - at} of ${runs.length}`, after);
+  return at >= 0 && runs.length > 1 && h("span.turns", before, `Turn ${runs.length - at} of ${runs.length}`, after);
 }
 
 async function factsOf(run) {

@@ -109,10 +109,10 @@ def checked(log: Log) -> Iterator[Event]:
             f"Run {log.id} was recorded under scheduling rules {rules}, and this redrive has {RULES}: "
             "upgrade redrive."
         )
-    calls, start = set(), log.start.data
+    # A byte for each event so far, which says whether it is a call. A set would take 50.
+    calls, start = bytearray(), log.start.data
     for event in log.events():
-        if event.kind == "call":
-            calls.add(event.seq)
+        calls.append(event.kind == "call")
         if field := _first_fault(event, calls, start):
             raise RedriveError(
                 f"Run {log.id} is damaged: event {event.seq} ({event.kind}) has no valid {field!r}."
@@ -120,7 +120,7 @@ def checked(log: Log) -> Iterator[Event]:
         yield event
 
 
-def _first_fault(event: Event, calls: set[int], start: Mapping[str, Any]) -> str | None:
+def _first_fault(event: Event, calls: bytearray, start: Mapping[str, Any]) -> str | None:
     kind, data = event.kind, event.data
     if not 0 <= event.time < _LAST_YEAR:
         return "time"
@@ -142,7 +142,7 @@ def _first_fault(event: Event, calls: set[int], start: Mapping[str, Any]) -> str
     if kind == "mark":
         after = {"after": int} if data["type"] == "output" and "call" in data else {}
         return _misfit(data, _MARKS.get(data["type"], {}) | after)
-    if kind in ("chunk", "result") and data["call"] not in calls:
+    if kind in ("chunk", "result") and not (0 <= data["call"] < len(calls) and calls[data["call"]]):
         return "call"
     if kind == "end" and data["outcome"] == "failed":
         return _misfit(data, {"error": Encoded})

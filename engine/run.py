@@ -82,7 +82,7 @@ class ActiveRun:
         self._trickle = Trickle(secrets)
         self._exact = True
         self._refuse_writes = refuse_writes
-        self._pid = os.getpid()
+        self.pid = os.getpid()
         source.attach(self)
 
     def drive(self, agent: Callable[[], Any]) -> Answer:
@@ -95,7 +95,7 @@ class ActiveRun:
                 ending = Answer("ok", {}, agent())
             except BaseException as error:
                 ending = Answer("error", {}, error=error)
-            if os.getpid() == self._pid and self.ending is None:
+            if os.getpid() == self.pid and self.ending is None:
                 self.finish(ending)
             return self.ending or ending
         finally:

@@ -22,7 +22,7 @@ _forking = _thread._local()
 
 class _Handler:
     def __init__(self, run: ActiveRun, handler: Any) -> None:
-        self.run, self.handler, self._pid = run, handler, real.getpid()
+        self.run, self.handler = run, handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         run = self.run
@@ -44,7 +44,7 @@ class _Handler:
 
     def _is_the_worlds(self) -> bool:
         """It interrupted a body, as an alarm does, or came to a forked child."""
-        return bool(here.task is None and BODY.get()) or real.getpid() != self._pid
+        return bool(here.task is None and BODY.get()) or real.getpid() != self.run.pid
 
 
 def _unwrapped(handler: Any) -> Any:

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 # Seconds between a waiting thread's looks at a run that may be stuck.
 PULSE = 0.1
-# More threads than this look less often each, or thousands would do nothing but look.
-_LOOKOUTS = 20
 _FOREVER = float("inf")
 
 
@@ -59,12 +57,15 @@ class AgentThread:
     def grant(self) -> None:
         self.held.append(None)
         if self.ident != _thread.get_ident():
-            with contextlib.suppress(RuntimeError):
-                self._gate.release()
+            self._wake()
         elif not self.is_away:
             return
         if loop := self.loop:
             loop.nudge()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._gate.release()
 
     def take_token(self) -> bool:
         try:
@@ -131,27 +132,34 @@ class AgentThread:
 
     def _await_baton(self, deadline: float = _FOREVER) -> None:
         scheduler = self.scheduler
-        while not self.held and not scheduler.over:
-            left = deadline - scheduler.timers.now()
-            try:
-                if left <= 0:
-                    deadline = _FOREVER
-                    scheduler.poke()
-                elif not self._gate.acquire(
-                    True, min(left, PULSE * max(len(scheduler.threads) / _LOOKOUTS, 1))
-                ):
-                    scheduler.watchdog.look()
-                    # The clock may have been shifted since a deadline first seemed to pass.
-                    if scheduler.timers.shift and scheduler.timers.no_sooner_than() <= scheduler.timers.now():
+        try:
+            while not self.held and not scheduler.over:
+                try:
+                    if (left := deadline - scheduler.timers.now()) > 0:
+                        self._doze(left)
+                    else:
+                        deadline = _FOREVER
                         scheduler.poke()
-            except BaseException as error:
-                # A signal's handler raised. The agent may only hear of it with the baton in hand,
-                # unless the user insists.
-                if self._signalled:
-                    scheduler.end()
-                    raise
-                self._signalled = True
-                scheduler.world.interrupted(self.task, error)
+                except BaseException as error:
+                    # A signal's handler raised. The agent may only hear of it with the baton in hand,
+                    # unless the user insists.
+                    if self._signalled:
+                        scheduler.end()
+                        raise
+                    self._signalled = True
+                    scheduler.world.interrupted(self.task, error)
+        finally:
+            scheduler.lookouts.leave(self._wake)
+
+    def _doze(self, seconds: float) -> None:
+        scheduler, timers = self.scheduler, self.scheduler.timers
+        # Only the main thread runs signals' handlers, and not while it sleeps.
+        looks = scheduler.lookouts.takes_on(self._wake) or self is scheduler.main
+        if not self._gate.acquire(True, min(seconds, PULSE if looks else _thread.TIMEOUT_MAX)) and looks:
+            scheduler.watchdog.look()
+            # The clock may have been shifted since a deadline first seemed to pass.
+            if timers.shift and timers.no_sooner_than() <= timers.now():
+                scheduler.poke()
 
 
 class Waiter:

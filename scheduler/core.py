@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread
+from redrive.scheduler.lookouts import Lookouts
 from redrive.scheduler.policies.policy import Policy, Runnable
 from redrive.scheduler.task import Task
 from redrive.scheduler.timers import Timers
@@ -29,7 +30,7 @@ class Scheduler:
     def __init__(self, world: World, policy: Policy) -> None:
         self.world = world
         self.timers = Timers()
-        self.watchdog = Watchdog(self)
+        self.watchdog, self.lookouts = Watchdog(self), Lookouts()
         self.threads: dict[AgentThread, None] = {}
         self.ready: collections.deque[AgentThread] = collections.deque()
         self.signal_handlers: dict[int, Callable[[], object]] = {}
@@ -114,14 +115,14 @@ class Scheduler:
         while not self.over:
             self._news = False
             try:
-                is_ready = self._admit_until_ready()
+                chosen = self.pick(self.ready) if self._admit_until_ready() else None
             except BaseException as error:
                 # The baton would be lost with it, and every thread would wait for ever.
                 self.stop(error)
                 return
-            if is_ready:
+            if chosen:
                 self.passes += 1
-                self.holder = chosen = self.pick(self.ready)
+                self.holder = chosen
                 chosen.grant()
                 return
             self._baton.release()

@@ -21,7 +21,7 @@ _BLOCKED, _COMPUTING, _AT_MOST = 1.0, 5.0, 30.0
 # Once a run is inexact, there is nothing left to be patient for.
 _ONCE_INEXACT = 0.05
 _IDLE_SHARE = 0.02
-# A look goes through every thread of the process.
+# A look may go through every thread of the process.
 _BETWEEN_LOOKS = 0.05
 _TAKING_A_LOCK = ("Lock.acquire", "Lock.take")
 
@@ -50,13 +50,13 @@ class Watchdog:
     def _look_at_holder(self) -> None:
         scheduler, now = self._scheduler, real.monotonic()
         passes, holder = scheduler.passes, scheduler.holder
-        frame = sys._current_frames().get(holder.ident) if holder else None
-        if holder is None or frame is None or not scheduler.world.wants_baton():
+        if holder is None or not scheduler.world.wants_baton():
             self._pass = -1
             return
         cpu = _cpu_time(holder.cpu_clock)
         # A host that is at other work will be back. One that is stuck may be waiting for this very run.
-        place = (id(frame), frame.f_lasti) if holder.is_away else None
+        frame = sys._current_frames().get(holder.ident) if holder.is_away else None
+        place = frame and (id(frame), frame.f_lasti)
         if self._pass != passes or self._place != place:
             self._pass, self._place, self._since, self._cpu = passes, place, now, cpu
             return
@@ -64,6 +64,8 @@ class Watchdog:
         blocked = cpu - self._cpu < waited * _IDLE_SHARE
         computing = _COMPUTING if cpu - self._cpu >= _COMPUTING else _AT_MOST
         limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else computing
+        if waited < limit or (frame := frame or sys._current_frames().get(holder.ident)) is None:
+            return
         if _is_in_our_own_wait(frame) or (place and frame.f_code.co_qualname not in _TAKING_A_LOCK):
             limit = _AT_MOST
         if waited >= limit and scheduler.passes == passes and holder.take_token():

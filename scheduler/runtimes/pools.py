@@ -54,6 +54,9 @@ def shutdown(pool: ThreadPoolExecutor, wait: bool = True, *, cancel_futures: boo
     if wait:
         with acting_as(None):
             _shutdown(pool)
+        # Some frameworks make a pool for every step, and a long run must not keep them all.
+        if here.task and (twin := here.task.scheduler.pools.pop(pool, None)):
+            vars(pool)["_threads"] |= twin._threads
 
 
 def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.runtimes import crowds
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
@@ -22,6 +23,7 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
     here.thread.rejoin()
     scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
     agent_thread = AgentThread(parent.spawn(name))
+    crowds.make_room(len(scheduler.threads))
 
     def run() -> None:
         del thread.run
@@ -106,6 +108,7 @@ def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callabl
 
 
 def install() -> None:
+    crowds.install()
     vars(threading)["_counter"] = counted_by_run(vars(threading)["_counter"], "thread", 1)
     cls: Any = threading.Thread
     cls.start, cls.join, cls.is_alive = start, join, is_alive

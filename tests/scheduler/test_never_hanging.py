@@ -305,7 +305,7 @@ def test_a_lock_that_two_runs_share_hangs_neither(project):
 
 CROWD = """
     import threading, time, redrive
-    from redrive.scheduler import real, watchdog
+    from redrive.scheduler import watchdog
 
     def agent():
         done = threading.Event()
@@ -314,20 +314,45 @@ CROWD = """
             thread.start()
         time.sleep(0.001)
         looks.clear()
-        began = real.monotonic()
-        time.sleep(1)
-        print(len(looks) / (real.monotonic() - began))
+        time.sleep(1.5)
+        print(len(set(looks)))
         done.set()
 
     looks, look = [], watchdog.Watchdog.look
-    watchdog.Watchdog.look = lambda self: looks.append(look(self))
+    watchdog.Watchdog.look = lambda self: (looks.append(threading.get_ident()), look(self))
     redrive.record(agent)
 """
 
 
-def test_a_crowd_of_waiting_threads_looks_no_more_often_than_twenty_would(project):
-    """Each looking ten times a second, a thousand left no time for the one that had the baton."""
-    assert float(project.python("-c", textwrap.dedent(CROWD)).stdout) < 2 * 20 * 10
+def test_only_a_few_of_a_crowd_of_waiting_threads_wake_to_look(project):
+    """When all did, however seldom, thousands on a busy machine left no time for the one with the baton."""
+    assert 1 <= int(project.python("-c", textwrap.dedent(CROWD)).stdout) <= 9
+
+
+LOOKOUTS_GONE = """\
+import threading, time, redrive
+from redrive.scheduler import real, watchdog
+
+def agent():
+    first, second, freed = threading.Event(), threading.Event(), []
+    lookouts = [threading.Thread(target=first.wait) for _ in range(8)]
+    for thread in (*lookouts, threading.Thread(target=lambda: freed.append(second.wait()))):
+        thread.start()
+        time.sleep(0.01)
+    first.set()
+    for thread in lookouts:
+        thread.join()
+    second.set()
+    while not freed:
+        real.sleep(0.01)
+
+watchdog._BLOCKED = watchdog._COMPUTING = watchdog._AT_MOST = 0.1
+print(redrive.record(agent).notes)
+"""
+
+
+def test_a_stuck_thread_is_noticed_after_the_first_lookouts_have_ended(project):
+    assert "while others waited" in project.python(project.write("agent.py", LOOKOUTS_GONE)).stdout
 
 
 SLOW_DISK = """\
@@ -350,3 +375,52 @@ print(redrive.record(agent).notes)
 
 def test_a_slow_disk_does_not_make_a_run_inexact(project):
     assert project.python(project.write("agent.py", SLOW_DISK)).stdout == "[]\n"
+
+
+BROKEN_POLICY = """\
+import threading, time
+from redrive._api import hooks
+from redrive.engine import entry, recorder
+from redrive.store.runs import Store
+
+class Broken:
+    picks = 0
+
+    def pick(self, runnable):
+        self.picks += 1
+        if self.picks == 3:
+            raise ValueError("no pick")
+        return 0
+
+def agent():
+    threads = [threading.Thread(target=time.sleep, args=(0,)) for _ in range(3)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+
+options = recorder.Options(Store(".redrive"), policy=Broken())
+with hooks():
+    described = entry.describe(agent, "trio", options.seed)
+    print(repr(recorder.begin_recording(described, {"args": [], "kwargs": {}}, options).drive(agent).error))
+"""
+
+
+def test_a_policy_that_raises_ends_a_thread_agent_with_its_error(project):
+    assert project.python(project.write("agent.py", BROKEN_POLICY)).stdout == "ValueError('no pick')\n"
+
+
+def test_a_run_keeps_no_pool_that_has_been_shut_down(project):
+    agent = """
+        from concurrent.futures import ThreadPoolExecutor
+        import weakref, redrive
+
+        def agent():
+            pools = weakref.WeakSet()
+            for _ in range(5):
+                with ThreadPoolExecutor(2) as pool:
+                    pools.add(pool)
+                    pool.submit(int).result()
+            return len(pools), len(pool._threads)
+
+        print(redrive.record(agent).result)
+        """
+    assert project.python("-c", textwrap.dedent(agent)).stdout == "(1, 1)\n"

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 # What a logged answer consists of.
 FIELDS = ("value", "error", "traceback", "changes", "cuts")
-_IMMUTABLE = (str, bytes, int, float, bool, type(None))
+_TEXTLESS = frozenset({int, float, bool, type(None)})
+_IMMUTABLE = _TEXTLESS | {str, bytes}
 
 
 @attrs.define
@@ -52,17 +53,20 @@ class Answer:
 
 def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = True) -> Answer:
     """The agent is given a copy made from the encoding, as it will be on replay."""
-    if type(value) is Chunk and value.logged is not None:
-        return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
-    if type(value) is Chunk and value.cuts:
-        return Answer(
-            "chunk", {"value": run.loggable(value.value), "cuts": value.cuts}, value.value, cuts=value.cuts
-        )
-    status, value = ("chunk", value.value) if type(value) is Chunk else ("ok", value)
+    status = "ok"
+    if type(value) is Chunk:
+        if value.logged is not None:
+            return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
+        if cuts := value.cuts:
+            return Answer("chunk", {"value": run.loggable(value.value), "cuts": cuts}, value.value, cuts=cuts)
+        status, value = "chunk", value.value
+    if type(value) in _TEXTLESS:
+        return Answer(status, {"value": codec.encode(value)}, value)
     try:
-        encoded = codec.encode(value, lenient=not for_agent)
         if for_agent and type(value) not in _IMMUTABLE:
-            value = codec.decode(encoded)
+            encoded, value = codec.round_trip(value)
+        else:
+            encoded = codec.encode(value, lenient=not for_agent)
     except RedriveError as error:
         run.journal.fail(f"what {what} returned cannot be logged: {error}")
         return Answer(status, {}, value)
@@ -74,7 +78,7 @@ def returned_to_framework(call: "Call", value: Any) -> Answer:
     types: list[str] = []
     # If even that fails, `returned` says why.
     with contextlib.suppress(Exception):
-        printed = value if type(value) in (Chunk, *_IMMUTABLE) else as_printed.in_place_of(value, types)
+        printed = value if type(value) in {Chunk, *_IMMUTABLE} else as_printed.in_place_of(value, types)
         if types:
             fields = {"value": call.run.secrets.scrub(codec.encode(printed))}
             text = f"the tool {call.name} returned a {types[0]}, which is logged only as it prints"

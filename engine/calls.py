@@ -46,7 +46,8 @@ def begin(
     type: str, name: str, effect: Effect, args: Callable[[], Any], details: Any = None
 ) -> "Call | None":
     """Logs a call, whose `args` a replay compares. None means that the caller is in no run."""
-    task, run = here.task, current_run()
+    task = here.task
+    run = run_of(task) if task else current_run()
     if run is None:
         seal.refuse_if_sealed(name)
         return None
@@ -82,7 +83,7 @@ class Call:
         self.args = run.loggable(args)
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
-        self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at)
+        self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
         self.seq = -1
         self.finished = self.by_framework = False
         self.changes: Changes | None = None

@@ -1,5 +1,6 @@
 """How credentials are recognised, and what stands in for them."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -96,6 +97,7 @@ _SURE_NAME = re.compile(rf"(?i)({_SURE}|secret|^token)$")
 _VARIABLE = re.compile(r"[A-Z0-9]+(_[A-Z0-9]+)*_(KEY|PASSWORD|SECRET|TOKEN)")
 
 
+@functools.lru_cache(1024)
 def is_secret_name(name: str) -> bool:
     return name not in ("PWD", "OLDPWD") and bool(_SECRET_NAME.search(name)) and not _LOCATOR.search(name)
 

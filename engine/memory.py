@@ -61,9 +61,12 @@ def _state(value: Any) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def _is_users(cls: type) -> bool:
+def _is_users_class(cls: type) -> bool:
     module = cls.__module__
     return module != "builtins" and is_project_file(getattr(sys.modules.get(module), "__file__", None))
+
+
+_is_users: Callable[[type], bool] = functools.lru_cache(1024)(_is_users_class)
 
 
 def _has_method_that_stores(value: object, names: tuple[str, ...]) -> bool:
@@ -107,25 +110,25 @@ class Watch:
 class Watcher:
     def __init__(self, tool: str, fn: Any) -> None:
         self._tool, self._fn = tool, inspect.unwrap(getattr(fn, "__func__", fn))
-        code = getattr(self._fn, "__code__", None)
-        self._is_users = code is not None and is_project_file(code.co_filename)
+        self._code: Any = getattr(self._fn, "__code__", None)
+        self._is_users = self._code is not None and is_project_file(self._code.co_filename)
 
-    def watch(self, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
+    @functools.cached_property
+    def _stores(self) -> bool:
+        return _names_if_it_stores(self._code) is not None
+
+    def watch(self, given: Mapping[str, Any]) -> Watch | None:
         """For the agent, just before it calls the function as a tool."""
         task, fn = here.task, self._fn
         if task is None or not self._is_users:
             return None
-        given, code = arguments(), fn.__code__
-        if not (_names_if_it_stores(code) or fn.__closure__):
+        if not self._stores:
             # Then only a method of one of the user's objects could change anything.
-            values = *map(fn.__globals__.get, code.co_names), *given.values()
-            if not any(map(_is_users, set(map(type, values)))):
+            named = map(fn.__globals__.get, self._code.co_names)
+            values = *named, *map(_contents, fn.__closure__ or ()), *given.values()
+            if not any(map(_is_users, map(type, values))):
                 return None
         return _watch(task, self._tool, fn, given)
-
-
-def watch(tool: str, fn: Any, arguments: Callable[[], Mapping[str, Any]]) -> Watch | None:
-    return Watcher(tool, fn).watch(arguments) if here.task else None
 
 
 def _watch(task: Task, tool: str, fn: Any, arguments: Mapping[str, Any]) -> Watch | None:
@@ -151,5 +154,7 @@ def _watch(task: Task, tool: str, fn: Any, arguments: Mapping[str, Any]) -> Watc
 
 
 def _contents(cell: types.CellType) -> Any:
-    with contextlib.suppress(ValueError):
+    try:
         return cell.cell_contents
+    except ValueError:
+        return None

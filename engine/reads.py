@@ -71,7 +71,7 @@ def read_for(
         if kind is Kind.EXACT:
             run.raise_if_stopped()
         return fetch()
-    request = Read(task, source, nearest_site(), kind, fetch, invent)
+    request = Read(task, source, nearest_site(skip=1), kind, fetch, invent)
     answer = run.source.read(request)
     data = {"source": source, "site": [request.site.function, request.site.checksum], **answer.fields}
     if kind is Kind.SETTING:

@@ -230,7 +230,9 @@ class ActiveRun:
         self.journal.log("choice", task.path, {"index": index, "pick": self.scheduler.picks})
 
     def spawned(self, task: Task) -> None:
-        if (site := nearest_site(project_first=True, else_at=task.started_at)).origin is Origin.PROJECT:
+        if (
+            site := nearest_site(project_first=True, else_at=task.started_at, skip=1)
+        ).origin is Origin.PROJECT:
             task.started_at = site
         self.journal.log("spawn", task.path, {})
 

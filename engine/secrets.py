@@ -16,6 +16,7 @@ from redrive.store.events import Encoded
 _PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
 # Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
 _CONTEXT = 256
+_LONGEST_CLEARED, _MOST_CLEARED = 2048, 7
 
 
 class Secrets:
@@ -28,6 +29,9 @@ class Secrets:
         # Those that were learned after something had been let through, which may hold them.
         self.late = Spellings()
         self._has_passed_any = False
+        # Recent values that only looked as if they held one, as every request's headers do,
+        # each with the number of spellings known then.
+        self._cleared: tuple[tuple[int, Encoded], ...] = ()
         self._lock = _thread.RLock()
 
     def copy(self) -> "Secrets":
@@ -91,17 +95,18 @@ class Secrets:
 
     def scrub(self, encoded: Encoded) -> Encoded:
         self._has_passed_any = True
-        if not (
-            self._patterns
-            or signs.has_any(encoded)
-            or self._spellings.spans(encoded)
-            or codec.holds_secret(encoded)
-        ):
+        if not (self._patterns or signs.has_any(encoded) or self._spellings.spans(encoded)):
             return encoded
-        known = len(self._spellings)
+        known, is_short = len(self._spellings), len(encoded) <= _LONGEST_CLEARED
+        if is_short and (known, encoded) in self._cleared:
+            return encoded
         scrubbed = codec.rewrite(encoded, self._change)
-        # A secret that was learned half way through may be in the first half too.
-        return scrubbed if len(self._spellings) == known else codec.rewrite(scrubbed, self._change)
+        if len(self._spellings) != known:
+            # A secret that was learned half way through may be in the first half too.
+            return codec.rewrite(scrubbed, self._change)
+        if is_short and scrubbed is encoded:
+            self._cleared = (known, encoded), *self._cleared[:_MOST_CLEARED]
+        return scrubbed
 
     def scrub_text(self, text: AnyStr) -> AnyStr:
         original = to_bytes(text)
@@ -225,7 +230,9 @@ def _unfinished(text: bytes) -> int:
     if text.endswith(b"\n"):
         return 0
     word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
-    match = credentials.UNFINISHED.search(text, max(word - _CONTEXT, 0)) if word < len(text) else None
+    tail = text[(start := max(word - _CONTEXT, 0)) :]
+    may_match = word < len(text) and (signs.has_any(tail) or b"://" in tail)
+    match = credentials.UNFINISHED.search(text, start) if may_match else None
     return len(match[match.lastindex or 0]) if match else 0
 
 

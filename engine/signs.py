@@ -6,11 +6,11 @@ import re
 from ahocorasick_rs import BytesAhoCorasick
 
 from redrive.engine import credentials
+from redrive.store import codec
 
 _IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
-_SIGNS = sorted(
-    {*(sign for sign, _ in _IN_TEXT), *(name.encode() for name in (credentials.MARKED, *credentials.HEADERS))}
-)
+_IN_VALUES = codec.SECRET, credentials.MARKED, *credentials.HEADERS
+_SIGNS = sorted({*(sign for sign, _ in _IN_TEXT), *(name.encode() for name in _IN_VALUES)})
 _find = BytesAhoCorasick(_SIGNS).find_matches_as_indexes
 # Bounds the list of matches, of which a large value may have millions.
 _WINDOW, _OVERLAP = 1 << 20, max(map(len, _SIGNS))

@@ -41,14 +41,15 @@ _GUESTS_EDGES = _TASKS_EDGES | {"AsyncioGuest.take_turn", "AsyncioGuest.step_bod
 _PLUMBING, _PROJECT = Origin.PLUMBING, Origin.PROJECT
 
 
-def nearest_site(*, project_first: bool = False, else_at: Site | None = None) -> Site:
+def nearest_site(*, project_first: bool = False, else_at: Site | None = None, skip: int = 0) -> Site:
     """The nearest frame outside the plumbing, or the nearest of the user's own if there is one.
 
     `else_at` is where the task was started, and serves if none of the task's frames is the user's.
+    `skip` counts the frames above the caller's that are sure to be redrive's: a look at one is slow.
     """
-    frame: FrameType | None = sys._getframe(1)
-    library = None
-    edges = _GUESTS_EDGES if here.thread and here.thread.is_guest else _TASKS_EDGES if else_at else _EDGES
+    frame: FrameType | None = sys._getframe(2 + skip)
+    library, thread = None, here.thread
+    edges = _GUESTS_EDGES if thread and thread.is_guest else _TASKS_EDGES if else_at else _EDGES
     while frame:
         code = frame.f_code
         origin = origin_of(code.co_filename)
@@ -56,15 +57,14 @@ def nearest_site(*, project_first: bool = False, else_at: Site | None = None) ->
             if code.co_qualname in edges:
                 break
         elif origin is _PROJECT or not project_first:
-            return _site_of(frame, origin)
+            return _site_of(frame, code, origin)
         else:
             library = library or frame
         frame = frame.f_back
-    return else_at or (_site_of(library, Origin.LIBRARY) if library else NOWHERE)
+    return else_at or (_site_of(library, library.f_code, Origin.LIBRARY) if library else NOWHERE)
 
 
-def _site_of(frame: FrameType, origin: Origin) -> Site:
-    code = frame.f_code
+def _site_of(frame: FrameType, code: CodeType, origin: Origin) -> Site:
     key = id(code), frame.f_lasti
     if known := _sites.get(key):
         return known[1]

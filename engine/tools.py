@@ -11,10 +11,10 @@ from typing import Any, TypeVar, overload
 from redrive.engine import memory
 from redrive.engine.calls import BODY, Call, Effect, begin, current_run
 from redrive.engine.dispatch import MARK, in_step, tool_call
+from redrive.engine.parameters import Parameters
 from redrive.engine.streams import AsyncRelay, relay
 from redrive.scheduler.runtimes.loop import current_loop
 from redrive.scheduler.task import acting_as, here
-from redrive.store import codec
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Gives the call to make, if any, and lasts for as long as the function runs.
@@ -97,40 +97,19 @@ def _name(fn: object) -> str:
 
 
 def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any) -> Around:
-    label = name or _name(fn)
-    try:
-        signature = inspect.signature(fn)
-    except ValueError:
-        signature = inspect.Signature()
-
-    names = tuple(signature.parameters)
-    is_simple = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in signature.parameters.values())
+    label, parameters = name or _name(fn), Parameters(fn)
     watcher = memory.Watcher(label, fn)
 
-    def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        if is_simple and not kwargs and len(args) == len(names):
-            named = dict(zip(names, args, strict=True))
-        else:
-            try:
-                bound = signature.bind(*args, **kwargs)
-            except TypeError:
-                # The body will say what is wrong, or is wrapped in something that supplies the rest.
-                return {"args": args, "kwargs": kwargs}
-            bound.apply_defaults()
-            named = dict(bound.arguments)
-        # The body may change its own object, and on replay it does not run.
-        if (first := next(iter(named), None)) in ("self", "cls"):
-            named[first] = codec.by_type(named[first])
-        return named
-
     def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        watch = watcher.watch(lambda: dict(zip(names, args, strict=False)) | kwargs)
-        return tool_call(label, effect, lambda: arguments(args, kwargs), watch=watch, by_framework=False)
+        watch = watcher.watch(parameters.given(args, kwargs)) if here.task else None
+        return tool_call(
+            label, effect, lambda: parameters.logged(args, kwargs), None, watch, by_framework=False
+        )
 
     if type == "tool":
         return as_tool
     return lambda args, kwargs: contextlib.nullcontext(
-        begin(type, label, effect, lambda: arguments(args, kwargs), details)
+        begin(type, label, effect, lambda: parameters.logged(args, kwargs), details)
     )
 
 

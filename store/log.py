@@ -60,7 +60,11 @@ class Log:
         self._file = file
         self._piece_at = piece_at
         self._name = name
-        self._events = sum(link.block.events for link in self.chain())
+        self._events = 0
+        self.size = 0  # Of its events, in bytes, once unpacked.
+        for link in self.chain():
+            self._events += link.block.events
+            self.size += link.block.size + link.block.copied
         if not self._events:
             raise Damaged("it holds no events")
         if signature:

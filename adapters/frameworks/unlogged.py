@@ -31,7 +31,7 @@ def watch(tool: str, fn: Any, arguments: Mapping[str, Any], owner: object = None
         fn = fn.__call__
     owner = getattr(fn, "__self__", owner)
     held |= {f"self.{name}": value for name, value in _attributes(owner).items()}
-    watched = memory.watch(tool, fn, lambda: held)
+    watched = memory.Watcher(tool, fn).watch(held)
     if watched is None or owner is None:
         return watched
     # Only those that the code names, since a framework keeps its counts and caches in a tool too.

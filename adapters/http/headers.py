@@ -72,6 +72,8 @@ def _split(name: str, value: str) -> list[str]:
 
 
 def _hide(secrets: Secrets, name: str, value: str) -> str:
+    if not is_secret_name(name):
+        return value
     parts = _split(name, value)
     if parts[0].lower() == "basic " and len(parts) == 2:
         with contextlib.suppress(ValueError):

@@ -57,7 +57,7 @@ class Checks:
         return diverge(seq, path, call.site, what, details)
 
     def _is_new(self, task: str) -> bool:
-        return all(event.task != task for event in self._recording.log.events())
+        return all(event.task != task for event in self._recording.events())
 
     def _diverge_waiting(self, seq: int, task: str, what: str) -> Diverged:
         """The place is where `task` waits now."""

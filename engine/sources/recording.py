@@ -1,5 +1,6 @@
 """A log, and what a replay needs to know of the whole of it before it starts."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from redrive.engine import shapes
@@ -9,6 +10,9 @@ from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
+
+# Bytes. The events of a log no longer than this are kept, so that it is unpacked only once.
+_SHORT = 2 << 20
 
 
 class Recording:
@@ -30,7 +34,8 @@ class Recording:
         self.waits: set[tuple[str, str, str, int]] = set()
         self._switches: set[tuple[Any, ...]] = set()
         unfinished: dict[int, Event] = {}
-        for event in shapes.checked(log):
+        self._held = list(shapes.checked(log)) if log.size <= _SHORT else None
+        for event in self._held or shapes.checked(log):
             data = event.data
             if event.kind == "start":
                 self.sources = codec.decode(data["sources"])
@@ -54,6 +59,9 @@ class Recording:
         self.in_doubt = [] if "finding" in self.start.data else list(unfinished.values())
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
 
+    def events(self) -> Iterator[Event]:
+        return iter(self._held) if self._held else self.log.events()
+
     def has_switch(self, task: str, at: str, site: Site, ordinal: int) -> bool:
         return (task, at, site.function, site.checksum, ordinal) in self._switches
 
@@ -74,10 +82,10 @@ class Recording:
         return f"redrive replay {ref} --as-recorded{' --trust' * self.log.imported}"
 
     def call(self, seq: int) -> Event:
-        return next(event for event in self.log.events() if event.seq == seq)
+        return next(event for event in self.events() if event.seq == seq)
 
     def find_call(self, task: str, name: str, after: int) -> Event | None:
-        calls = (event for event in self.log.events() if event.kind == "call" and "inner" not in event.data)
+        calls = (event for event in self.events() if event.kind == "call" and "inner" not in event.data)
         same = (
             call for call in calls if call.seq >= after and (call.task, call.data["name"]) == (task, name)
         )

@@ -41,7 +41,7 @@ class Replay:
 
     def __init__(self, recording: Recording, judge: Judge) -> None:
         self._recording, self._judge = recording, judge
-        self._events = recording.log.events()
+        self._events = recording.events()
         self._made_up = MadeUp(recording.start, recording.resumes)
         self._settings = dict(recording.settings)
         self._waiting: dict[int, Call] = {}

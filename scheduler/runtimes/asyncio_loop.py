@@ -21,7 +21,7 @@ class AsyncioLoop(AsyncioDriver):
         """Like the stock round, runs what is ready now and leaves what that schedules."""
         loop, lane, turns = self._loop, self._lane, self._lane.turns
         if loop._stopping and not turns and not self.is_resting():
-            self._serve_world(0)
+            self._serve_world()
             return
         while not self._may_step():
             if lane.driver is not self:
@@ -32,22 +32,26 @@ class AsyncioLoop(AsyncioDriver):
                 self.send(self.home, loop.stop)
             if loop._stopping and not turns and not self.is_resting():
                 return
-            self._serve_world(0 if self.has_turn() else self.longest_sleep())
+            self._serve_world(may_sleep=True)
         for number in range(len(turns)):
             while number and not self._may_step():
                 if lane.driver is not self or not turns:
                     return
-                self._serve_world(0 if self.has_turn() else self.longest_sleep())
+                self._serve_world(may_sleep=True)
             if lane.was_woken:
                 lane.was_woken = False
-                self._serve_world(0)
+                self._serve_world()
             self._step()
         if loop._ready or self.steps - self._polled >= _POLL:
-            self._serve_world(0)
+            self._serve_world()
 
-    def _serve_world(self, seconds: float) -> None:
+    def _serve_world(self, *, may_sleep: bool = False) -> None:
         loop, self._polled = self._loop, self.steps
-        limit = loop.call_at(real.monotonic() + seconds, int) if seconds else loop.call_soon(int)
+        # The stock round sleeps until it has something to do.
+        limit = None
+        if not loop._ready:
+            seconds = self.longest_sleep() if may_sleep and not self.has_turn() else 0
+            limit = loop.call_at(real.monotonic() + seconds, int) if seconds else loop.call_soon(int)
         try:
             loop.serve_world()
         except (KeyboardInterrupt, SystemExit) as error:
@@ -55,7 +59,8 @@ class AsyncioLoop(AsyncioDriver):
                 raise
             self.scheduler.world.interrupted(self.home, error)
         finally:
-            limit.cancel()
+            if limit:
+                limit.cancel()
 
     def _world_has_work(self) -> bool:
         return bool(self._loop._ready or self._loop._stopping)

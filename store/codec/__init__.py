@@ -2,9 +2,9 @@
 
 from redrive.store.codec.comparing import MISSING, Difference, differences
 from redrive.store.codec.decoder import decode
-from redrive.store.codec.encoder import encode
+from redrive.store.codec.encoder import encode, round_trip
 from redrive.store.codec.json_form import to_json
-from redrive.store.codec.pydantic_types import holds_secret
+from redrive.store.codec.pydantic_types import SECRET
 from redrive.store.codec.registry import register
 from redrive.store.codec.rewriting import blank_error, rewrite
 from redrive.store.codec.stand_ins import by_type
@@ -12,6 +12,7 @@ from redrive.store.codec.wire import Undecodable, Unencodable
 
 __all__ = [
     "MISSING",
+    "SECRET",
     "Difference",
     "Undecodable",
     "Unencodable",
@@ -20,8 +21,8 @@ __all__ = [
     "decode",
     "differences",
     "encode",
-    "holds_secret",
     "register",
     "rewrite",
+    "round_trip",
     "to_json",
 ]

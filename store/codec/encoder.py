@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
+import cbor2
+
 from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars
+from redrive.store.codec.decoder import decode
 from redrive.store.codec.exceptions import write_exception
 from redrive.store.codec.parts import extend
 from redrive.store.codec.stand_ins import StandIn, by_type
@@ -31,6 +34,17 @@ def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) 
         if lenient:
             return encode(by_type(value))
         raise _explain(Refused(value, type(error).__name__)) from error
+
+
+def round_trip(value: object) -> tuple[Encoded, Any]:
+    """The bytes of `value`, and the copy that they decode to."""
+    if is_plain(value):
+        try:
+            # Bytes that we have just written need none of the decoder's checks.
+            return (encoded := dump(value)), cbor2.loads(encoded)
+        except (RecursionError, UnicodeError):
+            pass
+    return (encoded := encode(value)), decode(encoded)
 
 
 def _explain(refused: Refused) -> Unencodable:

@@ -11,13 +11,8 @@ from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
 
+# The kind of a SecretStr or SecretBytes. Bytes in which this does not occur hold neither.
 SECRET = "pydantic-secret"
-_SIGN = SECRET.encode()
-
-
-def holds_secret(encoded: bytes) -> bool:
-    """Whether a SecretStr or SecretBytes may be inside. A false alarm is possible, a miss is not."""
-    return encoded.find(_SIGN) >= 0
 
 
 def _is_model(cls: type) -> bool:

@@ -241,3 +241,10 @@ def test_a_credential_is_found_wherever_a_large_value_is_cut_to_be_searched(offs
     for text in (token, b'"refresh_token": "%b"' % token[4:]):
         scrubbed = Secrets().scrub(codec.encode(b" " * ((1 << 20) + offset - 5) + text))
         assert token[4:] not in scrubbed
+
+
+def test_a_value_that_was_clear_is_scrubbed_once_a_secret_in_it_is_known():
+    secrets, value = Secrets(), codec.encode({"to": "ann@shop.example", "note": "plain-looking-word"})
+    assert [secrets.scrub(value) for _ in range(2)] == [value, value]
+    secrets.hide("plain-looking-word", "token")
+    assert codec.decode(secrets.scrub(value))["note"] == "__secret_token__"

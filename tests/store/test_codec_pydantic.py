@@ -10,7 +10,7 @@ import pydantic
 import pydantic_core
 import pytest
 
-from redrive.store.codec import decode, differences, encode, holds_secret, rewrite, to_json
+from redrive.store.codec import SECRET, decode, differences, encode, rewrite, to_json
 
 T = TypeVar("T")
 
@@ -114,8 +114,8 @@ def test_core_urls(url):
 
 def test_secrets_can_be_found_and_replaced():
     encoded = encode({"login": [pydantic.SecretStr("hunter2"), "public"]})
-    assert holds_secret(encoded)
-    assert not holds_secret(encode({"secret": "no"}))
+    assert SECRET.encode() in encoded
+    assert SECRET.encode() not in encode({"secret": "no"})
     hidden, public = decode(rewrite(encoded, lambda text, key, secret: key if secret else text))["login"]
     assert (hidden, public) == (pydantic.SecretStr("login"), "public")
 

@@ -1,6 +1,7 @@
 """Changing a model call on the wire: another model, or other sampling parameters."""
 
 import json
+import re
 import urllib.parse
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from redrive.adapters.providers._gemini import GENERATE
 from redrive.adapters.providers._json import decode, obj, parse
 from redrive.adapters.providers._routes import find_route
+
+# Azure's deployment, or what comes before Google's verb.
+_MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+(?=/[a-z/]+$)|[^/]+(?=(?::|%3[Aa])[A-Za-z]+/?$)")
 
 
 def change_request(
@@ -19,8 +23,7 @@ def change_request(
         return None
     changed, new_url = dict(request), url
     if route.model and route.model in models:
-        before, _, after = url.rpartition(f"/{urllib.parse.quote(route.model, safe='@')}")
-        new_url = f"{before}/{urllib.parse.quote(models[route.model], safe='@')}{after}"
+        new_url = _with_model(url, models[route.model])
     if isinstance(model := request.get("model"), str) and model in models:
         changed["model"] = models[model]
     if parameters and route.format.operation != "embeddings":
@@ -32,3 +35,9 @@ def change_request(
         for name in [name for name, value in parameters.items() if value is None]:
             del settings[name]
     return None if (new_url, changed) == (url, request) else (new_url, json.dumps(changed).encode())
+
+
+def _with_model(url: str, model: str) -> str:
+    parts = urllib.parse.urlsplit(url)
+    path = _MODEL_IN_PATH.sub(urllib.parse.quote(model, safe="@"), parts.path, count=1)
+    return parts._replace(path=path).geturl()

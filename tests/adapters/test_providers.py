@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from redrive.adapters.providers import describe, is_model_call, runs_remote_tools
+from redrive.adapters.providers import change_request, describe, is_model_call, runs_remote_tools
 
 TRAFFIC = Path(__file__).resolve().parents[2].parent / "shared" / "traffic"
 KEYS = {
@@ -389,3 +389,17 @@ def test_damaged_turns_never_raise(name):
 @pytest.mark.parametrize("exchange", recorded())
 def test_damaged_real_traffic_never_raises(exchange):
     fuzz(exchange["request"]["url"], *bodies(exchange), rounds=15)
+
+
+@pytest.mark.parametrize(
+    ("old", "url"),
+    [
+        ("chat", "https://a.openai.azure.com/openai/deployments/{}/chat/completions?api-version=1"),
+        ("embedding", "https://a.openai.azure.com/openai/deployments/{}/embeddings"),
+        ("gemini", "http://gemini:8000/v1beta/models/{}:generateContent?next=/gemini"),
+        ("llama:8b", HOST + "/v1beta/models/{}:generateContent"),
+        ("claude@2026", VERTEX + "/anthropic/models/{}:rawPredict"),
+    ],
+)
+def test_a_model_is_swapped_only_where_the_url_names_it(old, url):
+    assert change_request(url.format(old), b"{}", {old: "new"}, {}) == (url.format("new"), b"{}")

@@ -14,12 +14,13 @@ _WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|s
 def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
     """Only what surely looks like a question is a read."""
     text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
-    word = match[1].lower() if (match := _FIRST_WORD.match(text)) else "query"
-    return (
-        word,
-        "read" if word in _READING and not _WRITING.search(text) else "write",
-        {"sql": text, **parameters},
-    )
+    word = first_word(text)
+    effect: Effect = "read" if word in _READING and not _WRITING.search(text) else "write"
+    return word, effect, {"sql": text, **parameters}
+
+
+def first_word(text: str) -> str:
+    return match[1].lower() if (match := _FIRST_WORD.match(text)) else "query"
 
 
 def repeatable(rows: Any) -> Any:

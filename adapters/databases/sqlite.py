@@ -59,7 +59,8 @@ def _leaking(name: str) -> Callable[..., Any]:
 
 
 class Connection(_Connection):  # type: ignore[misc]
-    has_replayed_transaction = False
+    # None outside one. Inside, the name of the savepoint that began it, or else "".
+    replayed_transaction: str | None = None
     execute, executemany, executescript = map(_on_new_cursor, ("execute", "executemany", "executescript"))
     commit, rollback, serialize = (
         _call("commit", "write"),
@@ -131,7 +132,7 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
 
 
 def _refuse_transaction(connection: Any, name: str) -> None:
-    if connection.has_replayed_transaction:
+    if connection.replayed_transaction is not None:
         raise Refused(f"a transaction on {name} was open, and SQLite has since rolled it back")
 
 

@@ -35,11 +35,15 @@ def _refuse_stand_in(connection: Any) -> None:
 
 def note_transaction(connection: Any, statement: object) -> None:
     """A replay opens none, so a run that is resumed inside one has to be told."""
-    word = "".join(re.findall(r"[a-z]+", str(statement).lower())[:1])
+    if not hasattr(connection, "replayed_transaction"):
+        return
+    word, words = sql.first_word(str(statement)), re.findall(r"\w+", str(statement).lower())
     is_implicit = word in ("insert", "update", "delete", "replace") and connection.isolation_level is not None
-    is_over = word in ("commit", "end") or (word == "rollback" and " to " not in str(statement).lower())
-    if hasattr(connection, "__dict__") and (is_implicit or is_over or word == "begin"):
-        connection.has_replayed_transaction = not is_over
+    is_released = word == "release" and words[-1] == connection.replayed_transaction
+    if word in ("commit", "end") or (word == "rollback" and "to" not in words) or is_released:
+        connection.replayed_transaction = None
+    elif connection.replayed_transaction is None and (is_implicit or word in ("begin", "savepoint")):
+        connection.replayed_transaction = words[-1] if word == "savepoint" else ""
 
 
 class Cursor(_Cursor):  # type: ignore[misc]

@@ -117,13 +117,32 @@ def test_files_and_databases_that_were_open_are_opened_again(project):
     project.redrive("replay", "cut")
 
 
+BEGINS = """
+import sqlite3
+db = sqlite3.connect("db")
+for statement in "create table t (n); {}".split(";"):
+    db.execute(statement)
+die_once()
+db.commit()
+print(db.execute("select n from t").fetchall())
+"""
+
+
+def test_a_released_savepoint_is_no_open_transaction(project):
+    killed(project, BEGINS.format("savepoint a; insert into t values (1); release savepoint a"))
+    assert project.redrive("resume", "cut").stdout == "[(1,)]\n"
+
+
 @pytest.mark.parametrize(
     ("body", "why"),
     [
         (KEEPS_OPEN.replace("db.commit()", ""), "a transaction on db was open"),
+        (BEGINS.format("-- A comment\\ninsert into t values (1)"), "a transaction on db was open"),
+        (BEGINS.format("savepoint a; insert into t values (1)"), "a transaction on db was open"),
+        (BEGINS.format("savepoint a; savepoint b; release b"), "a transaction on db was open"),
         ("import subprocess\np = subprocess.Popen(['true']); die_once(); p.wait()", "process true was open"),
     ],
-    ids=["transaction", "process"],
+    ids=["transaction", "commented", "savepoint", "nested", "process"],
 )
 def test_what_cannot_be_opened_again_is_refused(project, body, why):
     project.write("in", "abcd")

@@ -6,7 +6,6 @@ On replay a connection is to an empty database in memory, so all but its queries
 import contextlib
 import functools
 import os
-import re
 import sqlite3
 import sys
 import urllib.parse
@@ -95,8 +94,9 @@ def _file_in(database: Any) -> str | None:
     name = os.fsdecode(database)
     if not name.startswith("file:"):
         return None if name in ("", ":memory:") else name
-    is_memory = "memory" in re.split("[:?&=]", name)
-    return None if is_memory else urllib.parse.unquote(urllib.parse.urlsplit(name).path)
+    uri = urllib.parse.urlsplit(name)
+    path = urllib.parse.unquote(uri.path)
+    return None if path == ":memory:" or "mode=memory" in uri.query.split("&") else path
 
 
 def _as_ours(args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:

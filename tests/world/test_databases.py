@@ -76,6 +76,25 @@ def test_sqlite(project):
     assert {("sqlite insert", "write"), ("sqlite select", "read")} <= set(calls)
 
 
+def test_an_sqlite_file_named_memory_is_on_disk(project):
+    project.write(
+        "agent.py",
+        """
+        import sqlite3
+
+        for name in ("file:memory?mode=rwc", "file:shop?mode=memory", "file::memory:?cache=shared"):
+            with sqlite3.connect(name, uri=True) as db:
+                db.execute("create table refunds (cents)")
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert [event["name"] for event in project.events() if event["kind"] == "call"] == [
+        "sqlite create",
+        "sqlite commit",
+    ]
+    project.redrive("replay", "last")
+
+
 def test_what_is_not_captured_still_works_when_recording(project, postgres):
     project.write(
         "agent.py",

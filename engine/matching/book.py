@@ -36,6 +36,7 @@ class Entry:
 
 class Book:
     def __init__(self, events: Iterable[Event]) -> None:
+        self.by_seq: dict[int, Entry] = {}
         self.by_name: dict[str, list[Entry]] = collections.defaultdict(list)
         self.writes: list[Entry] = []
         self.reads: list[Event] = []
@@ -44,7 +45,6 @@ class Book:
         self.choices: dict[tuple[int, int], int] = {}
         self.errors = {""}
         self.printed: list[Event] = []
-        self._entries: dict[int, Entry] = {}
         self._begun = self._ended = 0
         for event in events:
             self._add(event)
@@ -54,7 +54,7 @@ class Book:
 
     def _add(self, event: Event) -> None:
         kind, data = event.kind, event.data
-        entry = self._entries.get(data.get("call", -1))
+        entry = self.by_seq.get(data.get("call", -1))
         if kind == "call" and "inner" not in data:
             self._add_call(Entry(event, after=self._ended))
         elif kind in ("chunk", "result") and entry:
@@ -77,7 +77,7 @@ class Book:
             self.admissions.append(event)
 
     def _add_call(self, entry: Entry) -> None:
-        self._entries[entry.call.seq] = entry
+        self.by_seq[entry.call.seq] = entry
         self.by_name[entry.call.data["name"]].append(entry)
         if entry.call.data["effect"] == "write":
             entry.bit = 1 << len(self.writes)
@@ -116,7 +116,7 @@ class Book:
 
     @functools.cached_property
     def _heard(self) -> set[str]:
-        said = (event.data.get("value") for entry in self._entries.values() for event in entry.answers)
+        said = (event.data.get("value") for entry in self.by_seq.values() for event in entry.answers)
         return {token for each in said if each for token in TOKEN.findall(json.dumps(codec.to_json(each)))}
 
     def _make_index(self, name: str, key: Callable[[Encoded], Hashable]) -> dict[Hashable, list[Entry]]:

@@ -50,9 +50,9 @@ class LooseBook(Book):
         super().__init__(events)
         self._ignore = ignore
         self._texts: dict[Entry, str] = {}
-        entries = [entry for named in self.by_name.values() for entry in named]
-        self.by_seq = {entry.call.seq: entry for entry in entries}
-        self.by_place = {(e.call.task, e.call.data["name"], e.call.data["ordinal"]): e for e in entries}
+        self.by_place = {
+            (e.call.task, e.call.data["name"], e.call.data["ordinal"]): e for e in self.by_seq.values()
+        }
 
     def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[Entry]:
         if found := super().asking(name, args, is_write=is_write):

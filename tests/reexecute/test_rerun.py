@@ -142,3 +142,30 @@ def test_a_bad_edit_is_named(recorded, content, complaint):
         recorded.write("reply.json", content)
     edit = f"{seq_of(recorded, 'completions')}=reply.json"
     assert complaint in recorded.redrive("fork", "good", "--at", 1, "--set", edit, expect=2).stderr
+
+
+THREE_AT_ONCE = """
+import trio, redrive
+
+@redrive.tool(effect="read")
+async def stock(): await trio.sleep(0.05)
+
+@redrive.tool(effect="read")
+async def price(): await trio.sleep(0.05)
+
+async def main():
+    async with trio.open_nursery() as nursery:
+        for tool in [stock, price, stock]:
+            nursery.start_soon(tool)
+
+trio.run(main)
+"""
+
+
+def test_a_fork_names_the_first_call_that_is_missing(project):
+    project.write("agent.py", THREE_AT_ONCE)
+    project.redrive("record", "agent.py")
+    calls = [event["seq"] for event in project.events() if event["kind"] == "call"]
+    project.edit("agent.py", "[stock, price, stock]", "[stock]")
+    said = project.redrive("fork", "last", "--at", calls[-1] + 1, expect=1).stderr
+    assert f"diverged at event {calls[1]}," in said and "price is missing" in said

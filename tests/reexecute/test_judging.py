@@ -177,3 +177,13 @@ def test_models_shows_an_alias_that_moved_and_a_snapshot_that_is_gone(project, m
     model.keys.clear()
     said = project.redrive("models", "--check", expect=2, env={"OPENAI_API_KEY": shop.KEY}).stderr
     assert "set OPENAI_BASE_URL" in said and model.keys == set()
+
+
+@pytest.mark.parametrize("messages", ["[sys.argv[1]]", "sys.argv[1]", "[('user', sys.argv[1])]"])
+def test_a_function_model_may_take_messages_of_any_shape(project, messages):
+    model = "import sys, redrive\nchat = redrive.model('m')(lambda messages: 'ok')\n"
+    project.write("agent.py", f"{model}chat({messages})\nredrive.tool(len)(sys.argv[1])")
+    for word in ("tea", "figs"):
+        project.redrive("record", "--id", word, "agent.py", word)
+    said = project.redrive("diff", "tea", "figs", expect=1).stdout
+    assert re.search(r"-user: .*tea.*\n.*\+user: .*figs", said)

@@ -70,8 +70,7 @@ def _earlier(reading: Reading, seq: int) -> Iterator[int]:
 
 
 def _hashes(model: dict[str, Any] | None) -> list[int]:
-    entries = model["messages"] if model else []
-    return [hash(repr(each)) for each in (entries if isinstance(entries, list) else [entries])]
+    return [hash(repr(each)) for each in model["messages"]] if model else []
 
 
 def _pace(exchange: Exchange, text: str) -> Iterator[tuple[int, int]]:

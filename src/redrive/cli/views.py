@@ -74,8 +74,18 @@ def describe_model(call: Event, reply: Reply, *, as_sent: bool = True) -> dict[s
         "served_model": name,
         "tool_calls": [],
         "parameters": parameters,
-        "messages": args.get("messages") or [{"role": "user", "content": args.get("prompt", args)}],
+        "messages": _messages(args),
     }
+
+
+def _messages(args: dict[str, Any]) -> list[dict[str, Any]]:
+    """A function may take them in any shape. A list of numbers is one message, already in tokens."""
+    given = args.get("messages")
+    if not given:
+        return [{"role": "user", "content": args.get("prompt", args)}]
+    is_several = isinstance(given, list) and not all(type(token) is int for token in given)
+    entries = given if is_several else [given]
+    return [each if isinstance(each, dict) else {"role": "user", "content": each} for each in entries]
 
 
 def model_of(exchange: Exchange) -> dict[str, Any] | None:

@@ -35,33 +35,14 @@ def spans(log: Log, *, content: bool) -> Iterator[ReadableSpan]:
     found["redrive.run.redacted"] = log.start.data.get("redacted", {}).get("asked")
     error = None if outcome in ("ok", "running") else outcome
     yield make.agent(os.path.basename(views.agent_of(log.start)), log.start, log.last, None, found, error)
-    parents: dict[int, int] = {}
-    for entered, left in _steps(log, parents):
-        yield make.agent(entered.data["name"], entered, left, parents[entered.seq], {}, None)
+    steps, parents = views.nesting(log.events())
+    for entered, left in steps:
+        yield make.agent(entered.data["name"], entered, left or log.last, parents[entered.seq], {}, None)
     for exchange in exchanges(log.events()):
         call, status = exchange.call, exchange.status
         name, found = of_call(exchange, content=content)
         error = status if status == "error" or (status in _UNANSWERED and not log.active) else None
         yield make.span(name, call, exchange.result or log.last, parents[call.seq], found, error)
-
-
-def _steps(log: Log, parents: dict[int, int]) -> Iterator[tuple[Event, Event]]:
-    """Each step's first and last event. Notes in `parents` what encloses each step and call."""
-    entered: dict[int, Event] = {}
-    inside: dict[str, int] = {}
-    for event in log.events():
-        data, mark = event.data, event.data["type"] if event.kind == "mark" else None
-        if event.kind == "spawn":
-            inside[event.task] = inside.get(event.task.rpartition("/")[0], 0)
-        elif event.kind == "call":
-            parents[event.seq] = data["parent"] if data.get("parent") in parents else 0
-        elif mark == "enter":
-            parents[event.seq] = inside.get(event.task, 0)
-            entered[event.seq], inside[event.task] = event, event.seq
-        elif mark == "leave" and data.get("step") in entered:
-            inside[event.task] = parents[data["step"]]
-            yield entered.pop(data["step"]), event
-    yield from ((each, log.last) for each in entered.values())
 
 
 class _Maker:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from redrive._viewer.speakers import Speakers
 from redrive.engine.debug.index import Index
 from redrive.engine.history import Exchange
 from redrive.store import codec
@@ -76,6 +77,10 @@ class Reading(Index):
         if all(isinstance(each, str) for each in values):
             return "".join(values)
         return values if len(values) > 1 else values[0]
+
+    @functools.cached_property
+    def speakers(self) -> Speakers:
+        return Speakers(self.events, self.event)
 
     @functools.cached_property
     def model_calls(self) -> dict[str, list[int]]:

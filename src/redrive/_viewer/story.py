@@ -25,17 +25,9 @@ def story(reading: Reading, first: int) -> dict[str, Any]:
         if len(entries) >= _PAGE:
             return {"entries": _brief(entries), "next": event.seq}
         for entry in _entries(reading, event):
-            entries.append({"seq": event.seq, "who": _step_of(reading, event), **entry})
+            call = reading.call_of(event.seq)
+            entries.append({"seq": event.seq, "who": reading.speakers.of(call) if call else None, **entry})
     return {"entries": _brief(entries), "next": None}
-
-
-def _step_of(reading: Reading, event: Event) -> str | None:
-    """The name of the step that a call was made in, such as a sub-agent."""
-    call = reading.call_of(event.seq)
-    parent = None if call is None else reading.events[call].data.get("parent")
-    return (
-        reading.events[parent].data.get("name") if type(parent) is int and 0 <= parent < event.seq else None
-    )
 
 
 def _entries(reading: Reading, event: Event) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """A log as JSON, with what its model calls mean."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -116,6 +117,27 @@ def as_json(event: Event, replies: dict[int, Reply]) -> dict[str, Any]:
     if event.kind == "call" and (model := describe_model(event, replies.get(event.seq, Reply()))):
         fields["model"] = model
     return {"seq": event.seq, "kind": event.kind, "task": event.task, "time": event.time, **fields}
+
+
+def nesting(events: Iterable[Event]) -> tuple[list[tuple[Event, Event | None]], dict[int, int]]:
+    """Each step's entry and its leaving, and by `seq` what encloses each step and call. 0 is the run."""
+    steps: list[tuple[Event, Event | None]] = []
+    parents: dict[int, int] = {}
+    entered: dict[int, Event] = {}
+    inside: dict[str, int] = {}
+    for event in events:
+        data, mark = event.data, event.data["type"] if event.kind == "mark" else None
+        if event.kind == "spawn":
+            inside[event.task] = inside.get(event.task.rpartition("/")[0], 0)
+        elif event.kind == "call":
+            parents[event.seq] = data["parent"] if data.get("parent") in parents else 0
+        elif mark == "enter":
+            parents[event.seq] = inside.get(event.task, 0)
+            entered[event.seq], inside[event.task] = event, event.seq
+        elif mark == "leave" and data.get("step") in entered:
+            inside[event.task] = parents[data["step"]]
+            steps.append((entered.pop(data["step"]), event))
+    return steps + [(each, None) for each in entered.values()], parents
 
 
 def agent_of(start: Event) -> str:

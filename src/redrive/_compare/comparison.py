@@ -129,7 +129,7 @@ def _first_prompt(a: Log, b: Log) -> list[str]:
     )
     pairs = [(call, theirs[place]) for place, call in ours.items() if place in theirs]
     for pair in pairs or itertools.islice(zip(ours.values(), theirs.values(), strict=False), 1):
-        one, other = (views.describe_model(call, views.Reply()) for call in pair)
+        one, other = map(views.describe_model, pair)
         if one and other and (lines := prompt_diff(one, other)):
             return lines
     return []
@@ -141,9 +141,9 @@ def usage_of(log: Log, *, only_live: bool = False) -> Usage:
     for each in exchanges(log.events()):
         call = each.call
         if call.data["type"] == "model" and not (only_live and call.data.get("label", "live") != "live"):
-            model = views.describe_model(call, views.reply_of(each)) if views.is_http(call) else None
+            model = views.model_of(each) or {}
             calls += 1
-            input_tokens += (model or {}).get("input_tokens") or 0
-            output_tokens += (model or {}).get("output_tokens") or 0
+            input_tokens += model.get("input_tokens") or 0
+            output_tokens += model.get("output_tokens") or 0
             seconds += (each.result or [call, *each.chunks][-1]).time - call.time
     return Usage(calls, input_tokens, output_tokens, round(seconds, 6))

@@ -93,7 +93,7 @@ def _acts(log: Log, ignore: Sequence[str]) -> tuple[list[Act], list[tuple[int, s
         elif call.data["type"] == "model" and "inner" not in call.data:
             seq = next((each.seq for each in (*exchange.chunks[:1], exchange.result) if each), call.seq)
             answers.append((seq, call.task))
-            model = views.describe_model(call, views.reply_of(exchange)) if views.is_http(call) else None
+            model = views.model_of(exchange) if views.is_http(call) else None
             for each in model["reply"]["tool_calls"] if model else ():
                 asked_for.append(
                     Act(seq, call.task, each["name"], without(each["arguments"], ignore, (each["name"],)))

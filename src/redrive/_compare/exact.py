@@ -60,7 +60,7 @@ def _details(one: Seen | None, other: Seen | None) -> list[str]:
     if not (one and other) or any(one.gist[key] != other.gist[key] for key in ("kind", "task", "of")):
         return []
     if one.event.kind == "call":
-        a, b = (views.describe_model(each.event, views.Reply()) for each in (one, other))
+        a, b = (views.describe_model(each.event) for each in (one, other))
         if a and b and (lines := prompt_diff(a, b)):
             return lines
     return changed(one.gist, other.gist)

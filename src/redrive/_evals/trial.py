@@ -79,7 +79,7 @@ def _outage(log: Log) -> str | None:
             last[each.call.task] = max(last.get(each.call.task, each), each, key=lambda one: one.call.seq)
     for each in last.values():
         name, ending = each.call.data["name"], each.result.data if each.result else {}
-        reply = views.reply_of(each) if views.is_http(each.call) else views.Reply()
+        reply = views.reply_of(each)
         status, is_model = reply.status or 0, each.call.data["type"] == "model"
         if status == 429 or status >= 500 or (is_model and status >= 400 and status not in _OUR_FAULT):
             return f"{name} got {status}: {reply.body[:200].decode(errors='replace')}"

@@ -27,7 +27,7 @@ _NUMBERS = {
 def of_call(exchange: Exchange, *, content: bool) -> tuple[str, Attributes]:
     """The span's name too."""
     call, data = exchange.call, exchange.call.data
-    reply = views.reply_of(exchange) if views.is_http(call) else views.Reply()
+    reply = views.reply_of(exchange)
     found = {f"redrive.call.{name}": data.get(name) for name in ("type", "effect", "label")}
     found["redrive.call.status"] = exchange.status
     if views.is_http(call):

@@ -61,7 +61,7 @@ def _event(event: Event) -> Fields:
     if event.kind == "call" and data["type"] not in _NAMED_BY_CODE:
         fields["name"] = _first_word(data["name"])
     if event.kind == "call" and data["type"] == "model" and not views.is_http(event):
-        model = views.describe_model(event, views.Reply()) or {}
+        model = views.describe_model(event) or {}
         fields["details"] = codec.encode({"model": model["requested_model"]})
     return {
         name: value for name, value in fields.items() if name not in ("name", "source") or value != data[name]

@@ -54,7 +54,7 @@ def novelty(reading: Reading, seq: int, model: dict[str, Any]) -> tuple[int | No
     held, best, known = set(own), None, set[int]()
     for other in _earlier(reading, seq):
         if other not in reading.prompts:
-            reading.prompts[other] = _hashes(views.describe_model(reading.event(other), views.Reply()))
+            reading.prompts[other] = _hashes(views.describe_model(reading.event(other)))
         if len(shared := held.intersection(reading.prompts[other])) > len(known):
             best, known = other, shared
             if len(shared) == len(set(reading.prompts[other])):

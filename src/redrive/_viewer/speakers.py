@@ -40,6 +40,6 @@ class Speakers:
 
 def _opening(call: Event) -> str:
     """Its messages, up to the user's first."""
-    messages = (views.describe_model(call, views.Reply()) or {}).get("messages", [])
+    messages = (views.describe_model(call) or {}).get("messages", [])
     first = next((at for at, each in enumerate(messages) if each.get("role") == "user"), 0)
     return repr(messages[: first + 1])

@@ -62,7 +62,7 @@ def call_words(call: Event) -> tuple[str, str]:
     if not views.is_http(call):
         arguments = views.arguments_of(call).items()
         return call.data["name"], ", ".join(f"{name}={_text(value)}" for name, value in arguments)
-    if model := views.describe_model(call, views.Reply()):
+    if model := views.describe_model(call):
         messages = model["messages"] or [{}]
         # In the Responses API, what a tool gave is no content.
         said = messages[-1].get("output", messages[-1].get("content"))

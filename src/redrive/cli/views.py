@@ -21,6 +21,9 @@ class Reply:
     body: bytes = b""
 
 
+_NO_REPLY = Reply()
+
+
 @attrs.frozen
 class Request:
     method: str
@@ -41,9 +44,11 @@ def request_of(call: Event, *, as_sent: bool = True) -> Request:
 
 
 def reply_of(exchange: Exchange) -> Reply:
+    if not is_http(exchange.call):
+        return _NO_REPLY
     match [codec.decode(chunk.data["value"]) for chunk in exchange.chunks]:
         case []:
-            return Reply()
+            return _NO_REPLY
         case [{"status": int(status)}, *pieces] if all(isinstance(piece, bytes) for piece in pieces):
             return Reply(status, b"".join(pieces))
     raise _damaged(exchange.call)
@@ -58,7 +63,7 @@ def _damaged(call: Event) -> RedriveError:
     return RedriveError(f"The run is damaged: event {call.seq} is no valid {call.data['type']} call.")
 
 
-def describe_model(call: Event, reply: Reply, *, as_sent: bool = True) -> dict[str, Any] | None:
+def describe_model(call: Event, reply: Reply = _NO_REPLY, *, as_sent: bool = True) -> dict[str, Any] | None:
     if call.data["type"] != "model":
         return None
     if is_http(call):
@@ -90,7 +95,7 @@ def _messages(args: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def model_of(exchange: Exchange) -> dict[str, Any] | None:
-    return describe_model(exchange.call, reply_of(exchange) if is_http(exchange.call) else Reply())
+    return describe_model(exchange.call, reply_of(exchange))
 
 
 def values_of(exchange: Exchange) -> list[Any]:
@@ -114,7 +119,7 @@ def as_json(event: Event, replies: dict[int, Reply]) -> dict[str, Any]:
         name: codec.to_json(value) if isinstance(value, Encoded) else value
         for name, value in event.data.items()
     }
-    if event.kind == "call" and (model := describe_model(event, replies.get(event.seq, Reply()))):
+    if event.kind == "call" and (model := describe_model(event, replies.get(event.seq, _NO_REPLY))):
         fields["model"] = model
     return {"seq": event.seq, "kind": event.kind, "task": event.task, "time": event.time, **fields}
 

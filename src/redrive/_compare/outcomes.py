@@ -1,12 +1,11 @@
 """The outcome level: the same writes, in any order, and the same structured result."""
 
-import contextlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference, Side, changed, text
+from redrive._json import parsed
 from redrive.engine.divergence import error_summary
 from redrive.engine.reexecute.arguments import without
 from redrive.store import codec
@@ -48,7 +47,7 @@ def _result(log: Log) -> dict[str, Any]:
     if log.start.data["entry"]["kind"] != "function":
         value = _printed_json(log)
     is_prose = isinstance(value, str) and len(value.split()) > _MOST_WORDS
-    return {"outcome": "ok", "result": _parsed(value) if is_prose else value}
+    return {"outcome": "ok", "result": parsed(value) if is_prose else value}
 
 
 def _printed_json(log: Log) -> Any:
@@ -56,14 +55,8 @@ def _printed_json(log: Log) -> Any:
     marks = (each.data for each in log.events() if each.kind == "mark" and each.data["type"] == "output")
     own = (codec.decode(data["value"]) for data in marks if data["stream"] == "stdout" and "call" not in data)
     printed = "".join(own).strip()
-    whole = _parsed(printed)
-    return _parsed(printed.rpartition("\n")[2]) if whole is None else whole
-
-
-def _parsed(prose: str) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(prose)
-    return None
+    whole = parsed(printed)
+    return parsed(printed.rpartition("\n")[2]) if whole is None else whole
 
 
 def _ending(log: Log, result: dict[str, Any]) -> str:

@@ -1,11 +1,11 @@
 """What a span says of a call, in the words of OpenTelemetry's conventions."""
 
 import contextlib
-import json
 import urllib.parse
 from typing import Any
 
 from redrive._export import messages
+from redrive._json import as_text
 from redrive.cli import views
 from redrive.engine.history import Exchange
 from redrive.store import codec
@@ -40,9 +40,9 @@ def of_call(exchange: Exchange, *, content: bool) -> tuple[str, Attributes]:
     found |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": data["name"]}
     found["gen_ai.tool.type"] = "function"
     if content:
-        found["gen_ai.tool.call.arguments"] = _json(codec.to_json(data["args"]))
+        found["gen_ai.tool.call.arguments"] = as_text(codec.to_json(data["args"]))
         if exchange.chunks or exchange.status == "ok":
-            found["gen_ai.tool.call.result"] = _json(views.answer_of(exchange))
+            found["gen_ai.tool.call.result"] = as_text(views.answer_of(exchange))
     return f"execute_tool {data['name']}", found
 
 
@@ -77,19 +77,15 @@ def _model(model: dict[str, Any]) -> Attributes:
 
 
 def _messages(model: dict[str, Any], exchange: Exchange) -> Attributes:
-    found = {"gen_ai.input.messages": _json(messages.inputs(model["messages"]))}
+    found = {"gen_ai.input.messages": as_text(messages.inputs(model["messages"]))}
     said = model.get("reply")
     if said is None:
         parts = views.values_of(exchange)
-        text = "".join(part if isinstance(part, str) else _json(part) for part in parts)
+        text = "".join(part if isinstance(part, str) else as_text(part) for part in parts)
         said = {"text": text, "tool_calls": []}
     if model["operation"] != "embeddings" and (said["text"] or said["tool_calls"]):
         failed = exchange.status not in ("ok", "closed")
-        found["gen_ai.output.messages"] = _json(
+        found["gen_ai.output.messages"] = as_text(
             messages.outputs(said, model["finish_reasons"], failed=failed)
         )
     return found
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -1,10 +1,10 @@
 """Each provider's messages, in the shape of OpenTelemetry's GenAI conventions (1.41)."""
 
-import contextlib
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
+
+from redrive._json import as_text, maybe_json
 
 Object = dict[str, Any]
 
@@ -73,7 +73,7 @@ def _part(part: Any) -> Object:
             return {"type": "reasoning", "content": "\n".join(map(str, summary))}
         case {"type": str()}:
             return dict(part)
-    return _text(json.dumps(part, ensure_ascii=False))
+    return _text(as_text(part))
 
 
 def _text(text: str) -> Object:
@@ -90,14 +90,6 @@ def _response(id: Any, response: Any) -> Object:
 
 def _blob(mime: str, data: str) -> Object:
     return {"type": "blob", "mime_type": mime, "modality": mime.partition("/")[0], "content": data}
-
-
-def maybe_json(text: Any) -> Any:
-    """Objects and lists often travel as JSON inside a string."""
-    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(text, parse_constant=str)
-    return text
 
 
 def _id(id: Any) -> str | None:

@@ -2,13 +2,13 @@
 
 import base64
 import contextlib
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
+from redrive._json import parsed
 from redrive.cli import views
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
@@ -128,16 +128,9 @@ def texts(value: Any) -> Iterator[tuple[str, bool]]:
                 waiting += ((item, False) for item in reversed(value))
             case bytes():
                 waiting.append((value.decode(errors="replace"), False))
-            case str() if value.startswith(("{", "[")) and (inner := _parsed(value)):
+            case str() if value.startswith(("{", "[")) and (inner := parsed(value)):
                 waiting.append((inner, False))
             case str() | int() | float() if not isinstance(value, bool):
                 yield str(value), is_key
                 if isinstance(value, str) and " " not in value:
                     yield from ((each.replace("+", " "), False) for each in _PARAMETER.findall(value))
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

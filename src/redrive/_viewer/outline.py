@@ -1,9 +1,9 @@
 """What the page needs of every event to draw a run, and the words for those that are on the screen."""
 
-import json
 import re
 from typing import Any
 
+from redrive._json import as_text
 from redrive._viewer.reading import MINOR, Reading
 from redrive.cli import timeline, views
 from redrive.engine.debug.index import CANCELLATIONS
@@ -107,11 +107,11 @@ def _words(reading: Reading, seq: int) -> tuple[str, str]:
     event = reading.event(seq)
     if seq in reading.passages:
         said = reading.said(seq)
-        text = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+        text = said if isinstance(said, str) else as_text(said)
         return event.data.get("stream", "yield"), text[: 2 * _WIDEST].rstrip("\n").replace("\n", " ↵ ")
     if event.kind == "start":
         given = question(event)
-        name, text = "start", "" if given is None else json.dumps(given, ensure_ascii=False)
+        name, text = "start", "" if given is None else as_text(given)
     elif event.kind == "call":
         name, text = timeline.call_words(event)
     elif event.kind == "result":

@@ -1,19 +1,17 @@
 """The report of an eval, as `redrive eval --json` prints it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
+from redrive._json import parsed
 from redrive.store.errors import RedriveError
 
 
 def read_report(file: str) -> dict[str, Any]:
     try:
-        report = json.loads(Path(file).read_bytes())
+        report = parsed(Path(file).read_bytes())
     except OSError as error:
         raise RedriveError(f"{file} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError):
-        report = None
     match report:
         case {"level": str(level), "tokens": int(tokens), "cases": list(cases)} if all(map(_is_case, cases)):
             return {"name": file, "level": level, "tokens": tokens, "cases": cases}

@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from redrive._export.messages import maybe_json
+from redrive._json import as_text, maybe_json
 from redrive._viewer.reading import Reading
 from redrive.cli import views
 from redrive.store.errors import RedriveError
@@ -109,4 +109,4 @@ def editable(reading: Reading, seq: int) -> str:
     else:
         reply = views.reply_of(exchange)
         value = {"status": reply.status or 200, "body": maybe_json(reply.body.decode(errors="replace"))}
-    return json.dumps(value, ensure_ascii=False)
+    return as_text(value)

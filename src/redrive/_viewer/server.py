@@ -17,6 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from redrive._compare.comparison import Level
+from redrive._json import parsed
 from redrive._viewer import alignment, assets, details, running
 from redrive._viewer.guard import Guard
 from redrive._viewer.resources import RESOURCES
@@ -111,7 +112,7 @@ class _Answers:
 def _route(path: str, answer: Callable[..., Any], method: str = "GET") -> Route:
     def respond(query: QueryParams, body: bytes) -> Response:
         try:
-            found = answer(query, _parsed(body)) if method == "POST" else answer(query)
+            found = answer(query, parsed(body)) if method == "POST" else answer(query)
         except RedriveError as error:
             status = 403 if isinstance(error, _NotAllowed) else 400
             return PlainTextResponse(str(error).encode(errors="replace"), status)
@@ -122,13 +123,6 @@ def _route(path: str, answer: Callable[..., Any], method: str = "GET") -> Route:
         return await run_in_threadpool(respond, request.query_params, await request.body())
 
     return Route(f"/api/{path}", endpoint, methods=[method])
-
-
-def _parsed(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
-        return None
 
 
 def application(token: str, shelf: Shelf, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:

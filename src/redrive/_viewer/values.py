@@ -3,10 +3,9 @@
 JSON goes as its text, since a browser's parser would round large numbers and reorder keys.
 """
 
-import json
 from typing import Any
 
-from redrive._export.messages import maybe_json
+from redrive._json import as_text, maybe_json
 from redrive.store import codec
 
 Shown = dict[str, Any]
@@ -22,7 +21,7 @@ def shown(value: Any, *, depth: int = 2) -> Shown:
             return {"text": text}
         case dict() if depth and 0 < len(value) <= _MOST_FIELDS:
             return {"fields": [[name, shown(each, depth=depth - 1)] for name, each in value.items()]}
-    return {"json": json.dumps(value, ensure_ascii=False)}
+    return {"json": as_text(value)}
 
 
 def logged(encoded: bytes) -> Shown:

@@ -1,8 +1,8 @@
 """One line of words for each event."""
 
-import json
 from typing import Any
 
+from redrive._json import as_text
 from redrive.cli import views
 from redrive.cli.terminal import count
 from redrive.engine.divergence import error_summary
@@ -12,12 +12,8 @@ from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
 
 
-def _text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _value(encoded: Encoded) -> str:
-    return _text(codec.to_json(encoded))
+    return as_text(codec.to_json(encoded))
 
 
 class Timeline:
@@ -61,12 +57,12 @@ def call_words(call: Event) -> tuple[str, str]:
     """Who was asked, and what."""
     if not views.is_http(call):
         arguments = views.arguments_of(call).items()
-        return call.data["name"], ", ".join(f"{name}={_text(value)}" for name, value in arguments)
+        return call.data["name"], ", ".join(f"{name}={as_text(value)}" for name, value in arguments)
     if model := views.describe_model(call):
         messages = model["messages"] or [{}]
         # In the Responses API, what a tool gave is no content.
         said = messages[-1].get("output", messages[-1].get("content"))
-        last = f"{messages[-1].get('role')}: {_text(said)}"
+        last = f"{messages[-1].get('role')}: {as_text(said)}"
         return str(model["requested_model"]), f"{count(len(messages), 'message')}, last from {last}"
     sent = views.request_of(call)
     return sent.method, f"{sent.url} {sent.body.decode(errors='replace')}"
@@ -99,8 +95,8 @@ def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:
     parts = (
         [f"{model['input_tokens']} + {model['output_tokens'] or 0} tokens"] if model["input_tokens"] else []
     )
-    parts += [f"calls {each['name']}({_text(each['arguments'])})" for each in model["reply"]["tool_calls"]]
-    return [*parts, _text(model["reply"]["text"])] if model["reply"]["text"] else parts
+    parts += [f"calls {each['name']}({as_text(each['arguments'])})" for each in model["reply"]["tool_calls"]]
+    return [*parts, as_text(model["reply"]["text"])] if model["reply"]["text"] else parts
 
 
 def news(event: Event) -> str | None:
@@ -153,7 +149,7 @@ def _mark(mark: Event) -> str:
         case "enter" | "leave":
             return f"{data['type']} {data['name']}"
         case "resume":
-            return "RESUMED" + (f", resolving {_text(data['resolved'])}" if data.get("resolved") else "")
+            return "RESUMED" + (f", resolving {as_text(data['resolved'])}" if data.get("resolved") else "")
         case "tag":
-            return f"tag {_text(data['tags'])}"
+            return f"tag {as_text(data['tags'])}"
     return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"

@@ -15,10 +15,9 @@ from redrive import _recording
 from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
-from redrive.engine import entry, recorder, replayer, seal, shapes, stage
+from redrive.engine import entry, recorder, replayer, shapes, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
-from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
@@ -102,20 +101,17 @@ def replay(
     handles: Mapping[str, Any] | None = None,
 ) -> Run:
     """Re-drives the agent from its log, touching nothing outside. Raises `Diverged` if it strays."""
-    if seal.is_loading():
-        raise Stopped("it calls redrive.replay as it is imported")
+    _recording.stop_if_loading("replay")
     with acting_as(None):
         found = find(run, store)
-        ref = quoted(os.fspath(found._ref), os.fspath(store) if store else None)
-        chosen = settings(store, secrets)
-        options = stage.Options(
-            ref,
-            agent,
-            strict,
-            as_recorded,
-            trust,
-            chosen.secrets,
-            store=str(chosen.store.path),
+        options = stage_options(
+            found,
+            store,
+            secrets,
+            agent=agent,
+            strict=strict,
+            as_recorded=as_recorded,
+            trust=trust,
             handles=handles or {},
         )
         with found._open() as log:
@@ -151,6 +147,15 @@ def find(run: Ref, store: StorePath) -> Run:
             return Run(log.id, opened, ref)
         is_bundle = log.imported and os.path.isfile(ref)
         return Run(log.id, opened, os.path.abspath(ref) if is_bundle else log.id)
+
+
+def stage_options(
+    run: Run | str, store: StorePath, secrets: Iterable[str] = (), **given: Any
+) -> stage.Options:
+    """`store` is as the user gave it, since reports put it in the commands that they suggest."""
+    chosen, ref = settings(store, secrets), os.fspath(run._ref) if isinstance(run, Run) else run
+    named = quoted(ref, os.fspath(store) if store else None)
+    return stage.Options(named, secrets=chosen.secrets, store=str(chosen.store.path), **given)
 
 
 def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from redrive._api import Ref, find, hooks
-from redrive._settings import StorePath, settings
-from redrive.engine import seal, stage
+import attrs
+
+from redrive._api import Ref, find, hooks, stage_options
+from redrive._recording import stop_if_loading
+from redrive._settings import StorePath
+from redrive.engine import stage
 from redrive.engine.debug.server import Job
 from redrive.engine.debug.session import Session
-from redrive.engine.divergence import Stopped
-from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
 
@@ -32,24 +33,21 @@ def debug(
     `spares` more re-drives wait a little behind, to make steps back quick. During a long move,
     `progress` is told the event reached and the one aimed for.
     """
-    if seal.is_loading():
-        raise Stopped("it calls redrive.debug as it is imported")
+    stop_if_loading("debug")
     if spares < 0:
         raise RedriveError(f"spares must be at least 0, not {spares}.")
     with acting_as(None):
-        found, chosen = find(run, store), settings(store, secrets)
-        log = found._open()
+        found = find(run, store)
         assert found._store
-        ref = os.fspath(found._ref)
-        options = stage.Options(
-            quoted(ref, os.fspath(store) if store else None),
-            *(agent, False, as_recorded, trust, chosen.secrets),
-            owns_process=True,
-            store=os.path.abspath(found._store.path),
+        options = stage_options(
+            found, store, secrets, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=True
         )
+        # The re-drives open the run again, and a `Run` may be of another store than the one given.
+        options = attrs.evolve(options, store=os.path.abspath(found._store.path))
+        log = found._open()
         try:
             staged = stage.Stage(log, options)
         except BaseException:
             log.close()
             raise
-        return Session(Job(ref, options, hooks), staged, spares, progress)
+        return Session(Job(os.fspath(found._ref), options, hooks), staged, spares, progress)

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import attrs
 
 from redrive._api import Ref, find, hooks
+from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, settings
 from redrive._work.executors import executor_for
 from redrive._work.schedules import Spread
-from redrive.engine import entry, recorder, seal, stage
-from redrive.engine.divergence import Stopped
+from redrive.engine import entry, recorder, stage
 from redrive.engine.explore import findings
 from redrive.engine.explore.explorer import Explorer
 from redrive.engine.explore.forks import Forks
@@ -59,8 +59,7 @@ def explore(
 
     In place of a run it takes a function with no arguments, whose calls `fakes` must all answer.
     """
-    if seal.is_loading():
-        raise Stopped("it calls redrive.explore as it is imported")
+    stop_if_loading("explore")
     if policy not in POLICIES:
         raise RedriveError(f"policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
     if runs < 1 or bound < 0 or (jobs is not None and jobs < 1):
@@ -71,7 +70,13 @@ def explore(
             chosen.store.check_free(id)
         rules = Rules(faults, preempt, same_outcome, strict, check, fakes)
         options = stage.Options(
-            "", agent, False, as_recorded, trust, chosen.secrets, True, str(chosen.store.path)
+            "",
+            agent,
+            as_recorded=as_recorded,
+            trust=trust,
+            secrets=chosen.secrets,
+            owns_process=True,
+            store=str(chosen.store.path),
         )
         if callable(run):
             job, saved = _job_for_function(run, backend, rules, options, chosen.store), ()

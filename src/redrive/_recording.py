@@ -53,9 +53,14 @@ class Plan:
         return self.function(*self.arguments["args"], **self.arguments["kwargs"] | dict(self.handles))
 
 
-def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, chaos: bool = False) -> Plan:
+def stop_if_loading(verb: str) -> None:
+    """A script that is loaded only for its agent is run up to its first use of redrive."""
     if seal.is_loading():
         raise Stopped(f"it calls redrive.{verb} as it is imported")
+
+
+def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, chaos: bool = False) -> Plan:
+    stop_if_loading(verb)
     if not callable(agent):
         raise TypeError(f"{verb} needs the agent's function, as in {verb}(agent, 'ticket 17'), not {agent!r}")
     for key in given.keys() - Keywords.__annotations__.keys():

@@ -1,21 +1,19 @@
 """Rerunning, forking and resuming from Python."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
-from redrive._api import Ref, find, hooks
-from redrive._settings import StorePath, settings
+from redrive._api import Ref, find, hooks, stage_options
+from redrive._recording import stop_if_loading
+from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
 from redrive.cli import views
-from redrive.engine import seal, stage
-from redrive.engine.divergence import Stopped
+from redrive.engine import seal
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute import resumer, runner
 from redrive.engine.reexecute.plan import Plan, matches
 from redrive.engine.run import ActiveRun
-from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
@@ -56,13 +54,20 @@ def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **change
 def make(
     run: Ref, at: int, values: Mapping[int, Any], changes: Changes, *, owns_process: bool
 ) -> runner.Made:
-    _refuse_in_replay("redrive.rerun")
+    stop_if_loading("rerun")
+    seal.refuse_if_sealed("redrive.rerun")
     if unknown := changes.keys() - Changes.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}")
     with acting_as(None):
         store = changes.get("store")
         found, chosen = find(run, store), settings(store)
-        options = _options(found, store, changes.get("agent"), changes.get("trust", False), owns_process)
+        options = stage_options(
+            found,
+            store,
+            agent=changes.get("agent"),
+            trust=changes.get("trust", False),
+            owns_process=owns_process,
+        )
         with found._open() as log, hooks():
             plan = plan_for(log, at, values, changes)
             made = runner.rerun(log, options, plan, chosen.store, changes.get("id"))
@@ -82,7 +87,7 @@ def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> 
         if changes.get(name, allowed[0]) not in allowed:
             raise RedriveError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}.")
     recorded = [each for each in exchanges(log.events()) if "inner" not in each.call.data]
-    live, live_writes, ignore = (_listed(changes.get(name, ())) for name in ("live", "live_write", "ignore"))
+    live, live_writes, ignore = (as_list(changes.get(name, ())) for name in ("live", "live_write", "ignore"))
     for call in (each.call.data for each in recorded):
         if call["effect"] == "write" and call["name"] in live and not matches(call["name"], live_writes):
             raise RedriveError(
@@ -108,10 +113,6 @@ def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> 
     return Plan(
         at, live_models, live, live_writes, changes.get("fakes"), edited, ignore, todays_files, on_wire
     )
-
-
-def _listed(given: Any) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
 
 
 def swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> dict[str, str]:
@@ -178,7 +179,8 @@ def go_on(
     before: Callable[[ActiveRun], None] | None = None,
 ) -> resumer.Resumed:
     """`resolve` has each result in a list, or None for a retry. With `before` it owns the process."""
-    _refuse_in_replay("redrive.resume")
+    stop_if_loading("resume")
+    seal.refuse_if_sealed("redrive.resume")
 
     def resolution(given: list[Any] | None) -> resumer.Resolution:
         return lambda exchange: None if given is None else edits.as_ending(exchange, given[0])
@@ -190,7 +192,9 @@ def go_on(
                 f"A bundle cannot be resumed. Import it, and then: redrive resume {found.id} --take-over"
             )
         assert found._store
-        options = _options(found, store, agent, trust, before is not None, as_recorded)
+        options = stage_options(
+            found, store, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=before is not None
+        )
         resolutions = {seq: resolution(given) for seq, given in resolve.items()}
         with hooks():
             return resumer.resume(
@@ -202,18 +206,3 @@ def go_on(
                 refuse_writes=chosen.refuse_writes,
                 before=before,
             )
-
-
-def _options(
-    run: Run, store: StorePath, agent: Any, trust: bool, owns_process: bool, as_recorded: bool = False
-) -> stage.Options:
-    chosen, ref = settings(store), quoted(os.fspath(run._ref), os.fspath(store) if store else None)
-    return stage.Options(
-        ref, agent, False, as_recorded, trust, chosen.secrets, owns_process, str(chosen.store.path)
-    )
-
-
-def _refuse_in_replay(what: str) -> None:
-    if seal.is_loading():
-        raise Stopped(f"it calls {what} as it is imported")
-    seal.refuse_if_sealed(what)

@@ -15,7 +15,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
 StorePath = str | os.PathLike[str] | None
-ON_LOG_ERROR = ("continue", "refuse_writes")
+_ON_LOG_ERROR = ("continue", "refuse_writes")
 _MOST_RUNS = 1000
 
 
@@ -28,10 +28,7 @@ class Settings:
 
     def lists(self, **given: Iterable[str]) -> dict[str, list[str]]:
         """Each setting's entries in the file, and then those given."""
-        return {
-            key: [*self._lasting.get(key, []), *([more] if isinstance(more, str) else more)]
-            for key, more in given.items()
-        }
+        return {key: [*self._lasting.get(key, []), *as_list(more)] for key, more in given.items()}
 
     def max_runs(self, given: int | None) -> int:
         """By default the logs, at four open files each, leave the server half of what it may have."""
@@ -53,9 +50,9 @@ def settings(
     file, table = _table()
     lasting = file.parent / os.path.expanduser(table["store"]) if table.get("store") else None
     on_log_error = on_log_error or table.get("on_log_error", "continue")
-    if on_log_error not in ON_LOG_ERROR:
+    if on_log_error not in _ON_LOG_ERROR:
         raise RedriveError(f"on_log_error must be 'continue' or 'refuse_writes', not {on_log_error!r}.")
-    patterns = [*([secrets] if isinstance(secrets, str) else secrets), *table.get("secrets", [])]
+    patterns = [*as_list(secrets), *table.get("secrets", [])]
     for pattern in patterns:
         try:
             re.compile(pattern.encode())
@@ -71,6 +68,11 @@ def settings(
 
 # A store is tidied before its first run, and a server makes many.
 _store = functools.lru_cache(8)(Store)
+
+
+def as_list(given: Iterable[str]) -> list[str]:
+    """A lone string is one entry."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def is_disabled() -> bool:

@@ -9,7 +9,7 @@ import attrs
 from redrive._api import Ref, find
 from redrive._compare import decisions, exact, outcomes
 from redrive._compare.difference import Difference, Side, prompt_diff
-from redrive._settings import StorePath
+from redrive._settings import StorePath, as_list
 from redrive.cli import views
 from redrive.engine import shapes, user_code
 from redrive.engine.explore.failures import failed_check
@@ -85,7 +85,7 @@ def compare(
     store: StorePath = None,
 ) -> Comparison:
     """The first difference between two runs. At the outcome level a `check` of `b` is the whole verdict."""
-    one, other, ignore = find(a, store), find(b, store), [ignore] if isinstance(ignore, str) else list(ignore)
+    one, other, ignore = find(a, store), find(b, store), as_list(ignore)
 
     def judge() -> Difference | None:
         assert check is not None

@@ -1,33 +1,21 @@
 """`redrive replay`."""
 
 import os
+from typing import Any
 
-from redrive._api import replay_log
-from redrive._settings import settings
+from redrive._api import replay_log, stage_options
 from redrive.cli.terminal import count, say
-from redrive.engine import seal, stage
+from redrive.engine import seal
 from redrive.engine.divergence import error_summary
 from redrive.engine.offline import leave_network
-from redrive.engine.sources.judge import quoted
 from redrive.store.log import Log
 
 
-def replay(log: Log, ref: str, store: str | None, *, strict: bool, as_recorded: bool, trust: bool) -> int:
+def replay(log: Log, ref: str, store: str | None, **flags: Any) -> int:
     seal.seal_process()
     leave_network()
-    name = quoted(ref if os.path.isfile(ref) else log.id, store)
-    chosen = settings(store)
-    options = stage.Options(
-        name,
-        None,
-        strict,
-        as_recorded,
-        trust,
-        chosen.secrets,
-        owns_process=True,
-        shows_yields=True,
-        store=str(chosen.store.path),
-    )
+    name = ref if os.path.isfile(ref) else log.id
+    options = stage_options(name, store, owns_process=True, shows_yields=True, **flags)
     verdict = replay_log(log, options)
     if divergence := verdict.judge.divergence:
         say(str(divergence), prefix="")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-from redrive.engine.explore.forks import Child
+from redrive.engine.explore.child import Child
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from typing import Any
 
 from redrive.engine.debug.bulletin import SIZE, Bulletin
 from redrive.engine.debug.places import Failed, Position
-from redrive.engine.explore.forks import Child
+from redrive.engine.explore.child import Child
 from redrive.store.errors import RedriveError
 
 _PULSE = 0.1

@@ -22,7 +22,8 @@ from redrive.engine.debug.bulletin import Bulletin
 from redrive.engine.debug.driver import Driver
 from redrive.engine.debug.forking import fork_handlers
 from redrive.engine.debug.places import Failed
-from redrive.engine.explore.forks import Child, preload
+from redrive.engine.explore.child import Child
+from redrive.engine.explore.forks import preload
 from redrive.engine.explore.job import Hooks
 from redrive.engine.stage import Options, Stage
 from redrive.store import codec

@@ -8,7 +8,7 @@ from typing import Any
 
 from redrive.engine.debug.places import Position
 from redrive.engine.debug.redrive import Redrive
-from redrive.engine.explore.forks import Child
+from redrive.engine.explore.child import Child
 from redrive.scheduler import real
 
 # Is told the event reached and the one aimed for, several times a second while a move lasts.

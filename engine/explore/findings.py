@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 
 from redrive.engine import replayer
+from redrive.engine.explore.child import Child
 from redrive.engine.explore.failures import UNHANDLED_FAULT
-from redrive.engine.explore.forks import Child
 from redrive.engine.explore.job import Job, Outcome, Rules
 from redrive.engine.explore.options import Departure, Label
 from redrive.store.errors import RedriveError

@@ -4,94 +4,23 @@ import contextlib
 import gc
 import importlib
 import os
-import posix
 import signal
 import sys
-import traceback
-import warnings
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, NoReturn, Self
+from multiprocessing.connection import Connection, wait
+from typing import Self
 
-from redrive.engine import project, seal
+from redrive.engine import project
+from redrive.engine.explore.child import Child, leave
 from redrive.engine.explore.job import Hooks, Job, Outcome, Plan
 from redrive.engine.explore.schedule import Schedule
-from redrive.engine.offline import leave_network
 from redrive.engine.stage import Stage
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
 
 
-class Child:
-    """A fork that does `work`, with a pipe to it. It is sealed off from the world, and prints nowhere."""
-
-    def __init__(self, work: Callable[[Connection], object], *, is_first: bool = True) -> None:
-        self.pipe, theirs = Pipe()
-        self._is_first = is_first
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._pid = os.fork()
-        if self._pid:
-            theirs.close()
-            return
-        try:
-            self.pipe.close()
-            if is_first:
-                _seal_off()
-            work(theirs)
-        except RedriveError as error:
-            _leave(theirs, error)
-        except BaseException:
-            _leave(theirs, RuntimeError(f"A schedule's process failed:\n{traceback.format_exc()}"))
-        finally:
-            posix._exit(0)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
-
-    def receive(self, seconds: float | None = None) -> Any:
-        """Raises `TimeoutError`, `EOFError` if it died, or the error that it sends."""
-        if not self.pipe.poll(seconds):
-            raise TimeoutError
-        message = self.pipe.recv()
-        if isinstance(message, Exception):
-            raise message
-        return message
-
-    def close(self) -> None:
-        if not self.pipe.closed:
-            self.pipe.close()
-            for kill in (os.killpg, os.kill) if self._is_first else (os.kill,):
-                with contextlib.suppress(ProcessLookupError):
-                    kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
-
-
-def _seal_off() -> None:
-    # A group of its own, which the terminal's Ctrl-C does not reach.
-    os.setpgid(0, 0)
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    # The host's, such as Ray's, may wait for a thread that a fork lacks.
-    sys.excepthook = sys.__excepthook__
-    seal.seal_process()
-    leave_network()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(nowhere, descriptor)
-    sys.stdout, sys.stderr = (os.fdopen(each, "w", encoding="utf-8", closefd=False) for each in (1, 2))
-
-
-def _leave(pipe: Connection, message: object) -> NoReturn:
-    with contextlib.suppress(OSError):
-        pipe.send(RedriveError(str(message)) if isinstance(message, RedriveError) else message)
-    posix._exit(0)
-
-
 def _drive(job: Job, plan: Plan, pipe: Connection) -> Outcome:
-    outcome = Schedule(job, plan, lambda message: _leave(pipe, message)).drive()
+    outcome = Schedule(job, plan, lambda message: leave(pipe, message)).drive()
     pipe.send(outcome)
     return outcome
 
@@ -113,7 +42,11 @@ class Forks:
 
     @classmethod
     def after_importing(cls, job: Job, jobs: int, modules: Sequence[str]) -> Self:
-        return cls(job, jobs, lambda pipe: preload(job.stage, job.hooks, modules))
+        def prepare(pipe: Connection) -> bool:
+            preload(job.stage, job.hooks, modules)
+            return True
+
+        return cls(job, jobs, prepare)
 
     @classmethod
     def after_running(cls, job: Job, jobs: int, plan: Plan, seconds: float) -> tuple[Self, Outcome]:
@@ -145,7 +78,7 @@ class Forks:
         self._server.close()
 
 
-def preload(stage: Stage, hooks: Hooks, modules: Sequence[str]) -> bool:
+def preload(stage: Stage, hooks: Hooks, modules: Sequence[str]) -> None:
     own = {name.partition(".")[0] for name in stage.recording.sources}
     with hooks():
         for name in modules:
@@ -154,7 +87,6 @@ def preload(stage: Stage, hooks: Hooks, modules: Sequence[str]) -> bool:
                 with contextlib.suppress(Exception, SystemExit):
                     if (file := project.installed_file(top)) and not project.is_project_file(file):
                         importlib.import_module(name)
-    return True
 
 
 def _serve(job: Job, jobs: int, pipe: Connection) -> None:

@@ -19,8 +19,9 @@ from redrive.engine.matching.matcher import Matcher
 from redrive.engine.reads import Read
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import Fixture
-from redrive.engine.reexecute.labels import Labels, Prefix
+from redrive.engine.reexecute.labels import Labels
 from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.rereads import Rereads
 from redrive.engine.run import ActiveRun
 from redrive.engine.sites import Site, nearest_site

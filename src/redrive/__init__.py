@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from redrive._debugging import debug
     from redrive._exploring import explore
     from redrive._recording import stats
-    from redrive._reexecuting import fork, rerun, resume
+    from redrive._reexecuting import fork, rerun
+    from redrive._resuming import resume
     from redrive._serving import arecord, start
     from redrive.engine.diagnostics import add_run_context
     from redrive.engine.divergence import Diverged
@@ -58,7 +59,8 @@ _HOMES = {
     "_debugging": "debug",
     "_exploring": "explore",
     "_recording": "stats",
-    "_reexecuting": "fork rerun resume",
+    "_reexecuting": "fork rerun",
+    "_resuming": "resume",
     "_serving": "arecord start",
     "engine.diagnostics": "add_run_context",
     "engine.divergence": "Diverged",

@@ -1,4 +1,4 @@
-"""Rerunning, forking and resuming from Python."""
+"""Rerunning and forking from Python."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -11,9 +11,8 @@ from redrive.adapters import edits, providers
 from redrive.cli import views
 from redrive.engine import seal
 from redrive.engine.history import Exchange, Run, exchanges
-from redrive.engine.reexecute import resumer, runner
+from redrive.engine.reexecute import runner
 from redrive.engine.reexecute.plan import Plan, matches
-from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
@@ -69,7 +68,7 @@ def make(
             owns_process=owns_process,
         )
         with found._open() as log, hooks():
-            plan = plan_for(log, at, values, changes)
+            plan = _plan_for(log, at, values, changes)
             made = runner.rerun(log, options, plan, chosen.store, changes.get("id"))
     labels = made.source.labels
     if changes.get("model") and labels.counts["live"] and not labels.changed_on_wire:
@@ -79,7 +78,7 @@ def make(
     return made
 
 
-def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> Plan:
+def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> Plan:
     """Refuses what cannot apply to this recording, before anything is spent."""
     if not 0 <= at <= len(log):
         raise RedriveError(f"Run {log.id} has no event {at}: its last is {len(log) - 1}.")
@@ -99,7 +98,7 @@ def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> 
             raise RedriveError(
                 "With --models recorded no model is asked, so --model and --param change nothing."
             )
-        models = swaps(log.id, recorded, changes.get("model", {}))
+        models = _swaps(log.id, recorded, changes.get("model", {}))
         on_wire = functools.partial(
             providers.change_request, models=models, parameters=changes.get("param", {})
         )
@@ -115,7 +114,7 @@ def plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> 
     )
 
 
-def swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> dict[str, str]:
+def _swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> dict[str, str]:
     """By the name that the agent asks for. OLD may also be the snapshot that answered."""
     asked = models_asked(recorded)
     for old in wanted.keys() - asked.keys():
@@ -143,66 +142,3 @@ def _exchange_at(id: str, recorded: Iterable[Exchange], seq: int) -> Exchange:
         if any(event and event.seq == seq for event in (each.call, *each.chunks, each.result)):
             return each
     raise RedriveError(f"Event {seq} of run {id} is no call of the agent's, so it has no result to set.")
-
-
-def resume(
-    run: Ref,
-    /,
-    *,
-    store: StorePath = None,
-    resolve: Mapping[int, Any] | None = None,
-    take_over: bool = False,
-    agent: Callable[..., Any] | None = None,
-    as_recorded: bool = False,
-    trust: bool = False,
-) -> Run:
-    """Finishes an incomplete run in place. `resolve` gives each write in doubt its result, or "retry"."""
-    given = {
-        seq: None if isinstance(value, str) and value == "retry" else [value]
-        for seq, value in (resolve or {}).items()
-    }
-    done = go_on(run, store, given, take_over=take_over, agent=agent, as_recorded=as_recorded, trust=trust)
-    if isinstance(done.ending.error, KeyboardInterrupt):
-        raise done.ending.error
-    return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
-
-
-def go_on(
-    run: Ref,
-    store: StorePath,
-    resolve: Mapping[int, list[Any] | None],
-    *,
-    take_over: bool,
-    as_recorded: bool,
-    trust: bool,
-    agent: Callable[..., Any] | None = None,
-    before: Callable[[ActiveRun], None] | None = None,
-) -> resumer.Resumed:
-    """`resolve` has each result in a list, or None for a retry. With `before` it owns the process."""
-    stop_if_loading("resume")
-    seal.refuse_if_sealed("redrive.resume")
-
-    def resolution(given: list[Any] | None) -> resumer.Resolution:
-        return lambda exchange: None if given is None else edits.as_ending(exchange, given[0])
-
-    with acting_as(None):
-        found, chosen = find(run, store), settings(store)
-        if found._ref != found.id:
-            raise RedriveError(
-                f"A bundle cannot be resumed. Import it, and then: redrive resume {found.id} --take-over"
-            )
-        assert found._store
-        options = stage_options(
-            found, store, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=before is not None
-        )
-        resolutions = {seq: resolution(given) for seq, given in resolve.items()}
-        with hooks():
-            return resumer.resume(
-                found._store,
-                found.id,
-                options,
-                resolutions,
-                take_over=take_over,
-                refuse_writes=chosen.refuse_writes,
-                before=before,
-            )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from redrive import _reexecuting
+from redrive import _reexecuting, _resuming
 from redrive._api import find
 from redrive._settings import settings
 from redrive.adapters.stdlib.signals import commit_on_sigterm
@@ -74,7 +74,7 @@ def resume(run: str, store: str | None, resolve: Mapping[int, str], **options: b
     given = {seq: None if file == "retry" else [value_in(file)] for seq, file in resolve.items()}
     recording.keep_warnings_on_stderr()
     try:
-        done = _reexecuting.go_on(run, store, given, before=commit_on_sigterm, agent=None, **options)
+        done = _resuming.go_on(run, store, given, before=commit_on_sigterm, agent=None, **options)
     except (Diverged, InDoubt) as error:
         say(str(error), prefix="")
         raise SystemExit(1 if isinstance(error, Diverged) else 2) from None

@@ -1,0 +1,78 @@
+"""Resuming a run from Python."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from redrive._api import Ref, find, hooks, stage_options
+from redrive._recording import stop_if_loading
+from redrive._settings import StorePath, settings
+from redrive.adapters import edits
+from redrive.engine import seal
+from redrive.engine.history import Run
+from redrive.engine.reexecute import resumer
+from redrive.engine.run import ActiveRun
+from redrive.scheduler.task import acting_as
+from redrive.store.errors import RedriveError
+
+
+def resume(
+    run: Ref,
+    /,
+    *,
+    store: StorePath = None,
+    resolve: Mapping[int, Any] | None = None,
+    take_over: bool = False,
+    agent: Callable[..., Any] | None = None,
+    as_recorded: bool = False,
+    trust: bool = False,
+) -> Run:
+    """Finishes an incomplete run in place. `resolve` gives each write in doubt its result, or "retry"."""
+    given = {
+        seq: None if isinstance(value, str) and value == "retry" else [value]
+        for seq, value in (resolve or {}).items()
+    }
+    done = go_on(run, store, given, take_over=take_over, agent=agent, as_recorded=as_recorded, trust=trust)
+    if isinstance(done.ending.error, KeyboardInterrupt):
+        raise done.ending.error
+    return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
+
+
+def go_on(
+    run: Ref,
+    store: StorePath,
+    resolve: Mapping[int, list[Any] | None],
+    *,
+    take_over: bool,
+    as_recorded: bool,
+    trust: bool,
+    agent: Callable[..., Any] | None = None,
+    before: Callable[[ActiveRun], None] | None = None,
+) -> resumer.Resumed:
+    """`resolve` has each result in a list, or None for a retry. With `before` it owns the process."""
+    stop_if_loading("resume")
+    seal.refuse_if_sealed("redrive.resume")
+
+    def resolution(given: list[Any] | None) -> resumer.Resolution:
+        return lambda exchange: None if given is None else edits.as_ending(exchange, given[0])
+
+    with acting_as(None):
+        found, chosen = find(run, store), settings(store)
+        if found._ref != found.id:
+            raise RedriveError(
+                f"A bundle cannot be resumed. Import it, and then: redrive resume {found.id} --take-over"
+            )
+        assert found._store
+        options = stage_options(
+            found, store, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=before is not None
+        )
+        resolutions = {seq: resolution(given) for seq, given in resolve.items()}
+        with hooks():
+            return resumer.resume(
+                found._store,
+                found.id,
+                options,
+                resolutions,
+                take_over=take_over,
+                refuse_writes=chosen.refuse_writes,
+                before=before,
+            )

@@ -2,21 +2,19 @@
 
 import collections
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import attrs
-import click
 
 from redrive._compare.comparison import Level
 from redrive._evals.evaluation import Case, Evaluation
 from redrive._evals.goldens import goldens
 from redrive._settings import settings
 from redrive._work.executors import executor_for
-from redrive.cli.terminal import count, echo, inert, say
+from redrive.cli.terminal import count, echo, inert, progress_bar, say
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
 
@@ -49,15 +47,7 @@ def evaluate(
     slots = evaluation.slots()
     if had := sum(slot in evaluation.done for slot in slots):
         say(f"going on with an eval that was interrupted after {had:,} of {count(len(slots), 'rerun')}.")
-    bar: Any = click.progressbar(
-        length=len(slots),
-        label="Rerunning",
-        show_pos=True,
-        width=20,
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
-    )
-    with executor_for(jobs, ray) as executor, bar:
+    with executor_for(jobs, ray) as executor, progress_bar("Rerunning", len(slots)) as bar:
         bar.update(had)
         evaluation.run(executor, max_tokens, lambda trial: bar.update(1))
     cases = list(evaluation.cases())

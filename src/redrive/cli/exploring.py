@@ -3,15 +3,13 @@
 import contextlib
 import json
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
-import click
 
 from redrive._exploring import explore as explore_run
-from redrive.cli.terminal import count, echo, inert, say
+from redrive.cli.terminal import count, echo, inert, progress_bar, say
 from redrive.engine.explore.search import Tally
 
 
@@ -48,14 +46,5 @@ def _progress(runs: int) -> Iterator[Callable[[Tally], bool]]:
         )
         return is_wanted
 
-    bar: Any = click.progressbar(
-        length=runs,
-        label="Exploring",
-        show_pos=True,
-        item_show_func=lambda text: text,
-        width=20,
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
-    )
-    with bar:
+    with progress_bar("Exploring", runs) as bar:
         yield progress

@@ -31,21 +31,25 @@ def export(
             from redrive._export import redaction
 
             log = redaction.redact(log, redact)
-        if output and output.endswith(SUFFIX):
-            export_bundle(log, output)
-            echo(inert(f"Exported run {log.id} to {output}."))
-        elif output and output.endswith(".html"):
-            from redrive._viewer.page import export_page
-
-            export_page(log, output)
-            echo(inert(f"Exported run {log.id} to {output}."))
         file = output if output and output.endswith(".json") else None
+        if output and not file:
+            _export_whole(log, output)
         if file or otlp is not None:
             _export_spans(log, file, otlp, content)
         if redact:
             echo(inert(proof.withheld(log)))
             if output and output.endswith(SUFFIX) and not log.signature:
                 echo(f"The bundle is not signed, since {keys.VARIABLE} names no key.")
+
+
+def _export_whole(log: Log, output: str) -> None:
+    if output.endswith(SUFFIX):
+        export_bundle(log, output)
+    else:
+        from redrive._viewer.page import export_page
+
+        export_page(log, output)
+    echo(inert(f"Exported run {log.id} to {output}."))
 
 
 def _export_spans(log: Log, file: str | None, url: str | None, content: bool | None) -> None:

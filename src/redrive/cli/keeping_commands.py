@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import chosen_store, id_option, json_option, pairs, store_option
+from redrive.cli.options import id_option, json_option, opened_store, pairs, store_option
 from redrive.cli.quantities import moment, size
 from redrive.cli.terminal import echo
 
@@ -39,10 +39,9 @@ def _trace_id(context: click.Context, option: click.Parameter, given: str | None
 @click.option("--json", "as_json", is_flag=True, help="One run a line.")
 def ls(store: str | None, **options: Any) -> None:
     """List runs, with their outcome, calls and tokens."""
-    from redrive._settings import settings
     from redrive.cli import listing
 
-    listing.list_runs(settings(chosen_store(store)).store, **options)
+    listing.list_runs(opened_store(store), **options)
 
 
 @click.command()
@@ -50,10 +49,9 @@ def ls(store: str | None, **options: Any) -> None:
 @store_option
 def rm(runs: tuple[str, ...], store: str | None) -> None:
     """Remove runs."""
-    from redrive._settings import settings
 
     for run in runs:
-        echo(f"Removed run {settings(chosen_store(store)).store.remove(run)}.")
+        echo(f"Removed run {opened_store(store).remove(run)}.")
 
 
 @click.command("import")
@@ -62,13 +60,12 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
 @id_option
 def import_(file: str, store: str | None, id: str | None) -> None:
     """Bring a bundle, from a file or a URL, into the store."""
-    from redrive._settings import settings
     from redrive.engine import shapes
     from redrive.store.refs import located, open_anywhere
 
     with open_anywhere(file := located(file)) as log:
         shapes.check(log)
-    echo(f"Imported run {settings(chosen_store(store)).store.import_bundle(file, id)}.")
+    echo(f"Imported run {opened_store(store).import_bundle(file, id)}.")
 
 
 @click.command()
@@ -80,10 +77,9 @@ def ship(url: str, store: str | None, as_json: bool) -> None:
 
     URL is a folder, or such as s3://bucket/path. Runs that are already there are not sent again.
     """
-    from redrive._settings import settings
     from redrive.cli import keeping
 
-    sys.exit(keeping.ship(settings(chosen_store(store)).store, url, as_json=as_json))
+    sys.exit(keeping.ship(opened_store(store), url, as_json=as_json))
 
 
 @click.command()
@@ -100,10 +96,9 @@ def prune(store: str | None, **options: Any) -> None:
     """Remove the oldest runs, sparing active, pinned and unshipped ones."""
     if all(options[limit] is None for limit in ("before", "max_size", "min_free")):
         raise click.UsageError("prune needs --older-than, --max-size or --min-free.")
-    from redrive._settings import settings
     from redrive.cli import keeping
 
-    sys.exit(keeping.prune(settings(chosen_store(store)).store, **options))
+    sys.exit(keeping.prune(opened_store(store), **options))
 
 
 @click.command()
@@ -115,10 +110,9 @@ def prune(store: str | None, **options: Any) -> None:
 @json_option
 def erase(store: str | None, tags: dict[str, str], **options: bool) -> None:
     """Remove the runs with a tag, and every run made from them."""
-    from redrive._settings import settings
     from redrive.cli import keeping
 
-    sys.exit(keeping.erase(settings(chosen_store(store)).store, tags, **options))
+    sys.exit(keeping.erase(opened_store(store), tags, **options))
 
 
 COMMANDS = [ls, rm, import_, ship, prune, erase]

@@ -9,6 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from redrive.store.log import Log
+    from redrive.store.runs import Store
 
 store_option = click.option(
     "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
@@ -76,12 +77,17 @@ def chosen_store(given: str | None) -> str | None:
     return given or click.get_current_context().find_root().params["store"]
 
 
-def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
+def opened_store(given: str | None) -> "Store":
     from redrive._settings import settings
+
+    return settings(chosen_store(given)).store
+
+
+def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
     from redrive.cli import restart
     from redrive.store.remote import Remote
 
-    log = settings(chosen_store(store)).store.open(run)
+    log = opened_store(store).open(run)
     if restart.is_seed(seed := log.start.data.get("hash_seed")):
         with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
             restart.with_hash_seed(seed)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import chosen_store, json_option, run_argument, store_option
+from redrive.cli.options import json_option, opened_store, run_argument, store_option
 from redrive.cli.terminal import echo, inert
 from redrive.store.errors import DamagedRun
 
@@ -35,10 +35,9 @@ from redrive.store.errors import DamagedRun
 )
 def export(run: str, store: str | None, **options: Any) -> None:
     """Write a run to one file, or send it to a tracing backend."""
-    from redrive._settings import settings
     from redrive.cli import exporting
 
-    exporting.export(settings(chosen_store(store)).store, run, **options)
+    exporting.export(opened_store(store), run, **options)
 
 
 @click.command()
@@ -63,11 +62,10 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
     """Say whether a run is signed, unsigned, incomplete, redacted or tampered."""
     import attrs
 
-    from redrive._settings import settings
     from redrive.store import proof
 
     try:
-        with settings(chosen_store(store)).store.open(run) as log:
+        with opened_store(store).open(run) as log:
             found = proof.verify(log, key)
     except DamagedRun as error:
         found = proof.tampered(error)

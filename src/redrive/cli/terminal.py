@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -15,10 +16,27 @@ def inert(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
+def encodable(text: str) -> str:
+    """What the terminal's encoding lacks becomes an escape."""
+    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+
+
 def echo(line: str = "") -> None:
-    """A line of a report. What the terminal's encoding lacks is shown as an escape."""
-    encoding = sys.stdout.encoding
-    click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+    """A line of a report."""
+    click.echo(encodable(line))
+
+
+def progress_bar(label: str, length: int) -> Any:
+    """Its `update` may be given words to show beside it."""
+    return click.progressbar(
+        length=length,
+        label=label,
+        show_pos=True,
+        item_show_func=lambda text: text,
+        width=20,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+    )
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import as_recorded_option, chosen_store, run_argument, store_option, trust_option
+from redrive.cli.options import (
+    as_recorded_option,
+    chosen_store,
+    opened_store,
+    run_argument,
+    store_option,
+    trust_option,
+)
 from redrive.cli.terminal import echo
 
 
@@ -18,10 +25,9 @@ from redrive.cli.terminal import echo
 @click.option("--json", "as_json", is_flag=True, help="Every event, whole, one a line.")
 def show(run: str, store: str | None, **options: Any) -> None:
     """Print a run's timeline."""
-    from redrive._settings import settings
     from redrive.cli import showing
 
-    with settings(chosen_store(store)).store.open(run) as log:
+    with opened_store(store).open(run) as log:
         showing.show(log, **options)
 
 

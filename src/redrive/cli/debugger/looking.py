@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from redrive.cli import views
 from redrive.cli.debugger.table import command, nothing, number, required
+from redrive.engine.debug.looking import compiled
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.memory import MemoryLog
@@ -96,16 +97,12 @@ def list_(shell: "Shell", text: str) -> None:
     """Show the source around the selected line. Again, show what follows."""
     given = [number(word, "A line") for word in re.split(r"[,\s]+", text) if word not in ("", ".")]
     if given[1:]:
-        first, last = given[0], given[1]
+        first = given[0]
+    elif shell.listed_to is not None and not text:
+        first = shell.listed_to + 1
     else:
-        is_more = shell.listed_to is not None and not text
-        first = (
-            (shell.listed_to or 0) + 1
-            if is_more
-            else max((given or [shell.session.frame.line])[0] - _AROUND, 1)
-        )
-        last = first + 2 * _AROUND
-    _list(shell, first, last)
+        first = max((given or [shell.session.frame.line])[0] - _AROUND, 1)
+    _list(shell, first, given[1] if given[1:] else first + 2 * _AROUND)
 
 
 @command("longlist", "ll")
@@ -161,7 +158,9 @@ def pp(shell: "Shell", text: str) -> None:
 @command("display [EXPR]", repeats=False)
 def display(shell: "Shell", text: str) -> None:
     """Show an expression after each move. Alone, stop showing any."""
-    shell.displays = [*shell.displays, shell.checked(text)] if text else []
+    if text:
+        compiled(text)
+    shell.displays = [*shell.displays, text] if text else []
     shell.show_displays()
 
 

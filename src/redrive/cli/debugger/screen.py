@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from redrive.cli.terminal import count, inert
+from redrive.cli.terminal import count, encodable, inert
 from redrive.cli.timeline import Timeline
 from redrive.engine.debug.index import Index
 from redrive.engine.debug.places import Frame, Stop, TaskState
@@ -57,10 +57,7 @@ class Screen:
         text = Text()
         for piece in pieces:
             words, style = (piece, "") if isinstance(piece, str) else piece
-            words = inert(words[: self.width] if fold else words)
-            text.append(
-                words.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), style
-            )
+            text.append(encodable(inert(words[: self.width] if fold else words)), style)
         if fold and text.cell_len >= self.width:
             text.truncate(self.width - 4)
             text.append("...")
@@ -143,8 +140,7 @@ class Screen:
             self._console.print(Text.assemble(margin, text))
 
     def _highlighted(self, lines: list[str]) -> list[Text]:
-        encoding = sys.stdout.encoding
-        lines = [inert(line).encode(encoding, "backslashreplace").decode(encoding) for line in lines]
+        lines = [encodable(inert(line)) for line in lines]
         if not self._console.color_system:
             return list(map(Text, lines))
         from rich.syntax import Syntax

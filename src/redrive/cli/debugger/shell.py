@@ -14,7 +14,6 @@ from redrive.cli.debugger.screen import Screen, file_name
 from redrive.cli.debugger.table import COMMANDS, command
 from redrive.cli.terminal import count
 from redrive.engine.debug.index import hint
-from redrive.engine.debug.looking import compiled
 from redrive.engine.debug.places import AtTheEdge, ExpressionError, Stop
 from redrive.engine.debug.session import Session
 from redrive.engine.history import outcome_of
@@ -107,10 +106,6 @@ class Shell:
             self._status = max(self._status, _DIVERGED)
         self.screen.stop(stop, self.session._index)
         self.show_displays()
-
-    def checked(self, expression: str) -> str:
-        compiled(expression)
-        return expression
 
     def show_displays(self) -> None:
         for expression in self.displays:

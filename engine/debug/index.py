@@ -53,6 +53,11 @@ class Index:
         again = {event.seq: event for event in read if event.seq in wanted}
         return [again.get(seq) or self.events[seq] for seq in seqs]
 
+    def event(self, seq: int) -> Event:
+        if not 0 <= seq <= self.last:
+            raise RedriveError(f"Run {self.log.id} has no event {seq}: its last is {self.last}.")
+        return self.whole([seq])[0]
+
     def call_of(self, seq: int) -> int | None:
         event = self.events[seq]
         return (

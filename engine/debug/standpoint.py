@@ -30,7 +30,7 @@ class Standpoint:
         return self._event(self.seq)
 
     def _event(self, seq: int) -> history.Event:
-        [event] = self._index.whole([seq])
+        event = self._index.event(seq)
         return history.Event(event.seq, event.kind, event.task, event.time, event.data)
 
     def tasks(self) -> list[TaskState]:

@@ -31,6 +31,9 @@ class Fault(ConnectionError, TimeoutError):
 
 
 class Pending:
+    # Whether a user watches, and so should see what a body printed even if the agent cannot.
+    _shows_output = False
+
     def __init__(self, run: ActiveRun, matcher: Matcher, clocks: Clocks, fakes: Fakes | None) -> None:
         self.matches: dict[Call, Match] = {}
         self.waiting: dict[Call, Match] = {}
@@ -134,10 +137,10 @@ class Pending:
             fire = functools.partial(self._run.scheduler.timers.fire, timer)
             return Admission("timer", timer.task, {"deadline": timer.deadline}, fire)
         call = option.subject.call
-        kind, data = call.event_for(self.answer(call, option.way))
+        kind, data = call.event_for(self._answer(call, option.way))
         return Admission(kind, call.task, data, call.deliver)
 
-    def answer(self, call: Call, way: Way) -> Answer:
+    def _answer(self, call: Call, way: Way) -> Answer:
         match = self.waiting.pop(call)
         self._repeats = self._repeats + 1 if match.is_repeat else 0
         if way is Way.ANSWER:
@@ -154,6 +157,10 @@ class Pending:
             answer = self._fault(match, is_lost=way is Way.LOST_REPLY)
         call.answer = answer
         return answer
+
+    def answer_at_once(self, call: Call) -> None:
+        kind, data = call.event_for(self._answer(call, Way.ANSWER))
+        self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=False)
 
     def _faked_answer(self, match: Match) -> Answer:
         self._matcher.took_effect(match)
@@ -193,7 +200,7 @@ class Pending:
             if since < mark.seq < event.seq:
                 data = {**mark.data, "call": call.seq, "after": run.output.agent_writes}
                 run.journal.log("mark", call.task.path, data)
-                if "redirected" in data:
+                if self._shows_output or "redirected" in data:
                     stream = sys.stdout if data["stream"] == "stdout" else sys.stderr
                     stream.write(codec.decode(data["value"]))
 

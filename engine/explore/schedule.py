@@ -23,6 +23,7 @@ from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import Event
 from redrive.store.memory import MemoryLog
 
 
@@ -167,7 +168,7 @@ class Schedule:
             story=source.story or [],
         )
 
-    def _events(self) -> list[Any]:
+    def _events(self) -> list[Event]:
         """The log, with a start that says what this process ran."""
         start, *rest = self._log.kept
         stage = self._job.stage

@@ -114,8 +114,7 @@ class Exploring:
     def perform_at_once(self, call: Call, body: Body) -> bool:
         if self._verdict or not self.pending.has_answer(call):
             return False
-        kind, data = call.event_for(self._guarded(self.pending.answer, call, Way.ANSWER))
-        self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=False)
+        self._guarded(self.pending.answer_at_once, call)
         return True
 
     def read(self, request: Read) -> Answer:

@@ -10,9 +10,6 @@ from redrive.engine.matching.book import Book, Entry
 from redrive.engine.matching.drawn import Drawn
 from redrive.store.events import Event
 
-# These store ids and times that follow the order, and nothing in their answers depends on it.
-_BOOKKEEPING = ("checkpointer.",)
-
 
 @attrs.define(eq=False)
 class Match:
@@ -47,7 +44,7 @@ class Repeated(Exception):
 
 class Matcher:
     def __init__(self, book: Book) -> None:
-        self._book = self.book = book
+        self.book = book
         # What had to be guessed. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
         self._used: set[Entry] = set()
@@ -60,10 +57,10 @@ class Matcher:
         self._keyed: dict[tuple[str, str], Match] = {}
 
     def match(self, call: Call) -> Match:
-        entries = self._book.asking(call.name, call.args, is_write=call.effect == "write")
-        entries = entries or self._book.asking_but_for(self.drawn, call.name, call.args)
+        entries = self.book.asking(call.name, call.args, is_write=call.effect == "write")
+        entries = entries or self.book.asking_but_for(self.drawn, call.name, call.args)
         if not entries and call.type == "model":
-            entries = self._book.asking_in_another_order(call.name, call.args)
+            entries = self.book.asking_in_another_order(call.name, call.args)
             if entries:
                 text = f"the model gives the same answer to a prompt in another order ({call.site})"
                 self.assumed[text] = None
@@ -90,13 +87,14 @@ class Matcher:
                 self.assumed[f"{call} says the same after the write as before it ({call.site})"] = None
 
     def _match_write(self, match: Match) -> None:
-        call, named = match.call, self._book.named(match.call.name)
+        call, named = match.call, self.book.named(match.call.name)
         key = questions.idempotency_key(call.args)
         match.is_counted = not key or self._keyed.setdefault((call.name, key), match) is match
         if self._unheard_keys and (bare := questions.bare_key(call.args)):
             match.is_counted &= (call.name, bare) not in self._unheard_keys
         self._made[call.name] += match.is_counted
-        is_bookkeeping = call.name.startswith(_BOOKKEEPING)
+        # It stores ids and times that follow the order, and nothing in its answers depends on that.
+        is_bookkeeping = questions.is_bookkeeping(call.name)
         pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
         unused = [entry for entry in pool if entry not in self._used]
         if match.is_counted and not is_bookkeeping:
@@ -128,7 +126,7 @@ class Matcher:
             return None, True
         is_sure = True
         if call.type != "model":
-            answered, is_sure = versions.holding(self._book, answered, self._done)
+            answered, is_sure = versions.holding(self.book, answered, self._done)
         if own := self._own(call, answered):
             return own, is_sure
         earlier = [entry for entry in answered if entry.call.task == call.task.path]

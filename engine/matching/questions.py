@@ -16,6 +16,11 @@ _KEY = re.compile(
 )
 
 
+def is_bookkeeping(name: str) -> bool:
+    """Whether a call of this name is a framework's own, and nothing that the agent chose to do."""
+    return name.startswith("checkpointer.")
+
+
 def idempotency_key(args: Encoded) -> str | None:
     """The value of an argument or a header that is named as one."""
     keys: list[Any] = []

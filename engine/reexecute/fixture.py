@@ -1,6 +1,5 @@
 """The answers that a rerun gets without the world: recorded, faked or edited."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,11 +15,12 @@ from redrive.engine.matching.clocks import Clocks
 from redrive.engine.matching.matcher import Match, Matcher, Repeated
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.run import ActiveRun
-from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import Encoded
 
 
 class Fixture(Pending):
+    _shows_output = True
+
     def __init__(self, run: ActiveRun, matcher: Matcher, clocks: Clocks, fakes: Fakes | None) -> None:
         super().__init__(run, matcher, clocks, fakes)
         self._has_faked_a_write = False
@@ -65,15 +65,6 @@ class Fixture(Pending):
     def _recorded_answer(self, match: Match) -> Answer:
         answer = super()._recorded_answer(match)
         return refilled(self._run, answer.fields, answer.status) or answer
-
-    def _print_again(self, match: Match, event: Event) -> None:
-        super()._print_again(match, event)
-        assert match.entry
-        since = match.entry.answers[match.had - 2].seq if match.had > 1 else 0
-        for mark in match.entry.output:
-            if since < mark.seq < event.seq and "redirected" not in mark.data:
-                stream = sys.stdout if mark.data["stream"] == "stdout" else sys.stderr
-                stream.write(codec.decode(mark.data["value"]))
 
 
 def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | None:

@@ -129,8 +129,7 @@ class Rerun(Live):
     def perform_at_once(self, call: Call, body: Body) -> bool:
         if call not in self._fixture.waiting or not self._fixture.has_answer(call):
             return False
-        kind, data = call.event_for(self._guarded(self._fixture.answer, call, Way.ANSWER))
-        self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=False)
+        self._guarded(self._fixture.answer_at_once, call)
         return True
 
     def read(self, request: Read) -> Answer:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, text
 from redrive.engine.credentials import PLACEHOLDER
+from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.reexecute.arguments import is_ignored, plain, without
 from redrive.store.events import Event
 
@@ -30,7 +31,7 @@ class Act(NamedTuple):
 def act_of(call: Event, ignore: Sequence[str]) -> Act | None:
     """None for a call that is ignored, or is a framework's own bookkeeping."""
     type, name = call.data["type"], call.data["name"]
-    if "inner" in call.data or name.startswith("checkpointer.") or is_ignored((name,), ignore):
+    if "inner" in call.data or is_bookkeeping(name) or is_ignored((name,), ignore):
         return None
     args = plain(type, name, call.data["args"])
     if type == "http" or (type == "model" and isinstance(args, dict)):

@@ -55,7 +55,7 @@ def _place(difference: Difference) -> tuple[bool, int]:
 def _agents(log: Log, ignore: Sequence[str]) -> dict[str, Turns]:
     """An agent is a task that asks a model, itself or through the tasks that it starts."""
     acts, answers = _acts(log, ignore)
-    agents = {"main", *(path for _, task in answers for path in _upwards(task))}
+    agents = {"main", *(path for _, task in answers for path in views.upwards(task))}
     found: dict[str, Turns] = {}
     has_new_turn: set[str] = set()
     for _, _, task, act in sorted(
@@ -63,21 +63,14 @@ def _agents(log: Log, ignore: Sequence[str]) -> dict[str, Turns]:
         key=lambda each: each[:2],
     ):
         if act is None:
-            has_new_turn.update(_upwards(task))
+            has_new_turn.update(views.upwards(task))
             continue
-        agent = next(path for path in _upwards(task) if path in agents)
+        agent = next((path for path in views.upwards(task) if path in agents), "main")
         if agent in has_new_turn or agent not in found:
             has_new_turn.discard(agent)
             found.setdefault(agent, []).append([])
         found[agent][-1].append(act)
     return found
-
-
-def _upwards(task: str) -> Iterator[str]:
-    while task:
-        yield task
-        task = task.rpartition("/")[0]
-    yield "main"
 
 
 def _acts(log: Log, ignore: Sequence[str]) -> tuple[list[Act], list[tuple[int, str]]]:

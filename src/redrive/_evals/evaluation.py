@@ -5,6 +5,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
@@ -63,7 +64,7 @@ class Evaluation:
                 self.done[Slot(*slot)] = Trial(**fields)
 
     @property
-    def _folder(self) -> Any:
+    def _folder(self) -> Path:
         """One for each question, so that an edit or another option starts afresh."""
         named = (
             spec.partition(":")[0].removesuffix(".py") for spec in (self.check, self.changes["fakes"]) if spec

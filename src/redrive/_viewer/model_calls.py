@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive._viewer import messages
-from redrive._viewer.reading import Reading, upwards
+from redrive._viewer.reading import Reading
 from redrive._viewer.values import shown
 from redrive.adapters import providers
 from redrive.cli import views
@@ -63,7 +63,7 @@ def novelty(reading: Reading, seq: int, model: dict[str, Any]) -> tuple[int | No
 
 
 def _earlier(reading: Reading, seq: int) -> Iterator[int]:
-    for path in upwards(reading.events[seq].task):
+    for path in views.upwards(reading.events[seq].task):
         calls = reading.model_calls[path]
         at = bisect.bisect_left(calls, seq)
         yield from reversed(calls[max(at - _CANDIDATES, 0) : at])

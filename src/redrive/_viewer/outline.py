@@ -8,6 +8,7 @@ from redrive._viewer.reading import MINOR, Reading
 from redrive.cli import timeline, views
 from redrive.engine.debug.index import CANCELLATIONS
 from redrive.engine.history import outcome_of
+from redrive.engine.matching.questions import is_bookkeeping
 from redrive.store import codec
 from redrive.store.events import Event
 
@@ -53,10 +54,10 @@ def _shape(reading: Reading, event: Event) -> Shape:
     kind, data = event.kind, event.data
     if kind == "call":
         flags = f"{data['effect']} {data.get('label', '')} {'aside' * is_aside(event)}"
-        return kind, data["type"], data["name"], flags, _is_chore(event)
+        return kind, data["type"], data["name"], flags, _is_bookkeeping(event)
     if kind == "result":
         ending = _ending(reading, event)
-        return kind, "", "", ending, not ending and _is_chore(reading.events[data["call"]])
+        return kind, "", "", ending, not ending and _is_bookkeeping(reading.events[data["call"]])
     if kind == "mark":
         what, name = data["type"], str(data.get("name", data.get("stream", "")))
         return kind, what, name, what * (what in _WARNINGS), what == "source" or reading.is_sequel(event.seq)
@@ -71,14 +72,14 @@ def _shape(reading: Reading, event: Event) -> Shape:
     return kind, "", "", "", kind in MINOR
 
 
-def _is_chore(call: Event) -> bool:
-    """A framework's own bookkeeping, which would bury what the agent did."""
-    return bool(call.data["name"].startswith("checkpointer."))
+def _is_bookkeeping(call: Event) -> bool:
+    """It would bury what the agent did."""
+    return is_bookkeeping(call.data["name"])
 
 
 def is_aside(call: Event) -> bool:
-    """No deed of the agent's: it was made inside a tool, is a chore, or is a wait for a shared lock."""
-    return "inner" in call.data or _is_chore(call) or call.data["type"] == "wait"
+    """No deed of the agent's: it was made inside a tool, is bookkeeping, or is a wait for a shared lock."""
+    return "inner" in call.data or _is_bookkeeping(call) or call.data["type"] == "wait"
 
 
 def _ending(reading: Reading, result: Event) -> str:

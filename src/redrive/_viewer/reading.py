@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from redrive._viewer.speakers import Speakers
+from redrive.cli import views
 from redrive.engine.debug.index import Index
 from redrive.engine.history import Exchange
 from redrive.store import codec
-from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
 
@@ -37,11 +37,6 @@ class Reading(Index):
             wanted = [*self._stripped.intersection(seqs), *ordered[max(at - _BEHIND, 0) : at + _AHEAD]]
             near = self._near = dict(zip(wanted, super().whole(wanted), strict=True))
         return [near.get(seq) or self.events[seq] for seq in seqs]
-
-    def event(self, seq: int) -> Event:
-        if not 0 <= seq <= self.last:
-            raise RedriveError(f"Run {self.log.id} has no event {seq}: its last is {self.last}.")
-        return self.whole([seq])[0]
 
     def exchange(self, seq: int) -> Exchange:
         call, *answers = self.whole([seq, *self.answers.get(seq, ())])
@@ -88,11 +83,6 @@ class Reading(Index):
         found: dict[str, list[int]] = {}
         for event in self.events:
             if event.kind == "call" and event.data["type"] == "model":
-                for path in upwards(event.task):
+                for path in views.upwards(event.task):
                     found.setdefault(path, []).append(event.seq)
         return found
-
-
-def upwards(task: str) -> list[str]:
-    parts = task.split("/")
-    return ["/".join(parts[:count]) for count in range(len(parts), 0, -1)]

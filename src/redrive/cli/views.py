@@ -145,6 +145,12 @@ def nesting(events: Iterable[Event]) -> tuple[list[tuple[Event, Event | None]], 
     return steps + [(each, None) for each in entered.values()], parents
 
 
+def upwards(task: str) -> list[str]:
+    """A task's path, and then those of the tasks above it."""
+    parts = task.split("/")
+    return ["/".join(parts[:count]) for count in range(len(parts), 0, -1)]
+
+
 def agent_of(start: Event) -> str:
     entry = start.data["entry"]
     if entry["kind"] == "function":

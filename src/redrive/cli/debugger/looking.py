@@ -177,9 +177,7 @@ def show(shell: "Shell", text: str) -> None:
     """Show this event or another, whole."""
     session, index = shell.session, shell.session._index
     seq = number(text, "The event") if text else session.seq
-    if not 0 <= seq <= session.last:
-        raise RedriveError(f"Run {session.id} has no event {seq}: its last is {session.last}.")
-    found = index.whole([seq, *index.answers.get(seq, [])])
+    found = [index.event(seq), *index.whole(index.answers.get(seq, []))]
     fields = views.as_json(found[0], views.replies(MemoryLog(session.id, found)))
     shell.screen.text(json.dumps(fields, indent=2, ensure_ascii=False))
 

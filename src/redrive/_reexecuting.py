@@ -86,7 +86,8 @@ def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) ->
         if changes.get(name, allowed[0]) not in allowed:
             raise RedriveError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}.")
     recorded = [each for each in exchanges(log.events()) if "inner" not in each.call.data]
-    live, live_writes, ignore = (as_list(changes.get(name, ())) for name in ("live", "live_write", "ignore"))
+    live, live_writes = as_list(changes.get("live", ())), as_list(changes.get("live_write", ()))
+    ignore = as_list(changes.get("ignore", ()))
     for call in (each.call.data for each in recorded):
         if call["effect"] == "write" and call["name"] in live and not matches(call["name"], live_writes):
             raise RedriveError(

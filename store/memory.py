@@ -22,6 +22,8 @@ class MemoryLog(Log):
         self.id, self.head = id, ""
         self.gap, self.imported, self.active = None, False, False
         self.kept = events or []
+        # Nothing has to be unpacked.
+        self.size = 0
 
     @property
     def start(self) -> Event:  # type: ignore[override]

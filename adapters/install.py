@@ -22,6 +22,7 @@ from redrive.adapters.stdlib import (
     signals,
     stdin,
     threads,
+    tracing,
     working_folder,
 )
 from redrive.scheduler.rebinding import rebind
@@ -67,6 +68,8 @@ _ADAPTERS = {
     **dict.fromkeys(
         ("psycopg2", "curl_cffi", "grpc._channel", "grpc.aio._channel"), "adapters.native_drivers:patch_leaks"
     ),
+    # Settings
+    "dotenv.main": "adapters.python_dotenv:patch",
     # Templates
     "jinja2.environment": "adapters.jinja:patch",
     # The table of dispatch points
@@ -155,4 +158,4 @@ def require_modules(package: Any) -> None:
 
 def _world() -> list[tuple[Any, Any]]:
     adapters = signals, stdin, descriptors, files, folders, working_folder, pids, processes, async_processes
-    return [pair for each in adapters for pair in each.replacements()]
+    return [pair for each in (*adapters, tracing) for pair in each.replacements()]

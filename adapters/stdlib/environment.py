@@ -4,20 +4,24 @@ import contextlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from redrive.engine import surroundings
 from redrive.engine.calls import current_run
+from redrive.engine.credentials import PLACEHOLDER, alike
 from redrive.engine.reads import Kind, read
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
 _Environ: Any = type(os.environ)
-_get, _set, _delete, _names = (
+_get, _set, _delete, _names, _default = (
     _Environ.__getitem__,
     _Environ.__setitem__,
     _Environ.__delitem__,
     _Environ.__iter__,
+    _Environ.setdefault,
 )
 
 
@@ -88,6 +92,31 @@ def _asker_is_users_code(frame: FrameType | None) -> bool:
     return frame is not None and origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
+@contextlib.contextmanager
+def giving_way() -> Iterator[None]:
+    """For a loader of defaults, as a recorded agent's module is imported.
+
+    A variable restored from the log must not keep out the very key that its placeholder stands for.
+    """
+    now = {} if here.task else surroundings.environment()
+    held = {name: value for name, value in now.items() if PLACEHOLDER.search(value)}
+    for name in held:
+        del os.environ[name]
+    try:
+        yield
+    finally:
+        for name, value in held.items():
+            if not alike(value, os.environ.get(name, "")):
+                os.environ[name] = value
+
+
+def _setdefault(environ: Any, key: Any, value: Any) -> Any:
+    held = _lookup(key) if here.task is None and environ is os.environ and isinstance(value, str) else None
+    if held and PLACEHOLDER.search(held) and alike(held, value):
+        environ[key] = value
+    return _default(environ, key, value)
+
+
 def install() -> None:
     _Environ.__getitem__, _Environ.__setitem__, _Environ.__delitem__ = _getitem, _setitem, _delitem
-    _Environ.__iter__ = _iter
+    _Environ.__iter__, _Environ.setdefault = _iter, _setdefault

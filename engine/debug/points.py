@@ -124,9 +124,11 @@ class Points:
                 if found.hit is None:
                     travel.warnings += [self._never(number, error) for number, error in found.errors.items()]
                 return found.hit
-        raise RedriveError(
-            f"A watch or a condition changes the agent's state, which ended the search:\n{report}"
-        )
+        if search.watches or any(each.condition for each in search.breakpoints):
+            why = "A watch or a condition changes the agent's state"
+        else:
+            why = "The agent goes another way when it is followed line by line"
+        raise RedriveError(f"{why}, which ended the search:\n{report}")
 
     def _never(self, number: int, error: str) -> str:
         kind = "Watch" if isinstance(self.all[number], Watch) else "The condition of breakpoint"

@@ -84,9 +84,18 @@ def _make_folder(path: Path) -> None:
             sync_folder(path.parent)
 
 
+def make_store(store: Path) -> None:
+    """Runs hold prompts and customers' data, so git is kept out. A folder that is there is the user's."""
+    if not store.is_dir():
+        _make_folder(store)
+        (file := store / ".gitignore").touch(0o600)
+        file.write_bytes(b"# Made by redrive.\n*\n")
+
+
 @contextlib.contextmanager
 def _staging(store: Path) -> Iterator[Path]:
     """The staging folder, locked so that nobody sweeps a new folder before its writer holds it."""
+    make_store(store)
     _make_folder(store / STAGING)
     with FolderLock(store / STAGING):
         yield store / STAGING
@@ -129,6 +138,7 @@ class NewFolder:
         self.id = id
         self.published = False
         self._target = store / RUNS / id
+        make_store(store)
         _make_folder(store / RUNS)
         with _staging(store) as staging:
             self.path = staging / id

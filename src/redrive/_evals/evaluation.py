@@ -18,6 +18,7 @@ from redrive._work import travel
 from redrive._work.executors import Executor, as_they_end
 from redrive._work.service import Service
 from redrive.store.errors import RedriveError
+from redrive.store.folders import make_store
 from redrive.store.runs import Store
 
 
@@ -87,6 +88,7 @@ class Evaluation:
 
     def run(self, executor: Executor, max_tokens: int | None, progress: Callable[[Trial], object]) -> None:
         folder = self._folder
+        make_store(self.store.path)
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for slot, future in as_they_end(executor, self._work(max_tokens)):
             try:

@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import fnmatch
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from redrive.engine.calls import Call, Changes, Effect, begin
@@ -12,6 +13,7 @@ from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
 
 MARK = "_redrive_mark"
+_used_globs: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
 _offered: contextvars.ContextVar[Changes | None] = contextvars.ContextVar("redrive.changes", default=None)
 
 
@@ -52,8 +54,16 @@ def offering(changes: Changes | None) -> Iterator[None]:
 def is_open(name: str) -> bool:
     """Whether the user has asked for this tool to be re-driven, as a step."""
     run = run_of(here.task) if here.task else None
-    patterns = run.capture.open if run else ()
-    return bool(patterns) and any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    if not (run and run.capture.open):
+        return False
+    globs = [glob for glob in run.capture.open if fnmatch.fnmatchcase(name, glob)]
+    _used_globs.setdefault(run, set()).update(globs)
+    return bool(globs)
+
+
+def never_opened(run: object, globs: Iterable[str]) -> list[str]:
+    """Those of the globs that matched no tool which the run's agent called."""
+    return [glob for glob in globs if glob not in _used_globs.get(run, ())]
 
 
 def tool_call(

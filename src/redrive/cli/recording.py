@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import sys
 from typing import NoReturn
 
@@ -9,8 +10,9 @@ from redrive._api import hooks
 from redrive._settings import is_disabled, settings
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli.restart import python_flags
+from redrive.cli.script_hints import refuse_command
 from redrive.cli.terminal import say
-from redrive.engine import named_tools, recorder
+from redrive.engine import dispatch, named_tools, recorder
 from redrive.engine import script as scripts
 from redrive.engine.capture import Capture
 from redrive.engine.run import ActiveRun
@@ -31,6 +33,8 @@ def record(
     **lists: tuple[str, ...],
 ) -> NoReturn:
     argv = [script, *args]
+    if not is_module:
+        refuse_command(script, args)
     if is_disabled():
         os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
     chosen = settings(store, secrets, on_log_error)
@@ -47,6 +51,9 @@ def record(
     if os.getpid() == pid:
         for spec in named_tools.never_found(run.capture.tools):
             say(f"the tool {spec} was never defined or imported.")
+        # Those in the settings are for all the project's agents, so need not match in each.
+        for glob in dispatch.never_opened(run, lists["open"]):
+            say(f"--open {shlex.quote(glob)} matched no tool that the agent called.")
         say(closing_words(run, store, "recorded"))
     exit_as_python_would(error)
 

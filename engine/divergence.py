@@ -66,7 +66,19 @@ def contrast(recorded: Any, now: Any, form: str = "recorded {}, now {}") -> str:
 
 
 def brief(encoded: Encoded) -> str:
-    return shortened(codec.to_json(encoded))
+    match value := codec.to_json(encoded):
+        case {"method": str(), "url": str(url), "body": {"$bytes": str(body)}}:
+            return _request(url, body)
+    return shortened(value)
+
+
+def _request(url: str, body: str) -> str:
+    """An HTTP call's name has its method, and its headers would crowd out the body."""
+    try:
+        shown = shortened(json.loads(body))
+    except (ValueError, RecursionError):
+        shown = shortened(body)
+    return f"the URL {_excerpt(url, 0)}" + (f" and the body {shown}" if body else "")
 
 
 def shortened(value: Any) -> str:

@@ -17,12 +17,15 @@ class Verdict:
     recording: Recording
     judge: Judge
     ending: Answer
+    # Apart from the judge's changed sources, since an edit that is not read excuses no other output.
+    file_notes: list[str]
 
     def notes(self) -> list[str]:
         """What the user should know of a replay that held."""
         judge, recording = self.judge, self.recording
         notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
         notes += [
+            *self.file_notes,
             *judge.output_notes(),
             *filter(None, [judge.moved.note]),
             *(f"When recorded, {text}" for text in recording.memory),
@@ -58,4 +61,4 @@ def replay(log: Log, options: Options) -> Verdict:
     # Ctrl-C that lands in the agent's own code looks like its error.
     if judge.divergence and isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    return Verdict(stage.recording, judge, ending)
+    return Verdict(stage.recording, judge, ending, stage.file_notes)

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from redrive.engine import entry as entries
-from redrive.engine import handles, inherited, named_tools, project, script, surroundings
+from redrive.engine import handles, inherited, named_tools, project, script, surroundings, todays_files
 from redrive.engine.capture import Capture
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
@@ -43,6 +43,8 @@ class Options:
     store: str = "."
     # Whether variables that are set keep the values that they have now.
     todays_variables: bool = False
+    # For a run that goes on in the world, and so needs the keys in today's files.
+    learn_keys: todays_files.Learn | None = None
     # The real ones, in place of stand-ins.
     handles: Mapping[str, Any] = attrs.Factory(dict)
     # Whether what a served agent yields goes to standard output.
@@ -56,6 +58,11 @@ class Stage:
         _check_trust(self.recording, self.folder, options)
         self.secrets = Secrets(options.secrets)
         self.secrets.learn_environment(surroundings.environment())
+        if options.learn_keys:
+            trusted = options.trust or not log.imported
+            todays_files.learn_keys(
+                self.recording, self.folder, self.secrets, options.learn_keys, trusted=trusted
+            )
         sources, entry = self.recording.sources, log.start.data["entry"]
         self.changed = (
             [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
@@ -67,6 +74,16 @@ class Stage:
         )
         # Whether each run gets its own copies of the project's modules.
         self.is_fresh = options.as_recorded or (can_import and not options.agent)
+
+    @functools.cached_property
+    def file_notes(self) -> list[str]:
+        if self.options.as_recorded:
+            return []
+        return list(todays_files.notes(self.recording, self.folder, self.options.ref))
+
+    def _with_keys(self, encoded: Encoded) -> Encoded:
+        """A placeholder whose secret is known would be taken for that secret, and sent."""
+        return self.secrets.refill(encoded) if self.options.learn_keys else encoded
 
     @contextlib.contextmanager
     def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
@@ -81,7 +98,7 @@ class Stage:
         with contextlib.ExitStack() as stack:
             if options.shows_yields:
                 stack.enter_context(_showing_yields(run))
-            variables = codec.decode(start["environment"])
+            variables = codec.decode(self._with_keys(start["environment"]))
             todays = {
                 name: value
                 for name, value in surroundings.environment().items()
@@ -108,7 +125,9 @@ class Stage:
             agent = options.agent or entries.find(entry, start["seed"], folder, fresh=self.is_fresh)
             if options.agent:
                 entries.adopt_as_main(agent, entry)
-            match codec.decode(start["args"], imports=True):
+            # Its module may have loaded a .env file.
+            run.secrets.learn_environment(surroundings.environment())
+            match codec.decode(self._with_keys(start["args"]), imports=True):
                 case {"args": list(), "kwargs": dict()} as recorded:
                     return self._as_it_began(run, agent, recorded)
             raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
@@ -123,7 +142,8 @@ class Stage:
                 )
             kept = recording.sources.get("__main__")
             source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
-        return functools.partial(script.run_as_main, run, entry, codec.decode(start["args"]), folder, source)
+        argv = codec.decode(self._with_keys(start["args"]))
+        return functools.partial(script.run_as_main, run, entry, argv, folder, source)
 
     def _as_it_began(self, run: ActiveRun, agent: entries.Agent, recorded: Any) -> Callable[[], Any]:
         entry, given = self.recording.start.data["entry"], self.options.handles

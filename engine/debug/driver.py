@@ -155,7 +155,7 @@ class Driver:
             [live.described() for live in stack],
             own[-1] if own else len(stack) - 1,
             failure=str(judge.divergence) if judge.divergence else None,
-            notes=Verdict(self._stage.recording, judge, Answer("ok", {})).notes(),
+            notes=Verdict(self._stage.recording, judge, Answer("ok", {}), self._stage.file_notes).notes(),
         )
 
     def _do_stack(self, task: str) -> list[Frame]:

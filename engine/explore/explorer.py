@@ -100,6 +100,7 @@ class Explorer:
         stage, recording = self.job.stage, self.job.stage.recording
         if stage.changed:
             yield f"Changed since the recording: {', '.join(stage.changed)}"
+        yield from stage.file_notes
         if recording.end and recording.end.data["outcome"] == "failed" and not self.job.rules.strict:
             yield "The recording itself failed. Its own exception counts only with --strict."
         yield from (f"Not explored: {text}" for text in recording.memory)

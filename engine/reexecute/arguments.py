@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from redrive.engine.credentials import alike
+from redrive.engine.divergence import changed_fields
 from redrive.engine.history import over_http
 from redrive.engine.matching.book import Book, Entry
 from redrive.store import codec
@@ -60,6 +61,15 @@ class LooseBook(Book):
         named = self.named(name)
         text = self._text(named[0], args) if named else ""
         return [entry for entry in named if alike(self._own_text(entry), text)]
+
+    def nearest(self, name: str, args: Encoded, own: Entry | None) -> tuple[Entry | None, list[str]]:
+        """The recorded call that differs in the fewest fields, and those. `own` wins a tie."""
+        if not (named := self.named(name)):
+            return None, []
+        now = codec.encode(json.loads(self._text(named[0], args)))
+        fields = {each: changed_fields(codec.encode(json.loads(self._own_text(each))), now) for each in named}
+        entry = min(named, key=lambda each: (len(fields[each]), each is not own))
+        return entry, fields[entry]
 
     def _own_text(self, entry: Entry) -> str:
         if entry not in self._texts:

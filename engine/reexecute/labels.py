@@ -1,6 +1,7 @@
 """Where each call of a rerun gets its answer."""
 
 import collections
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +11,9 @@ from redrive.engine.history import over_http
 from redrive.engine.matching.book import Entry
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import Fixture, lacking_secret
-from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.plan import CAN_BE_LIVE, Plan, matches
 from redrive.engine.reexecute.prefix import Prefix
+from redrive.engine.reexecute.written import Written, why_outdated
 from redrive.engine.run import ActiveRun
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -25,6 +27,13 @@ class Labels:
         self.has_departed = False
         self.changed_on_wire = 0
         self.unused_edits = dict(plan.edits)
+        self.written = Written((entry.call for entry in book.writes), plan.ignore)
+        # The type, name and effect of each call, recorded or made now.
+        self._kinds = {
+            (data["type"], data["name"], data["effect"])
+            for data in (e.call.data for e in book.by_seq.values())
+        }
+        self._outdating: list[str] = []
         self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
 
     def of(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +41,9 @@ class Labels:
         own = self._book.by_place.get((call.task.path, call.name, call.ordinal))
         if self._prefix.called(call, own):
             return {}
+        self._kinds.add((call.type, call.name, call.effect))
         label = "unanswered" if self.lacking else self._label(call, own)
+        self.written.notice(call)
         if label == "live" and (why := lacking_secret(self._run, call, data)):
             raise RedriveError(f"{why}, or give --models recorded." if call.type == "model" else f"{why}.")
         call.is_live = label == "live"
@@ -40,8 +51,33 @@ class Labels:
         self.has_departed |= label != "recorded"
         if label == "unanswered":
             self._fixture.matches.pop(call, None)
-            self.lacking = self.lacking or f"{call} with {brief(call.args)} at {call.site}"
+            self.lacking = (
+                self.lacking or f"{call} with {brief(call.args)} at {call.site}{self._why(call, own)}"
+            )
         return {"label": label} | (self._on_wire(call) if call.is_live else {})
+
+    def _why(self, call: Call, own: Entry | None) -> str:
+        if self._outdating:
+            return why_outdated(self._outdating)
+        entry, fields = self._book.nearest(call.name, call.args, own)
+        if entry is None:
+            return ""
+        if not fields:
+            return f"\n  Event {entry.call.seq} has these arguments, but no answer to give again."
+        return "\n    ".join([f"\n  The nearest recorded call, at event {entry.call.seq}, differs:", *fields])
+
+    def idle_options(self) -> list[str]:
+        """Each `--live` and `--live-write` that names no call which it could make live."""
+        names = [(name, effect) for type, name, effect in self._kinds if type in CAN_BE_LIVE]
+        return [
+            f"{option} {shlex.quote(glob)} matches no {what} of a tool, a model or HTTP."
+            for option, what, globs in (
+                ("--live", "read", self._plan.live),
+                ("--live-write", "call", self._plan.live_writes),
+            )
+            for glob in globs
+            if not any(matches(name, [glob]) and what in ("call", effect) for name, effect in names)
+        ]
 
     def _label(self, call: Call, own: Entry | None) -> str:
         plan, fixture = self._plan, self._fixture
@@ -49,12 +85,19 @@ class Labels:
         is_edited = own is not None and own.call.seq in self.unused_edits
         if not (is_replayed or is_edited) and plan.is_live(call.type, call.name, call.effect):
             return "live"
-        entry = fixture.match(call).entry
-        for each in (own, entry):
+        match = fixture.match(call)
+        for each in (own, match.entry):
             if each and (values := self.unused_edits.pop(each.call.seq, None)):
                 fixture.edit(call, values)
                 return "edited"
-        return fixture.label(call, may_fake=not is_replayed)
+        label = fixture.label(call, may_fake=not is_replayed)
+        if label != "recorded" or is_replayed or match.entry is None:
+            return label
+        if outdating := self.written.outdating_call(call, match.entry.call):
+            match.entry = match.silent = None
+            label = fixture.label(call, may_fake=True)
+            self._outdating = outdating if label == "unanswered" else []
+        return label
 
     def _is_replayed(self, own: Entry) -> bool:
         """A read that is still unanswered at the fork's point may be made anew. A write has been made."""

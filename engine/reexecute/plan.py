@@ -10,6 +10,8 @@ from redrive.engine.calls import Call
 
 # Gives what a call's body would, one answer after another.
 Values = Callable[[Call], Iterator[Any]]
+# Files, processes and databases are used through objects that a recorded call has opened.
+CAN_BE_LIVE = ("tool", "model", "http")
 
 
 @attrs.frozen
@@ -23,7 +25,7 @@ class Plan:
     fakes: object = None
     # By the `seq` of the recorded call.
     edits: Mapping[int, Values] = attrs.Factory(dict)
-    # Paths of arguments that need not match.
+    # Paths of arguments, and names of written files, that need not match.
     ignore: Sequence[str] = ()
     todays_files: bool = True
     # Gives the URL and the body to send for a model call, or None to leave it.
@@ -31,8 +33,7 @@ class Plan:
 
     def is_live(self, type: str, name: str, effect: str) -> bool:
         """Only `live_writes` can make a write live, even if it is a model's."""
-        # Files, processes and databases are used through objects that a recorded call has opened.
-        if type not in ("tool", "model", "http"):
+        if type not in CAN_BE_LIVE:
             return False
         if matches(name, self.live_writes):
             return True

@@ -1,9 +1,8 @@
 """A rerun's reads: clocks and entropy as they were, and settings and prompts as they are today."""
 
 import os
-import re
 
-from redrive.engine import answers
+from redrive.engine import answers, file_events
 from redrive.engine.answers import Answer
 from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.matching.clocks import Clocks, is_clock
@@ -11,38 +10,42 @@ from redrive.engine.matching.reads import ReadIndex, Reads
 from redrive.engine.reads import Kind, Read
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import refilled
+from redrive.engine.reexecute.written import Written, why_outdated
 from redrive.engine.run import ActiveRun
 from redrive.engine.sources.recording import Recording
 from redrive.store.events import Event
 
-_OF_A_FILE = re.compile(r"(?:open|file|rest of file|position in|seek \S+ from \d in) (.+)", re.DOTALL)
 _VARIABLE = "environment "
 
 
 class Rereads:
-    def __init__(self, run: ActiveRun, recording: Recording, book: LooseBook, clocks: Clocks) -> None:
+    def __init__(
+        self, run: ActiveRun, recording: Recording, book: LooseBook, clocks: Clocks, written: Written
+    ) -> None:
         # Names of the files that were read from the disk and no longer hold what they did.
         self.changed_files: dict[str, None] = {}
         self._run, self._clocks = run, clocks
         self._settings = recording.settings
         self._reads = Reads(ReadIndex(book.reads))
-        self._written = [
-            entry.call.data["name"] for entry in book.writes if entry.call.data["type"] == "file"
-        ]
+        self._written, self._was_written = written, recording.written_files
         self._is_todays: dict[str, bool] = {}
 
-    def answer(self, request: Read, at: int, *, todays_files: bool) -> Answer | None:
-        """None if only the user's own function could tell. Events before `at` are replayed."""
+    def answer(self, request: Read, at: int, *, todays_files: bool) -> Answer | str:
+        """Or else what the recording lacks. Events before `at` are replayed."""
         source = request.source
         event = self._settings.get(source) if request.kind is Kind.SETTING else self._reads.take(request)
         is_replayed = event is not None and event.seq < at
-        if file := _OF_A_FILE.fullmatch(source):
-            if source.startswith("open "):
-                self._is_todays[file[1]] = not event or (
-                    todays_files and not is_replayed and self._is_prompt(file[1])
+        content = None if is_replayed else file_events.CONTENT.fullmatch(source)
+        if content and (outdating := self._written.outdating_read(content[1], event)):
+            return f"the content of {content[1]} at {request.site}{why_outdated(outdating)}"
+        if file := file_events.READ.fullmatch(source):
+            what, name = file.groups()
+            if what == "open":
+                self._is_todays[name] = not event or (
+                    todays_files and not is_replayed and self._is_prompt(name)
                 )
-            if self._is_todays.get(file[1]):
-                return self._from_disk(request, file[1], event)
+            if self._is_todays.get(name):
+                return self._from_disk(request, name, event)
         is_set_today = source.startswith(_VARIABLE) and source.removeprefix(_VARIABLE) in os.environ
         if is_set_today and event and (not is_replayed or _is_key_or_address(event)):
             event = None
@@ -51,7 +54,7 @@ class Rereads:
         elif request.invent:
             answer = answers.returned(self._run, request.invent(self._clocks), source)
         elif source.startswith("value ") or file:
-            return None
+            return f"{source} at {request.site}"
         else:
             return request.capture(self._run)
         if is_clock(source) and answer.error is None:
@@ -60,8 +63,7 @@ class Rereads:
 
     def _is_prompt(self, name: str) -> bool:
         """A file of the project that the run only read. One that it wrote is the world's state."""
-        is_written = any(each.endswith(f" {name}") for each in self._written)
-        return not (os.path.isabs(name) or is_written) and os.path.isfile(name)
+        return not (os.path.isabs(name) or name in self._was_written) and os.path.isfile(name)
 
     def _from_disk(self, request: Read, name: str, event: Event | None) -> Answer:
         answer = request.capture(self._run)

@@ -73,7 +73,7 @@ class Rerun(Live):
         self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
         self._prefix = Prefix(book, plan.at, self._judge)
         self.labels = Labels(run, book, plan, self._fixture, self._prefix)
-        self.reads = Rereads(run, recording, book, clocks)
+        self.reads = Rereads(run, recording, book, clocks, self.labels.written)
         scheduler.switches_at = recording.switches_at
         run.labeller, run.keeps_sources = self._label, True
         run.journal.epoch, run.journal.clock = recording.start.data["epoch"], clocks.monotonic
@@ -136,7 +136,7 @@ class Rerun(Live):
         self._tick()
         plan = self._plan
         answer = self._guarded(lambda: self.reads.answer(request, plan.at, todays_files=plan.todays_files))
-        return answer or self._raise(Unanswered(f"{request.source} at {request.site}"))
+        return self._raise(Unanswered(answer)) if isinstance(answer, str) else answer
 
     def next_admission(self, busy: bool) -> Admission | None:
         self._tick()

@@ -64,11 +64,16 @@ def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, 
     return fresh | {"args": old["args"], "loaded": old.get("loaded", []), "parent": parent}
 
 
+def assumptions(source: Rerun) -> list[str]:
+    return [f"Assumed: {text}" for text in (*source.matcher.assumed, *source.labels.written.assumed)]
+
+
 def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:
     if changed := [*stage.changed, *source.reads.changed_files]:
         yield f"Changed since the recording: {', '.join(changed)}"
     yield from (f"When recorded, {text}" for text in stage.recording.memory)
-    yield from (f"Assumed: {text}" for text in source.matcher.assumed)
+    yield from assumptions(source)
+    yield from source.labels.idle_options()
     for seq in source.labels.unused_edits:
         yield f"The call of event {seq} was not made this time, so its edit was not used."
     yield from (f"Not fully replayable: {text}" for text in run.flaws)

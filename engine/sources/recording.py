@@ -1,9 +1,10 @@
 """A log, and what a replay needs to know of the whole of it before it starts."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine import shapes
+from redrive.engine import file_events, shapes
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
 from redrive.store import codec
@@ -33,10 +34,16 @@ class Recording:
         self.signals: list[Event] = []
         self.waits: set[tuple[str, str, str, int]] = set()
         self._switches: set[tuple[Any, ...]] = set()
+        self.written_files: set[str] = set()
+        # The result of the last write that was really made, other than to a file.
+        self.last_write: Event | None = None
+        self._last_file_read = 0
         unfinished: dict[int, Event] = {}
         self._held = list(shapes.checked(log)) if log.size <= _SHORT else None
         for event in self._held or shapes.checked(log):
             data = event.data
+            if event.kind == "call" and data["type"] == "file":
+                self.written_files.update(file_events.changed_by(event))
             if event.kind == "start":
                 self.sources = codec.decode(data["sources"])
             elif event.kind == "wake":
@@ -47,7 +54,10 @@ class Recording:
                 args = codec.decode(data["args"])
                 self.waits.add((event.task, data["name"], args["in"], args["nth"]))
             elif event.kind == "result":
-                unfinished.pop(data["call"], None)
+                if (write := unfinished.pop(data["call"], None)) and write.data["type"] != "file":
+                    self.last_write = event
+            elif event.kind == "read" and data["source"].startswith(file_events.BYTES):
+                self._last_file_read = event.seq
             elif event.kind == "read" and "setting" in data:
                 self.settings.setdefault(data["source"], event)
             elif event.kind == "choice" and "switch" in data:
@@ -61,6 +71,9 @@ class Recording:
 
     def events(self) -> Iterator[Event]:
         return iter(self._held) if self._held else self.log.events()
+
+    def up_to_last_file_read(self) -> Iterator[Event]:
+        return itertools.islice(self.events(), self._last_file_read + 1)
 
     def has_switch(self, task: str, at: str, site: Site, ordinal: int) -> bool:
         return (task, at, site.function, site.checksum, ordinal) in self._switches

@@ -8,6 +8,7 @@ from redrive._api import Ref, find, hooks, stage_options
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
+from redrive.adapters.stdlib import file_secrets
 from redrive.cli import views
 from redrive.engine import seal
 from redrive.engine.history import Exchange, Run, exchanges
@@ -66,6 +67,7 @@ def make(
             agent=changes.get("agent"),
             trust=changes.get("trust", False),
             owns_process=owns_process,
+            learn_keys=file_secrets.learn,
         )
         with found._open() as log, hooks():
             plan = _plan_for(log, at, values, changes)

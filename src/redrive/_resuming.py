@@ -7,6 +7,7 @@ from redrive._api import Ref, find, hooks, stage_options
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, settings
 from redrive.adapters import edits
+from redrive.adapters.stdlib import file_secrets
 from redrive.engine import seal
 from redrive.engine.history import Run
 from redrive.engine.reexecute import resumer
@@ -63,7 +64,13 @@ def go_on(
             )
         assert found._store
         options = stage_options(
-            found, store, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=before is not None
+            found,
+            store,
+            agent=agent,
+            as_recorded=as_recorded,
+            trust=trust,
+            owns_process=before is not None,
+            learn_keys=file_secrets.learn,
         )
         resolutions = {seq: resolution(given) for seq, given in resolve.items()}
         with hooks():

@@ -4,6 +4,7 @@ import functools
 import random
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ _MARK = "redrive_explore"
 _RUNS = 100
 _SEED = pytest.StashKey[int]()
 _EXPLORED = "redrive"
+# As in `engine/todays_files.py`, which is too much to import here.
+_CHANGED_FILES = "Changed since the recording, and replayed as recorded: "
 # As it was collected, before an async plugin wraps it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 
@@ -78,6 +81,9 @@ def _command(
     )
     if done.returncode:
         pytest.fail(done.stdout + done.stderr + _how_to_repeat(options), pytrace=False)
+    for line in map(str.strip, (done.stdout + done.stderr).splitlines()):
+        if line.startswith(_CHANGED_FILES):
+            warnings.warn(line, stacklevel=2 if command == "replay" else 3)
     return done.stdout
 
 

@@ -13,6 +13,7 @@ from redrive._work import travel
 from redrive.cli import views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange, Run, exchanges
+from redrive.engine.reexecute.runner import assumptions
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
@@ -39,6 +40,10 @@ class Trial:
     model_seconds: float = 0
     # Whether it ended well, and passed any check.
     is_sound: bool = False
+    # The recorded answers that it took on trust.
+    assumed: list[str] = attrs.Factory(list)
+    # Says which `--live` matched none of its calls.
+    idle_options: list[str] = attrs.Factory(list)
 
 
 @contextlib.contextmanager
@@ -66,9 +71,9 @@ def _try(request: Request) -> tuple[Trial, bytes]:
         verdict, why = "differs", f"The agent now fails: {made.ending.error!r}"
     else:
         verdict, why = comparison.verdict, "" if comparison.same else str(comparison)
-    return Trial(
-        verdict, why, made.id, usage.input_tokens + usage.output_tokens, usage.model_seconds, is_sound
-    ), bundle
+    tokens = usage.input_tokens + usage.output_tokens
+    notes = assumptions(made.source), made.source.labels.idle_options()
+    return Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes), bundle
 
 
 def _outage(log: Log) -> str | None:

@@ -51,6 +51,10 @@ def evaluate(
         bar.update(had)
         evaluation.run(executor, max_tokens, lambda trial: bar.update(1))
     cases = list(evaluation.cases())
+    ran = [trial.idle_options for case in cases for trial in case.trials if trial.run]
+    for line in ran[0] if ran else ():
+        if all(line in each for each in ran):
+            say(line)
     accepted = _accept(evaluation, cases) if accept else []
     totals = collections.Counter(case.verdict for case in cases)
     tokens = sum(evaluation.done[slot].tokens for slot in slots if slot in evaluation.done)
@@ -81,7 +85,11 @@ def _lines(cases: Sequence[Case], repeat: int) -> Iterator[str]:
         yield f"{case.verdict:<10}  {case.golden}{rate}" + (
             f", baseline {case.baseline}" if case.baseline else ""
         )
-        yield from (f"    {line}" for line in case.why.splitlines())
+        yield from (f"    {line}" for line in (*case.why.splitlines(), *_assumed(case)))
+
+
+def _assumed(case: Case) -> list[str]:
+    return list(dict.fromkeys(line for trial in case.trials for line in trial.assumed))
 
 
 def _accept(evaluation: Evaluation, cases: Sequence[Case]) -> list[str]:
@@ -112,6 +120,8 @@ def _write_junit(file: str, cases: Sequence[Case]) -> None:
             ElementTree.SubElement(test, tag, message=case.verdict).text = "\n".join(
                 map(inert, case.why.splitlines())
             )
+        if assumed := _assumed(case):
+            ElementTree.SubElement(test, "system-out").text = "\n".join(map(inert, assumed))
     suite.attrib |= {
         "failures": str(totals["failure"]),
         "errors": str(totals["error"]),

@@ -22,7 +22,7 @@ from redrive.cli.options import (
 )
 
 _ignore_option = click.option(
-    "--ignore", metavar="PATH", multiple=True, help="An argument or field that need not match."
+    "--ignore", metavar="PATH", multiple=True, help="An argument, field or written file that need not match."
 )
 _changes = together(
     store_option,

@@ -1,0 +1,66 @@
+"""What a log's calls and reads say of the agent's files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+
+READ = re.compile(r"(open|file|rest of file|position in|seek \S+ from \d in) (.+)", re.DOTALL)
+CONTENT = re.compile(r"(?:file|rest of file|code of) (.+)", re.DOTALL)
+# How the sources of the reads that give a file's bytes begin.
+BYTES = ("file ", "rest of file ")
+REMOVING = ("remove", "unlink", "rmtree", "rename", "replace", "move")
+_WITH_TARGET = ("rename", "replace", "move", "copyfile", "copy", "copy2", "copytree", "link", "symlink")
+
+
+def target_of(call: str, args: Encoded) -> str | None:
+    """Where a call of this name copies or moves its file to."""
+    if call.partition(" ")[0] in _WITH_TARGET:
+        match codec.to_json(args):
+            case {"dst": str(target)} | {"args": [str(target), *_]}:
+                return os.path.normpath(target)
+    return None
+
+
+def changed_by(call: Event) -> Iterator[str]:
+    """The files that a call of the type `file` may change. A target may be a folder."""
+    verb, _, file = call.data["name"].partition(" ")
+    if target := target_of(call.data["name"], call.data["args"]):
+        yield from (target, os.path.join(target, os.path.basename(file)))
+    if not target or verb in REMOVING:
+        yield file
+
+
+@attrs.define
+class Stretch:
+    """Bytes that the agent read in a row."""
+
+    file: str
+    offset: int
+    # Whether no earlier opening of the file may still be in use, whose reads would look the same.
+    is_alone: bool
+    blocks: list[bytes] = attrs.Factory(list)
+    reaches_end: bool = False
+
+
+def stretches(events: Iterable[Event]) -> Iterator[Stretch]:
+    latest: dict[str, Stretch] = {}
+    for event in events:
+        found = READ.fullmatch(event.data["source"]) if event.kind == "read" else None
+        if not found or "value" not in event.data or found[1] == "position in":
+            continue
+        (what, file), value = found.groups(), codec.decode(event.data["value"])
+        last = latest.get(file)
+        if type(value) is int:
+            is_alone = last is None or (last.reaches_end if what == "open" else last.is_alone)
+            latest[file] = Stretch(file, value, is_alone)
+            if last and last.blocks:
+                yield last
+        elif last and type(value) is bytes and not last.reaches_end and (last.is_alone or not last.blocks):
+            last.blocks.append(value)
+            last.reaches_end = what == "rest of file" or not value
+    yield from (each for each in latest.values() if each.blocks)

@@ -1,0 +1,133 @@
+"""What the agent has put into files, now and when recorded, and which recorded answers that outdates."""
+
+import bisect
+import fnmatch
+import glob
+import hashlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from redrive.engine import file_events
+from redrive.engine.calls import Call
+from redrive.engine.credentials import PLACEHOLDER
+from redrive.engine.matching.questions import is_bookkeeping
+from redrive.store import codec
+from redrive.store.events import Encoded, Event
+
+# Whatever answers these runs on the agent's machine, or may.
+_SEE_FILES = ("process", "tool", "mcp", "query")
+# These only see a process to its end, as an agent may after its last report.
+_ENDINGS = frozenset(["wait", "poll", "terminate", "kill", "send_signal", "close", "aclose", "exit", "aexit"])
+# A file that the run has not touched, or has removed again.
+_UNTOUCHED = b""
+
+
+class _Contents:
+    """A digest for each file, of what was put into it."""
+
+    def __init__(self) -> None:
+        self.of: dict[str, bytes] = {}
+
+    def change(self, call: str, encoded: Encoded) -> dict[str, bytes]:
+        """Gives the digests that it changed."""
+        verb, _, file = call.partition(" ")
+        args, new = codec.to_json(encoded), {}
+        if verb == "open" and not {"TRUNC", "EXCL"}.isdisjoint(args["flags"]):
+            new[file] = _digest(b"", "emptied")
+        elif verb in ("write", "truncate", "ftruncate"):
+            new[file] = _digest(self.of.get(file, _UNTOUCHED), json.dumps([verb, args]))
+        elif target := file_events.target_of(call, encoded):
+            new = {target + name.removeprefix(file): self.of[name] for name in self._under(file)}
+            new = new or {target: _digest(b"", f"from {file}")}
+        if verb in file_events.REMOVING:
+            new = dict.fromkeys(self._under(file), _UNTOUCHED) | new
+        self.of |= new
+        return new
+
+    def _under(self, path: str) -> list[str]:
+        return [name for name, digest in self.of.items() if digest and _is_in(name, path)]
+
+
+class Written:
+    def __init__(self, writes: Iterable[Event], ignore: Sequence[str]) -> None:
+        # What had to be taken on trust. A dict, as an ordered set.
+        self.assumed: dict[str, None] = {}
+        self._ignore, self._now = ignore, _Contents()
+        # For each file, the recorded calls that changed it, with what each left.
+        self._history: dict[str, list[tuple[Event, bytes]]] = {}
+        then = _Contents()
+        for call in (each for each in writes if each.data["type"] == "file"):
+            for file, digest in then.change(call.data["name"], call.data["args"]).items():
+                self._history.setdefault(file, []).append((call, digest))
+
+    def notice(self, call: Call) -> None:
+        if call.type == "file":
+            self._now.change(call.name, call.args)
+
+    def outdating_call(self, call: Call, recorded: Event) -> list[str]:
+        """The files for whose sake `recorded` cannot answer `call`. Lesser doubts go to `assumed`.
+
+        A new process may read any file unasked, as `pytest` does. Other calls seldom do.
+        """
+        if call.type not in _SEE_FILES or not (files := list(self._differing(recorded.seq))):
+            return []
+        starts_process = call.type == "process" and len(call.name.split()) <= 2
+        text = json.dumps(codec.to_json(call.args), ensure_ascii=False)
+        sure = [
+            file
+            for file in files
+            if _names(text, file) or (starts_process and not self._is_only_reordered(file, call))
+        ]
+        if not sure and _may_read_unasked(call):
+            self.assumed[f"{call} gives the same answer with other content in {', '.join(files)}"] = None
+        return sure
+
+    def outdating_read(self, file: str, recorded: Event | None) -> list[str]:
+        """With nothing recorded the disk would answer, and a rerun's writes never reach it."""
+        return list(self._differing(recorded.seq if recorded else 0, holding=file))
+
+    def _differing(self, seq: int, holding: str | None = None) -> Iterator[str]:
+        for file in self._history | self._now.of:
+            if holding is None or _is_in(holding, file):
+                history = self._history.get(file, [])
+                at = bisect.bisect_left(history, seq, key=lambda each: each[0].seq)
+                is_same = self._now.of.get(file, _UNTOUCHED) == (history[at - 1][1] if at else _UNTOUCHED)
+                if not (is_same or any(fnmatch.fnmatchcase(file, each) for each in self._ignore)):
+                    yield file
+
+    def _is_only_reordered(self, file: str, call: Call) -> bool:
+        """Tasks beside this one write it as they did, and are just further on or further behind."""
+        history, path = self._history.get(file, []), call.task.path
+        known = {_UNTOUCHED, *(digest for _, digest in history)}
+        is_related = any(_is_in(path, each.task) or _is_in(each.task, path) for each, _ in history)
+        return self._now.of.get(file, _UNTOUCHED) in known and not is_related
+
+
+def why_outdated(files: Sequence[str]) -> str:
+    options = " ".join(f"--ignore {shlex.quote(glob.escape(file))}" for file in files)
+    return (
+        f"\n  The agent has put other content in {', '.join(files)} than when that was recorded."
+        f"\n  To take the recorded answer all the same: {options}"
+    )
+
+
+def _may_read_unasked(call: Call) -> bool:
+    if call.type == "process":
+        return _ENDINGS.isdisjoint(call.name.split()[2:])
+    return call.type == "tool" and not is_bookkeeping(call.name)
+
+
+def _digest(before: bytes, text: str) -> bytes:
+    """Two processes need not know a secret by the same name."""
+    return hashlib.sha256(before + PLACEHOLDER.sub("__secret__", text).encode(errors="replace")).digest()
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _names(text: str, file: str) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(os.path.basename(file))}(?![\w-]|\.\w)", text))

@@ -1,18 +1,21 @@
 """`--tool MODULE:NAME`: any function as a tool, with no edit to its file."""
 
 import ast
+import functools
 import inspect
 import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import marked_as
 from redrive.engine.project import loaded_files
+from redrive.engine.redirecting import redirect
 from redrive.engine.tools import tool_for_runs
+from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
 # Once wrapped, a function stays so. It is a tool only in runs that name it.
@@ -31,7 +34,16 @@ def never_found(specs: Iterable[str]) -> list[str]:
 
 def as_tool(spec: str, fn: Any) -> Any:
     _wrapped.add(spec)
-    return tool_for_runs(fn, lambda: (run := current_run()) is not None and spec in run.capture.tools)
+    return tool_for_runs(fn, lambda: _is_named(spec))
+
+
+def _as_agents_tool(spec: str, fn: Any) -> Any:
+    """Not for the world, which comes here from the call of the function's usual name."""
+    return tool_for_runs(fn, lambda: here.task is not None and _is_named(spec))
+
+
+def _is_named(spec: str) -> bool:
+    return (run := current_run()) is not None and spec in run.capture.tools
 
 
 def wrap_in(module: ModuleType, specs: Iterable[str], *, just_imported: bool) -> None:
@@ -41,10 +53,14 @@ def wrap_in(module: ModuleType, specs: Iterable[str], *, just_imported: bool) ->
         owner: Any = module
         for cls in classes:
             owner = getattr(owner, cls, None)
-        fn = inspect.getattr_static(owner, attribute, None) if module_name == module.__name__ else None
+        fn: Any = inspect.getattr_static(owner, attribute, None) if module_name == module.__name__ else None
         if marked_as(getattr(fn, "__func__", fn)):
             _wrapped.add(spec)
         elif callable(fn) or isinstance(fn, classmethod):
+            # The module may already have put it in a table, or given it to a registry.
+            innermost = inspect.unwrap(getattr(fn, "__func__", fn))
+            if isinstance(innermost, FunctionType) and innermost.__name__ == attribute:
+                redirect(innermost, functools.partial(_as_agents_tool, spec))
             setattr(owner, attribute, wrapper := as_tool(spec, fn))
             if not just_imported:
                 _rename(fn, wrapper)

@@ -8,7 +8,7 @@ import ssl
 import sys
 from typing import Any, NoReturn
 
-from redrive.adapters.remote import TOOL_FIX
+from redrive.adapters.remote import TOOL_FIX, leak
 from redrive.adapters.stdlib import paths, scratch
 from redrive.engine import seal
 from redrive.engine.answers import Answer
@@ -21,6 +21,7 @@ _PROCESSES = frozenset(
     {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"}
 )
 _WATCHED = _NETWORK | _PROCESSES | {"open"}
+_SERVER_FIX = "start the server without redrive, and record each request with redrive.start or arecord"
 _exit = os._exit
 
 
@@ -58,6 +59,17 @@ def _guarded(send: Any) -> Any:
     return guarded
 
 
+def _guarded_listen(listen: Any) -> Any:
+    """A loop accepts connections as the world, so nothing that their handlers do would be logged."""
+
+    @functools.wraps(listen)
+    def guarded(listener: socket.socket, *args: Any) -> Any:
+        leak("listening for connections", _SERVER_FIX)
+        return listen(listener, *args)
+
+    return guarded
+
+
 def _leads_out(connection: socket.socket) -> bool:
     """A loop wakes itself through a pair of sockets, which have no name."""
     with contextlib.suppress(OSError):
@@ -77,6 +89,7 @@ def _exit_with_end(status: int) -> NoReturn:
 def install() -> None:
     sys.addaudithook(_audit)
     os._exit = _exit_with_end
+    socket.socket.listen = _guarded_listen(socket.socket.listen)  # type: ignore[method-assign]
     for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
         for name in names:
             setattr(cls, name, _guarded(getattr(cls, name)))

@@ -301,3 +301,89 @@ def test_a_frameworks_tool_may_return_what_only_prints(project):
     assert project.redrive("replay", "last").stdout == recorded.stdout
     project.edit("agent.py", "__doc__", "title")
     assert "so has no 'title'" in project.redrive("replay", "last", expect=1).stderr
+
+
+TABLES = """
+    import functools, os
+
+    REGISTERED = []
+
+    def register(fn):
+        REGISTERED.append(fn)
+        return functools.wraps(fn)(lambda *args: fn(*args))
+
+    @register
+    def wrapped(cents):
+        return os.getpid()
+
+    def make(fee):
+        def closure(cents, *, extra=1):
+            return cents + fee + extra, os.getpid()
+        return closure
+
+    closure = make(2)
+
+    async def waits(cents):
+        return os.getpid()
+
+    def yields(cents):
+        yield os.getpid()
+
+    async def streams(cents):
+        yield os.getpid()
+
+    class Till:
+        def count(self, cents):
+            return super().__class__.__name__, os.getpid()
+
+    TOOLS = ({"closure": closure}["closure"], waits, yields, streams, Till().count, *REGISTERED)
+"""
+
+
+def test_tool_holds_for_references_that_a_module_took_as_it_loaded(project):
+    project.write("shop.py", TABLES)
+    project.write(
+        "agent.py",
+        """
+        import inspect, trio
+        from shop import TOOLS, wrapped
+
+        async def main():
+            for tool in (*TOOLS, wrapped):
+                if inspect.isasyncgenfunction(tool):
+                    print([each async for each in tool(5)])
+                elif inspect.iscoroutinefunction(tool):
+                    print(await tool(5))
+                else:
+                    print(list(tool(5)) if inspect.isgeneratorfunction(tool) else tool(5))
+            print(inspect.signature(TOOLS[0]))
+
+        trio.run(main)
+        """,
+    )
+    names = ["closure", "waits", "yields", "streams", "Till.count", "wrapped"]
+    recorded = project.redrive("record", *(f"--tool=shop:{name}" for name in names), "agent.py")
+    assert recorded.stdout.startswith("(8, ")
+    assert recorded.stdout.endswith("(cents, *, extra=1)\n")
+    calls = [event["name"] for event in project.events() if event["kind"] == "call"]
+    assert calls == ["closure", "waits", "yields", "streams", "count", "wrapped", "wrapped"]
+    assert project.redrive("replay", "last").stdout == recorded.stdout
+
+
+def test_a_server_under_record_is_a_leak_that_names_the_cure(project):
+    project.write(
+        "agent.py",
+        """
+        import asyncio
+
+        async def main():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                print("serving")
+
+        asyncio.run(main())
+        """,
+    )
+    recorded = project.redrive("record", "agent.py")
+    assert recorded.stdout == "serving\n"
+    assert "listening for connections (agent.py:5, in main) is not recorded" in recorded.stderr
+    assert "record each request with redrive.start" in project.redrive("replay", "last", expect=1).stderr

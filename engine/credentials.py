@@ -48,6 +48,11 @@ _IN_USERINFO = r"[\w.~%!$&*+,;=^-]"
 _USER = f"{_IN_USERINFO}{{0,200}}"
 _LONG = f"{{{SHORTEST},{LONGEST}}}"
 _PREFIXES = ("sk-", "sk_live_", "sk_test_", "ghp_", "gho_", "ghs_", "github_pat_", "xoxb-", "xoxp-", "AIza")
+# No bracket, and not before one, so that a program's `;password=read()` stays as it is.
+_IN_FIELD = r"""[^\s;"'(\[{$%\\]"""
+_IN_CONNECTION = "accountkey|(?:shared)?accesskey|password|pwd"
+# Whoever has the last part of such a URL may post to it.
+_WEBHOOKS = ("hooks.slack.com/services/", "discord.com/api/webhooks/")
 # A digit tells a key from a phrase such as "Bearer authentication".
 _HAS_DIGIT = r"(?=[A-Za-z_.~+/=-]{0,64}\d)"
 # As "sk-telecom-report-2026" does not.
@@ -68,6 +73,9 @@ IN_TEXT = [
     ("@", rf"://{_HAS_DIGIT}(?P<value>[\w-]{{20,512}}):?@"),
     ("=", rf"[?&#](?i:(?P<name>{_SURE}))=(?P<value>{_IN_URL}{{4,{LONGEST}}})"),
     ("=", rf"[?&](?i:(?P<name>{_LIKELY}))={_NO_FILE}(?P<value>{_IN_URL}{_LONG})"),
+    ("=", rf";(?i:(?P<name>{_IN_CONNECTION}))=(?P<value>{_IN_FIELD}{{4,{LONGEST}}}+)(?![(\[{{])"),
+    *((hook, rf"{re.escape(hook)}(?:\w+/){{1,2}}(?P<value>[\w-]{{20,512}})") for hook in _WEBHOOKS),
+    ("api.telegram.org/bot", r"api\.telegram\.org/bot(?P<value>\d+:[\w-]{20,512})"),
     # A form's first field, but not a keyword argument.
     *((f"{name}=", rf"""(?P<name>{name})=(?<![^"']{name}=)(?P<value>{_IN_URL}{_LONG})""") for name in FIELDS),
     *((name, rf'"(?P<name>{name})\\?"\s*:\s*\\?"(?P<value>{_IN_JSON}{_LONG})\\?"') for name in FIELDS),
@@ -94,6 +102,9 @@ _GIVEN_AS_SECRET = re.compile(
     rf"""|\bcookies\s*=\s*\{{[^:{{}}\n]{{1,80}}:)\s*{_STRING}"""
 )
 _SURE_NAME = re.compile(rf"(?i)({_SURE}|secret|^token)$")
+_HOOK_URL = re.compile(rf"https?://[^?#\s]+/{_HAS_DIGIT}(?P<value>[\w-]{{16,512}})/?(?:[?#]|$)")
+_PASSWORD = re.compile(r"(?i)(passw(or)?d|passphrase|secret|[-_](pass|pwd))$")
+_SWITCHES = ("true", "false", "yes", "no", "on", "off", "0", "1", "none", "null")
 _VARIABLE = re.compile(r"[A-Z0-9]+(_[A-Z0-9]+)*_(KEY|PASSWORD|SECRET|TOKEN)")
 
 
@@ -105,6 +116,17 @@ def is_secret_name(name: str) -> bool:
 def is_secret_variable(name: str, value: str) -> bool:
     """A path, as in GOOGLE_APPLICATION_CREDENTIALS, only says where the secret is."""
     return len(value) >= SHORTEST and is_secret_name(name) and not (value[0] == "/" and os.path.exists(value))
+
+
+def in_variable(name: str, value: str) -> str | None:
+    """The credential that a variable holds. Of a webhook's URL, the rest must stay a URL."""
+    if "webhook" in name.lower() and (hook := _HOOK_URL.match(value)):
+        return hook["value"]
+    return value if is_secret_variable(name, value) else None
+
+
+def is_short_password(name: str, value: str) -> bool:
+    return 0 < len(value) < SHORTEST and bool(_PASSWORD.search(name)) and value.lower() not in _SWITCHES
 
 
 def is_reference(name: str, value: str) -> bool:

@@ -46,8 +46,8 @@ class Secrets:
 
     def learn_environment(self, environ: Mapping[str, str]) -> None:
         for name, value in environ.items():
-            if credentials.is_secret_variable(name, value):
-                self.hide(value, name)
+            if credential := credentials.in_variable(name, value):
+                self.hide(credential, name)
 
     def hide(self, value: str, name: str, *, is_issued: bool = False) -> str:
         """The placeholder for a credential. A long one is also replaced wherever else it turns up.
@@ -56,7 +56,7 @@ class Secrets:
         """
         if not value or PLACEHOLDER.search(value):
             return value
-        label = "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
+        label = _label(name)
         if len(value) < SHORTEST:
             self._short.add(placeholder := f"__secret_{label}__")
             return placeholder
@@ -67,6 +67,12 @@ class Secrets:
                 if self._has_passed_any and not is_issued:
                     self.late.add(to_bytes(spelling), placeholder.encode())
         return placeholder
+
+    def hide_after(self, before: str, value: str, name: str) -> None:
+        """For a credential too short to look for by itself: it is replaced where it follows `before`."""
+        with self._lock:
+            placeholder = self._placeholder(value, _label(name))
+            self._spellings.add(to_bytes(before + value), to_bytes(before + placeholder))
 
     def _placeholder(self, value: str | bytes, label: str) -> str:
         """Numbered, so that values which differed still differ for a replayed agent."""
@@ -217,6 +223,10 @@ class Pieces:
 
     def _remember(self, piece: bytes) -> None:
         self._before = (self._before + piece[-_CONTEXT:])[-_CONTEXT:]
+
+
+def _label(name: str) -> str:
+    return "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
 
 
 def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:

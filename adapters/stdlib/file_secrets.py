@@ -19,12 +19,17 @@ def learn(secrets: Secrets, path: str, data: bytes) -> None:
     is_dotenv = bool(_DOTENV.search(file))
     if is_dotenv or _SETTINGS.search(file):
         for match in _SETTING.finditer(data.decode(errors="replace")):
-            name, value = match["name"], match["double"] or match["single"] or match["bare"] or ""
-            if not credentials.is_secret_variable(name, value) or credentials.is_reference(name, value):
+            group = match.lastgroup or "bare"
+            name, value = match["name"], match[group]
+            if credentials.is_reference(name, value):
                 continue
+            if is_dotenv and credentials.is_short_password(name, value):
+                secrets.hide_after(match[0][: match.start(group) - match.start()], value, name)
             # In data, most things called "key" or "token" are ordinary words.
-            if is_dotenv or any(credentials.in_source_code(f'{name} = "{value}"')):
-                secrets.hide(value, name)
+            elif (credential := credentials.in_variable(name, value)) and (
+                is_dotenv or credential != value or any(credentials.in_source_code(f'{name} = "{value}"'))
+            ):
+                secrets.hide(credential, name)
     elif len(data) <= credentials.LONGEST and len(words := data.decode(errors="replace").split()) == 1:
         name = file.lstrip(".").removesuffix(".txt")
         if credentials.is_secret_variable(name, words[0]):

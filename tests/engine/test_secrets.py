@@ -248,3 +248,23 @@ def test_a_value_that_was_clear_is_scrubbed_once_a_secret_in_it_is_known():
     assert [secrets.scrub(value) for _ in range(2)] == [value, value]
     secrets.hide("plain-looking-word", "token")
     assert codec.decode(secrets.scrub(value))["note"] == "__secret_token__"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://hooks.slack.com/services/T0000/B0000/{}",
+        "https://discord.com/api/webhooks/1234567/{}?wait=true",
+        "https://api.telegram.org/bot123456:{}/sendMessage",
+        "Server=db;Uid=app;Pwd={};Encrypt=yes",
+    ],
+)
+def test_tokens_in_webhooks_and_connection_strings_are_hidden(text):
+    scrubbed = Secrets().scrub_text(text.format(CANARY))
+    assert CANARY not in scrubbed
+    assert alike(scrubbed, text.format(CANARY))
+
+
+@pytest.mark.parametrize("text", ["a=1;password=read_it()", 'f"Uid=a;Pwd={password}"', '"Uid=a;Pwd=%s;"'])
+def test_a_program_that_builds_a_connection_string_is_left_alone(text):
+    assert Secrets().scrub_text(text) == text

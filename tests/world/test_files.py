@@ -136,3 +136,24 @@ def test_a_tool_that_flushes_the_agents_text_is_a_leak(project):
     assert "flush the file after writing" in project.redrive("record", "agent.py").stderr
     project.redrive("replay", "last", expect=1)
     assert (project.folder / "trace.txt").read_text() == "agent tool"
+
+
+def test_a_dotenv_file_keeps_no_short_password_webhook_or_connection_key(project):
+    hidden = ["Tr0ub4dor&3", "s3 cret", "madeUpHookPart123456", "bWFkZVVwS2V5MTIzNDU2Nzg5MA=="]
+    settings = [
+        f"DB_PASSWORD={hidden[0]}",
+        f"export MAIL_PASS='{hidden[1]}'",
+        f"CHAT_WEBHOOK_URL=https://chat.example/hooks/{hidden[2]}",
+        f'STORAGE="AccountName=x;AccountKey={hidden[3]};Suffix=example"',
+        "ASK_PASSWORD=true",
+        "TOKEN_LIMIT=4096",
+        "EMPTY_PASSWORD=''",
+    ]
+    project.write(".env", "\n".join(settings))
+    project.write("agent.py", "import dotenv\nprint(*list(dotenv.dotenv_values().values())[2:])")
+    assert hidden[2] in project.redrive("record", "agent.py").stdout
+    assert [each for each in hidden if each.encode() in logged(project)] == []
+    assert project.redrive("replay", "last").stdout == (
+        "https://chat.example/hooks/__secret_CHAT_WEBHOOK_URL__ "
+        "AccountName=x;AccountKey=__secret_AccountKey__;Suffix=example true 4096 \n"
+    )

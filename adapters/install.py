@@ -67,7 +67,8 @@ _ADAPTERS = {
     **dict.fromkeys(
         ("psycopg2", "curl_cffi", "grpc._channel", "grpc.aio._channel"), "adapters.native_drivers:patch_leaks"
     ),
-    # Templates
+    # Terminals and templates
+    "prompt_toolkit.shortcuts.prompt": "adapters.prompts:patch",
     "jinja2.environment": "adapters.jinja:patch",
     # The table of dispatch points
     "agent_framework._tools": "adapters.frameworks.table:patch",

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from redrive.adapters.remote import Method, Remote, caller_module, leak
-from redrive.engine.calls import begin
+from redrive.engine.calls import Call, begin
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
 from redrive.scheduler.rebinding import Replacement
@@ -66,6 +66,12 @@ def _is_waiting_on_it(caller: FrameType) -> bool:
     return "select" in caller.f_code.co_names or caller_module().startswith(("asyncio", "selectors"))
 
 
+def log_as_shown(call: Call, text: str) -> None:
+    """For what the terminal showed past `sys.stdout`, so that a replay shows it too."""
+    writer = Writer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
+    call.run.output.add(writer, text.encode(errors="replace"))
+
+
 def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
     # An agent that has put its own text in standard input's place reads its own state.
     own = issubclass(type(sys.stdin), io.StringIO)
@@ -77,9 +83,7 @@ def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
     def body() -> str:
         line = original(text)
         if sys.stdin.isatty() and sys.stdout.isatty():
-            # The terminal showed these, past `sys.stdout`.
-            writer = Writer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
-            call.run.output.add(writer, f"{text}{line}\n".encode(errors="replace"))
+            log_as_shown(call, f"{text}{line}\n")
         return line
 
     return call.ask(body)

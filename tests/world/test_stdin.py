@@ -2,6 +2,7 @@
 
 import os
 import pty
+import subprocess
 
 AGENT = """
     import sys
@@ -39,3 +40,30 @@ def test_a_password_is_not_logged(project):
     assert recording.stdout == "correct horse battery\n"
     assert "horse" not in str(project.events())
     assert project.redrive("replay", "last").stdout == "__secret_password__\n"
+
+
+def test_prompt_toolkit(project):
+    project.write(
+        "agent.py",
+        """
+        import asyncio, sys
+        from prompt_toolkit import HTML, PromptSession
+
+        session = PromptSession("Name? ")
+        heard = [session.prompt(), asyncio.run(session.prompt_async(HTML("<b>Town?</b> ")))]
+        heard.append(session.prompt("Pin? ", is_password=True))
+        print(heard[:2], heard[2][:2], file=sys.stderr)
+        """,
+    )
+    with project.write("typed", "Ann\nOslo\nq7z1\n").open() as typed:
+        piped = subprocess.Popen(["cat"], stdin=typed, stdout=subprocess.PIPE)
+        with piped:
+            recorded = project.redrive("record", "agent.py", stdin=piped.stdout).stderr
+    assert "['Ann', 'Oslo'] q7" in recorded
+    assert "which is fully replayable" in recorded
+    assert "q7z1" not in str(project.events())
+    calls = [event["args"] for event in project.events() if event["kind"] == "call"]
+    assert calls == [{"prompt": each} for each in ("Name? ", "Town? ", "Pin? ")]
+    replayed = project.redrive("replay", "last")
+    assert replayed.stdout == "Name? Ann\nTown? Oslo\nPin? \n"
+    assert "['Ann', 'Oslo'] __" in replayed.stderr

@@ -1,4 +1,4 @@
-"""A run in progress: a scheduler, a source of answers and a log."""
+"""A run in progress, from its start to its end, and what the adapters keep for it."""
 
 from __future__ import annotations
 
@@ -6,24 +6,17 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Container, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from redrive.engine import answers, hindsight
+from redrive.engine import answers
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
-from redrive.engine.diagnostics import warn
-from redrive.engine.journal import Journal
-from redrive.engine.output import Output, Writer
+from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
-from redrive.engine.reads import Kind, read_for
 from redrive.engine.secrets import Secrets
-from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.engine.trickle import Trickle
-from redrive.scheduler import real
-from redrive.scheduler.core import Scheduler
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.runtimes.pools import retire_twins
-from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
@@ -33,35 +26,26 @@ from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
     from redrive.engine.calls import Call
-    from redrive.engine.sources.source import Admission, Source
+    from redrive.engine.sources.source import Source
 
 
 class WriteRefused(RedriveError):
     """A write could not be logged, and `on_log_error` says that it must then not happen."""
 
 
-class ActiveRun:
-    """Is the scheduler's `World`. Everything here is called as the world."""
+class ActiveRun(LoggedWorld):
+    """Everything here is called as the world, unless it says otherwise."""
 
     def __init__(
         self, source: Source, policy: Policy, secrets: Secrets, *, refuse_writes: bool = False
     ) -> None:
-        self.id = ""
-        self.source, self.secrets = source, secrets
-        self.journal = Journal(lambda: hindsight.amendment(secrets.late))
-        self.scheduler = Scheduler(self, policy)
-        self.output = Output(secrets, self._printed)
+        super().__init__(source, policy, secrets)
         self.sources = KeptSources(secrets)
-        # The last admission's number.
-        self.position = 0
         self.settings: dict[str, object] = {}
         self.capture = Capture()
         # Files in these are named from there, so that a run replays in another checkout.
         self.folders = [self.sources.folder]
         self.own_variables: set[str] = set()
-        # Why this run cannot be replayed exactly.
-        self.flaws: list[str] = []
-        self.has_leaked = False
         self.is_in_conversation = False
         # Gives more fields for a call's event, before it is logged.
         self.labeller: Callable[[Call, Mapping[str, Any]], dict[str, Any]] | None = None
@@ -80,7 +64,6 @@ class ActiveRun:
         self.on_yield: list[Callable[[Encoded], object]] = []
         self.ending: Answer | None = None
         self._trickle = Trickle(secrets)
-        self._exact = True
         self._refuse_writes = refuse_writes
         self.pid = os.getpid()
         source.attach(self)
@@ -145,9 +128,6 @@ class ActiveRun:
             for listener in self.on_yield:
                 listener(value)
 
-    def mark(self, task: Task, type: str, **fields: Any) -> int:
-        return self.journal.log("mark", task.path, {"type": type, **fields})
-
     def keep_source(self, module: str, file: str) -> None:
         if self.keeps_sources and (kept := self.sources.add({module: file})):
             self.mark(self.scheduler.main.task, "source", sources=kept)
@@ -163,118 +143,6 @@ class ActiveRun:
     def refuse_if_unlogged(self, call: Call) -> None:
         if self._refuse_writes and self.journal.gap is not None:
             raise WriteRefused(f"{call} was not run, since it could not be logged: {self.journal.gap}")
-
-    def log_answer(self, kind: str, task: Task, data: dict[str, Any], *, durable: bool) -> int:
-        self.output.flush(
-            whole=kind == "result" and "inner" not in data and self.output.is_from(data["call"])
-        )
-        seq = self.journal.log(kind, task.path, data)
-        if durable:
-            self.journal.commit()
-        return seq
-
-    def admit(self, busy: bool) -> bool:
-        self.output.flush()
-        admission = self.source.next_admission(busy)
-        if admission is None:
-            return False
-        data = admission.data
-        if busy or self.scheduler.spins:
-            data["spins" if busy else "spun"] = self.scheduler.spins
-        if self.scheduler.between_steps:
-            data["step"] = self.scheduler.steps
-        with self.output.lock:
-            logged = self.log_answer(admission.kind, admission.task, data, durable=admission.durable)
-            if not busy:
-                self.output.agent_writes = 0
-        self.position = logged if admission.seq is None else admission.seq
-        self.deliver(admission, busy)
-        return True
-
-    def deliver(self, admission: Admission, busy: bool) -> None:
-        admission.fire()
-
-    def is_overdue(self) -> bool:
-        return self.source.is_overdue()
-
-    def wants_baton(self) -> bool:
-        return self.source.wants_baton()
-
-    def woken(self, task: Task, fire: Callable[[], None]) -> None:
-        self.source.woken(task, fire)
-
-    def interrupted(self, task: Task, error: BaseException) -> None:
-        self.source.interrupted(task, error)
-
-    def signalled(self, number: int) -> None:
-        self.source.signalled(number)
-
-    def clock(self, task: Task) -> float:
-        reading = read_for(
-            task, "deadline", real.monotonic, lambda made_up: made_up.monotonic(), Kind.INVENTABLE
-        )
-        return cast(float, reading)
-
-    def switches(self, task: Task, at: str) -> bool:
-        site = nearest_site()
-        if site is NOWHERE:
-            return False
-        ordinal = task.ordinal(at, f"{site.function} {site.checksum}")
-        if not self.source.switches(task, at, site, ordinal):
-            return False
-        data = {"switch": at, "site": [site.function, site.checksum], "ordinal": ordinal, "line": str(site)}
-        self.journal.log("choice", task.path, {"index": 1, **data})
-        return True
-
-    def chose(self, task: Task, index: int) -> None:
-        self.journal.log("choice", task.path, {"index": index, "pick": self.scheduler.picks})
-
-    def spawned(self, task: Task) -> None:
-        if (
-            site := nearest_site(project_first=True, else_at=task.started_at, skip=1)
-        ).origin is Origin.PROJECT:
-            task.started_at = site
-        self.journal.log("spawn", task.path, {})
-
-    def exited(self, task: Task, error: BaseException | None) -> None:
-        self.journal.log("exit", task.path, {"error": type(error).__name__} if error else {})
-
-    def inexact(self, task: Task, reason: str) -> None:
-        """Only the first time is worth telling: all that follows is inexact."""
-        was_exact, self._exact = self._exact, False
-        if was_exact:
-            self.warn_of(
-                task, "inexact", f"the order of work after task {task.path} is not recorded: {reason}"
-            )
-
-    def leaked(self, task: Task, what: str, fix: str) -> None:
-        site = nearest_site(project_first=True)
-        self.source.leaking(task, f"{what}, which a replay never does", fix)
-        self.warn_of(task, "leak", f"{what} ({site}) is not recorded; {fix}")
-
-    def leak(self, what: str, fix: str) -> None:
-        """`leaked`, for code that runs as the agent."""
-        if task := here.task:
-            with acting_as(None):
-                self.leaked(task, what, fix)
-
-    def warn_of(self, task: Task, type: str, text: str) -> None:
-        self.has_leaked |= type != "memory"
-        text = self.secrets.scrub_text(text)
-        if text not in self.flaws:
-            self.flaws.append(text)
-            self.mark(task, type, text=text)
-            if self.source.is_live:
-                warn(f"run {self.id} is not fully replayable: {text}", run=self.id, task=task.path)
-
-    def _printed(self, writer: Writer, text: str) -> None:
-        data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
-        if writer.call is not None:
-            data |= {"call": writer.call, "after": writer.after}
-        if writer.redirected:
-            data["redirected"] = True
-        self.journal.log("mark", writer.task, data)
-        self.source.printed(writer, text)
 
 
 def run_of(task: Task) -> ActiveRun | None:

@@ -17,7 +17,7 @@ from redrive.engine.secrets import Secrets
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.replay import Replay
-from redrive.scheduler.runtimes.loop import Frames
+from redrive.scheduler.awaited import Frames
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task
 from redrive.store.events import Event

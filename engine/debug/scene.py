@@ -12,9 +12,9 @@ from typing import Any
 from redrive.engine.debug.following import FollowedRun, frames_of_error, without_plumbing
 from redrive.engine.debug.places import TaskState
 from redrive.engine.debug.scopes import Live, stand_in_frame
+from redrive.scheduler.awaited import Frames, awaited_frames
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.deadlock import blocked_tasks
-from redrive.scheduler.runtimes.loop import Frames, awaited_frames
 from redrive.scheduler.unwinding import EDGE
 from redrive.store.events import Event
 

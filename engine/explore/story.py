@@ -7,10 +7,10 @@ import attrs
 
 from redrive.engine.explore.options import FAULTS, Option, Way
 from redrive.engine.sites import NOWHERE
+from redrive.scheduler.awaited import awaited_frames
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.deadlock import blocked_tasks
-from redrive.scheduler.runtimes.loop import awaited_frames
 from redrive.scheduler.stacks import own_line
 
 

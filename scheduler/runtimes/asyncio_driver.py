@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
+from redrive.scheduler.awaited import Frames, awaited_frames
 from redrive.scheduler.runtimes.asyncio_lane import Lane
 from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, CallWaiter, NativeTask, member_of
-from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
+from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, here
 
 _UNWINDING_STEPS = 1000

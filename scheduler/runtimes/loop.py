@@ -7,28 +7,18 @@ baton, and the bodies of their calls run in between, as the world, whether it do
 import abc
 import collections
 import contextlib
-import gc
 from collections.abc import Awaitable, Callable, Iterator
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, Protocol
 
 from redrive.scheduler import real
+from redrive.scheduler.awaited import Frames
 from redrive.scheduler.baton import PULSE, has_baton
 from redrive.scheduler.core import TURNS_A_SPIN
 from redrive.scheduler.task import Task, here
 
-Frames = list[tuple[FrameType, int]]
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
 _UNTIL_TOLD = float("inf")
-# The attributes that hold its frame, and what it waits for.
-_SUSPENDED: dict[type, tuple[str, str]] = {
-    CoroutineType: ("cr_frame", "cr_await"),
-    AsyncGeneratorType: ("ag_frame", "ag_await"),
-    GeneratorType: ("gi_frame", "gi_yieldfrom"),
-}
-# These tell only the collector what they wrap.
-_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
 
 
 class AsyncWaiter(Protocol):
@@ -240,16 +230,3 @@ class Loop(abc.ABC):
 
 def current_loop() -> Loop | None:
     return here.thread.loop if here.thread else None
-
-
-def awaited_frames(coroutine: Any) -> Frames:
-    frames = []
-    while coroutine is not None:
-        if (names := _SUSPENDED.get(type(coroutine))) and (frame := getattr(coroutine, names[0])):
-            frames.append((frame, frame.f_lineno))
-            coroutine = getattr(coroutine, names[1])
-        elif type(coroutine).__name__ in _WRAPPERS:
-            coroutine = next((each for each in gc.get_referents(coroutine) if type(each) in _SUSPENDED), None)
-        else:
-            break
-    return frames

@@ -7,9 +7,10 @@ from typing import Any
 import trio
 
 from redrive.scheduler import real
+from redrive.scheduler.awaited import Frames, awaited_frames
 from redrive.scheduler.baton import fresh_clock
 from redrive.scheduler.runtimes import trio_private
-from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
+from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.runtimes.trio_deadlines import Deadlines
 from redrive.scheduler.runtimes.trio_tasks import CallWaiter, Member, RunQueue, TrioTask
 from redrive.scheduler.task import Task, acting_as, here

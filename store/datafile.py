@@ -20,14 +20,14 @@ class DataFile:
     """The writing side. Its user holds the run's lock, and calls it from one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
-        self._map_size = 4 * _SPARE_MAP
+        self._map_size = _SPARE_MAP
         # No lock table: there is one writer, and readers do not go through LMDB (see pages.py).
         self._env = lmdb.Environment(
             os.fsencode(folder), map_size=self._map_size, mode=0o700, lock=False, sync=True, lib_version=0
         )
         self._page = self._env.stat()["psize"]
         self._file = open(folder / DATA, "rb", buffering=0)  # noqa: SIM115
-        self.size = 0
+        self.size = os.fstat(self._file.fileno()).st_size
 
     @property
     def deleted(self) -> bool:
@@ -44,9 +44,10 @@ class DataFile:
     def write(self, data: bytes, tip: Tip) -> None:
         """Add `data` to the stream, which then ends at `tip`, in one synced transaction."""
         self._check()
-        if self._map_size < self.size + 2 * len(data) + _SPARE_MAP:
-            self._map_size = 2 * (self.size + 2 * len(data) + _SPARE_MAP)
-            self._env.set_mapsize(self._map_size)
+        # Mapping anew at every MiB lets go of the pages that were read, which count as the process's memory.
+        if (needed := (self.size + 2 * len(data)) // MIB * MIB + _SPARE_MAP) != self._map_size:
+            self._env.set_mapsize(needed)
+            self._map_size = needed
         with self._env.begin(write=True) as txn:
             record = txn.get(TIP_KEY)
             offset = TIP.unpack(record)[1] if record else 0

@@ -43,11 +43,9 @@ def _table(what: str, rows: list[list[str]]) -> list[str]:
 
 
 def events(bench: Bench) -> list[str]:
-    """A million take minutes, so only the last runtime goes that far."""
     rows = []
     for runtime in bench.runtimes:
-        size = bench.size(100_000 if runtime == bench.runtimes[-1] else 10_000)
-        rows += _rows(bench, "works:calls", runtime, size, _EVENTS_IN["works:calls"], 1.1)
+        rows += _rows(bench, "works:calls", runtime, bench.size(100_000), _EVENTS_IN["works:calls"], 1.1)
     return _table("events", rows)
 
 

@@ -11,6 +11,7 @@ import lmdb.verify
 import pytest
 
 from redrive.store import datafile, flusher, packing
+from redrive.store.chain import Tip
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event
 from redrive.store.runs import LogFailed
@@ -224,3 +225,12 @@ def test_ctrl_c_in_a_commit_loses_and_repeats_nothing(store, begin, monkeypatch,
 def test_the_data_file_is_sound_lmdb(store, finished):
     finished(commits=200)
     assert lmdb.verify.verify(store.path / "runs" / "run") == []
+
+
+def test_a_data_file_larger_than_its_first_map_can_be_added_to(tmp_path):
+    for length in (70 << 20, 1 << 20):
+        file = datafile.DataFile(tmp_path)
+        file.write(bytes(length), Tip(length=file.tip().length + length))
+        tip = file.tip()
+        file.close()
+    assert tip.length == 71 << 20

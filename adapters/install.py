@@ -70,7 +70,8 @@ _ADAPTERS = {
     ),
     # Settings
     "dotenv.main": "adapters.python_dotenv:patch",
-    # Templates
+    # Terminals and templates
+    "prompt_toolkit.shortcuts.prompt": "adapters.prompts:patch",
     "jinja2.environment": "adapters.jinja:patch",
     # The table of dispatch points
     "agent_framework._tools": "adapters.frameworks.table:patch",

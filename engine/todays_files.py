@@ -11,6 +11,7 @@ from redrive.engine.credentials import LONGEST, PLACEHOLDER
 from redrive.engine.file_events import Stretch
 from redrive.engine.secrets import Secrets
 from redrive.engine.sources.recording import Recording
+from redrive.store import codec
 
 # Tells the secrets of the credentials in a file, given its name and its bytes.
 Learn = Callable[[Secrets, str, bytes], None]
@@ -74,7 +75,14 @@ def learn_keys(recording: Recording, folder: str, secrets: Secrets, learn: Learn
                 # Keys of one name are numbered as they are met: after an edit, one could get another's place.
                 if trial.scrub_text(today) == recorded or not _has_numbered(recorded):
                     learn(secrets, stretch.file, today)
-                    secrets.scrub_text(today)
+                    if not _only_seems_known(trial, recorded):
+                        secrets.scrub_text(today)
+
+
+def _only_seems_known(secrets: Secrets, recorded: bytes) -> bool:
+    """A short password in a URL, or a match of a pattern, is not refilled, so must stay unknown."""
+    left = _PLACEHOLDER.findall(secrets.refill(codec.encode(recorded)))
+    return any(secrets.unknown_in(each) is None for each in left)
 
 
 def _has_numbered(recorded: bytes) -> bool:

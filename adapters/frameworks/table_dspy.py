@@ -42,11 +42,12 @@ def patch_transports(module: Any) -> None:
 
 
 def _begin(request: Any) -> "_Exchange | None":
-    run = current_run()
-    call = run and begin_exchange(run, request.method, request.url, request.headers, request.body)
-    if call and call.sent:
+    if (run := current_run()) is None:
+        return None
+    call = begin_exchange(run, request.method, request.url, request.headers, request.body)
+    if call.sent:
         raise Refused("dspy's own transport cannot be changed on the wire: name the new model in the code")
-    return _Exchange(call) if call else None
+    return _Exchange(call)
 
 
 def _head(fields: dict[str, Any]) -> dict[str, Any]:

@@ -73,7 +73,6 @@ async def _as_call(request: Any, send: Any) -> Any:
         return await send(request)
     data = await request.body.as_bytes() if request.body else b""
     call = begin_exchange(run, request.method, str(request.url), as_text(request.headers.items()), data)
-    assert call
     call.broken = aiohttp.ServerTimeoutError
     content, timer = _Content(call, request), request._timer
 

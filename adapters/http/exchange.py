@@ -15,7 +15,7 @@ from redrive.scheduler.task import acting_as
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
-def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call | None:
+def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call:
     if run.capture.lists_host(url):
         return Unlogged(run)
     with acting_as(None):
@@ -27,7 +27,8 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
         if effect == "write":
             args["headers"] = header_rules.compared(headers)
     name = f"{method} {urllib.parse.urlsplit(url).path}"
-    return begin("model" if is_model else "http", name, effect, lambda: args, details)
+    # A thread that a tool left behind may outlive the run while its request's body is being read.
+    return begin("model" if is_model else "http", name, effect, lambda: args, details) or Unlogged(run)
 
 
 def head(run: ActiveRun, status: int, headers: Headers, **more: object) -> Chunk:

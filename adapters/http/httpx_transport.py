@@ -30,7 +30,6 @@ def patch(httpx: Any) -> None:
         if run is None:
             return None
         call = begin_exchange(run, request.method, str(request.url), text_headers(request), request.content)
-        assert call
         call.broken = httpx.ReadTimeout
         return call
 

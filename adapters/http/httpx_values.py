@@ -79,7 +79,8 @@ def register(httpx: Any) -> None:
     codec.register(
         httpx.Headers,
         lambda headers: marked(headers.multi_items()),
-        lambda rows: httpx.Headers(unmarked(rows)),
+        # As bytes, since httpx takes only ASCII as text.
+        lambda rows: httpx.Headers([(name.encode(), value.encode()) for name, value in unmarked(rows)]),
     )
     codec.register(httpx.Request, from_request, to_request)
     codec.register(httpx.Response, from_response, to_response)

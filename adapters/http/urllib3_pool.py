@@ -34,7 +34,6 @@ def patch(module: Any) -> None:
         data = whole_body(given, "utf-8")
         headers = as_text((options.get("headers") or {}).items())
         call = begin_exchange(run, method, _url(pool, url), headers, data)
-        assert call
         wire = Wire(call)
         # The agent's response gives the connection back, so that the pool fills alike on replay.
         for_real: dict[str, Any] = {
@@ -51,7 +50,7 @@ def patch(module: Any) -> None:
             real = make_request(pool, connection, method, target, **options | for_real)
             encodings = real.headers.get("content-encoding", "").lower().replace(",", " ").split()
             # Unasked for, it is how a stored object was kept, and boto3 checks those very bytes.
-            asked = any(name.lower() == "accept-encoding" for name, _ in headers)
+            asked = any(name.lower() == "accept-encoding" and value != "identity" for name, value in headers)
             decoded = asked and any(each in real.CONTENT_DECODERS for each in encodings)
             wire.connect(lambda: real.read1(READ_SIZE, decode_content=decoded) or None, real.close)
             more = {"reason_phrase": real.reason, "version": real.version, "decoded": decoded}

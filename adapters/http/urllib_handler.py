@@ -4,12 +4,16 @@ import copy
 import functools
 import http.client
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
+from redrive.adapters.http.bodies import WINDOW_BITS
 from redrive.adapters.http.exchange import begin_exchange, head, sent_target
 from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
+
+_GZIP_START = b"\x1f"
 
 
 def patch(module: Any) -> None:
@@ -25,7 +29,6 @@ def patch(module: Any) -> None:
             request._data = data
         method = request.get_method()
         call = begin_exchange(run, method, request.full_url, as_text(request.header_items()), data)
-        assert call
         wire = Wire(call)
 
         def body() -> Chunk:
@@ -36,13 +39,8 @@ def patch(module: Any) -> None:
                 sent.unredirected_hdrs = request.unredirected_hdrs | {"Content-length": str(len(sent.data))}
             real = do_open(handler, connection_class, sent, **options)
             gzipped = real.headers.get("content-encoding", "").lower() == "gzip"
-            decode = zlib.decompressobj(31).decompress if gzipped else bytes
-
-            def read() -> bytes | None:
-                # `read1` takes a body that is cut short for a whole one, where `read` does not.
-                return decode(piece) if (piece := real.read1(READ_SIZE) or _rest(real)) else None
-
-            wire.connect(read, real.close)
+            pieces = _gunzipped(_pieces(real)) if gzipped else _pieces(real)
+            wire.connect(lambda: next(pieces, None), real.close)
             more = {"reason_phrase": real.reason, "version": real.version, "decoded": gzipped}
             return head(run, real.status, as_text(real.headers.items()), **more)
 
@@ -53,7 +51,26 @@ def patch(module: Any) -> None:
     module.AbstractHTTPHandler.do_open = open_as_call
 
 
-def _rest(real: Any) -> bytes:
+def _pieces(real: Any) -> Iterator[bytes]:
+    while piece := real.read1(READ_SIZE):
+        yield piece
+    # `read1` takes a body that is cut short for a whole one, where `read` does not.
     if real.length:
         raise http.client.IncompleteRead(b"", real.length)
-    return b""
+
+
+def _gunzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """A body may be several gzip members, with padding after each."""
+    member = None
+    for piece in pieces:
+        while piece:
+            if member and member.eof:
+                if (start := piece.find(_GZIP_START)) < 0:
+                    break
+                member, piece = None, piece[start:]
+            member = member or zlib.decompressobj(WINDOW_BITS["gzip"])
+            yield member.decompress(piece)
+            piece = member.unused_data
+    if member and not member.eof:
+        # Compressed anew, it would look whole.
+        raise EOFError("the gzip body ended before its end-of-stream marker")

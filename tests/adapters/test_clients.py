@@ -1,0 +1,103 @@
+"""What the HTTP clients give an agent is the same unrecorded, recorded and replayed."""
+
+import base64
+import gzip
+
+import pytest
+
+from support.provider import MockProvider
+
+
+def served(project, headers, body):
+    """The agent's output, when every request is given this response."""
+    response = {"status": 200, "headers": headers, "body_base64": base64.b64encode(body)}
+    with MockProvider() as server:
+        server.script([{"response": response}] * 2, seed=0)
+        plain = project.python("agent.py", env=server.env).stdout
+        recorded = project.redrive("record", "agent.py", env=server.env)
+    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert plain == recorded.stdout == project.redrive("replay", "last").stdout
+    return plain
+
+
+@pytest.mark.parametrize("padding", [b"", bytes(9)])
+def test_urllib_gets_every_member_of_a_gzip_body(project, padding):
+    project.write(
+        "agent.py",
+        """
+        import gzip, os, urllib.request
+        print(gzip.decompress(urllib.request.urlopen(os.environ["MOCK_URL"]).read()))
+        """,
+    )
+    body = b"".join(gzip.compress(part) + padding for part in (b"one ", b"two ", b"three"))
+    assert served(project, {"content-encoding": "gzip"}, body) == "b'one two three'\n"
+
+
+def test_urllib_does_not_pass_half_a_gzip_body_for_a_whole_one(project):
+    project.write(
+        "agent.py",
+        """
+        import gzip, os, urllib.request
+        try:
+            print(gzip.decompress(urllib.request.urlopen(os.environ["MOCK_URL"]).read()))
+        except EOFError:
+            print("cut short")
+        """,
+    )
+    body = gzip.compress(bytes(range(256)))[:100]
+    assert served(project, {"content-encoding": "gzip"}, body) == "cut short\n"
+
+
+def test_a_client_that_accepts_no_encoding_gets_the_stored_bytes(project):
+    project.write(
+        "agent.py",
+        """
+        import os, requests
+        headers = {"Accept-Encoding": "identity"}
+        print(requests.get(os.environ["MOCK_URL"], headers=headers, stream=True).raw.read().hex())
+        """,
+    )
+    body = gzip.compress(b"a stored object", mtime=17)
+    assert served(project, {"content-encoding": "gzip"}, body) == f"{body.hex()}\n"
+
+
+@pytest.mark.parametrize("library", ["httpx", "httpx2"])
+def test_a_tool_may_return_headers_that_are_not_ascii(project, library):
+    project.write(
+        "agent.py",
+        f"""
+        import os, {library} as httpx, redrive
+        headers = redrive.tool(lambda: httpx.get(os.environ["MOCK_URL"]).headers)()
+        print(headers["x-file"])
+        """,
+    )
+    assert served(project, {"x-file": "Łódź.pdf".encode().decode("latin-1")}, b"x") == "Łódź.pdf\n"
+
+
+@pytest.mark.parametrize("send", ["urllib.request.urlopen", "requests.post"])
+def test_an_upload_that_outlives_its_run_is_sent(project, server, send):
+    project.write(
+        "agent.py",
+        f"""
+        import contextvars, os, threading, urllib.request, requests, redrive
+        begun, ended = threading.Event(), threading.Event()
+
+        def pieces():
+            begun.set()
+            ended.wait()
+            yield b"late"
+
+        def upload():
+            {send}(os.environ["MOCK_URL"] + "/echo", pieces())
+
+        @redrive.tool
+        def start():
+            threading.Thread(target=contextvars.copy_context().run, args=[upload]).start()
+            begun.wait()
+
+        redrive.record(lambda: start())
+        ended.set()
+        """,
+    )
+    done = project.python("agent.py", env=server.env)
+    assert [request.body for request in server.requests] == [b"late"], done.stderr

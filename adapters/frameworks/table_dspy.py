@@ -81,26 +81,12 @@ class _Exchange:
         await self.call.aclose(lambda: self._real.aclose())
 
     def _pull(self) -> Chunk | None:
-        self._pieces = self._pieces or iter(self._real)
-        try:
-            while not self._chunks.ended:
-                data = next(self._pieces, None)
-                if chunk := self._chunks.take(data or b"", last=data is None):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
-        return self._chunks.rest()
+        pieces = self._pieces = self._pieces or iter(self._real)
+        return self._chunks.pull(lambda: next(pieces, None)) or self._chunks.rest()
 
     async def _apull(self) -> Chunk | None:
-        self._pieces = self._pieces or aiter(self._real)
-        try:
-            while not self._chunks.ended:
-                data = await anext(self._pieces, None)
-                if chunk := self._chunks.take(data or b"", last=data is None):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
-        return self._chunks.rest()
+        pieces = self._pieces = self._pieces or aiter(self._real)
+        return await self._chunks.apull(lambda: anext(pieces, None)) or self._chunks.rest()
 
 
 def patch_cache(module: Any) -> None:

@@ -43,13 +43,12 @@ class _Content(aiohttp.StreamReader):
             self.feed_eof()
 
     async def _pull(self) -> Chunk | None:
+        async def read() -> bytes | None:
+            return await self.real.content.readany() or None
+
         try:
-            while not self._chunks.ended:
-                data = await self.real.content.readany()
-                if chunk := self._chunks.take(data, last=not data):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
+            if chunk := await self._chunks.apull(read):
+                return chunk
         except BaseException:
             self.real.close()
             raise

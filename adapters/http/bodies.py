@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
@@ -19,10 +19,29 @@ class Chunks:
         self.failure: Exception | None = None
         self._pieces = Pieces(call.run.secrets)
 
-    def take(self, decoded: bytes, *, last: bool) -> Chunk | None:
-        self.ended = last
-        data = self._pieces.feed(decoded)
+    def take(self, decoded: bytes | None) -> Chunk | None:
+        self.ended = decoded is None
+        data = self._pieces.feed(decoded or b"")
         return Chunk(data) if data else None
+
+    def pull(self, read: Callable[[], bytes | None]) -> Chunk | None:
+        """`read` gives decoded bytes, and None at the end. Once this gives None, only `rest` is left."""
+        try:
+            while not self.ended:
+                if chunk := self.take(read()):
+                    return chunk
+        except Exception as error:
+            self.failure = error
+        return None
+
+    async def apull(self, read: Callable[[], Awaitable[bytes | None]]) -> Chunk | None:
+        try:
+            while not self.ended:
+                if chunk := self.take(await read()):
+                    return chunk
+        except Exception as error:
+            self.failure = error
+        return None
 
     def take_together(self, pieces: list[bytes]) -> Chunk | None:
         """One answer for them all, at little more than the cost of one. None if they hold a secret."""

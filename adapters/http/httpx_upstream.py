@@ -110,7 +110,6 @@ class Upstream:
 
     def _one_by_one(self) -> Chunk | None:
         while self._read:
-            piece = self._read.popleft()
-            if chunk := self._chunks.take(piece or b"", last=piece is None):
+            if chunk := self._chunks.take(self._read.popleft()):
                 return chunk
         return None

@@ -84,12 +84,7 @@ class Wire(io.RawIOBase):
 
     def _pull(self) -> Chunk | None:
         read, close = self._upstream
-        try:
-            while not self._chunks.ended:
-                data = read()
-                if chunk := self._chunks.take(data or b"", last=data is None):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
+        if chunk := self._chunks.pull(read):
+            return chunk
         close()
         return self._chunks.rest()

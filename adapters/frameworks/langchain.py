@@ -3,15 +3,16 @@
 import contextlib
 import functools
 import inspect
-import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks.langchain_changes import ToolChanges
+from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
+from redrive.adapters.frameworks.seams import for_each_subclass, require
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import Call, current_run
 from redrive.engine.dispatch import in_step, marked_as, offering, tool_call
-from redrive.engine.reads import Imagination, read
+from redrive.engine.reads import read
 from redrive.scheduler.task import acting_as, ambient, here
 
 # Tools that only pass the call on to a function, which they keep in these fields.
@@ -22,8 +23,7 @@ _WRAPPERS = ("langchain_core.tools.structured", "langchain_core.tools.simple")
 def patch_tools(module: Any) -> None:
     """`run` and `arun` stay agent code, and with them validation, callbacks and error handlers."""
     base = module.BaseTool
-    for needed in (*_FUNCTIONS, "_filter_injected_args"):
-        getattr(base, needed)
+    require(base, *_FUNCTIONS, "_filter_injected_args")
     config_parameter = module._get_runnable_config_param
 
     def adapt(cls: type) -> None:
@@ -36,22 +36,6 @@ def patch_tools(module: Any) -> None:
                 setattr(cls, name, _as_call(name, method, config_parameter))
 
     for_each_subclass(base, adapt)
-
-
-def for_each_subclass(base: Any, adapt: Callable[[type], None]) -> None:
-    """Those that exist, parents first, and those to come."""
-    own = vars(base).get("__init_subclass__")
-
-    def __init_subclass__(cls: Any, /, **options: Any) -> None:
-        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
-        adapt(cls)
-
-    def below(cls: Any) -> set[type]:
-        return {each for child in cls.__subclasses__() for each in (child, *below(child))}
-
-    base.__init_subclass__ = classmethod(__init_subclass__)
-    for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
-        adapt(cls)
 
 
 def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | None]) -> Any:
@@ -116,14 +100,9 @@ def patch_uuid7(module: Any) -> None:
 
     @functools.wraps(original)
     def uuid7(*args: Any, **kwargs: Any) -> Any:
-        return read("uuid7", lambda: original(*args, **kwargs), _made_up_uuid7)
+        return read("uuid7", lambda: original(*args, **kwargs), made_up_uuid7)
 
     module._uuid_utils_uuid7 = uuid7
-
-
-def _made_up_uuid7(made_up: Imagination) -> uuid.UUID:
-    bits = made_up.random.getrandbits
-    return uuid.UUID(int=int(made_up.time() * 1000) << 80 | 7 << 76 | bits(12) << 64 | 2 << 62 | bits(62))
 
 
 def patch_pydantic_plugins(module: Any) -> None:

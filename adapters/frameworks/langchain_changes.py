@@ -9,7 +9,7 @@ from typing import Any
 
 from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
-from redrive.adapters.frameworks.seams import replace
+from redrive.adapters.frameworks.seams import after_init, replace
 from redrive.engine.calls import BODY
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
@@ -154,16 +154,3 @@ def patch_event_stream(module: Any) -> None:
     cls = module._AstreamEventsCallbackHandler
     send = cls._send
     after_init(cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))
-
-
-def after_init(cls: Any, then: Callable[[Any], None]) -> None:
-    """Has `then` see each instance that the agent makes."""
-    original = cls.__init__
-
-    @functools.wraps(original)
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        if here.task:
-            then(self)
-
-    cls.__init__ = __init__

@@ -6,16 +6,14 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
-from redrive.adapters.frameworks.langchain_changes import after_init, outlet, running
-from redrive.adapters.frameworks.seams import replace
+from redrive.adapters.frameworks.langchain_changes import outlet, running
+from redrive.adapters.frameworks.made_up_ids import made_up_uuid6
+from redrive.adapters.frameworks.seams import after_init, replace
 from redrive.engine.calls import BODY
 from redrive.engine.dispatch import in_step
-from redrive.engine.reads import Imagination, read
+from redrive.engine.reads import read
 from redrive.scheduler.task import here
 from redrive.store import codec
-
-# Between the calendar's reform, from which a version 6 id counts, and 1970.
-_GREGORIAN_TICKS = 0x01B21DD213814000
 
 
 def patch_nodes(module: Any) -> None:
@@ -143,14 +141,9 @@ def patch_uuid6(module: Any) -> None:
 
     @functools.wraps(original)
     def uuid6(*args: Any, **kwargs: Any) -> Any:
-        return cls(hex=read("uuid6", lambda: original(*args, **kwargs).hex, _made_up_uuid6))
+        return cls(hex=read("uuid6", lambda: original(*args, **kwargs).hex, made_up_uuid6))
 
     module.uuid6 = uuid6
-
-
-def _made_up_uuid6(made_up: Imagination) -> str:
-    ticks = f"{int(made_up.time() * 1e7) + _GREGORIAN_TICKS:015x}"
-    return f"{ticks[:12]}6{ticks[12:]}{2 << 62 | made_up.random.getrandbits(62):016x}"
 
 
 def patch_types(module: Any) -> None:

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
-from redrive.adapters.frameworks.langchain import for_each_subclass
+from redrive.adapters.frameworks.seams import for_each_subclass
 from redrive.engine.calls import BODY, Call, Effect, begin, current_run
 from redrive.scheduler.task import ambient, here
 from redrive.store import codec

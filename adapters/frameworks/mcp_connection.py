@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 
+from redrive.adapters.remote import leak
 from redrive.engine.calls import AsyncBody, begin, current_run
 from redrive.scheduler.task import acting_as, here
 
@@ -68,8 +69,7 @@ class Stream:
         self.connection, self._index = connection, index
 
     def _real(self) -> Any:
-        if run := here.task and current_run():
-            run.leak("using an MCP transport's streams", "hand them to ClientSession as they are")
+        leak("using an MCP transport's streams", "hand them to ClientSession as they are")
         return self.connection.streams[self._index]
 
     def __getattr__(self, name: str) -> Any:

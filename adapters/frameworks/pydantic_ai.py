@@ -4,11 +4,11 @@ import contextlib
 import contextvars
 import dataclasses
 import importlib
-import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
+from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
 from redrive.adapters.frameworks.unlogged import report_use
 from redrive.engine.dispatch import in_step
@@ -91,12 +91,7 @@ def _as_step(open_run: Any) -> Any:
 
 def _as_read(uuid7: Any) -> Any:
     """It keeps a counter for the whole process."""
-    return lambda: read("uuid7", uuid7, _made_up_uuid7)
-
-
-def _made_up_uuid7(made_up: Any) -> uuid.UUID:
-    milliseconds, noise = int(made_up.time() * 1000), made_up.random.getrandbits(62)
-    return uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | noise)
+    return lambda: read("uuid7", uuid7, made_up_uuid7)
 
 
 def _reported(method: Any) -> Any:

@@ -10,6 +10,7 @@ from redrive.adapters.frameworks.context_changes import ContextChanges
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import AsyncBody
 from redrive.engine.dispatch import marked_as, offering, tool_call
+from redrive.scheduler.task import here
 from redrive.store import codec
 
 
@@ -33,6 +34,36 @@ def require(owner: Any, *names: str) -> None:
     for name in names:
         if name not in getattr(owner, "__dataclass_fields__", ()):
             getattr(owner, name)
+
+
+def for_each_subclass(base: Any, adapt: Callable[[type], None]) -> None:
+    """Those that exist, parents first, and those to come."""
+    own = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(cls: Any, /, **options: Any) -> None:
+        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+        adapt(cls)
+
+    def below(cls: Any) -> set[type]:
+        return {each for child in cls.__subclasses__() for each in (child, *below(child))}
+
+    base.__init_subclass__ = classmethod(__init_subclass__)
+    for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
+        adapt(cls)
+
+
+def after_init(cls: type, then: Callable[[Any], None]) -> None:
+    """Has `then` see each instance that the agent makes."""
+
+    def followed(init: Any) -> Any:
+        def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+            init(self, *args, **kwargs)
+            if here.task:
+                then(self)
+
+        return __init__
+
+    replace(cls, "__init__", followed)
 
 
 def log_by_type(cls: type) -> None:

@@ -46,29 +46,31 @@ def as_ending(exchange: Exchange, value: Any) -> Values:
     return rest
 
 
-def _as_reply(exchange: Exchange, value: Any) -> Values:
-    seq = exchange.call.seq
-    said: Any = (
-        {"text": value}
-        if isinstance(value, str)
-        else {"tool_calls": value}
-        if isinstance(value, list)
-        else value
-    )
+def _said(value: Any) -> tuple[str, list[Any]] | None:
+    """The text and the tool calls of a reply, if `value` is one."""
+    if isinstance(value, str | list):
+        value = {"text" if isinstance(value, str) else "tool_calls": value}
     try:
-        text, calls = said.get("text", said.get("content")) or "", said.get("tool_calls") or []
+        text = value.get("text", value.get("content")) or ""
         calls = [
             {"arguments": {}, **{key: each for key, each in call.items() if each is not None}}
-            for call in calls
+            for call in value.get("tool_calls") or []
         ]
-        is_valid = said.keys() <= {"text", "content", "tool_calls"} and isinstance(text, str)
-        is_valid &= all(
-            isinstance(call["name"], str) and isinstance(call["arguments"], dict) for call in calls
+        is_valid = (
+            value.keys() <= {"text", "content", "tool_calls"}
+            and isinstance(text, str)
+            and all(isinstance(call["name"], str) and isinstance(call["arguments"], dict) for call in calls)
         )
     except (AttributeError, KeyError, TypeError):
-        is_valid = False
-    if not is_valid:
+        return None
+    return (text, calls) if is_valid else None
+
+
+def _as_reply(exchange: Exchange, value: Any) -> Values:
+    seq = exchange.call.seq
+    if (said := _said(value)) is None:
         raise RedriveError(f"Event {seq} is a model call, so its reply must be {_REPLY}.")
+    text, calls = said
 
     def write(args: Any) -> tuple[str, bytes]:
         if reply := providers.write_reply(args["url"], args["body"], f"edited{seq}", text, calls):

@@ -26,9 +26,7 @@ def _write_moment(_: Writer, value: dt.datetime | dt.time) -> Node:
     zone = value.tzinfo
     if isinstance(zone, zoneinfo.ZoneInfo) and zone.key is not None:
         detail["zone"] = zone.key
-    elif isinstance(zone, dt.timezone) and zone.tzname(None) != dt.timezone(zone.utcoffset(None)).tzname(
-        None
-    ):
+    elif isinstance(zone, dt.timezone) and str(zone) != str(dt.timezone(zone.utcoffset(None))):
         detail["name"] = zone.tzname(None)
     if value.fold:
         detail["fold"] = 1

@@ -13,6 +13,7 @@ from typing import Any
 
 from redrive.store.chain import FORMAT, MIB, Damaged, check_format
 from redrive.store.errors import RedriveError
+from redrive.store.files import write_synced
 from redrive.store.folders import sync_folder
 from redrive.store.ids import objection
 from redrive.store.log import Log, reading
@@ -39,10 +40,7 @@ def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes], name: str
     target = Path(path)
     partial = target.parent / f".{os.urandom(6).hex()}.partial"
     try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
+        write_synced(partial, os.O_EXCL, pieces)
         if target.exists() and not target.is_file():
             raise OSError("it is not a regular file")
         partial.replace(target)

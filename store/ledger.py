@@ -11,6 +11,7 @@ import attrs
 
 from redrive.store import marks
 from redrive.store.errors import RedriveError
+from redrive.store.files import open_private, write_synced
 from redrive.store.folders import FolderLock
 from redrive.store.log import Log, open_run
 
@@ -65,7 +66,7 @@ def add(store: Path, entry: Entry) -> bool:
     """False if it could not be written. With neither tag nor parent, no `erase` could ask for it."""
     try:
         if entry.tags or entry.parent:
-            with FolderLock(store), open(_opened(store / LEDGER, os.O_APPEND), "wb") as file:
+            with FolderLock(store), open_private(store / LEDGER, os.O_APPEND) as file:
                 file.write(_line(entry))
     except OSError:
         return False
@@ -86,10 +87,7 @@ def drop(store: Path, entries: Iterable[Entry]) -> None:
     unwanted, partial = set(map(_line, entries)), store / f"{LEDGER}.partial"
     with FolderLock(store):
         if unwanted and (kept := [line for line in map(_line, read(store)) if line not in unwanted]):
-            with open(_opened(partial, os.O_TRUNC), "wb") as file:
-                file.writelines(kept)
-                file.flush()
-                os.fsync(file.fileno())
+            write_synced(partial, os.O_TRUNC, kept)
             partial.replace(store / LEDGER)
         elif unwanted:
             (store / LEDGER).unlink(missing_ok=True)
@@ -107,7 +105,3 @@ def trim(store: Path) -> None:
 
 def _line(entry: Entry) -> bytes:
     return b"\n" + json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode()
-
-
-def _opened(file: Path, how: int) -> int:
-    return os.open(file, os.O_WRONLY | os.O_CREAT | how, 0o600)

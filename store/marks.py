@@ -9,6 +9,7 @@ from pathlib import Path
 import attrs
 
 from redrive.store.chain import Damaged
+from redrive.store.files import open_private
 from redrive.store.ids import SUFFIX
 from redrive.store.pages import DATA, Pages
 
@@ -104,5 +105,5 @@ def _lines(file: Path) -> list[str]:
 
 def _add_line(file: Path, line: str) -> None:
     if line not in _lines(file):
-        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as opened:
+        with open_private(file, os.O_APPEND) as opened:
             opened.write(b"\0" + os.fsencode(line) + b"\0")

@@ -10,6 +10,7 @@ from attrs.validators import instance_of, matches_re, optional
 
 from redrive.store.chain import Damaged
 from redrive.store.errors import RedriveError
+from redrive.store.files import write_synced
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -76,10 +77,7 @@ def from_json(fields: Any, name: str) -> Signature:
 def write_signature(folder: Path, signature: Signature) -> None:
     """Whole or not at all, since half a signature would look like tampering."""
     partial = folder / f"{SIGNATURE}.partial"
-    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(json.dumps(signature.as_json()).encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+    write_synced(partial, os.O_TRUNC, [json.dumps(signature.as_json()).encode(), b"\n"])
     partial.replace(folder / SIGNATURE)
 
 

@@ -17,7 +17,7 @@ _WAITING = [
     f"_{shape}UnaryMultiCallable.{way}" for shape in ("Unary", "Stream") for way in ("with_call", "future")
 ]
 # By module: what the user is told, and the methods that reach the world.
-LEAKS = {
+_LEAKS = {
     "psycopg2": (
         "using psycopg2",
         [
@@ -52,7 +52,7 @@ def _before(owner: Any, name: str, first: Callable[..., None]) -> None:
 
 
 def patch_leaks(module: Any) -> None:
-    what, doors = LEAKS[module.__name__]
+    what, doors = _LEAKS[module.__name__]
     for door in doors:
         path, _, name = door.rpartition(".")
         _before(attrgetter(path)(module) if path else module, name, lambda *args, **kwargs: leak(what))

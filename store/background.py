@@ -18,7 +18,7 @@ from redrive.store.workers import in_background
 from redrive.store.writer import COMMIT_BYTES, LogWriter, entry_for
 
 # A disk that hangs must not take the server's memory with it.
-MAX_QUEUED_BYTES = 1024 * MIB
+_MAX_QUEUED_BYTES = 1024 * MIB
 
 _unclosed: set["BackgroundWriter"] = set()
 
@@ -46,8 +46,8 @@ class BackgroundWriter:
         """Takes `data` over. It is checked with its batch, which costs less than doing so now."""
         size = len(data.get("value") or data.get("args") or b"")
         with self._queueing:
-            if self._bytes > MAX_QUEUED_BYTES:
-                raise LogFailed(f"Run {self.id} is over {MAX_QUEUED_BYTES // MIB} MiB ahead of its disk.")
+            if self._bytes > _MAX_QUEUED_BYTES:
+                raise LogFailed(f"Run {self.id} is over {_MAX_QUEUED_BYTES // MIB} MiB ahead of its disk.")
             seq = self._next
             self._next = seq + 1
             self._queue.append((kind, task, time, data))
@@ -129,7 +129,7 @@ class BackgroundWriter:
 
 
 @atexit.register
-def commit_all() -> None:
+def _commit_all() -> None:
     for writer in list(_unclosed):
         writer.commit()
 

@@ -24,10 +24,10 @@ _DIGEST = 32
 
 
 def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
-    write_whole(path, bundle_bytes(log), f"Bundle {os.fspath(path)}")
+    write_whole(path, _bundle_bytes(log), f"Bundle {os.fspath(path)}")
 
 
-def bundle_bytes(log: Log) -> Iterator[bytes]:
+def _bundle_bytes(log: Log) -> Iterator[bytes]:
     digest = hashlib.sha256()
     for data in itertools.chain([_header(log)], (link.stored() for link in log.chain())):
         digest.update(data)

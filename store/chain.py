@@ -10,7 +10,7 @@ from redrive.store.errors import RedriveError
 FORMAT = 1
 MIB = 1 << 20
 MAX_BLOCK_EVENTS = 256
-MAX_BLOCK_BYTES = 320 * MIB
+_MAX_BLOCK_BYTES = 320 * MIB
 
 # A stream may unpack to this allowance plus this multiple of its own length.
 _ALLOWANCE = 512 * MIB
@@ -159,8 +159,8 @@ def _next_link(cursor: _Cursor, tip: Tip) -> Link:
     fresh, events, size, copied, stored = [cursor.number(header) for _ in range(5)]
     if fresh > 1 or not (fresh or tip.length) or not 0 < events <= MAX_BLOCK_EVENTS:
         raise Damaged("a block's header is malformed")
-    if max(size, stored) > MAX_BLOCK_BYTES:
-        raise Damaged(f"a block is over the limit of {MAX_BLOCK_BYTES // MIB} MiB")
+    if max(size, stored) > _MAX_BLOCK_BYTES:
+        raise Damaged(f"a block is over the limit of {_MAX_BLOCK_BYTES // MIB} MiB")
     block = Block(bool(fresh), events, size, copied, cursor.take(stored))
     tip = tip.after(bytes(header), block)
     if cursor.take(_CHECK_BYTES) != tip.head[:_CHECK_BYTES]:

@@ -8,14 +8,14 @@ import os
 from pathlib import Path
 
 INDEX = "index"
-CHANGED = "changed"
+_CHANGED = "changed"
 
 
 def note(store: Path, id: str) -> None:
     if (store / INDEX).exists():
         try:
-            (store / CHANGED).mkdir(0o700, exist_ok=True)
-            (store / CHANGED / id).touch(0o600)
+            (store / _CHANGED).mkdir(0o700, exist_ok=True)
+            (store / _CHANGED / id).touch(0o600)
         except OSError:
             # Deleting works on a full disk.
             with contextlib.suppress(OSError):
@@ -24,13 +24,13 @@ def note(store: Path, id: str) -> None:
 
 def noted(store: Path) -> list[str]:
     try:
-        return os.listdir(store / CHANGED)
+        return os.listdir(store / _CHANGED)
     except FileNotFoundError:
         return []
 
 
 def clear(store: Path, id: str) -> None:
-    (store / CHANGED / id).unlink(missing_ok=True)
+    (store / _CHANGED / id).unlink(missing_ok=True)
 
 
 def discard_index(store: Path) -> None:

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-DELAY = 1.0
+_DELAY = 1.0
 
 
 class _Flusher:
@@ -29,7 +29,7 @@ class _Flusher:
             except RuntimeError:
                 self._started.release()
                 raise
-        self._due.append((time.monotonic() + DELAY, function))
+        self._due.append((time.monotonic() + _DELAY, function))
         try:  # noqa: SIM105
             self._idle.release()
         except RuntimeError:
@@ -40,7 +40,7 @@ class _Flusher:
         never.acquire()
         while self._idle.acquire():
             while self._due:
-                never.acquire(timeout=min(DELAY, max(0, self._due[0][0] - time.monotonic())))
+                never.acquire(timeout=min(_DELAY, max(0, self._due[0][0] - time.monotonic())))
                 try:
                     self._due.popleft()[1]()
                 except BaseException as error:
@@ -52,7 +52,7 @@ _flusher = _Flusher()
 
 
 def call_later(function: Callable[[], None]) -> None:
-    """Call `function` on the background thread in `DELAY` seconds."""
+    """Call `function` on the background thread in a second."""
     _flusher.call_later(function)
 
 

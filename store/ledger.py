@@ -40,7 +40,7 @@ def short(head: str) -> str:
     return head[:_DIGITS]
 
 
-def every_tag(log: Log) -> Iterator[tuple[str, str]]:
+def _every_tag(log: Log) -> Iterator[tuple[str, str]]:
     for event in log.events():
         is_tagging = event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag")
         if is_tagging and isinstance(tags := event.data.get("tags"), dict):
@@ -54,7 +54,7 @@ def entry_for(folder: Path, places: dict[str, str]) -> Entry:
     with contextlib.suppress(RedriveError), open_run(folder) as log:
         parent = log.start.data.get("parent")
         return Entry(
-            sorted({tag_hash(*tag) for tag in every_tag(log)}),
+            sorted({tag_hash(*tag) for tag in _every_tag(log)}),
             [short(link.tip.head.hex()) for link in log.chain()],
             short(str(parent.get("head"))) if isinstance(parent, dict) else None,
             entry.copies,

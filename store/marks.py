@@ -13,7 +13,7 @@ from redrive.store.files import open_private
 from redrive.store.ids import SUFFIX
 from redrive.store.pages import DATA, Pages
 
-DESTINATIONS = "destinations"
+_DESTINATIONS = "destinations"
 _PINNED = "pinned"
 # The name says it all, because on a full disk an empty file can still be made, and `prune` needs it then.
 _SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)")
@@ -68,13 +68,13 @@ def key_of(destination: str) -> str:
 
 
 def add_destination(store: Path, destination: str) -> None:
-    (store / DESTINATIONS).mkdir(0o700, exist_ok=True)
-    _add_line(store / DESTINATIONS / key_of(destination), destination)
+    (store / _DESTINATIONS).mkdir(0o700, exist_ok=True)
+    _add_line(store / _DESTINATIONS / key_of(destination), destination)
 
 
 def destinations(store: Path) -> dict[str, str]:
     """Every place that the store was ever shipped to, by key."""
-    lines = (line for file in sorted((store / DESTINATIONS).glob("*")) for line in _lines(file))
+    lines = (line for file in sorted((store / _DESTINATIONS).glob("*")) for line in _lines(file))
     return {key_of(line): line for line in lines}
 
 

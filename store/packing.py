@@ -12,8 +12,8 @@ from redrive.store.deltas import SMALLEST, DeltaEncoder
 from redrive.store.events import REQUIRED, Encoded
 
 MAX_VALUE_BYTES = 256 * MIB
-MAX_VALUES = 64
-MAX_FIELD_BYTES = 32 * MIB
+_MAX_VALUES = 64
+_MAX_FIELD_BYTES = 32 * MIB
 MAX_DEPTH = 200
 
 # Not ASCII-only, which would join two lone surrogates into one character.
@@ -58,11 +58,11 @@ def prepare(kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
         else:
             plain[field] = value
     fields = "".join(_json_pieces((kind, task, plain), 0)).encode("utf-8", "surrogatepass")
-    if size > MAX_VALUE_BYTES or len(values) > MAX_VALUES:
-        raise ValueError(f"its values are over the limit of {MAX_VALUES}, or {MAX_VALUE_BYTES // MIB} MiB")
+    if size > MAX_VALUE_BYTES or len(values) > _MAX_VALUES:
+        raise ValueError(f"its values are over the limit of {_MAX_VALUES}, or {MAX_VALUE_BYTES // MIB} MiB")
     if len(fields) > 2 * MAX_DEPTH:
-        if len(fields) > MAX_FIELD_BYTES:
-            raise ValueError(f"its fields are over the limit of {MAX_FIELD_BYTES // MIB} MiB")
+        if len(fields) > _MAX_FIELD_BYTES:
+            raise ValueError(f"its fields are over the limit of {_MAX_FIELD_BYTES // MIB} MiB")
         if fields.count(b"[") + fields.count(b"{") > MAX_DEPTH and _too_deep(plain):
             raise ValueError(f"its fields nest deeper than the limit of {MAX_DEPTH}")
     micros = round(time * 1e6)

@@ -15,8 +15,8 @@ from redrive.store.files import write_synced
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-SIGNATURE = "signature"
-VERSION = 1
+_SIGNATURE = "signature"
+_VERSION = 1
 _MAX_BYTES = 16 << 10
 
 
@@ -33,10 +33,10 @@ class Signature:
     def statement(self) -> bytes:
         """What is signed. The first line keeps a signature made for another purpose from passing."""
         fields = json.dumps([self.id, self.head, self.events, self.gap, self.key])
-        return f"redrive signature {VERSION}\n{fields}\n".encode()
+        return f"redrive signature {_VERSION}\n{fields}\n".encode()
 
     def as_json(self) -> dict[str, Any]:
-        return {"version": VERSION, **attrs.asdict(self)}
+        return {"version": _VERSION, **attrs.asdict(self)}
 
     def check(self, head: str, events: int, gap: str | None) -> None:
         """Raises `Damaged` unless it is genuine, and speaks of this log."""
@@ -66,7 +66,7 @@ def sign(key: "Ed25519PrivateKey", id: str, head: str, events: int, gap: str | N
 def from_json(fields: Any, name: str) -> Signature:
     if type(fields) is not dict or type(version := fields.get("version")) is not int or version < 1:
         raise Damaged("its signature is malformed")
-    if version > VERSION:
+    if version > _VERSION:
         raise RedriveError(f"{name} has a signature of version {version}, and needs a newer redrive.")
     try:
         return Signature(**{field: fields[field] for field in attrs.fields_dict(Signature)})
@@ -76,14 +76,14 @@ def from_json(fields: Any, name: str) -> Signature:
 
 def write_signature(folder: Path, signature: Signature) -> None:
     """Whole or not at all, since half a signature would look like tampering."""
-    partial = folder / f"{SIGNATURE}.partial"
+    partial = folder / f"{_SIGNATURE}.partial"
     write_synced(partial, os.O_TRUNC, [json.dumps(signature.as_json()).encode(), b"\n"])
-    partial.replace(folder / SIGNATURE)
+    partial.replace(folder / _SIGNATURE)
 
 
 def read_signature(folder: Path) -> Signature | None:
     try:
-        with open(folder / SIGNATURE, "rb") as file:
+        with open(folder / _SIGNATURE, "rb") as file:
             return from_json(json.loads(file.read(_MAX_BYTES)), f"Run {folder.name}")
     except FileNotFoundError:
         return None

@@ -11,8 +11,8 @@ from redrive.store.deltas import DeltaDecoder
 from redrive.store.events import Encoded, Event
 from redrive.store.packing import MAX_VALUE_BYTES, lacking
 
-MAX_ROW_BYTES = 48 * MIB
-MAX_WINDOW = 8 * MIB
+_MAX_ROW_BYTES = 48 * MIB
+_MAX_WINDOW = 8 * MIB
 
 # zstd cannot be told to stop at a size, but this much input unpacks to 16 MiB at most.
 _SIP = 512
@@ -32,7 +32,7 @@ def unpack(blocks: Iterable[Block]) -> Iterator[Event]:
 
 class _Unpacker:
     def __init__(self) -> None:
-        self._zstd = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW).decompressobj()
+        self._zstd = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW).decompressobj()
         self._deltas = DeltaDecoder()
         self._micros = 0
         self._literals = memoryview(b"")
@@ -40,7 +40,7 @@ class _Unpacker:
 
     def events(self, block: Block, first: int) -> Iterator[Event]:
         plain = self._inflate(block)
-        end = plain.index(b"\n", 0, MAX_ROW_BYTES)
+        end = plain.index(b"\n", 0, _MAX_ROW_BYTES)
         rows = json.loads(plain[:end].decode("utf-8", "surrogatepass"))
         if type(rows) is not list or len(rows) != block.events:
             raise ValueError("wrong number of events")

@@ -16,7 +16,7 @@ from redrive.scheduler.task import Task, here
 from redrive.store import codec
 
 
-class Outlet:
+class _Outlet:
     """A way into one of the agent's streams. What a body puts in waits for that body's admission."""
 
     def __init__(self, task: Task, put: Callable[..., Any]) -> None:
@@ -31,14 +31,14 @@ class Outlet:
         return self.put(*args)
 
 
-_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, Outlet]] = (
+_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
     weakref.WeakKeyDictionary()
 )
 
 
 def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
     """A stream that a body opens for itself is none of the agent's."""
-    return Outlet(here.task, put) if here.task and not isinstance(put, Outlet) else put
+    return _Outlet(here.task, put) if here.task and not isinstance(put, _Outlet) else put
 
 
 def running() -> "ToolChanges | None":

@@ -20,7 +20,7 @@ from redrive.scheduler.task import acting_as
 _logger = logging.getLogger("mcp.client")
 
 
-class Inbox:
+class _Inbox:
     """The world's side. It runs the real dispatcher."""
 
     def __init__(self) -> None:
@@ -106,7 +106,7 @@ class Listener:
     """The agent's side. It stands in for the dispatcher's loop."""
 
     def __init__(self, on_request: Any, on_notify: Any, intercept: Any, on_error: Any) -> None:
-        self.inbox = Inbox()
+        self.inbox = _Inbox()
         self._on_request, self._on_notify = on_request, on_notify
         self._intercept, self._on_error = intercept, on_error
         self._progress: dict[int, Any] = {}

@@ -18,7 +18,7 @@ class Registration:
     decode: Callable[[Any], object]
 
 
-by_class: dict[type, Registration] = {}
+_by_class: dict[type, Registration] = {}
 by_name: dict[str, Registration] = {}
 
 
@@ -32,13 +32,13 @@ def register(cls: type[T], encode: Callable[[T], object], decode: Callable[[Any]
     if cls in LEAVES or cls in (list, dict, object):
         raise TypeError(f"{cls.__name__} cannot be registered: all other values are built from it.")
     registration = Registration(name_of(cls), encode, decode)
-    by_class[cls] = by_name[registration.name] = registration
+    _by_class[cls] = by_name[registration.name] = registration
 
 
 def covering(cls: type) -> Registration | None:
     """The registration of `cls`, or of its nearest base that has one."""
-    if by_class:
+    if _by_class:
         for base in cls.__mro__:
-            if base in by_class:
-                return by_class[base]
+            if base in _by_class:
+                return _by_class[base]
     return None

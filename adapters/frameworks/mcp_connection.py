@@ -8,7 +8,9 @@ from typing import Any
 import anyio
 
 from redrive.adapters.remote import leak
+from redrive.engine import credentials
 from redrive.engine.calls import AsyncBody, begin, current_run
+from redrive.engine.secrets import Secrets
 from redrive.scheduler.task import acting_as, here
 
 Job = Callable[[], Coroutine[Any, Any, None]]
@@ -90,9 +92,11 @@ def in_world(client: Any) -> Any:
 
     @contextlib.asynccontextmanager
     async def connecting(*args: Any, **options: Any) -> AsyncIterator[Any]:
-        if here.task and current_run():
+        if run := here.task and current_run():
             server = args[0] if args else options.get("server", options.get("url"))
-            transport = _connected(Connection(lambda: client(*args, **options)), _described(server))
+            transport = _connected(
+                Connection(lambda: client(*args, **options)), _described(run.secrets, server)
+            )
         else:
             transport = client(*args, **options)
         async with transport as streams:
@@ -101,9 +105,15 @@ def in_world(client: Any) -> Any:
     return connecting
 
 
-def _described(server: Any) -> dict[str, Any]:
+def _described(secrets: Secrets, server: Any) -> dict[str, Any]:
     """Is shown but not compared, since paths and ports differ between machines."""
-    return {"command": [server.command, *server.args]} if hasattr(server, "command") else {"url": str(server)}
+    if not hasattr(server, "command"):
+        return {"url": str(server)}
+    command = [server.command, *server.args]
+    with acting_as(None):
+        for option, value in credentials.in_command_line(command):
+            secrets.hide(value, option)
+    return {"command": command}
 
 
 @contextlib.asynccontextmanager

@@ -83,6 +83,29 @@ def test_a_script_through_the_command_line(tmp_path):
     assert "hours-" in record_script(project, "with_mcp.py", "session_over_stdio")
 
 
+def test_a_key_on_a_servers_command_line_is_not_logged(tmp_path):
+    project, key = project_with(tmp_path, "with_mcp"), "abcd1234efgh5678ijkl"
+    project.write("servers.json", f'{{"args": ["shop_server.py", "--api-key", "{key}"]}}')
+    project.write(
+        "agent.py",
+        """
+        import asyncio, json, pathlib, sys
+        from mcp import Client, StdioServerParameters
+
+        async def main():
+            settings = json.loads(pathlib.Path("servers.json").read_text())
+            async with Client(StdioServerParameters(command=sys.executable, **settings)) as client:
+                print(len((await client.list_tools()).tools) > 0)
+
+        asyncio.run(main())
+        """,
+    )
+    assert project.redrive("record", "agent.py").stdout == "True\n"
+    logged = str(project.events())
+    assert key not in logged and "__secret_api_key__" in logged
+    assert project.redrive("replay", "last").stdout == "True\n"
+
+
 def test_other_arguments_diverge(runs):
     assert "boxes: recorded 17, now 18" in runs.replayed["edited"]["error"]
 

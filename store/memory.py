@@ -21,6 +21,7 @@ class MemoryLog(Log):
     def __init__(self, id: str, events: list[Event] | None = None) -> None:
         self.id, self.head = id, ""
         self.gap, self.imported, self.active = None, False, False
+        self.size = 0  # There is nothing to unpack.
         self.kept = events or []
 
     @property

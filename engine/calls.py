@@ -34,6 +34,11 @@ class Changes(Protocol):
         """
 
 
+def current_body() -> "Call | None":
+    """The call whose body the calling code is part of."""
+    return None if here.task else BODY.get()
+
+
 def current_run() -> ActiveRun | None:
     """The run that the calling code is part of, as its agent or as the body of one of its calls."""
     if task := here.task:

@@ -143,23 +143,24 @@ def in_source_code(text: str) -> Iterator[tuple[str, str]]:
         name, value = match["name"], match["value"]
         if is_secret_name(name) and not (re.search(r"[\s{<\[]", value) or _VARIABLE.fullmatch(value)):
             if name.lower() == "key":
-                # Most things called that are a row's or a file's, such as "order-17-attempt-1".
-                is_secret = any(map(_is_mixed, re.findall(r"[A-Za-z0-9]{8,}", value)))
+                is_secret = _looks_random(value)
             else:
                 is_secret = bool(re.search(r"\d", value) or (match["assigned"] and _SURE_NAME.search(name)))
             if is_secret:
                 yield name, value
 
 
-def _is_mixed(word: str) -> bool:
-    return not (word.isalpha() or word.isdigit())
+def _looks_random(key: str) -> bool:
+    """Most things called just "key" are a row's or a file's, such as "order-17-attempt-1"."""
+    return not all(word.isalpha() or word.isdigit() for word in re.findall(r"[A-Za-z0-9]{8,}", key))
 
 
 def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
     for word, following in zip(argv, [*argv[1:], ""], strict=False):
         option, joined, value = word.partition("=")
         value = value if joined else following
-        if (joined or option.startswith("--")) and value[:2] != "--" and is_secret_variable(option, value):
+        is_given = (joined or option.startswith("--")) and value[:2] != "--"
+        if is_given and is_secret_variable(option, value) and (option != "--key" or _looks_random(value)):
             yield option, value
 
 

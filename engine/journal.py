@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from redrive.engine import hindsight
 from redrive.engine.diagnostics import warn
+from redrive.engine.secrets import Secrets
 from redrive.scheduler import real
 from redrive.store.amending import Amendment
 from redrive.store.errors import RedriveError
@@ -26,8 +28,8 @@ class Writer(Protocol):
 class Journal:
     """Until `open` succeeds it keeps nothing, which is all that a replay needs."""
 
-    def __init__(self, amendment: Callable[[], Amendment | None] = lambda: None) -> None:
-        self._amendment = amendment
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self.gap: str | None = None
         self._writer: Writer | None = None
         self._id = ""
@@ -65,20 +67,21 @@ class Journal:
         """Stops logging. The agent goes on."""
         if self.gap is not None:
             return
-        writer, self._writer, self.gap = self._writer, None, str(cause)
+        reason = self._secrets.scrub_text(str(cause))
+        writer, self._writer, self.gap = self._writer, None, reason
         if writer:
-            writer.mark_gap(self.gap)
-            writer.close(self._amendment())
+            writer.mark_gap(reason)
+            writer.close(hindsight.amendment(self._secrets.late))
         if self._id:
-            warn(f"run {self._id} has a gap, and is not logged from here on: {cause}", run=self._id)
+            warn(f"run {self._id} has a gap, and is not logged from here on: {reason}", run=self._id)
         else:
-            warn(f"this run is not logged: {cause}")
+            warn(f"this run is not logged: {reason}")
 
     def close(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
             try:
-                writer.close(self._amendment())
+                writer.close(hindsight.amendment(self._secrets.late))
             except RedriveError as error:
                 self._writer = writer
                 self.fail(error)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from redrive.engine import hindsight
 from redrive.engine.diagnostics import warn
 from redrive.engine.journal import Journal
 from redrive.engine.output import Output, Writer
@@ -27,7 +26,7 @@ class LoggedWorld:
     def __init__(self, source: Source, policy: Policy, secrets: Secrets) -> None:
         self.id = ""
         self.source, self.secrets = source, secrets
-        self.journal = Journal(lambda: hindsight.amendment(secrets.late))
+        self.journal = Journal(secrets)
         self.scheduler = Scheduler(self, policy)
         self.output = Output(secrets, self._printed)
         # The last admission's number.

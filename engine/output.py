@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import attrs
 
-from redrive.engine.secrets import Pieces, Secrets
+from redrive.engine.pieces import Pieces
+from redrive.engine.secrets import Secrets
 
 _LONGEST_MARK = 1 << 16
 

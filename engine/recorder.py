@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import credentials, handles, named_tools, surroundings
+from redrive.engine import handles, named_tools, surroundings
 from redrive.engine.capture import Capture
 from redrive.engine.project import KeptSources, loaded_files, source_text
 from redrive.engine.run import ActiveRun
@@ -77,8 +77,7 @@ def describe_start(
         files = loaded_files()
     else:
         files = {"__main__": entry["path"]} if entry["kind"] == "script" else {}
-        for name, value in credentials.in_command_line(arguments):
-            run.secrets.hide(value, name)
+        run.secrets.learn_command_line(arguments)
     process = describe_process(run.secrets, run.sources, files, have_run=is_function)
     return process | particulars(run, entry, arguments, options)
 

@@ -14,8 +14,6 @@ from redrive.store import codec
 from redrive.store.events import Encoded
 
 _PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
-# Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
-_CONTEXT = 256
 _LONGEST_CLEARED, _MOST_CLEARED = 2048, 7
 
 
@@ -48,6 +46,10 @@ class Secrets:
         for name, value in environ.items():
             if credential := credentials.in_variable(name, value):
                 self.hide(credential, name)
+
+    def learn_command_line(self, words: Iterable[object]) -> None:
+        for option, value in credentials.in_command_line([word for word in words if isinstance(word, str)]):
+            self.hide(value, option)
 
     def hide(self, value: str, name: str, *, is_issued: bool = False) -> str:
         """The placeholder for a credential. A long one is also replaced wherever else it turns up.
@@ -172,13 +174,13 @@ class Secrets:
 
     def safe_length(self, before: bytes, piece: bytes) -> int:
         """How much of `piece` is no part of a secret that the next piece may complete."""
-        cut = len(piece) - min(_unfinished(before + piece[-LONGEST:]), len(piece))
+        cut = len(piece) - min(signs.unfinished(before + piece[-LONGEST:]), len(piece))
         if before:
             # A token's name may have gone with an earlier piece. Seeing both learns it.
             self._recognise(before + piece[:cut])
         cut = min(cut, self._spellings.begun_at(piece))
         if self._patterns:
-            cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - _CONTEXT))
+            cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - signs.CONTEXT))
         if cut < len(piece):
             spans = self._spellings.spans(piece)
             for pattern in (*self._patterns, *signs.patterns_for(piece)):
@@ -186,43 +188,6 @@ class Secrets:
             for start, end in sorted(spans, reverse=True):
                 cut = start if start < cut < end else cut
         return cut
-
-
-class Pieces:
-    """Cuts a stream anew, so that no secret lies across two pieces."""
-
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self._before = self._held = b""
-
-    def feed(self, piece: bytes) -> bytes:
-        piece = self._held + piece
-        cut = self._secrets.safe_length(self._before, piece)
-        safe, self._held = piece[:cut], piece[cut:]
-        self._remember(safe)
-        return safe
-
-    def passes_whole(self, piece: bytes) -> bool:
-        """Takes it only if no part of it is, or may become, a secret."""
-        secrets = self._secrets
-        if (
-            self._held
-            or secrets.safe_length(self._before, piece) < len(piece)
-            or secrets.scrub_text(piece) != piece
-        ):
-            return False
-        self._remember(piece)
-        return True
-
-    def rest(self) -> bytes:
-        held, self._held = self._held, b""
-        if held:
-            self._secrets.scrub_text(self._before + held)
-            self._remember(held)
-        return held
-
-    def _remember(self, piece: bytes) -> None:
-        self._before = (self._before + piece[-_CONTEXT:])[-_CONTEXT:]
 
 
 def _label(name: str) -> str:
@@ -233,17 +198,6 @@ def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:
     """Matches of a pattern are numbered as they are met, so their names say nothing."""
     is_numbered = placeholder.startswith(f"__secret_{credentials.PATTERN_LABEL}".encode())
     return placeholder if is_numbered else known.get(placeholder, placeholder)
-
-
-def _unfinished(text: bytes) -> int:
-    """The length of a credential's value that runs to the end of `text`."""
-    if text.endswith(b"\n"):
-        return 0
-    word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
-    tail = text[(start := max(word - _CONTEXT, 0)) :]
-    may_match = word < len(text) and (signs.has_any(tail) or b"://" in tail)
-    match = credentials.UNFINISHED.search(text, start) if may_match else None
-    return len(match[match.lastindex or 0]) if match else 0
 
 
 def _to_text(data: bytes) -> str:

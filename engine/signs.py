@@ -8,6 +8,8 @@ from ahocorasick_rs import BytesAhoCorasick
 from redrive.engine import credentials
 from redrive.store import codec
 
+# Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
+CONTEXT = 256
 _IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
 _IN_VALUES = codec.SECRET, credentials.MARKED, *credentials.HEADERS
 _SIGNS = sorted({*(sign for sign, _ in _IN_TEXT), *(name.encode() for name in _IN_VALUES)})
@@ -32,3 +34,14 @@ def patterns_for(data: bytes) -> list[re.Pattern[bytes]]:
         return []
     found = _signs_in(data)
     return [_compiled(pattern) for sign, pattern in _IN_TEXT if sign in found]
+
+
+def unfinished(text: bytes) -> int:
+    """The length of a credential's value that runs to the end of `text`."""
+    if text.endswith(b"\n"):
+        return 0
+    word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
+    tail = text[(start := max(word - CONTEXT, 0)) :]
+    may_match = word < len(text) and (has_any(tail) or b"://" in tail)
+    match = credentials.UNFINISHED.search(text, start) if may_match else None
+    return len(match[match.lastindex or 0]) if match else 0

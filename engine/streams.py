@@ -7,6 +7,7 @@ from typing import Any
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import AsyncBody, Body, Call
 from redrive.engine.trickle import Trickle
+from redrive.scheduler.task import acting_as
 
 
 class _Direct:
@@ -24,12 +25,25 @@ class _Direct:
 DIRECT = _Direct()
 
 
-def _chunker(call: Call | None) -> Callable[[Any], Chunk]:
-    return Trickle(call.run.secrets).chunk if call else Chunk
+class _Items:
+    """Makes a chunk of each item that a body yields."""
+
+    def __init__(self, call: Call | None) -> None:
+        self._call, self._trickle = call, call and Trickle(call.run.secrets)
+
+    def chunk(self, item: Any) -> Chunk:
+        return self._trickle.chunk(item) if self._trickle else Chunk(item)
+
+    def end(self) -> None:
+        """What is still held back may be most of a credential, so it is left out, and that is said."""
+        if (call := self._call) and not call.inner and self._trickle and self._trickle.is_holding():
+            text = f"what {call} yielded ends as a credential begins, so that end is not logged"
+            with acting_as(None):
+                call.run.warn_of(call.task, "memory", text)
 
 
 def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
-    door, chunk = call or DIRECT, _chunker(call)
+    door, items = call or DIRECT, _Items(call)
     generator: Any = None
     sent: Any = None
     thrown: BaseException | None = None
@@ -38,43 +52,53 @@ def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Ge
         nonlocal generator
         generator = generator or make()
         try:
-            return chunk(generator.throw(thrown) if thrown else generator.send(sent))
+            return items.chunk(generator.throw(thrown) if thrown else generator.send(sent))
         except StopIteration as stop:
             return stop.value
 
-    while type(answer := door.ask(advance)) is Chunk:
-        try:
-            sent, thrown = (yield answer.value), None
-        except GeneratorExit:
-            door.close(lambda: generator and generator.close())
-            raise
-        except BaseException as error:
-            thrown = error
-    return answer
+    try:
+        while type(answer := door.ask(advance)) is Chunk:
+            try:
+                sent, thrown = (yield answer.value), None
+            except GeneratorExit:
+                door.close(lambda: generator and generator.close())
+                raise
+            except BaseException as error:
+                thrown = error
+        return answer
+    finally:
+        items.end()
 
 
 class AsyncRelay:
     """There is no `yield from` for async generators, so the wrapper's own body loops over this."""
 
     def __init__(self, call: Call | None, make: Callable[[], AsyncGenerator[Any, Any]]) -> None:
-        self._door, self._make, self._chunk = call or DIRECT, make, _chunker(call)
+        self._door, self._make, self._items = call or DIRECT, make, _Items(call)
         self._generator: AsyncGenerator[Any, Any] | None = None
 
     async def next(self, sent: Any, thrown: BaseException | None) -> Chunk | None:
         async def advance() -> Chunk | None:
             try:
                 if self._generator is None:
-                    return self._chunk(await self._first())
-                return self._chunk(
+                    return self._items.chunk(await self._first())
+                return self._items.chunk(
                     await (self._generator.athrow(thrown) if thrown else self._generator.asend(sent))
                 )
             except StopAsyncIteration:
                 return None
 
-        answer: Chunk | None = await self._door.aask(advance)
+        try:
+            answer: Chunk | None = await self._door.aask(advance)
+        except BaseException:
+            self._items.end()
+            raise
+        if answer is None:
+            self._items.end()
         return answer
 
     async def close(self) -> None:
+        self._items.end()
         if self._generator:
             await self._door.aclose(self._generator.aclose)
 

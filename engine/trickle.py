@@ -19,6 +19,9 @@ class Trickle:
         self._secrets = secrets
         self._logged = self._held = b""
 
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
     def chunk(self, item: Any) -> Chunk:
         if type(item) not in (str, bytes):
             return Chunk(item)

@@ -10,7 +10,7 @@ from typing import Any
 from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
 from redrive.adapters.frameworks.seams import after_init, replace
-from redrive.engine.calls import BODY
+from redrive.engine.calls import BODY, current_body
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
@@ -43,7 +43,7 @@ def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
 
 def running() -> "ToolChanges | None":
     """The changes of the tool whose body the caller is part of."""
-    call = None if here.task else BODY.get()
+    call = current_body()
     changes = call and call.outermost.changes
     return changes if isinstance(changes, ToolChanges) and not changes.body_ended else None
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from redrive.adapters.frameworks.seams import for_each_subclass
-from redrive.engine.calls import BODY, Call, Effect, begin, current_run
-from redrive.scheduler.task import ambient, here
+from redrive.engine.calls import Call, Effect, begin, current_body, current_run
+from redrive.scheduler.task import ambient
 from redrive.store import codec
 
 # Each has an async twin, whose name starts with an "a".
@@ -64,7 +64,7 @@ def _as_call(method: Any, name: str, effect: Effect) -> Any:
     signature = inspect.signature(method)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Request | None":
-        outer = None if here.task else BODY.get()
+        outer = current_body()
         # One method often does its work through another.
         if not current_run() or (outer and outer.name.partition(".")[0] == name.partition(".")[0]):
             return None

@@ -9,7 +9,7 @@ import anyio
 from redrive.adapters.frameworks.mcp_connection import Stream, in_world
 from redrive.adapters.frameworks.mcp_inbox import Listener
 from redrive.adapters.frameworks.seams import replace
-from redrive.engine.calls import BODY, Call, Effect, begin, current_run
+from redrive.engine.calls import Call, Effect, begin, current_body, current_run
 from redrive.engine.reads import read
 from redrive.scheduler.task import acting_as, here
 
@@ -42,7 +42,7 @@ def _listening(run: Any) -> Any:
         if not (is_agents and isinstance(stream, Stream)):
             # With both ends in the agent, as for a server in this process, nothing crosses to the world.
             dispatcher._redrive_is_local = is_agents
-            dispatcher._redrive_opener = None if here.task else BODY.get()
+            dispatcher._redrive_opener = current_body()
             await run(dispatcher, on_request, on_notify, on_notify_intercept, task_status=task_status)
             return
         listener = Listener(on_request, on_notify, on_notify_intercept, dispatcher.on_stream_exception)

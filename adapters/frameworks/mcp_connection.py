@@ -8,7 +8,6 @@ from typing import Any
 import anyio
 
 from redrive.adapters.remote import leak
-from redrive.engine import credentials
 from redrive.engine.calls import AsyncBody, begin, current_run
 from redrive.engine.secrets import Secrets
 from redrive.scheduler.task import acting_as, here
@@ -111,8 +110,7 @@ def _described(secrets: Secrets, server: Any) -> dict[str, Any]:
         return {"url": str(server)}
     command = [server.command, *server.args]
     with acting_as(None):
-        for option, value in credentials.in_command_line(command):
-            secrets.hide(value, option)
+        secrets.learn_command_line(command)
     return {"command": command}
 
 

@@ -7,8 +7,7 @@ from typing import Any
 from redrive.adapters.frameworks.context_changes import ContextChanges
 from redrive.adapters.frameworks.seams import replace
 from redrive.adapters.frameworks.unlogged import report_use
-from redrive.engine.calls import BODY
-from redrive.scheduler.task import here
+from redrive.engine.calls import current_body
 
 _watched: set[tuple[type, str]] = set()
 
@@ -41,7 +40,7 @@ def _follow(value: object, names: Sequence[str]) -> Any:
 def _watch(cls: type, name: str) -> None:
     def reported(method: Any) -> Any:
         def steering(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-            body = None if here.task else BODY.get()
+            body = current_body()
             lent = body and body.outermost.changes
             # An agent that the tool has started has a context of its own.
             if isinstance(lent, Lent) and (what := lent.steered.get((id(owner), name))):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from redrive.engine import memory
-from redrive.engine.calls import BODY
+from redrive.engine.calls import current_body
 from redrive.scheduler.task import here
 
 
@@ -47,7 +47,7 @@ def _attributes(owner: object) -> dict[str, Any]:
 
 def report_use(what: str) -> None:
     """For a body that steers the run that called it."""
-    body = None if here.task else BODY.get()
+    body = current_body()
     if body and not body.run.scheduler.over:
         call = body.outermost
         text = f"the tool {call.name} used {what}, which a replay will not do again"

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
-from redrive.engine.secrets import Pieces
+from redrive.engine.pieces import Pieces
 
 WINDOW_BITS = {"gzip": 31, "deflate": 15}
 

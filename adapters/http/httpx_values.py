@@ -54,7 +54,9 @@ def register(httpx: Any) -> None:
     def from_response(response: Any) -> dict[str, Any]:
         if not (response.is_closed or hasattr(response, "_content")):
             raise codec.Unencodable("a response that is still streaming cannot be logged: read it first")
+        is_own = response.encoding != (response.charset_encoding or "utf-8")
         return {
+            **({"encoding": response.encoding} if is_own else {}),
             "status": response.status_code,
             "headers": marked(text_headers(response)),
             "body": getattr(response, "_content", b""),
@@ -71,6 +73,8 @@ def register(httpx: Any) -> None:
         response.extensions = as_extensions(fields)
         # Only now, or the body would be decompressed a second time.
         response.headers = httpx.Headers(raw_headers(unmarked(fields["headers"])))
+        if "encoding" in fields:
+            response.encoding = fields["encoding"]
         if fields["elapsed"] is not None:
             response.elapsed = fields["elapsed"]
         return response

@@ -12,7 +12,7 @@ from redrive.adapters.stdlib import inherited, paths, pids
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
 from redrive.scheduler.rebinding import Replacement
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 _POSITIONAL = ("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds")
 _POSITIONAL_TOO = ("shell", "cwd", "env", "universal_newlines")
@@ -97,6 +97,9 @@ def announce(command: Any, options: dict[str, Any]) -> Call:
         return "python" if (text := os.fsdecode(word)) == sys.executable else paths.short(run, text)
 
     words = list(map(plain, command)) if isinstance(command, list | tuple) else plain(command)
+    with acting_as(None):
+        in_shell = (word.strip("\"'") for word in str(words).split())
+        run.secrets.learn_command_line(words if isinstance(words, list) else in_shell)
     program = str(words[0] if words and isinstance(words, list) else words).split()[:1] or [""]
     logged = {key: plain(options[key]) for key in ("cwd", "executable") if options.get(key)}
     logged |= {key: options[key] for key in ("input", "shell") if options.get(key)}

@@ -75,8 +75,8 @@ class Following(Replay):
 
 
 class _Telling(Journal):
-    def __init__(self, source: Following) -> None:
-        super().__init__()
+    def __init__(self, source: Following, secrets: Secrets) -> None:
+        super().__init__(secrets)
         self._source = source
 
     def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
@@ -89,7 +89,7 @@ class FollowedRun(ActiveRun):
 
     def __init__(self, source: Following, secrets: Secrets) -> None:
         super().__init__(source, source, secrets)
-        self.journal = _Telling(source)
+        self.journal = _Telling(source, secrets)
         self.live = {"main": self.scheduler.main.task}
         self.error: BaseException | None = None
         self.has_returned = False

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 from redrive.engine.journal import Journal
+from redrive.engine.secrets import Secrets
 from redrive.store.events import Event
 from redrive.store.writer import LogWriter
 
@@ -13,8 +14,8 @@ LOGGED = "logged"
 
 
 class Continued(Journal):
-    def __init__(self, is_past_log: Callable[[], bool]) -> None:
-        super().__init__()
+    def __init__(self, secrets: Secrets, is_past_log: Callable[[], bool]) -> None:
+        super().__init__(secrets)
         self.last_admission = 0
         self._is_past_log = is_past_log
         self._logged: dict[Hashable, collections.deque[int]] = collections.defaultdict(collections.deque)

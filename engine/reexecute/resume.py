@@ -49,7 +49,6 @@ class Resume(Replay):
     ) -> None:
         """Of the `unfinished` calls, those that are not `resolved` run again."""
         super().__init__(recording, judge)
-        self.journal = Continued(self._is_past_log)
         self.refusal: RedriveError | None = None
         self._world = Live()
         self._unfinished, self._resolved = unfinished, resolved
@@ -59,7 +58,8 @@ class Resume(Replay):
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
         self._world.attach(run)
-        run.journal, run.labeller = self.journal, self._label
+        run.journal = self.journal = Continued(run.secrets, self._is_past_log)
+        run.labeller = self._label
         run.keeps_sources, run.on_going_live = True, []
 
     def _is_past_log(self) -> bool:

@@ -124,7 +124,7 @@ class Live:
         self._stuck_since = self._stuck_since or now
         if now - self._stuck_since > _DEADLOCK and not run.has_leaked:
             self._stuck_since = float("inf")
-            waits = "\n".join(f"  {line}" for line in describe_waits(run.scheduler))
+            waits = run.secrets.scrub_text("\n".join(f"  {line}" for line in describe_waits(run.scheduler)))
             run.mark(run.scheduler.main.task, "deadlock", text=waits)
             run.journal.commit()
             warn(

@@ -101,3 +101,21 @@ def test_an_upload_that_outlives_its_run_is_sent(project, server, send):
     )
     done = project.python("agent.py", env=server.env)
     assert [request.body for request in server.requests] == [b"late"], done.stderr
+
+
+def test_a_response_that_a_tool_returns_keeps_the_encoding_it_was_given(project):
+    project.write(
+        "agent.py",
+        """
+        import httpx, os, redrive
+
+        @redrive.tool
+        def fetch():
+            response = httpx.get(os.environ["MOCK_URL"])
+            response.encoding = "latin-1"
+            return response
+
+        print(ascii(fetch().text))
+        """,
+    )
+    assert served(project, {}, b"caf\xe9") == "'caf\\xe9'\n"

@@ -12,8 +12,9 @@ from pydantic import SecretStr
 from redrive.adapters.http import headers
 from redrive.engine import credentials
 from redrive.engine.credentials import PLACEHOLDER, alike
+from redrive.engine.pieces import Pieces
 from redrive.engine.project import learn_from_source
-from redrive.engine.secrets import Pieces, Secrets
+from redrive.engine.secrets import Secrets
 from redrive.store import codec
 
 CANARY = "Zq7canary4Xw9Lm2Pv8Rt5"
@@ -268,3 +269,8 @@ def test_tokens_in_webhooks_and_connection_strings_are_hidden(text):
 @pytest.mark.parametrize("text", ["a=1;password=read_it()", 'f"Uid=a;Pwd={password}"', '"Uid=a;Pwd=%s;"'])
 def test_a_program_that_builds_a_connection_string_is_left_alone(text):
     assert Secrets().scrub_text(text) == text
+
+
+def test_an_objects_key_on_a_command_line_is_no_credential():
+    words = ["aws", "--key", "reports/2026/summary.pdf", "--key", CANARY]
+    assert list(credentials.in_command_line(words)) == [("--key", CANARY)]

@@ -7,6 +7,8 @@ import json
 import os
 import threading
 
+import pytest
+
 import redrive as library
 from redrive.engine.credentials import alike
 from redrive.store import amending
@@ -114,3 +116,50 @@ def test_with_no_room_to_take_it_out_the_run_is_kept_and_that_is_said(tmp_path, 
     run = library.record(signs_in, store=tmp_path)
     assert run.outcome == "ok" and holds(tmp_path, run.result)
     assert f"run {run.id} may hold a credential that was recognised late: No space" in caplog.text
+
+
+def _stored(project):
+    files = b"".join(file.read_bytes() for file in project.folder.glob(".redrive/**/*") if file.is_file())
+    return files.decode(errors="replace") + str(project.events())
+
+
+def test_the_reason_for_a_gap_holds_no_secret(project):
+    project.write("agent.py", "import os, redrive\nredrive.tool(lambda: {os.getenv('SHOP_KEY'): os})()")
+    recorded = project.redrive("record", "agent.py", env={"SHOP_KEY": ARGUMENT})
+    assert "__secret_SHOP_KEY__" in recorded.stderr
+    assert ARGUMENT not in recorded.stderr + _stored(project)
+
+
+@pytest.mark.parametrize("how", ['["true", "--api-key", key]', "f\"true --api-key '{key}'\", shell=True"])
+def test_a_key_on_a_subprocesss_command_line_is_hidden(project, how):
+    project.write("agent.py", f"import subprocess\nkey = {ARGUMENT[::-1]!r}[::-1]\nsubprocess.run({how})")
+    project.redrive("record", "agent.py")
+    assert "__secret_api_key__" in _stored(project)
+    assert ARGUMENT not in _stored(project)
+    project.redrive("replay", "last")
+
+
+@pytest.mark.parametrize("use", ["list(words())", "next(words())", "trio.run(read)"])
+def test_a_stream_that_ends_as_a_secret_begins_is_not_called_replayable(project, use):
+    project.write(
+        "agent.py",
+        f"""
+        import os, trio, redrive
+
+        @redrive.tool
+        def words():
+            yield os.environ["SHOP_KEY"][:-1]
+
+        @redrive.tool
+        async def awords():
+            yield os.environ["SHOP_KEY"][:-1]
+
+        async def read():
+            return [word async for word in awords()]
+
+        {use}
+        """,
+    )
+    recorded = project.redrive("record", "agent.py", env={"SHOP_KEY": ARGUMENT})
+    assert "words(...) yielded ends as a credential begins" in recorded.stderr
+    assert ARGUMENT[:-1] not in _stored(project)

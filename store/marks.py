@@ -9,10 +9,11 @@ from pathlib import Path
 import attrs
 
 from redrive.store.chain import Damaged
+from redrive.store.files import open_private
 from redrive.store.ids import SUFFIX
 from redrive.store.pages import DATA, Pages
 
-DESTINATIONS = "destinations"
+_DESTINATIONS = "destinations"
 _PINNED = "pinned"
 # The name says it all, because on a full disk an empty file can still be made, and `prune` needs it then.
 _SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)")
@@ -67,13 +68,13 @@ def key_of(destination: str) -> str:
 
 
 def add_destination(store: Path, destination: str) -> None:
-    (store / DESTINATIONS).mkdir(0o700, exist_ok=True)
-    _add_line(store / DESTINATIONS / key_of(destination), destination)
+    (store / _DESTINATIONS).mkdir(0o700, exist_ok=True)
+    _add_line(store / _DESTINATIONS / key_of(destination), destination)
 
 
 def destinations(store: Path) -> dict[str, str]:
     """Every place that the store was ever shipped to, by key."""
-    lines = (line for file in sorted((store / DESTINATIONS).glob("*")) for line in _lines(file))
+    lines = (line for file in sorted((store / _DESTINATIONS).glob("*")) for line in _lines(file))
     return {key_of(line): line for line in lines}
 
 
@@ -104,5 +105,5 @@ def _lines(file: Path) -> list[str]:
 
 def _add_line(file: Path, line: str) -> None:
     if line not in _lines(file):
-        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as opened:
+        with open_private(file, os.O_APPEND) as opened:
             opened.write(b"\0" + os.fsencode(line) + b"\0")

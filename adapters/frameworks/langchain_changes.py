@@ -9,14 +9,14 @@ from typing import Any
 
 from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
 from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
-from redrive.adapters.frameworks.seams import replace
-from redrive.engine.calls import BODY
+from redrive.adapters.frameworks.seams import after_init, replace
+from redrive.engine.calls import BODY, current_body
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
 
 
-class Outlet:
+class _Outlet:
     """A way into one of the agent's streams. What a body puts in waits for that body's admission."""
 
     def __init__(self, task: Task, put: Callable[..., Any]) -> None:
@@ -31,19 +31,19 @@ class Outlet:
         return self.put(*args)
 
 
-_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, Outlet]] = (
+_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
     weakref.WeakKeyDictionary()
 )
 
 
 def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
     """A stream that a body opens for itself is none of the agent's."""
-    return Outlet(here.task, put) if here.task and not isinstance(put, Outlet) else put
+    return _Outlet(here.task, put) if here.task and not isinstance(put, _Outlet) else put
 
 
 def running() -> "ToolChanges | None":
     """The changes of the tool whose body the caller is part of."""
-    call = None if here.task else BODY.get()
+    call = current_body()
     changes = call and call.outermost.changes
     return changes if isinstance(changes, ToolChanges) and not changes.body_ended else None
 
@@ -154,16 +154,3 @@ def patch_event_stream(module: Any) -> None:
     cls = module._AstreamEventsCallbackHandler
     send = cls._send
     after_init(cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))
-
-
-def after_init(cls: Any, then: Callable[[Any], None]) -> None:
-    """Has `then` see each instance that the agent makes."""
-    original = cls.__init__
-
-    @functools.wraps(original)
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        if here.task:
-            then(self)
-
-    cls.__init__ = __init__

@@ -43,13 +43,12 @@ class _Content(aiohttp.StreamReader):
             self.feed_eof()
 
     async def _pull(self) -> Chunk | None:
+        async def read() -> bytes | None:
+            return await self.real.content.readany() or None
+
         try:
-            while not self._chunks.ended:
-                data = await self.real.content.readany()
-                if chunk := self._chunks.take(data, last=not data):
-                    return chunk
-        except Exception as error:
-            self._chunks.failure = error
+            if chunk := await self._chunks.apull(read):
+                return chunk
         except BaseException:
             self.real.close()
             raise
@@ -73,7 +72,6 @@ async def _as_call(request: Any, send: Any) -> Any:
         return await send(request)
     data = await request.body.as_bytes() if request.body else b""
     call = begin_exchange(run, request.method, str(request.url), as_text(request.headers.items()), data)
-    assert call
     call.broken = aiohttp.ServerTimeoutError
     content, timer = _Content(call, request), request._timer
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from redrive.store.errors import RedriveError
+from redrive.store.files import open_private
 
 RUNS = "runs"
 STAGING = "staging"
@@ -88,8 +89,8 @@ def make_store(store: Path) -> None:
     """Runs hold prompts and customers' data, so git is kept out. A folder that is there is the user's."""
     if not store.is_dir():
         _make_folder(store)
-        (file := store / ".gitignore").touch(0o600)
-        file.write_bytes(b"# Made by redrive.\n*\n")
+        with open_private(store / ".gitignore", os.O_TRUNC) as file:
+            file.write(b"# Made by redrive.\n*\n")
 
 
 @contextlib.contextmanager

@@ -23,8 +23,6 @@ class MemoryLog(Log):
         self.gap, self.imported, self.active = None, False, False
         self.size = 0  # There is nothing to unpack.
         self.kept = events or []
-        # Nothing has to be unpacked.
-        self.size = 0
 
     @property
     def start(self) -> Event:  # type: ignore[override]

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from redrive.engine.calls import Call
     from redrive.engine.run import ActiveRun
 
-# What a logged answer consists of.
-FIELDS = ("value", "error", "traceback", "changes", "cuts")
+_FIELDS = ("value", "error", "traceback", "changes", "cuts")
 _TEXTLESS = frozenset({int, float, bool, type(None)})
 _IMMUTABLE = _TEXTLESS | {str, bytes}
 
@@ -97,6 +96,11 @@ def raised(run: "ActiveRun", error: BaseException, *, cancelled: bool = False) -
 
 def error_fields(run: "ActiveRun", error: BaseException) -> dict[str, Any]:
     return {"error": run.loggable(error), "traceback": codec.encode(tracebacks.places(error))}
+
+
+def fields_in(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of an event that is its answer."""
+    return {name: data[name] for name in _FIELDS if name in data}
 
 
 def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:

@@ -8,6 +8,7 @@ from redrive.engine import answers, seal
 from redrive.engine.answers import Answer
 from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
+from redrive.engine.words import call_named
 from redrive.scheduler.baton import Waiter
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
@@ -110,7 +111,7 @@ class Call:
         return self._outer.outermost if self._outer else self
 
     def __str__(self) -> str:
-        return self.name if " " in self.name else f"{self.name}(...)"
+        return call_named(self.name)
 
     def announce(self, parent: int | None, details: Any) -> None:
         run = self.run

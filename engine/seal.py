@@ -18,6 +18,9 @@ _sealed_thread: contextvars.ContextVar[bool | None] = contextvars.ContextVar("re
 class Refused(RedriveError, ConnectionError):
     """A replay would have touched the world."""
 
+    # What it would have touched, where that has a name.
+    what: str | None = None
+
 
 def seal_process() -> None:
     """For a process that exists only to replay."""
@@ -62,7 +65,9 @@ def refusal(what: str) -> str:
 
 
 def refuse(what: str) -> NoReturn:
-    raise Refused(refusal(what))
+    error = Refused(refusal(what))
+    error.what = what
+    raise error
 
 
 def refuse_if_sealed(what: str) -> None:

@@ -25,6 +25,7 @@ from redrive.engine.debug.places import Failed
 from redrive.engine.explore.child import Child
 from redrive.engine.explore.forks import preload
 from redrive.engine.explore.job import Hooks
+from redrive.engine.hash_seeds import is_seed
 from redrive.engine.stage import Options, Stage
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -50,10 +51,10 @@ def start(job: Job, stage: Stage) -> Child:
         return Child(lambda pipe: _serve(job, stage, pipe))
 
     def become(pipe: Connection) -> None:
-        seed = str(stage.recording.start.data["hash_seed"])
+        seed = stage.recording.start.data["hash_seed"]
         environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
         # Every re-drive of a session must loop over a set in the same order, be it known or not.
-        environment["PYTHONHASHSEED"] = seed if seed.isdecimal() and int(seed) < 1 << 32 else "0"
+        environment["PYTHONHASHSEED"] = seed if is_seed(seed) else "0"
         os.set_inheritable(pipe.fileno(), True)
         path = json.dumps([os.path.abspath(each) for each in sys.path if isinstance(each, str)])
         flags = ["-P", *["-O"] * sys.flags.optimize, *["-B"] * sys.dont_write_bytecode]

@@ -176,7 +176,7 @@ class Pending:
                 self._matcher.assumed[f"{match.call} changed its context as it did when recorded"] = None
             self._last_change = event.seq
         answer = answers.from_log(event.data, event.data.get("status", "chunk"))
-        answer.fields = {name: event.data[name] for name in answers.FIELDS if name in event.data}
+        answer.fields = answers.fields_in(event.data)
         return answer
 
     def _go_unheard(self, match: Match) -> None:

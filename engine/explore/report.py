@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import attrs
 
+from redrive.engine.words import count
+
 _MOST_LACKING = 3
 
 
@@ -34,7 +36,7 @@ class Finding:
         if not self.departures:
             yield "  It fails in the recorded order too, so this may be no race."
         else:
-            yield f"  Found after {_count(self.found_after, 'schedule')}. Unlike in the recording:"
+            yield f"  Found after {count(self.found_after, 'schedule')}. Unlike in the recording:"
         for departure in self.departures:
             yield from f"    - {textwrap.indent(departure, ' ' * 6).lstrip()}".splitlines()
         if self.orders:
@@ -81,13 +83,13 @@ class Exploration:
             yield from finding._lines(store, can_run=can_run)
             yield ""
         yield (
-            f"{self._verdict()} Explored {_count(self.explored, 'schedule')} of run {self.run}, "
+            f"{self._verdict()} Explored {count(self.explored, 'schedule')} of run {self.run}, "
             f"{self.distinct:,} distinct, with seed {self.seed}."
         )
         if self.unanswered:
             yield f"  {self.unanswered:,} unanswered, so neither passed nor failed. The recording lacks:"
-            for what, count in list(self.lacking.items())[:_MOST_LACKING]:
-                yield f"    {what}, in {count:,}"
+            for what, times in list(self.lacking.items())[:_MOST_LACKING]:
+                yield f"    {what}, in {times:,}"
             yield "    To answer calls yourself, give --fakes MODULE."
         if self.assumed:
             yield f"  {self.assumed:,} used an answer that the recording does not vouch for."
@@ -95,14 +97,10 @@ class Exploration:
 
     def _verdict(self) -> str:
         if self.failures:
-            return f"{_count(len(self.failures), 'failure')}."
+            return f"{count(len(self.failures), 'failure')}."
         if self.verdict == "not_found":
             return (
                 "No schedule could be completed." if self.unanswered == self.explored else "No failure found."
             )
-        within = "" if self.bound is None else f" within {_count(self.bound, 'departure')}"
+        within = "" if self.bound is None else f" within {count(self.bound, 'departure')}"
         return f"Exhausted: no schedule{within} fails."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -122,7 +122,7 @@ class Exploring:
         event = self._settings.get(source) if request.kind is Kind.SETTING else self._reads.take(request)
         if event:
             answer = self._guarded(answers.from_log, event.data, "error" if "error" in event.data else "ok")
-            answer.fields = {name: event.data[name] for name in answers.FIELDS if name in event.data}
+            answer.fields = answers.fields_in(event.data)
         elif request.invent:
             answer = answers.returned(self._run, request.invent(self.clocks), source)
         elif request.kind is Kind.SETTING or self._job.fakes_first:

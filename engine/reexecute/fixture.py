@@ -69,7 +69,7 @@ class Fixture(Pending):
 
 def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | None:
     """A recorded answer with today's secrets in it, if it has a placeholder for any."""
-    fields = {name: data[name] for name in answers.FIELDS if name in data}
+    fields = answers.fields_in(data)
     whole = {name: run.secrets.refill(each) for name, each in fields.items() if isinstance(each, Encoded)}
     return None if whole == fields else attrs.evolve(answers.from_log(whole, status), fields=fields)
 

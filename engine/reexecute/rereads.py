@@ -74,7 +74,7 @@ class Rereads:
     def _recorded(self, event: Event) -> Answer:
         status = "error" if "error" in event.data else "ok"
         answer = refilled(self._run, event.data, status) or answers.from_log(event.data, status)
-        answer.fields = {name: event.data[name] for name in answers.FIELDS if name in event.data}
+        answer.fields = answers.fields_in(event.data)
         return answer
 
 

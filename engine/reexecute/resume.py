@@ -138,8 +138,8 @@ class Resume(Replay):
         try:
             yield
         except seal.Refused as error:
-            what, is_handle, _ = str(error).partition(" is outside the recording")
-            self._refuse(f"{what} was open when the run was interrupted, and is gone" if is_handle else what)
+            gone = f"{error.what} was open when the run was interrupted, and is gone"
+            self._refuse(gone if error.what else str(error))
             raise
 
     def _body(self, call: Call, body: Body) -> Body:

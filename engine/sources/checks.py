@@ -13,6 +13,7 @@ from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
 from redrive.engine.sources.window import Window
+from redrive.engine.words import call_named
 from redrive.scheduler.deadlock import blocked_tasks, describe_waits
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.store.events import Event
@@ -22,8 +23,7 @@ _SLACK = 0.005
 
 
 def _label(call: Event) -> str:
-    name = call.data["name"]
-    return str(name) if " " in name else f"{name}(...)"
+    return call_named(call.data["name"])
 
 
 class Checks:

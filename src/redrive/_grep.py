@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.cli import views
+from redrive._describe import views
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.errors import RedriveError

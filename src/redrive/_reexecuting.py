@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
 from redrive._api import Ref, find, hooks, stage_options
+from redrive._describe import views
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
 from redrive.adapters.stdlib import file_secrets
-from redrive.cli import views
 from redrive.engine import seal
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute import runner

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from redrive._describe import views
 from redrive._export.ids import trace_id
-from redrive.cli import views
 from redrive.engine import shapes
 from redrive.engine.history import Exchange, exchanges, outcome_of, tags_of
 from redrive.store.events import Event

@@ -8,7 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from redrive.cli import views
+from redrive._describe import views
 from redrive.engine import shapes
 from redrive.store.runs import Store
 

@@ -9,8 +9,8 @@ import attrs
 from redrive._api import Ref, find
 from redrive._compare import decisions, exact, outcomes
 from redrive._compare.difference import Difference, Side, prompt_diff
+from redrive._describe import views
 from redrive._settings import StorePath, as_list
-from redrive.cli import views
 from redrive.engine import shapes, user_code
 from redrive.engine.explore.failures import failed_check
 from redrive.engine.history import Run, exchanges

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference
-from redrive.cli import views
+from redrive._describe import views
 from redrive.engine.history import exchanges
 from redrive.engine.reexecute.arguments import is_ignored, without
 from redrive.store.log import Log

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, prompt_diff
-from redrive.cli import views
-from redrive.cli.timeline import Timeline
+from redrive._describe import views
+from redrive._describe.timeline import Timeline
 from redrive.engine.reexecute.arguments import without
 from redrive.store import codec
 from redrive.store.events import Encoded, Event

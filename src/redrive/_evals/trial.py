@@ -9,8 +9,8 @@ import attrs
 from redrive import _reexecuting
 from redrive._api import find
 from redrive._compare.comparison import Level, compare, usage_of
+from redrive._describe import views
 from redrive._work import travel
-from redrive.cli import views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute.runner import assumptions

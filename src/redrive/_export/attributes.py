@@ -4,9 +4,9 @@ import contextlib
 import urllib.parse
 from typing import Any
 
+from redrive._describe import views
 from redrive._export import messages
 from redrive._json import as_text
-from redrive.cli import views
 from redrive.engine.history import Exchange
 from redrive.store import codec
 

@@ -4,9 +4,9 @@ import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
+from redrive._describe import views
 from redrive._export.pieces import Piece, start_kind
 from redrive.adapters import providers
-from redrive.cli import views
 from redrive.engine.history import Exchange
 from redrive.store import codec
 from redrive.store.events import WITHHELD, Encoded, Event

@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
+from redrive._describe import views
 from redrive._json import parsed
-from redrive.cli import views
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.events import Encoded, Event

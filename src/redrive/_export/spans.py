@@ -10,9 +10,9 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from redrive._describe import views
 from redrive._export.attributes import Attributes, of_call
 from redrive._export.ids import span_id, trace_id
-from redrive.cli import views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import exchanges, outcome_of, tags_of
 from redrive.store import codec

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from redrive import _grep
+from redrive._describe import views
 from redrive._viewer import model_calls
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, logged, shown
-from redrive.cli import views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange
 from redrive.store import codec

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from redrive._describe import views
 from redrive._viewer import messages
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import shown
 from redrive.adapters import providers
-from redrive.cli import views
 from redrive.engine.history import Exchange
 from redrive.store import codec
 

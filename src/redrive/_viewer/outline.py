@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from redrive._describe import timeline, views
 from redrive._json import as_text
 from redrive._viewer.reading import MINOR, Reading
-from redrive.cli import timeline, views
 from redrive.engine.debug.index import CANCELLATIONS
 from redrive.engine.history import outcome_of
 from redrive.engine.matching.questions import is_bookkeeping

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from redrive._describe import views
 from redrive._viewer.speakers import Speakers
-from redrive.cli import views
 from redrive.engine.debug.index import Index
 from redrive.engine.history import Exchange
 from redrive.store import codec

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from redrive.cli import views
+from redrive._describe import views
 from redrive.store.events import Event
 
 # What pydantic-ai and LangGraph call an agent that the user did not name.

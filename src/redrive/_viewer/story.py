@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from redrive._describe import timeline, views
 from redrive._viewer import messages, model_calls
 from redrive._viewer.outline import clipped, is_aside, question
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, shown
-from redrive.cli import timeline, views
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange
 from redrive.store import codec

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from redrive.engine.hash_seeds import is_seed
 from redrive.engine.sources.recording import Recording
 from redrive.store import codec
 from redrive.store.bundle import export_bundle
@@ -36,7 +37,4 @@ def environment_for(recording: Recording) -> dict[str, str]:
     todays = {
         name: os.environ[name] for name in names if name in os.environ and not name.startswith(_MACHINES)
     }
-    seed = start["hash_seed"] or ""
-    return todays | (
-        {"PYTHONHASHSEED": seed} if seed.isascii() and seed.isdigit() and int(seed) < 1 << 32 else {}
-    )
+    return todays | ({"PYTHONHASHSEED": seed} if is_seed(seed := start["hash_seed"]) else {})

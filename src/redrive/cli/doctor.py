@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import click
 
 from redrive._settings import settings
-from redrive.cli.terminal import count, inert
+from redrive.cli.terminal import inert
 from redrive.engine import shapes
 from redrive.engine.sources.judge import quoted
+from redrive.engine.words import count
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 

@@ -14,7 +14,8 @@ from redrive._evals.evaluation import Case, Evaluation
 from redrive._evals.goldens import goldens
 from redrive._settings import settings
 from redrive._work.executors import executor_for
-from redrive.cli.terminal import count, echo, inert, progress_bar, say
+from redrive.cli.terminal import echo, inert, progress_bar, say
+from redrive.engine.words import count
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
 

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 
 from redrive._export.ids import trace_id
-from redrive.cli.terminal import count, echo, inert
+from redrive.cli.terminal import echo, inert
 from redrive.engine import shapes
+from redrive.engine.words import count
 from redrive.store import keys, proof
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError

@@ -10,7 +10,8 @@ import attrs
 from redrive import _erasing
 from redrive.cli.listing import tell_of_backlog
 from redrive.cli.quantities import in_units
-from redrive.cli.terminal import count, echo, inert, say
+from redrive.cli.terminal import echo, inert, say
+from redrive.engine.words import count
 from redrive.store import marks, pruning, shipping
 from redrive.store.runs import Store
 

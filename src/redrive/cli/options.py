@@ -85,10 +85,11 @@ def opened_store(given: str | None) -> "Store":
 
 def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
     from redrive.cli import restart
+    from redrive.engine.hash_seeds import is_seed
     from redrive.store.remote import Remote
 
     log = opened_store(store).open(run)
-    if restart.is_seed(seed := log.start.data.get("hash_seed")):
+    if is_seed(seed := log.start.data.get("hash_seed")):
         with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
             restart.with_hash_seed(seed)
     return log

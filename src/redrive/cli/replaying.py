@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from redrive._api import replay_log, stage_options
-from redrive.cli.terminal import count, say
+from redrive.cli.terminal import say
 from redrive.engine import seal
 from redrive.engine.divergence import error_summary
 from redrive.engine.offline import leave_network
+from redrive.engine.words import count
 from redrive.store.log import Log
 
 

@@ -4,16 +4,14 @@ import os
 import re
 import sys
 
+from redrive.engine.hash_seeds import is_seed
+
 # Holds what PYTHONHASHSEED was before the restart, after an equals sign if it was set.
 _RESTARTED = "_REDRIVE_RESTARTED"
 _MAIN = (
     "import sys; sys.path[:] = filter(None, sys.path); "
     "from redrive.cli.commands import redrive; redrive.run()"
 )
-
-
-def is_seed(text: object) -> bool:
-    return isinstance(text, str) and bool(re.fullmatch("[0-9]{1,10}", text)) and int(text) < 1 << 32
 
 
 def with_hash_seed(seed: str | None = None) -> None:

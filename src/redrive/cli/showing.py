@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 import click
 
+from redrive._describe import views
+from redrive._describe.timeline import Timeline
 from redrive._summary import summarize
-from redrive.cli import views
-from redrive.cli.terminal import count, echo, inert
-from redrive.cli.timeline import Timeline
+from redrive.cli.terminal import echo, inert
 from redrive.engine import shapes
+from redrive.engine.words import count
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log

@@ -59,7 +59,3 @@ def say(message: str, *, prefix: str = "redrive: ") -> None:
     text = prefix + "\n".join(map(inert, message.split("\n"))) + "\n"
     with contextlib.suppress(OSError):
         os.write(2, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

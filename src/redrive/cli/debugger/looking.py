@@ -5,7 +5,7 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from redrive.cli import views
+from redrive._describe import views
 from redrive.cli.debugger.table import command, nothing, number, required
 from redrive.engine.debug.looking import compiled
 from redrive.store import codec

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from redrive.cli.terminal import count, encodable, inert
-from redrive.cli.timeline import Timeline
+from redrive._describe.timeline import Timeline
+from redrive.cli.terminal import encodable, inert
 from redrive.engine.debug.index import Index
 from redrive.engine.debug.places import Frame, Stop, TaskState
+from redrive.engine.words import count
 from redrive.scheduler.stacks import short_path
 from redrive.store.memory import MemoryLog
 

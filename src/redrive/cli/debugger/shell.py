@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from redrive._debugging import debug
-from redrive.cli import views
+from redrive._describe import views
 from redrive.cli.debugger import looking, moving, table
 from redrive.cli.debugger.progress import Progress
 from redrive.cli.debugger.screen import Screen, file_name
 from redrive.cli.debugger.table import COMMANDS, command
-from redrive.cli.terminal import count
 from redrive.engine.debug.index import hint
 from redrive.engine.debug.places import AtTheEdge, ExpressionError, Stop
 from redrive.engine.debug.session import Session
 from redrive.engine.history import outcome_of
+from redrive.engine.words import count
 from redrive.store.errors import RedriveError
 
 _DIVERGED, _MISUSED = 1, 2

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from redrive._describe import views
 from redrive._json import as_text
-from redrive.cli import views
-from redrive.cli.terminal import count
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange, exchanges
+from redrive.engine.words import count
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log

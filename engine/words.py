@@ -1,0 +1,10 @@
+"""Turns of phrase that every report shares."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def call_named(name: str) -> str:
+    """A name with a space, as an HTTP request's has, is no function's."""
+    return name if " " in name else f"{name}(...)"

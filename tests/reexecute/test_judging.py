@@ -187,3 +187,32 @@ def test_a_function_model_may_take_messages_of_any_shape(project, messages):
         project.redrive("record", "--id", word, "agent.py", word)
     said = project.redrive("diff", "tea", "figs", expect=1).stdout
     assert re.search(r"-user: .*tea.*\n.*\+user: .*figs", said)
+
+
+LOOKS_UP = """
+import sys, uuid, redrive
+
+@redrive.model("stand-in")
+def think(messages): pass
+
+@redrive.tool
+def act(order): pass
+
+def used(order):
+    use = {"type": "tool_use", "id": (id := uuid.uuid4().hex), "input": {"id": order}}
+    result = {"type": "tool_result", "tool_use_id": id}
+    return [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+
+think(used("same")), think(used(sys.argv[1])), act(sys.argv[1])
+"""
+
+
+def test_new_ids_of_tool_calls_make_no_prompt_differ(project):
+    project.write("agent.py", LOOKS_UP)
+    for order in "ab":
+        project.redrive("record", "--id", order, "agent.py", order)
+    prompt = project.redrive("diff", "a", "b", expect=1).stdout.partition("The first prompt that differs:")[2]
+    assert re.findall(r"(?m)^  [-+].*", prompt) == [
+        f'  {sign}assistant: {{"input": {{"id": "{order}"}}, "type": "tool_use"}}'
+        for sign, order in ("-a", "+b")
+    ]

@@ -8,7 +8,7 @@ import attrs
 
 from redrive._api import Ref, find
 from redrive._compare import decisions, exact, outcomes
-from redrive._compare.difference import Difference, Side, prompt_diff
+from redrive._compare.difference import Difference, Side, prompt_diff, without_ids
 from redrive._describe import views
 from redrive._settings import StorePath, as_list
 from redrive.engine import shapes, user_code
@@ -129,7 +129,10 @@ def _first_prompt(a: Log, b: Log) -> list[str]:
     )
     pairs = [(call, theirs[place]) for place, call in ours.items() if place in theirs]
     for pair in pairs or itertools.islice(zip(ours.values(), theirs.values(), strict=False), 1):
-        one, other = map(views.describe_model, pair)
+        one, other = (
+            model and model | {"messages": without_ids(model["messages"])}
+            for model in map(views.describe_model, pair)
+        )
         if one and other and (lines := prompt_diff(one, other)):
             return lines
     return []

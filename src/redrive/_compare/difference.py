@@ -13,6 +13,9 @@ from redrive.engine.divergence import contrast
 from redrive.store import codec
 
 _COLUMN, _MOST_ROWS, _MOST_DETAILS = 56, 12, 40
+_IDS = ("id", "call_id", "tool_call_id", "tool_use_id")
+# What a tool is given or gives back, where an id is the user's own.
+_PAYLOADS = ("input", "args", "arguments", "response", "output")
 
 
 @attrs.frozen
@@ -66,6 +69,16 @@ def prompt_diff(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
     """Of two model calls, as `show --json` describes them."""
     lines = difflib.unified_diff(list(_prompt(a)), list(_prompt(b)), n=1, lineterm="")
     return ["…" if line.startswith("@@") else line[:400] for line in itertools.islice(lines, 3, None)]
+
+
+def without_ids(message: Any) -> Any:
+    """A provider makes up new ids for its tool calls in every run."""
+    if isinstance(message, list):
+        return [without_ids(each) for each in message]
+    if not isinstance(message, dict):
+        return message
+    kept = {key: value for key, value in message.items() if key not in _IDS}
+    return {key: value if key in _PAYLOADS else without_ids(value) for key, value in kept.items()}
 
 
 def _prompt(model: dict[str, Any]) -> Iterator[str]:

@@ -104,7 +104,7 @@ _GIVEN_AS_SECRET = re.compile(
 _SURE_NAME = re.compile(rf"(?i)({_SURE}|secret|^token)$")
 _HOOK_URL = re.compile(rf"https?://[^?#\s]+/{_HAS_DIGIT}(?P<value>[\w-]{{16,512}})/?(?:[?#]|$)")
 _PASSWORD = re.compile(r"(?i)(passw(or)?d|passphrase|secret|[-_](pass|pwd))$")
-_SWITCHES = ("true", "false", "yes", "no", "on", "off", "0", "1", "none", "null")
+_SWITCHES = ("true", "false", "none", "null")
 _VARIABLE = re.compile(r"[A-Z0-9]+(_[A-Z0-9]+)*_(KEY|PASSWORD|SECRET|TOKEN)")
 
 
@@ -126,7 +126,8 @@ def in_variable(name: str, value: str) -> str | None:
 
 
 def is_short_password(name: str, value: str) -> bool:
-    return 0 < len(value) < SHORTEST and bool(_PASSWORD.search(name)) and value.lower() not in _SWITCHES
+    """A still shorter value is more likely a setting, as in MAX_PASS=3."""
+    return 4 <= len(value) < SHORTEST and bool(_PASSWORD.search(name)) and value.lower() not in _SWITCHES
 
 
 def is_reference(name: str, value: str) -> bool:

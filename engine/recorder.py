@@ -87,6 +87,7 @@ def describe_process(
 ) -> dict[str, Any]:
     kept = sources.add(files) or codec.encode({})
     variables = surroundings.variables(source_text(file) or "" for file in files.values() if have_run)
+    variables = {name: secrets.hide_if_password(value, name) for name, value in variables.items()}
     return {
         "rules": RULES,
         "folder": sources.folder,

@@ -46,6 +46,8 @@ class Secrets:
         for name, value in environ.items():
             if credential := credentials.in_variable(name, value):
                 self.hide(credential, name)
+            else:
+                self.hide_if_password(value, name)
 
     def learn_command_line(self, words: Iterable[object]) -> None:
         for option, value in credentials.in_command_line([word for word in words if isinstance(word, str)]):
@@ -69,6 +71,13 @@ class Secrets:
                 if self._has_passed_any and not is_issued:
                     self.late.add(to_bytes(spelling), placeholder.encode())
         return placeholder
+
+    def hide_if_password(self, value: str, name: str) -> str:
+        """A variable's value for the log. A short password is also replaced in a field for a credential."""
+        if not credentials.is_short_password(name, value):
+            return value
+        self._cleared = ()
+        return self._placeholder(value, _label(name))
 
     def hide_after(self, before: str, value: str, name: str) -> None:
         """For a credential too short to look for by itself: it is replaced where it follows `before`."""
@@ -143,6 +152,8 @@ class Secrets:
                 return scheme + space + self.hide(credential, key)
         if secret or key == credentials.MARKED or key in credentials.FIELDS:
             text, name = value if isinstance(value, str) else value.decode("latin-1"), key or "value"
+            if isinstance(value, str) and value in self._placeholders:
+                return self._placeholders[value]
             is_token = SHORTEST <= len(text) <= LONGEST and len(text.split()) == 1
             if secret or key == credentials.MARKED or (is_token and not credentials.is_reference(name, text)):
                 hidden = self.hide(text, name)

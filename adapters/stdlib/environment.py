@@ -48,7 +48,14 @@ def _getitem(environ: Any, key: Any) -> Any:
     name = os.fsdecode(key)
     if name in run.own_variables or _scan.names.pop(id(key), None) is key:
         return _get(environ, key)
-    value = read(f"environment {name}", lambda: _lookup(name), kind=Kind.SETTING)
+    real: list[Any] = []
+
+    def fetch() -> Any:
+        real.append(held := _lookup(name))
+        return held and run.secrets.hide_if_password(held, name)
+
+    logged = read(f"environment {name}", fetch, kind=Kind.SETTING)
+    value = real[0] if real else logged
     if value is None:
         raise KeyError(key)
     return value if environ is os.environ else os.fsencode(value)

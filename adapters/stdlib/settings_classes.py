@@ -45,7 +45,7 @@ def _hidden(secrets: Secrets, value: Any, name: str, types: list[Any]) -> Any:
     is_typed_so = re.search(r"\bSecret(Str|Bytes|\[)", repr(types))
     if isinstance(value, str) and (is_typed_so or credentials.is_secret_variable(name, value)):
         return secrets.hide(value, name)
-    return value
+    return secrets.hide_if_password(value, name) if isinstance(value, str) else value
 
 
 def _variables(base: Any) -> dict[str, str]:

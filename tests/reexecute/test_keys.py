@@ -98,3 +98,43 @@ def test_a_secret_that_cannot_be_put_back_is_not_sent_as_its_placeholder(project
     project.redrive("record", "--id", "a", "agent.py")
     project.redrive("fork", "a", "--at", last_call(project), expect=2)
     assert "__secret" not in (project.folder / "sent").read_text()
+
+
+LOGIN = """
+import os, redrive
+from pydantic_settings import BaseSettings
+
+class Settings(BaseSettings):
+    db_password: str
+    max_pass: int
+
+@redrive.model("m")
+def ask(password, passes):
+    open("sent", "a").write(f"{password} {passes + 1}\\n")
+
+@redrive.tool
+def note(): pass
+
+def from_environ(): return os.environ["DB_PASSWORD"], int(os.environ["MAX_PASS"])
+def from_settings(): return Settings().db_password, Settings().max_pass
+"""
+WHEN = {
+    "at import": "LOGIN = {}()\ndef main(): note(); ask(*LOGIN)",
+    "in the run": "def main(): login = {}(); note(); ask(*login)",
+}
+
+
+@pytest.mark.parametrize("when", WHEN)
+@pytest.mark.parametrize("how", ["from_environ", "from_settings"])
+def test_a_short_password_in_the_environment_is_used_and_never_logged(project, how, when):
+    project.write("agent.py", LOGIN + WHEN[when].format(how))
+    old, new = ({"DB_PASSWORD": each, "MAX_PASS": "3"} for each in ("hunter2", "Tr0ub4dor"))
+    project.python("-c", "import agent, redrive; redrive.record(agent.main, id='a')", env=old)
+    assert "hunter2" not in json.dumps(project.events("a"))
+    project.redrive("replay", "a", "--strict")
+    at = last_call(project)
+    assert "__secret_" in project.redrive("fork", "a", "--at", at, expect=2).stderr
+    project.redrive("fork", "a", "--at", at, env=new)
+    assert "Tr0ub4dor" not in json.dumps(project.events())
+    project.redrive("replay", "last", "--strict")
+    assert (project.folder / "sent").read_text() == "hunter2 4\nTr0ub4dor 4\n"

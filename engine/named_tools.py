@@ -1,11 +1,13 @@
 """`--tool MODULE:NAME`: any function as a tool, with no edit to its file."""
 
 import ast
+import copy
 import functools
 import inspect
 import re
 import sys
 from collections.abc import Iterable
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,6 +20,7 @@ from redrive.engine.tools import tool_for_runs
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
+_MODULES = "__import__('sys').modules"
 # Once wrapped, a function stays so. It is a tool only in runs that name it.
 _wrapped: set[str] = set()
 
@@ -78,6 +81,37 @@ def wrap_in_loaded(specs: Iterable[str]) -> None:
         wrap_in(sys.modules[name], specs, just_imported=False)
 
 
+def wrap_as_defined(module: ModuleSpec, specs: Iterable[str]) -> None:
+    """For a module that is about to be loaded, and may call its own tool before it ends."""
+    own = [spec for spec in specs if spec.partition(":")[0] == module.name]
+    loader: Any = module.loader
+    if not (own and hasattr(loader, "get_source") and (source := loader.get_source(module.name))):
+        return
+    file = module.origin or module.name
+
+    def get_code(name: str) -> CodeType:
+        tree = ast.parse(source, file)
+        for spec in own:
+            outermost = spec.partition(":")[2].partition(".")[0]
+            for node in [each for each in tree.body if getattr(each, "name", None) == outermost]:
+                wrap = _own_code(f"wrap_in({_MODULES}[{name!r}], [{spec!r}], just_imported=True)", at=node)
+                tree.body.insert(tree.body.index(node) + 1, ast.copy_location(ast.Expr(wrap), node))
+        return compile(tree, file, "exec", dont_inherit=True)
+
+    # A loader may serve other modules too.
+    module.loader = loader = copy.copy(loader)
+    loader.get_code = get_code
+
+
+def _own_code(call: str, *, at: ast.stmt, taking: str = "") -> ast.expr:
+    """An expression that calls a function of this module, from one that has no name for it."""
+    code = f"{_MODULES}[{__name__!r}].{call}"
+    expression = ast.parse(f"lambda {taking}: {code}" if taking else code, mode="eval").body
+    for each in ast.walk(expression):
+        ast.copy_location(each, at)
+    return expression
+
+
 def compile_main(source: str | bytes, file: str, specs: Iterable[str], module: str = "") -> CodeType:
     """A script runs on from its definitions at once, so they are decorated as it is compiled."""
     own = [spec for spec in specs if spec.partition(":")[0] in ("__main__", module or Path(file).stem)]
@@ -89,10 +123,6 @@ def compile_main(source: str | bytes, file: str, specs: Iterable[str], module: s
         for part in spec.partition(":")[2].split("."):
             nodes = [node for outer in nodes for node in outer.body if getattr(node, "name", None) == part]
         for node in nodes:
-            code = f"lambda fn: __import__('sys').modules[{__name__!r}].as_tool({spec!r}, fn)"
-            decorator = ast.parse(code, mode="eval").body
-            for each in ast.walk(decorator):
-                ast.copy_location(each, node)
             if not isinstance(node, ast.ClassDef):
-                node.decorator_list.append(decorator)
+                node.decorator_list.append(_own_code(f"as_tool({spec!r}, fn)", at=node, taking="fn"))
     return compile(tree, file, "exec", dont_inherit=True)

@@ -41,6 +41,7 @@ def install(adapters: Mapping[str, str]) -> None:
         if is_own and spec.origin and not written_modules.written(spec.origin) and (run := current_run()):
             with acting_as(None):
                 run.keep_source(spec.name, spec.origin)
+                named_tools.wrap_as_defined(spec, capture.tools)
         is_early = is_own and (run := current_run()) is not None and spec.name in run.loaded_before
         # A package may build a cache as it is imported, and then count on it.
         with (

@@ -136,6 +136,22 @@ def test_tool_makes_any_function_a_call(project):
     assert "MODULE:NAME" in project.redrive("record", "--tool", "refund", "agent.py", expect=2).stderr
 
 
+def test_a_tool_is_a_call_while_its_own_module_is_imported(project):
+    native = "import ctypes\ndef mark(name): return ctypes.CDLL(None).mkdir(name.encode(), 0o700)\n"
+    method = "class Till:\n    def open(self): return mark('opened')\n"
+    project.write("shop.py", f"{native}{method}print(mark('marked'), Till().open())")
+    project.write("agent.py", "import shop\nprint(shop.mark('later'))")
+    project.redrive("record", "--tool=shop:mark", "--tool=shop:Till.open", "agent.py")
+    calls = [each["name"] for each in project.events() if each["kind"] == "call" and "inner" not in each]
+    assert calls == ["mark", "open", "mark"]
+    made = [project.folder / name for name in ("marked", "opened", "later")]
+    for folder in made:
+        folder.rmdir()
+    for flags in (), ("--as-recorded",):
+        assert project.redrive("replay", "last", *flags).stdout == "0 0\n0\n"
+    assert not any(folder.exists() for folder in made)
+
+
 def test_tools_from_python_hold_for_that_run_alone(project):
     project.write("shop.py", SHOP)
     project.write(

@@ -1,14 +1,16 @@
 """Ten times the events, and ten times the tasks. Each size has new processes, whose peak memory counts."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 
 from bench import Bench, Done
-from figures import judged, number, table
+from figures import Samples, judged, number, table
 
 _TARGET = 1.3
+_MODES = "recorded", "replayed"
 # A call and its result. A task adds its spawn and its exit to two of those.
-_EVENTS_IN = {"works:calls": 2, "works:tasks": 6}
+_EVENTS_IN = {"works:calls": 2, "works:unbroken": 2, "works:tasks": 6}
 
 
 def _measure(bench: Bench, work: str, runtime: str, size: int) -> tuple[Done, Done]:
@@ -19,39 +21,41 @@ def _measure(bench: Bench, work: str, runtime: str, size: int) -> tuple[Done, Do
     return done
 
 
-def _rows(bench: Bench, work: str, runtime: str, size: int, unit: int, growth: float) -> Iterator[list[str]]:
-    sizes = size, 10 * size
-    both = [_measure(bench, work, runtime, each // unit) for each in sizes]
-    for mode, *runs in zip(("recorded", "replayed"), *both, strict=True):
-        events = (each // unit * _EVENTS_IN[work] for each in sizes)
-        costs = [done.seconds / count * 1e6 for done, count in zip(runs, events, strict=True)]
-        peaks = [done.peak_bytes / 1e6 for done in runs]
+def _rows(
+    bench: Bench, work: str, size: int, *, unit: int, rounds: int, growth: float
+) -> Iterator[list[str]]:
+    sizes, costs, peaks = (size, 10 * size), Samples(), Samples()
+    for _, runtime, each in itertools.product(range(rounds), bench.runtimes, sizes):
+        for mode, done in zip(_MODES, _measure(bench, work, runtime, each // unit), strict=True):
+            costs.taken[runtime, mode, each].append(done.seconds / (each // unit * _EVENTS_IN[work]) * 1e6)
+            peaks.taken[runtime, mode, each].append(done.peak_bytes / 1e6)
+    for runtime, mode in itertools.product(bench.runtimes, _MODES):
+        small, large = keys = [(runtime, mode, each) for each in sizes]
         yield [
-            f"{mode} on {runtime}",
-            _pair(sizes),
-            *(_pair(costs), judged(costs[1] / costs[0], _TARGET)),
-            *(_pair(peaks), judged(peaks[1] / peaks[0], growth)),
+            f"{mode} on {runtime}{', never waiting' * (work == 'works:unbroken')}",
+            " and ".join(map(number, sizes)),
+            " and ".join(map(costs.cell, keys)),
+            judged(costs.ratio(large, small), _TARGET),
+            " and ".join(number(peaks.median(key)) for key in keys),
+            judged(peaks.ratio(large, small), growth),
         ]
 
 
-def _pair(values: Iterable[float]) -> str:
-    return " and ".join(map(number, values))
-
-
-def _table(what: str, rows: list[list[str]]) -> list[str]:
-    return [table(["run", what, "µs an event", "ratio", "peak MB", "ratio"], rows)]
+def _table(what: str, rows: Iterable[list[str]]) -> list[str]:
+    return [table(["run", what, "µs an event", "ratio", "peak MB", "ratio"], list(rows))]
 
 
 def events(bench: Bench) -> list[str]:
-    rows = []
-    for runtime in bench.runtimes:
-        rows += _rows(bench, "works:calls", runtime, bench.size(100_000), _EVENTS_IN["works:calls"], 1.1)
+    """A run this long evens out its own noise."""
+    rows = [
+        row
+        for work in ("works:calls", "works:unbroken")
+        for row in _rows(bench, work, bench.size(100_000), unit=_EVENTS_IN[work], rounds=1, growth=1.1)
+    ]
     return _table("events", rows)
 
 
 def tasks(bench: Bench) -> list[str]:
     """Tasks that live at once must take room, so their memory has no target."""
-    rows = []
-    for runtime in bench.runtimes:
-        rows += _rows(bench, "works:tasks", runtime, bench.size(1000), 1, math.inf)
+    rows = _rows(bench, "works:tasks", bench.size(1000), unit=1, rounds=bench.rounds, growth=math.inf)
     return _table("tasks", rows)

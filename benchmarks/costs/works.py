@@ -93,6 +93,25 @@ def calls(job: Job, recorder: "Bare") -> tuple[Agent, Agent]:
     return agent, on_a_loop
 
 
+def unbroken(job: Job, recorder: "Bare") -> tuple[Agent, Agent]:
+    """Two events a turn, as in `calls`, with nothing to wait for: clocks, or a tool that returns at once."""
+
+    def agent() -> int:
+        return sum(time.time_ns() % 1000 for _ in range(2 * job.size))
+
+    async def lookup(number: int) -> int:
+        return time.time_ns() % 1000
+
+    async def on_a_loop() -> int:
+        total = 0
+        for number in range(job.size):
+            total += await tool(number)
+        return total
+
+    tool = recorder.tool(lookup)
+    return agent, on_a_loop
+
+
 def tasks(job: Job, recorder: "Bare", *, is_slow: bool = False) -> tuple[Agent, Agent]:
     """All start at once and make two calls. The result is the order in which they heard the answers."""
     orders = Orders(job, recorder, is_slow=is_slow)

@@ -36,7 +36,7 @@ class Checks:
             changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
             what = f"{call} was called with other arguments:"
             return diverge(recorded.seq, path, call.site, what, changes) if changes else None
-        upcoming = recorded or (window.admissions[0] if window.admissions else window.end)
+        upcoming = recorded or window.upcoming()
         seq = upcoming.seq if upcoming else self._run.position
         later = self._recording.find_call(path, call.name, seq)
         details = [f"arguments: {brief(call.args)}"]
@@ -135,9 +135,9 @@ class Checks:
         now = _outcome(data)
         place = _raised_at(error) if error else ""
         instead = [f"Instead the agent {now}{f' ({place})' if place else ''}"]
-        end = window.end
         if self.leftovers(window, instead):
             return
+        end = window.end
         if window.admissions:
             event = window.admissions[0]
             self._judge.diverge_at(

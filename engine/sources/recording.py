@@ -7,6 +7,7 @@ from typing import Any
 from redrive.engine import file_events, shapes
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
+from redrive.engine.sources.outlook import Outlook
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
@@ -37,11 +38,13 @@ class Recording:
         self.written_files: set[str] = set()
         # The result of the last write that was really made, other than to a file.
         self.last_write: Event | None = None
+        self.outlook = Outlook()
         self._last_file_read = 0
         unfinished: dict[int, Event] = {}
         self._held = list(shapes.checked(log)) if log.size <= _SHORT else None
         for event in self._held or shapes.checked(log):
             data = event.data
+            self.outlook.note(event)
             if event.kind == "call" and data["type"] == "file":
                 self.written_files.update(file_events.changed_by(event))
             if event.kind == "start":

@@ -20,7 +20,7 @@ from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.source import Admission
 from redrive.engine.sources.transcript import Transcript
 from redrive.engine.sources.window import Window
-from redrive.engine.sources.yields import Yields
+from redrive.engine.sources.yields import as_text
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.stacks import Origin
@@ -37,6 +37,7 @@ class Replay:
     """Is also the run's policy, since the log holds its choices."""
 
     is_live = False
+    # Not for a subclass that looks on, which must find the whole window read and each task waiting.
     _may_hurry = True
 
     def __init__(self, recording: Recording, judge: Judge) -> None:
@@ -48,6 +49,8 @@ class Replay:
         self._wakes: collections.deque[Admission] = collections.deque()
         self._newest_call = 0
         self._is_inexact = False
+        # In an inexact run two threads may be in the window at once.
+        self._outlook = recording.outlook if self._may_hurry and not recording.flaws else None
 
     def made_up_and_settings(self) -> tuple[MadeUp, Mapping[str, Event]]:
         """The clocks and the settings as they are now, for a debugger's expressions."""
@@ -57,34 +60,42 @@ class Replay:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
         self._transcript = Transcript(lambda: run.output.flush(whole=True), self._judge.moved.alike)
-        self._yields = Yields(self._judge.moved.alike)
-        run.on_yield.append(lambda item: self._checks.output(self._yields.yielded(item), "main"))
+        self._yields = Transcript(lambda: None, self._judge.moved.alike, "yielded")
+        run.on_yield.append(lambda item: self._compare(self._yields, as_text(item), "main"))
         run.scheduler.switches_at = self._recording.switches_at
         self._open_window()
 
     def _open_window(self) -> None:
-        self._window = Window(self._events)
-        self._is_inexact |= self._window.is_inexact
-        self._transcript.expect(self._window.output)
-        if self._window.yields:
-            self._yields.expect(self._window.yields)
+        self._window = Window(self._events, self._outlook, self._expect)
+
+    def _expect(self, mark: Event) -> None:
+        if mark.data["type"] == "output":
+            self._transcript.expect(mark)
+        elif mark.data["type"] == "yield":
+            self._yields.expect_text(as_text(mark.data["value"]), mark)
+        elif mark.data["type"] == "inexact":
+            self._is_inexact = True
+
+    def _compare(self, transcript: Transcript, text: str, task: str) -> None:
+        while transcript.lacks(text) and self._window.read_on():
+            pass
+        self._checks.output(transcript.printed(text), task)
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
-        index = self._window.choices.get(self._run.scheduler.picks, 0)
+        index = self._window.choice(self._run.scheduler.picks)
         return index if index < len(runnable) else 0
 
     def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         return self._recording.has_switch(task.path, at, site, ordinal)
 
     def called(self, call: Call) -> None:
-        recorded = self._window.calls.get(call.task.path)
-        if not recorded and self._window.is_cut:
+        event = self._window.next_call(call.task.path)
+        if not event and self._window.is_cut:
             self._raise(self._cut_short())
-        event = recorded[0] if recorded else None
         if divergence := self._checks.call(call, event, self._window):
             self._raise(divergence)
-        assert recorded and event
-        recorded.popleft()
+        assert event
+        self._window.take_call(call.task.path)
         call.seq = event.seq
         self._newest_call = max(self._newest_call, event.seq)
         self._arrive(event)
@@ -104,13 +115,8 @@ class Replay:
         return False
 
     def perform_at_once(self, call: Call, body: Body) -> bool:
-        recorded = self._window.at_once.get(call.seq)
-        if not recorded:
+        if not (event := self._window.take_answer_at_once(call.seq)):
             return False
-        admitted = (event.seq for event in self._window.admissions if event.data.get("call") == call.seq)
-        if next(admitted, recorded[0].seq) < recorded[0].seq:
-            return False
-        event = recorded.popleft()
         self._reach(event)
         self._answer(event)
         self._run.raise_if_stopped()
@@ -149,9 +155,9 @@ class Replay:
         if self._wakes:
             return self._wakes.popleft()
         window, spins = self._window, self._run.scheduler.spins
-        event = window.admissions[0] if window.admissions else window.end
+        event = window.upcoming()
         if self._run.scheduler.between_steps:
-            return self._admit(window.admissions[0]) if self.is_overdue() else None
+            return self._admit(event) if event and self.is_overdue() else None
         if (
             busy
             and spins <= (event.data.get("spun", event.data.get("spins", 0)) if event else 0) + _EXTRA_SPINS
@@ -169,7 +175,7 @@ class Replay:
 
     def _admit(self, event: Event) -> Admission:
         scheduler = self._run.scheduler
-        self._window.admissions.popleft()
+        self._window.take_admission()
         self._reach(event)
         if "spins" not in event.data:
             self._open_window()
@@ -199,6 +205,7 @@ class Replay:
     def _arrive(self, event: Event) -> None:
         """The agent has come to this call, read or admission of the log."""
         self._made_up.reach(event)
+        self._window.keep_ahead_of(event)
 
     def _arrive_at_last(self) -> None:
         """It has come to the end of the log, and is yet to be unwound."""
@@ -221,9 +228,10 @@ class Replay:
             return Answer("ok", {})
 
     def is_overdue(self) -> bool:
-        admissions, steps = self._window.admissions, self._run.scheduler.steps
-        due = admissions and admissions[0].data.get("step", steps + 1) <= steps
-        return bool(due) and self._checks.can_admit(admissions[0], self._waiting)
+        event, steps = self._window.upcoming(), self._run.scheduler.steps
+        if event is None or event.data.get("step", steps + 1) > steps:
+            return False
+        return self._checks.can_admit(event, self._waiting)
 
     def wants_baton(self) -> bool:
         return self._is_inexact
@@ -255,7 +263,7 @@ class Replay:
 
     def printed(self, writer: Writer, text: str) -> None:
         if writer.stream == "stdout" and not self._run.scheduler.over:
-            self._checks.output(self._transcript.printed(text), writer.task)
+            self._compare(self._transcript, text, writer.task)
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
         if not self._run.scheduler.over:

@@ -2,7 +2,7 @@
 
 import collections
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -75,16 +75,21 @@ class Transcript:
         self._echoes: collections.deque[Event] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
+        self._lines_ahead = 0
         self._streams = {"stdout": sys.stdout, "stderr": sys.stderr}
 
-    def expect(self, marks: Iterable[Event]) -> None:
-        for mark in marks:
-            if "call" in mark.data:
-                self._echoes.append(mark)
-            elif mark.data["stream"] == "stdout":
-                self.expect_text(codec.decode(mark.data["value"]), mark)
+    def expect(self, mark: Event) -> None:
+        if "call" in mark.data:
+            self._echoes.append(mark)
+        elif mark.data["stream"] == "stdout":
+            self.expect_text(codec.decode(mark.data["value"]), mark)
+
+    def lacks(self, text: str) -> bool:
+        """Whether more must be expected before `text` can be compared."""
+        return not self._differs and self._lines_ahead < text.count("\n")
 
     def expect_text(self, text: str, mark: Event) -> None:
+        self._lines_ahead += text.count("\n")
         if self._wants(self._recorded):
             self._recorded.add(_Line(text, mark))
 
@@ -109,6 +114,7 @@ class Transcript:
 
     def printed(self, text: str) -> Mismatch | None:
         """Gives the first difference, once."""
+        self._lines_ahead -= text.count("\n")
         if self._wants(self._now):
             site = nearest_site(project_first=True)
             self._now.add(_Line(text, site=site if site.origin is Origin.PROJECT else None))

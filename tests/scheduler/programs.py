@@ -19,6 +19,7 @@ from world import WORLD_IS_ON, blocking, call, jitter, stream
 import redrive
 from redrive._api import hooks
 from redrive.engine import entry, recorder
+from redrive.engine.sources.outlook import Outlook
 from redrive.store.runs import Store
 
 LEAVES = ["call", "call", "call", "quick", "blocking", "fail", "stream", "sleep", "yield", "draw", "bump"]
@@ -143,6 +144,8 @@ def record(seed, runtime):
 
 
 def replay(seed):
+    # So that even these short windows are read in pieces.
+    Outlook.ahead = (1, 3, 1000, 1000)[seed % 4]
     if sys.argv[1] == "replay":
         return redrive.replay(f"seed{seed}").result
     # The log as a process would have left it that was killed at a random event.

@@ -32,6 +32,10 @@ class Timers:
         return real.monotonic() + self.shift
 
     def add(self, deadline: float, task: Task, fire: Callable[[], None]) -> Timer:
+        """Only for whoever has the baton."""
+        if self._cancelled > len(self._heap) // 2 + _DEAD_WEIGHT:
+            self._heap[:] = sorted(entry for entry in self._heap if entry[2].fire)
+            self._cancelled = 0
         timer = Timer(max(float(deadline), 0.0), task, fire)
         heapq.heappush(self._heap, (timer.deadline, next(self._order), timer))
         if self.on_add:
@@ -54,9 +58,6 @@ class Timers:
 
     def earliest(self) -> Timer | None:
         heap = self._heap
-        if self._cancelled > len(heap) // 2 + _DEAD_WEIGHT:
-            heap[:] = sorted(entry for entry in heap if entry[2].fire)
-            self._cancelled = 0
         while heap and heap[0][2].fire is None:
             heapq.heappop(heap)
         return heap[0][2] if heap else None

@@ -1,6 +1,8 @@
-"""An agent that never waits is replayed without holding its log, and is checked as closely as any."""
+"""A long replay holds neither its log nor its spent timers, and is checked as closely as any."""
 
 import pytest
+
+from redrive.scheduler.timers import Timers
 
 AGENT = """
 import asyncio, os, sys, time, trio, redrive
@@ -66,3 +68,11 @@ def test_a_change_far_into_it_is_found(project, old, new, said):
     project.redrive("record", "agent.py", "asyncio")
     project.edit("agent.py", old, new)
     assert said in project.redrive("replay", "last", "--strict", expect=1).stderr
+
+
+def test_timeouts_that_were_called_off_do_not_pile_up():
+    timers = Timers()
+    kept = timers.add(1, None, print)
+    for deadline in range(2, 20_000):
+        timers.cancel(timers.add(deadline, None, print))
+    assert len(timers._heap) < 3000 and timers.earliest() is kept

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from redrive.engine.project import project_globals
+from redrive.scheduler.modules import imported
 
 _STRUCTLOG = "structlog.contextvars"
 
@@ -15,7 +16,7 @@ def current() -> dict[str, Any]:
     """By the module and the name that each is found under."""
     context = contextvars.copy_context()
     own = {place: value for variable, value in context.items() if (place := _place_of(variable))}
-    bound = sys.modules[_STRUCTLOG].get_contextvars() if _STRUCTLOG in sys.modules else {}
+    bound = structlog.get_contextvars() if (structlog := imported(_STRUCTLOG)) else {}
     return own | {f"{_STRUCTLOG}:{name}": value for name, value in bound.items()}
 
 
@@ -37,11 +38,11 @@ def restore(values: Mapping[str, Any], trace: Mapping[str, str] | None) -> None:
         name, _, path = place.partition(":")
         module: Any = sys.modules.get(name)
         variable = functools.reduce(lambda owner, part: getattr(owner, part, None), path.split("."), module)
-        if module and name == _STRUCTLOG:
+        if name == _STRUCTLOG and imported(name):
             module.bind_contextvars(**{path: value})
         elif isinstance(variable, contextvars.ContextVar):
             variable.set(value)
-    if trace and (api := sys.modules.get("opentelemetry.trace")):
+    if trace and (api := imported("opentelemetry.trace")):
         ids = int(trace["trace_id"], 16), int(trace["span_id"], 16)
         span = api.NonRecordingSpan(api.SpanContext(*ids, False, api.TraceFlags(api.TraceFlags.SAMPLED)))
         sys.modules["opentelemetry.context"].attach(api.set_span_in_context(span))

@@ -73,7 +73,7 @@ def _rename(fn: object, wrapper: object) -> None:
     """Wherever the project has done `from module import fn`."""
     for module in loaded_files():
         names = vars(sys.modules[module])
-        names.update({name: wrapper for name, value in names.items() if value is fn})
+        names.update({name: wrapper for name, value in names.copy().items() if value is fn})
 
 
 def wrap_in_loaded(specs: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.credentials import alike
+from redrive.scheduler.modules import imported
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
@@ -47,7 +48,7 @@ def describe() -> dict[str, Any]:
 
 def trace() -> dict[str, Any]:
     """The OpenTelemetry span that the caller is in, if it is in one."""
-    api = sys.modules.get("opentelemetry.trace")
+    api = imported("opentelemetry.trace")
     span = api.get_current_span().get_span_context() if api else None
     if not (span and span.is_valid):
         return {}

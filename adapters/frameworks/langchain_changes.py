@@ -12,6 +12,7 @@ from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
 from redrive.adapters.frameworks.seams import after_init, replace
 from redrive.engine.calls import BODY, current_body
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.modules import imported
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
 
@@ -119,7 +120,7 @@ def _loggable(value: Any) -> Any:
 
 
 def _usage_counters(handlers: list[Any]) -> list[Any]:
-    module = sys.modules.get("langchain_core.callbacks.usage")
+    module = imported("langchain_core.callbacks.usage")
     return [each for each in handlers if module and isinstance(each, module.UsageMetadataCallbackHandler)]
 
 

@@ -1,10 +1,10 @@
 """What a call's body would be cancelled with, for a source that runs no body."""
 
 import asyncio
-import sys
 
 import outcome
 
+from redrive.scheduler.modules import imported
 from redrive.scheduler.runtimes import asyncio_tasks, trio_tasks
 
 
@@ -14,7 +14,7 @@ def cancellation_of(waiter: object) -> BaseException | None:
     if not isinstance(waiter, asyncio_tasks.CallWaiter):
         return None
     task, owed_above = waiter._task, waiter._member.owed_above
-    backend = sys.modules.get("anyio._backends._asyncio")
+    backend = imported("anyio._backends._asyncio")
     state = backend and backend._task_states.get(task)
     scope = state and state.cancel_scope
     while scope and not scope._cancel_called and not scope._shield:

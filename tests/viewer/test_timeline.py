@@ -9,6 +9,16 @@ from support.browser import button, events_of, selected, seq_of
 # In one go, since the lanes' names are replaced as they are drawn.
 BOXES = """(lane) => [`.name[title*=${lane}]`, "canvas"].map(
     (each) => document.querySelector(each).getBoundingClientRect().toJSON())"""
+# The address is due to follow a step just after a link has changed it, before the page is told.
+STEP_THEN_LINK = """(link) => {
+    const [real, due] = [setTimeout, []];
+    setTimeout = (action) => due.push(action) && undefined;
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "j", bubbles: true }));
+    setTimeout = real;
+    location.hash = link;
+    for (const action of due) action();
+    return due.length;
+}"""
 
 
 def test_each_task_has_a_lane_and_a_bar_selects_its_call(shop, page, visit):
@@ -37,6 +47,13 @@ def test_the_keys_and_the_scrubber_move_the_cursor_and_the_address_follows(shop,
     assert page.evaluate("navigator.clipboard.readText()") == page.url
     page.goto(page.url.replace(f"#seq={call}", "#seq=9999"))
     expect(page.get_by_role("alert")).to_contain_text("has no event 9999")
+
+
+def test_a_link_that_is_followed_right_after_a_step_is_not_lost(shop, page, visit):
+    visit("run=support", f"seq={seq_of(shop, 'support', 'find_order')}")
+    expect(page.locator(".title h2")).to_have_text("find_order")
+    assert page.evaluate(STEP_THEN_LINK, "view=story") > 0
+    expect(page.locator(".entry.did")).to_contain_text("receipt-1")
 
 
 def test_playing_shows_text_at_the_pace_it_arrived(shop, page, visit):

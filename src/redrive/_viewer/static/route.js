@@ -20,7 +20,9 @@ let timer;
 // Browsers limit how often the address may change, so it follows once the cursor rests.
 export function remember(place) {
   clearTimeout(timer);
-  timer = setTimeout(() => history.replaceState(null, "", `#${new URLSearchParams(present(place))}`), 120);
+  // A link changes the address some time before `hashchange` says so, and must not be written over.
+  const before = location.hash;
+  timer = setTimeout(() => location.hash === before && history.replaceState(null, "", `#${new URLSearchParams(present(place))}`), 120);
 }
 
 addEventListener("hashchange", () => clearTimeout(timer));

@@ -11,7 +11,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or each process of an installed copy would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-HURRIED = {"adapters", "engine", "explore", "frameworks", "reexecute", "world"}
+HURRIED = {"adapters", "engine", "explore", "frameworks", "keeping", "proof", "reexecute", "viewer"}
+# These also test what happens as a process ends: files left open are written, and threads are joined.
+HURRIED_TO_START = {"scheduler", "world"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,8 +27,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def project(tmp_path, request):
     project, subject = Project(tmp_path / "my projé"), request.path.parent.name
-    # Files that an agent leaves open are written as its process ends.
-    return project.hurried(to_exit=subject != "world") if subject in HURRIED else project
+    return project.hurried(to_exit=subject in HURRIED) if subject in HURRIED | HURRIED_TO_START else project
 
 
 @pytest.fixture

@@ -4,11 +4,9 @@ import asyncio
 import concurrent.futures
 import contextlib
 import functools
-import gc
 import inspect
 import os
 import random
-import threading
 import time
 
 import pytest
@@ -215,16 +213,34 @@ def test_runs_at_once_on_threads_leave_the_process_as_it_was():
     assert (dict(os.environ), time.tzname) == before
 
 
-def test_200_runs_leave_no_descriptor_or_thread():
-    def held():
-        return len(os.listdir("/dev/fd")), set(threading.enumerate())
+def test_200_runs_leave_no_descriptor_or_thread(project):
+    """In a process of its own: here each run would keep every test module as its sources."""
+    project.write(
+        "runs.py",
+        """
+        import gc, os, random, threading, redrive, trio
 
-    redrive.replay(redrive.record(agent, "warm"))
-    gc.collect()
-    descriptors, threads = held()
-    runs = [redrive.replay(redrive.record(agent, number)) for number in range(200)]
-    assert held()[0] <= descriptors and held()[1] <= threads
-    assert len({run.id for run in runs}) == 200
+        @redrive.tool
+        async def pay(order):
+            await trio.sleep(random.random() / 1000)
+            return order, random.random()
+
+        async def agent(order):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(pay, order)
+                nursery.start_soon(pay, order)
+
+        def held():
+            return len(os.listdir("/dev/fd")), set(threading.enumerate())
+
+        redrive.replay(redrive.record(agent, "warm"))
+        gc.collect()
+        descriptors, threads = held()
+        runs = [redrive.replay(redrive.record(agent, number)) for number in range(200)]
+        print(held()[0] <= descriptors, held()[1] <= threads, len({run.id for run in runs}))
+        """,
+    )
+    assert project.python("runs.py").stdout == "True True 200\n"
 
 
 def test_a_variable_may_go_while_a_run_begins(monkeypatch):

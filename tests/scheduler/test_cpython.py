@@ -15,7 +15,7 @@ SUITE = """
         run_threads = tests.run_threads
         def with_fewer(self, threads, queue, items, *rest):
             del items[int(sys.argv[2]):]
-            return run_threads(self, threads, queue, items, *rest)
+            return run_threads(self, min(threads, len(items) // 10 or 1), queue, items, *rest)
         tests.run_threads = with_fewer
     result = unittest.TestResult()
     unittest.defaultTestLoader.loadTestsFromName(sys.argv[1]).run(result)

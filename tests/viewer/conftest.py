@@ -18,7 +18,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="package")
 def shop(tmp_path_factory):
     """A project with the runs of agents.py, signed, and `forked`: `support` with a smaller order."""
-    project = Project(tmp_path_factory.mktemp("viewer") / "my projé")
+    project = Project(tmp_path_factory.mktemp("viewer") / "my projé").hurried()
     shutil.copy(Path(__file__).with_name("agents.py"), project.folder)
     redrive("keygen", project.folder / "key")
     with MockProvider() as server:

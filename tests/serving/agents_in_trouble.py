@@ -65,13 +65,14 @@ def kill_again_and_again(times):
     asyncio.run(request("warm", 0))
     warnings.filterwarnings("ignore", ".* multi-threaded", DeprecationWarning)
     for life in range(times):
-        size = os.fstat(LEDGER).st_size
+        # By progress, early and late, since a busy machine may get nowhere in a given time.
+        enough = os.fstat(LEDGER).st_size + 1 + life * 199 % 600
         if (pid := os.fork()) == 0:
             random.seed()
             asyncio.run(serve_for_ever(life))
-        while os.fstat(LEDGER).st_size == size:
+        while os.fstat(LEDGER).st_size < enough:
             time.sleep(0.001)
-        time.sleep(random.random() / 20)
+        time.sleep(random.random() / 200)
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 

@@ -2,7 +2,7 @@
 
 import _thread
 import functools
-from importlib.machinery import PathFinder
+import pkgutil
 from typing import Any
 
 from redrive.adapters.stdlib import (
@@ -25,107 +25,80 @@ from redrive.adapters.stdlib import (
     tracing,
     working_folder,
 )
+from redrive.scheduler import registry
+from redrive.scheduler.patching import Patch, call_adapter
 from redrive.scheduler.rebinding import rebind
+from redrive.scheduler.registry import PYTHON
 from redrive.scheduler.runtimes import runtimes
 
-# The function that patches each module once it is imported. An adapter is not loaded until then.
-_ADAPTERS = {
-    "anyio._backends._asyncio": "adapters.stdlib.shared_locks:patch_anyio",
-    "anyio._core._subprocesses": "adapters.stdlib.async_processes:patch_anyio",
-    "uvloop": "scheduler.runtimes.uvloop:patch",
-    "concurrent.futures.process": "adapters.stdlib.process_pools:patch",
-    # Debuggers
-    "pdb": "adapters.stdlib.debuggers:patch_pdb",
-    "pydevd": "adapters.stdlib.debuggers:patch_pydevd",
+# By the name that each library is installed under: its public modules, and the adapter of each. An
+# adapter is not loaded until its module is.
+LIBRARIES = {
+    PYTHON: {
+        "concurrent.futures.process": "stdlib.process_pools:adapt",
+        "multiprocessing.pool": "stdlib.multiprocessing_pools:adapt",
+        "logging.handlers": "telemetry:adapt_whole",
+        "pdb": "stdlib.debuggers:adapt_pdb",
+        "sqlite3": "databases.sqlite:adapt",
+        "urllib.request": "http.urllib_handler:adapt",
+        **dict.fromkeys(("_dbm", "_gdbm"), "stdlib.native_files:adapt_dbm"),
+    },
+    "anyio": {"anyio": "anyio_backends:adapt"},
+    "uvloop": {"uvloop": "uvloop:adapt"},
+    "pydevd": {"pydevd": "stdlib.debuggers:adapt_pydevd"},
     # Telemetry
-    **dict.fromkeys(
-        (
-            "logging.handlers",
-            "opentelemetry.sdk._shared_internal",
-            "opentelemetry.sdk.trace.export",
-            "opentelemetry.sdk.metrics._internal.export",
-            "opentelemetry.sdk._logs._internal.export",
-        ),
-        "engine.capture:make_ambient",
-    ),
-    "structlog._output": "adapters.structlog_output:patch",
+    "loguru": {"loguru": "telemetry:adapt_loguru"},
+    "opentelemetry-sdk": {"opentelemetry.sdk": "telemetry:adapt_opentelemetry"},
+    "structlog": {"structlog": "structlog_output:adapt"},
     # HTTP clients
-    "aiohttp": "adapters.http.aiohttp_session:patch",
-    "urllib.request": "adapters.http.urllib_handler:patch",
-    "urllib3.connectionpool": "adapters.http.urllib3_pool:patch",
-    "httpx": "adapters.http.httpx_transport:patch",
-    "httpx2": "adapters.http.httpx_transport:patch",
+    "aiohttp": {"aiohttp": "http.aiohttp_session:adapt"},
+    "httpx": {"httpx": "http.httpx_transport:adapt"},
+    "httpx2": {"httpx2": "http.httpx_transport:adapt"},
+    "urllib3": {"urllib3": "http.urllib3_pool:adapt"},
     # Databases and numbers
-    "sqlite3": "adapters.databases.sqlite:patch",
-    "aiosqlite": "adapters.frameworks.aiosqlite:patch",
-    "psycopg": "adapters.databases.psycopg:patch",
-    "psycopg_pool": "adapters.databases.psycopg:patch_pools",
-    "asyncpg": "adapters.databases.asyncpg:patch",
-    "numpy.random": "adapters.numpy_random:patch",
+    "aiosqlite": {"aiosqlite": "frameworks.aiosqlite:adapt"},
+    "asyncpg": {"asyncpg": "databases.asyncpg:adapt"},
+    "numpy": {"numpy.random": "numpy_random:adapt"},
+    "psycopg": {"psycopg": "databases.psycopg:adapt"},
+    "psycopg-pool": {"psycopg_pool": "databases.psycopg:adapt_pools"},
     # Native drivers
-    "chromadb.api.rust": "adapters.native_drivers:patch_chroma",
-    "duckdb": "adapters.native_drivers:patch_duckdb",
-    **dict.fromkeys(
-        ("psycopg2", "curl_cffi", "grpc._channel", "grpc.aio._channel"), "adapters.native_drivers:patch_leaks"
-    ),
-    # Settings
-    "dotenv.main": "adapters.python_dotenv:patch",
-    # Terminals and templates
-    "prompt_toolkit.shortcuts.prompt": "adapters.prompts:patch",
-    "jinja2.environment": "adapters.jinja:patch",
-    # The table of dispatch points
-    "agent_framework._tools": "adapters.frameworks.table:patch",
-    "autogen_core.tools._base": "adapters.frameworks.table:patch",
-    "autogen_core.tools._function_tool": "adapters.frameworks.table:patch",
-    "crewai.tools.base_tool": "adapters.frameworks.table:patch",
-    "crewai.tools.structured_tool": "adapters.frameworks.table:patch",
-    "dspy.adapters.types.tool": "adapters.frameworks.table:patch",
-    "google.adk.tools.function_tool": "adapters.frameworks.table:patch",
-    "llama_index.core.tools.function_tool": "adapters.frameworks.table:patch",
-    "smolagents.tools": "adapters.frameworks.table:patch",
-    "strands.tools.decorator": "adapters.frameworks.table:patch",
-    "crewai.events.event_bus": "adapters.frameworks.table_crewai:patch_event_bus",
-    "dspy._vendor.lm15.transports": "adapters.frameworks.table_dspy:patch_transports",
-    "dspy.clients.cache": "adapters.frameworks.table_dspy:patch_cache",
-    "fastuuid": "adapters.frameworks.litellm:patch_uuid",
-    "agent_framework._agents": "adapters.frameworks.conversations:patch_agent_framework",
-    "google.adk.runners": "adapters.frameworks.conversations:patch_adk",
-    "strands.agent.agent": "adapters.frameworks.conversations:patch_strands",
-    # LangChain and LangGraph
-    "langchain_core.callbacks.manager": "adapters.frameworks.langchain_changes:patch_callbacks",
-    "langchain_core.callbacks.usage": "adapters.frameworks.langchain_changes:patch_usage",
-    "langchain_core.tools.base": "adapters.frameworks.langchain:patch_tools",
-    "langchain_core.tracers.event_stream": "adapters.frameworks.langchain_changes:patch_event_stream",
-    "langchain_core.tracers.langchain": "adapters.frameworks.langchain_tracing:patch_tracer",
-    "langchain_core.utils.uuid": "adapters.frameworks.langchain:patch_uuid7",
-    "langgraph.checkpoint.base": "adapters.frameworks.langgraph_persistence:patch_checkpointers",
-    "langgraph.prebuilt.tool_node": "adapters.frameworks.langgraph:patch_tool_runtime",
-    "langgraph.pregel._algo": "adapters.frameworks.langgraph:patch_counters",
-    "langgraph.pregel._checkpoint": "adapters.frameworks.langgraph:patch_uuid6",
-    "langgraph.pregel._runner": "adapters.frameworks.langgraph:patch_nodes",
-    "langgraph.pregel.main": "adapters.frameworks.langgraph:patch_graphs",
-    "langgraph.store.base": "adapters.frameworks.langgraph_persistence:patch_stores",
-    "langgraph.store.base.batch": "adapters.frameworks.langgraph_persistence:patch_batching",
-    "langgraph.types": "adapters.frameworks.langgraph:patch_types",
-    "langsmith._internal._uuid": "adapters.frameworks.langchain:patch_uuid7",
-    "langsmith.client": "adapters.frameworks.langchain_tracing:patch_client",
-    "langsmith.run_trees": "adapters.frameworks.langchain_tracing:patch_shared_client",
-    "langsmith.utils": "adapters.frameworks.langchain_tracing:patch_settings",
-    "pydantic.plugin._loader": "adapters.frameworks.langchain:patch_pydantic_plugins",
-    # Other frameworks
-    "pydantic_ai": "adapters.frameworks.pydantic_ai:patch",
-    "genai_prices.data_snapshot": "adapters.frameworks.pydantic_ai:patch_prices",
-    "mcp": "adapters.frameworks.mcp:patch",
-    "agents": "adapters.frameworks.openai_agents:patch",
-    "agents.tracing": "adapters.frameworks.openai_agents_tracing:patch",
-    # Packages whose adapters wait for inner modules, which another version may have moved.
-    **dict.fromkeys(
-        (
-            *("agent_framework", "autogen_core", "crewai", "dspy", "google.adk", "langchain_core"),
-            *("langgraph.pregel", "llama_index.core", "smolagents", "strands"),
-        ),
-        "adapters.install:require_modules",
-    ),
+    "chromadb": {"chromadb.api.rust": "native_drivers:adapt_chroma"},
+    "curl-cffi": {"curl_cffi": "native_drivers:adapt_leaks"},
+    "duckdb": {"duckdb": "native_drivers:adapt_duckdb"},
+    "grpcio": {"grpc": "native_drivers:adapt_grpc"},
+    "psycopg2": {"psycopg2": "native_drivers:adapt_leaks"},
+    # Settings, terminals and templates
+    "jinja2": {"jinja2": "jinja:adapt"},
+    "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "prompts:adapt"},
+    "pydantic": {"pydantic": "pydantic_plugins:adapt"},
+    "pydantic-settings": {"pydantic_settings": "stdlib.settings_classes:adapt"},
+    "python-dotenv": {"dotenv.main": "python_dotenv:adapt"},
+    # Frameworks with adapters of their own
+    "genai-prices": {"genai_prices.data_snapshot": "frameworks.pydantic_ai:adapt_prices"},
+    "langchain-core": {"langchain_core": "frameworks.langchain:adapt"},
+    "langgraph": {
+        "langgraph.pregel": "frameworks.langgraph:adapt",
+        "langgraph.types": "frameworks.langgraph:adapt_types",
+    },
+    "langgraph-checkpoint": {
+        "langgraph.checkpoint.base": "frameworks.langgraph_persistence:adapt_checkpointers",
+        "langgraph.store.base": "frameworks.langgraph_persistence:adapt_stores",
+    },
+    "langgraph-prebuilt": {"langgraph.prebuilt": "frameworks.langgraph:adapt_prebuilt"},
+    "langsmith": {"langsmith": "frameworks.langchain_tracing:adapt"},
+    "mcp": {"mcp": "frameworks.mcp:adapt"},
+    "openai-agents": {"agents": "frameworks.openai_agents:adapt"},
+    "pydantic-ai-slim": {"pydantic_ai": "frameworks.pydantic_ai:adapt"},
+    # Frameworks in the table of dispatch points
+    "agent-framework-core": {"agent_framework": "frameworks.table:adapt"},
+    "autogen-core": {"autogen_core": "frameworks.table:adapt"},
+    "crewai": {"crewai": "frameworks.table:adapt"},
+    "dspy": {"dspy": "frameworks.table:adapt"},
+    "fastuuid": {"fastuuid": "frameworks.litellm:adapt_uuid"},
+    "google-adk": {"google.adk": "frameworks.table:adapt"},
+    "llama-index-core": {"llama_index.core": "frameworks.table:adapt"},
+    "smolagents": {"smolagents": "frameworks.table:adapt"},
+    "strands-agents": {"strands": "frameworks.table:adapt"},
 }
 _installing = _thread.allocate_lock()
 
@@ -143,18 +116,14 @@ def _install_once() -> None:
     leaks.install()
     threads.install()
     shared_locks.install()
-    imports.install(_ADAPTERS)
+    for library, modules in LIBRARIES.items():
+        for module, adapter in modules.items():
+            registry.when_imported(module, library, functools.partial(_load_and_adapt, adapter))
+    imports.install()
 
 
-def require_modules(package: Any) -> None:
-    """Without importing them, which would change what the program loads."""
-    for name in _ADAPTERS:
-        if name.startswith(f"{package.__name__}."):
-            folders = package.__path__
-            for part in name.removeprefix(f"{package.__name__}.").split("."):
-                if (spec := PathFinder.find_spec(part, folders)) is None:
-                    raise ImportError(f"there is no module {name}")
-                folders = list(spec.submodule_search_locations or ())
+def _load_and_adapt(adapter: str, module: Any, patch: Patch) -> None:
+    call_adapter(pkgutil.resolve_name(f"redrive.adapters.{adapter}"), module, patch)
 
 
 def _world() -> list[tuple[Any, Any]]:

@@ -10,7 +10,8 @@ from redrive.scheduler.task import here
 _caches: weakref.WeakKeyDictionary[ActiveRun, dict[int, tuple[Any, Any]]] = weakref.WeakKeyDictionary()
 
 
-def patch(module: Any) -> None:
+def adapt(package: Any) -> None:
+    module = package.environment
     copy_cache = module.copy_cache
 
     def get(environment: Any) -> Any:

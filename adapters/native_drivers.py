@@ -9,6 +9,7 @@ from typing import Any
 from redrive.adapters.databases import sql
 from redrive.adapters.remote import leak
 from redrive.engine.calls import Effect, begin
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import patch_native
 from redrive.scheduler.task import acting_as, here
 
@@ -51,14 +52,14 @@ def _before(owner: Any, name: str, first: Callable[..., None]) -> None:
         patch_native(owner, **{name: checked})
 
 
-def patch_leaks(module: Any) -> None:
+def adapt_leaks(module: Any) -> None:
     what, doors = _LEAKS[module.__name__]
     for door in doors:
         path, _, name = door.rpartition(".")
         _before(attrgetter(path)(module) if path else module, name, lambda *args, **kwargs: leak(what))
 
 
-def patch_duckdb(module: Any) -> None:
+def adapt_duckdb(module: Any) -> None:
     """A replay may ask again, and build again what is in memory, but must change no file."""
 
     def check(connection: Any, /, query: object = "", *args: Any, **kwargs: Any) -> None:
@@ -74,7 +75,7 @@ def patch_duckdb(module: Any) -> None:
         _before(module.DuckDBPyConnection, name, check)
 
 
-def patch_chroma(module: Any) -> None:
+def adapt_chroma(module: Any) -> None:
     """Below its collections all is plain data, so those are calls. Embedding stays agent code."""
     cls = module.RustBindingsAPI
     for effect, names in _CHROMA.items():
@@ -94,3 +95,8 @@ def _as_query(name: str, effect: Effect, method: Any) -> Any:
         return call.ask(lambda: method(*args, **kwargs)) if call else method(*args, **kwargs)
 
     return query
+
+
+def adapt_grpc(package: Any, patch: Patch) -> None:
+    patch.when_imported("grpc._channel", adapt_leaks)
+    patch.when_imported("grpc.aio._channel", adapt_leaks)

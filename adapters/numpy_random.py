@@ -67,7 +67,7 @@ class _Global(Replacement):
         return self._for_agent(self._original, *args, **kwargs)
 
 
-def patch(module: ModuleType) -> None:
+def adapt(module: ModuleType) -> None:
     for name, method in vars(module.Generator).items():
         if callable(method) and not name.startswith("_") and name != "spawn":
             setattr(Generator, name, _drawing(method))

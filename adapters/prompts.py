@@ -38,7 +38,7 @@ def _drawing() -> Iterator[None]:
         BODY.reset(token)
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     cls = module.PromptSession
     prompt, prompt_async = cls.prompt, cls.prompt_async
 

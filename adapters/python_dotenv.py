@@ -5,6 +5,6 @@ from typing import Any
 from redrive.adapters.stdlib import environment
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     loader = module.DotEnv
     loader.set_as_environment_variables = environment.giving_way()(loader.set_as_environment_variables)

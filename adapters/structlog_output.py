@@ -11,7 +11,7 @@ from redrive.engine.calls import current_run
 from redrive.scheduler.task import acting_as, here
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     for logger in (module.PrintLogger, module.WriteLogger, module.BytesLogger):
         write = logger.msg
         for name in [name for name, method in vars(logger).items() if method is write]:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.credentials import alike
-from redrive.scheduler.modules import imported
+from redrive.scheduler.modules import imported, installed_versions
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
@@ -36,7 +36,7 @@ _host: tuple[dict[str, str], str] = {}, ""
 def describe() -> dict[str, Any]:
     return {
         "python": platform.python_version(),
-        "packages": _packages(),
+        "packages": installed_versions(),
         "git": _commit(os.getcwd()),
         "timezone": _timezone(),
         "locale": locale.setlocale(locale.LC_ALL),
@@ -125,7 +125,7 @@ def _apply(variables: Mapping[str, str | None], locale_name: str) -> None:
 def differences(start: Mapping[str, Any]) -> Iterator[str]:
     if start["python"] != platform.python_version():
         yield f"Python was {start['python']}, and is now {platform.python_version()}"
-    now = _packages()
+    now = installed_versions()
     moved = [
         f"{name} {was} to {now[name]}" for name, was in start["packages"].items() if now.get(name, was) != was
     ]
@@ -153,19 +153,6 @@ def _timezone() -> str:
     _, found, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")
     hours, minutes = divmod(abs(time.timezone) // 60, 60)
     return name if found else f"<{time.tzname[0]}>{'-' if time.timezone < 0 else '+'}{hours}:{minutes:02}"
-
-
-@functools.cache
-def _packages() -> dict[str, str]:
-    """From the names of their folders: opening each one's metadata takes a hundred times as long."""
-    found = {}
-    for folder in reversed(sys.path):
-        with contextlib.suppress(OSError):
-            for entry in sorted(os.listdir(folder or ".")):
-                if entry.endswith(".dist-info"):
-                    name, _, version = entry.removesuffix(".dist-info").partition("-")
-                    found[name.lower()] = version
-    return found
 
 
 @functools.cache

@@ -11,6 +11,9 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.task import here
 
+# The flag of a type that refuses `setattr`.
+_IMMUTABLE = 1 << 8
+
 
 class Replacement:
     """Is no function, so that like a built-in it does not turn into a method in a class."""
@@ -49,6 +52,13 @@ def patch_native(cls: type, **methods: Any) -> None:
     """A built-in type takes new methods only through its own dictionary."""
     gc.get_referents(vars(cls))[0].update(methods)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
+
+
+def set_anywhere(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE:
+        patch_native(owner, **{name: value})
+    else:
+        setattr(owner, name, value)
 
 
 def rebind(replacements: list[tuple[Any, Any]]) -> None:

@@ -130,7 +130,7 @@ def _opening(method: Method) -> Callable[..., Any]:
     )
 
 
-def patch(module: ModuleType) -> None:
+def adapt(module: ModuleType) -> None:
     methods = {
         module.connect: Method("awaited", unlogged("connect"), _Connection),
         module.create_pool: Method("instant", unlogged("pool"), _Pool),

@@ -163,14 +163,14 @@ def _hook(cls: Any, opening: Callable[..., Any]) -> None:
     cls.connect, cls.wait = classmethod(connecting), waiting
 
 
-def patch(module: ModuleType) -> None:
+def adapt(module: ModuleType) -> None:
     early = module.connect
     _hook(module.Connection, _opening("blocks", "connect", _KINDS[""][0]))
     _hook(module.AsyncConnection, _opening("awaited", "connect", _KINDS["Async"][0]))
     rebind([(early, module.Connection.connect)])
 
 
-def patch_pools(module: ModuleType) -> None:
+def adapt_pools(module: ModuleType) -> None:
     for prefix, (_, kind) in _KINDS.items():
         pool = kind._poses_as = getattr(module, f"{prefix}ConnectionPool")
 

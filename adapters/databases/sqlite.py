@@ -155,7 +155,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         sqlite_native.changed_by.pop(id(args[0]), None)
 
 
-def patch(module: ModuleType) -> None:
+def adapt(module: ModuleType) -> None:
     sys.addaudithook(_audit)
     sqlite_native.lend_methods(Connection)
     rebind([(module.connect, scratch.Sparing(module.connect, _connect_for_agent, _connect_to_copy))])

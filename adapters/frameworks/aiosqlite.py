@@ -13,7 +13,7 @@ from redrive.adapters.frameworks.seams import replace
 from redrive.scheduler.task import acting_as, here
 
 
-def patch(package: Any) -> None:
+def adapt(package: Any) -> None:
     replace(package.Connection, "_execute", _on_the_callers_side)
     replace(package, "connect", _shareable)
     # If it was imported before the first run, it holds the native queue, which would keep the baton.

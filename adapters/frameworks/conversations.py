@@ -46,13 +46,13 @@ def join_on(cls: type, method: str, *paths: str) -> None:
     replace(cls, method, joining)
 
 
-def patch_adk(module: Any) -> None:
+def adapt_adk(module: Any) -> None:
     join_on(module.Runner, "run_async", "session_id")
 
 
-def patch_agent_framework(module: Any) -> None:
+def adapt_agent_framework(module: Any) -> None:
     join_on(module.RawAgent, "run", "session.session_id")
 
 
-def patch_strands(module: Any) -> None:
+def adapt_strands(module: Any) -> None:
     join_on(module.Agent, "stream_async", "self.session_id")

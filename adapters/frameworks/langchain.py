@@ -6,21 +6,21 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from redrive.adapters.frameworks import langchain_changes, langchain_tracing
 from redrive.adapters.frameworks.langchain_changes import ToolChanges
-from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
 from redrive.adapters.frameworks.seams import for_each_subclass, require
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import Call, current_run
 from redrive.engine.dispatch import in_step, marked_as, offering, tool_call
-from redrive.engine.reads import read
-from redrive.scheduler.task import acting_as, ambient, here
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.task import acting_as, here
 
 # Tools that only pass the call on to a function, which they keep in these fields.
 _FUNCTIONS = {"_run": "func", "_arun": "coroutine"}
 _WRAPPERS = ("langchain_core.tools.structured", "langchain_core.tools.simple")
 
 
-def patch_tools(module: Any) -> None:
+def adapt_tools(module: Any) -> None:
     """`run` and `arun` stay agent code, and with them validation, callbacks and error handlers."""
     base = module.BaseTool
     require(base, *_FUNCTIONS, "_filter_injected_args")
@@ -94,17 +94,10 @@ def _is_graph(fn: Any) -> bool:
     return any(cls.__module__ == "langgraph.pregel.main" for cls in type(runnable).__mro__)
 
 
-def patch_uuid7(module: Any) -> None:
-    """It is written in Rust, so no hook sees its clock or its entropy."""
-    original = module._uuid_utils_uuid7
-
-    @functools.wraps(original)
-    def uuid7(*args: Any, **kwargs: Any) -> Any:
-        return read("uuid7", lambda: original(*args, **kwargs), made_up_uuid7)
-
-    module._uuid_utils_uuid7 = uuid7
-
-
-def patch_pydantic_plugins(module: Any) -> None:
-    """A tool's schema is built on first use, so only a cold process looks for pydantic's plugins."""
-    module.get_plugins = ambient(module.get_plugins)
+def adapt(package: Any, patch: Patch) -> None:
+    patch.when_imported("langchain_core.callbacks.manager", langchain_changes.adapt_callbacks)
+    patch.when_imported("langchain_core.callbacks.usage", langchain_changes.adapt_usage)
+    patch.when_imported("langchain_core.tools.base", adapt_tools)
+    patch.when_imported("langchain_core.tracers.event_stream", langchain_changes.adapt_event_stream)
+    patch.when_imported("langchain_core.tracers.langchain", langchain_tracing.adapt_tracer)
+    patch.when_imported("langchain_core.utils.uuid", langchain_tracing.adapt_uuid7)

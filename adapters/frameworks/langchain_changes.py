@@ -124,7 +124,7 @@ def _usage_counters(handlers: list[Any]) -> list[Any]:
     return [each for each in handlers if module and isinstance(each, module.UsageMetadataCallbackHandler)]
 
 
-def patch_usage(module: Any) -> None:
+def adapt_usage(module: Any) -> None:
     cls = module.UsageMetadataCallbackHandler
     original = cls.on_llm_end
 
@@ -138,7 +138,7 @@ def patch_usage(module: Any) -> None:
     cls.on_llm_end = on_llm_end
 
 
-def patch_callbacks(module: Any) -> None:
+def adapt_callbacks(module: Any) -> None:
     def noticed(handle: Any) -> Any:
         def handling(*args: Any, **kwargs: Any) -> Any:
             if changes := running():
@@ -151,7 +151,7 @@ def patch_callbacks(module: Any) -> None:
     replace(module, "ahandle_event", noticed)
 
 
-def patch_event_stream(module: Any) -> None:
+def adapt_event_stream(module: Any) -> None:
     cls = module._AstreamEventsCallbackHandler
     send = cls._send
     after_init(cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))

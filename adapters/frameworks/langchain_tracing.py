@@ -3,12 +3,15 @@
 import functools
 from typing import Any
 
+from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
 from redrive.engine import seal
 from redrive.engine.calls import current_run
+from redrive.engine.reads import read
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, ambient, here
 
 
-def patch_tracer(module: Any) -> None:
+def adapt_tracer(module: Any) -> None:
     cls = module.LangChainTracer
     for name in ("__init__", *(name for name in dir(cls) if name.startswith("on_"))):
         setattr(cls, name, _traced_apart(getattr(cls, name)))
@@ -26,7 +29,7 @@ def _traced_apart(method: Any) -> Any:
     return apart
 
 
-def patch_settings(module: Any) -> None:
+def adapt_settings(module: Any) -> None:
     """Past its cache, so that whether tracing is on is in the log of a warm process too."""
     cached = module.get_env_var
     uncached = cached.__wrapped__
@@ -39,7 +42,7 @@ def patch_settings(module: Any) -> None:
     module.get_env_var = get_env_var
 
 
-def patch_client(module: Any) -> None:
+def adapt_client(module: Any) -> None:
     cls = module.Client
     original = cls.__init__
 
@@ -56,7 +59,7 @@ def patch_client(module: Any) -> None:
         setattr(cls, name, _export(getattr(cls, name)))
 
 
-def patch_shared_client(module: Any) -> None:
+def adapt_shared_client(module: Any) -> None:
     """The process keeps the first client that it makes, which must not be one with no thread."""
     shared = ambient(module.get_cached_client)
     idle = ambient(functools.cache(lambda: module.Client(api_key="unused")))
@@ -70,3 +73,21 @@ def _export(method: Any) -> Any:
             return None if seal.is_sealed() else method(*args, **kwargs)
 
     return export
+
+
+def adapt_uuid7(module: Any) -> None:
+    """It is written in Rust, so no hook sees its clock or its entropy."""
+    original = module._uuid_utils_uuid7
+
+    @functools.wraps(original)
+    def uuid7(*args: Any, **kwargs: Any) -> Any:
+        return read("uuid7", lambda: original(*args, **kwargs), made_up_uuid7)
+
+    module._uuid_utils_uuid7 = uuid7
+
+
+def adapt(package: Any, patch: Patch) -> None:
+    patch.when_imported("langsmith._internal._uuid", adapt_uuid7)
+    patch.when_imported("langsmith.client", adapt_client)
+    patch.when_imported("langsmith.run_trees", adapt_shared_client)
+    patch.when_imported("langsmith.utils", adapt_settings)

@@ -12,11 +12,12 @@ from redrive.adapters.frameworks.seams import after_init, replace
 from redrive.engine.calls import BODY
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 from redrive.store import codec
 
 
-def patch_nodes(module: Any) -> None:
+def adapt_nodes(module: Any) -> None:
     run, arun = module.run_with_retry, module.arun_with_retry
 
     def step(task: Any) -> contextlib.AbstractContextManager[None]:
@@ -59,7 +60,7 @@ def _commit_in_body(cls: Any) -> None:
     replace(cls, "__init__", remembering)
 
 
-def patch_graphs(module: Any) -> None:
+def adapt_graphs(module: Any) -> None:
     """`invoke` and the other ways to run a graph all come through these two."""
     cls = module.Pregel
     original, aoriginal = cls.stream, cls.astream
@@ -122,7 +123,7 @@ def _patch_streams(module: Any) -> None:
     after_init(module.StreamProtocol, lambda self: setattr(self, "__call__", outlet(self.__call__)))
 
 
-def patch_counters(module: Any) -> None:
+def adapt_counters(module: Any) -> None:
     original = module.LazyAtomicCounter.__call__
 
     def __call__(counter: Any) -> Any:
@@ -134,7 +135,7 @@ def patch_counters(module: Any) -> None:
     module.LazyAtomicCounter.__call__ = __call__
 
 
-def patch_uuid6(module: Any) -> None:
+def adapt_uuid6(module: Any) -> None:
     """One read, since it keeps its last timestamp for the whole process."""
     original = module.uuid6
     cls = original.__globals__["UUID"]
@@ -146,7 +147,7 @@ def patch_uuid6(module: Any) -> None:
     module.uuid6 = uuid6
 
 
-def patch_types(module: Any) -> None:
+def adapt_types(module: Any) -> None:
     send = module.Send
     codec.register(
         send,
@@ -155,8 +156,19 @@ def patch_types(module: Any) -> None:
     )
 
 
-def patch_tool_runtime(module: Any) -> None:
+def adapt_tool_runtime(module: Any) -> None:
     """It is an argument of tools that the user has decorated, and holds the whole graph."""
     cls = module.ToolRuntime
     absent = dict.fromkeys(("state", "context", "config", "stream_writer", "store"))
     codec.register(cls, lambda runtime: runtime.tool_call_id, lambda id: cls(tool_call_id=id, **absent))
+
+
+def adapt(package: Any, patch: Patch) -> None:
+    patch.when_imported("langgraph.pregel._algo", adapt_counters)
+    patch.when_imported("langgraph.pregel._checkpoint", adapt_uuid6)
+    patch.when_imported("langgraph.pregel._runner", adapt_nodes)
+    patch.when_imported("langgraph.pregel.main", adapt_graphs)
+
+
+def adapt_prebuilt(package: Any, patch: Patch) -> None:
+    patch.when_imported("langgraph.prebuilt.tool_node", adapt_tool_runtime)

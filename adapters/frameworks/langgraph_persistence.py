@@ -8,6 +8,7 @@ from typing import Any
 
 from redrive.adapters.frameworks.seams import for_each_subclass
 from redrive.engine.calls import Call, Effect, begin, current_body, current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient
 from redrive.store import codec
 
@@ -26,17 +27,18 @@ _METHODS: Mapping[str, Mapping[Effect, tuple[str, ...]]] = {
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
-def patch_checkpointers(module: Any) -> None:
+def adapt_checkpointers(module: Any) -> None:
     _patch(module.BaseCheckpointSaver, "checkpointer")
 
 
-def patch_stores(module: Any) -> None:
+def adapt_stores(module: Any, patch: Patch) -> None:
+    patch.when_imported("langgraph.store.base.batch", adapt_batching)
     _patch(module.BaseStore, "store")
     for cls in (module.Item, module.SearchItem):
         _register_item(cls)
 
 
-def patch_batching(module: Any) -> None:
+def adapt_batching(module: Any) -> None:
     """The task that batches a store's requests serves bodies, so it is the world's."""
     cls = module.AsyncBatchedBaseStore
     cls._ensure_task = ambient(cls._ensure_task)

@@ -6,7 +6,7 @@ from redrive.adapters.frameworks.made_up_ids import made_up_uuid4
 from redrive.engine.reads import read
 
 
-def patch_uuid(module: Any) -> None:
+def adapt_uuid(module: Any) -> None:
     original, cls = module.uuid4, module.UUID
 
     def uuid4() -> Any:

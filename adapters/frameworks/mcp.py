@@ -17,7 +17,7 @@ _TRANSPORTS = {"stdio": "stdio_client", "streamable_http": "streamable_http_clie
 _READS = ("initialize", "ping", "discover", "list", "read", "get", "complete", "listen")
 
 
-def patch(package: Any) -> None:
+def adapt(package: Any) -> None:
     dispatcher = importlib.import_module("mcp.shared.jsonrpc_dispatcher").JSONRPCDispatcher
     if "on_notify_intercept" not in inspect.signature(dispatcher.run).parameters:
         raise AttributeError("JSONRPCDispatcher.run has no parameter on_notify_intercept")

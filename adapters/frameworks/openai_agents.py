@@ -6,14 +6,14 @@ import importlib
 import json
 from typing import Any
 
-from redrive.adapters.frameworks import conversations, openai_agents_executors
+from redrive.adapters.frameworks import conversations, openai_agents_executors, openai_agents_tracing
 from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
 
 
-def patch(package: Any) -> None:
+def adapt(package: Any) -> None:
     """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
     tools = importlib.import_module("agents.tool")
     log_by_type(package.RunContextWrapper)
@@ -30,7 +30,8 @@ def patch(package: Any) -> None:
     replace(turns, "resolve_interrupted_turn", _as_turn)
     replace(turns, "execute_handoffs", _as_handoff)
     replace(progress, "get_function_tool_task_progress_deadline", _as_read)
-    openai_agents_executors.patch(actions)
+    openai_agents_executors.adapt(actions)
+    openai_agents_tracing.adapt(package.tracing)
     for method in ("run", "run_streamed"):
         ids = "conversation_id", "session.session_id", "run_config.group_id"
         conversations.join_on(importlib.import_module("agents.run").AgentRunner, method, *ids)

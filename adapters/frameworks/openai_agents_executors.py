@@ -13,7 +13,7 @@ from redrive.engine.calls import current_run
 _EDITS = ("create_file", "update_file", "delete_file")
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     for cls, field, attribute, door in [
         (module.ShellAction, "shell_tool", "executor", _shell),
         (module.LocalShellAction, "local_shell_tool", "executor", _shell),

@@ -10,7 +10,7 @@ from redrive.engine.reads import Kind, read
 from redrive.scheduler.task import ambient
 
 
-def patch(tracing: Any) -> None:
+def adapt(tracing: Any) -> None:
     setup, provider = (importlib.import_module(f"agents.tracing.{name}") for name in ("setup", "provider"))
     processors = importlib.import_module("agents.tracing.processors")
     # The first use makes the exporter.

@@ -29,7 +29,7 @@ _STEERING = (
 _CALLER: contextvars.ContextVar[str | None] = contextvars.ContextVar("redrive.caller", default=None)
 
 
-def patch(package: Any) -> None:
+def adapt(package: Any) -> None:
     """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
     toolsets = _module("toolsets.function")
     require(toolsets.FunctionToolsetTool, "call_func")
@@ -53,7 +53,7 @@ def _module(name: str) -> Any:
     return importlib.import_module(f"pydantic_ai.{name}")
 
 
-def patch_prices(snapshots: Any) -> None:
+def adapt_prices(snapshots: Any) -> None:
     """The table of prices is loaded once a process, and stamped with the time."""
     replace(snapshots, "_bundled_snapshot", ambient)
 

@@ -8,11 +8,13 @@ from typing import Any
 
 import attrs
 
+from redrive.adapters.frameworks import conversations, table_crewai, table_dspy
 from redrive.adapters.frameworks.table_contexts import Lent
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import marked_as, tool_call
 from redrive.engine.tools import with_door
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
@@ -96,7 +98,7 @@ TABLE = {
 }
 
 
-def patch(module: Any) -> None:
+def _adapt_rows(module: Any) -> None:
     for row in TABLE[module.__name__]:
         cls, method = row.method.split(".")
         setattr(getattr(module, cls), method, _prepared(row, attrgetter(row.method)(module)))
@@ -164,3 +166,19 @@ def _as_tool(row: Row, fn: Any, real: Any, name: Callable[[tuple[Any, ...]], str
         return tool_call(label, "write", lambda: given, changes, watched)
 
     return with_door(fn, around)
+
+
+_OTHERS: dict[str, Any] = {
+    "agent_framework._agents": conversations.adapt_agent_framework,
+    "crewai.events.event_bus": table_crewai.adapt_event_bus,
+    "dspy._vendor.lm15.transports": table_dspy.adapt_transports,
+    "dspy.clients.cache": table_dspy.adapt_cache,
+    "google.adk.runners": conversations.adapt_adk,
+    "strands.agent.agent": conversations.adapt_strands,
+}
+
+
+def adapt(package: Any, patch: Patch) -> None:
+    for name, adapter in (dict.fromkeys(TABLE, _adapt_rows) | _OTHERS).items():
+        if name.startswith(f"{package.__name__}."):
+            patch.when_imported(name, adapter)

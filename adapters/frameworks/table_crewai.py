@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 
-def patch_event_bus(module: Any) -> None:
+def adapt_event_bus(module: Any) -> None:
     cls = module.CrewAIEventsBus
     # The exit handler is bound already, and flushes first.
     for name in ("flush", "_ensure_executor_initialized"):

@@ -14,7 +14,7 @@ from redrive.engine.seal import Refused
 from redrive.scheduler.task import here
 
 
-def patch_transports(module: Any) -> None:
+def adapt_transports(module: Any) -> None:
     sync, asynchronous = module.StdlibTransport, module.StdlibAsyncTransport
     send, asend = sync.stream, asynchronous._do_stream
     types = sys.modules[f"{module.__name__}._types"]
@@ -89,7 +89,7 @@ class _Exchange:
         return await self._chunks.apull(lambda: anext(pieces, None)) or self._chunks.rest()
 
 
-def patch_cache(module: Any) -> None:
+def adapt_cache(module: Any) -> None:
     """A recording fills the cache, so its replay must not look there."""
     cls = module.Cache
     cls.get, cls.put = _cache_call(cls.get, "read"), _cache_call(cls.put, "write")

@@ -119,7 +119,7 @@ def _response(request: Any, fields: dict[str, Any], content: _Content) -> Any:
     return response
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     request, close = module.ClientSession._request, module.ClientSession.close
 
     @functools.wraps(request)

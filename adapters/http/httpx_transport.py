@@ -15,7 +15,7 @@ from redrive.scheduler.task import ambient
 _FRAMING = (b"content-length", b"transfer-encoding")
 
 
-def patch(httpx: Any) -> None:
+def adapt(httpx: Any) -> None:
     sync, asynchronous = httpx.HTTPTransport, httpx.AsyncHTTPTransport
     send, asend = sync.handle_request, asynchronous.handle_async_request
     stream_class = type("Stream", (Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})

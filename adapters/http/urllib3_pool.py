@@ -19,7 +19,8 @@ def _url(pool: Any, target: str) -> str:
     return f"{pool.scheme}://{host}{port}{target}" if target.startswith("/") else target
 
 
-def patch(module: Any) -> None:
+def adapt(package: Any) -> None:
+    module = package.connectionpool
     from urllib3._collections import HTTPHeaderDict
     from urllib3.response import HTTPResponse
 

@@ -16,7 +16,7 @@ from redrive.engine.calls import current_run
 _GZIP_START = b"\x1f"
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     do_open = module.AbstractHTTPHandler.do_open
 
     @functools.wraps(do_open)

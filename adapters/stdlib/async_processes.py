@@ -123,7 +123,7 @@ def _starter(
     return for_agent
 
 
-def patch_anyio(module: ModuleType) -> None:
+def adapt_anyio(module: ModuleType) -> None:
     original = module.open_process
     replacement = Replacement(original, _starter(_AnyioProcess, default=subprocess.PIPE))
     for holder in (vars(module), vars(sys.modules["anyio"])):

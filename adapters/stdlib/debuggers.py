@@ -15,7 +15,7 @@ _PYDEVD = (
 )
 
 
-def patch_pdb(pdb: Any) -> None:
+def adapt_pdb(pdb: Any) -> None:
     original = pdb.Pdb.set_trace
 
     @functools.wraps(original)
@@ -33,7 +33,7 @@ def patch_pdb(pdb: Any) -> None:
         setattr(pdb.Pdb, name, ambient(getattr(pdb.Pdb, name)))
 
 
-def patch_pydevd(pydevd: Any) -> None:
+def adapt_pydevd(pydevd: Any) -> None:
     """The debugger of VS Code and PyCharm. It waits for the user on the thread that it has stopped."""
     for name in _PYDEVD:
         if method := vars(pydevd.PyDB).get(name):

@@ -2,11 +2,8 @@
 
 import contextlib
 import importlib._bootstrap
-import pkgutil
 import sys
-from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
 from redrive.adapters.stdlib import scratch, written_modules
@@ -16,22 +13,12 @@ from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
 from redrive.engine.project import is_project_file
 from redrive.engine.run import ActiveRun
+from redrive.scheduler import registry
 from redrive.scheduler.task import acting_as, here
 
-# Modules that go round one of this package's hooks, and what mends that.
-_ROUND_THE_HOOKS = {
-    "multiprocessing.pool": "adapters.stdlib.multiprocessing_pools:patch",
-    "pydantic_settings": "adapters.stdlib.settings_classes:patch",
-    "_dbm": "adapters.stdlib.native_files:patch_dbm",
-    "_gdbm": "adapters.stdlib.native_files:patch_dbm",
-    "loguru._handler": "engine.capture:make_ambient",
-    "loguru._file_sink": "engine.capture:make_ambient",
-}
 
-
-def install(adapters: Mapping[str, str]) -> None:
+def install() -> None:
     """Also patches each module in `adapters`, now or when it is imported."""
-    adapters = {**_ROUND_THE_HOOKS, **adapters}
     bootstrap: Any = importlib._bootstrap
     load = bootstrap._load_unlocked
 
@@ -51,34 +38,22 @@ def install(adapters: Mapping[str, str]) -> None:
         ):
             module = load(spec)
         with acting_as(None):
-            if spec.name in adapters and not is_own:
-                _patch(module, adapters[spec.name])
+            if not is_own and (misfit := registry.adapt(spec.name, module)):
+                warn(str(misfit))
             capture.mute_if_listed(module)
             named_tools.wrap_in(module, capture.tools, just_imported=True)
         return module
 
     # Warnings skip importlib's frames by their file name when they look for the importer.
     _load_unlocked.__code__ = _load_unlocked.__code__.replace(co_filename=load.__code__.co_filename)
-    loaded = {name: sys.modules[name] for name in adapters if name in sys.modules}
+    loaded = {name: sys.modules[name] for name in registry.awaited_modules() if name in sys.modules}
     bootstrap._load_unlocked = _load_unlocked
     for name, module in loaded.items():
         if not is_project_file(getattr(module, "__file__", None)):
-            _patch(module, adapters[name])
+            registry.adapt(name, module)
 
 
 def _capture() -> Capture:
     """By the thread, since what an installed package imports is imported as the world."""
     run = here.thread and here.thread.scheduler.world
     return run.capture if isinstance(run, ActiveRun) else Capture()
-
-
-def _patch(module: ModuleType, adapter: str) -> None:
-    """The import must go on, whatever the adapter makes of this version."""
-    try:
-        pkgutil.resolve_name(f"redrive.{adapter}")(module)
-    except (AttributeError, ImportError, KeyError, TypeError) as error:
-        name = module.__name__
-        warn(
-            f"this version of {name} cannot be patched, so what it does is not recorded: {error!r}",
-            module=name,
-        )

@@ -131,7 +131,7 @@ def _is_live(pool: Any) -> bool:
     return pool._state != _module.INIT and not seal.is_sealed()
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     for name in (*_SUBMITTING, "_check_running"):
         setattr(_Pool, name, functools.wraps(_own[name])(_submitting(name)))
     for name, method in {"__init__": _init, "close": _close, "terminate": _terminate, "join": _join}.items():

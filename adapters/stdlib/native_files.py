@@ -51,7 +51,7 @@ def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *arg
     return original(path, flags, *args)
 
 
-def patch_dbm(module: Any) -> None:
+def adapt_dbm(module: Any) -> None:
     """`shelve` prefers these where Python has them."""
     rebind([(module.open, Replacement(module.open, _open_dbm))])
 

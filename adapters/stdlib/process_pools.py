@@ -28,7 +28,7 @@ def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Cal
     return job
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     pool_class = module.ProcessPoolExecutor
     submit, shutdown = pool_class.submit, pool_class.shutdown
 

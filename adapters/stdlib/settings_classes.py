@@ -74,7 +74,7 @@ def _as_logged(cls: Any, name: str) -> str | None:
     return logged
 
 
-def patch(module: Any) -> None:
+def adapt(module: Any) -> None:
     source_class = module.EnvSettingsSource
     collect = source_class.__call__
 

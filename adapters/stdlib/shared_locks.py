@@ -78,8 +78,8 @@ def install() -> None:
     locks.in_company = _threads_lock
 
 
-def patch_anyio(backend: Any) -> None:
-    anyio_on_asyncio.patch(backend)
+def adapt_anyio(backend: Any) -> None:
+    anyio_on_asyncio.adapt(backend)
     _async(backend.Lock, "a lock", lambda lock: lock.locked() or lock._waiters)
     _async(backend.Semaphore, "a semaphore", lambda semaphore: not semaphore.value or semaphore._waiters)
     _async(backend.CapacityLimiter, "a limiter", _limiter_is_taken, "acquire_on_behalf_of")

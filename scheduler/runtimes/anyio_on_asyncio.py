@@ -88,7 +88,7 @@ class _Scopes:
             scope._deliver_cancellation(scope)
 
 
-def patch(backend: Any) -> None:
+def adapt(backend: Any) -> None:
     scopes = _Scopes(backend)
 
     def _deliver_cancellation(scope: Any, origin: Any) -> Any:

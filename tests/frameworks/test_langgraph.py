@@ -157,7 +157,7 @@ def test_command_line(project):
         env = server.env | langsmith_at(server) | {"LANGSMITH_TRACING": "true"}
         recording = project.redrive("record", "--open", "remember", "script.py", env=env)
     assert "which is fully replayable" in recording.stderr
-    assert "cannot be patched" not in recording.stderr
+    assert "does not fit" not in recording.stderr
     assert re.match(r"\['looking: \w+'\] \['.+'\]", recording.stdout)
     for name in ("ledger.txt", *databases(project)):
         (project.folder / name).unlink()

@@ -108,28 +108,6 @@ def test_a_divergence_cannot_be_swallowed(runs):
     runs.exact("script")
 
 
-def test_a_version_that_cannot_be_patched_says_so(project):
-    project.write(
-        "agent.py",
-        """
-        import sys, types, redrive
-        sys.modules.update({name: types.ModuleType(name) for name in ("pydantic_ai", "agents", "mcp")})
-        redrive.record(print)
-        """,
-    )
-    said = project.python("agent.py").stderr
-    assert all(f"version of {name} cannot be patched" in said for name in ("pydantic_ai", "agents", "mcp"))
-
-
-def test_a_version_that_has_moved_a_module_says_so(project, tmp_path_factory):
-    site = tmp_path_factory.mktemp("site-packages", numbered=False)
-    (site / "smolagents").mkdir()
-    (site / "smolagents" / "__init__.py").touch()
-    project.write("agent.py", "import smolagents")
-    said = project.redrive("record", "agent.py", env={"PYTHONPATH": str(site)}).stderr
-    assert "version of smolagents cannot be patched" in said and "no module smolagents.tools" in said
-
-
 @pytest.mark.timeout(900)
 def test_on_a_real_model(tmp_path):
     events = on_local_model(project_with(tmp_path, "with_pydantic_ai"), ["with_pydantic_ai.py", "script"])

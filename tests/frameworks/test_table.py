@@ -11,8 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from redrive.adapters.frameworks.table import TABLE
-from redrive.adapters.install import _ADAPTERS
 from support.commands import Project, python_with
 from support.provider import MockProvider
 
@@ -39,10 +37,6 @@ QUIET = {
 pytestmark = pytest.mark.timeout(1200)
 
 
-def test_every_row_is_installed():
-    assert {name for name, adapter in _ADAPTERS.items() if adapter.endswith(".table:patch")} == TABLE.keys()
-
-
 @pytest.fixture(params=PACKAGES)
 def script(request):
     if not ENVIRONMENTS:
@@ -64,7 +58,7 @@ def record(project, *args):
     quiet = QUIET | {"HOME": tempfile.mkdtemp(dir=project.folder.parent)}
     with MockProvider() as server:
         recording = project.redrive("record", *args, env=server.env | quiet)
-    assert "cannot be patched" not in recording.stderr
+    assert "does not fit" not in recording.stderr
     ledger = project.folder / "ledger.txt"
     bodies = ledger.read_text().splitlines()
     ledger.unlink()

@@ -12,7 +12,7 @@ def _run(original: Any, main: Any, *, debug: bool | None = None, **options: Any)
         return runner.run(main)
 
 
-def patch(uvloop: Any) -> None:
+def adapt(uvloop: Any) -> None:
     new = uvloop.Loop.__new__
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:

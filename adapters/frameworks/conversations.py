@@ -3,8 +3,8 @@
 import contextlib
 from typing import Any
 
-from redrive.adapters.frameworks.seams import replace
 from redrive.engine.run import run_of
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 
@@ -33,7 +33,7 @@ def _at(value: Any, path: str) -> object:
     return None
 
 
-def join_on(cls: type, method: str, *paths: str) -> None:
+def join_on(patch: Patch, cls: type, method: str, *paths: str) -> None:
     """The paths begin with `self` or with a keyword argument of that method."""
 
     def joining(original: Any) -> Any:
@@ -43,16 +43,16 @@ def join_on(cls: type, method: str, *paths: str) -> None:
 
         return call
 
-    replace(cls, method, joining)
+    patch.wrap(cls, method, joining)
 
 
-def adapt_adk(module: Any) -> None:
-    join_on(module.Runner, "run_async", "session_id")
+def adapt_adk(module: Any, patch: Patch) -> None:
+    join_on(patch, module.Runner, "run_async", "session_id")
 
 
-def adapt_agent_framework(module: Any) -> None:
-    join_on(module.RawAgent, "run", "session.session_id")
+def adapt_agent_framework(module: Any, patch: Patch) -> None:
+    join_on(patch, module.RawAgent, "run", "session.session_id")
 
 
-def adapt_strands(module: Any) -> None:
-    join_on(module.Agent, "stream_async", "self.session_id")
+def adapt_strands(module: Any, patch: Patch) -> None:
+    join_on(patch, module.Agent, "stream_async", "self.session_id")

@@ -20,7 +20,7 @@ _FUNCTIONS = {"_run": "func", "_arun": "coroutine"}
 _WRAPPERS = ("langchain_core.tools.structured", "langchain_core.tools.simple")
 
 
-def adapt_tools(module: Any) -> None:
+def adapt_tools(module: Any, patch: Patch) -> None:
     """`run` and `arun` stay agent code, and with them validation, callbacks and error handlers."""
     base = module.BaseTool
     require(base, *_FUNCTIONS, "_filter_injected_args")
@@ -35,7 +35,7 @@ def adapt_tools(module: Any) -> None:
             if inspect.isfunction(method) and not inherited:
                 setattr(cls, name, _as_call(name, method, config_parameter))
 
-    for_each_subclass(base, adapt)
+    for_each_subclass(patch, base, adapt)
 
 
 def _as_call(name: str, method: Any, config_parameter: Callable[[Any], str | None]) -> Any:

@@ -13,6 +13,7 @@ from redrive.adapters.frameworks.seams import after_init, replace
 from redrive.engine.calls import BODY, current_body
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.modules import imported
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
 
@@ -151,7 +152,7 @@ def adapt_callbacks(module: Any) -> None:
     replace(module, "ahandle_event", noticed)
 
 
-def adapt_event_stream(module: Any) -> None:
+def adapt_event_stream(module: Any, patch: Patch) -> None:
     cls = module._AstreamEventsCallbackHandler
     send = cls._send
-    after_init(cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))
+    after_init(patch, cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))

@@ -60,7 +60,7 @@ def _commit_in_body(cls: Any) -> None:
     replace(cls, "__init__", remembering)
 
 
-def adapt_graphs(module: Any) -> None:
+def adapt_graphs(module: Any, patch: Patch) -> None:
     """`invoke` and the other ways to run a graph all come through these two."""
     cls = module.Pregel
     original, aoriginal = cls.stream, cls.astream
@@ -83,7 +83,7 @@ def adapt_graphs(module: Any) -> None:
                         yield item
 
     cls.stream, cls.astream = stream, astream
-    _patch_streams(module)
+    _patch_streams(module, patch)
 
 
 @contextlib.contextmanager
@@ -99,7 +99,7 @@ def _back_in(step: Any) -> Iterator[None]:
         task.step = inner
 
 
-def _patch_streams(module: Any) -> None:
+def _patch_streams(module: Any, patch: Patch) -> None:
     def own_writer(runtime: Any) -> None:
         # LangGraph knows the default by its identity.
         if runtime.stream_writer is not silent:
@@ -117,10 +117,10 @@ def _patch_streams(module: Any) -> None:
         handler.stream = outlet(put_once)
 
     silent = module.DEFAULT_RUNTIME.stream_writer
-    after_init(module.Runtime, own_writer)
-    after_init(module.StreamMessagesHandler, own_messages)
-    after_init(module.StreamToolCallHandler, lambda self: setattr(self, "stream", outlet(self.stream)))
-    after_init(module.StreamProtocol, lambda self: setattr(self, "__call__", outlet(self.__call__)))
+    after_init(patch, module.Runtime, own_writer)
+    after_init(patch, module.StreamMessagesHandler, own_messages)
+    after_init(patch, module.StreamToolCallHandler, lambda self: setattr(self, "stream", outlet(self.stream)))
+    after_init(patch, module.StreamProtocol, lambda self: setattr(self, "__call__", outlet(self.__call__)))
 
 
 def adapt_counters(module: Any) -> None:

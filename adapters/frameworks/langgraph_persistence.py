@@ -27,13 +27,13 @@ _METHODS: Mapping[str, Mapping[Effect, tuple[str, ...]]] = {
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
-def adapt_checkpointers(module: Any) -> None:
-    _patch(module.BaseCheckpointSaver, "checkpointer")
+def adapt_checkpointers(module: Any, patch: Patch) -> None:
+    _patch(patch, module.BaseCheckpointSaver, "checkpointer")
 
 
 def adapt_stores(module: Any, patch: Patch) -> None:
     patch.when_imported("langgraph.store.base.batch", adapt_batching)
-    _patch(module.BaseStore, "store")
+    _patch(patch, module.BaseStore, "store")
     for cls in (module.Item, module.SearchItem):
         _register_item(cls)
 
@@ -49,7 +49,7 @@ def _register_item(cls: Any) -> None:
     codec.register(cls, lambda item: {name: getattr(item, name) for name in names}, lambda kept: cls(**kept))
 
 
-def _patch(base: Any, kind: str) -> None:
+def _patch(patch: Patch, base: Any, kind: str) -> None:
     def adapt(cls: type) -> None:
         for effect, names in _METHODS[kind].items():
             for name in names:
@@ -59,7 +59,7 @@ def _patch(base: Any, kind: str) -> None:
                         setattr(cls, twin, _as_call(method, f"{kind}.{name}", effect))
 
     adapt(base)
-    for_each_subclass(base, adapt)
+    for_each_subclass(patch, base, adapt)
 
 
 def _as_call(method: Any, name: str, effect: Effect) -> Any:

@@ -11,12 +11,13 @@ from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, r
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
+from redrive.scheduler.patching import Patch
 
 
-def adapt(package: Any) -> None:
+def adapt(package: Any, patch: Patch) -> None:
     """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
     tools = importlib.import_module("agents.tool")
-    log_by_type(package.RunContextWrapper)
+    log_by_type(patch, package.RunContextWrapper)
     require(tools.FunctionTool, "_is_agent_tool", "_tool_origin")
     require(tools._FailureHandlingFunctionToolInvoker, "_get_wrapped_callable")
     replace(tools._FailureHandlingFunctionToolInvoker, "__call__", _as_call)
@@ -31,10 +32,10 @@ def adapt(package: Any) -> None:
     replace(turns, "execute_handoffs", _as_handoff)
     replace(progress, "get_function_tool_task_progress_deadline", _as_read)
     openai_agents_executors.adapt(actions)
-    openai_agents_tracing.adapt(package.tracing)
+    openai_agents_tracing.adapt(package.tracing, patch)
     for method in ("run", "run_streamed"):
         ids = "conversation_id", "session.session_id", "run_config.group_id"
-        conversations.join_on(importlib.import_module("agents.run").AgentRunner, method, *ids)
+        conversations.join_on(patch, importlib.import_module("agents.run").AgentRunner, method, *ids)
 
 
 def _is_mcp(tool: Any) -> bool:

@@ -7,10 +7,11 @@ from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.seams import replace
 from redrive.engine import seal
 from redrive.engine.reads import Kind, read
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient
 
 
-def adapt(tracing: Any) -> None:
+def adapt(tracing: Any, patch: Patch) -> None:
     setup, provider = (importlib.import_module(f"agents.tracing.{name}") for name in ("setup", "provider"))
     processors = importlib.import_module("agents.tracing.processors")
     # The first use makes the exporter.
@@ -21,7 +22,7 @@ def adapt(tracing: Any) -> None:
     for name in ("on_trace_start", "on_trace_end", "on_span_start", "on_span_end", "force_flush", "shutdown"):
         replace(provider.SynchronousMultiTracingProcessor, name, ambient)
         replace(processors.BatchTraceProcessor, name, _unless_sealed)
-    conversations.join_on(provider.DefaultTraceProvider, "create_trace", "group_id")
+    conversations.join_on(patch, provider.DefaultTraceProvider, "create_trace", "group_id")
 
 
 def _as_setting(refresh: Any) -> Any:

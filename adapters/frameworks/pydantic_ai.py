@@ -13,6 +13,7 @@ from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, r
 from redrive.adapters.frameworks.unlogged import report_use
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient, here
 
 # With these a tool steers the run that called it, which no result brings back.
@@ -29,13 +30,13 @@ _STEERING = (
 _CALLER: contextvars.ContextVar[str | None] = contextvars.ContextVar("redrive.caller", default=None)
 
 
-def adapt(package: Any) -> None:
+def adapt(package: Any, patch: Patch) -> None:
     """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
     toolsets = _module("toolsets.function")
     require(toolsets.FunctionToolsetTool, "call_func")
     require(package.RunContext, "deps", "usage", "metadata", "run_id", "tool_name")
     replace(toolsets.FunctionToolset, "call_tool", _as_call)
-    log_by_type(package.RunContext)
+    log_by_type(patch, package.RunContext)
     for name in _STEERING:
         if hasattr(package.RunContext, name):
             replace(package.RunContext, name, _reported)

@@ -10,6 +10,7 @@ from redrive.adapters.frameworks.context_changes import ContextChanges
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import AsyncBody
 from redrive.engine.dispatch import marked_as, offering, tool_call
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 from redrive.store import codec
 
@@ -36,8 +37,11 @@ def require(owner: Any, *names: str) -> None:
             getattr(owner, name)
 
 
-def for_each_subclass(base: Any, adapt: Callable[[type], None]) -> None:
-    """Those that exist, parents first, and those to come."""
+def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:
+    """Those that exist once the patch applies, parents first, and those to come.
+
+    `adapt` changes the class itself, so it must look up nothing that could be missing.
+    """
     own = vars(base).get("__init_subclass__")
 
     def __init_subclass__(cls: Any, /, **options: Any) -> None:
@@ -47,12 +51,15 @@ def for_each_subclass(base: Any, adapt: Callable[[type], None]) -> None:
     def below(cls: Any) -> set[type]:
         return {each for child in cls.__subclasses__() for each in (child, *below(child))}
 
-    base.__init_subclass__ = classmethod(__init_subclass__)
-    for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
-        adapt(cls)
+    def adapt_existing() -> None:
+        for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
+            adapt(cls)
+
+    patch.add(base, "__init_subclass__", classmethod(__init_subclass__))
+    patch.then(adapt_existing)
 
 
-def after_init(cls: type, then: Callable[[Any], None]) -> None:
+def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
     """Has `then` see each instance that the agent makes."""
 
     def followed(init: Any) -> Any:
@@ -63,12 +70,12 @@ def after_init(cls: type, then: Callable[[Any], None]) -> None:
 
         return __init__
 
-    replace(cls, "__init__", followed)
+    patch.wrap(cls, "__init__", followed)
 
 
-def log_by_type(cls: type) -> None:
+def log_by_type(patch: Patch, cls: type) -> None:
     """For a context: it reaches all of the framework, and is no part of what a tool was asked."""
-    codec.register(cls, codec.by_type, lambda stand_in: stand_in)
+    patch.then(codec.register, cls, codec.by_type, lambda stand_in: stand_in)
 
 
 async def call_tool(

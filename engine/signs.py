@@ -1,9 +1,8 @@
-"""One pass over a text tells which of the patterns for credentials can match it. Most often none can."""
+"""A quick search of a text tells which of the patterns for credentials can match it. Most often none can."""
 
 import functools
+import itertools
 import re
-
-from ahocorasick_rs import BytesAhoCorasick
 
 from redrive.engine import credentials
 from redrive.store import codec
@@ -13,27 +12,45 @@ CONTEXT = 256
 _IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
 _IN_VALUES = codec.SECRET, credentials.MARKED, *credentials.HEADERS
 _SIGNS = sorted({*(sign for sign, _ in _IN_TEXT), *(name.encode() for name in _IN_VALUES)})
-_find = BytesAhoCorasick(_SIGNS).find_matches_as_indexes
-# Bounds the list of matches, of which a large value may have millions.
-_WINDOW, _OVERLAP = 1 << 20, max(map(len, _SIGNS))
+# The commonest in text first. Any other byte counts as rarer still.
+_COMMON = b" etaoinsrhldcumfpgybv.kwxz"
 # Most are never needed, and together they slow every start.
 _compiled = functools.cache(re.compile)
 
 
-def _signs_in(data: bytes) -> set[bytes]:
-    windows = (data[at : at + _WINDOW + _OVERLAP] for at in range(0, len(data), _WINDOW))
-    return {_SIGNS[match[0]] for window in windows for match in _find(window, overlapping=True)}
+def _rarest_byte(sign: bytes) -> int:
+    return max(sign, key=lambda byte: _COMMON.index(byte) if byte in _COMMON else len(_COMMON))
+
+
+def _search(byte: int, signs: list[bytes]) -> re.Pattern[bytes]:
+    """Finds any of `signs` by a byte that they share, since `re` skips quickly to one fixed first byte."""
+    ends = (b"%b(?<=%b)" % (re.escape(sign[sign.index(byte) + 1 :]), re.escape(sign)) for sign in signs)
+    return re.compile(b"%b(?:%b)" % (re.escape(bytes([byte])), b"|".join(ends)))
+
+
+_GROUPS = [
+    (byte, _search(byte, signs := list(group)).search, signs)
+    for byte, group in itertools.groupby(sorted(_SIGNS, key=_rarest_byte), _rarest_byte)
+]
 
 
 def has_any(data: bytes) -> bool:
-    return bool(_find(data) if len(data) <= _WINDOW else _signs_in(data))
+    # A generator would double the time for a small value.
+    for byte, search, _ in _GROUPS:  # noqa: SIM110
+        if byte in data and search(data):
+            return True
+    return False
 
 
 def patterns_for(data: bytes) -> list[re.Pattern[bytes]]:
-    if len(data) < 512 and not _find(data):
-        return []
-    found = _signs_in(data)
-    return [_compiled(pattern) for sign, pattern in _IN_TEXT if sign in found]
+    found = [
+        sign
+        for byte, search, signs in _GROUPS
+        if byte in data and search(data)
+        for sign in signs
+        if sign in data
+    ]
+    return [_compiled(pattern) for sign, pattern in _IN_TEXT if sign in found] if found else []
 
 
 def unfinished(text: bytes) -> int:

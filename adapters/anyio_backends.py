@@ -3,9 +3,28 @@
 from typing import Any
 
 from redrive.adapters.stdlib import async_processes, shared_locks
+from redrive.scheduler import task
 from redrive.scheduler.patching import Patch
+from redrive.scheduler.runtimes import anyio_on_asyncio
 
 
 def adapt(anyio: Any, patch: Patch) -> None:
-    patch.when_imported("anyio._backends._asyncio", shared_locks.adapt_anyio)
+    patch.when_imported("anyio._backends._asyncio", _adapt_asyncio)
     patch.when_imported("anyio._core._subprocesses", async_processes.adapt_anyio)
+    patch.when_imported("anyio._core._tasks", _adapt_handles)
+
+
+def _adapt_asyncio(backend: Any, patch: Patch) -> None:
+    anyio_on_asyncio.adapt(backend, patch)
+    shared_locks.adapt_anyio(backend, patch)
+
+
+def _adapt_handles(module: Any, patch: Patch) -> None:
+    """A task is named after the user's coroutine, and not the handle's that awaits it."""
+    if patch.has(module, "TaskHandle", since="4.16"):
+        patch.need(module.TaskHandle, "_coro", "_run_coro")
+        patch.then(task.wrappers.update, {"TaskHandle._run_coro": _coroutine_of})
+
+
+def _coroutine_of(run: Any) -> Any:
+    return (run.__self__ if callable(run) else run.cr_frame.f_locals["self"])._coro

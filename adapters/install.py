@@ -3,39 +3,17 @@
 import _thread
 import functools
 import pkgutil
-from typing import Any
 
-from redrive.adapters.stdlib import (
-    ambient,
-    async_processes,
-    clocks,
-    descriptors,
-    entropy,
-    environment,
-    files,
-    folders,
-    imports,
-    leaks,
-    pids,
-    processes,
-    shared_locks,
-    signals,
-    stdin,
-    threads,
-    tracing,
-    working_folder,
-)
 from redrive.scheduler import registry
-from redrive.scheduler.patching import Patch, call_adapter
-from redrive.scheduler.rebinding import rebind
-from redrive.scheduler.registry import PYTHON
-from redrive.scheduler.runtimes import runtimes
+from redrive.scheduler.patching import Adapter, Patch, call_adapter
+from redrive.scheduler.registry import PYTHON, Misfit
 
 # By the name that each library is installed under: its public modules, and the adapter of each. An
 # adapter is not loaded until its module is.
 LIBRARIES = {
     PYTHON: {
-        "concurrent.futures.process": "stdlib.process_pools:adapt",
+        "concurrent.futures.process": "stdlib.process_pools:adapt_processes",
+        "concurrent.futures.interpreter": "stdlib.process_pools:adapt_interpreters",
         "multiprocessing.pool": "stdlib.multiprocessing_pools:adapt",
         "logging.handlers": "telemetry:adapt_whole",
         "pdb": "stdlib.debuggers:adapt_pdb",
@@ -103,29 +81,34 @@ LIBRARIES = {
 _installing = _thread.allocate_lock()
 
 
-def install() -> None:
+def install(backend: str | None = None) -> Misfit | None:
+    """Gives what keeps an agent on this backend from being scheduled at all, if anything does."""
     with _installing:
-        _install_once()
+        python, trio = _install_once()
+    return python or (trio if backend == "trio" else None)
 
 
 @functools.cache
-def _install_once() -> None:
-    rebind([*runtimes.install(), *clocks.replacements(), *entropy.replacements(), *_world()])
-    environment.install()
-    ambient.install()
-    leaks.install()
-    threads.install()
-    shared_locks.install()
+def _install_once() -> tuple[Misfit | None, Misfit | None]:
+    # Loading these uses names that another system or another Python may lack, so it is part of the plan.
+    python = registry.plan(PYTHON, _loading("stdlib.hooks:adapt_python"), None)
+    if isinstance(python, Misfit):
+        return python, None
+    from redrive.adapters.stdlib import imports
+    from redrive.scheduler.runtimes import runtimes
+
+    trio = registry.plan("trio", _loading("stdlib.hooks:adapt_trio"), None)
+    if isinstance(trio, Misfit):
+        runtimes.do_without_trio(python, trio)
     for library, modules in LIBRARIES.items():
         for module, adapter in modules.items():
-            registry.when_imported(module, library, functools.partial(_load_and_adapt, adapter))
-    imports.install()
+            registry.when_imported(module, library, _loading(adapter))
+    registry.apply(*(each for each in (python, trio) if isinstance(each, Patch)))
+    imports.adapt_loaded()
+    return None, trio if isinstance(trio, Misfit) else None
 
 
-def _load_and_adapt(adapter: str, module: Any, patch: Patch) -> None:
-    call_adapter(pkgutil.resolve_name(f"redrive.adapters.{adapter}"), module, patch)
-
-
-def _world() -> list[tuple[Any, Any]]:
-    adapters = signals, stdin, descriptors, files, folders, working_folder, pids, processes, async_processes
-    return [pair for each in (*adapters, tracing) for pair in each.replacements()]
+def _loading(adapter: str) -> Adapter:
+    return lambda module, patch: call_adapter(
+        pkgutil.resolve_name(f"redrive.adapters.{adapter}"), module, patch
+    )

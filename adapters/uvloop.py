@@ -3,7 +3,8 @@
 import asyncio
 from typing import Any
 
-from redrive.scheduler.rebinding import Replacement, rebind
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
 
 
@@ -12,11 +13,12 @@ def _run(original: Any, main: Any, *, debug: bool | None = None, **options: Any)
         return runner.run(main)
 
 
-def adapt(uvloop: Any) -> None:
+def adapt(uvloop: Any, patch: Patch) -> None:
     new = uvloop.Loop.__new__
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
         return asyncio.SelectorEventLoop() if here.task else new(cls, *args, **kwargs)
 
-    uvloop.Loop.__new__ = __new__
-    rebind([(uvloop.run, Replacement(uvloop.run, _run))])
+    patch.set(uvloop.Loop, "__new__", __new__)
+    if patch.has(uvloop, "run", since="0.18"):
+        patch.rebind((uvloop.run, Replacement(uvloop.run, _run)))

@@ -63,7 +63,7 @@ class Journal:
             except RedriveError as error:
                 self.fail(error)
 
-    def fail(self, cause: object) -> None:
+    def fail(self, cause: object, warning: str = "") -> None:
         """Stops logging. The agent goes on."""
         if self.gap is not None:
             return
@@ -72,7 +72,9 @@ class Journal:
         if writer:
             writer.mark_gap(reason)
             writer.close(hindsight.amendment(self._secrets.late))
-        if self._id:
+        if warning:
+            warn(warning, run=self._id)
+        elif self._id:
             warn(f"run {self._id} has a gap, and is not logged from here on: {reason}", run=self._id)
         else:
             warn(f"this run is not logged: {reason}")

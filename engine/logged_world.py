@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,6 +15,7 @@ from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.policies.policy import Policy
+from redrive.scheduler.registry import Misfit
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from redrive.engine.sources.source import Admission, Source
 
 
-class LoggedWorld:
+class LoggedWorld(abc.ABC):
     def __init__(self, source: Source, policy: Policy, secrets: Secrets) -> None:
         self.id = ""
         self.source, self.secrets = source, secrets
@@ -127,18 +129,21 @@ class LoggedWorld:
         self.source.leaking(task, f"{what}, which a replay never does", fix)
         self.warn_of(task, "leak", f"{what} ({site}) is not recorded; {fix}")
 
+    @abc.abstractmethod
+    def cannot_schedule(self, misfit: Misfit) -> None: ...
+
     def leak(self, what: str, fix: str) -> None:
         """`leaked`, for code that runs as the agent."""
         if task := here.task:
             with acting_as(None):
                 self.leaked(task, what, fix)
 
-    def warn_of(self, task: Task, type: str, text: str) -> None:
+    def warn_of(self, task: Task, type: str, text: str, **fields: str) -> None:
         self.has_leaked |= type != "memory"
         text = self.secrets.scrub_text(text)
         if text not in self.flaws:
             self.flaws.append(text)
-            self.mark(task, type, text=text)
+            self.mark(task, type, text=text, **fields)
             if self.source.is_live:
                 warn(f"run {self.id} is not fully replayable: {text}", run=self.id, task=task.path)
 

@@ -50,6 +50,7 @@ def begin_recording(
         run.journal.fail(error)
         return run
     run.id = writer.id if run.journal.open(writer, describe_start(run, entry, arguments, options)) else ""
+    run.heed_misfits()
     return run
 
 

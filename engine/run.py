@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 from redrive.engine import answers
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
+from redrive.engine.divergence import Stopped
 from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
 from redrive.engine.secrets import Secrets
 from redrive.engine.trickle import Trickle
+from redrive.scheduler import registry
 from redrive.scheduler.policies.policy import Policy
+from redrive.scheduler.registry import Misfit
 from redrive.scheduler.runtimes.pools import retire_twins
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
@@ -31,6 +34,10 @@ if TYPE_CHECKING:
 
 class WriteRefused(RedriveError):
     """A write could not be logged, and `on_log_error` says that it must then not happen."""
+
+
+def unrecorded(misfit: Misfit) -> str:
+    return f"the agent runs unrecorded: {misfit}; {misfit.fix}"
 
 
 class ActiveRun(LoggedWorld):
@@ -63,6 +70,8 @@ class ActiveRun(LoggedWorld):
         # Each hears of what a served agent yields, as it is logged.
         self.on_yield: list[Callable[[Encoded], object]] = []
         self.ending: Answer | None = None
+        # The adapter for lack of which this run was stopped, or was left to go on unrecorded.
+        self.misfit: Misfit | None = None
         self._trickle = Trickle(secrets)
         self._refuse_writes = refuse_writes
         self.pid = os.getpid()
@@ -93,17 +102,50 @@ class ActiveRun(LoggedWorld):
         if here.thread and not self.scheduler.over:
             here.thread.rejoin()
         here.task, self.ending = None, ending
+        registry.listeners.discard(self)
         self.output.flush(whole=True)
         error = ending.error
         clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
         outcome = "ok" if clean else "disconnected" if isinstance(error, Disconnected) else "failed"
-        data: dict[str, Any] = {"outcome": outcome, "spun": self.scheduler.spins}
+        data: dict[str, Any] = {
+            "outcome": outcome,
+            "spun": self.scheduler.spins,
+            "patched": registry.patched(),
+        }
         data |= answers.error_fields(self, error) if error else {"value": self.loggable(ending.value)}
         self.journal.log("end", "main", data)
         self.journal.close()
         self.source.ended(data, error)
         self.scheduler.end()
         retire_twins(self.scheduler, wait=False)
+
+    def heed_misfits(self) -> None:
+        """Those that the process has, and those to come. Any may concern this agent."""
+        registry.listeners.add(self)
+        for misfit in list(registry.misfits.values()):
+            self.does_not_fit(misfit)
+
+    def does_not_fit(self, misfit: Misfit) -> None:
+        """With no adapter, a library's tools are agent code, which a re-drive would run for real."""
+        text = f"{misfit}, so what that does is not recorded; {misfit.fix}"
+        self.warn_of(self.scheduler.main.task, "leak", text, misfit=misfit.library)
+        if not self.source.is_live:
+            self.misfit = self.misfit or misfit
+            self.scheduler.stop(Stopped())
+
+    def cannot_schedule(self, misfit: Misfit) -> None:
+        if not self.source.is_live:
+            self.does_not_fit(misfit)
+            self.raise_if_stopped()
+        self.mark(self.scheduler.main.task, "leak", text=f"{misfit}; {misfit.fix}", misfit=misfit.library)
+        self.misfit, warning = misfit, unrecorded(misfit)
+        self.output.flush(whole=True)
+        self.journal.fail(misfit, warning)
+        if self._refuse_writes:
+            raise WriteRefused(f"The agent was stopped, since its writes could not be logged: {misfit}")
+        self.flaws.append(warning)
+        self.source.ended({}, None)
+        here.thread = None
 
     def loggable(self, value: object) -> Encoded:
         return self.secrets.scrub(codec.encode(value, lenient=True, instead=self.handles))

@@ -62,7 +62,7 @@ _KINDS: Mapping[str, Shape] = {
     "wake": {"signal?": int, **_ANSWER, **_ADMISSION},
     "read": {"site": [str, int], **_ANSWER},
     "choice": {"pick?": int},
-    "end": {**_ANSWER, **_ADMISSION},
+    "end": {"patched?": {str: str}, **_ANSWER, **_ADMISSION},
 }
 _ENTRIES: Mapping[str, Shape] = {
     "script": {"entry": {"path": str}, "args": ([str],)},

@@ -18,6 +18,7 @@ from redrive.engine.secrets import Secrets
 from redrive.engine.serving import root
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.yields import as_text
+from redrive.scheduler import registry
 from redrive.scheduler.runtimes.threads import threads_of
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.store import codec
@@ -54,6 +55,11 @@ class Options:
 class Stage:
     def __init__(self, log: Log, options: Options) -> None:
         self.recording, self.options = Recording(log), options
+        if misfit := next((each for each in self.recording.flaws if "misfit" in each.data), None):
+            raise RedriveError(
+                f"Run {log.id} cannot be re-driven, since tools that its log lacks would run for real. "
+                f"When it was recorded, {misfit.data['text']}. Then record it again."
+            )
         self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
         self.secrets = Secrets(options.secrets)
@@ -96,6 +102,7 @@ class Stage:
         run.loaded_before = frozenset(start.get("loaded", ()))
         run.folders = [self.folder, start["folder"]]
         with contextlib.ExitStack() as stack:
+            stack.enter_context(_refusing_misfits(run))
             if options.shows_yields:
                 stack.enter_context(_showing_yields(run))
             variables = codec.decode(self._with_keys(start["environment"]))
@@ -113,6 +120,7 @@ class Stage:
             agent = self._agent(run)
             named_tools.wrap_in_loaded(run.capture.tools)
             run.capture.mute_loaded()
+            run.raise_if_stopped()
             yield agent
             for thread in threads_of(run.scheduler):
                 thread.join(_UNWINDING)
@@ -159,6 +167,22 @@ class Stage:
         backend = entry["backend"] if entry["served"]["async"] else None
         name = entry["name"].rpartition(".")[2]
         return functools.partial(context.run, root.on_this_thread, name, call, run, backend)
+
+
+@contextlib.contextmanager
+def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
+    """Whatever else became of a run that a misfit has stopped, that is the thing to tell."""
+    id = run.id
+    try:
+        run.heed_misfits()
+        run.raise_if_stopped()
+        yield
+    finally:
+        registry.listeners.discard(run)
+        if (misfit := run.misfit) and not run.source.is_live:
+            raise RedriveError(
+                f"Run {id} cannot be re-driven here, since tools could run for real: {misfit}; {misfit.fix}."
+            ) from None
 
 
 @contextlib.contextmanager

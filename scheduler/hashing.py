@@ -5,10 +5,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
 
-def hash_stably(cls: Any) -> Callable[[object], bool]:
+def hash_stably(patch: Patch, cls: Any) -> Callable[[object], bool]:
     """Makes the agent's instances of `cls` hash by their maker's path, their kind and an ordinal.
 
     Gives a test of whether an instance is the agent's.
@@ -29,5 +30,6 @@ def hash_stably(cls: Any) -> Callable[[object], bool]:
     def __hash__(self: object) -> int:
         return hashes.get(id(self)) or by_address(self)
 
-    cls.__init__, cls.__hash__ = __init__, __hash__
+    patch.set(cls, "__init__", __init__)
+    patch.set(cls, "__hash__", __hash__)
     return lambda instance: id(instance) in hashes

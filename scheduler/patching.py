@@ -30,12 +30,12 @@ class DoesNotFit(Exception):
 class Patch:
     """The planned changes of one adapter. `version` is its library's, or "" if that is unknown."""
 
-    def __init__(self, version: str) -> None:
-        self.version = version
+    def __init__(self, library: str, version: str) -> None:
+        self.library, self.version = library, version
         # As `module:Class.name`, `module:name` or `module`.
         self.private_names: set[str] = set()
-        # Inner modules of the library, with their adapters, and whether each is part of this patch.
-        self.inner: list[tuple[str, Adapter, bool]] = []
+        # Inner modules of the library that are not loaded yet, with their adapters.
+        self.awaited: list[tuple[str, Adapter]] = []
         self._values: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         self._rebindings: list[tuple[Any, Any]] = []
         self._steps: list[Callable[[], object]] = []
@@ -45,7 +45,7 @@ class Patch:
         return bool(self.version) and _numbers(self.version) < _numbers(version)
 
     def need(self, owner: Any, *names: str) -> None:
-        """For a class, a name may also be a field, or an attribute that its methods set."""
+        """Also a class's fields and what its methods set, and the attributes that a function uses."""
         for name in names:
             if not _has(owner, name):
                 raise DoesNotFit(f"{_title(owner).replace(':', '.')} has no {name}")
@@ -85,9 +85,9 @@ class Patch:
         if self.is_before(since) and not _exists(name):
             return
         self._need_module(name)
-        module = imported(name)
-        self.inner.append((name, adapter, module is not None))
-        if module is not None:
+        if (module := imported(name)) is None:
+            self.awaited.append((name, adapter))
+        else:
             call_adapter(adapter, module, self)
 
     def set(self, owner: Any, name: str, value: Any) -> None:
@@ -116,13 +116,15 @@ class Patch:
         """For any other change, such as registering a type. It must look up nothing that could be missing."""
         self._steps.append(functools.partial(step, *args, **kwargs))
 
-    def apply(self) -> None:
-        for owner, name, value in self._values.values():
-            set_anywhere(owner, name, value)
-        for step in self._steps:
-            step()
-        if self._rebindings:
-            rebind(self._rebindings)
+    def apply(self, *others: "Patch") -> None:
+        """Patches that go in together share one search of the heap."""
+        for patch in (self, *others):
+            for owner, name, value in patch._values.values():
+                set_anywhere(owner, name, value)
+            for step in patch._steps:
+                step()
+        if pairs := [pair for patch in (self, *others) for pair in patch._rebindings]:
+            rebind(pairs)
 
     def _need_module(self, name: str) -> None:
         if not _exists(name):
@@ -155,10 +157,12 @@ def _title(owner: Any) -> str:
 
 def _has(owner: Any, name: str) -> bool:
     if not isinstance(owner, type):
-        return hasattr(owner, name)
+        return hasattr(owner, name) or (inspect.isfunction(owner) and name in owner.__code__.co_names)
     if inspect.getattr_static(owner, name, _ABSENT) is not _ABSENT:
         return True
     if any(name in getattr(owner, table, ()) for table in _FIELD_TABLES):
+        return True
+    if any(field.name == name for field in getattr(owner, "__attrs_attrs__", ())):
         return True
     return any(
         step.opname == "STORE_ATTR" and step.argval == name

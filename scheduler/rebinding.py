@@ -74,9 +74,25 @@ def rebind(replacements: list[tuple[Any, Any]]) -> None:
                     holder[key] = by_id[id(value)]
         elif type(holder) is types.CellType:
             holder.cell_contents = by_id[id(holder.cell_contents)]
+        elif type(holder) is staticmethod:
+            staticmethod.__init__(holder, by_id[id(holder.__func__)])
+        elif type(holder) is set:
+            # Such as `os.supports_fd`, which says what a function can do.
+            holder.update([by_id[id(each)] for each in holder.copy() if callable(each) and id(each) in by_id])
         elif type(holder) is tuple and id(holder) not in own:
             defaults.append(holder)
     for function in gc.get_referrers(*defaults) if defaults else ():
         if type(function) is types.FunctionType and function.__defaults__:
             function.__defaults__ = tuple(by_id.get(id(value), value) for value in function.__defaults__)
-    sys._clear_type_cache()
+    # A class's dictionary may have been among them.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
+
+
+def for_agent(
+    handlers: dict[Any, Any], make: Callable[[Any, Any], Any] = Replacement
+) -> list[tuple[Any, Any]]:
+    """Pairs for `rebind`. In the agent each function gives way to its handler, which is passed it."""
+    return [(original, make(original, handler)) for original, handler in handlers.items()]

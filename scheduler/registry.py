@@ -1,7 +1,6 @@
 """Which libraries this process has patched, and which adapters did not fit the installed version."""
 
 import platform
-import weakref
 from typing import Any, Protocol
 
 import attrs
@@ -23,20 +22,25 @@ class Misfit:
     def __str__(self) -> str:
         return f"redrive does not fit {f'{self.library} {self.version}'.rstrip()} ({self.reason})"
 
+    @property
+    def fix(self) -> str:
+        return f"use a version of {self.library} that docs/versions.md lists, or a newer redrive"
+
 
 class Listener(Protocol):
     def does_not_fit(self, misfit: Misfit) -> None: ...
 
 
-# Versions, by the names that the libraries are installed under.
-patched: dict[str, str] = {}
+_patched: dict[str, str] = {}
 # The first of each library.
 misfits: dict[str, Misfit] = {}
 private_names: dict[str, set[str]] = {}
 # The runs in progress.
-listeners: weakref.WeakSet[Listener] = weakref.WeakSet()
+listeners: set[Listener] = set()
 # By module: each adapter that waits for it, and its library.
 _waiting: dict[str, dict[Adapter, str]] = {}
+# Holds each module, so that its address is not used again.
+_adapted: dict[tuple[int, Adapter], list[Any]] = {}
 
 
 def when_imported(module: str, library: str, adapter: Adapter) -> None:
@@ -47,35 +51,47 @@ def awaited_modules() -> list[str]:
     return list(_waiting)
 
 
-def adapt(name: str, module: Any) -> Misfit | None:
-    """Applies the adapters that wait for this module, which has been loaded. Gives the first misfit."""
-    found = [apply(library, adapter, module) for adapter, library in list(_waiting.get(name, {}).items())]
-    return next(filter(None, found), None)
+def adapt(name: str, module: Any) -> bool:
+    """Applies the adapters that wait for this module, which has been loaded. Says whether all of them fit."""
+    fits = True
+    for adapter, library in list(_waiting.get(name, {}).items()):
+        # An adapter may import what another is about to be applied to, and threads may race.
+        if _adapted.setdefault((id(module), adapter), token := [module]) is not token:
+            fits &= library not in misfits
+            continue
+        if isinstance(planned := plan(library, adapter, module), Patch):
+            apply(planned)
+            continue
+        fits, misfit = False, misfits.setdefault(library, planned)
+        for listener in list(listeners):
+            listener.does_not_fit(misfit)
+    return fits
 
 
-def apply(library: str, adapter: Adapter, module: Any) -> Misfit | None:
-    """Whole, or not at all."""
-    patch = Patch(_version_of(library))
+def plan(library: str, adapter: Adapter, module: Any) -> Patch | Misfit:
+    """Changes nothing."""
+    patch = Patch(library, _version_of(library))
     try:
         call_adapter(adapter, module, patch)
     except Exception as error:
-        # Whatever an unknown version makes of the planning, the program's import must go on.
+        # Whatever an unknown version makes of the planning, the program must go on.
         reason = str(error) if isinstance(error, DoesNotFit) else f"{type(error).__name__}: {error}"
-        return _note(Misfit(library, patch.version, reason))
-    patch.apply()
-    for name, inner, is_done in patch.inner:
-        if not is_done:
-            when_imported(name, library, inner)
-    patched[library] = patch.version
-    private_names.setdefault(library, set()).update(patch.private_names)
-    return None
+        return Misfit(library, patch.version, reason)
+    return patch
 
 
-def _note(misfit: Misfit) -> Misfit:
-    misfit = misfits.setdefault(misfit.library, misfit)
-    for listener in list(listeners):
-        listener.does_not_fit(misfit)
-    return misfit
+def apply(*patches: Patch) -> None:
+    Patch.apply(*patches)
+    for patch in patches:
+        for name, adapter in patch.awaited:
+            when_imported(name, patch.library, adapter)
+        _patched[patch.library] = patch.version
+        private_names.setdefault(patch.library, set()).update(patch.private_names)
+
+
+def patched() -> dict[str, str]:
+    """The versions of the libraries whose adapters have all fitted, by the names they are installed under."""
+    return {library: version for library, version in _patched.copy().items() if library not in misfits}
 
 
 def _version_of(library: str) -> str:

@@ -92,13 +92,16 @@ def kind_of(path: str) -> str:
     return re.sub(r"#\d+", "", path)
 
 
+# By the qualified name of a library's wrapper: how to get the user's function or coroutine out of it.
+wrappers: dict[str, Callable[[Any], object]] = {}
+
+
 def name_of(fn: Any, args: tuple[Any, ...] = ()) -> str:
-    """The name of the user's function, inside the partials, contexts and anyio handles that wrap it."""
+    """The name of the user's function, inside the partials, contexts and libraries' handles that wrap it."""
     if isinstance(fn, functools.partial):
         return name_of(fn.func, fn.args + args)
     if getattr(fn, "__qualname__", None) == "Context.run" and args:
         return name_of(args[0], args[1:])
-    if getattr(fn, "__qualname__", None) == "TaskHandle._run_coro":
-        handle = fn.__self__ if callable(fn) else fn.cr_frame.f_locals["self"]
-        return name_of(handle._coro)
+    if unwrap := wrappers.get(getattr(fn, "__qualname__", "")):
+        return name_of(unwrap(fn))
     return str(getattr(fn, "__name__", type(fn).__name__))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from redrive.scheduler.registry import Misfit
 from redrive.scheduler.task import Task
 
 
@@ -45,3 +46,6 @@ class World(Protocol):
 
     def leaked(self, task: Task, what: str, fix: str) -> None:
         """The agent is about to do something that the scheduler cannot follow. May refuse it."""
+
+    def cannot_schedule(self, misfit: Misfit) -> None:
+        """The agent is about to start a runtime that does not fit. Ends the run, or refuses."""

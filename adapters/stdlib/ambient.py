@@ -11,6 +11,7 @@ from typing import Any
 
 from redrive.engine import seal
 from redrive.engine.calls import BODY
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import Task, ambient, here
 
 
@@ -34,10 +35,10 @@ def _leave_run() -> None:
     BODY.set(None)
 
 
-def _spare_log_files() -> None:
+def _spare_log_files(patch: Patch) -> None:
     """A replay adds nothing to a log on disk, wherever it is and whenever it was opened."""
-    handler: Any = logging.FileHandler
-    open_log, emit = handler._open, handler.emit
+    handler = logging.FileHandler
+    open_log, emit = patch.get(handler, "_open"), handler.emit
 
     def _open(self: logging.FileHandler) -> Any:
         if not seal.is_sealed():
@@ -53,21 +54,22 @@ def _spare_log_files() -> None:
                 self.setStream(open_log(self))
             emit(self, record)
 
-    handler._open, handler.emit = ambient(_open), emit_unless_sealed
+    patch.set(handler, "_open", ambient(_open))
+    patch.set(handler, "emit", emit_unless_sealed)
 
 
-def install() -> None:
-    _spare_log_files()
-    gc.callbacks.append(_around_collection)
-    os.register_at_fork(after_in_child=_leave_run)
+def adapt(patch: Patch) -> None:
+    _spare_log_files(patch)
+    patch.then(gc.callbacks.append, _around_collection)
+    patch.then(os.register_at_fork, after_in_child=_leave_run)
     # A record is made by the agent, so its time replays. Where it goes is the world's business.
     seams: list[tuple[Any, str]] = [
         (logging.Handler, "handle"),
         # These ask the machine about itself once a process, through a subprocess.
         (platform, "architecture"),
-        (vars(platform)["_Processor"], "get"),
+        (vars(platform.uname_result)["processor"], "func"),
         (ctypes.util, "find_library"),
         (uuid, "getnode"),
     ]
     for owner, name in seams:
-        setattr(owner, name, ambient(getattr(owner, name)))
+        patch.set(owner, name, ambient(patch.get(owner, name)))

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import subprocess
-import sys
 from collections.abc import Awaitable, Callable
 from types import ModuleType
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from redrive.adapters.remote import Method, Remote, caller_module
 from redrive.adapters.stdlib import inherited
 from redrive.adapters.stdlib.processes import Process, announce, ended
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
 
@@ -123,12 +123,9 @@ def _starter(
     return for_agent
 
 
-def adapt_anyio(module: ModuleType) -> None:
-    original = module.open_process
-    replacement = Replacement(original, _starter(_AnyioProcess, default=subprocess.PIPE))
-    for holder in (vars(module), vars(sys.modules["anyio"])):
-        if holder.get("open_process") is original:
-            holder["open_process"] = replacement
+def adapt_anyio(module: ModuleType, patch: Patch) -> None:
+    starter = _starter(_AnyioProcess, default=subprocess.PIPE)
+    patch.wrap(module, "open_process", lambda original: Replacement(original, starter))
 
 
 def replacements() -> list[tuple[Any, Any]]:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.reads import Imagination, read
-from redrive.scheduler.rebinding import Replacement, patch_native
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import for_agent
 from redrive.scheduler.runtimes import threads
 from redrive.scheduler.task import here
 
@@ -18,14 +19,14 @@ _STEADY = ("monotonic", "perf_counter", "process_time", "thread_time", "clock_ge
 
 
 def _reading(name: str, wall: bool, scale: type) -> Callable[..., Any]:
-    def for_agent(original: Callable[..., Any], *args: Any) -> Any:
+    def reading(original: Callable[..., Any], *args: Any) -> Any:
         def invent(made_up: Imagination) -> Any:
             seconds = made_up.time() if wall or args == (time.CLOCK_REALTIME,) else made_up.monotonic()
             return int(seconds * 1e9) if scale is int else seconds
 
         return read(f"time.{name}", lambda: original(*args), invent)
 
-    return for_agent
+    return reading
 
 
 def _at_seconds(original: Callable[..., Any], seconds: float | None = None) -> Any:
@@ -50,9 +51,9 @@ def _times(original: Callable[..., Any]) -> os.times_result:
     )
 
 
-def _datetime_methods() -> list[tuple[Any, Any]]:
+def _adapt_datetime(patch: Patch) -> None:
     methods = vars(datetime.datetime)
-    real_now, real_utcnow = methods["now"], methods["utcnow"]
+    real_now, real_utcnow, real_today = methods["now"], methods["utcnow"], vars(datetime.date)["today"]
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> Any:
         return cls.fromtimestamp(time.time(), tz) if here.task else real_now(cls, tz)
@@ -60,16 +61,19 @@ def _datetime_methods() -> list[tuple[Any, Any]]:
     def utcnow(cls: type[datetime.datetime]) -> Any:
         return cls.utcfromtimestamp(time.time()) if here.task else real_utcnow(cls)
 
-    bound_early = [
-        each
-        for each in gc.get_referrers(datetime.datetime)
-        if type(each) is types.BuiltinMethodType and each.__name__ in ("now", "utcnow")
-    ]
-    patch_native(datetime.datetime, now=classmethod(now), utcnow=classmethod(utcnow))
-    return [(each, getattr(datetime.datetime, each.__name__)) for each in bound_early]
+    def today(cls: type[datetime.date]) -> Any:
+        """From Python 3.14 the native one does not ask `time.time`."""
+        return cls.fromtimestamp(time.time()) if here.task else real_today(cls)
+
+    own = {"now": now, "utcnow": utcnow, "today": today}
+    for name, method in own.items():
+        patch.set(datetime.date if method is today else datetime.datetime, name, classmethod(method))
+    for early in gc.get_referrers(datetime.datetime, datetime.date):
+        if type(early) is types.BuiltinMethodType and early.__name__ in own:
+            patch.rebind((early, types.MethodType(own[early.__name__], early.__self__)))
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
     handlers: dict[Any, Any] = {
         time.gmtime: _at_seconds,
         time.localtime: _at_seconds,
@@ -83,4 +87,5 @@ def replacements() -> list[tuple[Any, Any]]:
         for name, scale in ((clock, float), (f"{clock}_ns", int)):
             if hasattr(time, name):
                 handlers[getattr(time, name)] = _reading(name, clock in _WALL, scale)
-    return [*((each, Replacement(each, handler)) for each, handler in handlers.items()), *_datetime_methods()]
+    patch.rebind(*for_agent(handlers))
+    _adapt_datetime(patch)

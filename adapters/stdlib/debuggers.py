@@ -6,6 +6,7 @@ from types import FrameType
 from typing import Any
 
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, ambient, here
 
 _PYDEVD = (
@@ -15,7 +16,7 @@ _PYDEVD = (
 )
 
 
-def adapt_pdb(pdb: Any) -> None:
+def adapt_pdb(pdb: Any, patch: Patch) -> None:
     original = pdb.Pdb.set_trace
 
     @functools.wraps(original)
@@ -28,13 +29,14 @@ def adapt_pdb(pdb: Any) -> None:
 
             return pause(run, task, frame)
 
-    pdb.Pdb.set_trace = set_trace
+    patch.set(pdb.Pdb, "set_trace", set_trace)
     for name in ("__init__", "reset", "message", "interaction"):
-        setattr(pdb.Pdb, name, ambient(getattr(pdb.Pdb, name)))
+        patch.wrap(pdb.Pdb, name, ambient)
 
 
-def adapt_pydevd(pydevd: Any) -> None:
+def adapt_pydevd(pydevd: Any, patch: Patch) -> None:
     """The debugger of VS Code and PyCharm. It waits for the user on the thread that it has stopped."""
     for name in _PYDEVD:
-        if method := vars(pydevd.PyDB).get(name):
-            setattr(pydevd.PyDB, name, ambient(method))
+        # Each IDE ships a copy of its own, with no version, and with only some of these.
+        if name in vars(pydevd.PyDB):
+            patch.wrap(pydevd.PyDB, name, ambient)

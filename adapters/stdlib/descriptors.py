@@ -14,10 +14,11 @@ from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
+from redrive.scheduler import rebinding
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import acting_as
 
-_BYPASSING = ("pread", "preadv", "readv", "pwrite", "pwritev", "writev")
+_BYPASSING = ("pread", "preadv", "readv", "readinto", "pwrite", "pwritev", "writev")
 _FLAGS = ("WRONLY", "RDWR", "APPEND", "CREAT", "EXCL", "TRUNC")
 
 
@@ -197,5 +198,5 @@ def replacements() -> list[tuple[Any, Any]]:
     handlers: dict[Any, Any] = {os.read: _read, os.write: _write, os.lseek: _lseek, os.close: _close}
     return [
         *scratch.replacing({os.open: _open}, scratch.opening_descriptor),
-        *paths.replacing(handlers | dict.fromkeys(bypassing, _bypass)),
+        *rebinding.for_agent(handlers | dict.fromkeys(bypassing, _bypass)),
     ]

@@ -6,14 +6,17 @@ replay does not run them.
 
 import os
 import random
+import types
 import uuid
 import zlib
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine.reads import Kind, read
+from redrive.adapters.frameworks.made_up_ids import made_up_uuid6, made_up_uuid7
+from redrive.engine.reads import Imagination, Kind, read
 from redrive.engine.sites import nearest_site
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import for_agent
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
@@ -57,24 +60,26 @@ def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: An
     )
 
 
-def _uuid1(original: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> Any:
-    """One read, since it keeps a counter for the whole process and asks the machine for its address."""
-    return read(
-        "uuid1",
-        lambda: original(*args, **kwargs),
-        lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=1),
-    )
+# Each keeps a counter for the whole process, and some ask the machine for its address. So each is one read.
+_COUNTING: dict[str, Callable[[Imagination], uuid.UUID]] = {
+    "uuid1": lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=1),
+    "uuid6": lambda made_up: uuid.UUID(made_up_uuid6(made_up)),
+    "uuid7": made_up_uuid7,
+}
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    cls: Any = random.Random
+def _counted_id(original: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> Any:
+    return read(original.__name__, lambda: original(*args, **kwargs), _COUNTING[original.__name__])
+
+
+def adapt(patch: Patch) -> None:
     methods: dict[str, Any] = {"random": _draw, "getrandbits": _draw_bits, "gauss": _draw_gauss, "seed": _sow}
     for name, method in methods.items():
-        method.__name__ = name
-        setattr(cls, name, method)
-    shared = vars(random)["_inst"]
-    return [
-        *((getattr(random, name), getattr(shared, name)) for name in methods),
-        *((fn, Replacement(fn, _bytes)) for fn in (os.urandom, getattr(os, "getrandom", None)) if fn),
-        (uuid.uuid1, Replacement(uuid.uuid1, _uuid1)),
-    ]
+        method.__name__, shared = name, getattr(random, name)
+        patch.set(random.Random, name, method)
+        patch.rebind((shared, types.MethodType(method, shared.__self__)))
+    handlers: dict[Any, Any] = {
+        getattr(os, name): _bytes for name in ("urandom", "getrandom") if hasattr(os, name)
+    }
+    handlers |= {getattr(uuid, name): _counted_id for name in _COUNTING if hasattr(uuid, name)}
+    patch.rebind(*for_agent(handlers))

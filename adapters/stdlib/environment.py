@@ -12,6 +12,7 @@ from redrive.engine import surroundings
 from redrive.engine.calls import current_run
 from redrive.engine.credentials import PLACEHOLDER, alike
 from redrive.engine.reads import Kind, read
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
@@ -124,6 +125,9 @@ def _setdefault(environ: Any, key: Any, value: Any) -> Any:
     return _default(environ, key, value)
 
 
-def install() -> None:
-    _Environ.__getitem__, _Environ.__setitem__, _Environ.__delitem__ = _getitem, _setitem, _delitem
-    _Environ.__iter__, _Environ.setdefault = _iter, _setdefault
+def adapt(patch: Patch) -> None:
+    # For `surroundings.environment`.
+    patch.need(_Environ, "_data")
+    methods = {"__getitem__": _getitem, "__setitem__": _setitem, "__delitem__": _delitem, "__iter__": _iter}
+    for name, method in {**methods, "setdefault": _setdefault}.items():
+        patch.set(_Environ, name, method)

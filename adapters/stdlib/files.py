@@ -9,6 +9,7 @@ from typing import Any
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, file_objects, native_files, paths, scratch, written_modules
 from redrive.adapters.stdlib.file_objects import FileIO, TextIOWrapper
+from redrive.scheduler.patching import Patch
 
 # The same on every disk, since it decides where one logged block ends.
 _BUFFER = 1 << 16
@@ -66,6 +67,7 @@ def _open(
         raise
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    native_files.install()
-    return [*scratch.replacing({builtins.open: _open}, scratch.opening), *written_modules.replacements()]
+def adapt(patch: Patch) -> None:
+    native_files.adapt(patch)
+    written_modules.adapt(patch)
+    patch.rebind(*scratch.replacing({builtins.open: _open}, scratch.opening))

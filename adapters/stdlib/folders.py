@@ -2,17 +2,21 @@
 
 import contextlib
 import functools
-import glob
 import os
+import pathlib
 import shutil
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
 from redrive.engine.reads import read
+from redrive.scheduler import rebinding
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.task import here
 
 _BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
 _ATTRIBUTES = "chmod fchmod chown fchown lchown utime setxattr removexattr"
@@ -133,7 +137,31 @@ def _those_in(module: Any, names: str) -> list[Any]:
     return [getattr(module, name) for name in names.split() if hasattr(module, name)]
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def _as_one_change(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For `Path.copy` and `Path.move`, which hand descriptors to the kernel."""
+
+    def without_result(*args: Any, **kwargs: Any) -> None:
+        method(*args, **kwargs)
+
+    def changing(path: Any, target: Any, **options: Any) -> Any:
+        if here.task is None:
+            return method(path, target, **options)
+        _changing(without_result, path, target, slow=True, **options)
+        # Not from the log, since a run may be replayed in another checkout.
+        return target if hasattr(target, "with_segments") else path.with_segments(target)
+
+    without_result.__name__ = method.__name__
+    return changing
+
+
+def _statx(original: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> Any:
+    """Its result cannot be made from its parts."""
+    if file := named(path):
+        leak(f"using os.statx on {file.name}", "use os.stat")
+    return original(path, *args, **kwargs)
+
+
+def adapt(patch: Patch) -> None:
     def same(value: Any) -> Any:
         return value
 
@@ -142,15 +170,13 @@ def replacements() -> list[tuple[Any, Any]]:
 
     handlers = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
     handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
-    handlers |= {os.scandir: _scandir, vars(tempfile)["_gettempdir"]: _temporary_folder}
+    handlers |= {os.scandir: _scandir, **dict.fromkeys(_those_in(os, "statx"), _statx)}
+    handlers |= dict.fromkeys((tempfile.gettempdir, tempfile.gettempdirb), _temporary_folder)
     handlers |= {os.statvfs: _looking("space on", tuple, os.statvfs_result)}
     handlers |= {each: _looking(each.__name__, same, same) for each in _those_in(os, "getxattr listxattr")}
     handlers |= dict.fromkeys(_those_in(shutil, _SLOW), functools.partial(_changing, slow=True))
     brief = dict.fromkeys(_those_in(os, f"{_BRIEF} {_ATTRIBUTES}"), functools.partial(_changing, slow=False))
-    pairs = [*paths.replacing(handlers), *scratch.replacing(brief, scratch.changing)]
-    # From Python 3.13 `Path.glob` keeps these where rebinding does not look.
-    if globber := getattr(glob, "_StringGlobber", None):
-        for original, replacement in pairs:
-            if (name := original.__name__) in ("lstat", "scandir") and getattr(globber, name, 0) is original:
-                setattr(globber, name, replacement)
-    return pairs
+    patch.rebind(*rebinding.for_agent(handlers), *scratch.replacing(brief, scratch.changing))
+    for name in ("copy", "move"):
+        if patch.has(pathlib.Path, name, since="3.14"):
+            patch.wrap(pathlib.Path, name, _as_one_change)

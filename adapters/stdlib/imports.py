@@ -1,26 +1,28 @@
 """Importing an installed package is the world's work. Importing the user's own file keeps its source."""
 
 import contextlib
-import importlib._bootstrap
 import sys
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from redrive.adapters.stdlib import scratch, written_modules
 from redrive.engine import named_tools, seal
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
-from redrive.engine.diagnostics import warn
+from redrive.engine.divergence import Stopped
 from redrive.engine.project import is_project_file
 from redrive.engine.run import ActiveRun
 from redrive.scheduler import registry
+from redrive.scheduler.modules import imported
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 
-def install() -> None:
-    """Also patches each module in `adapters`, now or when it is imported."""
-    bootstrap: Any = importlib._bootstrap
-    load = bootstrap._load_unlocked
+def adapt(patch: Patch) -> None:
+    bootstrap = patch.module("importlib._bootstrap")
+    load = patch.get(bootstrap, "_load_unlocked")
+    patch.need(load, "_initializing")
 
     def _load_unlocked(spec: ModuleSpec) -> Any:
         capture = _capture()
@@ -38,19 +40,50 @@ def install() -> None:
         ):
             module = load(spec)
         with acting_as(None):
-            if not is_own and (misfit := registry.adapt(spec.name, module)):
-                warn(str(misfit))
+            if not (is_own or registry.adapt(spec.name, module)) and _must_not_use_it():
+                del sys.modules[spec.name]
+                raise Stopped
             capture.mute_if_listed(module)
             named_tools.wrap_in(module, capture.tools, just_imported=True)
         return module
 
     # Warnings skip importlib's frames by their file name when they look for the importer.
     _load_unlocked.__code__ = _load_unlocked.__code__.replace(co_filename=load.__code__.co_filename)
-    loaded = {name: sys.modules[name] for name in registry.awaited_modules() if name in sys.modules}
-    bootstrap._load_unlocked = _load_unlocked
-    for name, module in loaded.items():
-        if not is_project_file(getattr(module, "__file__", None)):
-            registry.adapt(name, module)
+    patch.set(bootstrap, "_load_unlocked", _load_unlocked)
+
+
+def _must_not_use_it() -> bool:
+    """Code that is being re-driven would run the tools of a library that has no adapter."""
+    is_stopped = here.thread and here.thread.scheduler.stopped_by
+    return bool(is_stopped or (seal.is_sealed() and registry.listeners))
+
+
+def adapt_loaded() -> None:
+    """The libraries that the hook came too late for."""
+    for module in sys.modules.copy().values():
+        spec = vars(module).get("__spec__") if type(module) is ModuleType else None
+        if type(spec) is ModuleSpec and vars(spec).get("_initializing"):
+            spec.__class__ = _StillLoading
+    for name in registry.awaited_modules():
+        if imported(name) is not None:
+            _adapt_library(name)
+
+
+class _StillLoading(ModuleSpec):
+    """The spec of a module that was half imported as the hook went in. Hears when it is whole."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "_initializing" and not value:
+            self.__class__ = ModuleSpec  # type: ignore[assignment]
+            with acting_as(None):
+                _adapt_library(self.name)
+
+
+def _adapt_library(name: str) -> None:
+    module = sys.modules.get(name)
+    if module is not None and not is_project_file(getattr(module, "__file__", None)):
+        registry.adapt(name, module)
 
 
 def _capture() -> Capture:

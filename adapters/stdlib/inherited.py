@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.engine.calls import BODY, Call
+from redrive.scheduler.patching import Patch
 
 _NUMBERS = {"stdout": 1, "stderr": 2}
 _BLOCK = 1 << 16
@@ -125,6 +126,6 @@ def _hand_over() -> None:
             pump.hand_over()
 
 
-def install() -> None:
-    atexit.register(_hand_over)
-    os.register_at_fork(after_in_child=_pumps.clear)
+def adapt(patch: Patch) -> None:
+    patch.then(atexit.register, _hand_over)
+    patch.then(os.register_at_fork, after_in_child=_pumps.clear)

@@ -1,7 +1,6 @@
 """Contact with the world that passes through neither door: marked when recording, else refused."""
 
 import contextlib
-import functools
 import os
 import socket
 import ssl
@@ -13,6 +12,7 @@ from redrive.adapters.stdlib import paths, scratch
 from redrive.engine import seal
 from redrive.engine.answers import Answer
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
@@ -20,7 +20,8 @@ _NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "sock
 _PROCESSES = frozenset(
     {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"}
 )
-_WATCHED = _NETWORK | _PROCESSES | {"open"}
+_INTERPRETER = "cpython.PyInterpreterState_New"
+_WATCHED = _NETWORK | _PROCESSES | {"open", _INTERPRETER}
 _SERVER_FIX = "start the server without redrive, and record each request with redrive.start or arecord"
 _exit = os._exit
 
@@ -31,6 +32,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "open":
         if here.task and args[2] & scratch.CHANGING:
             _opening_natively(args[0], sys._getframe(1).f_globals.get("__name__", ""))
+    elif event == _INTERPRETER:
+        leak("starting another interpreter")
     elif run := here.task and current_run():
         run.leak("a network connection" if event in _NETWORK else "starting a process", TOOL_FIX)
     elif event in _NETWORK and isinstance(args[0], socket.socket) and seal.is_sealed():
@@ -47,7 +50,6 @@ def _opening_natively(path: Any, opener: str) -> None:
 def _guarded(send: Any) -> Any:
     """A connection that was open before the run raises no audit event."""
 
-    @functools.wraps(send)
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
         if (here.task or seal.is_sealed()) and _leads_out(connection):
             if run := here.task and current_run():
@@ -62,7 +64,6 @@ def _guarded(send: Any) -> Any:
 def _guarded_listen(listen: Any) -> Any:
     """A loop accepts connections as the world, so nothing that their handlers do would be logged."""
 
-    @functools.wraps(listen)
     def guarded(listener: socket.socket, *args: Any) -> Any:
         leak("listening for connections", _SERVER_FIX)
         return listen(listener, *args)
@@ -86,10 +87,11 @@ def _exit_with_end(status: int) -> NoReturn:
     _exit(status)
 
 
-def install() -> None:
-    sys.addaudithook(_audit)
-    os._exit = _exit_with_end
-    socket.socket.listen = _guarded_listen(socket.socket.listen)  # type: ignore[method-assign]
+def adapt(patch: Patch) -> None:
+    patch.then(sys.addaudithook, _audit)
+    # Documented, for all its underscore.
+    patch.add(os, "_exit", _exit_with_end)
+    patch.wrap(socket.socket, "listen", _guarded_listen)
     for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
         for name in names:
-            setattr(cls, name, _guarded(getattr(cls, name)))
+            patch.wrap(cls, name, _guarded)

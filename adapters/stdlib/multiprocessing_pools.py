@@ -15,6 +15,7 @@ from typing import Any
 from redrive.adapters.stdlib.process_pools import job_as_call
 from redrive.engine import seal
 from redrive.engine.calls import begin
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 # Its import is still under way, so its package has no attribute for it yet.
@@ -131,9 +132,15 @@ def _is_live(pool: Any) -> bool:
     return pool._state != _module.INIT and not seal.is_sealed()
 
 
-def adapt(module: Any) -> None:
+def adapt(module: Any, patch: Patch) -> None:
+    patch.need(module, "_helper_reraises_exception", "mapstar", "starmapstar", "INIT", "RUN", "TERMINATE")
+    patch.need(_Pool, "_processes", "_initializer", "_initargs", "_pool", "_state", "_terminate")
+    patch.need(_Pool, "_change_notifier")
+    patch.need(_ThreadPool, "_setup_queues", "_quick_put")
+    patch.need(module.util.Finalize, "_callback")
+    patch.need(patch.get(_Pool, "_get_sentinels"), "_reader")
     for name in (*_SUBMITTING, "_check_running"):
-        setattr(_Pool, name, functools.wraps(_own[name])(_submitting(name)))
+        patch.set(_Pool, name, functools.wraps(patch.get(_Pool, name))(_submitting(name)))
     for name, method in {"__init__": _init, "close": _close, "terminate": _terminate, "join": _join}.items():
-        setattr(_Pool, name, functools.wraps(_own[name])(method))
-    _Pool._wait_for_updates = staticmethod(_wait_for_updates)
+        patch.set(_Pool, name, functools.wraps(_own[name])(method))
+    patch.set(_Pool, "_wait_for_updates", staticmethod(_wait_for_updates))

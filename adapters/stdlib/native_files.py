@@ -8,7 +8,8 @@ from typing import Any
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths
 from redrive.adapters.stdlib.paths import Named
-from redrive.scheduler.rebinding import Replacement, patch_native, rebind
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
 
 
@@ -51,11 +52,12 @@ def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *arg
     return original(path, flags, *args)
 
 
-def adapt_dbm(module: Any) -> None:
+def adapt_dbm(module: Any, patch: Patch) -> None:
     """`shelve` prefers these where Python has them."""
-    rebind([(module.open, Replacement(module.open, _open_dbm))])
+    patch.rebind((module.open, Replacement(module.open, _open_dbm)))
 
 
-def install() -> None:
+def adapt(patch: Patch) -> None:
     for cls in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO):
-        patch_native(cls, write=_write(cls.write), truncate=_truncate(cls.truncate))
+        patch.set(cls, "write", _write(cls.write))
+        patch.set(cls, "truncate", _truncate(cls.truncate))

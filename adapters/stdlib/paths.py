@@ -16,7 +16,6 @@ import attrs
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.run import ActiveRun
-from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
@@ -101,13 +100,3 @@ def asker() -> Origin | None:
         frame = frame.f_back
     # A worker thread that was handed `open` itself.
     return Origin.PROJECT
-
-
-def replacing(
-    handlers: dict[Any, Any], make: Callable[[Any, Any], Any] = Replacement
-) -> list[tuple[Any, Any]]:
-    """Code asks these sets what a function of `os` can do."""
-    pairs = [(original, make(original, handler)) for original, handler in handlers.items()]
-    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-        able.update(replacement for original, replacement in pairs if original in able)
-    return pairs

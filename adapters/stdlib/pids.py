@@ -9,7 +9,7 @@ from redrive.adapters.remote import caller_module
 from redrive.adapters.stdlib import inherited, machine
 from redrive.engine.calls import Effect, begin, current_run
 from redrive.engine.run import ActiveRun
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.rebinding import for_agent
 
 _children: weakref.WeakKeyDictionary[ActiveRun, set[int]] = weakref.WeakKeyDictionary()
 
@@ -48,7 +48,4 @@ def _is_child(pid: int) -> bool:
 def replacements() -> list[tuple[Any, Any]]:
     handlers: dict[Any, Any] = dict.fromkeys((os.kill, os.killpg), _signal)
     handlers |= dict.fromkeys((os.waitpid, os.getpgid), _ask_about)
-    return [
-        *((each, Replacement(each, handler)) for each, handler in handlers.items()),
-        *machine.replacements(),
-    ]
+    return for_agent(handlers)

@@ -1,4 +1,4 @@
-"""A process pool's job is a call. A replay starts no process."""
+"""A job for a pool of processes or of interpreters is a call. A replay starts neither."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.engine.calls import begin
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, ambient, here, name_of
 from redrive.store import codec
 
@@ -28,15 +29,23 @@ def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Cal
     return job
 
 
-def adapt(module: Any) -> None:
-    pool_class = module.ProcessPoolExecutor
+def adapt_processes(module: Any, patch: Patch) -> None:
+    _adapt(patch, module.ProcessPoolExecutor, "_shutdown_thread", patch.get(module, "_process_chunk"))
+
+
+def adapt_interpreters(module: Any, patch: Patch) -> None:
+    _adapt(patch, module.InterpreterPoolExecutor, "_shutdown")
+
+
+def _adapt(patch: Patch, pool_class: Any, is_shut_down: str, run_chunk: object = None) -> None:
+    patch.need(pool_class, is_shut_down, "_max_workers")
     submit, shutdown = pool_class.submit, pool_class.shutdown
 
     @functools.wraps(submit)
     def submit_as_call(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if here.task is None or pool._shutdown_thread:
+        if here.task is None or getattr(pool, is_shut_down):
             return submit(pool, fn, *args, **kwargs)  # type: ignore[no-any-return]
-        is_chunk = isinstance(fn, functools.partial) and fn.func is module._process_chunk
+        is_chunk = isinstance(fn, functools.partial) and fn.func is run_chunk
         users = fn.args[0] if is_chunk else fn  # type: ignore[attr-defined]
         bound = [_plain(each) for each in fn.args] if isinstance(fn, functools.partial) else []
         job = job_as_call(users, [*bound, *args], kwargs, lambda: submit(pool, fn, *args, **kwargs).result())
@@ -54,5 +63,6 @@ def adapt(module: Any) -> None:
         with acting_as(None):
             shutdown(pool, wait, cancel_futures=cancel_futures)
 
-    pool_class.__init__ = ambient(pool_class.__init__)
-    pool_class.submit, pool_class.shutdown = submit_as_call, shutdown_both
+    patch.wrap(pool_class, "__init__", ambient)
+    patch.set(pool_class, "submit", submit_as_call)
+    patch.set(pool_class, "shutdown", shutdown_both)

@@ -11,7 +11,8 @@ from redrive.adapters.remote import Method, Remote, attach, caller_module
 from redrive.adapters.stdlib import inherited, paths, pids
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
 
 _POSITIONAL = ("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds")
@@ -159,11 +160,8 @@ def _system(original: Callable[..., int], command: Any) -> Any:
     return call.ask(body)
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    inherited.install()
-    popen: Any = subprocess.Popen
-    _new_popen.__wrapped__ = popen.__init__  # type: ignore[attr-defined]
-    popen.__new__ = staticmethod(_new_popen)
-    return [
-        (each, Replacement(each, handler)) for each, handler in ((subprocess.run, _run), (os.system, _system))
-    ]
+def adapt(patch: Patch) -> None:
+    inherited.adapt(patch)
+    _new_popen.__wrapped__ = subprocess.Popen.__init__  # type: ignore[attr-defined]
+    patch.set(subprocess.Popen, "__new__", staticmethod(_new_popen))
+    patch.rebind(*for_agent({subprocess.run: _run, os.system: _system}))

@@ -16,6 +16,7 @@ from typing import Any
 from redrive.adapters.remote import caller_module
 from redrive.adapters.stdlib import paths
 from redrive.engine import seal
+from redrive.scheduler import rebinding
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
 
@@ -125,4 +126,4 @@ class Sparing(Replacement):
 
 
 def replacing(handlers: dict[Any, Any], for_sealed: Callable[..., Any]) -> list[tuple[Any, Any]]:
-    return paths.replacing(handlers, lambda original, for_agent: Sparing(original, for_agent, for_sealed))
+    return rebinding.for_agent(handlers, lambda original, for_agent: Sparing(original, for_agent, for_sealed))

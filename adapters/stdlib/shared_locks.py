@@ -10,12 +10,15 @@ from typing import Any
 import trio
 
 from redrive.engine import waits
-from redrive.scheduler.runtimes import anyio_on_asyncio, locks, trio_private
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.runtimes import locks
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task, here
 
 
-def _async(cls: Any, name: str, is_taken: Callable[[Any], Any], method: str = "acquire") -> None:
+def _async(
+    patch: Patch, cls: Any, name: str, is_taken: Callable[[Any], Any], method: str = "acquire"
+) -> None:
     acquire, take = getattr(cls, method), getattr(cls, f"{method}_nowait", None)
 
     @functools.wraps(acquire)
@@ -31,14 +34,14 @@ def _async(cls: Any, name: str, is_taken: Callable[[Any], Any], method: str = "a
             take and (lambda: take(self, *args, **kwargs)),
         )
 
-    setattr(cls, method, shared)
+    patch.set(cls, method, shared)
 
 
 def _limiter_is_taken(limiter: Any) -> bool:
     return bool(limiter.available_tokens <= 0 or limiter.statistics().tasks_waiting)
 
 
-def _threads_semaphore() -> None:
+def _threads_semaphore(patch: Patch) -> None:
     acquire = threading.Semaphore.acquire
 
     @functools.wraps(acquire)
@@ -50,8 +53,8 @@ def _threads_semaphore() -> None:
             task, "a semaphore", lambda: acquire(self, False), lambda: acquire(self, blocking, timeout)
         )
 
-    cls: Any = threading.Semaphore
-    cls.acquire = cls.__enter__ = shared
+    for name in ("acquire", "__enter__"):
+        patch.set(threading.Semaphore, name, shared)
 
 
 def _threads_lock(task: Task, lock: locks.Lock, blocking: bool, timeout: float) -> bool | None:
@@ -68,18 +71,31 @@ def _is_users(frame: Any) -> bool:
     return origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
-def install() -> None:
-    _async(asyncio.Lock, "a lock", lambda lock: lock.locked() or lock._waiters)
-    _async(asyncio.Semaphore, "a semaphore", lambda semaphore: semaphore.locked())
-    _async(trio_private.LockImpl, "a lock", lambda lock: lock.locked())
-    _async(trio.Semaphore, "a semaphore", lambda semaphore: not semaphore.value)
-    _async(trio.CapacityLimiter, "a limiter", _limiter_is_taken, "acquire_on_behalf_of")
-    _threads_semaphore()
-    locks.in_company = _threads_lock
+def _is_locked_or_awaited(lock: Any) -> Any:
+    return lock.locked() or lock.statistics().tasks_waiting
 
 
-def adapt_anyio(backend: Any) -> None:
-    anyio_on_asyncio.adapt(backend)
-    _async(backend.Lock, "a lock", lambda lock: lock.locked() or lock._waiters)
-    _async(backend.Semaphore, "a semaphore", lambda semaphore: not semaphore.value or semaphore._waiters)
-    _async(backend.CapacityLimiter, "a limiter", _limiter_is_taken, "acquire_on_behalf_of")
+def adapt(patch: Patch) -> None:
+    patch.need(asyncio.Lock, "_waiters")
+    patch.need(threading, "_RLock")
+    _async(patch, asyncio.Lock, "a lock", lambda lock: lock.locked() or lock._waiters)
+    _async(patch, asyncio.Semaphore, "a semaphore", lambda semaphore: semaphore.locked())
+    _threads_semaphore(patch)
+    patch.set(locks, "in_company", _threads_lock)
+
+
+def adapt_trio(patch: Patch) -> None:
+    for cls in (trio.Lock, trio.StrictFIFOLock):
+        _async(patch, cls, "a lock", lambda lock: lock.locked())
+    _async(patch, trio.Semaphore, "a semaphore", lambda semaphore: not semaphore.value)
+    _async(patch, trio.CapacityLimiter, "a limiter", _limiter_is_taken, "acquire_on_behalf_of")
+
+
+def adapt_anyio(backend: Any, patch: Patch) -> None:
+    # Before these were the backend's, one class of each served both backends.
+    home = backend if patch.has(backend, "Lock", since="4.6") else patch.module("anyio")
+    _async(patch, home.Lock, "a lock", _is_locked_or_awaited)
+    _async(
+        patch, home.Semaphore, "a semaphore", lambda each: not each.value or each.statistics().tasks_waiting
+    )
+    _async(patch, backend.CapacityLimiter, "a limiter", _limiter_is_taken, "acquire_on_behalf_of")

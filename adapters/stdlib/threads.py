@@ -9,6 +9,7 @@ from typing import Any
 
 from redrive.engine import seal
 from redrive.engine.calls import BODY, current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes.locks import Lock
 from redrive.scheduler.task import here
 
@@ -41,11 +42,11 @@ def _has_outside_reader(jobs: Any) -> bool:
     return hasattr(jobs, _OUTSIDE)
 
 
-def install() -> None:
-    thread_class: Any = threading.Thread
-    pool_class: Any = ThreadPoolExecutor
-    queue_class: Any = queue.Queue
-    start, submit, get, put = thread_class.start, pool_class.submit, queue_class.get, queue_class.put
+def adapt(patch: Patch) -> None:
+    patch.need(threading.Thread, "_target")
+    patch.need(threading.Condition, "_waiters")
+    start, submit = patch.get(threading.Thread, "start"), patch.get(ThreadPoolExecutor, "submit")
+    get, put = queue.Queue.get, queue.Queue.put
 
     @functools.wraps(start)
     def start_thread(thread: Any) -> None:
@@ -77,9 +78,7 @@ def install() -> None:
             )
         return put(jobs, *args, **kwargs)
 
-    thread_class.start, pool_class.submit, queue_class.get, queue_class.put = (
-        start_thread,
-        submit_job,
-        get_job,
-        put_job,
-    )
+    patch.set(threading.Thread, "start", start_thread)
+    patch.set(ThreadPoolExecutor, "submit", submit_job)
+    patch.set(queue.Queue, "get", get_job)
+    patch.set(queue.Queue, "put", put_job)

@@ -5,10 +5,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.stdlib import folders, paths
+from redrive.adapters.stdlib import folders
 from redrive.engine.calls import current_run
 from redrive.engine.reads import read
 from redrive.engine.run import ActiveRun
+from redrive.scheduler import rebinding
 
 # For each run whose agent has moved: whether the process could follow.
 _followed: weakref.WeakKeyDictionary[ActiveRun, bool] = weakref.WeakKeyDictionary()
@@ -39,4 +40,4 @@ def _getcwd(original: Callable[[], str]) -> Any:
 
 
 def replacements() -> list[tuple[Any, Any]]:
-    return paths.replacing({os.chdir: _chdir, os.getcwd: _getcwd})
+    return rebinding.for_agent({os.chdir: _chdir, os.getcwd: _getcwd})

@@ -12,6 +12,7 @@ from typing import Any
 from redrive.adapters.stdlib import paths
 from redrive.engine.calls import current_run
 from redrive.engine.run import ActiveRun
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import acting_as, here
 
@@ -58,7 +59,7 @@ def _open_code(original: Callable[[str], Any], path: str) -> Any:
     return io.BytesIO(_text(file, path)) if (file := written(path)) else original(path)
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
     loader: Any = importlib.machinery.SourceFileLoader
     from_disk = loader.get_code
 
@@ -68,5 +69,5 @@ def replacements() -> list[tuple[Any, Any]]:
 
     # Python drops importlib's frames from a traceback by their file name.
     get_code.__code__ = get_code.__code__.replace(co_filename=from_disk.__code__.co_filename)
-    loader.get_code = get_code
-    return [(io.open_code, Replacement(io.open_code, _open_code))]
+    patch.set(loader, "get_code", get_code)
+    patch.rebind((io.open_code, Replacement(io.open_code, _open_code)))

@@ -36,6 +36,7 @@ class ServedRun(ActiveRun):
         self.writer = BackgroundWriter(options.store, options.id, self.journal.fail)
         self.id, self.scheduler.has_company = self.writer.id, True
         self.journal.open(self.writer, start, wait=False)
+        self.heed_misfits()
         self.writer.commit_soon()
 
     def visit(self, root: Root) -> None:

@@ -3,10 +3,12 @@
 import asyncio
 import contextvars
 import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
 from redrive.scheduler.hashing import hash_stably
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes import asyncio_tasks
 from redrive.scheduler.runtimes.asyncio_tasks import member_of
 from redrive.scheduler.runtimes.loop import current_loop
@@ -19,7 +21,7 @@ def _reach(scope: Any) -> Iterator[tuple[Any, Any]]:
     """The tasks that a scope's cancellation gets to, each with its innermost scope."""
     yield from ((scope, task) for task in list(scope._tasks))
     for child in scope._child_scopes:
-        if not child._shield and not child.cancel_called:
+        if not child.shield and not child.cancel_called:
             yield from _reach(child)
 
 
@@ -40,11 +42,19 @@ class _Scopes:
     part for itself, and the agent takes over when the call comes back.
     """
 
-    def __init__(self, backend: Any) -> None:
-        self._backend = backend
-        self._deliver = backend.CancelScope._deliver_cancellation
-        self._is_agents = hash_stably(backend.CancelScope)
+    def __init__(self, backend: Any, patch: Patch) -> None:
+        cls = backend.CancelScope
+        patch.need(cls, "_tasks", "_child_scopes", "_parent_scope", "_host_task", "_cancel_handle")
+        patch.need(backend.TaskState, "cancel_scope")
+        self._states = patch.get(backend, "_task_states")
+        self._keeps_reason = patch.has(cls, "_cancel_reason", since="4.11")
+        self._deliver = patch.get(cls, "_deliver_cancellation")
+        self._is_agents = hash_stably(patch, cls)
         self._pumping: set[int] = set()
+
+    def _reason(self, scope: Any) -> str:
+        """A scope knows its own cancellations by their text."""
+        return scope._cancel_reason if self._keeps_reason else f"Cancelled by cancel scope {id(scope):x}"
 
     def deliver(self, scope: Any, origin: Any) -> Any:
         if scope is not origin or not self._is_agents(scope) or not _is_driven(scope):
@@ -70,8 +80,8 @@ class _Scopes:
         tasks = [task for _, task in _reach(scope) if _is_worlds(task) and not task.done()]
         for task in tasks:
             is_woken = task._must_cancel or (task._fut_waiter is not None and task._fut_waiter.done())
-            if not is_woken and self._backend._task_started(task):
-                task.cancel(scope._cancel_reason)
+            if not is_woken and inspect.getcoroutinestate(task.get_coro()) != inspect.CORO_CREATED:
+                task.cancel(self._reason(scope))
                 if member := member_of(task):
                     member.borrowed += 1
         if tasks:
@@ -79,28 +89,75 @@ class _Scopes:
         else:
             self._pumping.discard(id(scope))
 
-    def back_from_call(self, task: Any) -> None:
-        state = self._backend._task_states.get(task)
+    def _cancelled_around(self, task: Any) -> Any:
+        state = self._states.get(task)
         scope = state and state.cancel_scope
-        while scope and not scope._cancel_called and not scope._shield:
+        while scope and not scope.cancel_called and not scope.shield:
             scope = scope._parent_scope
-        if scope and scope._cancel_called and scope._cancel_handle is None:
+        return scope if scope and scope.cancel_called else None
+
+    def back_from_call(self, task: Any) -> None:
+        if (scope := self._cancelled_around(task)) and scope._cancel_handle is None:
             scope._deliver_cancellation(scope)
 
+    def cancellation_of(self, task: Any) -> BaseException | None:
+        scope = self._cancelled_around(task)
+        return asyncio.CancelledError(self._reason(scope)) if scope else None
 
-def adapt(backend: Any) -> None:
-    scopes = _Scopes(backend)
+
+class _RunsPool:
+    """A run's twin of anyio's pool. Its workers last as long as the run, so they need no timers."""
+
+    def __init__(self, cls: Any) -> None:
+        self.pool = cls(max_idle_time=None)
+
+    def close(self) -> None:
+        for worker in list(self.pool.workers):
+            worker.queue.put_nowait(None)
+
+
+def _by_run(submit: Any) -> Any:
+    def submit_to_twin(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if here.task:
+            twins = here.task.scheduler.pools
+            pool = (twins.get(pool) or twins.setdefault(pool, _RunsPool(type(pool)))).pool
+        return submit(pool, *args, **kwargs)
+
+    return submit_to_twin
+
+
+def _keep_workers_apart(backend: Any, patch: Patch) -> None:
+    """From 4.17 the process has one pool of workers. Before, each loop had its own."""
+    variables = ["_default_thread_limiter"]
+    if patch.has(backend, "WorkerThreadPool", since="4.17"):
+        pool = backend.WorkerThreadPool
+        patch.need_parameters(pool, "max_idle_time")
+        patch.need(pool, "workers")
+        patch.need(backend.WorkerThread, "queue")
+        patch.wrap(pool, "submit", _by_run)
+    else:
+        variables += ["_threadpool_idle_workers", "_threadpool_workers"]
+        find_root = backend.find_root_task
+        # Workers stop when this task ends, and the host's never does.
+        patch.set(
+            backend,
+            "find_root_task",
+            lambda: (here.task and getattr(current_loop(), "root", None)) or find_root(),
+        )
+    for name in variables:
+        patch.set(backend, name, OneEach(patch.get(backend, name)))
+
+
+def adapt(backend: Any, patch: Patch) -> None:
+    scopes = _Scopes(backend, patch)
 
     def _deliver_cancellation(scope: Any, origin: Any) -> Any:
         return scopes.deliver(scope, origin)
 
-    backend.CancelScope._deliver_cancellation = _deliver_cancellation
-    asyncio_tasks.after_call.append(scopes.back_from_call)
-    for name in ("_threadpool_idle_workers", "_threadpool_workers", "_default_thread_limiter"):
-        setattr(backend, name, OneEach(getattr(backend, name)))
-    find_root = backend.find_root_task
-    # Workers stop when this task ends, and the host's never does.
-    backend.find_root_task = lambda: (here.task and getattr(current_loop(), "root", None)) or find_root()
+    patch.set(backend.CancelScope, "_deliver_cancellation", _deliver_cancellation)
+    patch.then(asyncio_tasks.after_call.append, scopes.back_from_call)
+    patch.then(asyncio_tasks.scoped_cancellations.append, scopes.cancellation_of)
+    _keep_workers_apart(backend, patch)
     in_worker = backend.AsyncIOBackend.run_sync_in_worker_thread.__func__
 
     @functools.wraps(in_worker)
@@ -108,4 +165,4 @@ def adapt(backend: Any) -> None:
         job = as_job(here.task.spawn(name_of(func, args)), func) if here.task else func
         return await in_worker(cls, job, args, *more, **options)
 
-    backend.AsyncIOBackend.run_sync_in_worker_thread = classmethod(as_named_job)
+    patch.set(backend.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(as_named_job))

@@ -35,7 +35,7 @@ class AsyncioDriver(Loop):
     def _step(self) -> None:
         handle: Any
         handle, owner = self._lane.turns.popleft()
-        if handle._cancelled:
+        if handle.cancelled():
             return
         self.steps += 1
         task = getattr(handle._callback, "__self__", None)

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import signal
-from collections.abc import Callable
 
 from redrive.scheduler import real
 from redrive.scheduler.runtimes.asyncio_driver import AsyncioDriver
@@ -11,7 +10,6 @@ from redrive.scheduler.task import here
 
 # The agent's steps between two looks at the world's sockets.
 _POLL = 32
-on_sigint: Callable[..., None] = asyncio.Runner._on_sigint  # type: ignore[attr-defined]
 
 
 class AsyncioLoop(AsyncioDriver):
@@ -76,7 +74,8 @@ class AsyncioLoop(AsyncioDriver):
             )
             if not (isinstance(error, KeyboardInterrupt) and isinstance(runner, asyncio.Runner)):
                 raise error
-            on_sigint(runner, signal.SIGINT, None, **handler.keywords)  # type: ignore[union-attr]
+            stock = type(runner)._on_sigint.__wrapped__  # type: ignore[attr-defined]
+            stock(runner, signal.SIGINT, None, **handler.keywords)  # type: ignore[union-attr]
 
         self.post(self.home, deliver)
 

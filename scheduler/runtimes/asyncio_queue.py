@@ -58,7 +58,7 @@ class TwoQueues(_Base):  # type: ignore[misc]
         creator = here.task
         if creator is None:
             return super().create_task(coro, name=name, **options)
-        if self._task_factory is None:
+        if self.get_task_factory() is None:
             self._check_closed()
             return new_task(self, creator, coro, name, options)
         # A factory's own class of task may start eagerly too.
@@ -68,6 +68,15 @@ class TwoQueues(_Base):  # type: ignore[misc]
     def _call_soon(self, callback: Any, args: Any, context: Context) -> Any:
         soon = super()._call_soon
         return route(self, soon, callback, args, context) or soon(callback, args, context)
+
+    def call_soon_threadsafe(self, callback: Any, *args: Any, context: Context = None) -> Any:
+        """From Python 3.14 the stock one goes round `_call_soon`."""
+        self._check_closed()
+        if self.get_debug():
+            self._check_callback(callback, "call_soon_threadsafe")
+        handle = self._call_soon(callback, args, context)
+        self._write_to_self()
+        return handle
 
     def step_body_soon(self, soon: object, lane: Lane, callback: Any, args: Any, context: Context) -> Any:
         self._ready.append(step := _BodyStep(callback, args, self, context))

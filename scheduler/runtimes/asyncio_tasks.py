@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 IN_BODY = contextvars.ContextVar("redrive.in_body", default=False)
 # Called as the agent when a task comes back from a call.
 after_call: list[Callable[[asyncio.Task[Any]], None]] = []
+# Each gives the cancellation that a library's scope has in store for a task, if any.
+scoped_cancellations: list[Callable[[asyncio.Task[Any]], BaseException | None]] = []
 
 
 class _InItsPlace(type):
@@ -48,8 +49,6 @@ def _start(task: Any, /, coro: Any, **options: Any) -> None:
 NativeTask: Any = asyncio.Task
 StableTask: Any = _InItsPlace("Task", (asyncio.Task,), {"__module__": "asyncio", "__init__": _start})
 StableFuture: Any = _InItsPlace("Future", (asyncio.Future,), {"__module__": "asyncio"})
-hash_stably(StableTask)
-hash_stably(StableFuture)
 
 
 @attrs.define(eq=False)

@@ -4,7 +4,6 @@ import asyncio
 
 import outcome
 
-from redrive.scheduler.modules import imported
 from redrive.scheduler.runtimes import asyncio_tasks, trio_tasks
 
 
@@ -14,12 +13,8 @@ def cancellation_of(waiter: object) -> BaseException | None:
     if not isinstance(waiter, asyncio_tasks.CallWaiter):
         return None
     task, owed_above = waiter._task, waiter._member.owed_above
-    backend = imported("anyio._backends._asyncio")
-    state = backend and backend._task_states.get(task)
-    scope = state and state.cancel_scope
-    while scope and not scope._cancel_called and not scope._shield:
-        scope = scope._parent_scope
-    if scope and scope._cancel_called:
-        return asyncio.CancelledError(scope._cancel_reason)
+    for find in asyncio_tasks.scoped_cancellations:
+        if error := find(task):
+            return error
     is_cancelled = task.cancelling() > (waiter._cancelling if owed_above is None else owed_above)
     return asyncio.CancelledError() if is_cancelled else None

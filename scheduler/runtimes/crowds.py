@@ -7,6 +7,8 @@ import ctypes
 import sys
 import threading
 
+from redrive.scheduler.patching import Patch
+
 _CROWD = 512
 _PR_FUTEX_HASH, _SET_SLOTS = 78, 1
 _slots = _CROWD
@@ -20,13 +22,14 @@ def make_room(threads: int) -> None:
         ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_FUTEX_HASH, _SET_SLOTS, _slots, 0, 0)))
 
 
-def install() -> None:
+def adapt(patch: Patch) -> None:
     """Before 3.13, each start and join goes through every thread's lock, to drop those that have ended."""
-    names = vars(threading)
-    if tidy := names.get("_maintain_shutdown_locks"):
+    if sys.version_info < (3, 13):
+        tidy = patch.get(threading, "_maintain_shutdown_locks")
+        patch.need(threading, "_shutdown_locks")
 
         def tidy_unless_crowded() -> None:
-            if (count := len(names["_shutdown_locks"])) < _CROWD or count % _CROWD == 0:
+            if (count := len(vars(threading)["_shutdown_locks"])) < _CROWD or count % _CROWD == 0:
                 tidy()
 
-        names["_maintain_shutdown_locks"] = tidy_unless_crowded
+        patch.set(threading, "_maintain_shutdown_locks", tidy_unless_crowded)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes.locks import Lock, SimpleQueue
 from redrive.scheduler.stacks import Origin, origin_of
 
@@ -45,7 +46,13 @@ def _stand_in(native: Any) -> Any:
     return Lock(native)
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
+    patch.need(threading.Condition, "_lock", "_waiters")
+    # Not sooner, since making the stand-ins changes what they stand in for.
+    patch.then(lambda: patch.rebind(*_replacements()))
+
+
+def _replacements() -> list[tuple[Any, Any]]:
     """With other threads about, only plain locks: one that waits in the others would be left behind."""
     modules = [module for module in sys.modules.copy().values() if _is_users(module)]
     found = {id(each): each for module in modules for each in _within(vars(module), _DEPTH)}

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
 
@@ -175,9 +176,10 @@ class SimpleQueue:
     __class_getitem__: Any = classmethod(types.GenericAlias)
 
 
-def install() -> None:
-    module: Any = threading
-    module.Lock = module._allocate_lock = Lock
+def adapt(patch: Patch) -> None:
+    for name in ("Lock", "_allocate_lock"):
+        patch.set(threading, name, Lock)
     # trio insists on the C one, and has bound it by now.
-    module.RLock = module._PyRLock
-    vars(queue)["SimpleQueue"] = vars(_queue)["SimpleQueue"] = SimpleQueue
+    patch.set(threading, "RLock", patch.get(threading, "_PyRLock"))
+    for module in (queue, _queue):
+        patch.set(module, "SimpleQueue", SimpleQueue)

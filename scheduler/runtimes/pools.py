@@ -2,17 +2,24 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes.threads import counted_by_run
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 _shutdown = ThreadPoolExecutor.shutdown
+# Where a pool keeps how its workers start.
+if sys.version_info >= (3, 14):
+    _START = "_create_worker_context", "_resolve_work_item_task"
+else:
+    _START = "_initializer", "_initargs"
 
 
 @functools.wraps(_submit)
@@ -21,9 +28,8 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
         return _submit(pool, fn, *args, **kwargs)
     twins = here.task.scheduler.pools
     if pool not in twins:
-        twins[pool] = ThreadPoolExecutor(
-            pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs
-        )
+        twins[pool] = ThreadPoolExecutor(pool._max_workers, pool._thread_name_prefix)
+        vars(twins[pool]).update({name: getattr(pool, name) for name in _START})
     future = _submit(twins[pool], as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
     offer_switch(LOCK)
     return future
@@ -65,7 +71,7 @@ def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
         if isinstance(twin, ThreadPoolExecutor):
             _shutdown(twin, wait)
         else:
-            # One of `multiprocessing`'s, whose jobs nobody waits for at exit.
+            # `multiprocessing`'s or anyio's, whose jobs nobody waits for at exit.
             twin.close()
 
 
@@ -81,9 +87,11 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (stop and record.exc_info and record.exc_info[1] is stop)
 
 
-def install() -> None:
-    logging.getLogger("concurrent.futures").addFilter(_is_news)
-    cls: Any = ThreadPoolExecutor
-    cls.submit, cls.shutdown = submit, shutdown
-    cls._counter = staticmethod(counted_by_run(cls._counter, "pool", 0))
-    cls._threads = property(_workers, lambda pool, threads: vars(pool).update(_threads=threads))
+def adapt(patch: Patch) -> None:
+    cls = ThreadPoolExecutor
+    patch.need(cls, "_shutdown", "_max_workers", "_thread_name_prefix", *_START)
+    patch.set(cls, "submit", submit)
+    patch.set(cls, "shutdown", shutdown)
+    patch.set(cls, "_counter", staticmethod(counted_by_run(patch.get(cls, "_counter"), "pool", 0)))
+    patch.set(cls, "_threads", property(_workers, lambda pool, threads: vars(pool).update(_threads=threads)))
+    patch.then(logging.getLogger("concurrent.futures").addFilter, _is_news)

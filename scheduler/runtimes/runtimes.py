@@ -1,6 +1,6 @@
 """Brings every runtime under the baton."""
 
-import asyncio
+import functools
 import queue
 import threading
 from concurrent.futures import Future
@@ -8,8 +8,10 @@ from typing import Any
 
 import trio
 
+from redrive.scheduler import real
 from redrive.scheduler.hashing import hash_stably
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.registry import Misfit
 from redrive.scheduler.runtimes import (
     asyncio_hooks,
     early_locks,
@@ -20,20 +22,32 @@ from redrive.scheduler.runtimes import (
     trio_private,
     trio_workers,
 )
+from redrive.scheduler.task import acting_as, here
 
 
-def install() -> list[tuple[Any, Any]]:
-    """Gives the functions that are still to be replaced wherever they are bound."""
-    trio_private.check()
-    for module in (locks, threads, pools, trio_workers, asyncio_hooks):
-        module.install()
-    # An agent that broadcasts keeps its subscribers in a set.
-    subscribers = asyncio.Queue, asyncio.Event, queue.Queue, trio.MemorySendChannel
-    for cls in (trio.lowlevel.Task, trio.CancelScope, threading.Thread, Future, *subscribers):
-        hash_stably(cls)
-    return [
-        (trio.run, trio_loop.run),
-        *early_locks.replacements(),
-        (asyncio.all_tasks, Replacement(asyncio.all_tasks, asyncio_hooks.all_tasks)),
-        (asyncio.as_completed, Replacement(asyncio.as_completed, asyncio_hooks.as_completed)),
-    ]
+def adapt_python(patch: Patch) -> None:
+    for module in (locks, threads, pools, asyncio_hooks, early_locks):
+        module.adapt(patch)
+    for cls in (threading.Thread, Future, queue.Queue):
+        hash_stably(patch, cls)
+
+
+def adapt_trio(patch: Patch) -> None:
+    trio_private.resolve(patch)
+    trio_workers.adapt(patch)
+    for cls in (trio.lowlevel.Task, trio.CancelScope, trio.MemorySendChannel):
+        hash_stably(patch, cls)
+    patch.rebind((trio.run, trio_loop.run))
+
+
+def do_without_trio(patch: Patch, misfit: Misfit) -> None:
+    """Only an agent that runs trio is hindered by a trio that does not fit."""
+
+    @functools.wraps(trio.run, updated=())
+    def run(*args: Any, **options: Any) -> Any:
+        if task := here.task:
+            with acting_as(None):
+                task.scheduler.world.cannot_schedule(misfit)
+        return real.trio_run(*args, **options)
+
+    patch.rebind((trio.run, run))

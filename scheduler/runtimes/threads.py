@@ -9,6 +9,7 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes import crowds
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
@@ -107,8 +108,9 @@ def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callabl
     return lambda: here.task.scheduler.main.task.ordinal("name", what) - 1 + first if here.task else counter()
 
 
-def install() -> None:
-    crowds.install()
-    vars(threading)["_counter"] = counted_by_run(vars(threading)["_counter"], "thread", 1)
-    cls: Any = threading.Thread
-    cls.start, cls.join, cls.is_alive = start, join, is_alive
+def adapt(patch: Patch) -> None:
+    crowds.adapt(patch)
+    patch.need(threading.Thread, "_target", "_args", "_invoke_excepthook")
+    patch.set(threading, "_counter", counted_by_run(patch.get(threading, "_counter"), "thread", 1))
+    for method in (start, join, is_alive):
+        patch.set(threading.Thread, method.__name__, method)

@@ -1,56 +1,62 @@
-"""Every private name of trio that redrive relies on. `check` says when one has moved."""
+"""Every private name of trio that redrive relies on. None is touched before `resolve` has found them all."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 import outcome
 import trio
-from trio import _sync, _threads
-from trio._core import _entry_queue, _run
 
+from redrive.scheduler.patching import DoesNotFit, Patch
 from redrive.scheduler.runtimes.loop_variables import OneEach
 from redrive.scheduler.task import here
 
-_NEEDED: list[tuple[Any, str]] = [
-    (_run, "GLOBAL_RUN_CONTEXT CancelReason Deadlines"),
-    (_run.Runner, "runq deadlines clock entry_queue init_task main_task ki_pending _deliver_ki_cb"),
-    (trio.lowlevel.Task, "_counter _next_send _next_send_fn _abort_func _attempt_abort"),
-    (trio.CancelScope, "_cancel _deadline _relative_deadline"),
-    (_sync, "_LockImpl"),
-    (_entry_queue.EntryQueue, "run_sync_soon wakeup done"),
-    (_threads, "start_thread_soon _send_message_to_trio _limiter_local PARENT_TASK_DATA"),
-]
-
-
-class UnknownTrio(RuntimeError):
-    """trio's private names are not where redrive expects them."""
-
-
-def check() -> None:
-    for owner, names in _NEEDED:
-        for name in names.split():
-            if not hasattr(owner, name):
-                raise UnknownTrio(
-                    f"redrive cannot schedule trio {trio.__version__}, which has no {owner.__name__}.{name}: "
-                    "install trio 0.35, or a newer redrive"
-                )
-
-
-LockImpl = getattr(_sync, "_LockImpl", None)
 Exited = Callable[[trio.lowlevel.Task, BaseException | None], None]
+_INF = float("inf")
 _exited: dict[int, Exited] = {}
+# Set by `resolve`: trio's `_run` module, and the code of those who ask the time.
+_run: Any = None
+_enter: CodeType
+_cancel_called: CodeType
+_no_need: tuple[CodeType, ...]
 
 
-class _ReportingRunner(_run.Runner):
+def resolve(patch: Patch) -> None:
+    global _run, _enter, _cancel_called, _no_need
+    run, entries = patch.module("trio._core._run"), patch.module("trio._core._entry_queue")
+    for owner, names in [
+        (run, "GLOBAL_RUN_CONTEXT"),
+        (run.Deadlines, "add remove next_deadline expire"),
+        (run.Runner, "runq deadlines clock entry_queue init_task main_task task_exited"),
+        (run.Runner, "ki_pending _deliver_ki_cb"),
+        (run.setup_runner, "runner"),
+        (run.unrolled_run, "runq task"),
+        (trio.lowlevel.Task, "_counter _next_send _next_send_fn _abort_func _attempt_abort"),
+        (trio.Nursery, "_parent_waiting_in_aexit"),
+        (trio.CancelScope, "_cancel _deadline _relative_deadline"),
+        (entries.EntryQueue, "wakeup done"),
+        (entries.WakeupSocketpair, "wakeup_thread_and_signal_safe"),
+    ]:
+        patch.need(owner, *names.split())
+    patch.need_parameters(run.CancelReason, "source")
+    _run, _enter = run, trio.CancelScope.__enter__.__code__
+    _cancel_called = vars(trio.CancelScope)["cancel_called"].fget.__code__
+    _no_need = run.CancelStatus.recalculate.__code__, trio.sleep_until.__code__
+
+
+@functools.cache
+def _reporting_runner() -> type:
     """An instrument is told that a task exited, but not how."""
+    stock = _run.Runner.task_exited
 
-    __slots__ = ()
+    def task_exited(runner: object, task: trio.lowlevel.Task, result: outcome.Outcome[object]) -> None:
+        stock(runner, task, result)
+        _exited[id(runner)](task, result.error if isinstance(result, outcome.Error) else None)
 
-    def task_exited(self, task: trio.lowlevel.Task, result: outcome.Outcome[object]) -> None:
-        super().task_exited(task, result)
-        _exited[id(self)](task, result.error if isinstance(result, outcome.Error) else None)
+    return type("Runner", (_run.Runner,), {"__slots__": (), "task_exited": task_exited})
 
 
 class Runner:
@@ -70,7 +76,7 @@ class Runner:
 
     def take_over(self, run_queue: object, deadlines: object, exited: Exited) -> None:
         self._runner.runq, self._runner.deadlines = run_queue, deadlines
-        self._runner.__class__ = _ReportingRunner
+        self._runner.__class__ = _reporting_runner()
         _exited[id(self._runner)] = exited
 
     def let_go(self) -> None:
@@ -111,23 +117,19 @@ class Runner:
         A cancel scope asks the time whenever it is entered or looked at, in the order of a set,
         with or without a deadline. To those it is the beginning of time, and a timer does the job.
         """
-        asker = sys._getframe(4)
-        if asker.f_code is not _ENTER and asker.f_code is not _CANCEL_CALLED:
+        asker: Any = sys._getframe(1)
+        while asker.f_code.co_name == "current_time":
+            asker = asker.f_back
+        if asker.f_code is not _enter and asker.f_code is not _cancel_called:
             return read()
         scope, caller = asker.f_locals["self"], asker.f_back and asker.f_back.f_code
-        if asker.f_code is _ENTER and scope._relative_deadline != _INF:
+        if asker.f_code is _enter and scope._relative_deadline != _INF:
             self._measured, self._reading = id(scope), read()
             return self._reading
         measured, self._measured = self._measured, None
         if measured == id(scope):
             return self._reading
-        return -_INF if abs(scope._deadline) == _INF or caller in _NO_NEED else read()
-
-
-_INF = float("inf")
-_ENTER = trio.CancelScope.__enter__.__code__
-_CANCEL_CALLED = vars(trio.CancelScope)["cancel_called"].fget.__code__
-_NO_NEED = (_run.CancelStatus.recalculate.__code__, trio.sleep_until.__code__)
+        return -_INF if abs(scope._deadline) == _INF or caller in _no_need else read()
 
 
 def new_deadlines() -> Any:
@@ -162,22 +164,30 @@ def throw_into(task: trio.lowlevel.Task, error: BaseException) -> None:
         trio.lowlevel.reschedule(task, outcome.Error(error))
 
 
-def intercept_callbacks(take: Callable[[Any, Callable[..., object], tuple[Any, ...]], bool]) -> None:
+def intercept_callbacks(
+    patch: Patch, take: Callable[[Any, Callable[..., object], tuple[Any, ...]], bool]
+) -> None:
     """Offers `take` each `run_sync_soon`, trio's own too, with the queue that it is meant for."""
-    queue: Any = _entry_queue.EntryQueue
+    queue = patch.module("trio._core._entry_queue").EntryQueue
     run_sync_soon = queue.run_sync_soon
 
     def offer(self: Any, fn: Callable[..., object], *args: Any, idempotent: bool = False) -> None:
         if self.done or not take(self, fn, args):
             run_sync_soon(self, fn, *args, idempotent=idempotent)
 
-    queue.run_sync_soon = offer
+    patch.set(queue, "run_sync_soon", offer)
 
 
-def intercept_workers(start: Callable[..., bool], new_queue: Callable[[], object]) -> None:
+def intercept_workers(patch: Patch, start: Callable[..., bool], new_queue: Callable[[], object]) -> None:
     """Offers `start` each job for a worker thread; its replies from trio come by `new_queue()`."""
-    threads: Any = _threads
-    start_thread_soon, send_message = threads.start_thread_soon, threads._send_message_to_trio
+    threads = patch.module("trio._threads")
+    start_thread_soon, send_message = threads.start_thread_soon, patch.get(threads, "_send_message_to_trio")
+    parent = threads.PARENT_TASK_DATA
+    for message in (threads.Run, threads.RunSync):
+        patch.need(message, "queue")
+    inner = (each for each in trio.to_thread.run_sync.__code__.co_consts if isinstance(each, CodeType))
+    if not any({"sync_fn", "args"} <= set(code.co_freevars) for code in inner):
+        raise DoesNotFit("a worker thread's job does not hold sync_fn and args")
 
     def offer(job: Any, deliver: Any, name: str | None = None) -> None:
         cells = dict(zip(job.__code__.co_freevars, job.__closure__ or (), strict=True))
@@ -188,8 +198,9 @@ def intercept_workers(start: Callable[..., bool], new_queue: Callable[[], object
         object.__setattr__(message, "queue", new_queue())
         if here.task is None and here.thread:
             # With a token it runs in a task of its own, and not in the agent's that waits for this thread.
-            token = token or getattr(threads.PARENT_TASK_DATA, "token", None)
+            token = token or getattr(parent, "token", None)
         return send_message(token, message)
 
-    threads.start_thread_soon, threads._send_message_to_trio = offer, send
-    threads._limiter_local = OneEach(threads._limiter_local)
+    patch.set(threads, "start_thread_soon", offer)
+    patch.set(threads, "_send_message_to_trio", send)
+    patch.set(threads, "_limiter_local", OneEach(patch.get(threads, "_limiter_local")))

@@ -6,6 +6,7 @@ from typing import Any
 
 import outcome
 
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes import threads, trio_loop, trio_private
 from redrive.scheduler.runtimes.locks import SimpleQueue
 from redrive.scheduler.task import here, name_of
@@ -25,6 +26,6 @@ def _take_callback(queue: object, fn: Callable[..., object], args: tuple[Any, ..
     return loop is not None and loop.take_callback(fn, args)
 
 
-def install() -> None:
-    trio_private.intercept_callbacks(_take_callback)
-    trio_private.intercept_workers(_start, SimpleQueue)
+def adapt(patch: Patch) -> None:
+    trio_private.intercept_callbacks(patch, _take_callback)
+    trio_private.intercept_workers(patch, _start, SimpleQueue)

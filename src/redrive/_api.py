@@ -66,7 +66,7 @@ def record(
             f"redrive.record starts its own {loop} loop, and this thread has one: await redrive.arecord."
         )
     start = functools.partial(entry.start, plan.call, loop)
-    if not _recording.enter(plan, "record"):
+    if not _recording.enter(plan, "record", loop if inspect.iscoroutinefunction(plan.function) else None):
         try:
             return Run(plan.outer.id if plan.outer else "", None, ending=Answer("ok", {}, start()))
         except Exception as error:
@@ -165,7 +165,8 @@ def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:
 
 @contextlib.contextmanager
 def hooks() -> Iterator[None]:
-    install()
+    if misfit := install():
+        raise RedriveError(f"No run can be re-driven here: {misfit}; {misfit.fix}.")
     # A run begun by a tool's body is a run of its own.
     token = BODY.set(None)
     try:

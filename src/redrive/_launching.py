@@ -13,7 +13,6 @@ import trio
 
 from redrive import _recording
 from redrive._recording import Plan
-from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
@@ -56,7 +55,7 @@ class Launch:
         backend = (
             ("trio" if trio.lowlevel.in_trio_task() else "asyncio") if on_loop else plan.entry["backend"]
         )
-        is_logged = _recording.enter(plan, verb)
+        is_logged = _recording.enter(plan, verb, backend if self._is_async else None)
         # A loop that is some run's own has no room for guests.
         is_owned = is_logged and here.thread is not None and not here.thread.is_guest
         is_inline = on_loop and self._is_async and not is_owned
@@ -67,7 +66,6 @@ class Launch:
     def _begin_log(self, backend: str, is_inline: bool) -> None:
         plan = self._plan
         try:
-            install()
             if plan.options.id is not None:
                 plan.options.store.check_free(plan.options.id)
             clock = trio.current_time() - real.monotonic() if is_inline and backend == "trio" else 0.0

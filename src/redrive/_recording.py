@@ -10,13 +10,15 @@ from typing import Any, Literal, TypedDict
 import attrs
 
 from redrive._settings import StorePath, is_disabled, settings
+from redrive.adapters.install import install
 from redrive.engine import entry, handles, inherited, recorder, seal
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
 from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
-from redrive.engine.run import ActiveRun
+from redrive.engine.run import ActiveRun, WriteRefused, unrecorded
+from redrive.scheduler.registry import Misfit
 from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
 
@@ -90,17 +92,29 @@ _counting = _thread.allocate_lock()
 _counts: collections.Counter[str] = collections.Counter()
 
 
-def enter(plan: Plan, verb: str) -> bool:
+def enter(plan: Plan, verb: str, backend: str | None) -> bool:
     """Whether this run is to be logged. If so, `leave` must follow."""
     if plan.outer or is_disabled():
         return False
     seal.refuse_if_sealed(f"redrive.{verb}")
+    if misfit := install(backend):
+        go_unrecorded(misfit, refuse_writes=plan.options.refuse_writes)
     with _counting:
-        has_room = _counts["active"] < plan.max_runs
+        has_room = not misfit and _counts["active"] < plan.max_runs
         _counts["active" if has_room else "unrecorded"] += 1
-    if not has_room:
-        _warn_once(plan.max_runs)
+    if not (has_room or misfit):
+        _warn_once(
+            f"runs beyond max_runs ({plan.max_runs} at once) go unrecorded; redrive.stats() counts them"
+        )
     return has_room
+
+
+def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
+    if refuse_writes:
+        raise WriteRefused(
+            f"The agent was not run, since its writes could not be logged: {misfit}; {misfit.fix}."
+        )
+    _warn_once(unrecorded(misfit))
 
 
 def leave(run: ActiveRun | None) -> None:
@@ -111,12 +125,12 @@ def leave(run: ActiveRun | None) -> None:
 
 
 @functools.cache
-def _warn_once(most: int) -> None:
-    warn(f"runs beyond max_runs ({most} at once) go unrecorded; redrive.stats() counts them")
+def _warn_once(warning: str) -> None:
+    warn(warning)
 
 
 def stats() -> dict[str, int]:
-    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded` for `max_runs`."""
+    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded`."""
     return {name: _counts[name] for name in ("active", "recorded", "gaps", "unrecorded")}
 
 

@@ -1,17 +1,5 @@
 """What redrive assumes of trio's insides. A failure here names what a new trio has changed."""
 
-import pytest
-import trio
-
-from redrive.scheduler.runtimes import trio_private
-
-
-def test_a_missing_private_name_is_named(monkeypatch):
-    trio_private.check()
-    monkeypatch.delattr(trio.CancelScope, "_cancel")
-    with pytest.raises(trio_private.UnknownTrio, match=r"has no CancelScope\._cancel"):
-        trio_private.check()
-
 
 def test_only_deadlines_that_matter_read_the_clock(project):
     project.write(

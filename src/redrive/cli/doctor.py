@@ -13,6 +13,7 @@ from redrive.cli.terminal import inert
 from redrive.engine import shapes
 from redrive.engine.sources.judge import quoted
 from redrive.engine.words import count
+from redrive.scheduler.registry import PYTHON
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -35,15 +36,20 @@ def examine(
         # Recording refused an id that was taken, and has said so.
         if log.start.data["tags"].get("doctor") != token:
             return 2
-        problems = _problems_in(log)
-    replayed = subprocess.run(
-        [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-    )
-    if replayed.returncode:
-        problems.append(replayed.stderr[max(replayed.stderr.rfind(f"Run {id} diverged"), 0) :].rstrip())
+        problems, patched = _problems_in(log), log.last.data.get("patched", {})
+        # It would be refused, in the same words.
+        is_misfit = any("misfit" in event.data for event in log.events())
+    if not is_misfit:
+        problems += _problems_in_replay(id, where)
     if as_json:
-        click.echo(json.dumps({"run": id, "replayable": not problems, "problems": problems}))
-    elif problems:
+        click.echo(
+            json.dumps({"run": id, "replayable": not problems, "problems": problems, "patched": patched})
+        )
+        return int(bool(problems))
+    if patched:
+        names = sorted(patched, key=lambda name: (name != PYTHON, name))
+        click.echo(inert("Patched: " + ", ".join(f"{name} {patched[name]}".rstrip() for name in names)))
+    if problems:
         click.echo(f"Run {id} has {count(len(problems), 'problem')}:")
         for problem in problems:
             click.echo("- " + "\n  ".join(map(inert, problem.split("\n"))))
@@ -60,3 +66,11 @@ def _problems_in(log: Log) -> list[str]:
     elif log.last.kind != "end":
         problems.append("the agent was killed, so only part of it was recorded")
     return problems
+
+
+def _problems_in_replay(id: str, where: Sequence[str]) -> list[str]:
+    replayed = subprocess.run(
+        [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
+    report = replayed.stderr[max(replayed.stderr.rfind(f"Run {id} diverged"), 0) :].rstrip()
+    return [report] if replayed.returncode else []

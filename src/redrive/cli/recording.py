@@ -7,7 +7,9 @@ import sys
 from typing import NoReturn
 
 from redrive._api import hooks
+from redrive._recording import go_unrecorded
 from redrive._settings import is_disabled, settings
+from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli.restart import python_flags
 from redrive.cli.script_hints import refuse_command
@@ -36,19 +38,22 @@ def record(
     if not is_module:
         refuse_command(script, args)
     if is_disabled():
-        os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
+        _become_python(argv, is_module=is_module)
     chosen = settings(store, secrets, on_log_error)
     capture = Capture(**chosen.lists(**lists))
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
     keep_warnings_on_stderr()
+    if misfit := install():
+        go_unrecorded(misfit, refuse_writes=chosen.refuse_writes)
+        _become_python(argv, is_module=is_module)
     pid = os.getpid()
     with hooks():
         run = recorder.begin_recording(entry, argv, options)
         commit_on_sigterm(run)
         error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
-    if os.getpid() == pid:
+    if os.getpid() == pid and not run.misfit:
         for spec in named_tools.never_found(run.capture.tools):
             say(f"the tool {spec} was never defined or imported.")
         # Those in the settings are for all the project's agents, so need not match in each.
@@ -56,6 +61,10 @@ def record(
             say(f"--open {shlex.quote(glob)} matched no tool that the agent called.")
         say(closing_words(run, store, "recorded"))
     exit_as_python_would(error)
+
+
+def _become_python(argv: list[str], *, is_module: bool) -> NoReturn:
+    os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])
 
 
 def keep_warnings_on_stderr() -> None:

@@ -9,6 +9,7 @@ import anyio
 
 from redrive.adapters.remote import leak
 from redrive.engine.calls import AsyncBody, begin, current_run
+from redrive.engine.reads import read
 from redrive.engine.secrets import Secrets
 from redrive.scheduler.task import acting_as, here
 
@@ -50,6 +51,9 @@ class Connection:
     async def opened(self) -> None:
         await self._opened.wait()
 
+    def session_id(self) -> Any:
+        return read("mcp session id", lambda: self.streams and self.streams[2](), lambda made_up: None)
+
     def submit(self, job: Job) -> None:
         self._submit.send_nowait(job)
 
@@ -86,16 +90,16 @@ class Stream:
         return await self._real().__aexit__(*exc_info)
 
 
-def in_world(client: Any) -> Any:
-    """Wraps a function such as `stdio_client`."""
+def in_world(client: Any, *, gives_session_id: bool = False) -> Any:
+    """Wraps a function such as `stdio_client`. In mcp 1, that of HTTP gives a getter after its streams."""
 
     @contextlib.asynccontextmanager
     async def connecting(*args: Any, **options: Any) -> AsyncIterator[Any]:
         if run := here.task and current_run():
             server = args[0] if args else options.get("server", options.get("url"))
-            transport = _connected(
-                Connection(lambda: client(*args, **options)), _described(run.secrets, server)
-            )
+            connection = Connection(lambda: client(*args, **options))
+            more = [connection.session_id] if gives_session_id else []
+            transport = _connected(connection, _described(run.secrets, server), *more)
         else:
             transport = client(*args, **options)
         async with transport as streams:
@@ -115,7 +119,7 @@ def _described(secrets: Secrets, server: Any) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _connected(connection: Connection, server: dict[str, Any]) -> AsyncIterator[tuple[Stream, Stream]]:
+async def _connected(connection: Connection, server: dict[str, Any], *more: Any) -> AsyncIterator[Any]:
     failures: list[Exception] = []
     ended = anyio.Event()
 
@@ -134,7 +138,7 @@ async def _connected(connection: Connection, server: dict[str, Any]) -> AsyncIte
             group.start_soon(mcp_connection)
             try:
                 await ask("connect", connection.opened)
-                yield Stream(connection, 0), Stream(connection, 1)
+                yield Stream(connection, 0), Stream(connection, 1), *more
             finally:
                 connection.hang_up()
                 # An error in the block would otherwise cancel the goodbye to the server.

@@ -4,24 +4,20 @@ The world queues these, and the agent takes them as the chunks of one call, so t
 """
 
 import collections
-import functools
 import itertools
-import logging
-import types
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
 
-from redrive.adapters.frameworks.mcp_connection import Connection, ask
+from redrive.adapters.frameworks.mcp_connection import Connection, Job
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import begin
 from redrive.scheduler.task import acting_as
 
-_logger = logging.getLogger("mcp.client")
 
-
-class _Inbox:
-    """The world's side. It runs the real dispatcher."""
+class Inbox:
+    """The world's side. It runs the loop that reads the real transport."""
 
     def __init__(self) -> None:
         self._messages: collections.deque[list[Any]] = collections.deque()
@@ -31,25 +27,18 @@ class _Inbox:
         self._scope: anyio.CancelScope | None = None
         self._is_awaited = self._is_over = False
 
-    async def start(self, connection: Connection, dispatcher: Any, run: Any) -> Chunk:
-        async def on_error(error: Exception) -> None:
-            self.put("error", error)
-
-        def intercept(method: str, params: Any) -> bool:
-            self.put("notification", method, params)
-            return True
+    async def start(self, connection: Connection, receive: Job) -> Chunk:
+        """`receive` calls `wake` once requests can be sent."""
 
         async def dispatch() -> None:
             try:
                 with scope:
-                    await run(dispatcher, self._on_request, None, intercept, task_status=status)
+                    await receive()
             finally:
                 self._is_over = True
-                self._wake()
+                self.wake()
 
-        dispatcher.on_stream_exception = on_error
         scope = self._scope = anyio.CancelScope()
-        status = types.SimpleNamespace(started=self._wake)
         connection.submit(dispatch)
         await self._change()
         return Chunk(["listening"])
@@ -57,58 +46,56 @@ class _Inbox:
     def stop(self) -> None:
         with acting_as(None):
             self._is_over = True
-            self._wake()
+            self.wake()
             if self._scope:
                 self._scope.cancel()
 
     def put(self, *message: Any) -> None:
         self._messages.append(list(message))
-        self._wake()
+        self.wake()
 
     async def take(self) -> Chunk | None:
         self._is_awaited = True
-        self._wake()
+        self.wake()
         while not (self._messages or self._is_over):
             await self._change()
         self._is_awaited = False
         return Chunk(self._messages.popleft()) if self._messages else None
 
     async def drained(self) -> None:
-        """An answer must not overtake what the server said before it. Nor may it be lost meanwhile."""
-        with anyio.CancelScope(shield=True):
-            while not self._is_over and (self._messages or not self._is_awaited):
-                await self._change()
+        """An answer must not overtake what the server said before it."""
+        while not self._is_over and (self._messages or not self._is_awaited):
+            await self._change()
 
-    async def reply(self, number: int, outcome: Any) -> None:
-        self._replies[number] = outcome
-        self._wake()
-
-    async def _on_request(self, context: Any, method: str, params: Any) -> Any:
+    async def request(self, id: Any, method: str, params: Any) -> Any:
+        """Gives the agent's reply to a request of the server's, or raises it."""
         number = next(self._numbers)
-        self.put("request", number, context.request_id, method, params)
+        self.put("request", number, id, method, params)
         while number not in self._replies:
             await self._change()
         if isinstance(outcome := self._replies.pop(number), Exception):
             raise outcome
         return outcome
 
-    async def _change(self) -> None:
-        self._changed = self._changed or anyio.Event()
-        await self._changed.wait()
+    async def reply(self, number: int, outcome: Any) -> None:
+        self._replies[number] = outcome
+        self.wake()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         changed, self._changed = self._changed, None
         if changed:
             changed.set()
 
+    async def _change(self) -> None:
+        self._changed = self._changed or anyio.Event()
+        await self._changed.wait()
+
 
 class Listener:
-    """The agent's side. It stands in for the dispatcher's loop."""
+    """The agent's side. Each line of the SDK has a subclass, which hands the messages to a session."""
 
-    def __init__(self, on_request: Any, on_notify: Any, intercept: Any, on_error: Any) -> None:
-        self.inbox = _Inbox()
-        self._on_request, self._on_notify = on_request, on_notify
-        self._intercept, self._on_error = intercept, on_error
+    def __init__(self, connection: Connection) -> None:
+        self.inbox, self.connection = Inbox(), connection
         self._progress: dict[int, Any] = {}
 
     def relayed(self, on_progress: Any) -> Any:
@@ -121,40 +108,12 @@ class Listener:
 
         return relay
 
-    async def listen(self, connection: Connection, dispatcher: Any, run: Any, task_status: Any) -> None:
+    async def report_progress(self, number: int, *progress: Any) -> None:
+        await self._progress[number](*progress)
+
+    async def start(self, receive: Job) -> Callable[[], Awaitable[Chunk | None]]:
+        """Has the world run `receive`. Gives a function that waits for the next message."""
         call = begin("mcp", "mcp listen", "read", dict)
         assert call
-        try:
-            await call.aask(lambda: self.inbox.start(connection, dispatcher, run))
-            task_status.started()
-            async with anyio.create_task_group() as group:
-                while chunk := await call.aask(self.inbox.take):
-                    kind, *message = chunk.value
-                    if not (kind == "notification" and self._intercept and self._intercept(*message)):
-                        group.start_soon(self.mcp_callback, kind, message)
-                group.cancel_scope.cancel()
-        finally:
-            self.inbox.stop()
-
-    async def mcp_callback(self, kind: str, message: list[Any]) -> None:
-        try:
-            if kind == "request":
-                await self._answer(*message)
-            elif kind == "progress":
-                await self._progress[message[0]](*message[1:])
-            elif kind == "notification":
-                await self._on_notify(None, *message)
-            elif self._on_error:
-                await self._on_error(*message)
-        except Exception:
-            # The dispatcher, too, lets no callback end the session.
-            _logger.exception("A callback for an MCP %s failed", kind)
-
-    async def _answer(self, number: int, id: Any, method: str, params: Any) -> None:
-        try:
-            outcome = await self._on_request(types.SimpleNamespace(request_id=id), method, params)
-        except Exception as error:
-            outcome = error
-        await ask(
-            f"reply to {method}", functools.partial(self.inbox.reply, number, outcome), {"reply": outcome}
-        )
+        await call.aask(lambda: self.inbox.start(self.connection, receive))
+        return lambda: call.aask(self.inbox.take)

@@ -1,5 +1,6 @@
 """MCP clients, recorded in one process and replayed in another with no server, MCP's or a model's."""
 
+import importlib.metadata
 import subprocess
 
 import pytest
@@ -18,6 +19,7 @@ from support.example_runs import (
 
 pytestmark = pytest.mark.timeout(2 * PATIENCE)
 SHOPPING = ["broken", "pack", "stock", "stock", "stock"]
+ONLY_IN_V1 = pytest.mark.skipif(not importlib.metadata.version("mcp").startswith("1."), reason="needs mcp 1")
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +38,14 @@ def runs(tmp_path_factory):
             stop()
 
 
-@pytest.mark.parametrize("example", ["session_over_stdio", "session_over_http"])
-def test_calls_progress_and_questions_from_the_server(runs, example):
-    for run in runs.exact(example):
+@pytest.mark.parametrize(
+    "transport", ["stdio", "http", "sse", pytest.param("http_by_its_older_name", marks=ONLY_IN_V1)]
+)
+def test_calls_progress_and_questions_from_the_server(runs, transport):
+    for run in runs.exact(f"session_over_{transport}"):
         assert names(run) == sorted([*SHOPPING, "cancel_order"])
         assert run["result"] == "accept" and "asked Really cancel_order-" in run["printed"]
+        assert run["printed"].count("heard ProgressNotification") == 3
         said = [line.split()[0] for line in run["printed"].splitlines() if "pack" in line]
         assert said == ["progress", "progress", "progress", "pack"]
         assert {"name": "pack", "args": {"boxes": 17}, "status": "ok", "effect": "write"} in run["tools"]
@@ -90,12 +95,14 @@ def test_a_key_on_a_servers_command_line_is_not_logged(tmp_path):
         "agent.py",
         """
         import asyncio, json, pathlib, sys
-        from mcp import Client, StdioServerParameters
+        from mcp import ClientSession, StdioServerParameters, stdio_client
 
         async def main():
             settings = json.loads(pathlib.Path("servers.json").read_text())
-            async with Client(StdioServerParameters(command=sys.executable, **settings)) as client:
-                print(len((await client.list_tools()).tools) > 0)
+            server = StdioServerParameters(command=sys.executable, **settings)
+            async with stdio_client(server) as streams, ClientSession(*streams) as session:
+                await session.initialize()
+                print(len((await session.list_tools()).tools) > 0)
 
         asyncio.run(main())
         """,

@@ -4,9 +4,22 @@ import socket
 import sys
 
 import uvicorn
-from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
 from workbench import awork, work
+
+try:
+    from mcp.server.mcpserver import Context, MCPServer
+
+    report_progress = Context.report_progress
+except ImportError:
+    from mcp.server.fastmcp import Context
+    from mcp.server.fastmcp import FastMCP as MCPServer
+
+    async def report_progress(ctx, *progress):
+        """mcp 1's own may use another HTTP stream than the answer does, and so arrive after it."""
+        if (token := getattr(ctx.request_context.meta, "progressToken", None)) is not None:
+            await ctx.session.send_progress_notification(token, *progress, ctx.request_id)
+
 
 server = MCPServer("shop", log_level="CRITICAL")
 
@@ -23,7 +36,7 @@ async def stock(item: str) -> str:
 @server.tool()
 async def pack(boxes: int, ctx: Context) -> str:
     for done in range(3):
-        await ctx.report_progress(done, 3, await awork("pack"))
+        await report_progress(ctx, done, 3, await awork("pack"))
     return f"{boxes} packed"
 
 
@@ -48,6 +61,8 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["http"]:
         listening = socket.create_server(("127.0.0.1", 0))
         print(listening.getsockname()[1], flush=True)
-        uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).run([listening])
+        app = server.streamable_http_app()
+        app.router.routes += server.sse_app().routes
+        uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listening])
     else:
         server.run()

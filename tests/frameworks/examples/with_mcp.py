@@ -1,12 +1,15 @@
 """MCP clients: the SDK's own, and those of pydantic-ai and openai-agents."""
 
 import asyncio
+import contextlib
+import datetime
 import os
 import sys
 
 import anyio
-from mcp import Client, ClientSession, MCPError, StdioServerParameters, stdio_client, types
-from mcp.client.streamable_http import streamable_http_client
+import mcp
+from mcp import ClientSession, StdioServerParameters, stdio_client, types
+from mcp.client import sse, streamable_http
 from workbench import MODEL
 
 import redrive
@@ -15,8 +18,35 @@ SHOP = {"command": sys.executable, "args": ["shop_server.py"]}
 ORDER = 17
 
 
+@contextlib.asynccontextmanager
+async def initialized(transport):
+    async with transport as (read, write, *_), ClientSession(read, write) as session:
+        await session.initialize()
+        yield session
+
+
+def client_of_v1(server):
+    connect = streamable_http.streamable_http_client if isinstance(server, str) else stdio_client
+    return initialized(connect(server))
+
+
+def over_sse():
+    return sse.sse_client(os.environ["SHOP_URL"].replace("/mcp", "/sse"))
+
+
+IS_V1 = not hasattr(mcp, "Client")
+if IS_V1:
+    Client, MCPError, INSTANT = client_of_v1, mcp.McpError, datetime.timedelta(microseconds=1)
+else:
+    Client, MCPError, INSTANT = mcp.Client, mcp.MCPError, 1e-6
+
+
 async def on_progress(done, total, message):
     print("progress", done, total, message)
+
+
+async def on_message(message):
+    print("heard", type(getattr(message, "root", message)).__name__)
 
 
 async def on_question(context, params):
@@ -38,8 +68,11 @@ async def shop_with(client):
 
 
 async def with_session(transport):
-    async with transport as streams, ClientSession(*streams, elicitation_callback=on_question) as session:
+    callbacks = {"elicitation_callback": on_question, "message_handler": on_message}
+    async with transport as (read, write, *getters), ClientSession(read, write, **callbacks) as session:
         await session.initialize()
+        for get_session_id in getters:
+            print("session", get_session_id().upper())
         await shop_with(session)
         return (await session.call_tool("cancel_order")).content[0].text
 
@@ -49,12 +82,21 @@ async def session_over_stdio():
 
 
 async def session_over_http():
-    return await with_session(streamable_http_client(os.environ["SHOP_URL"]))
+    return await with_session(streamable_http.streamable_http_client(os.environ["SHOP_URL"]))
+
+
+async def session_over_http_by_its_older_name():
+    return await with_session(streamable_http.streamablehttp_client(os.environ["SHOP_URL"]))
+
+
+async def session_over_sse():
+    return await with_session(over_sse())
 
 
 def client_on_trio():
     async def main():
-        async with Client(os.environ["SHOP_URL"]) as client:
+        # On trio, mcp 1's streamable HTTP mixes up parallel requests and hangs, recorded or not.
+        async with initialized(over_sse()) if IS_V1 else Client(os.environ["SHOP_URL"]) as client:
             await shop_with(client)
 
     anyio.run(main, backend="trio")
@@ -101,8 +143,9 @@ async def failures():
         seen.append("gone")
     async with Client(os.environ["SHOP_URL"]) as client:
         try:
-            await client.call_tool("pack", {"boxes": 1}, read_timeout_seconds=1e-6)
-        except MCPError:
+            await client.call_tool("pack", {"boxes": 1}, read_timeout_seconds=INSTANT)
+        except MCPError as error:
+            print(error.error.code, error)
             seen.append("timed out")
         with anyio.move_on_after(0.001):
             await client.call_tool("pack", {"boxes": 1})
@@ -112,21 +155,28 @@ async def failures():
 
 async def pydantic_ai_with(server):
     from pydantic_ai import Agent
-    from pydantic_ai.mcp import MCPToolset
 
-    tools = MCPToolset(server).filtered(lambda ctx, tool: tool.name != "cancel_order")
+    tools = server.filtered(lambda ctx, tool: tool.name != "cancel_order")
     agent = Agent(f"openai-chat:{MODEL}", toolsets=[tools], model_settings={"max_tokens": 40}, retries=5)
     print((await agent.run("Use the tool to look up the stock of kettles")).all_messages_json().decode())
 
 
 async def pydantic_ai_over_http():
-    await pydantic_ai_with(os.environ["SHOP_URL"])
+    from pydantic_ai import mcp
+
+    kind = mcp.MCPToolset if hasattr(mcp, "MCPToolset") else mcp.MCPServerStreamableHTTP
+    await pydantic_ai_with(kind(os.environ["SHOP_URL"]))
 
 
 async def pydantic_ai_over_stdio():
-    from fastmcp.client.transports import StdioTransport
+    from pydantic_ai import mcp
 
-    await pydantic_ai_with(StdioTransport(**SHOP))
+    if hasattr(mcp, "MCPToolset"):
+        from fastmcp.client.transports import StdioTransport
+
+        await pydantic_ai_with(mcp.MCPToolset(StdioTransport(**SHOP)))
+    else:
+        await pydantic_ai_with(mcp.MCPServerStdio(**SHOP, timeout=120))
 
 
 async def openai_agents_with(kind, params):
@@ -154,6 +204,8 @@ async def openai_agents_over_stdio():
 EXAMPLES = [
     session_over_stdio,
     session_over_http,
+    *([session_over_http_by_its_older_name] if IS_V1 else []),
+    session_over_sse,
     client_on_trio,
     shared_with_a_tool,
     failures,

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 import attrs
 import cbor2
 
+from redrive.store.codec import stepwise
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
 
@@ -17,6 +18,8 @@ MAX_DEPTH = 200
 _TEXT = frozenset({str})
 
 _NODE_TAG = 27
+# cbor2 has no version of its own to ask for. This came with 6.
+_IS_CBOR2_5 = not hasattr(cbor2, "shareable_decoder")
 # One level of a value takes up to six of CBOR: a model whose extras have odd keys.
 _MAX_CBOR_DEPTH = 6 * MAX_DEPTH + 20
 
@@ -89,11 +92,20 @@ def malformed(error: Exception) -> Undecodable:
     return Undecodable(f"A logged value cannot be read ({type(error).__name__}: {reason}).")
 
 
-def _write_node(encoder: cbor2.CBOREncoder, node: Node) -> None:
+def _items(node: Node) -> list[Tree]:
     items = [node.kind, node.body, node.cls, node.fields, node.detail]
     while len(items) > 2 and not items[-1]:
         items.pop()
-    encoder.encode_semantic(_NODE_TAG, items)
+    return items
+
+
+def _write_node(encoder: cbor2.CBOREncoder, node: Node) -> None:
+    encoder.encode_semantic(_NODE_TAG, _items(node))
+
+
+def _begin_node(encoder: cbor2.CBOREncoder, node: Node) -> Tree:
+    encoder.encode_length(6, _NODE_TAG)
+    return _items(node)
 
 
 def _read_node(items: Any, _immutable: bool) -> Node:
@@ -126,7 +138,9 @@ _RECENT_LIMIT = 256
 
 
 def dump(tree: Tree, *, remember: bool = False) -> Encoded:
-    encoded = Encoded(cbor2.dumps(tree, default=_write_node))
+    encoded = Encoded(
+        stepwise.dumps(tree, _begin_node, LEAVES) if _IS_CBOR2_5 else cbor2.dumps(tree, default=_write_node)
+    )
     if remember:
         _recent[id(encoded)] = (encoded, tree)
         if len(_recent) > _RECENT_LIMIT:
@@ -143,14 +157,17 @@ def load(encoded: bytes) -> Tree:
     if recent := _recent.get(id(encoded)):
         return recent[1]
     stream = io.BytesIO(encoded)
-    tree = cbor2.CBORDecoder(
-        stream,
-        tag_hook=_deny,
-        semantic_decoders=_TAGS,
-        max_depth=_MAX_CBOR_DEPTH,
-        allow_indefinite=False,
-        allow_duplicate_keys=False,
-    ).decode()
+    if _IS_CBOR2_5:
+        tree = stepwise.load(stream, lambda tag, item: _TAGS.get(tag, _deny)(item, False), _MAX_CBOR_DEPTH)
+    else:
+        tree = cbor2.CBORDecoder(
+            stream,
+            tag_hook=_deny,
+            semantic_decoders=_TAGS,
+            max_depth=_MAX_CBOR_DEPTH,
+            allow_indefinite=False,
+            allow_duplicate_keys=False,
+        ).decode()
     if stream.read(1):
         raise ValueError("bytes follow the value")
     return tree

@@ -31,3 +31,13 @@ def leave_network() -> None:
         # So that the agent can still bind to a loopback of its own.
         with socket.socket() as control:
             fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+def ignore_system_proxies() -> None:
+    """HTTP clients ask macOS for its proxies, through a framework that crashes in a fork."""
+    if sys.platform == "darwin":
+        import urllib.request
+
+        vars(urllib.request).update(
+            getproxies_macosx_sysconf=dict, proxy_bypass_macosx_sysconf=lambda host: False
+        )

@@ -87,13 +87,15 @@ def _is_in_our_own_wait(frame: FrameType) -> bool:
     )
 
 
-def own_cpu_clock() -> int | None:
+def own_cpu_clock() -> int:
     """Asked by the thread itself: to ask about one that has just ended crashes the process."""
-    return time.pthread_getcpuclockid(_thread.get_ident()) if hasattr(time, "pthread_getcpuclockid") else None
+    if hasattr(time, "pthread_getcpuclockid"):
+        return time.pthread_getcpuclockid(_thread.get_ident())
+    # macOS. The agent's other threads are waiting, so only the world's work is counted too.
+    return time.CLOCK_PROCESS_CPUTIME_ID
 
 
 def _cpu_time(clock: int | None) -> float:
-    """macOS has no such clock, so there every thread that keeps the baton counts as blocked."""
     try:
         return 0.0 if clock is None else time.clock_gettime(clock)
     except OSError:

@@ -61,13 +61,14 @@ def _header(log: Log) -> bytes:
     return f"redrive bundle {FORMAT}\n{json.dumps(about)}\n".encode()
 
 
-def open_bundle(path: str | os.PathLike[str]) -> Log:
+def open_bundle(path: str | os.PathLike[str], *, copy: int | None = None) -> Log:
+    """`copy` is the descriptor of a file to read in its place."""
     name = f"Bundle {os.fspath(path)}"
     with reading(name), contextlib.ExitStack() as on_error:
         # Opening a pipe would wait for ever.
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        if not stat.S_ISREG(os.stat(path if copy is None else copy).st_mode):
             raise OSError("it is not a regular file")
-        file = on_error.enter_context(io.FileIO(path))
+        file = on_error.enter_context(io.FileIO(path if copy is None else os.dup(copy)))
         fd = file.fileno()
         header, about = _read_header(fd, name)
         start = len(header)

@@ -10,6 +10,7 @@ from pathlib import Path
 import lmdb
 
 from redrive.store.chain import MIB, Tip
+from redrive.store.files import flush_drive
 from redrive.store.pages import DATA, PAGE_HEADER, TIP, TIP_KEY, offset_key
 
 _RECORD_BYTES = 256 << 10
@@ -59,6 +60,8 @@ class DataFile:
             if rest:
                 _put(txn, offset_key(offset), rest)
             _put(txn, TIP_KEY, TIP.pack(txn.id(), offset, tip.head, tip.length, tip.events, tip.cost))
+        # LMDB does this for the pages, but not for the meta page that makes them count.
+        flush_drive(self._file.fileno())
         self.size = os.fstat(self._file.fileno()).st_size
 
     def close(self) -> None:

@@ -1,5 +1,7 @@
 """Writing the small files of a store, which only its owner may read."""
 
+import contextlib
+import fcntl
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,4 +17,19 @@ def write_synced(path: Path, how: int, pieces: Iterable[bytes]) -> None:
     with open_private(path, how) as file:
         file.writelines(pieces)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
+
+
+def sync(fd: int) -> None:
+    if not flush_drive(fd):
+        os.fsync(fd)
+
+
+def flush_drive(fd: int) -> bool:
+    """On macOS `fsync` leaves the data in the drive's cache. False where there is nothing stronger."""
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        # Not every file system has it.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, command)
+            return True
+    return False

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from redrive.store.errors import RedriveError
-from redrive.store.files import open_private
+from redrive.store.files import open_private, sync
 
 RUNS = "runs"
 STAGING = "staging"
@@ -71,7 +71,7 @@ def is_held(folder: Path) -> bool:
 def sync_folder(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        os.fsync(fd)
+        sync(fd)
     finally:
         os.close(fd)
 

@@ -9,6 +9,7 @@ import os
 from typing import TYPE_CHECKING
 
 from redrive.store.errors import RedriveError
+from redrive.store.files import sync
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -37,7 +38,7 @@ def generate(path: str) -> str:
                     on_error.callback(os.unlink, name)
                     file.write(data)
                     file.flush()
-                    os.fsync(file.fileno())
+                    sync(file.fileno())
             except FileExistsError:
                 raise RedriveError(f"{name} already exists, and a key is never overwritten.") from None
             except OSError as error:

@@ -32,22 +32,21 @@ class Remote(str):
             self._copy.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A process that is sent it may have no network."""
-        return str, (f"/proc/{os.getpid()}/fd/{self._descriptor()}",)
+        """Its credentials stay in this process, and the copy goes by `hand_on`."""
+        return Remote, (str(self),)
 
     def open(self) -> Log:
-        path = f"/dev/fd/{self._descriptor()}"
-        try:
-            return open_bundle(path)
-        except RedriveError as error:
-            error.args = (str(error).replace(path, self),)
-            raise
+        return open_bundle(self, copy=self._descriptor())
+
+    def hand_on(self) -> None:
+        """To the program that this process is about to become, which need not fetch it again."""
+        os.set_inheritable(self._descriptor(), True)
+        os.environ[_HANDED_ON] = str(self._descriptor())
 
     @contextlib.contextmanager
     def handed_on(self) -> Iterator[None]:
-        """To the program that this process may become meanwhile, which need not fetch it again."""
-        os.set_inheritable(self._descriptor(), True)
-        os.environ[_HANDED_ON] = str(self._descriptor())
+        """For when this process may or may not become another program."""
+        self.hand_on()
         yield
         self.take_back()
 

@@ -13,6 +13,7 @@ import attrs
 from attrs.validators import instance_of, optional
 
 from redrive.store.chain import FORMAT, Damaged, check_format
+from redrive.store.files import sync
 
 STATE = "state"
 GAP = "gap"
@@ -45,7 +46,7 @@ def write_state(folder: Path, state: State) -> None:
     try:
         if os.pwrite(fd, padded + hashlib.sha256(padded).hexdigest().encode(), 0) < _SIZE:
             raise OSError("its state file was written in part")
-        os.fsync(fd)
+        sync(fd)
     finally:
         os.close(fd)
 

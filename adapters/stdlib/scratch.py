@@ -1,4 +1,4 @@
-"""A replay's world changes none of the user's files: what it writes goes to a copy in memory.
+"""A replay's world changes none of the user's files: what it writes goes to a copy with no name.
 
 That world is the top level of an agent's module as it is loaded, log handlers, ambient modules and
 finalizers. Refusing them would end a replay that is otherwise faithful.
@@ -6,6 +6,8 @@ finalizers. Refusing them would end a replay that is otherwise faithful.
 
 import contextlib
 import contextvars
+import errno
+import fcntl
 import io
 import os
 import shutil
@@ -19,12 +21,19 @@ from redrive.engine import seal
 from redrive.scheduler import rebinding
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
+from redrive.store.errors import RedriveError
 
 CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Which arguments name what a function changes, if not just the first.
 _TARGETS = {"rename": (0, 1), "replace": (0, 1), "link": (1,), "symlink": (1,)}
 _KEYWORDS = (("path", "src"), ("dst",))
 _FOLDERS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
+
+# Not found by `tempfile`, whose choice of a folder and of names is the agent's.
+_ON_DISK = tuple(filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")))
+# Syncing costs nothing there, but a container gives it little room.
+_IN_MEMORY = "/dev/shm"
+_LONGEST_PATH = 1024
 
 _exempt = contextvars.ContextVar("redrive.exempt", default=False)
 # Temporary files and folders that this world has made, and may do with as it likes.
@@ -47,7 +56,7 @@ def is_spared(path: Any, dir_fd: int | None = None) -> bool:
         return False
     full = _full(path, dir_fd)
     if caller_module() == "tempfile" and tempfile.tempdir in (None, os.path.dirname(full)):
-        _own.add(full)
+        _own.add(_resolved(full))
     return not (_exempt.get() or _is_within(full, _own)) and paths.is_users(full)
 
 
@@ -57,21 +66,48 @@ def is_there(path: Any) -> bool:
 
 
 def _full(path: Any, dir_fd: int | None) -> str:
-    folder = "" if dir_fd is None else os.path.realpath(f"/dev/fd/{dir_fd}")
+    folder = "" if dir_fd is None else _path_of(dir_fd)
     return os.path.abspath(os.path.join(folder, os.fsdecode(path)))
 
 
+def _path_of(fd: int) -> str:
+    """No one call gives it on both macOS and Linux."""
+    if command := getattr(fcntl, "F_GETPATH", None):
+        return os.fsdecode(fcntl.fcntl(fd, command, bytes(_LONGEST_PATH)).partition(b"\0")[0])
+    return os.readlink(f"/proc/self/fd/{fd}")
+
+
+def _resolved(full: str) -> str:
+    """As `_path_of` would spell it. On macOS the temporary folder lies behind a link."""
+    folder, name = os.path.split(full)
+    return os.path.join(os.path.realpath(folder), name)
+
+
 def _is_within(full: str, places: set[str]) -> bool:
-    return any(f"{full}/".startswith(f"{place}/") for place in places.copy())
+    if not places:
+        return False
+    inside = f"{_resolved(full)}/"
+    return any(inside.startswith(f"{place}/") for place in places.copy())
 
 
-def stand_in() -> int:
-    """An empty file that can be locked and synced, where the system has such."""
-    return os.memfd_create("redrive") if hasattr(os, "memfd_create") else os.open(os.devnull, os.O_RDWR)
+def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *_ON_DISK)) -> int:
+    """An empty file with no name, which can be locked and synced."""
+    name = f"redrive-{os.urandom(8).hex()}"
+    with exempt():
+        for folder in folders:
+            try:
+                fd = os.open(path := f"{folder}/{name}", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE):
+                    raise
+            else:
+                os.unlink(path)
+                return fd
+    raise RedriveError("A replay needs a temporary folder that it can write to: set TMPDIR.")
 
 
 def _copy_of(path: Any, flags: int) -> int:
-    fd = stand_in()
+    fd = stand_in((*_ON_DISK, _IN_MEMORY))
     if flags & os.O_RDWR and not flags & os.O_TRUNC and is_there(path):
         with io.FileIO(path) as real, io.FileIO(fd, "w", closefd=False) as copy:
             shutil.copyfileobj(real, copy)
@@ -101,7 +137,7 @@ def changing(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         path, dir_fd = args[at] if at < len(args) else keyword(_KEYWORDS[at]), keyword(_FOLDERS[at])
         if is_spared(path, dir_fd):
             if original.__name__ in ("remove", "unlink"):
-                _removed.add(_full(path, dir_fd))
+                _removed.add(_resolved(_full(path, dir_fd)))
             return None
     return original(*args, **kwargs)
 

@@ -6,6 +6,8 @@ import time
 
 SIZE = 1 << 20
 _HEAD = struct.Struct("qd")
+# The byte after the head.
+_BEGUN = _HEAD.size
 
 
 class Bulletin:
@@ -13,7 +15,14 @@ class Bulletin:
 
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, SIZE)
-        self._offset = _HEAD.size
+        self._offset = _BEGUN + 1
+
+    def begin(self) -> None:
+        self._memory[_BEGUN] = 1
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._memory[_BEGUN])
 
     def reach(self, seq: int) -> None:
         _HEAD.pack_into(self._memory, 0, seq, time.process_time())

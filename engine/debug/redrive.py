@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Pipe
@@ -28,9 +29,8 @@ class Redrive:
     def __init__(self, server: Child) -> None:
         self.goal, self.unread = Position(), 0
         self._server, self._number = server, next(_numbers)
-        self._pipe, theirs = Pipe()
+        self._pipe, self._theirs = Pipe()
         with (
-            theirs,
             tempfile.TemporaryFile() as file,
             socket.socket(fileno=os.dup(server.pipe.fileno())) as channel,
         ):
@@ -38,7 +38,16 @@ class Redrive:
             self.bulletin = Bulletin(file.fileno())
             self._tell_server("start")
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(channel, [b"."], [theirs.fileno(), file.fileno()])
+                socket.send_fds(channel, [b"."], [self._theirs.fileno(), file.fileno()])
+        if sys.platform != "darwin":
+            self._theirs.close()
+
+    def _close_theirs_once_taken(self) -> None:
+        """macOS may shut a socket down if its sender closes it while it is on its way."""
+        server = self._server.pipe
+        # The server speaks unasked only as it dies.
+        if not self._theirs.closed and (self.bulletin.has_begun or server.closed or server.poll()):
+            self._theirs.close()
 
     @property
     def reached(self) -> int:
@@ -57,6 +66,7 @@ class Redrive:
         self.write(request)
 
     def write(self, message: Any) -> None:
+        self._close_theirs_once_taken()
         # If it has ended, `receive` will say why.
         with contextlib.suppress(ConnectionError):
             self._pipe.send(message)
@@ -64,6 +74,7 @@ class Redrive:
     def receive(self, waiting: Callable[[], None] = lambda: None) -> Any:
         try:
             while not self._pipe.poll(_PULSE):
+                self._close_theirs_once_taken()
                 waiting()
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
@@ -92,6 +103,7 @@ class Redrive:
             self._server.pipe.send((request, self._number, *args))
 
     def close(self) -> None:
+        self._theirs.close()
         if not self._pipe.closed:
             self._pipe.close()
             self._tell_server("end")

@@ -26,9 +26,11 @@ from redrive.engine.explore.child import Child
 from redrive.engine.explore.forks import preload
 from redrive.engine.explore.job import Hooks
 from redrive.engine.hash_seeds import is_seed
+from redrive.engine.offline import ignore_system_proxies
 from redrive.engine.stage import Options, Stage
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.remote import Remote
 from redrive.store.runs import Store
 
 _MAIN = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as it; it.main()"
@@ -36,7 +38,7 @@ _MAIN = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__nam
 
 @attrs.frozen
 class Job:
-    # An id in `options.store`, or a bundle's path.
+    # An id in `options.store`, or a bundle's path or URL.
     run: str
     options: Options
     hooks: Hooks
@@ -52,6 +54,8 @@ def start(job: Job, stage: Stage) -> Child:
 
     def become(pipe: Connection) -> None:
         seed = stage.recording.start.data["hash_seed"]
+        if isinstance(job.run, Remote):
+            job.run.hand_on()
         environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
         # Every re-drive of a session must loop over a set in the same order, be it known or not.
         environment["PYTHONHASHSEED"] = seed if is_seed(seed) else "0"
@@ -70,7 +74,11 @@ def start(job: Job, stage: Stage) -> Child:
 def main() -> None:
     pipe = Connection(int(sys.argv[2]))
     seal.seal_process()
+    ignore_system_proxies()
     job: Job = pipe.recv()
+    if isinstance(job.run, Remote):
+        # This process has no network.
+        job.run.take_back()
     _serve(job, Stage(Store(job.options.store).open(job.run), job.options), pipe)
 
 
@@ -131,6 +139,7 @@ def _fork(job: Job, stage: Stage, descriptors: list[int], servers: tuple[Any, ..
 
 
 def _drive(job: Job, stage: Stage, pipe: Connection, bulletin: Bulletin) -> NoReturn:
+    bulletin.begin()
     # The session is the debugger here.
     sys.breakpointhook = lambda *args, **kwargs: None
     # An alarm that the agent sets would ring while it stands still. One that did ring is in the log.

@@ -1,7 +1,6 @@
 """A server of re-drives, and the spares that wait a little behind the session."""
 
 import contextlib
-import os
 import signal
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from redrive.engine.debug.places import Position
 from redrive.engine.debug.redrive import Redrive
 from redrive.engine.explore.child import Child
+from redrive.engine.processors import usable_processors
 from redrive.scheduler import real
 
 # Is told the event reached and the one aimed for, several times a second while a move lasts.
@@ -103,8 +103,7 @@ class _RightOfWay:
     """Pauses spares, as far as they take the processor from the re-drive that the user waits for."""
 
     def __init__(self, redrive: Redrive) -> None:
-        processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._bulletin, self._room = redrive.bulletin, (processors or 1) - 1
+        self._bulletin, self._room = redrive.bulletin, usable_processors() - 1
         self._paused: list[Redrive] = []
         self._since, self._used = real.monotonic(), self._bulletin.processor_time
 

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn, Self
 
 from redrive.engine import seal
-from redrive.engine.offline import leave_network
+from redrive.engine.offline import ignore_system_proxies, leave_network
 from redrive.store.errors import RedriveError
 
 
@@ -58,7 +58,8 @@ class Child:
         if not self.pipe.closed:
             self.pipe.close()
             for kill in (os.killpg, os.kill) if self._is_first else (os.kill,):
-                with contextlib.suppress(ProcessLookupError):
+                # macOS refuses to signal a group in which all have ended.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
                     kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
 
@@ -72,6 +73,7 @@ def _seal_off() -> None:
     sys.excepthook = sys.__excepthook__
     seal.seal_process()
     leave_network()
+    ignore_system_proxies()
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)

@@ -21,6 +21,7 @@ from redrive.engine.explore.job import Job, Plan, Rules
 from redrive.engine.explore.report import Exploration
 from redrive.engine.explore.search import POLICIES, Budget, Tally
 from redrive.engine.history import Run
+from redrive.engine.processors import usable_processors
 from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
@@ -93,7 +94,7 @@ def explore(
             )
         budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
         spread = Spread(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
-        jobs = jobs or len(os.sched_getaffinity(0))
+        jobs = jobs or usable_processors()
         return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, spread).explore()
 
 

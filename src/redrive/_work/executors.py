@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol, TypeVar
 
 from redrive._work.service import Service, serve
+from redrive.engine.processors import usable_processors
 from redrive.store.errors import RedriveError
 
 K = TypeVar("K")
@@ -46,7 +47,7 @@ def as_they_end(
 
 class Local:
     def __init__(self, jobs: int | None) -> None:
-        self.slots = jobs or len(os.sched_getaffinity(0))
+        self.slots = jobs or usable_processors()
         self._threads = ThreadPoolExecutor(self.slots)
 
     def submit(self, service: Service, request: Any) -> "Future[Any]":

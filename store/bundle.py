@@ -23,8 +23,12 @@ _MAX_HEADER = 64 << 10
 _DIGEST = 32
 
 
-def export_bundle(log: Log, path: str | os.PathLike[str]) -> None:
-    write_whole(path, _bundle_bytes(log), f"Bundle {os.fspath(path)}")
+class NameTaken(Exception):
+    """A file that was not to be replaced is there."""
+
+
+def export_bundle(log: Log, path: str | os.PathLike[str], *, replacing: bool = True) -> None:
+    write_whole(path, _bundle_bytes(log), f"Bundle {os.fspath(path)}", replacing=replacing)
 
 
 def _bundle_bytes(log: Log) -> Iterator[bytes]:
@@ -35,7 +39,9 @@ def _bundle_bytes(log: Log) -> Iterator[bytes]:
     yield digest.digest()
 
 
-def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes], name: str) -> None:
+def write_whole(
+    path: str | os.PathLike[str], pieces: Iterable[bytes], name: str, *, replacing: bool = True
+) -> None:
     """Afterwards `path` holds either what it held before or every piece."""
     target = Path(path)
     partial = target.parent / f".{os.urandom(6).hex()}.partial"
@@ -43,7 +49,8 @@ def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes], name: str
         write_synced(partial, os.O_EXCL, pieces)
         if target.exists() and not target.is_file():
             raise OSError("it is not a regular file")
-        partial.replace(target)
+        if replacing or not _linked(partial, target):
+            partial.replace(target)
         with contextlib.suppress(PermissionError):
             sync_folder(target.parent)
     except OSError as error:
@@ -51,6 +58,17 @@ def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes], name: str
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _linked(partial: Path, target: Path) -> bool:
+    """The one way to take a name only if it is free. False on a file system without hard links."""
+    try:
+        os.link(partial, target)
+    except FileExistsError:
+        raise NameTaken from None
+    except OSError:
+        return False
+    return True
 
 
 def _header(log: Log) -> bytes:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
-from redrive.store.bundle import export_bundle
+from redrive.store.bundle import NameTaken, export_bundle
 from redrive.store.errors import DamagedRun, RedriveError
-from redrive.store.folders import FolderLock
+from redrive.store.locks import FolderLock
 from redrive.store.log import Log
 from redrive.store.refs import local_path
 from redrive.store.urls import Url
@@ -68,7 +68,11 @@ class _Folder:
         with self._failing(), FolderLock(self._path):
             if not replacing and os.path.lexists(self._path / name):
                 return 0
-            export_bundle(log, self._path / name)
+            try:
+                # The lock does not hold another host back.
+                export_bundle(log, self._path / name, replacing=replacing)
+            except NameTaken:
+                return 0
             return os.path.getsize(self._path / name)
 
     def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:

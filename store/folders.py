@@ -1,68 +1,49 @@
 """How a run's folder appears, is held by its one writer, and goes away."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import shutil
 import time
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, sync
+from redrive.store.locks import FolderLock
+from redrive.store.mounts import why_locks_are_local
+from redrive.store.state import STATE
 
 RUNS = "runs"
 STAGING = "staging"
 
-_locks: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
+
+def _run_lock(folder: Path, how: int, *, create: bool = False) -> FolderLock:
+    """Every run has a `state` file, which is never replaced."""
+    return FolderLock(folder, folder / STATE, how, create=create)
 
 
-class FolderLock:
-    """An `flock` on a folder. It ends with its process, however that dies."""
-
-    def __init__(self, path: Path, how: int = fcntl.LOCK_EX) -> None:
-        self._fd = -1
-        self._fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        _locks.add(self)
-        try:
-            fcntl.flock(self._fd, how)
-        except BaseException:
-            self.forget()
-            raise
-
-    def release(self) -> None:
-        if self._fd >= 0:
-            # Explicit, because a child that was just forked may not have closed its copy yet.
-            fcntl.flock(self._fd, fcntl.LOCK_UN)
-            self.forget()
-
-    def forget(self) -> None:
-        """Close this process's copy, which leaves the lock with any process that shares it."""
-        fd, self._fd = self._fd, -1
-        if fd >= 0:
-            os.close(fd)
-
-    __del__ = forget
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
+def _trusted_lock(folder: Path, how: int) -> FolderLock:
+    """For deleting a run or adding to it, which takes knowing that no other host is writing it."""
+    local = why_locks_are_local(folder)
+    lock = _run_lock(folder, how | fcntl.LOCK_NB)
+    if why := local or (lock.failure and f"its file system answers {lock.failure.strerror!r}"):
+        lock.release()
+        raise Unlockable(
+            f"Run {folder.name} is left as it is, since another host may be writing it: {why}. "
+            "Keep the store on a local disk, or on a mount whose locks reach the server."
+        )
+    return lock
 
 
-def _forget_locks() -> None:
-    for lock in list(_locks):
-        lock.forget()
-
-
-os.register_at_fork(after_in_child=_forget_locks)
+class Unlockable(RedriveError):
+    """The store's file system cannot say whether another host holds a run."""
 
 
 def is_held(folder: Path) -> bool:
     try:
-        FolderLock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB).release()
+        _run_lock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB).release()
     except BlockingIOError:
         return True
     return False
@@ -98,7 +79,7 @@ def _staging(store: Path) -> Iterator[Path]:
     """The staging folder, locked so that nobody sweeps a new folder before its writer holds it."""
     make_store(store)
     _make_folder(store / STAGING)
-    with FolderLock(store / STAGING):
+    with FolderLock(store / STAGING, store / f"{STAGING}.lock", create=True):
         yield store / STAGING
 
 
@@ -106,15 +87,34 @@ def sweep(store: Path) -> None:
     """Delete what killed processes left in staging."""
     with _staging(store) as staging:
         for folder in staging.iterdir():
-            with contextlib.suppress(OSError):
-                if not is_held(folder):
-                    shutil.rmtree(folder)
+            with contextlib.suppress(OSError, Unlockable):
+                _discard_abandoned(folder)
+
+
+def _discard_abandoned(folder: Path) -> None:
+    """Raises `BlockingIOError` if it is held."""
+    _trusted_lock(folder, fcntl.LOCK_SH).release()
+    # Over NFS its name here may still lead to it after it was published. Renaming asks the server.
+    _delete_moved(folder.rename(folder.with_name(_unused_name())))
+
+
+def _unused_name() -> str:
+    return f".{os.urandom(8).hex()}"
+
+
+def _delete_moved(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        # NFS hides an open file under another name until it is closed. The next sweep takes the rest.
+        if error.errno not in (errno.ENOTEMPTY, errno.EBUSY):
+            raise
 
 
 def at_rest(folder: Path) -> FolderLock:
     """Keeps writers away from a run that has none."""
     try:
-        return FolderLock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return _trusted_lock(folder, fcntl.LOCK_SH)
     except BlockingIOError:
         raise RedriveError(f"Run {folder.name} is still being written: stop its process first.") from None
 
@@ -123,9 +123,9 @@ def delete(store: Path, id: str) -> None:
     """Moves the run out first, so that it is never seen half deleted."""
     folder = store / RUNS / id
     with _staging(store) as staging:
-        doomed = folder.rename(staging / f".{os.urandom(8).hex()}")
+        doomed = folder.rename(staging / _unused_name())
         sync_folder(folder.parent)
-        shutil.rmtree(doomed)
+        _delete_moved(doomed)
 
 
 class Taken(RedriveError):
@@ -143,14 +143,16 @@ class NewFolder:
         _make_folder(store / RUNS)
         with _staging(store) as staging:
             self.path = staging / id
-            with contextlib.suppress(FileNotFoundError):
-                if is_held(self.path):
-                    raise Taken(f"Run {id} is already being written in {store}: choose another id.")
-                shutil.rmtree(self.path)
+            try:
+                _discard_abandoned(self.path)
+            except FileNotFoundError:
+                pass
+            except (BlockingIOError, Unlockable):
+                raise Taken(f"Run {id} is already being written in {store}: choose another id.") from None
             if os.path.lexists(self._target):
                 raise Taken(f"Run {id} already exists in {store}: choose another id, or remove it.")
             self.path.mkdir(0o700)
-            self._lock = FolderLock(self.path)
+            self._lock = _run_lock(self.path, fcntl.LOCK_EX, create=True)
 
     def publish(self) -> None:
         """Safe to call again after it was interrupted."""
@@ -176,7 +178,7 @@ class OldFolder(NewFolder):
         # A reader holds the lock for an instant, to see whether anyone else does.
         for _ in range(20):
             with contextlib.suppress(BlockingIOError):
-                self._lock = FolderLock(self.path, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._lock = _trusted_lock(self.path, fcntl.LOCK_EX)
                 return
             time.sleep(0.005)
         raise Taken(f"Run {id} is being written by another process.")

@@ -12,7 +12,7 @@ from typing import TypeVar
 import attrs
 
 from redrive.store.changes import INDEX, discard_index
-from redrive.store.folders import FolderLock
+from redrive.store.locks import store_lock
 
 _LAYOUT = 1
 _SCHEMA = f"""
@@ -46,7 +46,7 @@ class Database:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         # The store's lock makes processes queue, where SQLite's own would have them poll and give up.
-        with FolderLock(self.store) if self.on_disk else contextlib.nullcontext(), self._connection:
+        with store_lock(self.store) if self.on_disk else contextlib.nullcontext(), self._connection:
             yield self._connection
 
 
@@ -58,11 +58,11 @@ def using(store: Path, job: Callable[[Database], _T]) -> _T:
         except sqlite3.Error as error:
             if any(word in getattr(error, "sqlite_errorname", "") for word in _NO_DAMAGE):
                 raise
-            with FolderLock(store):
+            with store_lock(store):
                 discard_index(store)
         return on_disk(store, job)
     with contextlib.suppress(OSError, sqlite3.Error), _connect(":memory:") as copy:
-        with FolderLock(store), _connect(f"{_uri(store)}?mode=ro") as original:
+        with store_lock(store), _connect(f"{_uri(store)}?mode=ro") as original:
             original.backup(copy)
         return job(Database(store, _prepared(copy), on_disk=False))
     with _connect(":memory:") as empty:
@@ -83,7 +83,7 @@ def discard_if_damaged(store: Path) -> None:
 
 def on_disk(store: Path, job: Callable[[Database], _T]) -> _T:
     with contextlib.ExitStack() as stack:
-        with FolderLock(store):
+        with store_lock(store):
             if not (store / INDEX).exists():
                 (store / INDEX).touch(0o600)
             connection = _prepared(stack.enter_context(_connect(f"{_uri(store)}?mode=rw")))

@@ -12,7 +12,7 @@ import attrs
 from redrive.store import marks
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, write_synced
-from redrive.store.folders import FolderLock
+from redrive.store.locks import store_lock
 from redrive.store.log import Log, open_run
 
 LEDGER = "removed"
@@ -66,7 +66,7 @@ def add(store: Path, entry: Entry) -> bool:
     """False if it could not be written. With neither tag nor parent, no `erase` could ask for it."""
     try:
         if entry.tags or entry.parent:
-            with FolderLock(store), open_private(store / LEDGER, os.O_APPEND) as file:
+            with store_lock(store), open_private(store / LEDGER, os.O_APPEND) as file:
                 file.write(_line(entry))
     except OSError:
         return False
@@ -85,7 +85,7 @@ def read(store: Path) -> list[Entry]:
 
 def drop(store: Path, entries: Iterable[Entry]) -> None:
     unwanted, partial = set(map(_line, entries)), store / f"{LEDGER}.partial"
-    with FolderLock(store):
+    with store_lock(store):
         if unwanted and (kept := [line for line in map(_line, read(store)) if line not in unwanted]):
             write_synced(partial, os.O_TRUNC, kept)
             partial.replace(store / LEDGER)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from redrive.store import changes, index_file
 from redrive.store.ages import made
-from redrive.store.folders import RUNS, FolderLock
+from redrive.store.folders import RUNS
 from redrive.store.ids import objection
 from redrive.store.index_file import Database
+from redrive.store.locks import store_lock
 
 # A folder's time is coarse, so one that changed as lately as this may change again unseen.
 _GRAIN_NS = 2_100_000_000
@@ -102,5 +103,5 @@ def forget(store: Path, ids: list[str], *, rewrite: bool = False) -> None:
         if (store / changes.INDEX).exists():
             return index_file.on_disk(store, drop)
     # This works on a full disk, and on an index too damaged to edit.
-    with FolderLock(store):
+    with store_lock(store):
         changes.discard_index(store)

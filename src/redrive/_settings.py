@@ -31,12 +31,12 @@ class Settings:
         return {key: [*self._lasting.get(key, []), *as_list(more)] for key, more in given.items()}
 
     def max_runs(self, given: int | None) -> int:
-        """By default the logs, at four open files each, leave the server half of what it may have."""
+        """By default the logs, at five open files each, leave the server half of what it may have."""
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         choices = given, os.environ.get("REDRIVE_MAX_RUNS") or None, self._lasting.get("max_runs")
         most = next(
             (each for each in choices if each is not None),
-            min(_MOST_RUNS, files // 8 if files > 0 else _MOST_RUNS),
+            min(_MOST_RUNS, files // 10 if files > 0 else _MOST_RUNS),
         )
         if not str(most).isdecimal():
             raise RedriveError(f"max_runs must be a whole number, 0 or more, not {most!r}.")

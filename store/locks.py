@@ -1,0 +1,109 @@
+"""Locks on a store's folders, which hold across hosts and end with their process, however that dies.
+
+Each is two locks. An `flock` on the folder needs no file and no right to write, but a network file system
+keeps it on the host that took it. A lock on a regular file is carried to the server.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import struct
+import sys
+import weakref
+from pathlib import Path
+
+# Far past any content, since SMB keeps others from reading what is locked.
+_LOCKED_BYTE = 1 << 30
+# F_OFD_SETLK and F_OFD_SETLKW, which a Python that was built for an old Linux has no names for.
+_SET, _SET_OR_WAIT = 37, 38
+_KINDS = {fcntl.LOCK_SH: fcntl.F_RDLCK, fcntl.LOCK_EX: fcntl.F_WRLCK, fcntl.LOCK_UN: fcntl.F_UNLCK}
+
+_locks: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
+
+
+class FolderLock:
+    """Raises `BlockingIOError` if it is held and `how` has `LOCK_NB`. Without `file` it is this host's."""
+
+    def __init__(
+        self, folder: Path, file: Path | None = None, how: int = fcntl.LOCK_EX, *, create: bool = False
+    ) -> None:
+        self._folder_fd = self._file_fd = -1
+        # Why the file system would not lock the file. Whoever would destroy something must look here.
+        self.failure: OSError | None = None
+        self._folder_fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        _locks.add(self)
+        try:
+            fcntl.flock(self._folder_fd, how)
+            if file:
+                self._lock(file, how, os.O_CREAT if create else 0)
+        except BaseException:
+            self.release()
+            raise
+
+    def _lock(self, file: Path, how: int, flags: int) -> None:
+        flags |= os.O_NONBLOCK | (os.O_RDONLY if how & fcntl.LOCK_SH else os.O_RDWR)
+        try:
+            self._file_fd = os.open(file, flags, 0o600)
+            _lock_file(self._file_fd, how)
+        except (BlockingIOError, PermissionError) as error:
+            # Either may mean that it is held. Failing to open it means that a run is damaged or read-only.
+            if self._file_fd >= 0:
+                raise BlockingIOError(errno.EAGAIN, error.strerror) from None
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self.failure = error
+
+    def release(self) -> None:
+        # Explicit, because a child that was just forked may not have closed its copy yet.
+        if self._file_fd >= 0:
+            with contextlib.suppress(OSError):
+                _lock_file(self._file_fd, fcntl.LOCK_UN)
+        if self._folder_fd >= 0:
+            fcntl.flock(self._folder_fd, fcntl.LOCK_UN)
+        self.forget()
+
+    def forget(self) -> None:
+        """Close this process's copy, which leaves the lock with any process that shares it."""
+        descriptors, self._folder_fd, self._file_fd = (self._folder_fd, self._file_fd), -1, -1
+        for fd in descriptors:
+            if fd >= 0:
+                os.close(fd)
+
+    __del__ = forget
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+def _lock_file(fd: int, how: int) -> None:
+    """Not `lockf`, whose lock would end if any code in the process opened and closed the file."""
+    if sys.platform == "linux":
+        # Unlike an `flock`, the file server's own processes see this one too.
+        command = _SET if how & fcntl.LOCK_NB else _SET_OR_WAIT
+        region = struct.pack("hhqqi4x", _KINDS[how & ~fcntl.LOCK_NB], os.SEEK_SET, _LOCKED_BYTE, 1, 0)
+        try:
+            fcntl.fcntl(fd, command, region)
+            return
+        except OSError as error:
+            # From WSL 1 and some sandboxes, which lack that kind.
+            if error.errno != errno.EINVAL:
+                raise
+    fcntl.flock(fd, how)
+
+
+def store_lock(store: Path) -> FolderLock:
+    """For changing the index or the ledger."""
+    return FolderLock(store, store / "lock", create=True)
+
+
+def _forget_locks() -> None:
+    for lock in list(_locks):
+        lock.forget()
+
+
+os.register_at_fork(after_in_child=_forget_locks)

@@ -20,8 +20,8 @@ class Stream:
         self._recoder = Recoder()
         self._unread: collections.deque[Chunk | None] = collections.deque()
 
-    def opened(self, response: Any) -> Chunk:
-        upstream = self.upstream = Upstream(self._call, response)
+    def opened(self, httpx: Any, response: Any) -> Chunk:
+        upstream = self.upstream = Upstream(httpx, self._call, response)
         return upstream.head
 
     def serve(self, response: Any, identity: Any, *, decoded: bool) -> None:

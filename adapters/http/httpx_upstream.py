@@ -12,18 +12,35 @@ from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 
+# The way to h11's parser. It is not asked of the patch, since nothing depends on it but speed: where it
+# leads nowhere, as under HTTP/2, the same pieces reach the agent, each as an event of its own.
 _PARSER = operator.attrgetter("stream._httpcore_stream._stream._connection._h11_state")
 _NEXT_CHUNK = re.compile(rb"\r\n([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 
 
-def _is_identity(decoder: Any) -> bool:
-    if type(decoder).__name__ == "MultiDecoder":
-        return all(map(_is_identity, decoder.children))
-    return type(decoder).__name__ == "IdentityDecoder"
+def decoder_for(httpx: Any, encoding: str) -> Any:
+    empty = httpx.Response(200, headers={"content-encoding": encoding}, stream=httpx.ByteStream(b""))
+    return empty._get_content_decoder()
+
+
+def _is_decoded(httpx: Any, response: Any) -> bool:
+    """httpx leaves an encoding that it does not know as it is."""
+    return any(
+        each.isascii() and type(decoder_for(httpx, each)) is not type(decoder_for(httpx, "identity"))
+        for each in response.headers.get_list("content-encoding", split_commas=True)
+    )
+
+
+def _parser_of(response: Any) -> Any:
+    try:
+        parser = _PARSER(response) if response.headers.get("transfer-encoding") == "chunked" else None
+    except AttributeError:
+        return None
+    return parser if hasattr(parser, "trailing_data") else None
 
 
 class Upstream:
-    def __init__(self, call: Call, response: Any) -> None:
+    def __init__(self, httpx: Any, call: Call, response: Any) -> None:
         self.response = response
         self.iterator: Any = None
         # Secrets cannot be found in compressed bytes.
@@ -32,20 +49,15 @@ class Upstream:
         # Pieces that have been read and decoded. None stands for the end.
         self._read: collections.deque[bytes | None] = collections.deque()
         texts = status_line(response)
-        # httpx leaves an encoding that it does not know as it is.
-        decoded = "content-encoding" in response.headers and not _is_identity(self._decoder)
+        decoded = _is_decoded(httpx, response)
         self.head = head(call.run, response.status_code, text_headers(response), decoded=decoded, **texts)
-        try:
-            is_chunked = response.headers.get("transfer-encoding") == "chunked"
-            self._unparsed = _PARSER(response)._receive_buffer._data if is_chunked else b""
-        except AttributeError:
-            # HTTP/2, or a transport of the user's.
-            self._unparsed = b""
+        self._parser = _parser_of(response)
 
     def _has_another(self) -> bool:
         """Whether a whole further chunk has been received, so that reading it cannot wait."""
-        size = _NEXT_CHUNK.match(self._unparsed)
-        return size is not None and size.end() + int(size[1], 16) <= len(self._unparsed)
+        unparsed = self._parser.trailing_data[0] if self._parser else b""
+        size = _NEXT_CHUNK.match(unparsed)
+        return size is not None and size.end() + int(size[1], 16) <= len(unparsed)
 
     def pull(self) -> Chunk | None:
         raw = self.iterator = self.iterator or iter(self.response.stream)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from redrive.adapters.http.headers import Headers, marked, unmarked
+from redrive.scheduler.patching import Patch
 from redrive.store import codec
 
 
@@ -26,21 +27,26 @@ def as_extensions(fields: dict[str, Any]) -> dict[str, bytes]:
     return {name: fields[name].encode("latin-1") for name in names if fields[name]}
 
 
-def _elapsed(response: Any) -> Any:
+def _if_set(message: Any, name: str) -> Any:
+    """None for a body that has not been read, or for a request or a duration that was never given."""
     try:
-        return response.elapsed
+        return getattr(message, name)
     except RuntimeError:
         return None
 
 
-def register(httpx: Any) -> None:
+def register(httpx: Any, patch: Patch) -> None:
+    patch.need(httpx, "ByteStream")
+    patch.need(httpx.Headers, "raw", "multi_items", "get_list")
+    patch.need(httpx.Response, "charset_encoding", "content", "elapsed", "encoding", "is_closed", "request")
+    patch.need_parameters(httpx.Response, "content", "request", "history", "stream", "extensions")
+
     def from_request(request: Any) -> dict[str, Any]:
-        content = getattr(request, "_content", b"")
         return {
             "method": request.method,
             "url": str(request.url),
             "headers": marked(text_headers(request)),
-            "body": content,
+            "body": _if_set(request, "content") or b"",
         }
 
     def to_request(fields: dict[str, Any]) -> Any:
@@ -52,17 +58,17 @@ def register(httpx: Any) -> None:
         return request
 
     def from_response(response: Any) -> dict[str, Any]:
-        if not (response.is_closed or hasattr(response, "_content")):
+        if (content := _if_set(response, "content")) is None and not response.is_closed:
             raise codec.Unencodable("a response that is still streaming cannot be logged: read it first")
         is_own = response.encoding != (response.charset_encoding or "utf-8")
         return {
             **({"encoding": response.encoding} if is_own else {}),
             "status": response.status_code,
             "headers": marked(text_headers(response)),
-            "body": getattr(response, "_content", b""),
-            "request": response._request,
+            "body": content or b"",
+            "request": _if_set(response, "request"),
             "history": response.history,
-            "elapsed": _elapsed(response),
+            "elapsed": _if_set(response, "elapsed"),
             **status_line(response),
         }
 
@@ -79,12 +85,13 @@ def register(httpx: Any) -> None:
             response.elapsed = fields["elapsed"]
         return response
 
-    codec.register(httpx.URL, str, httpx.URL)
-    codec.register(
+    patch.then(codec.register, httpx.URL, str, httpx.URL)
+    patch.then(
+        codec.register,
         httpx.Headers,
         lambda headers: marked(headers.multi_items()),
         # As bytes, since httpx takes only ASCII as text.
         lambda rows: httpx.Headers([(name.encode(), value.encode()) for name, value in unmarked(rows)]),
     )
-    codec.register(httpx.Request, from_request, to_request)
-    codec.register(httpx.Response, from_response, to_response)
+    patch.then(codec.register, httpx.Request, from_request, to_request)
+    patch.then(codec.register, httpx.Response, from_response, to_response)

@@ -1,7 +1,6 @@
 """`urllib.request`, below its redirects, cookies and errors."""
 
 import copy
-import functools
 import http.client
 import zlib
 from collections.abc import Iterator
@@ -12,21 +11,23 @@ from redrive.adapters.http.exchange import begin_exchange, head, sent_target
 from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 
 _GZIP_START = b"\x1f"
 
 
-def adapt(module: Any) -> None:
-    do_open = module.AbstractHTTPHandler.do_open
+def adapt(module: Any, patch: Patch) -> None:
+    patch.need(module.Request, "data", "headers", "unredirected_hdrs", "selector", "full_url", "header_items")
+    patch.wrap(module.AbstractHTTPHandler, "do_open", _as_call)
 
-    @functools.wraps(do_open)
+
+def _as_call(do_open: Any) -> Any:
     def open_as_call(handler: Any, connection_class: Any, request: Any, **options: Any) -> Any:
         if (run := current_run()) is None:
             return do_open(handler, connection_class, request, **options)
         data = whole_body(request.data, "latin-1")
         if request.data is not None:
-            # Its setter would drop Content-Length.
-            request._data = data
+            _set_data(request, data)
         method = request.get_method()
         call = begin_exchange(run, method, request.full_url, as_text(request.header_items()), data)
         wire = Wire(call)
@@ -35,7 +36,8 @@ def adapt(module: Any) -> None:
             sent = request
             if call.sent:
                 sent = copy.copy(request)
-                sent.selector, sent._data = sent_target(call.sent[0], request.selector), call.sent[1]
+                sent.selector = sent_target(call.sent[0], request.selector)
+                _set_data(sent, call.sent[1])
                 sent.unredirected_hdrs = request.unredirected_hdrs | {"Content-length": str(len(sent.data))}
             real = do_open(handler, connection_class, sent, **options)
             gzipped = real.headers.get("content-encoding", "").lower() == "gzip"
@@ -48,7 +50,15 @@ def adapt(module: Any) -> None:
         response.url, response.msg = request.get_full_url(), response.reason
         return response
 
-    module.AbstractHTTPHandler.do_open = open_as_call
+    return open_as_call
+
+
+def _set_data(request: Any, data: bytes) -> None:
+    """Its setter would drop Content-Length."""
+    kept = request.headers, request.unredirected_hdrs
+    request.headers, request.unredirected_hdrs = {}, {}
+    request.data = data
+    request.headers, request.unredirected_hdrs = kept
 
 
 def _pieces(real: Any) -> Iterator[bytes]:

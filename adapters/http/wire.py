@@ -45,7 +45,9 @@ class Wire(io.RawIOBase):
         """For the body of the call. `read` gives decoded bytes, and None at the end."""
         self._upstream = read, close
 
-    def response(self, head: Mapping[str, Any], method: str) -> http.client.HTTPResponse:
+    def response(
+        self, head: Mapping[str, Any], method: str, cls: Any = http.client.HTTPResponse
+    ) -> http.client.HTTPResponse:
         message = http.client.HTTPMessage()
         for name, value in head["headers"]:
             message[name] = value
@@ -54,7 +56,7 @@ class Wire(io.RawIOBase):
             if encoding.lower() not in WINDOW_BITS:
                 del message["content-encoding"]
         self._buffer = memoryview(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-        response: Any = http.client.HTTPResponse(self, method=method)  # type: ignore[arg-type]
+        response = cls(self, method=method)
         response.begin()
         response.status = response.code = head["status"]
         response.reason, response.version = head["reason_phrase"], head["version"]

@@ -2,19 +2,27 @@
 
 import base64
 import gzip
+import http.server
+import socket
+import threading
 
 import pytest
 
 from support.provider import MockProvider
+from support.provider_runs import copy_agent
 
 
 def served(project, headers, body):
     """The agent's output, when every request is given this response."""
     response = {"status": 200, "headers": headers, "body_base64": base64.b64encode(body)}
+    return output(project, [{"response": response}] * 2)
+
+
+def output(project, script=(), **env):
     with MockProvider() as server:
-        server.script([{"response": response}] * 2, seed=0)
-        plain = project.python("agent.py", env=server.env).stdout
-        recorded = project.redrive("record", "agent.py", env=server.env)
+        server.script(script, seed=0)
+        plain = project.python("agent.py", env=server.env | env).stdout
+        recorded = project.redrive("record", "agent.py", env=server.env | env)
     assert "which is fully replayable" in recorded.stderr, recorded.stderr
     assert plain == recorded.stdout == project.redrive("replay", "last").stdout
     return plain
@@ -119,3 +127,27 @@ def test_a_response_that_a_tool_returns_keeps_the_encoding_it_was_given(project)
         """,
     )
     assert served(project, {}, b"caf\xe9") == "'caf\\xe9'\n"
+
+
+def test_aiohttp_connects_uploads_and_fails_as_it_does_unrecorded(project):
+    copy_agent(project, "aiohttp_connections")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        printed = output(project, DEAF_URL=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+    assert "ClientConnectorError" in printed and "Connection timeout" in printed
+    assert [event["name"] for event in project.events() if event["kind"] == "call"].count("GET /refused") == 1
+
+
+class CutShort(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\ncut short\n")
+
+
+def test_urllib3_streams_and_ends_a_body_as_it_does_unrecorded(project):
+    copy_agent(project, "urllib3_bodies")
+    with http.server.HTTPServer(("127.0.0.1", 0), CutShort) as short:
+        threading.Thread(target=short.serve_forever, args=[0.01]).start()
+        try:
+            assert "ProtocolError" in output(project, SHORT_URL=f"http://127.0.0.1:{short.server_port}")
+        finally:
+            short.shutdown()

@@ -5,14 +5,15 @@ from typing import Any
 
 from redrive.engine.calls import current_run
 from redrive.engine.run import ActiveRun
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
 _caches: weakref.WeakKeyDictionary[ActiveRun, dict[int, tuple[Any, Any]]] = weakref.WeakKeyDictionary()
 
 
-def adapt(package: Any) -> None:
+def adapt(package: Any, patch: Patch) -> None:
     module = package.environment
-    copy_cache = module.copy_cache
+    copy_cache = patch.get(module, "copy_cache")
 
     def get(environment: Any) -> Any:
         shared = vars(environment)["cache"]
@@ -24,4 +25,7 @@ def adapt(package: Any) -> None:
             own[id(shared)] = shared, copy_cache(shared)
         return own[id(shared)][1]
 
-    module.Environment.cache = property(get, lambda environment, cache: vars(environment).update(cache=cache))
+    def put(environment: Any, cache: Any) -> None:
+        vars(environment)["cache"] = cache
+
+    patch.set(module.Environment, "cache", property(get, put))

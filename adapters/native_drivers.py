@@ -3,14 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 from redrive.adapters.databases import sql
 from redrive.adapters.remote import leak
 from redrive.engine.calls import Effect, begin
 from redrive.scheduler.patching import Patch
-from redrive.scheduler.rebinding import patch_native
 from redrive.scheduler.task import acting_as, here
 
 _SHAPES = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
@@ -37,29 +35,24 @@ _CHROMA: dict[Effect, str] = {
 }
 
 
-def _before(owner: Any, name: str, first: Callable[..., None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
+def _before(first: Callable[..., None], original: Any) -> Any:
     def checked(*args: Any, **kwargs: Any) -> Any:
         if here.task:
             first(*args, **kwargs)
         return original(*args, **kwargs)
 
-    try:
-        setattr(owner, name, checked)
-    except TypeError:
-        patch_native(owner, **{name: checked})
+    return checked
 
 
-def adapt_leaks(module: Any) -> None:
+def adapt_leaks(module: Any, patch: Patch) -> None:
     what, doors = _LEAKS[module.__name__]
+    leaking = functools.partial(_before, lambda *args, **kwargs: leak(what))
     for door in doors:
         path, _, name = door.rpartition(".")
-        _before(attrgetter(path)(module) if path else module, name, lambda *args, **kwargs: leak(what))
+        patch.wrap(patch.get(module, path) if path else module, name, leaking)
 
 
-def adapt_duckdb(module: Any) -> None:
+def adapt_duckdb(module: Any, patch: Patch) -> None:
     """A replay may ask again, and build again what is in memory, but must change no file."""
 
     def check(connection: Any, /, query: object = "", *args: Any, **kwargs: Any) -> None:
@@ -71,22 +64,22 @@ def adapt_duckdb(module: Any) -> None:
             if files:
                 leak("changing a DuckDB file")
 
+    patch.need(module.DuckDBPyConnection, "cursor")
     for name in ("execute", "executemany", "sql", "query"):
-        _before(module.DuckDBPyConnection, name, check)
+        patch.wrap(module.DuckDBPyConnection, name, functools.partial(_before, check))
 
 
-def adapt_chroma(module: Any) -> None:
+def adapt_chroma(module: Any, patch: Patch) -> None:
     """Below its collections all is plain data, so those are calls. Embedding stays agent code."""
     cls = module.RustBindingsAPI
     for effect, names in _CHROMA.items():
         for name in names.split():
-            setattr(cls, name, _as_query(f"chroma {name.lstrip('_')}", effect, getattr(cls, name)))
+            patch.wrap(cls, name, functools.partial(_as_query, f"chroma {name.lstrip('_')}", effect))
 
 
 def _as_query(name: str, effect: Effect, method: Any) -> Any:
     signature = inspect.signature(method)
 
-    @functools.wraps(method)
     def query(*args: Any, **kwargs: Any) -> Any:
         def given() -> dict[str, Any]:
             return dict(list(signature.bind(*args, **kwargs).arguments.items())[1:])

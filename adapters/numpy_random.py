@@ -8,13 +8,13 @@ import _thread
 import functools
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from numpy.random import Generator as NumpysGenerator
 
 from redrive.engine.reads import read
-from redrive.scheduler.rebinding import Replacement, rebind
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
@@ -67,12 +67,14 @@ class _Global(Replacement):
         return self._for_agent(self._original, *args, **kwargs)
 
 
-def adapt(module: ModuleType) -> None:
+def adapt(module: Any, patch: Patch) -> None:
     for name, method in vars(module.Generator).items():
         if callable(method) and not name.startswith("_") and name != "spawn":
-            setattr(Generator, name, _drawing(method))
-    shared, make = module.mtrand._rand, module.default_rng
-    watched = _Watched(functools.partial(shared.get_state, legacy=False), shared.set_state)
+            patch.add(Generator, name, _drawing(method))
+    patch.need(module.Generator, "bit_generator")
+    patch.need(module.BitGenerator, "state")
+    make = module.default_rng
+    watched = _Watched(functools.partial(module.get_state, legacy=False), module.set_state)
 
     def default_rng(original: Callable[..., Any], seed: Any = None) -> Any:
         made = original(seed)
@@ -80,6 +82,5 @@ def adapt(module: ModuleType) -> None:
 
     functions = [getattr(module, name) for name in module.mtrand.__all__ if name != "RandomState"]
     drawing = [each for each in functions if each.__name__ not in ("seed", "set_state", "set_bit_generator")]
-    rebind(
-        [(make, Replacement(make, default_rng)), *((each, _Global(each, watched.draw)) for each in drawing)]
-    )
+    patch.rebind((make, Replacement(make, default_rng)))
+    patch.rebind(*((each, _Global(each, watched.draw)) for each in drawing))

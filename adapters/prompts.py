@@ -1,12 +1,12 @@
 """prompt_toolkit hands the terminal to an event loop, so a whole prompt is one call, as `input()` is."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 from redrive.adapters.stdlib.stdin import log_as_shown
 from redrive.engine.calls import BODY, Call, begin, current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient
 
 
@@ -38,11 +38,14 @@ def _drawing() -> Iterator[None]:
         BODY.reset(token)
 
 
-def adapt(module: Any) -> None:
+def adapt(module: Any, patch: Patch) -> None:
     cls = module.PromptSession
     prompt, prompt_async = cls.prompt, cls.prompt_async
+    patch.need(module, "is_true", "to_formatted_text", "fragment_list_to_text")
+    patch.need(cls, "message", "is_password")
+    for method in (prompt, prompt_async):
+        patch.need_parameters(method, "message", "is_password")
 
-    @functools.wraps(prompt)
     def logged(session: Any, message: Any = None, **options: Any) -> Any:
         def body() -> Any:
             with _drawing():
@@ -54,7 +57,6 @@ def adapt(module: Any) -> None:
         asked = _Prompt(module, session, message, options.get("is_password"))
         return asked.for_agent(asked.call.ask(body))
 
-    @functools.wraps(prompt_async)
     async def logged_async(session: Any, message: Any = None, **options: Any) -> Any:
         async def body() -> Any:
             with _drawing():
@@ -66,5 +68,7 @@ def adapt(module: Any) -> None:
         asked = _Prompt(module, session, message, options.get("is_password"))
         return asked.for_agent(await asked.call.aask(body))
 
+    patch.wrap(cls, "prompt", lambda prompt: logged)
+    patch.wrap(cls, "prompt_async", lambda prompt_async: logged_async)
     # Making one looks at the terminal, which a replay need not have.
-    cls.__init__, cls.prompt, cls.prompt_async = ambient(cls.__init__), logged, logged_async
+    patch.wrap(cls, "__init__", ambient)

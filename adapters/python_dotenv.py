@@ -3,8 +3,8 @@
 from typing import Any
 
 from redrive.adapters.stdlib import environment
+from redrive.scheduler.patching import Patch
 
 
-def adapt(module: Any) -> None:
-    loader = module.DotEnv
-    loader.set_as_environment_variables = environment.giving_way()(loader.set_as_environment_variables)
+def adapt(module: Any, patch: Patch) -> None:
+    patch.wrap(module.DotEnv, "set_as_environment_variables", environment.giving_way())

@@ -3,23 +3,22 @@
 How they look is set as the server starts, and by its middleware, and a replay runs neither.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 
-def adapt(module: Any) -> None:
+def adapt(module: Any, patch: Patch) -> None:
     for logger in (module.PrintLogger, module.WriteLogger, module.BytesLogger):
-        write = logger.msg
+        write = patch.get(logger, "msg")
         for name in [name for name, method in vars(logger).items() if method is write]:
-            setattr(logger, name, _ambient_if_served(write))
+            patch.wrap(logger, name, _ambient_if_served)
 
 
 def _ambient_if_served(write: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(write)
     def wrapper(*args: Any, **kwargs: Any) -> None:
         run = current_run()
         with acting_as(None if run and run.is_served else here.task):

@@ -2,16 +2,16 @@
 
 import uuid
 from collections.abc import Callable, Generator
-from types import ModuleType
 from typing import Any
 
 import asyncpg  # type: ignore[import-untyped]
-from asyncpg.protocol.protocol import _create_record  # type: ignore[import-untyped]
+from asyncpg.protocol import protocol  # type: ignore[import-untyped]
 
 from redrive.adapters.databases import sql
 from redrive.adapters.remote import Method, Remote, arguments, real_of, unlogged
 from redrive.engine.calls import Effect
-from redrive.scheduler.rebinding import Replacement, rebind
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import Replacement
 
 
 def _statement(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Effect, Any]:
@@ -31,7 +31,7 @@ def _pack(value: Any) -> Any:
 def _unpack(value: Any) -> Any:
     if type(value) is dict and "$columns" in value:
         positions = {name: at for at, name in enumerate(value["$columns"])}
-        return _create_record(positions, tuple(_unpack(value["values"])))
+        return protocol._create_record(positions, tuple(_unpack(value["values"])))
     return list(map(_unpack, value)) if type(value) is list else value
 
 
@@ -130,9 +130,11 @@ def _opening(method: Method) -> Callable[..., Any]:
     )
 
 
-def adapt(module: ModuleType) -> None:
+def adapt(module: Any, patch: Patch) -> None:
+    patch.need(module, "Record")
+    patch.need(protocol, "_create_record")
     methods = {
         module.connect: Method("awaited", unlogged("connect"), _Connection),
         module.create_pool: Method("instant", unlogged("pool"), _Pool),
     }
-    rebind([(each, Replacement(each, _opening(method))) for each, method in methods.items()])
+    patch.rebind(*((each, Replacement(each, _opening(method))) for each, method in methods.items()))

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable, Mapping
-from types import ModuleType
+from types import MethodType
 from typing import Any, Literal
 
 import psycopg
@@ -12,7 +12,7 @@ from redrive.adapters.databases import sql
 from redrive.adapters.remote import Method, Remote, leak, real_of, unlogged
 from redrive.engine.calls import Effect, current_run
 from redrive.engine.reads import Kind, read
-from redrive.scheduler.rebinding import rebind
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
 _FIX = "open it inside the run, or use it only in functions marked @redrive.tool"
@@ -147,8 +147,9 @@ def _opening(how: Any, name: str, gives: type[Remote]) -> Callable[..., Any]:
     return lambda function, args, kwargs: method.start(_Postgres("postgres"), lambda: function, args, kwargs)
 
 
-def _hook(cls: Any, opening: Callable[..., Any]) -> None:
-    connect, wait = cls.connect.__func__, cls.wait
+def _hook(patch: Patch, cls: Any, opening: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the new `connect`."""
+    connect, wait = patch.get(cls, "connect").__func__, patch.get(cls, "wait")
 
     @functools.wraps(connect)
     def connecting(cls: Any, *args: Any, **kwargs: Any) -> Any:
@@ -160,19 +161,25 @@ def _hook(cls: Any, opening: Callable[..., Any]) -> None:
         leak("a query on a connection that the agent did not open", _FIX)
         return wait(*args, **kwargs)
 
-    cls.connect, cls.wait = classmethod(connecting), waiting
+    patch.set(cls, "connect", classmethod(connecting))
+    patch.set(cls, "wait", waiting)
+    return MethodType(connecting, cls)
 
 
-def adapt(module: ModuleType) -> None:
-    early = module.connect
-    _hook(module.Connection, _opening("blocks", "connect", _KINDS[""][0]))
-    _hook(module.AsyncConnection, _opening("awaited", "connect", _KINDS["Async"][0]))
-    rebind([(early, module.Connection.connect)])
+def adapt(module: Any, patch: Patch) -> None:
+    patch.need(module, "Cursor", "AsyncCursor")
+    patch.need(module.Error, "_info")
+    patch.need(module.errors, "_info_to_dict")
+    patch.need(module.rows, "namedtuple_row")
+    patch.need(module.sql.Composable, "as_string")
+    connect = _hook(patch, module.Connection, _opening("blocks", "connect", _KINDS[""][0]))
+    _hook(patch, module.AsyncConnection, _opening("awaited", "connect", _KINDS["Async"][0]))
+    patch.rebind((module.connect, connect))
 
 
-def adapt_pools(module: ModuleType) -> None:
+def adapt_pools(module: Any, patch: Patch) -> None:
     for prefix, (_, kind) in _KINDS.items():
-        pool = kind._poses_as = getattr(module, f"{prefix}ConnectionPool")
+        pool = patch.get(module, f"{prefix}ConnectionPool")
 
         def new(cls: Any, *args: Any, _kind: Any = kind, **kwargs: Any) -> Any:
             """Its workers must be the world's, since they serve tools too."""
@@ -180,4 +187,5 @@ def adapt_pools(module: ModuleType) -> None:
                 return _opening("instant", "pool", _kind)(cls, args, kwargs)
             return object.__new__(cls)
 
-        pool.__new__ = staticmethod(new)
+        patch.add(pool, "__new__", staticmethod(new))
+        patch.then(setattr, kind, "_poses_as", pool)

@@ -10,7 +10,6 @@ import sqlite3
 import sys
 import urllib.parse
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from redrive.adapters.databases import sqlite_clock, sqlite_native
@@ -20,7 +19,7 @@ from redrive.adapters.stdlib import paths, scratch
 from redrive.engine.calls import Effect, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
-from redrive.scheduler.rebinding import rebind
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as
 
 _OPTIONS = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements")
@@ -155,7 +154,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         sqlite_native.changed_by.pop(id(args[0]), None)
 
 
-def adapt(module: ModuleType) -> None:
-    sys.addaudithook(_audit)
-    sqlite_native.lend_methods(Connection)
-    rebind([(module.connect, scratch.Sparing(module.connect, _connect_for_agent, _connect_to_copy))])
+def adapt(module: Any, patch: Patch) -> None:
+    patch.then(sys.addaudithook, _audit)
+    sqlite_native.lend_methods(patch, Connection)
+    patch.rebind((module.connect, scratch.Sparing(module.connect, _connect_for_agent, _connect_to_copy)))

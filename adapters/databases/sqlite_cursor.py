@@ -142,7 +142,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
     def fetchmany(self, size: int | None = None) -> list[Any]:
         size = self.arraysize if size is None else size
-        return self._take(size if size > 0 else None)
+        return self._take(None if size <= 0 and _means_all(size) else size)
 
     def fetchone(self) -> Any:
         return next(iter(self._take(1)), None)
@@ -153,6 +153,12 @@ class Cursor(_Cursor):  # type: ignore[misc]
         if not self._ahead:
             raise StopIteration
         return self._take(1)[0]
+
+
+def _means_all(size: int) -> bool:
+    """Newer Pythons give no rows for a size of 0, and refuse a negative one."""
+    with contextlib.closing(sqlite3.Connection(":memory:")) as empty:
+        return bool(empty.execute("select 1").fetchmany(size))
 
 
 @functools.lru_cache(256)

@@ -10,7 +10,7 @@ from redrive.adapters.databases import sql
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths
 from redrive.engine.calls import BODY, current_run
-from redrive.scheduler.rebinding import patch_native
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 _Connection: Any = sqlite3.Connection
@@ -74,17 +74,11 @@ def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
     return for_anyone
 
 
-def lend_methods(ours: type) -> None:
-    patch_native(
-        _Connection,
-        **{name: _lent(getattr(_Connection, name), getattr(ours, name), ours) for name in _METHODS.split()},
-    )
-    patch_native(
-        _Connection,
-        **{
-            name: property(_lent(getattr(_Connection, name).__get__, getattr(ours, name).fget, ours))
-            for name in ("in_transaction", "total_changes")
-        },
-    )
-    statements = ("execute", "executemany", "executescript")
-    patch_native(_Cursor, **{name: _leaking(getattr(_Cursor, name)) for name in statements})
+def lend_methods(patch: Patch, ours: type) -> None:
+    for name in _METHODS.split():
+        patch.set(_Connection, name, _lent(patch.get(_Connection, name), getattr(ours, name), ours))
+    for name in ("in_transaction", "total_changes"):
+        fetch = _lent(patch.get(_Connection, name).__get__, getattr(ours, name).fget, ours)
+        patch.set(_Connection, name, property(fetch))
+    for name in ("execute", "executemany", "executescript"):
+        patch.set(_Cursor, name, _leaking(patch.get(_Cursor, name)))

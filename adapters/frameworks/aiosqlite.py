@@ -9,15 +9,16 @@ import queue
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from redrive.adapters.frameworks.seams import replace
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 
-def adapt(package: Any) -> None:
-    replace(package.Connection, "_execute", _on_the_callers_side)
-    replace(package, "connect", _shareable)
+def adapt(package: Any, patch: Patch) -> None:
+    patch.need(package.Connection, "_running")
+    patch.wrap(package.Connection, "_execute", _on_the_callers_side)
+    patch.wrap(package, "connect", _shareable)
     # If it was imported before the first run, it holds the native queue, which would keep the baton.
-    package.core.SimpleQueue = queue.SimpleQueue
+    patch.set(package.core, "SimpleQueue", queue.SimpleQueue)
 
 
 def _shareable(connect: Any) -> Any:

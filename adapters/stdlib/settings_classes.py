@@ -14,6 +14,7 @@ from redrive.engine.calls import current_run
 from redrive.engine.project import is_project_file
 from redrive.engine.reads import Kind, read
 from redrive.engine.secrets import Secrets
+from redrive.scheduler.patching import DoesNotFit, Patch
 from redrive.scheduler.task import here
 
 
@@ -74,11 +75,15 @@ def _as_logged(cls: Any, name: str) -> str | None:
     return logged
 
 
-def adapt(module: Any) -> None:
+def adapt(module: Any, patch: Patch) -> None:
     source_class = module.EnvSettingsSource
     collect = source_class.__call__
+    patch.need(source_class, "settings_cls", "env_prefix")
+    patch.need(module, "DotEnvSettingsSource")
+    patch.need(module.BaseSettings, "model_fields")
+    if missing := {"env_prefix", "env_nested_delimiter"} - module.BaseSettings.model_config.keys():
+        raise DoesNotFit(f"BaseSettings has no setting {min(missing)}")
 
-    @functools.wraps(collect)
     def as_read(source: Any) -> Any:
         # A `.env` file is read like any other.
         if not (run := here.task and current_run()) or isinstance(source, module.DotEnvSettingsSource):
@@ -93,5 +98,5 @@ def adapt(module: Any) -> None:
         logged = read(f"environment for {name}", fetch, kind=Kind.SETTING)
         return real[0] if real else logged
 
-    source_class.__call__ = as_read
-    surroundings.read_unseen.append(lambda: _variables(module.BaseSettings))
+    patch.wrap(source_class, "__call__", lambda collect: as_read)
+    patch.then(surroundings.read_unseen.append, lambda: _variables(module.BaseSettings))

@@ -47,8 +47,8 @@ def when_imported(module: str, library: str, adapter: Adapter) -> None:
     _waiting.setdefault(module, {})[adapter] = library
 
 
-def awaited_modules() -> list[str]:
-    return list(_waiting)
+def awaited_modules(library: str | None = None) -> list[str]:
+    return [name for name, adapters in _waiting.copy().items() if library in (None, *adapters.values())]
 
 
 def adapt(name: str, module: Any) -> bool:

@@ -37,3 +37,19 @@ def test_a_run_begins_while_a_library_is_being_imported(project, module):
     project.write("server.py", PROGRAM)
     done = project.python("server.py", module)
     assert (done.stdout, done.stderr) == ("3\n", "")
+
+
+def test_a_library_that_was_half_imported_is_patched_once_it_is_whole(project):
+    project.write(
+        "server.py",
+        PROGRAM.replace(
+            "threading.Thread(target=load).start()", "(loader := threading.Thread(target=load)).start()"
+        )
+        + """
+    loader.join()
+    import numpy.random
+    run = redrive.record(lambda: numpy.random.rand())
+    print(redrive.replay(run).result == run.result, run.notes)
+    """,
+    )
+    assert project.python("server.py", "numpy.random").stdout == "3\nTrue []\n"

@@ -6,9 +6,11 @@ Words in square brackets in an agent's docstring change what is expected of it:
     [racy]         varies, and its recordings must differ in the order of their admissions
     [warns]        has a tool that changes memory, though not so that it shows
     [exit N]       ends with that code
+    [since V]      uses what Python has only from that version
     [edit A -> B]  must diverge once A is replaced by B in its last line that has it
 """
 
+import sys
 import ast
 import re
 import shutil
@@ -42,7 +44,9 @@ def everything_in(events):
 def test_agent(path, project):
     source = path.read_text(encoding="utf-8")
     words = dict(re.findall(r"\[(\w+) ?(.*?)\]", ast.get_docstring(ast.parse(source))))
-    assert words.keys() <= {"varies", "racy", "exit", "edit", "warns"}
+    assert words.keys() <= {"varies", "racy", "exit", "edit", "warns", "since"}
+    if sys.version_info < tuple(map(int, words.get("since", "3").split("."))):
+        pytest.skip(f"needs Python {words['since']}")
     if path.parent.name != "sync":
         project.hurried(to_exit=path.parent.name == "http")
     shutil.copy(AGENTS / "kit.py", project.folder)

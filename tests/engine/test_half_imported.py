@@ -23,7 +23,7 @@ PROGRAM = """
     async def agent():
         return await add(1, 2)
 
-    threading.Thread(target=load).start()
+    (loader := threading.Thread(target=load)).start()
     begun.wait()
     try:
         print(redrive.replay(redrive.record(agent, backend="asyncio")).result)
@@ -40,16 +40,11 @@ def test_a_run_begins_while_a_library_is_being_imported(project, module):
 
 
 def test_a_library_that_was_half_imported_is_patched_once_it_is_whole(project):
-    project.write(
-        "server.py",
-        PROGRAM.replace(
-            "threading.Thread(target=load).start()", "(loader := threading.Thread(target=load)).start()"
-        )
-        + """
+    then = """
     loader.join()
     import numpy.random
     run = redrive.record(lambda: numpy.random.rand())
     print(redrive.replay(run).result == run.result, run.notes)
-    """,
-    )
+    """
+    project.write("server.py", PROGRAM + then)
     assert project.python("server.py", "numpy.random").stdout == "3\nTrue []\n"

@@ -1,4 +1,4 @@
-"""`driver.py LIBRARY ID [MODULE...]` records that library's agent, and then tries to replay the run "good"."""
+"""`driver.py LIBRARY ID [MODULE...]` records that library's agent, then tries to replay the run "good"."""
 
 import contextlib
 import importlib

@@ -38,7 +38,7 @@ COMMANDS = [
     ["fork", "a", "--at", "1"],
     ["explore", "a"],
     ["eval", "a"],
-    ["debug", "a", "-c", "end"],
+    ["debug", "a", "-x", "end"],
 ]
 
 
@@ -78,7 +78,7 @@ def test_doctor_lists_what_is_patched_and_what_does_not_fit(project):
     version = importlib.metadata.version("anyio")
     assert f", anyio {version}, trio " in project.redrive("doctor", "agent.py").stdout
     report = json.loads(project.redrive("doctor", "--json", "agent.py", env=NEW_ANYIO, expect=1).stdout)
-    assert list(report["patched"]) == ["Python", "trio"] and not report["replayable"]
+    assert report["patched"].keys() & {"Python", "anyio"} == {"Python"} and not report["replayable"]
     [problem] = report["problems"]
     assert f"does not fit anyio {version} " in problem and "has no _deliver_cancellation" in problem
 

@@ -10,10 +10,10 @@ Words in square brackets in an agent's docstring change what is expected of it:
     [edit A -> B]  must diverge once A is replaced by B in its last line that has it
 """
 
-import sys
 import ast
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest

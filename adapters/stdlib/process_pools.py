@@ -1,6 +1,7 @@
 """A job for a pool of processes or of interpreters is a call. A replay starts neither."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -39,7 +40,8 @@ def adapt_interpreters(module: Any, patch: Patch) -> None:
 
 def _adapt(patch: Patch, pool_class: Any, is_shut_down: str, run_chunk: object = None) -> None:
     patch.need(pool_class, is_shut_down, "_max_workers")
-    submit, shutdown = pool_class.submit, pool_class.shutdown
+    # A pool of interpreters is a thread pool, whose hooks would wrap a job in what cannot be sent.
+    submit, shutdown = inspect.unwrap(pool_class.submit), pool_class.shutdown
 
     @functools.wraps(submit)
     def submit_as_call(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

@@ -38,7 +38,7 @@ COMMANDS = [
     ["fork", "a", "--at", "1"],
     ["explore", "a"],
     ["eval", "a"],
-    ["debug", "a", "-x", "end"],
+    ["debug", "a", "--ex", "continue"],
 ]
 
 

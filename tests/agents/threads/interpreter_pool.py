@@ -1,6 +1,5 @@
 """A job for another interpreter is a call, as one for another process is. [varies] [since 3.14]"""
 
-import os
 from concurrent.futures import InterpreterPoolExecutor
 
 with InterpreterPoolExecutor(2) as pool:

@@ -1,21 +1,22 @@
 """What a tool's body does to the graph around it: streaming, interrupts, usage, state and context."""
 
 import contextlib
-import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
-from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad
-from redrive.adapters.frameworks.seams import after_init, replace
+from redrive.adapters.frameworks.langgraph_interrupts import WatchedScratchpad, context_in
+from redrive.adapters.frameworks.seams import after_init
 from redrive.engine.calls import BODY, current_body
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.modules import imported
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
+
+_CONFIG = "langchain_core.runnables.config"
+_usage_classes: list[type] = []
 
 
 class _Outlet:
@@ -56,9 +57,8 @@ class ToolChanges:
         settings = self._config.get("configurable", {})
         self.scratchpad = WatchedScratchpad(settings)
         self.handlers = list(getattr(self._config.get("callbacks"), "handlers", ()))
-        context = getattr(settings.get("__pregel_runtime"), "context", None)
         states = {f"state {n}": getattr(each, "state", each) for n, each in enumerate(injected, 1)}
-        self._fields = ContextChanges(tool, context=context, **states)
+        self._fields = ContextChanges(tool, context=context_in(settings), **states)
         own = [each for each in self.handlers if is_users(type(each))]
         self._listeners = ContextChanges(tool, **{f"handler {n}": each for n, each in enumerate(own, 1)})
         # Handlers hear of the rest of the graph meanwhile, which is no change of this tool's.
@@ -104,8 +104,14 @@ class ToolChanges:
             _config().reset(token)
 
 
+def need_config(patch: Patch) -> None:
+    """What `ToolChanges` relies on."""
+    patch.need(patch.module(_CONFIG), "var_child_runnable_config")
+    patch.need(patch.get(patch.module("langchain_core.callbacks.base"), "BaseCallbackManager"), "handlers")
+
+
 def _config() -> Any:
-    return sys.modules["langchain_core.runnables.config"].var_child_runnable_config
+    return sys.modules[_CONFIG].var_child_runnable_config
 
 
 def _namespace() -> Any:
@@ -121,25 +127,25 @@ def _loggable(value: Any) -> Any:
 
 
 def _usage_counters(handlers: list[Any]) -> list[Any]:
-    module = imported("langchain_core.callbacks.usage")
-    return [each for each in handlers if module and isinstance(each, module.UsageMetadataCallbackHandler)]
+    return [each for each in handlers if isinstance(each, tuple(_usage_classes))]
 
 
-def adapt_usage(module: Any) -> None:
-    cls = module.UsageMetadataCallbackHandler
-    original = cls.on_llm_end
+def adapt_usage(module: Any, patch: Patch) -> None:
+    def deferred(original: Any) -> Any:
+        def on_llm_end(self: Any, response: Any, **kwargs: Any) -> Any:
+            changes = running()
+            if changes and self in (counters := _usage_counters(changes.handlers)):
+                return changes.usage.append((counters.index(self), response))
+            return original(self, response, **kwargs)
 
-    @functools.wraps(original)
-    def on_llm_end(self: Any, response: Any, **kwargs: Any) -> Any:
-        changes = running()
-        if changes and self in (counters := _usage_counters(changes.handlers)):
-            return changes.usage.append((counters.index(self), response))
-        return original(self, response, **kwargs)
+        return on_llm_end
 
-    cls.on_llm_end = on_llm_end
+    cls = patch.get(module, "UsageMetadataCallbackHandler")
+    patch.wrap(cls, "on_llm_end", deferred)
+    patch.then(_usage_classes.append, cls)
 
 
-def adapt_callbacks(module: Any) -> None:
+def adapt_callbacks(module: Any, patch: Patch) -> None:
     def noticed(handle: Any) -> Any:
         def handling(*args: Any, **kwargs: Any) -> Any:
             if changes := running():
@@ -148,11 +154,11 @@ def adapt_callbacks(module: Any) -> None:
 
         return handling
 
-    replace(module, "handle_event", noticed)
-    replace(module, "ahandle_event", noticed)
+    patch.wrap(module, "handle_event", noticed)
+    patch.wrap(module, "ahandle_event", noticed)
 
 
 def adapt_event_stream(module: Any, patch: Patch) -> None:
-    cls = module._AstreamEventsCallbackHandler
-    send = cls._send
+    cls = patch.get(module, "_AstreamEventsCallbackHandler")
+    send = patch.get(cls, "_send")
     after_init(patch, cls, lambda self: setattr(self, "_send", outlet(send.__get__(self))))

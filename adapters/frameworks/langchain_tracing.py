@@ -7,18 +7,17 @@ from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
 from redrive.engine import seal
 from redrive.engine.calls import current_run
 from redrive.engine.reads import read
-from redrive.scheduler.patching import Patch
+from redrive.scheduler.patching import DoesNotFit, Patch
 from redrive.scheduler.task import acting_as, ambient, here
 
 
-def adapt_tracer(module: Any) -> None:
-    cls = module.LangChainTracer
+def adapt_tracer(module: Any, patch: Patch) -> None:
+    cls = patch.get(module, "LangChainTracer")
     for name in ("__init__", *(name for name in dir(cls) if name.startswith("on_"))):
-        setattr(cls, name, _traced_apart(getattr(cls, name)))
+        patch.wrap(cls, name, _traced_apart)
 
 
 def _traced_apart(method: Any) -> Any:
-    @functools.wraps(method)
     def apart(*args: Any, **kwargs: Any) -> Any:
         # Exporting adds this machine's settings to the metadata, which the graph streams as well.
         if current_run() and kwargs.get("metadata"):
@@ -29,45 +28,41 @@ def _traced_apart(method: Any) -> Any:
     return apart
 
 
-def adapt_settings(module: Any) -> None:
-    """Past its cache, so that whether tracing is on is in the log of a warm process too."""
-    cached = module.get_env_var
-    uncached = cached.__wrapped__
+def adapt_settings(module: Any, patch: Patch) -> None:
+    patch.need(patch.get(module, "get_env_var"), "__wrapped__", "cache_clear", "cache_info")
+    patch.wrap(module, "get_env_var", _past_cache)
 
-    @functools.wraps(cached)
+
+def _past_cache(cached: Any) -> Any:
+    """So that whether tracing is on is in the log of a warm process too."""
+
     def get_env_var(*args: Any, **kwargs: Any) -> Any:
-        return (uncached if here.task else cached)(*args, **kwargs)
+        return (cached.__wrapped__ if here.task else cached)(*args, **kwargs)
 
     vars(get_env_var).update(cache_clear=cached.cache_clear, cache_info=cached.cache_info)
-    module.get_env_var = get_env_var
+    return get_env_var
 
 
-def adapt_client(module: Any) -> None:
-    cls = module.Client
-    original = cls.__init__
+def adapt_client(module: Any, patch: Patch) -> None:
+    cls = patch.get(module, "Client")
+    patch.need_parameters(cls.__init__, "auto_batch_tracing")
+    patch.wrap(cls, "__init__", _made_apart)
+    for name in ("create_run", "update_run", "flush"):
+        patch.wrap(cls, name, _export)
 
-    @functools.wraps(original)
+
+def _made_apart(init: Any) -> Any:
     def __init__(client: Any, /, *args: Any, **kwargs: Any) -> None:
         # The thread that batches runs starts by asking the server about itself.
         if seal.is_sealed():
             kwargs["auto_batch_tracing"] = False
         with acting_as(None):
-            original(client, *args, **kwargs)
+            init(client, *args, **kwargs)
 
-    cls.__init__ = __init__
-    for name in ("create_run", "update_run", "flush"):
-        setattr(cls, name, _export(getattr(cls, name)))
-
-
-def adapt_shared_client(module: Any) -> None:
-    """The process keeps the first client that it makes, which must not be one with no thread."""
-    shared = ambient(module.get_cached_client)
-    idle = ambient(functools.cache(lambda: module.Client(api_key="unused")))
-    module.get_cached_client = lambda **options: idle() if seal.is_sealed() else shared(**options)
+    return __init__
 
 
 def _export(method: Any) -> Any:
-    @functools.wraps(method)
     def export(*args: Any, **kwargs: Any) -> Any:
         with acting_as(None):
             return None if seal.is_sealed() else method(*args, **kwargs)
@@ -75,15 +70,31 @@ def _export(method: Any) -> Any:
     return export
 
 
-def adapt_uuid7(module: Any) -> None:
+def adapt_shared_client(module: Any, patch: Patch) -> None:
+    """The process keeps the first client that it makes, which must not be one with no thread."""
+    cls = patch.get(module, "Client")
+    patch.need_parameters(cls.__init__, "api_key")
+    idle = functools.cache(lambda: cls(api_key="unused"))
+
+    def unless_sealed(shared: Any) -> Any:
+        return ambient(lambda **options: idle() if seal.is_sealed() else shared(**options))
+
+    patch.wrap(module, "get_cached_client", unless_sealed)
+
+
+def adapt_uuid7(module: Any, patch: Patch) -> None:
     """It is written in Rust, so no hook sees its clock or its entropy."""
-    original = module._uuid_utils_uuid7
+    original = patch.get(patch.module("uuid_utils.compat"), "uuid7")
 
     @functools.wraps(original)
     def uuid7(*args: Any, **kwargs: Any) -> Any:
         return read("uuid7", lambda: original(*args, **kwargs), made_up_uuid7)
 
-    module._uuid_utils_uuid7 = uuid7
+    # The module imports it under a private name.
+    name = next((name for name, value in vars(module).items() if value is original), None)
+    if name is None:
+        raise DoesNotFit(f"{module.__name__} does not take uuid7 from uuid_utils.compat")
+    patch.add(module, name, uuid7)
 
 
 def adapt(package: Any, patch: Patch) -> None:

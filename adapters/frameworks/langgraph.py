@@ -2,13 +2,17 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
+from redrive.adapters.frameworks.langchain import graph_classes
 from redrive.adapters.frameworks.langchain_changes import outlet, running
+from redrive.adapters.frameworks.langgraph_interrupts import learn_keys
+from redrive.adapters.frameworks.langgraph_persistence import log_by_fields
 from redrive.adapters.frameworks.made_up_ids import made_up_uuid6
-from redrive.adapters.frameworks.seams import after_init, replace
+from redrive.adapters.frameworks.seams import after_init
 from redrive.engine.calls import BODY
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
@@ -17,12 +21,14 @@ from redrive.scheduler.task import here
 from redrive.store import codec
 
 
-def adapt_nodes(module: Any) -> None:
-    run, arun = module.run_with_retry, module.arun_with_retry
+def adapt_nodes(module: Any, patch: Patch) -> None:
+    run, arun = patch.get(module, "run_with_retry"), patch.get(module, "arun_with_retry")
+    start = patch.get(patch.module("langgraph.constants"), "START")
+    patch.need(patch.get(patch.module("langgraph.types"), "PregelExecutableTask"), "name", "config")
 
     def step(task: Any) -> contextlib.AbstractContextManager[None]:
         conversations.join(task, "config.configurable.thread_id")
-        return contextlib.nullcontext() if task.name == "__start__" else in_step(task.name)
+        return contextlib.nullcontext() if task.name == start else in_step(task.name)
 
     def node(task: Any, *args: Any, **kwargs: Any) -> Any:
         with step(task):
@@ -32,11 +38,13 @@ def adapt_nodes(module: Any) -> None:
         with step(task):
             return await arun(task, *args, **kwargs)
 
-    module.run_with_retry, module.arun_with_retry = node, anode
-    _commit_in_body(module.PregelRunner)
+    # Not `wrap`: tasks are named after these two in the log.
+    patch.set(module, "run_with_retry", node)
+    patch.set(module, "arun_with_retry", anode)
+    _commit_in_body(patch.get(module, "PregelRunner"), patch)
 
 
-def _commit_in_body(cls: Any) -> None:
+def _commit_in_body(cls: Any, patch: Patch) -> None:
     """A node's writes are streamed from a future's callback, whose thread does not know of any body."""
 
     def remembering(init: Any) -> Any:
@@ -56,14 +64,15 @@ def _commit_in_body(cls: Any) -> None:
 
         return committing
 
-    replace(cls, "commit", in_body)
-    replace(cls, "__init__", remembering)
+    patch.wrap(cls, "commit", in_body)
+    patch.wrap(cls, "__init__", remembering)
 
 
 def adapt_graphs(module: Any, patch: Patch) -> None:
     """`invoke` and the other ways to run a graph all come through these two."""
-    cls = module.Pregel
-    original, aoriginal = cls.stream, cls.astream
+    cls = patch.get(module, "Pregel")
+    patch.need(cls, "get_name")
+    original, aoriginal = patch.get(cls, "stream"), patch.get(cls, "astream")
 
     @functools.wraps(original)
     def stream(graph: Any, /, *args: Any, **kwargs: Any) -> Iterator[Any]:
@@ -82,7 +91,9 @@ def adapt_graphs(module: Any, patch: Patch) -> None:
                     with _back_in(outer):
                         yield item
 
-    cls.stream, cls.astream = stream, astream
+    patch.set(cls, "stream", stream)
+    patch.set(cls, "astream", astream)
+    patch.then(graph_classes.append, cls)
     _patch_streams(module, patch)
 
 
@@ -116,55 +127,67 @@ def _patch_streams(module: Any, patch: Patch) -> None:
 
         handler.stream = outlet(put_once)
 
-    silent = module.DEFAULT_RUNTIME.stream_writer
-    after_init(patch, module.Runtime, own_writer)
-    after_init(patch, module.StreamMessagesHandler, own_messages)
-    after_init(patch, module.StreamToolCallHandler, lambda self: setattr(self, "stream", outlet(self.stream)))
-    after_init(patch, module.StreamProtocol, lambda self: setattr(self, "__call__", outlet(self.__call__)))
+    def own_stream(cls: Any, name: str) -> None:
+        patch.need_parameters(cls.__init__, name)
+        patch.need(cls, name)
+        after_init(patch, cls, lambda self: setattr(self, name, outlet(getattr(self, name))))
+
+    silent = patch.get(module, "DEFAULT_RUNTIME.stream_writer")
+    after_init(patch, patch.get(module, "Runtime"), own_writer)
+    messages = patch.get(module, "StreamMessagesHandler")
+    patch.need(messages, "stream", "seen")
+    after_init(patch, messages, own_messages)
+    own_stream(patch.get(module, "StreamProtocol"), "__call__")
+    if patch.has(module, "StreamToolCallHandler", since="1.2.7"):
+        own_stream(module.StreamToolCallHandler, "stream")
 
 
-def adapt_counters(module: Any) -> None:
-    original = module.LazyAtomicCounter.__call__
+def adapt_scratchpads(module: Any, patch: Patch) -> None:
+    def noticed(original: Any) -> Any:
+        def __call__(counter: Any) -> Any:
+            count = original(counter)
+            if changes := running():
+                changes.scratchpad.counted(counter, count)
+            return count
 
-    def __call__(counter: Any) -> Any:
-        count = original(counter)
-        if changes := running():
-            changes.scratchpad.counted(counter, count)
-        return count
+        return __call__
 
-    module.LazyAtomicCounter.__call__ = __call__
+    learn_keys(module, patch)
+    patch.wrap(patch.get(module, "LazyAtomicCounter"), "__call__", noticed)
 
 
-def adapt_uuid6(module: Any) -> None:
+def adapt_uuid6(module: Any, patch: Patch) -> None:
     """One read, since it keeps its last timestamp for the whole process."""
-    original = module.uuid6
-    cls = original.__globals__["UUID"]
+    original = patch.get(module, "uuid6")
+    cls = patch.get(patch.module(original.__module__), "UUID")
 
     @functools.wraps(original)
     def uuid6(*args: Any, **kwargs: Any) -> Any:
         return cls(hex=read("uuid6", lambda: original(*args, **kwargs).hex, made_up_uuid6))
 
-    module.uuid6 = uuid6
+    patch.set(module, "uuid6", uuid6)
 
 
-def adapt_types(module: Any) -> None:
-    send = module.Send
-    codec.register(
-        send,
-        lambda each: {name: getattr(each, name) for name in send.__slots__},
-        lambda fields: send(**fields),
+def adapt_types(module: Any, patch: Patch) -> None:
+    log_by_fields(patch, patch.get(module, "Send"))
+
+
+def adapt_tool_runtime(module: Any, patch: Patch) -> None:
+    """It is an argument of tools that the user has decorated, and holds the whole graph."""
+    cls = patch.get(module, "ToolRuntime")
+    patch.need(cls, "tool_call_id", "state")
+    parameters = inspect.signature(cls).parameters.values()
+    absent = {each.name: None for each in parameters if each.default is each.empty}
+    patch.then(
+        codec.register,
+        cls,
+        lambda runtime: runtime.tool_call_id,
+        lambda id: cls(**absent | {"tool_call_id": id}),
     )
 
 
-def adapt_tool_runtime(module: Any) -> None:
-    """It is an argument of tools that the user has decorated, and holds the whole graph."""
-    cls = module.ToolRuntime
-    absent = dict.fromkeys(("state", "context", "config", "stream_writer", "store"))
-    codec.register(cls, lambda runtime: runtime.tool_call_id, lambda id: cls(tool_call_id=id, **absent))
-
-
 def adapt(package: Any, patch: Patch) -> None:
-    patch.when_imported("langgraph.pregel._algo", adapt_counters)
+    patch.when_imported("langgraph.pregel._algo", adapt_scratchpads)
     patch.when_imported("langgraph.pregel._checkpoint", adapt_uuid6)
     patch.when_imported("langgraph.pregel._runner", adapt_nodes)
     patch.when_imported("langgraph.pregel.main", adapt_graphs)

@@ -3,11 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
+from redrive.scheduler.patching import Patch
+
+_CONSTANTS = ("CONFIG_KEY_RUNTIME", "CONFIG_KEY_SCRATCHPAD", "CONFIG_KEY_SEND", "RESUME")
+# Their values, which are private. It is empty in a program without LangGraph.
+_keys: dict[str, str] = {}
+
+
+def learn_keys(module: Any, patch: Patch) -> None:
+    """`module` is the one that makes a node's settings."""
+    pad = patch.get(module, "PregelScratchpad")
+    patch.need(pad, "get_null_resume", "interrupt_counter", "resume", "subgraph_counter")
+    patch.need(patch.get(module, "Runtime"), "context")
+    patch.then(_keys.update, {name: patch.get(module, name) for name in _CONSTANTS})
+
+
+def context_in(settings: Mapping[str, Any]) -> Any:
+    return getattr(_setting(settings, "CONFIG_KEY_RUNTIME"), "context", None)
+
+
+def _setting(settings: Mapping[str, Any], constant: str) -> Any:
+    return settings.get(_keys[constant]) if _keys else None
+
 
 class WatchedScratchpad:
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._pad: Any = settings.get("__pregel_scratchpad")
-        self._send: Any = settings.get("__pregel_send")
+        self._pad = _setting(settings, "CONFIG_KEY_SCRATCHPAD")
+        self._send = _setting(settings, "CONFIG_KEY_SEND")
         self._interrupts: list[int] = []
         self._subgraphs = 0
         self._had_answer = self._has_answer()
@@ -45,4 +67,4 @@ class WatchedScratchpad:
             pad.interrupt_counter()
             # An interrupt that is answered writes the answers so far, for the node's next attempt.
             if index < len(answers):
-                self._send([("__resume__", answers[: index + 1])])
+                self._send([(_keys["RESUME"], answers[: index + 1])])

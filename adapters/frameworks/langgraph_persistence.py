@@ -23,42 +23,65 @@ _METHODS: Mapping[str, Mapping[Effect, tuple[str, ...]]] = {
         "write": ("setup", "put", "delete", "batch", "sweep_ttl"),
     },
 }
+_IN_SUBCLASSES = ("setup", "sweep_ttl")
+_NEWER = ("get_transcript", "get_delta_channel_history", "delete_for_runs", "copy_thread", "prune")
 # The rest of a config is the graph's machinery.
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
 def adapt_checkpointers(module: Any, patch: Patch) -> None:
-    _patch(patch, module.BaseCheckpointSaver, "checkpointer")
+    base = patch.get(module, "BaseCheckpointSaver")
+    patch.need(patch.get(module, "CheckpointTuple"), "checkpoint", "config")
+    patch.need_parameters(patch.get(base, "list"), "config", "before")
+    for name in ("get_tuple", "put", "put_writes"):
+        patch.need_parameters(patch.get(base, name), "config")
+    _patch(patch, base, "checkpointer")
 
 
 def adapt_stores(module: Any, patch: Patch) -> None:
     patch.when_imported("langgraph.store.base.batch", adapt_batching)
-    _patch(patch, module.BaseStore, "store")
-    for cls in (module.Item, module.SearchItem):
-        _register_item(cls)
+    base = patch.get(module, "BaseStore")
+    patch.need_parameters(patch.get(base, "batch"), "ops")
+    _patch(patch, base, "store")
+    for name in ("Item", "SearchItem"):
+        log_by_fields(patch, patch.get(module, name))
 
 
-def adapt_batching(module: Any) -> None:
+def adapt_batching(module: Any, patch: Patch) -> None:
     """The task that batches a store's requests serves bodies, so it is the world's."""
-    cls = module.AsyncBatchedBaseStore
-    cls._ensure_task = ambient(cls._ensure_task)
+    patch.wrap(patch.get(module, "AsyncBatchedBaseStore"), "_ensure_task", ambient)
 
 
-def _register_item(cls: Any) -> None:
+def log_by_fields(patch: Patch, cls: Any) -> None:
+    """For a class that keeps each of its arguments under that argument's name."""
     names = list(inspect.signature(cls).parameters)
-    codec.register(cls, lambda item: {name: getattr(item, name) for name in names}, lambda kept: cls(**kept))
+    patch.need(cls, *names)
+    patch.then(
+        codec.register,
+        cls,
+        lambda value: {name: getattr(value, name) for name in names},
+        lambda kept: cls(**kept),
+    )
 
 
 def _patch(patch: Patch, base: Any, kind: str) -> None:
-    def adapt(cls: type) -> None:
-        for effect, names in _METHODS[kind].items():
-            for name in names:
-                for twin in (name, f"a{name}"):
-                    method = inspect.getattr_static(cls, twin, None)
-                    if inspect.isfunction(method) and method.__code__.co_filename != __file__:
-                        setattr(cls, twin, _as_call(method, f"{kind}.{name}", effect))
+    methods = [
+        (twin, name, effect)
+        for effect, names in _METHODS[kind].items()
+        for name in names
+        for twin in (name, f"a{name}")
+    ]
+    for twin, name, _ in methods:
+        if name not in _IN_SUBCLASSES:
+            patch.has(base, twin, since="4.4.2" if name in _NEWER else "0")
 
-    adapt(base)
+    def adapt(cls: type) -> None:
+        for twin, name, effect in methods:
+            method = inspect.getattr_static(cls, twin, None)
+            if inspect.isfunction(method) and method.__code__.co_filename != __file__:
+                setattr(cls, twin, _as_call(method, f"{kind}.{name}", effect))
+
+    patch.then(adapt, base)
     for_each_subclass(patch, base, adapt)
 
 

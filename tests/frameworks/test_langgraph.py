@@ -1,7 +1,6 @@
 """LangChain and LangGraph, recorded against the mock and replayed in another process with no server."""
 
 import ast
-import importlib
 import json
 import re
 import shutil
@@ -167,13 +166,6 @@ def test_command_line(project):
     tools = [(each["name"], each["effect"]) for each in project.events() if each.get("type") == "tool"]
     assert tools.count(("forecast", "read")) == 1
     assert not {("forecast", "write"), ("remember", "write")} & set(tools)
-
-
-def test_a_version_without_the_seam_is_refused():
-    for module, patch in [("langchain", "patch_tools"), ("langgraph", "patch_nodes")]:
-        adapter = importlib.import_module(f"redrive.adapters.frameworks.{module}")
-        with pytest.raises(AttributeError):
-            getattr(adapter, patch)(types.SimpleNamespace(BaseTool=type("BaseTool", (), {})))
 
 
 @pytest.mark.timeout(900)

@@ -9,7 +9,7 @@ from typing import Any
 from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.langchain import graph_classes
 from redrive.adapters.frameworks.langchain_changes import outlet, running
-from redrive.adapters.frameworks.langgraph_interrupts import learn_keys
+from redrive.adapters.frameworks.langgraph_interrupts import learn_settings
 from redrive.adapters.frameworks.langgraph_persistence import log_by_fields
 from redrive.adapters.frameworks.made_up_ids import made_up_uuid6
 from redrive.adapters.frameworks.seams import after_init
@@ -152,7 +152,7 @@ def adapt_scratchpads(module: Any, patch: Patch) -> None:
 
         return __call__
 
-    learn_keys(module, patch)
+    learn_settings(module, patch)
     patch.wrap(patch.get(module, "LazyAtomicCounter"), "__call__", noticed)
 
 

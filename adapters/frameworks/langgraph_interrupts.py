@@ -1,35 +1,53 @@
 """`interrupt` and sub-graphs keep count in their node's scratchpad, also when a tool's body uses them."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from redrive.scheduler.patching import Patch
 
-_CONSTANTS = ("CONFIG_KEY_RUNTIME", "CONFIG_KEY_SCRATCHPAD", "CONFIG_KEY_SEND", "RESUME")
-# Their values, which are private. It is empty in a program without LangGraph.
-_keys: dict[str, str] = {}
+
+@attrs.frozen
+class _LangGraph:
+    runtime_key: str
+    scratchpad_key: str
+    interrupt: Any
+    current_config: Any
 
 
-def learn_keys(module: Any, patch: Patch) -> None:
-    """`module` is the one that makes a node's settings."""
+# None in a program without LangGraph.
+_langgraph: _LangGraph | None = None
+
+
+def learn_settings(module: Any, patch: Patch) -> None:
+    """`module` is the one that makes a node's settings, whose keys are private."""
     pad = patch.get(module, "PregelScratchpad")
     patch.need(pad, "get_null_resume", "interrupt_counter", "resume", "subgraph_counter")
     patch.need(patch.get(module, "Runtime"), "context")
-    patch.then(_keys.update, {name: patch.get(module, name) for name in _CONSTANTS})
+    found = _LangGraph(
+        patch.get(module, "CONFIG_KEY_RUNTIME"),
+        patch.get(module, "CONFIG_KEY_SCRATCHPAD"),
+        patch.get(patch.module("langgraph.types"), "interrupt"),
+        patch.get(patch.module("langchain_core.runnables.config"), "var_child_runnable_config"),
+    )
+    patch.then(_learn, found)
+
+
+def _learn(found: _LangGraph) -> None:
+    global _langgraph
+    _langgraph = found
 
 
 def context_in(settings: Mapping[str, Any]) -> Any:
-    return getattr(_setting(settings, "CONFIG_KEY_RUNTIME"), "context", None)
-
-
-def _setting(settings: Mapping[str, Any], constant: str) -> Any:
-    return settings.get(_keys[constant]) if _keys else None
+    return _langgraph and getattr(settings.get(_langgraph.runtime_key), "context", None)
 
 
 class WatchedScratchpad:
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._pad = _setting(settings, "CONFIG_KEY_SCRATCHPAD")
-        self._send = _setting(settings, "CONFIG_KEY_SEND")
+        self._settings = settings
+        self._pad: Any = _langgraph and settings.get(_langgraph.scratchpad_key)
         self._interrupts: list[int] = []
         self._subgraphs = 0
         self._had_answer = self._has_answer()
@@ -65,6 +83,17 @@ class WatchedScratchpad:
         pad.resume.extend(answers[len(pad.resume) :])
         for index in changes["asked"]:
             pad.interrupt_counter()
-            # An interrupt that is answered writes the answers so far, for the node's next attempt.
             if index < len(answers):
-                self._send([(_keys["RESUME"], answers[: index + 1])])
+                self._ask_again(index)
+
+    def _ask_again(self, index: int) -> None:
+        """An answered interrupt writes answers for the node's next attempt. Releases differ in which."""
+        assert _langgraph
+        pad = copy.copy(self._pad)
+        object.__setattr__(pad, "interrupt_counter", lambda: index)
+        settings = {**self._settings, _langgraph.scratchpad_key: pad}
+        token = _langgraph.current_config.set({"configurable": settings})
+        try:
+            _langgraph.interrupt(None)
+        finally:
+            _langgraph.current_config.reset(token)

@@ -79,6 +79,7 @@ def test_a_thread_id_links_runs(runs):
     assert runs.recorded["parallel_tools-0"]["tags"] == {}
 
 
+@pytest.mark.skipif(RECORDINGS == 1, reason="needs several recordings")
 def test_recordings_differed_in_order(runs):
     orders = {
         name: {tuple(runs.recorded[f"{name}-{n}"]["order"]) for n in range(RECORDINGS)} for name in RACING
@@ -113,7 +114,7 @@ def test_a_graph_as_a_tool_is_a_step_and_usage_counts_an_agent_inside_a_tool(run
 
 def test_what_tools_do_to_the_graph_is_there_on_replay(runs):
     for id, expected in {
-        "streaming-0": r"^(?=.*'custom', \{'done': )(?=.*'lc_agent_name': 'researcher')",
+        "streaming-0": r"^(?=.*'custom', \{'done': )(?=.*_ns': 'tools:[\w-]+\|model:)",
         "streaming_async-0": r"'custom', 'started: .*'langgraph_node': 'tools'",
         "events-0": r"on_tool_start.*on_chat_model_stream.*on_tool_end",
         "interrupt_in_tool-0": r"traveller\?.*manager\?.*yes, fine",

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import importlib.metadata
 import json
 import operator
 import os
@@ -31,6 +32,7 @@ from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 from langsmith import traceable, tracing_context
+from packaging.version import Version
 from pydantic import BaseModel, PrivateAttr
 
 ASK = {"messages": [{"role": "user", "content": "What are the weather and the fare for Oslo?"}]}
@@ -40,9 +42,21 @@ SAVER, STORE = InMemorySaver(), InMemoryStore()
 CITY = os.environ.get("CITY", "Lima")
 _dice = random.SystemRandom()
 
+# Older releases keep a client's connections for the next event loop, where they fail, recorded or not.
+_SHARES_CONNECTIONS = Version(importlib.metadata.version("langchain-openai")) < Version("1.8.11")
+# This release of the saver calls a method that aiosqlite 0.22 has dropped, and so fails unrecorded too.
+if importlib.metadata.version("langgraph-checkpoint-sqlite") == "3.0.1":
+    aiosqlite.Connection.is_alive = lambda connection: True
+
 
 def model():
-    return ChatOpenAI(model="small", base_url=os.environ["OPENAI_BASE_URL"], max_tokens=60, stream_usage=True)
+    return ChatOpenAI(
+        model="small",
+        base_url=os.environ["OPENAI_BASE_URL"],
+        max_tokens=60,
+        stream_usage=True,
+        default_headers={"Connection": "close"} if _SHARES_CONNECTIONS else None,
+    )
 
 
 def thread():

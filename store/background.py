@@ -14,6 +14,7 @@ from redrive.store.chain import MAX_BLOCK_EVENTS, MIB
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 from redrive.store.sink import LogFailed
+from redrive.store.system import after_fork
 from redrive.store.workers import in_background
 from redrive.store.writer import COMMIT_BYTES, LogWriter, entry_for
 
@@ -140,4 +141,4 @@ def _disown_all() -> None:
         writer.is_closed, writer._queueing, writer._writing = True, _thread.RLock(), _thread.RLock()
 
 
-os.register_at_fork(after_in_child=_disown_all)
+after_fork(_disown_all)

@@ -1,11 +1,15 @@
 """Writing the small files of a store, which only its owner may read."""
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
+
+from redrive.store.system import IS_WINDOWS
+
+if not IS_WINDOWS:
+    import fcntl
 
 
 def open_private(path: Path, how: int) -> BinaryIO:

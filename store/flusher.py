@@ -4,11 +4,12 @@ It is made of `_thread`'s parts, which redrive never schedules and which do not 
 """
 
 import _thread
-import os
 import sys
 import time
 from collections import deque
 from collections.abc import Callable
+
+from redrive.store.system import after_fork
 
 _DELAY = 1.0
 
@@ -61,4 +62,4 @@ def _start_afresh() -> None:
     _flusher = _Flusher()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+after_fork(_start_afresh)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
 import time
@@ -19,15 +18,15 @@ RUNS = "runs"
 STAGING = "staging"
 
 
-def _run_lock(folder: Path, how: int, *, create: bool = False) -> FolderLock:
+def _run_lock(folder: Path, **how: bool) -> FolderLock:
     """Every run has a `state` file, which is never replaced."""
-    return FolderLock(folder, folder / STATE, how, create=create)
+    return FolderLock(folder, folder / STATE, **how)
 
 
-def _trusted_lock(folder: Path, how: int) -> FolderLock:
+def _trusted_lock(folder: Path, *, shared: bool) -> FolderLock:
     """For deleting a run or adding to it, which takes knowing that no other host is writing it."""
     local = why_locks_are_local(folder)
-    lock = _run_lock(folder, how | fcntl.LOCK_NB)
+    lock = _run_lock(folder, shared=shared, wait=False)
     if why := local or (lock.failure and f"its file system answers {lock.failure.strerror!r}"):
         lock.release()
         raise Unlockable(
@@ -43,7 +42,7 @@ class Unlockable(RedriveError):
 
 def is_held(folder: Path) -> bool:
     try:
-        _run_lock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB).release()
+        _run_lock(folder, shared=True, wait=False).release()
     except BlockingIOError:
         return True
     return False
@@ -93,7 +92,7 @@ def sweep(store: Path) -> None:
 
 def _discard_abandoned(folder: Path) -> None:
     """Raises `BlockingIOError` if it is held."""
-    _trusted_lock(folder, fcntl.LOCK_SH).release()
+    _trusted_lock(folder, shared=True).release()
     # Over NFS its name here may still lead to it after it was published. Renaming asks the server.
     _delete_moved(folder.rename(folder.with_name(_unused_name())))
 
@@ -114,7 +113,7 @@ def _delete_moved(folder: Path) -> None:
 def at_rest(folder: Path) -> FolderLock:
     """Keeps writers away from a run that has none."""
     try:
-        return _trusted_lock(folder, fcntl.LOCK_SH)
+        return _trusted_lock(folder, shared=True)
     except BlockingIOError:
         raise RedriveError(f"Run {folder.name} is still being written: stop its process first.") from None
 
@@ -152,7 +151,7 @@ class NewFolder:
             if os.path.lexists(self._target):
                 raise Taken(f"Run {id} already exists in {store}: choose another id, or remove it.")
             self.path.mkdir(0o700)
-            self._lock = _run_lock(self.path, fcntl.LOCK_EX, create=True)
+            self._lock = _run_lock(self.path, create=True)
 
     def publish(self) -> None:
         """Safe to call again after it was interrupted."""
@@ -178,7 +177,7 @@ class OldFolder(NewFolder):
         # A reader holds the lock for an instant, to see whether anyone else does.
         for _ in range(20):
             with contextlib.suppress(BlockingIOError):
-                self._lock = _trusted_lock(self.path, fcntl.LOCK_EX)
+                self._lock = _trusted_lock(self.path, shared=False)
                 return
             time.sleep(0.005)
         raise Taken(f"Run {id} is being written by another process.")

@@ -6,31 +6,41 @@ keeps it on the host that took it. A lock on a regular file is carried to the se
 
 import contextlib
 import errno
-import fcntl
 import os
 import struct
 import sys
 import weakref
 from pathlib import Path
 
+from redrive.store.system import IS_WINDOWS, after_fork
+
+if not IS_WINDOWS:
+    import fcntl
+
 # Far past any content, since SMB keeps others from reading what is locked.
 _LOCKED_BYTE = 1 << 30
 # F_OFD_SETLK and F_OFD_SETLKW, which a Python that was built for an old Linux has no names for.
 _SET, _SET_OR_WAIT = 37, 38
-_KINDS = {fcntl.LOCK_SH: fcntl.F_RDLCK, fcntl.LOCK_EX: fcntl.F_WRLCK, fcntl.LOCK_UN: fcntl.F_UNLCK}
 
 _locks: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
 
 
 class FolderLock:
-    """Raises `BlockingIOError` if it is held and `how` has `LOCK_NB`. Without `file` it is this host's."""
+    """Raises `BlockingIOError` if it is held and may not `wait`. Without `file` it is this host's."""
 
     def __init__(
-        self, folder: Path, file: Path | None = None, how: int = fcntl.LOCK_EX, *, create: bool = False
+        self,
+        folder: Path,
+        file: Path | None = None,
+        *,
+        shared: bool = False,
+        wait: bool = True,
+        create: bool = False,
     ) -> None:
         self._folder_fd = self._file_fd = -1
         # Why the file system would not lock the file. Whoever would destroy something must look here.
         self.failure: OSError | None = None
+        how = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         self._folder_fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         _locks.add(self)
         try:
@@ -85,7 +95,8 @@ def _lock_file(fd: int, how: int) -> None:
     if sys.platform == "linux":
         # Unlike an `flock`, the file server's own processes see this one too.
         command = _SET if how & fcntl.LOCK_NB else _SET_OR_WAIT
-        region = struct.pack("hhqqi4x", _KINDS[how & ~fcntl.LOCK_NB], os.SEEK_SET, _LOCKED_BYTE, 1, 0)
+        kinds = {fcntl.LOCK_SH: fcntl.F_RDLCK, fcntl.LOCK_EX: fcntl.F_WRLCK, fcntl.LOCK_UN: fcntl.F_UNLCK}
+        region = struct.pack("hhqqi4x", kinds[how & ~fcntl.LOCK_NB], os.SEEK_SET, _LOCKED_BYTE, 1, 0)
         try:
             fcntl.fcntl(fd, command, region)
             return
@@ -106,4 +117,4 @@ def _forget_locks() -> None:
         lock.forget()
 
 
-os.register_at_fork(after_in_child=_forget_locks)
+after_fork(_forget_locks)

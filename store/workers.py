@@ -5,9 +5,10 @@ They are made of `_thread`'s parts, which redrive never schedules.
 
 import _queue
 import _thread
-import os
 import sys
 from collections.abc import Callable
+
+from redrive.store.system import after_fork
 
 # A worker gives up the interpreter at each system call, and a busy loop is slow to hand it back.
 _WORKERS = 8
@@ -47,4 +48,4 @@ def _start_afresh() -> None:
 
 
 _start_afresh()
-os.register_at_fork(after_in_child=_start_afresh)
+after_fork(_start_afresh)

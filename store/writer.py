@@ -2,7 +2,6 @@
 
 import _thread
 import contextlib
-import os
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,6 +11,7 @@ from redrive.store.amending import Amendment
 from redrive.store.chain import MAX_BLOCK_EVENTS
 from redrive.store.packing import Entry, prepare
 from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
+from redrive.store.system import after_fork
 
 COMMIT_BYTES = 64 << 10
 
@@ -181,4 +181,4 @@ def _disown_all() -> None:
         writer._disown()
 
 
-os.register_at_fork(after_in_child=_disown_all)
+after_fork(_disown_all)

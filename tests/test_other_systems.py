@@ -115,3 +115,95 @@ def test_on_a_mac_loading_an_agent_removes_its_temporary_folder_and_nothing_of_t
     mac.redrive("replay", "last")
     assert kept.exists()
     assert not list((mac.folder.parent / "private").iterdir())
+
+
+@pytest.fixture
+def windows(tmp_path):
+    return on("windows", tmp_path)
+
+
+def test_on_windows_a_shared_codebase_runs_unrecorded_with_one_warning(windows):
+    windows.write(
+        "agent.py",
+        """
+        import asyncio, io
+        import redrive, trio
+        from redrive import *
+
+        register(io.StringIO, encode=io.StringIO.getvalue, decode=io.StringIO)
+        notes = resource(io.StringIO)
+        assert issubclass(Diverged, BaseException) and issubclass(Disconnected, BaseException)
+
+        @tool
+        def note(text):
+            tag("customer", 17)
+            return notes.write(text) + len(idempotency_key())
+
+        @model("local")
+        async def ask():
+            return value("answer", lambda: 4)
+
+        @step
+        async def agent():
+            return note("ab") + await ask() + len(add_run_context(None, "info", {}))
+
+        async def chat():
+            yield await receive("name")
+
+        async def serve():
+            async with start(chat) as run:
+                run.send("name", "Ada")
+                return (await arecord(agent)).result, [each async for each in run.output()], run.is_recorded
+
+        print(asyncio.run(agent()), record(agent).result, record(note, "a").result)
+        print(asyncio.run(serve()), trio.run(serve))
+        with start(note, "abc") as run:
+            pass
+        print(run.result, stats()["unrecorded"])
+        try:
+            record(note, "never", on_log_error="refuse_writes")
+        except RedriveError as error:
+            print("WSL" in str(error), "never" in notes.getvalue())
+        for name in "areplay compare debug explore fork load replay rerun resume".split():
+            try:
+                getattr(redrive, name)("last")
+            except RedriveError as error:
+                assert "WSL" in str(error)
+            else:
+                raise AssertionError(name)
+        """,
+    )
+    done = windows.python("agent.py")
+    assert done.stdout == "42 42 37\n(42, ['Ada'], False) (42, ['Ada'], False)\n39 7\nTrue False\n"
+    [warning] = done.stderr.splitlines()
+    assert "runs unrecorded" in warning and "WSL" in warning
+    assert not windows.store.exists()
+
+
+@pytest.mark.parametrize("command", [("ls",), ("record", "agent.py")])
+def test_on_windows_a_command_points_to_wsl(windows, command):
+    [line] = windows.redrive(*command, expect=2).stderr.splitlines()
+    assert "WSL" in line
+
+
+def test_on_windows_only_the_tests_that_use_the_plugin_fail(windows):
+    windows.write(
+        "test_it.py",
+        """
+        import pytest
+
+        def test_unrelated():
+            pass
+
+        def test_replay(redrive_replay):
+            redrive_replay("run.redrive")
+
+        @pytest.mark.redrive_explore
+        def test_explore():
+            pass
+        """,
+    )
+    options = "-q", "-rN", "-p", "redrive.pytest_plugin"
+    done = windows.python("-m", "pytest", *options, expect=1, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert "2 failed, 1 passed" in done.stdout
+    assert done.stdout.count("WSL") == 2 and "Traceback" not in done.stdout

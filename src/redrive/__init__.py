@@ -1,7 +1,10 @@
 """Record an AI agent, then replay it in exactly the recorded interleaving."""
 
+import functools
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from redrive.store.system import IS_WINDOWS, USE_WSL
 
 if TYPE_CHECKING:
     from redrive._api import areplay, load, record, replay
@@ -73,9 +76,22 @@ _HOMES = {
     "store.errors": "Disconnected RedriveError",
 }
 
+# These read or re-drive runs.
+_NOT_ON_WINDOWS = ("areplay", "compare", "debug", "explore", "fork", "load", "replay", "rerun", "resume")
+
+
+def _refuse_on_windows(name: str, /, *args: object, **kwargs: object) -> NoReturn:
+    from redrive.store.errors import RedriveError
+
+    raise RedriveError(f"redrive.{name} does not work on Windows: {USE_WSL}.")
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if IS_WINDOWS and name in _NOT_ON_WINDOWS:
+            # Only when called, so that a module which imports it still loads.
+            return functools.partial(_refuse_on_windows, name)
         for home, names in _HOMES.items():
             if name in names.split():
                 found = globals()[name] = getattr(importlib.import_module(f"redrive.{home}"), name)

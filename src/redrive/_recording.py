@@ -3,7 +3,6 @@
 import _thread
 import collections
 import functools
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
@@ -21,6 +20,7 @@ from redrive.engine.run import ActiveRun, WriteRefused, unrecorded
 from redrive.scheduler.registry import Misfit
 from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
+from redrive.store.system import IS_WINDOWS, USE_WSL, after_fork
 
 
 class Keywords(TypedDict, total=False):
@@ -88,6 +88,15 @@ def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, 
     return Plan(function, arguments, live, described, options, most, given.get("on_finish"), outer)
 
 
+class _Windows(Misfit):
+    def __init__(self) -> None:
+        super().__init__("Windows", "", "it lacks fork and fcntl")
+
+    @property
+    def fix(self) -> str:
+        return USE_WSL
+
+
 _counting = _thread.allocate_lock()
 _counts: collections.Counter[str] = collections.Counter()
 
@@ -97,7 +106,7 @@ def enter(plan: Plan, verb: str, backend: str | None) -> bool:
     if plan.outer or is_disabled():
         return False
     seal.refuse_if_sealed(f"redrive.{verb}")
-    if misfit := install(backend):
+    if misfit := _Windows() if IS_WINDOWS else install(backend):
         go_unrecorded(misfit, refuse_writes=plan.options.refuse_writes)
     with _counting:
         has_room = not misfit and _counts["active"] < plan.max_runs
@@ -151,4 +160,4 @@ def _start_afresh() -> None:
     _counts.clear()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+after_fork(_start_afresh)

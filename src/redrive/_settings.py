@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import resource
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ import attrs
 
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
+from redrive.store.system import IS_WINDOWS
 
 StorePath = str | os.PathLike[str] | None
 _ON_LOG_ERROR = ("continue", "refuse_writes")
@@ -32,7 +32,7 @@ class Settings:
 
     def max_runs(self, given: int | None) -> int:
         """By default the logs, at five open files each, leave the server half of what it may have."""
-        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        files = 0 if IS_WINDOWS else os.sysconf("SC_OPEN_MAX")
         choices = given, os.environ.get("REDRIVE_MAX_RUNS") or None, self._lasting.get("max_runs")
         most = next(
             (each for each in choices if each is not None),

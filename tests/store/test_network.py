@@ -4,7 +4,6 @@ Over NFS a lock on a folder stays on its host, so here the other host's writer t
 """
 
 import errno
-import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -50,7 +49,7 @@ def test_another_hosts_runs_are_left_alone_until_it_dies(store, child, finished)
 def test_another_host_waits_for_the_stores_lock(store, finished):
     finished("run")
     with locks.store_lock(store.path), pytest.raises(BlockingIOError):
-        locks.FolderLock(store.path / "runs", store.path / "lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
+        locks.FolderLock(store.path / "runs", store.path / "lock", wait=False)
 
 
 @pytest.fixture

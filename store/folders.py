@@ -10,23 +10,21 @@ from pathlib import Path
 
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, sync
-from redrive.store.locks import FolderLock
+from redrive.store.locks import LOCK, FolderLock
 from redrive.store.mounts import why_locks_are_local
-from redrive.store.state import STATE
 
 RUNS = "runs"
 STAGING = "staging"
 
 
 def _run_lock(folder: Path, **how: bool) -> FolderLock:
-    """Every run has a `state` file, which is never replaced."""
-    return FolderLock(folder, folder / STATE, **how)
+    return FolderLock(folder, folder / LOCK, **how)
 
 
 def _trusted_lock(folder: Path, *, shared: bool) -> FolderLock:
     """For deleting a run or adding to it, which takes knowing that no other host is writing it."""
     local = why_locks_are_local(folder)
-    lock = _run_lock(folder, shared=shared, wait=False)
+    lock = _run_lock(folder, shared=shared, wait=False, create=True)
     if why := local or (lock.failure and f"its file system answers {lock.failure.strerror!r}"):
         lock.release()
         raise Unlockable(
@@ -78,7 +76,7 @@ def _staging(store: Path) -> Iterator[Path]:
     """The staging folder, locked so that nobody sweeps a new folder before its writer holds it."""
     make_store(store)
     _make_folder(store / STAGING)
-    with FolderLock(store / STAGING, store / f"{STAGING}.lock", create=True):
+    with FolderLock(store / STAGING, store / f"{STAGING}.{LOCK}", create=True):
         yield store / STAGING
 
 

@@ -1,7 +1,9 @@
 """Locks on a store's folders, which hold across hosts and end with their process, however that dies.
 
 Each is two locks. An `flock` on the folder needs no file and no right to write, but a network file system
-keeps it on the host that took it. A lock on a regular file is carried to the server.
+keeps it on the host that took it. A lock on a regular file is carried to the server. That file serves
+nothing else, and is opened only once the folder is locked: some file systems end a process's lock when it
+closes any descriptor of the file.
 """
 
 import contextlib
@@ -17,7 +19,8 @@ from redrive.store.system import IS_WINDOWS, after_fork
 if not IS_WINDOWS:
     import fcntl
 
-# Far past any content, since SMB keeps others from reading what is locked.
+LOCK = "lock"
+# Far past the end, since SMB keeps others from reading what is locked.
 _LOCKED_BYTE = 1 << 30
 # F_OFD_SETLK and F_OFD_SETLKW, which a Python that was built for an old Linux has no names for.
 _SET, _SET_OR_WAIT = 37, 38
@@ -55,13 +58,15 @@ class FolderLock:
         flags |= os.O_NONBLOCK | (os.O_RDONLY if how & fcntl.LOCK_SH else os.O_RDWR)
         try:
             self._file_fd = os.open(file, flags, 0o600)
+        except OSError as error:
+            # Nobody holds a file that is not there, and nothing is harmed in a store that is read-only.
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS) and os.path.exists(file):
+                self.failure = error
+            return
+        try:
             _lock_file(self._file_fd, how)
         except (BlockingIOError, PermissionError) as error:
-            # Either may mean that it is held. Failing to open it means that a run is damaged or read-only.
-            if self._file_fd >= 0:
-                raise BlockingIOError(errno.EAGAIN, error.strerror) from None
-        except FileNotFoundError:
-            pass
+            raise BlockingIOError(errno.EAGAIN, error.strerror) from None
         except OSError as error:
             self.failure = error
 
@@ -109,7 +114,7 @@ def _lock_file(fd: int, how: int) -> None:
 
 def store_lock(store: Path) -> FolderLock:
     """For changing the index or the ledger."""
-    return FolderLock(store, store / "lock", create=True)
+    return FolderLock(store, store / LOCK, create=True)
 
 
 def _forget_locks() -> None:

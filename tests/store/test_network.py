@@ -3,6 +3,7 @@
 Over NFS a lock on a folder stays on its host, so here the other host's writer takes none.
 """
 
+import contextlib
 import errno
 import os
 import shutil
@@ -20,7 +21,7 @@ ON_ANOTHER_HOST = """
     live, staged = begin("live"), begin("staged")
     live.commit()
     # As a tool that searches the project would.
-    open(store.path / "runs" / "live" / "state").close()
+    open(store.path / "runs" / "live" / "lock").close()
     print("ready")
     input()
     staged.close()
@@ -46,6 +47,15 @@ def test_another_hosts_runs_are_left_alone_until_it_dies(store, child, finished)
     assert sorted(store.ids()) == ["staged", "sweeps"]
 
 
+def test_a_run_from_before_the_lock_file_is_read_as_it_is_and_locked_when_resumed(store, finished):
+    finished("run")
+    (lock := store.path / "runs" / "run" / "lock").unlink()
+    store.open("run").close()
+    assert not lock.exists()
+    with contextlib.closing(store.reopen("run", print)), pytest.raises(BlockingIOError):
+        locks.FolderLock(store.path, lock, shared=True, wait=False)
+
+
 def test_another_host_waits_for_the_stores_lock(store, finished):
     finished("run")
     with locks.store_lock(store.path), pytest.raises(BlockingIOError):
@@ -68,7 +78,6 @@ def mounted(tmp_path, monkeypatch):
 
 def check_that_it_records_but_destroys_nothing(store, finished, why):
     (staged := store.path / "staging" / "other").mkdir(parents=True)
-    (staged / "state").touch()
     finished("run")
     for destroy in (store.remove, lambda id: store.reopen(id, print)):
         with pytest.raises(RedriveError, match=f"another host may be writing it: .*{why}"):
@@ -105,7 +114,7 @@ def test_a_run_is_removed_though_nfs_keeps_its_open_file(store, finished, mounte
         really(folder)
 
     def holds(lock, folder):
-        return lock._file_fd >= 0 and os.path.samestat(os.fstat(lock._file_fd), os.stat(folder / "state"))
+        return lock._file_fd >= 0 and os.path.samestat(os.fstat(lock._file_fd), os.stat(folder / "lock"))
 
     mounted("nfs4", "rw,vers=4.2,local_lock=none")
     finished("run")

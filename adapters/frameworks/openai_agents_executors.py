@@ -7,24 +7,48 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.frameworks.seams import call_tool, replace
+from redrive.adapters.frameworks.seams import call_tool
 from redrive.engine.calls import current_run
+from redrive.scheduler.patching import Patch
 
+# Takes a tool's name, what executes it, and the run's context. Gives what is to execute it in a run.
+Door = Callable[[str, Any, Any], Any]
 _EDITS = ("create_file", "update_file", "delete_file")
 
 
-def adapt(module: Any) -> None:
-    for cls, field, attribute, door in [
-        (module.ShellAction, "shell_tool", "executor", _shell),
-        (module.LocalShellAction, "local_shell_tool", "executor", _shell),
-        (module.CustomToolAction, "custom_tool", "on_invoke_tool", _custom),
-        (module.ApplyPatchAction, "apply_patch_tool", "editor", _editor),
-    ]:
-        replace(cls, "execute", functools.partial(_with_door, field, attribute, door))
-    replace(module.ComputerAction, "_execute_action_and_capture", _computer)
+def adapt(actions: Any, steps: Any, patch: Patch) -> None:
+    """One module has what executes each kind of tool, and the other what it is asked with."""
+    tools = patch.module("agents.tool")
+
+    def give_door(action: Any, call: Any, field: str, tool: Any, attribute: str, door: Door) -> None:
+        patch.need(call, field)
+        patch.need(tool, "name", attribute)
+        patch.need_parameters(action.execute, "call", "context_wrapper")
+        patch.wrap(action, "execute", functools.partial(_with_door, field, attribute, door))
+
+    give_door(actions.ShellAction, steps.ToolRunShellCall, "shell_tool", tools.ShellTool, "executor", _shell)
+    local = actions.LocalShellAction, steps.ToolRunLocalShellCall
+    give_door(*local, "local_shell_tool", tools.LocalShellTool, "executor", _shell)
+    patches = actions.ApplyPatchAction, steps.ToolRunApplyPatchCall
+    give_door(*patches, "apply_patch_tool", tools.ApplyPatchTool, "editor", _editor)
+    if patch.has(tools, "CustomTool", since="0.14"):
+        custom = actions.CustomToolAction, steps.ToolRunCustom
+        give_door(*custom, "custom_tool", tools.CustomTool, "on_invoke_tool", _custom)
+    patch.need(tools.ShellCommandRequest, "data")
+    patch.need(tools.LocalShellCommandRequest, "data")
+    patch.need(tools.ShellCallData, "action")
+    patch.need(patch.module("agents.editor").ApplyPatchEditor, *_EDITS)
+    acts = (
+        ["_get_screenshot_sync", "_get_screenshot_async"]
+        if patch.is_before("0.8")
+        else ["_execute_action_and_capture"]
+    )
+    for name in acts:
+        patch.need_parameters(patch.get(actions.ComputerAction, name), "computer", "tool_call")
+        patch.wrap(actions.ComputerAction, name, _computer)
 
 
-def _with_door(field: str, attribute: str, door: Callable[[str, Any, Any], Any], execute: Any) -> Any:
+def _with_door(field: str, attribute: str, door: Door, execute: Any) -> Any:
     """Approvals, hooks and tracing stay agent code."""
 
     async def executing(*, call: Any, context_wrapper: Any, **options: Any) -> Any:
@@ -62,8 +86,8 @@ def _editor(name: str, editor: Any, ctx: Any) -> Any:
 
 
 def _computer(act: Any) -> Any:
-    async def acting(computer: Any, tool_call: Any) -> Any:
+    async def acting(computer: Any, tool_call: Any, *rest: Any, **options: Any) -> Any:
         args = tool_call.model_dump(include={"action", "actions"}, exclude_none=True)
-        return await call_tool("computer", None, args, lambda: act(computer, tool_call))
+        return await call_tool("computer", None, args, lambda: act(computer, tool_call, *rest, **options))
 
     return acting

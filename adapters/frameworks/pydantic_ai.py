@@ -3,65 +3,75 @@
 import contextlib
 import contextvars
 import dataclasses
-import importlib
 from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
-from redrive.adapters.frameworks.seams import call_tool, log_by_type, replace, require
+from redrive.adapters.frameworks.seams import call_tool, log_by_type
 from redrive.adapters.frameworks.unlogged import report_use
 from redrive.engine.dispatch import in_step
 from redrive.engine.reads import read
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient, here
 
-# With these a tool steers the run that called it, which no result brings back.
-_STEERING = (
-    "emit",
-    "enqueue",
-    "dequeue",
-    "cancel",
-    "load_capability",
-    "request_compaction",
-    "submit_output",
-)
+# With these a tool steers the run that called it, which no result brings back. Each with a version
+# that has it.
+_STEERING = {
+    "enqueue": "2.2",
+    "emit": "2.52",
+    "cancel": "2.52",
+    "dequeue": "2.82",
+    "set_enqueue_priority": "2.82",
+    "load_capability": "2.82",
+    "request_compaction": "2.82",
+    "submit_output": "2.82",
+    "unload_capability": "2.85",
+}
 # The id of the agent's run whose tool this is, as against a run that the tool has started.
 _CALLER: contextvars.ContextVar[str | None] = contextvars.ContextVar("redrive.caller", default=None)
 
 
 def adapt(package: Any, patch: Patch) -> None:
-    """Tools come first, so that they stay opaque in a version that lacks one of the lesser seams."""
-    toolsets = _module("toolsets.function")
-    require(toolsets.FunctionToolsetTool, "call_func")
-    require(package.RunContext, "deps", "usage", "metadata", "run_id", "tool_name")
-    replace(toolsets.FunctionToolset, "call_tool", _as_call)
+    toolsets = patch.module("pydantic_ai.toolsets.function")
+    patch.need(toolsets.FunctionToolsetTool, "call_func")
+    patch.need(patch.module("pydantic_ai._function_schema").FunctionSchema, "call", "function")
+    patch.need(package.RunContext, "deps", "usage", "metadata", "run_id")
+    patch.need_parameters(package.FunctionToolset.call_tool, "name", "tool_args", "ctx", "tool")
+    patch.wrap(package.FunctionToolset, "call_tool", _as_call)
     log_by_type(patch, package.RunContext)
-    for name in _STEERING:
-        if hasattr(package.RunContext, name):
-            replace(package.RunContext, name, _reported)
-    replace(_module("_uuid"), "uuid7", _as_read)
-    prepared = _module("agent")._PreparedAgentRun
-    require(prepared, "agent_name")
-    replace(prepared, "open", _as_step)
-    # Each is done once a process. The banner starts the version check.
-    replace(_module("_agent_graph"), "_build_agent_graph", ambient)
-    replace(_module("_display"), "banner_pending", ambient)
-    replace(_module("_display"), "display_agent_banner", ambient)
+    for name, since in _STEERING.items():
+        if patch.has(package.RunContext, name, since=since):
+            patch.wrap(package.RunContext, name, _reported)
+    patch.need(package.Agent, "name")
+    patch.has(package.AgentRun, "conversation_id", since="1.90")
+    patch.wrap(package.Agent, "iter", _as_step)
+    # Recent versions build it once a process.
+    patch.wrap(patch.module("pydantic_ai._agent_graph"), "build_agent_graph", ambient)
+    patch.when_imported("pydantic_ai._uuid", adapt_ids, since="1.75")
+    patch.when_imported("pydantic_ai._display", adapt_banner, since="2.44")
 
 
-def _module(name: str) -> Any:
-    return importlib.import_module(f"pydantic_ai.{name}")
+def adapt_ids(module: Any, patch: Patch) -> None:
+    patch.wrap(module, "uuid7", _as_read)
 
 
-def adapt_prices(snapshots: Any) -> None:
+def adapt_banner(module: Any, patch: Patch) -> None:
+    """It is shown once a process, and starts the version check."""
+    for name in ("banner_pending", "display_agent_banner"):
+        if patch.has(module, name, since="2.44"):
+            patch.wrap(module, name, ambient)
+
+
+def adapt_prices(snapshots: Any, patch: Patch) -> None:
     """The table of prices is loaded once a process, and stamped with the time."""
-    replace(snapshots, "_bundled_snapshot", ambient)
+    patch.wrap(snapshots, "_bundled_snapshot", ambient)
 
 
 def _as_call(original: Any) -> Any:
     async def dispatching(toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
         call_func = tool.call_func
+        # A toolset of the user's own may give a plain function, with no schema behind it.
         function = getattr(getattr(call_func, "__self__", None), "function", None)
 
         async def through_door(args: dict[str, Any], ctx: Any) -> Any:
@@ -79,15 +89,20 @@ def _as_call(original: Any) -> Any:
     return dispatching
 
 
-def _as_step(open_run: Any) -> Any:
+def _as_step(iterate: Any) -> Any:
+    # An agent with no name takes that of the caller's variable, and knows its own methods by `self`.
     @contextlib.asynccontextmanager
-    async def in_agent(prepared: Any) -> AsyncIterator[Any]:
-        conversations.join(prepared, "state.conversation_id")
-        with in_step(prepared.agent_name):
-            async with open_run(prepared) as run:
+    async def in_agent(self: Any, /, *args: Any, **options: Any) -> AsyncIterator[Any]:
+        with contextlib.ExitStack() as step:
+            if name := self.name:
+                step.enter_context(in_step(name))
+            async with iterate(self, *args, **options) as run:
+                conversations.join(run, "conversation_id")
+                if not name:
+                    step.enter_context(in_step(self.name or "agent"))
                 yield run
 
-    return in_agent
+    return lambda *args, **options: (in_agent if here.task else iterate)(*args, **options)
 
 
 def _as_read(uuid7: Any) -> Any:

@@ -35,7 +35,8 @@ _CALLER: contextvars.ContextVar[str | None] = contextvars.ContextVar("redrive.ca
 def adapt(package: Any, patch: Patch) -> None:
     toolsets = patch.module("pydantic_ai.toolsets.function")
     patch.need(toolsets.FunctionToolsetTool, "call_func")
-    patch.need(patch.module("pydantic_ai._function_schema").FunctionSchema, "call", "function")
+    schema = patch.module("pydantic_ai._function_schema").FunctionSchema
+    patch.need(schema, "call", "function", "single_arg_name")
     patch.need(package.RunContext, "deps", "usage", "metadata", "run_id")
     patch.need_parameters(package.FunctionToolset.call_tool, "name", "tool_args", "ctx", "tool")
     patch.wrap(package.FunctionToolset, "call_tool", _as_call)
@@ -48,6 +49,9 @@ def adapt(package: Any, patch: Patch) -> None:
     patch.wrap(package.Agent, "iter", _as_step)
     # Recent versions build it once a process.
     patch.wrap(patch.module("pydantic_ai._agent_graph"), "build_agent_graph", ambient)
+    if patch.is_before("1.90"):
+        # Providers share a client, which reads the environment once a process.
+        patch.wrap(patch.module("pydantic_ai.models"), "cached_async_http_client", ambient)
     patch.when_imported("pydantic_ai._uuid", adapt_ids, since="1.75")
     patch.when_imported("pydantic_ai._display", adapt_banner, since="2.44")
 
@@ -72,13 +76,16 @@ def _as_call(original: Any) -> Any:
     async def dispatching(toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
         call_func = tool.call_func
         # A toolset of the user's own may give a plain function, with no schema behind it.
-        function = getattr(getattr(call_func, "__self__", None), "function", None)
+        schema = getattr(call_func, "__self__", None)
+        function, only = getattr(schema, "function", None), getattr(schema, "single_arg_name", None)
 
-        async def through_door(args: dict[str, Any], ctx: Any) -> Any:
+        async def through_door(args: Any, ctx: Any) -> Any:
+            # Early releases give a tool's only argument bare, if it is a model or the like.
+            named = {only: args} if only and not (isinstance(args, dict) and only in args) else args
             context = {"deps": ctx.deps, "usage": ctx.usage, "metadata": ctx.metadata}
             token = _CALLER.set(ctx.run_id if here.task else _CALLER.get())
             try:
-                return await call_tool(name, function, args, lambda: call_func(args, ctx), **context)
+                return await call_tool(name, function, named, lambda: call_func(args, ctx), **context)
             finally:
                 _CALLER.reset(token)
 

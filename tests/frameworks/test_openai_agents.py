@@ -1,6 +1,7 @@
 """Agents of openai-agents, recorded in one process and replayed in another with no server and no key."""
 
 import pytest
+from frameworks.examples.workbench import is_before
 
 from support.example_runs import (
     PATIENCE,
@@ -45,7 +46,8 @@ def test_an_agent_as_a_tool_is_a_step_and_usage_adds_up(runs):
     for run in runs.exact("agents_as_tools"):
         assert set(run["steps"]) == {"Editor", "to_french", "French", "to_german", "German"}
         assert names(run) == ["find", "price", "review"]
-        assert run["result"] == 7
+        # Early releases leave out what an agent used as a tool.
+        assert run["result"] == (3 if is_before("openai-agents", "0.8") else 7)
         assert "French raw_response_event" in run["printed"]
 
 
@@ -63,13 +65,21 @@ def test_a_guardrail_races_the_agent(runs):
 
 def test_errors_become_text_or_end_the_run(runs):
     for run in runs.exact("errors"):
-        assert {("broken", "error"), ("slow", "cancelled")} <= statuses(run)
-        assert ("broken", "ok") not in statuses(run)
-        assert "timed out" in run["printed"] and "broken-" in run["result"]
+        assert ("broken", "error") in statuses(run) and ("broken", "ok") not in statuses(run)
+        assert "An error occurred" in run["printed"] and "broken-" in run["result"]
+
+
+def test_a_timeout_cancels_the_call(runs):
+    for run in runs.exact("timeouts"):
+        assert ("slow", "cancelled") in statuses(run) and "timed out" in run["printed"]
+
+
+def test_a_subclass_is_a_call_and_hooks_see_it_unchanged(runs):
+    assert all(names(run) == ["weigh"] and run["result"] == [True] for run in runs.exact("subclassed"))
 
 
 def test_approval_through_a_saved_state(runs):
-    assert all(names(run) == ["find", "refund"] for run in runs.exact("approval"))
+    assert all(names(run) == ["find", "refund", "weigh"] for run in runs.exact("approval"))
     assert "close_account" not in runs.bodies_run
 
 
@@ -89,12 +99,14 @@ def test_a_session_a_conversation_or_a_group_links_runs(runs):
     assert runs.exact("handoffs")[0]["tags"] == {}
 
 
-def test_shells_editors_custom_tools_and_computers_are_calls(runs):
+def test_shells_editors_and_computers_are_calls(runs):
     for run in runs.exact("executors"):
-        assert statuses(run) == {
-            (name, "ok") for name in ("shell", "local_shell", "apply_patch", "sql", "computer")
-        }
+        assert statuses(run) == {(name, "ok") for name in ("shell", "local_shell", "apply_patch", "computer")}
         assert run["result"] == ["a.txt"] and "create_file-" in run["printed"]
+
+
+def test_a_custom_tool_is_a_call(runs):
+    assert all(statuses(run) == {("sql", "ok")} for run in runs.exact("custom_tool"))
 
 
 def test_a_change_to_memory_is_reported_and_opening_the_tool_cures_it(runs):
@@ -106,6 +118,7 @@ def test_traces_are_exported_when_recording_and_not_on_replay(runs):
     for run in runs.exact("tracing"):
         assert run["printed"].splitlines()[-1].split()[0] in exported
         assert not any("/echo" in name for _, name in run["order"])
+        assert set(run["steps"]) == {"Shop"}
 
 
 def test_a_script_through_the_command_line(tmp_path):

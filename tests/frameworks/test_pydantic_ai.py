@@ -35,8 +35,14 @@ def test_parallel_tools_change_shared_deps_again(runs):
 
 
 def test_the_id_that_the_next_turn_inherits_links_runs(runs):
-    for run in runs.exact("run_sync"):
-        assert f'"conversation_id":"{run["tags"]["conversation"]}"' in run["printed"]
+    assert all(run["tags"] == {"conversation": run["result"]} for run in runs.exact("conversation"))
+
+
+def test_an_agent_takes_the_name_of_its_variable(runs):
+    for run in runs.exact("unnamed"):
+        # Early releases find no name through `iter`.
+        assert run["result"] in (["asked", "driven"], ["asked", None])
+        assert run["steps"] == [name or "agent" for name in run["result"]]
 
 
 def test_run_sync(runs):
@@ -78,10 +84,16 @@ def test_a_decorated_function_is_its_own_door(runs):
 
 def test_what_a_replay_cannot_do_again_is_reported(runs):
     notes = runs.recorded["beyond_the_log"][0]["notes"]
-    assert len(notes) == 3 and all("--open remind" in note for note in notes)
-    for what in ("ctx.enqueue", "Receipt in deps.receipt", "changed REMINDERS"):
+    assert len(notes) == 2 and all("--open remind" in note for note in notes)
+    for what in ("Receipt in deps.receipt", "changed REMINDERS"):
         assert any(what in note for note in notes)
-    assert "Diverged" in runs.replayed["beyond_the_log"][0]["error"]
+
+
+def test_a_tool_that_steers_its_run_is_reported(runs):
+    recorded, replayed = runs.of("steering")
+    [note] = recorded[0]["notes"]
+    assert "ctx.enqueue" in note and "--open remind" in note
+    assert "Diverged" in replayed[0]["error"]
 
 
 def test_a_change_to_memory_is_reported_and_opening_the_tool_cures_it(runs):

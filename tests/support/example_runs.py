@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 
+import pytest
+
 from support.commands import ROOT, Project
 from support.local_model import python_with_model
 from support.provider import MockProvider
@@ -46,12 +48,21 @@ class Runs:
         self.project.python("harness.py", *args, env=QUIET | env, timeout=PATIENCE)
         return json.loads((self.project.folder / "report.json").read_text())
 
+    def of(self, example):
+        """Its recordings and their replays."""
+        if not self.recorded[example]:
+            pytest.skip(f"this release lacks what the example {example} uses")
+        return self.recorded[example], self.replayed[example]
+
     def exact(self, example):
         """Checks that every recording of it replayed with nothing made up, and gives the recordings."""
-        recorded, replayed = self.recorded[example], self.replayed[example]
+        recorded, replayed = self.of(example)
         assert len(recorded) == len(replayed) >= (1 if example.endswith("stdio") else RECORDINGS)
         for first, again in zip(recorded, replayed, strict=True):
-            assert first["error"] is None and first["notes"] == []
+            assert first["error"] is None, first["error"]
+            assert first["notes"] == [], first["notes"]
+            assert again["error"] is None, again["error"]
+            assert again["notes"] == [], again["notes"]
             assert again == {key: first[key] for key in ("printed", "result", "error", "notes")}
         assert not self.ledger.exists()
         return recorded

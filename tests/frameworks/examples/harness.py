@@ -49,6 +49,8 @@ def replay(id):
 
 def times(example, count):
     """Starting a server takes seconds, so a quick run of the tests does that once."""
+    if getattr(example, "is_too_new", False):
+        return 0
     return 1 if count <= 3 and example.__name__.endswith("stdio") else count
 
 

@@ -1,4 +1,4 @@
-"""Agents as the users of openai-agents write them. Only `marked_tools` knows of redrive."""
+"""Agents as the users of openai-agents write them. Only `marked_tools` and `tracing` know of redrive."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, Runner, function_tool
-from agents.testing import ScriptedModel, assistant_message
 from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
 from openai import AsyncOpenAI
 from openai.types.responses import Response
 from pydantic import BaseModel
-from workbench import MODEL, NOTES, Notebook, awork, in_global, work
+from workbench import MODEL, NOTES, Notebook, awork, in_global, is_before, since, work
 
 import redrive
 
@@ -37,6 +36,25 @@ class Parcel(BaseModel):
 class Counting(agents.RunHooks):
     async def on_tool_end(self, context, agent, tool, result):
         context.context.finished += 1
+
+
+class Scripted(agents.Model):
+    """Makes these calls and then ends, since the mock calls only functions."""
+
+    def __init__(self, **calls):
+        items = [
+            {"type": kind, "id": kind, "call_id": kind, "status": "completed", **fields}
+            for kind, fields in calls.items()
+        ]
+        text = {"type": "output_text", "text": "done", "annotations": []}
+        end = {"type": "message", "id": "end", "role": "assistant", "status": "completed", "content": [text]}
+        self.turns = [Response.construct(output=each).output for each in (items, [end])]
+
+    async def get_response(self, *args, **options):
+        return agents.ModelResponse(self.turns.pop(0), agents.Usage(), None)
+
+    def stream_response(self, *args, **options):
+        raise NotImplementedError
 
 
 def agent(name, **options):
@@ -136,18 +154,15 @@ async def guardrails():
         return tripped.guardrail_result.output.output_info.city
 
 
+async def slow() -> str:
+    return await asyncio.sleep(60, "late")
+
+
 async def errors():
     def broken() -> str:
         raise LookupError(work("broken"))
 
-    async def slow() -> str:
-        return await asyncio.sleep(60, "late")
-
-    show(
-        await Runner.run(
-            agent("Shop", tools=[function_tool(broken), function_tool(slow, timeout=0.02)]), "Go"
-        )
-    )
+    show(await Runner.run(agent("Shop", tools=[function_tool(broken)]), "Go"))
     fatal = function_tool(broken, failure_error_function=None)
     try:
         await Runner.run(agent("Doomed", tools=[fatal, find, function_tool(slow)]), "Go")
@@ -155,6 +170,29 @@ async def errors():
         return str(error)
 
 
+@since("openai-agents", "0.9")
+async def timeouts():
+    show(await Runner.run(agent("Shop", tools=[function_tool(slow, timeout=0.02), find]), "Go"))
+
+
+async def subclassed():
+    class Scale(FunctionTool):
+        def __init__(self):
+            super().__init__("weigh", "Weighs a parcel", Parcel.model_json_schema(), self.on_invoke_tool)
+
+        async def on_invoke_tool(self, ctx, arguments):
+            return await awork("weigh")
+
+    class Watching(agents.RunHooks):
+        async def on_tool_start(self, context, agent, tool):
+            seen.append(tool is scale and tool.on_invoke_tool.__self__ is scale)
+
+    scale, seen = Scale(), []
+    show(await Runner.run(agent("Shop", tools=[scale]), "Go", hooks=Watching()))
+    return seen
+
+
+@since("openai-agents", "0.8")
 async def approval():
     @function_tool(needs_approval=True)
     def refund(cents: int) -> str:
@@ -164,7 +202,12 @@ async def approval():
     def close_account() -> str:
         return work("close_account")
 
-    desk = agent("Desk", tools=[refund, close_account, find])
+    async def is_heavy(ctx, arguments, call_id):
+        return await asyncio.sleep(0, False)
+
+    schema = Parcel.model_json_schema()
+    weigh = FunctionTool("weigh", "Weighs", schema, lambda ctx, text: awork("weigh"), needs_approval=is_heavy)
+    desk = agent("Desk", tools=[refund, close_account, find, weigh])
     paused = await Runner.run(desk, "I want out")
     state = await agents.RunState.from_string(desk, paused.to_state().to_string())
     for request in state.get_interruptions():
@@ -213,29 +256,30 @@ async def executors():
         return agents.ShellResult([agents.ShellCommandOutput(stdout=await awork("shell"))])
 
     drivers = dict.fromkeys(agents.Computer.__abstractmethods__, lambda self: work("computer"))
+    approved = {"needs_approval": True, "on_approval": lambda ctx, item: {"approve": True}}
     tools = [
-        agents.ShellTool(shell, needs_approval=True, on_approval=lambda ctx, item: {"approve": True}),
-        agents.LocalShellTool(local_shell),
+        agents.ShellTool(shell, **({} if is_before("openai-agents", "0.8") else approved)),
         agents.ApplyPatchTool(Editor()),
-        agents.CustomTool("sql", "Runs SQL", lambda ctx, text: awork("sql")),
         agents.ComputerTool(type("Screen", (agents.Computer,), drivers)()),
     ]
-    calls = {
-        "shell_call": {"action": {"commands": ["ls"]}},
-        "local_shell_call": {"action": {"type": "exec", "command": ["ls"], "env": {}}},
-        "apply_patch_call": {"operation": {"type": "create_file", "path": "a.txt", "diff": "+a"}},
-        "custom_tool_call": {"name": "sql", "input": "select 1"},
-        "computer_call": {"action": {"type": "screenshot"}, "pending_safety_checks": []},
-    }
-    items = [
-        {"type": kind, "id": kind, "call_id": kind, "status": "completed", **fields}
-        for kind, fields in calls.items()
-    ]
-    # The mock calls only functions.
-    model = ScriptedModel([Response.construct(output=items).output, [assistant_message("done")]])
+    model = Scripted(
+        shell_call={"action": {"commands": ["ls"]}},
+        apply_patch_call={"operation": {"type": "create_file", "path": "a.txt", "diff": "+a"}},
+        computer_call={"action": {"type": "screenshot"}, "pending_safety_checks": []},
+    )
     basket = Basket()
     show(await Runner.run(Agent("Coder", model=model, tools=tools), "Go", context=basket))
+    # Early releases cannot tell the two kinds of shell apart.
+    model = Scripted(local_shell_call={"action": {"type": "exec", "command": ["ls"], "env": {}}})
+    show(await Runner.run(Agent("Coder", model=model, tools=[agents.LocalShellTool(local_shell)]), "Go"))
     return basket.items
+
+
+@since("openai-agents", "0.14")
+async def custom_tool():
+    tool = agents.CustomTool("sql", "Runs SQL", lambda ctx, text: awork("sql"))
+    model = Scripted(custom_tool_call={"name": "sql", "input": "select 1"})
+    show(await Runner.run(Agent("Analyst", model=model, tools=[tool]), "Go"))
 
 
 async def remembering():
@@ -256,13 +300,22 @@ async def tracing():
             work("export")
             super().export(items)
 
+    class Listener(agents.TracingProcessor):
+        @redrive.step
+        def note(self, *args, **options):
+            pass
+
+        on_trace_start = on_trace_end = on_span_start = on_span_end = on_model_call_start = note
+        shutdown = force_flush = note
+
     exporter = Exporter(endpoint=f"{os.environ['MOCK_URL']}/echo")
-    agents.set_trace_processors([BatchTraceProcessor(exporter, schedule_delay=0.01)])
+    batches = BatchTraceProcessor(exporter, schedule_delay=0.01)
+    agents.set_trace_processors([batches, Listener()])
     agents.set_tracing_disabled(False)
     with agents.trace("Errand") as trace, agents.custom_span("whole") as span:
         show(await Runner.run(agent("Shop", tools=[price, find]), "Go"))
     print(trace.trace_id, span.span_id, span.started_at, span.ended_at)
-    agents.flush_traces()
+    batches.force_flush()
     agents.set_tracing_disabled(True)
 
 
@@ -288,6 +341,8 @@ EXAMPLES = [
     structured_output,
     guardrails,
     errors,
+    timeouts,
+    subclassed,
     approval,
     marked_tools,
     tracing,
@@ -295,6 +350,7 @@ EXAMPLES = [
     on_server,
     in_group,
     executors,
+    custom_tool,
 ]
 
 if __name__ == "__main__":

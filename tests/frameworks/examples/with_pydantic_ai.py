@@ -1,6 +1,7 @@
 """Agents as pydantic-ai's users write them. Only `marked_tools` knows of redrive."""
 
 import asyncio
+import contextlib
 import sys
 from dataclasses import dataclass, field
 
@@ -17,11 +18,17 @@ from pydantic_ai import (
     ToolDenied,
     ToolReturn,
 )
-from pydantic_graph import GraphBuilder
-from pydantic_graph.join import reduce_list_append
-from workbench import MODEL, NOTES, Notebook, awork, in_global, work
+from workbench import MODEL, NOTES, Notebook, awork, in_global, is_before, since, work
 
 import redrive
+
+IS_FIRST_SERIES = is_before("pydantic-ai-slim", "2.0")
+if IS_FIRST_SERIES:
+    from pydantic_graph.beta import GraphBuilder
+    from pydantic_graph.beta.join import reduce_list_append
+else:
+    from pydantic_graph import GraphBuilder
+    from pydantic_graph.join import reduce_list_append
 
 REMINDERS = []
 ORDER = 17
@@ -41,12 +48,19 @@ class Parcel(BaseModel):
     grams: int
 
 
-def agent(name, provider="openai-chat", **options):
-    return Agent(f"{provider}:{MODEL}", name=name, **options)
+def agent(name, provider="openai-chat", model_settings=None, **options):
+    # A client that all agents share would keep its connections from one event loop to the next.
+    closing = {"extra_headers": {"Connection": "close"}} if IS_FIRST_SERIES else {}
+    settings = {**closing, **(model_settings or {})}
+    return Agent(f"{provider}:{MODEL}", name=name, model_settings=settings, **options)
+
+
+def usage_of(result):
+    return result.usage() if IS_FIRST_SERIES else result.usage
 
 
 def show(result):
-    print(result.output, result.usage)
+    print(result.output, usage_of(result))
     print(result.all_messages_json().decode())
 
 
@@ -95,7 +109,7 @@ async def delegation():
         lead.tool(name=name)(research)
     result = await lead.run("Look into kettles")
     show(result)
-    return [result.usage.requests, result.usage.tool_calls]
+    return [usage_of(result).requests, usage_of(result).tool_calls]
 
 
 async def streaming():
@@ -104,7 +118,8 @@ async def streaming():
         async for text in response.stream_text(delta=True, debounce_by=0.005):
             print(repr(text))
     print(response.all_messages_json().decode())
-    async with agent("clerk", "anthropic", tools=[ship, find]).run_stream_events("And now?") as events:
+    stream = agent("clerk", "anthropic", tools=[ship, find]).run_stream_events("And now?")
+    async with contextlib.nullcontext(stream) if IS_FIRST_SERIES else stream as events:
         async for event in events:
             print(event)
 
@@ -177,12 +192,20 @@ async def beyond_the_log():
         pass
 
     async def remind(ctx: RunContext[Basket]) -> str:
-        ctx.enqueue("Be brief")
         ctx.deps.receipt = Receipt()
         REMINDERS.append("one")
         return "noted"
 
     show(await agent("shop", tools=[remind]).run("Hello", deps=Basket("Ada")))
+
+
+@since("pydantic-ai-slim", "2.0")
+async def steering():
+    async def remind(ctx: RunContext) -> str:
+        ctx.enqueue("Be brief")
+        return "noted"
+
+    show(await agent("shop", tools=[remind]).run("Hello"))
 
 
 async def remembering():
@@ -206,6 +229,20 @@ async def node_by_node():
                 async with node.stream(run.ctx) as events:
                     print([event async for event in events])
     show(run.result)
+
+
+async def unnamed():
+    asked, driven = agent(None), agent(None)
+    await asked.run("Hello")
+    async with driven.iter("Hello") as run:
+        async for _ in run:
+            pass
+    return [asked.name, driven.name]
+
+
+@since("pydantic-ai-slim", "1.90")
+async def conversation():
+    return (await agent("shop").run("Hello")).conversation_id
 
 
 async def graph():
@@ -248,6 +285,9 @@ EXAMPLES = [
     approval,
     marked_tools,
     beyond_the_log,
+    steering,
+    unnamed,
+    conversation,
     node_by_node,
     graph,
 ]

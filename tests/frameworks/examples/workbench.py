@@ -5,9 +5,25 @@ import os
 import random
 import time
 import uuid
+from importlib import metadata
 
 MODEL = os.environ.get("LOCAL_MODEL", "small")
 NOTES = []
+
+
+def is_before(library, version):
+    installed, given = (list(map(int, each.split(".")[:2])) for each in (metadata.version(library), version))
+    return installed < given
+
+
+def since(library, version):
+    """For an example of a feature that earlier releases lack."""
+
+    def marking(example):
+        example.is_too_new = is_before(library, version)
+        return example
+
+    return marking
 
 
 def in_global(text: str) -> None:

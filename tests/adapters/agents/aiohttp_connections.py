@@ -27,6 +27,13 @@ async def pieces():
     yield b"pieces"
 
 
+async def twice(request, handler):
+    # Makes a generator's pieces last for a second attempt.
+    await request.body.as_bytes()
+    await (await handler(request)).read()
+    return await handler(request)
+
+
 async def attempt(session, url, **limits):
     try:
         async with session.get(url, timeout=aiohttp.ClientTimeout(**limits)) as response:
@@ -45,13 +52,16 @@ async def main():
                 print(repr(echo["body"]), echo["headers"]["x-peer"], echo["headers"]["x-signed"])
         async with session.head(f"{URL}/echo") as response:
             print(response.status, await response.read())
+        # A connection is at hand, and the limit on connecting does not apply to the answer.
+        await attempt(session, f"{URL}/slow?seconds=0.2", connect=0.1)
         await attempt(session, os.environ["DEAF_URL"] + "/refused")
         await attempt(session, f"{URL}/slow?seconds=5", sock_read=0.1)
-        # The limit on connecting is none on the answer.
-        await attempt(session, f"{URL}/slow?seconds=0.6", connect=0.5)
         async with session.get(f"{URL}/stream?chunks=2&gap=5"):
             # The only connection is taken.
             await attempt(session, f"{URL}/echo", connect=0.1)
+    if hasattr(aiohttp, "ClientMiddlewareType"):
+        async with aiohttp.request("POST", f"{URL}/echo", data=pieces(), middlewares=[twice]) as response:
+            print((await response.json())["body"])
 
 
 asyncio.run(main())

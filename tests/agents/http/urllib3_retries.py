@@ -7,12 +7,11 @@ import time
 
 import urllib3
 
-retries = urllib3.Retry(
-    9, status_forcelist=[429], allowed_methods=None, backoff_factor=0.001, backoff_jitter=0.001
-)
+jitter = {} if urllib3.__version__.startswith("1.") else {"backoff_jitter": 0.001}
+retries = urllib3.Retry(9, status_forcelist=[429], allowed_methods=None, backoff_factor=0.001, **jitter)
 pool = urllib3.PoolManager(maxsize=1, block=True, retries=retries)
 url = os.environ["MOCK_URL"]
-response = pool.request("POST", f"{url}/v1/chat/completions", json={"model": "flaky", "messages": []})
+response = pool.request("POST", f"{url}/v1/chat/completions", body=b'{"model": "flaky", "messages": []}')
 print(response.status, len(response.retries.history))
 
 

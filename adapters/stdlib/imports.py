@@ -1,7 +1,6 @@
 """Importing an installed package is the world's work. Importing the user's own file keeps its source."""
 
 import contextlib
-import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -21,7 +20,7 @@ from redrive.scheduler.task import acting_as, here
 
 
 def adapt(patch: Patch) -> None:
-    bootstrap = patch.get(importlib, "_bootstrap")
+    bootstrap = sys.modules[ModuleSpec.__module__]
     load = patch.get(bootstrap, "_load_unlocked")
     patch.need(load, "_initializing")
 

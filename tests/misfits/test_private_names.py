@@ -51,9 +51,7 @@ def test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays(libra
     if MOST != "all":
         names = random.Random(library).sample(names, min(int(MOST), len(names)))
     for number, name in enumerate(names):
-        old = rename(name)["RENAME"].split()[0]
-        modules = [re.sub(rf"\.{old}\b", f".{old}_moved", each) for each in good["modules"]]
-        got, said = drive(f"without-{number}", *modules, **rename(name))
+        got, said = drive(f"without-{number}", *good["modules"], **rename(name))
         misfit = f"does not fit {library} "
         assert (got["result"], got["bodies"]) == (good["result"], good["bodies"]), name
         assert misfit in said, name

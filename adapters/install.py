@@ -48,7 +48,7 @@ LIBRARIES = {
     # Settings, terminals and templates
     "jinja2": {"jinja2": "jinja:adapt"},
     "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "prompts:adapt"},
-    "pydantic": {"pydantic": "pydantic_plugins:adapt"},
+    "pydantic": {"pydantic": "pydantic_library:adapt"},
     "pydantic-settings": {"pydantic_settings": "stdlib.settings_classes:adapt"},
     "python-dotenv": {"dotenv.main": "python_dotenv:adapt"},
     # Frameworks with adapters of their own

@@ -9,7 +9,7 @@ import atexit
 import contextlib
 import os
 import pty
-import select
+import selectors
 import sys
 import termios
 import tty
@@ -40,11 +40,12 @@ class _Pump:
         _thread.start_new_thread(self._serve, ())
 
     def _serve(self) -> None:
-        poller = select.poll()
-        poller.register(self.ours, select.POLLIN)
-        while self in _pumps:
-            poller.poll()
-            self.drain()
+        # Not `poll`, which macOS does not do on a terminal.
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.ours, selectors.EVENT_READ)
+            while self in _pumps:
+                selector.select()
+                self.drain()
         os.close(self.ours)
 
     def drain(self) -> None:

@@ -62,9 +62,7 @@ def _read_model(reader: Reader, node: Node) -> Any:
 
 
 def _is_secret(cls: type) -> bool:
-    return any(
-        derives_from(cls, "pydantic.types", base) for base in ("_SecretBase", "SecretStr", "SecretBytes")
-    )
+    return any(derives_from(cls, "pydantic.types", base) for base in ("Secret", "SecretStr", "SecretBytes"))
 
 
 def _write_secret(writer: Writer, value: Any) -> Node:
@@ -72,7 +70,11 @@ def _write_secret(writer: Writer, value: Any) -> Node:
 
 
 def _read_secret(reader: Reader, node: Node) -> Any:
-    return restore(object.__new__(reader.find(node, _is_secret)), {"_secret_value": reader.read(node.body)})
+    cls = reader.find(node, _is_secret)
+    # Not the user's subclass's, which may take other arguments.
+    pydantics: Any = next(base for base in cls.__mro__ if base.__module__ == "pydantic.types")
+    pydantics.__init__(secret := object.__new__(cls), reader.read(node.body))
+    return secret
 
 
 def _is_core_url(cls: type) -> bool:

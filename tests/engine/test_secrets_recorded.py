@@ -100,7 +100,7 @@ def test_a_credential_that_is_recognised_late_leaves_a_served_run_too(tmp_path):
     run = asyncio.run(serve())
     assert not holds(tmp_path, run.result)
     assert library.replay(run.id, store=tmp_path, agent=serves).result == "__secret_Authorization__"
-    assert sorted(os.listdir(tmp_path / "runs" / run.id)) == ["data.mdb", "state"]
+    assert sorted(os.listdir(tmp_path / "runs" / run.id)) == ["data.mdb", "lock", "state"]
 
 
 def test_it_leaves_a_run_with_a_gap(tmp_path):

@@ -20,7 +20,11 @@ HERE = Path(__file__).parent
 # How many of each library's names are tried. Which ones is the same every time.
 MOST = os.environ.get("REDRIVE_TEST_NAMES", "3")
 # These use each other's private names, and would be released together.
-TOGETHER = [{"langchain_core", "langgraph", "langsmith"}, {"aiohttp"}, {"httpcore", "httpx"}]
+TOGETHER = [
+    {"langchain_core", "langgraph", "langsmith"},
+    {"importlib", "frozen_importlib"},
+    {"httpcore", "httpx"},
+]
 
 
 def is_installed(library):

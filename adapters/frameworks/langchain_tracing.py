@@ -29,18 +29,18 @@ def _traced_apart(method: Any) -> Any:
 
 
 def adapt_settings(module: Any, patch: Patch) -> None:
-    patch.need(patch.get(module, "get_env_var"), "__wrapped__", "cache_clear", "cache_info")
-    patch.wrap(module, "get_env_var", _past_cache)
+    # The project only says where to export. Logged, it would be in some runs and not others, by the cache.
+    for name, make in (("get_env_var", _past_cache), ("get_tracer_project", ambient)):
+        cached = patch.get(module, name)
+        patch.need(cached, "__wrapped__")
+        patch.wrap(module, name, make)
+        for method in ("cache_clear", "cache_info"):
+            patch.add(patch.get(module, name), method, patch.get(cached, method))
 
 
 def _past_cache(cached: Any) -> Any:
     """So that whether tracing is on is in the log of a warm process too."""
-
-    def get_env_var(*args: Any, **kwargs: Any) -> Any:
-        return (cached.__wrapped__ if here.task else cached)(*args, **kwargs)
-
-    vars(get_env_var).update(cache_clear=cached.cache_clear, cache_info=cached.cache_info)
-    return get_env_var
+    return lambda *args, **kwargs: (cached.__wrapped__ if here.task else cached)(*args, **kwargs)
 
 
 def adapt_client(module: Any, patch: Patch) -> None:

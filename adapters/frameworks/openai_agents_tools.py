@@ -19,7 +19,7 @@ from redrive.scheduler.patching import DoesNotFit, Patch
 Door = Callable[[Any, Any, object], Any]
 # Before 0.15 a tool has no origin, and the module that made its function tells.
 _MAKERS = {"agents.agent": "AGENT_AS_TOOL", "agents.mcp.util": "MCP"}
-# Before 0.10.5 the handler of errors is a closure, which knows by this name what it guards.
+# Before 0.10.4 the handler of errors is a closure, which knows by this name what it guards.
 _GUARDED = "_on_invoke_tool_impl"
 
 
@@ -33,7 +33,7 @@ def adapt(module: Any, patch: Patch) -> None:
         patch.need(module.ToolOriginType, *_MAKERS.values())
     door = functools.partial(_through_door, origin_of)
     handlers: tuple[type, ...] = ()
-    if patch.has(module, "_FailureHandlingFunctionToolInvoker", since="0.10.5"):
+    if patch.has(module, "_FailureHandlingFunctionToolInvoker", since="0.10.4"):
         handler = module._FailureHandlingFunctionToolInvoker
         patch.need(handler, "_function_tool", "_invoke_tool_impl")
         patch.wrap(handler, "__call__", functools.partial(_inside_handler, door))

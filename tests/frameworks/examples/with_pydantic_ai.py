@@ -199,7 +199,7 @@ async def beyond_the_log():
     show(await agent("shop", tools=[remind]).run("Hello", deps=Basket("Ada")))
 
 
-@since("pydantic-ai-slim", "2.0")
+@since("pydantic-ai-slim", "1.107")
 async def steering():
     async def remind(ctx: RunContext) -> str:
         ctx.enqueue("Be brief")

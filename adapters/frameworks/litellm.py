@@ -4,12 +4,13 @@ from typing import Any
 
 from redrive.adapters.frameworks.made_up_ids import made_up_uuid4
 from redrive.engine.reads import read
+from redrive.scheduler.patching import Patch
 
 
-def adapt_uuid(module: Any) -> None:
-    original, cls = module.uuid4, module.UUID
+def adapt_uuid(module: Any, patch: Patch) -> None:
+    cls = patch.get(module, "UUID")
 
-    def uuid4() -> Any:
-        return cls(read("uuid4", lambda: str(original()), made_up_uuid4))
+    def as_read(original: Any) -> Any:
+        return lambda: cls(read("uuid4", lambda: str(original()), made_up_uuid4))
 
-    module.uuid4 = uuid4
+    patch.wrap(module, "uuid4", as_read)

@@ -9,12 +9,12 @@ from typing import Any
 import attrs
 
 from redrive.adapters.frameworks import conversations, table_crewai, table_dspy
-from redrive.adapters.frameworks.table_contexts import Lent
+from redrive.adapters.frameworks.table_contexts import Context, Lent
 from redrive.adapters.frameworks.unlogged import watch
 from redrive.engine.calls import current_run
 from redrive.engine.dispatch import marked_as, tool_call
 from redrive.engine.tools import with_door
-from redrive.scheduler.patching import Patch
+from redrive.scheduler.patching import Adapter, Patch
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
@@ -26,19 +26,30 @@ class Row:
     # The tool's attribute that the method calls: the user's function, which becomes the call.
     function: str
     name: str = "name"
+    # The attribute with the user's own function, where `function` only wraps that.
+    unwrapped: str = ""
     # Prefixes of the framework's own tools, such as agents, which are re-driven.
     own: tuple[str, ...] = ()
-    # The class of the context that a tool may ask for, and the paths to the state in that.
-    context: str = ""
-    state: tuple[str, ...] = ()
-    # A method of the context that brings that state up to date.
-    settle: str = ""
-    # Methods of the context whose effects no result brings back.
-    steering: tuple[str, ...] = ()
+    # What a tool may ask to be given.
+    context: Context | None = None
+    # A version that has the method's class, and what earlier ones may call it.
+    renamed: tuple[str, str] | None = None
 
 
-_AUTOGEN = ("autogen_core.tools._function_tool", "autogen_agentchat.")
+_AUTOGEN = ("autogen_core.tools.", "autogen_agentchat.")
 _CREWAI = ("crewai.tools.base_tool", "crewai.tools.agent_tools")
+# Its previews have other classes, and lend a tool no context.
+_AGENT_FRAMEWORK_RELEASED = "1.1"
+_LLAMA_INDEX_CONTEXT = Context(
+    classes={
+        "": "llama_index.core.workflow.context:Context",
+        "store": "workflows.context.state_store:InMemoryStateStore",
+    },
+    steering=(
+        *(f"store.{method}" for method in ("clear", "edit_state", "set", "set_state")),
+        *("send_event", "wait_for_event", "write_event_to_stream"),
+    ),
+)
 
 TABLE = {
     "agent_framework._tools": [
@@ -46,12 +57,21 @@ TABLE = {
             "FunctionTool.__call__",
             "func",
             own=("agent_framework._agents",),
-            context="FunctionInvocationContext",
-            state=("session.state",),
+            context=Context(
+                classes={
+                    "": "agent_framework._middleware:FunctionInvocationContext",
+                    "session": "agent_framework._sessions:AgentSession",
+                },
+                state=("session.state",),
+                since=_AGENT_FRAMEWORK_RELEASED,
+            ),
+            renamed=(_AGENT_FRAMEWORK_RELEASED, "AIFunction"),
         ),
     ],
-    "autogen_core.tools._base": [Row("BaseTool.run_json", "run", own=_AUTOGEN)],
-    "autogen_core.tools._function_tool": [Row("FunctionTool.run", "_func", own=_AUTOGEN)],
+    "autogen_core.tools": [
+        Row("BaseTool.run_json", "run", own=_AUTOGEN),
+        Row("FunctionTool.run", "_func", own=_AUTOGEN),
+    ],
     "crewai.tools.base_tool": [
         Row("BaseTool.run", "_run", own=_CREWAI),
         Row("BaseTool.arun", "_arun", own=_CREWAI),
@@ -67,10 +87,15 @@ TABLE = {
         Row(
             "FunctionTool.run_async",
             "func",
-            context="Context",
-            state=("actions", "state._value"),
-            settle="state.has_delta",
-            steering=("save_artifact",),
+            context=Context(
+                classes={
+                    "": "google.adk.tools.tool_context:ToolContext",
+                    "state": "google.adk.sessions.state:State",
+                },
+                state=("actions", "state._value"),
+                settle="state.has_delta",
+                steering=("save_artifact",),
+            ),
         ),
     ],
     "llama_index.core.tools.function_tool": [
@@ -78,9 +103,9 @@ TABLE = {
             f"FunctionTool.{method}",
             function,
             "metadata.name",
+            unwrapped="real_fn",
             own=("llama_index.core.agent.",),
-            context="Context",
-            steering=("store._write_state", "send_event", "wait_for_event", "write_event_to_stream"),
+            context=_LLAMA_INDEX_CONTEXT,
         )
         for method, function in [("call", "_fn"), ("acall", "_async_fn")]
     ],
@@ -90,47 +115,69 @@ TABLE = {
             "DecoratedFunctionTool.stream",
             "_tool_func",
             "tool_name",
-            context="ToolContext",
-            state=("agent.state._data",),
-            steering=("interrupt",),
+            context=Context(
+                classes={
+                    "": "strands.types.tools:ToolContext",
+                    "agent": "strands.agent.agent:Agent",
+                    "agent.state": "strands.agent.state:AgentState",
+                },
+                state=("agent.state._data",),
+                steering=("interrupt",),
+            ),
         ),
     ],
 }
 
 
-def _adapt_rows(module: Any) -> None:
+def adapt(package: Any, patch: Patch) -> None:
+    """For any of the table's frameworks."""
+    prefix = f"{package.__name__}."
+    modules = [name for name in TABLE if name.startswith(prefix)]
+    for name in modules:
+        patch.when_imported(name, _adapt_rows)
+    for context in {row.context for name in modules for row in TABLE[name] if row.context}:
+        context.plan(patch)
+    for name, adapter in _OTHERS.items():
+        if name == package.__name__:
+            adapter(package, patch)
+        elif name.startswith(prefix):
+            patch.when_imported(name, adapter)
+
+
+def _adapt_rows(module: Any, patch: Patch) -> None:
     for row in TABLE[module.__name__]:
-        cls, method = row.method.split(".")
-        setattr(getattr(module, cls), method, _prepared(row, attrgetter(row.method)(module)))
+        title, method = row.method.split(".")
+        if row.renamed and not patch.has(module, title, since=row.renamed[0]):
+            title = row.renamed[1]
+        cls = patch.get(module, title)
+        patch.need(cls, row.function, *filter(None, [row.unwrapped]))
+        # smolagents only declares the name, which each tool's class then gives.
+        if row.name not in inspect.get_annotations(cls):
+            patch.need(cls, row.name.partition(".")[0])
+        patch.wrap(cls, method, functools.partial(_giving_doors, row))
 
 
-def _prepared(row: Row, method: Any) -> Any:
-    def prepare(tool: Any) -> None:
-        if run := current_run():
-            try:
-                with acting_as(None):
-                    _give_door(row, tool)
-            except AttributeError as error:
-                run.leak(
-                    f"a tool that this version of {row.method} dispatches ({error})", "mark it @redrive.tool"
-                )
+def _giving_doors(row: Row, method: Any) -> Any:
+    def prepared(tool: Any) -> Any:
+        if current_run():
+            with acting_as(None):
+                _give_door(row, tool)
+        # Bound, since llama-index's tracing wrapper may not take the tool as a first argument.
+        return method.__get__(tool, type(tool))
 
     def plain(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        prepare(tool)
-        return method(tool, *args, **kwargs)
+        return prepared(tool)(*args, **kwargs)
 
     async def coroutine(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        prepare(tool)
-        return await method(tool, *args, **kwargs)
+        return await prepared(tool)(*args, **kwargs)
 
-    return functools.wraps(method)(coroutine if inspect.iscoroutinefunction(method) else plain)
+    return coroutine if inspect.iscoroutinefunction(method) else plain
 
 
 def _give_door(row: Row, tool: Any) -> None:
     """For good, since outside a run the door does nothing."""
     fn = getattr(tool, row.function)
-    # llama-index hides the user's function inside one that moves it to a thread.
-    real = getattr(tool, "real_fn", fn)
+    real = getattr(tool, row.unwrapped) if row.unwrapped else fn
     origin = f"{getattr(real, '__module__', '')}.{getattr(real, '__qualname__', '')}"
     if fn is None or marked_as(fn) or marked_as(real) or origin.startswith(row.own):
         return
@@ -149,36 +196,38 @@ def _as_tool(row: Row, fn: Any, real: Any, name: Callable[[tuple[Any, ...]], str
     parameters = inspect.signature(fn).parameters.values()
     positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][skip:]
 
-    def is_context(value: object) -> bool:
-        return any(cls.__name__ == row.context and "." in cls.__module__ for cls in type(value).__mro__)
-
     def around(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = dict(zip(positional, args[skip:], strict=False)) | kwargs
         if rest := args[skip + len(positional) :]:
             given["args"] = rest
         label, changes = name(args), None
         with acting_as(None):
-            contexts = {key: value for key, value in given.items() if is_context(value)}
+            contexts = {
+                key: value for key, value in given.items() if row.context and row.context.is_one(value)
+            }
             given |= {key: codec.by_type(value) for key, value in contexts.items()}
-        if here.task and contexts:
-            changes = Lent(label, next(iter(contexts.values())), row.state, row.settle, row.steering)
+        if here.task and row.context and contexts:
+            changes = Lent(label, next(iter(contexts.values())), row.context)
         watched = watch(label, fn, given, args[0]) if skip else watch(label, real, given)
         return tool_call(label, "write", lambda: given, changes, watched)
 
     return with_door(fn, around)
 
 
-_OTHERS: dict[str, Any] = {
-    "agent_framework._agents": conversations.adapt_agent_framework,
-    "crewai.events.event_bus": table_crewai.adapt_event_bus,
-    "dspy._vendor.lm15.transports": table_dspy.adapt_transports,
-    "dspy.clients.cache": table_dspy.adapt_cache,
+def _adapt_agent_framework_agents(module: Any, patch: Patch) -> None:
+    if patch.has(module, "RawAgent", since=_AGENT_FRAMEWORK_RELEASED):
+        conversations.adapt_agent_framework(module, patch)
+
+
+def _need_llama_index_names(module: Any, patch: Patch) -> None:
+    patch.need(module.ToolMetadata, "name")
+
+
+_OTHERS: dict[str, Adapter] = {
+    "agent_framework._agents": _adapt_agent_framework_agents,
+    "crewai": table_crewai.adapt,
+    "dspy": table_dspy.adapt,
     "google.adk.runners": conversations.adapt_adk,
+    "llama_index.core.tools.types": _need_llama_index_names,
     "strands.agent.agent": conversations.adapt_strands,
 }
-
-
-def adapt(package: Any, patch: Patch) -> None:
-    for name, adapter in (dict.fromkeys(TABLE, _adapt_rows) | _OTHERS).items():
-        if name.startswith(f"{package.__name__}."):
-            patch.when_imported(name, adapter)

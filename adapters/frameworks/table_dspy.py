@@ -1,8 +1,6 @@
 """dspy reaches models through an HTTP client of its own, behind a cache on disk."""
 
 import functools
-import importlib
-import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
@@ -11,34 +9,49 @@ from redrive.adapters.http.exchange import begin_exchange, head
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin, current_run
 from redrive.engine.seal import Refused
+from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
+_HEAD = ("status", "reason", "headers", "http_version")
 
-def adapt_transports(module: Any) -> None:
-    sync, asynchronous = module.StdlibTransport, module.StdlibAsyncTransport
-    send, asend = sync.stream, asynchronous._do_stream
-    types = sys.modules[f"{module.__name__}._types"]
-    response, aresponse = types.TransportResponse, types.AsyncTransportResponse
 
-    @functools.wraps(send)
-    def stream(transport: Any, request: Any) -> Any:
-        if (exchange := _begin(request)) is None:
-            return send(transport, request)
-        fields = exchange.call.ask(lambda: exchange.opened(send(transport, request))).value
-        return response(**_head(fields), chunks=exchange.chunks(), release=exchange.release)
+def adapt(package: Any, patch: Patch) -> None:
+    patch.when_imported("dspy.clients.cache", _adapt_cache)
+    # Earlier releases reach models through litellm.
+    patch.when_imported("dspy._vendor.lm15.transports", _adapt_transports, since="3.5.1")
 
-    @functools.wraps(asend)
-    async def _do_stream(transport: Any, request: Any) -> Any:
-        if (exchange := _begin(request)) is None:
-            return await asend(transport, request)
 
-        async def body() -> Chunk:
-            return exchange.opened(await asend(transport, request))
+def _adapt_transports(module: Any, patch: Patch) -> None:
+    response, aresponse = patch.get(module, "TransportResponse"), patch.get(module, "AsyncTransportResponse")
+    patch.need(patch.get(module, "TransportRequest"), "method", "url", "headers", "body")
+    for cls, *methods in [(response, "__iter__", "close"), (aresponse, "__aiter__", "aclose")]:
+        patch.need(cls, *_HEAD, *methods)
+        patch.need_parameters(cls, *_HEAD, "chunks", "release")
 
-        fields = (await exchange.call.aask(body)).value
-        return aresponse(**_head(fields), chunks=exchange.achunks(), release=exchange.arelease)
+    def as_call(send: Any) -> Any:
+        def stream(transport: Any, request: Any) -> Any:
+            if (exchange := _begin(request)) is None:
+                return send(transport, request)
+            fields = exchange.call.ask(lambda: exchange.opened(send(transport, request))).value
+            return response(**_head(fields), chunks=exchange.chunks(), release=exchange.release)
 
-    sync.stream, asynchronous._do_stream = stream, _do_stream
+        return stream
+
+    def as_async_call(send: Any) -> Any:
+        async def stream(transport: Any, request: Any) -> Any:
+            if (exchange := _begin(request)) is None:
+                return await send(transport, request)
+
+            async def body() -> Chunk:
+                return exchange.opened(await send(transport, request))
+
+            fields = (await exchange.call.aask(body)).value
+            return aresponse(**_head(fields), chunks=exchange.achunks(), release=exchange.arelease)
+
+        return stream
+
+    patch.wrap(patch.get(module, "StdlibTransport"), "stream", as_call)
+    patch.wrap(patch.get(module, "StdlibAsyncTransport"), "_do_stream", as_async_call)
 
 
 def _begin(request: Any) -> "_Exchange | None":
@@ -89,25 +102,28 @@ class _Exchange:
         return await self._chunks.apull(lambda: anext(pieces, None)) or self._chunks.rest()
 
 
-def adapt_cache(module: Any) -> None:
+def _adapt_cache(module: Any, patch: Patch) -> None:
     """A recording fills the cache, so its replay must not look there."""
-    cls = module.Cache
-    cls.get, cls.put = _cache_call(cls.get, "read"), _cache_call(cls.put, "write")
-    original = cls.__init__
+    cls = patch.get(module, "Cache")
+    patch.wrap(cls, "get", functools.partial(_cache_call, "read"))
+    patch.wrap(cls, "put", functools.partial(_cache_call, "write"))
+    # Later releases import the class as they need it, so they have no name of their own to replace.
+    holder = module if "FanoutCache" in vars(module) else patch.module("diskcache")
+    patch.need(holder, "FanoutCache")
+    patch.wrap(cls, "__init__", functools.partial(_opening_late, holder))
 
-    @functools.wraps(original)
+
+def _opening_late(holder: Any, init: Any) -> Any:
     def __init__(cache: Any, /, *args: Any, **kwargs: Any) -> None:
-        diskcache: Any = importlib.import_module("diskcache")
-        on_disk = diskcache.FanoutCache
-        # dspy imports the class as it needs it, so there is no name of its own to replace.
+        on_disk = holder.FanoutCache
         if here.task:
-            diskcache.FanoutCache = lambda **options: _Unopened(functools.partial(on_disk, **options))
+            holder.FanoutCache = lambda **options: _Unopened(functools.partial(on_disk, **options))
         try:
-            original(cache, *args, **kwargs)
+            init(cache, *args, **kwargs)
         finally:
-            diskcache.FanoutCache = on_disk
+            holder.FanoutCache = on_disk
 
-    cls.__init__ = __init__
+    return __init__
 
 
 class _Unopened:
@@ -123,8 +139,7 @@ class _Unopened:
         return key in self._opened()
 
 
-def _cache_call(method: Any, effect: Effect) -> Any:
-    @functools.wraps(method)
+def _cache_call(effect: Effect, method: Any) -> Any:
     def as_call(*args: Any, **kwargs: Any) -> Any:
         call = begin("query", f"cache.{method.__name__}", effect, lambda: {"request": args[1:2]})
         body = functools.partial(method, *args, **kwargs)

@@ -1,55 +1,83 @@
 """One agent with parallel tools for each framework of the table, each in an environment of its own.
 
-REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/frameworks/test_table.py
+./dev python tests/matrix crewai crewai-12m
 """
 
+import importlib.metadata
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
-from support.commands import Project, python_with
+from support.commands import Project
 from support.provider import MockProvider
 
-ENVIRONMENTS = os.environ.get("REDRIVE_TEST_TABLE")
 PACKAGES = {
-    "smolagents": ["smolagents[openai]"],
-    "autogen": ["autogen-agentchat", "autogen-ext[openai]"],
-    "agent_framework": ["agent-framework-core", "agent-framework-openai"],
-    "strands": ["strands-agents[openai]"],
-    "dspy": ["dspy"],
-    "llama_index": ["llama-index-core", "llama-index-llms-openai-like"],
-    "litellm": ["litellm"],
-    "google_adk": ["google-adk", "litellm"],
-    "crewai": ["crewai"],
+    "smolagents": "smolagents",
+    "autogen": "autogen-agentchat",
+    "agent_framework": "agent-framework-core",
+    "strands": "strands-agents",
+    "dspy": "dspy",
+    "llama_index": "llama-index-core",
+    "litellm": "litellm",
+    "google_adk": "google-adk",
+    "crewai": "crewai",
 }
 QUIET = {
     **{f"CREWAI_DISABLE_{each}": "true" for each in ("TELEMETRY", "TRACKING", "VERSION_CHECK")},
+    # Or it collects the traces of a user's first run, whatever the other settings say.
+    "CREWAI_TESTING": "true",
     "CREWAI_TRACING_ENABLED": "false",
+    "ANONYMIZED_TELEMETRY": "False",
     "DO_NOT_TRACK": "1",
     "HF_HUB_OFFLINE": "1",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    **{
+        f"LITELLM_LOCAL_{each}": "True"
+        for each in (
+            "ANTHROPIC_BETA_HEADERS",
+            "AUTOROUTER_PRESETS",
+            "BLOG_POSTS",
+            "MODEL_COST_MAP",
+            "POLICY_TEMPLATES",
+        )
+    },
 }
 
 pytestmark = pytest.mark.timeout(1200)
 
 
 @pytest.fixture(params=PACKAGES)
-def script(request):
-    if not ENVIRONMENTS:
-        pytest.skip("set REDRIVE_TEST_TABLE to a folder for the environments")
-    return f"on_{request.param}.py"
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def script(framework):
+    if not any(importlib.metadata.distributions(name=PACKAGES[framework])):
+        pytest.skip("needs a framework that only ./dev python tests/matrix installs")
+    return f"on_{framework}.py"
 
 
 @pytest.fixture
 def project(script, tmp_path):
-    framework = script.removeprefix("on_").removesuffix(".py")
-    project = Project(tmp_path / "project", python_with(framework, PACKAGES[framework]))
+    project = Project(tmp_path / "project")
     shutil.copytree(Path(__file__).parent / "table_agents", project.folder, dirs_exist_ok=True)
     return project
+
+
+def tool_calls_as_text():
+    """Before 1.9, crewai offers a model no tools, and looks for their calls in what it writes."""
+    calls = [f'Action: {name}\nAction Input: {{"city": "Oslo"}}' for name in ("weather", "fare")]
+    for text in (*calls, "Final Answer: Go."):
+        message = {"role": "assistant", "content": f"Thought: Next.\n{text}"}
+        reply = {"choices": [{"index": 0, "finish_reason": "stop", "message": message}]}
+        headers = {"content-type": "application/json"}
+        yield {"response": {"status": 200, "headers": headers, "body": json.dumps(reply)}}
 
 
 def record(project, *args):
@@ -57,6 +85,8 @@ def record(project, *args):
     # Several frameworks keep a cache or a database under the home folder.
     quiet = QUIET | {"HOME": tempfile.mkdtemp(dir=project.folder.parent)}
     with MockProvider() as server:
+        if "on_crewai.py" in args and Version(importlib.metadata.version("crewai")) < Version("1.9"):
+            server.script(tool_calls_as_text(), seed=0)
         recording = project.redrive("record", *args, env=server.env | quiet)
     assert "does not fit" not in recording.stderr
     ledger = project.folder / "ledger.txt"
@@ -78,11 +108,9 @@ def test_parallel_tools_replay(project, script):
         tools = [each for each in project.events() if each.get("type") == "tool"]
         assert {"weather", "fare"} <= {each["name"] for each in tools}
         assert len(tools) == len(bodies)
-    if script in ("on_agent_framework.py", "on_google_adk.py", "on_strands.py"):
-        assert (
-            json.loads(project.redrive("ls", "-n", 1, "--json").stdout)["tags"]["conversation"]
-            in recording.stdout
-        )
+    # An agent prints this if its framework, at that version, has an id for the conversation.
+    if ids := re.findall(r"(?m)^conversation (.+)", recording.stdout):
+        assert [json.loads(project.redrive("ls", "-n", 1, "--json").stdout)["tags"]["conversation"]] == ids
 
 
 def test_a_tool_that_changes_a_global_is_reported_and_opening_it_cures_that(project, script):
@@ -94,7 +122,7 @@ def test_a_tool_that_changes_a_global_is_reported_and_opening_it_cures_that(proj
     assert_replays(project, recording, env)
 
 
-@pytest.mark.parametrize("script", ["on_llama_index.py"] if ENVIRONMENTS else [])
+@pytest.mark.parametrize("framework", ["llama_index"])
 def test_a_change_to_a_context_that_cannot_be_logged_is_reported(project, script):
     recording, _, _ = record(project, script, "store")
     assert "used its context's store" in recording.stderr and "--open book" in recording.stderr

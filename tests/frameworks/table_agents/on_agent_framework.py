@@ -1,7 +1,8 @@
 import asyncio
 
-from agent_framework import Agent, FunctionInvocationContext
-from agent_framework.openai import OpenAIChatCompletionClient
+import agent_framework
+import travel
+from agent_framework import FunctionInvocationContext, openai
 from travel import ASK, KEY, URL, answer, hotels, weather
 
 
@@ -12,11 +13,16 @@ def fare(city: str, context: FunctionInvocationContext) -> str:
 
 
 async def main():
-    agent = Agent(
-        OpenAIChatCompletionClient(model="small", base_url=URL, api_key=KEY), tools=[weather, fare, hotels]
-    )
+    model = openai.OpenAIChatCompletionClient(model="small", base_url=URL, api_key=KEY)
+    agent = agent_framework.Agent(model, tools=[weather, fare, hotels])
     session = agent.create_session()
-    print((await agent.run(ASK, session=session)).to_json(), session.session_id, session.state["fare"])
+    print((await agent.run(ASK, session=session)).to_json(), session.state["fare"])
+    print("conversation", session.session_id)
 
 
-asyncio.run(main())
+async def main_of_a_preview():
+    model = openai.OpenAIChatClient(model_id="small", base_url=URL, api_key=KEY)
+    print((await agent_framework.ChatAgent(model, tools=[weather, travel.fare, hotels]).run(ASK)).to_json())
+
+
+asyncio.run(main() if hasattr(agent_framework, "Agent") else main_of_a_preview())

@@ -26,7 +26,8 @@ async def main():
     async for event in runner.run_async(user_id="ada", session_id=session.id, new_message=message):
         print(event.model_dump_json(exclude_none=True))
     state = (await runner.session_service.get_session(**who, session_id=session.id)).state
-    print(state["fare"], state["seen"][0], session.id)
+    print(state["fare"], state["seen"])
+    print("conversation", session.id)
 
 
 asyncio.run(main())

@@ -12,4 +12,7 @@ def fare(city: str, tool_context: ToolContext) -> str:
 
 model = OpenAIModel(client_args={"base_url": URL, "api_key": KEY}, model_id="small")
 agent = Agent(model, tools=[tool(weather), fare, tool(hotels)])
-print(agent(ASK), agent.messages, agent.state.get()["fare"], agent.session_id)
+print(agent(ASK), agent.messages, agent.state.get()["fare"])
+# Earlier releases have no id without a session manager.
+if hasattr(agent, "session_id"):
+    print("conversation", agent.session_id)

@@ -1,6 +1,5 @@
 """urllib3, and so `requests` and boto3: one call for each attempt."""
 
-import functools
 import http.client
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -83,7 +82,6 @@ class _Version1:
         self._make_request = make_request
         self._wrap = wrap = patch.get(urllib3, "HTTPResponse.from_httplib").__func__
 
-        @functools.wraps(wrap)
         def from_httplib(cls: Any, r: Any, **options: Any) -> Any:
             if isinstance(r, _Lenient):
                 # The length is checked against the real body, since secrets and compression change it.

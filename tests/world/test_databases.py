@@ -110,3 +110,19 @@ def test_what_is_not_captured_still_works_when_recording(project, postgres):
     assert recording.stdout == "[('7',)]\n"
     assert "using .copy of postgres" in recording.stderr
     assert "Refused" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_fetchmany_treats_a_size_below_one_as_this_python_does(project):
+    project.write(
+        "agent.py",
+        """
+        import sqlite3
+        for size in (0, -1):
+            try:
+                print(sqlite3.connect("shop.db").execute("values (1), (2)").fetchmany(size))
+            except ValueError as error:
+                print(error)
+        """,
+    )
+    recorded = project.redrive("record", "agent.py").stdout
+    assert recorded == project.python("agent.py").stdout == project.redrive("replay", "last").stdout

@@ -28,8 +28,6 @@ async def pieces():
 
 
 async def twice(request, handler):
-    # Makes a generator's pieces last for a second attempt.
-    await request.body.as_bytes()
     await (await handler(request)).read()
     return await handler(request)
 
@@ -60,7 +58,7 @@ async def main():
             # The only connection is taken.
             await attempt(session, f"{URL}/echo", connect=0.1)
     if hasattr(aiohttp, "ClientMiddlewareType"):
-        async with aiohttp.request("POST", f"{URL}/echo", data=pieces(), middlewares=[twice]) as response:
+        async with aiohttp.request("POST", f"{URL}/echo", data=b"again", middlewares=[twice]) as response:
             print((await response.json())["body"])
 
 

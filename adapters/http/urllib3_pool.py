@@ -82,7 +82,7 @@ class _Version1:
         self._make_request = make_request
         self._wrap = wrap = patch.get(urllib3, "HTTPResponse.from_httplib").__func__
 
-        def from_httplib(cls: Any, r: Any, **options: Any) -> Any:
+        def from_httplib(cls: Any, /, r: Any, **options: Any) -> Any:
             if isinstance(r, _Lenient):
                 # The length is checked against the real body, since secrets and compression change it.
                 r.is_strict = options.pop("enforce_content_length", False)

@@ -1,12 +1,14 @@
 """Which libraries this process has patched, and which adapters did not fit the installed version."""
 
+import os
 import platform
 from typing import Any, Protocol
 
 import attrs
 
-from redrive.scheduler.modules import installed_versions
+from redrive.scheduler.modules import installed_versions, is_checkout_of
 from redrive.scheduler.patching import Adapter, DoesNotFit, Patch, call_adapter
+from redrive.scheduler.stacks import Origin, origin_of
 
 PYTHON = "Python"
 
@@ -55,7 +57,9 @@ def adapt(name: str, module: Any) -> bool:
     """Applies the adapters that wait for this module, which has been loaded. Says whether all of them fit."""
     fits = True
     for adapter, library in list(_waiting.get(name, {}).items()):
-        # An adapter may import what another is about to be applied to, and threads may race.
+        if _only_shares_its_name(module, library):
+            continue
+        # Two threads may come upon it as the hook goes in.
         if _adapted.setdefault((id(module), adapter), token := [module]) is not token:
             fits &= library not in misfits
             continue
@@ -66,6 +70,19 @@ def adapt(name: str, module: Any) -> bool:
         for listener in list(listeners):
             listener.does_not_fit(misfit)
     return fits
+
+
+def _only_shares_its_name(module: Any, library: str) -> bool:
+    """Many projects have an `agents.py`, or a folder `mcp/` with no `__init__.py`."""
+    folders = getattr(module, "__path__", ())
+    files = (
+        [file]
+        if (file := getattr(module, "__file__", None))
+        else [os.path.join(each, "-") for each in folders]
+    )
+    return bool(files) and all(
+        origin_of(file) is Origin.PROJECT and not is_checkout_of(library, file) for file in files
+    )
 
 
 def plan(library: str, adapter: Adapter, module: Any) -> Patch | Misfit:
@@ -97,4 +114,5 @@ def patched() -> dict[str, str]:
 def _version_of(library: str) -> str:
     if library == PYTHON:
         return platform.python_version()
-    return installed_versions().get(library.replace("-", "_"), "")
+    name, versions = library.replace("-", "_"), installed_versions()
+    return versions.get(name) or versions.get(f"{name}_binary", "")

@@ -2,15 +2,20 @@
 
 import enum
 import functools
+import glob
 import importlib.util
 import os
 import site
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from pathlib import Path
 from types import FrameType
 
 import outcome
+
+from redrive.scheduler.task import ambient
 
 
 class Origin(enum.Enum):
@@ -62,7 +67,30 @@ def origin_of(filename: str) -> Origin:
         return Origin.PLUMBING
     if path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path:
         return Origin.PLUMBING if "-packages/anyio/" in path else Origin.LIBRARY
-    return Origin.PLUMBING if path.startswith(_STDLIB) else Origin.PROJECT
+    if path.startswith(_STDLIB):
+        return Origin.PLUMBING
+    if package := _installed_in_place(path):
+        return Origin.PLUMBING if package == "anyio" else Origin.LIBRARY
+    return Origin.PROJECT
+
+
+@ambient
+def _installed_in_place(path: str) -> str | None:
+    """Its package, if `pip install --target` put it there, perhaps among the user's own files."""
+    for entry in map(os.path.abspath, map(str, sys.path[:])):
+        if path.startswith(folder := os.path.join(_real_folder(entry), "")):
+            package = path.removeprefix(folder).partition("/")[0]
+            if package in _installed_in(folder):
+                return package
+    return None
+
+
+@functools.cache
+def _installed_in(folder: str) -> frozenset[str]:
+    records = (Path(folder, each) for each in glob.glob("*.dist-info/RECORD", root_dir=folder))
+    lines = (line for each in records for line in each.read_text("utf-8", "replace").splitlines())
+    # Its commands are listed as ../../bin/NAME or bin/NAME, and are no package.
+    return frozenset(line.partition(",")[0].partition("/")[0] for line in lines) - {"bin"}
 
 
 def short_path(filename: str) -> str:

@@ -168,7 +168,7 @@ def adapt(patch: Patch) -> None:
     def status(what: str) -> Callable[..., Any]:
         return _looking(what, lambda found: found.__reduce__()[1], lambda parts: os.stat_result(*parts))
 
-    handlers = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
+    handlers: dict[Any, Any] = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
     handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
     handlers |= {os.scandir: _scandir, **dict.fromkeys(_those_in(os, "statx"), _statx)}
     handlers |= dict.fromkeys((tempfile.gettempdir, tempfile.gettempdirb), _temporary_folder)

@@ -40,7 +40,7 @@ def adapt(patch: Patch) -> None:
         ):
             module = load(spec)
         with acting_as(None):
-            if not (is_own or registry.adapt(spec.name, module)) and _must_not_use_it():
+            if not registry.adapt(spec.name, module) and _must_not_use_it():
                 del sys.modules[spec.name]
                 raise Stopped
             capture.mute_if_listed(module)
@@ -65,8 +65,8 @@ def adapt_loaded() -> None:
         if type(spec) is ModuleSpec and vars(spec).get("_initializing"):
             spec.__class__ = _StillLoading
     for name in registry.awaited_modules():
-        if imported(name) is not None:
-            _adapt_library(name)
+        if (module := imported(name)) is not None:
+            registry.adapt(name, module)
 
 
 class _StillLoading(ModuleSpec):
@@ -76,14 +76,9 @@ class _StillLoading(ModuleSpec):
         super().__setattr__(name, value)
         if name == "_initializing" and not value:
             self.__class__ = ModuleSpec  # type: ignore[assignment]
-            with acting_as(None):
-                _adapt_library(self.name)
-
-
-def _adapt_library(name: str) -> None:
-    module = sys.modules.get(name)
-    if module is not None and not is_project_file(getattr(module, "__file__", None)):
-        registry.adapt(name, module)
+            if (module := sys.modules.get(self.name)) is not None:
+                with acting_as(None):
+                    registry.adapt(self.name, module)
 
 
 def _capture() -> Capture:

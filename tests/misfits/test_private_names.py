@@ -82,9 +82,9 @@ def test_no_private_attribute_is_used_that_no_patch_asks_for():
         match node:
             case ast.Constant(str(text)) if re.fullmatch(r"[\w. ]+", text):
                 known.update(re.split("[. ]", text))
-            case ast.Attribute(ast.Name("self"), name, ast.Store()) | ast.FunctionDef(name):
+            case ast.Attribute(ast.Name("self"), name, ast.Store()) | ast.Name(name, ast.Store()):
                 known.add(name)
-            case ast.Name(name, ast.Store()):
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
                 known.add(name)
             case ast.Attribute(attr=name) if re.fullmatch("_(?!_|redrive).+", name):
                 used.add((name, file.name))

@@ -26,8 +26,7 @@ async def initialized(transport):
 
 
 def client_of_v1(server):
-    connect = streamable_http.streamable_http_client if isinstance(server, str) else stdio_client
-    return initialized(connect(server))
+    return initialized(streamable_http.streamable_http_client(server) if isinstance(server, str) else server)
 
 
 def over_sse():
@@ -136,8 +135,9 @@ async def failures():
             seen.append("started")
     except FileNotFoundError:
         seen.append("missing")
+    leaving = StdioServerParameters(command=sys.executable, args=["-S", "-c", "input()"])
     try:
-        async with Client(StdioServerParameters(command=sys.executable, args=["-S", "-c", "input()"])):
+        async with Client(stdio_client(leaving)):
             seen.append("greeted")
     except* MCPError:
         seen.append("gone")

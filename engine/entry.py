@@ -192,7 +192,10 @@ def new_main(file: str) -> types.ModuleType:
         __file__=file,
         __loader__=importlib.machinery.SourceFileLoader("__main__", file),
         __builtins__=sys.modules["builtins"],
-        __annotations__={},
-        __cached__=None,
     )
+    # What Python itself gives a script.
+    if sys.version_info < (3, 14):
+        vars(module)["__annotations__"] = {}
+    if sys.version_info < (3, 15):
+        vars(module)["__cached__"] = None
     return module

@@ -93,7 +93,7 @@ def test_completion_history_progress_and_ctrl_c(project, terminal):
 
     basket = {"apples": 3}
     for number in range(3):
-        redrive.tool(abs, name="weigh")(number)
+        redrive.tool(lambda x: x, name="weigh")(number)
     pass
     """
     project.record("agent", text)

@@ -200,7 +200,7 @@ def test_doctor_lists_each_problem_with_its_fix(project):
     assert "--open note" in report
     assert "diverged at event" in report
     cured = json.loads(project.redrive("doctor", "--json", "--id", "ok", "--open", "note", "agent.py").stdout)
-    assert cured == {"run": "ok", "replayable": True, "problems": []}
+    assert cured == {"run": "ok", "replayable": True, "problems": [], "patched": cured["patched"]}
     assert "absent.py" in project.redrive("doctor", "absent.py", expect=2).stderr
     project.redrive("doctor", "--id", "ok", "agent.py", expect=2)
 

@@ -7,6 +7,8 @@ import pytest
 AGENT = """
 import multiprocessing, os, signal, sys
 
+multiprocessing.set_start_method("fork")
+
 def work(ready):
     ready.set()
     {work}

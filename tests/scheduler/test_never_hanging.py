@@ -267,6 +267,7 @@ def test_forked_children_leave_the_run(project):
             time.sleep(0.01)
             os._exit(3)
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        multiprocessing.set_start_method("fork")
         with multiprocessing.Manager() as manager:
             for answers in (multiprocessing.Queue(), manager.Queue()):
                 (process := multiprocessing.Process(target=child, args=(answers,))).start()

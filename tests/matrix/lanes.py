@@ -46,7 +46,10 @@ def _development(*names):
     return [f"{name}[{','.join(sorted(DEVELOPMENT[name].extras))}]".removesuffix("[]") for name in names]
 
 
-_EVERYTHING = _development(*sorted(DEVELOPMENT.keys() - {"import-linter", "mypy", "redrive", "ruff"}))
+_EVERYTHING = [
+    *_development(*sorted(DEVELOPMENT.keys() - {"import-linter", "mypy", "redrive", "ruff"})),
+    "loguru",
+]
 _DECLARED = [*REQUIRED, *OPTIONAL]
 _HTTP_CLIENTS = ["aiohttp", "httpx", "requests", "urllib3"]
 _FRAMEWORKS = [
@@ -54,8 +57,8 @@ _FRAMEWORKS = [
     *("langsmith", "mcp", "openai-agents", "pydantic-ai-slim"),
 ]
 _OTHERS = [
-    *("aiosqlite", "asyncpg", "jinja2", "numpy", "psycopg", "psycopg-pool", "pydantic", "pydantic-settings"),
-    *("pydevd", "python-dotenv", "uvloop"),
+    *("aiosqlite", "asyncpg", "jinja2", "loguru", "numpy", "psycopg", "psycopg-pool", "pydantic"),
+    *("pydantic-settings", "pydevd", "python-dotenv", "uvloop"),
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
@@ -97,7 +100,12 @@ def _short_lanes():
         ),
         extras=EXTRAS,
         libraries=[*_DECLARED, "importlib-metadata"],
-        other_tests=[_SERVING],
+        other_tests=[
+            _SERVING,
+            "serving/test_fidelity.py::test_runs_that_share_a_lock_all_finish_and_replay_alone",
+        ],
+        # These golden bundles log a semaphore that anyio did not have then.
+        without=("served",),
     )
 
 
@@ -124,14 +132,14 @@ def _older_lanes():
             name=name,
             dated=["aiohttp", "boto3", "httpx", "requests", urllib3],
             as_of=_months_ago(36),
-            newest=["httpx2"],
+            newest=["httpx2", "openai"],
             libraries=_HTTP_CLIENTS if urllib3 == "urllib3" else ["requests", "urllib3"],
             other_tests=agents("http/boto3_call"),
         )
     for months in (12, 6):
         yield Lane(
             name=f"libraries-{months}m",
-            dated=[each for each in _EVERYTHING if each != "httpx2"],
+            dated=[*(each for each in _EVERYTHING if each != "httpx2"), "opentelemetry-sdk"],
             as_of=_months_ago(months),
             libraries=[*_FRAMEWORKS, *_OTHERS],
             recordings=1,

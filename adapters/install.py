@@ -5,7 +5,7 @@ import functools
 import pkgutil
 
 from redrive.scheduler import registry
-from redrive.scheduler.patching import Adapter, Patch, call_adapter
+from redrive.scheduler.patching import Adapter, Patch
 from redrive.scheduler.registry import PYTHON, Misfit
 
 # By the name that each library is installed under: its public modules, and the adapter of each. An
@@ -25,6 +25,7 @@ LIBRARIES = {
     "uvloop": {"uvloop": "uvloop:adapt"},
     "pydevd": {"pydevd": "stdlib.debuggers:adapt_pydevd"},
     # Telemetry
+    "importlib-metadata": {"importlib_metadata": "package_metadata:adapt"},
     "loguru": {"loguru": "telemetry:adapt_loguru"},
     "opentelemetry-sdk": {"opentelemetry.sdk": "telemetry:adapt_opentelemetry"},
     "structlog": {"structlog": "structlog_output:adapt"},
@@ -109,6 +110,4 @@ def _install_once() -> tuple[Misfit | None, Misfit | None]:
 
 
 def _loading(adapter: str) -> Adapter:
-    return lambda module, patch: call_adapter(
-        pkgutil.resolve_name(f"redrive.adapters.{adapter}"), module, patch
-    )
+    return lambda module, patch: pkgutil.resolve_name(f"redrive.adapters.{adapter}")(module, patch)

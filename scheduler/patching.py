@@ -88,7 +88,7 @@ class Patch:
         if (module := imported(name)) is None:
             self.awaited.append((name, adapter))
         else:
-            call_adapter(adapter, module, self)
+            adapter(module, self)
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         """Replaces an attribute, also one of a built-in type."""
@@ -131,13 +131,6 @@ class Patch:
             raise DoesNotFit(f"there is no module {name}")
         parts = name.split(".")
         self.private_names |= {".".join(parts[:n]) for n, part in enumerate(parts, 1) if _is_private(part)}
-
-
-def call_adapter(adapter: Any, module: Any, patch: Patch) -> None:
-    if len(inspect.signature(adapter).parameters) == 1:
-        adapter(module)
-    else:
-        adapter(module, patch)
 
 
 def _numbers(version: str) -> list[int]:

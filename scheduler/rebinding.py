@@ -48,15 +48,11 @@ class _Module:
         return importlib.import_module, (self._name,)
 
 
-def patch_native(cls: type, **methods: Any) -> None:
-    """A built-in type takes new methods only through its own dictionary."""
-    gc.get_referents(vars(cls))[0].update(methods)
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
-
-
 def set_anywhere(owner: Any, name: str, value: Any) -> None:
+    """A built-in type takes new methods only through its own dictionary."""
     if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE:
-        patch_native(owner, **{name: value})
+        gc.get_referents(vars(owner))[0][name] = value
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
     else:
         setattr(owner, name, value)
 

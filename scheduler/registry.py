@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import attrs
 
 from redrive.scheduler.modules import installed_versions, is_checkout_of
-from redrive.scheduler.patching import Adapter, DoesNotFit, Patch, call_adapter
+from redrive.scheduler.patching import Adapter, DoesNotFit, Patch
 from redrive.scheduler.stacks import Origin, origin_of
 
 PYTHON = "Python"
@@ -89,7 +89,7 @@ def plan(library: str, adapter: Adapter, module: Any) -> Patch | Misfit:
     """Changes nothing."""
     patch = Patch(library, _version_of(library))
     try:
-        call_adapter(adapter, module, patch)
+        adapter(module, patch)
     except Exception as error:
         # Whatever an unknown version makes of the planning, the program must go on.
         reason = str(error) if isinstance(error, DoesNotFit) else f"{type(error).__name__}: {error}"

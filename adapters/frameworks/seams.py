@@ -1,8 +1,5 @@
 """Putting wrappers around a framework's functions, and its tools through the door."""
 
-import functools
-import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,28 +10,6 @@ from redrive.engine.dispatch import marked_as, offering, tool_call
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 from redrive.store import codec
-
-
-def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
-    """Raises AttributeError if this version has no such thing."""
-    original = getattr(owner, name)
-    wrapper = functools.wraps(original)(wrap(original))
-    # A class method is bound already.
-    setattr(owner, name, staticmethod(wrapper) if inspect.ismethod(original) else wrapper)
-    if not isinstance(owner, type):
-        # `from module import name`, in the framework or in a script that was loaded before redrive.
-        for module in list(sys.modules.values()):
-            if issubclass(type(module), type(sys)):
-                names = object.__getattribute__(module, "__dict__")
-                if names.get(name) is original:
-                    names[name] = wrapper
-
-
-def require(owner: Any, *names: str) -> None:
-    """Finds out now, and not in the middle of a run, that a version lacks an attribute or a field."""
-    for name in names:
-        if name not in getattr(owner, "__dataclass_fields__", ()):
-            getattr(owner, name)
 
 
 def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:

@@ -51,10 +51,16 @@ class _Scopes:
         self._deliver = patch.get(cls, "_deliver_cancellation")
         self._is_agents = hash_stably(patch, cls)
         self._pumping: set[int] = set()
+        # These look for the scope's own address in the text.
+        if patch.is_before("4.7"):
+            patch.wrap(cls, "_uncancel", self._knowing_reason)
 
     def _reason(self, scope: Any) -> str:
-        """A scope knows its own cancellations by their text."""
-        return scope._cancel_reason if self._keeps_reason else f"Cancelled by cancel scope {id(scope):x}"
+        """A scope knows its own cancellations by their text, which a replay takes from the log."""
+        return scope._cancel_reason if self._keeps_reason else f"Cancelled by cancel scope {hash(scope):x}"
+
+    def _knowing_reason(self, uncancel: Any) -> Any:
+        return lambda scope, error: uncancel(scope, error) or self._reason(scope) in error.args
 
     def deliver(self, scope: Any, origin: Any) -> Any:
         if scope is not origin or not self._is_agents(scope) or not _is_driven(scope):

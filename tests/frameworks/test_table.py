@@ -15,6 +15,7 @@ import pytest
 from packaging.version import Version
 
 from support.commands import Project
+from support.example_runs import QUIET
 from support.provider import MockProvider
 
 PACKAGES = {
@@ -27,25 +28,6 @@ PACKAGES = {
     "litellm": "litellm",
     "google_adk": "google-adk",
     "crewai": "crewai",
-}
-QUIET = {
-    **{f"CREWAI_DISABLE_{each}": "true" for each in ("TELEMETRY", "TRACKING", "VERSION_CHECK")},
-    # Or it collects the traces of a user's first run, whatever the other settings say.
-    "CREWAI_TESTING": "true",
-    "CREWAI_TRACING_ENABLED": "false",
-    "ANONYMIZED_TELEMETRY": "False",
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_OFFLINE": "1",
-    **{
-        f"LITELLM_LOCAL_{each}": "True"
-        for each in (
-            "ANTHROPIC_BETA_HEADERS",
-            "AUTOROUTER_PRESETS",
-            "BLOG_POSTS",
-            "MODEL_COST_MAP",
-            "POLICY_TEMPLATES",
-        )
-    },
 }
 
 pytestmark = pytest.mark.timeout(1200)

@@ -3,7 +3,7 @@
 import datetime
 
 import attrs
-from libraries import DEVELOPMENT, EXERCISED_BY, EXTRAS, OPTIONAL, REQUIRED, agents
+from libraries import ADAPTED, DEVELOPMENT, EXERCISED_BY, EXTRAS, INSTALLED_AS, OPTIONAL, REQUIRED, agents
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 
@@ -62,6 +62,9 @@ _OTHERS = [
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
+_RENAMING = (
+    "misfits/test_private_names.py::test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays"
+)
 _SPREAD = agents("*/queues_and_locks", "*/r1_identical_calls", "sync/entropy", "world/r13_memory_file")
 
 # By the lane's name: the libraries that it vouches for, and what it installs.
@@ -151,7 +154,11 @@ def _lanes_of_their_own():
     native = _NATIVE_DRIVERS, [name.replace("psycopg2", "psycopg2-binary") for name in _NATIVE_DRIVERS]
     day = _months_ago(12)
     for name, (libraries, packages) in {**_TABLE_FRAMEWORKS, "native": native}.items():
-        yield Lane(name=name, newest=packages, libraries=libraries)
+        # The lock lacks these libraries, so only here can their private names be taken away.
+        renamed = [
+            f"{_RENAMING}[{each}]" for each in libraries if each in ADAPTED and each not in INSTALLED_AS
+        ]
+        yield Lane(name=name, newest=packages, libraries=libraries, other_tests=renamed)
         dated = [each for each in packages if _SPLIT_OFF.get(each, day) <= day]
         yield Lane(name=f"{name}-12m", dated=dated, as_of=day, libraries=libraries)
 

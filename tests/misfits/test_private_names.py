@@ -43,7 +43,7 @@ def rename(name):
 def test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays(library, project, server):
     for file in ("driver.py", "uses.py"):
         shutil.copy(HERE / file, project.folder)
-    env = server.env | QUIET | {"PYTHONPATH": str(HERE / "site-packages")}
+    env = server.env | QUIET | {"PYTHONPATH": str(HERE / "site-packages"), "HOME": str(project.folder.parent)}
 
     def drive(*args, **more):
         done = project.python("driver.py", library, *args, env=env | more)

@@ -78,13 +78,3 @@ class Project:
         with Store(self.store).open(self.folder / run if run.endswith(".redrive") else run) as log:
             replies = views.replies(log)
             return json.loads(json.dumps([views.as_json(event, replies) for event in shapes.checked(log)]))
-
-
-def python_with(name, packages):
-    """The interpreter of an environment with these and redrive, kept under $REDRIVE_TEST_TABLE."""
-    python = Path(os.environ["REDRIVE_TEST_TABLE"], name, "bin", "python").absolute()
-    if not python.exists():
-        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
-    install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-e", ROOT]
-    subprocess.run([*install, *packages], check=True)
-    return python

@@ -19,7 +19,23 @@ QUIET = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
     "LANGSMITH_TRACING": "false",
+    **{f"CREWAI_DISABLE_{each}": "true" for each in ("TELEMETRY", "TRACKING", "VERSION_CHECK")},
+    # Or it collects the traces of a user's first run, whatever the other settings say.
+    "CREWAI_TESTING": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "ANONYMIZED_TELEMETRY": "False",
     "DO_NOT_TRACK": "1",
+    "HF_HUB_OFFLINE": "1",
+    **{
+        f"LITELLM_LOCAL_{each}": "True"
+        for each in (
+            "ANTHROPIC_BETA_HEADERS",
+            "AUTOROUTER_PRESETS",
+            "BLOG_POSTS",
+            "MODEL_COST_MAP",
+            "POLICY_TEMPLATES",
+        )
+    },
 }
 
 

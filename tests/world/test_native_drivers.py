@@ -1,24 +1,23 @@
 """Libraries with native I/O, which are too large for the project's own environment.
 
-REDRIVE_TEST_TABLE=/tmp/redrive-table ./dev pytest tests/world/test_native_drivers.py
+./dev python tests/matrix native
 """
 
-import os
+import importlib.util
 from pathlib import Path
 
 import pytest
 
-from support.commands import Project, python_with
+from support.commands import Project
 
-PACKAGES = ["chromadb", "curl_cffi", "duckdb", "grpcio", "psycopg2-binary"]
 pytestmark = pytest.mark.skipif(
-    not os.environ.get("REDRIVE_TEST_TABLE"), reason="set REDRIVE_TEST_TABLE to a folder for the environments"
+    not importlib.util.find_spec("chromadb"), reason="only ./dev python tests/matrix installs these libraries"
 )
 
 
 @pytest.fixture
 def project(tmp_path):
-    project = Project(tmp_path, python_with("native", PACKAGES))
+    project = Project(tmp_path)
     project.write("agent.py", (Path(__file__).parent / "agents" / "native_drivers.py").read_text())
     return project
 

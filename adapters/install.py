@@ -3,10 +3,14 @@
 import _thread
 import functools
 import pkgutil
+import platform
+
+import trio
 
 from redrive.scheduler import registry
+from redrive.scheduler.installed import PYTHON
 from redrive.scheduler.patching import Adapter, Patch
-from redrive.scheduler.registry import PYTHON, Misfit
+from redrive.scheduler.registry import Misfit
 
 # By the name that each library is installed under: its public modules, and the adapter of each. An
 # adapter is not loaded until its module is.
@@ -85,28 +89,28 @@ _installing = _thread.allocate_lock()
 def install(backend: str | None = None) -> Misfit | None:
     """Gives what keeps an agent on this backend from being scheduled at all, if anything does."""
     with _installing:
-        python, trio = _install_once()
-    return python or (trio if backend == "trio" else None)
+        of_python, of_trio = _install_once()
+    return of_python or (of_trio if backend == "trio" else None)
 
 
 @functools.cache
 def _install_once() -> tuple[Misfit | None, Misfit | None]:
     # Loading these uses names that another system or another Python may lack, so it is part of the plan.
-    python = registry.plan(PYTHON, _loading("stdlib.hooks:adapt_python"), None)
+    python = registry.plan(PYTHON, platform.python_version(), _loading("stdlib.hooks:adapt_python"), None)
     if isinstance(python, Misfit):
         return python, None
     from redrive.adapters.stdlib import imports
     from redrive.scheduler.runtimes import runtimes
 
-    trio = registry.plan("trio", _loading("stdlib.hooks:adapt_trio"), None)
-    if isinstance(trio, Misfit):
-        runtimes.do_without_trio(python, trio)
+    for_trio = registry.plan("trio", trio.__version__, _loading("stdlib.hooks:adapt_trio"), None)
+    if isinstance(for_trio, Misfit):
+        runtimes.do_without_trio(python, for_trio)
     for library, modules in LIBRARIES.items():
         for module, adapter in modules.items():
             registry.when_imported(module, library, _loading(adapter))
-    registry.apply(*(each for each in (python, trio) if isinstance(each, Patch)))
+    registry.apply(*(each for each in (python, for_trio) if isinstance(each, Patch)))
     imports.adapt_loaded()
-    return None, trio if isinstance(trio, Misfit) else None
+    return None, for_trio if isinstance(for_trio, Misfit) else None
 
 
 def _loading(adapter: str) -> Adapter:

@@ -131,7 +131,10 @@ class ActiveRun(LoggedWorld):
         self.warn_of(self.scheduler.main.task, "leak", text, misfit=misfit.library)
         if not self.source.is_live:
             self.misfit = self.misfit or misfit
-            self.scheduler.stop(Stopped())
+            self.scheduler.stop(Stopped(f"{misfit}; {misfit.fix}."))
+        elif not self.is_served:
+            # If it is killed now, `resume` must know: the library's tools commit nothing.
+            self.journal.commit()
 
     def cannot_schedule(self, misfit: Misfit) -> None:
         if not self.source.is_live:

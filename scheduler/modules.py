@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -15,20 +16,42 @@ def imported(name: str) -> Any:
 
 @functools.cache
 def installed_versions() -> dict[str, str]:
+    return {name: version for folder in reversed(sys.path) for name, version in versions_in(folder).items()}
+
+
+@functools.cache
+def versions_in(folder: str) -> dict[str, str]:
     """From the names of their folders: opening each one's metadata takes a hundred times as long."""
-    found = {}
-    for folder in reversed(sys.path):
-        with contextlib.suppress(OSError):
-            for entry in sorted(os.listdir(folder or ".")):
-                if entry.endswith(".dist-info"):
-                    name, _, version = entry.removesuffix(".dist-info").partition("-")
-                    found[name.lower()] = version
-    return found
+    return {name.lower(): version for name, version, _ in _distributions(folder)}
+
+
+def _distributions(folder: str) -> Iterator[tuple[str, str, str]]:
+    with contextlib.suppress(OSError):
+        for entry in sorted(os.listdir(folder or ".")):
+            if entry.endswith(".dist-info"):
+                name, _, version = entry.removesuffix(".dist-info").partition("-")
+                yield name, version, os.path.join(folder, entry)
+
+
+@functools.cache
+def owners_in(folder: str) -> dict[str, set[str]]:
+    """For each package or module that was installed in this folder, the distributions that brought it."""
+    owners: dict[str, set[str]] = {}
+    for name, _, metadata in _distributions(folder):
+        with (
+            contextlib.suppress(OSError),
+            open(f"{metadata}/RECORD", encoding="utf-8", errors="replace") as file,
+        ):
+            for line in file:
+                owners.setdefault(line.partition(",")[0].partition("/")[0], set()).add(name.lower())
+    # Commands, which are no package.
+    owners.pop("bin", None)
+    return owners
 
 
 def is_checkout_of(library: str, file: str) -> bool:
     """Whether the library was installed with `pip install -e`, from a folder that holds this file."""
-    if library.replace("-", "_") not in installed_versions():
+    if library not in installed_versions():
         return False
     import importlib.metadata
     import json

@@ -1,16 +1,11 @@
 """Which libraries this process has patched, and which adapters did not fit the installed version."""
 
-import os
-import platform
 from typing import Any, Protocol
 
 import attrs
 
-from redrive.scheduler.modules import installed_versions, is_checkout_of
+from redrive.scheduler.installed import version_of
 from redrive.scheduler.patching import Adapter, DoesNotFit, Patch
-from redrive.scheduler.stacks import Origin, origin_of
-
-PYTHON = "Python"
 
 
 @attrs.frozen
@@ -57,13 +52,13 @@ def adapt(name: str, module: Any) -> bool:
     """Applies the adapters that wait for this module, which has been loaded. Says whether all of them fit."""
     fits = True
     for adapter, library in list(_waiting.get(name, {}).items()):
-        if _only_shares_its_name(module, library):
+        if (version := version_of(library, name, module)) is None:
             continue
         # Two threads may come upon it as the hook goes in.
         if _adapted.setdefault((id(module), adapter), token := [module]) is not token:
             fits &= library not in misfits
             continue
-        if isinstance(planned := plan(library, adapter, module), Patch):
+        if isinstance(planned := plan(library, version, adapter, module), Patch):
             apply(planned)
             continue
         fits, misfit = False, misfits.setdefault(library, planned)
@@ -72,28 +67,15 @@ def adapt(name: str, module: Any) -> bool:
     return fits
 
 
-def _only_shares_its_name(module: Any, library: str) -> bool:
-    """Many projects have an `agents.py`, or a folder `mcp/` with no `__init__.py`."""
-    folders = getattr(module, "__path__", ())
-    files = (
-        [file]
-        if (file := getattr(module, "__file__", None))
-        else [os.path.join(each, "-") for each in folders]
-    )
-    return bool(files) and all(
-        origin_of(file) is Origin.PROJECT and not is_checkout_of(library, file) for file in files
-    )
-
-
-def plan(library: str, adapter: Adapter, module: Any) -> Patch | Misfit:
+def plan(library: str, version: str, adapter: Adapter, module: Any) -> Patch | Misfit:
     """Changes nothing."""
-    patch = Patch(library, _version_of(library))
+    patch = Patch(library, version)
     try:
         adapter(module, patch)
     except Exception as error:
         # Whatever an unknown version makes of the planning, the program must go on.
         reason = str(error) if isinstance(error, DoesNotFit) else f"{type(error).__name__}: {error}"
-        return Misfit(library, patch.version, reason)
+        return Misfit(library, version, reason)
     return patch
 
 
@@ -109,10 +91,3 @@ def apply(*patches: Patch) -> None:
 def patched() -> dict[str, str]:
     """The versions of the libraries whose adapters have all fitted, by the names they are installed under."""
     return {library: version for library, version in _patched.copy().items() if library not in misfits}
-
-
-def _version_of(library: str) -> str:
-    if library == PYTHON:
-        return platform.python_version()
-    name, versions = library.replace("-", "_"), installed_versions()
-    return versions.get(name) or versions.get(f"{name}_binary", "")

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import glob
 import importlib.util
 import os
 import site
@@ -10,11 +9,11 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
-from pathlib import Path
 from types import FrameType
 
 import outcome
 
+from redrive.scheduler.modules import owners_in
 from redrive.scheduler.task import ambient
 
 
@@ -80,17 +79,9 @@ def _installed_in_place(path: str) -> str | None:
     for entry in map(os.path.abspath, map(str, sys.path[:])):
         if path.startswith(folder := os.path.join(_real_folder(entry), "")):
             package = path.removeprefix(folder).partition("/")[0]
-            if package in _installed_in(folder):
+            if package in owners_in(folder):
                 return package
     return None
-
-
-@functools.cache
-def _installed_in(folder: str) -> frozenset[str]:
-    records = (Path(folder, each) for each in glob.glob("*.dist-info/RECORD", root_dir=folder))
-    lines = (line for each in records for line in each.read_text("utf-8", "replace").splitlines())
-    # Its commands are listed as ../../bin/NAME or bin/NAME, and are no package.
-    return frozenset(line.partition(",")[0].partition("/")[0] for line in lines) - {"bin"}
 
 
 def short_path(filename: str) -> str:

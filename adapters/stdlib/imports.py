@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
@@ -40,22 +40,45 @@ def adapt(patch: Patch) -> None:
         ):
             module = load(spec)
         with acting_as(None):
-            if not registry.adapt(spec.name, module) and _must_not_use_it():
-                del sys.modules[spec.name]
-                raise Stopped
+            _adapt_or_refuse(spec.name, module)
             capture.mute_if_listed(module)
             named_tools.wrap_in(module, capture.tools, just_imported=True)
         return module
 
-    # Warnings skip importlib's frames by their file name when they look for the importer.
-    _load_unlocked.__code__ = _load_unlocked.__code__.replace(co_filename=load.__code__.co_filename)
-    patch.set(bootstrap, "_load_unlocked", _load_unlocked)
+    def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+        """`LazyLoader`, and code that loads a file by hand, come only this way."""
+        execute(loader, module)
+        if imported(loader.name) is module:
+            with acting_as(None):
+                _adapt_or_refuse(loader.name, module)
+
+    execute = SourceFileLoader.exec_module
+    for owner, hook in ((bootstrap, _load_unlocked), (SourceFileLoader, exec_module)):
+        # Warnings skip importlib's frames by their file name when they look for the importer.
+        hook.__code__ = hook.__code__.replace(co_filename=load.__code__.co_filename)
+        patch.set(owner, hook.__name__, hook)
+    _resolve_lazy_imports()
 
 
-def _must_not_use_it() -> bool:
+def _resolve_lazy_imports() -> None:
+    """With `-X lazy_imports=all`, the hook would otherwise import what it needs from within itself."""
+    seen: set[str] = set()
+    while getattr(sys, "get_lazy_imports", str)() == "all" and (
+        names := {name for name in sys.modules.copy() if name.startswith("redrive.")} - seen
+    ):
+        seen |= names
+        for module in map(sys.modules.__getitem__, names):
+            for name in list(vars(module)):
+                getattr(module, name)
+
+
+def _adapt_or_refuse(name: str, module: Any) -> None:
     """Code that is being re-driven would run the tools of a library that has no adapter."""
-    is_stopped = here.thread and here.thread.scheduler.stopped_by
-    return bool(is_stopped or (seal.is_sealed() and registry.listeners))
+    if registry.adapt(name, module):
+        return
+    if (here.thread and here.thread.scheduler.stopped_by) or (seal.is_sealed() and registry.listeners):
+        sys.modules.pop(name, None)
+        raise Stopped
 
 
 def adapt_loaded() -> None:

@@ -62,9 +62,7 @@ _OTHERS = [
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
-_RENAMING = (
-    "misfits/test_private_names.py::test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays"
-)
+_RENAMING = "misfits/test_private_names.py::test_without_a_name_the_agent_runs_and_nothing_replays"
 _SPREAD = agents("*/queues_and_locks", "*/r1_identical_calls", "sync/entropy", "world/r13_memory_file")
 
 # By the lane's name: the libraries that it vouches for, and what it installs.

@@ -158,3 +158,11 @@ def test_an_adapter_that_does_not_fit_has_changed_nothing(project):
     # The last name that the adapter asks for.
     said = project.python("agent.py", env=RENAMING | {"RENAME": "_default_thread_limiter anyio"}).stdout
     assert "does not fit anyio" in said and said.endswith(" True\n")
+
+
+def test_a_run_that_is_killed_right_after_a_misfit_is_not_resumed(project):
+    project.write(
+        "agent.py", AGENT.replace("print(ask())", "ctypes.CDLL(None).kill(__import__('posix').getpid(), 9)")
+    )
+    project.redrive("record", "--id", "a", "agent.py", env=NEW_ANYIO, expect=-9)
+    assert "When it was recorded, redrive does not fit" in project.redrive("resume", "a", expect=2).stderr

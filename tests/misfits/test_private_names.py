@@ -3,8 +3,6 @@
 import ast
 import importlib.metadata
 import json
-import os
-import random
 import re
 import shutil
 from pathlib import Path
@@ -17,10 +15,9 @@ from support.commands import ROOT
 from support.example_runs import QUIET
 
 HERE = Path(__file__).parent
-# How many of each library's names are tried. Which ones is the same every time.
-MOST = os.environ.get("REDRIVE_TEST_NAMES", "3")
 # These use each other's private names, and would be released together.
 TOGETHER = [
+    {"concurrent", "multiprocessing"},
     {"langchain_core", "langgraph", "langsmith"},
     {"importlib", "frozen_importlib"},
     {"httpcore", "httpx"},
@@ -40,7 +37,7 @@ def rename(name):
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("library", [*filter(is_installed, LIBRARIES), "trio"])
-def test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays(library, project, server):
+def test_without_a_name_the_agent_runs_and_nothing_replays(library, project, server):
     for file in ("driver.py", "uses.py"):
         shutil.copy(HERE / file, project.folder)
     env = server.env | QUIET | {"PYTHONPATH": str(HERE / "site-packages"), "HOME": str(project.folder.parent)}
@@ -51,10 +48,7 @@ def test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays(libra
 
     good, _ = drive("good", *LIBRARIES.get(library, ()) if library != "Python" else ())
     assert (good["notes"], good["replayed"], good["bodies on replay"]) == ([], good["result"], 0)
-    names = good["names"]
-    if MOST != "all":
-        names = random.Random(library).sample(names, min(int(MOST), len(names)))
-    for number, name in enumerate(names):
+    for number, name in enumerate(good["names"]):
         got, said = drive(f"without-{number}", *good["modules"], **rename(name))
         misfit = f"does not fit {library} "
         assert (got["result"], got["bodies"]) == (good["result"], good["bodies"]), name
@@ -67,7 +61,7 @@ def test_without_a_private_name_the_agent_is_unchanged_and_nothing_replays(libra
                 redrive.replay(got["run"], store=project.store)
         else:
             assert said.count("redrive:") == 1 and "runs unrecorded" in said, name
-    print(f"{library}: {len(names)} of {len(good['names'])} names")
+    print(f"{library}: {len(good['names'])} names")
 
 
 def test_no_private_attribute_is_used_that_no_patch_asks_for():

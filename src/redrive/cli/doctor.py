@@ -13,7 +13,7 @@ from redrive.cli.terminal import inert
 from redrive.engine import shapes
 from redrive.engine.sources.judge import quoted
 from redrive.engine.words import count
-from redrive.scheduler.registry import PYTHON
+from redrive.scheduler.installed import PYTHON
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 

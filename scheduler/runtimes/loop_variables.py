@@ -9,7 +9,8 @@ class OneEach:
     """One value for the agent and another for the world. Runs that share a loop have one each."""
 
     def __init__(self, worlds: Any) -> None:
-        self._worlds, self._agents = worlds, type(worlds)("the agent's")
+        # Before anyio 4.10, variables of one name are one variable.
+        self._worlds, self._agents = worlds, type(worlds)(f"the agent's {id(self)}")
 
     def __getattr__(self, name: str) -> Any:
         if here.task is None:

@@ -68,7 +68,7 @@ _POSTGRES = "world/test_databases.py::test_postgres"
 # that is not here is in the table of versions all the same, as not tested.
 EXERCISED_BY = {
     # What redrive itself uses
-    "anyio": agents("*/*anyio*"),
+    "anyio": agents("*/*anyio*", "asyncio/threads", "asyncio/*timeouts*", "asyncio/r14_*"),
     "attrs": _STORE,
     "cbor2": [*_STORE, "store/test_codec_format.py"],
     "click": [f"cli/test_commands.py::test_{each}" for each in ("ls", "rm", "show_one_task_or_everything")],

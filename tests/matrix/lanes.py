@@ -122,9 +122,9 @@ def _python_lanes():
             can_run_whole_suite=True,
         )
         yield lane
-    yield attrs.evolve(
-        lane, name="git", is_from_git=True, libraries=_FRAMEWORKS, can_run_whole_suite=False, recordings=1
-    )
+        if python in (PYTHONS[0], *PYTHONS[-2:]):
+            changes = {"is_from_git": True, "can_run_whole_suite": False, "recordings": 1}
+            yield attrs.evolve(lane, name=f"git-{python}", libraries=_FRAMEWORKS, **changes)
 
 
 def _older_lanes():

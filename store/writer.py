@@ -97,7 +97,12 @@ class LogWriter:
             finally:
                 self._busy = False
                 while self._deferred:
-                    self._exclusively(self._deferred.pop(0))
+                    try:
+                        deferred = self._deferred.pop(0)
+                    except IndexError:
+                        # Another interruption came just now, and has done them.
+                        break
+                    self._exclusively(deferred)
 
     def _commit(self, end: int | None = None) -> None:
         if self._sink is None or not self._logging:

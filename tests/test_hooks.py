@@ -87,3 +87,26 @@ def test_a_forked_child_leaves_the_run(project):
     )
     assert project.redrive("record", "agent.py").stdout == "7 True\n"
     assert [event["kind"] for event in project.events()].count("call") == 1
+
+
+def test_other_callbacks_of_the_collector_are_not_the_agent(project):
+    project.write(
+        "host.py",
+        """
+        import gc, time, redrive
+
+        heard = []
+        gc.callbacks.append(lambda *_: heard.append(time.perf_counter()))
+
+        def agent():
+            gc.collect()
+            gc.callbacks.append(lambda *_: heard.append(time.monotonic()))
+            heard.clear()
+            gc.collect()
+            return len(heard), time.time()
+
+        run = redrive.record(agent)
+        print(run.result[0], [event.source for event in run.events() if event.kind == "read"])
+        """,
+    )
+    assert project.python("host.py").stdout == "4 ['time.time']\n"

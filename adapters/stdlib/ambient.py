@@ -22,11 +22,22 @@ class _Collecting(threading.local):
 _collecting = _Collecting()
 
 
-def _around_collection(phase: str, info: object) -> None:
-    """The collector strikes anywhere, so its finalizers must not count as the agent's steps."""
+def _before_collection(phase: str, info: object) -> None:
+    """The collector strikes anywhere, so its finalizers must not count as the agent's steps.
+
+    Nor must other libraries' callbacks, which read clocks. So ours come first and last.
+    """
     if phase == "start":
         _collecting.instead_of, here.task = here.task, None
-    else:
+        if gc.callbacks[-1] is not _after_collection:
+            gc.callbacks[:] = [
+                *(each for each in gc.callbacks if each is not _after_collection),
+                _after_collection,
+            ]
+
+
+def _after_collection(phase: str, info: object) -> None:
+    if phase == "stop":
         here.task, _collecting.instead_of = _collecting.instead_of, None
 
 
@@ -60,7 +71,7 @@ def _spare_log_files(patch: Patch) -> None:
 
 def adapt(patch: Patch) -> None:
     _spare_log_files(patch)
-    patch.then(gc.callbacks.append, _around_collection)
+    patch.then(gc.callbacks.insert, 0, _before_collection)
     patch.then(os.register_at_fork, after_in_child=_leave_run)
     # A record is made by the agent, so its time replays. Where it goes is the world's business.
     seams: list[tuple[Any, str]] = [

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from redrive.engine import answers, seal
 from redrive.engine.answers import Answer
+from redrive.engine.guard import client
 from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
@@ -64,6 +65,8 @@ def begin(
     assert owner
     here.task = None
     try:
+        if task and client.is_supervised:
+            run.heed_guard(task)
         call = Call(run, owner, type, name, effect, args(), outer)
         call.announce(outer.seq if outer else owner.step, details)
     finally:

@@ -4,6 +4,7 @@ import attrs
 
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged, Stopped
+from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.recording import Recording
@@ -30,6 +31,8 @@ class Verdict:
             *filter(None, [judge.moved.note]),
             *(f"When recorded, {text}" for text in recording.memory),
             *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
+            *filter(None, [judge.native_reads().note]),
+            *notices.for_verdict(),
         ]
         if recording.deadlock:
             notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
@@ -50,6 +53,7 @@ class Verdict:
 def replay(log: Log, options: Options) -> Verdict:
     stage = Stage(log, options)
     judge = Judge(stage.recording, stage.changed, options.ref, strict=options.strict)
+    judge.folder = stage.folder
     judge.moved.folders = [stage.folder, stage.recording.start.data["folder"]]
     source = Replay(stage.recording, judge)
     run = ActiveRun(source, source, stage.secrets)

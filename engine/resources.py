@@ -72,7 +72,7 @@ class Resource(Generic[T]):
         if run := here.task and current_run():
             run.leak("using a resource outside a tool", "move it into a function marked @redrive.tool")
         elif not self._made:
-            seal.refuse_if_sealed("Opening a resource")
+            seal.refuse_if_sealed("opening a resource")
 
 
 class _Closing:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import weakref
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from redrive.engine import answers
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
-from redrive.engine.divergence import Stopped
+from redrive.engine.divergence import Diverged, Stopped
+from redrive.engine.guard import notices
 from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
 from redrive.engine.secrets import Secrets
@@ -102,6 +104,8 @@ class ActiveRun(LoggedWorld):
         if here.thread and not self.scheduler.over:
             here.thread.rejoin()
         here.task, self.ending = None, ending
+        with contextlib.suppress(Diverged, Stopped):
+            self.heed_guard(self.scheduler.main.task)
         registry.listeners.discard(self)
         self.output.flush(whole=True)
         error = ending.error
@@ -118,6 +122,12 @@ class ActiveRun(LoggedWorld):
         self.source.ended(data, error)
         self.scheduler.end()
         retire_twins(self.scheduler, wait=False)
+
+    def heed_guard(self, task: Task) -> None:
+        """The agent may have caught a refusal by the kernel, and gone on as it did not when recorded."""
+        if not self.source.is_live and (refusal := notices.next_refusal()):
+            what = f"{refusal.what} that native code tried before this point, which a replay never does"
+            self.source.leaking(task, what, notices.TOOL_FIX)
 
     def heed_misfits(self) -> None:
         """Those that the process has, and those to come. Any may concern this agent."""

@@ -1,10 +1,14 @@
-"""Keeps code that is outside a replay's agent, such as a finalizer or a stray thread, from the world."""
+"""Which code the hooks keep from the world though it is no task of the agent: a finalizer, a stray thread.
+
+The hooks see only Python. `guard/` has what the kernel does about the rest.
+"""
 
 import contextlib
 import contextvars
 from collections.abc import Iterator
 from typing import NoReturn
 
+from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
@@ -23,9 +27,10 @@ class Refused(RedriveError, ConnectionError):
 
 
 def seal_process() -> None:
-    """For a process that exists only to replay."""
+    """For a process that exists only to re-drive."""
     global _whole_process
     _whole_process = True
+    _sealed_thread.set(None)
 
 
 @contextlib.contextmanager
@@ -42,16 +47,19 @@ def while_loading() -> Iterator[None]:
     """For loading an agent's code, before its replay begins."""
     token = _loading.set(True)
     try:
-        yield
+        with notices.during(notices.Phase.LOADING):
+            yield
     finally:
         _loading.reset(token)
 
 
 def is_sealed() -> bool:
-    if _whole_process or _loading.get() or (said := _sealed_thread.get()):
+    if _loading.get() or (said := _sealed_thread.get()):
         return True
     if said is False and here.task is None:
         return False
+    if _whole_process:
+        return True
     run = here.thread and here.thread.scheduler.world
     return isinstance(run, ActiveRun) and not run.source.is_live
 
@@ -61,6 +69,8 @@ def is_loading() -> bool:
 
 
 def refusal(what: str) -> str:
+    """Notes it for the verdict, since the caller may well catch the error. Gives the error's words."""
+    notices.add(notices.Kind.REFUSED, what)
     return f"{what} is outside the recording, and a replay never touches the world"
 
 

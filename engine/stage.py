@@ -13,6 +13,7 @@ import attrs
 from redrive.engine import entry as entries
 from redrive.engine import handles, inherited, named_tools, project, script, surroundings, todays_files
 from redrive.engine.capture import Capture
+from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import Secrets
 from redrive.engine.serving import root
@@ -101,6 +102,7 @@ class Stage:
         run.take_entry(start["entry"])
         run.loaded_before = frozenset(start.get("loaded", ()))
         run.folders = [self.folder, start["folder"]]
+        notices.begin_drive()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_refusing_misfits(run))
             if options.shows_yields:
@@ -117,11 +119,13 @@ class Stage:
                 stack.enter_context(project.imported_afresh(recording.sources))
             if options.as_recorded:
                 stack.enter_context(project.as_recorded(recording.sources, self.folder))
-            agent = self._agent(run)
+            with _naming_refusals():
+                agent = self._agent(run)
             named_tools.wrap_in_loaded(run.capture.tools)
             run.capture.mute_loaded()
             run.raise_if_stopped()
-            yield agent
+            with notices.during(notices.Phase.RUN):
+                yield agent
             for thread in threads_of(run.scheduler):
                 thread.join(_UNWINDING)
 
@@ -183,6 +187,16 @@ def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
             raise RedriveError(
                 f"Run {id} cannot be re-driven here, since tools could run for real: {misfit}; {misfit.fix}."
             ) from None
+
+
+@contextlib.contextmanager
+def _naming_refusals() -> Iterator[None]:
+    """A module that cannot be loaded has often been refused something."""
+    try:
+        yield
+    except RedriveError as error:
+        error.args = ("\n  ".join([str(error), *notices.in_words(notices.collect())]),)
+        raise
 
 
 @contextlib.contextmanager

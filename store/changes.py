@@ -8,14 +8,14 @@ import os
 from pathlib import Path
 
 INDEX = "index"
-_CHANGED = "changed"
+CHANGED = "changed"
 
 
 def note(store: Path, id: str) -> None:
     if (store / INDEX).exists():
         try:
-            (store / _CHANGED).mkdir(0o700, exist_ok=True)
-            (store / _CHANGED / id).touch(0o600)
+            (store / CHANGED).mkdir(0o700, exist_ok=True)
+            (store / CHANGED / id).touch(0o600)
         except OSError:
             # Deleting works on a full disk.
             with contextlib.suppress(OSError):
@@ -24,13 +24,13 @@ def note(store: Path, id: str) -> None:
 
 def noted(store: Path) -> list[str]:
     try:
-        return os.listdir(store / _CHANGED)
+        return os.listdir(store / CHANGED)
     except FileNotFoundError:
         return []
 
 
 def clear(store: Path, id: str) -> None:
-    (store / _CHANGED / id).unlink(missing_ok=True)
+    (store / CHANGED / id).unlink(missing_ok=True)
 
 
 def discard_index(store: Path) -> None:

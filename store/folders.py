@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from redrive.store.changes import CHANGED, INDEX
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, sync
 from redrive.store.locks import LOCK, FolderLock
@@ -15,6 +16,7 @@ from redrive.store.mounts import why_locks_are_local
 
 RUNS = "runs"
 STAGING = "staging"
+_OWN_NAMES = (RUNS, STAGING, LOCK, INDEX, CHANGED, ".gitignore")
 
 
 def _run_lock(folder: Path, **how: bool) -> FolderLock:
@@ -61,6 +63,13 @@ def _make_folder(path: Path) -> None:
         # The folder that holds the store need not be readable.
         with contextlib.suppress(PermissionError):
             sync_folder(path.parent)
+
+
+def belongs_to(store: Path, path: Path) -> bool:
+    """Whether writing a run may touch it. The store's folder may hold the user's files too."""
+    if path.is_relative_to(store) and path != store:
+        return path.relative_to(store).parts[0].startswith(_OWN_NAMES)
+    return store.is_relative_to(path)
 
 
 def make_store(store: Path) -> None:

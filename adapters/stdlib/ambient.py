@@ -11,6 +11,7 @@ from typing import Any
 
 from redrive.engine import seal
 from redrive.engine.calls import BODY
+from redrive.engine.guard import notices, places
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import Task, ambient, here
 
@@ -64,6 +65,8 @@ def _spare_log_files(patch: Patch) -> None:
                 self.mode = "a"
                 self.setStream(open_log(self))
             emit(self, record)
+        elif not places.is_harmless(self.baseFilename):
+            notices.add(notices.Kind.DIVERTED, self.baseFilename)
 
     patch.set(handler, "_open", ambient(_open))
     patch.set(handler, "emit", emit_unless_sealed)

@@ -6,6 +6,7 @@ from types import FrameType
 from typing import Any
 
 from redrive.engine.calls import current_run
+from redrive.engine.guard import client
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, ambient, here
 
@@ -39,4 +40,9 @@ def adapt_pydevd(pydevd: Any, patch: Patch) -> None:
     for name in _PYDEVD:
         # Each IDE ships a copy of its own, with no version, and with only some of these.
         if name in vars(pydevd.PyDB):
-            patch.wrap(pydevd.PyDB, name, ambient)
+            patch.wrap(pydevd.PyDB, name, _unless_guarded if "suspend" in name else ambient)
+
+
+def _unless_guarded(suspend: Any) -> Any:
+    """A guarded fork has the IDE's breakpoints, but no way to hear from the IDE."""
+    return ambient(lambda *args, **kwargs: None if client.is_supervised else suspend(*args, **kwargs))

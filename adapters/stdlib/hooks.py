@@ -11,6 +11,7 @@ from redrive.adapters.stdlib import (
     folders,
     imports,
     leaks,
+    library_imports,
     machine,
     pids,
     processes,
@@ -33,6 +34,7 @@ def adapt_python(_: None, patch: Patch) -> None:
         patch.rebind(*each.replacements())
     shared_locks.adapt(patch)
     imports.adapt(patch)
+    library_imports.adapt(patch)
 
 
 def adapt_trio(_: None, patch: Patch) -> None:

@@ -1,7 +1,7 @@
-"""A replay's world changes none of the user's files: what it writes goes to a copy with no name.
+"""Where no supervisor does it, keeps a replay's world from the user's files, with copies that have no name.
 
-That world is the top level of an agent's module as it is loaded, log handlers, ambient modules and
-finalizers. Refusing them would end a replay that is otherwise faithful.
+That world is the top level of an agent's module as it is loaded, ambient modules, finalizers and exit
+handlers. Refusing them would end a replay that is otherwise faithful.
 """
 
 import contextlib
@@ -10,14 +10,18 @@ import errno
 import fcntl
 import io
 import os
+import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from redrive.adapters.remote import caller_module
-from redrive.adapters.stdlib import paths
 from redrive.engine import seal
+from redrive.engine.guard import client, notices, places
+from redrive.engine.guard.notices import Kind, Phase
 from redrive.scheduler import rebinding
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import here
@@ -35,6 +39,12 @@ _ON_DISK = tuple(filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")))
 _IN_MEMORY = "/dev/shm"
 _LONGEST_PATH = 1024
 
+_GO_BETWEENS = re.compile(
+    r"(os|io|pathlib|shutil|tempfile|subprocess|contextlib|redrive\.(adapters|scheduler))(\.|$)"
+)
+# These write the new run of a rerun, and fork.
+OURS = re.compile(r"redrive\.(store|engine|_work)\.")
+
 _exempt = contextvars.ContextVar("redrive.exempt", default=False)
 # Temporary files and folders that this world has made, and may do with as it likes.
 _own: set[str] = set()
@@ -43,21 +53,45 @@ _removed: set[str] = set()
 
 @contextlib.contextmanager
 def exempt(is_exempt: bool = True) -> Iterator[None]:
+    """For importing an installed package, which may build a cache and then count on it."""
     token = _exempt.set(is_exempt)
     try:
-        yield
+        with notices.during(Phase.IMPORT) if is_exempt else contextlib.nullcontext():
+            yield
     finally:
         _exempt.reset(token)
 
 
+def is_importing() -> bool:
+    return _exempt.get()
+
+
+def asker() -> str:
+    """The module that wants something done, behind those that only pass its wish on."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _GO_BETWEENS.match(name := frame.f_globals.get("__name__") or ""):
+        frame = frame.f_back
+    return name if frame else ""
+
+
 def is_spared(path: Any, dir_fd: int | None = None) -> bool:
-    """Whether the caller is a sealed world, and must leave `path` as it is."""
-    if here.task or not seal.is_sealed() or not isinstance(path, str | bytes | os.PathLike):
+    """Whether the caller is a sealed world, and must leave `path` as it is. If so, the verdict says it."""
+    if (
+        here.task
+        or client.takes_over
+        or not seal.is_sealed()
+        or not isinstance(path, str | bytes | os.PathLike)
+    ):
         return False
     full = _full(path, dir_fd)
     if caller_module() == "tempfile" and tempfile.tempdir in (None, os.path.dirname(full)):
         _own.add(_resolved(full))
-    return not (_exempt.get() or _is_within(full, _own)) and paths.is_users(full)
+    if _is_within(full, _own) or places.is_harmless(full) or OURS.match(asker()):
+        return False
+    if is_importing() and not (places.is_data(full, os.getcwd()) and not places.is_temporary(full)):
+        return False
+    notices.add(Kind.DIVERTED, full)
+    return True
 
 
 def is_there(path: Any) -> bool:
@@ -92,17 +126,21 @@ def _is_within(full: str, places: set[str]) -> bool:
 
 def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *_ON_DISK)) -> int:
     """An empty file with no name, which can be locked and synced."""
+    if folders[0] == _IN_MEMORY and hasattr(os, "memfd_create"):
+        return os.memfd_create("redrive")
     name = f"redrive-{os.urandom(8).hex()}"
-    with exempt():
-        for folder in folders:
-            try:
-                fd = os.open(path := f"{folder}/{name}", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-            except OSError as error:
-                if error.errno in (errno.EMFILE, errno.ENFILE):
-                    raise
-            else:
-                os.unlink(path)
-                return fd
+    for folder in (*folders, *filter(None, [tempfile.tempdir])):
+        _own.add(own := _resolved(path := f"{folder}/{name}"))
+        try:
+            fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                raise
+        else:
+            os.unlink(path)
+            return fd
+        finally:
+            _own.discard(own)
     raise RedriveError("A replay needs a temporary folder that it can write to: set TMPDIR.")
 
 

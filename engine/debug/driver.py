@@ -34,6 +34,7 @@ class Driver:
         self._stage, self._pipe, self._bulletin = stage, pipe, bulletin
         recording = stage.recording
         self._judge = Judge(recording, stage.changed, stage.options.ref, strict=False)
+        self._judge.folder = stage.folder
         self._source = Following(recording, self._judge, self._on_event)
         self._run = FollowedRun(self._source, stage.secrets)
         self._ticks = Ticks(self._run.scheduler, self._on_tick)

@@ -21,6 +21,8 @@ from redrive.engine.debug.places import ExpressionError
 from redrive.engine.debug.rendering import render
 from redrive.engine.debug.scene import Scene
 from redrive.engine.debug.scopes import Live, Scope
+from redrive.engine.guard import notices
+from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -72,6 +74,7 @@ class _Answers:
     def serve(self, pipe: Connection, session: Connection) -> None:
         session.close()
         sys.settrace(None)
+        notices.begin_drive(as_it_is=True)
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")
         with contextlib.suppress(EOFError):
             while True:
@@ -109,6 +112,11 @@ class _Answers:
         code, printed = looking.compiled(text, statements=True), io.StringIO()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             answer = give(looking.evaluate(code, self._namespace(scope)))
+        with acting_as(None):
+            tried = [each.what for each in notices.collect() if each.kind is not notices.Kind.READ]
+        notices.kept.clear()
+        if tried:
+            looking.refuse(notices.listed(tried))
         return self._scrub(printed.getvalue()), answer
 
     def show(self, scope: Scope, text: str, width: int | None, quiet: bool) -> str:

@@ -28,7 +28,7 @@ from redrive.store.events import Event
 _FILE = "<expression>"
 
 
-def _refuse(what: object) -> NoReturn:
+def refuse(what: object) -> NoReturn:
     raise Refused(f"an expression never reaches the world: {what}")
 
 
@@ -44,17 +44,17 @@ class _Shut:
         self._scheduler = run.scheduler
 
     def called(self, call: Call) -> None:
-        _refuse(call)
+        refuse(call)
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
-        _refuse(what.partition(",")[0])
+        refuse(what.partition(",")[0])
 
     def read(self, request: Read) -> Answer:
         if request.kind is Kind.SETTING:
             event = self._settings.get(request.source)
             return answers.from_log(event.data, "ok") if event else Answer("ok", {}, request.fetch())
         if request.invent is None:
-            _refuse(request.source)
+            refuse(request.source)
         return Answer("ok", {}, request.invent(self._made_up))
 
     def next_admission(self, busy: bool) -> Admission | None:

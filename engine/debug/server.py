@@ -17,16 +17,16 @@ from typing import Any, NoReturn
 
 import attrs
 
-from redrive.engine import seal, surroundings
+from redrive.engine import surroundings
 from redrive.engine.debug.bulletin import Bulletin
 from redrive.engine.debug.driver import Driver
 from redrive.engine.debug.forking import fork_handlers
 from redrive.engine.debug.places import Failed
-from redrive.engine.explore.child import Child
+from redrive.engine.explore.child import Child, end_with_all_forks, enter_guard
 from redrive.engine.explore.forks import preload
 from redrive.engine.explore.job import Hooks
+from redrive.engine.guard.process import Terms
 from redrive.engine.hash_seeds import is_seed
-from redrive.engine.offline import ignore_system_proxies
 from redrive.engine.stage import Options, Stage
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -66,20 +66,19 @@ def start(job: Job, stage: Stage) -> Child:
             sys.executable, [sys.executable, *flags, "-c", _MAIN, path, str(pipe.fileno())], environment
         )
 
-    child = Child(become)
-    child.pipe.send(job)
+    child = Child(become, later=(terms := Terms()))
+    child.pipe.send((job, terms))
     return child
 
 
 def main() -> None:
     pipe = Connection(int(sys.argv[2]))
-    seal.seal_process()
-    ignore_system_proxies()
-    job: Job = pipe.recv()
+    job, terms = pipe.recv()
     if isinstance(job.run, Remote):
-        # This process has no network.
         job.run.take_back()
-    _serve(job, Stage(Store(job.options.store).open(job.run), job.options), pipe)
+    stage = Stage(Store(job.options.store).open(job.run), job.options)
+    enter_guard(terms)
+    _serve(job, stage, pipe)
 
 
 def imported_at_the_top(stage: Stage) -> Iterator[str]:
@@ -122,8 +121,7 @@ def _serve(job: Job, stage: Stage, pipe: Connection) -> None:
             elif request == "autopsy":
                 pipe.send(os.waitstatus_to_exitcode(os.waitpid(children.pop(args[0]), 0)[1]))
             dying = [pid for pid in dying if not os.waitpid(pid, os.WNOHANG)[0]]
-    # The session is gone, and no fork may outlive it.
-    os.killpg(0, signal.SIGKILL)
+    end_with_all_forks()
 
 
 def _fork(job: Job, stage: Stage, descriptors: list[int], servers: tuple[Any, ...]) -> int:

@@ -67,7 +67,7 @@ class Explorer:
             seed=self.budget.seed,
             bound=None if covered == math.inf else int(covered),
             failures=made,
-            notes=[*notes, *self._notes()],
+            notes=[*notes, *self._notes(), *list(tally.notes)[: 2 * _MOST_NOTES]],
         )
 
     def _sifted(self, tally: Tally) -> tuple[list[Found], list[str]]:

@@ -3,15 +3,13 @@
 import contextlib
 import gc
 import importlib
-import os
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
 from redrive.engine import project
-from redrive.engine.explore.child import Child, leave
+from redrive.engine.explore.child import Child, end_with_all_forks, leave
 from redrive.engine.explore.job import Hooks, Job, Outcome, Plan
 from redrive.engine.explore.schedule import Schedule
 from redrive.engine.stage import Stage
@@ -97,8 +95,7 @@ def _serve(job: Job, jobs: int, pipe: Connection) -> None:
         while True:
             plans, patience = pipe.recv()
             pipe.send(_run_all(job, jobs, plans, patience, pipe))
-    # Whoever asked is gone, and no fork may outlive them.
-    os.killpg(0, signal.SIGKILL)
+    end_with_all_forks()
 
 
 def _run_all(job: Job, jobs: int, plans: Sequence[Plan], patience: float, asker: Connection) -> list[Outcome]:

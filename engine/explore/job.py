@@ -94,3 +94,5 @@ class Outcome:
     # Whether the agent ended by itself, and so left its process fit for another.
     has_ended: bool = False
     has_fault: bool = False
+    # What it was kept from doing, and what it read unseen.
+    notes: tuple[str, ...] = ()

@@ -18,7 +18,9 @@ from redrive.engine.explore.job import Job, Outcome, Plan, Survey
 from redrive.engine.explore.options import FAULTS, Way
 from redrive.engine.explore.sampling import Sampling
 from redrive.engine.explore.source import Exploring
+from redrive.engine.guard import notices
 from redrive.engine.history import Run
+from redrive.engine.native_reads import judge_reads
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
@@ -143,7 +145,7 @@ class Schedule:
         return self._outcome(why)
 
     def _outcome(self, ending: Failure | str | None) -> Outcome:
-        plan, source, chooser = self._plan, self._source, self._source.chooser
+        plan, source, chooser, stage = self._plan, self._source, self._source.chooser, self._job.stage
         if plan.survey is None:
             # A name that is wrong must be told even if no schedule would have come to it.
             self._check()
@@ -166,6 +168,7 @@ class Schedule:
             modules=list(sys.modules) if plan.survey is None else [],
             events=self._events() if plan.keeps_log else [],
             story=source.story or [],
+            notes=(*filter(None, [judge_reads(stage.recording, stage.folder).note]), *notices.for_verdict()),
         )
 
     def _events(self) -> list[Event]:

@@ -47,7 +47,7 @@ class Tally:
     unanswered: collections.Counter[str] = attrs.Factory(collections.Counter)
     assumed: int = 0
     found: dict[Failure, Found] = attrs.Factory(dict)
-
+    notes: dict[str, None] = attrs.Factory(dict)
     # Whether the agent has gone on after some fault.
     survives: bool = False
 
@@ -60,6 +60,7 @@ class Tally:
         self.explored += 1
         self.survives |= outcome.has_fault and outcome.failure is None
         self.distinct.add(outcome.digest)
+        self.notes |= dict.fromkeys(outcome.notes)
         self.assumed += bool(outcome.assumed)
         if outcome.unanswered:
             self.unanswered[outcome.unanswered] += 1

@@ -6,7 +6,6 @@ Time is the recording's. It passes for real only while a live call runs, so noth
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from redrive.engine import seal
 from redrive.engine.answers import Answer
 from redrive.engine.calls import AsyncBody, Body, Call
 from redrive.engine.divergence import Stopped
@@ -17,6 +16,7 @@ from redrive.engine.fakes import Fakes
 from redrive.engine.matching.clocks import Clocks
 from redrive.engine.matching.matcher import Matcher
 from redrive.engine.reads import Read
+from redrive.engine.reexecute import live_bodies
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import Fixture
 from redrive.engine.reexecute.labels import Labels
@@ -111,18 +111,11 @@ class Rerun(Live):
 
     def perform(self, call: Call, body: Body) -> None:
         if call.is_live:
-            with seal.sealed_thread(False):
-                answer = call.capture(body)
-            self._answered(call, answer)
+            self._answered(call, call.capture(lambda: live_bodies.perform(call, body)))
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         if call.is_live:
-
-            async def unsealed() -> Any:
-                with seal.sealed_thread(False):
-                    return await body()
-
-            return await super().aperform(call, unsealed, loop)
+            return await super().aperform(call, lambda: live_bodies.aperform(call, body), loop)
         match = self._fixture.waiting.get(call)
         return bool(match and match.next and "at_once" in match.next.data) and self.perform_at_once(call, int)
 

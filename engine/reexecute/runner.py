@@ -8,6 +8,7 @@ import attrs
 from redrive.engine import recorder
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged
+from redrive.engine.guard import notices
 from redrive.engine.reexecute.plan import Plan
 from redrive.engine.reexecute.rerun import Rerun
 from redrive.engine.run import ActiveRun
@@ -79,3 +80,4 @@ def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:
     yield from (f"Not fully replayable: {text}" for text in run.flaws)
     if run.journal.gap is not None:
         yield f"The log has a gap: {run.journal.gap}"
+    yield from notices.for_verdict()

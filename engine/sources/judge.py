@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from redrive.engine import surroundings
 from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.divergence import Diverged
+from redrive.engine.guard import notices
+from redrive.engine.native_reads import NativeReads, judge_reads
 from redrive.engine.sources.moved import Moved
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
@@ -26,6 +28,8 @@ class Judge:
         self.divergence: Diverged | None = None
         self.cut_short = False
         self.moved = Moved()
+        # Where the agent is re-driven.
+        self.folder: str = recording.start.data["folder"]
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
         self._output: tuple[int, str, Mismatch] | None = None
@@ -66,6 +70,14 @@ class Judge:
             self.diverge(
                 seq, task, mismatch.site, f"The agent {mismatch.verb} other output:", [str(mismatch)]
             )
+        reads = self.native_reads()
+        if reads.changed or (self.strict and reads.unchecked):
+            self.diverge(
+                len(self._recording.log) - 1, "main", "", "The agent read what the recording does not have."
+            )
+
+    def native_reads(self) -> NativeReads:
+        return judge_reads(self._recording, self.folder)
 
     def unmatched_reads(self) -> Iterator[str]:
         for what, count in self.unmatched.most_common(_MOST_READS):
@@ -81,9 +93,12 @@ class Judge:
         yield from (f"When recorded, {text}" for text in self._recording.memory)
         for line in self.unmatched_reads():
             yield f"Not in the recording: {line}"
+        yield from (
+            guarded := [*filter(None, [self.native_reads().note]), *notices.in_words(notices.collect())]
+        )
         if self.changed:
             yield f"To see the recorded code run: {self._recording.as_recorded(self._ref)}"
-        elif not (self._recording.flaws or self._recording.memory):
+        elif not (self._recording.flaws or self._recording.memory or guarded):
             yield f"No source file has changed. {'Other' if surrounding else 'The'} usual causes:"
             yield from (f"  {cause}" for cause in _USUAL_CAUSES)
 

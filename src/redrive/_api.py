@@ -5,19 +5,21 @@ import contextlib
 import functools
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import trio
 
-from redrive import _recording
+from redrive import _guarded, _recording
 from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib import printing
 from redrive.engine import entry, recorder, replayer, shapes, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
+from redrive.engine.guard import notices
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
@@ -99,8 +101,12 @@ def replay(
     trust: bool = False,
     secrets: Iterable[str] = (),
     handles: Mapping[str, Any] | None = None,
+    in_process: bool = False,
 ) -> Run:
-    """Re-drives the agent from its log, touching nothing outside. Raises `Diverged` if it strays."""
+    """Re-drives the agent from its log, touching nothing outside. Raises `Diverged` if it strays.
+
+    It runs in a guarded fork. With `in_process` it runs here instead, where native code can reach the world.
+    """
     _recording.stop_if_loading("replay")
     with acting_as(None):
         found = find(run, store)
@@ -114,12 +120,31 @@ def replay(
             trust=trust,
             handles=handles or {},
         )
-        with found._open() as log:
-            verdict = replay_log(log, options)
+        work = functools.partial(replayed, found, options)
+        # An IDE's debugger does not follow into the guard.
+        if (
+            not in_process
+            and "pydevd" in sys.modules
+            and (effects := _guarded.unseen_effects(work)) is not None
+        ):
+            if effects:
+                raise RedriveError(
+                    f"In an IDE's debugger, run {found.id} would repeat {notices.listed(effects)}. "
+                    "To allow that, pass in_process=True."
+                )
+            notices.unguarded = None
+            ended = work()
+        else:
+            ended = _guarded.redrive(work, in_process=in_process)
+    return Run(found.id, found._store, found._ref, ended.ending, ended.notes)
+
+
+def replayed(run: Run, options: stage.Options) -> _guarded.Ended:
+    with run._open() as log:
+        verdict = replay_log(log, options)
     if verdict.judge.divergence:
         raise verdict.judge.divergence.with_traceback(None)
-    ending = None if verdict.judge.cut_short else verdict.ending
-    return Run(found.id, found._store, found._ref, ending, verdict.notes())
+    return _guarded.Ended(run.id, None if verdict.judge.cut_short else verdict.ending, verdict.notes())
 
 
 async def areplay(run: Ref, /, **options: Any) -> Run:

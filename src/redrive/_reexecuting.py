@@ -1,9 +1,11 @@
 """Rerunning and forking from Python."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
+from redrive import _guarded
 from redrive._api import Ref, find, hooks, stage_options
 from redrive._describe import views
 from redrive._recording import stop_if_loading
@@ -11,6 +13,7 @@ from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
 from redrive.adapters.stdlib import file_secrets
 from redrive.engine import seal
+from redrive.engine.guard.process import Terms
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute import runner
 from redrive.engine.reexecute.plan import Plan, matches
@@ -34,6 +37,8 @@ class Changes(TypedDict, total=False):
     ignore: Iterable[str]
     agent: Callable[..., Any] | None
     trust: bool
+    # Runs it in this process, unguarded, and not in a fork.
+    in_process: bool
 
 
 def rerun(run: Ref, /, **changes: Unpack[Changes]) -> Run:
@@ -46,16 +51,41 @@ def rerun(run: Ref, /, **changes: Unpack[Changes]) -> Run:
 
 def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **changes: Unpack[Changes]) -> Run:
     """Replays the events before `at`, and goes on as `rerun` does. `set` has results by `seq`."""
-    made = make(run, at, set or {}, changes, owns_process=False)
-    ending = None if made.source.stop else made.ending
-    return Run(made.id, settings(changes.get("store")).store, ending=ending, notes=made.notes)
+    stop_if_loading("rerun")
+    seal.refuse_if_sealed("redrive.rerun")
+    with acting_as(None):
+        store, id = settings(changes.get("store")).store, changes.get("id") or os.urandom(4).hex()
+        store.check_free(id)
+
+        def may_retry() -> bool:
+            """The first try has left half a run."""
+            if changes.get("live_write"):
+                return False
+            if id in store.ids():
+                store.remove(id)
+            return True
+
+        work = functools.partial(
+            _forked, find(run, changes.get("store")), at, set or {}, changes | {"id": id}
+        )
+        in_process = changes.get("in_process", False)
+        ended = _guarded.redrive(work, terms_for(changes), in_process=in_process, may_retry=may_retry)
+    return Run(ended.id, store, ending=ended.ending, notes=ended.notes)
+
+
+def _forked(run: Run, at: int, values: Mapping[int, Any], changes: Changes) -> _guarded.Ended:
+    made = make(run, at, values, changes, owns_process=False)
+    return _guarded.Ended(made.id, None if made.source.stop else made.ending, made.notes)
+
+
+def terms_for(changes: Changes) -> Terms:
+    has_live_tools = bool(changes.get("live") or changes.get("live_write"))
+    return Terms(settings(changes.get("store")).store.path, has_live_tools)
 
 
 def make(
     run: Ref, at: int, values: Mapping[int, Any], changes: Changes, *, owns_process: bool
 ) -> runner.Made:
-    stop_if_loading("rerun")
-    seal.refuse_if_sealed("redrive.rerun")
     if unknown := changes.keys() - Changes.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}")
     with acting_as(None):

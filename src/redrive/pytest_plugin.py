@@ -15,8 +15,14 @@ _MARK = "redrive_explore"
 _RUNS = 100
 _SEED = pytest.StashKey[int]()
 _EXPLORED = "redrive"
-# As in `engine/todays_files.py`, which is too much to import here.
-_CHANGED_FILES = "Changed since the recording, and replayed as recorded: "
+# The notes that a passing test warns of. Their modules in `engine/` are too much to import here.
+_WARNINGS = (
+    "Changed since the recording, and replayed as recorded: ",
+    "Refused, since a replay never touches the world: ",
+    "Written only to a throwaway copy: ",
+    "Read by native code, ",
+    "Unguarded. ",
+)
 # As it was collected, before an async plugin wraps it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 
@@ -82,7 +88,7 @@ def _command(
     if done.returncode:
         pytest.fail(done.stdout + done.stderr + _how_to_repeat(options), pytrace=False)
     for line in map(str.strip, (done.stdout + done.stderr).splitlines()):
-        if line.startswith(_CHANGED_FILES):
+        if line.startswith(_WARNINGS):
             warnings.warn(line, stacklevel=2 if command == "replay" else 3)
     return done.stdout
 

@@ -74,15 +74,6 @@ def test_files_and_databases_from_before_the_run_are_changed_once(project, files
     assert files_in(project.folder) == before
 
 
-def test_a_process_started_at_the_top_level_is_refused(project):
-    project.write(
-        "host.py", "import os, redrive\nos.system('echo >> ran')\ndef agent(): pass\nredrive.record(agent)"
-    )
-    project.python("host.py")
-    assert "started as the agent's module is loaded" in project.redrive("replay", "last", expect=2).stderr
-    assert (project.folder / "ran").read_text() == "\n"
-
-
 SETTINGS = """
     import sys, pydantic, pydantic_settings, redrive
 
@@ -130,7 +121,7 @@ WARM = """
     if __name__ == "__main__":
         cold, warm = redrive.record(agent), redrive.record(agent, id="warm")
         connect.cache_clear()
-        redrive.replay(cold)
+        redrive.replay(cold, in_process=True)
         connect().execute("create table lost (rows)")
 """
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -11,8 +12,11 @@ from redrive._api import find
 from redrive._compare.comparison import Level, compare, usage_of
 from redrive._describe import views
 from redrive._work import travel
+from redrive.engine import user_code
 from redrive.engine.divergence import error_summary
+from redrive.engine.guard import calling, notices
 from redrive.engine.history import Exchange, Run, exchanges
+from redrive.engine.reexecute.live_bodies import users_check
 from redrive.engine.reexecute.runner import assumptions
 from redrive.store.log import Log
 from redrive.store.runs import Store
@@ -40,7 +44,7 @@ class Trial:
     model_seconds: float = 0
     # Whether it ended well, and passed any check.
     is_sound: bool = False
-    # The recorded answers that it took on trust.
+    # The recorded answers that it took on trust, and what it was kept from doing.
     assumed: list[str] = attrs.Factory(list)
     # Says which `--live` matched none of its calls.
     idle_options: list[str] = attrs.Factory(list)
@@ -53,16 +57,22 @@ def service() -> Iterator[Callable[[Request], tuple[Trial, bytes]]]:
 
 def _try(request: Request) -> tuple[Trial, bytes]:
     with travel.unpacked(request.bundle) as golden:
-        store = golden.with_name("store")
-        changes: Any = request.changes | {"store": store}
-        made = _reexecuting.make(golden, 0, {}, changes, owns_process=True)
-        new = Run(made.id, Store(store))
-        check = None if made.source.stop else request.check
-        has_crashed = new.outcome == "failed" and find(golden, None).outcome == "ok" and not check
+        changes: Any = request.changes | {"store": golden.with_name("store")}
+        trial = calling.call(lambda: _rerun(request, golden, changes), _reexecuting.terms_for(changes))
+        with Store(changes["store"]).open(trial.run or "") as log:
+            return trial, travel.packed(log)
+
+
+def _rerun(request: Request, golden: Path, changes: Any) -> Trial:
+    made = _reexecuting.make(golden, 0, {}, changes, owns_process=True)
+    new = Run(made.id, Store(changes["store"]))
+    check = None if made.source.stop or not request.check else user_code.function(request.check, "check")
+    has_crashed = new.outcome == "failed" and find(golden, None).outcome == "ok" and not check
+    with users_check():
         comparison = compare(golden, new, level=request.level, ignore=changes["ignore"], check=check)
         is_sound = new.outcome == "ok" and (not check or compare(new, new, level="outcome", check=check).same)
-        with new._open() as log:
-            usage, outage, bundle = usage_of(log, only_live=True), _outage(log), travel.packed(log)
+    with new._open() as log:
+        usage, outage = usage_of(log, only_live=True), _outage(log)
     if outage:
         verdict, why = "error", outage
     elif made.source.stop:
@@ -72,8 +82,8 @@ def _try(request: Request) -> tuple[Trial, bytes]:
     else:
         verdict, why = comparison.verdict, "" if comparison.same else str(comparison)
     tokens = usage.input_tokens + usage.output_tokens
-    notes = assumptions(made.source), made.source.labels.idle_options()
-    return Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes), bundle
+    notes = [*assumptions(made.source), *notices.for_verdict()], made.source.labels.idle_options()
+    return Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes)
 
 
 def _outage(log: Log) -> str | None:

@@ -11,11 +11,13 @@ from redrive._api import find
 from redrive._settings import settings
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli import recording
-from redrive.cli.terminal import say
+from redrive.cli.terminal import say, say_late
 from redrive.engine import user_code
 from redrive.engine.divergence import Diverged, error_summary
 from redrive.engine.explore.failures import failed_check
+from redrive.engine.guard import notices, process
 from redrive.engine.history import Run
+from redrive.engine.reexecute.live_bodies import users_check
 from redrive.engine.reexecute.resumer import InDoubt
 from redrive.engine.reexecute.runner import Made
 from redrive.engine.sources.judge import quoted
@@ -30,16 +32,22 @@ def fork(
     values = {seq: value_in(file) for seq, file in files.items()}
     parent = find(run, store)
     recording.keep_warnings_on_stderr()
+    changes = changes | {"store": store}
+    process.enter(_reexecuting.terms_for(changes), say=say_late)
     try:
-        made = _reexecuting.make(parent, at, values, changes | {"store": store}, owns_process=True)
+        made = _reexecuting.make(parent, at, values, changes, owns_process=True)
     except Diverged as divergence:
         say(str(divergence), prefix="")
+        notices.late = say_late
         return 1
     new = Run(made.id, settings(store).store, ending=made.ending)
-    failure = None if made.source.stop or not check else failed_check(user_code.function(check, "check"), new)
+    function = None if made.source.stop or not check else user_code.function(check, "check")
+    with users_check():
+        failure = failed_check(function, new) if function else None
     lines = [*_report(made, parent, new), *made.notes, *([failure.error] if failure else [])]
     ref = shlex.quote(run if parent._ref != parent.id else parent.id)
     say("\n  ".join([*lines, f"To compare them: redrive diff {ref} {quoted(made.id, store)}"]))
+    notices.late = say_late
     # Failing just as the recording did is no news, and is for `diff` or a check to judge.
     has_new_error = new.outcome == "failed" and parent.outcome != "failed" and not check
     return int(bool(made.source.stop or failure or has_new_error))

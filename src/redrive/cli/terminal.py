@@ -59,3 +59,8 @@ def say(message: str, *, prefix: str = "redrive: ") -> None:
     text = prefix + "\n".join(map(inert, message.split("\n"))) + "\n"
     with contextlib.suppress(OSError):
         os.write(2, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
+
+
+def say_late(line: str) -> None:
+    """Of what exit handlers and finalizers were kept from, after the verdict."""
+    say(f"as the process ended: {line}")

@@ -1,0 +1,59 @@
+"""What the supervisor keeps for one re-drive. An exploration has one for each schedule."""
+
+import contextlib
+import json
+import os
+
+from redrive.engine.guard import threads
+from redrive.engine.guard.client import MAILBOX_SIZE
+from redrive.engine.guard.notices import Kind
+from redrive.engine.guard.shadow import Shadow, upwards
+
+_MOST_NOTICES = 10_000
+
+
+class Drive:
+    def __init__(self, process: int, mailbox: int, shadow: Shadow, project: str) -> None:
+        self.process, self.shadow, self.project = process, shadow, project
+        self.untaken: list[tuple[Kind, str]] = []
+        # Temporary files and folders, which are nobody's but their maker's.
+        self.own: set[str] = set()
+        # Files that were opened to write as they were, with their times then.
+        self.opened: dict[str, int] = {}
+        self.mailbox = mailbox
+        self._told: set[tuple[Kind, str]] = set()
+
+    def is_own(self, path: str) -> bool:
+        return not self.own.isdisjoint(upwards(path))
+
+    def tell(self, kind: Kind, what: str) -> None:
+        """A refusal may come again in another phase of the run, where it counts for more."""
+        is_new = (kind, what) not in (self.untaken if kind is not Kind.DIVERTED else self._told)
+        if is_new and (len(self.untaken) < _MOST_NOTICES or kind is Kind.REFUSED):
+            self._told.add((kind, what))
+            self.untaken.append((kind, what))
+            if len(self.untaken) == 1:
+                self._flag()
+
+    def look_at_opened(self) -> None:
+        for path, changed_at in list(self.opened.items()):
+            with contextlib.suppress(OSError):
+                if os.stat(self.shadow.place_of(path)).st_mtime_ns != changed_at:
+                    del self.opened[path]
+                    self.tell(Kind.DIVERTED, path)
+
+    def take(self) -> bytes:
+        """As many notices as fit the mailbox."""
+        self.look_at_opened()
+        count = len(self.untaken)
+        while len(taken := json.dumps(self.untaken[:count]).encode()) > MAILBOX_SIZE:
+            count //= 2
+        del self.untaken[:count]
+        self._flag()
+        return taken
+
+    def _flag(self) -> None:
+        # A child may outlive the process.
+        with contextlib.suppress(OSError):
+            if self.mailbox:
+                threads.write(self.process, self.mailbox, bytes([bool(self.untaken)]))

@@ -1,0 +1,148 @@
+"""What a re-drive was kept from doing, by the guard or by the hooks, and how a verdict puts it."""
+
+import collections
+import contextlib
+import enum
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import attrs
+
+from redrive.engine.guard import client
+from redrive.scheduler.stacks import short_path
+
+TOOL_FIX = "move it into a function marked @redrive.tool"
+# The pytest plugin and `doctor` look for these words.
+_REFUSED, _DIVERTED = (
+    "Refused, since a replay never touches the world: ",
+    "Written only to a throwaway copy: ",
+)
+_FIX = f"To have that recorded, {TOOL_FIX}."
+_LOADING_FIX = (
+    "The agent's module does that as it is loaded: "
+    'move it into a tool, a redrive.resource or the block `if __name__ == "__main__":`.'
+)
+LOOK_UP = "a look-up of a host's name"
+_MOST = 6
+
+
+class Kind(enum.StrEnum):
+    # The caller got an error that it did not get when recorded.
+    REFUSED = "refused"
+    # Refused too, but its sender expects no answer, as with a datagram.
+    DROPPED = "dropped"
+    # A file was changed in the throwaway copy.
+    DIVERTED = "diverted"
+    # A file was opened to be read.
+    READ = "read"
+
+
+class Phase(enum.Enum):
+    """In order of precedence, since phases nest."""
+
+    IMPORT = "an installed package is being imported"
+    LOADING = "the agent's module is being loaded"
+    RUN = "the agent runs"
+    AROUND = "before or after the run"
+
+
+@attrs.frozen
+class Notice:
+    kind: Kind
+    # A file's path, or else words such as "a connection to 127.0.0.1:5432".
+    what: str
+    phase: Phase
+    # False if the Python hooks saw it.
+    is_native: bool = True
+
+
+# Those of the present re-drive, in order.
+kept: dict[Notice, None] = {}
+# Refusals that the run has yet to be stopped for.
+_unheeded: collections.deque[Notice] = collections.deque()
+# Files that Python's own `open` read outside the agent, such as sources. The supervisor cannot tell.
+read_by_python: set[str] = set()
+# Once the verdict is given, this hears of each further notice.
+late: Callable[[str], object] | None = None
+# What the guard of this process does not cover.
+unguarded: str | None = f"{client.UNGUARDED}: this system has no guard for them"
+# Each adds a notice if a stand-in has been used, which no supervisor sees.
+lookouts: list[Callable[[], None]] = []
+_phases: collections.Counter[Phase] = collections.Counter()
+
+
+def begin_drive(*, as_it_is: bool = False) -> None:
+    """With `as_it_is`, for a fork of a re-drive, that one's throwaway copy is the start of its own."""
+    for each in (kept, _unheeded, read_by_python):
+        each.clear()
+    client.begin_drive(as_it_is)
+
+
+def add(kind: Kind, what: str, *, is_native: bool = False) -> None:
+    phase = next((each for each in Phase if _phases[each]), Phase.AROUND)
+    if (notice := Notice(kind, what, phase, is_native)) not in kept:
+        kept[notice] = None
+        if is_native and kind is Kind.REFUSED and phase is Phase.RUN:
+            _unheeded.append(notice)
+        if late:
+            for line in in_words([notice]):
+                late(line)
+
+
+def hear_supervisor(*, even_unflagged: bool = False) -> None:
+    for kind, what in client.take_notices(even_unflagged=even_unflagged):
+        add(Kind(kind), what, is_native=True)
+
+
+def collect() -> list[Notice]:
+    # It does not hear of each write to a copy that is open.
+    hear_supervisor(even_unflagged=True)
+    for look in lookouts:
+        look()
+    return list(kept)
+
+
+@contextlib.contextmanager
+def during(phase: Phase) -> Iterator[None]:
+    hear_supervisor()
+    _phases[phase] += 1
+    try:
+        yield
+    finally:
+        hear_supervisor()
+        _phases[phase] -= 1
+
+
+def next_refusal() -> Notice | None:
+    if client.mailbox[0]:
+        hear_supervisor()
+    return _unheeded.popleft() if _unheeded else None
+
+
+def native_reads() -> list[str]:
+    """The files that the agent read where no hook saw it."""
+    reads = (each for each in collect() if each.kind is Kind.READ and each.phase is Phase.RUN)
+    return [each.what for each in reads if each.what not in read_by_python]
+
+
+def for_verdict() -> list[str]:
+    return [*in_words(collect()), *([f"Unguarded. {unguarded}."] if unguarded else [])]
+
+
+def describe(notice: Notice) -> str:
+    return f"a change to {short_path(notice.what)}" if notice.kind is Kind.DIVERTED else notice.what
+
+
+def in_words(notices: Sequence[Notice]) -> list[str]:
+    lines = []
+    for heading, kinds in ((_REFUSED, (Kind.REFUSED, Kind.DROPPED)), (_DIVERTED, (Kind.DIVERTED,))):
+        if found := [each for each in notices if each.kind in kinds]:
+            things = listed(short_path(each.what) for each in found)
+            is_loading = all(each.phase is Phase.LOADING for each in found)
+            lines.append(f"{heading}{things}. {_LOADING_FIX if is_loading else _FIX}")
+    return lines
+
+
+def listed(things: Iterable[str]) -> str:
+    things = list(dict.fromkeys(things))
+    more = len(things) - _MOST
+    return ", ".join(things[:_MOST]) + (f", and {more:,} more" if more > 0 else "")

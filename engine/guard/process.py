@@ -1,0 +1,139 @@
+"""Putting a process under the guard. The guard is for life, so it is always a new process that enters it."""
+
+import contextlib
+import functools
+import os
+import signal
+import socket
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Container
+from pathlib import Path
+from typing import NoReturn
+
+import attrs
+
+from redrive.engine import seal
+from redrive.engine.guard import client, notices
+
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGABRT")
+
+
+def _unused_folder() -> str:
+    """Not by `tempfile`, whose choice of a folder and of names is the agent's."""
+    usable = (
+        each for each in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if each and os.access(each, os.W_OK)
+    )
+    return os.path.join(os.path.realpath(next(usable, "/dev/shm")), f"redrive-{os.urandom(8).hex()}")
+
+
+@attrs.frozen
+class Terms:
+    # Only a re-drive that makes live calls has one, to log its new run in.
+    store: Path | None = None
+    has_live_tools: bool = False
+    # The folder for the throwaway copies, made when it is needed.
+    copies: str = attrs.Factory(_unused_folder)
+
+
+@functools.cache
+def _is_supported() -> bool:
+    if sys.platform != "linux":
+        return False
+    from redrive.engine.guard import linux
+
+    return linux.is_supported()
+
+
+def can_be_guarded() -> bool:
+    """False too where the guard holds already."""
+    return _is_supported() and not (client.is_supervised and not client.has_live_calls)
+
+
+def flush_output() -> None:
+    # The agent may have replaced, detached or closed the streams.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def fork() -> tuple[int, socket.socket]:
+    """Gives the child's id, or 0 in the child, and this side's end of a channel between them."""
+    import posix
+
+    flush_output()
+    ours, theirs = socket.socketpair()
+    # Not `os.fork`, which an IDE's debugger replaces with one that waits for the IDE.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pid = posix.fork()
+    (theirs if pid else ours).close()
+    return pid, ours if pid else theirs
+
+
+def confine(channel: socket.socket, terms: Terms, keep: Container[int] | None) -> None:
+    """In the child. With `keep`, all other descriptors are the host's, and are replaced."""
+    from redrive.engine.guard import inherited, linux
+
+    client.is_supervised = client.takes_over = client.has_live_calls = False
+    with channel:
+        unguarded = linux.confine(channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools)
+    notices.unguarded = unguarded
+    if keep is not None:
+        inherited.replace_all(keep)
+    seal.seal_process()
+
+
+def enter(
+    terms: Terms | None = None,
+    *,
+    keep: Container[int] | None = None,
+    say: Callable[[str], object] = lambda line: None,
+    owns_group: bool = False,
+) -> None:
+    """For a process that exists only to re-drive. Returns in a guarded fork, for which this one stands.
+
+    `say` is told what is refused after the fork last asked. With `owns_group`, the group ends with the fork.
+    """
+    if not can_be_guarded():
+        seal.seal_process()
+        return
+    terms, signals = terms or Terms(), {signal.Signals[name] for name in _PASSED_ON}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    pid, channel = fork()
+    if not pid:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        confine(channel, terms, keep)
+        return
+    try:
+        _stand_for(pid, channel, terms, signals, say)
+    finally:
+        if owns_group:
+            os.killpg(0, signal.SIGKILL)
+        status = os.waitpid(pid, 0)[1]
+    _end_as(os.waitstatus_to_exitcode(status))
+
+
+def _stand_for(
+    pid: int, channel: socket.socket, terms: Terms, signals: set[signal.Signals], say: Callable[[str], object]
+) -> None:
+    from redrive.engine.guard import linux
+
+    def pass_signals_on() -> None:
+        while True:
+            # What the terminal sends has reached the child too.
+            if (got := signal.sigwaitinfo(signals)).si_pid:
+                os.kill(pid, got.si_signo)
+
+    threading.Thread(target=pass_signals_on, daemon=True).start()
+    for line in notices.in_words(linux.supervise(pid, channel, terms.copies, terms.store, {})):
+        say(line)
+
+
+def _end_as(code: int) -> NoReturn:
+    if code < 0:
+        with contextlib.suppress(OSError):
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
+        signal.raise_signal(-code)
+    os._exit(code)

@@ -1,0 +1,139 @@
+"""A throwaway copy of the file system, which holds only what has been changed."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+
+_LARGEST = 1 << 30
+_MOST_LINKS = 40
+
+
+class TooLarge(OSError):
+    """A file would take too long to copy."""
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def upwards(path: str) -> Iterator[str]:
+    """The path, its folder, and so on, but for the root."""
+    while path not in ("", "/"):
+        yield path
+        path = path.rpartition("/")[0]
+
+
+class Shadow:
+    """A path that it has *taken* is what lies under `folder`, or nothing. Any other is the real one."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.taken: set[str] = set()
+
+    def copy(self, folder: str) -> "Shadow":
+        made = Shadow(folder)
+        if self.taken:
+            made.taken = self.taken.copy()
+            # Such as a named pipe, which cannot be copied.
+            with contextlib.suppress(OSError):
+                shutil.copytree(self.folder, folder, symlinks=True)
+        return made
+
+    def discard(self) -> None:
+        if self.taken:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def has(self, path: str) -> bool:
+        return bool(self.taken) and not self.taken.isdisjoint(upwards(path))
+
+    def place_of(self, path: str) -> str:
+        return self.folder + path if self.has(path) else path
+
+    def resolve(self, path: str, *, follow: bool) -> str:
+        """Like `realpath`. The supervisor is unguarded, so must never follow a link out of the copy."""
+        done, parts, links = "", path.split("/")[::-1], 0
+        while parts:
+            part = parts.pop()
+            if part == "..":
+                done = done.rpartition("/")[0]
+            elif part not in ("", "."):
+                done, before = f"{done}/{part}", done
+                if done == "/proc":
+                    # Its links mean something else in the supervisor.
+                    return os.path.normpath("/".join([done, *parts[::-1]]))
+                if (parts or follow) and os.path.islink(place := self.place_of(done)):
+                    if (links := links + 1) > _MOST_LINKS:
+                        raise failure(errno.ELOOP)
+                    target = os.readlink(place)
+                    done = "" if target.startswith("/") else before
+                    parts += target.split("/")[::-1]
+        return done or "/"
+
+    def take(self, path: str, *, content: bool = True) -> str:
+        """Gives the place at which to change it."""
+        place = self.folder + path
+        if not self.has(path):
+            if not stat.S_ISDIR(os.stat(folder := os.path.dirname(path)).st_mode):
+                raise failure(errno.ENOTDIR)
+            self._make_room(folder)
+            self._copy_in(path, place, content)
+            self.taken.add(path)
+        return place
+
+    def _make_room(self, folder: str) -> None:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.dirname(self.folder), 0o700)
+        os.makedirs(self.folder + folder, exist_ok=True)
+
+    def _copy_in(self, path: str, place: str, content: bool) -> None:
+        self._clear(place, unless_folder=True)
+        if not os.path.lexists(path):
+            return
+        found = os.lstat(path)
+        if stat.S_ISDIR(found.st_mode):
+            os.makedirs(place, exist_ok=True)
+            for name in os.listdir(path):
+                self.take(f"{path}/{name}")
+        elif stat.S_ISLNK(found.st_mode):
+            os.symlink(os.readlink(path), place)
+        elif content and stat.S_ISREG(found.st_mode):
+            if found.st_size > _LARGEST:
+                raise TooLarge
+            shutil.copy2(path, place)
+        else:
+            os.mknod(place, stat.S_IMODE(found.st_mode))
+
+    def _clear(self, place: str, *, unless_folder: bool = False) -> None:
+        """Of what `listing` has put there."""
+        if os.path.islink(place) or os.path.isfile(place):
+            os.unlink(place)
+        elif not unless_folder:
+            shutil.rmtree(place, ignore_errors=True)
+
+    def remove(self, path: str, *, is_folder: bool) -> None:
+        if self.has(path):
+            (os.rmdir if is_folder else os.unlink)(self.folder + path)
+            return
+        if stat.S_ISDIR(os.lstat(path).st_mode) != is_folder:
+            raise failure(errno.ENOTDIR if is_folder else errno.EISDIR)
+        if is_folder and os.listdir(self.listing(path)):
+            raise failure(errno.ENOTEMPTY)
+        self._make_room(os.path.dirname(path))
+        self._clear(self.folder + path)
+        self.taken.add(path)
+
+    def listing(self, path: str) -> str:
+        """A folder that has the names in `path`. Those that are not taken are empty there."""
+        if self.has(path) or not any(os.path.dirname(each) == path for each in self.taken):
+            return self.place_of(path)
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.path not in self.taken and not os.path.lexists(place := self.folder + entry.path):
+                    if entry.is_symlink():
+                        os.symlink(os.readlink(entry), place)
+                    else:
+                        (os.mkdir if entry.is_dir() else os.mknod)(place)
+        return self.folder + path

@@ -1,0 +1,124 @@
+"""Re-drives for a caller in Python: in a guarded fork, from which a copy of the agent's result comes back."""
+
+import contextlib
+import functools
+import gc
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import attrs
+
+from redrive.adapters.install import install
+from redrive.engine import answers, project, tracebacks
+from redrive.engine.answers import Answer
+from redrive.engine.divergence import Diverged
+from redrive.engine.guard import calling, client, notices, process
+from redrive.engine.guard.notices import Kind, Phase
+from redrive.engine.guard.process import Terms
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+
+T = TypeVar("T")
+_AFRESH = (
+    "It ran in a new interpreter, on the code as it is on disk, "
+    "since it uses a native library's threads, which a fork of this process lacks."
+)
+
+
+@attrs.frozen
+class Ended:
+    id: str
+    # None if the agent did not come to its end.
+    ending: Answer | None
+    notes: list[str]
+
+
+def redrive(
+    work: Callable[[], Ended],
+    terms: Terms | None = None,
+    *,
+    in_process: bool,
+    may_retry: Callable[[], bool] = lambda: True,
+) -> Ended:
+    """`work` is pickled if it has to be tried again in a new interpreter."""
+    if not process.can_be_guarded():
+        return work()
+    if in_process:
+        notices.unguarded = f"{client.UNGUARDED}, since this ran in the caller's process"
+        return work()
+    (ended, fields, is_all_loaded), is_afresh = _call(functools.partial(_for_caller, work), terms, may_retry)
+    # Importing one of the user's modules for a class would run its top level here, unguarded.
+    ending = answers.from_log(fields, "ok", imports=is_all_loaded and not is_afresh) if fields else None
+    return Ended(ended.id, ending, ended.notes + [_AFRESH] * is_afresh)
+
+
+def _call(work: Callable[[], T], terms: Terms | None, may_retry: Callable[[], bool]) -> tuple[T, bool]:
+    from redrive.engine.guard.stuck import Stuck
+
+    # Once here, and not in each fork.
+    install()
+    try:
+        return calling.call(functools.partial(_in_fork, work), terms), False
+    except Stuck as stuck:
+        if may_retry():
+            # An agent that is a closure exists only here.
+            with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError, RedriveError):
+                return calling.call(work, terms, afresh=True), True
+        raise stuck from None
+
+
+def _in_fork(work: Callable[[], T]) -> T:
+    # Or the collector would touch, and so copy, every page, and run the finalizers of the host's garbage.
+    gc.freeze()
+    return work()
+
+
+def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, dict[str, Any] | None, bool]:
+    before = set(sys.modules)
+    ended = work()
+    files = (
+        getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in set(sys.modules) - before
+    )
+    is_all_loaded = not any(map(project.is_project_file, files))
+    return attrs.evolve(ended, ending=None), _encoded(ended.ending) if ended.ending else None, is_all_loaded
+
+
+def _encoded(ending: Answer) -> dict[str, Any]:
+    if (error := ending.error) is None:
+        return {"value": codec.encode(ending.value, lenient=True)}
+    return {"error": codec.encode(error, lenient=True), "traceback": codec.encode(tracebacks.places(error))}
+
+
+def unseen_effects(replay: Callable[[], object]) -> list[str] | None:
+    """What `replay` would do to the world in a process with hooks but no guard. None if that cannot be known.
+
+    For a re-drive that the guard cannot hold. A replay does the same each time, so it is tried under it.
+    """
+    if not process.can_be_guarded():
+        return None
+    return _call(functools.partial(_rehearse, replay), None, lambda: True)[0]
+
+
+def _rehearse(replay: Callable[[], object]) -> list[str] | None:
+    if not client.is_supervised:
+        return None
+    client.takes_over = False
+    with open(os.devnull, "r+", encoding="utf-8") as nowhere:
+        for descriptor in (0, 1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
+        # It will be told of these in earnest.
+        with (
+            contextlib.redirect_stdout(nowhere),
+            contextlib.redirect_stderr(nowhere),
+            contextlib.suppress(RedriveError, Diverged),
+        ):
+            replay()
+    effects = [
+        notices.describe(each)
+        for each in notices.collect()
+        if each.is_native and each.kind is not Kind.READ and each.phase is not Phase.IMPORT
+    ]
+    return [each for each in dict.fromkeys(effects) if each != notices.LOOK_UP]

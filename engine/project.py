@@ -16,7 +16,8 @@ from typing import Any, TypedDict
 
 from redrive.engine import credentials
 from redrive.engine.secrets import Secrets
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.modules import file_of
+from redrive.scheduler.stacks import Origin, adopted, is_adopted, origin_of
 from redrive.store import codec
 from redrive.store.events import Encoded
 
@@ -63,13 +64,13 @@ def loaded_files() -> dict[str, str]:
 
 def project_globals() -> Iterator[tuple[str, str, Any]]:
     """The module, name and value of each. It is quick, since a server asks for every run."""
-    for module in _project_modules(len(sys.modules)):
+    for module in _project_modules(len(sys.modules), adopted()):
         for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
             yield module, name, value
 
 
 @functools.lru_cache(1)
-def _project_modules(modules_loaded: int) -> list[str]:
+def _project_modules(*whatever_would_change_it: object) -> list[str]:
     """Each comes after those that it imports, so a value is first found where a replay is sure to load it."""
     return sorted(loaded_files(), key="__main__".__eq__)
 
@@ -125,6 +126,9 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> li
     loaded, changed = loaded_files(), set()
     for name, source in kept.items():
         file = os.path.join(folder, source["path"])
+        if is_adopted(file):
+            # Today's environment may be another.
+            file = file_of(name) or file
         text = source_text(file if os.path.exists(file) else loaded.get(name, file))
         learn_from_source(secrets, text or "")
         if text is None or _digest(text) != source["sha256"]:

@@ -16,6 +16,7 @@ from redrive.engine.sources.live import Live
 from redrive.scheduler import RULES
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
+from redrive.scheduler.stacks import adopted
 from redrive.store import codec
 from redrive.store.memory import MemoryLog
 from redrive.store.runs import LogFailed, Store
@@ -94,6 +95,7 @@ def describe_process(
         "folder": sources.folder,
         "sources": kept,
         **({"loaded": list(files)} if have_run else {}),
+        **({"own_packages": sorted(adopted())} if adopted() else {}),
         "environment": secrets.scrub(codec.encode(variables)),
         **surroundings.describe(),
     }
@@ -105,6 +107,7 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
         "args": run.loggable(arguments),
         "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
+        "capture_rules": run.capture_rules,
         "seed": options.seed,
         "epoch": run.journal.epoch,
         **surroundings.trace(),

@@ -7,7 +7,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Container, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from redrive.engine import answers
 from redrive.engine.answers import Answer
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from redrive.engine.calls import Call
     from redrive.engine.sources.source import Source
 
+# What is captured of files, output and a script's exit. A run that names no number has the first rules.
+CAPTURE_RULES = 2
+
 
 class WriteRefused(RedriveError):
     """A write could not be logged, and `on_log_error` says that it must then not happen."""
@@ -51,9 +54,11 @@ class ActiveRun(LoggedWorld):
         super().__init__(source, policy, secrets)
         self.sources = KeptSources(secrets)
         self.settings: dict[str, object] = {}
-        self.capture = Capture()
+        self.capture, self.capture_rules = Capture(), CAPTURE_RULES
         # Files in these are named from there, so that a run replays in another checkout.
         self.folders = [self.sources.folder]
+        # Those that the agent has opened to write, in that order.
+        self.open_files: weakref.WeakKeyDictionary[IO[Any], None] = weakref.WeakKeyDictionary()
         self.own_variables: set[str] = set()
         self.is_in_conversation = False
         # Gives more fields for a call's event, before it is logged.

@@ -1,14 +1,16 @@
 """Running a script or a module as `python` would, down to what happens after its last line."""
 
 import contextlib
+import gc
 import importlib.machinery
 import importlib.util
 import os
 import sys
+import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from redrive.engine import exit_handlers, tracebacks
 from redrive.engine.entry import new_main
@@ -17,7 +19,7 @@ from redrive.engine.project import relative_to, runs_as_recorded
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.runtimes.pools import retire_twins
 from redrive.scheduler.runtimes.threads import threads_of
-from redrive.scheduler.task import acting_as, ambient
+from redrive.scheduler.task import acting_as, ambient, here
 from redrive.store.errors import RedriveError
 
 
@@ -53,7 +55,8 @@ def run_as_main(
 ) -> None:
     """`source` is the script's; a module is found through the import system."""
     sys.argv = list(argv)
-    with exit_handlers.collected() as handlers:
+    failures: list[BaseException] = []
+    with exit_handlers.collected(run) as handlers, _main_thread_that_ends() as end_main_thread:
         try:
             if entry["kind"] == "script":
                 file = os.path.join(folder, entry["path"])
@@ -63,11 +66,35 @@ def run_as_main(
                 _search_first(folder)
                 _run_module(run, entry["module"])
         except BaseException as error:
-            if not run.scheduler.stopped_by:
-                _report(error)
-                _shut_down(run, handlers)
-            raise
+            if run.scheduler.stopped_by:
+                raise
+            failures.append(error)
+        # Out of the block above, since what runs from here on is handling no error.
+        if failures:
+            failures.append(_report(run, failures.pop()))
+        end_main_thread()
         _shut_down(run, handlers)
+        if failures:
+            raise failures.pop()
+
+
+@contextlib.contextmanager
+def _main_thread_that_ends() -> Iterator[Callable[[], None]]:
+    """Other threads may wait for it. Python's ends with the script, and this one goes on."""
+    thread, ended = threading.current_thread(), threading.Event()
+
+    def join(timeout: float | None = None) -> None:
+        if here.task and threading.current_thread() is not thread:
+            ended.wait(timeout)
+        else:
+            type(thread).join(thread, timeout)
+
+    vars(thread).update(is_alive=lambda: not ended.is_set(), join=join)
+    try:
+        yield ended.set
+    finally:
+        for name in ("is_alive", "join"):
+            vars(thread).pop(name, None)
 
 
 @ambient
@@ -109,16 +136,40 @@ def _run_module(run: ActiveRun, name: str) -> None:
     exec(code, vars(module))
 
 
-def _report(error: BaseException) -> None:
+def _report(run: ActiveRun, error: BaseException) -> BaseException:
+    """Gives what the process ends with, which `sys.excepthook` may change."""
     if not isinstance(error, SystemExit):
         tracebacks.hide_machinery(error)
-        # Before Python 3.13 the built-in hook reads source lines from the disk, and not the kept ones.
-        if sys.excepthook is sys.__excepthook__ and runs_as_recorded():
-            traceback.print_exception(error)
-        else:
-            sys.excepthook(type(error), error, error.__traceback__)
-    elif not isinstance(error.code, int | None):
+        vars(sys).update(last_type=type(error), last_value=error, last_traceback=error.__traceback__)
+        if sys.version_info >= (3, 12):
+            sys.last_exc = error
+        try:
+            _print_error(error, sys.excepthook)
+        except SystemExit as exit:
+            return _report(run, exit)
+        except Exception as failure:
+            tracebacks.hide_machinery(failure)
+            print("Error in sys.excepthook:", file=sys.stderr)
+            _print_error(failure, sys.__excepthook__)
+            print("\nOriginal exception was:", file=sys.stderr)
+            _print_error(error, sys.__excepthook__)
+        return error
+    if not isinstance(error.code, int | None):
         print(error.code, file=sys.stderr)
+    if run.capture_rules > 1:
+        # Python is done with the error here, and so with the variables of the functions that it left.
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            with contextlib.suppress(RuntimeError):
+                frame.clear()
+    return error
+
+
+def _print_error(error: BaseException, hook: Callable[..., object]) -> None:
+    # Before Python 3.13 the built-in hook reads source lines from the disk, and not the kept ones.
+    if hook is sys.__excepthook__ and runs_as_recorded():
+        traceback.print_exception(error)
+    else:
+        hook(type(error), error, error.__traceback__)
 
 
 def _shut_down(run: ActiveRun, handlers: exit_handlers.Handlers) -> None:
@@ -127,4 +178,26 @@ def _shut_down(run: ActiveRun, handlers: exit_handlers.Handlers) -> None:
     while waiting := [thread for thread in threads_of(scheduler) if not thread.daemon]:
         for thread in waiting:
             thread.join()
-    exit_handlers.run(handlers)
+    handlers.run()
+    if run.capture_rules > 1 and here.task:
+        _flush_open_files(run)
+
+
+def _flush_open_files(run: ActiveRun) -> None:
+    """Python would, as it exits. By then the log is closed."""
+    if _still_open(run):
+        # Whether garbage has been collected by now is chance, and a replay must find the same files.
+        gc.collect()
+    for file in _still_open(run):
+        # The data stays in the buffer, so Python meets the same error and deals with it.
+        with contextlib.suppress(OSError):
+            file.flush()
+
+
+def _still_open(run: ActiveRun) -> list[IO[Any]]:
+    files = []
+    for file in list(run.open_files):
+        # One whose buffer has been detached.
+        with contextlib.suppress(ValueError):
+            files += [] if file.closed else [file]
+    return files

@@ -38,6 +38,8 @@ _KINDS: Mapping[str, Shape] = {
         "hash_probe": int,
         "parent?": {"run": str, "head": str},
         "loaded?": [str],
+        "own_packages?": [str],
+        "capture_rules?": int,
         "trace?": {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")},
         "redacted?": {"run": str, "head": str, "asked": [str], "withheld": {str: int}},
         "finding?": {
@@ -86,7 +88,7 @@ _MARKS: Mapping[str, Shape] = {
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
     **{type: {"name": str, "step?": int} for type in ("enter", "leave")},
-    **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock")},
+    **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock", "housekeeping")},
 }
 # Every event goes through these: the fields that it must have, and the shapes of those that it may.
 _BY_KIND: Mapping[str, tuple[list[str], dict[str, Shape]]] = {

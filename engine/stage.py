@@ -21,7 +21,7 @@ from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.yields import as_text
 from redrive.scheduler import registry
 from redrive.scheduler.runtimes.threads import threads_of
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import Origin, adopt, installed_as, origin_of
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
@@ -63,6 +63,7 @@ class Stage:
             )
         self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
+        adopt(log.start.data.get("own_packages", ()))
         self.secrets = Secrets(options.secrets)
         self.secrets.learn_environment(surroundings.environment())
         if options.learn_keys:
@@ -97,6 +98,7 @@ class Stage:
         """Gives the agent, for `run` to drive."""
         recording, options, start = self.recording, self.options, self.recording.start.data
         run.id, run.capture = recording.id, Capture.from_start(start)
+        run.capture_rules = start.get("capture_rules", 1)
         run.seed, run.waits = start["seed"], recording.waits
         run.scheduler.has_company = bool(recording.waits)
         run.take_entry(start["entry"])
@@ -245,7 +247,7 @@ def foreign_agent(recording: Recording, folder: str) -> str | None:
     entry = recording.start.data["entry"]
     name = entry.get("module", "__main__")
     file = os.path.join(folder, entry["path"] or "") if name == "__main__" else project.installed_file(name)
-    if not file or origin_of(file) is Origin.PROJECT:
+    if not file or (origin_of(file) is Origin.PROJECT and not installed_as(file)):
         return None
     return file if name == "__main__" else str(name)
 

@@ -5,7 +5,7 @@ import platform
 from typing import Any
 
 from redrive.scheduler.modules import installed_versions, is_checkout_of, owners_in, versions_in
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import Origin, installed_as, origin_of
 
 PYTHON = "Python"
 
@@ -45,8 +45,5 @@ def _places(module: Any) -> list[str]:
 
 def _is_users(module: Any) -> bool:
     """A folder with no `__init__.py` is a package too, and many projects have one called `mcp`."""
-    origins = {
-        origin_of(os.path.join(each, "__init__.py") if os.path.isdir(each) else each)
-        for each in _places(module)
-    }
-    return origins == {Origin.PROJECT}
+    files = [os.path.join(each, "__init__.py") if os.path.isdir(each) else each for each in _places(module)]
+    return bool(files) and all(origin_of(file) is Origin.PROJECT and not installed_as(file) for file in files)

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from typing import Any
 
 
@@ -12,6 +13,16 @@ def imported(name: str) -> Any:
     """The module, or None. A thread that is still importing it has put it in `sys.modules` already."""
     module = sys.modules.get(name)
     return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
+
+
+def file_of(module: str) -> str | None:
+    """Where on `sys.path` it would be imported from, found without running its packages."""
+    folders, file = sys.path, None
+    for part in module.split("."):
+        if not (spec := PathFinder.find_spec(part, folders)):
+            return None
+        folders, file = list(spec.submodule_search_locations or ()), spec.origin
+    return file
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import enum
 import functools
 import importlib.util
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -39,6 +40,9 @@ _OWN = _folders(
     ]
 )
 _EXAMPLES = _folders([os.path.join(_PACKAGE, "examples")])
+_IN_PACKAGES = re.compile(r".*/(?:site|dist)-packages/(.*)", re.DOTALL)
+# Installed packages and modules that count as the user's own, since an agent of this process is in them.
+_adopted: frozenset[str] = frozenset()
 
 
 _real_folder = functools.cache(os.path.realpath)
@@ -64,24 +68,61 @@ def origin_of(filename: str) -> Origin:
         return Origin.PROJECT
     if path.startswith(_OWN):
         return Origin.PLUMBING
-    if path.startswith(_INSTALLED) or "/site-packages/" in path or "/dist-packages/" in path:
-        return Origin.PLUMBING if "-packages/anyio/" in path else Origin.LIBRARY
-    if path.startswith(_STDLIB):
+    if (inner := _installed_as(path)) is None:
+        return Origin.PLUMBING if path.startswith(_STDLIB) else Origin.PROJECT
+    if inner.startswith("anyio/"):
         return Origin.PLUMBING
-    if package := _installed_in_place(path):
-        return Origin.PLUMBING if package == "anyio" else Origin.LIBRARY
-    return Origin.PROJECT
+    return Origin.PROJECT if _is_in_adopted(inner) else Origin.LIBRARY
+
+
+def installed_as(filename: str) -> str | None:
+    """Its path from the folder that it was installed in, if it is a library's or an adopted package's."""
+    path = realpath(filename)
+    inner = None if path.startswith(_OWN) else _installed_as(path)
+    return None if origin_of(filename) is Origin.PLUMBING else inner
+
+
+def _installed_as(path: str) -> str | None:
+    return _in_packages(path) or (None if path.startswith(_STDLIB) else _installed_in_place(path))
+
+
+def _in_packages(path: str) -> str | None:
+    if found := _IN_PACKAGES.match(path):
+        return found[1]
+    return next((path.removeprefix(folder) for folder in _INSTALLED if path.startswith(folder)), None)
 
 
 @ambient
 def _installed_in_place(path: str) -> str | None:
-    """Its package, if `pip install --target` put it there, perhaps among the user's own files."""
+    """If `pip install --target` put it there, perhaps among the user's own files."""
     for entry in map(os.path.abspath, map(str, sys.path[:])):
         if path.startswith(folder := os.path.join(_real_folder(entry), "")):
-            package = path.removeprefix(folder).partition("/")[0]
-            if package in owners_in(folder):
-                return package
+            inner = path.removeprefix(folder)
+            if inner.partition("/")[0] in owners_in(folder):
+                return inner
     return None
+
+
+def adopt(packages: Iterable[str]) -> None:
+    """For the life of the process, since each thing that is known of a file is kept."""
+    global _adopted
+    if not _adopted.issuperset(packages := set(packages)):
+        _adopted |= packages
+        origin_of.cache_clear()
+
+
+def adopted() -> frozenset[str]:
+    return _adopted
+
+
+def is_adopted(path: str) -> bool:
+    """Goes by the path's text alone."""
+    return bool(_adopted and (inner := _in_packages(path)) and _is_in_adopted(inner))
+
+
+def _is_in_adopted(inner: str) -> bool:
+    module = f"{inner.replace('/', '.')}."
+    return any(module.startswith(f"{package}.") for package in _adopted)
 
 
 def short_path(filename: str) -> str:

@@ -1,5 +1,6 @@
 """Files that the agent has open, by descriptor. On replay each descriptor is of an empty stand-in."""
 
+import contextlib
 import errno
 import os
 import stat
@@ -11,15 +12,21 @@ import attrs
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import file_secrets, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
+from redrive.engine import project
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
 from redrive.scheduler import rebinding
-from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import acting_as
 
 _BYPASSING = ("pread", "preadv", "readv", "readinto", "pwrite", "pwritev", "writev")
 _FLAGS = ("WRONLY", "RDWR", "APPEND", "CREAT", "EXCL", "TRUNC")
+# Which argument of each is the descriptor that it writes to.
+_COPYING = {"sendfile": 0, "copy_file_range": 1, "splice": 1, "posix_fallocate": 0}
+# Logged in place of the position of a file that a replay is to read from its own disk.
+_PRIVATE = "private"
+# Bytes at the start of a file in which a private key is looked for.
+_KEYS_WITHIN = 1 << 16
 
 
 @attrs.define
@@ -34,10 +41,13 @@ class Opened:
     surplus: bytes = b""
     # Where the real file would stand.
     offset: int = 0
+    # Whether a replay has opened the real file, since its log lacks it.
+    is_unlogged: bool = False
 
     def ask(self, what: str, fetch: Callable[[], Any]) -> Any:
         self.position = None
-        return read(f"{what} {self.file.name}", fetch, kind=Kind.EXACT)
+        invent = (lambda _: fetch()) if self.is_unlogged else None
+        return read(f"{what} {self.file.name}", fetch, invent, Kind.EXACT)
 
     def read(self, size: int, fetch: Callable[[], bytes], *, may_stop_short: bool = False) -> bytes:
         run = current_run()
@@ -46,6 +56,8 @@ class Opened:
             data = fetch()
             if run and data:
                 file_secrets.learn(run.secrets, self.file.name, data)
+                if self.file.may_be_unlogged and self.file.name.endswith(".py"):
+                    project.learn_from_source(run.secrets, data.decode(errors="replace"))
                 if may_stop_short and self.seekable and len(data) == size:
                     # A secret that lay across two blocks would be found in neither.
                     safe = run.secrets.safe_length(b"", data) or size
@@ -71,6 +83,8 @@ class Opened:
         if run := current_run():
             with acting_as(None):
                 file_secrets.learn(run.secrets, self.file.name, content)
+                if self.file.by_library and run.capture_rules > 1:
+                    file_secrets.learn_private_keys(run.secrets, content)
         written = self.file.change("write", {"data": readable(content)}, body)
         written = len(content) if written is None else written
         self.offset += written
@@ -95,6 +109,8 @@ class Opened:
 
 
 _opened: dict[int, Opened] = {}
+# The inode behind each descriptor that the agent has had the world open for writing.
+_worlds: dict[int, int] = {}
 
 
 def opened(fd: Any) -> Opened | None:
@@ -107,6 +123,52 @@ def opened(fd: Any) -> Opened | None:
             except OSError:
                 return None
     return None
+
+
+def whole_path(path: Any, dir_fd: Any) -> Any:
+    """With the folder that `dir_fd` stands for, which runs with the first capture rules left out."""
+    if dir_fd is None or not isinstance(path, str | bytes | os.PathLike):
+        return path
+    folder, run = opened(dir_fd), current_run()
+    return (
+        os.path.join(folder.file.name, os.fsdecode(path))
+        if folder and run and run.capture_rules > 1
+        else path
+    )
+
+
+def leave_to_world(fd: int) -> None:
+    with acting_as(None):
+        _worlds[fd] = os.fstat(fd).st_ino
+
+
+def is_the_worlds(fd: int) -> bool:
+    with acting_as(None):
+        return fd in _worlds and _worlds[fd] == os.fstat(fd).st_ino
+
+
+def is_foreign_file(fd: Any) -> bool:
+    """Whether it is of a file that the agent did not open: it was inherited, or made by `dup` or a tool."""
+    run = current_run()
+    if type(fd) is not int or fd <= 2 or not run or run.capture_rules == 1 or opened(fd):
+        return False
+    with acting_as(None), contextlib.suppress(OSError):
+        status = os.fstat(fd)
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)) or is_the_worlds(fd):
+            return False
+        return not any(_is_same(status, each) for each in (1, 2)) and paths.asker(changing=True) is not None
+    return False
+
+
+def _is_same(status: os.stat_result, fd: int) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samestat(status, os.fstat(fd))
+    return False
+
+
+def leak_if_foreign(fd: Any) -> None:
+    if is_foreign_file(fd):
+        leak("writing to a descriptor from outside the run", "open the file in the agent")
 
 
 def forget(fd: int) -> None:
@@ -123,36 +185,62 @@ def readable(data: bytes) -> str | bytes:
 def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_folder: Any = None) -> int:
     """`not_folder` is the path to complain of if it is one."""
     real: list[int] = []
+    unlogged: list[bool] = []
 
-    def body() -> int | None:
+    def body() -> int | str | None:
         real.append(fd := perform())
         if not_folder is not None and stat.S_ISDIR(os.fstat(fd).st_mode):
             os.close(fd)
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), not_folder)
+        if file.may_be_unlogged and file.by_library and _is_private(file, fd):
+            return _PRIVATE
         try:
             return os.lseek(fd, 0, os.SEEK_CUR)
         except OSError:
             return None
 
+    def from_disk(made_up: object) -> int | str | None:
+        unlogged.append(True)
+        return body()
+
     if flags & scratch.CHANGING:
         names = [name for name in _FLAGS if flags & getattr(os, f"O_{name}")]
         position = file.change("open", {"flags": names}, body)
-        written_modules.notice(file.name)
+        written_modules.notice(file)
     else:
-        position = read(f"open {file.name}", body, kind=Kind.EXACT)
+        position = read(f"open {file.name}", body, from_disk if file.may_be_unlogged else None, Kind.EXACT)
     with acting_as(None):
+        if position == _PRIVATE:
+            return real[0] if real else perform()
         fd = real[0] if real else scratch.stand_in()
         known = None if flags & os.O_APPEND else position
         made = _opened[fd] = Opened(file, fd, os.fstat(fd).st_ino, position is not None, known)
+        made.is_unlogged = bool(unlogged)
     if not real and (run := current_run()) and run.on_going_live is not None:
         run.on_going_live.append(lambda: made.reopen(flags))
     return fd
 
 
+def _is_private(file: Named, fd: int) -> bool:
+    """A credential must stay out of the log, and the library could do nothing with a placeholder."""
+    mode = os.fstat(fd).st_mode
+    if not stat.S_ISREG(mode):
+        return False
+    if paths.HIDDEN_AT_HOME.match(file.name) and not mode & (stat.S_IRWXG | stat.S_IRWXO):
+        return True
+    return file_secrets.has_private_key(os.pread(fd, _KEYS_WITHIN, 0))
+
+
 def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-    if file := paths.named(path):
+    whole, changing = whole_path(path, kwargs.get("dir_fd")), flags & scratch.CHANGING
+    if file := paths.to_change(whole) if changing else paths.to_read(whole):
         return open_descriptor(file, flags, lambda: original(path, flags, *args, **kwargs))
-    return original(path, flags, *args, **kwargs)
+    if not changing:
+        with acting_as(None):
+            return original(path, flags, *args, **kwargs)
+    fd: int = paths.as_the_world(whole, original, path, flags, *args, **kwargs)
+    leave_to_world(fd)
+    return fd
 
 
 def _read(original: Callable[..., bytes], fd: int, size: int, /) -> Any:
@@ -166,17 +254,25 @@ def _read(original: Callable[..., bytes], fd: int, size: int, /) -> Any:
 def _write(original: Callable[..., int], fd: int, data: Any, /) -> Any:
     if file := opened(fd):
         return file.write(data, lambda: original(fd, data))
-    with acting_as(None):
-        is_a_file = fd > 2 and stat.S_ISREG(os.fstat(fd).st_mode) and paths.asker() is Origin.PROJECT
-    if is_a_file:
-        leak("writing to a descriptor from outside the run", "open the file in the agent")
+    leak_if_foreign(fd)
     return original(fd, data)
 
 
 def _bypass(original: Callable[..., Any], fd: int, /, *args: Any) -> Any:
     if file := opened(fd):
         leak(f"using os.{original.__name__} on {file.file.name}", "use read and write")
+    elif "write" in original.__name__:
+        leak_if_foreign(fd)
     return original(fd, *args)
+
+
+def _copy(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    at = _COPYING[original.__name__]
+    fd = args[at] if at < len(args) else kwargs.get("out_fd", kwargs.get("dst"))
+    if (file := opened(fd)) and (run := current_run()) and run.capture_rules > 1:
+        leak(f"using os.{original.__name__} on {file.file.name}", "use read and write")
+    leak_if_foreign(fd)
+    return original(*args, **kwargs)
 
 
 def _lseek(original: Callable[..., int], fd: int, offset: int, whence: int, /) -> Any:
@@ -196,7 +292,8 @@ def _close(original: Callable[..., None], fd: int) -> None:
 def replacements() -> list[tuple[Any, Any]]:
     bypassing = (getattr(os, name) for name in _BYPASSING if hasattr(os, name))
     handlers: dict[Any, Any] = {os.read: _read, os.write: _write, os.lseek: _lseek, os.close: _close}
+    handlers |= {getattr(os, name): _copy for name in _COPYING if hasattr(os, name)}
     return [
-        *scratch.replacing({os.open: _open}, scratch.opening_descriptor),
+        *paths.noting_hooks(scratch.replacing({os.open: _open}, scratch.opening_descriptor)),
         *rebinding.for_agent(handlers | dict.fromkeys(bypassing, _bypass)),
     ]

@@ -12,6 +12,19 @@ _SETTING = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,80})["']?[ \t]*[=:][ \t]*"""
     r"""(?:"(?P<double>(?:[^"\\]|\\.)*)"|'(?P<single>[^']*)'|(?P<bare>[^\s"'{\[$][^\s]*))"""
 )
+_PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----\s*([A-Za-z0-9+/=\s]*)")
+# In base 64. Less is the rest of a line of code that names the header.
+_SHORTEST_KEY = 60
+
+
+def has_private_key(data: bytes) -> bool:
+    return bool(_PRIVATE_KEY.search(data))
+
+
+def learn_private_keys(secrets: Secrets, data: bytes) -> None:
+    for key in _PRIVATE_KEY.findall(data):
+        if len(key) >= _SHORTEST_KEY:
+            secrets.hide(key.strip().decode(errors="replace"), "private_key")
 
 
 def learn(secrets: Secrets, path: str, data: bytes) -> None:

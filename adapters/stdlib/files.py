@@ -1,18 +1,25 @@
 """`open()`."""
 
 import builtins
+import importlib.util
 import io
 import os
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, file_objects, native_files, paths, scratch, written_modules
 from redrive.adapters.stdlib.file_objects import FileIO, TextIOWrapper
+from redrive.engine.calls import current_run
+from redrive.engine.project import is_project_file
 from redrive.scheduler.patching import Patch
+from redrive.scheduler.rebinding import for_agent
+from redrive.scheduler.task import acting_as, here
 
 # The same on every disk, since it decides where one logged block ends.
 _BUFFER = 1 << 16
+_CHANGING = frozenset("wxa+")
 
 
 def _is_valid(mode: Any, buffering: Any, *text_options: Any) -> bool:
@@ -35,19 +42,32 @@ def _open(
     closefd: bool = True,
     opener: Callable[[Any, int], int] | None = None,
 ) -> Any:
-    named = paths.named(file)
+    changing = isinstance(mode, str) and not _CHANGING.isdisjoint(mode)
+    named = paths.to_change(file) if changing else paths.to_read(file)
     if file == 0:
         leak("opening standard input by its descriptor", "use sys.stdin")
-    if not (named or descriptors.opened(file)) or not _is_valid(mode, buffering, encoding, errors, newline):
-        return original(file, mode, buffering, encoding, errors, newline, closefd, opener)
+    options = mode, buffering, encoding, errors, newline, closefd, opener
+    # An opener may open anything, and `os.open` tells what.
+    is_ours = (
+        named or descriptors.opened(file) or (opener and (run := current_run()) and run.capture_rules > 1)
+    )
+    if not _is_valid(*options[:5]) or not (is_ours or (changing and not isinstance(file, int))):
+        with acting_as(here.task if opener else None):
+            return original(file, *options)
+    if not is_ours:
+        stream = paths.as_the_world(file, original, file, *options[:-1], opener=opener)
+        descriptors.leave_to_world(stream.fileno())
+        return stream
 
     def own_opener(path: Any, flags: int) -> int:
         assert named
         return descriptors.open_descriptor(named, flags, lambda: os.open(path, flags, 0o666), path)
 
-    path = os.fspath(file) if named else file
+    path = file if isinstance(file, int) else os.fspath(file)
     raw = FileIO(path, mode.replace("t", ""), closefd, opener or own_opener)
     raw._opened, raw._buffered = descriptors.opened(io.FileIO.fileno(raw)), buffering != 0
+    if raw._opened is None and changing:
+        descriptors.leak_if_foreign(io.FileIO.fileno(raw))
     if buffering == 0:
         return raw
     try:
@@ -57,17 +77,34 @@ def _open(
         kind = writer if raw.writable() else io.BufferedReader
         buffer = kind(raw, buffering if buffering > 1 else _BUFFER)
         if "b" in mode:
-            return buffer
+            return _flushed_at_exit(buffer) if changing else buffer
         layer = TextIOWrapper if raw.writable() else io.TextIOWrapper
         text: Any = layer(buffer, encoding, errors, newline, buffering == 1)
         text.mode = mode
-        return text
+        return _flushed_at_exit(text) if changing else text
     except BaseException:
         raw.close()
         raise
 
 
+def _flushed_at_exit(stream: Any) -> Any:
+    if run := current_run():
+        run.open_files[stream] = None
+    return stream
+
+
+def _package_data(original: Callable[[str, str], Any], package: str, resource: str) -> Any:
+    """Python's own reads the file natively."""
+    run, spec = current_run(), importlib.util.find_spec(package)
+    if not (run and run.capture_rules > 1 and spec and spec.origin and is_project_file(spec.origin)):
+        return original(package, resource)
+    importlib.import_module(package)
+    with builtins.open(os.path.join(os.path.dirname(spec.origin), resource), "rb") as file:
+        return file.read()
+
+
 def adapt(patch: Patch) -> None:
     native_files.adapt(patch)
     written_modules.adapt(patch)
-    patch.rebind(*scratch.replacing({builtins.open: _open}, scratch.opening))
+    patch.rebind(*paths.noting_hooks(scratch.replacing({builtins.open: _open}, scratch.opening)))
+    patch.rebind(*for_agent({pkgutil.get_data: _package_data}))

@@ -18,20 +18,23 @@ from redrive.scheduler import rebinding
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
-_BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo truncate ftruncate"
-_ATTRIBUTES = "chmod fchmod chown fchown lchown utime setxattr removexattr"
+_BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo mknod truncate ftruncate"
+_ATTRIBUTES = "chmod fchmod lchmod chown fchown lchown chflags lchflags utime setxattr removexattr"
 _SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive unpack_archive"
-_MOVING = ("rename", "replace", "move", "copyfile", "copy", "copy2")
+_MOVING = ("rename", "replace", "move", "copyfile", "copy", "copy2", "copytree", "unpack_archive")
 _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
 
 
-def named(path: Any) -> Named | None:
-    return file.file if (file := descriptors.opened(path)) else paths.named("." if path is None else path)
+def named(path: Any, dir_fd: int | None = None) -> Named | None:
+    """To look at."""
+    if file := descriptors.opened(path):
+        return file.file
+    return paths.to_read(descriptors.whole_path("." if path is None else path, dir_fd))
 
 
 def _looking(what: str, pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> Callable[..., Any]:
     def for_agent(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        file = named(args[0] if args else kwargs.get("path", kwargs.get("fd")))
+        file = named(args[0] if args else kwargs.get("path", kwargs.get("fd")), kwargs.get("dir_fd"))
         if file is None:
             return original(*args, **kwargs)
         source = " ".join([what, *map(str, args[1:])])
@@ -111,21 +114,42 @@ def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
     return _Scan([DirEntry(folder, *parts) for parts in found])
 
 
+def _changed(given: list[Any]) -> list[Named | None]:
+    """For each of a function's first arguments, the file that it names, if that is captured."""
+    if given and type(given[0]) is int:
+        descriptors.leak_if_foreign(given[0])
+        return [file.file if (file := descriptors.opened(given[0])) else None]
+    return [paths.to_change(each) for each in given]
+
+
 def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: Any) -> Any:
-    given = [*args, *(kwargs[key] for key in _PATH_KEYWORDS if key in kwargs)][:2]
-    # What is copied out of an installed package still changes the agent's files.
-    file = next(filter(None, (named(each) for each in given if each is not None)), None)
-    if file is None or (run := current_run()) is None:
+    what, run = original.__name__, current_run()
+    if run is None:
         return original(*args, **kwargs)
+    given = [*args, *(kwargs[key] for key in _PATH_KEYWORDS if key in kwargs)][:2]
+    folder = kwargs.get("dir_fd")
+    # The text of a link is no path from that folder.
+    folders = (
+        kwargs.get("src_dir_fd", None if what == "symlink" else folder),
+        kwargs.get("dst_dir_fd", folder),
+    )
+    given = list(map(descriptors.whole_path, given, folders))
+    files = _changed(given)
+    found = [each for each in files if each]
+    if not found:
+        return paths.as_the_world(next(iter(given), None), original, *args, **kwargs)
+    # A package that something is copied out of may be installed elsewhere by the time of a replay.
+    is_from_package = what.startswith("copy") and run.capture_rules > 1 and paths.is_installed(found[0].name)
+    file = found[-1] if is_from_package else found[0]
 
     def plain(value: Any) -> Any:
         return paths.short(run, os.fsdecode(value)) if isinstance(value, str | os.PathLike) else value
 
-    if len(given) > 1 and original.__name__ in _MOVING and (target := named(given[1])):
-        written_modules.notice(target.name)
+    if len(files) > 1 and what in _MOVING and (target := files[1]):
+        written_modules.notice(target)
     options = {key: plain(each) for key, each in kwargs.items() if not (callable(each) or key.endswith("fd"))}
     logged = {"args": [plain(each) for each in args[1:]], **options}
-    return file.change(original.__name__, logged, lambda: original(*args, **kwargs), slow=slow)
+    return file.change(what, logged, lambda: original(*args, **kwargs), slow=slow)
 
 
 def _temporary_folder(original: Callable[[], Any]) -> Any:
@@ -176,7 +200,9 @@ def adapt(patch: Patch) -> None:
     handlers |= {each: _looking(each.__name__, same, same) for each in _those_in(os, "getxattr listxattr")}
     handlers |= dict.fromkeys(_those_in(shutil, _SLOW), functools.partial(_changing, slow=True))
     brief = dict.fromkeys(_those_in(os, f"{_BRIEF} {_ATTRIBUTES}"), functools.partial(_changing, slow=False))
-    patch.rebind(*rebinding.for_agent(handlers), *scratch.replacing(brief, scratch.changing))
+    patch.rebind(
+        *rebinding.for_agent(handlers), *paths.noting_hooks(scratch.replacing(brief, scratch.changing))
+    )
     for name in ("copy", "move"):
         if patch.has(pathlib.Path, name, since="3.14"):
             patch.wrap(pathlib.Path, name, _as_one_change)

@@ -8,6 +8,7 @@ from redrive.adapters.stdlib import (
     entropy,
     environment,
     files,
+    finalizing,
     folders,
     imports,
     leaks,
@@ -17,6 +18,7 @@ from redrive.adapters.stdlib import (
     processes,
     shared_locks,
     signals,
+    spawning,
     stdin,
     threads,
     tracing,
@@ -32,9 +34,8 @@ def adapt_python(_: None, patch: Patch) -> None:
         each.adapt(patch)
     for each in (signals, stdin, descriptors, working_folder, pids, machine, async_processes, tracing):
         patch.rebind(*each.replacements())
-    shared_locks.adapt(patch)
-    imports.adapt(patch)
-    library_imports.adapt(patch)
+    for each in (spawning, finalizing, shared_locks, imports, library_imports):
+        each.adapt(patch)
 
 
 def adapt_trio(_: None, patch: Patch) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths
 from redrive.adapters.stdlib.paths import Named
+from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import Replacement
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 
 def _file_of(stream: Any) -> Named | None:
@@ -22,7 +23,18 @@ def _file_of(stream: Any) -> Named | None:
     except ValueError:
         # Closed or detached, which the method itself has the words for.
         return None
-    return None if stream is sys.stdout or stream is sys.stderr else paths.named(raw.name)
+    if stream is sys.stdout or stream is sys.stderr or not (run := current_run()):
+        return None
+    if run.capture_rules == 1:
+        return paths.named(raw.name)
+    if descriptors.is_the_worlds(raw.fileno()):
+        return None
+    if not isinstance(raw.name, int):
+        return paths.named(raw.name)
+    if own := descriptors.opened(raw.name):
+        return own.file
+    # Its number is another in each process.
+    return Named("a descriptor") if descriptors.is_foreign_file(raw.name) else None
 
 
 def _write(write: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,8 +58,21 @@ def _truncate(truncate: Callable[..., Any]) -> Callable[..., Any]:
     return for_anyone
 
 
+def _flushing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """What this passes to the layer below was logged as it was written, and a replay has none of it."""
+
+    # Python closes files until its last moment, when the module's globals may be gone.
+    def for_anyone(stream: Any, /, *args: Any, here: Any = here) -> Any:
+        if here.task is None or _file_of(stream) is None:
+            return method(stream, *args)
+        with acting_as(None):
+            return method(stream, *args)
+
+    return for_anyone
+
+
 def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *args: Any) -> Any:
-    if (file := paths.named(path)) and flags[:1] != "r":
+    if flags[:1] != "r" and (file := paths.named(path)):
         leak(f"the native dbm file {file.name}", "use dbm.dumb, or move it into a tool")
     return original(path, flags, *args)
 
@@ -61,3 +86,5 @@ def adapt(patch: Patch) -> None:
     for cls in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO):
         patch.set(cls, "write", _write(cls.write))
         patch.set(cls, "truncate", _truncate(cls.truncate))
+        for name in ("flush", "close", "seek", "tell", "detach") if cls is not io.FileIO else ():
+            patch.set(cls, name, _flushing(getattr(cls, name)))

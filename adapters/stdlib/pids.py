@@ -1,11 +1,12 @@
 """Dealing with a process by its id. On replay a recorded id may belong to anyone."""
 
 import os
+import signal
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.remote import caller_module
+from redrive.adapters.remote import caller_module, leak
 from redrive.adapters.stdlib import inherited, machine
 from redrive.engine.calls import Effect, begin, current_run
 from redrive.engine.run import ActiveRun
@@ -30,11 +31,23 @@ def _call(effect: Effect, original: Callable[..., Any], pid: int, *args: Any) ->
 
 
 def _signal(original: Callable[..., None], pid: int, *args: Any) -> Any:
-    real = machine.real_pid(pid)
-    is_own = real in (0, os.getpid(), os.getppid(), os.getpgrp(), -os.getpgrp())
-    if (is_own and not _is_child(pid)) or caller_module().startswith("multiprocessing."):
+    if _is_child(pid):
+        return _call("write", original, pid, *args)
+    real, group = machine.real_pid(pid), os.getpgrp()
+    is_group = real in ((0, group) if original.__name__ == "killpg" else (0, -group))
+    if not is_group and real == os.getpid():
+        return original(real, *args)
+    # A replay has other ids for these, and a signal to the group reaches the agent itself.
+    if is_group or real in (os.getppid(), group) or caller_module().startswith("multiprocessing."):
+        if any(args):
+            leak("a signal to a process that the agent did not start")
         return original(real, *args)
     return _call("write", original, pid, *args)
+
+
+def _signal_by_descriptor(original: Callable[..., None], *args: Any) -> None:
+    leak("a signal through a process's descriptor", "use os.kill")
+    original(*args)
 
 
 def _ask_about(original: Callable[..., Any], pid: int, *args: Any) -> Any:
@@ -48,4 +61,6 @@ def _is_child(pid: int) -> bool:
 def replacements() -> list[tuple[Any, Any]]:
     handlers: dict[Any, Any] = dict.fromkeys((os.kill, os.killpg), _signal)
     handlers |= dict.fromkeys((os.waitpid, os.getpgid), _ask_about)
+    if hasattr(signal, "pidfd_send_signal"):
+        handlers[signal.pidfd_send_signal] = _signal_by_descriptor
     return for_agent(handlers)

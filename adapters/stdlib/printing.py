@@ -17,6 +17,7 @@ from redrive.adapters.stdlib import stdin
 from redrive.engine.calls import BODY, before_call, current_run
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
+from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import acting_as, here
 
 
@@ -47,11 +48,15 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
         return _below(write, text)
     if run.scheduler.stopped_by:
         return len(text)
+    if task and redirected and run.capture_rules > 1:
+        with run.output.lock:
+            _before_agent_writes(run, name)
+        # The stream is the agent's own code, and what that passes on to a file or the screen is captured.
+        return write(text)
     with run.output.lock:
         if task:
-            _below(run.source.about_to_print)
+            _before_agent_writes(run, name)
             writer = Writer(name, task.path)
-            run.output.agent_writes += name == "stdout"
         else:
             call = BODY.get()
             assert call
@@ -60,6 +65,11 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
         if not (task and redirected):
             _below(run.output.add, writer, _as_bytes(text))
     return written
+
+
+def _before_agent_writes(run: ActiveRun, name: str) -> None:
+    _below(run.source.about_to_print)
+    run.output.agent_writes += name == "stdout"
 
 
 def _as_bytes(text: Any) -> bytes:

@@ -19,10 +19,11 @@ from redrive.scheduler.task import acting_as, here
 _written: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictionary()
 
 
-def notice(name: str) -> None:
+def notice(file: paths.Named) -> None:
     """The agent is writing this file, or putting another in its place."""
-    if name.endswith(".py") and (run := current_run()):
-        _written.setdefault(run, set()).add(name)
+    paths.notice_content(file)
+    if file.name.endswith(".py") and (run := current_run()):
+        _written.setdefault(run, set()).add(file.name)
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder)
 

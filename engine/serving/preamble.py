@@ -11,6 +11,7 @@ import attrs
 from redrive.engine import recorder, surroundings
 from redrive.engine.project import KeptSources, loaded_files
 from redrive.engine.secrets import Secrets
+from redrive.scheduler.stacks import adopted
 
 
 @attrs.frozen
@@ -21,7 +22,8 @@ class Preamble:
 
 
 def preamble(patterns: Sequence[str]) -> Preamble:
-    return _find(tuple(patterns), os.getcwd(), len(sys.modules), tuple(vars(os.environ)["_data"].items()))
+    variables = tuple(vars(os.environ)["_data"].items())
+    return _find(tuple(patterns), os.getcwd(), len(sys.modules), adopted(), variables)
 
 
 @functools.lru_cache(4)

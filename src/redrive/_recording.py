@@ -9,8 +9,8 @@ from typing import Any, Literal, TypedDict
 import attrs
 
 from redrive._settings import StorePath, is_disabled, settings
-from redrive.adapters.install import install
-from redrive.engine import entry, handles, inherited, recorder, seal
+from redrive.adapters.install import LIBRARIES, install
+from redrive.engine import entry, handles, inherited, installed_agents, recorder, seal
 from redrive.engine.calls import current_run
 from redrive.engine.capture import Capture
 from redrive.engine.diagnostics import warn
@@ -18,6 +18,7 @@ from redrive.engine.divergence import Stopped
 from redrive.engine.history import Run
 from redrive.engine.run import ActiveRun, WriteRefused, unrecorded
 from redrive.scheduler.registry import Misfit
+from redrive.scheduler.stacks import adopt
 from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
 from redrive.store.system import IS_WINDOWS, USE_WSL, after_fork
@@ -79,6 +80,8 @@ def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, 
             *(chosen.refuse_writes, Capture(**lists), chaos),
         )
         described = entry.describe(agent, given.get("backend"), options.seed)
+        if not outer:
+            adopt_if_installed(described)
         if types := handles.types_of(live):
             described["handles"] = types
         arguments["kwargs"] = arguments["kwargs"] | handles.split(live)[1]
@@ -86,6 +89,14 @@ def plan(verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, 
             arguments["context"] = context
         most = chosen.max_runs(given.get("max_runs"))
     return Plan(function, arguments, live, described, options, most, given.get("on_finish"), outer)
+
+
+def adopt_if_installed(described: Mapping[str, Any]) -> None:
+    """A library that has an adapter stays a library, as when the agent is a framework's `run`."""
+    if packages := installed_agents.packages_of(described):
+        adapted = [f"{module}." for modules in LIBRARIES.values() for module in modules]
+        if not any(module.startswith(f"{package}.") for package in packages for module in adapted):
+            adopt(packages)
 
 
 class _Windows(Misfit):

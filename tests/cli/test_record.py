@@ -38,6 +38,30 @@ PROGRAMS = {
         threading.Thread(target=lambda: (time.sleep(0.05), print("thread"))).start()
         threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
         """,
+    "failing excepthook": "import sys; sys.excepthook = lambda *a: sys.exit(9); 1 / 0",
+    "what handlers see of an error": """\
+        import atexit, sys
+        atexit.register(lambda: print(sys.exc_info(), repr(sys.last_value)))
+        1 / 0
+        """,
+    "finalizers among handlers": """\
+        import atexit, sys, weakref
+        class Box:
+            def __del__(self): print("the variable")
+        def main():
+            box = Box()
+            sys.exit()
+        atexit.register(print, "last")
+        weakref.finalize(Box, print, "second finalizer")
+        atexit.register(lambda: print("first") or atexit.register(print, "never"))
+        weakref.finalize(main, print, "first finalizer")
+        main()
+        """,
+    "waiting for the main thread": """\
+        import threading
+        main = threading.main_thread()
+        threading.Thread(target=lambda: print(main.join(), main.is_alive())).start()
+        """,
     "os._exit": "import atexit, os; atexit.register(print, 'never'); print('x', flush=True); os._exit(3)",
     "own module named like one of ours": "import click",
     "replaced streams": "import io, sys; sys.stderr = io.TextIOWrapper(sys.stderr.detach()); print('x')",
@@ -90,6 +114,45 @@ def test_encodings(project, source):
     (project.folder / "agent.py").write_bytes(source)
     plain = same_as_python(project, "agent.py")
     assert project.redrive("replay", "last", "--as-recorded").stdout == plain.stdout
+
+
+LEFT_TO_EXIT = """\
+import atexit, os, sys, typing, helper, redrive
+class Box:
+    def __init__(self, name): self.name = name
+    def __del__(self): os.system(f"echo {self.name} >> ended.txt")
+box: typing.Union[Box, helper.Log] = Box("global")
+Box.shared = Box("class")
+out = open("out.txt", "w")
+def main():
+    out.write("the answer")
+    atexit.register(print, "the agent's")
+    import library
+redrive.record(main) if sys.argv[1:] else main()
+"""
+
+
+@pytest.mark.parametrize("how", [["-m", "redrive", "record", "agent.py"], ["agent.py", "from Python"]])
+def test_what_is_left_at_exit_is_finalized_as_under_python(project, how):
+    project.write("agent.py", LEFT_TO_EXIT)
+    project.write("helper.py", "class Log: out = open('helper.txt', 'w')\nLog.out.write('x')")
+    library = project.write("site-packages/library.py", "import atexit; atexit.register(print, 'library')")
+    env, left = {"PYTHONPATH": str(library.parent)}, []
+    for argv in (["agent.py"], how):
+        done = project.python(*argv, env=env)
+        files = sorted(project.folder.glob("*.txt"))
+        left.append((done.stdout, [(each.name, sorted(each.read_text().splitlines())) for each in files]))
+        for each in files:
+            each.unlink()
+    assert left[0] == left[1]
+    assert left[1][1] == [
+        ("ended.txt", ["class", "global"]),
+        ("helper.txt", ["x"]),
+        ("out.txt", ["the answer"]),
+    ]
+    if "record" in how:
+        assert "starting a process (agent.py:4, in __del__) was not recorded" in done.stderr
+        assert "write out.txt" in [event.get("name") for event in project.events()]
 
 
 def test_a_folder_is_run_by_its_main(project):

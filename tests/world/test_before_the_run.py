@@ -25,7 +25,7 @@ HOST = """
     def agent():
         with db:
             db.execute("insert into refunds values (500)")
-        print("paid", file=ledger)
+        print("paid", file=ledger, flush=True)
         csv.writer(ledger, lineterminator="\\n").writerow([1, 2])
         blob.write(b"\\xff")
         Path("work/done").touch()

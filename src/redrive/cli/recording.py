@@ -7,10 +7,11 @@ import sys
 from typing import NoReturn
 
 from redrive._api import hooks
-from redrive._recording import go_unrecorded
+from redrive._recording import adopt_if_installed, go_unrecorded
 from redrive._settings import is_disabled, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
+from redrive.cli.late_effects import tell_of_late_effects
 from redrive.cli.restart import python_flags
 from redrive.cli.script_hints import refuse_command
 from redrive.cli.terminal import say
@@ -44,6 +45,7 @@ def record(
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
     entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
     source = b"" if is_module else scripts.script_bytes(entry["path"])
+    adopt_if_installed(entry)
     keep_warnings_on_stderr()
     if misfit := install():
         go_unrecorded(misfit, refuse_writes=chosen.refuse_writes)
@@ -60,6 +62,8 @@ def record(
         for glob in dispatch.never_opened(run, lists["open"]):
             say(f"--open {shlex.quote(glob)} matched no tool that the agent called.")
         say(closing_words(run, store, "recorded"))
+        if run.id:
+            tell_of_late_effects(run.id)
     exit_as_python_would(error)
 
 

@@ -4,7 +4,7 @@ import contextvars
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, Protocol
 
-from redrive.engine import answers, seal
+from redrive.engine import answers, effects, seal
 from redrive.engine.answers import Answer
 from redrive.engine.guard import client
 from redrive.engine.run import ActiveRun, run_of
@@ -50,9 +50,18 @@ def current_run() -> ActiveRun | None:
 
 
 def begin(
-    type: str, name: str, effect: Effect, args: Callable[[], Any], details: Any = None
+    type: str,
+    name: str,
+    effect: Effect,
+    args: Callable[[], Any],
+    details: Any = None,
+    *,
+    is_safe: bool = False,
 ) -> "Call | None":
-    """Logs a call, whose `args` a replay compares. None means that the caller is in no run."""
+    """Logs a call, whose `args` a replay compares. None means that the caller is in no run.
+
+    `is_safe` says of a read that `effects` would take for a guess that it is known to change nothing.
+    """
     task = here.task
     run = run_of(task) if task else current_run()
     if run is None:
@@ -68,6 +77,7 @@ def begin(
         if task and client.is_supervised:
             run.heed_guard(task)
         call = Call(run, owner, type, name, effect, args(), outer)
+        call.is_safe = is_safe
         call.announce(outer.seq if outer else owner.step, details)
     finally:
         here.task = task
@@ -87,14 +97,17 @@ class Call:
         args: Any,
         outer: "Call | None",
     ) -> None:
-        self.run, self.task, self.type, self.effect = run, task, type, effect
+        # What a model call does besides asking, in words.
+        self.also_does = effects.effect_of_model(name, args) if type == "model" else None
+        self.effect: Effect = "write" if self.also_does else effect
+        self.run, self.task, self.type = run, task, type
         self.inner, self._outer = outer is not None, outer
         self.args = run.loggable(args)
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
         self.seq = -1
-        self.finished = self.by_framework = False
+        self.finished = self.by_framework = self.is_safe = False
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
         # Set by the source, which then admits it by calling `deliver`.
@@ -112,6 +125,12 @@ class Call:
     @property
     def outermost(self) -> "Call":
         return self._outer.outermost if self._outer else self
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it only looks like a read. One that a body makes has that body's word."""
+        is_open_question = self.effect == "read" and not (self.is_safe or self.inner)
+        return is_open_question and effects.is_guessed(self.type, self.name)
 
     def __str__(self) -> str:
         return call_named(self.name)
@@ -132,14 +151,19 @@ class Call:
             data["details"] = run.loggable(details)
         if self.inner:
             data["inner"] = True
+        if self.is_safe and effects.is_guessed(self.type, self.name):
+            data["safe"] = True
         run.output.flush()
         for hook in before_call:
             hook()
-        if run.labeller and not self.inner:
+        if run.labeller:
             data |= run.labeller(self, data)
         self.seq = run.journal.log("call", self.task.path, data)
         if self.effect == "write":
             run.secure_write(self)
+        elif self.is_guess:
+            # Its result can wait: with that lost the call is in doubt, and so is not made again.
+            run.commit_for_resume()
         if not self.inner:
             if self.effect == "write":
                 run.writes.add(self)

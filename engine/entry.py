@@ -161,11 +161,16 @@ def _import(entry: Mapping[str, Any], file: str | None, fresh: bool) -> types.Mo
     return importlib.import_module(name)
 
 
-def _add_root(file: str, package: str | None) -> None:
+def root_of(file: str, package: str | None) -> str:
+    """The folder that a module is imported from."""
     root = os.path.dirname(file)
     for _ in package.split(".") if package else ():
         root = os.path.dirname(root)
-    if root not in sys.path:
+    return root
+
+
+def _add_root(file: str, package: str | None) -> None:
+    if (root := root_of(file, package)) not in sys.path:
         sys.path.insert(0, root)
 
 

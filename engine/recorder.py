@@ -109,6 +109,7 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "capture_rules": run.capture_rules,
         "seed": options.seed,
+        "effects": run.effect_rules,
         "epoch": run.journal.epoch,
         **surroundings.trace(),
     }

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Container, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from redrive.engine import answers
+from redrive.engine import answers, effects
 from redrive.engine.answers import Answer
 from redrive.engine.capture import Capture
 from redrive.engine.divergence import Diverged, Stopped
@@ -67,6 +67,7 @@ class ActiveRun(LoggedWorld):
         # Only a run that will go on in the world has these. They replace what its replayed part opened.
         self.on_going_live: list[Callable[[], None]] | None = None
         self.seed = ""
+        self.effect_rules = effects.EFFECT_RULES
         self.handles: Instead = {}
         self.writes: weakref.WeakSet[Call] = weakref.WeakSet()
         # Where its recording had to wait for a lock that it shared: see `waits`.
@@ -147,8 +148,19 @@ class ActiveRun(LoggedWorld):
         if not self.source.is_live:
             self.misfit = self.misfit or misfit
             self.scheduler.stop(Stopped(f"{misfit}; {misfit.fix}."))
-        elif not self.is_served:
-            # If it is killed now, `resume` must know: the library's tools commit nothing.
+        else:
+            # The library's tools commit nothing.
+            self.commit_for_resume()
+
+    def leaked(self, task: Task, what: str, fix: str) -> None:
+        is_first = not self.has_leaked
+        super().leaked(task, what, fix)
+        if is_first:
+            self.commit_for_resume()
+
+    def commit_for_resume(self) -> None:
+        """Before what `resume` must know of if the process is killed now. A served run is never resumed."""
+        if not self.is_served:
             self.journal.commit()
 
     def cannot_schedule(self, misfit: Misfit) -> None:

@@ -37,6 +37,7 @@ _KINDS: Mapping[str, Shape] = {
         "hash_seed": str | None,
         "hash_probe": int,
         "parent?": {"run": str, "head": str},
+        "effects?": int,
         "loaded?": [str],
         "own_packages?": [str],
         "capture_rules?": int,

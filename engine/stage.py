@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from redrive.engine import entry as entries
-from redrive.engine import handles, inherited, named_tools, project, script, surroundings, todays_files
+from redrive.engine import handles, inherited, named_tools, project, script, surroundings, todays_files, trust
 from redrive.engine.capture import Capture
 from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
@@ -21,7 +21,7 @@ from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.yields import as_text
 from redrive.scheduler import registry
 from redrive.scheduler.runtimes.threads import threads_of
-from redrive.scheduler.stacks import Origin, adopt, installed_as, origin_of
+from redrive.scheduler.stacks import adopt
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
@@ -100,6 +100,7 @@ class Stage:
         run.id, run.capture = recording.id, Capture.from_start(start)
         run.capture_rules = start.get("capture_rules", 1)
         run.seed, run.waits = start["seed"], recording.waits
+        run.effect_rules = start.get("effects", 0)
         run.scheduler.has_company = bool(recording.waits)
         run.take_entry(start["entry"])
         run.loaded_before = frozenset(start.get("loaded", ()))
@@ -117,6 +118,8 @@ class Stage:
             }
             stack.enter_context(surroundings.restored(start, variables | todays))
             stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))
+            if recording.log.imported and not options.trust:
+                stack.enter_context(trust.guarding_imports(recording.sources))
             if self.is_fresh:
                 stack.enter_context(project.imported_afresh(recording.sources))
             if options.as_recorded:
@@ -228,7 +231,6 @@ def folder_of(recording: Recording, store: str) -> str:
 
 
 def _check_trust(recording: Recording, folder: str, options: Options) -> None:
-    """Whoever made a bundle chose its sources, and also what it names as its agent."""
     run = recording.id
     if not recording.log.imported or options.trust:
         return
@@ -236,20 +238,8 @@ def _check_trust(recording: Recording, folder: str, options: Options) -> None:
         raise RedriveError(
             f"Run {run} came from a bundle, whose code could do anything: add --trust to run it."
         )
-    if not options.agent and (what := foreign_agent(recording, folder)):
-        raise RedriveError(
-            f"Run {run} came from a bundle, and its agent {what} is not your own: add --trust to run it."
-        )
-
-
-def foreign_agent(recording: Recording, folder: str) -> str | None:
-    """Its name, if it is installed rather than one of the project's own files."""
-    entry = recording.start.data["entry"]
-    name = entry.get("module", "__main__")
-    file = os.path.join(folder, entry["path"] or "") if name == "__main__" else project.installed_file(name)
-    if not file or (origin_of(file) is Origin.PROJECT and not installed_as(file)):
-        return None
-    return file if name == "__main__" else str(name)
+    if not options.agent and (why := trust.objection(recording, folder, options.store)):
+        raise RedriveError(f"Run {run} came from a bundle, and {why}: add --trust to run it.")
 
 
 @contextlib.contextmanager

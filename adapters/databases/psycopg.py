@@ -10,6 +10,7 @@ import psycopg
 
 from redrive.adapters.databases import sql
 from redrive.adapters.remote import Method, Remote, leak, real_of, unlogged
+from redrive.engine import seal
 from redrive.engine.calls import Effect, current_run
 from redrive.engine.reads import Kind, read
 from redrive.scheduler.patching import Patch
@@ -159,6 +160,7 @@ def _hook(patch: Patch, cls: Any, opening: Callable[..., Any]) -> Callable[..., 
     def waiting(*args: Any, **kwargs: Any) -> Any:
         # Its sockets are native, so nothing else would notice.
         leak("a query on a connection that the agent did not open", _FIX)
+        seal.refuse_if_sealed("a query of PostgreSQL")
         return wait(*args, **kwargs)
 
     patch.set(cls, "connect", classmethod(connecting))

@@ -12,7 +12,7 @@ _WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|s
 
 
 def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
-    """Only what surely looks like a question is a read."""
+    """Only what looks like a question is a read, and that is a guess: see `effects`."""
     text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
     word = first_word(text)
     effect: Effect = "read" if word in _READING and not _WRITING.search(text) else "write"

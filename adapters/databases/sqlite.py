@@ -12,7 +12,7 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.databases import sqlite_clock, sqlite_native
+from redrive.adapters.databases import sqlite_clock, sqlite_native, sqlite_reach
 from redrive.adapters.databases.sqlite_cursor import Cursor, note_transaction, query
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths, scratch
@@ -22,7 +22,8 @@ from redrive.engine.seal import Refused
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as
 
-_OPTIONS = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements")
+# Where `factory` is among the arguments after the database.
+_FACTORY = 4
 # Extended in ways that its stub forbids.
 _Connection: Any = sqlite3.Connection
 # Its methods as they were, before they were lent ours.
@@ -35,7 +36,7 @@ def _on_new_cursor(name: str) -> Callable[..., Any]:
 
 def _call(name: str, effect: Effect) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        answer = query(name, effect, {}, lambda: _native[name](self, *args, **kwargs))
+        answer = query(self, name, effect, {}, lambda: _native[name](self, *args, **kwargs))
         if name != "serialize":
             note_transaction(self, name)
         return answer
@@ -66,14 +67,14 @@ class Connection(_Connection):  # type: ignore[misc]
         _call("serialize", "read"),
     )
     in_transaction, total_changes = _attribute("in_transaction"), _attribute("total_changes")
-    backup, blobopen = _leaking("backup"), _leaking("blobopen")
+    blobopen = _leaking("blobopen")
 
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
         return _native["cursor"](self, _mixed(factory, Cursor))
 
     def __exit__(self, *exc_info: Any) -> Any:
         name = "commit" if exc_info[0] is None else "rollback"
-        answer = query(name, "write", {}, lambda: _Connection.__exit__(self, *exc_info))
+        answer = query(self, name, "write", {}, lambda: _Connection.__exit__(self, *exc_info))
         note_transaction(self, name)
         return answer
 
@@ -98,34 +99,40 @@ def _file_in(database: Any) -> str | None:
     return None if path == ":memory:" or "mode=memory" in uri.query.split("&") else path
 
 
-def _as_ours(args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    options = options | dict(zip((*_OPTIONS, "uri"), args, strict=False))
-    return options | {"factory": _mixed(options.get("factory", _Connection), Connection)}
+def _as_ours(
+    original: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]
+) -> Callable[[Any], Any]:
+    """Connects with our class. Each option stays where it was given, for this Python to accept or refuse."""
+    if len(args) > _FACTORY:
+        args = (*args[:_FACTORY], _mixed(args[_FACTORY], Connection), *args[_FACTORY + 1 :])
+    else:
+        options = options | {"factory": _mixed(options.get("factory", _Connection), Connection)}
+    return lambda database: original(database, *args, **options)
 
 
 def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: Any, **options: Any) -> Any:
     if (file := paths.named(_file_in(database))) is None:
         connection = original(database, *args, **options)
-        sqlite_native.files[id(connection)] = ""
+        sqlite_reach.of(connection).file = ""
         if _file_in(database) is None:
             sqlite_clock.replace_in(connection)
         return connection
-    options, real = _as_ours(args, options), []
+    connect, real = _as_ours(original, args, options), []
     # No call, since a program that keeps its connection makes it in whichever run or tool comes first.
     read(
         f"sqlite connect {file.name}",
-        lambda: real.append(original(database, **options)),
+        lambda: real.append(connect(database)),
         lambda made_up: None,
     )
     if real:
         return real[0]
     if (run := current_run()) and run.on_going_live is not None:
         with acting_as(None):
-            connection = original(database, **options)
+            connection = connect(database)
         run.on_going_live.append(lambda: _refuse_transaction(connection, file.name))
         return connection
     with acting_as(None):
-        stand_in = original(":memory:", **options)
+        stand_in = connect(":memory:")
     stand_in.stands_in_for = file.name
     return stand_in
 
@@ -139,7 +146,7 @@ def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any,
     if not scratch.is_spared(file := _file_in(database)):
         return original(database, *args, **options)
     # With no name it is temporary, and goes to the disk only if it is large.
-    copy = original("", **_as_ours(args, options))
+    copy = _as_ours(original, args, options)("")
     copy.stands_in_for = file
     if file and scratch.is_there(file):
         uri = f"file:{urllib.parse.quote(os.fsencode(file))}?mode=rw"
@@ -150,11 +157,10 @@ def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any,
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "sqlite3.connect/handle":
-        sqlite_native.files.pop(id(args[0]), None)
-        sqlite_native.changed_by.pop(id(args[0]), None)
+        sqlite_reach.notice_new(args[0])
 
 
 def adapt(module: Any, patch: Patch) -> None:
     patch.then(sys.addaudithook, _audit)
-    sqlite_native.lend_methods(patch, Connection)
+    sqlite_native.lend_methods(patch, Connection, query)
     patch.rebind((module.connect, scratch.Sparing(module.connect, _connect_for_agent, _connect_to_copy)))

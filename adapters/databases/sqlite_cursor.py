@@ -3,16 +3,17 @@
 import collections
 import contextlib
 import functools
+import itertools
 import re
 import sqlite3
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.databases import sql
+from redrive.adapters.databases import sql, sqlite_reach
 from redrive.engine import seal
-from redrive.engine.calls import Effect, begin
+from redrive.engine.calls import Effect, begin, current_run
 from redrive.engine.reads import Kind, read
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 # Rows that a loop over a cursor takes at a time.
 _BATCH = 100
@@ -20,9 +21,17 @@ _BATCH = 100
 _Cursor: Any = sqlite3.Cursor
 
 
-def query(name: str, effect: Effect, args: Any, body: Callable[[], Any]) -> Any:
-    call = begin("query", f"sqlite {name}", effect, lambda: args) if here.task else None
-    return call.ask(body) if call else body()
+def query(connection: Any, name: str, effect: Effect, args: Any, body: Callable[[], Any]) -> Any:
+    def checked() -> Any:
+        if sqlite_reach.of(connection).is_hollow and not seal.is_sealed():
+            seal.refuse("an SQLite connection with a file attached")
+        return body()
+
+    if here.task is None:
+        return checked()
+    is_safe = effect == "read" and not sqlite_reach.has_functions(connection)
+    call = begin("query", f"sqlite {name}", effect, lambda: args, is_safe=is_safe)
+    return call.ask(checked) if call else checked()
 
 
 def _refuse_stand_in(connection: Any) -> None:
@@ -52,6 +61,8 @@ class Cursor(_Cursor):  # type: ignore[misc]
     # A statement that the real cursor has not run, since it was replayed: its effect and its arguments.
     _replayed: tuple[Effect, tuple[Any, ...]] | None = None
     _fetched = 0
+    # What a row raised that a loop has not come to yet.
+    _error_ahead: Exception | None = None
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
@@ -59,11 +70,11 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
     def _execute(self, method: Callable[..., Any], statement: Any, *parameters: Any) -> "Cursor":
         self._ahead.clear()
-        self._replayed = None
+        self._replayed = self._error_ahead = None
         _refuse_stand_in(self.connection)
         if here.task is None:
             self._facts = None
-            method(self, statement, *parameters)
+            method(self, sqlite_reach.sparing_files(self.connection, statement), *parameters)
             return self
         parameters = tuple(map(sql.repeatable, parameters))
 
@@ -75,9 +86,23 @@ class Cursor(_Cursor):  # type: ignore[misc]
             return self._real_facts()
 
         self._replayed, self._fetched = (effect, (statement, *parameters)), 0
-        self._facts = query(name, effect, args, body)
+        try:
+            self._facts = query(self.connection, name, effect, args, body)
+        finally:
+            if self._replayed and (run := current_run()) and run.on_going_live is not None:
+                self._attach_again(method, name, statement, *parameters)
         note_transaction(self.connection, statement)
         return self
+
+    def _attach_again(self, method: Callable[..., Any], verb: str, statement: Any, *parameters: Any) -> None:
+        """For a run that is being resumed, whose real connection runs none of what is replayed."""
+        known, is_alone = sqlite_reach.of(self.connection), method.__name__ == "execute"
+        if is_alone and verb in ("attach", "detach") and not known.is_attached:
+            # If it fails, it did then too.
+            with acting_as(None), contextlib.suppress(sqlite3.Error):
+                method(self, statement, *parameters)
+        elif not (is_alone and verb == "vacuum") and sqlite_reach.names_a_file(statement):
+            known.is_hollow = True
 
     execute = functools.partialmethod(_execute, _Cursor.execute)
     executemany = functools.partialmethod(_execute, _Cursor.executemany)
@@ -87,7 +112,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
         """For a run that was resumed between a query and its last row."""
         if self._replayed and self._facts and self._facts["columns"]:
             (effect, arguments), self._replayed = self._replayed, None
-            if effect == "write":
+            if effect == "write" or sqlite_reach.has_functions(self.connection):
                 raise seal.Refused("the rows that an SQLite statement returned are gone")
             _Cursor.execute(self, *arguments)
             for _ in range(self._fetched):
@@ -107,7 +132,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
     def description(self) -> Any:
         return (columns := self._fact("columns")) and tuple((name, *[None] * 6) for name in columns)
 
-    def _fetch(self, size: int | None) -> None:
+    def _fetch(self, size: int | None, *, is_looping: bool = False) -> None:
         """Tops up the rows in hand. They are logged plain, and the row factory is the agent's code."""
         if size is not None and (size := size - len(self._ahead)) <= 0:
             return
@@ -116,16 +141,34 @@ class Cursor(_Cursor):  # type: ignore[misc]
             factory, self.row_factory = self.row_factory, None  # type: ignore[has-type]
             try:
                 self._run_replayed()
-                rows = _Cursor.fetchall(self) if size is None else _Cursor.fetchmany(self, size)
+                error, self._error_ahead = self._error_ahead, None
+                if error:
+                    raise error
+                if size is None:
+                    rows = _Cursor.fetchall(self)
+                else:
+                    rows = self._read_ahead(size) if is_looping else _Cursor.fetchmany(self, size)
             finally:
                 self.row_factory = factory
             return rows, self._real_facts()["rowcount"]
 
-        rows, count = query("fetch", "read", {"size": size}, body)
+        rows, count = query(self.connection, "fetch", "read", {"size": size}, body)
         self._ahead += rows
         self._fetched += len(rows)
         if self._facts:
             self._facts["rowcount"] = count
+
+    def _read_ahead(self, size: int) -> list[Any]:
+        """A loop gets the rows before a bad one, and calls no function for a row that it does not come to."""
+        rows: list[Any] = []
+        size = 1 if sqlite_reach.has_functions(self.connection) else size
+        try:
+            rows += itertools.islice(iter(functools.partial(_Cursor.fetchone, self), None), size)
+        except Exception as error:
+            if not rows:
+                raise
+            self._error_ahead = error
+        return rows
 
     def _take(self, size: int | None) -> list[Any]:
         self._fetch(size)
@@ -149,7 +192,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
     def __next__(self) -> Any:
         if not self._ahead:
-            self._fetch(_BATCH if here.task else 1)
+            self._fetch(_BATCH if here.task else 1, is_looping=True)
         if not self._ahead:
             raise StopIteration
         return self._take(1)[0]

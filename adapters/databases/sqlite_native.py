@@ -1,61 +1,80 @@
-"""Connections that the agent did not get from our `connect`: from before the run, or from a tool."""
+"""Connections that are not of our class: in memory, from before the run, or from a tool."""
 
-import contextlib
 import functools
 import sqlite3
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.databases import sql
+from redrive.adapters.databases import sql, sqlite_reach
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths
 from redrive.engine.calls import BODY, current_run
+from redrive.engine.guard import client
+from redrive.engine.run import ActiveRun
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
 _Connection: Any = sqlite3.Connection
 _Cursor: Any = sqlite3.Cursor
-_execute, _fetchall = _Cursor.execute, _Cursor.fetchall
-_METHODS = "cursor execute executemany executescript commit rollback serialize backup blobopen __exit__"
+_STATEMENTS = ("execute", "executemany", "executescript")
+_METHODS = ("cursor", "commit", "rollback", "serialize", "blobopen", "__exit__")
+_DEFINING = ("create_function", "create_aggregate", "create_window_function", "enable_load_extension")
 _CURSOR_FIX = "make the cursor in the agent, or call the connection's own execute"
-
-# Each one's file, by address, since a connection takes no weak reference. "" is memory.
-files: dict[int, str] = {}
-# The run and the tool whose body last changed each.
-changed_by: dict[int, tuple[str, str]] = {}
+_OLD_RUN_FIX = "record it again with this redrive"
 
 
-def _watch(connection: Any, args: tuple[Any, ...]) -> None:
-    """For a statement that is no call. A database in memory is agent state, like a list."""
-    if here.task is None:
+def _as_no_call(connection: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Gives the arguments to run a statement with. A database in memory is agent state, like a list."""
+    known = sqlite_reach.of(connection)
+    if here.task is None and args:
         call = (body := BODY.get()) and body.outermost
-        if call and call.type == "tool" and args and sql.describe(args[0], {})[1] == "write":
-            changed_by[id(connection)] = call.run.id, call.name
-    elif (change := changed_by.pop(id(connection), None)) and (run := current_run()) and run.id == change[0]:
-        task, tool = here.task, change[1]
-        text = f"the tool {tool} changed an SQLite database in memory, which a replay will not do again"
+        if call and call.type == "tool" and sql.describe(args[0], {})[1] == "write":
+            known.changed_by = call.run.id, call.name
+        elif not call and sqlite_reach.names_a_file(args[0]):
+            known.file = None
+        return sqlite_reach.sparing_files(connection, args[0]), *args[1:]
+    change, known.changed_by = known.changed_by, None
+    if change and (task := here.task) and (run := current_run()) and run.id == change[0]:
+        text = f"the tool {change[1]} changed an SQLite database in memory, which a replay will not do again"
         with acting_as(None):
-            run.warn_of(task, "memory", f"{text}; keep it in a file, or use --open {tool}")
+            run.warn_of(task, "memory", f"{text}; keep it in a file, or use --open {change[1]}")
+    return args
 
 
 def _is_on_disk(connection: Any) -> bool:
-    if id(connection) not in files:
-        # If it is closed or another thread's, the method itself will say so.
-        with contextlib.suppress(sqlite3.Error), acting_as(None):
-            name = _fetchall(_execute(_Cursor(connection), "pragma database_list"))[0][2]
-            files[id(connection)] = name.decode() if isinstance(name, bytes) else name
-    return bool(name := files.get(id(connection))) and paths.named(name) is not None
+    if sqlite_reach.of(connection).is_attached:
+        return True
+    return bool(file := sqlite_reach.file_of(connection)) and paths.named(file) is not None
+
+
+def _leak_unless_copied(run: ActiveRun, what: str, fix: str) -> None:
+    """An old log has nothing of this, so it is done again, on the supervisor's copy of the file."""
+    if run.effect_rules or not client.takes_over:
+        leak(f"reaching a file from {what}", fix)
+
+
+def _reaches_out(connection: Any, method: str, args: tuple[Any, ...]) -> bool:
+    """Whether a statement of the agent's takes a database in memory to a file, and so is a call."""
+    if not (args and sqlite_reach.names_a_file(args[0]) and (run := current_run())):
+        return False
+    if not run.effect_rules:
+        _leak_unless_copied(run, "an SQLite database in memory", _OLD_RUN_FIX)
+        return False
+    # A lone VACUUM INTO leaves the database as it was, and still the agent's own.
+    sqlite_reach.of(connection).is_attached = method != "execute" or sql.first_word(args[0]) != "vacuum"
+    return True
 
 
 def _lent(native: Callable[..., Any], method: Callable[..., Any], ours: type) -> Callable[..., Any]:
-    is_statement = native.__name__.startswith("execute")
+    name = native.__name__
+    is_statement = name in _STATEMENTS
 
     @functools.wraps(native)
     def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_agents = here.task and not isinstance(connection, ours) and _is_on_disk(connection)
-        if not is_agents and is_statement:
-            _watch(connection, args)
-        return (method if is_agents else native)(connection, *args, **kwargs)
+        is_agents = here.task and not isinstance(connection, ours)
+        if is_agents and (_is_on_disk(connection) or (is_statement and _reaches_out(connection, name, args))):
+            return method(connection, *args, **kwargs)
+        return native(connection, *(_as_no_call(connection, args) if is_statement else args), **kwargs)
 
     return for_anyone
 
@@ -67,18 +86,56 @@ def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
     def for_anyone(cursor: Any, /, *args: Any) -> Any:
         if here.task and _is_on_disk(cursor.connection):
             leak("using an SQLite cursor from outside the run", _CURSOR_FIX)
+        elif here.task and args and sqlite_reach.names_a_file(args[0]) and (run := current_run()):
+            fix = "call the connection's own execute, and make cursors only after that"
+            _leak_unless_copied(run, "a cursor of an SQLite database in memory", fix)
         else:
-            _watch(cursor.connection, args)
+            args = _as_no_call(cursor.connection, args)
         return native(cursor, *args)
 
     return for_anyone
 
 
-def lend_methods(patch: Patch, ours: type) -> None:
-    for name in _METHODS.split():
+def _backing_up(native: Callable[..., Any], ours: type, as_call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(native)
+    def backup(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        target = args[0] if args else kwargs.get("target")
+        body = functools.partial(native, connection, *args, **kwargs)
+        if not (run := here.task and current_run()):
+            return body()
+        if isinstance(connection, ours) or _is_on_disk(connection):
+            leak("using .backup of an SQLite database")
+        elif isinstance(target, ours) or (isinstance(target, _Connection) and _is_on_disk(target)):
+            if run.effect_rules:
+                return as_call(target, "backup", "write", {}, body)
+            # An old log has no such call, but has all that was then read from the target.
+            if not run.source.is_live and run.on_going_live is None:
+                return None
+            leak("a backup of an SQLite database in memory", _OLD_RUN_FIX)
+        return body()
+
+    return backup
+
+
+def _defining(native: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(native)
+    def define(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("deterministic"):
+            sqlite_reach.of(connection).has_functions = True
+        return native(connection, *args, **kwargs)
+
+    return define
+
+
+def lend_methods(patch: Patch, ours: type, as_call: Callable[..., Any]) -> None:
+    for name in (*_STATEMENTS, *_METHODS):
         patch.set(_Connection, name, _lent(patch.get(_Connection, name), getattr(ours, name), ours))
+    patch.set(_Connection, "backup", _backing_up(patch.get(_Connection, "backup"), ours, as_call))
     for name in ("in_transaction", "total_changes"):
         fetch = _lent(patch.get(_Connection, name).__get__, getattr(ours, name).fget, ours)
         patch.set(_Connection, name, property(fetch))
-    for name in ("execute", "executemany", "executescript"):
+    for name in _STATEMENTS:
         patch.set(_Cursor, name, _leaking(patch.get(_Cursor, name)))
+    # Python can be built without extensions.
+    for name in filter(vars(_Connection).__contains__, _DEFINING):
+        patch.set(_Connection, name, _defining(patch.get(_Connection, name)))

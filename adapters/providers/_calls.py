@@ -8,15 +8,16 @@ from redrive.adapters.providers._json import Object, decode, obj, objects, parse
 from redrive.adapters.providers._openai_chat import CHAT
 from redrive.adapters.providers._routes import Route, find_route
 from redrive.adapters.providers._withheld import describe_withheld
+from redrive.engine.model_effects import request_in
 
 
 def is_model_call(method: str, url: str, body: bytes) -> bool:
     """Whether a request asks a model for an answer, whatever the host.
 
-    A model call counts as a read, which may be sent again, so the path and the body must both fit.
+    Most model calls count as reads, which may be sent again, so the path and the body must both fit.
     """
     route = find_route(method, url)
-    return route is not None and route.format.accepts(obj(parse(decode(body))), route.model is not None)
+    return route is not None and route.format.accepts(request_in(body), route.model is not None)
 
 
 def describe(

@@ -1,6 +1,7 @@
 """Where each call of a rerun gets its answer."""
 
 import collections
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,9 @@ class Labels:
             (data["type"], data["name"], data["effect"])
             for data in (e.call.data for e in book.by_seq.values())
         }
+        # Why calls that the user may take to be live were not. A dict, as an ordered set.
+        self.not_sent: dict[str, None] = {}
+        self.has_held_a_model = False
         self._outdating: list[str] = []
         self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
 
@@ -55,6 +59,23 @@ class Labels:
                 self.lacking or f"{call} with {brief(call.args)} at {call.site}{self._why(call, own)}"
             )
         return {"label": label} | (self._on_wire(call) if call.is_live else {})
+
+    def of_inner(self, call: Call) -> dict[str, Any]:
+        """`of`, for a call that a live body makes, on whatever thread."""
+        if not call.is_live or self._plan.allows_inside(call):
+            return {}
+        call.is_live = False
+        self.counts["unanswered"] += 1
+        self.lacking = (
+            self.lacking or f"the write {call}, which the live {call.outermost} makes at {call.site}"
+        )
+        self._note_not_sent(call, f"it {call.also_does or 'is a write'}", "--live-write")
+        return {"label": "unanswered"}
+
+    def _note_not_sent(self, call: Call, why: str, option: str) -> None:
+        glob = shlex.quote(re.sub(r"[*?[]", r"[\g<0>]", call.name))
+        what = "was not sent, so no model was asked" if call.type == "model" else "was not made"
+        self.not_sent[f"{call.name} {what}: {why}. To make it for real, give {option} {glob}"] = None
 
     def _why(self, call: Call, own: Entry | None) -> str:
         if self._outdating:
@@ -81,10 +102,16 @@ class Labels:
 
     def _label(self, call: Call, own: Entry | None) -> str:
         plan, fixture = self._plan, self._fixture
-        is_replayed = own is not None and self._is_replayed(own)
+        is_replayed = own is not None and self._is_replayed(call, own)
         is_edited = own is not None and own.call.seq in self.unused_edits
-        if not (is_replayed or is_edited) and plan.is_live(call.type, call.name, call.effect):
-            return "live"
+        if not (is_replayed or is_edited):
+            if plan.is_live(call):
+                return "live"
+            if call.also_does and plan.live_models:
+                self.has_held_a_model = True
+                self._note_not_sent(call, f"it {call.also_does}", "--live-write")
+            elif call.is_guess and call.type in CAN_BE_LIVE and matches(call.name, plan.live):
+                self._note_not_sent(call, "it is not known to change nothing", "--live")
         match = fixture.match(call)
         for each in (own, match.entry):
             if each and (values := self.unused_edits.pop(each.call.seq, None)):
@@ -99,10 +126,10 @@ class Labels:
             self._outdating = outdating if label == "unanswered" else []
         return label
 
-    def _is_replayed(self, own: Entry) -> bool:
+    def _is_replayed(self, call: Call, own: Entry) -> bool:
         """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
         first = own.answers[0] if own.answers else own.stop
-        begun = own.call if own.call.data["effect"] == "write" else first
+        begun = own.call if "write" in (call.effect, own.call.data["effect"]) else first
         return begun is not None and begun.seq < self._plan.at
 
     def _on_wire(self, call: Call) -> dict[str, Any]:

@@ -31,13 +31,25 @@ class Plan:
     # Gives the URL and the body to send for a model call, or None to leave it.
     on_wire: Callable[[str, bytes], tuple[str, bytes] | None] | None = None
 
-    def is_live(self, type: str, name: str, effect: str) -> bool:
+    def is_live(self, call: Call) -> bool:
         """Only `live_writes` can make a write live, even if it is a model's."""
-        if type not in CAN_BE_LIVE:
+        if call.type not in CAN_BE_LIVE:
             return False
-        if matches(name, self.live_writes):
+        if matches(call.name, self.live_writes):
             return True
-        return effect == "read" and ((type == "model" and self.live_models) or matches(name, self.live))
+        if call.is_guess:
+            # `*` asks for the reads, and it is redrive that takes a GET for one. `GET *` is the user's word.
+            method = call.name.partition(" ")[0]
+            return matches(call.name, [glob for glob in self.live if glob.startswith(method)])
+        is_wanted = (call.type == "model" and self.live_models) or matches(call.name, self.live)
+        return call.effect == "read" and is_wanted
+
+    def allows_inside(self, call: Call) -> bool:
+        """For a call that a live body makes. A read's word covers a POST, but not what is known to write."""
+        is_known_write = call.effect == "write" and call.type in ("tool", "model")
+        return not is_known_write or any(
+            matches(each.name, self.live_writes) for each in (call, call.outermost)
+        )
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:

@@ -96,6 +96,8 @@ class Rerun(Live):
         return self._stage.recording.has_switch(task.path, at, site, ordinal)
 
     def _label(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        if call.inner:
+            return self.labels.of_inner(call)
         self._tick()
         fields = self._guarded(self.labels.of, call, data)
         if self._judge.divergence:

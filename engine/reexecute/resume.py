@@ -37,6 +37,11 @@ _STEADY |= {"time.monotonic_ns": 10**9, "time.perf_counter_ns": 10**9}
 _LOOK = 0.002
 
 
+def _was_always_durable(call: Mapping[str, Any]) -> bool:
+    """Old runs took most model calls for reads."""
+    return bool(call["effect"] == "write" and call["type"] != "model")
+
+
 class Resume(Replay):
     _may_hurry = False
 
@@ -54,6 +59,13 @@ class Resume(Replay):
         self._unfinished, self._resolved = unfinished, resolved
         self._asks: collections.Counter[int] = collections.Counter()
         self._values: dict[int, Iterator[Any]] = {}
+        # The call that was logged and not made, since an old run may have made it unlogged.
+        self.held: Exchange | None = None
+        # Such a run got no further than a write that has no result, or than a call which is to be retried.
+        self._may_lack_calls = not recording.start.data.get("effects") and not any(
+            _was_always_durable(each.call.data) or (each.status == "in_doubt" and seq not in resolved)
+            for seq, each in unfinished.items()
+        )
 
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
@@ -99,6 +111,8 @@ class Resume(Replay):
         self._run.scheduler.stop(Stopped())
 
     def _label(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        if call.inner:
+            return {}
         is_new = self._is_past_log()
         self._run.raise_if_stopped()
         if not is_new:
@@ -108,7 +122,19 @@ class Resume(Replay):
         if call.is_live and (why := lacking_secret(self._run, call, data)):
             self._refuse(why)
             self._run.raise_if_stopped()
+        if is_new and self._may_lack_calls:
+            self._hold_if_unsure(call, dict(data))
         return {} if is_new else {LOGGED: call.seq}
+
+    def _hold_if_unsure(self, call: Call, data: dict[str, Any]) -> None:
+        """Until it comes to a write, which would be in its log, an old run may be doing again what it did."""
+        if _was_always_durable(data):
+            self._may_lack_calls = False
+        elif call.is_guess or call.effect == "write":
+            seq = self.journal.log("call", call.task.path, data)
+            self.held = Exchange(Event(seq, "call", call.task.path, 0, data))
+            self._refuse(f"{call} is in doubt")
+            self._run.raise_if_stopped()
 
     def called(self, call: Call) -> None:
         pass

@@ -1,7 +1,7 @@
 """Finishes an incomplete run in place, as its one writer."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -17,8 +17,9 @@ from redrive.engine.stage import Options, Stage
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
-# For a write in doubt: gives its answers, or None to have it run again.
+# For a call in doubt: gives its answers, or None to have it run again.
 Resolution = Callable[[Exchange], Values | None]
+_UNLOGGED = "it may have been made already, since the redrive that recorded this run logged it late"
 
 
 @attrs.frozen
@@ -55,6 +56,8 @@ def resume(
             before(run)
         with stage.set_for(run) as agent:
             ending = run.drive(agent)
+    if source.held:
+        raise _in_doubt([source.held], options.ref, _UNLOGGED)
     if not source.is_live:
         stop = source.refusal or judge.divergence or run.scheduler.stopped_by
         if isinstance(stop, KeyboardInterrupt) or stop is source.refusal or stop is judge.divergence:
@@ -65,7 +68,7 @@ def resume(
 
 
 def _is_unfinished(exchange: Exchange) -> bool:
-    """What a body did inside is done again with it, or not at all."""
+    """What a body did inside is done again with it, or not at all, so it is the body that is in doubt."""
     return exchange.result is None and "inner" not in exchange.call.data
 
 
@@ -97,27 +100,29 @@ def _resolved(
     in_doubt = {seq: each for seq, each in unfinished.items() if each.status == "in_doubt"}
     for seq in resolutions.keys() - in_doubt.keys():
         others = f"Those are {', '.join(map(str, in_doubt))}" if in_doubt else "The run has none"
-        raise RedriveError(f"Event {seq} is no write in doubt. {others}.")
-    if open_ones := [each.call for seq, each in in_doubt.items() if seq not in resolutions]:
-        raise InDoubt(
-            "\n".join(
-                [
-                    "A write is in doubt: it began, and may or may not have taken effect.",
-                    *(
-                        f"  event {c.seq}: {c.data['name']} with {brief(c.data['args'])} ({c.data['site']})"
-                        for c in open_ones
-                    ),
-                    "Find out which, and then give its result as a JSON file, or have it run again:",
-                    *(
-                        f"  redrive resume {ref} "
-                        + " ".join(f"--resolve {call.seq}={how}" for call in open_ones)
-                        for how in ("result.json", "retry")
-                    ),
-                ]
-            )
-        )
+        raise RedriveError(f"Event {seq} is no call in doubt. {others}.")
+    if open_ones := [each for seq, each in in_doubt.items() if seq not in resolutions]:
+        raise _in_doubt(open_ones, ref, "it began, and may or may not have taken effect")
     return {seq: values for seq, each in in_doubt.items() if (values := resolutions[seq](each))}
 
 
 class InDoubt(RedriveError):
-    """A run cannot go on until the user has said what became of a write."""
+    """A run cannot go on until the user has said what became of a call."""
+
+
+def _in_doubt(calls: Sequence[Exchange], ref: str, why: str) -> InDoubt:
+    what = "write" if all(each.call.data["effect"] == "write" for each in calls) else "call"
+    lines = [f"A {what} is in doubt: {why}."]
+    for each in calls:
+        data = each.call.data
+        lines.append(f"  event {each.call.seq}: {data['name']} with {brief(data['args'])} ({data['site']})")
+        if each.inner_write:
+            lines.append(f"    It is a read, but made the write {each.inner_write.data['name']}.")
+        elif data["effect"] == "read":
+            lines.append("    It looks like a read, but is not known to change nothing.")
+    lines.append("Find out which, and then give its result as a JSON file, or have it run again:")
+    for how in ("result.json", "retry"):
+        lines.append(
+            f"  redrive resume {ref} " + " ".join(f"--resolve {each.call.seq}={how}" for each in calls)
+        )
+    return InDoubt("\n".join(lines))

@@ -66,7 +66,8 @@ def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, 
 
 
 def assumptions(source: Rerun) -> list[str]:
-    return [f"Assumed: {text}" for text in (*source.matcher.assumed, *source.labels.written.assumed)]
+    assumed = (*source.matcher.assumed, *source.labels.written.assumed)
+    return [*source.labels.not_sent, *(f"Assumed: {text}" for text in assumed)]
 
 
 def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.engine import file_events, shapes
+from redrive.engine.history import exchanges
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
 from redrive.engine.sources.outlook import Outlook
@@ -68,8 +69,8 @@ class Recording:
             elif event.kind == "mark":
                 self._add_mark(event, data)
         self.end = event if event.kind == "end" else None
-        # An explored schedule made no write, whatever its log says.
-        self.in_doubt = [] if "finding" in self.start.data else list(unfinished.values())
+        calls = exchanges(self.events()) if unfinished or not self.end else ()
+        self.in_doubt = [each.call for each in calls if each.status == "in_doubt"]
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
 
     def events(self) -> Iterator[Event]:

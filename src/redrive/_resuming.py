@@ -27,7 +27,7 @@ def resume(
     as_recorded: bool = False,
     trust: bool = False,
 ) -> Run:
-    """Finishes an incomplete run in place. `resolve` gives each write in doubt its result, or "retry"."""
+    """Finishes an incomplete run in place. `resolve` gives each call in doubt its result, or "retry"."""
     given = {
         seq: None if isinstance(value, str) and value == "retry" else [value]
         for seq, value in (resolve or {}).items()

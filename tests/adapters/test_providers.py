@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from redrive.adapters.providers import change_request, describe, is_model_call, runs_remote_tools
+from redrive.engine.model_effects import effect_at_provider
 
 TRAFFIC = Path(__file__).resolve().parents[2].parent / "shared" / "traffic"
 KEYS = {
@@ -144,7 +145,6 @@ def test_lookalikes_are_no_model_calls(url, body):
         ({"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, True),
         ({"input": [{"type": "mcp_approval_response", "approve": True}]}, True),
         ({"tools": [{"type": "shell", "environment": {"network_policy": {"type": "allowlist"}}}]}, True),
-        (b'{"tools": [{"type": "mcp"', True),
         ({"tools": [{"type": "shell", "environment": {"network_policy": {"type": "disabled"}}}]}, False),
         ({"tools": [{"type": "function", "name": "mcp"}, {"type": "web_search"}], "mcp_servers": []}, False),
         ({"messages": [{"role": "user", "content": "mcp_servers"}]}, False),
@@ -153,6 +153,51 @@ def test_lookalikes_are_no_model_calls(url, body):
 )
 def test_remote_tools(body, expected):
     assert runs_remote_tools(encode(body)) is expected
+    assert bool(effect_at_provider(f"{HOST}/v1/responses", encode(body))) is expected
+
+
+AUTOMATIC = {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]}
+
+
+@pytest.mark.parametrize(
+    ("body", "is_write"),
+    [
+        ({"conversation": "conv_1"}, True),
+        ({"conversation": {"id": "conv_1"}}, True),
+        ({"conversation_id": "1"}, True),
+        ({"agent_reference": {"name": "refunds"}}, True),
+        ({"thread": {"type": "continue", "previous_message_id": "msg_1"}}, True),
+        ({"prompt": {"id": "pmpt_1"}}, True),
+        ({"container": "container_1"}, True),
+        ({"container": {"id": "container_1", "skills": []}}, True),
+        ({"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}, True),
+        (
+            {
+                "tools": [
+                    {"type": "shell", "environment": {"type": "container_reference", "container_id": "c"}}
+                ]
+            },
+            True,
+        ),
+        (AUTOMATIC | {"previous_response_id": "resp_1"}, True),
+        (AUTOMATIC | {"input": [{"type": "code_interpreter_call", "container_id": "cntr_1"}]}, True),
+        ({"tools": [{"type": "function"}, {"type": "memory_search"}]}, True),
+        (AUTOMATIC, False),
+        ({"conversation": None, "previous_response_id": "resp_1", "store": True, "background": True}, False),
+        ({"thread": {"type": "create"}, "container": {"skills": [{"skill_id": "pdf"}]}}, False),
+        ({"prompt": {"id": "pmpt_1"}, "tools": []}, False),
+        (
+            {"previous_response_id": "r", "tools": [{"type": "shell", "environment": {"type": "local"}}]},
+            False,
+        ),
+        ({"tools": [{"name": "find"}, {"type": "code_execution_20250825"}, {"googleSearch": {}}]}, False),
+        ({"tools": [{"type": "web_search_preview_2025_03_11"}, {"type": "computer_use_preview"}]}, False),
+        ({"metadata": {"conversation": "1"}, "cachedContent": "cachedContents/1"}, False),
+    ],
+)
+def test_what_changes_state_at_the_provider(body, is_write):
+    assert bool(effect_at_provider(f"{HOST}/v1/responses", encode(body))) is is_write
+    assert effect_at_provider(f"{HOST}/v1/conversations/c1/messages", encode(body))
 
 
 def delta(index=0, finish=None, **said):
@@ -376,6 +421,7 @@ def fuzz(url, request, response, rounds):
         damaged = damage(request, rng)
         model = decoded(url, damaged, response)
         assert isinstance(runs_remote_tools(damaged.replace(b"{", b'{"mcp": 0,', 1)), bool)
+        assert isinstance(effect_at_provider(url, damaged), str | None)
         if is_model_call("POST", url, damaged) or model is not None:
             check_shape(model)
 

@@ -119,7 +119,7 @@ def test_what_a_killed_run_left_open_is_an_error(clinic, file, tmp_path):
         "export", changed(clinic, tmp_path / "cut.redrive", lambda events: events[: post + 1]), "-o", file
     )
     errors = [span["attributes"].get("error.type") for span in spans_in(file)]
-    assert errors == ["incomplete", None, "unfinished", "in_doubt"]
+    assert errors == ["incomplete", None, "in_doubt", "in_doubt"]
 
 
 def test_what_protobuf_cannot_hold_is_spelled_out(file, tmp_path):

@@ -14,18 +14,18 @@ KILLS = int(os.environ.get("REDRIVE_TEST_KILLS", "3"))
 DIES = """
 import os, sys
 import redrive
+from redrive.engine.calls import current_run
 
 @redrive.tool(effect="read")
 def die_once():
     if not os.path.exists("died"):
         open("died", "w").close()
-        pay(0)
+        current_run().journal.commit()
         os.kill(os.getpid(), 9)
 
 @redrive.tool
 def pay(cents):
-    if cents:
-        print(cents, redrive.idempotency_key(), file=open("ledger", "a"), flush=True)
+    print(cents, redrive.idempotency_key(), file=open("ledger", "a"), flush=True)
     if cents == 13 and not os.path.exists("died"):
         open("died", "w").close()
         os.kill(os.getpid(), 9)
@@ -49,7 +49,7 @@ def test_a_write_in_doubt_takes_the_users_result(project):
     [(seq, args)], before = in_doubt(project), project.events("cut")
     assert args == '{"cents": 13}' and len(ledger.read_text().splitlines()) == 2
     project.write("result.json", '\ufeff"found in the bank"\r\n')
-    assert "no write in doubt" in project.redrive("resume", "cut", "--resolve", "1=retry", expect=2).stderr
+    assert "no call in doubt" in project.redrive("resume", "cut", "--resolve", "1=retry", expect=2).stderr
     done = project.redrive("resume", "cut", "--resolve", f"{seq}=result.json")
     assert done.stdout == "paid 5\nfound in the bank\npaid 7\n" == project.redrive("replay", "cut").stdout
     assert [line.split()[0] for line in ledger.read_text().splitlines()] == ["5", "13", "7"]
@@ -128,6 +128,14 @@ print(db.execute("select n from t").fetchall())
 """
 
 
+def test_a_file_that_was_attached_is_attached_again(project):
+    killed(
+        project,
+        BEGINS.format("attach 'other' as other; create table other.u (n)") + "db.execute('drop table u')",
+    )
+    project.redrive("resume", "cut")
+
+
 def test_a_released_savepoint_is_no_open_transaction(project):
     killed(project, BEGINS.format("savepoint a; insert into t values (1); release savepoint a"))
     assert project.redrive("resume", "cut").stdout == "[(1,)]\n"
@@ -141,8 +149,17 @@ def test_a_released_savepoint_is_no_open_transaction(project):
         (BEGINS.format("savepoint a; insert into t values (1)"), "a transaction on db was open"),
         (BEGINS.format("savepoint a; savepoint b; release b"), "a transaction on db was open"),
         ("import subprocess\np = subprocess.Popen(['true']); die_once(); p.wait()", "process true was open"),
+        (
+            BEGINS.format("attach 'other' as other").replace('"db"', '":memory:"'),
+            "with a file attached was open",
+        ),
+        (
+            "import sqlite3\ndb = sqlite3.connect('db')\ndb.create_function('f', 0, int)\n"
+            "rows = db.execute('select f()'); die_once(); rows.fetchall()",
+            "statement returned are gone",
+        ),
     ],
-    ids=["transaction", "commented", "savepoint", "nested", "process"],
+    ids=["transaction", "commented", "savepoint", "nested", "process", "attached", "function"],
 )
 def test_what_cannot_be_opened_again_is_refused(project, body, why):
     project.write("in", "abcd")

@@ -95,6 +95,92 @@ def test_an_sqlite_file_named_memory_is_on_disk(project):
     project.redrive("replay", "last")
 
 
+REACHING = """
+    import sqlite3
+
+    def in_memory():
+        db = sqlite3.connect(":memory:")
+        db.executescript("create table t (n); insert into t values ('; attach x as y')")
+        db.execute("attach ':memory:' as m")
+        return db
+
+    early = in_memory()
+    early.execute("attach database /* as it may be */ ? as f", ["early.db"])
+    early.executescript("create table if not exists f.u (n); insert into f.u values (1)")
+
+    def agent():
+        db = in_memory()
+        db.execute("vacuum into 'vacuumed.db'")
+        db.backup(sqlite3.connect("backup.db"))
+        db.executescript("-- The file:\\n ATTACH 'attached.db' AS f; create table f.u as select * from t")
+        return db.execute("select * from u").fetchall(), early.execute("select * from u").fetchall()
+
+    def by_cursor():
+        in_memory().cursor().execute("attach 'attached.db' as f").execute("drop table u")
+
+    if __name__ == "__main__":
+        import redrive
+        print(redrive.record(agent, id="agent").result, redrive.record(by_cursor).notes[0])
+"""
+
+
+def test_what_a_database_in_memory_does_to_files_is_done_once(project, files_in):
+    project.write("host.py", REACHING)
+    said = project.python("host.py").stdout
+    assert said.startswith("([('; attach x as y',)], [(1,)]) reaching a file from a cursor")
+    writes = [each["name"] for each in project.events("agent") if each.get("effect") == "write"]
+    assert writes == ["sqlite vacuum", "sqlite backup", "sqlite attach"]
+    before = files_in(project.folder)
+    project.redrive("replay", "agent")
+    project.python("-c", "import redrive; redrive.replay('agent', in_process=True)")
+    assert files_in(project.folder) == before
+
+
+def test_connecting_and_looping_go_as_they_do_unrecorded(project):
+    project.write(
+        "agent.py",
+        """
+        import sqlite3
+
+        class Mine(sqlite3.Connection):
+            pass
+
+        for args, options in [((5, 0, None, True, Mine), {}), ((5,), {"timeout": 5})]:
+            try:
+                print(isinstance(sqlite3.connect("shop.db", *args, **options), Mine))
+            except TypeError as error:
+                print(error)
+        db = sqlite3.connect("shop.db")
+        try:
+            for row in db.execute("select json(column1) from (values ('1'), ('2'), ('3'), ('{'))"):
+                print(row)
+        except sqlite3.Error as error:
+            print(error)
+        db.create_function("shout", 1, print)
+        next(db.execute("select shout(column1) from (values (1), (2), (3), (4))"))
+        """,
+    )
+    recorded = project.redrive("record", "agent.py").stdout
+    assert recorded == project.python("agent.py").stdout == project.redrive("replay", "last").stdout
+
+
+def test_a_statement_at_the_top_level_is_not_sent_again(project, postgres):
+    project.write(
+        "host.py",
+        """
+        import os, psycopg, redrive
+        psycopg.connect(os.environ["DATABASE_URL"], autocommit=True).execute("insert into boots values (1)")
+        def agent(): pass
+        redrive.record(agent)
+        """,
+    )
+    with postgres.running():
+        query(postgres, "create table boots (n int)")
+        project.python("host.py", env={"DATABASE_URL": postgres.url})
+        project.redrive("rerun", "last", env={"DATABASE_URL": postgres.url}, expect=2)
+        assert query(postgres, "select * from boots") == [(1,)]
+
+
 def test_what_is_not_captured_still_works_when_recording(project, postgres):
     project.write(
         "agent.py",

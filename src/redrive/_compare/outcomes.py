@@ -1,12 +1,13 @@
 """The outcome level: the same writes, in any order, and the same structured result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference, Side, changed, text
 from redrive._json import parsed
 from redrive.engine.divergence import error_summary
+from redrive.engine.model_effects import runs_remote_tools
 from redrive.engine.reexecute.arguments import without
 from redrive.store import codec
 from redrive.store.log import Log
@@ -25,9 +26,18 @@ def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None
     return Difference("The results differ:", next(sides), next(sides), changed(one, other))
 
 
+def _is_outcome(call: Mapping[str, Any]) -> bool:
+    """What a provider keeps of a conversation is prose, which a model words anew each time."""
+    if call["effect"] == "write" and call["type"] == "model":
+        match codec.decode(call["args"]):
+            case {"body": bytes(body)}:
+                return runs_remote_tools(body)
+    return bool(call["effect"] == "write")
+
+
 def _writes(log: Log, ignore: Sequence[str]) -> list[Act]:
     acts, files = [], dict[str, Act]()
-    calls = (event for event in log.events() if event.kind == "call" and event.data["effect"] == "write")
+    calls = (event for event in log.events() if event.kind == "call" and _is_outcome(event.data))
     for call in calls:
         act = act_of(call, ignore)
         if act and call.data["type"] == "file" and "data" in act.args:

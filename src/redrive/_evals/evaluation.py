@@ -53,6 +53,11 @@ class Evaluation:
     tokens: int = 0
 
     def __attrs_post_init__(self) -> None:
+        for each in self.goldens:
+            if each.objection and not self.changes["trust"]:
+                raise RedriveError(
+                    f"Run {each.id} came from a bundle, and {each.objection}: add --trust to run it."
+                )
         for old in self.changes["model"].keys() - {name for each in self.goldens for name in each.models}:
             raise RedriveError(
                 f"--model {old}={self.changes['model'][old]} matches nothing in any of these runs."

@@ -11,6 +11,7 @@ import attrs
 from redrive._listing import find
 from redrive._reexecuting import models_asked
 from redrive._work import travel
+from redrive.engine import trust
 from redrive.engine.explore.findings import PARENTS
 from redrive.engine.history import exchanges
 from redrive.engine.sources.recording import Recording
@@ -27,6 +28,8 @@ class Golden:
     id: str
     is_bundle: bool
     is_imported: bool
+    # Why it needs `--trust`. A trial cannot tell, since it starts in whatever folder the bundle led to.
+    objection: str | None
     folder: str
     environment: dict[str, str] = attrs.field(repr=False)
     models: list[str]
@@ -73,7 +76,10 @@ def _golden(store: Store, ref: str) -> Golden:
         models = list(models_asked(exchanges(log.events())))
         environment = travel.environment_for(recording)
         name = ref if is_bundle or is_url(ref) else log.id
-        return Golden(name, log.id, is_bundle, log.imported, folder, environment, models, stamp.hexdigest())
+        objection = trust.objection(recording, folder, str(store.path)) if log.imported else None
+        return Golden(
+            name, log.id, is_bundle, log.imported, objection, folder, environment, models, stamp.hexdigest()
+        )
 
 
 def changed_at(folder: str, file: str) -> int | None:

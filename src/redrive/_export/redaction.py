@@ -23,7 +23,7 @@ _PLAIN_FIELDS = """
     rules entry folder tags python packages git timezone locale processors hash_seed hash_probe seed epoch
     open tools ambient parent finding trace error type name ordinal effect site inner label call status
     deadline signal source setting index pick switch line outcome spun stopped at_once spins step late stream
-    after redirected resolved text withheld default cancel
+    after redirected resolved text withheld default cancel effects safe
 """
 _KNOWN = frozenset(_PLAIN_FIELDS.split())
 _DEFINED = re.compile(r"\b(?:def|class) +(\w+)")

@@ -8,7 +8,7 @@ from typing import Any
 from redrive._describe import views
 from redrive._viewer.speakers import Speakers
 from redrive.engine.debug.index import Index
-from redrive.engine.history import Exchange
+from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -44,7 +44,14 @@ class Reading(Index):
         return Exchange(call, answers, result, "finding" in self.log.start.data)
 
     def status(self, exchange: Exchange) -> str:
-        return "running" if self.log.active and not exchange.result else exchange.status
+        if exchange.result:
+            return exchange.status
+        return "running" if self.log.active else self._unfinished.get(exchange.call.seq, exchange.status)
+
+    @functools.cached_property
+    def _unfinished(self) -> dict[int, str]:
+        """Whether a call is in doubt depends on more than its own events."""
+        return {each.call.seq: each.status for each in exchanges(self.log.events()) if not each.result}
 
     @functools.cached_property
     def passages(self) -> dict[int, list[int]]:

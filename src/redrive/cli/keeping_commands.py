@@ -34,7 +34,7 @@ def _trace_id(context: click.Context, option: click.Parameter, given: str | None
 @click.option("--grep", metavar="TEXT", help="Only runs that hold this text. It reads them, so is slow.")
 @click.option("--trace", metavar="ID", callback=_trace_id, help="Only runs in this OpenTelemetry trace.")
 @click.option("--failed", is_flag=True, help="Only runs whose agent failed.")
-@click.option("--in-doubt", is_flag=True, help="Only runs with a write that has no result.")
+@click.option("--in-doubt", is_flag=True, help="Only runs with a call that may or may not have taken effect.")
 @click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the newest N.")
 @click.option("--json", "as_json", is_flag=True, help="One run a line.")
 def ls(store: str | None, **options: Any) -> None:

@@ -97,7 +97,8 @@ def _test(recording: Recording, name: str, bundle: Path, project: str) -> str:
         options |= {role: finding[role] for role in ("check", "fakes") if finding[role]}
     elif failure:
         options["strict"] = True
-    if not recording.log.imported and stage.foreign_agent(recording, project):
+    if not recording.log.imported:
+        # It was recorded here, and is to go on running however far its agent is rewritten.
         options["trust"] = True
     arguments = [_literal(bundle.name), *(f"{key}={_literal(value)}" for key, value in options.items())]
     why = f"Run {recording.id} " + (

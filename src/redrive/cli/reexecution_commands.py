@@ -102,7 +102,7 @@ def fork(
     metavar="SEQ=FILE|retry",
     multiple=True,
     callback=by_seq,
-    help="What became of a write in doubt.",
+    help="What became of a call in doubt.",
 )
 @click.option("--take-over", is_flag=True, help="Resume an imported copy.")
 @as_recorded_option

@@ -7,7 +7,7 @@ import { count, duration, number } from "./format.js";
 import { facts, section, value } from "./value.js";
 
 const MEANINGS = {
-  in_doubt: ["bad", "This write began, and the log has no result. It may or may not have happened."],
+  in_doubt: ["bad", "This call began, and the log has no result. It may or may not have happened."],
   leak: ["bad", "The agent touched the world in a way that was not logged, so a replay cannot be exact."],
   inexact: ["warn", "From here on the order of threads may differ on replay."],
   memory: ["warn", "A tool changed the agent's memory, which a replay does not repeat."],

@@ -1,6 +1,6 @@
 """What the world answered: once as the agent gets it, and once as the log keeps it."""
 
-import contextlib
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,15 +8,14 @@ import attrs
 
 from redrive.engine import as_printed, tracebacks
 from redrive.store import codec
-from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
-    from redrive.engine.calls import Call
     from redrive.engine.run import ActiveRun
+    from redrive.scheduler.task import Task
 
 _FIELDS = ("value", "error", "traceback", "changes", "cuts")
 _TEXTLESS = frozenset({int, float, bool, type(None)})
-_IMMUTABLE = _TEXTLESS | {str, bytes}
 
 
 @attrs.define
@@ -39,6 +38,8 @@ class Answer:
     error: BaseException | None = None
     changes: Any = None
     cuts: list[int] | None = None
+    # For a live value that may be mutable, and that its copy can stand in for: its bytes, secrets and all.
+    encoded: Encoded | None = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -50,8 +51,8 @@ class Answer:
         return Chunk(self.value, None, self.cuts) if self.status == "chunk" else self.value
 
 
-def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = True) -> Answer:
-    """The agent is given a copy made from the encoding, as it will be on replay."""
+def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = None) -> Answer:
+    """The agent is given the value itself. With a `task`, a copy that would be lossy is reported."""
     status = "ok"
     if type(value) is Chunk:
         if value.logged is not None:
@@ -62,28 +63,25 @@ def returned(run: "ActiveRun", value: Any, what: object, *, for_agent: bool = Tr
     if type(value) in _TEXTLESS:
         return Answer(status, {"value": codec.encode(value)}, value)
     try:
-        if for_agent and type(value) not in _IMMUTABLE:
-            encoded, value = codec.round_trip(value)
-        else:
-            encoded = codec.encode(value, lenient=not for_agent)
-    except RedriveError as error:
-        run.journal.fail(f"what {what} returned cannot be logged: {error}")
+        encoded, loss = codec.encode_result(value, functools.partial(as_printed.describe, run.secrets))
+        fields = {"value": run.secrets.scrub(encoded)}
+    except MemoryError as error:
+        run.out_of_memory(f"what {what} returned", error)
         return Answer(status, {}, value)
-    return Answer(status, {"value": run.secrets.scrub(encoded)}, value)
+    if loss and task:
+        run.warn_of(
+            task, "memory", f"a replay has only part of what {what} returned: {loss}; {as_printed.FIX}"
+        )
+    return Answer(status, fields, value, encoded=None if loss or type(value) in (str, bytes) else encoded)
 
 
-def returned_to_framework(call: "Call", value: Any) -> Answer:
-    """What cannot be logged is logged as it prints, which is all that most frameworks take of it."""
-    types: list[str] = []
-    # If even that fails, `returned` says why.
-    with contextlib.suppress(Exception):
-        printed = value if type(value) in {Chunk, *_IMMUTABLE} else as_printed.in_place_of(value, types)
-        if types:
-            fields = {"value": call.run.secrets.scrub(codec.encode(printed))}
-            text = f"the tool {call.name} returned a {types[0]}, which is logged only as it prints"
-            call.run.warn_of(call.task, "memory", f"{text}; return plain data, or use redrive.register")
-            return Answer("ok", fields, value)
-    return returned(call.run, value, call)
+def returned_to_world(run: "ActiveRun", value: Any) -> Answer:
+    """What a body gets is never rebuilt, so it is logged as an argument is."""
+    if type(value) is Chunk:
+        cuts = {"cuts": value.cuts} if value.cuts else {}
+        logged = run.loggable(value.value if value.logged is None else value.logged)
+        return Answer("chunk", {"value": logged, **cuts}, value.value, cuts=value.cuts)
+    return Answer("ok", {"value": run.loggable(value)}, value)
 
 
 def raised(run: "ActiveRun", error: BaseException, *, cancelled: bool = False) -> Answer:

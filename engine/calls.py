@@ -20,6 +20,8 @@ AsyncBody = Callable[[], Awaitable[Any]]
 
 # The call whose body is running. It counts only where no task of the agent is.
 BODY: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("redrive.body", default=None)
+# The types of call whose results the user's code makes. An adapter's are new each time.
+_OF_THE_USER = ("tool", "model", "input")
 before_call: list[Callable[[], None]] = []
 
 
@@ -107,7 +109,7 @@ class Call:
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
         self.seq = -1
-        self.finished = self.by_framework = self.is_safe = False
+        self.finished = self.is_safe = False
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
         # Set by the source, which then admits it by calling `deliver`.
@@ -250,9 +252,12 @@ class Call:
         return self._returned(value, for_agent)
 
     def _returned(self, value: Any, for_agent: bool) -> Answer:
-        if for_agent and self.by_framework:
-            return answers.returned_to_framework(self, value)
-        return answers.returned(self.run, value, self, for_agent=for_agent)
+        if not for_agent:
+            return answers.returned_to_world(self.run, value)
+        answer = answers.returned(self.run, value, self, self.task)
+        if self.type not in _OF_THE_USER:
+            answer.encoded = None
+        return answer
 
     def collect_changes(self, answer: Answer) -> None:
         if self.after_body:
@@ -280,6 +285,9 @@ class Call:
         answer, self.answer, self.waiter = self.answer, None, None
         assert answer
         self.finished = answer.status != "chunk"
+        if self.is_live and (answer.encoded or self.run.shared.newest):
+            with acting_as(None):
+                self.run.shared.note(self.task, self, answer)
         if self.changes and answer.changes is not None:
             self.changes.apply(answer.changes)
         return answer

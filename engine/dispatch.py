@@ -72,15 +72,12 @@ def tool_call(
     args: Callable[[], Any],
     changes: Changes | None = None,
     watch: Watch | None = None,
-    *,
-    by_framework: bool = True,
 ) -> contextlib.AbstractContextManager[Call | None]:
     """Gives the call to ask, or None if the caller is to run the tool itself. Enter it at once."""
     if is_open(name):
         return _opened(name)
     if call := begin("tool", name, effect, args):
         call.changes = changes or (None if call.inner else _offered.get())
-        call.by_framework = by_framework
         call.after_body = watch.look if watch else None
     return contextlib.nullcontext(call)
 

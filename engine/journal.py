@@ -40,6 +40,9 @@ class Journal:
 
     def open(self, writer: Writer, start: dict[str, Any], *, wait: bool = True) -> bool:
         """Whether there is now a run in the store."""
+        if self.gap is not None:
+            writer.close()
+            return False
         self._writer = writer
         self.log("start", "main", start)
         if wait:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dis
 import functools
 import inspect
 import sys
@@ -10,55 +9,51 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from redrive.engine.bytecode import names_if_it_stores
 from redrive.engine.handles import is_handle
 from redrive.engine.project import is_project_file
 from redrive.engine.run import run_of
 from redrive.scheduler.task import Task, here
+from redrive.store.codec.sizes import LEAVES
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
-_MUTATORS = frozenset(
-    {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem", "popleft"}
-    | {"remove", "reverse", "setdefault", "sort", "update"}
-    | {"heappop", "heappush", "insort", "setattr", "shuffle"}
-)
-_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "STORE_SLICE", "STORE_GLOBAL", "STORE_DEREF")
 # Of a container that would take the count beyond this, only the length is watched.
 _MOST_ITEMS = 256
 
 
-@functools.cache
-def _names_if_it_stores(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]] | None:
-    """The globals that it names, and the variables that it binds anew. None if it changes nothing."""
-    codes = [code]
-    for each in codes:
-        codes += [constant for constant in each.co_consts if isinstance(constant, types.CodeType)]
-    steps = [step for each in codes for step in dis.get_instructions(each)]
-    if not any(
-        step.opname in _STORES or step.argrepr in ("+=", "|=") or str(step.argval) in _MUTATORS
-        for step in steps
-    ):
-        return None
-    named = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
-    return frozenset(named), frozenset(s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF"))
+def _base(value: object) -> Any:
+    """The built-in container that it is, if any. `isinstance` would wake a lazy proxy."""
+    cls = type(value)
+    return next((base for base in _CONTAINERS if issubclass(cls, base)), None) if cls not in LEAVES else None
 
 
-def _state(value: Any) -> tuple[Any, ...]:
-    """Compared by identity, item by item, down through the containers and the user's objects in it."""
-    items: list[Any] = []
+def _attributes(value: object) -> dict[str, Any]:
+    return object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
+
+
+def _mark(value: object) -> object:
+    """An address, since holding an object puts off its finalizer. Text is held, so none takes its place."""
+    return (id(value), value) if type(value) in (str, bytes, int, float) else id(value)
+
+
+def _state(value: Any) -> list[object]:
+    """Item by item, down through the containers and the user's objects in it. It runs none of their code."""
+    items: list[object] = []
     containers, room = [value], _MOST_ITEMS
     for container in containers:
-        if len(container) > room or isinstance(container, bytearray):
-            items.append(sys.intern(str(len(container))))
+        base = _base(container)
+        items.append(length := base.__len__(container))
+        if length > room or base is bytearray:
             continue
-        room -= len(container)
-        inside = list(container.values() if isinstance(container, dict) else container)
-        items += (*container, *inside) if isinstance(container, dict) else inside
+        room -= length
+        inside = list(dict.values(container) if base is dict else base.__iter__(container))
+        items += map(_mark, (*dict.keys(container), *inside) if base is dict else inside)
         for each in inside:
-            if isinstance(each, _CONTAINERS):
+            if _base(each):
                 containers.append(each)
             elif _is_users(type(each)):
-                containers.append(getattr(each, "__dict__", ()))
-    return tuple(items)
+                containers.append(_attributes(each))
+    return items
 
 
 def _is_users_class(cls: type) -> bool:
@@ -71,22 +66,20 @@ _is_users: Callable[[type], bool] = functools.lru_cache(1024)(_is_users_class)
 
 def _has_method_that_stores(value: object, names: tuple[str, ...]) -> bool:
     methods = (getattr(type(value), name, None) for name in names) if _is_users(type(value)) else ()
-    return any(inspect.isfunction(each) and _names_if_it_stores(each.__code__) for each in methods)
+    return any(inspect.isfunction(each) and names_if_it_stores(each.__code__) for each in methods)
 
 
 def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, _CONTAINERS):
+    if _base(value):
         yield name, value
     elif _is_users(type(value)):
-        attributes = getattr(value, "__dict__", {})
-        yield from (
-            (f"{name}.{key}", each) for key, each in attributes.items() if isinstance(each, _CONTAINERS)
-        )
+        attributes = _attributes(value)
+        yield from ((f"{name}.{key}", each) for key, each in attributes.items() if _base(each))
         yield name, attributes
 
 
 class Watch:
-    def __init__(self, task: Task, tool: str, probes: dict[str, Callable[[], tuple[Any, ...]]]) -> None:
+    def __init__(self, task: Task, tool: str, probes: dict[str, Callable[[], object]]) -> None:
         self._task, self._tool = task, tool
         self._before = {name: (probe, probe()) for name, probe in probes.items()}
 
@@ -95,7 +88,7 @@ class Watch:
         for name, (probe, before) in list(self._before.items()):
             # Another thread's body may be changing it as we look.
             with contextlib.suppress(RuntimeError):
-                if list(map(id, probe())) != list(map(id, before)) and (run := run_of(self._task)):
+                if probe() != before and (run := run_of(self._task)):
                     del self._before[name]
                     # An object is looked at after its attributes, which name the change better.
                     if any(each.startswith(f"{name}.") for each in changed):
@@ -115,7 +108,7 @@ class Watcher:
 
     @functools.cached_property
     def _stores(self) -> bool:
-        return _names_if_it_stores(self._code) is not None
+        return names_if_it_stores(self._code) is not None
 
     def watch(self, given: Mapping[str, Any]) -> Watch | None:
         """For the agent, just before it calls the function as a tool."""
@@ -133,14 +126,14 @@ class Watcher:
 
 def _watch(task: Task, tool: str, fn: Any, arguments: Mapping[str, Any]) -> Watch | None:
     code = fn.__code__
-    names = _names_if_it_stores(code)
+    names = names_if_it_stores(code)
     variables: dict[str, Callable[[], Any]] = {
         name: functools.partial(fn.__globals__.get, name) for name in (names[0] if names else code.co_names)
     }
     for name, cell in zip(code.co_freevars, fn.__closure__ or (), strict=True):
         variables[name] = functools.partial(_contents, cell)
-    probes: dict[str, Callable[[], tuple[Any, ...]]] = {
-        name: functools.partial(lambda get: (get(),), get)
+    probes: dict[str, Callable[[], object]] = {
+        name: functools.partial(lambda get: _mark(get()), get)
         for name, get in variables.items()
         if names and name in names[1]
     }

@@ -12,6 +12,9 @@ from redrive.engine.answers import Answer
 from redrive.engine.sites import Site, nearest_site
 from redrive.scheduler.task import Task, here
 
+# How the source of a `redrive.value` begins.
+_OF_THE_USER = "value "
+
 
 class Imagination(Protocol):
     """What a clock or entropy read may be answered from when the log has no match."""
@@ -43,7 +46,7 @@ class Read:
             value = self.fetch()
         except Exception as error:
             return answers.raised(run, error)
-        return answers.returned(run, value, self.source)
+        return answers.returned(run, value, self.source, self.task)
 
 
 def read(
@@ -79,9 +82,11 @@ def read_for(
             return answer.unwrap()
         run.settings[source], data["setting"] = answer.fields, True
     run.journal.log("read", task.path, data)
+    if answer.encoded and source.startswith(_OF_THE_USER):
+        run.shared.note(task, source, answer)
     return answer.unwrap()
 
 
 def value(name: str, fn: Callable[[], Any]) -> Any:
     """Calls `fn` and logs what it gives, such as a feature flag. A replay gives that again."""
-    return read(f"value {name}", fn, kind=Kind.EXACT)
+    return read(f"{_OF_THE_USER}{name}", fn, kind=Kind.EXACT)

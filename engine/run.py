@@ -17,6 +17,7 @@ from redrive.engine.guard import notices
 from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
 from redrive.engine.secrets import Secrets
+from redrive.engine.shared_results import SharedResults
 from redrive.engine.trickle import Trickle
 from redrive.scheduler import registry
 from redrive.scheduler.policies.policy import Policy
@@ -69,6 +70,7 @@ class ActiveRun(LoggedWorld):
         self.seed = ""
         self.effect_rules = effects.EFFECT_RULES
         self.handles: Instead = {}
+        self.shared = SharedResults(weakref.proxy(self))
         self.writes: weakref.WeakSet[Call] = weakref.WeakSet()
         # Where its recording had to wait for a lock that it shared: see `waits`.
         self.waits: Container[tuple[str, str, str, int]] = ()
@@ -113,6 +115,7 @@ class ActiveRun(LoggedWorld):
         with contextlib.suppress(Diverged, Stopped):
             self.heed_guard(self.scheduler.main.task)
         registry.listeners.discard(self)
+        self.shared.end()
         self.output.flush(whole=True)
         error = ending.error
         clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
@@ -178,7 +181,18 @@ class ActiveRun(LoggedWorld):
         here.thread = None
 
     def loggable(self, value: object) -> Encoded:
-        return self.secrets.scrub(codec.encode(value, lenient=True, instead=self.handles))
+        try:
+            return self.secrets.scrub(codec.encode(value, lenient=True, instead=self.handles))
+        except MemoryError as error:
+            self.out_of_memory("a value", error)
+            return codec.encode(codec.by_type(value))
+
+    def out_of_memory(self, what: str, error: MemoryError) -> None:
+        """A live agent goes on without its log. A replay has nothing to compare."""
+        if self.source.is_live:
+            self.journal.fail(f"{what} cannot be logged: {str(error) or 'memory ran out'}")
+        else:
+            self.scheduler.stop(MemoryError(*error.args))
 
     def take_entry(self, entry: Mapping[str, Any]) -> None:
         if served := entry.get("served"):

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
-from redrive.engine import memory
+from redrive.engine import memory, tracebacks
 from redrive.engine.calls import BODY, Call, Effect, begin, current_run
 from redrive.engine.dispatch import MARK, in_step, tool_call
 from redrive.engine.parameters import Parameters
@@ -102,9 +102,7 @@ def _as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any)
 
     def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         watch = watcher.watch(parameters.given(args, kwargs)) if here.task else None
-        return tool_call(
-            label, effect, lambda: parameters.logged(args, kwargs), None, watch, by_framework=False
-        )
+        return tool_call(label, effect, lambda: parameters.logged(args, kwargs), None, watch)
 
     if type == "tool":
         return as_tool
@@ -122,32 +120,51 @@ def _wrap(fn: Any, mark: str, make_around: Callable[[Any], Around]) -> Any:
 
     is_async_inside = inspect.iscoroutinefunction(inspect.unwrap(fn))
 
+    # Each drops redrive's frames from an error, or an agent that shows its model a traceback would send
+    # another prompt when it is recorded. A bare `raise` adds none.
+
     def plain(*args: Any, **kwargs: Any) -> Any:
         # Within a loop, a plain decorator can only hand the coroutine on. Elsewhere it may run it.
         if is_async_inside and current_loop():
             return coroutine(*args, **kwargs)
-        with around(args, kwargs) as call:
-            return call.ask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs)
+        try:
+            with around(args, kwargs) as call:
+                return call.ask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs)
+        except BaseException as error:
+            tracebacks.trim(error)
+            raise
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        with around(args, kwargs) as call:
-            return await (call.aask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs))
+        try:
+            with around(args, kwargs) as call:
+                return await (call.aask(lambda: fn(*args, **kwargs)) if call else fn(*args, **kwargs))
+        except BaseException as error:
+            tracebacks.trim(error)
+            raise
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        with around(args, kwargs) as call:
-            return (yield from relay(call, lambda: fn(*args, **kwargs)))
+        try:
+            with around(args, kwargs) as call:
+                return (yield from relay(call, lambda: fn(*args, **kwargs)))
+        except BaseException as error:
+            tracebacks.trim(error)
+            raise
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with around(args, kwargs) as call:
-            items, sent, thrown = AsyncRelay(call, lambda: fn(*args, **kwargs)), None, None
-            while chunk := await items.next(sent, thrown):
-                try:
-                    sent, thrown = (yield chunk.value), None
-                except GeneratorExit:
-                    await items.close()
-                    raise
-                except BaseException as error:
-                    thrown = error
+        try:
+            with around(args, kwargs) as call:
+                items, sent, thrown = AsyncRelay(call, lambda: fn(*args, **kwargs)), None, None
+                while chunk := await items.next(sent, thrown):
+                    try:
+                        sent, thrown = (yield chunk.value), None
+                    except GeneratorExit:
+                        await items.close()
+                        raise
+                    except BaseException as error:
+                        thrown = error
+        except BaseException as error:
+            tracebacks.trim(error)
+            raise
 
     kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
         (inspect.isasyncgenfunction, async_generator),

@@ -1,10 +1,12 @@
 """Every tiny agent in agents/ is recorded in one process, and replayed in another with no world.
 
+It also runs under plain Python, and must end with the same code, output and files as when it is recorded.
 Words in square brackets in an agent's docstring change what is expected of it:
 
-    [varies]       prints other things each time; any other agent must print what it does unrecorded
-    [racy]         varies, and its recordings must differ in the order of their admissions
-    [warns]        has a tool that changes memory, though not so that it shows
+    [varies]       prints other numbers and tokens each time, so only the rest of its output is compared
+    [erratic]      varies in more than that, so only its exit code and the names of its files are compared
+    [racy]         is erratic, and its recordings must differ in the order of their admissions
+    [warns]        is not fully replayable, though not so that it shows
     [exit N]       ends with that code
     [since V]      uses what Python has only from that version
     [edit A -> B]  must diverge once A is replaced by B in its last line that has it
@@ -20,6 +22,7 @@ import pytest
 
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
+from support import outcomes
 from support.provider import MockProvider
 
 AGENTS = Path(__file__).parent / "agents"
@@ -38,13 +41,28 @@ def everything_in(events):
     return b"".join(value if isinstance(value, Encoded) else ascii(value).encode() for value in fields)
 
 
+def comparable(done, project, words):
+    found = outcomes.outcome(done, project.folder)
+    if "ledger.txt" in found["files"]:
+        # Bodies that run at once write to it in any order.
+        found["files"]["ledger.txt"] = sorted(found["files"]["ledger.txt"][1].splitlines())
+    if words.keys() & {"varies", "erratic", "racy"}:
+        found["files"] = list(map(outcomes.without_numbers, found["files"]))
+    for stream in ("stdout", "stderr"):
+        if words.keys() & {"erratic", "racy"}:
+            del found[stream]
+        elif "varies" in words:
+            found[stream] = outcomes.without_numbers(found[stream])
+    return found
+
+
 @pytest.mark.parametrize(
     "path", sorted(AGENTS.glob("*/*.py")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
 def test_agent(path, project):
     source = path.read_text(encoding="utf-8")
     words = dict(re.findall(r"\[(\w+) ?(.*?)\]", ast.get_docstring(ast.parse(source))))
-    assert words.keys() <= {"varies", "racy", "exit", "edit", "warns", "since"}
+    assert words.keys() <= {"varies", "erratic", "racy", "exit", "edit", "warns", "since"}
     if sys.version_info < tuple(map(int, words.get("since", "3").split("."))):
         pytest.skip(f"needs Python {words['since']}")
     if path.parent.name != "sync":
@@ -56,9 +74,12 @@ def test_agent(path, project):
     printed, orders = {}, []
     with MockProvider() as server:
         env = {**server.env, **SETTINGS}
+        plain = comparable(project.python("agent.py", env=env, expect=code), project, words)
         for id in "abc"[: MOST_RECORDINGS if "racy" in words else 1]:
+            outcomes.clear(project.folder, keep=("agent.py", "kit.py"))
             recording = project.redrive("record", "--id", id, "agent.py", env=env, expect=code)
             assert ("not fully replayable" in recording.stderr) == ("warns" in words), recording.stderr
+            assert comparable(recording, project, words) == plain
             printed[id] = recording.stdout
             ledger.unlink(missing_ok=True)
             with Store(project.store).open(id) as log:
@@ -68,9 +89,6 @@ def test_agent(path, project):
             orders.append(admissions(events))
             if orders[-1] != orders[0]:
                 break
-        if not words.keys() & {"varies", "racy"}:
-            assert printed["a"] == project.python("agent.py", env=env, expect=code).stdout
-            ledger.unlink(missing_ok=True)
     assert "racy" not in words or orders[-1] != orders[0]
 
     for id, stdout in printed.items():

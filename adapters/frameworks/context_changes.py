@@ -95,9 +95,9 @@ class ContextChanges:
 
     def _loggable(self, path: Path, value: object) -> object:
         try:
-            # A copy, since a tool on another thread may go on changing it.
-            return codec.decode(codec.encode(value))
-        except (codec.Unencodable, codec.Undecodable):
+            # A tool on another thread may go on changing it.
+            return codec.snapshot(value)
+        except (codec.Unencodable, MemoryError):
             run = self._task and run_of(self._task)
             if run and self._task:
                 where, kind = ".".join(map(str, path)), type(value).__name__
@@ -112,14 +112,15 @@ def _encoded(value: object) -> bytes:
 
 
 def _parts(node: Any, root: object) -> dict[Any, Any] | None:
-    """None for what is not looked into, such as a library's client."""
+    """None for what is not looked into, such as a library's client. It runs none of the object's code."""
     cls = type(node)
-    if isinstance(node, dict):
-        return dict(node)
-    if isinstance(node, list | tuple | collections.deque):
-        return dict(enumerate(node))
-    if isinstance(node, set):
-        return dict.fromkeys(node)
+    if issubclass(cls, dict):
+        return dict(dict.items(node))
+    for base in (list, tuple, collections.deque):
+        if issubclass(cls, base):
+            return dict(enumerate(base.__iter__(node)))
+    if issubclass(cls, set):
+        return dict.fromkeys(set.__iter__(node))
     is_record = cls is types.SimpleNamespace or derives_from(cls, "pydantic.main", "BaseModel")
     if is_record or (node is root and hasattr(cls, "__dataclass_fields__")) or is_users(cls):
         return objects.state(node)

@@ -120,8 +120,8 @@ def _namespace() -> Any:
 
 def _loggable(value: Any) -> Any:
     try:
-        return codec.decode(codec.encode(value, lenient=True))
-    except (codec.Unencodable, codec.Undecodable):
+        return codec.snapshot(value, lenient=True)
+    except MemoryError:
         # The engine will fail on it too, and report the gap.
         return value
 

@@ -1,5 +1,6 @@
 """A job for a pool of processes or of interpreters is a call. A replay starts neither."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -20,7 +21,9 @@ def _plain(value: Any) -> Any:
 def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Callable[[], Any]:
     """For a thread of the agent's to run. `body` hands `fn` to the real pool, and waits for it."""
     # As they are now: a pool takes its own copy too.
-    arguments = codec.decode(codec.encode({"args": list(args), "kwargs": kwargs}, lenient=True))
+    arguments: object = {"args": list(args), "kwargs": kwargs}
+    with acting_as(None), contextlib.suppress(MemoryError):
+        arguments = codec.snapshot(arguments, lenient=True)
 
     def job() -> Any:
         call = begin("process", job.__name__, "write", lambda: arguments)

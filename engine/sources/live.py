@@ -11,6 +11,7 @@ from redrive.engine.diagnostics import warn
 from redrive.engine.output import Writer
 from redrive.engine.reads import Read
 from redrive.engine.run import ActiveRun
+from redrive.engine.shared_results import may_be_shared
 from redrive.engine.sites import Site
 from redrive.engine.sources.source import Admission
 from redrive.scheduler import real
@@ -51,7 +52,7 @@ class Live:
         steps = loop.steps
         answer = await call.acapture(body, loop)
         if loop.steps != steps and not self._run.scheduler.over:
-            self._answered(call, answer)
+            self._answered(call, answer, loop if may_be_shared(answer) else None)
             loop.rest_early()
             return False
         # Unrecorded, no other task would have run during this call, and the agent may count on that.
@@ -68,12 +69,15 @@ class Live:
         self._run.log_answer(kind, call.task, data | {"at_once": True}, durable=call.effect == "write")
         return True
 
-    def _answered(self, call: Call, answer: Answer) -> None:
+    def _answered(self, call: Call, answer: Answer, loop_to_turn: Loop | None = None) -> None:
         call.answer = answer
 
         def fire() -> None:
             self._pending.discard(call)
             call.deliver()
+            if loop_to_turn:
+                # With other mail the task does not go on in this step, whose future may hold the value.
+                loop_to_turn.post(call.task, lambda: None)
 
         def finish() -> dict[str, Any]:
             # No sooner, or applying them would undo what the agent did while the answer waited.

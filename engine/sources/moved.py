@@ -4,6 +4,11 @@ import re
 
 from redrive.engine.credentials import alike
 
+_OWN_FRAME = re.compile(
+    r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'
+    r"(?:(?: *\|)? {4,}[^ |].*\n)*"
+)
+
 
 class Moved:
     def __init__(self) -> None:
@@ -13,7 +18,11 @@ class Moved:
         self.note: str | None = None
 
     def alike(self, recorded: str, now: str) -> bool:
-        """Equal but for secrets, and for today's folder in the recording's place."""
+        """Equal but for secrets, redrive's own frames, and today's folder in the recording's place."""
+        if alike(recorded, now):
+            return True
+        # A traceback's frames in redrive itself differ from one release to the next.
+        recorded, now = _OWN_FRAME.sub("", recorded), _OWN_FRAME.sub("", now)
         if alike(recorded, now):
             return True
         folders = self.folders

@@ -222,6 +222,9 @@ class Replay:
     def _decode(self, event: Event, status: str) -> Answer:
         try:
             return answers.from_log(event.data, status)
+        except MemoryError as error:
+            self._run.scheduler.stop(MemoryError(*error.args))
+            return Answer("ok", {})
         except codec.Undecodable as error:
             what = f"The recorded value cannot be rebuilt: {error}"
             self._run.scheduler.stop(self._judge.diverge_at(event, what))

@@ -2,7 +2,7 @@
 
 from redrive.store.codec.comparing import MISSING, Difference, differences
 from redrive.store.codec.decoder import decode
-from redrive.store.codec.encoder import encode, round_trip
+from redrive.store.codec.encoder import encode, encode_result, snapshot
 from redrive.store.codec.json_form import to_json
 from redrive.store.codec.pydantic_types import SECRET
 from redrive.store.codec.registry import register
@@ -21,8 +21,9 @@ __all__ = [
     "decode",
     "differences",
     "encode",
+    "encode_result",
     "register",
     "rewrite",
-    "round_trip",
+    "snapshot",
     "to_json",
 ]

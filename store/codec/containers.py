@@ -1,4 +1,4 @@
-"""Tuples, sets, the collections module, and subclasses of the built-in types."""
+"""Tuples, the collections module, and subclasses of the built-in types."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from redrive.store.codec import classes
 from redrive.store.codec.objects import restore, state
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.stand_ins import Opaque, StandIn
-from redrive.store.codec.wire import Node, dump
+from redrive.store.codec.wire import Node
 from redrive.store.codec.writer import Write, Writer
 
 _PLAIN_FACTORIES = {
@@ -49,11 +49,6 @@ _AS_BASE: dict[type, Callable[[Any], object]] = {
 }
 
 
-def _write_set(writer: Writer, value: set[Any] | frozenset[Any]) -> Node:
-    # The order of iteration depends on the hash seed and on addresses; that of the bytes does not.
-    return Node(type(value).__name__, sorted(writer.items(value), key=dump))
-
-
 def _write_defaultdict(writer: Writer, value: defaultdict[Any, Any]) -> Node:
     factory: Any = value.default_factory
     body = writer.mapping(value)
@@ -64,6 +59,8 @@ def _write_defaultdict(writer: Writer, value: defaultdict[Any, Any]) -> Node:
     else:
         name = classes.name_of(factory if hasattr(factory, "__qualname__") else type(factory))
     writer.has_live |= name not in _PLAIN_FACTORIES
+    if name not in _PLAIN_FACTORIES and not isinstance(classes.in_module(name or ""), FunctionType | type):
+        writer.lose("the factory of a defaultdict is not logged")
     return Node("defaultdict", body, detail={"factory": name}, live=factory)
 
 
@@ -85,7 +82,10 @@ def _write_deque(writer: Writer, value: deque[Any]) -> Node:
 
 
 def _write_subclass(writer: Writer, value: Any) -> Node:
-    body = writer.write(_AS_BASE[classes.native_base(type(value))](value))
+    base = classes.native_base(type(value))
+    if base in (set, frozenset) and base.__len__(value) > 1:
+        writer.lose(f"the order of the {type(value).__name__} is not logged")
+    body = writer.write(_AS_BASE[base](value))
     return writer.node("subclass", type(value), body, writer.mapping(state(value)))
 
 
@@ -98,7 +98,7 @@ def _read_subclass(reader: Reader, node: Node) -> object:
     base = classes.native_base(cls)
     allocate = base.__new__
     content = reader.read(node.body)
-    if type(content) is not base:
+    if classes.native_base(type(content)) is not base:
         raise classes.NoSuchClass(f"the class of that name is not a {type(content).__name__}")
     if base in (str, int, float, bytes, tuple, frozenset):
         return restore(allocate(cls, content), reader.read(node.fields))
@@ -141,8 +141,6 @@ def choose(cls: type) -> Write | None:
 
 WRITERS: dict[type, Write] = {
     tuple: lambda writer, value: Node("tuple", writer.items(value)),
-    set: _write_set,
-    frozenset: _write_set,
     OrderedDict: lambda writer, value: Node("ordereddict", writer.mapping(value)),
     defaultdict: _write_defaultdict,
     deque: _write_deque,
@@ -151,8 +149,6 @@ WRITERS: dict[type, Write] = {
 
 READERS: dict[str, Read] = {
     "tuple": lambda reader, node: tuple(reader.read(node.body)),
-    "set": lambda reader, node: set(reader.read(node.body)),
-    "frozenset": lambda reader, node: frozenset(reader.read(node.body)),
     "dict": Reader.mapping,
     "ordereddict": lambda reader, node: OrderedDict(reader.mapping(node.body)),
     "defaultdict": _read_defaultdict,

@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from redrive.store.codec import classes, containers, numpy_types, objects, pydantic_types, registry, scalars
+from redrive.store.codec import (
+    classes,
+    containers,
+    numpy_types,
+    objects,
+    pydantic_types,
+    registry,
+    scalars,
+    sets,
+)
 from redrive.store.codec.exceptions import read_exception
 from redrive.store.codec.reader import Read, Reader
+from redrive.store.codec.sizes import plain_size
 from redrive.store.codec.stand_ins import Opaque
-from redrive.store.codec.wire import Node, Undecodable, is_plain, load, malformed
+from redrive.store.codec.wire import Node, Undecodable, load, malformed
 
 
 def decode(encoded: bytes, *, imports: bool = False) -> Any:
@@ -18,7 +28,7 @@ def decode(encoded: bytes, *, imports: bool = False) -> Any:
     try:
         tree = load(encoded)
         # A remembered tree is shared, but is never plain.
-        return tree if is_plain(tree) else Reader(_KINDS, imports).read(tree)
+        return Reader(_KINDS, imports).read(tree) if plain_size(tree) is None else tree
     except Undecodable:
         raise
     except Exception as error:
@@ -45,6 +55,7 @@ def _read_registered(reader: Reader, node: Node) -> object:
 _KINDS: dict[str, Read] = {
     **scalars.READERS,
     **containers.READERS,
+    **sets.READERS,
     **objects.READERS,
     **pydantic_types.READERS,
     **numpy_types.READERS,

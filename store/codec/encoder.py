@@ -3,48 +3,77 @@
 import functools
 from typing import Any
 
-import cbor2
-
-from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars
-from redrive.store.codec.decoder import decode
+from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars, sets
 from redrive.store.codec.exceptions import write_exception
 from redrive.store.codec.parts import extend
+from redrive.store.codec.sizes import plain_size
 from redrive.store.codec.stand_ins import StandIn, by_type
-from redrive.store.codec.wire import Node, Tree, Unencodable, dump, is_plain
-from redrive.store.codec.writer import NOTHING, Instead, Refused, Write, Writer
+from redrive.store.codec.wire import Node, Tree, Unencodable, dump, load
+from redrive.store.codec.writer import NOTHING, Instead, Refused, Substitute, Write, Writer
 from redrive.store.events import Encoded
 
-_EXACT = scalars.WRITERS | containers.WRITERS
+_EXACT = scalars.WRITERS | containers.WRITERS | sets.WRITERS
 
 
 def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) -> Encoded:
-    """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type alone."""
-    if is_plain(value) and not (instead and any(is_plain(each) for each, _ in instead.values())):
-        try:
-            return dump(value)
-        except (RecursionError, UnicodeError):
-            pass
-    writer = Writer(_choose, lenient, instead)
+    """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type alone.
+
+    Raises `MemoryError` if they would not fit.
+    """
+    may_be_replaced = instead and any(type(each) in (list, dict) for each, _ in instead.values())
+    if not may_be_replaced and (encoded := _if_plain(value)):
+        return encoded
     try:
-        return dump(writer.write(value), remember=writer.has_live)
+        return _written(Writer(_choose, lenient=lenient, instead=instead), value)
+    except Unencodable:
+        if lenient:
+            return encode(by_type(value))
+        raise
+
+
+def encode_result(value: object, substitute: Substitute) -> tuple[Encoded, str | None]:
+    """The bytes from which a replay is to rebuild `value`, and why that copy is not as good, if it is not."""
+    if encoded := _if_plain(value):
+        return encoded, None
+    try:
+        return _written(writer := Writer(_choose, is_result=True), value), next(iter(writer.losses), None)
+    except Unencodable as error:
+        loss = error.loss
+    try:
+        return _written(Writer(_choose, is_result=True, substitute=substitute), value), loss
+    except Unencodable:
+        return encode(substitute(value)), loss
+
+
+class _Snapshot(StandIn):
+    __slots__ = ("encoded",)
+
+    def __init__(self, encoded: Encoded) -> None:
+        self.encoded = encoded
+
+
+def snapshot(value: object, *, lenient: bool = False) -> object:
+    """Encodes as `value` does now. Unlike a copy, it runs no `decode` function and no finalizer."""
+    return _Snapshot(encode(value, lenient=lenient))
+
+
+def _if_plain(value: object) -> Encoded | None:
+    if (size := plain_size(value)) is None:
+        return None
+    try:
+        return dump(value, size=size)
+    except (RecursionError, UnicodeError):
+        return None
+
+
+def _written(writer: Writer, value: object) -> Encoded:
+    try:
+        return dump(writer.write(value), remember=writer.has_live, size=writer.size)
     except Refused as refused:
         raise _explain(refused) from refused.__cause__
     except (RecursionError, UnicodeError) as error:
         # From cbor2: the caller's stack was deep already, or the name of a class or time zone is not UTF-8.
-        if lenient:
-            return encode(by_type(value))
         raise _explain(Refused(value, type(error).__name__)) from error
-
-
-def round_trip(value: object) -> tuple[Encoded, Any]:
-    """The bytes of `value`, and the copy that they decode to."""
-    if is_plain(value):
-        try:
-            # Bytes that we have just written need none of the decoder's checks.
-            return (encoded := dump(value)), cbor2.loads(encoded)
-        except (RecursionError, UnicodeError):
-            pass
-    return (encoded := encode(value)), decode(encoded)
 
 
 def _explain(refused: Refused) -> Unencodable:
@@ -52,10 +81,12 @@ def _explain(refused: Refused) -> Unencodable:
     if len(path) > 200:
         path = f"{path[:100]}...{path[-60:]}"
     reason = " ".join(refused.reason.split())
-    return Unencodable(
+    error = Unencodable(
         f"Cannot log the {refused.culprit} at {path}: {reason}. "
         "Use plain data, or add the type with redrive.register."
     )
+    error.loss = f"the {refused.culprit} at {path} cannot be logged, since {reason}"
+    return error
 
 
 def _choose(cls: type) -> Write | None:
@@ -79,8 +110,12 @@ def _built_in(cls: type) -> Write | None:
 
 
 def _write_stand_in(writer: Writer, value: Any) -> Tree:
+    if type(value) is _Snapshot:
+        writer.grow(len(value.encoded))
+        return load(value.encoded)
     node = value._redrive_node
-    writer.omissions += node.kind == "opaque" or "partial" in node.detail
+    if node.kind == "opaque" or "partial" in node.detail:
+        writer.omit(node.cls)
     return node
 
 

@@ -52,6 +52,7 @@ def _dtype(described: Any) -> Any:
 def _write(writer: Writer, value: Any) -> Node:
     numpy = _numpy()
     array = numpy.asarray(value)
+    writer.grow(array.nbytes)
     detail = {"dtype": _describe(array.dtype)}
     if isinstance(value, numpy.ndarray):
         detail["shape"] = list(array.shape)

@@ -8,6 +8,7 @@ from typing import Any
 
 from redrive.store.codec import classes
 from redrive.store.codec.reader import Read, Reader
+from redrive.store.codec.sizes import plain_size
 from redrive.store.codec.wire import Node
 from redrive.store.codec.writer import Write, Writer
 
@@ -62,17 +63,27 @@ def restore(value: Any, attributes: dict[str, Any]) -> Any:
     return value
 
 
-def _is_record(cls: type) -> bool:
+def is_record(cls: type) -> bool:
     declared = hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__attrs_attrs__")
     return declared and classes.native_base(cls) is object
 
 
+def cached(value: object) -> dict[str, Any]:
+    """What its cached properties have worked out. A result keeps that, since it may not come out the same."""
+    cls: type = type(value)
+    if not cls.__dictoffset__ or len(names := derived(cls)) == 1:
+        return {}
+    attributes = object.__getattribute__(value, "__dict__").items()
+    return {name: each for name, each in attributes if name in names and plain_size(each) is not None}
+
+
 def _write_object(writer: Writer, value: object) -> Node:
-    return writer.node("object", type(value), fields=writer.mapping(state(value)))
+    attributes = state(value) | cached(value) if writer.is_result else state(value)
+    return writer.node("object", type(value), fields=writer.mapping(attributes))
 
 
 def _read_object(reader: Reader, node: Node) -> Any:
-    cls = reader.find(node, _is_record)
+    cls = reader.find(node, is_record)
     return restore(object.__new__(cls), reader.read(node.fields))
 
 
@@ -80,7 +91,10 @@ def _write_enum(writer: Writer, value: enum.Enum) -> Node:
     cls = type(value)
     # The name is enough to find a member, whatever its value is. A mix of flags has only a value.
     named = cls._member_map_.get(value._name_) is value
+    losses = len(writer.losses)
     body = writer.write(value._value_, lenient=named)
+    if named:
+        del writer.losses[losses:]
     return writer.node("enum", cls, body, detail={"name": value._name_} if named else {})
 
 
@@ -96,7 +110,7 @@ def _read_enum(reader: Reader, node: Node) -> Any:
 def choose(cls: type) -> Write | None:
     if issubclass(cls, enum.Enum):
         return _write_enum
-    return _write_object if _is_record(cls) else None
+    return _write_object if is_record(cls) else None
 
 
 READERS: dict[str, Read] = {"object": _read_object, "enum": _read_enum}

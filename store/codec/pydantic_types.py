@@ -6,7 +6,7 @@ import attrs
 
 from redrive.store.codec import generics
 from redrive.store.codec.classes import derives_from
-from redrive.store.codec.objects import derived, restore
+from redrive.store.codec.objects import cached, derived, restore
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
@@ -15,7 +15,7 @@ from redrive.store.codec.writer import Write, Writer
 SECRET = "pydantic-secret"
 
 
-def _is_model(cls: type) -> bool:
+def is_model(cls: type) -> bool:
     return derives_from(cls, "pydantic.main", "BaseModel")
 
 
@@ -26,6 +26,8 @@ def _write_model(writer: Writer, value: Any) -> Node:
     others = {
         name: item for name, item in vars(value).items() if name not in fields and name not in derived(cls)
     }
+    if writer.is_result:
+        others |= cached(value)
     extra, private = value.__pydantic_extra__, getattr(value, "__pydantic_private__", None)
     body = [
         None if extra is None else writer.mapping(extra),
@@ -46,7 +48,7 @@ def _write_model(writer: Writer, value: Any) -> Node:
 
 
 def _read_model(reader: Reader, node: Node) -> Any:
-    cls = reader.find(node, _is_model)
+    cls = reader.find(node, is_model)
     if "args" in node.detail and node.live is None:
         cls = generics.parametrise(reader, cls, node.detail["args"])
     fields = reader.read(node.fields)
@@ -110,7 +112,7 @@ def _read_url(reader: Reader, node: Node) -> Any:
 
 
 def choose(cls: type) -> Write | None:
-    if _is_model(cls):
+    if is_model(cls):
         return _write_model
     if _is_secret(cls):
         return _write_secret

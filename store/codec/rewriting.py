@@ -24,7 +24,7 @@ def rewrite(encoded: Encoded, change: Change) -> Encoded:
     rewriter = _Rewriter(change)
     try:
         tree = rewriter.walk(load(encoded), None, False)
-        return dump(tree, remember=is_remembered(encoded)) if rewriter.changed else encoded
+        return dump(tree, remember=is_remembered(encoded), size=len(encoded)) if rewriter.changed else encoded
     except Exception as error:
         if rewriter.in_change:
             raise
@@ -69,7 +69,7 @@ class _Rewriter:
             body = self.walk(tree.body, key, secret)
         if tree.kind == "uuid" and body != tree.body:
             return body  # A placeholder is no UUID.
-        if tree.kind in ("set", "frozenset"):
+        if tree.kind in ("set", "frozenset") and "ordered" not in tree.detail:
             body.sort(key=dump)
         fields = {name: self.walk(item, name, secret) for name, item in tree.fields.items()}
         return attrs.evolve(tree, body=body, fields=fields)

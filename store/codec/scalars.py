@@ -8,6 +8,7 @@ import uuid
 import zoneinfo
 from typing import Any
 
+from redrive.store.codec import zones
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
@@ -21,19 +22,24 @@ _PATHS: dict[str, type[pathlib.PurePath]] = {
 }
 
 
-def _write_moment(_: Writer, value: dt.datetime | dt.time) -> Node:
+def _write_moment(writer: Writer, value: dt.datetime | dt.time) -> Node:
     detail: dict[str, Any] = {}
     zone = value.tzinfo
     if isinstance(zone, zoneinfo.ZoneInfo) and zone.key is not None:
         detail["zone"] = zone.key
     elif isinstance(zone, dt.timezone) and str(zone) != str(dt.timezone(zone.utcoffset(None))):
         detail["name"] = zone.tzname(None)
+    elif writer.is_result and zone is not None and not isinstance(zone, dt.timezone):
+        if described := zones.describe(zone):
+            detail["made"] = described
+        else:
+            writer.lose(f"its time zone, {type(zone).__name__}, is logged as a fixed offset")
     if value.fold:
         detail["fold"] = 1
     return Node(type(value).__name__, value.isoformat(), detail=detail)
 
 
-def _read_moment(_: Reader, node: Node) -> dt.datetime | dt.time:
+def _read_moment(reader: Reader, node: Node) -> dt.datetime | dt.time:
     value = (dt.time if node.kind == "time" else dt.datetime).fromisoformat(node.body)
     zone = value.tzinfo
     if "zone" in node.detail:
@@ -43,10 +49,18 @@ def _read_moment(_: Reader, node: Node) -> dt.datetime | dt.time:
             zone = value.tzinfo  # The offset still gives the right instant.
     elif "name" in node.detail:
         zone = dt.timezone(value.utcoffset() or dt.timedelta(), node.detail["name"])
+    elif "made" in node.detail and reader.imports:
+        zone = zones.make(node.detail["made"]) or zone
     return value.replace(tzinfo=zone, fold=node.detail.get("fold", 0))
 
 
-def _write_memoryview(_: Writer, value: memoryview) -> Node:
+def _write_bytearray(writer: Writer, value: bytearray) -> Node:
+    writer.grow(len(value))
+    return Node("bytearray", bytes(value))
+
+
+def _write_memoryview(writer: Writer, value: memoryview) -> Node:
+    writer.grow(value.nbytes)
     detail: dict[str, Any] = {} if value.readonly else {"writable": True}
     if (value.format, value.ndim) != ("B", 1):
         detail |= {"format": value.format, "shape": list(value.shape or ())}
@@ -82,7 +96,7 @@ def _write_path(_: Writer, value: pathlib.PurePath) -> Node:
 
 
 WRITERS: dict[type, Write] = {
-    bytearray: lambda _, value: Node("bytearray", bytes(value)),
+    bytearray: _write_bytearray,
     memoryview: _write_memoryview,
     complex: lambda _, value: Node("complex", [value.real, value.imag]),
     range: lambda _, value: Node("range", [value.start, value.stop, value.step]),

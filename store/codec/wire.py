@@ -7,17 +7,17 @@ from typing import Any, NoReturn, TypeAlias
 import attrs
 import cbor2
 
-from redrive.store.codec import stepwise
+from redrive.store.codec import sizes, stepwise
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
 
 Tree: TypeAlias = Any
 
-LEAVES = frozenset({type(None), bool, int, float, str, bytes})
+LEAVES = sizes.LEAVES
 MAX_DEPTH = 200
-_TEXT = frozenset({str})
 
 _NODE_TAG = 27
+_COPIES_TO_LOAD = 3
 # cbor2 has no version of its own to ask for. This came with 6.
 _IS_CBOR2_5 = not hasattr(cbor2, "shareable_decoder")
 # One level of a value takes up to six of CBOR: a model whose extras have odd keys.
@@ -26,6 +26,9 @@ _MAX_CBOR_DEPTH = 6 * MAX_DEPTH + 20
 
 class Unencodable(RedriveError):
     """A value holds something that cannot be logged."""
+
+    # The same, as part of a sentence.
+    loss = ""
 
 
 class Undecodable(RedriveError):
@@ -73,21 +76,9 @@ def pairs(tree: Tree) -> list[tuple[Tree, Tree]]:
     return [(key, value) for key, value in tree.body]
 
 
-def is_plain(value: Any, depth: int = 8) -> bool:
-    """Whether `value` is its own tree, as most values are. The walks are spared those."""
-    cls = type(value)
-    if cls is dict:
-        if not _TEXT.issuperset(map(type, value)):
-            return False
-        value = value.values()
-    elif cls is not list:
-        return cls in LEAVES
-    if LEAVES.issuperset(map(type, value)):
-        return True
-    return depth > 0 and all(type(each) in LEAVES or is_plain(each, depth - 1) for each in value)
-
-
-def malformed(error: Exception) -> Undecodable:
+def malformed(error: Exception) -> Undecodable | MemoryError:
+    if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
+        return MemoryError(*error.args if isinstance(error, MemoryError) else ())
     reason = " ".join(str(error).split())[:200]
     return Undecodable(f"A logged value cannot be read ({type(error).__name__}: {reason}).")
 
@@ -137,10 +128,18 @@ _recent: OrderedDict[int, tuple[Encoded, Tree]] = OrderedDict()
 _RECENT_LIMIT = 256
 
 
-def dump(tree: Tree, *, remember: bool = False) -> Encoded:
-    encoded = Encoded(
-        stepwise.dumps(tree, _begin_node, LEAVES) if _IS_CBOR2_5 else cbor2.dumps(tree, default=_write_node)
-    )
+def dump(tree: Tree, *, remember: bool = False, size: int = 0) -> Encoded:
+    """`size` is roughly that of the bytes."""
+    if size > sizes.LARGE:
+        sizes.need_room(size, sizes.COPIES_TO_LOG)
+    if _IS_CBOR2_5:
+        encoded = Encoded(stepwise.dumps(tree, _begin_node, LEAVES))
+    elif size > sizes.LARGE:
+        # `dumps` grows a native buffer, and aborts the process if it cannot.
+        cbor2.dump(tree, stream := io.BytesIO(), default=_write_node)
+        encoded = Encoded(stream.getbuffer())
+    else:
+        encoded = Encoded(cbor2.dumps(tree, default=_write_node))
     if remember:
         _recent[id(encoded)] = (encoded, tree)
         if len(_recent) > _RECENT_LIMIT:
@@ -156,6 +155,7 @@ def load(encoded: bytes) -> Tree:
     """Parse `encoded`. The tree may be shared, so callers must not change it."""
     if recent := _recent.get(id(encoded)):
         return recent[1]
+    sizes.need_room(len(encoded), _COPIES_TO_LOAD)
     stream = io.BytesIO(encoded)
     if _IS_CBOR2_5:
         tree = stepwise.load(stream, lambda tag, item: _TAGS.get(tag, _deny)(item, False), _MAX_CBOR_DEPTH)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from redrive.store.codec import classes
+from redrive.store.codec import classes, sizes
 from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, text
 
 Write: TypeAlias = Callable[["Writer", Any], Tree]
@@ -11,7 +11,12 @@ Write: TypeAlias = Callable[["Writer", Any], Tree]
 Instead: TypeAlias = Mapping[int, tuple[object, object]]
 NOTHING: Instead = {}
 
-_AS_THEY_ARE = frozenset({type(None), bool, int, float, bytes})
+# Gives what to write in the place of a part that cannot be encoded.
+Substitute: TypeAlias = Callable[[Any], object]
+
+_AS_THEY_ARE = frozenset({type(None), bool, int, float})
+# What a container or an object adds to the size. Its tree takes several times this.
+_BRANCH = 64
 
 
 class Refused(Exception):
@@ -24,22 +29,55 @@ class Refused(Exception):
 
 
 class Writer:
+    """Arguments are only compared. A result is rebuilt for the agent, so more of it is written."""
+
     def __init__(
-        self, choose: Callable[[type], Write | None], lenient: bool, instead: Instead = NOTHING
+        self,
+        choose: Callable[[type], Write | None],
+        *,
+        lenient: bool = False,
+        instead: Instead = NOTHING,
+        is_result: bool = False,
+        substitute: Substitute | None = None,
     ) -> None:
-        self._instead = instead
+        self._instead, self._substitute = instead, substitute
         self._choose = choose
         self._lenient = lenient
         self._open: dict[int, object] = {}
         self._on_a_cycle: dict[int, object] = {}
-        self.omissions = 0
+        self._next_look = sizes.LARGE
+        self.is_result = is_result
+        # The ways in which a copy would differ.
+        self.losses: list[str] = []
+        self.omissions = self.size = 0
         self.has_live = False
+
+    def lose(self, what: str) -> None:
+        self.losses.append(what)
+
+    def omit(self, name: str) -> None:
+        self.omissions += 1
+        self.lose(f"the {classes.dotted(name)} in it is logged by its type alone")
+
+    def grow(self, size: int) -> None:
+        """Call it before copying that many bytes."""
+        self.size += size
+        if self.size > self._next_look:
+            sizes.need_room(self.size, sizes.COPIES_TO_LOG)
+            self._next_look = self.size * 3 // 2
 
     def write(self, value: Any, *, lenient: bool = False) -> Tree:
         cls = type(value)
         if cls is str:
-            return value if value.isascii() else text(value)
+            if value.isascii():
+                self.size += len(value)
+                return value
+            self.grow(value.__sizeof__())
+            return text(value)
         if cls in _AS_THEY_ARE:
+            return value
+        if cls is bytes:
+            self.size += len(value)
             return value
         identity = id(value)
         if identity in self._instead:
@@ -47,7 +85,7 @@ class Writer:
         was_lenient = self._lenient
         self._lenient = lenient = lenient or was_lenient
         try:
-            if identity in self._open or (lenient and identity in self._on_a_cycle):
+            if identity in self._open or ((lenient or self._substitute) and identity in self._on_a_cycle):
                 self._note_cycle(identity)
                 raise Refused(value, "it contains itself")
             write = Writer.mapping if cls is dict else Writer.items if cls is list else self._choose(cls)
@@ -55,15 +93,24 @@ class Writer:
                 raise Refused(value, "its type is not supported")
             if len(self._open) >= MAX_DEPTH:
                 raise Refused(value, f"it is nested more than {MAX_DEPTH} deep")
+            self.grow(_BRANCH + sizes.ITEM * len(value) if cls is list or cls is dict else _BRANCH)
             self._open[identity] = value
             try:
                 return write(self, value)
             finally:
                 del self._open[identity]
+        except MemoryError:
+            raise
         except Exception as error:
             if lenient:
-                self.omissions += 1
-                return Node("opaque", cls=classes.name_of(cls))
+                self.omit(name := classes.name_of(cls))
+                return Node("opaque", cls=name)
+            if self._substitute:
+                # With a writer of its own, since this one may be at its greatest depth.
+                other = Writer(self._choose)
+                tree = other.write(self._substitute(value))
+                self.size += other.size
+                return tree
             if isinstance(error, Refused):
                 raise
             raise Refused(value, f"{type(error).__name__}: {error}") from error

@@ -89,22 +89,22 @@ def test_a_write_in_doubt_shows_everywhere(project):
         _ = run.result
 
 
-UNENCODABLE = """\
-import sys, threading, redrive
+TOO_LARGE = """\
+import sys, redrive
 print(redrive.tool(lambda: 1, name="first")())
-print(type(redrive.tool(lambda: threading.Lock(), name="connect")()).__name__)
+print(len(redrive.tool(lambda: [bytes(1 << 20)] * 600, name="dump")()))
 print("went on", file=sys.stderr)
 print(redrive.tool(lambda: "looked", effect="read")())
 print(redrive.tool(lambda: "paid", name="pay")())
 """
 
 
-def test_an_unencodable_result_makes_a_gap(project):
-    project.write("agent.py", UNENCODABLE)
+def test_a_result_beyond_the_logs_limit_makes_a_gap(project):
+    project.write("agent.py", TOO_LARGE)
     done = project.redrive("record", "agent.py")
-    assert done.stdout == project.python("agent.py").stdout.replace("lock", done.stdout.split()[1])
+    assert done.stdout == "1\n600\nlooked\npaid\n"
     warning, went_on, closing = done.stderr.splitlines()
-    assert "has a gap" in warning and "what connect(...) returned cannot be logged" in warning
+    assert "has a gap" in warning and "what dump(...) returned cannot be logged" in warning
     assert went_on == "went on"
     assert "up to a gap" in closing
     assert json.loads(project.redrive("ls", "--json").stdout)["outcome"] == "gap"
@@ -114,7 +114,7 @@ def test_an_unencodable_result_makes_a_gap(project):
 
 
 def test_refuse_writes_lets_only_reads_through_after_a_gap(project):
-    project.write("agent.py", UNENCODABLE)
+    project.write("agent.py", TOO_LARGE)
     project.write("pyproject.toml", '[tool.redrive]\non_log_error = "refuse_writes"')
     done = project.redrive("record", "agent.py", expect=1)
     assert done.stdout.endswith("looked\n")

@@ -313,10 +313,10 @@ def test_a_frameworks_tool_may_return_what_only_prints(project):
     """
     project.write("agent.py", code)
     recorded = project.redrive("record", "agent.py")
-    assert "search returned a builtins.object, which is logged only as it prints" in recorded.stderr
+    assert "the object at value.rows[0] cannot be logged" in recorded.stderr
     assert project.redrive("replay", "last").stdout == recorded.stdout
     project.edit("agent.py", "__doc__", "title")
-    assert "so has no 'title'" in project.redrive("replay", "last", expect=1).stderr
+    assert "using the object that could not be logged" in project.redrive("replay", "last", expect=1).stderr
 
 
 TABLES = """

@@ -5,7 +5,6 @@ import base64
 import errno
 import json
 import os
-import threading
 
 import pytest
 
@@ -104,7 +103,7 @@ def test_a_credential_that_is_recognised_late_leaves_a_served_run_too(tmp_path):
 
 
 def test_it_leaves_a_run_with_a_gap(tmp_path):
-    run = library.record(lambda: signs_in(threading.Lock), store=tmp_path)
+    run = library.record(lambda: signs_in(lambda: [bytes(1 << 20)] * 600), store=tmp_path)
     assert run.outcome == "gap" and not holds(tmp_path, run.result)
 
 
@@ -123,7 +122,7 @@ def _stored(project):
     return files.decode(errors="replace") + str(project.events())
 
 
-def test_the_reason_for_a_gap_holds_no_secret(project):
+def test_the_reason_why_a_value_cannot_be_logged_holds_no_secret(project):
     project.write("agent.py", "import os, redrive\nredrive.tool(lambda: {os.getenv('SHOP_KEY'): os})()")
     recorded = project.redrive("record", "agent.py", env={"SHOP_KEY": ARGUMENT})
     assert "__secret_SHOP_KEY__" in recorded.stderr

@@ -25,6 +25,8 @@ class Commands(click.Group):
             self.main(prog_name="redrive")
         except (RedriveError, OSError) as error:
             say(" ".join(str(error).splitlines()))
+        except MemoryError as error:
+            say(f"ran out of memory{f': {error}' if error.args else ''}. Give this process more.")
         except _Interrupted:
             # Python then cleans up and ends by the signal, as the shell expects.
             sys.excepthook = lambda *_: None

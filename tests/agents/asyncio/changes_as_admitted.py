@@ -1,4 +1,4 @@
-"""What the agent does to shared state while an answer waits is not undone by that answer. [varies]"""
+"""What the agent does to shared state while an answer waits is not undone by that answer. [erratic]"""
 
 import asyncio
 import types

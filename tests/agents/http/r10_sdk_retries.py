@@ -1,4 +1,4 @@
-"""R10: the SDK retries after a 429, with jitter. [varies]"""
+"""R10: the SDK retries after a 429, with jitter. [erratic]"""
 
 import openai
 

@@ -1,4 +1,4 @@
-"""R6: a stream that is gzipped, abandoned half way, or cut off. [varies]"""
+"""R6: a stream that is gzipped, abandoned half way, or cut off. [erratic]"""
 
 import os
 

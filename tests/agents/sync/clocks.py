@@ -1,4 +1,4 @@
-"""Every clock. [varies]"""
+"""Every clock. [erratic]"""
 
 import dataclasses
 import datetime

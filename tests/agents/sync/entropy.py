@@ -1,4 +1,4 @@
-"""Every source of randomness. [varies]"""
+"""Every source of randomness. [erratic]"""
 
 import os
 import random

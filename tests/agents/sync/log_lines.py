@@ -1,4 +1,4 @@
-"""Timestamps in log lines replay too. [varies]"""
+"""Timestamps in log lines replay too. [erratic]"""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""The hash seed is restored. [varies]"""
+"""The hash seed is restored. [erratic]"""
 
 import kit
 

@@ -1,4 +1,4 @@
-"""Threads and loops that are still going when the script ends."""
+"""Threads and loops that are still going when the script ends. [varies]"""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""A task that spins on sleep(0) does not starve the world. [varies]"""
+"""A task that spins on sleep(0) does not starve the world. [erratic]"""
 
 import kit
 import trio

@@ -1,4 +1,4 @@
-"""Threads write to one file, which a tool then reads through the agent's handle. [varies]"""
+"""Threads write to one file, which a tool then reads through the agent's handle. [erratic]"""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""trio's files, from tasks that race. [varies]"""
+"""trio's files, from tasks that race. [erratic]"""
 
 import trio
 from kit import fetch

@@ -1,4 +1,4 @@
-"""A database in memory is the agent's own state, so a replay builds it again. [varies]"""
+"""A database in memory is the agent's own state, so a replay builds it again. [erratic]"""
 
 import sqlite3
 

@@ -1,4 +1,4 @@
-"""Threads with a connection each wait for one another's locks. [varies]"""
+"""Threads with a connection each wait for one another's locks. [erratic]"""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Children race on asyncio, and one is too slow. [varies]"""
+"""Children race on asyncio, and one is too slow. [erratic]"""
 
 import asyncio
 from asyncio.subprocess import PIPE

@@ -1,4 +1,4 @@
-"""Temporary files have the same names and contents on replay. [varies]"""
+"""Temporary files have the same names and contents on replay. [erratic]"""
 
 import contextlib
 import os

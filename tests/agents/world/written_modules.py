@@ -17,5 +17,5 @@ with tempfile.TemporaryDirectory() as folder:
     sys.path.insert(0, folder)
     skill = importlib.import_module("skill")
     print(candidate.answer, skill.answer, runpy.run_path(str(file))["answer"])
-    file.write_text(f"answer = {lookup('again')!r}")
+    file.write_text(f"answer = {lookup('second')!r}")
     print(importlib.reload(skill).answer)

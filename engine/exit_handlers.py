@@ -22,7 +22,7 @@ from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
 _IGNORED = "Exception ignored in atexit callback" + (": %r" if sys.version_info < (3, 13) else " %r:")
-_unregister = atexit.unregister
+_register, _unregister = atexit.register, atexit.unregister
 
 
 @attrs.frozen(eq=False)
@@ -66,6 +66,10 @@ class Handlers:
             elif self._run.source.is_live and any(each.is_agents for each in handlers):
                 with acting_as(None):
                     _unregister(handler.call.func)
+                    # That took away each registration of the function.
+                    for other in handlers:
+                        if not other.is_agents and other.call.func == handler.call.func:
+                            _register(other.call.func, *other.call.args, **other.call.keywords)
                     _call(handler.call)
 
     def _finalize(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors
 from redrive.adapters.stdlib.descriptors import Opened
-from redrive.engine.calls import BODY
+from redrive.engine.calls import BODY, current_run
 from redrive.scheduler.task import here
 
 # Code that names one of these wants a descriptor for something that is captured, or does no harm.
@@ -108,6 +108,11 @@ class _Writer:
     """What a body writes must not wait in the buffer, where it would become part of the agent's write."""
 
     __slots__ = ()
+
+    def __repr__(self) -> str:
+        text, run = super().__repr__(), current_run()
+        is_plain = text.startswith("<_io.") or (run and run.capture_rules == 1)
+        return text if is_plain else f"<_io.{text[1:]}"
 
     def write(self: Any, data: Any, /) -> Any:
         write = super().write  # type: ignore[misc]

@@ -57,6 +57,7 @@ PROGRAMS = {
         weakref.finalize(main, print, "first finalizer")
         main()
         """,
+    "a file's repr": "print(open('a', 'wb'), open('a', 'w'), open('a', 'r+b'), open('a', 'rb', 0))",
     "waiting for the main thread": """\
         import threading
         main = threading.main_thread()

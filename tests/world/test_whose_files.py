@@ -30,11 +30,18 @@ def packages(tmp_path):
     return folder
 
 
+@pytest.fixture(params=["linux", "macos"])
+def env(request, packages):
+    """On macOS no kernel guard stands behind the hooks."""
+    system = Path(__file__).parents[1] / "support" / request.param / "site-packages"
+    return {"PYTHONPATH": f"{packages}:{system}"}
+
+
 def calls(project):
     return [event["name"] for event in project.events() if event["kind"] == "call"]
 
 
-def test_every_change_is_logged_and_none_is_repeated(project, packages, tmp_path, files_in):
+def test_every_change_is_logged_and_none_is_repeated(project, packages, env, tmp_path, files_in):
     names = ["app.py", "ca.pem", "lib.so", "sub/inner", "opened", "doubled", "pooled", "at_exit"]
     files = [*(project.folder / name for name in names), packages / "other.py", packages / "notes"]
     project.write("data/__init__.py", "")
@@ -73,7 +80,7 @@ def test_every_change_is_logged_and_none_is_repeated(project, packages, tmp_path
             file.write_text(text)
 
     fill("then")
-    recorded = project.redrive("record", "agent.py", packages)
+    recorded = project.redrive("record", "agent.py", packages, env=env)
     assert "which is fully replayable" in recorded.stderr
     assert {
         *(f"write {name}" for name in ("app.py", "ca.pem", "lib.so", "opened", "a descriptor")),
@@ -83,13 +90,13 @@ def test_every_change_is_logged_and_none_is_repeated(project, packages, tmp_path
     fill("today")
     project.write("data/prompt.txt", "Ramble.")
     before = files_in(tmp_path)
-    assert project.redrive("replay", "last").stdout == recorded.stdout
+    assert project.redrive("replay", "last", env=env).stdout == recorded.stdout
     assert files_in(tmp_path) == before
 
 
-def test_a_librarys_own_files_are_neither_compared_nor_changed_again(project, packages):
+def test_a_librarys_own_files_are_neither_compared_nor_changed_again(project, packages, env):
     project.write("agent.py", "import library\nlibrary.cached()")
-    env, cache = {"PYTHONPATH": str(packages)}, packages / "cache.txt"
+    cache = packages / "cache.txt"
     project.redrive("record", "agent.py", env=env)
     assert [event["text"] for event in project.events() if event.get("type") == "housekeeping"] == [
         f"open {cache}"
@@ -120,10 +127,10 @@ def test_a_librarys_certificate_may_be_cached_and_its_private_key_is_not_logged(
     assert "Not in the recording: open ca.pem" in project.redrive("replay", "last", env=env).stderr
 
 
-def test_a_run_with_the_first_rules_replays_and_repeats_no_write(project):
+def test_a_run_with_the_first_rules_replays_and_repeats_no_write(project, env):
     project.redrive("import", Path(__file__).parents[1] / "golden" / "format1-sync-library_files.redrive")
     app = project.write("app.py", "today")
-    project.redrive("replay", "last", "--as-recorded", "--trust")
+    project.redrive("replay", "last", "--as-recorded", "--trust", env=env)
     assert app.read_text() == "today"
 
 

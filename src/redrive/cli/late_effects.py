@@ -26,10 +26,11 @@ def tell_of_late_effects(run: str) -> None:
         what = _EFFECTS.get(event)
         if not what or what in told or (event == "open" and not args[2] & _CHANGING) or os.getpid() != pid:
             return
-        if line := own_line(traceback.walk_stack(sys._getframe(1))):
+        # Exit handlers come before that, and those that are left are the world's.
+        if sys.is_finalizing() and (line := own_line(traceback.walk_stack(sys._getframe(1)))):
             told.add(what)
             say(
-                f"after the end of run {run}, {what} ({line}) was not recorded, and a replay refuses it; "
+                f"after the end of run {run}, {what} ({line}) was not recorded, and no replay repeats it; "
                 "do it before the script ends, or in an atexit handler"
             )
 

@@ -1,5 +1,6 @@
 """`redrive record`."""
 
+import atexit
 import logging
 import os
 import shlex
@@ -53,6 +54,7 @@ def record(
     pid = os.getpid()
     with hooks():
         run = recorder.begin_recording(entry, argv, options)
+        atexit.register(_drop_traceback, run)
         commit_on_sigterm(run)
         error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
     if os.getpid() == pid and not run.misfit:
@@ -65,6 +67,12 @@ def record(
         if run.id:
             tell_of_late_effects(run.id)
     exit_as_python_would(error)
+
+
+def _drop_traceback(run: ActiveRun) -> None:
+    """Python lets go of the variables in it before it does of the modules, and their finalizers run then."""
+    if run.ending and run.ending.error:
+        run.ending.error.__traceback__ = None
 
 
 def _become_python(argv: list[str], *, is_module: bool) -> NoReturn:

@@ -16,6 +16,7 @@ EFFECT_RULES = 1
 # may call a function that writes. Other reads have the user's word, or a library's.
 _GUESSED = {
     "http": re.compile(".*", re.DOTALL),
+    "transfer": re.compile("sending .*", re.DOTALL),
     "query": re.compile(r"\w+ (select|show|values|table|with)|sqlite fetch"),
     "mcp": re.compile(r"mcp (?!connect|listen).*"),
     "process": re.compile(r".* communicate"),

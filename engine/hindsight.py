@@ -5,14 +5,36 @@ from typing import Any
 
 import attrs
 
+from redrive.engine import revisions
 from redrive.engine.spellings import Spellings, to_bytes
 from redrive.store import codec
 from redrive.store.amending import Amendment
 from redrive.store.events import Encoded, Event
 
 
-def amendment(late: Spellings) -> Amendment | None:
-    return functools.partial(_without, late) if late else None
+class Late(Spellings):
+    """The secrets that were learned after something had been let through, which may hold them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # By event: what takes the place of a piece whose last few bytes turned out to begin a secret.
+        self.revisions: dict[int, dict[str, Any]] = {}
+
+
+def amendment(late: Late) -> Amendment | None:
+    return functools.partial(_amended, late, set()) if late or late.revisions else None
+
+
+def _amended(late: Late, tainted: set[int], event: Event) -> Event:
+    if event.seq in late.revisions:
+        event = revisions.revised(event, late.revisions[event.seq])
+    if event.kind == "mark" and event.data.get("encodes") in tainted:
+        # It has the same secret, compressed.
+        return attrs.evolve(event, data={name: event.data[name] for name in ("type", "of")})
+    amended = _without(late, event)
+    if amended is not event and amended != event and event.kind == "chunk":
+        tainted.add(event.data["call"])
+    return amended
 
 
 def _without(late: Spellings, event: Event) -> Event:

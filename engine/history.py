@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import answers, effects
+from redrive.engine import answers, effects, revisions
 from redrive.engine.answers import Answer
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -75,6 +75,8 @@ def exchanges(log: Iterable[Stored]) -> Iterator[Exchange]:
             else:
                 exchange.result = event
                 yield open_calls.pop(exchange.call.seq)
+        elif revisions.is_revision(event):
+            any(revisions.revise(each.chunks, event) for each in open_calls.values())
     for exchange in open_calls.values():
         exchange.is_cut = not has_ended and "inner" not in exchange.call.data
         yield exchange
@@ -170,7 +172,13 @@ class Run:
     @property
     def yielded(self) -> list[Any]:
         """What its agent streamed, if that was a generator."""
-        return [each.value for each in self.events() if each.kind == "mark" and each.type == "yield"]
+        marks: list[Stored] = []
+        for event in self._events():
+            if revisions.is_revision(event):
+                revisions.revise(marks, event)
+            elif event.kind == "mark" and event.data["type"] == "yield":
+                marks.append(event)
+        return [codec.decode(mark.data["value"]) for mark in marks]
 
     def events(self) -> list[Event]:
         return [Event(each.seq, each.kind, each.task, each.time, each.data) for each in self._events()]

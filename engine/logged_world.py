@@ -22,6 +22,7 @@ from redrive.store import codec
 
 if TYPE_CHECKING:
     from redrive.engine.sources.source import Admission, Source
+    from redrive.engine.trickle import Stream, Unsettled
 
 
 class LoggedWorld(abc.ABC):
@@ -36,6 +37,11 @@ class LoggedWorld(abc.ABC):
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
         self.has_leaked = False
+        # The streams that hold something back from the log, and by call the answers that are to be revised.
+        self.streams: set[Stream] = set()
+        self.unsettled: dict[int | None, Unsettled] = {}
+        # The calls that started a process which prints where the agent does.
+        self.children: set[int] = set()
         self._exact = True
 
     def mark(self, task: Task, type: str, **fields: Any) -> int:
@@ -45,10 +51,16 @@ class LoggedWorld(abc.ABC):
         self.output.flush(
             whole=kind == "result" and "inner" not in data and self.output.is_from(data["call"])
         )
-        seq = self.journal.log(kind, task.path, data)
+        seq = self.log_unsettled(kind, task, data, data.get("call"))
         if durable:
             self.journal.commit()
         return seq
+
+    def log_unsettled(self, kind: str, task: Task, data: dict[str, Any], call: int | None) -> int:
+        if not self.unsettled or (event := self.unsettled.pop(call, None)) is None:
+            return self.journal.log(kind, task.path, data)
+        event.seq = self.journal.log(kind, task.path, data | {"short": True} if event.is_short else data)
+        return event.seq
 
     def admit(self, busy: bool) -> bool:
         self.output.flush()
@@ -151,6 +163,8 @@ class LoggedWorld(abc.ABC):
         data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
         if writer.call is not None:
             data |= {"call": writer.call, "after": writer.after}
+        if writer.call in self.children:
+            data["unbuffered"] = True
         if writer.redirected:
             data["redirected"] = True
         self.journal.log("mark", writer.task, data)

@@ -34,8 +34,11 @@ if TYPE_CHECKING:
     from redrive.engine.calls import Call
     from redrive.engine.sources.source import Source
 
-# What is captured of files, output and a script's exit. A run that names no number has the first rules.
+# What is captured of files, output, requests' bodies and a script's exit.
+# A run that names no number has the first rules.
 CAPTURE_RULES = 2
+# The number of the start, for a stream that belongs to no call.
+_NO_CALL = 0
 
 
 class WriteRefused(RedriveError):
@@ -82,7 +85,7 @@ class ActiveRun(LoggedWorld):
         self.ending: Answer | None = None
         # The adapter for lack of which this run was stopped, or was left to go on unrecorded.
         self.misfit: Misfit | None = None
-        self._trickle = Trickle(secrets)
+        self._trickle = Trickle(self, "what the agent yielded")
         self._refuse_writes = refuse_writes
         self.pid = os.getpid()
         source.attach(self)
@@ -117,6 +120,9 @@ class ActiveRun(LoggedWorld):
         registry.listeners.discard(self)
         self.shared.end()
         self.output.flush(whole=True)
+        self._trickle.end(is_whole=ending.error is None)
+        for stream in list(self.streams):
+            stream.end()
         error = ending.error
         clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
         outcome = "ok" if clean else "disconnected" if isinstance(error, Disconnected) else "failed"
@@ -207,12 +213,12 @@ class ActiveRun(LoggedWorld):
         self.raise_if_stopped()
         task = here.task or self.scheduler.main.task
         with acting_as(None):
-            chunk = self._trickle.chunk(item)
-            self.mark(
-                task, "yield", value=(value := self.loggable(item if chunk.logged is None else chunk.logged))
+            safe = self._trickle.item(_NO_CALL, item)
+            self.log_unsettled(
+                "mark", task, {"type": "yield", "value": (value := self.loggable(safe))}, _NO_CALL
             )
             for listener in self.on_yield:
-                listener(value)
+                listener(value if safe is item else self.loggable(item))
 
     def keep_source(self, module: str, file: str) -> None:
         if self.keeps_sources and (kept := self.sources.add({module: file})):

@@ -9,6 +9,7 @@ from typing import AnyStr
 
 from redrive.engine import credentials, signs
 from redrive.engine.credentials import LONGEST, PLACEHOLDER, SHORTEST
+from redrive.engine.hindsight import Late
 from redrive.engine.spellings import Spellings, spell, to_bytes
 from redrive.store import codec
 from redrive.store.events import Encoded
@@ -24,8 +25,7 @@ class Secrets:
         self._taken: dict[str, int] = {}
         self._short: set[str] = set()
         self._spellings = Spellings()
-        # Those that were learned after something had been let through, which may hold them.
-        self.late = Spellings()
+        self.late = Late()
         self._has_passed_any = False
         # Recent values that only looked as if they held one, as every request's headers do,
         # each with the number of spellings known then.
@@ -177,18 +177,22 @@ class Secrets:
     def _hide_match(self, match: re.Match[bytes]) -> bytes:
         return match[0] and self._placeholder(match[0], credentials.PATTERN_LABEL).encode()
 
-    def split_at_begun(self, data: bytes) -> tuple[bytes, bytes]:
-        """`data` without the secrets that are known, cut where one more may begin."""
-        data = self._spellings.replace(data)
-        at = self._spellings.begun_at(data)
-        return data[:at], data[at:]
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
+
+    def size_if_begun(self, start: bytes) -> int:
+        """The length of a known secret that begins with `start`, or 0."""
+        return len(self._spellings.begun_by(start))
 
     def safe_length(self, before: bytes, piece: bytes) -> int:
         """How much of `piece` is no part of a secret that the next piece may complete."""
-        cut = len(piece) - min(signs.unfinished(before + piece[-LONGEST:]), len(piece))
-        if before:
-            # A token's name may have gone with an earlier piece. Seeing both learns it.
-            self._recognise(before + piece[:cut])
+        cut, text = len(piece), before + piece
+        if signs.has_any(text) or b"://" in text:
+            cut -= min(signs.unfinished(before + piece[-LONGEST:]), len(piece))
+            if before:
+                # A token's name may have gone with an earlier piece. Seeing both learns it.
+                self._recognise(before + piece[:cut])
         cut = min(cut, self._spellings.begun_at(piece))
         if self._patterns:
             cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - signs.CONTEXT))

@@ -80,11 +80,15 @@ class Spellings:
             return len(data)
         first = max(len(data) - self._longest, 0)
         for start in range(first + len(data[first:].rstrip(self._alphabet)), len(data)):
-            end = data[start:]
-            following = bisect.bisect_right(self._sorted, end)
-            if following < len(self._sorted) and self._sorted[following].startswith(end):
+            if self.begun_by(data[start:]):
                 return start
         return len(data)
+
+    def begun_by(self, start: bytes) -> bytes:
+        """A longer spelling that begins with `start`, if there is one."""
+        following = bisect.bisect_right(self._sorted, start)
+        is_begun = following < len(self._sorted) and self._sorted[following].startswith(start)
+        return self._sorted[following] if is_begun else b""
 
 
 def spell(value: str) -> set[str]:

@@ -7,7 +7,6 @@ from typing import Any
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import AsyncBody, Body, Call
 from redrive.engine.trickle import Trickle
-from redrive.scheduler.task import acting_as
 
 
 class _Direct:
@@ -29,17 +28,17 @@ class _Items:
     """Makes a chunk of each item that a body yields."""
 
     def __init__(self, call: Call | None) -> None:
-        self._call, self._trickle = call, call and Trickle(call.run.secrets)
+        self._call = call
+        # Only a tool sees what its own calls yield, so a replay needs none of that.
+        self._trickle = call and Trickle(call.run, "" if call.inner else f"what {call} yielded")
 
     def chunk(self, item: Any) -> Chunk:
-        return self._trickle.chunk(item) if self._trickle else Chunk(item)
+        logged = self._trickle.item(self._call.seq, item) if self._call and self._trickle else item
+        return Chunk(item) if logged is item else Chunk(item, logged=logged)
 
-    def end(self) -> None:
-        """What is still held back may be most of a credential, so it is left out, and that is said."""
-        if (call := self._call) and not call.inner and self._trickle and self._trickle.is_holding():
-            text = f"what {call} yielded ends as a credential begins, so that end is not logged"
-            with acting_as(None):
-                call.run.warn_of(call.task, "memory", text)
+    def end(self, *, is_whole: bool = False) -> None:
+        if self._trickle:
+            self._trickle.end(is_whole=is_whole)
 
 
 def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
@@ -54,6 +53,7 @@ def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Ge
         try:
             return items.chunk(generator.throw(thrown) if thrown else generator.send(sent))
         except StopIteration as stop:
+            items.end(is_whole=True)
             return stop.value
 
     try:
@@ -86,6 +86,7 @@ class AsyncRelay:
                     await (self._generator.athrow(thrown) if thrown else self._generator.asend(sent))
                 )
             except StopAsyncIteration:
+                self._items.end(is_whole=True)
                 return None
 
         try:
@@ -93,8 +94,6 @@ class AsyncRelay:
         except BaseException:
             self._items.end()
             raise
-        if answer is None:
-            self._items.end()
         return answer
 
     async def close(self) -> None:

@@ -4,8 +4,8 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from redrive.adapters.http.bodies import Chunks
-from redrive.adapters.http.exchange import begin_exchange, head
+from redrive.adapters.http.bodies import END, Body
+from redrive.adapters.http.exchange import begin_exchange
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin, current_run
 from redrive.engine.seal import Refused
@@ -64,42 +64,51 @@ def _begin(request: Any) -> "_Exchange | None":
 
 
 def _head(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"headers": [tuple(pair) for pair in fields["headers"]]}
+    kept = {name: value for name, value in fields.items() if name not in ("decoded", "exact")}
+    return kept | {"headers": [tuple(pair) for pair in fields["headers"]]}
 
 
 class _Exchange:
     def __init__(self, call: Call) -> None:
-        self.call, self._chunks = call, Chunks(call)
+        self.call, self._body = call, Body(call)
         self._real: Any = None
         self._pieces: Any = None
 
     def opened(self, real: Any) -> Chunk:
         self._real = real
-        return head(
-            self.call.run, real.status, real.headers, reason=real.reason, http_version=real.http_version
-        )
+        return self._body.head(real.status, real.headers, reason=real.reason, http_version=real.http_version)
 
     def chunks(self) -> Iterator[bytes]:
         while chunk := self.call.ask(self._pull):
-            yield chunk.value
+            yield from self._texts(chunk)
 
     async def achunks(self) -> AsyncIterator[bytes]:
         while chunk := await self.call.aask(self._apull):
-            yield chunk.value
+            for text in self._texts(chunk):
+                yield text
+
+    def _texts(self, chunk: Chunk) -> list[bytes]:
+        return [piece for piece in self._body.pieces(chunk) if piece and isinstance(piece, bytes)]
 
     def release(self, consumed: bool) -> None:
+        self._body.end()
         self.call.close(lambda: self._real.close())
 
     async def arelease(self, consumed: bool) -> None:
+        self._body.end()
         await self.call.aclose(lambda: self._real.aclose())
 
     def _pull(self) -> Chunk | None:
         pieces = self._pieces = self._pieces or iter(self._real)
-        return self._chunks.pull(lambda: next(pieces, None)) or self._chunks.rest()
+        return self._body.pull(lambda: [next(pieces, END)])
 
     async def _apull(self) -> Chunk | None:
         pieces = self._pieces = self._pieces or aiter(self._real)
-        return await self._chunks.apull(lambda: anext(pieces, None)) or self._chunks.rest()
+
+        async def receive() -> list[Any]:
+            return [await anext(pieces, END)]
+
+        return await self._body.apull(receive)
 
 
 def _adapt_cache(module: Any, patch: Patch) -> None:

@@ -6,6 +6,7 @@ and has the response start from it. In a run the connection is a stand-in, and s
 
 import asyncio
 import contextvars
+import copy
 import functools
 import inspect
 import types
@@ -19,13 +20,26 @@ from aiohttp.helpers import TimerNoop, ceil_timeout
 from aiohttp.http import RawResponseMessage
 
 from redrive.adapters.frameworks.seams import for_each_subclass
-from redrive.adapters.http.aiohttp_body import Content, StandInProtocol, replace_body, whole_body
-from redrive.adapters.http.exchange import begin_exchange, head
-from redrive.adapters.http.wire import as_text
+from redrive.adapters.http.aiohttp_body import Content, StandInProtocol
+from redrive.adapters.http.aiohttp_request import (
+    SIGNALS,
+    Pieces,
+    Upload,
+    add_headers,
+    added_headers,
+    is_streamed,
+    read_ahead,
+)
+from redrive.adapters.http.exchange import sent_length
+from redrive.adapters.http.headers import as_text
+from redrive.adapters.http.sending import Sending
+from redrive.adapters.remote import leak
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import aside, current_run
+from redrive.engine.reads import read
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.patching import Patch
+from redrive.scheduler.task import acting_as
 
 _RESPONSE_OPTIONS = ("writer", "continue100", "timer", "request_info", "traces", "loop", "session")
 # The request that is being connected for real, perhaps through a subclass's `super().connect`.
@@ -47,6 +61,23 @@ class _Release:
     more_response_options: dict[str, Any]
 
 
+class _Transport(asyncio.Transport):
+    def __init__(self) -> None:
+        super().__init__()
+        self.real: Any = None
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        def fetch() -> Any:
+            return self.real.get_extra_info(name) if self.real else None
+
+        if name in ("socket", "ssl_object", "sslcontext"):
+            leak(f"using the {name} of an aiohttp connection")
+            found = fetch()
+        else:
+            found = read(f"connection {name}", fetch, lambda made_up: None)
+        return default if found is None else found
+
+
 class _Connection:
     """The agent's side. The real one is made by the call's body."""
 
@@ -54,42 +85,53 @@ class _Connection:
         self, run: ActiveRun, release: _Release, connect: Any, request: Any, traces: Any, timeout: Any
     ) -> None:
         self._run, self._release, self._traces, self._timeout = run, release, traces, timeout
-        self._connect = functools.partial(connect, request, traces=traces, timeout=timeout)
-        self.protocol, self.transport = StandInProtocol(request.loop), asyncio.Transport()
+        self._connect = connect
+        self.protocol, self.transport = StandInProtocol(request.loop), _Transport()
+        self.closed = False
         self._content: Content | None = None
         self._on_close: list[Callable[[], object]] = []
         self.add_callback = self._on_close.append
 
     async def send(self, request: Any, connection: object) -> Any:
         del request.send
-        run, is_reusable, options = self._run, self._release.has_reusable_bodies, self.protocol.options
-        data = await whole_body(request, is_reusable)
-        call = begin_exchange(run, request.method, str(request.url), as_text(request.headers.items()), data)
+        options = self.protocol.options
+        sending = Sending(self._run, request.method, str(request.url), as_text(request.headers.items()))
+        upload = await self._take_body(sending, request)
+        call = sending.begin()
         call.broken = aiohttp.ServerTimeoutError
         content = Content(call, request.loop, options["read_bufsize"], options["timer"])
 
+        def for_real(pieces: Any, turn: object, changed: tuple[str, bytes] | None) -> Any:
+            return self._exchange(request, pieces, [] if upload else self._traces, changed)
+
         async def body() -> Chunk:
-            if call.sent:
-                request.url = type(request.url)(call.sent[0])
-                await replace_body(request, call.sent[1], is_reusable)
-            real = content.real = await self._exchange(request)
-            more = {"reason_phrase": real.reason, "version": list(real.version)}
-            return head(run, real.status, as_text(real.raw_headers), **more)
+            real = await sending.aresponse(call, for_real)
+            more = {
+                "reason_phrase": real.reason,
+                "version": list(real.version),
+                "added": added_headers(request),
+            }
+            return content.body.head(
+                real.status, as_text(real.raw_headers), arrived=content.opened(real), **more
+            )
 
         try:
             fields = (await call.aask(body)).value
-        except aiohttp.ClientConnectorError as error:
-            if self._release.retries_any_error:
+            add_headers(request, fields.get("added", {}))
+            message = _message(fields)
+            await content.begin(fields, is_chunked=message.chunked)
+        except BaseException as error:
+            if upload:
+                upload.cancel()
+            content.close()
+            if self._release.retries_any_error and isinstance(error, aiohttp.ClientConnectorError):
                 _refused.set((self._traces, error))
             raise
-        finally:
-            # It holds the request, and so the real response.
-            del self._connect
-        self._content, self.protocol.answer = content, (_message(fields), content)
+        self._content, self.protocol.answer = content, (message, content)
         return request.response_class(
             request.method,
             request.original_url,
-            writer=None,
+            writer=upload.writer if upload and upload.writer and not upload.writer.done() else None,
             continue100=None,
             timer=options["timer"],
             request_info=request.request_info,
@@ -99,10 +141,30 @@ class _Connection:
             **self._release.more_response_options,
         )
 
-    async def _exchange(self, request: Any) -> Any:
+    async def _take_body(self, sending: Sending, request: Any) -> Upload | None:
+        is_traced = any(getattr(each._trace_config, name) for each in self._traces for name in SIGNALS)
+        if sending.may_pause and (is_traced or is_streamed(request)):
+            upload = Upload(sending, request, self._traces)
+            await upload.send(lambda pieces, traces: self._exchange(request, pieces, traces, None))
+            return upload
+        if request.body:
+            as_bytes = self._release.has_reusable_bodies and not sending.is_streaming
+            await read_ahead(sending, request, as_bytes=as_bytes)
+        return None
+
+    async def _exchange(
+        self, request: Any, pieces: Any, traces: Any, changed: tuple[str, bytes] | None
+    ) -> Any:
         """As the session would. The total timeout is the agent's, and cancels this from outside."""
-        connection, response = await self._connect_for_real(request), None
-        request._timer = TimerNoop()
+        request = copy.copy(request)
+        request._timer, request._traces = TimerNoop(), traces
+        if request.body:
+            setattr(request, "_body" if self._release.has_reusable_bodies else "body", Pieces(pieces))
+        if changed:
+            request.url, request.headers = type(request.url)(changed[0]), request.headers.copy()
+            request.headers.update(sent_length(changed[1], as_text(request.headers.items())))
+        connection, response = await self._connect_for_real(request, traces), None
+        self.transport.real = connection.transport
         try:
             connection.protocol.set_response_params(**self.protocol.options | {"timer": None})
             response = await request.send(connection)
@@ -112,26 +174,27 @@ class _Connection:
                 response.close()
             connection.close()
             raise
-        finally:
-            request._timer = self.protocol.options["timer"]
         return response
 
-    async def _connect_for_real(self, request: Any) -> Any:
+    async def _connect_for_real(self, request: Any, traces: Any) -> Any:
         limit = self._timeout.connect if self._release.session_times_connecting else None
         token = _connecting.set(request)
         try:
             async with ceil_timeout(limit, self._timeout.ceil_threshold):
-                return await self._connect()
+                return await self._connect(request, traces=traces, timeout=self._timeout)
         except TimeoutError as error:
             raise self._release.connect_timeout(f"Connection timeout to host {request.url}") from error
         finally:
             _connecting.reset(token)
 
     def close(self) -> None:
+        self.closed = True
         while self._on_close:
             self._on_close.pop()()
         if self._content:
             self._content.close()
+        with acting_as(None):
+            self.transport.real = None
 
     release = close
 
@@ -151,7 +214,7 @@ def _message(fields: dict[str, Any]) -> RawResponseMessage:
         should_close=False,
         compression=None,
         upgrade=False,
-        chunked=False,
+        chunked="chunked" in headers.get("Transfer-Encoding", "").lower(),
     )
 
 
@@ -188,7 +251,7 @@ def _release_of(package: Any, patch: Patch) -> _Release:
     names_timeouts = patch.has(package, "ConnectionTimeoutError", since="3.10")
     return _Release(
         has_reusable_bodies=patch.has(package.Payload, "as_bytes", since="3.12.15")
-        and patch.has(package.ClientRequest, "update_body", since="3.12.15"),
+        and patch.has(package.ClientRequest, "_body", since="3.12.15"),
         session_times_connecting=patch.is_before("3.11"),
         retries_any_error=patch.is_before("3.12"),
         connect_timeout=package.ConnectionTimeoutError if names_timeouts else package.ServerTimeoutError,
@@ -197,11 +260,17 @@ def _release_of(package: Any, patch: Patch) -> _Release:
 
 
 def adapt(package: Any, patch: Patch) -> None:
-    patch.need(package, "ClientConnectorError", "ServerTimeoutError", "BytesPayload")
-    patch.need(package.ClientRequest, "_session", "_timer", "send", "body", "headers", "loop", "method")
+    patch.need(package, "ClientConnectorError", "ServerTimeoutError", "EMPTY_PAYLOAD")
+    patch.need(package.TraceConfig, *SIGNALS)
+    patch.need(patch.module("aiohttp.tracing").Trace, "_trace_config")
+    patch.need(package.Payload, "_value")
+    patch.need(TimerNoop, "assert_timeout")
+    patch.need(
+        package.ClientRequest, "_session", "_timer", "_traces", "send", "body", "headers", "loop", "method"
+    )
     patch.need(package.ClientRequest, "original_url", "request_info", "response_class", "url")
     patch.need(package.ClientResponse, "start", "raw_headers", "content")
-    patch.need(package.StreamReader, "_wait", "feed_data", "feed_eof", "readany")
+    patch.need(package.StreamReader, "_wait", "feed_data", "feed_eof", "readchunk", "total_bytes")
     patch.need(package.ClientTimeout(), "connect", "ceil_threshold")
     patch.need_parameters(package.BaseConnector.connect, "req", "traces", "timeout")
     handler = patch.module("aiohttp.client_proto").ResponseHandler

@@ -19,6 +19,8 @@ class Unlogged(Call):
 
     def __init__(self, run: ActiveRun) -> None:
         self.run, self.finished, self.sent = run, False, None
+        self.seq, self.name, self.effect, self.broken = -1, "", "read", None
+        self.is_live = run.source.is_live
         self._canned = collections.deque([Chunk(_HEAD), Chunk(b"{}"), None])
 
     def ask(self, body: Body) -> Any:

@@ -1,82 +1,187 @@
-"""A response's body on its two sides: decoded for the log, and encoded again for a client that asks."""
+"""A response's body. The live agent gets it as it came, and the log decompressed and without secrets."""
 
-import itertools
-import zlib
-from collections.abc import Awaitable, Callable, Sequence
+import collections
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
 
+from redrive.adapters.http import codings, exchange
+from redrive.adapters.http.compressed import Compressed
+from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
-from redrive.engine.pieces import Pieces
+from redrive.engine.reads import read
+from redrive.engine.trickle import Trickle
+from redrive.scheduler.task import acting_as
 
-WINDOW_BITS = {"gzip": 31, "deflate": 15}
+# Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.
+CHUNK_END, END = -1, -2
+Piece = bytes | int
+# Is given each piece from the network, and then None.
+Decode = Callable[[bytes | None], Iterable[bytes]]
 
 
-class Chunks:
-    """Turns what is read from the network into answers, none of which ends inside a secret."""
-
+class Body:
     def __init__(self, call: Call) -> None:
-        self.ended = False
-        self.failure: Exception | None = None
-        self._pieces = Pieces(call.run.secrets)
+        self.call = call
+        # Whether the agent reads the bytes as they were sent. Its client says so before the first read.
+        self.is_raw = True
+        # Whether the log has other bytes than were sent, and whether its head has all of today's fields.
+        self.is_decoded = self.is_exact = False
+        self.has_begun = False
+        self._head: Mapping[str, Any] = {}
+        self._encode: codings.Coder | None = None
+        self._sent: collections.deque[list[Piece]] = collections.deque()
+        # The rest is the world's.
+        self._trickle = Trickle(call.run, f"the response to {call}") if call.seq >= 0 else None
+        self._decode: Decode | None = None
+        self._compressed: Compressed | None = None
+        self._arrived: list[Piece] | None = None
+        self._failure: Exception | None = None
+        self._has_ended = False
+        # After each of the latest pieces: the bytes decoded so far, and the bytes received.
+        self._counts = [(0, 0)]
 
-    def take(self, decoded: bytes | None) -> Chunk | None:
-        self.ended = decoded is None
-        data = self._pieces.feed(decoded or b"")
-        return Chunk(data) if data else None
+    def head(self, status: int, headers: Headers, decode: Decode | None = None, **more: object) -> Chunk:
+        """As the world, like `pull`, `apull` and `end`."""
+        chunk = exchange.head(self.call.run, status, headers, decoded=decode is not None, exact=True, **more)
+        self._decode = decode
+        if decode and self._trickle and not self.call.inner:
+            self._compressed = Compressed(self.call, chunk.logged)
+        return chunk
 
-    def pull(self, read: Callable[[], bytes | None]) -> Chunk | None:
-        """`read` gives decoded bytes, and None at the end. Once this gives None, only `rest` is left."""
+    def pull(self, receive: Callable[[], Sequence[Piece]]) -> Chunk | None:
+        """`receive` gives what has arrived, once anything has."""
         try:
-            while not self.ended:
-                if chunk := self.take(read()):
+            while not self._has_ended:
+                if chunk := self._chunk(receive()):
                     return chunk
         except Exception as error:
-            self.failure = error
-        return None
+            self._failure = error
+        return self._ending()
 
-    async def apull(self, read: Callable[[], Awaitable[bytes | None]]) -> Chunk | None:
+    async def apull(self, receive: Callable[[], Awaitable[Sequence[Piece]]]) -> Chunk | None:
         try:
-            while not self.ended:
-                if chunk := self.take(await read()):
+            while not self._has_ended:
+                if chunk := self._chunk(await receive()):
                     return chunk
         except Exception as error:
-            self.failure = error
+            self._failure = error
+        return self._ending()
+
+    def end(self, *, is_whole: bool = False) -> None:
+        if self._trickle:
+            self._trickle.end(is_whole=is_whole)
+        if self._compressed:
+            self._compressed.end(is_whole=is_whole)
+
+    def _ending(self) -> Chunk | None:
+        self.end(is_whole=self._failure is None)
+        if self._failure:
+            try:
+                raise self._failure
+            finally:
+                self._failure = None
         return None
 
-    def take_together(self, pieces: list[bytes]) -> Chunk | None:
-        """One answer for them all, at little more than the cost of one. None if they hold a secret."""
-        data = b"".join(pieces)
-        return Chunk(data, cuts=list(map(len, pieces))) if self._pieces.passes_whole(data) else None
+    def _chunk(self, pieces: Sequence[Piece]) -> Chunk | None:
+        self._has_ended = pieces[-1] == END
+        decoded = arrived = list(pieces)
+        if self._decode:
+            decoded = self._decoded(self._decode, pieces)
+            arrived = arrived if self.is_raw else decoded
+        if all(piece == END for piece in (*arrived, *decoded)):
+            return None
+        self._arrived = arrived
+        texts = [piece for piece in decoded if isinstance(piece, bytes)]
+        if self._compressed and self.is_raw:
+            self._compressed.add(arrived, b"".join(texts))
+        fields = functools.partial(_fields, decoded)
+        return Chunk(**fields(self._trickle.feed(self.call.seq, texts, fields) if self._trickle else texts))
 
-    def rest(self) -> Chunk | None:
-        """What was kept back comes before the end, or the failure."""
-        self.ended = True
-        if rest := self._pieces.rest():
-            return Chunk(rest)
-        if self.failure:
-            raise self.failure
-        return None
+    def _decoded(self, decode: Decode, pieces: Sequence[Piece]) -> list[Piece]:
+        decoded: list[Piece] = []
+        given, received = self._counts[-1]
+        self._counts = [(given, received)]
+        for piece in pieces:
+            raw = piece if isinstance(piece, bytes) else None
+            received += len(raw or b"")
+            try:
+                for text in filter(None, decode(raw)):
+                    decoded.append(text)
+                    self._counts.append((given := given + len(text), received))
+            except Exception as error:
+                if not self.is_raw:
+                    self._failure, self._has_ended = error, True
+                    break
+                # Whether it can be decoded is then for the agent to find out.
+                self._decode = decode = lambda piece: ()
+            if raw is None:
+                decoded.append(piece)
+        self._counts.append((given, received))
+        return decoded
+
+    def begin(self, head: Mapping[str, Any]) -> Headers:
+        """As the agent, like all below. Gives the response's headers."""
+        self._head, self.is_decoded, self.is_exact = head, head.get("decoded", False), "exact" in head
+        self._sent += head.get("sent", ())
+        headers = [(name, value) for name, value in head["headers"]]
+        if self.is_decoded and not self.is_exact and self._coding() not in ("gzip", "deflate"):
+            # As it was given to the agent of such a recording.
+            self.is_decoded = False
+            return [pair for pair in headers if pair[0].lower() != "content-encoding"]
+        return headers
+
+    def pieces(self, chunk: Chunk | None) -> Sequence[Piece]:
+        """What an answer holds for the agent. Some may be empty."""
+        arrived, self._arrived, self.has_begun = self._arrived, None, True
+        if arrived is not None:
+            return arrived
+        pieces = _pieces_in(chunk) if chunk else []
+        if not (self.is_decoded and self.is_raw) or self.call.is_live:
+            return pieces
+        if "sent" in self._head:
+            return self._sent.popleft() if chunk and self._sent else []
+        with acting_as(None):
+            encode = self._encode = self._encode or codings.encoder(self._coding())
+        texts = [encode(piece) for piece in pieces if isinstance(piece, bytes)]
+        return [*texts, encode(None), END] if chunk is None or END in pieces else texts
+
+    def received(self, given: int) -> int:
+        """How many bytes had come from the network when `given` had been decoded."""
+        if self.is_raw or not (self.is_decoded and self.is_exact and given):
+            return given
+
+        def count() -> int:
+            counts = self._counts[-1:] if self.call.finished else self._counts
+            return next((received for decoded, received in counts if decoded >= given), given)
+
+        return int(read("bytes received", count, lambda made_up: given))
+
+    def _coding(self) -> str:
+        return ", ".join(
+            value.lower() for name, value in self._head["headers"] if name.lower() == "content-encoding"
+        )
 
 
-def pieces_of(chunk: Chunk | None) -> Sequence[Chunk | None]:
-    if not (chunk and chunk.cuts):
-        return (chunk,)
-    starts = list(itertools.accumulate(chunk.cuts[:-1], initial=0))
-    return [Chunk(chunk.value[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=True)]
+def _fields(pieces: list[Piece], texts: list[bytes]) -> dict[str, Any]:
+    """One answer for several pieces costs little more than one for one."""
+    if len(pieces) == len(texts) < 2:
+        return {"value": b"".join(texts)}
+    sizes = map(len, texts)
+    return {
+        "value": b"".join(texts),
+        "cuts": [next(sizes) if isinstance(each, bytes) else each for each in pieces],
+    }
 
 
-class Recoder:
-    """Compresses each chunk as it comes. With an encoding that it does not know, it changes nothing."""
-
-    def __init__(self, encoding: str = "") -> None:
-        bits = WINDOW_BITS.get(encoding.lower())
-        self._compressor = zlib.compressobj(wbits=bits) if bits else None
-        self._empty = True
-
-    def encode(self, chunk: Chunk | None) -> bytes:
-        if (compressor := self._compressor) is None:
-            return chunk.value if chunk else b""
-        if chunk is None:
-            return b"" if self._empty else compressor.flush()
-        self._empty = False
-        return compressor.compress(chunk.value) + compressor.flush(zlib.Z_SYNC_FLUSH)
+def _pieces_in(chunk: Chunk) -> list[Piece]:
+    if not chunk.cuts:
+        return [chunk.value]
+    pieces, at = list[Piece](), 0
+    last = max((index for index, cut in enumerate(chunk.cuts) if cut >= 0), default=None)
+    for index, cut in enumerate(chunk.cuts):
+        # A secret that was recognised late has changed the length.
+        pieces.append(cut if cut < 0 else chunk.value[at : None if index == last else at + cut])
+        at += max(cut, 0)
+    return pieces

@@ -31,6 +31,15 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
     return begin("model" if is_model else "http", name, effect, lambda: args, details) or Unlogged(run)
 
 
+def begin_transfer(run: ActiveRun, method: str, url: str, headers: Headers) -> Call:
+    """For the sending of a request whose body is not yet known."""
+    with acting_as(None):
+        header_rules.hide_in_request(run.secrets, headers)
+    effect: Effect = "read" if method in _SAFE_METHODS else "write"
+    name = f"sending {method} {urllib.parse.urlsplit(url).path}"
+    return begin("transfer", name, effect, lambda: {"url": url}) or Unlogged(run)
+
+
 def head(run: ActiveRun, status: int, headers: Headers, **more: object) -> Chunk:
     hidden = header_rules.hide_in_response(run.secrets, headers)
     fields = {"status": status, **more}

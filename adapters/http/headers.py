@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from redrive.engine.credentials import MARKED, SHORTEST, is_secret_name
@@ -16,6 +17,13 @@ _INCIDENTAL = re.compile(
     r"|x-(stainless|b3|datadog|amzn-trace|cloud-trace|goog-api-client).*|.*signature.*|.*-sha256|(content-)?digest"
     r"|content-length|content-md5|transfer-encoding|accept-encoding|connection|host|date|x-amz-date"
 )
+
+
+def as_text(headers: Iterable[tuple[Any, Any]]) -> Headers:
+    def text(value: object) -> str:
+        return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+    return [(text(name), text(value)) for name, value in headers]
 
 
 def compared(headers: Headers) -> dict[str, str]:

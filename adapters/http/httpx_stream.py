@@ -4,7 +4,8 @@ import collections
 from collections.abc import Iterator
 from typing import Any, Self
 
-from redrive.adapters.http.bodies import WINDOW_BITS, Recoder, pieces_of
+from redrive.adapters.http.bodies import Body, Piece
+from redrive.adapters.http.httpx_trace import Trace
 from redrive.adapters.http.httpx_upstream import Upstream
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
@@ -14,36 +15,25 @@ from redrive.scheduler.task import acting_as, here
 class Stream:
     """What the agent's response reads from."""
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, trace: Trace | None) -> None:
+        self._call, self._trace, self.body = call, trace, Body(call)
         self.upstream: Any = None
-        self._recoder = Recoder()
-        self._unread: collections.deque[Chunk | None] = collections.deque()
+        self._unread: collections.deque[Piece] = collections.deque()
 
     def opened(self, httpx: Any, response: Any) -> Chunk:
-        upstream = self.upstream = Upstream(httpx, self._call, response)
+        upstream = self.upstream = Upstream(httpx, self.body, response)
         return upstream.head
-
-    def serve(self, response: Any, identity: Any, *, decoded: bool) -> None:
-        """Chunks come decoded. Only for `iter_raw`, which asks for no decoder, are they encoded again."""
-        encoding = response.headers.get("content-encoding", "").lower()
-        if decoded and encoding in WINDOW_BITS:
-            self._recoder = Recoder(encoding)
-        elif decoded:
-            del response.headers["content-encoding"]
-
-        def decoder() -> Any:
-            self._recoder = Recoder()
-            return identity
-
-        response._get_content_decoder = decoder
 
     def __iter__(self) -> Iterator[bytes]:
         try:
             while self._unread or not self._call.finished:
                 if not self._unread:
-                    self._unread += pieces_of(self._call.ask(lambda: self.upstream.pull()))
-                if data := self._recoder.encode(self._unread.popleft()):
+                    try:
+                        self._unread += self.body.pieces(self._call.ask(lambda: self.upstream.pull()))
+                    finally:
+                        if self._trace:
+                            self._trace.catch_up()
+                elif (data := self._unread.popleft()) and isinstance(data, bytes):
                     yield data
         finally:
             self.let_go()
@@ -60,16 +50,24 @@ class Stream:
     async def next(self) -> bytes:
         while self._unread or not self._call.finished:
             if not self._unread:
-                self._unread += pieces_of(await self._call.aask(lambda: self.upstream.apull()))
-            if data := self._recoder.encode(self._unread.popleft()):
+                try:
+                    self._unread += self.body.pieces(await self._call.aask(lambda: self.upstream.apull()))
+                finally:
+                    if self._trace:
+                        await self._trace.acatch_up()
+            elif (data := self._unread.popleft()) and isinstance(data, bytes):
                 return data
         raise StopAsyncIteration
 
     def close(self) -> None:
         self._call.close(lambda: self.upstream.close())
+        if self._trace:
+            self._trace.catch_up()
 
     async def aclose(self) -> None:
         await self._call.aclose(lambda: self.upstream.aclose())
+        if self._trace:
+            await self._trace.acatch_up()
 
     def __del__(self) -> None:
         # The finalizers of the real response are the world's. The collector is that already, and

@@ -1,16 +1,13 @@
 """The real response of httpx or httpx2. Exists only while recording, and is used only as the world."""
 
-import collections
 import operator
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from redrive.adapters.http.bodies import Chunks
-from redrive.adapters.http.exchange import head
+from redrive.adapters.http.bodies import END, Body, Decode, Piece
 from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.engine.answers import Chunk
-from redrive.engine.calls import Call
 
 # The way to h11's parser. It is not asked of the patch, since nothing depends on it but speed: where it
 # leads nowhere, as under HTTP/2, the same pieces reach the agent, each as an event of its own.
@@ -40,17 +37,11 @@ def _parser_of(response: Any) -> Any:
 
 
 class Upstream:
-    def __init__(self, httpx: Any, call: Call, response: Any) -> None:
-        self.response = response
+    def __init__(self, httpx: Any, body: Body, response: Any) -> None:
+        self.response, self._body = response, body
         self.iterator: Any = None
-        # Secrets cannot be found in compressed bytes.
-        self._decoder = response._get_content_decoder()
-        self._chunks = Chunks(call)
-        # Pieces that have been read and decoded. None stands for the end.
-        self._read: collections.deque[bytes | None] = collections.deque()
-        texts = status_line(response)
-        decoded = _is_decoded(httpx, response)
-        self.head = head(call.run, response.status_code, text_headers(response), decoded=decoded, **texts)
+        decode = _decoding(response._get_content_decoder()) if _is_decoded(httpx, response) else None
+        self.head = body.head(response.status_code, text_headers(response), decode, **status_line(response))
         self._parser = _parser_of(response)
 
     def _has_another(self) -> bool:
@@ -61,67 +52,54 @@ class Upstream:
 
     def pull(self) -> Chunk | None:
         raw = self.iterator = self.iterator or iter(self.response.stream)
-        while (chunk := self._one_by_one()) is None and not self._chunks.ended:
-            try:
-                while self._decode(next(raw, None)) and self._has_another():
-                    pass
-            except Exception as error:
-                self._fail(error)
-            if chunk := self._together():
-                break
-        if chunk:
-            return chunk
-        self.close()
-        return self._chunks.rest()
+
+        def receive() -> list[Piece]:
+            pieces = [next(raw, END)]
+            while pieces[-1] != END and self._has_another():
+                pieces.append(next(raw, END))
+            return pieces
+
+        chunk = None
+        try:
+            chunk = self._body.pull(receive)
+        finally:
+            if chunk is None:
+                self.close()
+        return chunk
 
     async def apull(self) -> Chunk | None:
         raw = self.iterator = self.iterator or aiter(self.response.stream)
-        while (chunk := self._one_by_one()) is None and not self._chunks.ended:
-            try:
-                while self._decode(await anext(raw, None)) and self._has_another():
-                    pass
-            except Exception as error:
-                self._fail(error)
-            except BaseException:
+
+        async def receive() -> list[Piece]:
+            pieces = [await anext(raw, END)]
+            while pieces[-1] != END and self._has_another():
+                pieces.append(await anext(raw, END))
+            return pieces
+
+        chunk = None
+        try:
+            chunk = await self._body.apull(receive)
+        finally:
+            if chunk is None:
                 await self.aclose()
-                raise
-            if chunk := self._together():
-                break
-        if chunk:
-            return chunk
-        await self.aclose()
-        return self._chunks.rest()
+        return chunk
 
     def close(self) -> None:
+        self._body.end()
         self.response.stream.close()
 
     async def aclose(self) -> None:
+        self._body.end()
         try:
             await self.response.stream.aclose()
         finally:
             if self.iterator:
                 await self.iterator.aclose()
 
-    def _decode(self, raw: bytes | None) -> bool:
-        decoded: bytes | Iterable[bytes] = self._decoder.flush() if raw is None else self._decoder.decode(raw)
-        if data := decoded if isinstance(decoded, bytes) else b"".join(decoded):
-            self._read.append(data)
-        if raw is None:
-            self._read.append(None)
-        return raw is not None
 
-    def _fail(self, error: Exception) -> None:
-        self._chunks.failure = error
-        self._read.append(None)
+def _decoding(decoder: Any) -> Decode:
+    def decode(raw: bytes | None) -> Iterable[bytes]:
+        decoded: bytes | Iterable[bytes] = decoder.flush() if raw is None else decoder.decode(raw)
+        return [decoded] if isinstance(decoded, bytes) else decoded
 
-    def _together(self) -> Chunk | None:
-        pieces: list[Any] = list(self._read)
-        if chunk := self._chunks.take_together(pieces) if len(pieces) > 1 and pieces[-1] else None:
-            self._read.clear()
-        return chunk
-
-    def _one_by_one(self) -> Chunk | None:
-        while self._read:
-            if chunk := self._chunks.take(self._read.popleft()):
-                return chunk
-        return None
+    return decode

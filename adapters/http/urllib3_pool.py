@@ -1,22 +1,28 @@
 """urllib3, and so `requests` and boto3: one call for each attempt."""
 
+import functools
 import http.client
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import sys
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import urllib3
 
-from redrive.adapters.http.exchange import begin_exchange, head, sent_length, sent_target
-from redrive.adapters.http.wire import READ_SIZE, Wire, as_text, whole_body
+from redrive.adapters.http import codings, stock_bodies
+from redrive.adapters.http.bodies import Decode
+from redrive.adapters.http.exchange import sent_length, sent_target
+from redrive.adapters.http.headers import Headers, as_text
+from redrive.adapters.http.sending import Sending
+from redrive.adapters.http.wire import Wire
+from redrive.adapters.http.wire_response import HTTPResponse
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import ambient
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-# Gives a real response's body as it arrives, decoded or not.
-Reader = Callable[[Any, bool], Iterator[bytes]]
 
 
 def _url(pool: Any, target: str) -> str:
@@ -29,17 +35,16 @@ def _url(pool: Any, target: str) -> str:
 class _Version2:
     """A pool makes a request, and gives back urllib3's own response."""
 
-    charset = "utf-8"
+    charset, chunks_files_by_line = "utf-8", False
 
     def __init__(self, patch: Patch, make_request: Any) -> None:
-        options = ("preload_content", "decode_content", "response_conn", "retries")
+        options = ("preload_content", "decode_content", "response_conn", "retries", "enforce_content_length")
         patch.need_parameters(make_request, "body", "headers", *options)
         patch.need(urllib3, "HTTPHeaderDict")
         self._make_request = make_request
         given = ("original_response", "pool", "connection", "retries", "request_method", "request_url")
         patch.need_parameters(urllib3.HTTPResponse, "preload_content", "decode_content", *given)
-        takes_name = "version_string" in inspect.signature(urllib3.HTTPResponse).parameters
-        self._more: dict[str, Any] = {"version_string": "HTTP/1.1"} if takes_name else {}
+        self._takes = inspect.signature(urllib3.HTTPResponse).parameters
 
     def send(self, pool: Any, connection: Any, method: str, url: str, options: dict[str, Any]) -> Any:
         # The agent's response gives the connection back, so that the pool fills alike on replay.
@@ -50,6 +55,7 @@ class _Version2:
         self, wire: Wire, head: Mapping[str, Any], pool: Any, method: str, url: str, options: dict[str, Any]
     ) -> Any:
         inner = wire.response(head, method)
+        newer: dict[str, Any] = {"version_string": "HTTP/1.1", "sock_shutdown": wire.socket.shutdown}
         response = urllib3.HTTPResponse(
             body=inner,
             headers=urllib3.HTTPHeaderDict(inner.headers.items()),
@@ -62,21 +68,24 @@ class _Version2:
             pool=pool,
             connection=options.get("response_conn"),
             retries=options.get("retries"),
+            enforce_content_length=options.get("enforce_content_length", True),
             request_method=method,
             request_url=url,
-            **self._more,
+            **{name: value for name, value in newer.items() if name in self._takes},
         )
-        # The real response has checked the length, which secrets and compression change.
-        response.length_remaining = None
+        if wire.body.is_exact:
+            inner.outer = weakref.ref(response)
+        else:
+            response.length_remaining = None
         if options.get("preload_content", True):
-            response.read(decode_content=response.decode_content, cache_content=True)
+            response._body = response.read(decode_content=response.decode_content)
         return response
 
 
 class _Version1:
     """A pool makes a request and gives back `http.client`'s response, which its caller wraps."""
 
-    charset = "latin-1"
+    charset, chunks_files_by_line = "latin-1", True
 
     def __init__(self, patch: Patch, make_request: Any) -> None:
         self._make_request = make_request
@@ -84,7 +93,6 @@ class _Version1:
 
         def from_httplib(cls: Any, /, r: Any, **options: Any) -> Any:
             if isinstance(r, _Lenient):
-                # The length is checked against the real body, since secrets and compression change it.
                 r.is_strict = options.pop("enforce_content_length", False)
             return wrap(cls, r, **options)
 
@@ -103,7 +111,7 @@ class _Version1:
 
 
 class _Lenient(http.client.HTTPResponse):
-    """Version 1 takes a body that ends before its Content-Length for a whole one, if it is read in parts."""
+    """For a head that does not give the framing. Version 1 takes a body that is cut short for whole."""
 
     is_strict = False
 
@@ -117,66 +125,96 @@ class _Lenient(http.client.HTTPResponse):
             return error.partial
 
 
-def _pieces(real: Any, decoded: bool) -> Iterator[bytes]:
-    while piece := real.read1(READ_SIZE, decode_content=decoded):
-        yield piece
+class _Decoded:
+    """The decoder of a response whose pieces come decoded."""
+
+    has_unconsumed_tail = False
+
+    def decompress(self, data: bytes, max_length: int = -1) -> bytes:
+        return data
+
+    def flush(self) -> bytes:
+        return b""
 
 
-def _pieces_without_read1(real: Any, decoded: bool) -> Iterator[bytes]:
-    """Before 2.2, each public way to read waits until it has as much as was asked for."""
+def _decoder(real: Any, sent: Headers) -> Decode | None:
+    # Unasked for, it is how a stored object was kept.
+    is_asked = any(name.lower() == "accept-encoding" and value != "identity" for name, value in sent)
+    names = codings.names_in(real.headers.get("content-encoding", ""))
+    if not (is_asked and any(name in real.CONTENT_DECODERS for name in names)):
+        return None
     real._init_decoder()
-    inner, received, is_over = real._fp, 0, False
-    while not is_over:
-        with real._error_catcher():
-            piece = inner.read1(READ_SIZE)
-            received, is_over = received + len(piece), not piece
-            if is_over and inner.length and real.enforce_content_length:
-                raise urllib3.exceptions.IncompleteRead(received, inner.length)
-        yield real._decode(piece, decoded, is_over)
-    if inner.length:
-        raise http.client.IncompleteRead(b"", inner.length)
+    return lambda piece: [real._decode(piece or b"", True, piece is None)]
 
 
-def _reader(patch: Patch) -> Reader:
-    if patch.has(urllib3.HTTPResponse, "read1", since="2.2"):
-        return _pieces
-    patch.need(urllib3.HTTPResponse, "_fp", "_init_decoder", "_decode", "_error_catcher")
-    return _pieces_without_read1
+def _telling_the_wire(read: Any, *, by_chunks: bool, may_decode: bool) -> Any:
+    """Only a read says whether the agent wants the body decoded, and in what parts."""
+
+    def reading(response: Any, amt: Any = None, decode_content: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if type(inner := getattr(response, "_original_response", None)) is HTTPResponse:
+            body, inner.outer = inner.wire.body, weakref.ref(response)
+            inner.wire.unit = (amt if amt and amt > 0 else sys.maxsize) if by_chunks else None
+            decodes = response.decode_content if decode_content is None and not by_chunks else decode_content
+            if may_decode and decodes and body.is_decoded and not body.has_begun:
+                body.is_raw, response._decoder = False, _Decoded()
+        return read(response, amt, decode_content, *args, **kwargs)
+
+    return reading
+
+
+def _as_received(tell: Any) -> Any:
+    def telling(response: Any) -> Any:
+        inner = getattr(response, "_original_response", None)
+        return inner.wire.body.received(tell(response)) if type(inner) is HTTPResponse else tell(response)
+
+    return telling
 
 
 def adapt(package: Any, patch: Patch) -> None:
-    module = package.connectionpool
+    module, cls = package.connectionpool, package.HTTPResponse
     make_request = patch.get(module, "HTTPConnectionPool._make_request")
     patch.need(module.HTTPConnectionPool, "scheme", "host", "port")
-    patch.need(package.HTTPResponse, "CONTENT_DECODERS", "length_remaining", "decode_content")
+    patch.need(cls, "CONTENT_DECODERS", "length_remaining", "decode_content", "_body", "_original_response")
+    patch.need(cls, "_init_decoder", "_decode", "_decoder", "_fp_bytes_read")
     version = (_Version1 if patch.is_before("2") else _Version2)(patch, make_request)
-    read = _reader(patch)
 
     def request_as_call(pool: Any, connection: Any, method: str, url: str, **options: Any) -> Any:
         if (run := current_run()) is None:
             return make_request(pool, connection, method, url, **options)
-        given = options.get("body")
-        data = whole_body(given, "utf-8" if options.get("chunked") else version.charset)
-        headers = as_text((options.get("headers") or {}).items())
-        call = begin_exchange(run, method, _url(pool, url), headers, data)
+        given, headers = options.get("body"), as_text((options.get("headers") or {}).items())
+
+        def send(pieces: Any, hook: object, changed: tuple[str, bytes] | None) -> Any:
+            if changed:
+                more = {"body": changed[1], "headers": dict(headers) | sent_length(changed[1], headers)}
+                return version.send(pool, connection, method, sent_target(changed[0], url), options | more)
+            sent = options if stock_bodies.is_in_one_piece(given) else options | {"body": pieces}
+            return version.send(pool, connection, method, url, sent)
+
+        charset = "utf-8" if (is_chunked := options.get("chunked")) else version.charset
+        block = (
+            None if is_chunked and version.chunks_files_by_line else getattr(connection, "blocksize", 8192)
+        )
+        sending = Sending(run, method, _url(pool, url), headers, charset)
+        call = stock_bodies.begin(sending, send, given, block, charset)
         wire = Wire(call)
 
         def body() -> Chunk:
-            target, sent = url, options | {"body": None if given is None else data}
-            if call.sent:
-                target, sent["body"] = sent_target(call.sent[0], url), call.sent[1]
-                sent["headers"] = dict(headers) | sent_length(call.sent[1], headers)
-            real = version.send(pool, connection, method, target, sent)
-            encodings = real.headers.get("content-encoding", "").lower().replace(",", " ").split()
-            # Unasked for, it is how a stored object was kept, and boto3 checks those very bytes.
-            asked = any(name.lower() == "accept-encoding" and value != "identity" for name, value in headers)
-            decoded = asked and any(each in real.CONTENT_DECODERS for each in encodings)
-            pieces = read(real, decoded)
-            wire.connect(lambda: next(pieces, None), real.close)
-            more = {"reason_phrase": real.reason, "version": real.version, "decoded": decoded}
-            return head(run, real.status, as_text(real.headers.iteritems()), **more)
+            real = sending.response(call, send)
+            # Its finalizer would close the one below it.
+            wire.keep = real
+            return wire.opened(
+                real._original_response, as_text(real.headers.iteritems()), _decoder(real, headers)
+            )
 
-        return version.respond(wire, call.ask(body).value, pool, method, url, options)
+        with sending.rewinding():
+            head = call.ask(body).value
+        return version.respond(wire, head, pool, method, url, options)
 
     patch.wrap(module.HTTPConnectionPool, "_make_request", lambda make_request: request_as_call)
     patch.set(module, "is_connection_dropped", ambient(patch.get(module, "is_connection_dropped")))
+    # Version 1 gives what `amt` compressed bytes decode to, so it must have those.
+    telling = functools.partial(_telling_the_wire, may_decode=not patch.is_before("2"))
+    for name in ("read", "read_chunked", *["read1"] * patch.has(cls, "read1", since="2.2")):
+        patch.need_parameters(getattr(cls, name), "amt", "decode_content")
+        patch.wrap(cls, name, functools.partial(telling, by_chunks=name == "read_chunked"))
+    patch.wrap(cls, "tell", _as_received)

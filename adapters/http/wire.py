@@ -2,11 +2,13 @@
 
 import http.client
 import io
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from redrive.adapters.http.bodies import WINDOW_BITS, Chunks, Recoder
+from redrive.adapters.http.bodies import END, Body, Decode, Piece
 from redrive.adapters.http.headers import Headers
+from redrive.adapters.http.wire_response import HTTPResponse
+from redrive.adapters.remote import Method, Remote, attach
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 from redrive.scheduler.task import acting_as
@@ -14,54 +16,64 @@ from redrive.scheduler.task import acting_as
 READ_SIZE = 1 << 16
 
 
-def whole_body(body: Any, charset: str) -> bytes:
-    """A request's body may be text, bytes, a file or an iterable of pieces."""
-    body = body.read() if hasattr(body, "read") else body
-    if body is None or isinstance(body, str):
-        return (body or "").encode(charset)
-    try:
-        return bytes(memoryview(body))
-    except TypeError:
-        return b"".join(whole_body(piece, charset) for piece in body)
+class _Socket(Remote):
+    """Agents reach for it to learn the server's address, or to change the timeout."""
 
-
-def as_text(headers: Iterable[tuple[Any, Any]]) -> Headers:
-    def text(value: object) -> str:
-        return value.decode("latin-1") if isinstance(value, bytes) else str(value)
-
-    return [(text(name), text(value)) for name, value in headers]
+    _type = "transfer"
+    getpeername = Method("instant")
+    getsockname = Method("instant")
+    getpeercert = Method("instant")
+    gettimeout = Method("instant")
+    settimeout = Method("instant")
+    shutdown = Method("instant")
 
 
 class Wire(io.RawIOBase):
-    """The body in chunked framing, each piece asked for when the client reads on."""
+    """Asks for each piece of the body when the client reads on."""
 
     def __init__(self, call: Call) -> None:
-        self._call, self._chunks = call, Chunks(call)
-        self._recoder = Recoder()
+        self.body = Body(call)
+        # By the name that a socket's own file has for it too.
+        self.socket = self._sock = _Socket("socket")
+        # Set by a client that takes nothing but whole chunks, or parts of them of this size.
+        self.unit: int | None = None
+        # Bytes: those that the client has been given, and those that a body which was cut short lacks.
+        self.given = self.missing = 0
+        # Those of a chunk that was cut short, which the client has been given though it would drop them.
+        self.dropped = 0
+        self._is_chunked = True
+        self._has_timed_out = self.has_failed = False
         self._buffer = memoryview(b"")
-        self._upstream: Any = None
+        # The world's: the real response, what wraps it, and how much of its current chunk has been read.
+        self._real: Any = None
+        self.keep: object = None
+        self._begun, self._surplus = 0, bytearray()
 
-    def connect(self, read: Callable[[], bytes | None], close: Callable[[], object]) -> None:
-        """For the body of the call. `read` gives decoded bytes, and None at the end."""
-        self._upstream = read, close
+    def opened(self, real: Any, headers: Headers, decode: Decode | None) -> Chunk:
+        """As the world. `real` is the response of `http.client`."""
+        self._real = real
+        attach(self._sock, getattr(getattr(real.fp, "raw", None), "_sock", None))
+        names = ("version", "chunked", "length", "will_close")
+        more = {name: getattr(real, name) for name in names}
+        return self.body.head(real.status, headers, decode, reason_phrase=real.reason, **more)
 
-    def response(
-        self, head: Mapping[str, Any], method: str, cls: Any = http.client.HTTPResponse
-    ) -> http.client.HTTPResponse:
+    def response(self, head: Mapping[str, Any], method: str, cls: Any = None) -> Any:
+        """`cls` is for a head that does not say how the body was framed."""
         message = http.client.HTTPMessage()
-        for name, value in head["headers"]:
+        for name, value in self.body.begin(head):
             message[name] = value
-        if head["decoded"]:
-            self._recoder = Recoder(encoding := message["content-encoding"])
-            if encoding.lower() not in WINDOW_BITS:
-                del message["content-encoding"]
-        self._buffer = memoryview(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        cls = HTTPResponse if self.body.is_exact else cls or http.client.HTTPResponse
         response = cls(self, method=method)
-        response.begin()
         response.status = response.code = head["status"]
         response.reason, response.version = head["reason_phrase"], head["version"]
         response.headers = response.msg = message
-        return response  # type: ignore[no-any-return]
+        response.chunked = self._is_chunked = head.get("chunked", True)
+        response.chunk_left, response.will_close = None, head.get("will_close", False)
+        response.length = response.declared = head.get("length", 0 if method == "HEAD" else None)
+        if head.get("length") == 0:
+            # The agent has no cause to read it, and a write with no result would be in doubt.
+            self._ask()
+        return response
 
     def makefile(self, mode: str) -> io.BufferedReader:
         return io.BufferedReader(self, READ_SIZE)
@@ -69,24 +81,88 @@ class Wire(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def fileno(self) -> int:
+        return int(self._sock.fileno())
+
     def readinto(self, target: Any) -> int:
-        while not self._buffer and not self._call.finished:
-            data = self._recoder.encode(self._call.ask(self._pull))
-            framed = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
-            self._buffer = memoryview(framed + (b"0\r\n\r\n" if self._call.finished else b""))
+        if self._has_timed_out:
+            raise OSError("cannot read from timed out object")
+        while not self._buffer and not self.body.call.finished:
+            self._ask()
         size = min(len(target), len(self._buffer))
         target[:size], self._buffer = self._buffer[:size], self._buffer[size:]
         return size
 
     def close(self) -> None:
-        self._call.close(lambda: self._upstream and self._upstream[1]())
+        self.body.call.close(self._release)
         with acting_as(None):
-            self._upstream = None
+            self._real = self.keep = None
         super().close()
 
+    def _ask(self) -> None:
+        body = self.body
+        try:
+            pieces = [*body.pieces(body.call.ask(self._pull))]
+            if END in pieces and not body.call.finished:
+                pieces += body.pieces(body.call.ask(self._pull))
+        except BaseException as error:
+            if body.is_exact and isinstance(error, http.client.IncompleteRead):
+                return self._cut_short(error)
+            self.has_failed, self._has_timed_out = True, body.is_exact and isinstance(error, TimeoutError)
+            raise
+        texts = [piece for piece in pieces if piece and isinstance(piece, bytes)]
+        if self._is_chunked:
+            texts = [b"%x\r\n%b\r\n" % (len(text), text) for text in texts] + [
+                b"0\r\n\r\n"
+            ] * body.call.finished
+        self._buffer = memoryview(b"".join(texts))
+        self.given += len(self._buffer)
+
+    def _cut_short(self, error: Any) -> None:
+        """Clients and their methods differ in what they make of that, so they are left to notice it."""
+        self.missing, self.dropped = error.expected or 0, getattr(error, "dropped", 0)
+        if self._is_chunked and self.missing:
+            self._buffer = memoryview(b"%x\r\n%b" % (len(error.partial) + self.missing, error.partial))
+
     def _pull(self) -> Chunk | None:
-        read, close = self._upstream
-        if chunk := self._chunks.pull(read):
-            return chunk
-        close()
-        return self._chunks.rest()
+        chunk = None
+        try:
+            chunk = self.body.pull(self._receive)
+        finally:
+            if chunk is None:
+                self._release()
+        return chunk
+
+    def _release(self) -> None:
+        self.body.end()
+        if self._real is not None:
+            self._real.close()
+
+    def _receive(self) -> list[Piece]:
+        real, unit = self._real, self.unit
+        if real.chunked:
+            data = self._of_a_chunk()
+            if data and unit and self.body.is_decoded and not self.body.is_raw:
+                return [data[start : start + unit] for start in range(0, len(data), unit)]
+            return [data or END]
+        if data := real.read1(READ_SIZE):
+            return [data, END] if real.length == 0 else [data]
+        if real.length:
+            raise http.client.IncompleteRead(b"", real.length)
+        return [END]
+
+    def _of_a_chunk(self) -> bytes:
+        """Waits for no more than the client would."""
+        real, unit, data = self._real, self.unit or 1, self._surplus
+        try:
+            while len(data) < unit and (real.chunk_left or not data):
+                if not (more := real.read1(READ_SIZE)):
+                    break
+                data += more
+        except http.client.IncompleteRead:
+            error: Any = http.client.IncompleteRead(bytes(data), real.chunk_left or None)
+            error.dropped = self._begun
+            raise error from None
+        size = len(data) - (len(data) % unit if real.chunk_left else 0)
+        self._begun, self._surplus = self._begun + size if real.chunk_left else 0, data[size:]
+        return bytes(data[:size])

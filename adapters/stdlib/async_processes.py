@@ -11,6 +11,7 @@ import trio
 
 from redrive.adapters.remote import Method, Remote, caller_module
 from redrive.adapters.stdlib import inherited
+from redrive.adapters.stdlib.pipe_reads import PipeRead, rest_of_both
 from redrive.adapters.stdlib.processes import Process, announce, ended
 from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
@@ -23,7 +24,7 @@ _NOT_OURS = ("mcp.", "anyio.to_process")
 
 class _Stream(Remote):
     _type = "process"
-    __anext__ = Method("awaited")
+    __anext__ = PipeRead("awaited")
     aclose = Method("awaited")
 
     def __aiter__(self) -> "_Stream":
@@ -37,14 +38,16 @@ class _Stream(Remote):
 
 
 class _Reader(_Stream):
-    read = Method("awaited")
-    readline = Method("awaited")
-    readuntil = Method("awaited")
-    readexactly = Method("awaited")
+    _poses_as = asyncio.StreamReader
+    read = PipeRead("awaited")
+    readline = PipeRead("awaited")
+    readuntil = PipeRead("awaited")
+    readexactly = PipeRead("awaited")
     at_eof = Method("instant")
 
 
 class _Writer(_Stream):
+    _poses_as = asyncio.StreamWriter
     write = Method("instant", "write")
     writelines = Method("instant", "write")
     write_eof = Method("instant")
@@ -59,11 +62,11 @@ class _AsyncioProcess(Process):
     _poses_as = asyncio.subprocess.Process
     _pipes: ClassVar = {"stdin": _Writer, "stdout": _Reader, "stderr": _Reader}
     wait = Method("awaited", pack=ended)
-    communicate = Method("awaited", pack=ended)
+    communicate = PipeRead("awaited", pack=ended, logged=rest_of_both)
 
 
 class _TrioStream(_Stream):
-    receive_some = Method("awaited")
+    receive_some = PipeRead("awaited")
     send_all = Method("awaited", "write")
     wait_send_all_might_not_block = Method("awaited")
     close = Method("instant")
@@ -81,7 +84,7 @@ class _TrioProcess(Process):
 
 
 class _AnyioStream(_Stream):
-    receive = Method("awaited")
+    receive = PipeRead("awaited")
     send = Method("awaited", "write")
 
 

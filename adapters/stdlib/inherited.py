@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.engine.calls import BODY, Call
+from redrive.engine.output import Writer
 from redrive.scheduler.patching import Patch
 
 _NUMBERS = {"stdout": 1, "stderr": 2}
@@ -37,6 +38,7 @@ class _Pump:
             self.ours, self.theirs = os.pipe()
         os.set_blocking(self.ours, False)
         _pumps.add(self)
+        call.run.children.add(call.seq)
         _thread.start_new_thread(self._serve, ())
 
     def _serve(self) -> None:
@@ -62,18 +64,14 @@ class _Pump:
                     return
 
     def _print(self, data: bytes) -> None:
-        stream = getattr(sys, self.name)
-        # The child knows nothing of `redirect_stdout`, whose stream has none of our hooks.
-        if "write" not in getattr(getattr(stream, "buffer", None), "__dict__", ()):
-            stream = getattr(sys, f"__{self.name}__")
-        token = BODY.set(self._call)
-        try:
-            with self._call.run.output.lock:
-                stream.flush()
-                stream.buffer.write(data)
-                stream.buffer.flush()
-        finally:
-            BODY.reset(token)
+        """Past `sys.stdout` and what waits in its buffer, as the child itself would."""
+        call, run = self._call, self._call.run
+        with run.output.lock:
+            written = 0
+            while written < len(data):
+                written += os.write(_NUMBERS[self.name], data[written:])
+            if not run.scheduler.over:
+                run.output.add(Writer(self.name, call.task.path, call.seq, run.output.agent_writes), data)
 
     def hand_over(self) -> None:
         """A child that outlives this process would die of its next print, with nobody reading."""
@@ -104,6 +102,14 @@ def _destination(name: str, given: Any) -> str | None:
     return None
 
 
+def _shared(target: str, pumps: dict[str, _Pump]) -> str:
+    """Where both streams go to one place, two pipes would lose the order of what the child printed."""
+    with contextlib.suppress(OSError):
+        if pumps and os.path.sameopenfile(1, 2):
+            return next(iter(pumps))
+    return target
+
+
 @contextlib.contextmanager
 def captured(options: dict[str, Any], default: int | None = None) -> Iterator[dict[str, Any]]:
     """Gives `Popen`'s options with our pipes in them. Only for the body of a call."""
@@ -112,6 +118,7 @@ def captured(options: dict[str, Any], default: int | None = None) -> Iterator[di
     try:
         for name in () if options.get("capture_output") else _NUMBERS:
             if target := _destination(name, options.get(name, default)):
+                target = _shared(target, pumps)
                 pumps[target] = pumps.get(target) or _Pump(target, call)
                 options[name] = pumps[target].theirs
         yield options

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from redrive.adapters.remote import Method, Remote, attach, caller_module
 from redrive.adapters.stdlib import inherited, paths, pids
+from redrive.adapters.stdlib.pipe_reads import PipeRead, rest_of_both
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
 from redrive.scheduler.patching import Patch
@@ -48,9 +49,8 @@ class Process(Remote):
 
 
 class _Pipe(Readable):
-    _poses_as: ClassVar[type] = io.BufferedIOBase
     _type = "process"
-    _attributes = ("closed", "encoding", "errors")
+    _attributes = ("closed", "encoding", "errors", "line_buffering", "mode", "name")
     write = Method("blocks", "write")
     writelines = Method("blocks", "write")
     flush = Method("blocks", "write")
@@ -58,10 +58,10 @@ class _Pipe(Readable):
     readable = Method("instant")
     writable = Method("instant")
     seekable = Method("instant")
+    isatty = Method("instant")
 
-
-class _TextPipe(_Pipe):
-    _poses_as = io.TextIOWrapper
+    def _dealloc_warn(self, source: object) -> None:
+        """A wrapper asks for this as it is collected."""
 
 
 class _Popen(Process):
@@ -69,15 +69,25 @@ class _Popen(Process):
     _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _Pipe)
     poll = Method("blocks", pack=ended)
     wait = Method("blocks", pack=ended)
-    communicate = Method("blocks", pack=ended)
+    communicate = PipeRead("blocks", pack=ended, logged=rest_of_both)
     __exit__ = Method("blocks", pack=ended)
 
     def __enter__(self) -> "_Popen":
         return self
 
+    def __repr__(self) -> str:
+        return _repr(self) if "args" in vars(self) else super().__repr__()
 
-class _TextPopen(_Popen):
-    _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _TextPipe)
+
+_repr: Callable[[Any], str] = subprocess.Popen.__repr__
+
+
+def _pipe_class(name: str, options: dict[str, Any]) -> type:
+    if any(map(options.get, ("text", "universal_newlines", "encoding", "errors"))):
+        return io.TextIOWrapper
+    if options.get("bufsize") == 0:
+        return io.FileIO
+    return io.BufferedWriter if name == "stdin" else io.BufferedReader
 
 
 def begin_process(command: Any, options: dict[str, Any]) -> Call | None:
@@ -125,14 +135,17 @@ def _new_popen(cls: Any, *args: Any, **kwargs: Any) -> Any:
     options = _named(args, kwargs)
     if (call := begin_process(options["args"], options)) is None:
         return object.__new__(cls)
-    is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
-    process = (_TextPopen if is_text else _Popen)(call.name)
+    process = _Popen(call.name)
 
     def body() -> dict[str, Any]:
         with inherited.captured(options) as piped:
             return process._started(cls(**piped))
 
-    return process._adopt(options["args"], call.ask(body))
+    process._adopt(options["args"], call.ask(body))
+    for name in process._pipes:
+        if (pipe := vars(process)[name]) is not None:
+            vars(pipe)["_poses_as"] = _pipe_class(name, options)
+    return process
 
 
 def _run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

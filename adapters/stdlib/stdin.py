@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from redrive.adapters.remote import Method, Remote, caller_module, leak
+from redrive.adapters.remote import Remote, caller_module, leak
+from redrive.adapters.stdlib.pipe_reads import PipeRead
 from redrive.engine.calls import Call, begin
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
@@ -18,10 +19,10 @@ from redrive.scheduler.rebinding import Replacement
 
 
 class Readable(Remote):
-    read = Method("blocks")
-    read1 = Method("blocks")
-    readline = Method("blocks")
-    readlines = Method("blocks")
+    read = PipeRead("blocks")
+    read1 = PipeRead("blocks")
+    readline = PipeRead("blocks")
+    readlines = PipeRead("blocks")
 
     def __iter__(self) -> "Readable":
         return self

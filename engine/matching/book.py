@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 import attrs
 
+from redrive.engine import revisions
 from redrive.engine.credentials import alike
 from redrive.engine.divergence import changed_fields
 from redrive.engine.matching import questions
@@ -71,6 +72,8 @@ class Book:
             self.choices[len(self.admissions), data["pick"]] = data["index"]
         elif kind == "exit":
             self.errors.add(data.get("error", ""))
+        elif revisions.is_revision(event):
+            any(revisions.revise(each.answers, event) for each in reversed(self.by_seq.values()))
         elif kind == "mark" and data["type"] == "output":
             (entry.output if entry else self.printed).append(event)
         if kind in ("chunk", "result", "timer", "wake") and not ("inner" in data or "at_once" in data):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine import file_events, shapes
+from redrive.engine import file_events, revisions, shapes
 from redrive.engine.history import exchanges
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
@@ -42,10 +42,14 @@ class Recording:
         self.outlook = Outlook()
         self._last_file_read = 0
         unfinished: dict[int, Event] = {}
+        self._revisions: dict[int, Event] = {}
+        short: list[int] = []
         self._held = list(shapes.checked(log)) if log.size <= _SHORT else None
         for event in self._held or shapes.checked(log):
             data = event.data
             self.outlook.note(event)
+            if "short" in data:
+                short.append(event.seq)
             if event.kind == "call" and data["type"] == "file":
                 self.written_files.update(file_events.changed_by(event))
             if event.kind == "start":
@@ -68,13 +72,22 @@ class Recording:
                 self._switches.add((event.task, data["switch"], *data["site"], data["ordinal"]))
             elif event.kind == "mark":
                 self._add_mark(event, data)
+        for seq in (seq for seq in short if seq not in self._revisions):
+            self.memory.append(
+                f"the end of event {seq} might have begun a secret, and was not logged in time"
+            )
         self.end = event if event.kind == "end" else None
         calls = exchanges(self.events()) if unfinished or not self.end else ()
         self.in_doubt = [each.call for each in calls if each.status == "in_doubt"]
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
 
     def events(self) -> Iterator[Event]:
-        return iter(self._held) if self._held else self.log.events()
+        events, marks = iter(self._held) if self._held else self.log.events(), self._revisions
+        if not marks:
+            return events
+        return (
+            revisions.revised(each, marks[each.seq].data) if each.seq in marks else each for each in events
+        )
 
     def up_to_last_file_read(self) -> Iterator[Event]:
         return itertools.islice(self.events(), self._last_file_read + 1)
@@ -91,6 +104,8 @@ class Recording:
             self.memory.append(data["text"])
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
+        elif revisions.is_revision(event):
+            self._revisions[data["of"]] = event
         elif data["type"] == "resume":
             self.resumes.append(event)
 

@@ -100,6 +100,11 @@ class Transcript:
             text = codec.decode(data["value"])
             name = "stdout" if data["stream"] == "stdout" else "stderr"
             stream = getattr(sys, name) if "redirected" in data else self._stream(name)
+            if "unbuffered" in data and (raw := getattr(getattr(stream, "buffer", None), "raw", None)):
+                unwritten = text.encode(errors="surrogateescape")
+                while unwritten:
+                    unwritten = unwritten[raw.write(unwritten) or 0 :]
+                continue
             try:
                 stream.write(text)
             except UnicodeEncodeError:

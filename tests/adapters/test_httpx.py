@@ -145,4 +145,4 @@ if __name__ == "__main__":
 def test_pieces_that_arrive_together_share_an_event_and_keep_their_edges(project):
     project.hurried().write("agent.py", PIECES)
     printed = project.python("agent.py", env={"SHOP_TOKEN": "t0ken-for-the-shop"}).stdout
-    assert printed.splitlines() == ["2 plain", "2 plain", "53 __secret_SHOP_TOKEN__"]
+    assert printed.splitlines() == ["2 plain", "2 plain", "2 __secret_SHOP_TOKEN__"]

@@ -93,13 +93,21 @@ EXERCISED_BY = {
     # HTTP clients
     "aiohttp": [
         *agents("http/aiohttp_*"),
+        "adapters/test_behaviours.py::test_a_client_behaves_as_it_does_unrecorded[aiohttp]",
         "adapters/test_clients.py::test_aiohttp_connects_uploads_and_fails_as_it_does_unrecorded",
     ],
-    "httpx": ["adapters/test_httpx.py"],
-    "httpx2": ["adapters/test_httpx.py"],
+    "httpx": [
+        "adapters/test_httpx.py",
+        "adapters/test_behaviours.py::test_a_client_behaves_as_it_does_unrecorded[httpx]",
+    ],
+    "httpx2": [
+        "adapters/test_httpx.py",
+        "adapters/test_behaviours.py::test_a_client_behaves_as_it_does_unrecorded[httpx2]",
+    ],
     "requests": [*agents("http/*requests_*"), "adapters/test_clients.py"],
     "urllib3": [
         *agents("http/urllib3_*", "http/*requests_*"),
+        "adapters/test_behaviours.py::test_a_client_behaves_as_it_does_unrecorded[requests]",
         "adapters/test_clients.py::test_urllib3_streams_and_ends_a_body_as_it_does_unrecorded",
     ],
     # Databases, native drivers and the like

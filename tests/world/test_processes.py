@@ -2,6 +2,7 @@
 
 import os
 import pty
+import subprocess
 
 
 def test_a_child_that_outlives_the_agent_can_still_print(project):
@@ -44,3 +45,24 @@ def test_a_pipes_descriptor_is_a_leak(project):
     assert recording.stdout == "b'raw\\n'\n"
     assert "using .fileno of process echo stdout" in recording.stderr
     assert "Refused" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_child_and_its_pipes_behave_as_they_do_unrecorded(project):
+    project.write(
+        "agent.py",
+        """
+        import io, os, subprocess
+        print("still in the buffer")
+        os.system("for n in 1 2 3 4 5 6 7 8 9; do echo out $n; echo err $n >&2; done")
+        for options in ({}, {"bufsize": 0}, {"text": True}):
+            with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as child:
+                kinds = io.BufferedReader, io.BufferedWriter, io.RawIOBase, io.TextIOBase
+                print([isinstance(pipe, kind) for pipe in (child.stdin, child.stdout) for kind in kinds])
+            print(child)
+        """,
+    )
+    both = {"stderr": subprocess.STDOUT}
+    plain = project.python("agent.py", **both).stdout
+    assert plain.startswith("out 1\nerr 1\n")
+    assert project.redrive("record", "agent.py", **both).stdout.startswith(plain)
+    assert project.redrive("replay", "last", "--strict").stdout == plain

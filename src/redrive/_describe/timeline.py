@@ -4,6 +4,7 @@ from typing import Any
 
 from redrive._describe import views
 from redrive._json import as_text
+from redrive.engine import revisions
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange, exchanges
 from redrive.engine.words import count
@@ -39,6 +40,8 @@ class Timeline:
                 return f"{'  ' * ('inner' in exchange.call.data)}← {name}: {answer}"
             case "chunk" if data["call"] in self._open:
                 self._open[data["call"]].chunks.append(event)
+            case "mark" if revisions.is_revision(event):
+                any(revisions.revise(each.chunks, event) for each in self._open.values())
         return news(event) or (detail(event) if self._everything else None)
 
     def _call(self, call: Event) -> str:
@@ -103,7 +106,7 @@ def news(event: Event) -> str | None:
     """For what is no part of a call, and always worth a line."""
     data = event.data
     match event.kind:
-        case "mark" if data["type"] != "source":
+        case "mark" if data["type"] not in ("source", "revision"):
             return _mark(event)
         case "choice" if "switch" in data:
             return f"lets others run at {data['line']}"
@@ -134,6 +137,8 @@ def detail(event: Event) -> str:
             return f"chunk of {data['call']}: {_value(data['value'])}"
         case "exit" if "error" in data:
             return f"exit with {data['error']}"
+        case "mark" if data["type"] == "revision":
+            return f"revision of {data['of']}" + (f": {_value(data['value'])}" if "value" in data else "")
         case "mark":
             return f"import {', '.join(codec.decode(data['sources']))}"
     return event.kind

@@ -10,6 +10,7 @@ import attrs
 
 from redrive._describe import views
 from redrive._json import parsed
+from redrive.engine import revisions
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
@@ -86,6 +87,8 @@ def pieces(log: Log) -> Iterator[Piece]:
     for event in log.events():
         if event.kind == "start":
             yield from (Piece(kind, [event]) for kind in dict.fromkeys(["input", *_START.values()]))
+        elif revisions.is_revision(event):
+            continue
         elif event.kind == "mark" and "value" in event.data:
             lines.setdefault(writer := (event.task, str(event.data.get("stream"))), []).append(event)
             if str(codec.to_json(event.data["value"])).endswith("\n"):

@@ -12,7 +12,7 @@ from redrive._export.blanks import Fields, blanks
 from redrive._export.echoes import Echoes
 from redrive._export.pieces import Piece, pieces
 from redrive._export.selection import KINDS, Selection
-from redrive.engine import shapes
+from redrive.engine import revisions, shapes
 from redrive.store import codec, keys
 from redrive.store.events import WITHHELD, Encoded, Event
 from redrive.store.log import Log
@@ -24,6 +24,7 @@ _PLAIN_FIELDS = """
     open tools ambient parent finding trace error type name ordinal effect site inner label call status
     deadline signal source setting index pick switch line outcome spun stopped at_once spins step late stream
     after redirected resolved text withheld default cancel effects safe
+    of short unbuffered
 """
 _KNOWN = frozenset(_PLAIN_FIELDS.split())
 _DEFINED = re.compile(r"\b(?:def|class) +(\w+)")
@@ -91,6 +92,9 @@ class _Names:
 def _rewritten(log: Log, changes: dict[int, Fields], names: _Names, note: dict[str, Any]) -> Iterator[Event]:
     for event in log.events():
         data = {name: value for name, value in event.data.items() if name in _KNOWN or type(value) is Encoded}
+        if revisions.is_revision(event):
+            # It has part of some answer, which may be withheld.
+            del data["value"]
         new = changes.get(event.seq, {})
         if event.kind == "mark" and "name" in data and names.of(str(data["name"])) != data["name"]:
             new["name"] = names.of(str(data["name"]))

@@ -7,6 +7,7 @@ from typing import Any
 
 from redrive._describe import views
 from redrive._viewer.speakers import Speakers
+from redrive.engine import revisions
 from redrive.engine.debug.index import Index
 from redrive.engine.history import Exchange, exchanges
 from redrive.store import codec
@@ -40,8 +41,17 @@ class Reading(Index):
 
     def exchange(self, seq: int) -> Exchange:
         call, *answers = self.whole([seq, *self.answers.get(seq, ())])
+        for mark in self.whole(
+            [self._revisions[each.seq] for each in answers if each.seq in self._revisions]
+        ):
+            revisions.revise(answers, mark)
         result = answers.pop() if answers and answers[-1].kind == "result" else None
         return Exchange(call, answers, result, "finding" in self.log.start.data)
+
+    @functools.cached_property
+    def _revisions(self) -> dict[int, int]:
+        marks = (each for each in self.events if each.kind == "mark" and each.data["type"] == "revision")
+        return {mark.data["of"]: mark.seq for mark in marks if "encodes" not in mark.data}
 
     def status(self, exchange: Exchange) -> str:
         if exchange.result:

@@ -9,7 +9,7 @@ from redrive.engine.model_effects import effect_at_provider
 from redrive.store import codec
 
 # A run's `effects`. Under 0 a guessed read was sent before it was on disk, and an SQLite database in memory
-# reached files unseen.
+# reached files unseen and read the clock anew within a statement.
 EFFECT_RULES = 1
 
 # By a call's type, the names of the reads that only look like reads: a GET may send a message, and a SELECT

@@ -115,7 +115,7 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
         connection = original(database, *args, **options)
         sqlite_reach.of(connection).file = ""
         if _file_in(database) is None:
-            sqlite_clock.replace_in(connection)
+            sqlite_reach.of(connection).clock = sqlite_clock.replace_in(connection)
         return connection
     connect, real = _as_ours(original, args, options), []
     # No call, since a program that keeps its connection makes it in whichever run or tool comes first.

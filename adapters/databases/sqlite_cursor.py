@@ -72,6 +72,8 @@ class Cursor(_Cursor):  # type: ignore[misc]
         self._ahead.clear()
         self._replayed = self._error_ahead = None
         _refuse_stand_in(self.connection)
+        if clock := sqlite_reach.of(self.connection).clock:
+            clock.begin(is_one_statement=method.__name__ == "execute")
         if here.task is None:
             self._facts = None
             method(self, sqlite_reach.sparing_files(self.connection, statement), *parameters)

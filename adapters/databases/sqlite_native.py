@@ -23,9 +23,11 @@ _CURSOR_FIX = "make the cursor in the agent, or call the connection's own execut
 _OLD_RUN_FIX = "record it again with this redrive"
 
 
-def _as_no_call(connection: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _as_no_call(connection: Any, method: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Gives the arguments to run a statement with. A database in memory is agent state, like a list."""
     known = sqlite_reach.of(connection)
+    if known.clock:
+        known.clock.begin(is_one_statement=method == "execute")
     if here.task is None and args:
         call = (body := BODY.get()) and body.outermost
         if call and call.type == "tool" and sql.describe(args[0], {})[1] == "write":
@@ -74,7 +76,7 @@ def _lent(native: Callable[..., Any], method: Callable[..., Any], ours: type) ->
         is_agents = here.task and not isinstance(connection, ours)
         if is_agents and (_is_on_disk(connection) or (is_statement and _reaches_out(connection, name, args))):
             return method(connection, *args, **kwargs)
-        return native(connection, *(_as_no_call(connection, args) if is_statement else args), **kwargs)
+        return native(connection, *(_as_no_call(connection, name, args) if is_statement else args), **kwargs)
 
     return for_anyone
 
@@ -90,7 +92,7 @@ def _leaking(native: Callable[..., Any]) -> Callable[..., Any]:
             fix = "call the connection's own execute, and make cursors only after that"
             _leak_unless_copied(run, "a cursor of an SQLite database in memory", fix)
         else:
-            args = _as_no_call(cursor.connection, args)
+            args = _as_no_call(cursor.connection, native.__name__, args)
         return native(cursor, *args)
 
     return for_anyone

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters.databases import sql
+from redrive.adapters.databases.sqlite_clock import Clock
 from redrive.adapters.stdlib import scratch
 from redrive.engine import seal
 from redrive.engine.guard import client
@@ -41,6 +42,8 @@ class Reach:
     is_attached: bool = False
     # Whether that was only replayed, so that the real connection lacks the file and all that followed.
     is_hollow: bool = False
+    # In place of SQLite's own, if the agent opened it in memory.
+    clock: Clock | None = None
     # The run and the tool whose body last changed it.
     changed_by: tuple[str, str] | None = None
 

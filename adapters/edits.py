@@ -33,6 +33,11 @@ def as_result(exchange: Exchange, value: Any) -> Values:
 
 def as_ending(exchange: Exchange, value: Any) -> Values:
     """For a write in doubt. The agent has had the chunks that are logged."""
+    if exchange.call.data["type"] == "transfer":
+        seq = exchange.call.seq
+        raise RedriveError(
+            f"Event {seq} was still sending its request, so it has no result to give: use retry."
+        )
     if not exchange.chunks:
         return as_result(exchange, value)
     if not over_http(exchange.call.data["type"], exchange.call.data["name"]):

@@ -109,12 +109,15 @@ class Upload:
     async def send(self, exchange: Exchange) -> None:
         try:
             await self._sending.apause(
-                lambda pieces, turn, changed: self._relay(exchange, turn), self._more, self._callback
+                lambda pieces, turn, changed: self._relay(exchange, turn),
+                self._more,
+                self._callback,
+                self._read_ahead,
             )
         except BaseException:
             self.cancel()
             raise
-        self._sending.is_whole = not self._request.body or bool(self.writer and self.writer.done())
+        self._sending.is_whole |= not self._request.body or bool(self.writer and self.writer.done())
         self._is_answered = True
         self._wanted.set()
 
@@ -131,6 +134,9 @@ class Upload:
             args = request.method, request.url, b""
         for trace in self._traces:
             await getattr(trace, name)(*args)
+
+    async def _read_ahead(self) -> None:
+        await read_ahead(self._sending, self._request, as_bytes=False)
 
     async def _more(self) -> None:
         self._wanted.set()
@@ -153,6 +159,7 @@ class Upload:
             self._hand_over(piece := self._sending.add(chunk))
             self._size += len(piece)
             if self._size == _length(request):
+                self._sending.is_whole = True
                 # The server may answer now, and aiohttp closes a connection whose writer is still waiting.
                 self._hand_over(None)
             else:
@@ -165,7 +172,7 @@ class Upload:
             await self._demands.get()
 
         assert transfer
-        call = begin("transfer", f"rest of {transfer.name}", transfer.effect, lambda: {"body": bytes(chunk)})
+        call = begin("transfer", f"rest of {transfer.name}", "write", lambda: {"body": bytes(chunk)})
         await (call.aask(late) if call else late())
 
     def _hand_over(self, piece: Any) -> None:

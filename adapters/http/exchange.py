@@ -10,7 +10,7 @@ from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin
 from redrive.engine.run import ActiveRun
-from redrive.scheduler.task import acting_as
+from redrive.scheduler.task import acting_as, here
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -32,12 +32,19 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
 
 
 def begin_transfer(run: ActiveRun, method: str, url: str, headers: Headers) -> Call:
-    """For the sending of a request whose body is not yet known."""
+    """For the sending of a request whose body is not yet known. Its own call will be the one that counts."""
     with acting_as(None):
         header_rules.hide_in_request(run.secrets, headers)
-    effect: Effect = "read" if method in _SAFE_METHODS else "write"
-    name = f"sending {method} {urllib.parse.urlsplit(url).path}"
-    return begin("transfer", name, effect, lambda: {"url": url}) or Unlogged(run)
+    is_write = method not in _SAFE_METHODS
+    # A read is a guess, and so in doubt after a kill, unless a body makes it.
+    effect: Effect = "write" if is_write and here.task is None else "read"
+    call = begin(
+        "transfer", f"sending {method} {urllib.parse.urlsplit(url).path}", effect, lambda: {"url": url}
+    )
+    if call and is_write and call.is_live:
+        with acting_as(None):
+            run.secure_write(call)
+    return call or Unlogged(run)
 
 
 def head(run: ActiveRun, status: int, headers: Headers, **more: object) -> Chunk:

@@ -119,6 +119,10 @@ def adapt(httpx: Any, patch: Patch) -> None:
         async def more() -> Any:
             return sending.add(await anext(source))
 
+        async def read_ahead() -> None:
+            async for piece in source:
+                sending.add(piece)
+
         async def body() -> Chunk:
             return stream.opened(httpx, await sending.aresponse(call, for_real))
 
@@ -126,7 +130,9 @@ def adapt(httpx: Any, patch: Patch) -> None:
             await request.aread()
         source: Any = aiter(request.stream) if is_streamed(sending, request) else None
         if source or trace:
-            await sending.apause(for_real, more if source else None, trace.callback if trace else None)
+            await sending.apause(
+                for_real, more if source else None, trace.callback if trace else None, read_ahead
+            )
         call, stream = open_stream(sending, trace)
         return respond(await call.aask(body), stream)
 

@@ -92,7 +92,10 @@ class Sending:
             raise
 
     def pause(self, send: Send, source: Iterator[Any] | None, hook: Callable[..., object] | None) -> None:
-        """Begins to send, and serves the client until it has the response's head, or has failed."""
+        """Begins to send, and serves the client until it has the response's head, or has failed.
+
+        A rerun that has no recorded pauses answers None, and the body is then read ahead.
+        """
 
         def pieces(turn: Callable[[Any], Any]) -> Iterator[Any]:
             while (piece := turn(MORE)) is not _SENT:
@@ -116,6 +119,9 @@ class Sending:
         try:
             while type(answer := call.ask(step)) is Chunk and answer.value != _SENT:
                 reply = _served(outcome.capture(serve, answer.value))
+            if answer is None and source:
+                self.read_ahead(source)
+                self.is_whole = True
         except BaseException:
             if isinstance(self._paused, InThread):
                 with acting_as(None):
@@ -128,6 +134,7 @@ class Sending:
         send: Send,
         more: Callable[[], Awaitable[Any]] | None,
         hook: Callable[..., Awaitable[object]] | None,
+        read_ahead: Callable[[], Awaitable[None]],
     ) -> None:
         """`more` gives the next piece, or raises StopAsyncIteration."""
 
@@ -159,6 +166,9 @@ class Sending:
         try:
             while type(answer := await call.aask(step)) is Chunk and answer.value != _SENT:
                 reply = _served(await outcome.acapture(serve, answer.value))
+            if answer is None and more:
+                await read_ahead()
+                self.is_whole = True
         except BaseException:
             await call.aclose(abandon)
             raise
@@ -168,8 +178,7 @@ class Sending:
         data = b"".join(_as_bytes(piece, self._charset) for piece in self.pieces)
         call = begin_exchange(*self._request, data)
         if self.transfer:
-            # No sooner, so that a run which is killed between the two has a write in doubt.
-            self.transfer.effect = self._effect
+            # No sooner, so that a run which is killed between the two has a call in doubt.
             self.transfer.close(lambda: None)
         return call
 
@@ -190,12 +199,8 @@ class Sending:
 
     def _open(self, is_whole: bool) -> Call:
         self.is_whole = is_whole
-        call = self.transfer = begin_transfer(*self._request)
-        self._effect = call.effect
-        if call.is_live:
-            # That it has begun is on disk. Each pause need not be.
-            call.effect = "read"
-        return call
+        self.transfer = begin_transfer(*self._request)
+        return self.transfer
 
     def _given(self, piece: Any) -> Any:
         self.is_whole = piece is _SENT

@@ -41,8 +41,14 @@ class Fixture(Pending):
 
     def label(self, call: Call, *, may_fake: bool) -> str:
         match = self.matches[call]
+        if not match.entry and call.type == "transfer" and call.name.startswith("sending "):
+            # It has no answer of its own to give: the request's call follows.
+            self.edit(call, lambda call: iter([None]))
+            return "recorded"
         # What the recording read was of a world without the faked write.
-        is_stale = self._has_faked_a_write and call.effect == "read" and call.type != "model"
+        is_stale = (
+            self._has_faked_a_write and call.effect == "read" and call.type not in ("model", "transfer")
+        )
         wants_fake = may_fake and (is_stale or not match.entry)
         if wants_fake and self._fakes and (fake := self._fakes.answers_to(call)):
             self._faked[call], match.entry = fake, None

@@ -47,6 +47,12 @@ def test_an_upload_that_is_killed_half_way_is_in_doubt(project):
     with RawServer() as server:
         project.redrive("record", "agent.py", env=server.env, expect=None)
         refusal = project.redrive("resume", "last", env=server.env, expect=None)
+        [seq] = [each["seq"] for each in project.events() if each.get("name") == "sending POST /echo"]
+        project.write("reply.json", '"done"')
+        answered = project.redrive(
+            "resume", "last", "--resolve", f"{seq}=reply.json", env=server.env, expect=None
+        )
+    assert "has no result to give" in answered.stderr, answered.stderr
     assert refusal.returncode and "sending POST /echo" in refusal.stderr, refusal.stderr
 
 
@@ -67,3 +73,35 @@ def test_a_streamed_body_is_compared_and_may_be_run_again(project):
         "more",
         "POST /echo",
     ]
+
+
+@pytest.mark.parametrize("client", ["requests", "httpx", "aiohttp"])
+def test_a_rerun_may_send_a_streamed_body_that_was_not_recorded(project, client):
+    project.write(
+        "agent.py",
+        f"""
+        import asyncio, os, {client} as client
+        URL = os.environ["URL"] + "/echo/old"
+
+        async def pieces():
+            yield b"one"
+            yield b"two"
+
+        async def main():
+            if client.__name__ == "requests":
+                return client.post(URL, iter([b"one", b"two"])).content
+            if client.__name__ == "httpx":
+                return (await client.AsyncClient(verify=False).post(URL, content=pieces())).content
+            async with client.request("POST", URL, data=pieces()) as response:
+                return await response.read()
+
+        print(asyncio.run(main()).split()[-5:])
+        """,
+    )
+    with RawServer() as server:
+        recorded = project.redrive("record", "--id", "first", "agent.py", env=server.env)
+        for path in ("old", "new"):
+            project.edit("agent.py", "old", path)
+            again = project.redrive("rerun", "first", "--live-write", "POST *", env=server.env)
+            assert recorded.stdout in again.stdout and server.events[path].is_set()
+            assert project.redrive("replay", "last").stdout == recorded.stdout

@@ -25,7 +25,7 @@ class NativeReads:
             return None
         state = "changed since the recording" if self.changed else "may have changed since the recording"
         return (
-            f"Read by native code, so not in the log, and {state}: {notices.listed(files)}. To log it, {FIX}."
+            f"{notices.NATIVE_READ}so not in the log, and {state}: {notices.listed(files)}. To log it, {FIX}."
         )
 
 

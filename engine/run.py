@@ -141,7 +141,7 @@ class ActiveRun(LoggedWorld):
     def heed_guard(self, task: Task) -> None:
         """The agent may have caught a refusal by the kernel, and gone on as it did not when recorded."""
         if not self.source.is_live and (refusal := notices.next_refusal()):
-            what = f"{refusal.what} that native code tried before this point, which a replay never does"
+            what = f"{refusal.what} (by native code before this point), which a replay never does"
             self.source.leaking(task, what, notices.TOOL_FIX)
 
     def heed_misfits(self) -> None:

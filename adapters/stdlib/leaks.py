@@ -7,6 +7,7 @@ import re
 import socket
 import ssl
 import sys
+from types import FrameType
 from typing import Any, NoReturn
 
 import attrs
@@ -46,8 +47,9 @@ _CHANGES = frozenset(
 )
 _INTERPRETER = "cpython.PyInterpreterState_New"
 _WATCHED = _NETWORK | _PROCESSES | _SIGNALS | _CHANGES | {"open", "socket.bind", _INTERPRETER}
-# These ask the machine about itself, through a process.
-_ASKING_THE_MACHINE = re.compile(r"(platform|ctypes|uuid)(\.|$)")
+# The first forks schedules, and the others ask the machine about itself.
+_MAY_START = re.compile(r"(redrive\.engine|platform|ctypes|uuid)(\.|$)")
+_GO_BETWEENS = re.compile(r"(os|subprocess|redrive\.(adapters|scheduler))(\.|$)")
 _SERVER_FIX = "start the server without redrive, and record each request with redrive.start or arecord"
 _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _exit = os._exit
@@ -78,17 +80,25 @@ def _in_sealed_world(event: str, args: tuple[Any, ...]) -> None:
         if args[1] is not None or _leads_out(args[0]):
             where = args[1] or args[0].getpeername()
             seal.refuse(f"a connection to {':'.join(map(str, where[:2])) if type(where) is tuple else where}")
-    elif (client.is_supervised and event != "os.exec") or scratch.OURS.match(asker := scratch.asker()):
+    elif client.is_supervised and event != "os.exec":
         return
-    elif event in _PROCESSES and not (scratch.is_importing() or _ASKING_THE_MACHINE.match(asker)):
+    elif event in _PROCESSES and not (scratch.is_importing() or _MAY_START.match(_asker())):
         seal.refuse("starting a process")
-    elif event in _SIGNALS and args[1] and args[0] != os.getpid():
+    elif event in _SIGNALS and args[1] and args[0] != os.getpid() and not _MAY_START.match(_asker()):
         seal.refuse(f"a signal to process {args[0]}")
     elif event == "open":
         # Our own `open` gives a copy instead.
         is_ours = sys._getframe(2).f_globals.get("__name__", "").startswith("redrive.")
-        if not is_ours and scratch.is_spared(args[0]):
+        if not is_ours and scratch.must_leave(args[0]):
             seal.refuse(f"opening {os.fsdecode(args[0])} to write")
+
+
+def _asker() -> str:
+    """The module that wants something done, behind those that only pass its wish on."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _GO_BETWEENS.match(name := frame.f_globals.get("__name__") or ""):
+        frame = frame.f_back
+    return name if frame else ""
 
 
 def _reading(path: Any) -> None:

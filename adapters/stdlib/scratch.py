@@ -10,7 +10,6 @@ import errno
 import fcntl
 import io
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -24,6 +23,7 @@ from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.notices import Kind, Phase
 from redrive.scheduler import rebinding
 from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
@@ -38,12 +38,6 @@ _ON_DISK = tuple(filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")))
 # Syncing costs nothing there, but a container gives it little room.
 _IN_MEMORY = "/dev/shm"
 _LONGEST_PATH = 1024
-
-_GO_BETWEENS = re.compile(
-    r"(os|io|pathlib|shutil|tempfile|subprocess|contextlib|redrive\.(adapters|scheduler))(\.|$)"
-)
-# These write the new run of a rerun, and fork.
-OURS = re.compile(r"redrive\.(store|engine|_work)\.")
 
 _exempt = contextvars.ContextVar("redrive.exempt", default=False)
 # Temporary files and folders that this world has made, and may do with as it likes.
@@ -66,16 +60,18 @@ def is_importing() -> bool:
     return _exempt.get()
 
 
-def asker() -> str:
-    """The module that wants something done, behind those that only pass its wish on."""
+def _is_by_the_store() -> bool:
+    """A rerun logs its new run."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and _GO_BETWEENS.match(name := frame.f_globals.get("__name__") or ""):
+    while frame and origin_of(frame.f_code.co_filename) is not Origin.PROJECT:
+        if frame.f_globals.get("__name__", "").startswith("redrive.store."):
+            return True
         frame = frame.f_back
-    return name if frame else ""
+    return False
 
 
-def is_spared(path: Any, dir_fd: int | None = None) -> bool:
-    """Whether the caller is a sealed world, and must leave `path` as it is. If so, the verdict says it."""
+def must_leave(path: Any, dir_fd: int | None = None) -> bool:
+    """Whether the caller is a sealed world, and must leave `path` as it is."""
     if (
         here.task
         or client.takes_over
@@ -86,12 +82,16 @@ def is_spared(path: Any, dir_fd: int | None = None) -> bool:
     full = _full(path, dir_fd)
     if caller_module() == "tempfile" and tempfile.tempdir in (None, os.path.dirname(full)):
         _own.add(_resolved(full))
-    if _is_within(full, _own) or places.is_harmless(full) or OURS.match(asker()):
+    if _is_within(full, _own) or places.is_harmless(full) or _is_by_the_store():
         return False
-    if is_importing() and not (places.is_data(full, os.getcwd()) and not places.is_temporary(full)):
-        return False
-    notices.add(Kind.DIVERTED, full)
-    return True
+    return not is_importing() or (places.is_data(full, os.getcwd()) and not places.is_temporary(full))
+
+
+def is_spared(path: Any, dir_fd: int | None = None) -> bool:
+    """`must_leave`, for a caller that then pretends to change it. The verdict will say so."""
+    if is_left := must_leave(path, dir_fd):
+        notices.add(Kind.DIVERTED, _full(path, dir_fd))
+    return is_left
 
 
 def is_there(path: Any) -> bool:

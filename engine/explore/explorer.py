@@ -127,7 +127,7 @@ class Explorer:
             again = Plan(survey=recorded.survey, branches=self.budget.runs)
             warm = forks.run([again])[0] if recorded.has_ended and job.stage.is_fresh else None
             if warm and _gist(warm) == _gist(recorded):
-                recorded = attrs.evolve(warm, modules=recorded.modules)
+                recorded = attrs.evolve(warm, modules=recorded.modules, notes=recorded.notes)
             else:
                 forks.close()
                 forks = Forks.after_importing(job, self.jobs, recorded.modules)

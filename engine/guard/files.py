@@ -192,7 +192,13 @@ class FileCall:
 
     def _check_may_write(self, path: str) -> None:
         """What would fail for real must fail here, since programs try folders until one works."""
-        if not self._shadow.has(path) and os.path.exists(path) and not os.access(path, os.W_OK):
+        if (
+            not self._shadow.has(path)
+            and os.path.exists(path)
+            and not os.access(path, os.W_OK, effective_ids=True)
+        ):
+            if not places.is_bytecode(self._path):
+                self._drive.tell(Kind.DROPPED, f"a change to {self._path}, which this user may not make")
             raise failure(errno.EACCES)
 
     def _tell_of(self, paths: list[str]) -> None:

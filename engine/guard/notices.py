@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import enum
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import attrs
@@ -11,18 +12,20 @@ from redrive.engine.guard import client
 from redrive.scheduler.stacks import short_path
 
 TOOL_FIX = "move it into a function marked @redrive.tool"
-# The pytest plugin and `doctor` look for these words.
+# The pytest plugin looks for these words.
 _REFUSED, _DIVERTED = (
     "Refused, since a replay never touches the world: ",
     "Written only to a throwaway copy: ",
 )
+NATIVE_READ = "Read by native code, "
+HEADINGS = _REFUSED, _DIVERTED, NATIVE_READ
 _FIX = f"To have that recorded, {TOOL_FIX}."
 _LOADING_FIX = (
     "The agent's module does that as it is loaded: "
     'move it into a tool, a redrive.resource or the block `if __name__ == "__main__":`.'
 )
 LOOK_UP = "a look-up of a host's name"
-_MOST = 6
+_MOST = 80
 
 
 class Kind(enum.StrEnum):
@@ -125,7 +128,11 @@ def native_reads() -> list[str]:
 
 
 def for_verdict() -> list[str]:
-    return [*in_words(collect()), *([f"Unguarded. {unguarded}."] if unguarded else [])]
+    return [*in_words(collect()), *of_what_is_unguarded()]
+
+
+def of_what_is_unguarded() -> list[str]:
+    return [f"Unguarded. {unguarded}."] if unguarded else []
 
 
 def describe(notice: Notice) -> str:
@@ -136,7 +143,11 @@ def in_words(notices: Sequence[Notice]) -> list[str]:
     lines = []
     for heading, kinds in ((_REFUSED, (Kind.REFUSED, Kind.DROPPED)), (_DIVERTED, (Kind.DIVERTED,))):
         if found := [each for each in notices if each.kind in kinds]:
-            things = listed(short_path(each.what) for each in found)
+            # What lies in a folder that is named goes without saying.
+            named = {each.what for each in found}
+            things = listed(
+                short_path(each.what) for each in found if os.path.dirname(each.what) not in named
+            )
             is_loading = all(each.phase is Phase.LOADING for each in found)
             lines.append(f"{heading}{things}. {_LOADING_FIX if is_loading else _FIX}")
     return lines

@@ -93,14 +93,14 @@ class Judge:
         yield from (f"When recorded, {text}" for text in self._recording.memory)
         for line in self.unmatched_reads():
             yield f"Not in the recording: {line}"
-        yield from (
-            guarded := [*filter(None, [self.native_reads().note]), *notices.in_words(notices.collect())]
-        )
+        guarded = [*filter(None, [self.native_reads().note]), *notices.in_words(notices.collect())]
+        yield from guarded
         if self.changed:
             yield f"To see the recorded code run: {self._recording.as_recorded(self._ref)}"
         elif not (self._recording.flaws or self._recording.memory or guarded):
             yield f"No source file has changed. {'Other' if surrounding else 'The'} usual causes:"
             yield from (f"  {cause}" for cause in _USUAL_CAUSES)
+        yield from notices.of_what_is_unguarded()
 
 
 def quoted(ref: str, store: str | None) -> str:

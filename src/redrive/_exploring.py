@@ -122,5 +122,6 @@ def _job_for_function(
     with contextlib.closing(Forks.after_importing(job, 1, ())) as forks:
         [first] = forks.run([Plan(keeps_log=True)])
     if first.unanswered:
-        raise RedriveError(f"{entry.name_of(agent)} cannot be explored: no fake gives {first.unanswered}.")
+        why = f"{entry.name_of(agent)} cannot be explored: no fake gives {first.unanswered}."
+        raise RedriveError("\n  ".join([why, *first.notes]))
     return Job(stage.Stage(MemoryLog(blank.id, first.events), options), rules, hooks, fakes_first=True)

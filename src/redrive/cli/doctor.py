@@ -11,6 +11,7 @@ import click
 from redrive._settings import settings
 from redrive.cli.terminal import inert
 from redrive.engine import shapes
+from redrive.engine.guard import notices
 from redrive.engine.sources.judge import quoted
 from redrive.engine.words import count
 from redrive.scheduler.installed import PYTHON
@@ -73,4 +74,7 @@ def _problems_in_replay(id: str, where: Sequence[str]) -> list[str]:
         [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )
     report = replayed.stderr[max(replayed.stderr.rfind(f"Run {id} diverged"), 0) :].rstrip()
-    return [report] if replayed.returncode else []
+    if replayed.returncode:
+        return [report]
+    notes = replayed.stderr[max(replayed.stderr.rfind(f"run {id} replayed"), 0) :].splitlines()
+    return [note[at:] for note in notes for heading in notices.HEADINGS if (at := note.find(heading)) >= 0]

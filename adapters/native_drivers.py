@@ -8,6 +8,7 @@ from typing import Any
 from redrive.adapters.databases import sql
 from redrive.adapters.remote import leak
 from redrive.engine.calls import Effect, begin
+from redrive.engine.guard import notices
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, here
 
@@ -72,9 +73,20 @@ def adapt_duckdb(module: Any, patch: Patch) -> None:
 def adapt_chroma(module: Any, patch: Patch) -> None:
     """Below its collections all is plain data, so those are calls. Embedding stays agent code."""
     cls = module.RustBindingsAPI
+    patch.wrap(cls, "start", _opening_its_files)
     for effect, names in _CHROMA.items():
         for name in names.split():
             patch.wrap(cls, name, functools.partial(_as_query, f"chroma {name.lstrip('_')}", effect))
+
+
+def _opening_its_files(start: Any) -> Any:
+    """What is in them reaches the agent only through calls, so they need not be as they were."""
+
+    def opening(*args: Any, **kwargs: Any) -> Any:
+        with notices.during(notices.Phase.LIBRARY):
+            return start(*args, **kwargs)
+
+    return opening
 
 
 def _as_query(name: str, effect: Effect, method: Any) -> Any:

@@ -24,12 +24,12 @@ SCHEDULES, ROUNDS = 80, 5
 
 def fork_and_replay(run: str) -> float:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    redrive.replay(run)
+    redrive.replay(run, in_process=True)
     gc.freeze()
     start = time.perf_counter()
     for _ in range(SCHEDULES):
         if not (pid := os.fork()):
-            redrive.replay(run)
+            redrive.replay(run, in_process=True)
             os._exit(0)
         assert os.waitpid(pid, 0)[1] == 0
     return (time.perf_counter() - start) / SCHEDULES

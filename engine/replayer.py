@@ -44,8 +44,9 @@ class Verdict:
                 f"The recording {why}, and was replayed as far as it goes{f': {gap}' if gap else '.'}"
             )
         for call in recording.in_doubt:
+            what = "write" if call.data["effect"] == "write" else "call"
             notes.append(
-                f"In doubt: the write {call.data['name']} at event {call.seq} began, and has no result."
+                f"In doubt: the {what} {call.data['name']} at event {call.seq} began, and has no result."
             )
         return notes
 

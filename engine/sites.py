@@ -27,7 +27,7 @@ class Site:
         return f"{short_path(self.file)}:{self.line}, in {self.function.rpartition(':')[2]}"
 
     def __str__(self) -> str:
-        return self.text
+        return self.text if self.file else "no line of yours"
 
 
 NOWHERE = Site("", 0, "", 0, Origin.PLUMBING)

@@ -105,7 +105,7 @@ def _reading(path: Any) -> None:
     """A file of the agent's is not opened in a replay, so if the supervisor sees that, it is native code."""
     if isinstance(path, int) or (name := os.fsdecode(path)).startswith(places.INSTALLED):
         return
-    if not (here.task and paths.named(path)):
+    if not (here.task and paths.to_read(path)):
         with acting_as(None):
             notices.read_by_python.add(os.path.realpath(name))
 

@@ -50,7 +50,7 @@ def exempt(is_exempt: bool = True) -> Iterator[None]:
     """For importing an installed package, which may build a cache and then count on it."""
     token = _exempt.set(is_exempt)
     try:
-        with notices.during(Phase.IMPORT) if is_exempt else contextlib.nullcontext():
+        with notices.during(Phase.LIBRARY) if is_exempt else contextlib.nullcontext():
             yield
     finally:
         _exempt.reset(token)

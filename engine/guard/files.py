@@ -148,6 +148,8 @@ class FileCall:
             raise failure(errno.EEXIST)
         if act is not Act.CREATE:
             os.lstat(shadow.place_of(self._paths[0]))
+        if self._call.name == "truncate" and os.path.isdir(place):
+            raise failure(errno.EISDIR)
         if act is Act.ALTER and os.path.isdir(place) and not shadow.has(path):
             return self._pretend()
         for each in self._paths if act is not Act.ALTER else ():

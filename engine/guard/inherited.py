@@ -20,11 +20,11 @@ _FIXED = 0x10
 
 
 def replace_all(keep: Container[int]) -> None:
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
+    # The listing's own descriptor is closed by now, and a stand-in will take its number.
+    numbers = [int(name) for name in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{name}")]
+    for descriptor in numbers:
         if descriptor > 2 and descriptor not in keep:
-            # The listing's own descriptor is closed by now.
-            with contextlib.suppress(OSError):
-                _replace(descriptor)
+            _replace(descriptor)
     for start, end, offset, path in _SHARED.findall(Path("/proc/self/maps").read_text(errors="replace")):
         with contextlib.suppress(OSError):
             _make_private(int(start, 16), int(end, 16) - int(start, 16), int(offset, 16), path)
@@ -36,13 +36,15 @@ def _replace(descriptor: int) -> None:
     # Such as a copy of standard output.
     if stat.S_ISDIR(found.st_mode) or (name.startswith("/dev/") and stat.S_ISCHR(found.st_mode)):
         return
-    if stat.S_ISREG(found.st_mode):
-        stand_in = _for_file(descriptor, link, name, flags, found)
-    elif stat.S_ISSOCK(found.st_mode) or stat.S_ISFIFO(found.st_mode):
-        stand_in = _for_connection(descriptor, found)
-    else:
+    stand_in = None
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(found.st_mode):
+            stand_in = _for_file(descriptor, link, name, flags, found)
+        elif stat.S_ISSOCK(found.st_mode) or stat.S_ISFIFO(found.st_mode):
+            stand_in = _for_connection(descriptor, found)
+    if stand_in is None:
         # Such as a loop's `epoll`, which the host goes on using.
-        stand_in = os.open(os.devnull, os.O_RDWR)
+        stand_in = os.open(os.devnull, os.O_RDONLY)
     os.dup2(stand_in, descriptor, os.get_inheritable(descriptor))
     os.close(stand_in)
 

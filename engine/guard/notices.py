@@ -42,7 +42,7 @@ class Kind(enum.StrEnum):
 class Phase(enum.Enum):
     """In order of precedence, since phases nest."""
 
-    IMPORT = "an installed package is being imported"
+    LIBRARY = "an installed package is being imported, or is setting itself up"
     LOADING = "the agent's module is being loaded"
     RUN = "the agent runs"
     AROUND = "before or after the run"

@@ -64,7 +64,17 @@ class Shadow:
                 if done == "/proc":
                     # Its links mean something else in the supervisor.
                     return os.path.normpath("/".join([done, *parts[::-1]]))
-                if (parts or follow) and os.path.islink(place := self.place_of(done)):
+                if not (parts or follow):
+                    break
+                try:
+                    mode = os.lstat(place := self.place_of(done)).st_mode
+                except FileNotFoundError:
+                    if any(parts):
+                        raise
+                    break
+                if any(parts) and not (stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
+                    raise failure(errno.ENOTDIR)
+                if stat.S_ISLNK(mode):
                     if (links := links + 1) > _MOST_LINKS:
                         raise failure(errno.ELOOP)
                     target = os.readlink(place)
@@ -76,9 +86,7 @@ class Shadow:
         """Gives the place at which to change it."""
         place = self.folder + path
         if not self.has(path):
-            if not stat.S_ISDIR(os.stat(folder := os.path.dirname(path)).st_mode):
-                raise failure(errno.ENOTDIR)
-            self._make_room(folder)
+            self._make_room(os.path.dirname(path))
             self._copy_in(path, place, content)
             self.taken.add(path)
         return place

@@ -9,6 +9,7 @@ from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import notices
 from redrive.engine.native_reads import NativeReads, judge_reads
+from redrive.engine.sites import NOWHERE
 from redrive.engine.sources.moved import Moved
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.transcript import Mismatch
@@ -38,7 +39,8 @@ class Judge:
         """Only the first divergence counts: the agent may swallow it, and go on to others."""
         if self.divergence is None:
             run = self._recording.id
-            lines = [f"Run {run} diverged at event {seq}, in task {task}{f' ({place})' if place else ''}."]
+            where = f" ({place})" if place and place is not NOWHERE else ""
+            lines = [f"Run {run} diverged at event {seq}, in task {task}{where}."]
             lines += [f"  {what}", *(f"    {line}" for line in details)]
             if any(map(PLACEHOLDER.search, lines)):
                 lines.append(

@@ -7,18 +7,17 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 
 from redrive.adapters.install import install
-from redrive.engine import answers, project, tracebacks
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import calling, client, notices, process
 from redrive.engine.guard.notices import Kind, Phase
 from redrive.engine.guard.process import Terms
-from redrive.store import codec
+from redrive.engine.guard.results import Packed, pack
 from redrive.store.errors import RedriveError
 
 T = TypeVar("T")
@@ -49,10 +48,8 @@ def redrive(
     if in_process:
         notices.unguarded = f"{client.UNGUARDED}, since this ran in the caller's process"
         return work()
-    (ended, fields, is_all_loaded), is_afresh = _call(functools.partial(_for_caller, work), terms, may_retry)
-    # Importing one of the user's modules for a class would run its top level here, unguarded.
-    ending = answers.from_log(fields, "ok", imports=is_all_loaded and not is_afresh) if fields else None
-    return Ended(ended.id, ending, ended.notes + [_AFRESH] * is_afresh)
+    (ended, packed), is_afresh = _call(functools.partial(_for_caller, work), terms, may_retry)
+    return Ended(ended.id, packed and packed.unpack(), ended.notes + [_AFRESH] * is_afresh)
 
 
 def _call(work: Callable[[], T], terms: Terms | None, may_retry: Callable[[], bool]) -> tuple[T, bool]:
@@ -76,20 +73,10 @@ def _in_fork(work: Callable[[], T]) -> T:
     return work()
 
 
-def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, dict[str, Any] | None, bool]:
+def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, Packed | None]:
     before = set(sys.modules)
     ended = work()
-    files = (
-        getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in set(sys.modules) - before
-    )
-    is_all_loaded = not any(map(project.is_project_file, files))
-    return attrs.evolve(ended, ending=None), _encoded(ended.ending) if ended.ending else None, is_all_loaded
-
-
-def _encoded(ending: Answer) -> dict[str, Any]:
-    if (error := ending.error) is None:
-        return {"value": codec.encode(ending.value, lenient=True)}
-    return {"error": codec.encode(error, lenient=True), "traceback": codec.encode(tracebacks.places(error))}
+    return attrs.evolve(ended, ending=None), ended.ending and pack(ended.ending, set(sys.modules) - before)
 
 
 def unseen_effects(replay: Callable[[], object]) -> list[str] | None:
@@ -119,6 +106,6 @@ def _rehearse(replay: Callable[[], object]) -> list[str] | None:
     effects = [
         notices.describe(each)
         for each in notices.collect()
-        if each.is_native and each.kind is not Kind.READ and each.phase is not Phase.IMPORT
+        if each.is_native and each.kind is not Kind.READ and each.phase is not Phase.LIBRARY
     ]
     return [each for each in dict.fromkeys(effects) if each != notices.LOOK_UP]

@@ -1,14 +1,19 @@
 """Resuming a run from Python."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from redrive._api import Ref, find, hooks, stage_options
+import attrs
+
+from redrive import _guarded
+from redrive._api import Ref, find, hooks, replayed, stage_options
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, settings
 from redrive.adapters import edits
 from redrive.adapters.stdlib import file_secrets
-from redrive.engine import seal
+from redrive.engine import seal, stage
+from redrive.engine.guard import notices
 from redrive.engine.history import Run
 from redrive.engine.reexecute import resumer
 from redrive.engine.run import ActiveRun
@@ -23,6 +28,7 @@ def resume(
     store: StorePath = None,
     resolve: Mapping[int, Any] | None = None,
     take_over: bool = False,
+    repeat_unlogged: bool = False,
     agent: Callable[..., Any] | None = None,
     as_recorded: bool = False,
     trust: bool = False,
@@ -32,7 +38,8 @@ def resume(
         seq: None if isinstance(value, str) and value == "retry" else [value]
         for seq, value in (resolve or {}).items()
     }
-    done = go_on(run, store, given, take_over=take_over, agent=agent, as_recorded=as_recorded, trust=trust)
+    flags = {"take_over": take_over, "repeat_unlogged": repeat_unlogged, "as_recorded": as_recorded}
+    done = go_on(run, store, given, agent=agent, before=None, trust=trust, **flags)
     if isinstance(done.ending.error, KeyboardInterrupt):
         raise done.ending.error
     return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
@@ -44,6 +51,7 @@ def go_on(
     resolve: Mapping[int, list[Any] | None],
     *,
     take_over: bool,
+    repeat_unlogged: bool,
     as_recorded: bool,
     trust: bool,
     agent: Callable[..., Any] | None = None,
@@ -73,8 +81,9 @@ def go_on(
             learn_keys=file_secrets.learn,
         )
         resolutions = {seq: resolution(given) for seq, given in resolve.items()}
+        notes = [] if repeat_unlogged else _check_for_unlogged_effects(found, options)
         with hooks():
-            return resumer.resume(
+            done = resumer.resume(
                 found._store,
                 found.id,
                 options,
@@ -83,3 +92,18 @@ def go_on(
                 refuse_writes=chosen.refuse_writes,
                 before=before,
             )
+        return attrs.evolve(done, notes=done.notes + notes)
+
+
+def _check_for_unlogged_effects(run: Run, options: stage.Options) -> list[str]:
+    """The guard is for life, so cannot hold the replayed part of a run that then goes on. Gives notes."""
+    if run.outcome not in ("incomplete", "running"):
+        return []
+    effects = _guarded.unseen_effects(functools.partial(replayed, run, options))
+    if effects:
+        raise RedriveError(
+            f"Run {run.id} cannot be resumed without repeating what its log does not have: "
+            f"{notices.listed(effects)}. If that does no harm, add --repeat-unlogged."
+        )
+    unknown = "Unguarded. This system cannot tell whether native code repeated anything in the replayed part."
+    return [unknown] if effects is None else []

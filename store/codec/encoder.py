@@ -31,6 +31,15 @@ def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) 
         raise
 
 
+def encode_with_classes(value: object) -> tuple[Encoded, set[type]]:
+    """`encode` with `lenient`, and the classes that the bytes name."""
+    writer = Writer(_choose, lenient=True)
+    try:
+        return _if_plain(value) or _written(writer, value), writer.classes
+    except Unencodable:
+        return encode(by_type(value)), set()
+
+
 def encode_result(value: object, substitute: Substitute) -> tuple[Encoded, str | None]:
     """The bytes from which a replay is to rebuild `value`, and why that copy is not as good, if it is not."""
     if encoded := _if_plain(value):

@@ -51,6 +51,7 @@ class Writer:
         self.losses: list[str] = []
         self.omissions = self.size = 0
         self.has_live = False
+        self.classes: set[type] = set()
 
     def lose(self, what: str) -> None:
         self.losses.append(what)
@@ -163,8 +164,8 @@ class Writer:
         """A node that names `cls`."""
         if isinstance(fields, Node):
             raise ValueError("the name of an attribute is not text")
-        name = classes.name_of(cls)
-        live = None
+        self.classes.add(cls)
+        name, live = classes.name_of(cls), None
         if classes.in_module(name) is not cls:
             classes.note_seen(name, cls)
             live = cls

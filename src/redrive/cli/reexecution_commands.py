@@ -105,6 +105,7 @@ def fork(
     help="What became of a call in doubt.",
 )
 @click.option("--take-over", is_flag=True, help="Resume an imported copy.")
+@click.option("--repeat-unlogged", is_flag=True, help="Let native code repeat what the log does not have.")
 @as_recorded_option
 @trust_option
 def resume(run: str, store: str | None, resolve: dict[int, str], **options: bool) -> None:

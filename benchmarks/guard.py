@@ -1,0 +1,95 @@
+"""What the guard adds to a replay and to an explored schedule, beside the same work with it switched off.
+
+./dev python benchmarks/guard.py
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+AGENTS = ["b1_trio", "b2_status_threads", "b1_pydantic_ai"]
+SCHEDULES, CALLS, ROUNDS = 200, 10, 15
+COMMAND = """
+import sys
+from redrive.engine.guard import process
+if sys.argv.pop(1) == "off":
+    process.can_be_guarded = lambda: False
+from redrive.cli import main
+main()
+"""
+
+
+def from_python(run: str) -> float:
+    """After a first call, which installs the hooks."""
+    import redrive
+
+    times = []
+    for _ in range(CALLS + 1):
+        start = time.perf_counter()
+        redrive.replay(run)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
+def schedule(run: str) -> float:
+    import redrive
+
+    marks = []
+
+    def mark(tally) -> bool:
+        marks.append((time.perf_counter(), tally.explored))
+        return True
+
+    redrive.explore(run, runs=SCHEDULES + 1, jobs=1, seed=0, policy="random", _progress=mark)
+    (start, first), (end, last) = marks[0], marks[-1]
+    return (end - start) / (last - first)
+
+
+def milliseconds(work: str, guard: str, run: str, **options) -> float:
+    if work in WORKS:
+        command = [sys.executable, __file__, work, guard, run]
+        return 1000 * float(subprocess.check_output(command, **options).split()[-1])
+    start = time.perf_counter()
+    subprocess.check_output([sys.executable, "-P", "-c", COMMAND, guard, "replay", run], **options)
+    return 1000 * (time.perf_counter() - start)
+
+
+def main() -> None:
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from support import bugs
+    from support.commands import Project
+
+    print("| ms, median | agent | guard off | on | added |\n| --- | --- | --- | --- | --- |")
+    for agent in sys.argv[1:] or AGENTS:
+        with tempfile.TemporaryDirectory() as folder:
+            project = Project(folder)
+            run = bugs.record_passing(project, agent, "fixed")
+            env = {**os.environ, **bugs.QUIET, "PYTHONHASHSEED": project.events(run)[0]["hash_seed"]}
+            options = {"cwd": folder, "env": env, "stderr": subprocess.DEVNULL}
+            for work, rounds in (("redrive replay", ROUNDS), ("redrive.replay()", 3), ("a schedule", 3)):
+                pairs = [
+                    [milliseconds(work, guard, run, **options) for guard in ("off", "on")]
+                    for _ in range(rounds)
+                ]
+                off, on = map(statistics.median, zip(*pairs, strict=True))
+                added = statistics.median(on - off for off, on in pairs)
+                print(
+                    f"| {work} | {agent} | {off:.1f} | {on:.1f} ({on / off:.2f}x) | {added:.1f} |", flush=True
+                )
+
+
+WORKS = {"redrive.replay()": from_python, "a schedule": schedule}
+
+if __name__ == "__main__":
+    if sys.argv[1:] and sys.argv[1] in WORKS:
+        from redrive.engine.guard import process
+
+        if sys.argv[2] == "off":
+            process.can_be_guarded = lambda: False
+        print(WORKS[sys.argv[1]](sys.argv[3]))
+    else:
+        main()

@@ -1,0 +1,286 @@
+"""What the guard lets through, what it leaves alone in its caller, and what a verdict makes of it."""
+
+import signal
+import socket
+
+import pytest
+
+NATIVE = """
+    import ctypes, os, socket, struct
+    libc = ctypes.CDLL(None)
+
+    def append(name):
+        libc.write(libc.open(name.encode(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), b"x", 1)
+
+    def read(name):
+        libc.read(libc.open(name.encode(), os.O_RDONLY), found := ctypes.create_string_buffer(9), 8)
+        return found.value
+
+    def connect(port):
+        address = struct.pack("H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
+        return libc.connect(libc.socket(socket.AF_INET, socket.SOCK_STREAM, 0), address, 16)
+"""
+
+
+@pytest.fixture(autouse=True)
+def native(project):
+    project.hurried(to_exit=False).write("native.py", NATIVE)
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        listening.setblocking(False)
+        yield listening
+
+
+def connections(listener):
+    count = 0
+    while True:
+        try:
+            listener.accept()[0].close()
+        except BlockingIOError:
+            return count
+        count += 1
+
+
+def test_a_native_writer_reads_back_what_it_wrote_in_every_schedule(project):
+    project.write(
+        "agent.py",
+        """
+        import asyncio, native, redrive
+        @redrive.tool(effect="read")
+        async def price(item): return 1
+        async def main():
+            await asyncio.gather(*map(price, "abc"))
+            native.append("tally")
+            assert native.read("tally") == b"x"
+        asyncio.run(main())
+        """,
+    )
+    project.redrive("record", "agent.py")
+    (project.folder / "tally").unlink()
+    said = project.redrive("replay", "last").stderr
+    assert "replayed faithfully" in said and "Written only to a throwaway copy: tally." in said
+    assert "No failure found" in project.redrive("explore", "last", "--runs=12", "--policy=random").stdout
+    assert not (project.folder / "tally").exists()
+
+
+def test_a_refusal_that_the_agent_ignores_stops_the_replay_at_its_next_call(project, listener):
+    port = listener.getsockname()[1]
+    project.write(
+        "agent.py", f"import native, redrive\nnative.connect({port})\nredrive.tool(int, name='next')()"
+    )
+    project.redrive("record", "agent.py")
+    report = project.redrive("replay", "last", expect=1).stderr
+    assert "(agent.py:3, in <module>)" in report and f"Refused: a connection to 127.0.0.1:{port}" in report
+    assert f"lacks a connection to 127.0.0.1:{port}" in project.redrive("rerun", "last", expect=1).stderr
+    assert connections(listener) == 1
+
+
+def test_a_file_that_native_code_reads_is_vouched_for_only_while_it_is_unchanged(project):
+    project.write("agent.py", "import native, os\nos.path.exists('prices.csv')\nnative.read('prices.csv')")
+    prices = project.write("prices.csv", "1")
+    project.redrive("record", "--id=run", "agent.py")
+    assert project.redrive("replay", "run").stderr.count("\n") == 1
+    project.redrive("export", "run", "-o", "run.redrive")
+    elsewhere = project.redrive("replay", "run.redrive").stderr
+    assert "faithfully" not in elsewhere and "may have changed since the recording: prices.csv" in elsewhere
+    project.redrive("replay", "run.redrive", "--strict", expect=1)
+    prices.write_text("2")
+    assert "and changed since the recording: prices.csv" in project.redrive("replay", "run", expect=1).stderr
+
+
+LIVE = """
+    import asyncio, subprocess, sys, threading, native, redrive
+
+    @redrive.model("local")
+    async def think():
+        native.append("model")
+        await asyncio.sleep(0.05)
+        await asyncio.gather(asyncio.to_thread(lambda: open("model", "a").write("x")))
+        return native.connect(int(sys.argv[1]))
+
+    @redrive.tool
+    def deploy():
+        subprocess.run("printf x >> tool", shell=True, check=True)
+        worker = threading.Thread(target=native.append, args=["tool"])
+        worker.start(), worker.join()
+
+    async def meanwhile():
+        await asyncio.sleep(0.01)
+        native.append("agent")
+
+    async def main():
+        print(await asyncio.gather(think(), meanwhile()))
+        deploy()
+        native.append("agent")
+
+    asyncio.run(main())
+"""
+
+
+def test_only_what_is_live_reaches_the_world_in_a_rerun(project, listener):
+    def effects():
+        return [len((project.folder / name).read_text()) for name in ("model", "tool", "agent")]
+
+    project.write("agent.py", LIVE)
+    project.redrive("record", "--id=run", "agent.py", listener.getsockname()[1])
+    assert effects() == [2, 2, 2]
+    project.redrive("rerun", "run", "--models=recorded")
+    assert effects() == [2, 2, 2] and connections(listener) == 1
+    project.redrive("rerun", "run")
+    assert effects() == [4, 2, 2] and connections(listener) == 1
+    assert "throwaway copy: agent." in project.redrive("rerun", "run", "--live-write=deploy").stderr
+    assert effects() == [6, 4, 2]
+
+
+def test_resume_repeats_a_native_write_only_on_the_users_word(project):
+    project.write(
+        "agent.py",
+        """
+        import os, native, redrive
+        @redrive.tool(effect="read")
+        def crash():
+            if not os.path.exists("crashed"):
+                open("crashed", "w").close(), os.kill(os.getpid(), 9)
+        native.append("ledger")
+        redrive.tool(int, name="commit")()
+        crash()
+        """,
+    )
+    project.redrive("record", "agent.py", expect=-signal.SIGKILL)
+    assert "a change to ledger" in project.redrive("resume", "last", expect=2).stderr
+    assert (project.folder / "ledger").read_text() == "x"
+    project.redrive("resume", "last", "--repeat-unlogged")
+    assert (project.folder / "ledger").read_text() == "xx"
+
+
+HOST = """
+    import contextlib, io, mmap, socket, sys, native, redrive
+
+    def agent():
+        print("printed")
+        native.libc.write(ledger.fileno(), b"x", 1)
+        native.libc.write(connection.fileno(), b"x", 1)
+        mapped[0] += 1
+        return "done"
+
+    with open("mapped", "wb+") as file:
+        file.write(b"0"), file.flush()
+        mapped = mmap.mmap(file.fileno(), 1)
+    ledger, connection = open("ledger", "w"), socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+    run = redrive.record(agent)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        again = redrive.replay(run)
+    print(again.result, repr(printed.getvalue()), *again.notes, sep="\\n")
+    native.append("afterwards")
+"""
+
+
+def test_what_the_caller_has_open_is_out_of_reach_and_the_caller_stays_free(project, listener):
+    project.write("host.py", HOST)
+    said = project.python("host.py", port := listener.getsockname()[1]).stdout
+    assert "done\n'printed\\n'\n" in said
+    assert f"sending to 127.0.0.1:{port}" in said and "copy: ledger, mapped." in said
+    assert [(project.folder / name).read_text() for name in ("ledger", "mapped", "afterwards")] == [
+        "x",
+        "1",
+        "x",
+    ]
+    with listener.accept()[0] as connection:
+        assert connection.recv(9) == b"x"
+
+
+POOL = """
+    import ctypes, functools, sys, redrive
+    libc = ctypes.CDLL(None)
+
+    @functools.cache
+    def pool():
+        "A native thread that lives on, and that ends once it has been asked."
+        libc.sem_init(asked := ctypes.create_string_buffer(64), 0, 0)
+        libc.sem_init(done := ctypes.create_string_buffer(64), 0, 0)
+        libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.sem_wait, asked)
+        return asked, done, libc.getpid()
+
+    def agent():
+        _, done, pid = pool()
+        # As a library does that hands its work to that thread, and waits for it.
+        if pid != libc.getpid():
+            libc.sem_wait(done)
+        return "done"
+
+    if __name__ == "__main__":
+        run = redrive.record(agent)
+        for again in (redrive.replay(run), redrive.rerun(run)):
+            print(again.result, again.notes[-1])
+        try:
+            redrive.replay(run, agent=lambda: agent())
+        except redrive.RedriveError as error:
+            print(error)
+"""
+
+
+def test_a_fork_that_lacks_a_librarys_threads_does_not_hang(project):
+    project.write("host.py", POOL)
+    replayed, rerun, closure = project.python("host.py").stdout.splitlines()
+    assert replayed == rerun and replayed.startswith("done It ran in a new interpreter")
+    assert "pass in_process=True" in closure
+    assert len(list((project.store / "runs").iterdir())) == 2
+
+
+def test_a_replay_in_the_callers_process_says_that_it_is_unguarded(project):
+    code = "import redrive; print(redrive.replay(redrive.record(int), in_process=True).notes)"
+    assert "Unguarded. Native code" in project.python("-c", code).stdout
+
+
+def test_a_server_at_the_top_level_takes_no_port(project, listener):
+    port = listener.getsockname()[1]
+    source = "import os, socket, redrive\nserver = socket.create_server(('', int(os.environ['port'])))"
+    project.write("agent.py", f"{source}\ndef agent(): pass\nredrive.record(agent)")
+    project.python("agent.py", env={"port": "0"})
+    assert f"listening at port {port}" in project.redrive("replay", "last", env={"port": str(port)}).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_to_the_command_ends_the_replay_too(project, number):
+    project.write(
+        "agent.py",
+        """
+        import os, redrive
+        if "slow" in os.environ:
+            print(os.getpid(), flush=True)
+            os.read(os.pipe()[0], 1)
+        def agent(): pass
+        redrive.record(agent)
+        """,
+    )
+    project.python("agent.py")
+    with project.start("-P", "-m", "redrive", "replay", "last", env={"slow": ""}) as command:
+        assert int(command.stdout.readline()) != command.pid
+        command.send_signal(number)
+        # Its output ends only once the guarded process has.
+        assert command.communicate(timeout=60)[0] == ""
+    assert command.returncode == -number
+
+
+def test_a_result_keeps_its_class_though_the_caller_never_runs_the_agents_module(project):
+    project.write(
+        "shop.py",
+        """
+        import dataclasses, decimal, native
+        native.append("loaded")
+
+        @dataclasses.dataclass
+        class Order:
+            price: decimal.Decimal
+            def doubled(self): return self.price * 2
+
+        def agent(): return Order(decimal.Decimal(4))
+        """,
+    )
+    project.python("-c", "import redrive, shop; redrive.record(shop.agent)")
+    code = "import redrive; order = redrive.replay('last').result; print(order, order.doubled())"
+    assert project.python("-c", code).stdout == "Order(price=Decimal('4')) 8\n"
+    assert (project.folder / "loaded").read_text() == "x"

@@ -27,6 +27,7 @@ LIBRARIES = {
     },
     "anyio": {"anyio": "anyio_backends:adapt"},
     "uvloop": {"uvloop": "uvloop:adapt"},
+    "nest-asyncio": {"nest_asyncio": "nested_loops:adapt"},
     "pydevd": {"pydevd": "stdlib.debuggers:adapt_pydevd"},
     # Telemetry
     "importlib-metadata": {"importlib_metadata": "package_metadata:adapt"},

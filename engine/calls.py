@@ -1,6 +1,7 @@
 """The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
 
 import contextvars
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, Protocol
 
@@ -11,6 +12,7 @@ from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
 from redrive.scheduler.baton import Waiter
+from redrive.scheduler.overstays import CALL, pass_door
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
 
@@ -46,6 +48,9 @@ def current_body() -> "Call | None":
 def current_run() -> ActiveRun | None:
     """The run that the calling code is part of, as its agent or as the body of one of its calls."""
     if task := here.task:
+        # The hook on printing asks this first, and the order of what threads print is compared.
+        if task.scheduler.is_threaded and sys._getframe(1).f_globals["__name__"].endswith(".printing"):
+            pass_door("print")
         return run_of(task)
     outer = BODY.get()
     return outer.run if outer and not outer.run.scheduler.over else None
@@ -70,6 +75,7 @@ def begin(
         seal.refuse_if_sealed(name)
         return None
     if task:
+        pass_door(CALL)
         run.raise_if_stopped()
     outer = None if task else BODY.get()
     owner = task or (outer and outer.task)
@@ -186,6 +192,7 @@ class Call:
         """Like `ask`, for a body that is too brief to let anyone else run, such as a write to a file."""
         if self.inner or here.task is None:
             return self.ask(body)
+        pass_door("body", to_body=True)
         self.run.raise_if_stopped()
         self.run.source.asked(self)
         with acting_as(None):
@@ -203,6 +210,7 @@ class Call:
             self._check_world_may_ask()
             with acting_as(None):
                 return self._as_world(await self.acapture(body, None, for_agent=False))
+        pass_door("body", to_body=True)
         self.run.raise_if_stopped()
         waiter = self.waiter = loop.waiter(self)
         self.run.source.asked(self)

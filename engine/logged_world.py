@@ -6,6 +6,7 @@ import abc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
+from redrive.engine import overstays
 from redrive.engine.diagnostics import warn
 from redrive.engine.journal import Journal
 from redrive.engine.output import Output, Writer
@@ -14,6 +15,7 @@ from redrive.engine.secrets import Secrets
 from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.overstays import Door, Overstay
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.registry import Misfit
 from redrive.scheduler.stacks import Origin
@@ -88,6 +90,18 @@ class LoggedWorld(abc.ABC):
 
     def wants_baton(self) -> bool:
         return self.source.wants_baton()
+
+    def is_live(self) -> bool:
+        return self.source.is_live
+
+    def now(self) -> float:
+        return self.journal.clock()
+
+    def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
+        self.journal.log("choice", task.path, overstays.leaving(overstay, line))
+
+    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
+        self.journal.log("choice", task.path, overstays.returning(door, deadline))
 
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         self.source.woken(task, fire)

@@ -10,6 +10,7 @@ import attrs
 from redrive.engine import answers
 from redrive.engine.answers import Answer
 from redrive.engine.sites import Site, nearest_site
+from redrive.scheduler.overstays import leave_body, pass_door
 from redrive.scheduler.task import Task, here
 
 # How the source of a `redrive.value` begins.
@@ -59,6 +60,8 @@ def read(
     task = here.task
     if task is None:
         return fetch()
+    if task.scheduler.is_threaded:
+        pass_door(source.partition(" ")[0], to_body=True)
     here.task = None
     try:
         return read_for(task, source, fetch, invent, kind)
@@ -76,6 +79,8 @@ def read_for(
         return fetch()
     request = Read(task, source, nearest_site(skip=1), kind, fetch, invent)
     answer = run.source.read(request)
+    if task.scheduler.is_threaded:
+        leave_body()
     data = {"source": source, "site": [request.site.function, request.site.checksum], **answer.fields}
     if kind is Kind.SETTING:
         if run.settings.get(source) == answer.fields:

@@ -20,6 +20,7 @@ from redrive.engine.secrets import Secrets
 from redrive.engine.shared_results import SharedResults
 from redrive.engine.trickle import Trickle
 from redrive.scheduler import registry
+from redrive.scheduler.overstays import EXIT
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.registry import Misfit
 from redrive.scheduler.runtimes.pools import retire_twins
@@ -112,9 +113,9 @@ class ActiveRun(LoggedWorld):
                 sys.settrace(tracer)
 
     def finish(self, ending: Answer) -> None:
-        if here.thread and not self.scheduler.over:
-            here.thread.rejoin()
         here.task, self.ending = None, ending
+        if here.thread and self.scheduler.is_threaded:
+            here.thread.doors.enter(EXIT)
         with contextlib.suppress(Diverged, Stopped):
             self.heed_guard(self.scheduler.main.task)
         registry.listeners.discard(self)

@@ -64,7 +64,7 @@ _KINDS: Mapping[str, Shape] = {
     "timer": _ADMISSION,
     "wake": {"signal?": int, **_ANSWER, **_ADMISSION},
     "read": {"site": [str, int], **_ANSWER},
-    "choice": {"pick?": int},
+    "choice": {"pick?": int, "places?": [[str, int, int]], "back?": _NUMBER, "door?": str},
     "end": {"patched?": {str: str}, **_ANSWER, **_ADMISSION},
 }
 _ENTRIES: Mapping[str, Shape] = {
@@ -141,7 +141,9 @@ def _first_fault(event: Event, calls: bytearray, start: Mapping[str, Any]) -> st
         return None if _names_a_model(data.get("details")) else "details"
     if kind == "call" and data["type"] == "wait" and "redacted" not in start:
         return _misfit(data, {"args": ({"in": str, "nth": int},)})
-    if kind == "choice" and "pick" not in data:
+    if kind == "choice" and "overstay" in data:
+        return _misfit(data, {"overstay": [int, int, str, int], "line": str})
+    if kind == "choice" and "pick" not in data and "back" not in data:
         return _misfit(data, {"switch": {"lock", "bytecode"}, "site": [str, int], "ordinal": int})
     if kind == "mark":
         after = {"after": int} if data["type"] == "output" and "call" in data else {}

@@ -102,6 +102,7 @@ class Stage:
         run.seed, run.waits = start["seed"], recording.waits
         run.effect_rules = start.get("effects", 0)
         run.scheduler.has_company = bool(recording.waits)
+        run.scheduler.watchdog.recorded = recording.overstays
         run.take_entry(start["entry"])
         run.loaded_before = frozenset(start.get("loaded", ()))
         run.folders = [self.folder, start["folder"]]

@@ -8,15 +8,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler import switches
+from redrive.scheduler.overstays import TURN, Doors, pass_door
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
-from redrive.scheduler.watchdog import own_cpu_clock
+from redrive.scheduler.watchdog import PULSE, own_cpu_clock
 
 if TYPE_CHECKING:
     from redrive.scheduler.runtimes.loop import Loop
 
-# Seconds between a waiting thread's looks at a run that may be stuck.
-PULSE = 0.1
 _FOREVER = float("inf")
 
 
@@ -24,10 +23,12 @@ class AgentThread:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.scheduler = task.scheduler
-        self.ident = 0
+        self.ident = self.native_id = 0
         self.cpu_clock: int | None = None
         # A list, since both this thread and the watchdog may take the token, and only one must.
         self.held: list[None] = []
+        self.doors = Doors(self)
+        self._here: dict[str, Any] = {}
         self.loop: Loop | None = None
         self.waiter: Waiter | None = None
         # A guest shares its host's thread, and is away while that does other work.
@@ -40,10 +41,12 @@ class AgentThread:
 
     def enter(self) -> None:
         self.ident, self.cpu_clock = _thread.get_ident(), own_cpu_clock()
+        self.native_id, self._here = _thread.get_native_id(), vars(here)
         here.thread = self
-        self._await_baton()
+        self.await_baton()
         if switches.BYTECODE in self.scheduler.switches_at:
             switches.trace_bytecodes()
+        self.begin_turn()
         self.resume(self.task)
 
     def exit(self) -> None:
@@ -54,16 +57,21 @@ class AgentThread:
     def is_current(self) -> bool:
         return self.ident == _thread.get_ident()
 
+    def is_agent(self) -> bool:
+        """Whether it is acting as a task, and not as the world. For another thread to ask."""
+        return self._here.get("task") is not None
+
     def grant(self) -> None:
+        self.doors.is_asked = False
         self.held.append(None)
         if self.ident != _thread.get_ident():
-            self._wake()
+            self.wake()
         elif not self.is_away:
             return
         if loop := self.loop:
             loop.nudge()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         with contextlib.suppress(RuntimeError):
             self._gate.release()
 
@@ -75,17 +83,14 @@ class AgentThread:
         return True
 
     def give_back(self) -> None:
-        # The token is gone if the watchdog took it.
+        if self.doors.is_out:
+            self.doors.rejoin(None)
         if not self.scheduler.over and self.take_token():
             self.scheduler.hand_on()
 
-    def rejoin(self) -> None:
-        """Queues for the baton again if the watchdog took it."""
-        if not self.held and not self.scheduler.over:
-            with acting_as(None):
-                self.scheduler.ready.append(self)
-                self.scheduler.poke()
-                self._await_baton()
+    def begin_turn(self) -> None:
+        if self.scheduler.is_threaded:
+            self.doors.enter(TURN)
 
     def resume(self, task: Task) -> None:
         scheduler = self.scheduler
@@ -130,36 +135,30 @@ class AgentThread:
             if self.waiter and self.waiter.interruptible:
                 self.waiter.fire(True)
 
-    def _await_baton(self, deadline: float = _FOREVER) -> None:
+    def await_baton(self, deadline: float = _FOREVER) -> None:
         scheduler = self.scheduler
-        try:
-            while not self.held and not scheduler.over:
-                try:
-                    if (left := deadline - scheduler.timers.now()) > 0:
-                        self._doze(left)
-                    else:
-                        deadline = _FOREVER
-                        scheduler.poke()
-                except BaseException as error:
-                    # A signal's handler raised. The agent may only hear of it with the baton in hand,
-                    # unless the user insists.
-                    if self._signalled:
-                        scheduler.end()
-                        raise
-                    self._signalled = True
-                    scheduler.world.interrupted(self.task, error)
-        finally:
-            scheduler.lookouts.leave(self._wake)
+        while not (self.held or scheduler.over or self.doors.is_released):
+            try:
+                if (left := deadline - scheduler.timers.now()) > 0:
+                    self._doze(left)
+                else:
+                    deadline = _FOREVER
+                    scheduler.poke()
+            except BaseException as error:
+                # A signal's handler raised. The agent may only hear of it with the baton in hand,
+                # unless the user insists.
+                if self._signalled:
+                    scheduler.end()
+                    raise
+                self._signalled = True
+                scheduler.world.interrupted(self.task, error)
 
     def _doze(self, seconds: float) -> None:
-        scheduler, timers = self.scheduler, self.scheduler.timers
+        if self is not self.scheduler.main:
+            self._gate.acquire(True, min(seconds, _thread.TIMEOUT_MAX))
         # Only the main thread runs signals' handlers, and not while it sleeps.
-        looks = scheduler.lookouts.takes_on(self._wake) or self is scheduler.main
-        if not self._gate.acquire(True, min(seconds, PULSE if looks else _thread.TIMEOUT_MAX)) and looks:
-            scheduler.watchdog.look()
-            # The clock may have been shifted since a deadline first seemed to pass.
-            if timers.shift and timers.no_sooner_than() <= timers.now():
-                scheduler.poke()
+        elif not self._gate.acquire(True, min(seconds, PULSE)):
+            self.scheduler.poke()
 
 
 class Waiter:
@@ -168,13 +167,13 @@ class Waiter:
     __slots__ = ("fired", "interruptible", "reason", "task", "thread", "value")
 
     def __init__(self, reason: object, *, interruptible: bool = True) -> None:
+        pass_door("wait")
         assert here.task and here.thread
         self.task, self.thread = here.task, here.thread
         self.reason = reason
         self.interruptible = interruptible
         self.fired = False
         self.value: Any = None
-        self.thread.rejoin()
 
     def fire(self, value: Any = None) -> None:
         """Only for whoever has the baton."""
@@ -203,11 +202,12 @@ class Waiter:
             if meanwhile:
                 meanwhile()
             if not thread.held:
-                thread._await_baton(_FOREVER if deadline is None else deadline)
+                thread.await_baton(_FOREVER if deadline is None else deadline)
         finally:
             self.fired, thread.waiter = True, None
             if timer:
                 timers.cancel(timer)
+        thread.begin_turn()
         thread.resume(self.task)
         return self.value
 
@@ -219,5 +219,6 @@ def has_baton(of: Task) -> bool:
 
 
 def fresh_clock(task: Task) -> float:
+    pass_door("deadline")
     with acting_as(None):
         return task.scheduler.world.clock(task)

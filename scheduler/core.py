@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread
-from redrive.scheduler.lookouts import Lookouts
 from redrive.scheduler.policies.policy import Policy, Runnable
 from redrive.scheduler.task import Task
 from redrive.scheduler.timers import Timers
@@ -30,7 +29,9 @@ class Scheduler:
     def __init__(self, world: World, policy: Policy) -> None:
         self.world = world
         self.timers = Timers()
-        self.watchdog, self.lookouts = Watchdog(self), Lookouts()
+        self.watchdog = Watchdog(self)
+        # Whether the agent has ever started a thread.
+        self.is_threaded = False
         self.threads: dict[AgentThread, None] = {}
         self.ready: collections.deque[AgentThread] = collections.deque()
         self.signal_handlers: dict[int, Callable[[], object]] = {}
@@ -123,6 +124,8 @@ class Scheduler:
             if chosen:
                 self.passes += 1
                 self.holder = chosen
+                if self.is_threaded:
+                    self.watchdog.notice()
                 chosen.grant()
                 return
             self._baton.release()
@@ -150,6 +153,8 @@ class Scheduler:
         self.over = True
         for thread in list(self.threads):
             thread.grant()
+        if self.is_threaded:
+            self.watchdog.notice()
 
     def stop(self, error: BaseException) -> None:
         """Unwinds the agent: from now on, whatever waits raises `error`."""

@@ -1,13 +1,16 @@
 """The agent's deadlines. None fires by itself: firing is an admission."""
 
+import collections
+import functools
 import heapq
 import itertools
+import math
 from collections.abc import Callable
 
 import attrs
 
 from redrive.scheduler import real
-from redrive.scheduler.task import Task
+from redrive.scheduler.task import Task, here
 
 _DEAD_WEIGHT = 1000
 
@@ -17,6 +20,7 @@ class Timer:
     deadline: float
     task: Task
     fire: Callable[[], None] | None
+    thread: object
 
 
 class Timers:
@@ -24,6 +28,8 @@ class Timers:
         self._heap: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
         self._cancelled = 0
+        self._arrivals: collections.deque[tuple[float, Task, Callable[[float], None]]] = collections.deque()
+        self._last_fired = 0.0
         self.on_add: Callable[[Timer], None] | None = None
         # How far the agent's monotonic clock is ahead of the machine's, in a run that began elsewhere.
         self.shift = 0.0
@@ -36,11 +42,15 @@ class Timers:
         if self._cancelled > len(self._heap) // 2 + _DEAD_WEIGHT:
             self._heap[:] = sorted(entry for entry in self._heap if entry[2].fire)
             self._cancelled = 0
-        timer = Timer(max(float(deadline), 0.0), task, fire)
+        timer = Timer(max(float(deadline), 0.0), task, fire, here.task and here.thread)
         heapq.heappush(self._heap, (timer.deadline, next(self._order), timer))
         if self.on_add:
             self.on_add(timer)
         return timer
+
+    def add_now(self, task: Task, fire: Callable[[float], None]) -> None:
+        """Safe without the baton. Adds one that is due already, and passes it its deadline."""
+        self._arrivals.append((self.now(), task, fire))
 
     def cancel(self, timer: Timer) -> None:
         """Safe without the baton: the heap is tidied later, by whoever holds it."""
@@ -52,11 +62,23 @@ class Timers:
         first = self._heap[:1]
         return first[0][0] if first else float("inf")
 
-    def any_due(self, now: float) -> bool:
-        """Safe without the baton."""
-        return any(deadline <= now and timer.fire for deadline, _, timer in self._heap[:])
+    def any_due(self, *, but_of: object) -> bool:
+        """Safe without the baton. Leaves out those that one thread has set."""
+        now = self.now()
+        return self.no_sooner_than() <= now and any(
+            deadline <= now and timer.fire and timer.thread is not but_of
+            for deadline, _, timer in self._heap[:]
+        )
+
+    def has_arrivals(self) -> bool:
+        return bool(self._arrivals)
 
     def earliest(self) -> Timer | None:
+        while self._arrivals:
+            arrived, task, fire = self._arrivals.popleft()
+            # A replay has this timer sooner, and fires a task's timers in the order of their deadlines.
+            deadline = max(arrived, math.nextafter(self._last_fired, math.inf))
+            self.add(deadline, task, functools.partial(fire, deadline))
         heap = self._heap
         while heap and heap[0][2].fire is None:
             heapq.heappop(heap)
@@ -72,6 +94,7 @@ class Timers:
     def fire(self, timer: Timer) -> None:
         """Fires `timer` and, in the order they were set, the others with its deadline."""
         due: Timer | None = timer
+        self._last_fired = timer.deadline
         while due and due.fire and due.deadline == timer.deadline:
             fire, due.fire = due.fire, None
             fire()

@@ -1,90 +1,299 @@
-"""Takes the baton from a thread that sits on it, so that no working program hangs."""
+"""Notices a thread that overstays with the baton, and gets the baton from it. See `overstays`.
+
+A thread that only waits for a processor is left alone, so that a busy machine costs no thread its turn.
+"""
 
 from __future__ import annotations
 
 import _thread
+import contextlib
+import os
 import sys
 import time
-import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING
 
+import attrs
+
 from redrive.scheduler import real
+from redrive.scheduler.overstays import Overstay, Position
+from redrive.scheduler.places import is_importing, is_in_our_own_wait, needs_baton, places_of
 from redrive.scheduler.stacks import innermost_line
 
 if TYPE_CHECKING:
+    from redrive.scheduler.baton import AgentThread
     from redrive.scheduler.core import Scheduler
 
-# Seconds that others wait for a thread that is blocked, and for one that computes. The second are
-# the processor's, or a busy machine would make a slow import cost a run its exactness.
-_BLOCKED, _COMPUTING, _AT_MOST = 1.0, 5.0, 30.0
-# Once a run is inexact, there is nothing left to be patient for.
-_ONCE_INEXACT = 0.05
-_IDLE_SHARE = 0.02
-# A look may go through every thread of the process.
-_BETWEEN_LOOKS = 0.05
-_TAKING_A_LOCK = ("Lock.acquire", "Lock.take")
+# Seconds between two looks at a thread that has the baton, and at a run in which none has.
+_TICK, PULSE = 0.004, 0.1
+# Seconds that a live thread may keep a deadline waiting, and other threads or answers. It must also have
+# used a share of that time, and not spent it all waiting for a processor.
+_FOR_A_DEADLINE, _FOR_OTHERS, _OWN_SHARE = 0.01, 0.015, 0.4
+# Seconds after which a thread is taken to be blocked, and not to be about to pass a door.
+_PATIENCE, _FAR_FROM_A_DOOR = 0.02, 0.003
+# Seconds, blocked and computing, before a re-drive that need not keep to its recording steps in. It does
+# so only to keep from hanging, since what it does then depends on the machine.
+_BLOCKED, _COMPUTING = 0.25, 5.0
+# Seconds after which a replay takes it that an edit has moved an overstay to before its door.
+_MOVED = 60.0
+# Seconds that a thread may be blocked where it cannot do without the baton, before it must all the same.
+_DEADLOCK = 1.0
+_IDLE_SHARE = 0.1
+
+
+@attrs.define
+class _Stay:
+    """What has been seen of one turn with the baton."""
+
+    number: int
+    seen_at: float
+    cpu: float
+    # The last door that the holder has passed, and `spent` when it was first seen to be past it.
+    position: Position | None = None
+    spent_at_door: float = 0
+    # Seconds that the holder has computed or been blocked, and the last of them that it was blocked.
+    spent: float = 0
+    blocked: float = 0
+    # The time, and `spent`, when others were first seen to wait.
+    wanted: tuple[float, float] | None = None
 
 
 class Watchdog:
-    """Has no thread: those that wait for the baton call `look` now and then."""
+    """Watches one run, from when it has a second thread."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._looking = _thread.allocate_lock()
-        self._pass, self._since, self._cpu = -1, 0.0, 0.0
-        self._place: tuple[int, int] | None = None
-        self._has_bitten = False
-        self._next_look = 0.0
+        # A recording's overstays, by the path of each thread's first task.
+        self.recorded: Mapping[str, Sequence[Overstay]] = {}
+        # Whether the run may have no others, as a replay may not.
+        self.is_exact = False
+        self.pid = 0
+        self._stay: _Stay | None = None
+        self._granted_at = self._bitten_at = float("-inf")
+
+    def begin(self) -> None:
+        """The agent is about to start a thread."""
+        if not self._scheduler.is_threaded:
+            self._scheduler.is_threaded, self.pid = True, real.getpid()
+            self.watch(self._scheduler.main)
+        _patrol.add(self)
+
+    def watch(self, thread: AgentThread) -> None:
+        thread.doors.expected.extend(self.recorded.get(thread.task.path, ()))
+
+    def notice(self) -> None:
+        """The baton has been granted, or the run has ended."""
+        self._granted_at = real.monotonic()
+        if self not in _patrol.busy:
+            _patrol.rouse(self)
 
     def look(self) -> None:
-        if self._scheduler.holder is None:
-            self._scheduler.poke()
-        elif real.monotonic() >= self._next_look and self._looking.acquire(False):
+        scheduler = self._scheduler
+        passes, holder, now = scheduler.passes, scheduler.holder, real.monotonic()
+        if holder is None:
+            return
+        cpu, stay = _cpu_time(holder.cpu_clock), self._stay
+        if stay is None or stay.number != passes:
+            stay = self._stay = _Stay(passes, now, cpu)
+        spent, elapsed = cpu - stay.cpu, now - stay.seen_at
+        stay.cpu, stay.seen_at = cpu, now
+        if spent >= elapsed * _IDLE_SHARE:
+            stay.blocked = 0
+        elif stay.blocked >= _PATIENCE or _is_asleep(holder.native_id):
+            # After a long gap, it may have been waiting for the interpreter's lock as this thread was.
+            spent = min(elapsed, 1.5 * _TICK)
+            stay.blocked += spent
+        stay.spent += spent
+        if (position := holder.doors.position()) != stay.position:
+            stay.position, stay.spent_at_door = position, stay.spent
+        if stay.blocked >= _DEADLOCK or stay.spent >= _COMPUTING:
+            self._break_deadlock(holder, stay)
+        if scheduler.world.is_live():
+            self._look_live(holder, stay)
+        else:
+            self._look_redriven(holder, stay)
+
+    def _look_live(self, holder: AgentThread, stay: _Stay) -> None:
+        scheduler, now = self._scheduler, stay.seen_at
+        if is_due := scheduler.timers.any_due(but_of=holder):
+            patience, (since, spent) = _FOR_A_DEADLINE, (self._granted_at, 0.0)
+        elif scheduler.timers.has_arrivals() or scheduler.world.wants_baton():
+            stay.wanted = stay.wanted or (now, stay.spent)
+            patience, (since, spent) = _FOR_OTHERS, stay.wanted
+        else:
+            return
+        if now < self._bitten_at + PULSE:
+            # Several threads are busy, and a deadline may have to queue behind them all.
+            patience = _TICK
+        if now - since < patience or stay.spent - spent < patience * _OWN_SHARE:
+            return
+        with holder.doors.gate, _hurrying():
+            if not (frame := self._frame_of(holder, stay)):
+                return
+            is_free = _can_do_without(holder, frame)
+            # One that passes doors can stop at the next, which leaves no room for a data race.
+            if is_free and stay.spent - stay.spent_at_door >= _FAR_FROM_A_DOOR:
+                is_taken = self._take(holder, frame, _seen(holder, frame))
+            elif is_free or is_due or not stay.blocked:
+                is_taken, holder.doors.is_asked = False, True
+            else:
+                # It is waiting for the disk, or for a new thread to start, through no fault of the agent's.
+                stay.wanted = None
+                return
+        self._bitten_at = now
+        if is_taken:
+            self._hand_on(holder)
+
+    def _look_redriven(self, holder: AgentThread, stay: _Stay) -> None:
+        """The holder may be waiting, in native code or in a loop, for what another thread has yet to do."""
+        if stay.blocked < _PATIENCE and stay.spent < 1:
+            return
+        scheduler, doors = self._scheduler, holder.doors
+        with doors.gate:
+            frame = self._frame_of(holder, stay)
+            # A debugger that has paused it is the world.
+            if not (frame and (holder.is_agent() or is_importing(frame)) and _can_do_without(holder, frame)):
+                return
+            stopped = [each.doors for each in list(scheduler.threads) if each.doors.is_stopped]
+            around = (doors.due(), doors.last_expected, *(each.last_expected for each in stopped))
+            longest = max((each.seconds for each in around if each), default=0)
+            if stay.blocked < _PATIENCE and stay.spent < 1 + 3 * longest:
+                return
+            if doors.due():
+                overstay = doors.take_expected()
+            elif stopped:
+                stopped[0].release()
+                stay.blocked = 0
+                return
+            elif not self.is_exact and (stay.blocked >= _BLOCKED or stay.spent >= _COMPUTING):
+                overstay = attrs.evolve(_seen(holder, frame), until=scheduler.world.now() + stay.spent)
+            elif self.is_exact and doors.expected and stay.spent >= _MOVED + 3 * doors.expected[0].seconds:
+                overstay = doors.take_expected()
+            else:
+                return
+            is_taken = self._take(holder, frame, overstay)
+        if is_taken:
+            self._hand_on(holder)
+
+    def _break_deadlock(self, holder: AgentThread, stay: _Stay) -> None:
+        """The run is inexact from here. Its replay goes the same way, as do those of runs under rules 1."""
+        scheduler, world = self._scheduler, self._scheduler.world
+        if not (world.wants_baton() or (world.is_live() and scheduler.timers.any_due(but_of=holder))):
+            return
+        with holder.doors.gate:
+            if not (frame := self._frame_of(holder, stay)) or is_in_our_own_wait(frame):
+                return
+            is_replay = self.is_exact and not world.is_live()
+            if (_can_do_without(holder, frame) and not is_replay) or not holder.take_token():
+                return
+            holder.doors.put_out_unlogged()
+            how = "blocked" if stay.blocked else "kept computing"
+            world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
+        self._hand_on(holder)
+
+    def _frame_of(self, holder: AgentThread, stay: _Stay) -> FrameType | None:
+        is_same_turn = self._scheduler.passes == stay.number and holder.held and not self._scheduler.over
+        return sys._current_frames().get(holder.ident) if is_same_turn else None
+
+    def _take(self, holder: AgentThread, frame: FrameType, overstay: Overstay) -> bool:
+        if not holder.take_token():
+            return False
+        holder.doors.put_out(overstay, frame)
+        return True
+
+    def _hand_on(self, holder: AgentThread) -> None:
+        if loop := holder.loop:
+            loop.nudge()
+        self._scheduler.hand_on()
+
+
+@contextlib.contextmanager
+def _hurrying() -> Iterator[None]:
+    """Naming a line takes system calls, and after each a thread that computes would keep this one waiting."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 1e-4))
+    hurried = sys.getswitchinterval()
+    try:
+        yield
+    finally:
+        if sys.getswitchinterval() == hurried:
+            # It is cut to whole microseconds.
+            sys.setswitchinterval(usual + 1e-7)
+
+
+def _can_do_without(holder: AgentThread, frame: FrameType) -> bool:
+    return not holder.doors.is_pinned and (holder.is_away or not needs_baton(frame))
+
+
+def _seen(holder: AgentThread, frame: FrameType) -> Overstay:
+    doors, is_agent = holder.doors, holder.is_agent()
+    is_in_its_code = not (holder.is_away or doors.is_in_body) and (is_agent or is_importing(frame))
+    places = places_of(frame, is_agent=is_agent) if is_in_its_code else []
+    return Overstay(doors.position(), places, doors.is_in_body)
+
+
+class _Patrol:
+    """The one thread that watches all of a process's runs. It lasts as long as any of them has threads."""
+
+    def __init__(self) -> None:
+        self._all: set[Watchdog] = set()
+        # Those whose baton was held at the last look.
+        self.busy: set[Watchdog] = set()
+        self._running, self._bell = _thread.allocate_lock(), _thread.allocate_lock()
+
+    def add(self, watchdog: Watchdog) -> None:
+        self._all.add(watchdog)
+        self.rouse(watchdog)
+        if self._running.acquire(False):
             try:
-                self._look_at_holder()
-            finally:
-                self._next_look = real.monotonic() + _BETWEEN_LOOKS
-                self._looking.release()
+                _thread.start_new_thread(self._run, ())
+            except RuntimeError:
+                self._running.release()
 
-    def _look_at_holder(self) -> None:
-        scheduler, now = self._scheduler, real.monotonic()
-        passes, holder = scheduler.passes, scheduler.holder
-        if holder is None or not scheduler.world.wants_baton():
-            self._pass = -1
-            return
-        cpu = _cpu_time(holder.cpu_clock)
-        # A host that is at other work will be back. One that is stuck may be waiting for this very run.
-        frame = sys._current_frames().get(holder.ident) if holder.is_away else None
-        place = frame and (id(frame), frame.f_lasti)
-        if self._pass != passes or self._place != place:
-            self._pass, self._place, self._since, self._cpu = passes, place, now, cpu
-            return
-        waited = now - self._since
-        blocked = cpu - self._cpu < waited * _IDLE_SHARE
-        computing = _COMPUTING if cpu - self._cpu >= _COMPUTING else _AT_MOST
-        limit = _ONCE_INEXACT if self._has_bitten else _BLOCKED if blocked else computing
-        if waited < limit or (frame := frame or sys._current_frames().get(holder.ident)) is None:
-            return
-        if _is_in_our_own_wait(frame) or (place and frame.f_code.co_qualname not in _TAKING_A_LOCK):
-            limit = _AT_MOST
-        if waited >= limit and scheduler.passes == passes and holder.take_token():
-            self._has_bitten = True
-            how = "blocked" if blocked else "kept computing"
-            scheduler.world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
-            if holder.loop and holder.loop.is_resting():
-                # It never saw that it had the baton, and so will not ask again.
-                scheduler.ready.append(holder)
-            scheduler.hand_on()
+    def rouse(self, watchdog: Watchdog) -> None:
+        if watchdog in self._all:
+            self.busy.add(watchdog)
+        if self._bell.locked():
+            with contextlib.suppress(RuntimeError):
+                self._bell.release()
+
+    def _run(self) -> None:
+        pulsed = real.monotonic()
+        while True:
+            if self.busy:
+                real.sleep(_TICK)
+            else:
+                self._bell.acquire(True, PULSE)
+            is_pulse = real.monotonic() >= pulsed + PULSE
+            pulsed = real.monotonic() if is_pulse else pulsed
+            for watchdog in list(self._all if is_pulse else self.busy):
+                self._visit(watchdog, is_pulse)
+            if not self._all:
+                self._running.release()
+                if not (self._all and self._running.acquire(False)):
+                    return
+
+    def _visit(self, watchdog: Watchdog, is_pulse: bool) -> None:
+        scheduler = watchdog._scheduler
+        try:
+            if is_pulse:
+                # The clock may have been shifted since a deadline first seemed to pass, or the run be stuck.
+                scheduler.poke()
+            watchdog.look()
+        except BaseException as error:
+            # The baton may have been lost with it, and the other runs still need this thread.
+            scheduler.stop(error)
+        if scheduler.over:
+            self._all.discard(watchdog)
+        if scheduler.over or (is_pulse and scheduler.holder is None):
+            self.busy.discard(watchdog)
+            if scheduler.holder and not scheduler.over:
+                self.busy.add(watchdog)
 
 
-def _is_in_our_own_wait(frame: FrameType) -> bool:
-    """For the disk, or for a new thread to start. A busy machine makes these long, but they end."""
-    stack = (each for each, _ in traceback.walk_stack(frame))
-    return any(
-        each.f_code.co_qualname == "start_as" or each.f_globals.get("__name__") == "redrive.store.writer"
-        for each in stack
-    )
+_patrol = _Patrol()
+os.register_at_fork(after_in_child=lambda: _Patrol.__init__(_patrol))
 
 
 def own_cpu_clock() -> int:
@@ -100,3 +309,12 @@ def _cpu_time(clock: int | None) -> float:
         return 0.0 if clock is None else time.clock_gettime(clock)
     except OSError:
         return 0.0
+
+
+def _is_asleep(native_id: int) -> bool:
+    """Rather than waiting for a processor. Only Linux tells."""
+    try:
+        with open(f"/proc/self/task/{native_id}/stat", "rb", buffering=0) as status:
+            return not status.read(128).rpartition(b") ")[2].startswith(b"R")
+    except OSError:
+        return native_id != 0

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from redrive.scheduler.overstays import Door, Overstay
 from redrive.scheduler.registry import Misfit
 from redrive.scheduler.task import Task
 
@@ -18,7 +19,19 @@ class World(Protocol):
         """Whether the world must be heard between these two steps of a busy agent."""
 
     def wants_baton(self) -> bool:
-        """Whether a thread that sits on the baton is holding the run up."""
+        """Whether a thread or an answer is waiting for the baton's holder to give it back."""
+
+    def is_live(self) -> bool:
+        """Whether time really passes for the agent, which is then owed its deadlines."""
+
+    def now(self) -> float:
+        """The time on the scale of the agent's deadlines. It is not logged."""
+
+    def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
+        """The thread whose first task this is has lost the baton, at this line."""
+
+    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
+        """The timer that stands for that thread's return has been admitted."""
 
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         """Something outside the run woke `task`. `fire` delivers that, once admitted."""

@@ -69,8 +69,8 @@ class Clocks:
         self._now = max(self._now, deadline)
 
     def identify(self, timer: Timer) -> None:
-        """A deadline is one of the last readings plus a duration, now as then."""
-        twins = (self._book.timer_at(timer.deadline - shift) for shift in reversed(self._shifts))
+        """A deadline is one of the last readings plus a duration, now as then, or is as recorded."""
+        twins = (self._book.timer_at(timer.deadline - shift) for shift in (*reversed(self._shifts), 0))
         if event := next(filter(None, twins), None):
             self.fired[timer] = event
         elif self._is_last_recorded:

@@ -16,6 +16,7 @@ from redrive.engine.sites import Site
 from redrive.engine.sources.source import Admission
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
+from redrive.scheduler.overstays import leave_body
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task
 
@@ -51,6 +52,7 @@ class Live:
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         steps = loop.steps
         answer = await call.acapture(body, loop)
+        leave_body()
         if loop.steps != steps and not self._run.scheduler.over:
             self._answered(call, answer, loop if may_be_shared(answer) else None)
             loop.rest_early()
@@ -62,6 +64,7 @@ class Live:
         return self._answered_at_once(call, call.capture(body))
 
     def _answered_at_once(self, call: Call, answer: Answer) -> bool:
+        leave_body()
         call.collect_changes(answer)
         call.answer = answer
         self._pending.discard(call)
@@ -128,6 +131,9 @@ class Live:
         self._stuck_since = self._stuck_since or now
         if now - self._stuck_since > _DEADLOCK and not run.has_leaked:
             self._stuck_since = float("inf")
+            if any(thread.doors.is_out for thread in list(run.scheduler.threads)):
+                # It is still at work, without the baton.
+                return
             waits = run.secrets.scrub_text("\n".join(f"  {line}" for line in describe_waits(run.scheduler)))
             run.mark(run.scheduler.main.task, "deadlock", text=waits)
             run.journal.commit()
@@ -147,8 +153,7 @@ class Live:
         return False
 
     def wants_baton(self) -> bool:
-        scheduler = self._run.scheduler
-        return bool(scheduler.ready or self._inbox) or scheduler.timers.any_due(scheduler.timers.now())
+        return bool(self._run.scheduler.ready or self._inbox)
 
     def woken(self, task: Task, fire: Callable[[], None]) -> None:
         def deliver() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from redrive.engine import file_events, revisions, shapes
 from redrive.engine.history import exchanges
+from redrive.engine.overstays import Overstays
 from redrive.engine.project import Kept
 from redrive.engine.sites import Site
 from redrive.engine.sources.outlook import Outlook
@@ -44,6 +45,7 @@ class Recording:
         unfinished: dict[int, Event] = {}
         self._revisions: dict[int, Event] = {}
         short: list[int] = []
+        overstays = Overstays()
         self._held = list(shapes.checked(log)) if log.size <= _SHORT else None
         for event in self._held or shapes.checked(log):
             data = event.data
@@ -70,6 +72,8 @@ class Recording:
                 self.settings.setdefault(data["source"], event)
             elif event.kind == "choice" and "switch" in data:
                 self._switches.add((event.task, data["switch"], *data["site"], data["ordinal"]))
+            elif event.kind == "choice":
+                overstays.note(event)
             elif event.kind == "mark":
                 self._add_mark(event, data)
         for seq in (seq for seq in short if seq not in self._revisions):
@@ -79,6 +83,8 @@ class Recording:
         self.end = event if event.kind == "end" else None
         calls = exchanges(self.events()) if unfinished or not self.end else ()
         self.in_doubt = [each.call for each in calls if each.status == "in_doubt"]
+        epoch = (self.resumes[-1] if self.resumes else self.start).data["epoch"]
+        self.overstays = overstays.by_thread(event, epoch)
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
 
     def events(self) -> Iterator[Event]:

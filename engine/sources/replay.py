@@ -63,6 +63,7 @@ class Replay:
         self._yields = Transcript(lambda: None, self._judge.moved.alike, "yielded")
         run.on_yield.append(lambda item: self._compare(self._yields, as_text(item), "main"))
         run.scheduler.switches_at = self._recording.switches_at
+        run.scheduler.watchdog.is_exact = True
         self._open_window()
 
     def _open_window(self) -> None:

@@ -1,6 +1,8 @@
 """What steps the agent's asyncio tasks, on a loop of its own or on its host's."""
 
+import abc
 import asyncio
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,13 +13,24 @@ from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, here
 
 _UNWINDING_STEPS = 1000
+# The agent's steps between two looks at the world's sockets.
+_POLL = 32
 
 
 class AsyncioDriver(Loop):
     def __init__(self, lane: Lane) -> None:
         super().__init__()
-        self._lane, self._loop = lane, lane.loop
-        self._unwound = 0
+        self._lane, self.loop = lane, lane.loop
+        self._unwound = self._polled = self.holds = 0
+
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        """The loop's rounds in this block are the world's alone."""
+        self.holds += 1
+        try:
+            yield
+        finally:
+            self.holds -= 1
 
     def _has_work(self) -> bool:
         return bool(self._lane.turns)
@@ -31,6 +44,43 @@ class AsyncioDriver(Loop):
             self.pass_to_world()
             return False
         return may
+
+    def run_round(self) -> None:
+        """Like the stock round, runs what is ready now and leaves what that schedules."""
+        loop, lane, turns = self.loop, self._lane, self._lane.turns
+        if loop._stopping and not turns and not self.is_resting():
+            self._serve_world()
+            return
+        while not self._may_step():
+            if lane.driver is not self:
+                return
+            if loop._stopping and self.is_resting() and not self.has_mail():
+                # Only the world can have stopped a loop that rests.
+                loop._stopping = False
+                self.send(self.home, loop.stop)
+            if loop._stopping and not turns and not self.is_resting():
+                return
+            self._serve_world(may_sleep=True)
+        for number in range(len(turns)):
+            if not turns:
+                # A step has run the loop itself.
+                break
+            while number and not self._may_step():
+                if lane.driver is not self or not turns:
+                    return
+                self._serve_world(may_sleep=True)
+            if lane.was_woken:
+                lane.was_woken = False
+                self._serve_world()
+            self._step()
+        while self.is_reentrant and self.stands_still():
+            self._serve_world(may_sleep=True)
+        if loop._ready or self.steps - self._polled >= _POLL:
+            self._serve_world()
+
+    @abc.abstractmethod
+    def _serve_world(self, *, may_sleep: bool = False) -> None:
+        """Runs one round of the loop's own queue."""
 
     def _step(self) -> None:
         handle: Any

@@ -1,15 +1,17 @@
 """Makes room for runs on an asyncio loop that is running already, uvloop's too."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import fresh_clock
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.runtimes.asyncio_driver import AsyncioDriver
 from redrive.scheduler.runtimes.asyncio_lane import Context, Lane, new_task, route
+from redrive.scheduler.runtimes.asyncio_queue import TwoQueues
 from redrive.scheduler.runtimes.asyncio_tasks import StableFuture
 from redrive.scheduler.runtimes.guest import Guest, Root
 from redrive.scheduler.task import Task, acting_as, here
@@ -19,10 +21,16 @@ _Base = Any if TYPE_CHECKING else object
 _STEPS_A_TURN = 64
 
 
-class _Hosting(_Base):  # type: ignore[misc, valid-type]
+class Hosting(_Base):  # type: ignore[misc, valid-type]
     """The host's own work goes straight through."""
 
     _redrive_lanes: dict[Scheduler, Lane]
+
+    def stop_hosting(self) -> bool:
+        """Gives the loop its own class again, unless it has guests."""
+        if is_idle := all(scheduler.over for scheduler in self._redrive_lanes):
+            self.__class__ = type(self).__bases__[1]
+        return is_idle
 
     def lane_of(self, task: Task) -> Lane | None:
         return self._redrive_lanes.get(task.scheduler)
@@ -38,9 +46,10 @@ class _Hosting(_Base):  # type: ignore[misc, valid-type]
         return handle or soon(callback, *args, context=context)
 
     def step_body_soon(self, soon: Any, lane: Any, callback: Any, args: Any, context: Context) -> Any:
-        # The task's context is left before the turn that follows, which may have to enter it.
+        # The task's context is left before the turn that follows, which may have to enter it. The guest's
+        # callbacks each have a new one, since one of them may run the loop and so the others.
         inside = (context or contextvars.copy_context()).run
-        return soon(lane.driver.step_body, inside, callback, args, context=lane.driver.context)
+        return soon(lane.driver.step_body, inside, callback, args, context=contextvars.Context())
 
     def time(self) -> Any:
         return fresh_clock(here.task) if here.task else super().time()
@@ -67,41 +76,44 @@ class _Hosting(_Base):  # type: ignore[misc, valid-type]
 
 @functools.cache
 def _hosting(cls: type) -> type:
-    return type(cls.__name__, (_Hosting, cls), {"__module__": cls.__module__})
+    return type(cls.__name__, (Hosting, cls), {"__module__": cls.__module__})
 
 
 class AsyncioGuest(Guest, AsyncioDriver):
     def __init__(self) -> None:
         loop: Any = asyncio.get_running_loop()
-        if not isinstance(loop, _Hosting):
+        if not isinstance(loop, Hosting):
+            if isinstance(loop, TwoQueues):
+                loop.give_up()
             loop._redrive_lanes = {}
             loop.__class__ = _hosting(loop.__class__)
         super().__init__(Lane(loop))
-        self.context = contextvars.Context()
         self._lane.driver, loop._redrive_lanes[self.scheduler] = self, self._lane
-        self._world: Any = super(_Hosting, loop)
+        self._world: Any = super(Hosting, loop)
         self._alarm: asyncio.Handle | None = None
         self._is_due = False
 
     def launch(self, root: Root) -> None:
-        self.root = self._loop.create_task(root())
+        self.root = self.loop.create_task(root())
         self.nudge()
 
     def nudge(self) -> None:
-        if not self._is_due and not self._loop.is_closed():
+        if not self._is_due and not self.loop.is_closed():
             self._is_due = True
-            is_here = asyncio._get_running_loop() is self._loop
+            is_here = asyncio._get_running_loop() is self.loop
             soon = self._world.call_soon if is_here else self._world.call_soon_threadsafe
-            soon(self.take_turn, context=self.context)
+            soon(self.take_turn, context=contextvars.Context())
 
     def set_alarm(self, seconds: float) -> None:
         if self._alarm:
             self._alarm.cancel()
         # uvloop rounds to milliseconds, and would ring early again and again.
-        self._alarm = self._world.call_later(seconds + 0.0005, self.ring, context=self.context)
+        self._alarm = self._world.call_later(seconds + 0.0005, self.ring, context=contextvars.Context())
 
     def take_turn(self) -> None:
         self._is_due = False
+        if self.holds:
+            return
         self.arrive()
         try:
             self._take_steps()
@@ -116,10 +128,34 @@ class AsyncioGuest(Guest, AsyncioDriver):
             inside(callback, *args)
             here.task = None
             self._lane.retire_if_done(callback.__self__)
-            if self.has_turn():
+            if self.has_turn() and not self.holds:
                 self._take_steps()
         finally:
             self.leave()
+
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        self.leave()
+        try:
+            with super().held_back():
+                yield
+        finally:
+            self.arrive()
+            self.nudge()
+
+    def _serve_world(self, *, may_sleep: bool = False) -> None:
+        """For a task that runs the host's loop from within its step."""
+        self._polled = self.steps
+        if may_sleep and not self.has_turn():
+            self.rest()
+        else:
+            self.nudge()
+        self.leave()
+        try:
+            with super().held_back():
+                self.loop._run_once()
+        finally:
+            self.arrive()
 
     def _take_steps(self) -> None:
         for _ in range(_STEPS_A_TURN):
@@ -136,7 +172,7 @@ class AsyncioGuest(Guest, AsyncioDriver):
 
     def pass_to_world(self) -> None:
         here.thread = None
-        self._loop._redrive_lanes.pop(self.scheduler, None)
+        self.loop._redrive_lanes.pop(self.scheduler, None)
         with acting_as(None):
             self._lane.pass_to_world()
             if self._alarm:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import has_baton
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, Member, NativeTask, StableTask, member_of
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
@@ -43,10 +44,8 @@ class Lane:
 
     def schedule(self, owner: Task, callback: Any, args: Any, context: Context) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)  # type: ignore[arg-type]
+        pass_door("wake")
         if has_baton(owner) or owner.scheduler.over:
-            self._enqueue(handle, owner)
-        elif here.task and here.thread and here.task.scheduler is owner.scheduler:
-            here.thread.rejoin()
             self._enqueue(handle, owner)
         else:
             with acting_as(None):
@@ -69,14 +68,18 @@ class Lane:
             self._timers.pop(id(handle), None)
             self._enqueue(handle, owner)
 
+        pass_door("timer")
         self._timers[id(handle)] = handle, owner.scheduler.timers.add(when, owner, fire)
         return handle
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        pass_door("timer")
         if entry := self._timers.pop(id(handle), None):
             entry[1].task.scheduler.timers.cancel(entry[1])
 
-    def pass_to_world(self) -> None:
+    def pass_to_world(self) -> bool:
+        """Says whether anything was scheduled."""
+        had_work = bool(self.turns or self._timers)
         for task in self.members:
             task._redrive_member = None  # type: ignore[attr-defined]
         self.members.clear()
@@ -87,6 +90,7 @@ class Lane:
                 handle, timer = self._timers.popitem()[1]
                 timer.task.scheduler.timers.cancel(timer)
                 self.loop.call_at(handle.when(), _run, handle)
+        return had_work
 
 
 def _run(handle: asyncio.Handle) -> None:

@@ -1,6 +1,9 @@
 """What is mixed into an asyncio loop that the agent makes or runs: a lane beside the world's queue."""
 
 import asyncio
+import functools
+import selectors
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -34,12 +37,51 @@ class _BodyStep(asyncio.Handle):
             lane.retire_if_done(task)
 
 
+def _select(loop: Any, select: Callable[[float | None], Any], timeout: float | None = None) -> Any:
+    """Whatever replaces the loop's own methods still waits here, and would never run the agent's queue."""
+    is_ours, loop._is_our_round = loop._is_our_round, False
+    if task := here.task:
+        with acting_as(None):
+            what, fix = "running an event loop by other means than its own", "use asyncio or nest_asyncio"
+            task.scheduler.world.leaked(task, what, fix)
+        return select(0 if loop.lane.pass_to_world() else timeout)
+    if loop.driver and not (is_ours or loop.driver.holds):
+        loop.driver.run_round()
+        return []
+    return select(timeout)
+
+
 class TwoQueues(_Base):  # type: ignore[misc]
     """The stock queue and timers serve the world."""
+
+    _selector: Any
 
     def adopted(self) -> None:
         self.lane = Lane(self)
         self.last_driver: AsyncioLoop | None = None
+        self._is_our_round = False
+        self._watch_selector()
+
+    def _watch_selector(self) -> None:
+        self._selector.select = functools.partial(_select, weakref.proxy(self), self._selector.select)
+
+    def mend(self) -> None:
+        """A replay is forked, and cut off from its parent's files. The loop may be older than that."""
+        try:
+            self._is_our_round = True
+            self._selector.select(0)
+        except OSError:
+            self._close_self_pipe()
+            self._selector = selectors.DefaultSelector()
+            self._watch_selector()
+            self._make_self_pipe()
+
+    def give_up(self) -> None:
+        """Gives the loop its own class again, unless a run still has a queue in it."""
+        if not self.driver and (self.last_driver is None or self.last_driver.scheduler.over):
+            self.lane.pass_to_world()
+            del self._selector.select
+            self.__class__ = type(self).__bases__[1]
 
     @property
     def driver(self) -> Any:
@@ -100,12 +142,13 @@ class TwoQueues(_Base):  # type: ignore[misc]
             super()._handle_signal(sig)
 
     def _run_once(self) -> None:
-        if driver := self.driver:
+        if (driver := self.driver) and not (driver.holds or here.task):
             driver.run_round()
         else:
             self.serve_world()
 
     def serve_world(self) -> None:
+        self._is_our_round = True
         super()._run_once()
 
     async def shutdown_asyncgens(self) -> None:

@@ -1,5 +1,6 @@
 """The agent's asyncio tasks, and how one waits for an admission."""
 
+import _asyncio
 import asyncio
 import contextvars
 from collections.abc import Callable
@@ -26,13 +27,17 @@ class _InItsPlace(type):
     """For a class that takes its base's public name, and so must take that one's instances for its own."""
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return type.__instancecheck__(cls._judge(), instance)
+        first, second = cls._judges()
+        return type.__instancecheck__(first, instance) or type.__instancecheck__(second, instance)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return type.__subclasscheck__(cls._judge(), subclass)
+        return any(type.__subclasscheck__(each, subclass) for each in cls._judges())
 
-    def _judge(cls) -> type:
-        return cls.__bases__[0] if cls is StableTask or cls is StableFuture else cls
+    def _judges(cls) -> tuple[type, type]:
+        """nest_asyncio has asyncio make its tasks and futures of other classes."""
+        if cls is StableTask:
+            return NativeTask, asyncio.tasks.Task
+        return (_asyncio.Future, asyncio.futures.Future) if cls is StableFuture else (cls, cls)
 
 
 def _start(task: Any, /, coro: Any, **options: Any) -> None:
@@ -46,9 +51,9 @@ def _start(task: Any, /, coro: Any, **options: Any) -> None:
         lane.retire_if_done(task)
 
 
-NativeTask: Any = asyncio.Task
-StableTask: Any = _InItsPlace("Task", (asyncio.Task,), {"__module__": "asyncio", "__init__": _start})
-StableFuture: Any = _InItsPlace("Future", (asyncio.Future,), {"__module__": "asyncio"})
+NativeTask: Any = _asyncio.Task
+StableTask: Any = _InItsPlace("Task", (NativeTask,), {"__module__": "asyncio", "__init__": _start})
+StableFuture: Any = _InItsPlace("Future", (_asyncio.Future,), {"__module__": "asyncio"})
 
 
 @attrs.define(eq=False)
@@ -72,7 +77,7 @@ def member_of(task: object) -> Member | None:
     )
 
 
-class _Uncancellable(asyncio.Future[None]):
+class _Uncancellable(_asyncio.Future[None]):
     def cancel(self, msg: object = None) -> bool:
         return not self.done()
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from redrive.scheduler import real
-from redrive.scheduler.baton import PULSE, AgentThread
+from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, here
+from redrive.scheduler.watchdog import PULSE
 
 Root = Callable[[], Coroutine[Any, Any, None]]
 _NEVER = float("inf")
@@ -39,9 +40,9 @@ class Guest(Loop):
         if scheduler.over:
             return
         when = self._still_until[-1] if self._still_until else scheduler.timers.no_sooner_than()
-        if len(scheduler.threads) > 1:
-            # For the watchdog. Whoever has the baton will find a timer that is due.
-            when = now + PULSE if when <= now else min(when, now + PULSE)
+        if when <= now and len(scheduler.threads) > 1:
+            # Whoever has the baton will find a timer that is due.
+            when = now + PULSE
         if when < self._alarm_at:
             self._alarm_at = when
             self.set_alarm(max(when - now, 0))

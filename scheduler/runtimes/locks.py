@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
@@ -46,6 +47,7 @@ class Lock:
     def take(self, blocking: bool, timeout: float) -> bool:
         if (task := here.task) is None:
             return self._real.acquire(blocking, timeout)
+        pass_door("lock")
         self._notice_polling(task)
         if task.scheduler.switches_at and not (blocking and self._real.locked()):
             offer_switch(LOCK)
@@ -55,6 +57,7 @@ class Lock:
         return True
 
     def release(self) -> None:
+        pass_door("release")
         self._holder = None
         self._real.release()
         if self._waiters:
@@ -62,13 +65,14 @@ class Lock:
             offer_switch(LOCK)
 
     def ring(self) -> None:
-        """A release that never lets another thread run, of a lock that may be free."""
+        """A release that offers no switch, of a lock that may be free."""
         with contextlib.suppress(RuntimeError):
             self._holder = None
             self._real.release()
             self._wake_one()
 
     def locked(self) -> bool:
+        pass_door("look")
         return self._real.locked()
 
     __enter__ = acquire
@@ -145,6 +149,7 @@ class SimpleQueue:
         self._bell = Lock()
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        pass_door("put")
         self._items.append(item)
         self._bell.ring()
 
@@ -153,6 +158,7 @@ class SimpleQueue:
             raise ValueError("'timeout' must be a non-negative number")
         deadline = None if timeout is None or not block else time.monotonic() + timeout
         while True:
+            pass_door("get")
             with contextlib.suppress(IndexError):
                 item = self._items.popleft()
                 if self._items:
@@ -168,15 +174,26 @@ class SimpleQueue:
         return self.get(block=False)
 
     def empty(self) -> bool:
-        return not self._items
+        return not self.qsize()
 
     def qsize(self) -> int:
+        pass_door("look")
         return len(self._items)
 
     __class_getitem__: Any = classmethod(types.GenericAlias)
 
 
+def _as_door(is_set: Callable[[threading.Event], bool]) -> Callable[[threading.Event], bool]:
+    def look(event: threading.Event) -> bool:
+        pass_door("look")
+        return is_set(event)
+
+    return look
+
+
 def adapt(patch: Patch) -> None:
+    # It takes no lock, but programs count on it as if it did.
+    patch.wrap(threading.Event, "is_set", _as_door)
     for name in ("Lock", "_allocate_lock"):
         patch.set(threading, name, Lock)
     # trio insists on the C one, and has bound it by now.

@@ -12,9 +12,11 @@ from typing import Any, Protocol
 
 from redrive.scheduler import real
 from redrive.scheduler.awaited import Frames
-from redrive.scheduler.baton import PULSE, has_baton
+from redrive.scheduler.baton import has_baton
 from redrive.scheduler.core import TURNS_A_SPIN
+from redrive.scheduler.overstays import TURN
 from redrive.scheduler.task import Task, here
+from redrive.scheduler.watchdog import PULSE
 
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
@@ -39,6 +41,9 @@ class Loop(abc.ABC):
         self._streak = 0
         self._still_until: list[float] = []
         self._looked = 0.0
+        # Whether a task may run the loop again from within its step. A round must then end where it would on
+        # any other day, so the two short cuts are not taken.
+        self.is_reentrant = False
 
     def move_here(self) -> None:
         """The calling task is about to run the loop."""
@@ -134,13 +139,17 @@ class Loop(abc.ABC):
         finally:
             self._still_until.remove(_UNTIL_TOLD)
 
+    def stands_still(self) -> bool:
+        return bool(self._still_until) and real.monotonic() < self._still_until[-1]
+
     def may_step(self) -> bool:
         """Whether the agent may take a step now. With nothing to do, gives the baton back."""
         thread, scheduler, has_work = self.thread, self.scheduler, self._has_work
-        if self._still_until and real.monotonic() < self._still_until[-1]:
+        if self._still_until and self.stands_still():
             return False
         if not self._resting:
-            thread.rejoin()
+            if scheduler.is_threaded:
+                thread.doors.enter("step")
             self.read_mail()
             if scheduler.over:
                 return has_work()
@@ -157,8 +166,9 @@ class Loop(abc.ABC):
             thread.give_back()
         elif not thread.held:
             self._look_around()
-        if not thread.held and not scheduler.over:
+        if not (thread.held or thread.doors.is_out or scheduler.over):
             return False
+        thread.begin_turn()
         self._resting = False
         if scheduler.on_turn:
             scheduler.on_turn()
@@ -168,7 +178,7 @@ class Loop(abc.ABC):
     def rest_early(self) -> None:
         """For a task that is about to wait. If it is the last with work, gives the baton back now."""
         scheduler = self.scheduler
-        if self._resting or self._mail or self._still_until or self._has_work():
+        if self._resting or self._mail or self._still_until or self.is_reentrant or self._has_work():
             return
         # No other thread may run while this task is still in its step.
         if len(scheduler.threads) == 1 and self.thread.held and not scheduler.over:
@@ -185,17 +195,19 @@ class Loop(abc.ABC):
             return False
         if self._has_work() or self._still_until or self.scheduler.over or self.scheduler.on_turn:
             return False
+        if self.is_reentrant or (self.scheduler.is_threaded and not self.thread.doors.pass_at_once(TURN)):
+            return False
         mail.clear()
         self._resting = False
         return True
 
     def has_turn(self) -> bool:
         """Whether `may_step` has something to do at once, so that the loop must not sleep."""
-        if self._still_until and real.monotonic() < self._still_until[-1]:
+        if self._still_until and self.stands_still():
             return False
         if self.scheduler.over:
             return bool(self._mail) or self._resting or self.scheduler.stopped_by is not None
-        return not self._resting or bool(self.thread.held)
+        return not self._resting or bool(self.thread.held) or self.thread.doors.is_out
 
     def longest_sleep(self) -> float:
         left = self.scheduler.timers.no_sooner_than() - self.scheduler.timers.now()
@@ -210,7 +222,7 @@ class Loop(abc.ABC):
             self.scheduler.poke()
         if now - self._looked >= PULSE:
             self._looked = now
-            self.scheduler.watchdog.look()
+            self.scheduler.poke()
 
     def is_resting(self) -> bool:
         return self._resting
@@ -222,10 +234,12 @@ class Loop(abc.ABC):
         while self._mail:
             task, fn = self._mail.popleft()
             here.task = task if here.thread else None
+            # Its doors cannot count, since `skips_to` does without some mail.
+            self.thread.doors.is_pinned = True
             try:
                 fn()
             finally:
-                here.task = None
+                here.task, self.thread.doors.is_pinned = None, False
 
 
 def current_loop() -> Loop | None:

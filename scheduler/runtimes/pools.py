@@ -3,11 +3,12 @@
 import functools
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes.threads import counted_by_run
 from redrive.scheduler.switches import LOCK, offer_switch
@@ -26,13 +27,18 @@ else:
 def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
     if here.task is None or pool._shutdown:
         return _submit(pool, fn, *args, **kwargs)
-    twins = here.task.scheduler.pools
-    if pool not in twins:
-        twins[pool] = ThreadPoolExecutor(pool._max_workers, pool._thread_name_prefix)
-        vars(twins[pool]).update({name: getattr(pool, name) for name in _START})
-    future = _submit(twins[pool], as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
+    twin = _twin_of(pool, here.task.scheduler)
+    future = _submit(twin, as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
     offer_switch(LOCK)
     return future
+
+
+def _twin_of(pool: Any, scheduler: Scheduler) -> Any:
+    pass_door("submit")
+    if pool not in (twins := scheduler.pools):
+        twins[pool] = ThreadPoolExecutor(pool._max_workers, pool._thread_name_prefix)
+        vars(twins[pool]).update({name: getattr(pool, name) for name in _START})
+    return twins[pool]
 
 
 def as_job(task: Task, fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +93,15 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (stop and record.exc_info and record.exc_info[1] is stop)
 
 
+def _in_stable_order(acquiring: Any, futures: Iterable[Future[Any]]) -> None:
+    """`wait` and `as_completed` lock their futures by address, and a thread may lose the baton half way."""
+    acquiring.futures = sorted(futures, key=lambda future: (hash(future), id(future)))
+
+
 def adapt(patch: Patch) -> None:
+    acquiring = patch.get(sys.modules[Future.__module__], "_AcquireFutures")
+    patch.need(acquiring, "futures")
+    patch.set(acquiring, "__init__", _in_stable_order)
     cls = ThreadPoolExecutor
     patch.need(cls, "_shutdown", "_max_workers", "_thread_name_prefix", *_START)
     patch.set(cls, "submit", submit)

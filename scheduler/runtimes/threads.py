@@ -9,6 +9,7 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.overstays import EXIT, pass_door
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes import crowds
 from redrive.scheduler.switches import LOCK, offer_switch
@@ -20,10 +21,11 @@ _managed = weakref.WeakKeyDictionary()
 
 
 def start_as(thread: Any, parent: Task, name: str) -> None:
-    assert here.thread
-    here.thread.rejoin()
+    parent.scheduler.watchdog.begin()
+    pass_door("start")
     scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
     agent_thread = AgentThread(parent.spawn(name))
+    scheduler.watchdog.watch(agent_thread)
     crowds.make_room(len(scheduler.threads))
 
     def run() -> None:
@@ -38,9 +40,13 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
                 scheduler.on_uncaught(error)
                 thread._invoke_excepthook(thread)
         finally:
+            here.task = None
+            agent_thread.doors.enter(EXIT)
+            # Whoever joins it will wait for its native end, with the baton in hand.
+            agent_thread.doors.is_pinned = True
+            here.task = agent_thread.task if here.thread else None
             agent_thread.task.exit(failure)
             del failure
-            agent_thread.rejoin()
             finished.set()
             agent_thread.exit()
 

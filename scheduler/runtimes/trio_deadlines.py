@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import trio
 
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes import trio_private
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import here
@@ -34,12 +35,14 @@ class Deadlines:
             if self._agents.get(id(scope)) is entry:
                 trio_private.expire(scope)
 
+        pass_door("timer")
         scheduler, self._holders[id(scope)] = self._loop.scheduler, self
         when = deadline - scheduler.trio_offset
         timer = scheduler.timers.add(when, task, lambda: self._loop.post(task, expire))
         entry = self._agents[id(scope)] = scope, timer
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
+        pass_door("timer")
         if entry := self._agents.pop(id(scope), None):
             del self._holders[id(scope)]
             self._loop.scheduler.timers.cancel(entry[1])

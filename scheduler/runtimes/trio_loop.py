@@ -9,6 +9,7 @@ import trio
 from redrive.scheduler import real
 from redrive.scheduler.awaited import Frames, awaited_frames
 from redrive.scheduler.baton import fresh_clock
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes import trio_private
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.runtimes.trio_deadlines import Deadlines
@@ -95,6 +96,7 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
                 with self._runner.inside_a_task():
                     fn(*args)
 
+        pass_door("wake")
         self.send(here.task, call)
         return True
 

@@ -8,6 +8,7 @@ import attrs
 import trio
 
 from redrive.scheduler.baton import has_baton
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes import trio_private
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, acting_as
@@ -74,7 +75,9 @@ class RunQueue:
         member = self.members.get(id(task))
         if member is None or member.in_body:
             self._worlds.append(task)
-        elif self.in_init or has_baton(member.task):
+            return
+        pass_door("wake")
+        if self.in_init or has_baton(member.task):
             self._woken.append(member)
         else:
             self._loop.send(member.task, lambda: self._woken.append(member))

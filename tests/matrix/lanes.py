@@ -57,8 +57,8 @@ _FRAMEWORKS = [
     *("langsmith", "mcp", "openai-agents", "pydantic-ai-slim"),
 ]
 _OTHERS = [
-    *("aiosqlite", "asyncpg", "jinja2", "loguru", "numpy", "psycopg", "psycopg-pool", "pydantic"),
-    *("pydantic-settings", "pydevd", "python-dotenv", "uvloop"),
+    *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
+    *("pydantic", "pydantic-settings", "pydevd", "python-dotenv", "uvloop"),
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
@@ -96,8 +96,8 @@ def _short_lanes():
         name="lowest",
         is_lowest=True,
         newest=_development(
-            *("boto3", "flask-cors", "httpx", "httpx2", "jsonschema", "moto", "numpy", "pexpect"),
-            *("playwright", "pydantic", "uvloop"),
+            *("boto3", "flask-cors", "httpx", "httpx2", "jsonschema", "moto", "nest-asyncio", "numpy"),
+            *("pexpect", "playwright", "pydantic", "uvloop"),
         ),
         extras=EXTRAS,
         libraries=[*_DECLARED, "importlib-metadata"],

@@ -122,6 +122,7 @@ EXERCISED_BY = {
     "importlib-metadata": agents("threads/r17_exporters"),
     "jinja2": ["world/test_before_the_run.py::test_what_an_earlier_run_left_in_a_cache"],
     "loguru": ["matrix/test_loguru.py"],
+    "nest-asyncio": ["scheduler/test_nested_loops.py"],
     "numpy": agents("world/numpy_*"),
     "pydantic": ["store/test_codec_pydantic.py"],
     "pydantic-settings": [

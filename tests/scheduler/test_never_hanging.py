@@ -51,33 +51,31 @@ def test_a_deadlock_is_reported_with_each_stack_and_replays(project, ending):
     assert waits[-2] in project.redrive("replay", "last").stderr
 
 
-@pytest.mark.parametrize(
-    ("wait", "wake"),
-    [
-        ("os.read(readable, 1)", "os.write(writable, b'x')"),
-        ("native.acquire(), native.acquire()", "native.release()"),
-        ("while not flag: pass", "flag.append(1)"),
-    ],
-)
-def test_a_thread_that_sits_on_the_baton_hangs_nothing(project, wait, wake):
+def test_a_thread_that_blocks_where_it_needs_the_baton_hangs_nothing(project):
+    """A loop runs such callbacks between its steps."""
     project.write(
         "agent.py",
-        f"""
-        import _thread, os, threading, time
-        (readable, writable), native, flag = os.pipe(), _thread.allocate_lock(), []
-        def wake():
-            time.sleep(0.01)
-            {wake}
-        threading.Thread(target=wake).start()
-        {wait}
+        """
+        import os, threading, trio
+        readable, writable = os.pipe()
+
+        def callback():
+            threading.Thread(target=os.write, args=(writable, b"x")).start()
+            os.read(readable, 1)
+
+        async def main():
+            trio.lowlevel.current_trio_token().run_sync_soon(callback)
+            await trio.sleep(0)
+
+        trio.run(main)
         print("woken")
         """,
     )
     recorded = project.redrive("record", "agent.py")
     assert recorded.stdout == "woken\n"
     assert "not fully replayable" in recorded.stderr
-    assert "agent.py:8" in recorded.stderr
-    assert "agent.py:8" in project.redrive("replay", "last", expect=1).stderr
+    assert "agent.py:7" in recorded.stderr
+    assert "agent.py:7" in project.redrive("replay", "last", expect=1).stderr
 
 
 def test_a_body_that_wakes_the_agent_is_a_leak(project):
@@ -304,58 +302,6 @@ def test_a_lock_that_two_runs_share_hangs_neither(project):
     assert project.python("host.py").stdout == "[('done', []), ('done', [])]\n['done', 'done']\n"
 
 
-CROWD = """
-    import threading, time, redrive
-    from redrive.scheduler import watchdog
-
-    def agent():
-        done = threading.Event()
-        threads = [threading.Thread(target=done.wait) for _ in range(200)]
-        for thread in threads:
-            thread.start()
-        time.sleep(0.001)
-        looks.clear()
-        time.sleep(1.5)
-        print(len(set(looks)))
-        done.set()
-
-    looks, look = [], watchdog.Watchdog.look
-    watchdog.Watchdog.look = lambda self: (looks.append(threading.get_ident()), look(self))
-    redrive.record(agent)
-"""
-
-
-def test_only_a_few_of_a_crowd_of_waiting_threads_wake_to_look(project):
-    """When all did, however seldom, thousands on a busy machine left no time for the one with the baton."""
-    assert 1 <= int(project.python("-c", textwrap.dedent(CROWD)).stdout) <= 9
-
-
-LOOKOUTS_GONE = """\
-import threading, time, redrive
-from redrive.scheduler import real, watchdog
-
-def agent():
-    first, second, freed = threading.Event(), threading.Event(), []
-    lookouts = [threading.Thread(target=first.wait) for _ in range(8)]
-    for thread in (*lookouts, threading.Thread(target=lambda: freed.append(second.wait()))):
-        thread.start()
-        time.sleep(0.01)
-    first.set()
-    for thread in lookouts:
-        thread.join()
-    second.set()
-    while not freed:
-        real.sleep(0.01)
-
-watchdog._BLOCKED = watchdog._COMPUTING = watchdog._AT_MOST = 0.1
-print(redrive.record(agent).notes)
-"""
-
-
-def test_a_stuck_thread_is_noticed_after_the_first_lookouts_have_ended(project):
-    assert "while others waited" in project.python(project.write("agent.py", LOOKOUTS_GONE)).stdout
-
-
 SLOW_DISK = """\
 import threading, time, redrive
 from redrive.scheduler import real, watchdog
@@ -369,7 +315,7 @@ def agent():
     DataFile.write = write
     other.join()
 
-watchdog._BLOCKED = 0.1
+watchdog._DEADLOCK = 0.1
 print(redrive.record(agent).notes)
 """
 

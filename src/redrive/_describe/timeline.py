@@ -110,6 +110,8 @@ def news(event: Event) -> str | None:
             return _mark(event)
         case "choice" if "switch" in data:
             return f"lets others run at {data['line']}"
+        case "choice" if "overstay" in data:
+            return f"is busy at {data['line']}, and others run meanwhile"
         case "wake" if "signal" in data:
             return f"signal {data['signal']}"
         case "wake" if "error" in data:

@@ -24,7 +24,7 @@ _PLAIN_FIELDS = """
     open tools ambient parent finding trace error type name ordinal effect site inner label call status
     deadline signal source setting index pick switch line outcome spun stopped at_once spins step late stream
     after redirected resolved text withheld default cancel effects safe
-    of short unbuffered
+    of short unbuffered overstay back
 """
 _KNOWN = frozenset(_PLAIN_FIELDS.split())
 _DEFINED = re.compile(r"\b(?:def|class) +(\w+)")
@@ -114,7 +114,7 @@ def _without_hashes(kind: str, data: Fields) -> Fields:
     if kind == "start" or (kind == "mark" and data["type"] == "source"):
         sources = codec.decode(data["sources"])
         data["sources"] = codec.encode({name: kept | {"sha256": ""} for name, kept in sources.items()})
-    if kind == "read" or (kind == "choice" and "pick" not in data):
+    if kind == "read" or (kind == "choice" and "switch" in data):
         data["site"] = [data["site"][0], 0]
     if kind == "read" and data["source"].startswith("random seed "):
         data["source"] = "random seed"

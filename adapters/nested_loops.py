@@ -1,0 +1,40 @@
+"""nest_asyncio replaces how a loop runs. Its methods go beneath redrive's, which allow re-entry."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.runtimes.asyncio_running import drive_runs, is_reentrant, own_class
+from redrive.scheduler.runtimes.asyncio_tasks import StableFuture, StableTask
+
+
+def _beneath_ours(patch_loop: Callable[..., None]) -> Callable[..., None]:
+    def patch_own_class(loop: Any) -> None:
+        if is_reentrant(loop) or not isinstance(loop, asyncio.BaseEventLoop):
+            return patch_loop(loop)
+        # It patches the class of what it is given, and asks only whether that is running.
+        stand_in: Any = object.__new__(cls := own_class(loop))
+        stand_in.is_running, stand_in.is_closed = loop.is_running, lambda: True
+        patch_loop(stand_in)
+        drive_runs(again := Patch("nest-asyncio", ""), cls)
+        again.apply()
+
+    return patch_own_class
+
+
+def _keeping_classes(patch_asyncio: Callable[..., None]) -> Callable[..., None]:
+    def patch_the_rest() -> None:
+        """It would swap them for those written in Python, which hash by address."""
+        patch_asyncio()
+        again = Patch("nest-asyncio", "")
+        again.set(asyncio, "Task", StableTask)
+        again.set(asyncio, "Future", StableFuture)
+        again.apply()
+
+    return patch_the_rest
+
+
+def adapt(module: Any, patch: Patch) -> None:
+    patch.wrap(module, "_patch_loop", _beneath_ours)
+    patch.wrap(module, "_patch_asyncio", _keeping_classes)

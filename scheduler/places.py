@@ -1,0 +1,180 @@
+"""Where in its code a thread is: whether it can do without the baton there, and how to find it again."""
+
+import dis
+import functools
+import linecache
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.unwinding import EDGE
+
+# The modules that count on the baton, from one of their lines to the next.
+_NEED_THE_BATON = (
+    *("redrive.scheduler.", "redrive.store.", "redrive.adapters.stdlib.printing"),
+    *(f"redrive.engine.{name}" for name in ("calls", "reads", "logged_world", "run", "debug.")),
+)
+# Their functions that do not, and through which the agent's or the standard library's code is called.
+_WRAPPERS = frozenset(
+    {
+        "job",
+        "in_world",
+        "__call__",
+        "<lambda>",
+        "_start",
+        "acquire",
+        "submit",
+        "shutdown",
+        "join",
+        "retire_twins",
+    }
+)
+# Waits for the disk, a reader of the output, a debugger's user or a new thread. They end by themselves.
+_OWN_WAITS = ("redrive.store.", "redrive.adapters.stdlib.printing", "redrive.engine.debug.")
+# Where the world's part of a call or a read begins, which never needs the baton, and the agent's own work.
+# Frames beyond these are waiting for that to end.
+_BODIES = ("Call.capture", "Call.acapture", "Read.capture")
+_BEGINNINGS = (*_BODIES, EDGE, "start_as.<locals>.run", "Handle._run", "unrolled_run")
+
+
+class Place(NamedTuple):
+    """An instruction, named so that it survives edits to other lines."""
+
+    function: str
+    checksum: int
+    column: int
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame and frame.f_code.co_qualname not in _BEGINNINGS:
+        yield frame
+        frame = frame.f_back
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def needs_baton(frame: FrameType) -> bool:
+    is_in_ours = False
+    outer: FrameType | None = frame
+    for each in _outwards(frame):
+        is_in_ours |= _module(each).startswith(_NEED_THE_BATON) and each.f_code.co_name not in _WRAPPERS
+        outer = each.f_back
+    return is_in_ours and not (outer and outer.f_code.co_qualname in _BODIES)
+
+
+def is_in_our_own_wait(frame: FrameType) -> bool:
+    return any(
+        _module(each).startswith(_OWN_WAITS) or each.f_code.co_name == "start_as" for each in _outwards(frame)
+    )
+
+
+def is_importing(frame: FrameType) -> bool:
+    return any(_module(each).startswith(("importlib.", "_frozen_importlib")) for each in _outwards(frame))
+
+
+def users_place(frame: FrameType) -> Place | None:
+    own = (each for each in _outwards(frame) if origin_of(each.f_code.co_filename) is Origin.PROJECT)
+    return next(map(_place_of, own), None)
+
+
+def places_of(frame: FrameType, *, is_agent: bool) -> list[Place]:
+    """The innermost place, and the user's that it was reached from. The world's work has only the latter."""
+    theirs = (each for each in _outwards(frame) if is_agent and not _module(each).startswith("redrive."))
+    found = (next(map(_place_of, theirs), None), users_place(frame))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _place_of(frame: FrameType) -> Place | None:
+    spots = _spots(frame.f_code)
+    spot = spots.get(frame.f_lasti) or next((spots[at] for at in spots if at > frame.f_lasti), None)
+    return spot and Place(_function(frame), *spot)
+
+
+def _function(frame: FrameType) -> str:
+    return f"{_module(frame)}:{frame.f_code.co_qualname}"
+
+
+@functools.lru_cache(1024)
+def _spots(code: CodeType) -> dict[int, tuple[int, int]]:
+    """The checksum and column of each instruction that a tracer is told of, and of the cache after it."""
+    spots, spot = {}, None
+    steps = {step.offset: step for step in dis.get_instructions(code)}
+    for offset in range(0, len(code.co_code), 2):
+        if step := steps.get(offset):
+            at, spot = step.positions, None
+            if at and at.lineno and step.opname != "RESUME":
+                line = linecache.getline(code.co_filename, at.lineno)
+                indent = len(line) - len(line.lstrip())
+                # Nested expressions may share a start or an end, but not both.
+                text = (
+                    f"{line.strip()} {(at.end_lineno or 0) - at.lineno} {(at.end_col_offset or 0) - indent}"
+                )
+                spot = zlib.crc32(text.encode(errors="replace")), (at.col_offset or 0) - indent
+        if spot:
+            spots[offset] = spot
+    return spots
+
+
+class Breakpoint:
+    """Calls `on_hit` when the current thread, as the agent, is about to run the first of `places`.
+
+    It stands in front of any other tracer, such as a debugger's, until it is removed.
+    """
+
+    def __init__(self, places: Sequence[Place], on_hit: Callable[[], None]) -> None:
+        self._place, self._within, self._on_hit = places[0], places[1:], on_hit
+        self._name = self._place.function.partition(":")[2]
+        self._other: Any = sys.gettrace()
+        self._is_set = True
+        # Python 3.12 reports no bytecode unless some frame has asked before tracing begins.
+        (lambda: sys._getframe())().f_trace_opcodes = True
+        sys.settrace(self)
+        for frame in _outwards(sys._getframe()):
+            self._watch(frame, frame.f_trace)
+
+    def remove(self) -> None:
+        self._is_set, other = False, self._other
+        if sys.gettrace() is self:
+            sys.settrace(other)
+
+    def __call__(self, frame: FrameType, event: str, arg: object) -> Any:
+        theirs = self._other and self._other(frame, event, arg)
+        return self._watch(frame, theirs or frame.f_trace) or theirs
+
+    def _watch(self, frame: FrameType, other: Any) -> Any:
+        if not self._is_set or frame.f_code.co_qualname != self._name:
+            return None
+        with acting_as(None):
+            offsets = {at for at, spot in _spots(frame.f_code).items() if spot == self._place[1:]}
+        if not offsets or _function(frame) != self._place.function:
+            return None
+        had_bytecodes = frame.f_trace_opcodes
+
+        def trace(frame: FrameType, event: str, arg: object) -> Any:
+            if other and (had_bytecodes or event != "opcode"):
+                other(frame, event, arg)
+            if not self._is_set:
+                frame.f_trace_opcodes = had_bytecodes
+                if frame.f_trace is trace:
+                    frame.f_trace = other
+            elif event == "opcode" and frame.f_lasti in offsets and self._is_hit(frame):
+                self.remove()
+                self._on_hit()
+                # Before Python 3.13 a copy of the variables is written back now, over the others' changes.
+                _ = frame.f_locals
+
+        frame.f_trace = trace
+        frame.f_trace_opcodes = True
+        return trace
+
+    def _is_hit(self, frame: FrameType) -> bool:
+        if here.task is None:
+            return False
+        with acting_as(None):
+            return not needs_baton(frame) and all(each == users_place(frame) for each in self._within)

@@ -1,0 +1,117 @@
+"""A thread that keeps the baton holds nobody up, and the run can still be re-driven in every way."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+AGENTS = """
+    on_a_flag on_a_native_lock on_a_file_lock on_each_other past_a_timeout between_doors polled beside_asyncio
+    served beside_trio in_a_loop in_a_body in_a_read in_an_import left_behind
+""".split()  # noqa: SIM905
+COUNT = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "6"))
+
+
+def results(done):
+    return [line for line in done.stdout.splitlines() if line.startswith("result")]
+
+
+def overstays(project, run="last"):
+    return [event for event in project.events(run) if "overstay" in event]
+
+
+def test_agents_whose_threads_wait_for_each_other_end_as_unrecorded_and_replay(project):
+    """The last line of standard error names the agent that failed."""
+    shutil.copy(HERE / "overstaying.py", project.folder)
+    modes = "plain", "record", "replay"
+    plain, recorded, replayed = (project.python("overstaying.py", mode, *AGENTS) for mode in modes)
+    assert len(results(plain)) == len(AGENTS)
+    assert results(recorded) == results(plain)
+    assert replayed.stdout == recorded.stdout
+    assert [name for name in AGENTS if name != "polled" and not overstays(project, name)] == []
+
+
+HASTY = """
+    import runpy, sys
+    from redrive.scheduler import watchdog
+
+    # At every look. These threads pass doors and so give way at one, where their data races do no harm.
+    watchdog._FOR_A_DEADLINE = watchdog._FOR_OTHERS = watchdog._OWN_SHARE = 0
+    watchdog._TICK = 0.00005
+    sys.setswitchinterval(0.00002)
+    sys.argv.pop(0)
+    sys.path.insert(0, sys.argv[0].removesuffix("programs.py"))
+    runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("runtime", ["threads", "asyncio", "trio"])
+def test_a_random_program_replays_wherever_its_threads_gave_way(project, runtime):
+    programs, hasty = HERE / "programs.py", project.write("hasty.py", HASTY)
+    recorded = project.python(hasty, programs, "record", 0, COUNT, runtime)
+    assert project.python(programs, "replay", 0, COUNT, runtime).stdout == recorded.stdout
+    assert runtime != "threads" or any(overstays(project, f"seed{seed}") for seed in range(COUNT))
+
+
+AGENT = """
+    import os, socket, redrive
+    from concurrent.futures import ThreadPoolExecutor
+
+    @redrive.tool
+    def pay(what):
+        print(what, file=open("ledger", "a"), flush=True)
+
+    @redrive.tool(effect="read")
+    def ask():
+        if os.path.exists("doomed"):
+            os.remove("doomed")
+            os.kill(os.getpid(), 9)
+        return b"go"
+
+    def work():
+        heard = far.recv(2)
+        pay(heard.decode())
+        return heard
+
+    near, far = socket.socketpair()
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(work)
+        try:
+            job.result(timeout=0.05)
+        except TimeoutError:
+            pay("late")
+        near.sendall(ask())
+        print(job.result())
+"""
+
+
+def test_a_run_with_an_overstay_is_explored_rerun_forked_debugged_and_replayed_after_an_edit(project):
+    project.write("agent.py", AGENT)
+    recorded = project.redrive("record", "--id", "a", "agent.py")
+    assert recorded.stdout == "b'go'\n"
+    assert "is busy at agent.py:17, in work" in project.redrive("show", "a").stdout
+    assert "unanswered" not in project.redrive("explore", "a", "--runs", "4").stdout
+    last_call = max(event["seq"] for event in project.events("a") if event["kind"] == "call")
+    for command in (["rerun", "a"], ["fork", "a", "--at", last_call]):
+        assert project.redrive(*command).stdout == recorded.stdout
+        assert project.redrive("replay", "last").stdout == recorded.stdout
+    commands = "b agent.py:18", "c", "p heard", "b agent.py:27", "reverse-continue", "p job.done()"
+    said = project.redrive(
+        "debug", "a", "--spares", 0, *(word for each in commands for word in ("--ex", each))
+    )
+    assert "b'go'" in said.stdout and "False" in said.stdout
+    project.edit("agent.py", "heard = far.recv(2)", "most = 2\n    heard = far.recv(most)")
+    assert project.redrive("replay", "a").stdout == recorded.stdout
+    assert (project.folder / "ledger").read_text() == "late\ngo\n"
+
+
+def test_a_run_that_was_killed_during_an_overstay_is_resumed(project):
+    project.write("agent.py", AGENT), project.write("doomed", "")
+    project.redrive("record", "--id", "a", "agent.py", expect=-signal.SIGKILL)
+    assert overstays(project)
+    assert project.redrive("resume", "a").stdout == "b'go'\n"
+    assert project.redrive("replay", "a").stdout == "b'go'\n"
+    assert (project.folder / "ledger").read_text() == "late\ngo\n"

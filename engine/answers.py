@@ -40,6 +40,8 @@ class Answer:
     cuts: list[int] | None = None
     # For a live value that may be mutable, and that its copy can stand in for: its bytes, secrets and all.
     encoded: Encoded | None = None
+    # Whether the agent's other tasks may have run since those were taken.
+    has_waited: bool = False
 
     def unwrap(self) -> Any:
         if self.error is not None:

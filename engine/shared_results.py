@@ -10,6 +10,7 @@ import contextlib
 import enum
 import functools
 import gc
+import marshal
 import sys
 import types
 import weakref
@@ -24,11 +25,13 @@ from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes, containers, objects, pydantic_types, scalars
 from redrive.store.codec.sizes import LEAVES
+from redrive.store.events import Encoded
 
 # What is watched is kept alive. Beyond these, the oldest gets a last look.
 _MOST_PARTS, _MOST_BYTES = 4096, 8 << 20
-# The functions in which a worker thread wakes whoever waits for its result, which it holds for a moment more.
-_HANDING_OVER = frozenset({"call_soon_threadsafe", "run_sync_soon", "set_result", "task_done"})
+# The functions in which a worker thread wakes the loop that waits for its result, which it holds for a moment more.
+_HANDING_OVER = frozenset({"call_soon_threadsafe", "run_sync_soon", "task_done"})
+_FROZEN = frozenset({tuple, frozenset})
 _FIX = "return a copy"
 
 
@@ -74,7 +77,8 @@ def _shared_parts(answer: Answer) -> list[Any]:
 
 
 def may_be_shared(answer: Answer) -> bool:
-    """If it is not, it is spared a second look."""
+    """For an answer that is about to wait for its turn. If it is not shared, it is spared a second look."""
+    answer.has_waited = True
     if answer.encoded and not _shared_parts(answer):
         answer.encoded = None
     return answer.encoded is not None
@@ -128,7 +132,7 @@ def _is_in_transit() -> bool:
 
 class _Watched(NamedTuple):
     part: Any
-    encoded: bytes
+    state: bytes
     task: Task
     origin: str
     # A generator's own variable holds what it yields, so that counts only if it is yielded again.
@@ -157,50 +161,63 @@ class SharedResults:
             return
         # Another thread may be changing it, or memory may be short.
         with contextlib.suppress(RuntimeError, MemoryError):
-            if (parts := _shared_parts(answer)) and not _is_in_transit():
-                self._watch(task, str(origin), answer, encoded, parts)
+            if (parts := _shared_parts(answer)) and not (answer.has_waited and _is_in_transit()):
+                self._watch(task, origin, answer, encoded, parts)
 
-    def _watch(self, task: Task, origin: str, answer: Answer, encoded: bytes, parts: list[Any]) -> None:
-        is_chunk, everything = answer.status == "chunk", list(_all_in(parts))
-        if all(type(each) in (tuple, frozenset) for each in everything):
-            return
-        if not is_chunk:
-            if special := next((type(each) for each in everything if _is_known_by_identity(each)), None):
-                text = f"the {special.__name__} from {origin} is held elsewhere, and known by its identity"
-                return self._run.warn_of(
-                    task, "memory", f"{text}, which a replay's copy lacks; return its key"
+    def _watch(self, task: Task, origin: object, answer: Answer, encoded: bytes, parts: list[Any]) -> None:
+        is_chunk, states = answer.status == "chunk", list(map(_state, parts))
+        if (
+            any(type(state) is Encoded for state in states)
+            and (special := next(filter(_is_known_by_identity, _all_in(parts)), None)) is not None
+        ):
+            if not is_chunk:
+                text = (
+                    f"the {type(special).__name__} from {origin} is held elsewhere, and known by its identity"
                 )
-            if (code := _calling_code()) and compares_identities(code):
-                text = f"what {origin} gave is held elsewhere, and {code.co_name} compares with `is`"
-                return self._run.warn_of(task, "memory", f"{text}, which a replay's copy would fail; {_FIX}")
-        elif any(map(_is_known_by_identity, everything)):
+                self._run.warn_of(task, "memory", f"{text}, which a replay's copy lacks; return its key")
             return
-        for part in parts[:_MOST_PARTS]:
-            if earlier := self._watched.get(id(part)):
-                self._look(id(part), earlier._replace(is_chunk=False))
-            if id(part) not in self._watched:
-                # The whole value is as it was logged, even if it has changed while it waited to be admitted.
-                watched = _Watched(
-                    part, encoded if part is answer.value else _encoded(part), task, origin, is_chunk
-                )
-                self._watched[id(part)] = watched
-                self._bytes += len(watched.encoded)
-                self.newest.append(id(part))
+        code = None if is_chunk else _calling_code()
+        if code and compares_identities(code) and not _FROZEN.issuperset(map(type, _all_in(parts))):
+            text = f"what {origin} gave is held elsewhere, and {code.co_name} compares with `is`"
+            self._run.warn_of(task, "memory", f"{text}, which a replay's copy would fail; {_FIX}")
+            return
+        if answer.has_waited and not is_chunk and _encoded(answer.value) != encoded:
+            self._changed(task, str(origin), parts[0])
+        for part, state in zip(parts[:_MOST_PARTS], states, strict=False):
+            if earlier := self._watched.pop(id(part), None):
+                self._bytes -= len(earlier.state)
+                if earlier.state != state:
+                    self._changed(earlier.task, earlier.origin, part)
+            was_result = earlier is not None and not earlier.is_chunk
+            self._watched[id(part)] = _Watched(part, state, task, str(origin), is_chunk and not was_result)
+            self._bytes += len(state)
+            self.newest.append(id(part))
         while len(self._watched) > _MOST_PARTS or (self._bytes > _MOST_BYTES and len(self._watched) > 1):
             self._look(*next(iter(self._watched.items())), is_last=True)
 
     def _look(self, address: int, watched: _Watched, *, is_last: bool = False) -> None:
         with contextlib.suppress(RuntimeError, MemoryError):
-            if not watched.is_chunk and _encoded(watched.part) != watched.encoded:
-                name, is_last = type(watched.part).__name__, True
-                text = f"the {name} from {watched.origin} is held elsewhere too, and has since been changed"
-                self._run.warn_of(watched.task, "memory", f"{text}, but a replay has two of it; {_FIX}")
+            if not watched.is_chunk and _state(watched.part) != watched.state:
+                is_last = True
+                self._changed(watched.task, watched.origin, watched.part)
         if is_last and self._watched.pop(address, None) is not None:
-            self._bytes -= len(watched.encoded)
+            self._bytes -= len(watched.state)
+
+    def _changed(self, task: Task, origin: str, part: object) -> None:
+        text = f"the {type(part).__name__} from {origin} is held elsewhere too, and has since been changed"
+        self._run.warn_of(task, "memory", f"{text}, but a replay has two of it; {_FIX}")
 
     def end(self) -> None:
         for address, watched in list(self._watched.items()):
             self._look(address, watched, is_last=True)
+
+
+def _state(part: Any) -> bytes:
+    """Only ever compared. `marshal` is quick, and in its version 2 equal data gives equal bytes."""
+    try:
+        return marshal.dumps(part, 2)
+    except ValueError:
+        return _encoded(part)
 
 
 def _encoded(part: object) -> bytes:

@@ -46,11 +46,14 @@ def plain_size(value: Any) -> int | None:
     return None
 
 
+def has_room(size: int) -> bool:
+    from redrive.store.headroom import headroom
+
+    return headroom() >= size
+
+
 def need_room(size: int, copies: int) -> None:
     if size > _LARGEST:
         raise MemoryError("a value is too large for the log")
-    if size > LARGE:
-        from redrive.store.headroom import headroom
-
-        if headroom() < size * copies:
-            raise MemoryError(f"there is too little memory left for a value of {size >> 20} MiB")
+    if size > LARGE and not has_room(size * copies):
+        raise MemoryError(f"there is too little memory left for a value of {size >> 20} MiB")

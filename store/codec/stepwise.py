@@ -1,6 +1,7 @@
 """Writes and reads trees one item at a time, for cbor2 5, the last series that Intel Macs can install as is.
 
 Its own walks will not do: they recurse in Python, and it cannot be told to refuse tags that it knows.
+A large value is read this way too when memory is short, since this can stop in time.
 """
 
 import io
@@ -10,8 +11,12 @@ from typing import Any
 
 import cbor2
 
+from redrive.store.codec import sizes
+
 _UNSIGNED, _NEGATIVE, _BYTES, _TEXT, _ARRAY, _MAP, _TAG, _SIMPLE = range(8)
 _BIG_UNSIGNED, _BIG_NEGATIVE = 2, 3
+# Memory is looked at after this many items or bytes, and this much must be left.
+_LOT_ITEMS, _LOT_BYTES, _SPARE = 1 << 14, 2 << 20, 16 << 20
 
 
 def dumps(tree: Any, default: Callable[[cbor2.CBOREncoder, Any], Any], leaves: frozenset[type]) -> bytes:
@@ -36,7 +41,12 @@ def load(stream: io.BytesIO, read_tag: Callable[[int, Any], Any], max_depth: int
     """Refuses indefinite lengths and repeated keys. `read_tag` is given all tags but big integers."""
     # Those that have begun: major type, argument, how many items they hold, and the items so far.
     containers: list[tuple[int, int, int, list[Any]]] = []
+    steps, looked_at = 0, 0
     while True:
+        if (steps := steps + 1) > _LOT_ITEMS or stream.tell() > looked_at + _LOT_BYTES:
+            steps, looked_at = 0, stream.tell()
+            if not sizes.has_room(_SPARE):
+                raise MemoryError("there is too little memory left to read a logged value")
         major, argument, head = _head(stream)
         if major in (_ARRAY, _MAP, _TAG):
             if count := 1 if major == _TAG else argument * 2 if major == _MAP else argument:

@@ -17,7 +17,8 @@ LEAVES = sizes.LEAVES
 MAX_DEPTH = 200
 
 _NODE_TAG = 27
-_COPIES_TO_LOAD = 3
+# A tree takes this many times its bytes: if it is all text, and if it is all empty containers.
+_LEAST_GROWTH, _MOST_GROWTH = 3, 80
 # cbor2 has no version of its own to ask for. This came with 6.
 _IS_CBOR2_5 = not hasattr(cbor2, "shareable_decoder")
 # One level of a value takes up to six of CBOR: a model whose extras have odd keys.
@@ -155,9 +156,10 @@ def load(encoded: bytes) -> Tree:
     """Parse `encoded`. The tree may be shared, so callers must not change it."""
     if recent := _recent.get(id(encoded)):
         return recent[1]
-    sizes.need_room(len(encoded), _COPIES_TO_LOAD)
+    sizes.need_room(len(encoded), _LEAST_GROWTH)
     stream = io.BytesIO(encoded)
-    if _IS_CBOR2_5:
+    # The native decoder panics, or hangs, if memory runs out under it.
+    if _IS_CBOR2_5 or (len(encoded) > sizes.LARGE and not sizes.has_room(len(encoded) * _MOST_GROWTH)):
         tree = stepwise.load(stream, lambda tag, item: _TAGS.get(tag, _deny)(item, False), _MAX_CBOR_DEPTH)
     else:
         tree = cbor2.CBORDecoder(

@@ -1,5 +1,6 @@
 """When a replay's copy cannot stand in for a tool's own object, `record` says so, and the replay is loud."""
 
+import asyncio
 import resource
 import sys
 
@@ -43,6 +44,21 @@ def undone():
     cart.pop()
 
 
+@redrive.tool
+async def slowly():
+    await asyncio.sleep(0)
+    return inside("list")
+
+
+async def changed_while_it_waits():
+    task = asyncio.create_task(slowly())
+    await asyncio.sleep(0)
+    while "list" not in odd_things.kept:
+        await asyncio.sleep(0)
+    change(odd_things.kept["list"])
+    await task
+
+
 def compared():
     return by_tool(held, "list") is by_tool(held, "list")
 
@@ -56,6 +72,7 @@ def compared():
         (lambda: echo(mine := [1]).append(mine[0]), "has since been changed"),
         (lambda: redrive.tool(lambda: GRID[:2])().__iadd__(1), "the ndarray from"),
         (lambda: list(growing()), "the list from growing(...)"),
+        (lambda: asyncio.run(changed_while_it_waits()), "the list from slowly(...)"),
         (undone, "has since been changed"),
         (compared, "compared compares with `is`"),
         (lambda: by_tool(inside, "user"), "known by its identity"),
@@ -131,6 +148,7 @@ def test_a_replay_goes_on_until_the_agent_uses_what_was_not_logged(project, use)
 LARGE = """\
 import sys, redrive
 make = {"items": lambda: [b"%1000d" % n for n in range(60_000)], "text": lambda: ("é" * 60_000_000,)}
+make["rows"] = lambda: [{"password": None}, *({"n": n} for n in range(400_000))]
 get = redrive.tool(lambda: make[sys.argv[1]](), name="get")
 count = redrive.tool(lambda value: len(value), name="count")
 print(count(make[sys.argv[1]]() if sys.argv[2:] else get()))
@@ -142,11 +160,11 @@ def memory_of(mebibytes):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-@pytest.mark.parametrize("args", [["items"], ["text"], ["items", "as an argument"]])
+@pytest.mark.parametrize("args", [["items"], ["text"], ["rows"], ["items", "as an argument"]])
 def test_a_value_that_is_too_large_costs_the_log_and_not_the_process(project, args):
     project.hurried().write("agent.py", LARGE)
-    recorded = project.redrive("record", "agent.py", *args, **memory_of(170))
-    assert recorded.stdout in ("60000\n", "1\n")
+    recorded = project.redrive("record", "agent.py", *args, **memory_of(190))
+    assert recorded.stdout in ("60000\n", "1\n", "400001\n")
     assert "up to a gap" in recorded.stderr and "too little memory" in recorded.stderr
 
 

@@ -14,7 +14,7 @@ import marshal
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from redrive.engine.answers import Answer
@@ -29,7 +29,7 @@ from redrive.store.events import Encoded
 
 # What is watched is kept alive. Beyond these, the oldest gets a last look.
 _MOST_PARTS, _MOST_BYTES = 4096, 8 << 20
-# The functions in which a worker thread wakes the loop that waits for its result, which it holds for a moment more.
+# Where a worker thread wakes the loop that waits for its result, which it holds for a moment more.
 _HANDING_OVER = frozenset({"call_soon_threadsafe", "run_sync_soon", "task_done"})
 _FROZEN = frozenset({tuple, frozenset})
 _FIX = "return a copy"
@@ -85,15 +85,23 @@ def may_be_shared(answer: Answer) -> bool:
 
 
 def _inside(level: list[Any]) -> list[Any]:
-    opened = [part for part in level if _kind(type(part)) is not _Kind.CLOSED]
-    parts = gc.get_referents(*opened)
-    if len(opened) < len(level):
-        # A view shares the memory of its base.
-        array = classes.in_module("numpy:ndarray")
-        parts += [part.base for part in level if type(part) is array]
-    if LEAVES.issuperset(map(type, parts)):
-        return []
-    return [part for part in parts if type(part) not in LEAVES and _kind(type(part)) is not _Kind.FIXED]
+    below = []
+    items: Sequence[Any]
+    for part in level:
+        cls = type(part)
+        if cls is dict:
+            items = (*part, *part.values())
+        elif cls is list:
+            items = part
+        elif _kind(cls) is not _Kind.CLOSED:
+            items = gc.get_referents(part)
+        else:
+            # A view shares the memory of its base.
+            items = (part.base,) if cls is classes.in_module("numpy:ndarray") else ()
+        for each in items:
+            if (cls := type(each)) not in LEAVES and (cls is dict or _kind(cls) is not _Kind.FIXED):
+                below.append(each)
+    return below
 
 
 def _all_in(level: list[Any]) -> Iterator[Any]:

@@ -67,11 +67,10 @@ def snapshot(value: object, *, lenient: bool = False) -> object:
 
 
 def _if_plain(value: object) -> Encoded | None:
-    if (size := plain_size(value)) is None:
-        return None
     try:
-        return dump(value, size=size)
-    except (RecursionError, UnicodeError):
+        return None if (size := plain_size(value)) is None else dump(value, size=size)
+    except (RuntimeError, UnicodeError):
+        # The stack is deep already, another thread is changing a dict, or some text is not UTF-8.
         return None
 
 

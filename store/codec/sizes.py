@@ -1,8 +1,5 @@
 """Sizes a value before it is copied, so that one which does not fit only raises `MemoryError`."""
 
-import gc
-import itertools
-import operator
 from typing import Any
 
 LEAVES = frozenset({type(None), bool, int, float, str, bytes})
@@ -15,34 +12,42 @@ COPIES_TO_LOG = 6
 
 # Twice the log's own limit, since sizes here are estimates.
 _LARGEST = 1 << 29
-_PLAIN = LEAVES | {list, dict}
-_TEXT = frozenset({str})
+_NUMBERS = LEAVES - {str, bytes}
 _DEEPEST = 10
-_MOST_ITEMS = 1 << 22
+# A list that holds itself many times would make each level that many times longer.
+_MOST_CONTAINERS = 1 << 20
 
 
 def plain_size(value: Any) -> int | None:
     """Roughly its bytes, if `value` is its own tree, as most values are. The walks are spared those."""
-    level, size = [value], 0
+    level: list[Any] = [(value,)]
+    size = 0
     for _ in range(_DEEPEST):
-        types = set(map(type, level))
-        if not types <= _PLAIN:
-            return None
-        length = sum(map(operator.length_hint, level))
-        size += length + ITEM * len(level)
-        if length > LARGE:
-            # Python keeps most text in a byte a character, and the rest in about what UTF-8 takes.
-            size += sum(e.__sizeof__() - len(e) for e in level if type(e) is str and not e.isascii())
-            # A list that holds itself many times would make each level that many times longer.
-            if sum(len(each) for each in level if type(each) in (list, dict)) > _MOST_ITEMS:
+        below = []
+        for items in level:
+            size += ITEM * len(items)
+            if type(items) is dict:
+                for key in items:
+                    if type(key) is not str:
+                        return None
+                    size += len(key)
+                items = items.values()
+            for each in items:
+                cls = type(each)
+                if cls is str:
+                    # Python keeps other text in about as many bytes as UTF-8 does.
+                    size += len(each) if each.isascii() else each.__sizeof__()
+                elif cls is dict or cls is list:
+                    below.append(each)
+                elif cls is bytes:
+                    size += len(each)
+                elif cls not in _NUMBERS:
+                    return None
+            if len(below) > _MOST_CONTAINERS:
                 return None
-        if dict in types:
-            keys = list(itertools.chain(*level if len(types) == 1 else (e for e in level if type(e) is dict)))
-            if not _TEXT.issuperset(map(type, keys)):
-                return None
-            size += sum(map(len, keys))
-        if types <= LEAVES or not (level := gc.get_referents(*level)):
+        if not below:
             return size
+        level = below
     return None
 
 

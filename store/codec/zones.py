@@ -7,18 +7,19 @@ from typing import Any
 
 from redrive.store.codec import classes
 
-_DATEUTIL = "dateutil.tz.tz"
-
 
 def describe(zone: dt.tzinfo) -> list[Any] | None:
     """None unless a zone that is equal, and prints the same, can be made from it."""
     module, _, name = classes.name_of(type(zone)).partition(":")
+    is_dateutils = module.startswith("dateutil.")
     described: list[Any]
-    if (module, name) == (_DATEUTIL, "tzfile"):
-        described = ["gettz", repr(zone).partition("zoneinfo/")[2].removesuffix("')")]
-    elif (module, name) == (_DATEUTIL, "tzoffset"):
+    if is_dateutils and name == "tzfile":
+        # Older releases have no `key`, and print the path of the file.
+        path = repr(zone).removeprefix("tzfile('").removesuffix("')")
+        described = ["gettz", getattr(zone, "key", None) or path.rpartition("zoneinfo/")[2]]
+    elif is_dateutils and name == "tzoffset":
         described = [name, zone.tzname(None), _seconds(zone)]
-    elif module == _DATEUTIL and name in ("tzutc", "tzlocal"):
+    elif is_dateutils and name in ("tzutc", "tzlocal"):
         described = [name]
     elif module.startswith("pydantic_core") and name == "TzInfo":
         described = [name, _seconds(zone)]

@@ -9,6 +9,8 @@ import pydantic
 import pytest
 
 import redrive
+from redrive.engine.as_printed import AsPrinted
+from redrive.engine.sources.moved import Moved
 from redrive.store import codec
 from redrive.store.headroom import headroom
 from support import odd_things
@@ -143,6 +145,27 @@ def test_a_replay_goes_on_until_the_agent_uses_what_was_not_logged(project, use)
     assert replayed.stdout == "paid\n"
     assert "(agent.py:8, in <module>)" in replayed.stderr
     assert "using the __main__.Table that could not be logged" in replayed.stderr
+
+
+def test_a_resumed_run_stops_there_too(project):
+    killed = 'redrive.tool(lambda: os.getenv("AGAIN") or os.kill(os.getpid(), 9), effect="read")()\ntry:'
+    project.hurried().write("agent.py", "import os\n" + USING.format("table.name").replace("try:", killed))
+    project.redrive("record", "agent.py", expect=-9)
+    resumed = project.redrive("resume", "last", env={"AGAIN": "1"}, expect=1)
+    assert "went on" not in resumed.stdout
+    assert "the run was stopped for using the __main__.Table" in resumed.stderr
+
+
+def test_what_an_older_run_logged_as_it_prints_still_does():
+    stand_in = codec.decode(codec.encode(AsPrinted(["pandas.DataFrame", "text", "form"])), imports=True)
+    assert (str(stand_in), repr(stand_in), type(stand_in).__name__) == ("text", "form", "DataFrame")
+
+
+def test_an_older_runs_traceback_may_have_frames_of_redrive():
+    ours = '  File "/lib/redrive/engine/calls.py", line 154, in ask\n    answer.unwrap()\n    ^^^\n'
+    theirs = '  File "agent.py", line 3, in run\n    int(text)\nValueError\n'
+    assert Moved().alike(ours + theirs, theirs)
+    assert not Moved().alike(ours + theirs, theirs.replace("int", "float"))
 
 
 LARGE = """\

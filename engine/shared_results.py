@@ -5,6 +5,7 @@ change shows under both names, but not on replay. Most such results are only rea
 fault: the shared parts are watched, and the first change is reported.
 """
 
+import _thread
 import collections
 import contextlib
 import enum
@@ -129,7 +130,10 @@ def _calling_code() -> types.CodeType | None:
 
 
 def _is_in_transit() -> bool:
-    for top in sys._current_frames().values():
+    tops = sys._current_frames()
+    # A frame that held itself would keep its callers' variables until the collector ran.
+    tops.pop(_thread.get_ident(), None)
+    for top in tops.values():
         frame: types.FrameType | None = top
         for _ in range(6):
             if frame and frame.f_code.co_name in _HANDING_OVER:

@@ -46,8 +46,7 @@ class AgentThread:
         self.await_baton()
         if switches.BYTECODE in self.scheduler.switches_at:
             switches.trace_bytecodes()
-        self.begin_turn()
-        self.resume(self.task)
+        self.resume(self.task, is_new_turn=True)
 
     def exit(self) -> None:
         here.task = here.thread = None
@@ -89,15 +88,19 @@ class AgentThread:
             self.scheduler.hand_on()
 
     def begin_turn(self) -> None:
+        if self.scheduler.on_turn:
+            self.scheduler.on_turn()
         if self.scheduler.is_threaded:
             self.doors.enter(TURN)
 
-    def resume(self, task: Task) -> None:
+    def resume(self, task: Task, *, is_new_turn: bool = False) -> None:
         scheduler = self.scheduler
+        if is_new_turn and not scheduler.over:
+            self.begin_turn()
         if scheduler.over and scheduler.stopped_by is None:
             here.task = here.thread = None
             return
-        if scheduler.on_turn:
+        if scheduler.on_turn and not is_new_turn:
             scheduler.on_turn()
         here.task = task
         if scheduler.stopped_by:
@@ -207,8 +210,7 @@ class Waiter:
             self.fired, thread.waiter = True, None
             if timer:
                 timers.cancel(timer)
-        thread.begin_turn()
-        thread.resume(self.task)
+        thread.resume(self.task, is_new_turn=True)
         return self.value
 
 

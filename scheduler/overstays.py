@@ -244,6 +244,8 @@ class Doors:
     def _await_return(self) -> None:
         self._thread.await_baton()
         self.is_out, self.is_stopped, self.is_released = not self._thread.held, False, False
+        if self._scheduler.on_turn and not self._scheduler.over:
+            self._scheduler.on_turn()
 
     def release(self) -> None:
         """Has a stopped thread go on to its door without the baton."""

@@ -132,6 +132,7 @@ class Breakpoint:
         self._name = self._place.function.partition(":")[2]
         self._other: Any = sys.gettrace()
         self._is_set = True
+        self._undo: dict[int, Callable[[], None]] = {}
         # Python 3.12 reports no bytecode unless some frame has asked before tracing begins.
         (lambda: sys._getframe())().f_trace_opcodes = True
         sys.settrace(self)
@@ -140,11 +141,19 @@ class Breakpoint:
 
     def remove(self) -> None:
         self._is_set, other = False, self._other
+        # Python 3.12 crashes on a frame that asks for bytecodes with no tracer, if another thread has one.
+        while self._undo:
+            self._undo.popitem()[1]()
         if sys.gettrace() is self:
             sys.settrace(other)
 
     def __call__(self, frame: FrameType, event: str, arg: object) -> Any:
+        is_in_front = sys.gettrace() is self
         theirs = self._other and self._other(frame, event, arg)
+        if is_in_front and sys.gettrace() is not self:
+            # The other has left, or has put itself in front again.
+            self._other = sys.gettrace()
+            sys.settrace(self)
         return self._watch(frame, theirs or frame.f_trace) or theirs
 
     def _watch(self, frame: FrameType, other: Any) -> Any:
@@ -156,20 +165,23 @@ class Breakpoint:
             return None
         had_bytecodes = frame.f_trace_opcodes
 
-        def trace(frame: FrameType, event: str, arg: object) -> Any:
+        def undo() -> None:
+            frame.f_trace_opcodes = had_bytecodes
+            if frame.f_trace is trace:
+                frame.f_trace = other
+
+        def trace(frame: FrameType, event: str, arg: object) -> None:
             if other and (had_bytecodes or event != "opcode"):
                 other(frame, event, arg)
-            if not self._is_set:
-                frame.f_trace_opcodes = had_bytecodes
-                if frame.f_trace is trace:
-                    frame.f_trace = other
-            elif event == "opcode" and frame.f_lasti in offsets and self._is_hit(frame):
+            if event == "return" and self._undo.pop(id(frame), None):
+                undo()
+            elif self._is_set and event == "opcode" and frame.f_lasti in offsets and self._is_hit(frame):
                 self.remove()
                 self._on_hit()
                 # Before Python 3.13 a copy of the variables is written back now, over the others' changes.
                 _ = frame.f_locals
 
-        frame.f_trace = trace
+        self._undo[id(frame)], frame.f_trace = undo, trace
         frame.f_trace_opcodes = True
         return trace
 

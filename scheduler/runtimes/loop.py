@@ -170,8 +170,6 @@ class Loop(abc.ABC):
             return False
         thread.begin_turn()
         self._resting = False
-        if scheduler.on_turn:
-            scheduler.on_turn()
         self.read_mail()
         return has_work()
 

@@ -49,7 +49,7 @@ def redrive(
         notices.unguarded = f"{client.UNGUARDED}, since this ran in the caller's process"
         return work()
     (ended, packed), is_afresh = _call(functools.partial(_for_caller, work), terms, may_retry)
-    return Ended(ended.id, packed and packed.unpack(), ended.notes + [_AFRESH] * is_afresh)
+    return Ended(ended.id, packed.unpack() if packed else None, ended.notes + [_AFRESH] * is_afresh)
 
 
 def _call(work: Callable[[], T], terms: Terms | None, may_retry: Callable[[], bool]) -> tuple[T, bool]:
@@ -76,7 +76,8 @@ def _in_fork(work: Callable[[], T]) -> T:
 def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, Packed | None]:
     before = set(sys.modules)
     ended = work()
-    return attrs.evolve(ended, ending=None), ended.ending and pack(ended.ending, set(sys.modules) - before)
+    packed = pack(ended.ending, set(sys.modules) - before) if ended.ending else None
+    return attrs.evolve(ended, ending=None), packed
 
 
 def unseen_effects(replay: Callable[[], object]) -> list[str] | None:

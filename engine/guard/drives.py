@@ -15,24 +15,21 @@ _MOST_NOTICES = 10_000
 class Drive:
     def __init__(self, process: int, mailbox: int, shadow: Shadow, project: str) -> None:
         self.process, self.shadow, self.project = process, shadow, project
-        self.untaken: list[tuple[Kind, str]] = []
+        self.untaken: dict[tuple[Kind, str], None] = {}
         # Temporary files and folders, which are nobody's but their maker's.
         self.own: set[str] = set()
         # Files that were opened to write as they were, with their times then.
         self.opened: dict[str, int] = {}
         self.mailbox = mailbox
-        self._told: set[tuple[Kind, str]] = set()
 
     def is_own(self, path: str) -> bool:
         return not self.own.isdisjoint(upwards(path))
 
     def tell(self, kind: Kind, what: str) -> None:
-        """A refusal may come again in another phase of the run, where it counts for more."""
-        is_new = (kind, what) not in (self.untaken if kind is not Kind.DIVERTED else self._told)
-        if is_new and (len(self.untaken) < _MOST_NOTICES or kind is Kind.REFUSED):
-            self._told.add((kind, what))
-            self.untaken.append((kind, what))
-            if len(self.untaken) == 1:
+        """The same may be told again in another phase of the run, where it counts for more."""
+        if len(self.untaken) < _MOST_NOTICES or kind is Kind.REFUSED:
+            was_flagged, self.untaken[kind, what] = bool(self.untaken), None
+            if not was_flagged:
                 self._flag()
 
     def look_at_opened(self) -> None:
@@ -45,10 +42,10 @@ class Drive:
     def take(self) -> bytes:
         """As many notices as fit the mailbox."""
         self.look_at_opened()
-        count = len(self.untaken)
-        while len(taken := json.dumps(self.untaken[:count]).encode()) > MAILBOX_SIZE:
+        notices, count = list(self.untaken), len(self.untaken)
+        while len(taken := json.dumps(notices[:count]).encode()) > MAILBOX_SIZE:
             count //= 2
-        del self.untaken[:count]
+        self.untaken = dict.fromkeys(notices[count:])
         self._flag()
         return taken
 

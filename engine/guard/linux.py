@@ -13,11 +13,12 @@ from redrive.engine.guard import client, kernel, landlock, places, seccomp, thre
 from redrive.engine.guard.notices import Notice
 from redrive.engine.guard.supervisor import Supervisor
 from redrive.engine.guard.watched import Act
+from redrive.scheduler import real
 from redrive.store import folders
 
 # The first Linux that can hand a stopped call a descriptor.
 _OLDEST = (5, 9)
-_PULSE_MILLISECONDS = 250
+_PULSE = 0.25
 _UNSUPERVISED = (
     "This system allows no supervisor, so what the kernel refused to native code and child processes, "
     "and which files they read, is not known"
@@ -103,7 +104,7 @@ def supervise(
     """In the parent, until the child has ended. Gives the notices that it never took.
 
     Each of `others` is called when its descriptor can be read, until it gives False. `pulse` is called
-    whenever the child has been silent for a while.
+    a few times a second.
     """
     with contextlib.ExitStack() as stack:
         supervisor = stack.enter_context(contextlib.closing(Supervisor(process, copies, store)))
@@ -114,9 +115,11 @@ def supervise(
         if (listener := _listener_from(process, channel)) is not None:
             stack.callback(os.close, listener)
             waiting.register(listener, select.POLLIN)
+        next_pulse = real.monotonic() + _PULSE
         while True:
-            ready = waiting.poll(_PULSE_MILLISECONDS if pulse else None)
-            if pulse and not ready:
+            ready = waiting.poll(1000 * _PULSE if pulse else None)
+            if pulse and real.monotonic() >= next_pulse:
+                next_pulse = real.monotonic() + _PULSE
                 pulse()
             for each, events in ready:
                 if each == listener:

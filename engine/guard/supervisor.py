@@ -140,9 +140,10 @@ class Supervisor:
             self._begin_drive(origin, stopped)
         elif request is Request.TAKE_NOTICES:
             drive = self._drive_of(stopped.thread)
-            threads.write(stopped.thread, stopped.args[2], drive.take())
-            if drive.process not in itertools.islice(threads.ancestry(stopped.thread), 1):
-                # A fork has the flag as it was, and would ask for ever.
+            # A child of the agent's has a copy of the flag, but no verdict to put them in.
+            is_own = drive.process == next(threads.ancestry(stopped.thread), None)
+            threads.write(stopped.thread, stopped.args[2], drive.take() if is_own else b"[]")
+            if drive.mailbox and not is_own:
                 threads.write(stopped.thread, drive.mailbox, b"\0")
         elif self._permits:
             self._permits.hear(request, stopped)

@@ -67,9 +67,8 @@ def _make_folder(path: Path) -> None:
 
 def belongs_to(store: Path, path: Path) -> bool:
     """Whether writing a run may touch it. The store's folder may hold the user's files too."""
-    if path.is_relative_to(store) and path != store:
-        return path.relative_to(store).parts[0].startswith(_OWN_NAMES)
-    return store.is_relative_to(path)
+    inside = path.relative_to(store).parts if path.is_relative_to(store) else ()
+    return bool(inside) and inside[0].startswith(_OWN_NAMES)
 
 
 def make_store(store: Path) -> None:

@@ -13,10 +13,11 @@ from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
+from redrive.engine.guard import client
 from redrive.engine.reads import read
 from redrive.scheduler import rebinding
 from redrive.scheduler.patching import Patch
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 _BRIEF = "remove unlink rename replace mkdir rmdir link symlink mkfifo mknod truncate ftruncate"
 _ATTRIBUTES = "chmod fchmod lchmod chown fchown lchown chflags lchflags utime setxattr removexattr"
@@ -149,7 +150,11 @@ def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: An
         written_modules.notice(target)
     options = {key: plain(each) for key, each in kwargs.items() if not (callable(each) or key.endswith("fd"))}
     logged = {"args": [plain(each) for each in args[1:]], **options}
-    return file.change(what, logged, lambda: original(*args, **kwargs), slow=slow)
+    result = file.change(what, logged, lambda: original(*args, **kwargs), slow=slow)
+    if what == "mkdir" and client.is_supervised:
+        with acting_as(None):
+            client.make_folder(os.path.abspath(os.fsdecode(given[0])))
+    return result
 
 
 def _temporary_folder(original: Callable[[], Any]) -> Any:

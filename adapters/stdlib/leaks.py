@@ -70,7 +70,9 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
             run.leak("a network connection" if event in _NETWORK else "starting a process", TOOL_FIX)
     elif seal.is_sealed():
         _in_sealed_world(event, args)
-    elif client.has_live_calls and event != "socket.getaddrinfo" and event not in _PROCESSES:
+    elif client.has_live_calls and event == "socket.getaddrinfo":
+        client.looking_up()
+    elif client.has_live_calls:
         client.permit_once()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from redrive.engine import seal
 from redrive.engine.calls import BODY, current_run
+from redrive.engine.guard import client
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.runtimes.locks import Lock
 from redrive.scheduler.task import here
@@ -18,12 +19,12 @@ _OUTSIDE = "_redrive_read_outside"
 
 def _on_behalf(fn: Callable[..., Any]) -> Callable[..., Any]:
     """What a body starts belongs to its call. What a replay's world starts must not reach out either."""
-    call, sealed = BODY.get(), seal.is_sealed()
+    call, sealed, has_permit = BODY.get(), seal.is_sealed(), client.HAS_PERMIT.get()
 
     def work(*args: Any, **kwargs: Any) -> Any:
         token = BODY.set(call)
         try:
-            with seal.sealed_thread(sealed):
+            with seal.sealed_thread(sealed), client.permitted(has_permit):
                 return fn(*args, **kwargs)
         finally:
             BODY.reset(token)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import posix
-import shutil
 import signal
 import sys
 import traceback
@@ -12,7 +11,7 @@ from collections.abc import Callable, Container
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn, Self
 
-from redrive.engine.guard import process
+from redrive.engine.guard import folder, process
 from redrive.engine.guard.process import Terms
 from redrive.store.errors import RedriveError
 
@@ -70,7 +69,7 @@ class Child:
             os.waitpid(self._pid, 0)
             if self._terms:
                 # Its supervisor was killed with it.
-                shutil.rmtree(self._terms.copies, ignore_errors=True)
+                folder.remove(self._terms.copies)
 
 
 def _leave_host() -> None:

@@ -25,7 +25,9 @@ _STREAMS = ("stdout", "stderr")
 _MAIN = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as it; it.main()"
 
 
-def call(work: Callable[[], T], terms: Terms | None = None, *, afresh: bool = False) -> T:
+def call(
+    work: Callable[[], T], terms: Terms | None = None, *, afresh: bool = False, may_be_ended: bool = True
+) -> T:
     """In a fork, which raises `Stuck` if it lacks a thread that it needs, or `afresh` in a new interpreter.
 
     What `work` returns is pickled, and with `afresh` so is `work`. Where there is no guard, it runs here.
@@ -63,7 +65,7 @@ def call(work: Callable[[], T], terms: Terms | None = None, *, afresh: bool = Fa
         with ours, channel:
             if afresh:
                 ours.send_bytes(request)
-            pulse = None if afresh else stuck.Watch(pid, is_live=bool(terms.store)).look
+            pulse = None if afresh or not may_be_ended else stuck.Watch(pid, is_live=bool(terms.store)).look
             linux.supervise(pid, channel, terms.copies, terms.store, {ours.fileno(): hear}, pulse)
     finally:
         code = _reap(pid)

@@ -4,10 +4,12 @@ A request is an `ioctl` that the filter hands over, so it works from any thread 
 """
 
 import contextlib
+import contextvars
 import enum
 import json
-import struct
-from collections.abc import Iterator, Sequence
+import os
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 # No descriptor. As the folder of an absolute path, where it is ignored, it gets a call past the filter.
@@ -20,6 +22,9 @@ class Request(enum.IntEnum):
     BEGIN_DRIVE = 0x7264_0001
     COPY_DRIVE = enum.auto()
     TAKE_NOTICES = enum.auto()
+    MAKE_FOLDER = enum.auto()
+    AGENTS_TURN = enum.auto()
+    LOOK_UP = enum.auto()
     PERMIT_ONCE = enum.auto()
     PERMIT = enum.auto()
     END_PERMIT = enum.auto()
@@ -34,6 +39,15 @@ has_live_calls = False
 takes_over = False
 # The supervisor writes here: a first byte that says that it has notices, and when asked, the notices.
 mailbox = bytearray(MAILBOX_SIZE)
+# So that the tasks and threads which a live function starts get a permit too.
+HAS_PERMIT = contextvars.ContextVar("redrive.permit", default=False)
+
+
+class _ThisThread(threading.local):
+    is_the_agents = False
+
+
+_this_thread = _ThisThread()
 
 
 def _send(request: Request, buffer: bytearray | int = 0) -> None:
@@ -61,31 +75,62 @@ def take_notices(*, even_unflagged: bool) -> list[list[Any]]:
     return found
 
 
+def make_folder(path: str) -> None:
+    """In the throwaway copy, with no notice: the log has it, but native code may go on to write there."""
+    if is_supervised:
+        _send(Request.MAKE_FOLDER, bytearray(os.fsencode(path).ljust(MAILBOX_SIZE, b"\0")))
+
+
+def _ask_leave(request: Request) -> None:
+    _this_thread.is_the_agents = False
+    _send(request)
+
+
 def permit_once() -> None:
     """Lets this thread's next change through."""
-    _send(Request.PERMIT_ONCE)
+    _ask_leave(Request.PERMIT_ONCE)
+
+
+def looking_up() -> None:
+    """This thread will connect to each address that it finds, only to sort them."""
+    _ask_leave(Request.LOOK_UP)
+
+
+def begin_permit() -> None:
+    _ask_leave(Request.PERMIT)
+
+
+def end_permit() -> None:
+    _send(Request.END_PERMIT)
 
 
 @contextlib.contextmanager
-def permitted() -> Iterator[None]:
+def permitted(is_wanted: bool = True) -> Iterator[None]:
     """Lets all that this thread does through."""
-    if not has_live_calls:
+    if not (is_wanted and has_live_calls):
         yield
         return
-    _send(Request.PERMIT)
+    token = HAS_PERMIT.set(True)
+    begin_permit()
     try:
         yield
     finally:
-        _send(Request.END_PERMIT)
+        end_permit()
+        HAS_PERMIT.reset(token)
+
+
+def agents_turn() -> None:
+    """Ends any permit that this thread has, and keeps it from being taken for a library's."""
+    if not _this_thread.is_the_agents:
+        _this_thread.is_the_agents = True
+        _send(Request.AGENTS_TURN)
 
 
 @contextlib.contextmanager
-def live_body(agents_threads: Sequence[int], *, may_change_files: bool) -> Iterator[None]:
+def live_body(is_write: bool) -> Iterator[None]:
     """A function that the user made live may start processes, and hand its work to a library's threads."""
-    message = bytearray(MAILBOX_SIZE)
-    struct.pack_into(f"{len(agents_threads) + 1}i", message, 0, may_change_files, *agents_threads)
-    _send(Request.BEGIN_BODY, message)
+    _send(Request.BEGIN_BODY, int(is_write))
     try:
         yield
     finally:
-        _send(Request.END_BODY, int(may_change_files))
+        _send(Request.END_BODY, int(is_write))

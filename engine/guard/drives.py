@@ -18,6 +18,8 @@ class Drive:
         self.untaken: dict[tuple[Kind, str], None] = {}
         # Temporary files and folders, which are nobody's but their maker's.
         self.own: set[str] = set()
+        # Those of the folders that are real, so that a process can work in one or run a program from it.
+        self.private: set[str] = set()
         # Files that were opened to write as they were, with their times then.
         self.opened: dict[str, int] = {}
         self.mailbox = mailbox
@@ -25,9 +27,20 @@ class Drive:
     def is_own(self, path: str) -> bool:
         return not self.own.isdisjoint(upwards(path))
 
+    def is_private(self, path: str) -> bool:
+        return not self.private.isdisjoint(upwards(path))
+
+    def times_of_copies(self) -> dict[str, int]:
+        times = {}
+        for path in self.shadow.taken:
+            with contextlib.suppress(OSError):
+                if not self.is_own(path) and os.path.isfile(place := self.shadow.place_of(path)):
+                    times[path] = os.stat(place).st_mtime_ns
+        return times
+
     def tell(self, kind: Kind, what: str) -> None:
         """The same may be told again in another phase of the run, where it counts for more."""
-        if len(self.untaken) < _MOST_NOTICES or kind is Kind.REFUSED:
+        if len(self.untaken) < _MOST_NOTICES or kind in (Kind.REFUSED, Kind.LOST):
             was_flagged, self.untaken[kind, what] = bool(self.untaken), None
             if not was_flagged:
                 self._flag()

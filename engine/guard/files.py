@@ -2,24 +2,29 @@
 
 import ctypes
 import errno
+import functools
 import os
 import re
 import stat
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+import attrs
 
 from redrive.engine.guard import kernel, places, threads
 from redrive.engine.guard.drives import Drive
+from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.notices import Kind
 from redrive.engine.guard.seccomp import AT_EMPTY_PATH, Stopped
 from redrive.engine.guard.shadow import TooLarge, failure
 from redrive.engine.guard.watched import Act, Watched
+from redrive.store import folders
 
 CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _HERE, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = -100, 0x100, 0x200, 0x400
 _TIMES, _LARGEST_ANSWER = 32, 4096
-# The size of what `stat` and `statx` fill.
-_STAT, _STATX = 144 if os.uname().machine == "x86_64" else 128, 256
+# The size of what `stat` and its kin fill.
+_STAT, _SIZES = 144 if os.uname().machine == "x86_64" else 128, {"statx": 256, "statfs": 120}
 _DESCRIPTOR = re.compile(r"/proc/(?:self|thread-self)/fd/(\d+)(.*)")
 # The same call on a path, for those that take a descriptor.
 _BY_PATH = {"fchmod": "fchmodat"}
@@ -30,13 +35,23 @@ def how_of(call: Watched, stopped: Stopped) -> int:
     return os.O_CREAT | os.O_WRONLY | os.O_TRUNC if at is None else threads.as_int(stopped.args[at])
 
 
+@attrs.frozen(slots=False)
+class Grounds:
+    """What is the same for all of a supervisor's calls."""
+
+    home: Folder
+    # Where a rerun logs its new run.
+    store: Path | None
+
+    @functools.cached_property
+    def in_a_copy(self) -> re.Pattern[str]:
+        return re.compile(re.escape(self.home.path) + r"/\d+")
+
+
 class FileCall:
-    def __init__(
-        self, call: Watched, stopped: Stopped, drive: Drive, copies: str, is_stores: Callable[[str], bool]
-    ) -> None:
-        """`copies` is the folder that has each drive's throwaway copy."""
-        self._call, self._stopped, self._drive, self._shadow = call, stopped, drive, drive.shadow
-        self._in_copy, self._is_stores = re.compile(re.escape(copies) + r"/\d+"), is_stores
+    def __init__(self, call: Watched, stopped: Stopped, drive: Drive, grounds: Grounds) -> None:
+        self._call, self._stopped, self._grounds = call, stopped, grounds
+        self._drive, self._shadow = drive, drive.shadow
         self._flags = stopped.args[at] if (at := call.index("flags")) else 0
         self._how = how_of(call, stopped) if call.act is Act.OPEN else 0
         # Whether the kernel, left to itself, would come to the same file as we do.
@@ -44,7 +59,7 @@ class FileCall:
         self._paths = [
             self._path_in(at) for at, role in enumerate(call.roles) if role in ("path", "link", "fd")
         ]
-        self._path = self._paths[-1]
+        self.path = self._paths[-1]
 
     def _path_in(self, at: int) -> str:
         thread, args, roles = self._stopped.thread, self._stopped.args, self._call.roles
@@ -71,16 +86,46 @@ class FileCall:
 
     def _as_seen(self, path: str) -> str:
         """A descriptor that came from the copy shows where it really is."""
-        if found := self._in_copy.match(path):
+        if found := self._grounds.in_a_copy.match(path):
             self._is_plain = False
             return path[found.end() :] or "/"
         return path
 
+    @property
+    def _is_read(self) -> bool:
+        return self._call.act is Act.LOOK or (self._call.act is Act.OPEN and not self._how & CHANGING)
+
+    def answer_a_live_call(self, *, is_write: bool, is_guess: bool) -> None:
+        """It sees what the agent has written, but must not mix that with the real files."""
+        shadow, paths = self._shadow, self._paths
+        copied = [each for each in paths if shadow.has(each)]
+        if self._is_read:
+            return self._read() if copied or not self._is_plain else self._stopped.let_through()
+        # Such as a database's journal.
+        beside = [
+            each for each in shadow.taken for path in paths if re.match(re.escape(each) + r"[-.]\w+$", path)
+        ]
+        if not (copied or beside) and self._is_plain:
+            if is_guess and _is_on_a_disk(self.path) and places.is_data(self.path, self._drive.project):
+                self._drive.tell(Kind.LET_THROUGH, self.path)
+            return self._stopped.let_through()
+        if is_write and not all(map(self._drive.is_own, copied + beside or paths)):
+            self._drive.tell(Kind.LOST, (copied + beside or paths)[0])
+            return self._stopped.fail(errno.EACCES)
+        return self.answer()
+
+    def _is_the_stores(self) -> bool:
+        store, is_new_folder = self._grounds.store, self._call.name.startswith("mkdir")
+        return store is not None and all(
+            folders.belongs_to(store, Path(each)) or (is_new_folder and store.is_relative_to(each))
+            for each in self._paths
+        )
+
     def answer(self) -> None:
-        act, path = self._call.act, self._path
-        if act is Act.LOOK or (act is Act.OPEN and not self._how & CHANGING):
+        act, path = self._call.act, self.path
+        if self._is_read:
             self._read()
-        elif not _is_on_a_disk(path) or all(map(self._is_stores, self._paths)):
+        elif not _is_on_a_disk(path) or self._is_the_stores():
             self._stopped.let_through()
         elif any(
             each.startswith(("/proc/", "/sys/", "/dev/")) and not each.startswith("/dev/shm")
@@ -100,8 +145,12 @@ class FileCall:
         self._stopped.fail(errno.EACCES)
 
     def _read(self) -> None:
-        path, is_opening = self._path, self._call.act is Act.OPEN
-        place = self._shadow.listing(path) if self._how & os.O_DIRECTORY else self._shadow.place_of(path)
+        path, is_opening = self.path, self._call.act is Act.OPEN
+        # `rmtree` checks that the folder which it opened is the one that it looked at.
+        if path in self._shadow.changed_folders and (self._call.name == "lstat" or self._flags & _NO_FOLLOW):
+            place = self._shadow.folder + path
+        else:
+            place = self._shadow.listing(path) if is_opening else self._shadow.place_of(path)
         if is_opening and place == path and not self._how & os.O_PATH and not path.startswith("/proc/"):
             if stat.S_ISFIFO(mode := os.stat(path).st_mode):
                 return self._refuse(f"a read from the pipe {path}")
@@ -112,11 +161,11 @@ class FileCall:
         return self._repeat([place])
 
     def _note_read(self) -> None:
-        if places.is_data(self._path, self._drive.project):
-            self._drive.tell(Kind.READ, self._path)
+        if places.is_data(self.path, self._drive.project) and not self._drive.is_own(self.path):
+            self._drive.tell(Kind.READ, self.path)
 
     def _change_the_machine(self) -> None:
-        path = self._path
+        path = self.path
         is_own = path.startswith(("/proc/self/", "/proc/thread-self/", f"/proc/{self._drive.process}/"))
         if self._call.act is Act.CONTROL:
             self._refuse(f"a command to {path}")
@@ -128,18 +177,24 @@ class FileCall:
             self._refuse(f"a change to {path}")
 
     def _pretend(self) -> None:
-        if self._call.act is Act.LOCK and not self._is_plain and self._shadow.has(self._path):
+        is_out_of_the_way = self._drive.is_private(self.path) or not self._is_plain
+        if self._call.act is Act.LOCK and is_out_of_the_way:
             self._stopped.let_through()
         else:
-            os.lstat(self._shadow.place_of(self._path))
+            os.lstat(self._shadow.place_of(self.path))
             self._tell_of(self._paths)
             self._stopped.give()
 
     def _change(self) -> None:
-        act, shadow, path = self._call.act, self._shadow, self._path
+        act, shadow, path = self._call.act, self._shadow, self.path
         if all(places.is_bytecode(each) and each.startswith(places.INSTALLED) for each in self._paths):
             # Or each replay would compile the libraries anew.
             return self._repeat(self._paths)
+        if all(map(self._drive.is_private, self._paths)):
+            return self._repeat(self._paths)
+        if any(map(self._drive.is_private, self._paths)):
+            # Callers then copy.
+            raise failure(errno.EXDEV)
         place = shadow.place_of(path)
         exists = os.path.lexists(place)
         if act is Act.OPEN:
@@ -158,15 +213,23 @@ class FileCall:
             shadow.remove(path, is_folder=self._call.name == "rmdir" or bool(self._flags & _REMOVE_FOLDER))
             self._tell_of(self._paths)
             return self._stopped.give()
-        is_private = (
-            self._call.name.startswith("mkdir") and self._stopped.args[len(self._call.roles) - 1] == 0o700
-        )
-        if places.is_temporary(path) and not exists and (is_private or self._drive.is_own(self._paths[0])):
-            self._drive.own.add(path)
+        if places.is_temporary(path) and not exists:
+            if self._call.name.startswith("mkdir") and self._stopped.args[len(self._call.roles) - 1] == 0o700:
+                return self._make_private_folder()
+            if self._drive.is_own(self._paths[0]):
+                self._drive.own.add(path)
         return self._repeat([shadow.take(each) for each in self._paths], tell_of=self._paths)
 
+    def _make_private_folder(self) -> None:
+        """As `mkdtemp` does."""
+        os.mkdir(self.path, 0o700)
+        self._grounds.home.remove_later(self.path)
+        self._drive.own.add(self.path)
+        self._drive.private.add(self.path)
+        self._stopped.give()
+
     def _open(self, place: str, exists: bool) -> None:
-        how, path = self._how, self._path
+        how, path = self._how, self.path
         if how & os.O_TMPFILE == os.O_TMPFILE:
             # Its callers then make a file with a name, and remove it.
             raise failure(errno.EOPNOTSUPP)
@@ -182,7 +245,12 @@ class FileCall:
             if how & os.O_RDWR and not how & os.O_TRUNC:
                 self._note_read()
         self._check_may_write(path if exists else os.path.dirname(path))
-        if how & os.O_EXCL and places.is_temporary(path):
+        # As `mkstemp` does.
+        if (
+            how & os.O_EXCL
+            and self._stopped.args[len(self._call.roles) - 1] == 0o600
+            and places.is_temporary(path)
+        ):
             self._drive.own.add(path)
         place = self._shadow.take(path, content=not how & os.O_TRUNC)
         if not exists or how & os.O_TRUNC:
@@ -199,8 +267,8 @@ class FileCall:
             and os.path.exists(path)
             and not os.access(path, os.W_OK, effective_ids=True)
         ):
-            if not places.is_bytecode(self._path):
-                self._drive.tell(Kind.DROPPED, f"a change to {self._path}, which this user may not make")
+            if not places.is_bytecode(self.path):
+                self._drive.tell(Kind.DROPPED, f"a change to {self.path}, which this user may not make")
             raise failure(errno.EACCES)
 
     def _tell_of(self, paths: list[str]) -> None:
@@ -236,8 +304,10 @@ class FileCall:
                 os.close(result)
             return
         if (out := call.index("out")) is not None:
-            size = result if "size" in call.roles else _STATX if call.name == "statx" else _STAT
-            threads.write(stopped.thread, stopped.args[out], answer.raw[:size])
+            room = stopped.args[size] if (size := call.index("size")) else _SIZES.get(call.name, _STAT)
+            threads.write(
+                stopped.thread, stopped.args[out], answer.raw[: min(result, room) if size else room]
+            )
         stopped.give(result)
 
 

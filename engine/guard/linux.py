@@ -5,11 +5,14 @@ import os
 import select
 import signal
 import socket
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from redrive.engine.guard import client, kernel, landlock, places, seccomp, threads
+from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.notices import Notice
 from redrive.engine.guard.supervisor import Supervisor
 from redrive.engine.guard.watched import Act
@@ -74,7 +77,7 @@ def _confine_alone(copies: str, store: Path | None, *, has_live_tools: bool) -> 
         return f"{client.UNGUARDED}, since this system has no supervisor to let the live tools through"
     writable = _always_writable()
     with contextlib.suppress(OSError):
-        os.mkdir(copies, 0o700)
+        Folder(copies).make()
         writable.append(copies)
         tempfile.tempdir = copies
     if store:
@@ -135,7 +138,21 @@ def supervise(
                     if not others[each]():
                         waiting.unregister(each)
                 elif others.keys().isdisjoint(dict(ready)):
+                    if listener is not None and supervisor.has_live_children:
+                        _let_through_until_all_end(listener)
                     return supervisor.untaken()
+
+
+def _let_through_until_all_end(listener: int) -> None:
+    """A job that a live tool left running has the filter for life. With no listener its calls would fail."""
+    code = f"import sys; sys.path[:] = sys.argv[1:]; import {seccomp.__name__} as it; it.let_all_through()"
+    # The shell ends at once, so that nobody is left to be waited for.
+    command = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", sys.executable, "-P", "-c", code]
+    quiet = subprocess.DEVNULL
+    path = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
+    subprocess.run(
+        [*command, *path], stdin=listener, stdout=quiet, stderr=quiet, start_new_session=True, cwd="/"
+    )
 
 
 def _listener_from(process: int, channel: socket.socket) -> int | None:

@@ -35,6 +35,10 @@ class Kind(enum.StrEnum):
     DROPPED = "dropped"
     # A file was changed in the throwaway copy.
     DIVERTED = "diverted"
+    # A live write came to a file that is in the throwaway copy.
+    LOST = "lost"
+    # A file was really changed by a library's thread, which was taken to work for a live write.
+    LET_THROUGH = "let through"
     # A file was opened to be read.
     READ = "read"
 
@@ -121,6 +125,12 @@ def next_refusal() -> Notice | None:
     return _unheeded.popleft() if _unheeded else None
 
 
+def lost_writes() -> list[str]:
+    if client.mailbox[0]:
+        hear_supervisor()
+    return [short_path(each.what) for each in kept if each.kind is Kind.LOST]
+
+
 def native_reads() -> list[str]:
     """The files that the agent read where no hook saw it."""
     reads = (each for each in collect() if each.kind is Kind.READ and each.phase is Phase.RUN)
@@ -150,6 +160,8 @@ def in_words(notices: Sequence[Notice]) -> list[str]:
             )
             is_loading = all(each.phase is Phase.LOADING for each in found)
             lines.append(f"{heading}{things}. {_LOADING_FIX if is_loading else _FIX}")
+    if guessed := [short_path(each.what) for each in notices if each.kind is Kind.LET_THROUGH]:
+        lines.append(f"Really changed by a library's thread, while a live write ran: {listed(guessed)}.")
     return lines
 
 

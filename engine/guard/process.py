@@ -25,7 +25,7 @@ def _unused_folder() -> str:
     usable = (
         each for each in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if each and os.access(each, os.W_OK)
     )
-    return os.path.join(os.path.realpath(next(usable, "/dev/shm")), f"redrive-{os.urandom(8).hex()}")
+    return os.path.join(os.path.realpath(next(usable, "/dev/shm")), f"redrive-guard-{os.urandom(8).hex()}")
 
 
 @attrs.frozen
@@ -77,8 +77,9 @@ def confine(channel: socket.socket, terms: Terms, keep: Container[int] | None) -
 
     client.is_supervised = client.takes_over = client.has_live_calls = False
     with channel:
-        unguarded = linux.confine(channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools)
-    notices.unguarded = unguarded
+        notices.unguarded = linux.confine(
+            channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools
+        )
     if keep is not None:
         inherited.replace_all(keep)
     seal.seal_process()

@@ -6,6 +6,7 @@ import errno
 import fcntl
 import functools
 import os
+import select
 import socket
 import struct
 import termios
@@ -146,3 +147,12 @@ def wake_in_place(listener: int) -> None:
     """The two sides then take turns on one processor, which is several times quicker. From Linux 6.6."""
     with contextlib.suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_IN_PLACE)
+
+
+def let_all_through() -> None:
+    """For a process whose standard input is a listener. It ends with the last that has the filter."""
+    waiting = select.poll()
+    waiting.register(0, select.POLLIN)
+    while waiting.poll()[0][1] & select.POLLIN:
+        with contextlib.suppress(OSError):
+            Stopped(0).let_through()

@@ -7,6 +7,8 @@ import shutil
 import stat
 from collections.abc import Iterator
 
+from redrive.engine.guard.folder import Folder
+
 _LARGEST = 1 << 30
 _MOST_LINKS = 40
 
@@ -29,17 +31,19 @@ def upwards(path: str) -> Iterator[str]:
 class Shadow:
     """A path that it has *taken* is what lies under `folder`, or nothing. Any other is the real one."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, home: Folder, name: str) -> None:
+        self.folder, self._home = f"{home.path}/{name}", home
         self.taken: set[str] = set()
+        # The real folders in which something is taken.
+        self.changed_folders: set[str] = set()
 
-    def copy(self, folder: str) -> "Shadow":
-        made = Shadow(folder)
+    def copy(self, name: str) -> "Shadow":
+        made = Shadow(self._home, name)
         if self.taken:
-            made.taken = self.taken.copy()
+            made.taken, made.changed_folders = self.taken.copy(), self.changed_folders.copy()
             # Such as a named pipe, which cannot be copied.
             with contextlib.suppress(OSError):
-                shutil.copytree(self.folder, folder, symlinks=True)
+                shutil.copytree(self.folder, made.folder, symlinks=True)
         return made
 
     def discard(self) -> None:
@@ -92,8 +96,8 @@ class Shadow:
         return place
 
     def _make_room(self, folder: str) -> None:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(os.path.dirname(self.folder), 0o700)
+        self._home.make()
+        self.changed_folders.add(folder)
         os.makedirs(self.folder + folder, exist_ok=True)
 
     def _copy_in(self, path: str, place: str, content: bool) -> None:
@@ -135,7 +139,7 @@ class Shadow:
 
     def listing(self, path: str) -> str:
         """A folder that has the names in `path`. Those that are not taken are empty there."""
-        if self.has(path) or not any(os.path.dirname(each) == path for each in self.taken):
+        if self.has(path) or path == "/" or path not in self.changed_folders:
             return self.place_of(path)
         with os.scandir(path) as entries:
             for entry in entries:

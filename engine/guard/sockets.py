@@ -23,7 +23,7 @@ _DNS = 53
 _LONGEST = 128
 
 
-def answer(call: Watched, stopped: Stopped, drive: Drive, *, may_look_up: bool) -> None:
+def answer(call: Watched, stopped: Stopped, drive: Drive, *, is_live: bool, is_looking_up: bool) -> None:
     raw = _address_in(call, stopped)
     family = int.from_bytes(raw[:2], "little")
     # No address, as on a connection; or a question to the kernel, such as for the machine's addresses.
@@ -35,16 +35,16 @@ def answer(call: Watched, stopped: Stopped, drive: Drive, *, may_look_up: bool) 
             return stopped.let_through()
         drive.tell(Kind.REFUSED, f"listening at {where}")
         return stopped.fail(errno.EACCES)
-    if may_look_up and (port == _DNS or where.startswith(_NAME_SERVICES)):
+    if is_live and (port == _DNS or where.startswith(_NAME_SERVICES)):
         return stopped.let_through()
     if where.startswith(_NAME_SERVICES):
         return stopped.fail(errno.ENOENT)
     if port == _DNS:
         drive.tell(Kind.DROPPED, LOOK_UP)
     elif threads.protocol_of(stopped.thread, stopped.args[0]) in ("UDP", "UDPv6", "UNIX"):
-        # A look-up connects such a socket to each address that it found, only to sort them.
-        if not (may_look_up and call.name == "connect" and port in (0, 80, 443)):
-            drive.tell(Kind.DROPPED, f"a datagram to {where}")
+        if is_looking_up and call.name == "connect":
+            return stopped.let_through()
+        drive.tell(Kind.DROPPED, f"a datagram to {where}")
     else:
         drive.tell(Kind.REFUSED, f"a connection to {where}")
     return stopped.fail(errno.EACCES)

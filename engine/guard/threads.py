@@ -66,6 +66,10 @@ def protocol_of(thread: int, descriptor: int) -> str:
     )
 
 
+def children_of(thread: int) -> list[int]:
+    return list(map(int, _contents(f"/proc/{thread}/task/{thread}/children", 1 << 16).split()))
+
+
 def ancestry(thread: int) -> Iterator[int]:
     """Its process, that one's parent, and so on."""
     with contextlib.suppress(OSError):

@@ -16,6 +16,8 @@ class Act(enum.Enum):
     LABEL = enum.auto()
     LOCK = enum.auto()
     CONTROL = enum.auto()
+    # Changes nothing, but shows who has started a process.
+    START = enum.auto()
     CONNECT = enum.auto()
     BIND = enum.auto()
     SIGNAL = enum.auto()
@@ -49,7 +51,9 @@ _TABLE = {
     Act.OPEN: "open path how _, creat path _, openat at path how _",
     Act.LOOK: """stat path out, lstat link out, newfstatat at path out flags, statx at path flags _ out,
         access path _, faccessat at path _, faccessat2 at path _ flags,
-        readlink link out size, readlinkat at link out size""",
+        readlink link out size, readlinkat at link out size, statfs path out,
+        getxattr path text out size, lgetxattr link text out size,
+        listxattr path out size, llistxattr link out size""",
     Act.CREATE: """mkdir link _, mkdirat at link _, mknod link _ _, mknodat at link _ _,
         symlink text link, symlinkat text at link""",
     Act.REMOVE: "unlink link, rmdir link, unlinkat at link flags",
@@ -63,6 +67,7 @@ _TABLE = {
         file_setattr at path _ _ flags""",
     Act.LOCK: "flock fd how",
     Act.CONTROL: "ioctl fd how",
+    Act.START: "execve",
     Act.CONNECT: """connect fd address size, sendto fd _ _ _ address size,
         sendmsg fd message how, sendmmsg fd message""",
     Act.BIND: "bind fd address size",

@@ -13,6 +13,7 @@ from redrive.engine.explore.chooser import Chooser, Following
 from redrive.engine.explore.interleaving import Interleaving
 from redrive.engine.explore.options import Option, Way
 from redrive.engine.fakes import Fakes
+from redrive.engine.guard import client, notices
 from redrive.engine.matching.clocks import Clocks
 from redrive.engine.matching.matcher import Matcher
 from redrive.engine.reads import Read
@@ -75,6 +76,9 @@ class Rerun(Live):
         self.labels = Labels(run, book, plan, self._fixture, self._prefix)
         self.reads = Rereads(run, recording, book, clocks, self.labels.written)
         scheduler.switches_at = recording.switches_at
+        if client.has_live_calls:
+            scheduler.on_turn = client.agents_turn
+            client.agents_turn()
         run.labeller, run.keeps_sources = self._label, True
         run.journal.epoch, run.journal.clock = recording.start.data["epoch"], clocks.monotonic
         self._tick()
@@ -99,6 +103,8 @@ class Rerun(Live):
         if call.inner:
             return self.labels.of_inner(call)
         self._tick()
+        if lost := _lost_write():
+            self._raise(lost)
         fields = self._guarded(self.labels.of, call, data)
         if self._judge.divergence:
             self._raise(self._judge.divergence)
@@ -197,6 +203,7 @@ class Rerun(Live):
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
         if self.stop is None:
             self.stop = self._prefix.ended()
+        self.stop = _lost_write() or self.stop
         # Threads that live on must not pass to the world, where their tools would run.
         self._run.scheduler.stop(Stopped())
 
@@ -222,3 +229,14 @@ class Rerun(Live):
     def _raise(self, why: BaseException) -> NoReturn:
         self._end(why)
         raise_stop(self._run.scheduler.stopped_by or Stopped())
+
+
+def _lost_write() -> RedriveError | None:
+    if not (files := client.has_live_calls and notices.lost_writes()):
+        return None
+    return RedriveError(
+        f"A live write did not reach {notices.listed(files)}: "
+        "the agent or its module had opened or changed that, and so has only a throwaway copy. "
+        "Open it in the tool, or in a redrive.resource. "
+        "To let the agent's native code reach the world too, add --repeat-unlogged."
+    )

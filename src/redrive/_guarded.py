@@ -23,7 +23,7 @@ from redrive.store.errors import RedriveError
 T = TypeVar("T")
 _AFRESH = (
     "It ran in a new interpreter, on the code as it is on disk, "
-    "since it uses a native library's threads, which a fork of this process lacks."
+    "since it uses a library's threads, which a fork of this process lacks."
 )
 
 
@@ -40,30 +40,33 @@ def redrive(
     terms: Terms | None = None,
     *,
     in_process: bool,
-    may_retry: Callable[[], bool] = lambda: True,
+    before_retry: Callable[[], None] | None = lambda: None,
 ) -> Ended:
-    """`work` is pickled if it has to be tried again in a new interpreter."""
+    """`work` is pickled if it is tried again in a new interpreter. With no `before_retry` it never is."""
     if not process.can_be_guarded():
         return work()
     if in_process:
         notices.unguarded = f"{client.UNGUARDED}, since this ran in the caller's process"
         return work()
-    (ended, packed), is_afresh = _call(functools.partial(_for_caller, work), terms, may_retry)
+    (ended, packed), is_afresh = _call(functools.partial(_for_caller, work), terms, before_retry)
     return Ended(ended.id, packed.unpack() if packed else None, ended.notes + [_AFRESH] * is_afresh)
 
 
-def _call(work: Callable[[], T], terms: Terms | None, may_retry: Callable[[], bool]) -> tuple[T, bool]:
+def _call(
+    work: Callable[[], T], terms: Terms | None, before_retry: Callable[[], None] | None
+) -> tuple[T, bool]:
     from redrive.engine.guard.stuck import Stuck
 
     # Once here, and not in each fork.
     install()
     try:
-        return calling.call(functools.partial(_in_fork, work), terms), False
+        return calling.call(functools.partial(_in_fork, work), terms, may_be_ended=bool(before_retry)), False
     except Stuck as stuck:
-        if may_retry():
-            # An agent that is a closure exists only here.
-            with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError, RedriveError):
-                return calling.call(work, terms, afresh=True), True
+        assert before_retry
+        before_retry()
+        # An agent that is a closure exists only here.
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError, RedriveError):
+            return calling.call(work, terms, afresh=True), True
         raise stuck from None
 
 
@@ -87,7 +90,7 @@ def unseen_effects(replay: Callable[[], object]) -> list[str] | None:
     """
     if not process.can_be_guarded():
         return None
-    return _call(functools.partial(_rehearse, replay), None, lambda: True)[0]
+    return _call(functools.partial(_rehearse, replay), None, lambda: None)[0]
 
 
 def _rehearse(replay: Callable[[], object]) -> list[str] | None:

@@ -5,8 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
+import attrs
+
 from redrive import _guarded
-from redrive._api import Ref, find, hooks, stage_options
+from redrive._api import Ref, find, hooks, replayed, stage_options
 from redrive._describe import views
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, as_list, settings
@@ -17,6 +19,7 @@ from redrive.engine.guard.process import Terms
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute import runner
 from redrive.engine.reexecute.plan import Plan, matches
+from redrive.engine.stage import Stage
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
@@ -57,20 +60,30 @@ def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **change
         store, id = settings(changes.get("store")).store, changes.get("id") or os.urandom(4).hex()
         store.check_free(id)
 
-        def may_retry() -> bool:
-            """The first try has left half a run."""
-            if changes.get("live_write"):
-                return False
+        def remove_half_a_run() -> None:
             if id in store.ids():
                 store.remove(id)
-            return True
 
-        work = functools.partial(
-            _forked, find(run, changes.get("store")), at, set or {}, changes | {"id": id}
+        found, writes = find(run, changes.get("store")), changes.get("live_write")
+        work = functools.partial(_forked, found, at, set or {}, changes | {"id": id})
+        # A live write may count on the caller's open files, threads and memory.
+        in_process = changes.get("in_process", False) or bool(
+            writes and _has_no_unseen_effect(found, changes)
         )
-        in_process = changes.get("in_process", False)
-        ended = _guarded.redrive(work, terms_for(changes), in_process=in_process, may_retry=may_retry)
+        before_retry = None if writes else remove_half_a_run
+        ended = _guarded.redrive(work, terms_for(changes), in_process=in_process, before_retry=before_retry)
     return Run(ended.id, store, ending=ended.ending, notes=ended.notes)
+
+
+def _has_no_unseen_effect(run: Run, changes: Changes) -> bool:
+    """Today's code may stray early, so the recorded code is tried too."""
+    options = stage_options(
+        run, changes.get("store"), agent=changes.get("agent"), trust=changes.get("trust", False)
+    )
+    with run._open() as log:
+        has_changed = bool(Stage(log, options).changed)
+    tries = [options, *[attrs.evolve(options, agent=None, as_recorded=True)] * has_changed]
+    return all(_guarded.unseen_effects(functools.partial(replayed, run, each)) == [] for each in tries)
 
 
 def _forked(run: Run, at: int, values: Mapping[int, Any], changes: Changes) -> _guarded.Ended:

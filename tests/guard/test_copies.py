@@ -4,6 +4,8 @@ import os
 import random
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +47,8 @@ STEPS = [
     lambda path: os.truncate(path, 2),
     lambda path: sorted(os.listdir(path)),
     lambda path: os.symlink("../b", path),
+    lambda path: os.listxattr(path),
+    shutil.rmtree,
 ]
 
 
@@ -105,12 +109,16 @@ def test_git_works_on_the_copy(tmp_path):
     assert content(tmp_path) == before
 
 
-def test_the_copy_is_removed(tmp_path, monkeypatch):
+def test_a_temporary_folder_is_real_and_all_is_removed_with_what_a_kill_left(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (tmp_path / "redrive-guard-killed").mkdir()
 
     def write():
         (tmp_path / "file").write_text("x")
-        return os.listdir(tmp_path)
+        script = Path(folder := tempfile.mkdtemp(dir=tmp_path), "script")
+        script.write_text("#!/bin/sh\nls")
+        script.chmod(0o700)
+        return subprocess.check_output(["./script"], cwd=folder)
 
-    assert len(calling.call(write)) == 2
+    assert calling.call(write) == b"script\n"
     assert os.listdir(tmp_path) == []

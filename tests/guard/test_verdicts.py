@@ -1,5 +1,7 @@
 """What the guard lets through, what it leaves alone in its caller, and what a verdict makes of it."""
 
+import os
+import shutil
 import signal
 import socket
 
@@ -94,11 +96,13 @@ def test_a_file_that_native_code_reads_is_vouched_for_only_while_it_is_unchanged
 LIVE = """
     import asyncio, subprocess, sys, threading, native, redrive
 
+    async def in_a_task():
+        native.append("model")
+
     @redrive.model("local")
     async def think():
-        native.append("model")
         await asyncio.sleep(0.05)
-        await asyncio.gather(asyncio.to_thread(lambda: open("model", "a").write("x")))
+        await asyncio.gather(asyncio.to_thread(native.append, "model"), in_a_task())
         return native.connect(int(sys.argv[1]))
 
     @redrive.tool
@@ -110,6 +114,7 @@ LIVE = """
     async def meanwhile():
         await asyncio.sleep(0.01)
         native.append("agent")
+        native.libc.system(b"printf x >> agent")
 
     async def main():
         print(await asyncio.gather(think(), meanwhile()))
@@ -126,13 +131,138 @@ def test_only_what_is_live_reaches_the_world_in_a_rerun(project, listener):
 
     project.write("agent.py", LIVE)
     project.redrive("record", "--id=run", "agent.py", listener.getsockname()[1])
-    assert effects() == [2, 2, 2]
+    assert effects() == [2, 2, 3]
     project.redrive("rerun", "run", "--models=recorded")
-    assert effects() == [2, 2, 2] and connections(listener) == 1
+    assert effects() == [2, 2, 3] and connections(listener) == 1
     project.redrive("rerun", "run")
-    assert effects() == [4, 2, 2] and connections(listener) == 1
+    assert effects() == [4, 2, 3] and connections(listener) == 1
     assert "throwaway copy: agent." in project.redrive("rerun", "run", "--live-write=deploy").stderr
-    assert effects() == [6, 4, 2]
+    assert effects() == [6, 4, 3]
+
+
+def test_a_live_tool_under_trio_has_its_tasks_let_through_and_the_agents_not(project):
+    project.write(
+        "agent.py",
+        """
+        import trio, native, redrive
+        async def append(name, seconds):
+            await trio.sleep(seconds)
+            native.append(name)
+        @redrive.tool
+        async def save():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(append, "tool", 0.05)
+        async def main():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(save)
+                nursery.start_soon(append, "agent", 0.01)
+        trio.run(main)
+        """,
+    )
+    project.redrive("record", "agent.py")
+    project.redrive("rerun", "last", "--live-write=save")
+    assert [(project.folder / name).read_text() for name in ("tool", "agent")] == ["xx", "x"]
+
+
+def test_a_live_tool_sees_what_the_agent_wrote_and_its_job_outlives_the_rerun(project):
+    project.write(
+        "agent.py",
+        """
+        import subprocess, native, redrive
+        @redrive.tool
+        def publish():
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            job = f"(cat go; echo {native.read('report').decode()} > published) &"
+            subprocess.run(job, shell=True, **quiet)
+        native.append("report")
+        publish()
+        """,
+    )
+
+    def published():
+        (project.folder / "go").write_text("")
+        return (project.folder / "published").read_text()
+
+    for name in ("go", "published"):
+        os.mkfifo(project.folder / name)
+    project.redrive("record", "agent.py")
+    assert published() == "x\n"
+    project.redrive("rerun", "last", "--live-write=publish")
+    assert published() == "xx\n"
+    assert (project.folder / "report").read_text() == "x"
+
+
+@pytest.mark.parametrize("write", ["native.libc.write(ledger, b'x', 1)", "native.append('ledger-journal')"])
+def test_a_live_write_that_would_go_to_a_copy_fails_the_rerun(project, write):
+    project.write(
+        "agent.py",
+        f"""
+        import os, native, redrive
+        ledger = native.libc.open(b"ledger", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
+        save = redrive.tool(lambda: {write}, name="save")
+        def agent(): save()
+        redrive.record(agent, id="run")
+        """,
+    )
+
+    def written():
+        return "".join(file.read_text() for file in project.folder.glob("ledger*"))
+
+    project.python("agent.py")
+    assert "did not reach ledger" in project.redrive("rerun", "run", "--live-write=save", expect=2).stderr
+    assert written() == "x"
+    assert "Unguarded" in project.redrive("rerun", "run", "--live-write=save", "--repeat-unlogged").stderr
+    assert written() == "xx"
+
+
+@pytest.mark.parametrize(("more", "in_memory"), [("", 2), ("native.append('report')", 1)])
+def test_from_python_a_live_write_has_the_callers_memory_unless_the_agent_needs_the_guard(
+    project, more, in_memory
+):
+    project.write(
+        "host.py",
+        f"""
+        import native, redrive
+        saved = []
+        save = redrive.tool(lambda: saved.append(native.append("ledger")), name="save")
+        def agent():
+            save(), ({more})
+        redrive.rerun(redrive.record(agent), live_write=["save"])
+        print(len(saved))
+        """,
+    )
+    assert project.python("host.py").stdout == f"{in_memory}\n"
+    assert (project.folder / "ledger").read_text() == "xx"
+    assert not more or (project.folder / "report").read_text() == "x"
+
+
+def test_a_rerun_may_make_its_store_but_not_change_the_folder_that_holds_it(project):
+    project.write("agent.py", "import native\nnative.libc.chmod(b'.', 0o700)")
+    project.redrive("record", "agent.py")
+    project.redrive("export", "last", "-o", "run.redrive")
+    project.folder.chmod(0o755)
+    assert "throwaway copy" in project.redrive("rerun", "run.redrive", "--store=new/store").stderr
+    assert project.folder.stat().st_mode & 0o777 == 0o755 and (project.folder / "new/store/runs").is_dir()
+
+
+def test_native_code_can_write_in_a_folder_that_the_agent_made(project):
+    project.write(
+        "agent.py",
+        """
+        import os, tempfile, native
+        os.makedirs("out/today")
+        for folder in ("out/today", tempfile.mkdtemp()):
+            native.append(f"{folder}/table")
+            print(native.read(f"{folder}/table"))
+        """,
+    )
+    (temporary := project.folder / "temporary").mkdir()
+    project.redrive("record", "agent.py", env={"TMPDIR": str(temporary)})
+    shutil.rmtree(project.folder / "out"), shutil.rmtree(next(temporary.iterdir()))
+    assert (
+        "copy: out/today/table." in project.redrive("replay", "last", env={"TMPDIR": str(temporary)}).stderr
+    )
+    assert not (project.folder / "out").exists() and not list(temporary.iterdir())
 
 
 def test_resume_repeats_a_native_write_only_on_the_users_word(project):

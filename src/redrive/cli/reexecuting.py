@@ -12,10 +12,10 @@ from redrive._settings import settings
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli import recording
 from redrive.cli.terminal import say, say_late
-from redrive.engine import user_code
+from redrive.engine import seal, user_code
 from redrive.engine.divergence import Diverged, error_summary
 from redrive.engine.explore.failures import failed_check
-from redrive.engine.guard import notices, process
+from redrive.engine.guard import client, notices, process
 from redrive.engine.history import Run
 from redrive.engine.reexecute.live_bodies import users_check
 from redrive.engine.reexecute.resumer import InDoubt
@@ -33,7 +33,11 @@ def fork(
     parent = find(run, store)
     recording.keep_warnings_on_stderr()
     changes = changes | {"store": store}
-    process.enter(_reexecuting.terms_for(changes), say=say_late)
+    if changes.pop("repeat_unlogged"):
+        seal.seal_process()
+        notices.unguarded = f"{client.UNGUARDED}, as --repeat-unlogged asks"
+    else:
+        process.enter(_reexecuting.terms_for(changes), say=say_late)
     try:
         made = _reexecuting.make(parent, at, values, changes, owns_process=True)
     except Diverged as divergence:

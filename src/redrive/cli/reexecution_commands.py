@@ -57,6 +57,9 @@ _changes = together(
 _live_write_option = click.option(
     "--live-write", metavar="TOOL", multiple=True, help="Really run these writes, and repeat their effect."
 )
+_repeat_unlogged_option = click.option(
+    "--repeat-unlogged", is_flag=True, help="Let native code repeat what the log does not have."
+)
 _LEVELS = click.Choice(["exact", "decision", "outcome"])
 
 
@@ -65,6 +68,7 @@ _LEVELS = click.Choice(["exact", "decision", "outcome"])
 @id_option
 @_changes
 @_live_write_option
+@_repeat_unlogged_option
 def rerun(run: str, store: str | None, check: str | None, **changes: Any) -> None:
     """Run today's code and live models against the recorded tools."""
     open_with_its_hash_seed(run, store).close()
@@ -84,6 +88,7 @@ def rerun(run: str, store: str | None, check: str | None, **changes: Any) -> Non
 @id_option
 @_changes
 @_live_write_option
+@_repeat_unlogged_option
 def fork(
     run: str, store: str | None, at: int, edits: dict[int, str], check: str | None, **changes: Any
 ) -> None:
@@ -105,7 +110,7 @@ def fork(
     help="What became of a call in doubt.",
 )
 @click.option("--take-over", is_flag=True, help="Resume an imported copy.")
-@click.option("--repeat-unlogged", is_flag=True, help="Let native code repeat what the log does not have.")
+@_repeat_unlogged_option
 @as_recorded_option
 @trust_option
 def resume(run: str, store: str | None, resolve: dict[int, str], **options: bool) -> None:

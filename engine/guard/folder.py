@@ -1,0 +1,59 @@
+"""The supervisor's temporary folder: the throwaway copies, and links to its process's private folders."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+# `Terms` names the folder so.
+_PREFIX = "redrive-guard-"
+_PRIVATE = "private-"
+
+
+class Folder:
+    """Is made when it is first needed, and locked, so that one which a kill left behind can be told apart."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._lock: int | None = None
+
+    def make(self) -> None:
+        import fcntl
+
+        if self._lock is None:
+            _sweep(Path(self.path).parent)
+            # Under its own name only once it is locked.
+            os.mkdir(unnamed := self.path.replace(_PREFIX, f".{_PREFIX}"), 0o700)
+            self._lock = os.open(unnamed, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            os.rename(unnamed, self.path)
+
+    def remove_later(self, private: str) -> None:
+        self.make()
+        os.symlink(private, f"{self.path}/{_PRIVATE}{os.urandom(8).hex()}")
+
+    def close(self) -> None:
+        remove(self.path)
+        if self._lock is not None:
+            os.close(self._lock)
+
+
+def remove(path: str) -> None:
+    if os.path.isdir(path):
+        for link in Path(path).glob(f"{_PRIVATE}*"):
+            shutil.rmtree(link.readlink(), ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _sweep(temporary: Path) -> None:
+    import fcntl
+
+    for folder in temporary.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(lock).st_uid == os.geteuid():
+                    remove(os.fspath(folder))
+            finally:
+                os.close(lock)

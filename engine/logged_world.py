@@ -173,8 +173,14 @@ class LoggedWorld(abc.ABC):
             if self.source.is_live:
                 warn(f"run {self.id} is not fully replayable: {text}", run=self.id, task=task.path)
 
+    @abc.abstractmethod
+    def out_of_memory(self, what: str, error: MemoryError) -> None: ...
+
     def _printed(self, writer: Writer, text: str) -> None:
-        data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
+        try:
+            data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
+        except MemoryError as error:
+            return self.out_of_memory("what was printed", error)
         if writer.call is not None:
             data |= {"call": writer.call, "after": writer.after}
         if writer.call in self.children:

@@ -1,5 +1,7 @@
 """How late a deadline is beside a thread that computes or blocks, recorded beside unrecorded.
 
+A cell has the median and the most, with the unrecorded ones in brackets.
+
 ./dev python benchmarks/deadlines.py
 """
 
@@ -40,9 +42,9 @@ def count_to(end: int) -> None:
 
 HASHES, COUNTS = rounds_for(hash_rounds, 100_000), rounds_for(count_to, 2_000_000)
 WORK: dict[str, Work] = {
-    "computes in native code": lambda: hash_rounds(HASHES),
-    "blocks in native code": lambda: select.select([], [], [], BUSY),
-    "computes in Python": lambda: count_to(COUNTS),
+    "native computing": lambda: hash_rounds(HASHES),
+    "native blocking": lambda: select.select([], [], [], BUSY),
+    "computing in Python": lambda: count_to(COUNTS),
 }
 
 
@@ -100,7 +102,7 @@ async def served(work: str, seconds: float) -> float:
 
 def summary(measure: Callable[..., float], *args: str) -> str:
     late = [measure(*args, seconds) * 1000 for seconds in DEADLINES for _ in range(ROUNDS)]
-    return f"{statistics.median(late):.0f} ms, at most {max(late):.0f}"
+    return f"{statistics.median(late):.0f}, {max(late):.0f}"
 
 
 def main() -> None:
@@ -113,11 +115,11 @@ def main() -> None:
 
         # Before the first run, so with no hook in place.
         bare = {(agent, work): summary(lateness, agent, work) for agent in AGENTS for work in WORK}
-        print("| deadline | beside a thread that | unrecorded | recorded |\n| --- | --- | --- | --- |")
+        print("| deadline |", *(f"beside {work} |" for work in WORK), "\n| --- | --- | --- | --- |")
         for agent in (*AGENTS, "`asyncio.sleep`, served"):
-            for work in WORK:
-                plain = bare[agent.removesuffix(", served"), work]
-                print(f"| {agent} | {work} | {plain} | {summary(recorded, agent, work)} |")
+            plain = agent.removesuffix(", served")
+            cells = (f"{summary(recorded, agent, work)} ms ({bare[plain, work]}) |" for work in WORK)
+            print(f"| {agent} |", *cells)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,8 @@ class ActiveRun(LoggedWorld):
             try:
                 ending = Answer("ok", {}, agent())
             except BaseException as error:
-                ending = Answer("error", {}, error=error)
+                ours = self.scheduler.watchdog.has_interrupted and self.scheduler.stopped_by
+                ending = Answer("error", {}, error=ours or error)
             if os.getpid() == self.pid and self.ending is None:
                 self.finish(ending)
             return self.ending or ending

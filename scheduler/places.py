@@ -173,8 +173,8 @@ class Breakpoint:
         def trace(frame: FrameType, event: str, arg: object) -> None:
             if other and (had_bytecodes or event != "opcode"):
                 other(frame, event, arg)
-            if event == "return" and self._undo.pop(id(frame), None):
-                undo()
+            if event == "return" and id(frame) in self._undo:
+                self._undo.pop(id(frame))()
             elif self._is_set and event == "opcode" and frame.f_lasti in offsets and self._is_hit(frame):
                 self.remove()
                 self._on_hit()

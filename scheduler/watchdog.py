@@ -8,7 +8,9 @@ from __future__ import annotations
 import _thread
 import contextlib
 import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
@@ -68,6 +70,8 @@ class Watchdog:
         self.recorded: Mapping[str, Sequence[Overstay]] = {}
         # Whether the run may have no others, as a replay may not.
         self.is_exact = False
+        # Whether it has sent the run's first thread a Ctrl-C, which is then not the user's.
+        self.has_interrupted = False
         self.pid = 0
         self._stay: _Stay | None = None
         self._granted_at = self._bitten_at = float("-inf")
@@ -81,6 +85,11 @@ class Watchdog:
 
     def watch(self, thread: AgentThread) -> None:
         thread.doors.expected.extend(self.recorded.get(thread.task.path, ()))
+
+    def excuse(self) -> None:
+        """The holder is handing out work. Those that it has started can wait until it is done with that."""
+        if stay := self._stay:
+            stay.wanted = None
 
     def notice(self) -> None:
         """The baton has been granted, or the run has ended."""
@@ -119,8 +128,8 @@ class Watchdog:
         if is_due := scheduler.timers.any_due(but_of=holder):
             patience, (since, spent) = _FOR_A_DEADLINE, (self._granted_at, 0.0)
         elif scheduler.timers.has_arrivals() or scheduler.world.wants_baton():
-            stay.wanted = stay.wanted or (now, stay.spent)
-            patience, (since, spent) = _FOR_OTHERS, stay.wanted
+            wanted = stay.wanted = stay.wanted or (now, stay.spent)
+            patience, (since, spent) = _FOR_OTHERS, wanted
         else:
             return
         if now < self._bitten_at + PULSE:
@@ -191,6 +200,21 @@ class Watchdog:
             how = "blocked" if stay.blocked else "kept computing"
             world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
         self._hand_on(holder)
+
+    def is_done(self) -> bool:
+        """Whether the run, which is over, needs no more watching.
+
+        The threads of a stopped run are unwound, and its first may be waiting in native code for one of them.
+        """
+        main = self._scheduler.main
+        if not (
+            self._scheduler.stopped_by and main.doors.is_out and main.ident == threading.main_thread().ident
+        ):
+            return True
+        if is_overdue := real.monotonic() > self._granted_at + _DEADLOCK:
+            self.has_interrupted = True
+            signal.pthread_kill(main.ident, signal.SIGINT)
+        return is_overdue
 
     def _frame_of(self, holder: AgentThread, stay: _Stay) -> FrameType | None:
         is_same_turn = self._scheduler.passes == stay.number and holder.held and not self._scheduler.over
@@ -284,7 +308,7 @@ class _Patrol:
         except BaseException as error:
             # The baton may have been lost with it, and the other runs still need this thread.
             scheduler.stop(error)
-        if scheduler.over:
+        if scheduler.over and watchdog.is_done():
             self._all.discard(watchdog)
         if scheduler.over or (is_pulse and scheduler.holder is None):
             self.busy.discard(watchdog)

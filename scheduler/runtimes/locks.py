@@ -47,7 +47,8 @@ class Lock:
     def take(self, blocking: bool, timeout: float) -> bool:
         if (task := here.task) is None:
             return self._real.acquire(blocking, timeout)
-        pass_door("lock")
+        if task.scheduler.is_threaded:
+            pass_door("lock")
         self._notice_polling(task)
         if task.scheduler.switches_at and not (blocking and self._real.locked()):
             offer_switch(LOCK)

@@ -35,6 +35,7 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
 
 def _twin_of(pool: Any, scheduler: Scheduler) -> Any:
     pass_door("submit")
+    scheduler.watchdog.excuse()
     if pool not in (twins := scheduler.pools):
         twins[pool] = ThreadPoolExecutor(pool._max_workers, pool._thread_name_prefix)
         vars(twins[pool]).update({name: getattr(pool, name) for name in _START})

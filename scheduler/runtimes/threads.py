@@ -59,6 +59,7 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
         raise
     _managed[thread] = scheduler, finished
     scheduler.ready.append(agent_thread)
+    scheduler.watchdog.excuse()
 
 
 @functools.wraps(_start)

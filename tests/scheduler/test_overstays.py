@@ -115,3 +115,26 @@ def test_a_run_that_was_killed_during_an_overstay_is_resumed(project):
     assert project.redrive("resume", "a").stdout == "b'go'\n"
     assert project.redrive("replay", "a").stdout == "b'go'\n"
     assert (project.folder / "ledger").read_text() == "late\ngo\n"
+
+
+def test_a_replay_that_diverges_while_its_first_thread_is_blocked_says_so(project):
+    project.write(
+        "agent.py",
+        """
+        import socket, threading, redrive
+
+        @redrive.tool(effect="read")
+        def shout(word):
+            return word.upper()
+
+        near, far = socket.socketpair()
+        threading.Thread(target=lambda: far.sendall(shout(far.recv(2)))).start()
+        near.sendall(b"hi")
+        print(near.recv(2))
+        """,
+    )
+    assert project.redrive("record", "agent.py").stdout == "b'HI'\n"
+    project.edit("agent.py", "shout(far.recv(2))", "shout(far.recv(2) + b'!')")
+    # The replay now misses the place where it would have stopped that thread.
+    project.edit("agent.py", "print(near.recv(2))", "print(near.recv(3))")
+    assert "was called with other arguments" in project.redrive("replay", "last", expect=1).stderr

@@ -26,6 +26,10 @@ class Site:
     def text(self) -> str:
         return f"{short_path(self.file)}:{self.line}, in {self.function.rpartition(':')[2]}"
 
+    @property
+    def suffix(self) -> str:
+        return f" at {self.text}" if self.file else ""
+
     def __str__(self) -> str:
         return self.text if self.file else "no line of yours"
 

@@ -51,7 +51,7 @@ def _is_on_disk(connection: Any) -> bool:
 
 def _leak_unless_copied(run: ActiveRun, what: str, fix: str) -> None:
     """An old log has nothing of this, so it is done again, on the supervisor's copy of the file."""
-    if run.effect_rules or not client.takes_over:
+    if run.effect_rules or not client.lets_files_change:
         leak(f"reaching a file from {what}", fix)
 
 

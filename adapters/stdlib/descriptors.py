@@ -74,21 +74,29 @@ class Opened:
         return data
 
     def write(self, data: Any, perform: Callable[[], Any]) -> Any:
-        self.position, content = None, bytes(data)
+        self.position, size = None, memoryview(data).nbytes
 
         def body() -> int | None:
             written = perform()
-            return None if written == len(content) else written or 0
+            return None if written == size else written or 0
 
-        if run := current_run():
-            with acting_as(None):
-                file_secrets.learn(run.secrets, self.file.name, content)
-                if self.file.by_library and run.capture_rules > 1:
-                    file_secrets.learn_private_keys(run.secrets, content)
-        written = self.file.change("write", {"data": readable(content)}, body)
-        written = len(content) if written is None else written
+        written = self.file.change("write", {"data": self._for_the_log(data)}, body)
+        written = size if written is None else written
         self.offset += written
         return written
+
+    def _for_the_log(self, data: Any) -> Any:
+        if (run := current_run()) is None:
+            return None
+        with acting_as(None):
+            try:
+                file_secrets.learn(run.secrets, self.file.name, content := bytes(data))
+                if self.file.by_library and run.capture_rules > 1:
+                    file_secrets.learn_private_keys(run.secrets, content)
+                return readable(content)
+            except MemoryError as error:
+                run.out_of_memory(f"what was written to {self.file.name}", error)
+                return None
 
     def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
         self.surplus = b""

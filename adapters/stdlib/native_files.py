@@ -9,6 +9,7 @@ from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
+from redrive.engine.guard import client
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.task import acting_as, here
@@ -41,6 +42,11 @@ def _write(write: Callable[..., Any]) -> Callable[..., Any]:
     """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
 
     def for_anyone(stream: Any, data: Any, /) -> Any:
+        if here.task is None and client.has_live_calls and client.HAS_PERMIT.get():
+            # If the file is only a copy, the guard must see the change before the live call ends.
+            written = write(stream, data)
+            stream.flush()
+            return written
         if here.task is None or (file := _file_of(stream)) is None:
             return write(stream, data)
         logged = data if isinstance(data, str) else descriptors.readable(bytes(data))

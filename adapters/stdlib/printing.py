@@ -63,7 +63,10 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
             writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes, redirected)
         written = _below(write, text)
         if not (task and redirected):
-            _below(run.output.add, writer, _as_bytes(text))
+            try:
+                _below(run.output.add, writer, _as_bytes(text))
+            except MemoryError as error:
+                _below(run.out_of_memory, "what was printed", error)
     return written
 
 

@@ -74,7 +74,7 @@ def must_leave(path: Any, dir_fd: int | None = None) -> bool:
     """Whether the caller is a sealed world, and must leave `path` as it is."""
     if (
         here.task
-        or client.takes_over
+        or client.lets_files_change
         or not seal.is_sealed()
         or not isinstance(path, str | bytes | os.PathLike)
     ):

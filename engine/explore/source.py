@@ -192,7 +192,7 @@ class Exploring:
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
         self._run.raise_if_stopped()
-        self._halt(self._verdict or f"{what.partition(',')[0]} at {nearest_site(project_first=True)}")
+        self._halt(self._verdict or f"{what.partition(',')[0]}{nearest_site(project_first=True).suffix}")
 
     def about_to_print(self) -> None:
         pass

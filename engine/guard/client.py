@@ -35,8 +35,8 @@ class Request(enum.IntEnum):
 is_supervised = False
 # Whether some calls may go to the world, as in a rerun.
 has_live_calls = False
-# Whether the hooks leave changes to files to the supervisor.
-takes_over = False
+# Whether the hooks let code outside the agent change files: the supervisor, or the user, answers for that.
+lets_files_change = False
 # The supervisor writes here: a first byte that says that it has notices, and when asked, the notices.
 mailbox = bytearray(MAILBOX_SIZE)
 # So that the tasks and threads which a live function starts get a permit too.

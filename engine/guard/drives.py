@@ -30,6 +30,12 @@ class Drive:
     def is_private(self, path: str) -> bool:
         return not self.private.isdisjoint(upwards(path))
 
+    def make_private_folder(self, path: str) -> None:
+        os.mkdir(path, 0o700)
+        self.shadow.home.remove_later(path)
+        self.own.add(path)
+        self.private.add(path)
+
     def times_of_copies(self) -> dict[str, int]:
         times = {}
         for path in self.shadow.taken:

@@ -1,138 +1,43 @@
-"""Answers a guarded call on a file, by making the same call in the throwaway copy."""
+"""Answers a guarded call on a file: from the real one if it is only read, or from the throwaway copy."""
 
-import ctypes
 import errno
-import functools
 import os
 import re
 import stat
 from pathlib import Path
-from typing import Any
 
-import attrs
-
-from redrive.engine.guard import kernel, places, threads
+from redrive.engine.guard import places
 from redrive.engine.guard.drives import Drive
-from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.notices import Kind
-from redrive.engine.guard.seccomp import AT_EMPTY_PATH, Stopped
+from redrive.engine.guard.seccomp import Stopped
 from redrive.engine.guard.shadow import TooLarge, failure
+from redrive.engine.guard.targets import Targets, is_read
 from redrive.engine.guard.watched import Act, Watched
 from redrive.store import folders
 
-CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_HERE, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = -100, 0x100, 0x200, 0x400
-_TIMES, _LARGEST_ANSWER = 32, 4096
-# The size of what `stat` and its kin fill.
-_STAT, _SIZES = 144 if os.uname().machine == "x86_64" else 128, {"statx": 256, "statfs": 120}
-_DESCRIPTOR = re.compile(r"/proc/(?:self|thread-self)/fd/(\d+)(.*)")
-# The same call on a path, for those that take a descriptor.
-_BY_PATH = {"fchmod": "fchmodat"}
-
-
-def how_of(call: Watched, stopped: Stopped) -> int:
-    at = call.index("how")
-    return os.O_CREAT | os.O_WRONLY | os.O_TRUNC if at is None else threads.as_int(stopped.args[at])
-
-
-@attrs.frozen(slots=False)
-class Grounds:
-    """What is the same for all of a supervisor's calls."""
-
-    home: Folder
-    # Where a rerun logs its new run.
-    store: Path | None
-
-    @functools.cached_property
-    def in_a_copy(self) -> re.Pattern[str]:
-        return re.compile(re.escape(self.home.path) + r"/\d+")
+_THE_MACHINE = re.compile(r"/(proc|sys|dev(?!/shm))/")
+# What a database adds to its file's name for a journal.
+_JOURNAL = re.compile(r"[-.]\w+$")
+# The modes by which `mkdtemp` and `mkstemp` are known.
+_PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
 class FileCall:
-    def __init__(self, call: Watched, stopped: Stopped, drive: Drive, grounds: Grounds) -> None:
-        self._call, self._stopped, self._grounds = call, stopped, grounds
+    def __init__(self, call: Watched, stopped: Stopped, drive: Drive, store: Path | None) -> None:
+        """`store` is where a rerun logs its new run."""
+        self._call, self._act, self._stopped, self._store = call, call.act, stopped, store
         self._drive, self._shadow = drive, drive.shadow
-        self._flags = stopped.args[at] if (at := call.index("flags")) else 0
-        self._how = how_of(call, stopped) if call.act is Act.OPEN else 0
-        # Whether the kernel, left to itself, would come to the same file as we do.
-        self._is_plain = True
-        self._paths = [
-            self._path_in(at) for at, role in enumerate(call.roles) if role in ("path", "link", "fd")
-        ]
-        self.path = self._paths[-1]
-
-    def _path_in(self, at: int) -> str:
-        thread, args, roles = self._stopped.thread, self._stopped.args, self._call.roles
-        folder = args[at - 1] if at and roles[at - 1] == "at" else _HERE
-        given = threads.read_text(thread, args[at]) if roles[at] != "fd" and args[at] else ""
-        if not given:
-            if roles[at] != "fd" and args[at] and not self._flags & AT_EMPTY_PATH:
-                raise failure(errno.ENOENT)
-            return self._as_seen(threads.path_of(thread, args[at] if roles[at] == "fd" else folder))
-        if not given.startswith("/"):
-            given = f"{self._as_seen(threads.path_of(thread, folder))}/{given}"
-        is_exclusive = self._how & os.O_CREAT and self._how & os.O_EXCL
-        follow = roles[at] == "path" and not (
-            self._flags & _NO_FOLLOW or self._how & os.O_NOFOLLOW or is_exclusive
-        )
-        follow |= self._call.name == "linkat" and at == 1 and bool(self._flags & _FOLLOW)
-        path = self._shadow.resolve(self._as_seen(given), follow=follow)
-        if (found := _DESCRIPTOR.fullmatch(path)) and int(found[1]) > 2 and (follow or found[2]):
-            behind = threads.path_of(thread, int(found[1]))
-            if _is_on_a_disk(behind):
-                path = self._shadow.resolve(self._as_seen(behind) + found[2], follow=follow)
-        self._is_plain &= not self._shadow.taken or path == os.path.normpath(given)
-        return path
-
-    def _as_seen(self, path: str) -> str:
-        """A descriptor that came from the copy shows where it really is."""
-        if found := self._grounds.in_a_copy.match(path):
-            self._is_plain = False
-            return path[found.end() :] or "/"
-        return path
-
-    @property
-    def _is_read(self) -> bool:
-        return self._call.act is Act.LOOK or (self._call.act is Act.OPEN and not self._how & CHANGING)
-
-    def answer_a_live_call(self, *, is_write: bool, is_guess: bool) -> None:
-        """It sees what the agent has written, but must not mix that with the real files."""
-        shadow, paths = self._shadow, self._paths
-        copied = [each for each in paths if shadow.has(each)]
-        if self._is_read:
-            return self._read() if copied or not self._is_plain else self._stopped.let_through()
-        # Such as a database's journal.
-        beside = [
-            each for each in shadow.taken for path in paths if re.match(re.escape(each) + r"[-.]\w+$", path)
-        ]
-        if not (copied or beside) and self._is_plain:
-            if is_guess and _is_on_a_disk(self.path) and places.is_data(self.path, self._drive.project):
-                self._drive.tell(Kind.LET_THROUGH, self.path)
-            return self._stopped.let_through()
-        if is_write and not all(map(self._drive.is_own, copied + beside or paths)):
-            self._drive.tell(Kind.LOST, (copied + beside or paths)[0])
-            return self._stopped.fail(errno.EACCES)
-        return self.answer()
-
-    def _is_the_stores(self) -> bool:
-        store, is_new_folder = self._grounds.store, self._call.name.startswith("mkdir")
-        return store is not None and all(
-            folders.belongs_to(store, Path(each)) or (is_new_folder and store.is_relative_to(each))
-            for each in self._paths
-        )
+        self._targets = Targets(call, stopped, drive.shadow)
+        self._paths, self.path = self._targets.paths, self._targets.paths[-1]
 
     def answer(self) -> None:
-        act, path = self._call.act, self.path
-        if self._is_read:
+        if is_read(self._call, self._stopped):
             self._read()
-        elif not _is_on_a_disk(path) or self._is_the_stores():
+        elif not self.path or self._is_the_stores():
             self._stopped.let_through()
-        elif any(
-            each.startswith(("/proc/", "/sys/", "/dev/")) and not each.startswith("/dev/shm")
-            for each in self._paths
-        ):
+        elif any(map(_THE_MACHINE.match, self._paths)):
             self._change_the_machine()
-        elif act in (Act.LABEL, Act.LOCK, Act.CONTROL):
+        elif self._act in (Act.LABEL, Act.LOCK, Act.CONTROL):
             self._pretend()
         else:
             try:
@@ -140,96 +45,132 @@ class FileCall:
             except TooLarge:
                 self._refuse(f"a change to {self._paths[0]}, which is too large to copy")
 
+    def answer_a_live_call(self, *, is_write: bool, is_guess: bool) -> None:
+        """It sees what the agent has written, but must not mix that with the real files."""
+        named = self._paths if is_read(self._call, self._stopped) else self._with_databases()
+        copied = [each for each in named if self._shadow.has(each)]
+        if not copied and self._targets.are_plain:
+            is_change = self.path and not is_read(self._call, self._stopped) and not self._is_the_stores()
+            if is_guess and is_change and places.is_data(self.path, self._drive.project):
+                self._drive.tell(Kind.LET_THROUGH, self.path)
+            self._stopped.let_through()
+        elif (
+            is_write
+            and not is_read(self._call, self._stopped)
+            and not all(map(self._drive.is_own, copied or named))
+        ):
+            self._drive.tell(Kind.LOST, (copied or named)[0])
+            self._stopped.fail(errno.EACCES)
+        else:
+            self.answer()
+
+    def _with_databases(self) -> list[str]:
+        databases = (_JOURNAL.sub("", each) for each in self._paths)
+        return self._paths + [each for each in databases if os.path.isfile(self._shadow.place_of(each))]
+
+    def _is_the_stores(self) -> bool:
+        store, is_mkdir = self._store, self._act is Act.CREATE and self._targets.is_a_folder
+        return store is not None and all(
+            folders.belongs_to(store, Path(each)) or (is_mkdir and store.is_relative_to(each))
+            for each in self._paths
+        )
+
     def _refuse(self, what: str) -> None:
         self._drive.tell(Kind.REFUSED, what)
         self._stopped.fail(errno.EACCES)
 
+    def _repeat_at(self, places: list[str], *, is_news: bool = False) -> None:
+        result = self._targets.repeat_at(places)
+        if is_news:
+            self._tell_of_change()
+        self._targets.hand_over(result)
+
+    def _tell_of_change(self) -> None:
+        for path in self._paths:
+            if not (self._drive.is_own(path) or places.is_bytecode(path)):
+                self._drive.tell(Kind.DIVERTED, path)
+
     def _read(self) -> None:
-        path, is_opening = self.path, self._call.act is Act.OPEN
-        # `rmtree` checks that the folder which it opened is the one that it looked at.
-        if path in self._shadow.changed_folders and (self._call.name == "lstat" or self._flags & _NO_FOLLOW):
-            place = self._shadow.folder + path
+        path, shadow, is_opening = self.path, self._shadow, self._act is Act.OPEN
+        if path.startswith("/proc/") or not path:
+            return self._stopped.let_through()
+        if path in shadow.changed_folders and self._targets.is_lstat:
+            # `rmtree` checks that the folder which it opened is the one that it looked at.
+            place = shadow.folder + path
         else:
-            place = self._shadow.listing(path) if is_opening else self._shadow.place_of(path)
-        if is_opening and place == path and not self._how & os.O_PATH and not path.startswith("/proc/"):
-            if stat.S_ISFIFO(mode := os.stat(path).st_mode):
+            place = shadow.listing(path) if is_opening else shadow.place_of(path)
+        if is_opening and place == path and not self._targets.how & os.O_PATH:
+            if stat.S_ISFIFO(mode := os.lstat(path).st_mode):
                 return self._refuse(f"a read from the pipe {path}")
             if stat.S_ISREG(mode):
                 self._note_read()
-        if (place == path and self._is_plain) or path.startswith("/proc/"):
+        if place == path and self._targets.are_plain:
             return self._stopped.let_through()
-        return self._repeat([place])
+        return self._repeat_at([place])
 
     def _note_read(self) -> None:
         if places.is_data(self.path, self._drive.project) and not self._drive.is_own(self.path):
             self._drive.tell(Kind.READ, self.path)
 
     def _change_the_machine(self) -> None:
-        path = self.path
-        is_own = path.startswith(("/proc/self/", "/proc/thread-self/", f"/proc/{self._drive.process}/"))
-        if self._call.act is Act.CONTROL:
+        path, is_new = self.path, self._act is Act.CREATE
+        harmless = (
+            "/proc/self/",
+            "/proc/thread-self/",
+            f"/proc/{self._drive.process}/",
+            *places.HARMLESS_DEVICES,
+        )
+        if self._act is Act.CONTROL:
             self._refuse(f"a command to {path}")
-        elif self._call.act in (Act.OPEN, Act.LOCK) and (is_own or path.startswith(places.HARMLESS_DEVICES)):
+        elif self._act in (Act.OPEN, Act.LOCK) and path.startswith(harmless):
             self._stopped.let_through()
-        elif os.path.lexists(path) == (self._call.act is Act.CREATE):
-            self._stopped.fail(errno.EEXIST if self._call.act is Act.CREATE else errno.ENOENT)
+        elif os.path.lexists(path) == is_new:
+            self._stopped.fail(errno.EEXIST if is_new else errno.ENOENT)
         else:
             self._refuse(f"a change to {path}")
 
     def _pretend(self) -> None:
-        is_out_of_the_way = self._drive.is_private(self.path) or not self._is_plain
-        if self._call.act is Act.LOCK and is_out_of_the_way:
+        if self._act is Act.LOCK and (self._drive.is_private(self.path) or not self._targets.are_plain):
             self._stopped.let_through()
         else:
             os.lstat(self._shadow.place_of(self.path))
-            self._tell_of(self._paths)
+            self._tell_of_change()
             self._stopped.give()
 
     def _change(self) -> None:
-        act, shadow, path = self._call.act, self._shadow, self.path
-        if all(places.is_bytecode(each) and each.startswith(places.INSTALLED) for each in self._paths):
-            # Or each replay would compile the libraries anew.
-            return self._repeat(self._paths)
-        if all(map(self._drive.is_private, self._paths)):
-            return self._repeat(self._paths)
-        if any(map(self._drive.is_private, self._paths)):
+        act, path, paths, drive = self._act, self.path, self._paths, self._drive
+        # Or each replay would compile the libraries anew.
+        is_cache = all(places.is_bytecode(each) and each.startswith(places.INSTALLED) for each in paths)
+        if is_cache or all(map(drive.is_private, paths)):
+            return self._repeat_at(paths)
+        if any(map(drive.is_private, paths)):
             # Callers then copy.
             raise failure(errno.EXDEV)
-        place = shadow.place_of(path)
-        exists = os.path.lexists(place)
+        exists = os.path.lexists(place := self._shadow.place_of(path))
         if act is Act.OPEN:
-            return self._open(place, exists)
-        if act is Act.CREATE and exists:
-            raise failure(errno.EEXIST)
+            return self._open(exists)
         if act is not Act.CREATE:
-            os.lstat(shadow.place_of(self._paths[0]))
-        if self._call.name == "truncate" and os.path.isdir(place):
-            raise failure(errno.EISDIR)
-        if act is Act.ALTER and os.path.isdir(place) and not shadow.has(path):
-            return self._pretend()
-        for each in self._paths if act is not Act.ALTER else ():
+            os.lstat(self._shadow.place_of(paths[0]))
+        elif exists:
+            raise failure(errno.EEXIST)
+        if act is Act.ALTER and os.path.isdir(place) and not self._shadow.has(path):
+            return self._stopped.fail(errno.EISDIR) if self._call.name == "truncate" else self._pretend()
+        for each in paths if act is not Act.ALTER else ():
             self._check_may_write(os.path.dirname(each))
         if act is Act.REMOVE:
-            shadow.remove(path, is_folder=self._call.name == "rmdir" or bool(self._flags & _REMOVE_FOLDER))
-            self._tell_of(self._paths)
+            self._shadow.remove(path, is_folder=self._targets.is_a_folder)
+            self._tell_of_change()
             return self._stopped.give()
         if places.is_temporary(path) and not exists:
-            if self._call.name.startswith("mkdir") and self._stopped.args[len(self._call.roles) - 1] == 0o700:
-                return self._make_private_folder()
-            if self._drive.is_own(self._paths[0]):
-                self._drive.own.add(path)
-        return self._repeat([shadow.take(each) for each in self._paths], tell_of=self._paths)
+            if self._targets.is_a_folder and self._targets.mode == _PRIVATE_FOLDER:
+                drive.make_private_folder(path)
+                return self._stopped.give()
+            if drive.is_own(paths[0]):
+                drive.own.add(path)
+        return self._repeat_at([self._shadow.take(each) for each in paths], is_news=True)
 
-    def _make_private_folder(self) -> None:
-        """As `mkdtemp` does."""
-        os.mkdir(self.path, 0o700)
-        self._grounds.home.remove_later(self.path)
-        self._drive.own.add(self.path)
-        self._drive.private.add(self.path)
-        self._stopped.give()
-
-    def _open(self, place: str, exists: bool) -> None:
-        how, path = self._how, self.path
+    def _open(self, exists: bool) -> None:
+        how, path, drive = self._targets.how, self.path, self._drive
         if how & os.O_TMPFILE == os.O_TMPFILE:
             # Its callers then make a file with a name, and remove it.
             raise failure(errno.EOPNOTSUPP)
@@ -237,79 +178,27 @@ class FileCall:
             raise failure(errno.EEXIST)
         if not exists and not how & os.O_CREAT:
             raise failure(errno.ENOENT)
-        if exists and place == path:
+        keeps_content = exists and not how & os.O_TRUNC
+        if exists and not self._shadow.has(path):
             if stat.S_ISDIR(mode := os.lstat(path).st_mode):
                 raise failure(errno.EISDIR)
             if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
                 return self._refuse(f"a write to the pipe or device {path}")
-            if how & os.O_RDWR and not how & os.O_TRUNC:
+            if keeps_content and how & os.O_RDWR:
                 self._note_read()
         self._check_may_write(path if exists else os.path.dirname(path))
-        # As `mkstemp` does.
-        if (
-            how & os.O_EXCL
-            and self._stopped.args[len(self._call.roles) - 1] == 0o600
-            and places.is_temporary(path)
-        ):
-            self._drive.own.add(path)
-        place = self._shadow.take(path, content=not how & os.O_TRUNC)
-        if not exists or how & os.O_TRUNC:
-            return self._repeat([place], tell_of=self._paths)
-        if not self._drive.is_own(path):
+        if how & os.O_EXCL and self._targets.mode == _PRIVATE_FILE and places.is_temporary(path):
+            drive.own.add(path)
+        place = self._shadow.take(path, content=keeps_content)
+        if keeps_content and not drive.is_own(path):
             # A database is opened so even to be read.
-            self._drive.opened.setdefault(path, os.lstat(place).st_mtime_ns)
-        return self._repeat([place])
+            drive.opened.setdefault(path, os.lstat(place).st_mtime_ns)
+        return self._repeat_at([place], is_news=not keeps_content)
 
     def _check_may_write(self, path: str) -> None:
         """What would fail for real must fail here, since programs try folders until one works."""
-        if (
-            not self._shadow.has(path)
-            and os.path.exists(path)
-            and not os.access(path, os.W_OK, effective_ids=True)
-        ):
+        is_real = not self._shadow.has(path) and os.path.exists(path)
+        if is_real and not os.access(path, os.W_OK, effective_ids=True):
             if not places.is_bytecode(self.path):
                 self._drive.tell(Kind.DROPPED, f"a change to {self.path}, which this user may not make")
             raise failure(errno.EACCES)
-
-    def _tell_of(self, paths: list[str]) -> None:
-        for path in paths:
-            if not (self._drive.is_own(path) or places.is_bytecode(path)):
-                self._drive.tell(Kind.DIVERTED, path)
-
-    def _repeat(self, at: list[str], tell_of: list[str] | None = None) -> None:
-        """Makes the call itself, at these places, and hands the result over."""
-        call, stopped = self._call, self._stopped
-        remaining, answer = iter(at), ctypes.create_string_buffer(_LARGEST_ANSWER)
-        args: list[Any] = []
-        for role, value in zip(call.roles, stopped.args, strict=False):
-            if role in ("path", "link", "fd"):
-                args += [_HERE] * (role == "fd") + [os.fsencode(next(remaining))]
-            elif role == "text":
-                args.append(os.fsencode(threads.read_text(stopped.thread, value)))
-            elif role == "times":
-                args.append(threads.read(stopped.thread, value, _TIMES) if value else None)
-            elif role == "how":
-                # The supervisor must not wait for a pipe's other end, and cannot hand over a bare path.
-                args.append(value & ~os.O_PATH | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC)
-            else:
-                given = {"at": _HERE, "out": answer, "size": min(value, _LARGEST_ANSWER)}
-                args.append(value & ~(AT_EMPTY_PATH | _FOLLOW) if role == "flags" else given.get(role, value))
-        result = kernel.call(_BY_PATH.get(call.name, call.name), *args)
-        self._tell_of(tell_of or [])
-        if call.act is Act.OPEN:
-            try:
-                os.set_blocking(result, not self._how & os.O_NONBLOCK)
-                stopped.give_descriptor(result, self._how)
-            finally:
-                os.close(result)
-            return
-        if (out := call.index("out")) is not None:
-            room = stopped.args[size] if (size := call.index("size")) else _SIZES.get(call.name, _STAT)
-            threads.write(
-                stopped.thread, stopped.args[out], answer.raw[: min(result, room) if size else room]
-            )
-        stopped.give(result)
-
-
-def _is_on_a_disk(path: str) -> bool:
-    return path.startswith("/") and not path.endswith(" (deleted)")

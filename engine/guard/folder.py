@@ -28,6 +28,11 @@ class Folder:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             os.rename(unnamed, self.path)
 
+    def as_seen(self, path: str) -> str:
+        """The path that a place in any of the copies stands for. Any other path stands for itself."""
+        name, _, inside = path.removeprefix(f"{self.path}/").partition("/")
+        return f"/{inside}" if name.isdigit() else path
+
     def remove_later(self, private: str) -> None:
         self.make()
         os.symlink(private, f"{self.path}/{_PRIVATE}{os.urandom(8).hex()}")

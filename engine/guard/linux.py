@@ -55,8 +55,8 @@ def confine(channel: socket.socket, copies: str, store: Path | None, *, has_live
             rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))]
             channel.sendmsg([b"."], rights, seccomp.HANDING_OVER)
             os.close(listener)
-            client.is_supervised, client.has_live_calls = True, store is not None
-            client.takes_over = store is None
+            client.is_supervised = client.lets_files_change = True
+            client.has_live_calls = store is not None
     if not client.is_supervised:
         channel.send(b".")
         return _confine_alone(copies, store, has_live_tools=has_live_tools)

@@ -75,7 +75,7 @@ def confine(channel: socket.socket, terms: Terms, keep: Container[int] | None) -
     """In the child. With `keep`, all other descriptors are the host's, and are replaced."""
     from redrive.engine.guard import inherited, linux
 
-    client.is_supervised = client.takes_over = client.has_live_calls = False
+    client.is_supervised = client.lets_files_change = client.has_live_calls = False
     with channel:
         notices.unguarded = linux.confine(
             channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools

@@ -32,13 +32,13 @@ class Shadow:
     """A path that it has *taken* is what lies under `folder`, or nothing. Any other is the real one."""
 
     def __init__(self, home: Folder, name: str) -> None:
-        self.folder, self._home = f"{home.path}/{name}", home
+        self.folder, self.home = f"{home.path}/{name}", home
         self.taken: set[str] = set()
         # The real folders in which something is taken.
         self.changed_folders: set[str] = set()
 
     def copy(self, name: str) -> "Shadow":
-        made = Shadow(self._home, name)
+        made = Shadow(self.home, name)
         if self.taken:
             made.taken, made.changed_folders = self.taken.copy(), self.changed_folders.copy()
             # Such as a named pipe, which cannot be copied.
@@ -96,7 +96,7 @@ class Shadow:
         return place
 
     def _make_room(self, folder: str) -> None:
-        self._home.make()
+        self.home.make()
         self.changed_folders.add(folder)
         os.makedirs(self.folder + folder, exist_ok=True)
 

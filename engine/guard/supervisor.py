@@ -7,10 +7,10 @@ import os
 import struct
 from pathlib import Path
 
-from redrive.engine.guard import files, kernel, places, sockets, threads
+from redrive.engine.guard import kernel, places, sockets, targets, threads
 from redrive.engine.guard.client import UNWATCHED, Request
 from redrive.engine.guard.drives import Drive
-from redrive.engine.guard.files import FileCall, Grounds
+from redrive.engine.guard.files import FileCall
 from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.notices import Kind, Notice, Phase
 from redrive.engine.guard.permits import Leave, Permits
@@ -26,13 +26,13 @@ _ONE_PROCESS = {"setpriority": 0, "ioprio_set": 1}
 class Supervisor:
     def __init__(self, process: int, copies: str, store: Path | None) -> None:
         """`copies` is a folder for the throwaway copies. With a `store` to write, calls may be live."""
-        self._process, self._grounds = process, Grounds(Folder(copies), store and store.resolve())
+        self._process, self._home, self._store = process, Folder(copies), store and store.resolve()
         self._permits = Permits(process) if store else None
         numbers = kernel.numbers()
         self._watched = {numbers[each.name]: each for each in WATCHED if each.name in numbers}
         self._count = itertools.count(1)
         # What is done before any re-drive, such as importing libraries, is there for each of them.
-        self._first = Drive(process, 0, Shadow(self._grounds.home, "0"), os.getcwd())
+        self._first = Drive(process, 0, Shadow(self._home, "0"), os.getcwd())
         self._drives: dict[int, Drive] = {}
         self._has_changes = self._has_changed_a_library = False
         # The copies' times as a live write began.
@@ -58,7 +58,7 @@ class Supervisor:
 
     def _decide(self, call: Watched, stopped: Stopped) -> None:
         act, permits, thread = call.act, self._permits, stopped.thread
-        is_read = act is Act.LOOK or (act is Act.OPEN and not files.how_of(call, stopped) & files.CHANGING)
+        is_read = targets.is_read(call, stopped)
         if is_read and self._is_installed(call, stopped):
             return stopped.let_through()
         leave = permits.leave_for(thread, act, is_change=not is_read) if permits else Leave.NONE
@@ -73,7 +73,7 @@ class Supervisor:
         if act is Act.REFUSE:
             drive.tell(Kind.REFUSED, f"the system call {call.name}")
             return stopped.fail(errno.EPERM)
-        taken, file_call = len(drive.shadow.taken), FileCall(call, stopped, drive, self._grounds)
+        taken, file_call = len(drive.shadow.taken), FileCall(call, stopped, drive, self._store)
         try:
             if permits and leave is not Leave.NONE:
                 return file_call.answer_a_live_call(
@@ -180,4 +180,4 @@ class Supervisor:
         return [Notice(kind, what, Phase.AROUND) for kind, what in drive.untaken]
 
     def close(self) -> None:
-        self._grounds.home.close()
+        self._home.close()

@@ -198,7 +198,7 @@ class Rerun(Live):
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
         self._run.raise_if_stopped()
-        self._raise(Unanswered(f"{what.partition(',')[0]} at {nearest_site(project_first=True)}"))
+        self._raise(Unanswered(f"{what.partition(',')[0]}{nearest_site(project_first=True).suffix}"))
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
         if self.stop is None:
@@ -238,5 +238,5 @@ def _lost_write() -> RedriveError | None:
         f"A live write did not reach {notices.listed(files)}: "
         "the agent or its module had opened or changed that, and so has only a throwaway copy. "
         "Open it in the tool, or in a redrive.resource. "
-        "To let the agent's native code reach the world too, add --repeat-unlogged."
+        "To have such files really changed, add --repeat-unlogged."
     )

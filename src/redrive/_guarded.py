@@ -96,7 +96,7 @@ def unseen_effects(replay: Callable[[], object]) -> list[str] | None:
 def _rehearse(replay: Callable[[], object]) -> list[str] | None:
     if not client.is_supervised:
         return None
-    client.takes_over = False
+    client.lets_files_change = False
     with open(os.devnull, "r+", encoding="utf-8") as nowhere:
         for descriptor in (0, 1, 2):
             os.dup2(nowhere.fileno(), descriptor)

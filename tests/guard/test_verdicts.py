@@ -192,13 +192,13 @@ def test_a_live_tool_sees_what_the_agent_wrote_and_its_job_outlives_the_rerun(pr
     assert (project.folder / "report").read_text() == "x"
 
 
-@pytest.mark.parametrize("write", ["native.libc.write(ledger, b'x', 1)", "native.append('ledger-journal')"])
+@pytest.mark.parametrize("write", ["ledger.write('x')", "native.append('ledger-journal')"])
 def test_a_live_write_that_would_go_to_a_copy_fails_the_rerun(project, write):
     project.write(
         "agent.py",
         f"""
         import os, native, redrive
-        ledger = native.libc.open(b"ledger", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
+        ledger = open("ledger", "a")
         save = redrive.tool(lambda: {write}, name="save")
         def agent(): save()
         redrive.record(agent, id="run")

@@ -192,6 +192,15 @@ def test_a_value_that_is_too_large_costs_the_log_and_not_the_process(project, ar
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.parametrize("line", ["print(text)", "open('out', 'w').write(text)"])
+def test_output_that_is_too_large_costs_the_log_and_not_the_process(project, line):
+    project.hurried().write("agent.py", f"text = 'x' * 60_000_000\n{line}")
+    recorded = project.redrive("record", "agent.py", **memory_of(200))
+    assert len(recorded.stdout.strip() or (project.folder / "out").read_text()) == 60_000_000
+    assert "up to a gap" in recorded.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_a_replay_that_runs_out_of_memory_says_so(project):
     project.hurried().write("agent.py", LARGE)
     project.redrive("record", "agent.py", "items")

@@ -35,6 +35,7 @@ def fork(
     changes = changes | {"store": store}
     if changes.pop("repeat_unlogged"):
         seal.seal_process()
+        client.lets_files_change = True
         notices.unguarded = f"{client.UNGUARDED}, as --repeat-unlogged asks"
     else:
         process.enter(_reexecuting.terms_for(changes), say=say_late)

@@ -1,0 +1,142 @@
+"""What a re-drive's process does outside the agent's tasks: refused if it is sealed, else shown to the guard.
+
+That is loading a module, finalizers, exit handlers, stray threads, and the bodies of live calls.
+"""
+
+import atexit
+import contextlib
+import os
+import re
+import socket
+import sys
+from types import FrameType
+from typing import Any
+
+import attrs
+
+from redrive.adapters.stdlib import paths, scratch
+from redrive.engine import seal
+from redrive.engine.guard import client, notices, places
+from redrive.engine.guard.notices import Kind
+from redrive.scheduler.patching import Patch
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.task import acting_as, here
+
+NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"})
+PROCESSES = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"})
+_SIGNALS = frozenset({"os.kill", "os.killpg"})
+_CHANGES = "mkdir remove rename rmdir link symlink chmod chown truncate utime setxattr removexattr"
+WATCHED = (
+    NETWORK | PROCESSES | _SIGNALS | {"open", "socket.bind", *(f"os.{each}" for each in _CHANGES.split())}
+)
+# The first forks schedules, and the others ask the machine about itself.
+_MAY_START = re.compile(r"(redrive\.engine|platform|ctypes|uuid)(\.|$)")
+_GO_BETWEENS = re.compile(r"(os|subprocess|redrive\.(adapters|scheduler))(\.|$)")
+_LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
+
+
+def changing(event: str, args: tuple[Any, ...]) -> None:
+    """Is told of each audit event that may change something."""
+    if seal.is_sealed():
+        _in_sealed_world(event, args)
+    elif client.has_live_calls and event == "socket.getaddrinfo":
+        client.looking_up()
+    elif client.has_live_calls:
+        client.permit_once()
+
+
+def _in_sealed_world(event: str, args: tuple[Any, ...]) -> None:
+    """A supervisor deals with files, signals and children, but has no better words for a connection."""
+    if event in NETWORK and isinstance(args[0], socket.socket):
+        if args[1] is not None or leads_out(args[0]):
+            where = args[1] or args[0].getpeername()
+            seal.refuse(f"a connection to {':'.join(map(str, where[:2])) if type(where) is tuple else where}")
+    elif client.is_supervised and event != "os.exec":
+        return
+    elif event in PROCESSES and not (scratch.is_importing() or _MAY_START.match(_asker())):
+        seal.refuse("starting a process")
+    elif event in _SIGNALS and args[1] and args[0] != os.getpid() and not _MAY_START.match(_asker()):
+        seal.refuse(f"a signal to process {args[0]}")
+    elif event == "open":
+        # Our own `open` gives a copy instead.
+        is_ours = sys._getframe(3).f_globals.get("__name__", "").startswith("redrive.")
+        if not is_ours and scratch.must_leave(args[0]):
+            seal.refuse(f"opening {os.fsdecode(args[0])} to write")
+
+
+def _asker() -> str:
+    """The module that wants something done, behind those that only pass its wish on."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _GO_BETWEENS.match(name := frame.f_globals.get("__name__") or ""):
+        frame = frame.f_back
+    return name if frame else ""
+
+
+def reading(path: Any) -> None:
+    """A file of the agent's is not opened in a replay, so if the supervisor sees that, it is native code."""
+    if not client.is_supervised or isinstance(path, int):
+        return
+    if (name := os.fsdecode(path)).startswith(places.INSTALLED):
+        return
+    if not (here.task and paths.to_read(path)):
+        with acting_as(None):
+            notices.read_by_python.add(os.path.realpath(name))
+
+
+def _guarded_bind(bind: Any) -> Any:
+    """A server that starts as a module is loaded, such as for metrics, gets a port that nobody knows."""
+
+    def guarded(listener: socket.socket, address: Any) -> Any:
+        if (
+            listener.family in _LOOPBACK
+            and type(address) is tuple
+            and address[1:2] != (0,)
+            and seal.is_sealed()
+        ):
+            notices.add(Kind.DROPPED, f"listening at port {address[1]}")
+            address = _LOOPBACK[listener.family], 0
+        return bind(listener, address)
+
+    return guarded
+
+
+def _guarded_register(register: Any) -> Any:
+    """A handler that a re-drive leaves behind runs when the caller's own process ends."""
+
+    def guarded(handler: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_replayed = seal.is_sealed() and not scratch.is_importing()
+        if is_replayed and origin_of(sys._getframe(1).f_code.co_filename) is not Origin.PLUMBING:
+            register(_SealedHandler(handler), *args, **kwargs)
+            return handler
+        return register(handler, *args, **kwargs)
+
+    return guarded
+
+
+@attrs.frozen(eq=False, repr=False)
+class _SealedHandler:
+    """Is equal to its handler, so that `atexit.unregister` finds it."""
+
+    handler: Any
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with seal.sealed_thread(True):
+            return self.handler(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.handler == other)
+
+    def __repr__(self) -> str:
+        return repr(self.handler)
+
+
+def leads_out(connection: socket.socket) -> bool:
+    """A loop wakes itself through a pair of sockets, which have no name."""
+    with contextlib.suppress(OSError):
+        return bool(connection.getpeername())
+    return False
+
+
+def adapt(patch: Patch) -> None:
+    patch.wrap(atexit, "register", _guarded_register)
+    patch.wrap(socket.socket, "bind", _guarded_bind)

@@ -1,7 +1,6 @@
 """The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
 
 import contextvars
-import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, Protocol
 
@@ -48,9 +47,6 @@ def current_body() -> "Call | None":
 def current_run() -> ActiveRun | None:
     """The run that the calling code is part of, as its agent or as the body of one of its calls."""
     if task := here.task:
-        # The hook on printing asks this first, and the order of what threads print is compared.
-        if task.scheduler.is_threaded and sys._getframe(1).f_globals["__name__"].endswith(".printing"):
-            pass_door("print")
         return run_of(task)
     outer = BODY.get()
     return outer.run if outer and not outer.run.scheduler.over else None

@@ -8,7 +8,7 @@ from typing import Any
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths
 from redrive.adapters.stdlib.paths import Named
-from redrive.engine.calls import current_run
+from redrive.engine.calls import BODY, current_run
 from redrive.engine.guard import client
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import Replacement
@@ -42,8 +42,8 @@ def _write(write: Callable[..., Any]) -> Callable[..., Any]:
     """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
 
     def for_anyone(stream: Any, data: Any, /) -> Any:
-        if here.task is None and client.has_live_calls and client.HAS_PERMIT.get():
-            # If the file is only a copy, the guard must see the change before the live call ends.
+        if here.task is None and client.lets_files_change and BODY.get():
+            # In a rerun. If the file is only a copy, the guard must see the change before the call ends.
             written = write(stream, data)
             stream.flush()
             return written

@@ -18,6 +18,7 @@ from redrive.engine.calls import BODY, before_call, current_run
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
 from redrive.engine.run import ActiveRun
+from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.task import acting_as, here
 
 
@@ -46,6 +47,9 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
     run = None if _writing.below else current_run()
     if run is None:
         return _below(write, text)
+    if task and run.scheduler.is_threaded:
+        # The order of what threads print is compared.
+        pass_door("print")
     if run.scheduler.stopped_by:
         return len(text)
     if task and redirected and run.capture_rules > 1:

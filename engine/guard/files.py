@@ -139,9 +139,7 @@ class FileCall:
 
     def _change(self) -> None:
         act, path, paths, drive = self._act, self.path, self._paths, self._drive
-        # Or each replay would compile the libraries anew.
-        is_cache = all(places.is_bytecode(each) and each.startswith(places.INSTALLED) for each in paths)
-        if is_cache or all(map(drive.is_private, paths)):
+        if self._is_caching_bytecode() or all(map(drive.is_private, paths)):
             return self._repeat_at(paths)
         if any(map(drive.is_private, paths)):
             # Callers then copy.
@@ -168,6 +166,14 @@ class FileCall:
             if drive.is_own(paths[0]):
                 drive.own.add(path)
         return self._repeat_at([self._shadow.take(each) for each in paths], is_news=True)
+
+    def _is_caching_bytecode(self) -> bool:
+        """That is done for real, or each re-drive would compile everything anew."""
+        if self._act not in (Act.OPEN, Act.CREATE, Act.MOVE) or not all(map(places.is_bytecode, self._paths)):
+            return False
+        folder, _, name = self.path.partition("/__pycache__")
+        source = f"{folder}{name.partition('.')[0]}.py"
+        return not (self._shadow.has(source) or self._shadow.has(self.path))
 
     def _open(self, exists: bool) -> None:
         how, path, drive = self._targets.how, self.path, self._drive

@@ -34,7 +34,10 @@ class Packed:
         for name, pickled in self.classes.items():
             # Its instances then become stand-ins, which have their fields.
             with contextlib.suppress(Exception):
-                kept.append(classes.find(name, imports=False) or pickle.loads(pickled))
+                if classes.find(name, imports=False) is None:
+                    kept.append(cls := pickle.loads(pickled))
+                    # The pickle has only the last part of it.
+                    cls.__qualname__ = name.partition(":")[2]
         return answers.from_log(self.fields, "ok", imports=False)
 
 

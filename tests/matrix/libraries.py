@@ -45,6 +45,7 @@ def _table_agent(name):
     return [f"frameworks/test_table.py::test_{test}[{name}]" for test in tests]
 
 
+_GUARD = "guard/test_verdicts.py"
 _SHIPPING = ["keeping/test_ship.py"]
 _SPANS = [
     "proof/test_spans.py::test_a_receiver_gets_the_spans_that_the_file_has",
@@ -72,6 +73,9 @@ EXERCISED_BY = {
     "attrs": _STORE,
     "cbor2": [*_STORE, "store/test_codec_format.py"],
     "click": [f"cli/test_commands.py::test_{each}" for each in ("ls", "rm", "show_one_task_or_everything")],
+    "cloudpickle": [
+        f"{_GUARD}::test_a_result_keeps_its_class_though_the_caller_never_runs_the_agents_module"
+    ],
     "cryptography": [
         "test_golden.py::test_a_signed_and_a_redacted_bundle_still_verify",
         "proof/test_signing.py::test_keygen_is_private_and_overwrites_nothing",
@@ -87,6 +91,10 @@ EXERCISED_BY = {
     "s3fs": _SHIPPING,
     "starlette": _VIEWER,
     "structlog": agents("sync/log_lines"),
+    "system-calls": [
+        "guard/test_copies.py",
+        f"{_GUARD}::test_only_what_is_live_reaches_the_world_in_a_rerun",
+    ],
     "trio": _TRIO,
     "uvicorn": _VIEWER,
     "zstandard": _STORE,

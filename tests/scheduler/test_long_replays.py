@@ -39,7 +39,7 @@ from redrive.engine.sources.replay import Replay
 
 leads, arrive = [], Replay._arrive
 Replay._arrive = lambda self, event: (arrive(self, event), leads.append(self._window._seq - event.seq))
-redrive.replay("last")
+redrive.replay("last", in_process=True)
 print(max(leads), file=sys.stderr)
 """
 

@@ -15,6 +15,10 @@ from redrive.store.errors import RedriveError
 
 _whole_process = False
 _loading = contextvars.ContextVar("redrive.loading", default=False)
+# The run whose agent is being loaded, which is no thread's yet.
+loading_for: contextvars.ContextVar[ActiveRun | None] = contextvars.ContextVar(
+    "redrive.loading_for", default=None
+)
 # False in the body of a live call, which may reach the world from a run that otherwise may not.
 _sealed_thread: contextvars.ContextVar[bool | None] = contextvars.ContextVar("redrive.sealed", default=None)
 

@@ -11,7 +11,17 @@ from typing import Any
 import attrs
 
 from redrive.engine import entry as entries
-from redrive.engine import handles, inherited, named_tools, project, script, surroundings, todays_files, trust
+from redrive.engine import (
+    handles,
+    inherited,
+    named_tools,
+    project,
+    script,
+    seal,
+    surroundings,
+    todays_files,
+    trust,
+)
 from redrive.engine.capture import Capture
 from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
@@ -125,6 +135,7 @@ class Stage:
                 stack.enter_context(project.imported_afresh(recording.sources))
             if options.as_recorded:
                 stack.enter_context(project.as_recorded(recording.sources, self.folder))
+            stack.callback(seal.loading_for.reset, seal.loading_for.set(run))
             with _naming_refusals():
                 agent = self._agent(run)
             named_tools.wrap_in_loaded(run.capture.tools)

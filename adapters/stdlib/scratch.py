@@ -8,11 +8,13 @@ import contextlib
 import contextvars
 import errno
 import fcntl
+import functools
 import io
 import os
 import shutil
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -157,8 +159,23 @@ def opening(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip(("file", "mode"), args, strict=False)) | kwargs
     changes = not set(str(given.get("mode", ""))).isdisjoint("wxa+")
     if changes and len(args) < 8 and not kwargs.get("opener") and is_spared(given.get("file")):
-        kwargs["opener"] = _copy_of
+        file = original(*args, **kwargs | {"opener": _copy_of})
+        if seal.is_loading() and (run := seal.loading_for.get()) and run.on_going_live is not None:
+            run.on_going_live.append(
+                functools.partial(_reopen, weakref.ref(file), _full(given["file"], None))
+            )
+        return file
     return original(*args, **kwargs)
+
+
+def _reopen(weak: Callable[[], Any], path: str) -> None:
+    """A resumed run goes on writing to a file that its module opened, after what is there."""
+    if (file := weak()) and not file.closed:
+        file.flush()
+        real = os.open(path, os.O_CREAT | (os.O_RDWR if file.readable() else os.O_WRONLY), 0o666)
+        os.dup2(real, file.fileno(), inheritable=False)
+        os.close(real)
+        file.seek(0, os.SEEK_END)
 
 
 def opening_descriptor(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:

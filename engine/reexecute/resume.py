@@ -27,7 +27,7 @@ from redrive.engine.sources.replay import Replay
 from redrive.engine.sources.source import Admission, Source
 from redrive.scheduler import real
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.task import Task
+from redrive.scheduler.task import Task, acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 
@@ -91,8 +91,9 @@ class Resume(Replay):
         if self._judge.divergence:
             return run.scheduler.stop(self._judge.divergence)
         try:
-            for hook in hooks:
-                hook()
+            with seal.sealed_thread(False), acting_as(None):
+                for hook in hooks:
+                    hook()
         except OSError as error:
             return self._refuse(str(error))
         self.is_live, run.on_going_live = True, None

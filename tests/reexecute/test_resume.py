@@ -108,6 +108,20 @@ for _ in range(2):
 """
 
 
+def test_a_file_that_a_function_agents_module_opened_is_written_on(project):
+    body = """
+out = open("out", "w", buffering=1)
+print("heading", file=out)
+def agent():
+    print("before", file=out), die_once(), print("after", file=out)
+redrive.record(agent, id="cut")
+"""
+    project.write("agent.py", DIES + body)
+    project.python("agent.py", expect=-signal.SIGKILL)
+    project.redrive("resume", "cut")
+    assert (project.folder / "out").read_text() == "heading\nbefore\nafter\n"
+
+
 def test_files_and_databases_that_were_open_are_opened_again(project):
     project.write("in", "abcd")
     killed(project, KEEPS_OPEN)

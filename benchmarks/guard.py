@@ -3,16 +3,18 @@
 ./dev python benchmarks/guard.py
 """
 
+import gc
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
-AGENTS = ["b1_trio", "b2_status_threads", "b1_pydantic_ai"]
-SCHEDULES, CALLS, ROUNDS = 200, 10, 15
+AGENTS = ["b1_trio", "b1_pydantic_ai"]
+SCHEDULES, CALLS, ROUNDS = 100, 10, 7
 COMMAND = """
 import sys
 from redrive.engine.guard import process
@@ -24,15 +26,30 @@ main()
 
 
 def from_python(run: str) -> float:
-    """After a first call, which installs the hooks."""
+    """With the agent's libraries loaded, as after a recording. With the guard off it is still in a fork."""
+    import redrive
+    from redrive.engine.guard import process
+
+    def in_a_bare_fork() -> None:
+        if not (pid := os.fork()):
+            gc.freeze()
+            redrive.replay(run)
+            os._exit(0)
+        assert os.waitpid(pid, 0)[1] == 0
+
+    redrive.replay(run, in_process=True)
+    return median_of((lambda: redrive.replay(run)) if process.can_be_guarded() else in_a_bare_fork)
+
+
+def against_no_fork(run: str) -> float:
     import redrive
 
-    times = []
-    for _ in range(CALLS + 1):
-        start = time.perf_counter()
-        redrive.replay(run)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    redrive.replay(run, in_process=True)
+    return median_of(lambda: redrive.replay(run))
+
+
+def median_of(work) -> float:
+    return statistics.median(timeit.repeat(work, "gc.enable()", number=1, repeat=CALLS))
 
 
 def schedule(run: str) -> float:
@@ -70,10 +87,10 @@ def main() -> None:
             run = bugs.record_passing(project, agent, "fixed")
             env = {**os.environ, **bugs.QUIET, "PYTHONHASHSEED": project.events(run)[0]["hash_seed"]}
             options = {"cwd": folder, "env": env, "stderr": subprocess.DEVNULL}
-            for work, rounds in (("redrive replay", ROUNDS), ("redrive.replay()", 3), ("a schedule", 3)):
+            for work in ("redrive replay", *WORKS):
+                rounds = range(ROUNDS if work in WORKS else 3 * ROUNDS)
                 pairs = [
-                    [milliseconds(work, guard, run, **options) for guard in ("off", "on")]
-                    for _ in range(rounds)
+                    [milliseconds(work, guard, run, **options) for guard in ("off", "on")] for _ in rounds
                 ]
                 off, on = map(statistics.median, zip(*pairs, strict=True))
                 added = statistics.median(on - off for off, on in pairs)
@@ -82,7 +99,11 @@ def main() -> None:
                 )
 
 
-WORKS = {"redrive.replay()": from_python, "a schedule": schedule}
+WORKS = {
+    "redrive.replay(), beside a bare fork": from_python,
+    "redrive.replay(), beside no fork": against_no_fork,
+    "a schedule": schedule,
+}
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in WORKS:

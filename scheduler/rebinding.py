@@ -30,6 +30,9 @@ class Replacement:
             return self._original(*args, **kwargs)
         return self._for_agent(self._original, *args, **kwargs)
 
+    def wrap_original(self, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        self._original = wrap(self._original)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 

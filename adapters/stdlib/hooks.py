@@ -12,7 +12,6 @@ from redrive.adapters.stdlib import (
     folders,
     imports,
     leaks,
-    library_imports,
     machine,
     pids,
     processes,
@@ -22,6 +21,7 @@ from redrive.adapters.stdlib import (
     stdin,
     threads,
     tracing,
+    unwatched,
     working_folder,
 )
 from redrive.scheduler.patching import Patch
@@ -34,7 +34,7 @@ def adapt_python(_: None, patch: Patch) -> None:
         each.adapt(patch)
     for each in (signals, stdin, descriptors, working_folder, pids, machine, async_processes, tracing):
         patch.rebind(*each.replacements())
-    for each in (spawning, finalizing, shared_locks, imports, library_imports):
+    for each in (spawning, finalizing, shared_locks, imports, unwatched):
         each.adapt(patch)
 
 

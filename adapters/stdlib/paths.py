@@ -217,7 +217,9 @@ def as_the_world(path: Any, original: Callable[..., Any], /, *args: Any, **kwarg
             if not _STREAMS.fullmatch(text) and asker(changing=True) is not None:
                 what = f"{original.__name__} {short(run, text)}"
                 run.mark(task, "housekeeping", text=run.secrets.scrub_text(what))
-        return _hooks.get(original, original)(*args, **kwargs)
+        # Under the guard, `open` has one more layer.
+        hook = _hooks.get(original) or _hooks.get(inspect.unwrap(original), original)
+        return hook(*args, **kwargs)
 
 
 def asker(*, changing: bool = False) -> Origin | None:

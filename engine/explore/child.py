@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn, Self
 
@@ -85,8 +85,8 @@ def _leave_host() -> None:
     sys.stdout, sys.stderr = (os.fdopen(each, "w", encoding="utf-8", closefd=False) for each in (1, 2))
 
 
-def enter_guard(terms: Terms, keep: Container[int] | None = None) -> None:
-    process.enter(terms, keep=keep, owns_group=True)
+def enter_guard(terms: Terms, keep: Collection[int] | None = None) -> None:
+    process.split(terms, keep=keep, owns_group=True)()
     if sys.platform == "darwin":
         import urllib.request
 

@@ -34,7 +34,8 @@ def call(
     """
     if not process.can_be_guarded():
         return work()
-    from redrive.engine.guard import linux, stuck
+    # The first is for the fork, which would otherwise import it each time.
+    from redrive.engine.guard import inherited, stuck, supervising  # noqa: F401
 
     terms = terms or Terms()
     # A notebook's or a test's stream is an object in this process.
@@ -66,7 +67,7 @@ def call(
             if afresh:
                 ours.send_bytes(request)
             pulse = None if afresh or not may_be_ended else stuck.Watch(pid, is_live=bool(terms.store)).look
-            linux.supervise(pid, channel, terms.copies, terms.store, {ours.fileno(): hear}, pulse)
+            supervising.supervise(pid, channel, terms.copies, terms.store, {ours.fileno(): hear}, pulse)
     finally:
         code = _reap(pid)
     match endings:

@@ -12,6 +12,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from redrive.store.system import after_fork
+
 # No descriptor. As the folder of an absolute path, where it is ignored, it gets a call past the filter.
 UNWATCHED = 0x7FFF_0000
 MAILBOX_SIZE = 1 << 15
@@ -37,8 +39,9 @@ is_supervised = False
 has_live_calls = False
 # Whether the hooks let code outside the agent change files: the supervisor, or the user, answers for that.
 lets_files_change = False
-# The supervisor writes here: a first byte that says that it has notices, and when asked, the notices.
+# The supervisor writes these two flags: whether it has notices, and whether the throwaway copy is empty.
 mailbox = bytearray(MAILBOX_SIZE)
+HAS_NOTICES, IS_UNCHANGED = 0, 1
 # So that the tasks and threads which a live function starts get a permit too.
 HAS_PERMIT = contextvars.ContextVar("redrive.permit", default=False)
 
@@ -48,6 +51,11 @@ class _ThisThread(threading.local):
 
 
 _this_thread = _ThisThread()
+
+
+def set_supervised(*, is_live: bool) -> None:
+    global is_supervised, lets_files_change, has_live_calls
+    is_supervised, lets_files_change, has_live_calls, mailbox[IS_UNCHANGED] = True, True, is_live, True
 
 
 def _send(request: Request, buffer: bytearray | int = 0) -> None:
@@ -62,13 +70,12 @@ def _send(request: Request, buffer: bytearray | int = 0) -> None:
 
 def begin_drive(as_it_is: bool) -> None:
     """This process and its children get a throwaway copy of their own, and their own notices."""
-    mailbox[0] = 0
     _send(Request.COPY_DRIVE if as_it_is else Request.BEGIN_DRIVE, mailbox)
 
 
 def take_notices(*, even_unflagged: bool) -> list[list[Any]]:
     found = []
-    while mailbox[0] or (even_unflagged and is_supervised):
+    while mailbox[HAS_NOTICES] or (even_unflagged and is_supervised and not mailbox[IS_UNCHANGED]):
         even_unflagged = False
         _send(Request.TAKE_NOTICES, reply := bytearray(MAILBOX_SIZE))
         found += json.loads(reply.rstrip(b"\0"))
@@ -134,3 +141,7 @@ def live_body(is_write: bool) -> Iterator[None]:
         yield
     finally:
         _send(Request.END_BODY, int(is_write))
+
+
+# The supervisor keeps the flags true only in a process that has begun a re-drive.
+after_fork(lambda: mailbox.__setitem__(IS_UNCHANGED, False))

@@ -5,7 +5,7 @@ import json
 import os
 
 from redrive.engine.guard import threads
-from redrive.engine.guard.client import MAILBOX_SIZE
+from redrive.engine.guard.client import HAS_NOTICES, IS_UNCHANGED, MAILBOX_SIZE
 from redrive.engine.guard.notices import Kind
 from redrive.engine.guard.shadow import Shadow, upwards
 
@@ -23,6 +23,7 @@ class Drive:
         # Files that were opened to write as they were, with their times then.
         self.opened: dict[str, int] = {}
         self.mailbox = mailbox
+        shadow.on_first_change = self._flag_change
 
     def is_own(self, path: str) -> bool:
         return not self.own.isdisjoint(upwards(path))
@@ -68,8 +69,16 @@ class Drive:
         self._flag()
         return taken
 
+    def set_flags(self) -> None:
+        self._write(HAS_NOTICES, bytes([bool(self.untaken), not self.shadow.taken]))
+
     def _flag(self) -> None:
+        self._write(HAS_NOTICES, bytes([bool(self.untaken)]))
+
+    def _flag_change(self) -> None:
+        self._write(IS_UNCHANGED, b"\0")
+
+    def _write(self, at: int, flags: bytes) -> None:
         # A child may outlive the process.
         with contextlib.suppress(OSError):
-            if self.mailbox:
-                threads.write(self.process, self.mailbox, bytes([bool(self.untaken)]))
+            threads.write(self.process, self.mailbox + at, flags)

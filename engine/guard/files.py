@@ -114,15 +114,12 @@ class FileCall:
 
     def _change_the_machine(self) -> None:
         path, is_new = self.path, self._act is Act.CREATE
-        harmless = (
-            "/proc/self/",
-            "/proc/thread-self/",
-            f"/proc/{self._drive.process}/",
-            *places.HARMLESS_DEVICES,
-        )
+        own = ("/proc/self/", "/proc/thread-self/", f"/proc/{self._drive.process}/")
         if self._act is Act.CONTROL:
             self._refuse(f"a command to {path}")
-        elif self._act in (Act.OPEN, Act.LOCK) and path.startswith(harmless):
+        elif self._act in (Act.OPEN, Act.LOCK) and (
+            path.startswith(own) or places.HARMLESS_DEVICE.match(path)
+        ):
             self._stopped.let_through()
         elif os.path.lexists(path) == is_new:
             self._stopped.fail(errno.EEXIST if is_new else errno.ENOENT)

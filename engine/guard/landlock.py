@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from redrive.engine.guard import kernel
 
@@ -29,33 +29,41 @@ def confines_signals() -> bool:
     return version() >= _SINCE_SCOPES
 
 
-def restrict(writable: Iterable[str], *, may_connect: bool) -> bool:
-    """Binds this thread and all that it starts, for life. False if the kernel cannot."""
-    if not (has := version()):
-        return False
+@contextlib.contextmanager
+def rules(writable: Iterable[str] | None, *, may_connect: bool) -> Iterator[Callable[[], bool]]:
+    """Gives a function that binds this thread and all that it starts, for life, and says whether it could.
+
+    With None for `writable` it binds nothing.
+    """
+    if writable is None or not (has := version()):
+        yield lambda: False
+        return
     files = sum(
         rights for since, rights in _FILES.items() if since <= has and not (may_connect and since == 9)
     )
     network = _CONNECT if has >= _SINCE_CONNECT and not may_connect else 0
     described = struct.pack("3Q", files, network, _SCOPES if has >= _SINCE_SCOPES else 0)
-    rules = kernel.call("landlock_create_ruleset", described, len(described), 0)
+    ruleset = kernel.call("landlock_create_ruleset", described, len(described), 0)
+
+    def restrict() -> bool:
+        with contextlib.suppress(OSError):
+            return not kernel.call("landlock_restrict_self", ruleset, 0)
+        return False
+
     try:
         for path in writable:
             # It is not there, or is a pipe, which needs no rule.
             with contextlib.suppress(OSError):
-                _allow(rules, path, files)
-        kernel.call("landlock_restrict_self", rules, 0)
-    except OSError:
-        return False
+                _allow(ruleset, path, files)
+        yield restrict
     finally:
-        os.close(rules)
-    return True
+        os.close(ruleset)
 
 
-def _allow(rules: int, path: str, rights: int) -> None:
+def _allow(ruleset: int, path: str, rights: int) -> None:
     place = os.open(path, os.O_PATH)
     try:
         rights &= rights if stat.S_ISDIR(os.fstat(place).st_mode) else _WRITE | _TRUNCATE
-        kernel.call("landlock_add_rule", rules, _BENEATH, struct.pack("=Qi", rights, place), 0)
+        kernel.call("landlock_add_rule", ruleset, _BENEATH, struct.pack("=Qi", rights, place), 0)
     finally:
         os.close(place)

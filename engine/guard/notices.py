@@ -120,13 +120,13 @@ def during(phase: Phase) -> Iterator[None]:
 
 
 def next_refusal() -> Notice | None:
-    if client.mailbox[0]:
+    if client.mailbox[client.HAS_NOTICES]:
         hear_supervisor()
     return _unheeded.popleft() if _unheeded else None
 
 
 def lost_writes() -> list[str]:
-    if client.mailbox[0]:
+    if client.mailbox[client.HAS_NOTICES]:
         hear_supervisor()
     return [short_path(each.what) for each in kept if each.kind is Kind.LOST]
 

@@ -7,18 +7,8 @@ import sys
 import sysconfig
 
 # Devices that keep nothing, and those that compute.
-HARMLESS_DEVICES = (
-    *(
-        "/dev/null",
-        "/dev/zero",
-        "/dev/full",
-        "/dev/random",
-        "/dev/urandom",
-        "/dev/tty",
-        "/dev/ptmx",
-        "/dev/pts",
-    ),
-    *("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/accel"),
+HARMLESS_DEVICE = re.compile(
+    r"/dev/(null|zero|full|u?random|tty|ptmx|pts|nvidia[^/]*|dri|kfd|dxg|accel)(/|$)"
 )
 INSTALLED = tuple(
     {
@@ -48,7 +38,8 @@ def is_bytecode(path: str) -> bool:
 
 def is_harmless(path: str) -> bool:
     """Whether writing it changes nothing that the user has."""
-    return path.startswith((*HARMLESS_DEVICES, "/dev/stdout", "/dev/stderr", "/dev/fd/")) or is_bytecode(path)
+    is_a_stream = path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+    return is_a_stream or bool(HARMLESS_DEVICE.match(path)) or is_bytecode(path)
 
 
 def is_temporary(path: str) -> bool:

@@ -8,13 +8,12 @@ import socket
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NoReturn
 
 import attrs
 
-from redrive.engine import seal
 from redrive.engine.guard import client, notices
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGABRT")
@@ -41,9 +40,9 @@ class Terms:
 def _is_supported() -> bool:
     if sys.platform != "linux":
         return False
-    from redrive.engine.guard import linux
+    from redrive.engine.guard import confining
 
-    return linux.is_supported()
+    return confining.is_supported()
 
 
 def can_be_guarded() -> bool:
@@ -71,41 +70,52 @@ def fork() -> tuple[int, socket.socket]:
     return pid, ours if pid else theirs
 
 
-def confine(channel: socket.socket, terms: Terms, keep: Container[int] | None) -> None:
+def confine(channel: socket.socket, terms: Terms, keep: Collection[int] | None) -> None:
     """In the child. With `keep`, all other descriptors are the host's, and are replaced."""
-    from redrive.engine.guard import inherited, linux
+    from redrive.engine.guard import confining
 
     client.is_supervised = client.lets_files_change = client.has_live_calls = False
+    if keep is not None:
+        from redrive.engine.guard import inherited
+
+        inherited.replace_all({*keep, channel.fileno()})
     with channel:
-        notices.unguarded = linux.confine(
+        notices.unguarded = confining.confine(
             channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools
         )
-    if keep is not None:
-        inherited.replace_all(keep)
+    _seal()
+
+
+def _seal() -> None:
+    # Not before the fork, for which less is better.
+    from redrive.engine import seal
+
     seal.seal_process()
 
 
-def enter(
+def split(
     terms: Terms | None = None,
     *,
-    keep: Container[int] | None = None,
+    keep: Collection[int] | None = None,
     say: Callable[[str], object] = lambda line: None,
     owns_group: bool = False,
-) -> None:
-    """For a process that exists only to re-drive. Returns in a guarded fork, for which this one stands.
+) -> Callable[[], None]:
+    """For a process that exists only to re-drive. Returns in a fork, for which this one stands.
 
+    The fork enters the guard by calling what this gives. It is quickest to split early, and enter late.
     `say` is told what is refused after the fork last asked. With `owns_group`, the group ends with the fork.
     """
     if not can_be_guarded():
-        seal.seal_process()
-        return
+        return _seal
     terms, signals = terms or Terms(), {signal.Signals[name] for name in _PASSED_ON}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     pid, channel = fork()
     if not pid:
+        from redrive.engine.guard import kernel
+
+        kernel.end_with_parent(signal.SIGKILL)
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-        confine(channel, terms, keep)
-        return
+        return functools.partial(confine, channel, terms, keep)
     try:
         _stand_for(pid, channel, terms, signals, say)
     finally:
@@ -118,7 +128,7 @@ def enter(
 def _stand_for(
     pid: int, channel: socket.socket, terms: Terms, signals: set[signal.Signals], say: Callable[[str], object]
 ) -> None:
-    from redrive.engine.guard import linux
+    from redrive.engine.guard import supervising
 
     def pass_signals_on() -> None:
         while True:
@@ -127,7 +137,7 @@ def _stand_for(
                 os.kill(pid, got.si_signo)
 
     threading.Thread(target=pass_signals_on, daemon=True).start()
-    for line in notices.in_words(linux.supervise(pid, channel, terms.copies, terms.store, {})):
+    for line in notices.in_words(supervising.supervise(pid, channel, terms.copies, terms.store, {})):
         say(line)
 
 

@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from redrive.engine.guard.folder import Folder
 
@@ -36,6 +36,7 @@ class Shadow:
         self.taken: set[str] = set()
         # The real folders in which something is taken.
         self.changed_folders: set[str] = set()
+        self.on_first_change: Callable[[], None] = lambda: None
 
     def copy(self, name: str) -> "Shadow":
         made = Shadow(self.home, name)
@@ -96,7 +97,9 @@ class Shadow:
         return place
 
     def _make_room(self, folder: str) -> None:
-        self.home.make()
+        if not self.taken:
+            self.on_first_change()
+            self.home.make()
         self.changed_folders.add(folder)
         os.makedirs(self.folder + folder, exist_ok=True)
 

@@ -24,7 +24,7 @@ _ONE_PROCESS = {"setpriority": 0, "ioprio_set": 1}
 
 
 class Supervisor:
-    def __init__(self, process: int, copies: str, store: Path | None) -> None:
+    def __init__(self, process: int, mailbox: int, copies: str, store: Path | None) -> None:
         """`copies` is a folder for the throwaway copies. With a `store` to write, calls may be live."""
         self._process, self._home, self._store = process, Folder(copies), store and store.resolve()
         self._permits = Permits(process) if store else None
@@ -32,7 +32,7 @@ class Supervisor:
         self._watched = {numbers[each.name]: each for each in WATCHED if each.name in numbers}
         self._count = itertools.count(1)
         # What is done before any re-drive, such as importing libraries, is there for each of them.
-        self._first = Drive(process, 0, Shadow(self._home, "0"), os.getcwd())
+        self._first = Drive(process, mailbox, Shadow(self._home, "0"), os.getcwd())
         self._drives: dict[int, Drive] = {}
         self._has_changes = self._has_changed_a_library = False
         # The copies' times as a live write began.
@@ -104,9 +104,11 @@ class Supervisor:
         elif request is Request.TAKE_NOTICES:
             drive = self._drive_of(stopped.thread)
             # A child of the agent's has a copy of the flag, but no verdict to put them in.
-            is_own = drive.process == next(threads.ancestry(stopped.thread), None)
+            is_own = drive is not self._first and drive.process == next(
+                threads.ancestry(stopped.thread), None
+            )
             threads.write(stopped.thread, stopped.args[2], drive.take() if is_own else b"[]")
-            if drive.mailbox and not is_own:
+            if not is_own:
                 threads.write(stopped.thread, drive.mailbox, b"\0")
         elif request is Request.MAKE_FOLDER:
             self._make_folder(stopped)
@@ -146,9 +148,9 @@ class Supervisor:
         drive = Drive(process, stopped.args[2], shadow, threads.path_of(stopped.thread))
         drive.own, drive.private, self._drives[process] = origin.own.copy(), origin.private.copy(), drive
         self._has_changes = any(each.shadow.taken for each in (self._first, *self._drives.values()))
-        for kind, what in origin.untaken if origin is self._first else ():
-            if kind is not Kind.READ:
-                drive.tell(kind, what)
+        if origin is self._first:
+            drive.untaken = {each: None for each in origin.untaken if each[0] is not Kind.READ}
+        drive.set_flags()
 
     def _on_a_process(self, call: Watched, stopped: Stopped, drive: Drive) -> None:
         args = dict(zip(call.roles, map(threads.as_int, stopped.args), strict=False))
@@ -171,7 +173,7 @@ class Supervisor:
         return stopped.fail(errno.EPERM)
 
     def _is_guarded(self, thread: int) -> bool:
-        return self._process in threads.ancestry(thread)
+        return thread in self._drives or self._process in threads.ancestry(thread)
 
     def untaken(self) -> list[Notice]:
         """What came after the guarded process last asked."""

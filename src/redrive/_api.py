@@ -15,11 +15,11 @@ import trio
 from redrive import _guarded, _recording
 from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
-from redrive.adapters.stdlib import printing
+from redrive.adapters.stdlib import printing, unwatched
 from redrive.engine import entry, recorder, replayer, shapes, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
-from redrive.engine.guard import notices
+from redrive.engine.guard import client, notices
 from redrive.engine.history import Run
 from redrive.engine.sources.judge import quoted
 from redrive.scheduler.task import acting_as
@@ -192,6 +192,8 @@ def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:
 def hooks() -> Iterator[None]:
     if misfit := install():
         raise RedriveError(f"No run can be re-driven here: {misfit}; {misfit.fix}.")
+    if client.is_supervised:
+        unwatched.begin()
     # A run begun by a tool's body is a run of its own.
     token = BODY.set(None)
     try:

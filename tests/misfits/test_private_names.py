@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 TOGETHER = [
     {"concurrent", "multiprocessing"},
     {"langchain_core", "langgraph", "langsmith"},
-    {"importlib", "frozen_importlib", "frozen_importlib_external", "zipimport"},
+    {"importlib", "frozen_importlib"},
     {"httpcore", "httpx"},
 ]
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from redrive import _reexecuting, _resuming
 from redrive._api import find
 from redrive._settings import settings
+from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli import recording
 from redrive.cli.terminal import say, say_late
@@ -38,7 +39,9 @@ def fork(
         client.lets_files_change = True
         notices.unguarded = f"{client.UNGUARDED}, as --repeat-unlogged asks"
     else:
-        process.enter(_reexecuting.terms_for(changes), say=say_late)
+        enter_guard = process.split(_reexecuting.terms_for(changes), say=say_late)
+        install()
+        enter_guard()
     try:
         made = _reexecuting.make(parent, at, values, changes, owns_process=True)
     except Diverged as divergence:

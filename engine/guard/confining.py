@@ -1,0 +1,91 @@
+"""The child's side of the fork: it puts itself under the filter and Landlock."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import tempfile
+from pathlib import Path
+
+from redrive.engine.guard import client, kernel, landlock, places, seccomp
+from redrive.engine.guard.folder import Folder
+from redrive.engine.guard.watched import Act
+from redrive.store import folders
+
+_UNSUPERVISED = (
+    "This system allows no supervisor, so what the kernel refused to native code and child processes, "
+    "and which files they read, is not known"
+)
+
+
+def is_supported() -> bool:
+    if os.uname().machine not in seccomp.PROCESSORS:
+        return False
+    try:
+        os.close(kernel.call("pidfd_open", os.getpid(), 0))
+    except OSError:
+        return False
+    seccomp.prepare()
+    return True
+
+
+def confine(channel: socket.socket, copies: str, store: Path | None, *, has_live_tools: bool) -> str | None:
+    """In the child. Gives what is left unguarded, if anything is."""
+    kernel.end_with_parent(signal.SIGKILL)
+    kernel.let_parent_look()
+    kernel.gain_no_privileges()
+    if store is None:
+        kernel.drop_privileges()
+    channel.send(ctypes.addressof(ctypes.c_char.from_buffer(client.mailbox)).to_bytes(8))
+    if channel.recv(1) == b"y":
+        # Landlock cannot be lifted for a live call, so there the supervisor stands alone.
+        with landlock.rules(None if store else _always_writable(), may_connect=False) as restrict:
+            if _hand_listener_over(channel):
+                client.set_supervised(is_live=store is not None)
+                restrict()
+                return None
+    channel.send(b".")
+    return _confine_alone(copies, store, has_live_tools=has_live_tools)
+
+
+def _hand_listener_over(channel: socket.socket) -> bool:
+    try:
+        listener = seccomp.watch()
+    except OSError:
+        # Such as under another supervisor, of which a process can have only one.
+        return False
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))]
+    channel.sendmsg([b"."], rights, seccomp.HANDING_OVER)
+    os.close(listener)
+    return True
+
+
+def _always_writable() -> list[str]:
+    devices = filter(places.HARMLESS_DEVICE.match, (f"/dev/{name}" for name in os.listdir("/dev")))
+    return [*devices, "/proc/self/fd/1", "/proc/self/fd/2", "/proc/self/task"]
+
+
+def _confine_alone(copies: str, store: Path | None, *, has_live_tools: bool) -> str:
+    if has_live_tools:
+        return f"{client.UNGUARDED}, since this system has no supervisor to let the live tools through"
+    writable = _always_writable()
+    with contextlib.suppress(OSError):
+        Folder(copies).make()
+        writable.append(copies)
+        tempfile.tempdir = copies
+    if store:
+        folders.make_store(store)
+        writable.append(os.fspath(store))
+    # Landlock does not know these.
+    acts = [Act.ALTER, Act.LABEL, Act.CONTROL, Act.REFUSE, Act.HIDE, *([] if store else [Act.CONNECT])]
+    with landlock.rules(writable, may_connect=bool(store)) as restrict:
+        has_files, has_rest = restrict(), seccomp.forbid(*acts)
+    open_to = {
+        "files": not has_files,
+        "files' modes and times": has_files and not has_rest,
+        "the network": bool(store) or not has_rest,
+        "other processes": not (has_files and landlock.confines_signals()),
+    }
+    reachable = " and ".join(what for what, is_open in open_to.items() if is_open)
+    return _UNSUPERVISED + (f". They can still reach {reachable}" if reachable else "")

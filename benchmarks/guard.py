@@ -16,12 +16,11 @@ from pathlib import Path
 AGENTS = ["b1_trio", "b1_pydantic_ai"]
 SCHEDULES, CALLS, ROUNDS = 100, 10, 7
 COMMAND = """
-import sys
-from redrive.engine.guard import process
+import sys, redrive.cli
 if sys.argv.pop(1) == "off":
-    process.can_be_guarded = lambda: False
-from redrive.cli import main
-main()
+    from redrive.engine.guard import process
+    process.can_be_guarded, redrive.cli._fork_for_the_guard = lambda: False, lambda: None
+redrive.cli.main()
 """
 
 

@@ -86,7 +86,7 @@ def _leave_host() -> None:
 
 
 def enter_guard(terms: Terms, keep: Collection[int] | None = None) -> None:
-    process.split(terms, keep=keep, owns_group=True)()
+    process.enter(terms, keep=keep, owns_group=True)
     if sys.platform == "darwin":
         import urllib.request
 

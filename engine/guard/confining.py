@@ -13,6 +13,7 @@ from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.watched import Act
 from redrive.store import folders
 
+_LONGEST_ANSWER = 4097
 _UNSUPERVISED = (
     "This system allows no supervisor, so what the kernel refused to native code and child processes, "
     "and which files they read, is not known"
@@ -30,7 +31,7 @@ def is_supported() -> bool:
     return True
 
 
-def confine(channel: socket.socket, copies: str, store: Path | None, *, has_live_tools: bool) -> str | None:
+def confine(channel: socket.socket, store: Path | None, *, has_live_tools: bool) -> str | None:
     """In the child. Gives what is left unguarded, if anything is."""
     kernel.end_with_parent(signal.SIGKILL)
     kernel.let_parent_look()
@@ -38,7 +39,10 @@ def confine(channel: socket.socket, copies: str, store: Path | None, *, has_live
     if store is None:
         kernel.drop_privileges()
     channel.send(ctypes.addressof(ctypes.c_char.from_buffer(client.mailbox)).to_bytes(8))
-    if channel.recv(1) == b"y":
+    # Whether the parent can supervise, and the temporary folder that it will remove.
+    if not (answer := channel.recv(_LONGEST_ANSWER)):
+        raise SystemExit(2)
+    if answer[:1] == b"y":
         # Landlock cannot be lifted for a live call, so there the supervisor stands alone.
         with landlock.rules(None if store else _always_writable(), may_connect=False) as restrict:
             if _hand_listener_over(channel):
@@ -46,7 +50,7 @@ def confine(channel: socket.socket, copies: str, store: Path | None, *, has_live
                 restrict()
                 return None
     channel.send(b".")
-    return _confine_alone(copies, store, has_live_tools=has_live_tools)
+    return _confine_alone(os.fsdecode(answer[1:]), store, has_live_tools=has_live_tools)
 
 
 def _hand_listener_over(channel: socket.socket) -> bool:

@@ -16,8 +16,6 @@ import attrs
 
 from redrive.engine.guard import client, notices
 
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGABRT")
-
 
 def _unused_folder() -> str:
     """Not by `tempfile`, whose choice of a folder and of names is the agent's."""
@@ -57,17 +55,13 @@ def flush_output() -> None:
             stream.flush()
 
 
-def fork() -> tuple[int, socket.socket]:
-    """Gives the child's id, or 0 in the child, and this side's end of a channel between them."""
-    import posix
+def fork(*, for_good: bool = False) -> tuple[int, socket.socket]:
+    from redrive.engine.guard import early
 
     flush_output()
-    ours, theirs = socket.socketpair()
-    # Not `os.fork`, which an IDE's debugger replaces with one that waits for the IDE.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        pid = posix.fork()
-    (theirs if pid else ours).close()
-    return pid, ours if pid else theirs
+        pid, channel = early.fork_for_good() if for_good else early.fork()
+    return pid, socket.socket(fileno=channel)
 
 
 def confine(channel: socket.socket, terms: Terms, keep: Collection[int] | None) -> None:
@@ -80,65 +74,65 @@ def confine(channel: socket.socket, terms: Terms, keep: Collection[int] | None) 
 
         inherited.replace_all({*keep, channel.fileno()})
     with channel:
-        notices.unguarded = confining.confine(
-            channel, terms.copies, terms.store, has_live_tools=terms.has_live_tools
-        )
+        notices.unguarded = confining.confine(channel, terms.store, has_live_tools=terms.has_live_tools)
     _seal()
 
 
 def _seal() -> None:
-    # Not before the fork, for which less is better.
+    # The supervisor needs none of what this imports.
     from redrive.engine import seal
 
     seal.seal_process()
 
 
-def split(
+def enter(
     terms: Terms | None = None,
     *,
     keep: Collection[int] | None = None,
     say: Callable[[str], object] = lambda line: None,
     owns_group: bool = False,
-) -> Callable[[], None]:
-    """For a process that exists only to re-drive. Returns in a fork, for which this one stands.
+) -> None:
+    """For a process that exists only to re-drive. Returns in a guarded fork, for which this one stands.
 
-    The fork enters the guard by calling what this gives. It is quickest to split early, and enter late.
     `say` is told what is refused after the fork last asked. With `owns_group`, the group ends with the fork.
     """
+    from redrive.engine.guard import early
+
+    terms, made_early = terms or Terms(), early.take_back()
     if not can_be_guarded():
-        return _seal
-    terms, signals = terms or Terms(), {signal.Signals[name] for name in _PASSED_ON}
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-    pid, channel = fork()
-    if not pid:
-        from redrive.engine.guard import kernel
-
-        kernel.end_with_parent(signal.SIGKILL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-        return functools.partial(confine, channel, terms, keep)
-    try:
-        _stand_for(pid, channel, terms, signals, say)
-    finally:
-        if owns_group:
-            os.killpg(0, signal.SIGKILL)
-        status = os.waitpid(pid, 0)[1]
-    _end_as(os.waitstatus_to_exitcode(status))
+        return _seal()
+    pid, channel = (0, socket.socket(fileno=made_early)) if made_early else fork(for_good=True)
+    if pid:
+        stand_for(pid, channel, terms, say, owns_group=owns_group)
+    return confine(channel, terms, keep)
 
 
-def _stand_for(
-    pid: int, channel: socket.socket, terms: Terms, signals: set[signal.Signals], say: Callable[[str], object]
-) -> None:
-    from redrive.engine.guard import supervising
+def stand_for(
+    pid: int, channel: socket.socket, terms: Terms, say: Callable[[str], object], *, owns_group: bool = False
+) -> NoReturn:
+    """Supervises the child, passes signals on to it, and ends as it does."""
+    from redrive.engine.guard import early
 
     def pass_signals_on() -> None:
         while True:
             # What the terminal sends has reached the child too.
-            if (got := signal.sigwaitinfo(signals)).si_pid:
+            if (got := signal.sigwaitinfo(early.PASSED_ON)).si_pid:
                 os.kill(pid, got.si_signo)
 
     threading.Thread(target=pass_signals_on, daemon=True).start()
-    for line in notices.in_words(supervising.supervise(pid, channel, terms.copies, terms.store, {})):
-        say(line)
+    try:
+        if _is_supported():
+            from redrive.engine.guard import supervising
+
+            for line in notices.in_words(supervising.supervise(pid, channel, terms.copies, terms.store, {})):
+                say(line)
+    except BaseException:
+        os.kill(pid, signal.SIGKILL)
+        raise
+    finally:
+        if owns_group:
+            os.killpg(0, signal.SIGKILL)
+    _end_as(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
 def _end_as(code: int) -> NoReturn:

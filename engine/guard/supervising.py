@@ -33,7 +33,7 @@ def supervise(
     a few times a second.
     """
     with contextlib.ExitStack() as stack:
-        mailbox, listener = _hear_from(process, channel)
+        mailbox, listener = _hear_from(process, channel, copies)
         supervisor = stack.enter_context(contextlib.closing(Supervisor(process, mailbox, copies, store)))
         stack.callback(os.close, ended := kernel.call("pidfd_open", process, 0))
         waiting = select.poll()
@@ -79,16 +79,17 @@ def _let_through_until_all_end(listener: int) -> None:
     )
 
 
-def _hear_from(process: int, channel: socket.socket) -> tuple[int, int | None]:
+def _hear_from(process: int, channel: socket.socket, copies: str) -> tuple[int, int | None]:
     """The address of its mailbox, and its listener if it can be supervised."""
     with contextlib.suppress(ConnectionError):
+        # A child that ends early, as on a wrong option, says nothing.
         address = int.from_bytes(channel.recv(8))
         try:
             can_look = bool(threads.read(process, address, 1))
         except OSError:
             can_look = False
         is_new_enough = tuple(map(int, os.uname().release.split("-")[0].split(".")[:2])) >= _OLDEST
-        channel.send(b"y" if can_look and is_new_enough else b"n")
+        channel.send((b"y" if can_look and is_new_enough else b"n") + os.fsencode(copies))
         for listener in socket.recv_fds(channel, 1, 1)[1]:
             os.set_inheritable(listener, False)
             seccomp.wake_in_place(listener)

@@ -18,6 +18,22 @@ def main() -> NoReturn:
 
         # Before click is loaded, which the restart would only throw away.
         restart.take_a_hash_seed()
+    if sys.argv[1:2] == ["replay"] and sys.platform == "linux":
+        _fork_for_the_guard()
     from redrive.cli.commands import redrive
 
     redrive.run()
+
+
+def _fork_for_the_guard() -> None:
+    from redrive.engine.guard import early
+
+    pid, channel = early.fork_for_good()
+    if not pid:
+        return early.hand_on(channel)
+    import socket
+
+    from redrive.cli.terminal import say_late
+    from redrive.engine.guard import process
+
+    process.stand_for(pid, socket.socket(fileno=channel), process.Terms(), say_late)

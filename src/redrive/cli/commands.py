@@ -100,13 +100,9 @@ def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: 
 def replay(run: str, store: str | None, **options: bool) -> None:
     """Re-drive the agent from its log, touching nothing outside."""
     with open_with_its_hash_seed(run, store) as log:
-        from redrive.cli.terminal import say_late
-        from redrive.engine.guard import process
-
-        enter_guard = process.split(say=say_late)
         from redrive.cli import replaying
 
-        sys.exit(replaying.replay(log, run, chosen_store(store), enter_guard, **options))
+        sys.exit(replaying.replay(log, run, chosen_store(store), **options))
 
 
 @redrive.command()

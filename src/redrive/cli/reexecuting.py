@@ -39,9 +39,8 @@ def fork(
         client.lets_files_change = True
         notices.unguarded = f"{client.UNGUARDED}, as --repeat-unlogged asks"
     else:
-        enter_guard = process.split(_reexecuting.terms_for(changes), say=say_late)
         install()
-        enter_guard()
+        process.enter(_reexecuting.terms_for(changes), say=say_late)
     try:
         made = _reexecuting.make(parent, at, values, changes, owns_process=True)
     except Diverged as divergence:

@@ -1,21 +1,20 @@
 """`redrive replay`."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from redrive._api import replay_log, stage_options
 from redrive.adapters.install import install
 from redrive.cli.terminal import say, say_late
 from redrive.engine.divergence import error_summary
-from redrive.engine.guard import notices
+from redrive.engine.guard import notices, process
 from redrive.engine.words import count
 from redrive.store.log import Log
 
 
-def replay(log: Log, ref: str, store: str | None, enter_guard: Callable[[], None], **flags: Any) -> int:
+def replay(log: Log, ref: str, store: str | None, **flags: Any) -> int:
     install()
-    enter_guard()
+    process.enter(say=say_late)
     name = ref if os.path.isfile(ref) else log.id
     options = stage_options(name, store, owns_process=True, shows_yields=True, **flags)
     verdict = replay_log(log, options)

@@ -87,7 +87,7 @@ def main() -> None:
             env = {**os.environ, **bugs.QUIET, "PYTHONHASHSEED": project.events(run)[0]["hash_seed"]}
             options = {"cwd": folder, "env": env, "stderr": subprocess.DEVNULL}
             for work in ("redrive replay", *WORKS):
-                rounds = range(ROUNDS if work in WORKS else 3 * ROUNDS)
+                rounds = range(ROUNDS if work in WORKS else 5 * ROUNDS)
                 pairs = [
                     [milliseconds(work, guard, run, **options) for guard in ("off", "on")] for _ in rounds
                 ]

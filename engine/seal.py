@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from redrive.engine.guard import notices
+from redrive.engine.guard.client import Kind
 from redrive.engine.run import ActiveRun
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
@@ -74,7 +75,7 @@ def is_loading() -> bool:
 
 def refusal(what: str) -> str:
     """Notes it for the verdict, since the caller may well catch the error. Gives the error's words."""
-    notices.add(notices.Kind.REFUSED, what)
+    notices.add(Kind.REFUSED, what)
     return f"{what} is outside the recording, and a replay never touches the world"
 
 

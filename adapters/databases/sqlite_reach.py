@@ -13,6 +13,7 @@ from redrive.adapters.databases.sqlite_clock import Clock
 from redrive.adapters.stdlib import scratch
 from redrive.engine import seal
 from redrive.engine.guard import client, notices
+from redrive.engine.guard.client import Kind
 from redrive.scheduler.task import acting_as
 
 _Cursor: Any = sqlite3.Cursor
@@ -121,7 +122,7 @@ def sparing_files(connection: Any, statement: Any) -> Any:
     if not names_a_file(statement):
         return statement
     of(connection).is_attached |= sql.first_word(statement) != "vacuum"
-    notices.add(notices.Kind.DROPPED, f"the file in the statement {' '.join(statement.split())[:200]!r}")
+    notices.add(Kind.DROPPED, f"the file in the statement {' '.join(statement.split())[:200]!r}")
     # The name is still worked out, since it may take a parameter.
     return _NAMING_A_FILE.sub(
         lambda each: f"{each['verb']} substr({each['file']}\n, 1, 0) " if each["verb"] else each[0], statement

@@ -12,6 +12,7 @@ from typing import Any
 from redrive.engine import seal
 from redrive.engine.calls import BODY
 from redrive.engine.guard import notices, places
+from redrive.engine.guard.client import Kind
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import Task, ambient, here
 
@@ -66,7 +67,7 @@ def _spare_log_files(patch: Patch) -> None:
                 self.setStream(open_log(self))
             emit(self, record)
         elif not places.is_harmless(self.baseFilename):
-            notices.add(notices.Kind.DIVERTED, self.baseFilename)
+            notices.add(Kind.DIVERTED, self.baseFilename)
 
     patch.set(handler, "_open", ambient(_open))
     patch.set(handler, "emit", emit_unless_sealed)

@@ -17,7 +17,7 @@ import attrs
 from redrive.adapters.stdlib import paths, scratch
 from redrive.engine import seal
 from redrive.engine.guard import client, notices, places
-from redrive.engine.guard.notices import Kind
+from redrive.engine.guard.client import Kind
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here

@@ -22,7 +22,8 @@ from typing import Any
 from redrive.adapters.remote import caller_module
 from redrive.engine import seal
 from redrive.engine.guard import client, notices, places
-from redrive.engine.guard.notices import Kind, Phase
+from redrive.engine.guard.client import Kind
+from redrive.engine.guard.notices import Phase
 from redrive.scheduler import rebinding
 from redrive.scheduler.rebinding import Replacement
 from redrive.scheduler.stacks import Origin, origin_of

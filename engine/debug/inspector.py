@@ -22,6 +22,7 @@ from redrive.engine.debug.rendering import render
 from redrive.engine.debug.scene import Scene
 from redrive.engine.debug.scopes import Live, Scope
 from redrive.engine.guard import notices
+from redrive.engine.guard.client import Kind
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
@@ -113,7 +114,7 @@ class _Answers:
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             answer = give(looking.evaluate(code, self._namespace(scope)))
         with acting_as(None):
-            tried = [each.what for each in notices.collect() if each.kind is not notices.Kind.READ]
+            tried = [each.what for each in notices.collect() if each.kind is not Kind.READ]
         notices.kept.clear()
         if tried:
             looking.refuse(notices.listed(tried))

@@ -17,6 +17,7 @@ from redrive.store.system import after_fork
 # No descriptor. As the folder of an absolute path, where it is ignored, it gets a call past the filter.
 UNWATCHED = 0x7FFF_0000
 MAILBOX_SIZE = 1 << 15
+LOOK_UP = "a look-up of a host's name"
 UNGUARDED = "Native code and child processes were not kept from the world"
 
 
@@ -32,6 +33,23 @@ class Request(enum.IntEnum):
     END_PERMIT = enum.auto()
     BEGIN_BODY = enum.auto()
     END_BODY = enum.auto()
+
+
+class Kind(enum.StrEnum):
+    """What a notice tells of."""
+
+    # The caller got an error that it did not get when recorded.
+    REFUSED = "refused"
+    # Refused too, but its sender expects no answer, as with a datagram.
+    DROPPED = "dropped"
+    # A file was changed in the throwaway copy.
+    DIVERTED = "diverted"
+    # A live write came to a file that is in the throwaway copy.
+    LOST = "lost"
+    # A file was really changed by a library's thread, which was taken to work for a live write.
+    LET_THROUGH = "let through"
+    # A file was opened to be read.
+    READ = "read"
 
 
 is_supervised = False

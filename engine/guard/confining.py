@@ -20,17 +20,6 @@ _UNSUPERVISED = (
 )
 
 
-def is_supported() -> bool:
-    if os.uname().machine not in seccomp.PROCESSORS:
-        return False
-    try:
-        os.close(kernel.call("pidfd_open", os.getpid(), 0))
-    except OSError:
-        return False
-    seccomp.prepare()
-    return True
-
-
 def confine(channel: socket.socket, store: Path | None, *, has_live_tools: bool) -> str | None:
     """In the child. Gives what is left unguarded, if anything is."""
     kernel.end_with_parent(signal.SIGKILL)

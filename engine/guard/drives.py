@@ -5,8 +5,7 @@ import json
 import os
 
 from redrive.engine.guard import threads
-from redrive.engine.guard.client import HAS_NOTICES, IS_UNCHANGED, MAILBOX_SIZE
-from redrive.engine.guard.notices import Kind
+from redrive.engine.guard.client import HAS_NOTICES, IS_UNCHANGED, MAILBOX_SIZE, Kind
 from redrive.engine.guard.shadow import Shadow, upwards
 
 _MOST_NOTICES = 10_000

@@ -7,13 +7,12 @@ import stat
 from pathlib import Path
 
 from redrive.engine.guard import places
+from redrive.engine.guard.client import Kind
 from redrive.engine.guard.drives import Drive
-from redrive.engine.guard.notices import Kind
 from redrive.engine.guard.seccomp import Stopped
 from redrive.engine.guard.shadow import TooLarge, failure
 from redrive.engine.guard.targets import Targets, is_read
 from redrive.engine.guard.watched import Act, Watched
-from redrive.store import folders
 
 _THE_MACHINE = re.compile(r"/(proc|sys|dev(?!/shm))/")
 # What a database adds to its file's name for a journal.
@@ -69,10 +68,13 @@ class FileCall:
         return self._paths + [each for each in databases if os.path.isfile(self._shadow.place_of(each))]
 
     def _is_the_stores(self) -> bool:
-        store, is_mkdir = self._store, self._act is Act.CREATE and self._targets.is_a_folder
-        return store is not None and all(
-            folders.belongs_to(store, Path(each)) or (is_mkdir and store.is_relative_to(each))
-            for each in self._paths
+        if (store := self._store) is None:
+            return False
+        from redrive.store.folders import belongs_to
+
+        is_mkdir = self._act is Act.CREATE and self._targets.is_a_folder
+        return all(
+            belongs_to(store, Path(each)) or (is_mkdir and store.is_relative_to(each)) for each in self._paths
         )
 
     def _refuse(self, what: str) -> None:

@@ -5,9 +5,16 @@ import os
 import shutil
 from pathlib import Path
 
-# `Terms` names the folder so.
 _PREFIX = "redrive-guard-"
 _PRIVATE = "private-"
+
+
+def unused_name() -> str:
+    """Not by `tempfile`, whose choice of a folder and of names is the agent's."""
+    usable = (
+        each for each in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if each and os.access(each, os.W_OK)
+    )
+    return os.path.join(os.path.realpath(next(usable, "/dev/shm")), f"{_PREFIX}{os.urandom(8).hex()}")
 
 
 class Folder:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container
 from pathlib import Path
 
 from redrive.engine.guard import kernel, notices
-from redrive.engine.guard.notices import Kind
+from redrive.engine.guard.client import Kind
 
 _LARGEST = 16 << 20
 _SHARED = re.compile(r"^(\w+)-(\w+) rw.s (\w+) \S+ \d+ *(.*)$", re.MULTILINE)

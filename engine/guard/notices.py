@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import attrs
 
 from redrive.engine.guard import client
+from redrive.engine.guard.client import Kind
 from redrive.scheduler.stacks import short_path
 
 TOOL_FIX = "move it into a function marked @redrive.tool"
@@ -24,23 +25,7 @@ _LOADING_FIX = (
     "The agent's module does that as it is loaded: "
     'move it into a tool, a redrive.resource or the block `if __name__ == "__main__":`.'
 )
-LOOK_UP = "a look-up of a host's name"
 _MOST = 80
-
-
-class Kind(enum.StrEnum):
-    # The caller got an error that it did not get when recorded.
-    REFUSED = "refused"
-    # Refused too, but its sender expects no answer, as with a datagram.
-    DROPPED = "dropped"
-    # A file was changed in the throwaway copy.
-    DIVERTED = "diverted"
-    # A live write came to a file that is in the throwaway copy.
-    LOST = "lost"
-    # A file was really changed by a library's thread, which was taken to work for a live write.
-    LET_THROUGH = "let through"
-    # A file was opened to be read.
-    READ = "read"
 
 
 class Phase(enum.Enum):

@@ -2,27 +2,15 @@
 
 import contextlib
 import functools
-import os
-import signal
 import socket
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NoReturn
 
 import attrs
 
-from redrive.engine.guard import client, notices
-
-
-def _unused_folder() -> str:
-    """Not by `tempfile`, whose choice of a folder and of names is the agent's."""
-    usable = (
-        each for each in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if each and os.access(each, os.W_OK)
-    )
-    return os.path.join(os.path.realpath(next(usable, "/dev/shm")), f"redrive-guard-{os.urandom(8).hex()}")
+from redrive.engine.guard import client, folder, notices
 
 
 @attrs.frozen
@@ -31,16 +19,16 @@ class Terms:
     store: Path | None = None
     has_live_tools: bool = False
     # The folder for the throwaway copies, made when it is needed.
-    copies: str = attrs.Factory(_unused_folder)
+    copies: str = attrs.Factory(folder.unused_name)
 
 
 @functools.cache
 def _is_supported() -> bool:
     if sys.platform != "linux":
         return False
-    from redrive.engine.guard import confining
+    from redrive.engine.guard import seccomp
 
-    return confining.is_supported()
+    return seccomp.is_supported()
 
 
 def can_be_guarded() -> bool:
@@ -103,42 +91,7 @@ def enter(
         return _seal()
     pid, channel = (0, socket.socket(fileno=made_early)) if made_early else fork(for_good=True)
     if pid:
-        stand_for(pid, channel, terms, say, owns_group=owns_group)
+        from redrive.engine.guard import supervising
+
+        supervising.stand_for(pid, channel, terms.copies, terms.store, say, owns_group=owns_group)
     return confine(channel, terms, keep)
-
-
-def stand_for(
-    pid: int, channel: socket.socket, terms: Terms, say: Callable[[str], object], *, owns_group: bool = False
-) -> NoReturn:
-    """Supervises the child, passes signals on to it, and ends as it does."""
-    from redrive.engine.guard import early
-
-    def pass_signals_on() -> None:
-        while True:
-            # What the terminal sends has reached the child too.
-            if (got := signal.sigwaitinfo(early.PASSED_ON)).si_pid:
-                os.kill(pid, got.si_signo)
-
-    threading.Thread(target=pass_signals_on, daemon=True).start()
-    try:
-        if _is_supported():
-            from redrive.engine.guard import supervising
-
-            for line in notices.in_words(supervising.supervise(pid, channel, terms.copies, terms.store, {})):
-                say(line)
-    except BaseException:
-        os.kill(pid, signal.SIGKILL)
-        raise
-    finally:
-        if owns_group:
-            os.killpg(0, signal.SIGKILL)
-    _end_as(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-
-
-def _end_as(code: int) -> NoReturn:
-    if code < 0:
-        with contextlib.suppress(OSError):
-            signal.signal(-code, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
-        signal.raise_signal(-code)
-    os._exit(code)

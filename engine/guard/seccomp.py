@@ -51,7 +51,7 @@ def _exceptions(call: Watched) -> Iterator[Instruction]:
     """Lets through what the registers alone show to be harmless. Each call that stops costs microseconds."""
     if call.act in (Act.OPEN, Act.LOOK) and call.roles[0] == "at":
         yield from _allow_if(0, _IF_EQUAL, UNWATCHED)
-    if call.act is Act.LOOK and (flags := call.index("flags")):
+    if call.act is Act.LOOK and (flags := call.position_of("flags")):
         yield from _allow_if(flags, _IF_ANY_BIT, AT_EMPTY_PATH)
     elif call.act is Act.LOCK:
         yield from _allow_if(1, _IF_ANY_BIT, fcntl.LOCK_EX, holds=False)
@@ -88,9 +88,16 @@ def _install(program: bytes, flags: int) -> int:
     return kernel.call("seccomp", _SET_FILTER, flags | _KEEP_SPEED, described)
 
 
-def prepare() -> None:
-    """Before a fork, so that a process that forks again and again builds the filter once."""
+def is_supported() -> bool:
+    if os.uname().machine not in PROCESSORS:
+        return False
+    try:
+        os.close(kernel.call("pidfd_open", os.getpid(), 0))
+    except OSError:
+        return False
+    # Before a fork, so that a process that forks again and again builds it once.
     _program(frozenset(Act), _NOTIFY)
+    return True
 
 
 def watch() -> int:

@@ -6,8 +6,8 @@ import socket
 import struct
 
 from redrive.engine.guard import threads
+from redrive.engine.guard.client import LOOK_UP, Kind
 from redrive.engine.guard.drives import Drive
-from redrive.engine.guard.notices import LOOK_UP, Kind
 from redrive.engine.guard.seccomp import Stopped
 from redrive.engine.guard.watched import Act, Watched
 
@@ -51,7 +51,7 @@ def answer(call: Watched, stopped: Stopped, drive: Drive, *, is_live: bool, is_l
 
 
 def _address_in(call: Watched, stopped: Stopped) -> bytes:
-    if (at := call.index("address")) is not None:
+    if (at := call.position_of("address")) is not None:
         address, size = stopped.args[at : at + 2]
     else:
         address, size = struct.unpack("Qi", threads.read(stopped.thread, stopped.args[1], 12))

@@ -3,20 +3,66 @@
 import contextlib
 import os
 import select
+import signal
 import socket
-import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NoReturn
 
-from redrive.engine.guard import kernel, seccomp, threads
-from redrive.engine.guard.notices import Notice
+from redrive.engine.guard import early, kernel, seccomp, threads
+from redrive.engine.guard.client import Kind
 from redrive.engine.guard.supervisor import Supervisor
 
 # The first Linux that can hand a stopped call a descriptor.
 _OLDEST = (5, 9)
 _PULSE = 0.25
+
+
+def stand_for(
+    process: int,
+    channel: socket.socket,
+    copies: str,
+    store: Path | None,
+    say: Callable[[str], object],
+    *,
+    owns_group: bool = False,
+) -> NoReturn:
+    """Supervises the child, passes signals on to it, and ends as it does."""
+
+    def pass_signals_on() -> None:
+        while True:
+            # What the terminal sends has reached the child too.
+            if (got := signal.sigwaitinfo(early.PASSED_ON)).si_pid:
+                os.kill(process, got.si_signo)
+
+    threading.Thread(target=pass_signals_on, daemon=True).start()
+    try:
+        late = supervise(process, channel, copies, store, {}) if seccomp.is_supported() else []
+    except BaseException:
+        os.kill(process, signal.SIGKILL)
+        raise
+    finally:
+        if owns_group:
+            os.killpg(0, signal.SIGKILL)
+    if late := [each for each in late if each[0] is not Kind.READ]:
+        # Seldom needed, and a replay waits for what the supervisor imports.
+        from redrive.engine.guard import notices
+
+        for line in notices.in_words([notices.Notice(*each, notices.Phase.AROUND) for each in late]):
+            say(line)
+    _end_as(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
+
+
+def _end_as(code: int) -> NoReturn:
+    if code < 0:
+        with contextlib.suppress(OSError):
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
+        signal.raise_signal(-code)
+    os._exit(code)
 
 
 def supervise(
@@ -26,7 +72,7 @@ def supervise(
     store: Path | None,
     others: Mapping[int, Callable[[], bool]],
     pulse: Callable[[], None] | None = None,
-) -> list[Notice]:
+) -> list[tuple[Kind, str]]:
     """In the parent, until the child has ended. Gives the notices that it never took.
 
     Each of `others` is called when its descriptor can be read, until it gives False. `pulse` is called
@@ -69,6 +115,8 @@ def supervise(
 
 def _let_through_until_all_end(listener: int) -> None:
     """A job that a live tool left running has the filter for life. With no listener its calls would fail."""
+    import subprocess
+
     code = f"import sys; sys.path[:] = sys.argv[1:]; import {seccomp.__name__} as it; it.let_all_through()"
     # The shell ends at once, so that nobody is left to be waited for.
     command = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", sys.executable, "-P", "-c", code]

@@ -8,11 +8,10 @@ import struct
 from pathlib import Path
 
 from redrive.engine.guard import kernel, places, sockets, targets, threads
-from redrive.engine.guard.client import UNWATCHED, Request
+from redrive.engine.guard.client import UNWATCHED, Kind, Request
 from redrive.engine.guard.drives import Drive
 from redrive.engine.guard.files import FileCall
 from redrive.engine.guard.folder import Folder
-from redrive.engine.guard.notices import Kind, Notice, Phase
 from redrive.engine.guard.permits import Leave, Permits
 from redrive.engine.guard.seccomp import Stopped
 from redrive.engine.guard.shadow import Shadow
@@ -175,11 +174,11 @@ class Supervisor:
     def _is_guarded(self, thread: int) -> bool:
         return thread in self._drives or self._process in threads.ancestry(thread)
 
-    def untaken(self) -> list[Notice]:
+    def untaken(self) -> list[tuple[Kind, str]]:
         """What came after the guarded process last asked."""
         drive = self._drives.get(self._process, self._first)
         drive.look_at_opened()
-        return [Notice(kind, what, Phase.AROUND) for kind, what in drive.untaken]
+        return list(drive.untaken)
 
     def close(self) -> None:
         self._home.close()

@@ -25,7 +25,7 @@ _BY_PATH = {"fchmod": "fchmodat"}
 def _how_of(call: Watched, stopped: Stopped) -> int:
     if call.act is not Act.OPEN:
         return 0
-    at = call.index("how")
+    at = call.position_of("how")
     return os.O_CREAT | os.O_WRONLY | os.O_TRUNC if at is None else threads.as_int(stopped.args[at])
 
 
@@ -36,7 +36,7 @@ def is_read(call: Watched, stopped: Stopped) -> bool:
 class Targets:
     def __init__(self, call: Watched, stopped: Stopped, shadow: Shadow) -> None:
         self._call, self._stopped, self._shadow = call, stopped, shadow
-        self._flags = stopped.args[at] if (at := call.index("flags")) else 0
+        self._flags = stopped.args[at] if (at := call.position_of("flags")) else 0
         # The O_ flags.
         self.how = _how_of(call, stopped)
         # Whether the kernel, left to itself, would come to the same files.
@@ -118,9 +118,11 @@ class Targets:
                     {"at": _HERE, "out": answer, "size": min(value, _LARGEST_ANSWER)}.get(role, value)
                 )
         result = kernel.call(_BY_PATH.get(call.name, call.name), *args)
-        if (out := call.index("out")) is not None:
+        if (out := call.position_of("out")) is not None:
             size = (
-                min(result, stopped.args[at]) if (at := call.index("size")) else _SIZES.get(call.name, _STAT)
+                min(result, stopped.args[at])
+                if (at := call.position_of("size"))
+                else _SIZES.get(call.name, _STAT)
             )
             threads.write(stopped.thread, stopped.args[out], answer.raw[:size])
         return result

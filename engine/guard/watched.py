@@ -1,8 +1,7 @@
 """The system calls that can change something outside a process, and what their arguments are."""
 
 import enum
-
-import attrs
+from typing import NamedTuple
 
 
 class Act(enum.Enum):
@@ -28,8 +27,7 @@ class Act(enum.Enum):
     HIDE = enum.auto()
 
 
-@attrs.frozen
-class Watched:
+class Watched(NamedTuple):
     name: str
     act: Act
     # One word for each argument:
@@ -43,7 +41,7 @@ class Watched:
     #   address, message    where a socket is to go     _        any other number
     roles: tuple[str, ...]
 
-    def index(self, role: str) -> int | None:
+    def position_of(self, role: str) -> int | None:
         return self.roles.index(role) if role in self.roles else None
 
 

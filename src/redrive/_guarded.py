@@ -15,7 +15,8 @@ from redrive.adapters.install import install
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import calling, client, notices, process
-from redrive.engine.guard.notices import Kind, Phase
+from redrive.engine.guard.client import LOOK_UP, Kind
+from redrive.engine.guard.notices import Phase
 from redrive.engine.guard.process import Terms
 from redrive.engine.guard.results import Packed, pack
 from redrive.store.errors import RedriveError
@@ -112,4 +113,4 @@ def _rehearse(replay: Callable[[], object]) -> list[str] | None:
         for each in notices.collect()
         if each.is_native and each.kind is not Kind.READ and each.phase is not Phase.LIBRARY
     ]
-    return [each for each in dict.fromkeys(effects) if each != notices.LOOK_UP]
+    return [each for each in dict.fromkeys(effects) if each != LOOK_UP]

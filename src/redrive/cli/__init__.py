@@ -33,7 +33,12 @@ def _fork_for_the_guard() -> None:
         return early.hand_on(channel)
     import socket
 
-    from redrive.cli.terminal import say_late
-    from redrive.engine.guard import process
+    from redrive.engine.guard import folder, supervising
 
-    process.stand_for(pid, socket.socket(fileno=channel), process.Terms(), say_late)
+    supervising.stand_for(pid, socket.socket(fileno=channel), folder.unused_name(), None, _say_late)
+
+
+def _say_late(line: str) -> None:
+    from redrive.cli.terminal import say_late
+
+    say_late(line)

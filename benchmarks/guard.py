@@ -14,7 +14,7 @@ import timeit
 from pathlib import Path
 
 AGENTS = ["b1_trio", "b1_pydantic_ai"]
-SCHEDULES, CALLS, ROUNDS = 100, 10, 7
+CALLS, ROUNDS = 10, 7
 COMMAND = """
 import sys, redrive.cli
 if sys.argv.pop(1) == "off":
@@ -52,17 +52,9 @@ def median_of(work) -> float:
 
 
 def schedule(run: str) -> float:
-    import redrive
+    import schedules
 
-    marks = []
-
-    def mark(tally) -> bool:
-        marks.append((time.perf_counter(), tally.explored))
-        return True
-
-    redrive.explore(run, runs=SCHEDULES + 1, jobs=1, seed=0, policy="random", _progress=mark)
-    (start, first), (end, last) = marks[0], marks[-1]
-    return (end - start) / (last - first)
+    return schedules.schedule(run)
 
 
 def milliseconds(work: str, guard: str, run: str, **options) -> float:

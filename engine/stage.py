@@ -212,7 +212,8 @@ def _naming_refusals() -> Iterator[None]:
     try:
         yield
     except RedriveError as error:
-        error.args = ("\n  ".join([str(error), *notices.in_words(notices.collect())]),)
+        if words := notices.in_words(notices.collect()):
+            error.args = ("\n".join([f"{str(error).rstrip('.')}.", *words]),)
         raise
 
 

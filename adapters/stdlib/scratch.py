@@ -129,8 +129,10 @@ def _is_within(full: str, places: set[str]) -> bool:
 
 def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *_ON_DISK)) -> int:
     """An empty file with no name, which can be locked and synced."""
-    if folders[0] == _IN_MEMORY and hasattr(os, "memfd_create"):
-        return os.memfd_create("redrive")
+    if folders[0] == _IN_MEMORY and client.is_supervised:
+        from redrive.engine.guard import kernel
+
+        return kernel.file_in_memory()
     name = f"redrive-{os.urandom(8).hex()}"
     for folder in (*folders, *filter(None, [tempfile.tempdir])):
         _own.add(own := _resolved(path := f"{folder}/{name}"))

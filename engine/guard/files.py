@@ -10,7 +10,7 @@ from redrive.engine.guard import places
 from redrive.engine.guard.client import Kind
 from redrive.engine.guard.drives import Drive
 from redrive.engine.guard.seccomp import Stopped
-from redrive.engine.guard.shadow import TooLarge, failure
+from redrive.engine.guard.shadow import NoCopy, failure
 from redrive.engine.guard.targets import Targets, is_read
 from redrive.engine.guard.watched import Act, Watched
 
@@ -41,8 +41,8 @@ class FileCall:
         else:
             try:
                 self._change()
-            except TooLarge:
-                self._refuse(f"a change to {self._paths[0]}, which is too large to copy")
+            except NoCopy as why:
+                self._refuse(f"a change to {self._paths[0]} ({why})")
 
     def answer_a_live_call(self, *, is_write: bool, is_guess: bool) -> None:
         """It sees what the agent has written, but must not mix that with the real files."""

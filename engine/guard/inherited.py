@@ -55,7 +55,7 @@ def _for_file(descriptor: int, link: str, name: str, flags: int, found: os.stat_
     if access == os.O_RDONLY or (access == os.O_RDWR and found.st_size > _LARGEST):
         stand_in = os.open(link, os.O_RDONLY)
     else:
-        stand_in = kernel.call("memfd_create", b"redrive", 0)
+        stand_in = kernel.file_in_memory()
         if access == os.O_RDWR:
             os.sendfile(stand_in, descriptor, 0, found.st_size)
         os.utime(stand_in, (0, 0))

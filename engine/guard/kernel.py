@@ -10,6 +10,7 @@ import system_calls
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 _DUMPABLE, _NO_NEW_PRIVILEGES, _PARENT_DEATH_SIGNAL = 4, 38, 1
+_CLOSE_ON_EXEC = 1
 _CAPABILITIES_VERSION = 0x2008_0522
 # Those that let root read any file, and become another user.
 _HARMLESS_CAPABILITIES = 0b1100_0110
@@ -31,6 +32,11 @@ def call(name: str, *args: Any) -> int:
     if result == -1:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))
     return result
+
+
+def file_in_memory() -> int:
+    """Some builds of Python lack `os.memfd_create`."""
+    return call("memfd_create", b"redrive", _CLOSE_ON_EXEC)
 
 
 def let_parent_look() -> None:

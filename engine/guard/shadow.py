@@ -13,12 +13,21 @@ _LARGEST = 1 << 30
 _MOST_LINKS = 40
 
 
-class TooLarge(OSError):
-    """A file would take too long to copy."""
+class NoCopy(Exception):
+    """Says why a file cannot be had in the throwaway copy."""
 
 
 def failure(number: int) -> OSError:
     return OSError(number, os.strerror(number))
+
+
+@contextlib.contextmanager
+def _for_the_copy() -> Iterator[None]:
+    """Such as with a full temporary folder. The caller would take the error for its own file's."""
+    try:
+        yield
+    except OSError as error:
+        raise NoCopy(f"no copy of it can be made: {error.strerror or error}") from None
 
 
 def upwards(path: str) -> Iterator[str]:
@@ -92,16 +101,18 @@ class Shadow:
         place = self.folder + path
         if not self.has(path):
             self._make_room(os.path.dirname(path))
-            self._copy_in(path, place, content)
+            with _for_the_copy():
+                self._copy_in(path, place, content)
             self.taken.add(path)
         return place
 
     def _make_room(self, folder: str) -> None:
-        if not self.taken:
-            self.on_first_change()
-            self.home.make()
+        with _for_the_copy():
+            if not self.taken:
+                self.on_first_change()
+                self.home.make()
+            os.makedirs(self.folder + folder, exist_ok=True)
         self.changed_folders.add(folder)
-        os.makedirs(self.folder + folder, exist_ok=True)
 
     def _copy_in(self, path: str, place: str, content: bool) -> None:
         self._clear(place, unless_folder=True)
@@ -116,7 +127,7 @@ class Shadow:
             os.symlink(os.readlink(path), place)
         elif content and stat.S_ISREG(found.st_mode):
             if found.st_size > _LARGEST:
-                raise TooLarge
+                raise NoCopy("it is too large to copy")
             shutil.copy2(path, place)
         else:
             os.mknod(place, stat.S_IMODE(found.st_mode))

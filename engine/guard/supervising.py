@@ -133,7 +133,8 @@ def _hear_from(process: int, channel: socket.socket, copies: str) -> tuple[int, 
         # A child that ends early, as on a wrong option, says nothing.
         address = int.from_bytes(channel.recv(8))
         try:
-            can_look = bool(threads.read(process, address, 1))
+            threads.write(process, address, first := threads.read(process, address, 1))
+            can_look = bool(first)
         except OSError:
             can_look = False
         is_new_enough = tuple(map(int, os.uname().release.split("-")[0].split(".")[:2])) >= _OLDEST

@@ -14,7 +14,7 @@ from redrive.engine.guard.files import FileCall
 from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.permits import Leave, Permits
 from redrive.engine.guard.seccomp import Stopped
-from redrive.engine.guard.shadow import Shadow
+from redrive.engine.guard.shadow import NoCopy, Shadow
 from redrive.engine.guard.watched import WATCHED, Act, Watched
 
 _ON_FILES = (Act.OPEN, Act.LOOK, Act.CREATE, Act.REMOVE, Act.MOVE, Act.ALTER, Act.LABEL)
@@ -124,7 +124,7 @@ class Supervisor:
 
     def _make_folder(self, stopped: Stopped) -> None:
         drive = self._drive_of(stopped.thread)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, NoCopy):
             path = drive.shadow.resolve(threads.read_text(stopped.thread, stopped.args[2]), follow=False)
             if not os.path.lexists(drive.shadow.place_of(path)):
                 os.mkdir(path if drive.is_private(path) else drive.shadow.take(path))

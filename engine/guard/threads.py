@@ -5,14 +5,19 @@ import ctypes
 import inspect
 import os
 import re
+import struct
 from collections.abc import Iterator
 from typing import Any
 
+from redrive.engine.guard import kernel
+
 # Without the hooks, which a caller of `redrive.replay` has: each system call that stops waits for these.
-_UNHOOKED: list[Any] = [os.open, os.pread, os.pwrite, os.close, os.readlink]
-_open, _read, _write, _close, _readlink = map(inspect.unwrap, _UNHOOKED)
+_UNHOOKED: list[Any] = [os.open, os.pread, os.close, os.readlink]
+_open, _read, _close, _readlink = map(inspect.unwrap, _UNHOOKED)
 _LONGEST_PATH = 4096
 _HERE = -100
+# ARM keeps a tag in an address's top byte.
+_UNTAGGED = (1 << 56) - 1
 _FAMILY = re.compile(rb"\nTgid:\s+(\d+).*?\nPPid:\s+(\d+)", re.DOTALL)
 
 
@@ -31,8 +36,7 @@ def _contents(path: str, size: int, offset: int = 0) -> bytes:
 
 
 def read(thread: int, address: int, size: int) -> bytes:
-    # ARM keeps a tag in an address's top byte.
-    return _contents(f"/proc/{thread}/mem", size, address & (1 << 56) - 1)
+    return _contents(f"/proc/{thread}/mem", size, address & _UNTAGGED)
 
 
 def read_text(thread: int, address: int) -> str:
@@ -40,11 +44,10 @@ def read_text(thread: int, address: int) -> str:
 
 
 def write(thread: int, address: int, data: bytes) -> None:
-    memory = _open(f"/proc/{thread}/mem", os.O_WRONLY)
-    try:
-        _write(memory, data, address & (1 << 56) - 1)
-    finally:
-        _close(memory)
+    """Not through /proc, which a sandbox around the supervisor may keep it from writing."""
+    source = ctypes.create_string_buffer(data)
+    here, there = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address & _UNTAGGED))
+    kernel.call("process_vm_writev", thread, here, 1, there, 1, 0)
 
 
 def path_of(thread: int, descriptor: int = _HERE) -> str:

@@ -12,7 +12,7 @@ from redrive.engine.divergence import Stopped
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, Read
 from redrive.engine.run import ActiveRun
-from redrive.engine.sites import Site, nearest_site
+from redrive.engine.sites import NOWHERE, Site, nearest_site
 from redrive.engine.sources.checks import Checks
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
@@ -147,7 +147,9 @@ class Replay:
             return Answer("ok", {}, request.invent(self._made_up))
         # A library reads its settings once a process, so a warm one may have left them out.
         if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
-            self._judge.unmatched[f"{what}, taken from this machine"] += 1
+            # Such as whether to colour the traceback of the agent's error.
+            if request.site is not NOWHERE:
+                self._judge.unmatched[f"{what}, taken from this machine"] += 1
             return Answer("ok", {}, request.fetch())
         what = f"The agent made a read that is not in the recording: {request.source}."
         self._raise(self._judge.diverge(self._run.position, request.task.path, request.site, what))

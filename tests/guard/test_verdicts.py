@@ -7,6 +7,8 @@ import socket
 
 import pytest
 
+from support import confined
+
 NATIVE = """
     import ctypes, os, socket, struct
     libc = ctypes.CDLL(None)
@@ -91,6 +93,16 @@ def test_a_file_that_native_code_reads_is_vouched_for_only_while_it_is_unchanged
     project.redrive("replay", "run.redrive", "--strict", expect=1)
     prices.write_text("2")
     assert "and changed since the recording: prices.csv" in project.redrive("replay", "run", expect=1).stderr
+
+
+def test_where_nothing_can_be_written_a_replay_holds_and_a_native_write_is_refused(project):
+    project.write("plain.py", "open('file', 'w').write('x')")
+    project.write("agent.py", "import native\nnative.append('file')")
+    for name in ("plain", "agent"):
+        project.redrive("record", f"--id={name}", f"{name}.py")
+    project.redrive("replay", "plain", preexec_fn=confined.unable_to_write)
+    report = project.redrive("replay", "agent", preexec_fn=confined.unable_to_write, expect=1).stderr
+    assert "file (no copy of it can be made: Permission denied)" in report
 
 
 LIVE = """

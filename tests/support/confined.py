@@ -5,7 +5,7 @@ import errno
 import os
 import struct
 
-from redrive.engine.guard import kernel
+from redrive.engine.guard import kernel, landlock
 
 NOBODY = 65534
 _KEEP_CAPABILITIES, _AMBIENT, _RAISE, _READ_ANYTHING = 8, 47, 2, 2
@@ -42,6 +42,12 @@ def as_in_a_container():
     if os.getuid() == 0:
         become_nobody()
     refuse("unshare")
+
+
+def unable_to_write():
+    with landlock.rules(["/dev/null"], may_connect=False) as restrict:
+        kernel.gain_no_privileges()
+        assert restrict()
 
 
 def without_a_supervisor():

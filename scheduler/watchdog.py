@@ -317,7 +317,8 @@ class _Patrol:
 
 
 _patrol = _Patrol()
-os.register_at_fork(after_in_child=lambda: _Patrol.__init__(_patrol))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Patrol.__init__(_patrol))
 
 
 def own_cpu_clock() -> int:

@@ -1,4 +1,4 @@
-"""R5: a divergence unwinds the other tasks. [edit echo(5) -> echo(500)]"""
+"""R5: a divergence unwinds the other tasks. [erratic] [edit echo(5) -> echo(500)]"""
 
 import asyncio
 import contextlib

@@ -5,6 +5,7 @@ so they travel by value.
 """
 
 import contextlib
+import ctypes
 import pickle
 import sys
 from typing import Any
@@ -24,6 +25,7 @@ class Packed:
     # The libraries that have its classes, and the pickles of the others, by name.
     libraries: list[str]
     classes: dict[str, bytes]
+    has_a_finalizer: bool
 
     def unpack(self) -> Answer:
         # Only a reference keeps a class alive until the result has one.
@@ -38,14 +40,19 @@ class Packed:
                     kept.append(cls := pickle.loads(pickled))
                     # The pickle has only the last part of it.
                     cls.__qualname__ = name.partition(":")[2]
-        return answers.from_log(self.fields, "ok", imports=False)
+        answer = answers.from_log(self.fields, "ok", imports=False)
+        if self.has_a_finalizer:
+            # It would run here, unguarded, and tear down again what the recording has.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((answer.value, answer.error)))
+        return answer
 
 
 def pack(ending: Answer, new_modules: set[str]) -> Packed:
     """`new_modules` are those that the caller has not imported."""
     error = ending.error
     encoded, named = encode_with_classes(ending.value if error is None else error)
-    packed = Packed({"value" if error is None else "error": encoded}, [], {})
+    has_a_finalizer = any(hasattr(cls, "__del__") for cls in named)
+    packed = Packed({"value" if error is None else "error": encoded}, [], {}, has_a_finalizer)
     if error is not None:
         packed.fields["traceback"] = codec.encode(tracebacks.places(error))
     for cls in named:

@@ -140,7 +140,7 @@ class Supervisor:
                 drive.tell(Kind.LOST, path)
 
     def _begin_drive(self, origin: Drive, stopped: Stopped) -> None:
-        process, shadow = next(threads.ancestry(stopped.thread)), origin.shadow
+        process, shadow = next(threads.ancestry(stopped.thread), stopped.thread), origin.shadow
         shadow = shadow.copy(str(next(self._count)))
         for each in [each for each in self._drives if each == process or not os.path.exists(f"/proc/{each}")]:
             self._drives.pop(each).shadow.discard()

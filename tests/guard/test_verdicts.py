@@ -426,3 +426,22 @@ def test_a_result_keeps_its_class_though_the_caller_never_runs_the_agents_module
     code = "import redrive; order = redrive.replay('last').result; print(order, order.doubled())"
     assert project.python("-c", code).stdout == "Order(price=Decimal('4')) 8\n"
     assert (project.folder / "loaded").read_text() == "x"
+
+
+def test_the_finalizer_of_a_replays_result_does_not_run_in_the_caller(project):
+    project.write(
+        "host.py",
+        """
+        import dataclasses, native, redrive
+
+        @dataclasses.dataclass
+        class Sandbox:
+            name: str
+            def __del__(self, append=native.append): append(self.name)
+
+        id = redrive.record(Sandbox, "torn down").id
+        print(redrive.replay(id).result)
+        """,
+    )
+    assert project.python("host.py").stdout == "Sandbox(name='torn down')\n"
+    assert (project.folder / "torn down").read_text() == "x"

@@ -30,6 +30,8 @@ from redrive.scheduler.task import acting_as, here
 _INSTALLED = tuple(
     os.path.join(folder, "") for folder in (*site.getsitepackages(), os.path.dirname(os.__file__))
 )
+# Such as a conda environment, which has its own certificates and settings.
+_PYTHONS = tuple({os.path.join(each, "") for each in (sys.prefix, sys.base_prefix)} - {"/"})
 _PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
 _STREAMS = re.compile(r"/dev/(null|zero|tty|stdout|stderr|fd/[012])")
 _MACHINES = re.compile(r"/(dev|etc|lib(32|64|exec)?|proc|run|s?bin|sys|usr|System|Library)(/|$)")
@@ -149,7 +151,7 @@ def _is_among_libraries(text: str, name: str) -> bool:
     """Whether libraries keep their own files there. `name` is the path from the run's folder."""
     if is_installed(text):
         return not is_adopted(text)
-    return bool(_MACHINES.match(name) or HIDDEN_AT_HOME.match(name))
+    return name.startswith(_PYTHONS) or bool(_MACHINES.match(name) or HIDDEN_AT_HOME.match(name))
 
 
 def is_installed(path: str) -> bool:

@@ -147,14 +147,14 @@ def replay(seed):
     # So that even these short windows are read in pieces.
     Outlook.ahead = (1, 3, 1000, 1000)[seed % 4]
     if sys.argv[1] == "replay":
-        return redrive.replay(f"seed{seed}").result
+        return redrive.replay(f"seed{seed}", in_process=True).result
     # The log as a process would have left it that was killed at a random event.
     with Store(".redrive").open(f"seed{seed}") as log:
         writer = Store(".redrive").create(f"cut{seed}", print)
         for event in itertools.islice(log.events(), random.Random(seed).randrange(1, len(log))):
             writer.append(event.kind, event.task, event.time, dict(event.data))
         writer.close()
-    return redrive.replay(f"cut{seed}").outcome
+    return redrive.replay(f"cut{seed}", in_process=True).outcome
 
 
 if __name__ == "__main__":

@@ -52,4 +52,4 @@ if __name__ == "__main__":
             print(json.dumps(traces))
     else:
         for seed in range(COUNT):
-            print(json.dumps(redrive.replay(f"seed{seed}").outcome))
+            print(json.dumps(redrive.replay(f"seed{seed}", in_process=True).outcome))

@@ -14,7 +14,7 @@ FROM_THE_COMMAND_LINE = int(os.environ.get("REDRIVE_TEST_REPLAYS", "1"))
 REPLAY_ALL = """\
 import json, sys, redrive
 for id in sys.argv[1:]:
-    print(json.dumps(redrive.replay(id).yielded))
+    print(json.dumps(redrive.replay(id, in_process=True).yielded))
 """
 
 

@@ -25,7 +25,8 @@ RACY = """
     if __name__ == "__main__":
         sys.addaudithook(lambda event, args: event == "socket.connect" and sys.exit("a connection"))
         for id in map(str, range(200)):
-            run = redrive.record(agent, id=id) if sys.argv[1] == "record" else redrive.replay(id, in_process=True)
+            is_recording = sys.argv[1] == "record"
+            run = redrive.record(agent, id=id) if is_recording else redrive.replay(id, in_process=True)
             print(run.result)
 """
 

@@ -12,7 +12,7 @@ import attrs
 
 from redrive.engine import safe_text
 from redrive.engine.divergence import Stopped
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec

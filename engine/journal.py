@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from redrive.engine import hindsight
 from redrive.engine.diagnostics import warn
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets import late
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler import real
 from redrive.store.amending import Amendment
 from redrive.store.errors import RedriveError
@@ -74,7 +74,7 @@ class Journal:
         writer, self._writer, self.gap = self._writer, None, reason
         if writer:
             writer.mark_gap(reason)
-            writer.close(hindsight.amendment(self._secrets.late))
+            writer.close(late.amendment(self._secrets.late))
         if warning:
             warn(warning, run=self._id)
         elif self._id:
@@ -86,7 +86,7 @@ class Journal:
         writer, self._writer = self._writer, None
         if writer:
             try:
-                writer.close(hindsight.amendment(self._secrets.late))
+                writer.close(late.amendment(self._secrets.late))
             except RedriveError as error:
                 self._writer = writer
                 self.fail(error)

@@ -11,7 +11,7 @@ from redrive.engine.diagnostics import warn
 from redrive.engine.journal import Journal
 from redrive.engine.output import Output, Writer
 from redrive.engine.reads import Kind, read_for
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
@@ -23,8 +23,8 @@ from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
 
 if TYPE_CHECKING:
+    from redrive.engine.secrets.streams import Stream, Unsettled
     from redrive.engine.sources.source import Admission, Source
-    from redrive.engine.trickle import Stream, Unsettled
 
 
 class LoggedWorld(abc.ABC):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import attrs
 
-from redrive.engine.pieces import Pieces
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.pieces import Pieces
+from redrive.engine.secrets.scrubber import Secrets
 
 _LONGEST_MARK = 1 << 16
 

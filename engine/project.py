@@ -14,8 +14,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, TypedDict
 
-from redrive.engine import credentials
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets import credentials
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.modules import file_of
 from redrive.scheduler.stacks import Origin, adopted, is_adopted, origin_of
 from redrive.store import codec

@@ -10,7 +10,7 @@ from redrive.engine import handles, named_tools, surroundings
 from redrive.engine.capture import Capture
 from redrive.engine.project import KeptSources, loaded_files, source_text
 from redrive.engine.run import ActiveRun
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
 from redrive.scheduler import RULES

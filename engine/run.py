@@ -16,9 +16,9 @@ from redrive.engine.divergence import Diverged, Stopped
 from redrive.engine.guard import notices
 from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.secrets.streams import Trickle
 from redrive.engine.shared_results import SharedResults
-from redrive.engine.trickle import Trickle
 from redrive.scheduler import registry
 from redrive.scheduler.overstays import EXIT
 from redrive.scheduler.policies.policy import Policy

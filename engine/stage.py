@@ -25,7 +25,7 @@ from redrive.engine import (
 from redrive.engine.capture import Capture
 from redrive.engine.guard import notices
 from redrive.engine.run import ActiveRun
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving import root
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.yields import as_text

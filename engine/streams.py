@@ -6,7 +6,7 @@ from typing import Any
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.trickle import Trickle
+from redrive.engine.secrets.streams import Trickle
 
 
 class _Direct:

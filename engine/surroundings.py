@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from redrive.engine.credentials import alike
+from redrive.engine.secrets.placeholders import alike
 from redrive.scheduler.modules import imported, installed_versions
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from redrive.engine import file_events
-from redrive.engine.credentials import LONGEST, PLACEHOLDER
 from redrive.engine.file_events import Stretch
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.placeholders import LONGEST, PLACEHOLDER
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.recording import Recording
 from redrive.store import codec
 

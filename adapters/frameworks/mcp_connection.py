@@ -10,7 +10,7 @@ import anyio
 from redrive.adapters.remote import leak
 from redrive.engine.calls import AsyncBody, begin, current_run
 from redrive.engine.reads import read
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.task import acting_as, here
 
 Job = Callable[[], Coroutine[Any, Any, None]]

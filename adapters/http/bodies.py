@@ -11,7 +11,7 @@ from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 from redrive.engine.reads import read
-from redrive.engine.trickle import Trickle
+from redrive.engine.secrets.streams import Trickle
 from redrive.scheduler.task import acting_as
 
 # Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.

@@ -5,8 +5,8 @@ from typing import Any
 
 from redrive.adapters.http import codings
 from redrive.engine.calls import Call
-from redrive.engine.pieces import Pieces
-from redrive.engine.trickle import Unsettled
+from redrive.engine.secrets.pieces import Pieces
+from redrive.engine.secrets.streams import Unsettled
 from redrive.scheduler.task import acting_as
 
 # Bytes. They wait in memory.

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from redrive.engine.credentials import MARKED, SHORTEST, is_secret_name
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.credentials import MARKED, SHORTEST, is_secret_name
+from redrive.engine.secrets.scrubber import Secrets
 
 Headers = list[tuple[str, str]]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from redrive.engine import surroundings
 from redrive.engine.calls import current_run
-from redrive.engine.credentials import PLACEHOLDER, alike
 from redrive.engine.reads import Kind, read
+from redrive.engine.secrets.placeholders import PLACEHOLDER, alike
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here

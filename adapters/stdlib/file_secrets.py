@@ -3,8 +3,8 @@
 import os
 import re
 
-from redrive.engine import credentials
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets import credentials
+from redrive.engine.secrets.scrubber import Secrets
 
 _DOTENV = re.compile(r"^\.env|\.env$")
 _SETTINGS = re.compile(r"\.(ini|cfg|conf|toml|ya?ml|json|properties)$|^credentials$")

@@ -8,8 +8,8 @@ import attrs
 
 from redrive.adapters.remote import Method, Remote
 from redrive.engine.calls import Call, current_body
-from redrive.engine.spellings import to_bytes
-from redrive.engine.trickle import Trickle, as_kind
+from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.streams import Trickle, as_kind
 
 # Logged for a read that lay wholly inside a secret, since an empty one would mean the end.
 _SWALLOWED = False

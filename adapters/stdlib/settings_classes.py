@@ -9,11 +9,12 @@ import sys
 import typing
 from typing import Any
 
-from redrive.engine import credentials, surroundings
+from redrive.engine import surroundings
 from redrive.engine.calls import current_run
 from redrive.engine.project import is_project_file
 from redrive.engine.reads import Kind, read
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets import credentials
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.patching import DoesNotFit, Patch
 from redrive.scheduler.task import here
 

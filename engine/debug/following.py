@@ -13,7 +13,7 @@ from typing import Any
 from redrive.engine.answers import Answer
 from redrive.engine.journal import Journal
 from redrive.engine.run import ActiveRun
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.replay import Replay

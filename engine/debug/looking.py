@@ -19,7 +19,7 @@ from redrive.engine.debug.places import ExpressionError
 from redrive.engine.reads import Imagination, Kind, Read
 from redrive.engine.run import ActiveRun
 from redrive.engine.seal import Refused
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.source import Admission
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.task import Task, here

@@ -9,10 +9,10 @@ from collections.abc import Callable, Hashable, Iterable
 import attrs
 
 from redrive.engine import revisions
-from redrive.engine.credentials import alike
 from redrive.engine.divergence import changed_fields
 from redrive.engine.matching import questions
 from redrive.engine.matching.drawn import TOKEN, Drawn, redrawn
+from redrive.engine.secrets.placeholders import alike
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 

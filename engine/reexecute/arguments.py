@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from redrive.engine.credentials import alike
 from redrive.engine.divergence import changed_fields
 from redrive.engine.history import over_http
 from redrive.engine.matching.book import Book, Entry
+from redrive.engine.secrets.placeholders import alike
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 

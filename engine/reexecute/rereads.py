@@ -4,7 +4,6 @@ import os
 
 from redrive.engine import answers, file_events
 from redrive.engine.answers import Answer
-from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.matching.clocks import Clocks, is_clock
 from redrive.engine.matching.reads import ReadIndex, Reads
 from redrive.engine.reads import Kind, Read
@@ -12,6 +11,7 @@ from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import refilled
 from redrive.engine.reexecute.written import Written, why_outdated
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.recording import Recording
 from redrive.store.events import Event
 

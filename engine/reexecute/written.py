@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from redrive.engine import file_events
 from redrive.engine.calls import Call
-from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.matching.questions import is_bookkeeping
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 

@@ -10,7 +10,7 @@ import attrs
 
 from redrive.engine import recorder, surroundings
 from redrive.engine.project import KeptSources, loaded_files
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.stacks import adopted
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from redrive.engine.calls import Call
-from redrive.engine.credentials import alike
 from redrive.engine.divergence import Diverged, brief, changed_fields, error_summary
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.placeholders import alike
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording

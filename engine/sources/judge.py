@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from redrive.engine import surroundings
-from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import notices
 from redrive.engine.native_reads import NativeReads, judge_reads
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sites import NOWHERE
 from redrive.engine.sources.moved import Moved
 from redrive.engine.sources.recording import Recording

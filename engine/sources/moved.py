@@ -2,7 +2,7 @@
 
 import re
 
-from redrive.engine.credentials import alike
+from redrive.engine.secrets.placeholders import alike
 
 _OWN_FRAME = re.compile(
     r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.credentials import alike
 from redrive.engine.divergence import contrast, shortened
+from redrive.engine.secrets.placeholders import alike
 from redrive.engine.sites import Site, nearest_site
 from redrive.scheduler.stacks import Origin
 from redrive.store import codec

@@ -10,11 +10,11 @@ import pytest
 from pydantic import SecretStr
 
 from redrive.adapters.http import headers
-from redrive.engine import credentials
-from redrive.engine.credentials import PLACEHOLDER, alike
-from redrive.engine.pieces import Pieces
 from redrive.engine.project import learn_from_source
-from redrive.engine.secrets import Secrets
+from redrive.engine.secrets import credentials
+from redrive.engine.secrets.pieces import Pieces
+from redrive.engine.secrets.placeholders import PLACEHOLDER, alike
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.store import codec
 
 CANARY = "Zq7canary4Xw9Lm2Pv8Rt5"

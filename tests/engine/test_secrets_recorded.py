@@ -9,7 +9,7 @@ import os
 import pytest
 
 import redrive as library
-from redrive.engine.credentials import alike
+from redrive.engine.secrets.placeholders import alike
 from redrive.store import amending
 from redrive.store.events import Encoded
 from redrive.store.runs import Store

@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redrive.engine import signs
+from redrive.engine.secrets import signs
 
 WHOLE = st.sampled_from(signs._SIGNS)
 PARTS = WHOLE | WHOLE.map(lambda sign: sign[1:]) | WHOLE.map(lambda sign: sign[:-1]) | st.binary(max_size=3)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, text
-from redrive.engine.credentials import PLACEHOLDER
 from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.reexecute.arguments import is_ignored, plain, without
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store.events import Event
 
 

@@ -7,7 +7,7 @@ import json
 import sys
 import urllib.parse
 
-from redrive.engine.credentials import SHORTEST
+from redrive.engine.secrets.credentials import SHORTEST
 
 # A text is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
 _WORD, _STRIDE = 8, 4

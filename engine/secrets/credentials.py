@@ -5,13 +5,11 @@ import os
 import re
 from collections.abc import Iterator
 
+from redrive.engine.secrets.placeholders import LONGEST
+
 # Shorter values are too likely to be ordinary words.
 SHORTEST = 12
-LONGEST = 16384
 
-# Made of characters that no URL, header, shell or JSON encoder changes.
-PLACEHOLDER = re.compile(r"__secret_[A-Za-z0-9_]*?[A-Za-z0-9]__")
-PATTERN_LABEL = "pattern"
 # A dict key under which an adapter puts what it knows to be a credential, however short.
 MARKED = "$credential"
 
@@ -163,28 +161,3 @@ def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
         is_given = (joined or option.startswith("--")) and value[:2] != "--"
         if is_given and is_secret_variable(option, value) and (option != "--key" or _looks_random(value)):
             yield option, value
-
-
-def alike(one: str, other: str) -> bool:
-    """Equal but for placeholders: two processes need not know the same secrets."""
-    return one == other or _fits(one, other) or _fits(other, one)
-
-
-def _fits(pattern: str, text: str) -> bool:
-    first, *rest = PLACEHOLDER.split(pattern)
-    if not rest or not text.startswith(first):
-        return False
-    at = len(first)
-    for number, (name, part) in enumerate(zip(PLACEHOLDER.findall(pattern), rest, strict=True), 1):
-        hidden = PLACEHOLDER.match(text, at)
-        if hidden and text.startswith(part, hidden.end()):
-            found = hidden.end()
-        else:
-            found = len(text) - len(part) if number == len(rest) else text.find(part, at + 1)
-        # Or any sentence would do in a key's place. The user's own patterns may match several words.
-        ends = r'[\n"]' if name.startswith(f"__secret_{PATTERN_LABEL}_") else r'[\s"]'
-        fills = at < found <= at + LONGEST and not re.search(ends, text[at:found])
-        if not fills or not text.startswith(part, found):
-            return False
-        at = found + len(part)
-    return at == len(text)

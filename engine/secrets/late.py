@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from redrive.engine import revisions
-from redrive.engine.spellings import Spellings, to_bytes
+from redrive.engine.secrets.known import Spellings, to_bytes
 from redrive.store import codec
 from redrive.store.amending import Amendment
 from redrive.store.events import Encoded, Event

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
-from redrive.engine.credentials import PLACEHOLDER
-from redrive.engine.pieces import Pieces
-from redrive.engine.spellings import to_bytes
+from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.pieces import Pieces
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.scheduler.task import acting_as
 
 if TYPE_CHECKING:

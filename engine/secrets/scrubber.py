@@ -7,10 +7,11 @@ import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import AnyStr
 
-from redrive.engine import credentials, signs
-from redrive.engine.credentials import LONGEST, PLACEHOLDER, SHORTEST
-from redrive.engine.hindsight import Late
-from redrive.engine.spellings import Spellings, spell, to_bytes
+from redrive.engine.secrets import credentials, signs
+from redrive.engine.secrets.credentials import SHORTEST
+from redrive.engine.secrets.known import Spellings, spell, to_bytes
+from redrive.engine.secrets.late import Late
+from redrive.engine.secrets.placeholders import LONGEST, PATTERN_LABEL, PLACEHOLDER
 from redrive.store import codec
 from redrive.store.events import Encoded
 
@@ -175,7 +176,7 @@ class Secrets:
         return match[0][:start] + placeholder + match[0][end:]
 
     def _hide_match(self, match: re.Match[bytes]) -> bytes:
-        return match[0] and self._placeholder(match[0], credentials.PATTERN_LABEL).encode()
+        return match[0] and self._placeholder(match[0], PATTERN_LABEL).encode()
 
     @property
     def has_patterns(self) -> bool:
@@ -211,7 +212,7 @@ def _label(name: str) -> str:
 
 def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:
     """Matches of a pattern are numbered as they are met, so their names say nothing."""
-    is_numbered = placeholder.startswith(f"__secret_{credentials.PATTERN_LABEL}".encode())
+    is_numbered = placeholder.startswith(f"__secret_{PATTERN_LABEL}".encode())
     return placeholder if is_numbered else known.get(placeholder, placeholder)
 
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 
-from redrive.engine import credentials
+from redrive.engine.secrets import credentials
 from redrive.store import codec
 
 # Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.

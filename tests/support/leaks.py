@@ -21,7 +21,7 @@ from redrive.store.events import Encoded
 from redrive.store.pages import DATA, Pages
 from redrive.store.unpacking import unpack
 
-_ZSTD_FRAME = re.compile(b"\x28\xb5\x2f\xfd")
+_ZSTD_FRAME = re.compile(re.escape(zstandard.FRAME_HEADER))
 
 
 def leaks(path, *secrets):

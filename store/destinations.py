@@ -7,12 +7,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from redrive.store.bundle import NameTaken, export_bundle
 from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.locks import FolderLock
 from redrive.store.log import Log
+from redrive.store.marks import Receipt
 from redrive.store.refs import local_path
 from redrive.store.urls import Url
 
@@ -23,17 +24,24 @@ class Unreachable(RedriveError):
     """The destination failed, and would for the next run too."""
 
 
+class Missing(RedriveError):
+    """The destination has no such file."""
+
+
 class Destination(Protocol):
     shown: str
 
     def sizes(self) -> dict[str, int]:
         """Of the files that are there, by name."""
 
-    def put(self, log: Log, name: str, *, replacing: bool) -> int:
-        """Returns the bundle's size, or 0 if the name was taken and it is not `replacing`."""
+    def put(self, log: Log, name: str, *, replacing: bool) -> Receipt | None:
+        """None if the name was taken and it is not `replacing`."""
 
     def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:
         """The path of that file, or of a copy."""
+
+    def opened(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """That file, to read once. It changes nothing there, and raises `Missing` or `Unreachable`."""
 
 
 def destination_at(url: str) -> Destination:
@@ -64,19 +72,30 @@ class _Folder:
                         file.unlink()
             return sizes
 
-    def put(self, log: Log, name: str, *, replacing: bool) -> int:
+    def put(self, log: Log, name: str, *, replacing: bool) -> Receipt | None:
         with self._failing(), FolderLock(self._path):
             if not replacing and os.path.lexists(self._path / name):
-                return 0
+                return None
             try:
                 # The lock does not hold another host back.
                 export_bundle(log, self._path / name, replacing=replacing)
             except NameTaken:
-                return 0
-            return os.path.getsize(self._path / name)
+                return None
+            return Receipt.of(self._path / name)
 
     def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:
         return contextlib.nullcontext(str(self._path / name))
+
+    @contextlib.contextmanager
+    def opened(self, name: str) -> Iterator[IO[bytes]]:
+        try:
+            # Opening a pipe would wait for ever.
+            if not (self._path / name).is_file():
+                raise Missing(name)
+            with open(self._path / name, "rb") as file:
+                yield file
+        except OSError as error:
+            raise Unreachable(f"{self.shown}/{name} cannot be read: {error.strerror or error}.") from None
 
     @contextlib.contextmanager
     def _failing(self) -> Iterator[None]:
@@ -93,7 +112,7 @@ class _Folder:
 class _ObjectStore:
     def __init__(self, url: Url) -> None:
         self.shown, self._url = url.shown, url
-        with self._failing():
+        with url.failing_as(f"{self.shown} cannot be reached", Unreachable):
             self._files, self._path = url.file_system()
 
     def sizes(self) -> dict[str, int]:
@@ -107,7 +126,7 @@ class _ObjectStore:
                     self._files.makedirs(self._path, exist_ok=True)
         return {posixpath.basename(each["name"]): each["size"] for each in found}
 
-    def put(self, log: Log, name: str, *, replacing: bool) -> int:
+    def put(self, log: Log, name: str, *, replacing: bool) -> Receipt | None:
         with tempfile.TemporaryDirectory() as scratch:
             export_bundle(log, bundle := os.path.join(scratch, "bundle"))
             with self._failing():
@@ -115,8 +134,8 @@ class _ObjectStore:
                     mode = "overwrite" if replacing else "create"
                     self._files.put_file(bundle, posixpath.join(self._path, name), mode=mode)
                 except FileExistsError:
-                    return 0
-            return os.path.getsize(bundle)
+                    return None
+            return Receipt.of(bundle)
 
     @contextlib.contextmanager
     def fetched(self, name: str) -> Iterator[str]:
@@ -126,6 +145,19 @@ class _ObjectStore:
                     posixpath.join(self._path, name), copy := os.path.join(scratch, "bundle")
                 )
             yield copy
+
+    @contextlib.contextmanager
+    def opened(self, name: str) -> Iterator[IO[bytes]]:
+        with self._url.failing_as(f"{self.shown} cannot be read", Unreachable):
+            try:
+                file = self._files.open(posixpath.join(self._path, name), "rb")
+            except FileNotFoundError:
+                pass
+            else:
+                with file:
+                    yield file
+                return
+        raise Missing(name)
 
     def _failing(self) -> contextlib.AbstractContextManager[None]:
         return self._url.failing_as(f"Nothing more can be shipped to {self.shown}", Unreachable)

@@ -16,8 +16,24 @@ from redrive.store.pages import DATA, Pages
 _DESTINATIONS = "destinations"
 _PINNED = "pinned"
 # The name says it all, because on a full disk an empty file can still be made, and `prune` needs it then.
-_SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)")
+_SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)(?:\.([0-9a-f]+))?")
 HEAD_DIGITS = 24
+CHECKSUM_BYTES = 32
+
+
+@attrs.frozen
+class Receipt:
+    """What tells one bundle's file from another."""
+
+    size: int
+    checksum: str
+
+    @classmethod
+    def of(cls, bundle: str | os.PathLike[str]) -> "Receipt":
+        with open(bundle, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - CHECKSUM_BYTES, 0))
+            return cls(size, file.read().hex()[:HEAD_DIGITS])
 
 
 @attrs.frozen
@@ -25,21 +41,27 @@ class Shipment:
     destination: str  # Its key.
     # Tells the bundle's name from that of another run with the same id, if there was one.
     aside: str = ""
-    # Of the bundle that arrived. Empty from when it was set out to send one until it has.
+    # Of the run as it was sent. Empty from when it was set out to send a bundle until one has arrived.
     head: str = ""
+    # Of that bundle. The size is 0 once `prune` has found something else there. Old marks have no checksum.
     size: int = 0
+    checksum: str = ""
+
+    def having(self, receipt: Receipt) -> "Shipment":
+        return attrs.evolve(self, size=receipt.size, checksum=receipt.checksum)
 
     def name(self, id: str) -> str:
         # These would mean something in a URL.
         return re.sub(r"[?#%:@*\[\]]", "_", id) + (f".{self.aside}" if self.aside else "") + SUFFIX
 
     def file(self, folder: Path) -> Path:
-        return folder / f"shipped.{self.destination}.{self.aside}.{self.head}.{self.size}"
+        name = f"shipped.{self.destination}.{self.aside}.{self.head}.{self.size}.{self.checksum}"
+        return folder / name.removesuffix(".")
 
 
 def shipments(folder: Path) -> list[Shipment]:
     found = filter(None, map(_SHIPPED.fullmatch, sorted(os.listdir(folder))))
-    return [Shipment(each[1], each[2], each[3], int(each[4])) for each in found]
+    return [Shipment(each[1], each[2], each[3], int(each[4]), each[5] or "") for each in found]
 
 
 def note(folder: Path, shipment: Shipment) -> None:
@@ -57,10 +79,11 @@ def head_of(folder: Path) -> str | None:
     return None
 
 
-def is_shipped(folder: Path) -> bool:
-    """All of it, as it is now."""
-    heads = [each.head for each in shipments(folder)]
-    return bool(heads) and head_of(folder) in heads
+def whole_shipments(folder: Path) -> list[Shipment]:
+    """Those of all of it, as it is now."""
+    found = shipments(folder)
+    head = head_of(folder) if found else None
+    return [each for each in found if each.head == head]
 
 
 def key_of(destination: str) -> str:

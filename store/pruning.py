@@ -1,16 +1,20 @@
 """Removes a store's oldest runs."""
 
 import contextlib
+import functools
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import attrs
 
 from redrive.store import folders, ledger, marks
 from redrive.store.ages import last_written
+from redrive.store.copies import Copies
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS, is_held
+from redrive.store.marks import Shipment
 from redrive.store.runs import Store
 
 
@@ -21,6 +25,8 @@ class Candidate:
     shipped: bool
     # "active", "pinned" or "unshipped", or why removing it failed. None if it went.
     spared: str | None = None
+    # Why it does not count as shipped, though it once was.
+    note: str | None = None
 
 
 @attrs.define
@@ -44,9 +50,13 @@ def prune(
     max_size: int | None = None,
     min_free: int | None = None,
     unshipped: bool = False,
+    destinations: Iterable[str] = (),
     dry_run: bool = False,
 ) -> Pruned:
-    """Takes what was last written `before`, and then more until the rest is within both limits."""
+    """Takes what was last written `before`, and then more until the rest is within both limits.
+
+    `destinations` are URLs that were shipped to, with their logins.
+    """
     runs = sorted((last_written(store.path / RUNS / id), id) for id in store.ids())
     if not runs:
         return Pruned()
@@ -60,40 +70,48 @@ def prune(
     def excess() -> int:
         return max(0, 0 if max_size is None else pruned.size - max_size, (min_free or 0) - pruned.free)
 
+    copies = Copies(store.path, destinations, dry_run=dry_run)
     with store.removing() as remove:
         for written, id in runs:
             if not (excess() or (before is not None and written < before * 1e9)):
                 break
-            folder, shipped = store.path / RUNS / id, False
-
-            def check(folder: Path = folder) -> None:
-                nonlocal shipped
-                shipped = marks.is_shipped(folder)
-                if is_held(folder):
-                    raise _Spared("active")
-                if marks.is_pinned(folder):
-                    raise _Spared("pinned")
+            folder, shipped, note = store.path / RUNS / id, False, None
+            try:
+                shipped = bool(sent := marks.whole_shipments(folder))
+                _check_at_rest(folder)
+                if sent and (note := copies.lack(folder, sent)):
+                    shipped = False
                 if not (shipped or unshipped):
                     raise _Spared("unshipped")
-
-            try:
-                check()
                 if not dry_run:
                     # Again once no writer can come, since it may have been resumed meanwhile.
-                    remove(id, check)
+                    remove(id, functools.partial(_check, folder, sent if shipped else [], unshipped))
             except (_Spared, RedriveError, OSError) as reason:
                 if folder.exists():
                     why = "active" if isinstance(reason, RedriveError) and is_held(folder) else str(reason)
-                    pruned.spared.append(Candidate(id, sizes[id], shipped, why))
+                    pruned.spared.append(Candidate(id, sizes[id], shipped, why, note))
                     continue
             else:
-                pruned.removed.append(Candidate(id, sizes[id], shipped))
+                pruned.removed.append(Candidate(id, sizes[id], shipped, None, note))
             pruned.size -= sizes[id]
             pruned.free += sizes[id]
     if not dry_run:
         ledger.trim(store.path)
     pruned.short_by = excess()
     return pruned
+
+
+def _check_at_rest(folder: Path) -> None:
+    if is_held(folder):
+        raise _Spared("active")
+    if marks.is_pinned(folder):
+        raise _Spared("pinned")
+
+
+def _check(folder: Path, sent: list[Shipment], unshipped: bool) -> None:
+    _check_at_rest(folder)
+    if not (unshipped or (sent and sent[0].head == marks.head_of(folder))):
+        raise _Spared("unshipped")
 
 
 def _size(folder: Path) -> int:

@@ -16,7 +16,7 @@ from redrive.store.destinations import Destination, Unreachable, destination_at
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS, is_held
 from redrive.store.log import Log, open_run, reading
-from redrive.store.marks import HEAD_DIGITS, Shipment
+from redrive.store.marks import HEAD_DIGITS, Receipt, Shipment
 from redrive.store.runs import Store
 
 
@@ -58,7 +58,7 @@ def _ship(folder: Path, destination: Destination, sizes: dict[str, int]) -> Ship
         return Shipped(id, "active")
     earlier = [each for each in marks.shipments(folder) if each.destination == key]
     for each in earlier:
-        if sizes.get(each.name(id)) == each.size and each.head == marks.head_of(folder):
+        if 0 < each.size == sizes.get(each.name(id)) and each.head == marks.head_of(folder):
             return Shipped(id, "already_there", f"{destination.shown}/{each.name(id)}")
     with open_run(folder) as log:
         if log.active:
@@ -78,23 +78,25 @@ def _ship_as(
     if not is_taken:
         # First, so that `erase` knows of the copy however this ends.
         _note(folder, shipment)
-        if size := destination.put(log, name, replacing=False):
-            return _arrived(folder, log, destination, attrs.evolve(shipment, size=size), "shipped")
+        if receipt := destination.put(log, name, replacing=False):
+            return _arrived(folder, log, destination, shipment.having(receipt), "shipped")
         with contextlib.suppress(OSError):
             shipment.file(folder).unlink()
     with destination.fetched(name) as theirs:
-        relation, size = _relation(theirs, log), os.path.getsize(theirs)
+        if not os.path.isfile(theirs):
+            return None
+        relation, found = _relation(theirs, log), Receipt.of(theirs)
     if relation == "other":
         return None
     if relation == "whole":
-        return _arrived(folder, log, destination, attrs.evolve(shipment, size=size), "already_there")
+        return _arrived(folder, log, destination, shipment.having(found), "already_there")
     _note(folder, shipment)
-    size = destination.put(log, name, replacing=True)
-    return _arrived(folder, log, destination, attrs.evolve(shipment, size=size), "shipped")
+    receipt = destination.put(log, name, replacing=True)
+    return receipt and _arrived(folder, log, destination, shipment.having(receipt), "shipped")
 
 
 def _relation(theirs: str, log: Log) -> Literal["whole", "part", "other"]:
-    """Whether that file holds all of this run, the beginning of it, or something else."""
+    """Whether that file holds all of this run, its beginning or remains, or something else."""
     try:
         with open_bundle(theirs) as there:
             if _passes_through(there, log.head):
@@ -104,9 +106,14 @@ def _relation(theirs: str, log: Log) -> Literal["whole", "part", "other"]:
         # Not every file system puts a file in place whole.
         with tempfile.TemporaryDirectory() as scratch:
             export_bundle(log, ours := Path(scratch, "bundle"))
-            with open(theirs, "rb") as cut, open(ours, "rb") as whole:
-                pieces = iter(lambda: cut.read(1 << 20), b"")
-                return "part" if all(piece == whole.read(len(piece)) for piece in pieces) else "other"
+            return "part" if _is_remains(theirs, ours) else "other"
+
+
+def _is_remains(damaged: str, whole: Path) -> bool:
+    """It has the same checksum, or as much of the same header as it has of any."""
+    with open(damaged, "rb") as theirs, open(whole, "rb") as ours:
+        header = ours.readline() + ours.readline()
+        return header.startswith(theirs.read(len(header))) or Receipt.of(damaged) == Receipt.of(whole)
 
 
 def _passes_through(log: Log, head: str) -> bool:

@@ -195,3 +195,66 @@ def test_a_file_url_is_a_folder_or_a_run(shelf, archive):
     assert shelf.ship(archive.as_uri()) == {"run": "shipped"}
     assert shelf.ship(archive) == {"run": "already_there"}
     assert library.load((archive / "run.redrive").as_uri()).result == "Ada lives in Łódź"
+
+
+def test_prune_spares_a_run_whose_copy_is_not_whole_and_ship_sends_it_again(shelf, place):
+    faults = {
+        "gone": "is gone",
+        "empty": "is empty",
+        "cut": "is cut short or damaged",
+        "flipped": "is cut short or damaged",
+        "header": "is cut short or damaged",
+        "other": "is not the bundle that was sent",
+    }
+    for id in (*faults, "sound"):
+        shelf.record(id)
+    shelf.ship(place.url)
+    files = place.files()
+    place.delete("gone.redrive")
+    place.put("empty.redrive", b"")
+    place.put("cut.redrive", files["cut.redrive"][:-1])
+    for name, at in (("flipped.redrive", -100), ("header.redrive", 30)):
+        data = bytearray(files[name])
+        data[at] ^= 1
+        place.put(name, bytes(data))
+    place.put("other.redrive", files["sound.redrive"])
+
+    [pruned] = shelf.ask("prune", "--max-size", "0", expect=1)
+    assert [each["run"] for each in pruned["removed"]] == ["sound"]
+    assert {each["run"]: each["note"] for each in pruned["spared"]} == {
+        id: f"{place.url}/{id}.redrive {fault}." for id, fault in faults.items()
+    }
+    assert "flipped.redrive is cut short or damaged" in shelf.say("prune", "--max-size", "0", expect=1)
+    assert shelf.ship(place.url) == dict.fromkeys(faults, "shipped")
+    assert files.items() - place.files().items() == {("other.redrive", files["other.redrive"])}
+    assert "Removed 6 runs" in shelf.say("prune", "--max-size", "0")
+
+
+def test_prune_needs_one_copy_that_it_can_reach(shelf, archive, s3, monkeypatch):
+    def refuse(self, path, *args, **options):
+        asked.append(path)
+        raise PermissionError("Access Denied")
+
+    asked, bucket = [], Bucket(s3)
+    shelf.record("twice")
+    shelf.ship(archive)
+    shelf.record("a")
+    shelf.record("b")
+    shelf.ship(url := bucket.url.replace("//", f"//{KEY}:{SECRET}@"))
+    with monkeypatch.context() as patch:
+        patch.setattr("s3fs.S3FileSystem.open", refuse)
+        said = shelf.say("prune", "--max-size", "0", expect=1)
+    assert f"{bucket.url} cannot be read: Access Denied" in said
+    assert shelf.ls() == ["a", "b"] and len(asked) == 1
+    assert "Removed 2 runs" in shelf.say("prune", "--max-size", "0", "--destination", url)
+
+
+def test_prune_checks_a_copy_whose_mark_has_no_checksum(shelf, archive):
+    for id in ("sound", "other"):
+        shelf.record(id)
+    shelf.ship(archive)
+    for mark in shelf.path.glob("runs/*/shipped.*"):
+        mark.rename(mark.with_suffix(""))
+    shutil.copy(archive / "sound.redrive", archive / "other.redrive")
+    shelf.say("prune", "--max-size", "0", expect=1)
+    assert shelf.ls() == ["other"]

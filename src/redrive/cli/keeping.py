@@ -63,7 +63,14 @@ def _report_pruned(store: Store, pruned: pruning.Pruned, dry_run: bool) -> None:
             echo(f"{spared} {count(len(ids), 'run')}, {_WHY_SPARED[reason]}: {_some(ids)}")
         else:
             say(reason)
-    if "unshipped" in by_reason and not marks.destinations(store.path):
+    lacks = list(dict.fromkeys(each.note for each in (*pruned.spared, *pruned.removed) if each.note))
+    for lack in lacks[:_NAMED]:
+        echo(inert(f"No copy to rely on: {lack}"))
+    if len(lacks) > _NAMED:
+        echo(f"{len(lacks) - _NAMED:,} more copies are wanting (--json names all).")
+    if any(each.note for each in pruned.spared):
+        echo("redrive ship sends such runs again. If its URL has a login, give prune that as --destination.")
+    elif "unshipped" in by_reason and not marks.destinations(store.path):
         echo("This store has never been shipped. If it never will be, always prune it with --unshipped.")
     freed = in_units(sum(each.bytes for each in pruned.removed))
     left = f"The rest {'would ' * dry_run}take {in_units(pruned.size)}, with {in_units(pruned.free)} free."

@@ -90,6 +90,9 @@ def ship(url: str, store: str | None, as_json: bool) -> None:
 @click.option("--max-size", metavar="SIZE", callback=size, help="Until the runs take at most this: 20GB.")
 @click.option("--min-free", metavar="SIZE", callback=size, help="Until the disk has this much free.")
 @click.option("--unshipped", is_flag=True, help="Also remove runs that were not shipped.")
+@click.option(
+    "--destination", "destinations", metavar="URL", multiple=True, help="As given to ship, if it has a login."
+)
 @dry_run_option
 @json_option
 def prune(store: str | None, **options: Any) -> None:

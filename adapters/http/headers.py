@@ -88,7 +88,5 @@ def _hide(secrets: Secrets, name: str, value: str) -> str:
             user, _, password = base64.b64decode(parts[1]).decode().partition(":")
             # Some services take their key as the user's name.
             secrets.hide(password or user, "password")
-    parts[1::2] = [
-        secrets.hide(part, name.removeprefix("set-"), is_issued=name == "set-cookie") for part in parts[1::2]
-    ]
+    parts[1::2] = [secrets.hide(part, name.removeprefix("set-")) for part in parts[1::2]]
     return "".join(parts)

@@ -13,7 +13,7 @@ from redrive.store.events import Encoded, Event
 
 
 class Late(Spellings):
-    """The secrets that were learned after something had been let through, which may hold them."""
+    """The secrets that a run has learned. What it logged before may hold them."""
 
     def __init__(self) -> None:
         super().__init__()

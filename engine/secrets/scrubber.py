@@ -26,8 +26,9 @@ class Secrets:
         self._taken: dict[str, int] = {}
         self._short: set[str] = set()
         self._spellings = Spellings()
+        # Is given every spelling as it is learned, so that the journal can look for it in what it has logged.
         self.late = Late()
-        self._has_passed_any = False
+        self._reserved: set[str] = set()
         # Recent values that only looked as if they held one, as every request's headers do,
         # each with the number of spellings known then.
         self._cleared: tuple[tuple[int, Encoded], ...] = ()
@@ -41,7 +42,12 @@ class Secrets:
             set(self._short),
         )
         twin._placeholders, twin._taken = dict(self._placeholders), dict(self._taken)
+        twin._reserved = set(self._reserved)
         return twin
+
+    def reserve(self, placeholders: Iterable[str]) -> None:
+        """No secret that is learned from now on gets one of these, which a log has for others."""
+        self._reserved.update(placeholders)
 
     def learn_environment(self, environ: Mapping[str, str]) -> None:
         for name, value in environ.items():
@@ -54,11 +60,8 @@ class Secrets:
         for option, value in credentials.in_command_line([word for word in words if isinstance(word, str)]):
             self.hide(value, option)
 
-    def hide(self, value: str, name: str, *, is_issued: bool = False) -> str:
-        """The placeholder for a credential. A long one is also replaced wherever else it turns up.
-
-        One that a server has just issued is not looked for in what was logged before.
-        """
+    def hide(self, value: str, name: str) -> str:
+        """The placeholder for a credential. A long one is also replaced wherever else it turns up."""
         if not value or PLACEHOLDER.search(value):
             return value
         label = _label(name)
@@ -68,10 +71,12 @@ class Secrets:
         with self._lock:
             is_new, placeholder = value not in self._placeholders, self._placeholder(value, label)
             for spelling in spell(value) if is_new else ():
-                self._spellings.add(to_bytes(spelling), placeholder.encode())
-                if self._has_passed_any and not is_issued:
-                    self.late.add(to_bytes(spelling), placeholder.encode())
+                self._add(to_bytes(spelling), placeholder.encode())
         return placeholder
+
+    def _add(self, spelling: bytes, placeholder: bytes) -> None:
+        self._spellings.add(spelling, placeholder)
+        self.late.add(spelling, placeholder)
 
     def hide_if_password(self, value: str, name: str) -> str:
         """A variable's value for the log. A short password is also replaced in a field for a credential."""
@@ -84,14 +89,15 @@ class Secrets:
         """For a credential too short to look for by itself: it is replaced where it follows `before`."""
         with self._lock:
             placeholder = self._placeholder(value, _label(name))
-            self._spellings.add(to_bytes(before + value), to_bytes(before + placeholder))
+            self._add(to_bytes(before + value), to_bytes(before + placeholder))
 
     def _placeholder(self, value: str | bytes, label: str) -> str:
         """Numbered, so that values which differed still differ for a replayed agent."""
         with self._lock:
-            if value not in self._placeholders:
+            while value not in self._placeholders:
                 count = self._taken[label] = self._taken.get(label, 0) + 1
-                self._placeholders[value] = f"__secret_{label}{f'_{count}' if count > 1 else ''}__"
+                if (name := f"__secret_{label}{f'_{count}' if count > 1 else ''}__") not in self._reserved:
+                    self._placeholders[value] = name
             return self._placeholders[value]
 
     def refill(self, encoded: Encoded) -> Encoded:
@@ -112,7 +118,6 @@ class Secrets:
         return min(found - self._short - set(self._placeholders.values()), default=None)
 
     def scrub(self, encoded: Encoded) -> Encoded:
-        self._has_passed_any = True
         if not (self._patterns or signs.has_any(encoded) or self._spellings.spans(encoded)):
             return encoded
         known, is_short = len(self._spellings), len(encoded) <= _LONGEST_CLEARED
@@ -171,7 +176,7 @@ class Secrets:
         plain = json.loads(f'"{value}"', strict=False) if "\\" in value else value
         placeholder = self.hide(plain if match[0][:1] == b'"' else urllib.parse.unquote(plain), name).encode()
         with self._lock:
-            self._spellings.add(match["value"], placeholder)
+            self._add(match["value"], placeholder)
         start, end = (at - match.start() for at in match.span("value"))
         return match[0][:start] + placeholder + match[0][end:]
 

@@ -39,7 +39,7 @@ WRITES = """
 def test_on_a_mac_a_run_is_replayed_explored_and_evaluated(mac):
     mac.write("agent.py", WRITES)
     recorded = mac.redrive("record", "--id", "run", "agent.py")
-    assert "which is fully replayable" in recorded.stderr
+    assert "saw no trouble" in recorded.stderr
     (mac.folder / "notes.txt").unlink()
     assert mac.redrive("replay", "run").stdout == recorded.stdout
     mac.redrive("explore", "run", "--runs", 2)
@@ -93,7 +93,7 @@ def test_on_a_mac_a_thread_that_computes_is_not_taken_for_blocked(mac):
         thread.join()
         """,
     )
-    assert "which is fully replayable" in mac.redrive("record", "agent.py").stderr
+    assert "saw no trouble" in mac.redrive("record", "agent.py").stderr
 
 
 def test_on_a_mac_loading_an_agent_removes_its_temporary_folder_and_nothing_of_the_users(mac):

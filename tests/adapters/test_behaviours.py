@@ -20,7 +20,7 @@ def test_a_client_behaves_as_it_does_unrecorded(project, client):
         recorded = project.redrive("record", *command, env=env)
     assert len(plain) > 50
     assert recorded.stdout.splitlines() == plain
-    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert "saw no trouble" in recorded.stderr, recorded.stderr
     assert project.redrive("replay", "last", "--strict").stdout.splitlines() == plain
 
 

@@ -23,7 +23,7 @@ def output(project, script=(), **env):
         server.script(script, seed=0)
         plain = project.python("agent.py", env=server.env | env).stdout
         recorded = project.redrive("record", "agent.py", env=server.env | env)
-    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert "saw no trouble" in recorded.stderr, recorded.stderr
     assert plain == recorded.stdout == project.redrive("replay", "last").stdout
     return plain
 

@@ -45,7 +45,7 @@ def stored(project):
 @pytest.mark.parametrize("options", [(), ("--secret", r"ACCT-\d+")])
 def test_every_stream_keeps_its_pieces_and_a_split_secret_is_not_logged(project, options):
     recorded, whole = record(project, PIECES, options=options), "".join(PIECES)
-    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert "saw no trouble" in recorded.stderr, recorded.stderr
     assert list(printed(recorded).values()) == [[PIECES[0], len(PIECES), PIECES[-2:], whole]] * 9
     for part in (" a " + KEY[:2], KEY[:10], KEY[9:15], KEY[15:], TOKEN[:9], TOKEN[9:]):
         assert part.encode() not in stored(project)

@@ -26,7 +26,7 @@ def test_r15_a_tool_that_changes_memory_is_named_and_open_cures_it(project):
     assert warning in recorded
     assert "--open note" in recorded
     assert warning in project.redrive("replay", "last", expect=1).stderr
-    assert "which is fully replayable" in project.redrive("record", "--open", "no*", "agent.py").stderr
+    assert "saw no trouble" in project.redrive("record", "--open", "no*", "agent.py").stderr
     assert project.redrive("replay", "last").stdout == "['milk']\n"
     project.write("pyproject.toml", '[tool.redrive]\nopen = ["note"]\n')
     project.redrive("record", "agent.py")

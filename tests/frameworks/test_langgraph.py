@@ -156,7 +156,7 @@ def test_command_line(project):
     with MockProvider() as server:
         env = server.env | langsmith_at(server) | {"LANGSMITH_TRACING": "true"}
         recording = project.redrive("record", "--open", "remember", "script.py", env=env)
-    assert "which is fully replayable" in recording.stderr
+    assert "saw no trouble" in recording.stderr
     assert "does not fit" not in recording.stderr
     assert re.match(r"\['looking: \w+'\] \['.+'\]", recording.stdout)
     for name in ("ledger.txt", *databases(project)):

@@ -78,7 +78,7 @@ def record(project, *args):
 
 
 def assert_replays(project, recording, env):
-    assert "which is fully replayable" in recording.stderr, recording.stderr
+    assert "saw no trouble" in recording.stderr, recording.stderr
     assert project.redrive("replay", "last", env=env).stdout == recording.stdout
     assert not (project.folder / "ledger.txt").exists()
 

@@ -18,7 +18,7 @@ def test_its_sinks_are_no_part_of_the_run(project):
     pytest.importorskip("loguru")
     project.write("agent.py", AGENT)
     recorded = project.redrive("record", "agent.py")
-    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert "saw no trouble" in recorded.stderr, recorded.stderr
     logged = "".join(file.read_text() for file in project.folder.glob("agent*.log"))
     assert [number in logged for number in recorded.stdout.split()] == [True] * 3
     assert [event for event in project.events() if event["kind"] == "call"] == []

@@ -100,7 +100,7 @@ LOOPS = """
 def test_a_new_trio_does_not_stop_an_agent_on_asyncio(project):
     project.write("agent.py", LOOPS)
     recording = project.redrive("record", "agent.py", "asyncio", env=NEW_TRIO, expect=3)
-    assert "which is fully replayable" in recording.stderr and "does not fit" not in recording.stderr
+    assert "saw no trouble" in recording.stderr and "does not fit" not in recording.stderr
     assert project.redrive("replay", "last", env=NEW_TRIO).stdout == recording.stdout == "1\n"
 
 

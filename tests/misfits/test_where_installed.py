@@ -28,7 +28,7 @@ def test_a_library_outside_site_packages_is_adapted(project, server, tmp_path, h
     project.write("agent.py", AGENT + f"    assert urllib3.__file__.startswith({str(folder)!r})")
     env = {"PYTHONPATH": f"{folder}:{site}"}
     recording = project.redrive("record", "agent.py", env=env | server.env)
-    assert "which is fully replayable" in recording.stderr
+    assert "saw no trouble" in recording.stderr
     assert project.redrive("replay", "last", env=env).stdout == recording.stdout
     assert len(server.requests) == 1
 
@@ -77,7 +77,7 @@ def test_a_library_that_is_loaded_lazily_is_adapted(project, server):
     """
     project.write("agent.py", lazily + AGENT)
     recording = project.redrive("record", "agent.py", env=server.env)
-    assert "which is fully replayable" in recording.stderr
+    assert "saw no trouble" in recording.stderr
     assert project.redrive("replay", "last").stdout == recording.stdout
     assert len(server.requests) == 1
 

@@ -34,7 +34,7 @@ def record_passing(project, bug, *args):
                     process.kill()
                 process.communicate()
             if process.returncode == 0:
-                assert "is fully replayable" in said, said
+                assert "saw no trouble" in said, said
                 return id
     raise AssertionError(f"{bug} never passes: {said}")
 

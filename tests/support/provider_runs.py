@@ -17,7 +17,7 @@ def record(project, *args, env=None):
     with MockProvider(latency=(0, 0.005)) as server:
         recorded = project.redrive("record", *args, env=server.env | (env or {}), timeout=60)
     assert "redrive/adapters" not in recorded.stderr, recorded.stderr
-    assert "which is fully replayable" in recorded.stderr, recorded.stderr
+    assert "saw no trouble" in recorded.stderr, recorded.stderr
     return recorded, server
 
 

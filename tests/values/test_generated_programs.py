@@ -73,7 +73,7 @@ def test_recording_changes_nothing_and_a_replay_holds_or_says_why_not(project, s
     recorded = project.redrive("record", "agent.py", env=env, expect=None)
     assert outcomes.outcome(recorded, project.folder) == plain
     assert "gap" not in recorded.stderr
-    is_replayable = "is fully replayable" in recorded.stderr
+    is_replayable = "saw no trouble" in recorded.stderr
     assert is_replayable or seed % 4, recorded.stderr
 
     replayed = project.redrive("replay", "last", expect=0 if is_replayable else None)

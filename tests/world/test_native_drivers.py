@@ -40,7 +40,7 @@ def test_it_works_when_recorded_and_is_refused_on_replay(project, server, postgr
 
 def test_chromas_queries_are_calls(project):
     recorded = project.redrive("record", "agent.py", "chromadb")
-    assert "which is fully replayable" in recorded.stderr
+    assert "saw no trouble" in recorded.stderr
     assert project.redrive("replay", "last").stdout == recorded.stdout
     # The replay neither removed the collection nor made another.
     code = "import chromadb; print(chromadb.PersistentClient('db').get_collection('notes').id)"

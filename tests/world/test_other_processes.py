@@ -30,7 +30,7 @@ def test_starting_a_process_is_a_leak(project, way):
 
 def test_a_lock_for_processes_is_no_leak(project):
     project.write("agent.py", "import multiprocessing\nmultiprocessing.get_context('spawn').Lock()")
-    assert "which is fully replayable" in project.redrive("record", "agent.py").stderr
+    assert "saw no trouble" in project.redrive("record", "agent.py").stderr
 
 
 SIGNALLING = {

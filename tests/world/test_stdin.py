@@ -60,7 +60,7 @@ def test_prompt_toolkit(project):
         with piped:
             recorded = project.redrive("record", "agent.py", stdin=piped.stdout).stderr
     assert "['Ann', 'Oslo'] q7" in recorded
-    assert "which is fully replayable" in recorded
+    assert "saw no trouble" in recorded
     assert "q7z1" not in str(project.events())
     calls = [event["args"] for event in project.events() if event["kind"] == "call"]
     assert calls == [{"prompt": each} for each in ("Name? ", "Town? ", "Pin? ")]

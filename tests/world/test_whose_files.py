@@ -81,7 +81,7 @@ def test_every_change_is_logged_and_none_is_repeated(project, packages, env, tmp
 
     fill("then")
     recorded = project.redrive("record", "agent.py", packages, env=env)
-    assert "which is fully replayable" in recorded.stderr
+    assert "saw no trouble" in recorded.stderr
     assert {
         *(f"write {name}" for name in ("app.py", "ca.pem", "lib.so", "opened", "a descriptor")),
         *(f"write {packages}/{name}" for name in ("notes", "other.py")),

@@ -91,10 +91,11 @@ def closing_words(run: ActiveRun, store: str | None, did: str) -> str:
     if not run.id:
         return f"nothing was recorded: {run.journal.gap}"
     if run.journal.gap is not None:
-        return f"{did} run {run.id} up to a gap: {run.journal.gap}"
+        return f"{did} run {run.id} up to a gap, so it is not fully replayable: {run.journal.gap}"
     if run.flaws:
         return "\n  ".join([f"{did} run {run.id}, which is not fully replayable:", *run.flaws])
-    return f"{did} run {run.id}, which is fully replayable: redrive replay {quoted(run.id, store)}"
+    command = f"redrive replay {quoted(run.id, store)}"
+    return f"{did} run {run.id}, and saw no trouble. To check that it replays: {command}"
 
 
 def exit_as_python_would(error: BaseException | None) -> NoReturn:

@@ -52,11 +52,15 @@ LIBRARIES = {
     "grpcio": {"grpc": "native_drivers:adapt_grpc"},
     "psycopg2": {"psycopg2": "native_drivers:adapt_leaks"},
     # Settings, terminals and templates
+    "django-environ": {"environ.environ": "env_loaders:adapt_django"},
+    "environs": {"environs": "env_loaders:adapt_environs"},
     "jinja2": {"jinja2": "jinja:adapt"},
     "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "prompts:adapt"},
     "pydantic": {"pydantic": "pydantic_library:adapt"},
     "pydantic-settings": {"pydantic_settings": "stdlib.settings_classes:adapt"},
+    "python-decouple": {"decouple": "env_loaders:adapt_decouple"},
     "python-dotenv": {"dotenv.main": "python_dotenv:adapt"},
+    "starlette": {"starlette.config": "env_loaders:adapt_starlette"},
     # Frameworks with adapters of their own
     "genai-prices": {"genai_prices.data_snapshot": "frameworks.pydantic_ai:adapt_prices"},
     "langchain-core": {"langchain_core": "frameworks.langchain:adapt"},

@@ -88,7 +88,7 @@ def describe_process(
     secrets: Secrets, sources: KeptSources, files: Mapping[str, str], *, have_run: bool
 ) -> dict[str, Any]:
     kept = sources.add(files) or codec.encode({})
-    variables = surroundings.variables(source_text(file) or "" for file in files.values() if have_run)
+    variables = surroundings.variables({file: source_text(file) or "" for file in files.values() if have_run})
     variables = {name: secrets.hide_if_password(value, name) for name, value in variables.items()}
     return {
         "rules": RULES,

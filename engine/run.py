@@ -19,6 +19,7 @@ from redrive.engine.project import KeptSources
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams import Trickle
 from redrive.engine.shared_results import SharedResults
+from redrive.engine.variables.state import Variables
 from redrive.scheduler import registry
 from redrive.scheduler.overstays import EXIT
 from redrive.scheduler.policies.policy import Policy
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
     from redrive.engine.calls import Call
     from redrive.engine.sources.source import Source
 
-# What is captured of files, output, requests' bodies and a script's exit.
+# What is captured of files, variables, output, requests' bodies and a script's exit.
 # A run that names no number has the first rules.
-CAPTURE_RULES = 2
+CAPTURE_RULES = 3
 # The number of the start, for a stream that belongs to no call.
 _NO_CALL = 0
 
@@ -64,7 +65,7 @@ class ActiveRun(LoggedWorld):
         self.folders = [self.sources.folder]
         # Those that the agent has opened to write, in that order.
         self.open_files: weakref.WeakKeyDictionary[IO[Any], None] = weakref.WeakKeyDictionary()
-        self.own_variables: set[str] = set()
+        self.variables = Variables()
         self.is_in_conversation = False
         # Gives more fields for a call's event, before it is logged.
         self.labeller: Callable[[Call, Mapping[str, Any]], dict[str, Any]] | None = None

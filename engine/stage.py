@@ -109,6 +109,7 @@ class Stage:
         recording, options, start = self.recording, self.options, self.recording.start.data
         run.id, run.capture = recording.id, Capture.from_start(start)
         run.capture_rules = start.get("capture_rules", 1)
+        run.variables.recorded, run.variables.are_todays = recording.settings, bool(options.learn_keys)
         run.seed, run.waits = start["seed"], recording.waits
         run.effect_rules = start.get("effects", 0)
         run.scheduler.has_company = bool(recording.waits)

@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.secrets.placeholders import alike
@@ -18,7 +18,12 @@ from redrive.scheduler.modules import imported, installed_versions
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
-_SDK_PREFIXES = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_")
+# A client that is made at import reads these. By the word that names its provider, and by its SDK.
+_SDK_PREFIXES = {
+    ("openai", "openai"): ("OPENAI_", "AZURE_OPENAI_"),
+    ("anthropic", "anthropic"): ("ANTHROPIC_",),
+    ("gemini", "google.genai"): ("GEMINI_", "GOOGLE_API_"),
+}
 _MOST_PACKAGES = 8
 PROCESSOR_COUNTS = [name for name in ("cpu_count", "process_cpu_count") if hasattr(os, name)]
 # What those gave on the machine of the run that is being replayed.
@@ -64,16 +69,20 @@ def is_native(name: str) -> bool:
     return bool(_NATIVE.fullmatch(name))
 
 
-def variables(sources_already_run: Iterable[str]) -> dict[str, str]:
+def variables(sources_already_run: Mapping[str, str]) -> dict[str, str]:
     """Variables that are read where no run sees it: natively, or while an agent was imported."""
-    texts = list(sources_already_run)
+    now, texts = environment(), list(sources_already_run.values())
     named = {name for text in texts for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text)}
     named -= {"PATH", "HOME", "PYTHONPATH", "PYTHONHASHSEED", "TMPDIR", "REDRIVE_STORE"}
-    found = {
-        name: value
-        for name, value in environment().items()
-        if _NATIVE.fullmatch(name) or (texts and (name in named or name.startswith(_SDK_PREFIXES)))
-    }
+    if named := named & now.keys():
+        from redrive.engine.variables.at_import import read_at_import
+
+        named = read_at_import(named, sources_already_run)
+    for (word, sdk), prefixes in _SDK_PREFIXES.items() if texts else ():
+        theirs = {name for name in now if name.startswith(prefixes)}
+        if theirs and (sdk in sys.modules or any(word in text.lower() for text in texts)):
+            named |= theirs
+    found = {name: value for name, value in now.items() if _NATIVE.fullmatch(name) or name in named}
     for find in read_unseen if texts else ():
         found |= find()
     return found

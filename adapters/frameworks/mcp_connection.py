@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 
 from redrive.adapters.remote import leak
+from redrive.adapters.stdlib import unkept
 from redrive.engine.calls import AsyncBody, begin, current_run
 from redrive.engine.reads import read
 from redrive.engine.secrets.scrubber import Secrets
@@ -96,10 +97,15 @@ def in_world(client: Any, *, gives_session_id: bool = False) -> Any:
     @contextlib.asynccontextmanager
     async def connecting(*args: Any, **options: Any) -> AsyncIterator[Any]:
         if run := here.task and current_run():
-            server = args[0] if args else options.get("server", options.get("url"))
+            server: Any = args[0] if args else options.get("server", options.get("url"))
+            env = getattr(server, "env", None)
+            added = unkept.additions(run, env) if env else {}
+            if (real_env := unkept.without_stand_ins(env)) is not env:
+                args = (server.model_copy(update={"env": real_env}), *args[1:])
+                options.pop("server", None)
             connection = Connection(lambda: client(*args, **options))
             more = [connection.session_id] if gives_session_id else []
-            transport = _connected(connection, _described(run.secrets, server), *more)
+            transport = _connected(connection, _described(run.secrets, server), added, *more)
         else:
             transport = client(*args, **options)
         async with transport as streams:
@@ -119,13 +125,18 @@ def _described(secrets: Secrets, server: Any) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _connected(connection: Connection, server: dict[str, Any], *more: Any) -> AsyncIterator[Any]:
+async def _connected(
+    connection: Connection, server: dict[str, Any], env: dict[str, str | None], *more: Any
+) -> AsyncIterator[Any]:
     failures: list[Exception] = []
     ended = anyio.Event()
 
     async def mcp_connection() -> None:
         try:
-            await ask("connection", connection.hold, details=server, may_end=lambda: connection.is_hung_up)
+            args = {"env": env} if env else None
+            await ask(
+                "connection", connection.hold, args, details=server, may_end=lambda: connection.is_hung_up
+            )
         except Exception as error:
             # As in the real transport, a failure cancels the block that uses it.
             failures.append(error)

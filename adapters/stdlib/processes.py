@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from redrive.adapters.remote import Method, Remote, attach, caller_module
-from redrive.adapters.stdlib import inherited, paths, pids
+from redrive.adapters.stdlib import inherited, paths, pids, unkept
 from redrive.adapters.stdlib.pipe_reads import PipeRead, rest_of_both
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
@@ -91,7 +91,6 @@ def _pipe_class(name: str, options: dict[str, Any]) -> type:
 
 
 def begin_process(command: Any, options: dict[str, Any]) -> Call | None:
-    """The environment is not compared: most of it is this machine's."""
     run = here.task and current_run()
     if not run or caller_module().startswith(_NOT_OURS):
         return None
@@ -114,6 +113,9 @@ def announce(command: Any, options: dict[str, Any]) -> Call:
     program = str(words[0] if words and isinstance(words, list) else words).split()[:1] or [""]
     logged = {key: plain(options[key]) for key in ("cwd", "executable") if options.get(key)}
     logged |= {key: options[key] for key in ("input", "shell") if options.get(key)}
+    if (env := options.get("env")) is not None:
+        logged |= {"env": added} if (added := unkept.for_child(run, env)) else {}
+        options["env"] = unkept.without_stand_ins(env)
     call = begin(
         "process", f"process {os.path.basename(program[0])}", "write", lambda: {"args": words, **logged}
     )

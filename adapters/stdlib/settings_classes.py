@@ -1,4 +1,4 @@
-"""pydantic-settings copies the whole environment. What a class takes from that copy is one read."""
+"""pydantic-settings copies the environment and each `.env` file. What a class takes from one is a read."""
 
 import contextlib
 import functools
@@ -7,8 +7,11 @@ import os
 import re
 import sys
 import typing
+from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.stdlib import env_files
+from redrive.adapters.stdlib.paths import Named
 from redrive.engine import surroundings
 from redrive.engine.calls import current_run
 from redrive.engine.project import is_project_file
@@ -16,7 +19,7 @@ from redrive.engine.reads import Kind, read
 from redrive.engine.secrets import credentials
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.patching import DoesNotFit, Patch
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 
 
 def _fields(types: list[Any], key: Any) -> list[Any]:
@@ -76,17 +79,59 @@ def _as_logged(cls: Any, name: str) -> str | None:
     return logged
 
 
+def _taken(cls: Any, found: dict[str, Any]) -> dict[str, Any]:
+    """A file's source also gives the lines that no field is for, which the class may go on to ignore."""
+    validators = cls.__pydantic_decorators__.model_validators.values()
+    if cls.model_config.get("extra") != "ignore" or any(each.info.mode != "after" for each in validators):
+        return found
+    return {key: value for key, value in found.items() if _fields([cls], key)}
+
+
+def _on_demand(load: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def load_files(source: Any) -> Any:
+        given = source.env_file
+        files = [given] if isinstance(given, str | os.PathLike) else given
+        named = list(map(env_files.captured, files)) if isinstance(files, list | tuple) else []
+        if not named or not all(named):
+            return load(source)
+        names = [each.name for each in named if each]
+        together = Named(", ".join(names), may_be_unlogged=any(map(os.path.isabs, names)))
+        return env_files.variables(together, lambda: load(source))
+
+    return load_files
+
+
+def _from_files(collect: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def as_read(source: Any) -> Any:
+        if not (run := here.task and current_run()) or not isinstance(source.env_vars, env_files.OnDemand):
+            return collect(source)
+        cls, real = source.settings_cls, []
+
+        def fetch() -> Any:
+            real.append(collect(source))
+            return _hidden(run.secrets, _taken(cls, real[0]), "", [cls])
+
+        if run.variables.are_todays and not run.source.is_live:
+            # Only the fields tell which of today's values are keys.
+            with acting_as(None), contextlib.suppress(Exception):
+                fetch()
+            real.clear()
+        logged = read(f"variables for {cls.__qualname__} {source.env_vars.origin}", fetch, kind=Kind.EXACT)
+        return real[0] if real else logged
+
+    return as_read
+
+
 def adapt(module: Any, patch: Patch) -> None:
     source_class = module.EnvSettingsSource
     collect = source_class.__call__
     patch.need(source_class, "settings_cls", "env_prefix")
-    patch.need(module, "DotEnvSettingsSource")
+    patch.need(module.DotEnvSettingsSource, "env_file", "env_vars")
     patch.need(module.BaseSettings, "model_fields")
     if missing := {"env_prefix", "env_nested_delimiter"} - module.BaseSettings.model_config.keys():
         raise DoesNotFit(f"BaseSettings has no setting {min(missing)}")
 
     def as_read(source: Any) -> Any:
-        # A `.env` file is read like any other.
         if not (run := here.task and current_run()) or isinstance(source, module.DotEnvSettingsSource):
             return collect(source)
         real: list[Any] = []
@@ -100,4 +145,6 @@ def adapt(module: Any, patch: Patch) -> None:
         return real[0] if real else logged
 
     patch.wrap(source_class, "__call__", lambda collect: as_read)
+    patch.wrap(module.DotEnvSettingsSource, "_read_env_files", _on_demand)
+    patch.wrap(module.DotEnvSettingsSource, "__call__", _from_files)
     patch.then(surroundings.read_unseen.append, lambda: _variables(module.BaseSettings))

@@ -1,6 +1,7 @@
 """A rerun's reads: clocks and entropy as they were, and settings and prompts as they are today."""
 
 import os
+import re
 
 from redrive.engine import answers, file_events
 from redrive.engine.answers import Answer
@@ -13,9 +14,10 @@ from redrive.engine.reexecute.written import Written, why_outdated
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.recording import Recording
+from redrive.engine.variables.state import IN_USE, name_in
 from redrive.store.events import Event
 
-_VARIABLE = "environment "
+_OF_ENV_FILE = re.compile(r"variables?(?: .+? #\d+)? in (.+)", re.DOTALL)
 
 
 class Rereads:
@@ -46,9 +48,16 @@ class Rereads:
                 )
             if self._is_todays.get(name):
                 return self._from_disk(request, name, event)
-        is_set_today = source.startswith(_VARIABLE) and source.removeprefix(_VARIABLE) in os.environ
-        if is_set_today and event and (not is_replayed or _is_key_or_address(event)):
+        if source == IN_USE:
+            # That depends on the code, which is today's.
             event = None
+        elif env_file := _OF_ENV_FILE.fullmatch(source):
+            if todays_files and not is_replayed and any(map(self._is_prompt, env_file[1].split(", "))):
+                return self._from_disk(request, env_file[1], event)
+        elif event and (name := name_in(source)) and name in os.environ:
+            is_loaded = name in self._run.variables.loaded
+            if _is_key_or_address(event) or not (is_replayed or (is_loaded and not todays_files)):
+                event = None
         if event:
             answer = self._recorded(event)
         elif request.invent:

@@ -59,6 +59,7 @@ _FRAMEWORKS = [
 _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
     *("pydantic", "pydantic-settings", "pydevd", "python-dotenv", "uvloop"),
+    *("django-environ", "environs", "python-decouple"),
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"

@@ -63,6 +63,7 @@ _TRIO = [
 ]
 _LANGGRAPH = ["frameworks/test_langgraph.py"]
 _PYDANTIC_AI = ["frameworks/test_pydantic_ai.py"]
+_LOADERS = "secrets/test_environment.py::test_other_loaders"
 _POSTGRES = "world/test_databases.py::test_postgres"
 
 # Each is a file under tests/, a test in it, or one case of that test. A dependency or an adapted library
@@ -89,7 +90,7 @@ EXERCISED_BY = {
     "prompt-toolkit": [*_TERMINAL, "world/test_stdin.py::test_prompt_toolkit"],
     "rich": _TERMINAL,
     "s3fs": _SHIPPING,
-    "starlette": _VIEWER,
+    "starlette": [*_VIEWER, f"{_LOADERS}[starlette]"],
     "structlog": agents("sync/log_lines"),
     "system-calls": [
         "guard/test_copies.py",
@@ -134,12 +135,15 @@ EXERCISED_BY = {
     "numpy": agents("world/numpy_*"),
     "pydantic": ["store/test_codec_pydantic.py"],
     "pydantic-settings": [
-        "world/test_before_the_run.py::test_settings_classes_replay_without_their_variables"
+        "world/test_before_the_run.py::test_settings_classes_replay_without_their_variables",
+        f"{_LOADERS}[pydantic-settings]",
     ],
     "pydevd": ["debug/test_ide.py"],
     "python-dotenv": [
-        "world/test_files.py::test_a_dotenv_file_keeps_no_short_password_webhook_or_connection_key"
+        "world/test_files.py::test_a_dotenv_file_keeps_no_short_password_webhook_or_connection_key",
+        "secrets/test_environment.py::test_python_dotenv",
     ],
+    **{name: [f"{_LOADERS}[{name}]"] for name in ("django-environ", "environs", "python-decouple")},
     "uvloop": [
         *agents("asyncio/asks_for_uvloop"),
         "serving/test_start.py::test_streaming_approval_handles_and_context",

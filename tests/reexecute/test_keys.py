@@ -92,12 +92,16 @@ def test_a_key_does_not_take_the_place_of_another_of_its_name(project):
     assert (project.folder / "sent").read_text() == f"{OLD}\n"
 
 
-def test_a_secret_that_cannot_be_put_back_is_not_sent_as_its_placeholder(project):
+def test_a_short_password_in_a_url_is_put_back_or_else_not_sent(project):
     project.write(".env", "SHOP_API_KEY=short\nDB=postgres://me:s3cr3t@db/shop\n")
     project.write("agent.py", f"{AGENT}\ndotenv.load_dotenv()\nask(os.environ['DB'], 1)")
     project.redrive("record", "--id", "a", "agent.py")
-    project.redrive("fork", "a", "--at", last_call(project), expect=2)
-    assert "__secret" not in (project.folder / "sent").read_text()
+    at = last_call(project)
+    project.redrive("fork", "a", "--at", at)
+    (project.folder / ".env").unlink()
+    project.redrive("fork", "a", "--at", at, expect=2)
+    sent = (project.folder / "sent").read_text()
+    assert "__secret" not in sent and sent.count("me:s3cr3t@db") == 2
 
 
 LOGIN = """

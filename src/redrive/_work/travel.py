@@ -8,6 +8,7 @@ from pathlib import Path
 
 from redrive.engine.hash_seeds import is_seed
 from redrive.engine.sources.recording import Recording
+from redrive.engine.variables.state import name_in
 from redrive.store import codec
 from redrive.store.bundle import export_bundle
 from redrive.store.log import Log
@@ -32,7 +33,7 @@ def unpacked(bundle: bytes) -> Iterator[Path]:
 def environment_for(recording: Recording) -> dict[str, str]:
     """Its hash seed, and today's values of the variables that it read, keys included."""
     start = recording.start.data
-    read = [source.removeprefix("environment ") for source in recording.settings]
+    read = [name for name in map(name_in, recording.settings) if name]
     names = [*read, *codec.decode(start["environment"])]
     todays = {
         name: os.environ[name] for name in names if name in os.environ and not name.startswith(_MACHINES)

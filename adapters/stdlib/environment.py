@@ -206,7 +206,12 @@ def _repr(environ: Any) -> Any:
 
 
 def _asker(frame: FrameType | None) -> FrameType | None:
-    while frame and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+    while frame and frame.f_globals.get("__name__") in (
+        "os",
+        "collections.abc",
+        "_collections_abc",
+        __name__,
+    ):
         frame = frame.f_back
     return frame
 

@@ -24,7 +24,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (any, all, tuple, set, frozenset)},
-    **{f"re.{each.__name__}": each for each in (re.match, re.search, re.fullmatch)},
+    **{f"re.{name}": getattr(re, name) for name in ("match", "search", "fullmatch")},
 }
 _CHANGING = ("add", "append", "extend", "insert", "update", "remove", "discard", "pop", "clear")
 

@@ -1,13 +1,17 @@
 """Saying where and why a replay left its recording."""
 
+import base64
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from redrive.engine.secrets.placeholders import alike
 from redrive.store import codec
 from redrive.store.events import Encoded
+
+# Whether a recorded text and today's count as equal.
+Alike = Callable[[str, str], bool]
 
 _WIDTH = 160
 _MOST_FIELDS = 12
@@ -29,7 +33,7 @@ class Stopped(BaseException):
     """Unwinds what is left of an agent whose replay is over."""
 
 
-def changed_fields(recorded: Encoded, now: Encoded, same: Callable[[str, str], bool] = alike) -> list[str]:
+def changed_fields(recorded: Encoded, now: Encoded, same: Alike) -> list[str]:
     """One line for each difference; none if the values differ only in their secrets."""
     if recorded == now:
         return []
@@ -42,10 +46,18 @@ def changed_fields(recorded: Encoded, now: Encoded, same: Callable[[str, str], b
     return [*lines, f"and {len(found) - _MOST_FIELDS} more"] if len(found) > _MOST_FIELDS else lines
 
 
-def _same_text(recorded: Any, now: Any, same: Callable[[str, str], bool]) -> bool:
+def _same_text(recorded: Any, now: Any, same: Alike) -> bool:
     if isinstance(recorded, dict) and isinstance(now, dict):
-        recorded, now = recorded.get("$bytes"), now.get("$bytes")
+        recorded, now = _as_text(recorded), _as_text(now)
     return isinstance(recorded, str) and isinstance(now, str) and recorded != now and same(recorded, now)
+
+
+def _as_text(form: dict[str, Any]) -> Any:
+    """Of the JSON form of bytes."""
+    if len(form) == 1 and isinstance(encoded := form.get("$base64"), str):
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(encoded).decode(errors="surrogateescape")
+    return form.get("$bytes")
 
 
 def _same_but_imported(recorded: Any, now: Any) -> bool:

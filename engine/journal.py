@@ -53,6 +53,8 @@ class Journal:
     def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
         """The event's number, which is negative if it was not logged."""
         if writer := self._writer:
+            if self._secrets.register.unlogged:
+                data = {**data, "fingerprints": self._secrets.register.take_fingerprints()}
             try:
                 return writer.append(kind, task, round((self.epoch + self.clock()) * 1e6) / 1e6, data)
             except RedriveError as error:

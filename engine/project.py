@@ -14,7 +14,6 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, TypedDict
 
-from redrive.engine.secrets import credentials
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.modules import file_of
 from redrive.scheduler.stacks import Origin, adopted, is_adopted, origin_of
@@ -98,7 +97,7 @@ class KeptSources:
         }
         self._modules.update(texts)
         for text in texts.values():
-            learn_from_source(self._secrets, text)
+            self._secrets.learn(text)
         kept = {
             name: Kept(
                 path=relative_to(self.folder, files[name]),
@@ -110,17 +109,6 @@ class KeptSources:
         return codec.encode(kept) if kept else None
 
 
-def learn_from_source(secrets: Secrets, text: str) -> None:
-    for name, value in _credentials_in(text):
-        secrets.hide(value, name)
-
-
-@functools.lru_cache(1024)
-def _credentials_in(text: str) -> tuple[tuple[str, str], ...]:
-    """Searching is most of what it costs to begin a run, and a server begins many from the same files."""
-    return tuple(credentials.in_source_code(text))
-
-
 def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> list[str]:
     """The kept files that read otherwise today. Learns the secrets written into them on the way."""
     loaded, changed = loaded_files(), set()
@@ -130,7 +118,7 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> li
             # Today's environment may be another.
             file = file_of(name) or file
         text = source_text(file if os.path.exists(file) else loaded.get(name, file))
-        learn_from_source(secrets, text or "")
+        secrets.learn(text or "")
         if text is None or _digest(text) != source["sha256"]:
             changed.add(source["path"] if text is not None else f"{source['path']} (gone)")
     return sorted(changed)

@@ -25,7 +25,7 @@ _ANSWER = {
     "traceback?": ([[[str, str, int, int, int, int]]],),
 }
 _ADMISSION = {"spins?": int, "step?": int, "spun?": int, "late?": _NUMBER}
-_ANY = {"call?": int, "withheld?": [str]}
+_ANY = {"call?": int, "withheld?": [str], "fingerprints?": {str: str}}
 _KINDS: Mapping[str, Shape] = {
     "start": {
         **dict.fromkeys(("folder", "seed", "python", "timezone", "locale"), str),

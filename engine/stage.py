@@ -56,7 +56,7 @@ class Options:
     # Whether variables that are set keep the values that they have now.
     todays_variables: bool = False
     # For a run that goes on in the world, and so needs the keys in today's files.
-    learn_keys: todays_files.Learn | None = None
+    learn_keys: bool = False
     # The real ones, in place of stand-ins.
     handles: Mapping[str, Any] = attrs.Factory(dict)
     # Whether what a served agent yields goes to standard output.
@@ -74,19 +74,18 @@ class Stage:
         self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
         adopt(log.start.data.get("own_packages", ()))
-        self.secrets = Secrets(options.secrets)
+        self.secrets = Secrets(options.secrets, self.recording.register)
         self.secrets.learn_environment(surroundings.environment())
         if options.learn_keys:
             trusted = options.trust or not log.imported
-            todays_files.learn_keys(
-                self.recording, self.folder, self.secrets, options.learn_keys, trusted=trusted
-            )
+            todays_files.learn_keys(self.recording, self.folder, self.secrets, trusted=trusted)
         sources, entry = self.recording.sources, log.start.data["entry"]
         self.changed = (
             [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
         )
         if options.agent and entry.get("name") not in entries.names_of(options.agent):
             self.changed.append("the agent itself")
+        self.recording.register.is_unedited = not self.changed
         can_import = entry["kind"] != "function" or bool(
             options.owns_process and entry["importable"] and entry["path"]
         )

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from redrive.engine.secrets.placeholders import alike
+from redrive.engine.secrets.placeholders import could_stand_for
 from redrive.scheduler.modules import imported, installed_versions
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
@@ -101,7 +101,9 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
             unset = dict.fromkeys(filter(_NATIVE.fullmatch, _host[0]))
             # Where the log has a placeholder, the host keeps its real key.
             own = {
-                name: now for name, now in _host[0].items() if name in recorded and alike(recorded[name], now)
+                name: now
+                for name, now in _host[0].items()
+                if name in recorded and could_stand_for(recorded[name], now)
             }
             _apply({**unset, "TZ": start["timezone"], **recorded, **own}, start["locale"])
             recorded_processors.clear()

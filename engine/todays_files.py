@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from redrive.engine import file_events
@@ -11,10 +11,7 @@ from redrive.engine.file_events import Stretch
 from redrive.engine.secrets.placeholders import LONGEST, PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.recording import Recording
-from redrive.store import codec
 
-# Tells the secrets of the credentials in a file, given its name and its bytes.
-Learn = Callable[[Secrets, str, bytes], None]
 # The pytest plugin looks for these words.
 _NOTE = "Changed since the recording, and replayed as recorded: "
 _PLACEHOLDER = re.compile(PLACEHOLDER.pattern.encode())
@@ -63,7 +60,7 @@ def _is_held(stretch: Stretch, path: str) -> bool:
     return not stretch.reaches_end or (today.endswith(rest[-1]) if rest else at == len(today))
 
 
-def learn_keys(recording: Recording, folder: str, secrets: Secrets, learn: Learn, *, trusted: bool) -> None:
+def learn_keys(recording: Recording, folder: str, secrets: Secrets, *, trusted: bool) -> None:
     """From today's copy of each file in which the log has a placeholder, so that it can be refilled."""
     for stretch in file_events.stretches(recording.up_to_last_file_read()):
         recorded, path = b"".join(stretch.blocks), Path(folder, stretch.file)
@@ -71,18 +68,18 @@ def learn_keys(recording: Recording, folder: str, secrets: Secrets, learn: Learn
             # Then its keys stay unknown, and a call that needs one is refused.
             with contextlib.suppress(OSError):
                 today = path.read_bytes() if path.is_file() else b""
-                learn(trial := secrets.copy(), stretch.file, today)
+                trial = _learn_by_name(secrets.copy(), stretch.file, today)
                 # Keys of one name are numbered as they are met: after an edit, one could get another's place.
-                if trial.scrub_text(today) == recorded or not _has_numbered(recorded):
-                    learn(secrets, stretch.file, today)
-                    if not _only_seems_known(trial, recorded):
-                        secrets.scrub_text(today)
+                if trial == recorded or not _has_numbered(recorded):
+                    _learn_by_name(secrets, stretch.file, today)
+                elif recording.fingerprints:
+                    secrets.scrub_text(today)
 
 
-def _only_seems_known(secrets: Secrets, recorded: bytes) -> bool:
-    """A short password in a URL, or a match of a pattern, is not refilled, so must stay unknown."""
-    left = _PLACEHOLDER.findall(secrets.refill(codec.encode(recorded)))
-    return any(secrets.unknown_in(each) is None for each in left)
+def _learn_by_name(secrets: Secrets, file: str, data: bytes) -> bytes:
+    with secrets.register.by_name():
+        secrets.learn_file(file, data)
+        return secrets.scrub_text(data)
 
 
 def _has_numbered(recorded: bytes) -> bool:

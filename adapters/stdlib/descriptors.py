@@ -10,12 +10,12 @@ from typing import Any
 import attrs
 
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import file_secrets, paths, scratch, written_modules
+from redrive.adapters.stdlib import paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
-from redrive.engine import project
 from redrive.engine.calls import begin, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
+from redrive.engine.secrets import private_keys
 from redrive.scheduler import rebinding
 from redrive.scheduler.task import acting_as
 
@@ -55,9 +55,7 @@ class Opened:
         def block() -> bytes:
             data = fetch()
             if run and data:
-                file_secrets.learn(run.secrets, self.file.name, data)
-                if self.file.may_be_unlogged and self.file.name.endswith(".py"):
-                    project.learn_from_source(run.secrets, data.decode(errors="replace"))
+                run.secrets.learn_file(self.file.name, data)
                 if may_stop_short and self.seekable and len(data) == size:
                     # A secret that lay across two blocks would be found in neither.
                     safe = run.secrets.safe_length(b"", data) or size
@@ -90,9 +88,7 @@ class Opened:
             return None
         with acting_as(None):
             try:
-                file_secrets.learn(run.secrets, self.file.name, content := bytes(data))
-                if self.file.by_library and run.capture_rules > 1:
-                    file_secrets.learn_private_keys(run.secrets, content)
+                run.secrets.learn_file(self.file.name, content := bytes(data))
                 return readable(content)
             except MemoryError as error:
                 run.out_of_memory(f"what was written to {self.file.name}", error)
@@ -236,7 +232,7 @@ def _is_private(file: Named, fd: int) -> bool:
         return False
     if paths.HIDDEN_AT_HOME.match(file.name) and not mode & (stat.S_IRWXG | stat.S_IRWXO):
         return True
-    return file_secrets.has_private_key(os.pread(fd, _KEYS_WITHIN, 0))
+    return private_keys.has_one(os.pread(fd, _KEYS_WITHIN, 0))
 
 
 def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:

@@ -20,7 +20,7 @@ from redrive.engine import surroundings
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.run import ActiveRun
-from redrive.engine.secrets.placeholders import PLACEHOLDER, alike
+from redrive.engine.secrets.placeholders import PLACEHOLDER, could_stand_for
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
@@ -285,13 +285,13 @@ def giving_way() -> Iterator[None]:
         yield
     finally:
         for name, value in held.items():
-            if not alike(value, os.environ.get(name, "")):
+            if not could_stand_for(value, os.environ.get(name, "")):
                 os.environ[name] = value
 
 
 def _setdefault(environ: Any, key: Any, value: Any) -> Any:
     held = _lookup(key) if here.task is None and environ is os.environ and isinstance(value, str) else None
-    if held and PLACEHOLDER.search(held) and alike(held, value):
+    if held and PLACEHOLDER.search(held) and could_stand_for(held, value):
         environ[key] = value
     return _default(environ, key, value)
 

@@ -16,7 +16,7 @@ from redrive.engine import surroundings
 from redrive.engine.calls import current_run
 from redrive.engine.project import is_project_file
 from redrive.engine.reads import Kind, read
-from redrive.engine.secrets import credentials
+from redrive.engine.secrets import variables
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.patching import DoesNotFit, Patch
 from redrive.scheduler.task import acting_as, here
@@ -48,7 +48,7 @@ def _hidden(secrets: Secrets, value: Any, name: str, types: list[Any]) -> Any:
     if isinstance(value, list):
         return [_hidden(secrets, each, name, types) for each in value]
     is_typed_so = re.search(r"\bSecret(Str|Bytes|\[)", repr(types))
-    if isinstance(value, str) and (is_typed_so or credentials.is_secret_variable(name, value)):
+    if isinstance(value, str) and (is_typed_so or variables.is_secret_variable(name, value)):
         return secrets.hide(value, name)
     return secrets.hide_if_password(value, name) if isinstance(value, str) else value
 

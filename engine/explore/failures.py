@@ -120,7 +120,9 @@ def other_outcome(
     (was, before), (end, after) = _result(recorded), _result(now)
     if was["outcome"] != end["outcome"]:
         return Failure("outcome", "", "Another outcome: the agent no longer fails")
-    changes = changed_fields(was["value"], end["value"]) if "value" in was and "value" in end else []
+    changes = (
+        changed_fields(was["value"], end["value"], book.alike) if "value" in was and "value" in end else []
+    )
     if changes and not differ(codec.to_json(was["value"]), codec.to_json(end["value"])):
         changes = []
     if is_script and not changes:

@@ -9,10 +9,9 @@ from collections.abc import Callable, Hashable, Iterable
 import attrs
 
 from redrive.engine import revisions
-from redrive.engine.divergence import changed_fields
+from redrive.engine.divergence import Alike, changed_fields
 from redrive.engine.matching import questions
 from redrive.engine.matching.drawn import TOKEN, Drawn, redrawn
-from redrive.engine.secrets.placeholders import alike
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -36,7 +35,8 @@ class Entry:
 
 
 class Book:
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], alike: Alike) -> None:
+        self.alike = alike
         self.by_seq: dict[int, Entry] = {}
         self.by_name: dict[str, list[Entry]] = collections.defaultdict(list)
         self.writes: list[Entry] = []
@@ -88,13 +88,15 @@ class Book:
             self._begun |= entry.bit
 
     def named(self, name: str) -> list[Entry]:
-        same = (entries for other, entries in self.by_name.items() if alike(other, name))
+        same = (entries for other, entries in self.by_name.items() if self.alike(other, name))
         return self.by_name.get(name) or next(same, [])
 
     def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[Entry]:
         key = questions.but_for_key if is_write else bytes
         return self._index(name, key).get(key(args)) or [
-            entry for entry in self.named(name) if not changed_fields(entry.call.data["args"], args)
+            entry
+            for entry in self.named(name)
+            if not changed_fields(entry.call.data["args"], args, self.alike)
         ]
 
     def asking_in_another_order(self, name: str, args: Encoded) -> list[Entry]:

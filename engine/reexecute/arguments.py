@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from redrive.engine.divergence import changed_fields
+from redrive.engine.divergence import Alike, changed_fields
 from redrive.engine.history import over_http
 from redrive.engine.matching.book import Book, Entry
-from redrive.engine.secrets.placeholders import alike
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -47,8 +46,8 @@ def is_ignored(path: tuple[str, ...], ignore: Sequence[str]) -> bool:
 
 
 class LooseBook(Book):
-    def __init__(self, events: Iterable[Event], ignore: Sequence[str]) -> None:
-        super().__init__(events)
+    def __init__(self, events: Iterable[Event], alike: Alike, ignore: Sequence[str]) -> None:
+        super().__init__(events, alike)
         self._ignore = ignore
         self._texts: dict[Entry, str] = {}
         self.by_place = {
@@ -60,14 +59,17 @@ class LooseBook(Book):
             return found
         named = self.named(name)
         text = self._text(named[0], args) if named else ""
-        return [entry for entry in named if alike(self._own_text(entry), text)]
+        return [entry for entry in named if self.alike(self._own_text(entry), text)]
 
     def nearest(self, name: str, args: Encoded, own: Entry | None) -> tuple[Entry | None, list[str]]:
         """The recorded call that differs in the fewest fields, and those. `own` wins a tie."""
         if not (named := self.named(name)):
             return None, []
         now = codec.encode(json.loads(self._text(named[0], args)))
-        fields = {each: changed_fields(codec.encode(json.loads(self._own_text(each))), now) for each in named}
+        fields = {
+            each: changed_fields(codec.encode(json.loads(self._own_text(each))), now, self.alike)
+            for each in named
+        }
         entry = min(named, key=lambda each: (len(fields[each]), each is not own))
         return entry, fields[entry]
 

@@ -25,7 +25,7 @@ class Prefix:
         if own and self._unmade.pop(own.call.seq, None):
             if own in self._book.asking(call.name, call.args, is_write=call.effect == "write"):
                 return None
-            changes = changed_fields(own.call.data["args"], call.args)
+            changes = changed_fields(own.call.data["args"], call.args, self._book.alike)
             return diverge(own.call.seq, path, call.site, f"{call} was called with other arguments:", changes)
         if not self.is_ahead():
             return None

@@ -4,15 +4,23 @@ import bisect
 import copy
 import itertools
 import json
+import re
 import sys
 import urllib.parse
+from collections.abc import Iterator
 
-from redrive.engine.secrets.credentials import SHORTEST
+from redrive.engine.secrets.detector import SHORTEST_WORD, WORD_BYTES
+from redrive.engine.secrets.values import SHORTEST
 
 # A text is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
 _WORD, _STRIDE = 8, 4
 # Up to this many, searching for each in turn is faster than sampling.
 _FEW = 24
+# A spelling shorter than SHORTEST counts only as a whole word, and is looked up by this much of its start.
+SHORTEST_AS_WORD = 6
+_WORD_START = re.compile(
+    rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%%[0-9A-F]{2}))(?=(\S{%d}))" % SHORTEST_AS_WORD
+)
 
 
 class Spellings:
@@ -23,6 +31,10 @@ class Spellings:
         self._sorted: list[bytes] = []
         # For a word: its offset in each spelling that it stands for, and that spelling's length.
         self._places: dict[int, frozenset[tuple[int, int]]] = {}
+        self._short: dict[bytes, tuple[bytes, ...]] = {}
+        # Those that can only be inside a long word, and the rest.
+        self._tokens: list[bytes] = []
+        self._others: list[bytes] = []
         self._alphabet = b""
         self._longest = 0
 
@@ -36,28 +48,55 @@ class Spellings:
 
     def add(self, spelling: bytes, placeholder: bytes) -> None:
         size = len(spelling)
-        if size < SHORTEST or spelling in self._placeholders:
+        if size < SHORTEST_AS_WORD or spelling in self._placeholders:
             return
         self._placeholders[spelling] = placeholder
+        if size < SHORTEST:
+            start = spelling[:SHORTEST_AS_WORD]
+            self._short[start] = (*self._short.get(start, ()), spelling)
         # From the end, since keys of one kind begin alike.
-        for offset in range(size - _WORD - _STRIDE + 1, size - _WORD + 1):
+        for offset in range(size - _WORD - _STRIDE + 1, size - _WORD + 1) if size >= SHORTEST else ():
             word = int.from_bytes(spelling[offset : offset + _WORD], sys.byteorder)
             self._places[word] = self._places.get(word, frozenset()) | {(offset, size)}
+        is_token = size >= SHORTEST_WORD and not spelling.strip(WORD_BYTES)
+        (self._tokens if is_token else self._others).append(spelling)
         self._alphabet += bytes(set(spelling.translate(None, self._alphabet)))
         self._longest = max(self._longest, size)
         bisect.insort(self._sorted, spelling)
 
-    def spans(self, data: bytes) -> list[tuple[int, int]]:
-        """Where they are, in order. Of two that overlap the first counts, and of those the longer."""
-        known = self._sorted
-        if len(data) < SHORTEST or not known or (len(known) <= _FEW and max(map(data.find, known)) < 0):
-            return []
+    def may_be_in(self, data: bytes, words: bytes | None = None) -> bool:
+        """`words` are its long words, if the caller has them. `data` may be an encoded value."""
+        words = data if words is None else words
+        if words and (self._sampled(words) if len(self._tokens) > _FEW else _has_any(words, self._tokens)):
+            return True
+        if len(self._others) > _FEW:
+            return bool(self._short or self._sampled(data))
+        return _has_any(data, self._others)
+
+    def _sampled(self, data: bytes) -> list[tuple[int, int]]:
+        """The start and the negated length of each long one that may be there."""
         candidates: list[tuple[int, int]] = []
-        for shift in range(0, _WORD, _STRIDE):
+        for shift in range(0, _WORD, _STRIDE) if len(data) >= SHORTEST else ():
             words = memoryview(data)[shift : len(data) - (len(data) - shift) % _WORD].cast("Q")
             for index in itertools.compress(itertools.count(), map(self._places.__contains__, words)):
                 at = shift + index * _WORD
                 candidates += [(at - offset, -size) for offset, size in self._places[words[index]]]
+        return candidates
+
+    def _candidates(self, data: bytes) -> list[tuple[int, int]]:
+        if len(self._sorted) <= 4 * _FEW:
+            found = [(at, -len(each)) for each in self._sorted if each in data for at in _places(data, each)]
+            return [(at, size) for at, size in found if -size >= SHORTEST or _is_word(data, at, at - size)]
+        short = (
+            (match.start(), -len(each))
+            for match in (_WORD_START.finditer(data) if self._short else ())
+            for each in self._short.get(match[1], ())
+        )
+        return self._sampled(data) + [(at, size) for at, size in short if _is_word(data, at, at - size)]
+
+    def spans(self, data: bytes) -> list[tuple[int, int]]:
+        """Where they are, in order. Of two that overlap the first counts, and of those the longer."""
+        candidates = self._candidates(data)
         spans, free = [], 0
         for start, minus_size in sorted(candidates):
             end = start - minus_size
@@ -91,14 +130,38 @@ class Spellings:
         return self._sorted[following] if is_begun else b""
 
 
-def spell(value: str) -> set[str]:
-    """The ways in which a value is written into URLs, JSON and tracebacks."""
-    if value.isascii() and value.replace("-", "").replace("_", "").isalnum():
+def _has_any(data: bytes, spellings: list[bytes]) -> bool:
+    return bool(spellings) and max(map(data.find, spellings)) >= 0
+
+
+def _places(data: bytes, spelling: bytes) -> Iterator[int]:
+    at = -1
+    while (at := data.find(spelling, at + 1)) >= 0:
+        yield at
+
+
+def _is_word(data: bytes, start: int, end: int) -> bool:
+    return bool(_WORD_START.match(data, start)) and not data[end : end + 1].isalnum()
+
+
+def spell(value: bytes) -> set[bytes]:
+    """The ways in which a value is written into URLs, JSON, XML, commands and tracebacks."""
+    if value.translate(None, b"-_").isalnum():
         return {value}
-    data, quoted = to_bytes(value), json.dumps(value)[1:-1]
-    escaped = {urllib.parse.quote(data, safe=safe) for safe in ("", "/")} | {urllib.parse.quote_plus(data)}
-    in_json = {quoted, quoted.replace("/", "\\/"), json.dumps(value, ensure_ascii=False)[1:-1]}
-    return {value, value.strip(), repr(value)[1:-1], *in_json, *escaped}
+    text = value.decode(errors="replace")
+    quoted = json.dumps(text)[1:-1]
+    escaped = {urllib.parse.quote(value, safe=safe) for safe in ("", "/")} | {urllib.parse.quote_plus(value)}
+    in_json = {quoted, quoted.replace("/", "\\/"), json.dumps(text, ensure_ascii=False)[1:-1]}
+    in_json |= {json.dumps(quoted)[1:-1], re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", quoted)}
+    in_xml = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    others = {
+        repr(text)[1:-1],
+        repr(value)[2:-1],
+        in_xml,
+        text.replace("'", "'\"'\"'"),
+        text.replace("'", "''"),
+    }
+    return {value, value.strip(), *map(to_bytes, escaped | in_json | others)}
 
 
 def to_bytes(text: str | bytes) -> bytes:

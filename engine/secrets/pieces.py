@@ -1,8 +1,8 @@
 """Cuts a stream anew, so that no secret lies across two pieces."""
 
-from redrive.engine.secrets.credentials import SHORTEST
+from redrive.engine.secrets.detector import CONTEXT, unfinished
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.secrets.signs import CONTEXT, unfinished
+from redrive.engine.secrets.values import SHORTEST
 
 # Bytes of a secret's start: a quarter of the shortest, and as many as an innocent text seldom ends on.
 _TRIFLE, _TELLING = SHORTEST // 4, 8

@@ -1,187 +1,307 @@
 """The secrets that a run knows of, and their removal from whatever is logged."""
 
 import _thread
-import json
+import base64
+import contextlib
+import functools
 import re
-import urllib.parse
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import AnyStr
 
-from redrive.engine.secrets import credentials, signs
-from redrive.engine.secrets.credentials import SHORTEST
-from redrive.engine.secrets.known import Spellings, spell, to_bytes
+from redrive.engine.secrets import base64_text, comparing, detector, fields, names, packed, values, variables
+from redrive.engine.secrets.compression import Unsearchable
+from redrive.engine.secrets.fields import Found
+from redrive.engine.secrets.known import SHORTEST_AS_WORD, Spellings, spell, to_bytes
 from redrive.engine.secrets.late import Late
-from redrive.engine.secrets.placeholders import LONGEST, PATTERN_LABEL, PLACEHOLDER
+from redrive.engine.secrets.names import Strength, strength
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, label_for
+from redrive.engine.secrets.register import Register
+from redrive.engine.secrets.values import SHORTEST
 from redrive.store import codec
 from redrive.store.events import Encoded
 
-_PLACEHOLDER = re.compile(f"({PLACEHOLDER.pattern})".encode())
-_LONGEST_CLEARED, _MOST_CLEARED = 2048, 7
+# A dict key under which an adapter puts what it knows to be a credential, however short.
+MARKED = "$credential"
+# Bytes of a stream within which a match of a user's pattern is found.
+PATTERN_CONTEXT = 256
+_START = b"__secret_"
+_START_IN_BASE64 = tuple(base64_text.spell(_START))
+_TYPED_SECRET = codec.SECRET.encode()
+_LONGEST_CLEARED, _MOST_CLEARED = 2048, 16
+# Of base64 inside base64.
+_DEEPEST = 4
+_PRINTABLE = re.compile(rb"[ -~\r\n\t]{4,}")
 
 
 class Secrets:
-    def __init__(self, patterns: Iterable[str] = ()) -> None:
+    def __init__(self, patterns: Iterable[str] = (), register: Register | None = None) -> None:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
-        self._placeholders: dict[str | bytes, str] = {}
-        self._taken: dict[str, int] = {}
-        self._short: set[str] = set()
-        self._spellings = Spellings()
+        self.register = register or Register()
+        self._spellings, self._in_base64 = Spellings(), Spellings()
+        # Passwords that are plain words. They are replaced only as the whole of a value.
+        self._words: set[bytes] = set()
         # Is given every spelling as it is learned, so that the journal can look for it in what it has logged.
         self.late = Late()
-        self._reserved: set[str] = set()
-        # Recent values that only looked as if they held one, as every request's headers do,
-        # each with the number of spellings known then.
-        self._cleared: tuple[tuple[int, Encoded], ...] = ()
+        # Recent values that only looked as if they held one, as every request's headers do.
+        self._cleared: dict[bytes, None] = {}
         self._lock = _thread.RLock()
 
     def copy(self) -> "Secrets":
-        twin = Secrets()
-        twin._patterns, twin._spellings, twin._short = (
-            self._patterns,
-            self._spellings.copy(),
-            set(self._short),
-        )
-        twin._placeholders, twin._taken = dict(self._placeholders), dict(self._taken)
-        twin._reserved = set(self._reserved)
+        twin = Secrets(register=self.register.copy())
+        twin._patterns, twin._words = self._patterns, set(self._words)
+        twin._spellings, twin._in_base64 = self._spellings.copy(), self._in_base64.copy()
         return twin
 
     def reserve(self, placeholders: Iterable[str]) -> None:
-        """No secret that is learned from now on gets one of these, which a log has for others."""
-        self._reserved.update(placeholders)
+        self.register.reserve(placeholders)
+
+    def alike(self, recorded: str | bytes, now: str | bytes) -> bool:
+        return comparing.alike(self.register, recorded, now)
+
+    # Learning
 
     def learn_environment(self, environ: Mapping[str, str]) -> None:
-        for name, value in environ.items():
-            if credential := credentials.in_variable(name, value):
-                self.hide(credential, name)
-            else:
-                self.hide_if_password(value, name)
+        with self._lock, self.register.by_name():
+            for name, value in environ.items():
+                if credential := variables.in_variable(name, value):
+                    self._learn_whole(to_bytes(credential), name)
+            # Others have a credential inside them, as a database's URL does.
+            for name, value in environ.items():
+                if len(value) >= SHORTEST and ("=" in value or "@" in value or "{" in value or "\n" in value):
+                    for found in detector.find(line := to_bytes(f"{name}={value}\n")):
+                        label = name if found.name == name else f"{name}_{found.name}"
+                        self._learn_found(line, found._replace(name=label))
 
     def learn_command_line(self, words: Iterable[object]) -> None:
-        for option, value in credentials.in_command_line([word for word in words if isinstance(word, str)]):
-            self.hide(value, option)
+        texts = [word for word in words if isinstance(word, str)]
+        for option, value in variables.in_command_line(texts):
+            self._learn_whole(to_bytes(value), option)
+        self.learn(" ".join(texts))
+
+    def learn_file(self, path: str, data: bytes) -> None:
+        """What only the file's name shows to be a credential."""
+        if found := variables.in_file(path, data):
+            self._learn_whole(to_bytes(found[1]), found[0])
+
+    def learn(self, text: str | bytes) -> None:
+        """The credentials in a text that is not logged, or not yet."""
+        data = to_bytes(text)
+        for found in detector.find(data):
+            self._learn_found(data, found)
+
+    def _learn_found(self, data: bytes, found: Found) -> bytes:
+        """What is to stand in its place."""
+        stand_in = self._learn_encoded(found.value, found.name) or self._learn_one(found.value, found.name)
+        written = data[found.start : found.end]
+        if written != found.value and len(written) >= SHORTEST and IN_BYTES.fullmatch(stand_in):
+            self._add(self._spellings, written, stand_in)
+        return stand_in
+
+    def _learn_whole(self, value: bytes, name: str, *, is_typed: bool = False) -> bytes:
+        """What is to stand for a value known to be secret. One that an agent parses keeps its form."""
+        if not value or _START in value:
+            return value
+        if fields.has_parts(value):
+            self.learn(value)
+            for found in fields.in_value(name, Strength.KEY, value):
+                self._learn_found(value, found)
+            if (hidden := self._scrub(value, is_logged=False)) != value:
+                return hidden
+        if value not in self.register.names and (plain := _text_in_base64(value)):
+            hidden = self._scrub(plain, is_logged=False)
+            if hidden != plain or _START in plain:
+                return base64_text.like(value, hidden)
+        return self._learn_one(value, name, is_typed=is_typed)
+
+    def _learn_encoded(self, value: bytes, name: str) -> bytes | None:
+        """As in a Kubernetes secret or in Basic authentication, whose reader will decode it."""
+        if (
+            name.endswith("private_key")
+            or value in self.register.names
+            or not (plain := _text_in_base64(value))
+        ):
+            return None
+        user, colon, password = plain.partition(b":") if "auth" in name.lower() else (b"", b"", b"")
+        if password:
+            return base64_text.like(value, user + colon + self._learn_whole(password, "password"))
+        return base64_text.like(value, self._learn_whole(plain.rstrip(), name) + plain[len(plain.rstrip()) :])
+
+    def _learn_one(self, value: bytes, name: str, *, is_typed: bool = False) -> bytes:
+        with self._lock:
+            is_new, placeholder = value not in self.register.names, self.register.name(value, label_for(name))
+            if not is_new:
+                return placeholder
+            self._cleared = {}
+            # A short cookie is more likely a setting.
+            is_password = is_typed or strength(name) >= Strength.KEY
+            if len(value) >= SHORTEST or (is_password and values.is_like_a_password(value)):
+                for spelling in spell(value):
+                    self._add(self._spellings, spelling, placeholder)
+                for spelling in {*base64_text.spell(value), base64.b64encode(value).rstrip(b"=")}:
+                    if len(spelling) >= SHORTEST:
+                        self._add(self._in_base64, spelling, placeholder)
+            elif is_password and len(value) >= SHORTEST_AS_WORD and not values.is_default(value):
+                self._words.add(value)
+            return placeholder
+
+    def _add(self, spellings: Spellings, spelling: bytes, placeholder: bytes) -> None:
+        with self._lock:
+            spellings.add(spelling, placeholder)
+            self.late.add(spelling, placeholder)
+
+    # Hiding
 
     def hide(self, value: str, name: str) -> str:
-        """The placeholder for a credential. A long one is also replaced wherever else it turns up."""
-        if not value or PLACEHOLDER.search(value):
-            return value
-        label = _label(name)
-        if len(value) < SHORTEST:
-            self._short.add(placeholder := f"__secret_{label}__")
-            return placeholder
-        with self._lock:
-            is_new, placeholder = value not in self._placeholders, self._placeholder(value, label)
-            for spelling in spell(value) if is_new else ():
-                self._add(to_bytes(spelling), placeholder.encode())
-        return placeholder
-
-    def _add(self, spelling: bytes, placeholder: bytes) -> None:
-        self._spellings.add(spelling, placeholder)
-        self.late.add(spelling, placeholder)
+        """The placeholder for a credential, which is also replaced wherever else it turns up."""
+        return _to_text(self._used(self._learn_whole(to_bytes(value), name)))
 
     def hide_if_password(self, value: str, name: str) -> str:
-        """A variable's value for the log. A short password is also replaced in a field for a credential."""
-        if not credentials.is_short_password(name, value):
+        """A variable's value for the log. A plain password is known only by the variable's name."""
+        if not variables.is_short_password(name, value):
             return value
-        self._cleared = ()
-        return self._placeholder(value, _label(name))
+        with self._lock, self.register.by_name():
+            return self.hide(value, name)
 
-    def hide_after(self, before: str, value: str, name: str) -> None:
-        """For a credential too short to look for by itself: it is replaced where it follows `before`."""
-        with self._lock:
-            placeholder = self._placeholder(value, _label(name))
-            self._add(to_bytes(before + value), to_bytes(before + placeholder))
+    def _used(self, hidden: bytes) -> bytes:
+        for name in IN_BYTES.findall(hidden) or IN_BYTES.findall(_text_in_base64(hidden) or b""):
+            self.register.use(name)
+        return hidden
 
-    def _placeholder(self, value: str | bytes, label: str) -> str:
-        """Numbered, so that values which differed still differ for a replayed agent."""
-        with self._lock:
-            while value not in self._placeholders:
-                count = self._taken[label] = self._taken.get(label, 0) + 1
-                if (name := f"__secret_{label}{f'_{count}' if count > 1 else ''}__") not in self._reserved:
-                    self._placeholders[value] = name
-            return self._placeholders[value]
+    def scrub(self, encoded: Encoded) -> Encoded:
+        """Three looks, each closer than the last. Most values stop at the first."""
+        is_short = len(encoded) <= _LONGEST_CLEARED
+        if (is_short and encoded in self._cleared) or not self._may_hold(encoded):
+            return encoded
+        cleared, scrubbed = self._cleared, encoded
+        if (plain := codec.only_text(encoded)) is not None:
+            if (hidden := self._change(True, plain, None, False)) != plain:
+                scrubbed = codec.encode(hidden)
+        else:
+            scrubbed = self._scrub_parts(encoded)
+        if is_short and scrubbed is encoded:
+            if len(cleared) >= _MOST_CLEARED:
+                cleared.clear()
+            cleared[encoded] = None
+        return scrubbed
+
+    def _may_hold(self, encoded: bytes) -> bool:
+        if self._patterns or detector.has_signs(encoded) or _TYPED_SECRET in encoded:
+            return True
+        if (words := detector.long_words(encoded)) and detector.has_odd_word(encoded, words):
+            return True
+        return self._has_known(encoded, words) or self._has_word(encoded) or packed.may_hold(encoded)
+
+    def _has_known(self, data: bytes, words: detector.Words) -> bool:
+        joined = b" ".join([data[start:end] for start, end in words]) if words else b""
+        return self._spellings.may_be_in(data, joined) or self._in_base64.may_be_in(data, joined)
+
+    def _has_word(self, data: bytes) -> bool:
+        return bool(self._words) and (len(self._words) > 24 or any(map(data.__contains__, list(self._words))))
+
+    def _scrub_parts(self, encoded: Encoded) -> Encoded:
+        texts, blobs, keys = codec.texts_in(encoded)
+        # Searched as one text, since a secret may be spread over several, as a key is over its lines.
+        joined = b"\n".join([to_bytes("\n".join(texts)), *blobs])
+        has_text = bool(self._patterns) or self._scrub(joined, is_logged=False, is_joined=True) != joined
+        has_text = has_text or any(map(packed.may_hold, blobs))
+        is_named = MARKED in keys or encoded.find(_TYPED_SECRET) >= 0 or any(map(_may_name_a_secret, keys))
+        if not (has_text or is_named or self._has_word(joined)):
+            return encoded
+        known = len(self.register.names)
+        scrubbed = codec.rewrite(encoded, functools.partial(self._change, has_text))
+        if len(self.register.names) != known:
+            # A secret that was learned half way through may be in the first half too.
+            return codec.rewrite(scrubbed, functools.partial(self._change, True))
+        return scrubbed
+
+    def _change(self, has_text: bool, value: AnyStr, key: str | None, secret: bool) -> AnyStr:
+        is_named = key is not None and _may_name_a_secret(key)
+        if not (has_text or secret or is_named or key == MARKED or self._words):
+            return value
+        data = original = to_bytes(value)
+        if secret or key == MARKED:
+            data = self._used(self._learn_whole(data, key or "value", is_typed=secret))
+        elif data in self._words or (
+            is_named and strength(key) > Strength.WEAK and data in self.register.names
+        ):
+            data = self.register.use(self.register.names[data])
+        elif key and is_named:
+            if level := strength(key):
+                data = self._replaced(data, list(fields.in_value(key, level, data)))
+            if detector.is_any_key(key, data) and "_" in key:
+                data = self._used(self._learn_whole(data, key))
+        if has_text:
+            data = self._scrub(data)
+        return value if data == original else _like(value, data)
+
+    def scrub_text(self, text: AnyStr) -> AnyStr:
+        data = self._scrub(original := to_bytes(text))
+        return text if data == original else _like(text, data)
+
+    def _scrub(
+        self, data: bytes, depth: int = 0, *, is_logged: bool = True, is_joined: bool = False
+    ) -> bytes:
+        """`is_logged` is false where the result is only looked at."""
+        if len(data) < SHORTEST_AS_WORD and not self._patterns:
+            return data
+        inner = functools.partial(self._scrub, depth=depth + 1, is_logged=is_logged)
+        if not is_joined and packed.may_hold(data):
+            data = packed.rewrite(data, functools.partial(self._scrub, depth=depth, is_logged=is_logged))
+        original, known, words = data, len(self.register.names), detector.long_words(data)
+        # Known ones first, or a rule could take half of one and leave the rest.
+        if (has_known := self._has_known(data, words)) and (
+            data := self._spellings.replace(data)
+        ) is not original:
+            words = detector.long_words(data)
+        odd = detector.odd_words(data, words)
+        if found := detector.find(data, odd):
+            data = self._replaced(data, found, is_logged=is_logged)
+            odd = detector.odd_words(data, detector.long_words(data))
+        if odd and depth < _DEEPEST:
+            data = base64_text.rewrite(data, odd, inner)
+        if has_learned := len(self.register.names) != known:
+            data = self._spellings.replace(data)
+        if has_known or has_learned:
+            data = self._in_base64.replace(data)
+        for pattern in self._patterns:
+            parts = IN_BYTES.split(data)
+            parts[::2] = [pattern.sub(self._hide_match, part) for part in parts[::2]]
+            data = b"".join(parts)
+        if is_logged and data != original:
+            self._used(data)
+        return data
+
+    def _replaced(self, data: bytes, found: list[Found], *, is_logged: bool = True) -> bytes:
+        parts, at = [], 0
+        for each in found:
+            stand_in = self._learn_found(data, each)
+            parts += [data[at : each.start], self._used(stand_in) if is_logged else stand_in]
+            at = each.end
+        return b"".join([*parts, data[at:]]) if parts else data
+
+    def _hide_match(self, match: re.Match[bytes]) -> bytes:
+        return match[0] and self.register.name(match[0], PATTERN_LABEL)
+
+    # Putting back
 
     def refill(self, encoded: Encoded) -> Encoded:
-        """A recorded value, with the secrets that this process knows by the same names put back."""
-        if not _PLACEHOLDER.search(encoded):
-            return encoded
-        known = {to_bytes(each): to_bytes(value) for value, each in list(self._placeholders.items())}
-
-        def change(text: str | bytes, key: str | None, secret: bool) -> str | bytes:
-            data = _PLACEHOLDER.sub(lambda match: _refilled(match[0], known), to_bytes(text))
-            return data if isinstance(text, bytes) else _to_text(data)
-
-        return codec.rewrite(encoded, change)
+        """A recorded value, with the secrets that this process knows put back."""
+        return self._at_placeholders(encoded, self.register.refill)
 
     def unknown_in(self, scrubbed: bytes) -> str | None:
         """A placeholder that came from a recording, and that stands for nothing here."""
-        found = {each.decode() for each in _PLACEHOLDER.findall(scrubbed)}
-        return min(found - self._short - set(self._placeholders.values()), default=None)
+        found: set[bytes] = set()
+        _with_placeholders(scrubbed, lambda name: found.add(name) or name)  # type: ignore[func-returns-value]
+        return min((name.decode() for name in found - self.register.values.keys()), default=None)
 
-    def scrub(self, encoded: Encoded) -> Encoded:
-        if not (self._patterns or signs.has_any(encoded) or self._spellings.spans(encoded)):
+    def _at_placeholders(self, encoded: Encoded, change: Callable[[bytes], bytes]) -> Encoded:
+        if not (any(map(encoded.__contains__, (_START, *_START_IN_BASE64))) or packed.may_hold(encoded)):
             return encoded
-        known, is_short = len(self._spellings), len(encoded) <= _LONGEST_CLEARED
-        if is_short and (known, encoded) in self._cleared:
-            return encoded
-        scrubbed = codec.rewrite(encoded, self._change)
-        if len(self._spellings) != known:
-            # A secret that was learned half way through may be in the first half too.
-            return codec.rewrite(scrubbed, self._change)
-        if is_short and scrubbed is encoded:
-            self._cleared = (known, encoded), *self._cleared[:_MOST_CLEARED]
-        return scrubbed
+        return codec.rewrite(
+            encoded, lambda text, *_: _like(text, _with_placeholders(to_bytes(text), change))
+        )
 
-    def scrub_text(self, text: AnyStr) -> AnyStr:
-        original = to_bytes(text)
-        # Known ones first, or a rule could take half of one and leave the rest.
-        data, known = self._spellings.replace(original), len(self._spellings)
-        data = self._recognise(data)
-        if len(self._spellings) != known:
-            data = self._spellings.replace(data)
-        for pattern in self._patterns:
-            parts = _PLACEHOLDER.split(data)
-            parts[::2] = [pattern.sub(self._hide_match, part) for part in parts[::2]]
-            data = b"".join(parts)
-        if data == original:
-            return text
-        return data if isinstance(text, bytes) else _to_text(data)
-
-    def _recognise(self, data: bytes) -> bytes:
-        for pattern in signs.patterns_for(data):
-            data = pattern.sub(self._hide_value, data)
-        return data
-
-    def _change(self, value: str | bytes, key: str | None, secret: bool) -> str | bytes:
-        if key in credentials.HEADERS and isinstance(value, str) and len(value.split()) <= 2:
-            scheme, space, credential = value.rpartition(" ")
-            if len(credential) >= SHORTEST and not credentials.is_reference(key, credential):
-                return scheme + space + self.hide(credential, key)
-        if secret or key == credentials.MARKED or key in credentials.FIELDS:
-            text, name = value if isinstance(value, str) else value.decode("latin-1"), key or "value"
-            if isinstance(value, str) and value in self._placeholders:
-                return self._placeholders[value]
-            is_token = SHORTEST <= len(text) <= LONGEST and len(text.split()) == 1
-            if secret or key == credentials.MARKED or (is_token and not credentials.is_reference(name, text)):
-                hidden = self.hide(text, name)
-                return hidden if isinstance(value, str) else hidden.encode("latin-1")
-        return self.scrub_text(value)  # type: ignore[type-var]
-
-    def _hide_value(self, match: re.Match[bytes]) -> bytes:
-        groups = match.groupdict()
-        if "value" not in groups:
-            return self.hide(match[0].decode(), "key").encode()
-        value, name = match["value"].decode(errors="replace"), groups.get("name", b"password").decode()
-        if PLACEHOLDER.search(value) or credentials.is_reference(name, value):
-            return match[0]
-        plain = json.loads(f'"{value}"', strict=False) if "\\" in value else value
-        placeholder = self.hide(plain if match[0][:1] == b'"' else urllib.parse.unquote(plain), name).encode()
-        with self._lock:
-            self._add(match["value"], placeholder)
-        start, end = (at - match.start() for at in match.span("value"))
-        return match[0][:start] + placeholder + match[0][end:]
-
-    def _hide_match(self, match: re.Match[bytes]) -> bytes:
-        return match[0] and self._placeholder(match[0], PATTERN_LABEL).encode()
+    # Streams
 
     @property
     def has_patterns(self) -> bool:
@@ -189,36 +309,57 @@ class Secrets:
 
     def size_if_begun(self, start: bytes) -> int:
         """The length of a known secret that begins with `start`, or 0."""
-        return len(self._spellings.begun_by(start))
+        return len(self._spellings.begun_by(start) or self._in_base64.begun_by(start))
 
     def safe_length(self, before: bytes, piece: bytes) -> int:
         """How much of `piece` is no part of a secret that the next piece may complete."""
-        cut, text = len(piece), before + piece
-        if signs.has_any(text) or b"://" in text:
-            cut -= min(signs.unfinished(before + piece[-LONGEST:]), len(piece))
-            if before:
-                # A token's name may have gone with an earlier piece. Seeing both learns it.
-                self._recognise(before + piece[:cut])
-        cut = min(cut, self._spellings.begun_at(piece))
+        cut = len(piece) - min(detector.unfinished(before + piece[-LONGEST:]), len(piece))
+        if before and cut:
+            self._learn_across(before, piece[:cut])
+        cut = min(cut, self._spellings.begun_at(piece), self._in_base64.begun_at(piece))
         if self._patterns:
-            cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - signs.CONTEXT))
-        if cut < len(piece):
-            spans = self._spellings.spans(piece)
-            for pattern in (*self._patterns, *signs.patterns_for(piece)):
-                spans += [match.span() for match in pattern.finditer(piece)]
+            cut = min(cut, max(piece.rfind(b"\n") + 1, len(piece) - PATTERN_CONTEXT))
+        if 0 < cut < len(piece):
+            spans = [*self._spellings.spans(piece), *self._in_base64.spans(piece)]
+            spans += [each[:2] for each in detector.find(piece)]
+            spans += [match.span() for pattern in self._patterns for match in pattern.finditer(piece)]
             for start, end in sorted(spans, reverse=True):
                 cut = start if start < cut < end else cut
         return cut
 
+    def _learn_across(self, before: bytes, piece: bytes) -> None:
+        """A secret's name, or the first line of its key, may have gone with an earlier piece."""
+        near = detector.context_in(before)
+        if near.strip() and (detector.has_signs(text := near + piece[:LONGEST]) or detector.long_words(text)):
+            for found in detector.find(text):
+                if found.end > len(near):
+                    self._learn_found(text, found)
 
-def _label(name: str) -> str:
-    return "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
+
+@functools.lru_cache(4096)
+def _may_name_a_secret(key: str) -> bool:
+    return bool(strength(key)) or ("_" in key and names.may_hold_any_key(key))
 
 
-def _refilled(placeholder: bytes, known: Mapping[bytes, bytes]) -> bytes:
-    """Matches of a pattern are numbered as they are met, so their names say nothing."""
-    is_numbered = placeholder.startswith(f"__secret_{PATTERN_LABEL}".encode())
-    return placeholder if is_numbered else known.get(placeholder, placeholder)
+def _text_in_base64(value: bytes) -> bytes | None:
+    plain = base64_text.decoded(value) if len(value) >= 8 else None
+    return (
+        plain if plain and _PRINTABLE.fullmatch(plain) and base64_text.like(value, plain) == value else None
+    )
+
+
+def _with_placeholders(data: bytes, change: Callable[[bytes], bytes], depth: int = 0) -> bytes:
+    """With each placeholder changed, those that are packed or in base64 too."""
+    with contextlib.suppress(Unsearchable):
+        data = packed.rewrite(data, lambda part: _with_placeholders(part, change, depth))
+    if depth < _DEEPEST:
+        odd = detector.odd_words(data, detector.long_words(data))
+        data = base64_text.rewrite(data, odd, lambda plain: _with_placeholders(plain, change, depth + 1))
+    return IN_BYTES.sub(lambda match: change(match[0]), data)
+
+
+def _like(original: AnyStr, data: bytes) -> AnyStr:
+    return data if isinstance(original, bytes) else _to_text(data)
 
 
 def _to_text(data: bytes) -> str:

@@ -1,64 +1,54 @@
-"""A quick search of a text tells which of the patterns for credentials can match it. Most often none can."""
+"""Which of some short texts a long one has, in a few quick passes however many they are."""
 
-import functools
 import itertools
 import re
+from collections.abc import Iterable
 
-from redrive.engine.secrets import credentials
-from redrive.store import codec
-
-# Bytes: what a credential's name may take up before its value, and a match of a user's pattern in a stream.
-CONTEXT = 256
-_IN_TEXT = [(sign.encode(), pattern.encode()) for sign, pattern in credentials.IN_TEXT]
-_IN_VALUES = codec.SECRET, credentials.MARKED, *credentials.HEADERS
-_SIGNS = sorted({*(sign for sign, _ in _IN_TEXT), *(name.encode() for name in _IN_VALUES)})
-# The commonest in text first. Any other byte counts as rarer still.
-_COMMON = b" etaoinsrhldcumfpgybv.kwxz"
-# Most are never needed, and together they slow every start.
-_compiled = functools.cache(re.compile)
+# `re` skips quickly to one fixed byte. So case is dropped, and rare bytes are all made the same one.
+_PUNCTUATION, _RARE = b":@$=(/\t_-", b"kwjq"
+_FOLDED = (
+    bytes(range(256))
+    .lower()
+    .translate(bytes.maketrans(_PUNCTUATION + _RARE, b":" * len(_PUNCTUATION) + b"k" * len(_RARE)))
+)
+# The bytes that a sign is found by, the best first.
+_ANCHORS = b":kbucp"
 
 
-def _rarest_byte(sign: bytes) -> int:
-    return max(sign, key=lambda byte: _COMMON.index(byte) if byte in _COMMON else len(_COMMON))
+class Signs:
+    """Each is in lower case, is found in any case, and has one of the anchors."""
+
+    def __init__(self, signs: Iterable[bytes]) -> None:
+        self._groups: list[tuple[re.Pattern[bytes], dict[bytes, list[bytes]]]] = []
+        for anchor, group in itertools.groupby(sorted(set(signs), key=_anchor), _anchor):
+            by_end: dict[bytes, list[bytes]] = {}
+            ends = []
+            for sign in group:
+                folded = sign.translate(_FOLDED)
+                end = folded[folded.index(anchor) + 1 :]
+                by_end.setdefault(end[:1], []).append(sign)
+                ends.append(b"%b(?<=%b)" % (re.escape(end), re.escape(folded)))
+            # It takes up one byte, so that signs which overlap are all found.
+            self._groups.append(
+                (re.compile(b"%c(?=(?:%b))(?=(.?))" % (anchor, b"|".join(ends)), re.DOTALL), by_end)
+            )
+
+    def in_text(self, data: bytes) -> set[bytes]:
+        folded, maybe = data.translate(_FOLDED), list[bytes]()
+        for search, by_end in self._groups:
+            if ends := search.findall(folded):
+                maybe += (sign for end in {b"", *ends} for sign in by_end.get(end, ()))
+        lowered = data.lower() if maybe else b""
+        return {sign for sign in maybe if sign in lowered}
+
+    def may_be_in(self, data: bytes) -> bool:
+        folded = data.translate(_FOLDED)
+        # A generator would double the time for a small value.
+        for search, _ in self._groups:  # noqa: SIM110
+            if search.search(folded):
+                return True
+        return False
 
 
-def _search(byte: int, signs: list[bytes]) -> re.Pattern[bytes]:
-    """Finds any of `signs` by a byte that they share, since `re` skips quickly to one fixed first byte."""
-    ends = (b"%b(?<=%b)" % (re.escape(sign[sign.index(byte) + 1 :]), re.escape(sign)) for sign in signs)
-    return re.compile(b"%b(?:%b)" % (re.escape(bytes([byte])), b"|".join(ends)))
-
-
-_GROUPS = [
-    (byte, _search(byte, signs := list(group)).search, signs)
-    for byte, group in itertools.groupby(sorted(_SIGNS, key=_rarest_byte), _rarest_byte)
-]
-
-
-def has_any(data: bytes) -> bool:
-    # A generator would double the time for a small value.
-    for byte, search, _ in _GROUPS:  # noqa: SIM110
-        if byte in data and search(data):
-            return True
-    return False
-
-
-def patterns_for(data: bytes) -> list[re.Pattern[bytes]]:
-    found = [
-        sign
-        for byte, search, signs in _GROUPS
-        if byte in data and search(data)
-        for sign in signs
-        if sign in data
-    ]
-    return [_compiled(pattern) for sign, pattern in _IN_TEXT if sign in found] if found else []
-
-
-def unfinished(text: bytes) -> int:
-    """The length of a credential's value that runs to the end of `text`."""
-    if text.endswith(b"\n"):
-        return 0
-    word = max(map(text.rfind, (b" ", b"\n", b'"'))) + 1
-    tail = text[(start := max(word - CONTEXT, 0)) :]
-    may_match = word < len(text) and (has_any(tail) or b"://" in tail)
-    match = credentials.UNFINISHED.search(text, start) if may_match else None
-    return len(match[match.lastindex or 0]) if match else 0
+def _anchor(sign: bytes) -> int:
+    return next(byte for byte in _ANCHORS if byte in sign.translate(_FOLDED))

@@ -7,7 +7,6 @@ from typing import Any
 from redrive.engine.calls import Call
 from redrive.engine.divergence import Diverged, brief, changed_fields, error_summary
 from redrive.engine.run import ActiveRun
-from redrive.engine.secrets.placeholders import alike
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording
@@ -32,7 +31,7 @@ class Checks:
 
     def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
         diverge, path = self._judge.diverge, call.task.path
-        if recorded and alike(recorded.data["name"], call.name):
+        if recorded and self._recording.alike(recorded.data["name"], call.name):
             changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
             what = f"{call} was called with other arguments:"
             return diverge(recorded.seq, path, call.site, what, changes) if changes else None

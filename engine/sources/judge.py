@@ -28,7 +28,7 @@ class Judge:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
         self.cut_short = False
-        self.moved = Moved()
+        self.moved = Moved(recording.alike)
         # Where the agent is re-driven.
         self.folder: str = recording.start.data["folder"]
         self.unmatched: collections.Counter[str] = collections.Counter()
@@ -45,6 +45,11 @@ class Judge:
             if any(map(PLACEHOLDER.search, lines)):
                 lines.append(
                     "  A __secret_…__ stands for text that was taken for a credential: see docs/secrets.md"
+                )
+            if unchecked := sorted(self._recording.register.unchecked):
+                lines.append(
+                    f"  The agent was edited, and {unchecked[0].decode()} was recorded by another user or "
+                    "release, so it cannot be compared. Record the run again here."
                 )
             lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects())]
             if self.changed:

@@ -2,7 +2,7 @@
 
 import re
 
-from redrive.engine.secrets.placeholders import alike
+from redrive.engine.divergence import Alike
 
 _OWN_FRAME = re.compile(
     r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'
@@ -11,7 +11,8 @@ _OWN_FRAME = re.compile(
 
 
 class Moved:
-    def __init__(self) -> None:
+    def __init__(self, alike: Alike) -> None:
+        self._alike = alike
         # Today's, and the recording's.
         self.folders = ["/", "/"]
         # Set once the move has excused a difference.
@@ -19,17 +20,17 @@ class Moved:
 
     def alike(self, recorded: str, now: str) -> bool:
         """Equal but for secrets, redrive's own frames, and today's folder in the recording's place."""
-        if alike(recorded, now):
+        if self._alike(recorded, now):
             return True
         # A traceback's frames in redrive itself differ from one release to the next.
         recorded, now = _OWN_FRAME.sub("", recorded), _OWN_FRAME.sub("", now)
-        if alike(recorded, now):
+        if self._alike(recorded, now):
             return True
         folders = self.folders
         if folders[0] == folders[-1] or "/" in folders:
             return False
         either = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
-        if not alike(*(re.sub(rf"(?:{either})(?![\w-])", "\0", text) for text in (recorded, now))):
+        if not self._alike(*(re.sub(rf"(?:{either})(?![\w-])", "\0", text) for text in (recorded, now))):
             return False
         self.note = f"The agent has {folders[0]} where the recording has its own folder, {folders[-1]}."
         return True

@@ -1,5 +1,6 @@
 """A log, and what a replay needs to know of the whole of it before it starts."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,8 @@ from redrive.engine import file_events, revisions, shapes
 from redrive.engine.history import exchanges
 from redrive.engine.overstays import Overstays
 from redrive.engine.project import Kept
+from redrive.engine.secrets import comparing
+from redrive.engine.secrets.register import Register
 from redrive.engine.sites import Site
 from redrive.engine.sources.outlook import Outlook
 from redrive.store import codec
@@ -41,6 +44,7 @@ class Recording:
         # The result of the last write that was really made, other than to a file.
         self.last_write: Event | None = None
         self.outlook = Outlook()
+        self.fingerprints: dict[str, str] = {}
         self._last_file_read = 0
         unfinished: dict[int, Event] = {}
         self._revisions: dict[int, Event] = {}
@@ -50,6 +54,8 @@ class Recording:
         for event in self._held or shapes.checked(log):
             data = event.data
             self.outlook.note(event)
+            if "fingerprints" in data:
+                self.fingerprints |= data["fingerprints"]
             if "short" in data:
                 short.append(event.seq)
             if event.kind == "call" and data["type"] == "file":
@@ -80,6 +86,10 @@ class Recording:
             self.memory.append(
                 f"the end of event {seq} might have begun a secret, and was not logged in time"
             )
+        self.register = Register()
+        self.register.recall(self.fingerprints)
+        # Whether a text of its own and a replay's are equal but for how their secrets were hidden.
+        self.alike = functools.partial(comparing.alike, self.register)
         self.end = event if event.kind == "end" else None
         calls = exchanges(self.events()) if unfinished or not self.end else ()
         self.in_doubt = [each.call for each in calls if each.status == "in_doubt"]

@@ -8,7 +8,6 @@ from typing import Any
 import attrs
 
 from redrive.engine.divergence import contrast, shortened
-from redrive.engine.secrets.placeholders import alike
 from redrive.engine.sites import Site, nearest_site
 from redrive.scheduler.stacks import Origin
 from redrive.store import codec
@@ -56,8 +55,8 @@ class Mismatch:
 
     def __str__(self) -> str:
         recorded, now = ([line.text for line in lines] for lines in (self._recorded, self._now))
-        was_kept = not recorded or any(alike(recorded[0], line) for line in now)
-        is_old = not now or any(alike(line, now[0]) for line in recorded)
+        was_kept = not recorded or recorded[0] in now
+        is_old = not now or now[0] in recorded
         if was_kept and not is_old:
             return f"a new line, {shortened(now[0])}"
         if is_old and not was_kept:
@@ -69,7 +68,7 @@ class Transcript:
     """Standard error is not compared: warnings and tracebacks differ between honest runs."""
 
     def __init__(
-        self, before_echo: Callable[[], None], same: Callable[[str, str], bool] = alike, verb: str = "printed"
+        self, before_echo: Callable[[], None], same: Callable[[str, str], bool], verb: str = "printed"
     ) -> None:
         self._before_echo, self._same, self._verb = before_echo, same, verb
         self._echoes: collections.deque[Event] = collections.deque()

@@ -13,7 +13,6 @@ from redrive._describe import views
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
-from redrive.adapters.stdlib import file_secrets
 from redrive.engine import seal
 from redrive.engine.guard.process import Terms
 from redrive.engine.history import Exchange, Run, exchanges
@@ -110,7 +109,7 @@ def make(
             agent=changes.get("agent"),
             trust=changes.get("trust", False),
             owns_process=owns_process,
-            learn_keys=file_secrets.learn,
+            learn_keys=True,
         )
         with found._open() as log, hooks():
             plan = _plan_for(log, at, values, changes)

@@ -11,7 +11,6 @@ from redrive._api import Ref, find, hooks, replayed, stage_options
 from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, settings
 from redrive.adapters import edits
-from redrive.adapters.stdlib import file_secrets
 from redrive.engine import seal, stage
 from redrive.engine.guard import notices
 from redrive.engine.history import Run
@@ -78,7 +77,7 @@ def go_on(
             as_recorded=as_recorded,
             trust=trust,
             owns_process=before is not None,
-            learn_keys=file_secrets.learn,
+            learn_keys=True,
         )
         resolutions = {seq: resolution(given) for seq, given in resolve.items()}
         notes = [] if repeat_unlogged else _check_for_unlogged_effects(found, options)

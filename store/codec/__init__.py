@@ -8,6 +8,7 @@ from redrive.store.codec.pydantic_types import SECRET
 from redrive.store.codec.registry import register
 from redrive.store.codec.rewriting import blank_error, rewrite
 from redrive.store.codec.stand_ins import by_type
+from redrive.store.codec.texts import only_text, texts_in
 from redrive.store.codec.wire import Undecodable, Unencodable
 
 __all__ = [
@@ -22,8 +23,10 @@ __all__ = [
     "differences",
     "encode",
     "encode_result",
+    "only_text",
     "register",
     "rewrite",
     "snapshot",
+    "texts_in",
     "to_json",
 ]

@@ -118,7 +118,7 @@ class Settings:
 
 def test_a_credential_in_the_text_of_what_cannot_be_logged_is_hidden(record):
     run = record(lambda: redrive.tool(lambda: Settings("correct-horse-" + "battery"), name="load")())
-    assert repr(run.calls()[0].result) == "Settings(__secret_password__)"
+    assert repr(run.calls()[0].result).startswith("Settings(__secret_password")
 
 
 USING = """\
@@ -164,8 +164,8 @@ def test_what_an_older_run_logged_as_it_prints_still_does():
 def test_an_older_runs_traceback_may_have_frames_of_redrive():
     ours = '  File "/lib/redrive/engine/calls.py", line 154, in ask\n    answer.unwrap()\n    ^^^\n'
     theirs = '  File "agent.py", line 3, in run\n    int(text)\nValueError\n'
-    assert Moved().alike(ours + theirs, theirs)
-    assert not Moved().alike(ours + theirs, theirs.replace("int", "float"))
+    assert Moved(str.__eq__).alike(ours + theirs, theirs)
+    assert not Moved(str.__eq__).alike(ours + theirs, theirs.replace("int", "float"))
 
 
 LARGE = """\

@@ -139,7 +139,7 @@ def test_a_tool_that_flushes_the_agents_text_is_a_leak(project):
 
 
 def test_a_dotenv_file_keeps_no_short_password_webhook_or_connection_key(project):
-    hidden = ["Tr0ub4dor&3", "s3 cret", "madeUpHookPart123456", "bWFkZVVwS2V5MTIzNDU2Nzg5MA=="]
+    hidden = ["Tr0ub4dor&3", "s3 cret", "madeUpHookPart123456", "x9FkZVVwS2V5MTIzNDU2Nzg5MA=="]
     settings = [
         f"DB_PASSWORD={hidden[0]}",
         f"export MAIL_PASS='{hidden[1]}'",

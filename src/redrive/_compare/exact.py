@@ -15,7 +15,7 @@ from redrive.store.log import Log
 # When and where it happened, and how redrive came by it.
 _INCIDENTAL = frozenset(
     {"site", "line", "traceback", "details", "label", "late", "spins", "spun", "step", "at_once", "after"}
-    | {"deadline", "setting", "parent", "call", "effect", "safe", "patched", "of", "encodes"}
+    | {"deadline", "setting", "parent", "call", "effect", "safe", "patched", "of", "encodes", "fingerprints"}
 )
 
 

@@ -94,7 +94,7 @@ def _rewritten(log: Log, changes: dict[int, Fields], names: _Names, note: dict[s
         data = {name: value for name, value in event.data.items() if name in _KNOWN or type(value) is Encoded}
         if revisions.is_revision(event):
             # It has part of some answer, which may be withheld.
-            del data["value"]
+            data = {name: value for name, value in data.items() if type(value) is not Encoded}
         new = changes.get(event.seq, {})
         if event.kind == "mark" and "name" in data and names.of(str(data["name"])) != data["name"]:
             new["name"] = names.of(str(data["name"]))

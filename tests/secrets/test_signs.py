@@ -1,24 +1,24 @@
 """The quick search for signs of credentials finds just what a plain one does."""
 
-import re
-
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redrive.engine.secrets import signs
+from redrive.engine.secrets import detector
 
-WHOLE = st.sampled_from(signs._SIGNS)
+ALL = sorted({*detector.fields.SIGNS, *detector.private_keys.SIGNS, *detector.forms.SIGNS})
+WHOLE = st.sampled_from(ALL)
 PARTS = WHOLE | WHOLE.map(lambda sign: sign[1:]) | WHOLE.map(lambda sign: sign[:-1]) | st.binary(max_size=3)
 
 
 def check(text):
-    assert signs.has_any(text) == any(sign in text for sign in signs._SIGNS)
-    assert signs.patterns_for(text) == [re.compile(each) for sign, each in signs._IN_TEXT if sign in text]
+    there = {sign for sign in ALL if sign in text.lower()}
+    assert detector._SIGNS.in_text(text) == there
+    assert detector.has_signs(text) or not there
 
 
 def test_each_sign_is_found_alone_and_not_in_part():
-    for sign in signs._SIGNS:
-        for text in (sign, sign[1:], sign[:-1], sign[:-1] + sign):
+    for sign in ALL:
+        for text in (sign, sign.upper(), sign[1:], sign[:-1], sign[:-1] + sign):
             check(text)
 
 

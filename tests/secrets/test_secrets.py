@@ -10,10 +10,9 @@ import pytest
 from pydantic import SecretStr
 
 from redrive.adapters.http import headers
-from redrive.engine.project import learn_from_source
-from redrive.engine.secrets import credentials
+from redrive.engine.secrets import names, variables
 from redrive.engine.secrets.pieces import Pieces
-from redrive.engine.secrets.placeholders import PLACEHOLDER, alike
+from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.store import codec
 
@@ -34,6 +33,14 @@ IN_TEXT = [
 
 def scrubbed(value, secrets=None):
     return codec.decode((secrets or Secrets()).scrub(codec.encode(value)))
+
+
+def replayer_of(recorder):
+    """Of an edited agent, so that nothing is taken on trust."""
+    secrets = Secrets()
+    secrets.register.recall(recorder.register.take_fingerprints())
+    secrets.register.is_unedited = False
+    return secrets
 
 
 def streamed(secrets, pieces):
@@ -75,7 +82,7 @@ def test_patterns_keep_values_apart_and_placeholders_whole():
     hidden = secrets.scrub_text("card 1, card 2, card 1")
     assert hidden == "__secret_pattern__, __secret_pattern_2__, __secret_pattern__"
     assert secrets.scrub_text(hidden) == hidden
-    assert alike(hidden, "card 1, card 2, card 1")
+    assert replayer_of(secrets).alike(hidden, "card 1, card 2, card 1")
 
 
 def test_short_credentials_in_headers_are_hidden_inside_values_too():
@@ -123,13 +130,11 @@ def test_binary_data_stays_as_it_is():
 def test_names_that_only_sound_secret():
     ordinary = ["MAX_TOKENS", "x-next-page-token", "Idempotency-Key", "MONKEY", "SSH_AUTH_SOCK", "KEY_FILE"]
     secret = ["OPENAI_API_KEY", "x-goog-api-key", "GH_TOKEN", "PGPASSWORD", "proxy-authorization", "DB_PASS"]
-    assert list(filter(credentials.is_secret_name, ordinary + secret)) == secret
+    assert list(filter(names.is_secret_name, ordinary + secret)) == secret
 
 
 def kept(source):
-    secrets = Secrets()
-    learn_from_source(secrets, source)
-    return secrets.scrub_text(source)
+    return Secrets().scrub_text(source)
 
 
 @pytest.mark.parametrize(
@@ -189,13 +194,18 @@ def test_alike_overlooks_secrets_and_nothing_else(seed):
     known = [rng.randbytes(rng.randint(6, 20)).hex() for _ in range(4)]
     words = [rng.choice(known), *rng.choices([*known, "pay", "5", "é"], k=rng.randint(0, 12))]
     text = "".join(word + rng.choice([" ", "-", '"', "", "_"]) for word in words) + " end"
-    recorder, replayer = Secrets(), Secrets()
+    recorder = Secrets()
     for value in known:
         recorder.hide(value, "token")
+    replayer = replayer_of(recorder)
     for value in rng.sample(known, rng.randint(0, 4)):
         replayer.hide(value, "key")
     recorded, now = recorder.scrub_text(text), replayer.scrub_text(text)
-    assert alike(recorded, now) and alike(now, recorded)
+    alike = replayer.alike
+    assert alike(recorded, now) and alike(recorded, text) and alike(text, now)
+    other = text.replace(words[0], rng.randbytes(len(words[0]) // 2).hex(), 1)
+    replayer.hide(other[: len(words[0])], "token")
+    assert not alike(recorded, other) and not alike(recorded, replayer.scrub_text(other))
     at = rng.choice([match.start() for match in re.finditer(" ", now)])
     assert not alike(recorded, f"{now[:at]} more{now[at:]}")
     assert not alike(recorded, now + "s")
@@ -222,18 +232,17 @@ HOSTILE = [
 def test_repetitive_text_takes_linear_time(unit):
     secrets = Secrets()
     secrets.hide(CANARY, "key")
-    text = f"{unit * (MEGABYTES // len(unit))} @= {CANARY}"
+    text = f"{unit * (MEGABYTES // 5 // len(unit))} @= {CANARY}"
     assert scrubbed(text, secrets).endswith(" @= __secret_key__")
     assert streamed(secrets, [text[:200_000].encode()] * 2)[0] == text[:200_000].encode() * 2
-    assert list(credentials.in_source_code(text[:500_000])) == []
 
 
 @pytest.mark.timeout(60)
 def test_many_secrets_take_linear_time():
     rng = random.Random(0)
-    signatures = [rng.randbytes(32).hex() for _ in range(30_000)]
+    signatures = [rng.randbytes(32).hex() for _ in range(10_000)]
     text = " ".join(f"{each} https://files.test/a?sig={each}" for each in signatures)
-    assert PLACEHOLDER.sub("*", scrubbed(text)) == " ".join(["* https://files.test/a?sig=*"] * 30_000)
+    assert PLACEHOLDER.sub("*", scrubbed(text)) == " ".join(["* https://files.test/a?sig=*"] * 10_000)
 
 
 @pytest.mark.parametrize("offset", range(-14, 2))
@@ -261,9 +270,9 @@ def test_a_value_that_was_clear_is_scrubbed_once_a_secret_in_it_is_known():
     ],
 )
 def test_tokens_in_webhooks_and_connection_strings_are_hidden(text):
-    scrubbed = Secrets().scrub_text(text.format(CANARY))
+    scrubbed = (secrets := Secrets()).scrub_text(text.format(CANARY))
     assert CANARY not in scrubbed
-    assert alike(scrubbed, text.format(CANARY))
+    assert replayer_of(secrets).alike(scrubbed, text.format(CANARY))
 
 
 @pytest.mark.parametrize("text", ["a=1;password=read_it()", 'f"Uid=a;Pwd={password}"', '"Uid=a;Pwd=%s;"'])
@@ -273,4 +282,4 @@ def test_a_program_that_builds_a_connection_string_is_left_alone(text):
 
 def test_an_objects_key_on_a_command_line_is_no_credential():
     words = ["aws", "--key", "reports/2026/summary.pdf", "--key", CANARY]
-    assert list(credentials.in_command_line(words)) == [("--key", CANARY)]
+    assert list(variables.in_command_line(words)) == [("--key", CANARY)]

@@ -1,0 +1,218 @@
+"""Credentials that stand after a name, in any syntax: JSON, YAML, TOML, XML, .env, URLs, commands, code."""
+
+import contextlib
+import functools
+import json
+import re
+import urllib.parse
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from redrive.engine.secrets import values
+from redrive.engine.secrets.names import STEMS, Strength, strength
+from redrive.engine.secrets.placeholders import LONGEST
+
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_LOOK_BACK = 2048
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    name: str
+    # Without the escapes that it has in the text.
+    value: bytes
+
+
+@functools.cache
+def _named(stem: str) -> re.Pattern[bytes]:
+    """One search for each stem, since `re` is only quick at finding a fixed start. Prose seldom passes."""
+    then = r"""[\\"'\]`=:<>]|[ \t]{1,40}[=:?"']|\s{1,40}(?:value|(?:is:? )?\S{0,40}?\d)"""
+    return re.compile(rf"{stem}[\w.-]{{0,40}}+(?={then}{r'|[^,.]' * (stem == 'pass')})".encode())
+
+
+SIGNS = frozenset(stem.encode() for stem in STEMS)
+_CLOSE = rb"""(?:\\{0,7}["'\]`]){0,3}"""
+_BLANK = rb"(?:\s|\\[nrt]){0,80}+"
+_SEPARATOR = re.compile(
+    rb"""(?x)
+      (?P<element> >(?:<!\[CDATA\[)?\s{0,80} | </key>%(blank)b<string> )
+    | (?P<pair> %(close)b,?%(blank)b%(close)b(?i:value)%(close)b(?:[ \t]?[:=]|\n)%(blank)b )
+    | %(close)b (?:
+          [ \t]{0,40}
+          (?: :[ \w.\[\]|]{1,30}=(?=[ ]?b?["']) | => | (?P<equals>[:?]?=(?!=)) | (?P<colon>:(?!:|//)) )
+          (?: [ ][|>]-?\r?\n[ ]{1,40} | \(?%(blank)b\(?%(blank)b(?=b?\\{0,7}["']) | [ \t]{0,40} )
+        | (?P<comma> (?<=["']),%(blank)b(?=b?\\{0,7}["']) )
+      )
+    | (?P<space> \s{1,40}(?:is:?[ ])? )
+    """
+    % {b"close": _CLOSE, b"blank": _BLANK}
+)
+_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|api-?key|key|ssws|oauth|negotiate|ntlm|splunk) +(?=\S)")
+_QUOTED = re.compile(
+    rb"""[bruBRU]{0,2}(?P<quote>\"\"\"|'''|(?P<escaped>\\{1,7})?["']|`)"""
+    # It is the end of a string, as in "password=" + word.
+    rb"""(?![\s,)\]};]|[+%%].{0,60}?[+,(] ?\\?["']|\.\w+\()"""
+    rb"""(?P<value>(?:[^\\\n"'`]++|(?!(?P=quote))(?:(?(escaped)\\++|\\).|["'`])){1,%d}+)(?:(?P=quote)|\Z)"""
+    % LONGEST
+)
+# A mark such as ";" ends a value only where another field, or nothing, follows.
+_BARE = re.compile(
+    rb"""(?:[^\s\0"'`\\&;,<]{1,%d}+|\\/|[&;,](?![\w .-]{1,30}=|[\s"'\\&]|\Z)|<(?!/)(?<=\w<)){1,16}+"""
+    % LONGEST
+)
+_LONG_REST = re.compile(rb"""[^\s"'\\&;,<]{256,}""")
+_IN_URL = re.compile(rb"(?:[\w.~+/=:!*@-]{1,%d}+|%%[0-9A-Fa-f]{2}|\\/){1,4096}+(?![{(\[])" % LONGEST)
+_IN_ELEMENT = re.compile(rb"((?:(?!\]\]>)[^<>\n]){1,%d}+)\s*(?:</|\]\]>|\Z)" % LONGEST)
+_LINE_START = re.compile(
+    rb"(?:\A|[\n\0]|\\n)(?:\xef\xbb\xbf|\s{0,8}\d{1,6}(?:\t|\\t|\xe2\x86\x92|: ?))?"
+    rb"[+#-]?(?P<indent>[ \t]*)(?:- )?\Z"
+)
+_LINE_END = re.compile(rb"[ \t]*(?:\Z|[\r\n\0]|\\[rn]| #|\\*[\"'][,}\])]|[\"']\Z)")
+_SECTION = re.compile(rb"(?:\A|\n|\\n|\xef\xbb\xbf)\[[\w .:\"/-]+\]")
+_AFTER_FIELD = re.compile(rb"""\w=[^\s,;()]+ +\Z""")
+_AFTER_LOGIN = re.compile(
+    rb"(?:\b|\\n)(?:machine \S*\.\S+|(?:machine \S+|default)(?:\s|\\n)+login \S+)(?:\s|\\n)+\Z"
+)
+_TYPE = re.compile(rb"(?:[A-Z][a-z]+){2,}|\w+(?:\.[A-Za-z_]+)+|[\w.]+[(\[|].*|[*&!].*")
+_COOKIES = re.compile(rb"""[^\r\n"'\\]{1,%d}""" % LONGEST)
+_COOKIE = re.compile(rb"""=([^\s;,"]{8,})""")
+_PART = re.compile(rb"""\\[nrt]|([^\s"'\\{}\[\],:/=&?@]{8,})""")
+
+
+def in_text(data: bytes, signs: set[bytes]) -> Iterator[Found]:
+    lowered = data.lower() if (stems := signs & SIGNS) else b""
+    ends = sorted({match.end() for stem in stems for match in _named(stem.decode()).finditer(lowered)})
+    read_to = 0
+    for end in ends:
+        if end > read_to and (separator := _SEPARATOR.match(data, end)):
+            name = data[max(end - 80, 0) : end]
+            name = name[len(name.rstrip(_NAME_BYTES)) :]
+            # The last letter of an escape is no part of it.
+            name = name[data[end - len(name) - 1 : end - len(name)] == b"\\" :]
+            level = strength(text := name.decode())
+            if level and not (b"__secret_" in name or values.looks_random(name, 16)):
+                for found in _after(data, text, level, separator):
+                    # A document in a value has fields of its own.
+                    read_to = found.end if found.start - separator.end() < 4 else read_to
+                    yield found
+                # Or each name in a long word would have the rest of it read again.
+                if rest := _LONG_REST.match(data, separator.end()):
+                    read_to = max(read_to, rest.end())
+
+
+def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) -> Iterator[Found]:
+    at, name_at = separator.end(), separator.start() - len(name)
+    before = data[max(name_at - 200, 0) : name_at]
+    is_option = name.startswith("-")
+    if separator["element"]:
+        if (match := _IN_ELEMENT.match(data, at)) and b"<" in before[-40:]:
+            yield from in_value(name, level, match[1].rstrip(), at)
+    elif quoted := _QUOTED.match(data, at):
+        is_list = separator["comma"] or (separator["space"] and not name.isupper() and not _in_netrc(before))
+        # In a list, the next item is seldom this one's value.
+        if is_list and not (is_option or name.isupper() or values.looks_random(quoted["value"])):
+            return
+        found = in_value(
+            name, level, quoted["value"], quoted.start("value"), is_data=is_option or not is_list
+        )
+        yield from (each._replace(value=_unescaped(each.value, quoted["quote"])) for each in found)
+    elif name.lower().endswith("cookie"):
+        if separator["colon"] and (match := _COOKIES.match(data, at)):
+            yield from in_value(name, level, match[0], at)
+    elif separator[0] == b"=" and (
+        before.endswith((b"?", b"&", b"&amp;")) or re.search(rb"\S#\Z", before[-2:])
+    ):
+        if match := _IN_URL.match(data, at):
+            # A sure name's value counts here however short it is.
+            found = in_value(name, Strength.PASSWORD if level > Strength.WEAK else level, match[0], at)
+            yield from (each._replace(value=unquoted(each.value)) for each in found)
+    else:
+        scheme = _SCHEME.match(data, at)
+        if match := _BARE.match(data, scheme.end() if scheme else at):
+            yield from _bare(data, name, level, separator, before, match)
+
+
+def _bare(
+    data: bytes, name: str, level: Strength, separator: re.Match[bytes], before: bytes, match: re.Match[bytes]
+) -> Iterator[Found]:
+    """A value with no quotes may be a program's variable, so what is around it decides."""
+    value, is_tight = match[0], separator[0] == b"="
+    if separator["colon"] and separator[0][:1] in b"\\\"'":
+        # In JSON, what has no quotes is no text.
+        value = re.split(rb"[,}\]]", value)[0]
+        if level is not Strength.PASSWORD and value[:1].isdigit():
+            return
+    if is_tight and before.endswith(b";"):
+        value = value.partition(b";")[0]
+    line = _LINE_START.search(before[-60:]) if _LINE_END.match(data, match.end()) else None
+    if not (line and (is_tight or separator["colon"])):
+        value = value if b"{" in value else value.rstrip(b")]}>.:")
+    is_code = bool(_TYPE.fullmatch(value[:200])) and not values.looks_random(value.partition(b"(")[0])
+    if separator["space"]:
+        is_data = name.startswith("--") or _in_netrc(before) or bool(line and name == "requirepass")
+        if value.startswith(b"-") or (name.startswith("--") and value.replace(b"_", b"").isupper()):
+            return
+        is_near = b"\n" not in separator[0] and name != "pass"
+        if not (is_data or (is_near and (values.looks_random(value) or b"is" in separator[0]))):
+            return
+    elif is_tight:
+        is_argument = data[match.start() + len(value) :][:1] in (b",", b")")
+        is_data = name.startswith("-") or before.endswith(b";") or bool(_AFTER_FIELD.search(before[-80:]))
+        is_data |= (name.isupper() and not is_argument) or bool(line and not line["indent"])
+        is_data |= data[match.end() : match.end() + 1] in (b"&", b";")
+        if name.isupper() and not is_argument:
+            level, is_code = max(level, Strength.KEY), is_code and not value.isalpha()
+    elif separator["equals"]:
+        start = max(match.start() - _LOOK_BACK, 0)
+        is_data = bool(line and (name.isupper() or _SECTION.search(data[start : match.start()])))
+        is_data &= not (name.isupper() and value.replace(b"_", b"").isupper())
+    else:
+        is_data = bool(line or separator["pair"])
+    is_data |= match.start() > separator.end()
+    yield from in_value(name, level, value, match.start(), is_data=is_data and not is_code)
+
+
+def _in_netrc(before: bytes) -> bool:
+    return bool(_AFTER_LOGIN.search(before))
+
+
+def in_value(
+    name: str, level: Strength, value: bytes, at: int = 0, *, is_data: bool = True
+) -> Iterator[Found]:
+    """The secret parts of a field's value, which begins at `at`. What an agent will parse keeps its form."""
+    if name.lower().endswith("cookie") and b"=" in value.rstrip(b"="):
+        for match in _COOKIE.finditer(value):
+            if values.is_credential(name, Strength.WEAK, match[1], is_data=True):
+                yield Found(at + match.start(1), at + match.end(1), "cookie", match[1])
+    elif has_parts(value):
+        for match in _PART.finditer(value) if level > Strength.WEAK and b"-----BEGIN" not in value else ():
+            if match[1] and values.looks_random(match[1]) and not values.is_reference(match[1]):
+                yield Found(at + match.start(), at + match.end(), name, match[1])
+    else:
+        if scheme := _SCHEME.match(value):
+            value, at = value[scheme.end() :], at + scheme.end()
+            level = min(level, Strength.KEY)
+        if values.is_credential(name, level, value, is_data=is_data):
+            yield Found(at, at + len(value), name, value)
+
+
+def has_parts(value: bytes) -> bool:
+    """Whether it is a document or a URL, of which only parts are secret."""
+    return (
+        bool(re.match(rb"""\{\s*(?:\\n\s*)?\\*["']|[a-z][a-z0-9+:]{1,30}://""", value))
+        or b"-----BEGIN" in value
+    )
+
+
+def unquoted(value: bytes) -> bytes:
+    return urllib.parse.unquote_to_bytes(value.replace(b"\\/", b"/"))
+
+
+def _unescaped(value: bytes, quote: bytes) -> bytes:
+    # A quote that is itself escaped is of JSON inside JSON.
+    for _ in range(1 + quote.startswith(b"\\")):
+        if b"\\" in value:
+            with contextlib.suppress(ValueError):
+                value = json.loads(b'"%b"' % value, strict=False).encode()
+    return value

@@ -1,0 +1,113 @@
+"""Which placeholder stands for which secret: in this process, and in the recording that it re-drives."""
+
+import _thread
+import contextlib
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+
+from redrive.engine.secrets import fingerprints
+from redrive.engine.secrets.placeholders import PATTERN_LABEL
+from redrive.engine.secrets.values import SHORTEST
+
+
+class Register:
+    def __init__(self) -> None:
+        self.names: dict[bytes, bytes] = {}
+        self.values: dict[bytes, bytes] = {}
+        # The placeholders that have been used, and whose fingerprints the log has yet to get.
+        self.unlogged: list[bytes] = []
+        # Whether the agent is as it was recorded, so that it can only have made the same secrets.
+        self.is_unedited = True
+        # The recording's placeholders that a comparison would have had to take on trust.
+        self.unchecked: set[bytes] = set()
+        self._labels: dict[bytes, str] = {}
+        self._taken: dict[str, int] = {}
+        self._used: set[bytes] = set()
+        self._reserved: set[bytes] = set()
+        self._recorded: dict[bytes, str] = {}
+        self._by_fingerprint: dict[str, bytes] = {}
+        # Those whose names may be another secret's in the recording.
+        self._doubtful: set[bytes] = set()
+        self._is_by_name = False
+        self._lock = _thread.RLock()
+
+    def copy(self) -> "Register":
+        twin = Register()
+        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items() if name != "_lock"})
+        return twin
+
+    def recall(self, recorded: Mapping[str, str]) -> None:
+        """Fingerprints from the recording, by placeholder. A new run's log gets them too."""
+        self.unlogged += (name.encode() for name in recorded)
+        for name, fingerprint in recorded.items():
+            self._recorded[name.encode()] = fingerprint
+            self._by_fingerprint.setdefault(fingerprint, name.encode())
+
+    def reserve(self, placeholders: Iterable[str]) -> None:
+        """No secret that is learned from now on gets one of these, which a log has for others."""
+        self._reserved.update(name.encode() for name in placeholders)
+
+    @contextlib.contextmanager
+    def by_name(self) -> Iterator[None]:
+        """For a variable or a setting, which is the same secret even when its value has been changed."""
+        with self._lock:
+            was, self._is_by_name = self._is_by_name, True
+            try:
+                yield
+            finally:
+                self._is_by_name = was
+
+    def name(self, value: bytes, label: str) -> bytes:
+        """Numbered, so that values which differed still differ for a replayed agent."""
+        with self._lock:
+            if value not in self.names:
+                name = self._recorded_name(value) or self._next_name(label, len(value))
+                self.names[value], self._labels[name] = name, label
+                self.values.setdefault(name, value)
+            return self.names[value]
+
+    def _recorded_name(self, value: bytes) -> bytes | None:
+        found = map(self._by_fingerprint.get, fingerprints.candidates(value) if self._recorded else ())
+        return next(filter(None, found), None)
+
+    def _next_name(self, label: str, size: int) -> bytes:
+        while True:
+            count = self._taken[label] = self._taken.get(label, 0) + 1
+            name = f"__secret_{label}{f'_{count}' if count > 1 else ''}__".encode()
+            is_taken = name in self.values or name in self._reserved
+            if not is_taken and (self._is_by_name or name not in self._recorded):
+                break
+        # A run with no fingerprints gave one name to all short values, and numbered matches as it met them.
+        if label == PATTERN_LABEL or (size < SHORTEST and not self._recorded and not label.isupper()):
+            self._doubtful.add(name)
+        return name
+
+    def use(self, name: bytes) -> bytes:
+        """For a placeholder that is about to be logged."""
+        if name not in self._used and name in self.values:
+            self._used.add(name)
+            self.unlogged.append(name)
+        return name
+
+    def take_fingerprints(self) -> dict[str, str]:
+        with self._lock:
+            names = [self.unlogged.pop() for _ in range(len(self.unlogged))]
+        return {name.decode(): self._fingerprint(name) for name in reversed(names)}
+
+    def _fingerprint(self, name: bytes) -> str:
+        if name in self._used:
+            return fingerprints.of(self.values[name], self._labels[name])
+        return self._recorded[name]
+
+    def refill(self, name: bytes) -> bytes:
+        """The secret that the recording's placeholder stands for, if this process knows it."""
+        return name if name in self._doubtful else self.values.get(name, name)
+
+    def is_signature(self, name: bytes) -> bool:
+        return self._recorded.get(name) == fingerprints.SIGNATURE
+
+    def stood_for(self, name: bytes, value: bytes) -> bool | None:
+        """Whether the recording's placeholder stood for this value. None if there is no telling."""
+        if not (fingerprint := self._recorded.get(name)) or not fingerprints.can_check(fingerprint):
+            return None
+        return fingerprint in fingerprints.candidates(value)

@@ -1,0 +1,49 @@
+"""All the text inside an encoded value, found several times faster than it could be rewritten."""
+
+from typing import Any
+
+from redrive.store.codec.wire import Node, Tree, load, malformed
+
+# CBOR's major types for bytes and for text.
+_STRINGS = (2, 3)
+
+
+def only_text(encoded: bytes) -> Any:
+    """The value, if it is just a str or just bytes, and otherwise None."""
+    return load(encoded) if encoded[0] >> 5 in _STRINGS else None
+
+
+def texts_in(encoded: bytes) -> tuple[list[str], list[bytes], set[str]]:
+    """Its str values and keys, in order; its bytes values; and the names that any of them may stand under."""
+    texts: list[str] = []
+    blobs: list[bytes] = []
+    names: set[str] = set()
+
+    def walk(tree: Tree) -> None:
+        cls = type(tree)
+        if cls is dict:
+            names.update(tree)
+            for key, item in tree.items():
+                texts.append(key)
+                texts.append(item) if type(item) is str else walk(item)
+        elif cls is list:
+            for item in tree:
+                texts.append(item) if type(item) is str else walk(item)
+        elif cls is str:
+            texts.append(tree)
+        elif cls is bytes:
+            blobs.append(tree)
+        elif cls is Node:
+            names.update(tree.detail.get("names", ()))
+            for key, _ in tree.body if tree.kind == "dict" else ():
+                key = key.body if type(key) is Node else key
+                if type(key) in (str, bytes):
+                    names.add(key if type(key) is str else key.decode("latin-1"))
+            walk(tree.body)
+            walk(tree.fields)
+
+    try:
+        walk(load(encoded))
+    except Exception as error:
+        raise malformed(error) from error
+    return texts, blobs, names

@@ -1,12 +1,12 @@
 """What the world answered: once as the agent gets it, and once as the log keeps it."""
 
-import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from redrive.engine import as_printed, tracebacks
+from redrive.engine.by_type import Given
 from redrive.store import codec
 from redrive.store.events import Encoded
 
@@ -64,12 +64,17 @@ def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = N
         status, value = "chunk", value.value
     if type(value) in _TEXTLESS:
         return Answer(status, {"value": codec.encode(value)}, value)
+    receiver = task or run.scheduler.main.task
+
+    def as_it_prints(part: object) -> object:
+        return as_printed.describe(run.secrets, part, run.by_type.origin(part, what, receiver))
+
     try:
-        encoded, loss = codec.encode_result(value, functools.partial(as_printed.describe, run.secrets))
-        fields = {"value": run.secrets.scrub(encoded)}
-    except MemoryError as error:
-        run.out_of_memory(f"what {what} returned", error)
-        return Answer(status, {}, value)
+        encoded, loss = codec.encode_result(value, as_it_prints)
+        fields = {"value": run.scrubbed(encoded)}
+    except Exception as error:
+        fields = {"value": (encoded := codec.encode(as_printed.without_text(value)))}
+        task, loss = receiver, f"the {type(value).__name__} is logged by its type alone, since {why(error)}"
     if loss and task:
         run.warn_of(
             task, "memory", f"a replay has only part of what {what} returned: {loss}; {as_printed.FIX}"
@@ -77,25 +82,38 @@ def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = N
     return Answer(status, fields, value, encoded=None if loss or type(value) in (str, bytes) else encoded)
 
 
+def why(error: Exception) -> str:
+    """Why a whole value could not be logged."""
+    return (str(error) or "memory ran out") if type(error) is MemoryError else f"of a {type(error).__name__}"
+
+
 def returned_to_world(run: "ActiveRun", value: Any) -> Answer:
     """What a body gets is never rebuilt, so it is logged as an argument is."""
     if type(value) is Chunk:
         cuts = {"cuts": value.cuts} if value.cuts else {}
-        logged = run.loggable(value.value if value.logged is None else value.logged)
+        logged = run.to_show(value.value if value.logged is None else value.logged)
         return Answer("chunk", {"value": logged, **cuts}, value.value, cuts=value.cuts)
-    return Answer("ok", {"value": run.loggable(value)}, value)
+    return Answer("ok", {"value": run.to_show(value)}, value)
 
 
-def raised(run: "ActiveRun", error: BaseException, *, cancelled: bool = False) -> Answer:
+def raised(
+    run: "ActiveRun", error: BaseException, *, cancelled: bool = False, given: Given | None = None
+) -> Answer:
     """The agent is given the error itself, with its live frames."""
     if cancelled:
         return Answer("cancelled", {"error": run.loggable(error)}, error=error)
     tracebacks.trim(error)
-    return Answer("error", error_fields(run, error), error=error)
+    fields = error_fields(run, error, given)
+    if given:
+        given.tell()
+    return Answer("error", fields, error=error)
 
 
-def error_fields(run: "ActiveRun", error: BaseException) -> dict[str, Any]:
-    return {"error": run.loggable(error), "traceback": codec.encode(tracebacks.places(error))}
+def error_fields(run: "ActiveRun", error: BaseException, given: Given | None = None) -> dict[str, Any]:
+    return {
+        "error": run.loggable(error, given, "an error"),
+        "traceback": codec.encode(tracebacks.places(error)),
+    }
 
 
 def fields_in(data: Mapping[str, Any]) -> dict[str, Any]:

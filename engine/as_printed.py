@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import attrs
 
 from redrive.engine import safe_text
+from redrive.engine.by_type import FROM
 from redrive.engine.divergence import Stopped
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.stacks import Origin, origin_of
@@ -37,17 +38,25 @@ _OPERATORS = [
 class AsPrinted:
     """What is logged. The log names this class, so it must keep its name and its module."""
 
-    # The class, `str()`, `repr()` and the operators that the class has. Older runs lack the last.
+    # The class, `str()`, `repr()`, the operators that the class has, and where it came from.
+    # Older runs lack the last two.
     facts: list[Any]
 
 
-def describe(secrets: Secrets, value: object) -> AsPrinted:
+def describe(secrets: Secrets, value: object, origin: str | None) -> AsPrinted:
     with contextlib.suppress(Exception):
         # Its text may show a credential, which only the name of its attribute gives away.
         state = {name: each for name, each in objects.state(value).items() if type(each) in (str, bytes)}
         secrets.scrub(codec.encode(state))
     cls: type = type(value)
-    return AsPrinted([classes.name_of(cls), *safe_text.texts(value), _operators_of(cls)])
+    return AsPrinted(
+        [classes.name_of(cls), *safe_text.texts(value), _operators_of(cls), *filter(None, [origin])]
+    )
+
+
+def without_text(value: object) -> AsPrinted:
+    cls: type = type(value)
+    return AsPrinted([classes.name_of(cls), None, None, _operators_of(cls)])
 
 
 @functools.lru_cache(256)
@@ -60,8 +69,9 @@ class _Unlogged(StandIn):
 
     def __init__(self, facts: list[Any]) -> None:
         object.__setattr__(self, "_redrive_facts", facts)
-        # As an argument, the real one was logged by its type alone.
-        object.__setattr__(self, "_redrive_node", Node("opaque", cls=facts[0]))
+        # As the real one was logged when it was an argument.
+        fields = {FROM: facts[4]} if facts[4:] else {}
+        object.__setattr__(self, "_redrive_node", Node("opaque", cls=facts[0], fields=fields))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

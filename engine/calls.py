@@ -1,12 +1,14 @@
 """The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
 
 import contextvars
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol
 
-from redrive.engine import answers, effects, seal
+from redrive.engine import answers, effects, seal, strays
 from redrive.engine.answers import Answer
+from redrive.engine.by_type import Given, Seen
 from redrive.engine.guard import client
+from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
@@ -14,6 +16,7 @@ from redrive.scheduler.baton import Waiter
 from redrive.scheduler.overstays import CALL, pass_door
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
+from redrive.store.events import Encoded
 
 Effect = Literal["read", "write"]
 Body = Callable[[], Any]
@@ -69,6 +72,7 @@ def begin(
     run = run_of(task) if task else current_run()
     if run is None:
         seal.refuse_if_sealed(name)
+        strays.called_outside(name, effect == "write")
         return None
     if task:
         pass_door(CALL)
@@ -80,6 +84,8 @@ def begin(
     try:
         if task and client.is_supervised:
             run.heed_guard(task)
+        if task:
+            strays.note_if_on_a_hub(run)
         call = Call(run, owner, type, name, effect, args(), outer)
         call.is_safe = is_safe
         call.announce(outer.seq if outer else owner.step, details)
@@ -106,7 +112,12 @@ class Call:
         self.effect: Effect = "write" if self.also_does else effect
         self.run, self.task, self.type = run, task, type
         self.inner, self._outer = outer is not None, outer
-        self.args = run.loggable(args)
+        # Set by the source, which then admits it by calling `deliver`.
+        self.answer: Answer | None = None
+        self.waiter: Waiter | AsyncWaiter | None = None
+        # The objects among its arguments that are logged by their state.
+        self.seen: Sequence[Seen] = ()
+        self.args = run.to_show(args) if outer or is_bookkeeping(name) else self._compared(name, args)
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
@@ -114,9 +125,6 @@ class Call:
         self.finished = self.is_safe = False
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
-        # Set by the source, which then admits it by calling `deliver`.
-        self.answer: Answer | None = None
-        self.waiter: Waiter | AsyncWaiter | None = None
         # Makes the error that this call's client raises when its connection breaks.
         self.broken: Callable[[str], Exception] | None = None
         # Whether its body runs. A source that mixes the log and the world settles that for each call.
@@ -125,6 +133,14 @@ class Call:
         self.sent: tuple[str, bytes] | None = None
         # For a call that only ends on the agent's word: whether that has been given.
         self.may_end: Callable[[], bool] | None = None
+
+    def _compared(self, name: str, args: Any) -> Encoded:
+        encoded, self.seen = self.run.handed_over(
+            args, self.task, f"given to {call_named(name)}", is_write=self.effect == "write"
+        )
+        if self.seen:
+            self.run.by_type.calls.add(self)
+        return encoded
 
     @property
     def outermost(self) -> "Call":
@@ -152,7 +168,7 @@ class Call:
         if parent is not None:
             data["parent"] = parent
         if details is not None:
-            data["details"] = run.loggable(details)
+            data["details"] = run.to_show(details)
         if self.inner:
             data["inner"] = True
         if self.is_safe and effects.is_guessed(self.type, self.name):
@@ -233,27 +249,36 @@ class Call:
             await aside(closing)
 
     def capture(self, body: Body, *, for_agent: bool = True) -> Answer:
-        token = BODY.set(self)
+        context, token = contextvars.copy_context(), BODY.set(self)
         try:
             value = body()
         except BaseException as error:
-            return answers.raised(self.run, error)
+            return answers.raised(self.run, error, given=self._giving_error(for_agent))
         finally:
-            BODY.reset(token)
+            self._leave_body(token, context)
         return self._returned(value, for_agent)
 
     async def acapture(self, body: AsyncBody, loop: Loop | None, *, for_agent: bool = True) -> Answer:
-        token = BODY.set(self)
+        context, token = contextvars.copy_context(), BODY.set(self)
         try:
             value = await body()
         except GeneratorExit:
             # The collector is closing us, in a context that the token is not from.
             raise
         except BaseException as error:
-            BODY.reset(token)
-            return answers.raised(self.run, error, cancelled=bool(loop and loop.is_cancellation(error)))
-        BODY.reset(token)
+            self._leave_body(token, context)
+            cancelled = bool(loop and loop.is_cancellation(error))
+            return answers.raised(self.run, error, cancelled=cancelled, given=self._giving_error(for_agent))
+        self._leave_body(token, context)
         return self._returned(value, for_agent)
+
+    def _leave_body(self, token: "contextvars.Token[Call | None]", before: contextvars.Context) -> None:
+        BODY.reset(token)
+        if self.type == "tool" and not self.inner:
+            strays.note_context(self, before)
+
+    def _giving_error(self, for_agent: bool) -> Given | None:
+        return Given(self.run.by_type, f"the error from {self}", self.task) if for_agent else None
 
     def _returned(self, value: Any, for_agent: bool) -> Answer:
         if not for_agent:
@@ -264,13 +289,14 @@ class Call:
         return answer
 
     def collect_changes(self, answer: Answer) -> None:
+        if self.seen:
+            self.run.by_type.settle(self)
         if self.after_body:
             self.after_body()
         if self.changes and (changes := self.changes.collect()) is not None:
             collected = answers.returned(self.run, changes, f"the changes made by {self}")
             answer.changes = collected.value
-            if collected.fields:
-                answer.fields["changes"] = collected.fields["value"]
+            answer.fields["changes"] = collected.fields["value"]
 
     def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         if answer.status == "chunk":
@@ -289,6 +315,8 @@ class Call:
         answer, self.answer, self.waiter = self.answer, None, None
         assert answer
         self.finished = answer.status != "chunk"
+        if self.finished:
+            self.seen = ()
         if self.is_live and (answer.encoded or self.run.shared.newest):
             with acting_as(None):
                 self.run.shared.note(self.task, self, answer)

@@ -9,10 +9,10 @@ from typing import Any
 
 from redrive.engine.calls import Call, Changes, Effect, begin
 from redrive.engine.memory import Watch
+from redrive.engine.object_state import MARK
 from redrive.engine.run import run_of
 from redrive.scheduler.task import acting_as, here
 
-MARK = "_redrive_mark"
 _used_globs: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
 _offered: contextvars.ContextVar[Changes | None] = contextvars.ContextVar("redrive.changes", default=None)
 

@@ -1,12 +1,12 @@
 """Looking at a run. Nothing here imports or runs the agent's code."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from redrive.engine import answers, effects, revisions
+from redrive.engine import answers, effects, revisions, shapes
 from redrive.engine.answers import Answer
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -199,6 +199,13 @@ class Run:
         if self._store is None:
             raise RedriveError("This run was not logged.")
         return self._store.open(self._ref)
+
+
+def notes_of(log: Log, types: Sequence[str] = shapes.NOTES) -> list[str]:
+    """What was said of the run while it was recorded."""
+    marks = (event.data for event in shapes.checked(log) if event.kind == "mark")
+    notes = [mark["text"] for mark in marks if mark["type"] in types]
+    return notes if log.gap is None else [*notes, f"logging stopped early: {log.gap}"]
 
 
 def over_http(type: str, name: str) -> bool:

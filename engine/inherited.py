@@ -15,13 +15,13 @@ _STRUCTLOG = "structlog.contextvars"
 def current() -> dict[str, Any]:
     """By the module and the name that each is found under."""
     context = contextvars.copy_context()
-    own = {place: value for variable, value in context.items() if (place := _place_of(variable))}
+    own = {place: value for variable, value in context.items() if (place := place_of(variable))}
     bound = structlog.get_contextvars() if (structlog := imported(_STRUCTLOG)) else {}
     return own | {f"{_STRUCTLOG}:{name}": value for name, value in bound.items()}
 
 
 @functools.lru_cache(1024)
-def _place_of(variable: contextvars.ContextVar[Any]) -> str | None:
+def place_of(variable: contextvars.ContextVar[Any]) -> str | None:
     for module, name, value in project_globals():
         if value is variable:
             return f"{module}:{name}"

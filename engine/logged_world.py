@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -38,6 +39,12 @@ class LoggedWorld(abc.ABC):
         self.position = 0
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
+        # Those, and whatever else its user should know.
+        self.notes: list[str] = []
+        # Of the notes, what a replay should check and cannot, and what it is known not to check.
+        self.unchecked: list[str] = []
+        self.unlogged: list[str] = []
+        self.tasks: weakref.WeakKeyDictionary[Task, None] = weakref.WeakKeyDictionary()
         self.has_leaked = False
         # The streams that hold something back from the log, and by call the answers that are to be revised.
         self.streams: set[Stream] = set()
@@ -137,9 +144,11 @@ class LoggedWorld(abc.ABC):
             site := nearest_site(project_first=True, else_at=task.started_at, skip=1)
         ).origin is Origin.PROJECT:
             task.started_at = site
+        self.tasks[task] = None
         self.journal.log("spawn", task.path, {})
 
     def exited(self, task: Task, error: BaseException | None) -> None:
+        self.tasks.pop(task, None)
         self.journal.log("exit", task.path, {"error": type(error).__name__} if error else {})
 
     def inexact(self, task: Task, reason: str) -> None:
@@ -165,22 +174,36 @@ class LoggedWorld(abc.ABC):
                 self.leaked(task, what, fix)
 
     def warn_of(self, task: Task, type: str, text: str, **fields: str) -> None:
-        self.has_leaked |= type != "memory"
+        """With the type "unchecked", no replay of this run passes."""
+        self.has_leaked |= type in ("leak", "inexact")
         text = self.secrets.scrub_text(text)
         if text not in self.flaws:
             self.flaws.append(text)
+            self.notes.append(text)
+            if type == "unchecked":
+                self.unchecked.append(text)
             self.mark(task, type, text=text, **fields)
             if self.source.is_live:
                 warn(f"run {self.id} is not fully replayable: {text}", run=self.id, task=task.path)
 
+    def note(self, task: Task, type: str, text: str, *, is_quiet: bool = False) -> None:
+        """For what keeps no replay from passing. With the type "unlogged", none is called faithful."""
+        if (text := self.secrets.scrub_text(text)) not in self.notes:
+            self.notes.append(text)
+            if type == "unlogged":
+                self.unlogged.append(text)
+            self.mark(task, type, text=text)
+            if self.source.is_live and not is_quiet:
+                warn(f"in run {self.id}, {text}", run=self.id, task=task.path)
+
     @abc.abstractmethod
-    def out_of_memory(self, what: str, error: MemoryError) -> None: ...
+    def leave_out(self, what: str, error: Exception) -> None: ...
 
     def _printed(self, writer: Writer, text: str) -> None:
         try:
             data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
         except MemoryError as error:
-            return self.out_of_memory("what was printed", error)
+            return self.leave_out("what was printed", error)
         if writer.call is not None:
             data |= {"call": writer.call, "after": writer.after}
         if writer.call in self.children:

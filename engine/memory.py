@@ -5,6 +5,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -72,6 +73,8 @@ def _has_method_that_stores(value: object, names: tuple[str, ...]) -> bool:
 def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
     if _base(value):
         yield name, value
+    elif type(value) in (types.SimpleNamespace, threading.local):
+        yield name, value.__dict__
     elif _is_users(type(value)):
         attributes = _attributes(value)
         yield from ((f"{name}.{key}", each) for key, each in attributes.items() if _base(each))

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from redrive.engine import handles, named_tools, surroundings
+from redrive.engine.by_type import FIX, Given
 from redrive.engine.capture import Capture
 from redrive.engine.project import KeptSources, loaded_files, source_text
 from redrive.engine.run import ActiveRun
@@ -51,7 +52,7 @@ def begin_recording(
         run.journal.fail(error)
         return run
     run.id = writer.id if run.journal.open(writer, describe_start(run, entry, arguments, options)) else ""
-    run.heed_misfits()
+    run.has_begun()
     return run
 
 
@@ -102,12 +103,15 @@ def describe_process(
 
 
 def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
+    given = Given(run.by_type, "the agent's arguments", run.scheduler.main.task)
+    run.at_start.append(lambda: given.tell(f"{FIX}, or if only tools use it, pass it in handles="))
     return {
         "entry": dict(entry),
-        "args": run.loggable(arguments),
+        "args": run.loggable(arguments, given, "an argument of the agent"),
         "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "capture_rules": run.capture_rules,
+        "value_rules": run.value_rules,
         "seed": options.seed,
         "effects": run.effect_rules,
         "epoch": run.journal.epoch,

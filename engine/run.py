@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
-from redrive.engine import answers, effects
+from redrive.engine import answers, effects, strays
 from redrive.engine.answers import Answer
+from redrive.engine.by_type import ByType, Look, Seen
 from redrive.engine.capture import Capture
 from redrive.engine.divergence import Diverged, Stopped
 from redrive.engine.guard import notices
@@ -28,9 +30,10 @@ from redrive.scheduler.runtimes.pools import retire_twins
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
-from redrive.store.codec.writer import Instead
+from redrive.store.codec.writer import Describe, Instead
 from redrive.store.errors import Disconnected, RedriveError
 from redrive.store.events import Encoded
+from redrive.store.packing import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
     from redrive.engine.calls import Call
@@ -39,6 +42,11 @@ if TYPE_CHECKING:
 # What is captured of files, variables, output, requests' bodies and a script's exit.
 # A run that names no number has the first rules.
 CAPTURE_RULES = 3
+# 1 if what is logged by its type has its state or its origin beside it. A run that names no number has 0.
+VALUE_RULES = 1
+# Leaves room for the other values of its event.
+_LARGEST_VALUE = MAX_VALUE_BYTES - (4 << 20)
+_MOST_ARGUMENTS = 64
 # The number of the start, for a stream that belongs to no call.
 _NO_CALL = 0
 
@@ -75,6 +83,13 @@ class ActiveRun(LoggedWorld):
         self.seed = ""
         self.effect_rules = effects.EFFECT_RULES
         self.handles: Instead = {}
+        self.by_type, self.value_rules = ByType(weakref.proxy(self)), VALUE_RULES
+        # In a replay of a run that lacks no value, one that does not fit means that memory is short.
+        self.may_leave_out = source.is_live
+        # What is to be said of the agent's arguments once the log has begun.
+        self.at_start: list[Callable[[], None]] = []
+        self.remains = strays.Remains(self.notes)
+        self.is_function = False
         self.shared = SharedResults(weakref.proxy(self))
         self.writes: weakref.WeakSet[Call] = weakref.WeakSet()
         # Where its recording had to wait for a lock that it shared: see `waits`.
@@ -95,7 +110,7 @@ class ActiveRun(LoggedWorld):
     def drive(self, agent: Callable[[], Any]) -> Answer:
         """Runs `agent` on this thread, to its end."""
         host, tracer = (here.task, here.thread), sys.gettrace()
-        here.task = None
+        here.task, token = None, strays.BEGUN_BY.set(self.remains)
         try:
             self.scheduler.begin()
             try:
@@ -108,6 +123,7 @@ class ActiveRun(LoggedWorld):
             return self.ending or ending
         finally:
             here.task, here.thread = host
+            strays.BEGUN_BY.reset(token)
             # An IDE's debugger swaps its own tracers, and objects to anyone else's `settrace`.
             now = sys.gettrace()
             is_ours = now is None or str(getattr(now, "__module__", "")).startswith("redrive.")
@@ -115,6 +131,7 @@ class ActiveRun(LoggedWorld):
                 sys.settrace(tracer)
 
     def finish(self, ending: Answer) -> None:
+        self.tasks.pop(here.task or self.scheduler.main.task, None)
         here.task, self.ending = None, ending
         if here.thread and self.scheduler.is_threaded:
             here.thread.doors.enter(EXIT)
@@ -134,9 +151,17 @@ class ActiveRun(LoggedWorld):
             "spun": self.scheduler.spins,
             "patched": registry.patched(),
         }
-        data |= answers.error_fields(self, error) if error else {"value": self.loggable(ending.value)}
+        main = self.scheduler.main.task
+        if error:
+            data |= answers.error_fields(self, error)
+        else:
+            data["value"] = self.handed_over(ending.value, main, "that the agent returned")[0]
+        if self.is_function and not self.scheduler.stopped_by:
+            strays.note_tasks_left(self)
         self.journal.log("end", "main", data)
         self.journal.close()
+        if self.source.is_live:
+            self.remains.id = self.id
         self.source.ended(data, error)
         self.scheduler.end()
         retire_twins(self.scheduler, wait=False)
@@ -186,24 +211,68 @@ class ActiveRun(LoggedWorld):
         if self._refuse_writes:
             raise WriteRefused(f"The agent was stopped, since its writes could not be logged: {misfit}")
         self.flaws.append(warning)
+        self.notes.append(warning)
         self.source.ended({}, None)
         here.thread = None
 
-    def loggable(self, value: object) -> Encoded:
-        try:
-            return self.secrets.scrub(codec.encode(value, lenient=True, instead=self.handles))
-        except MemoryError as error:
-            self.out_of_memory("a value", error)
-            return codec.encode(codec.by_type(value))
+    def scrubbed(self, encoded: Encoded) -> Encoded:
+        """Raises `MemoryError` for a value that the log would refuse, and so end with."""
+        if len(encoded) > _LARGEST_VALUE or len(encoded := self.secrets.scrub(encoded)) > _LARGEST_VALUE:
+            raise MemoryError("a value is too large for the log")
+        return encoded
 
-    def out_of_memory(self, what: str, error: MemoryError) -> None:
-        """A live agent goes on without its log. A replay has nothing to compare."""
-        if self.source.is_live:
-            self.journal.fail(f"{what} cannot be logged: {str(error) or 'memory ran out'}")
-        else:
-            self.scheduler.stop(MemoryError(*error.args))
+    def loggable(self, value: object, look: Describe | None = None, what: str = "a value") -> Encoded:
+        """Never fails: what cannot be logged is left out, and the run says so."""
+        try:
+            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look))
+        except Exception as error:
+            self.leave_out(what, error)
+        return self._what_fits(value, look, levels=2)
+
+    def to_show(self, value: object, look: Describe | None = None, levels: int = 0) -> Encoded:
+        """`loggable`, for a value that a replay can do without."""
+        with contextlib.suppress(Exception):
+            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look))
+        return self._what_fits(value, look, levels)
+
+    def _what_fits(self, value: Any, look: Describe | None, levels: int) -> Encoded:
+        """So that one argument does not cost a call its others."""
+
+        def part(each: object) -> object:
+            return codec.already_encoded(self.to_show(each, look, levels - 1))
+
+        if levels and type(value) in (list, dict) and len(value) <= _MOST_ARGUMENTS:
+            with contextlib.suppress(Exception):
+                items = map(part, value.values() if type(value) is dict else value)
+                parts = dict(zip(value, items, strict=True)) if type(value) is dict else list(items)
+                return self.scrubbed(codec.encode(parts))
+        return codec.encode(codec.left_out(value))
+
+    def handed_over(
+        self, value: object, task: Task, whom: str, *, is_write: bool = False
+    ) -> tuple[Encoded, Sequence[Seen]]:
+        """`loggable`, for what the agent gives the world, which a replay compares."""
+        look = Look(self.by_type, whom, is_write=is_write)
+        encoded = self.loggable(value, look, f"a value {whom}")
+        look.tell(task)
+        return encoded, look.seen
+
+    def leave_out(self, what: str, error: Exception) -> None:
+        """That costs this value alone: the log goes on."""
+        if type(error) is MemoryError and not self.may_leave_out:
+            return self.scheduler.stop(MemoryError(*error.args))
+        text = f"{what} is not logged, since {answers.why(error)}; keep it in a file that only tools use"
+        say = functools.partial(self.warn_of, self.scheduler.main.task, "unchecked", text)
+        return say() if self.id else self.at_start.append(say)
+
+    def has_begun(self) -> None:
+        """Once the start is logged."""
+        while self.at_start:
+            self.at_start.pop(0)()
+        self.heed_misfits()
 
     def take_entry(self, entry: Mapping[str, Any]) -> None:
+        self.is_function = entry["kind"] == "function"
         if served := entry.get("served"):
             self.is_served = True
             self.scheduler.salt, self.scheduler.trio_offset = served["salt"], served["clock"]
@@ -217,9 +286,8 @@ class ActiveRun(LoggedWorld):
         task = here.task or self.scheduler.main.task
         with acting_as(None):
             safe = self._trickle.item(_NO_CALL, item)
-            self.log_unsettled(
-                "mark", task, {"type": "yield", "value": (value := self.loggable(safe))}, _NO_CALL
-            )
+            value = self.handed_over(safe, task, "that the agent yielded")[0]
+            self.log_unsettled("mark", task, {"type": "yield", "value": value}, _NO_CALL)
             for listener in self.on_yield:
                 listener(value if safe is item else self.loggable(item))
 

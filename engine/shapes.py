@@ -15,6 +15,9 @@ from redrive.store.log import Log
 # a dict of fields, where `str` stands for every key and a name ending in "?" may be absent; or a
 # tuple, for an encoded value and the shape inside it.
 Shape = Any
+# The types of mark that make a run not fully replayable, and with them those that only tell of something.
+TROUBLE = ("leak", "inexact", "memory", "unchecked")
+NOTES = (*TROUBLE, "unlogged", "note")
 _NUMBER = int | float
 _LAST_YEAR = 2.5e11
 _SOURCES = ({str: {"path": str, "text": str, "sha256": str}},)
@@ -41,6 +44,7 @@ _KINDS: Mapping[str, Shape] = {
         "loaded?": [str],
         "own_packages?": [str],
         "capture_rules?": int,
+        "value_rules?": int,
         "trace?": {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")},
         "redacted?": {"run": str, "head": str, "asked": [str], "withheld": {str: int}},
         "finding?": {
@@ -90,7 +94,7 @@ _MARKS: Mapping[str, Shape] = {
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
     **{type: {"name": str, "step?": int} for type in ("enter", "leave")},
-    **{type: {"text": str} for type in ("leak", "inexact", "memory", "deadlock", "housekeeping")},
+    **{type: {"text": str} for type in (*NOTES, "deadlock", "housekeeping")},
 }
 # Every event goes through these: the fields that it must have, and the shapes of those that it may.
 _BY_KIND: Mapping[str, tuple[list[str], dict[str, Shape]]] = {

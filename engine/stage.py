@@ -109,6 +109,8 @@ class Stage:
         run.id, run.capture = recording.id, Capture.from_start(start)
         run.capture_rules = start.get("capture_rules", 1)
         run.variables.recorded, run.variables.are_todays = recording.settings, bool(options.learn_keys)
+        run.value_rules = start.get("value_rules", 0)
+        run.may_leave_out |= bool(recording.unchecked)
         run.seed, run.waits = start["seed"], recording.waits
         run.effect_rules = start.get("effects", 0)
         run.scheduler.has_company = bool(recording.waits)
@@ -177,6 +179,7 @@ class Stage:
     def _as_it_began(self, run: ActiveRun, agent: entries.Agent, recorded: Any) -> Callable[[], Any]:
         entry, given = self.recording.start.data["entry"], self.options.handles
         agent, arguments = entries.stand_in(agent, entry, recorded)
+        run.by_type.adopt(recorded, arguments)
         for name in given.keys() - entry.get("handles", {}).keys() - arguments["kwargs"].keys():
             raise RedriveError(f"Run {run.id} had no handle {name!r}.")
         keywords = arguments["kwargs"] | handles.adopt(run, entry.get("handles", {}), given)

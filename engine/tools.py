@@ -10,7 +10,8 @@ from typing import Any, TypeVar, overload
 
 from redrive.engine import memory, tracebacks
 from redrive.engine.calls import BODY, Call, Effect, begin, current_run
-from redrive.engine.dispatch import MARK, in_step, tool_call
+from redrive.engine.dispatch import in_step, tool_call
+from redrive.engine.object_state import MARK
 from redrive.engine.parameters import Parameters
 from redrive.engine.streams import AsyncRelay, relay
 from redrive.scheduler.runtimes.loop import current_loop

@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Task:
     """A trio task, a thread or a pool's job. Its path names it the same way in every process."""
 
-    __slots__ = ("_counts", "has_ended", "path", "scheduler", "started_at", "step")
+    __slots__ = ("__weakref__", "_counts", "has_ended", "path", "scheduler", "started_at", "step")
 
     def __init__(self, scheduler: Scheduler, path: str, step: int | None = None) -> None:
         self.scheduler = scheduler

@@ -34,6 +34,7 @@ from redrive.adapters.http.exchange import sent_length
 from redrive.adapters.http.headers import as_text
 from redrive.adapters.http.sending import Sending
 from redrive.adapters.remote import leak
+from redrive.engine import strays
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import aside, current_run
 from redrive.engine.reads import read
@@ -221,7 +222,8 @@ def _message(fields: dict[str, Any]) -> RawResponseMessage:
 def _standing_in(release: _Release, connect: Any) -> Any:
     @functools.wraps(connect)
     async def connecting(connector: Any, req: Any, *args: Any, **options: Any) -> Any:
-        run = current_run()
+        if (run := current_run()) is None:
+            strays.sent_outside(req.method)
         # A websocket is a leak, which the socket's own guard reports. So is a connection for no session.
         if run is None or _connecting.get() is req or "upgrade" in req.headers or req._session is None:
             return await connect(connector, req, *args, **options)

@@ -11,7 +11,7 @@ from redrive.adapters.http.httpx_trace import Trace
 from redrive.adapters.http.httpx_upstream import decoder_for
 from redrive.adapters.http.httpx_values import as_extensions, raw_headers, text_headers
 from redrive.adapters.http.sending import Sending, is_plain_file
-from redrive.engine import seal
+from redrive.engine import seal, strays
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, aside, current_run
 from redrive.scheduler.patching import Patch
@@ -42,6 +42,7 @@ def adapt(httpx: Any, patch: Patch) -> None:
         if (run := current_run()) is None:
             if seal.is_sealed():
                 raise httpx.ConnectError(seal.refusal(f"{request.method} {request.url.path}"))
+            strays.sent_outside(request.method)
             return None
         sending = Sending(run, request.method, str(request.url), text_headers(request))
         callback = request.extensions.get("trace") if sending.may_pause else None

@@ -17,6 +17,7 @@ from redrive.adapters.http.headers import Headers, as_text
 from redrive.adapters.http.sending import Sending
 from redrive.adapters.http.wire import Wire
 from redrive.adapters.http.wire_response import HTTPResponse
+from redrive.engine import strays
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
@@ -180,6 +181,7 @@ def adapt(package: Any, patch: Patch) -> None:
 
     def request_as_call(pool: Any, connection: Any, method: str, url: str, **options: Any) -> Any:
         if (run := current_run()) is None:
+            strays.sent_outside(method)
             return make_request(pool, connection, method, url, **options)
         given, headers = options.get("body"), as_text((options.get("headers") or {}).items())
 

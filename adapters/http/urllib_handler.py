@@ -9,6 +9,7 @@ from redrive.adapters.http.exchange import sent_target
 from redrive.adapters.http.headers import as_text
 from redrive.adapters.http.sending import Sending
 from redrive.adapters.http.wire import Wire
+from redrive.engine import strays
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
@@ -25,6 +26,7 @@ def adapt(module: Any, patch: Patch) -> None:
 def _as_call(do_open: Any) -> Any:
     def open_as_call(handler: Any, connection_class: Any, request: Any, **options: Any) -> Any:
         if (run := current_run()) is None:
+            strays.sent_outside(request.get_method())
             return do_open(handler, connection_class, request, **options)
 
         def send(pieces: Any, hook: object, changed: tuple[str, bytes] | None) -> Any:

@@ -18,6 +18,7 @@ from redrive.engine.seal import Refused
 from redrive.engine.secrets import private_keys
 from redrive.scheduler import rebinding
 from redrive.scheduler.task import acting_as
+from redrive.store import codec
 
 _BYPASSING = ("pread", "preadv", "readv", "readinto", "pwrite", "pwritev", "writev")
 _FLAGS = ("WRONLY", "RDWR", "APPEND", "CREAT", "EXCL", "TRUNC")
@@ -91,8 +92,8 @@ class Opened:
                 run.secrets.learn_file(self.file.name, content := bytes(data))
                 return readable(content)
             except MemoryError as error:
-                run.out_of_memory(f"what was written to {self.file.name}", error)
-                return None
+                run.leave_out(f"what was written to {self.file.name}", error)
+                return codec.left_out(data)
 
     def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
         self.surplus = b""

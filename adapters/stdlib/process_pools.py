@@ -1,13 +1,12 @@
 """A job for a pool of processes or of interpreters is a call. A replay starts neither."""
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from redrive.engine.calls import begin
+from redrive.engine.calls import begin, current_run
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import acting_as, ambient, here, name_of
 from redrive.store import codec
@@ -22,8 +21,10 @@ def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Cal
     """For a thread of the agent's to run. `body` hands `fn` to the real pool, and waits for it."""
     # As they are now: a pool takes its own copy too.
     arguments: object = {"args": list(args), "kwargs": kwargs}
-    with acting_as(None), contextlib.suppress(MemoryError):
-        arguments = codec.snapshot(arguments, lenient=True)
+    if (task := here.task) and (run := current_run()):
+        with acting_as(None):
+            encoded, _ = run.handed_over(arguments, task, f"given to {name_of(fn)}(...)", is_write=True)
+            arguments = codec.already_encoded(encoded)
 
     def job() -> Any:
         call = begin("process", job.__name__, "write", lambda: arguments)

@@ -21,10 +21,10 @@ from redrive.engine.debug.places import Failed, Frame, Position, TaskState, View
 from redrive.engine.debug.scene import Scene, actor_of
 from redrive.engine.debug.search import Search, Searching
 from redrive.engine.debug.ticks import Tick, Ticks
-from redrive.engine.replayer import Verdict
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.stage import Stage
+from redrive.engine.verdict import Verdict
 from redrive.scheduler.task import here
 from redrive.store.events import Event
 
@@ -149,14 +149,14 @@ class Driver:
             entered = tick.frame if tick.kind == "call" else None
         stack = scene.stack(task)
         own = [level for level, live in enumerate(stack) if live.is_own and live.frame is not entered]
-        judge = self._judge
+        verdict = Verdict(self._stage.recording, self._judge, Answer("ok", {}), self._stage.file_notes)
         return View(
             Position(self._event.seq, self._tick_count, is_after_line),
             task,
             [live.described() for live in stack],
             own[-1] if own else len(stack) - 1,
-            failure=str(judge.divergence) if judge.divergence else None,
-            notes=Verdict(self._stage.recording, judge, Answer("ok", {}), self._stage.file_notes).notes(),
+            failure=str(verdict.failure) if verdict.failure else None,
+            notes=verdict.notes(),
         )
 
     def _do_stack(self, task: str) -> list[Frame]:

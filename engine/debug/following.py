@@ -67,7 +67,7 @@ class Following(Replay):
 
     def _arrive_at_last(self) -> None:
         if not self._run.scheduler.over:
-            self._checks.flaws()
+            self._checks.conclude()
             self._on_event(self._last)
 
     def wants_baton(self) -> bool:

@@ -51,7 +51,9 @@ class Explorer:
             found, notes = self._sifted(tally)
             made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
         cut_short = recorded.survey.cut_short
-        covered = -1 if cut_short else search.covered()
+        unseen = list(self._unseen())
+        covered = -1 if cut_short or unseen else search.covered()
+        notes += [f"Not explored: {text}" for text in unseen]
         notes += [
             f"Not explored: an answer to {call}, which was cancelled when recorded. --fakes can give one."
             for call in cut_short[:_MOST_NOTES]
@@ -87,8 +89,18 @@ class Explorer:
         recording = self.job.stage.recording
         if recording.flaws:
             raise RedriveError(f"Run {recording.id} cannot be explored: {recording.flaws[0].data['text']}.")
+        if recording.log.gap is not None:
+            raise RedriveError(f"Run {recording.id} cannot be explored: it has a gap: {recording.log.gap}")
         if self.job.rules.same_outcome and (recording.end is None or "stopped" in recording.end.data):
             raise RedriveError(f"Run {recording.id} did not end, so --same-outcome has nothing to compare.")
+
+    def _unseen(self) -> Iterator[str]:
+        """Why no search of this recording can be exhaustive."""
+        recording = self.job.stage.recording
+        yield from recording.unchecked
+        # A function that is explored with no recording has a log of one event.
+        if recording.end is None and len(recording.log) > 1:
+            yield "whatever came after the end of the log, which was cut short"
 
     def _check_recorded_order(self, recorded: Outcome) -> None:
         """If a tool's changes to memory are missed, every schedule fails, and none for its order."""

@@ -54,7 +54,7 @@ def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
     def replay(pipe: Connection) -> None:
         with job.hooks():
             verdict = replayer.replay(MemoryLog(job.stage.recording.id, events), job.stage.options)
-        pipe.send(str(verdict.judge.divergence or ""))
+        pipe.send(str(verdict.failure or ""))
 
     with Child(replay) as child:
         try:

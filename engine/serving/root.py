@@ -74,6 +74,10 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
 async def _let_writes_end() -> None:
     """Those of tasks that it leaves behind, as `asyncio.shield` does. They would stay in doubt."""
     run = here.task and current_run()
+    for task in asyncio.all_tasks() if run and run.tasks else ():
+        if run and task.cancelling() and (member := getattr(task, "_redrive_member", None)):
+            # It is on its way out, so is not worth a note.
+            run.tasks.pop(member.task, None)
     under_way = [call for call in run.writes if call.waiter] if run else []
     for _ in range(_LOOKS):
         if not any(call.waiter for call in under_way):

@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from redrive.engine import recorder
+from redrive.engine import recorder, strays
 from redrive.engine.calls import Call
 from redrive.engine.run import ActiveRun
 from redrive.engine.serving.bell import Bell
@@ -36,13 +36,14 @@ class ServedRun(ActiveRun):
         self.writer = BackgroundWriter(options.store, options.id, self.journal.fail)
         self.id, self.scheduler.has_company = self.writer.id, True
         self.journal.open(self.writer, start, wait=False)
-        self.heed_misfits()
+        self.has_begun()
         self.writer.commit_soon()
 
     def visit(self, root: Root) -> None:
         """Starts the agent on the calling thread's loop, and comes back at once."""
         host, main = (here.task, here.thread), self.scheduler.main
         here.task, main.is_guest = None, True
+        strays.BEGUN_BY.set(self.remains)
         try:
             self.scheduler.begin()
             main.loop = guest = TrioGuest() if trio.lowlevel.in_trio_task() else AsyncioGuest()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from redrive.engine.calls import Call
-from redrive.engine.divergence import Diverged, brief, changed_fields, error_summary
+from redrive.engine.divergence import Diverged, brief, changed_fields, contrast, error_summary
 from redrive.engine.run import ActiveRun
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
@@ -15,6 +15,7 @@ from redrive.engine.sources.window import Window
 from redrive.engine.words import call_named
 from redrive.scheduler.deadlock import blocked_tasks, describe_waits
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
+from redrive.store import codec
 from redrive.store.events import Event
 
 # Seconds by which logged times may be off.
@@ -33,6 +34,9 @@ class Checks:
         diverge, path = self._judge.diverge, call.task.path
         if recorded and self._recording.alike(recorded.data["name"], call.name):
             changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
+            if call.effect == "write" and not changes:
+                zeros = codec.other_zeros(recorded.data["args"], call.args)
+                changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
             what = f"{call} was called with other arguments:"
             return diverge(recorded.seq, path, call.site, what, changes) if changes else None
         upcoming = recorded or window.upcoming()
@@ -150,11 +154,12 @@ class Checks:
                 end, f"In the recording the agent {_outcome(end.data)}", [f"Now it {now}"], place
             )
 
-    def flaws(self) -> None:
-        """A run with a leak gets no clean verdict, however well the rest matched."""
-        self._judge.settle()
-        if self._recording.flaws:
-            self._judge.diverge_at(self._recording.flaws[0], "Part of this run was not recorded.")
+    def conclude(self) -> None:
+        """Today's code may hand over what cannot be compared, where the recorded code did not."""
+        for text in self._run.unchecked:
+            self._judge.unchecked(text)
+        self._judge.unlogged |= dict.fromkeys(self._run.unlogged)
+        self._judge.conclude()
 
 
 def _outcome(data: Mapping[str, Any]) -> str:

@@ -1,12 +1,13 @@
-"""The verdict on a replay: the first divergence with its suspects, or notes."""
+"""Hears all that goes wrong in a replay, and words the report: the first divergence, or what is unchecked."""
 
 import collections
+import itertools
 import shlex
 from collections.abc import Iterable, Iterator
 
 from redrive.engine import surroundings
 from redrive.engine.divergence import Diverged
-from redrive.engine.guard import notices
+from redrive.engine.guard import client, notices
 from redrive.engine.native_reads import NativeReads, judge_reads
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sites import NOWHERE
@@ -16,26 +17,40 @@ from redrive.engine.sources.transcript import Mismatch
 from redrive.store.events import Event
 
 _MOST_READS = 5
-_USUAL_CAUSES = (
-    "a tool changed memory that the agent reads (return the change instead)",
-    "a warm cache, or a file opened before the run or by native code, was read (use a tool or redrive.value)",
-    "the agent looped over a set of its own objects (sort them)",
-)
 
 
 class Judge:
     def __init__(self, recording: Recording, changed: list[str], ref: str, *, strict: bool) -> None:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
-        self.cut_short = False
         self.moved = Moved(recording.alike)
+        self.cut_short = self.has_ended = False
+        # The call at which a log that was cut short had no more to say.
+        self.past_the_end = ""
+        self.unlogged = dict.fromkeys(recording.unlogged)
+        self._unchecked = dict.fromkeys(recording.unchecked)
+        self._read_after: dict[str, float] = {}
+        self._time, self._notices = recording.start.time, 0
         # Where the agent is re-driven.
         self.folder: str = recording.start.data["folder"]
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
         self._output: tuple[int, str, Mismatch] | None = None
 
-    def diverge(self, seq: int, task: str, place: object, what: str, details: Iterable[str] = ()) -> Diverged:
+    def unchecked(self, text: str) -> None:
+        """Says that something could not be compared. The replay goes on, and does not pass."""
+        self._unchecked[text] = None
+
+    def diverge(
+        self,
+        seq: int,
+        task: str,
+        place: object,
+        what: str,
+        details: Iterable[str] = (),
+        *,
+        is_explained: bool = False,
+    ) -> Diverged:
         """Only the first divergence counts: the agent may swallow it, and go on to others."""
         if self.divergence is None:
             run = self._recording.id
@@ -51,16 +66,25 @@ class Judge:
                     f"  The agent was edited, and {unchecked[0].decode()} was recorded by another user or "
                     "release, so it cannot be compared. Record the run again here."
                 )
-            lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects())]
+            lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects(seq, is_explained))]
             if self.changed:
                 lines.append(f"  To go on from here with the new code: redrive fork {self._ref} --at {seq}")
             self.divergence = Diverged("\n".join(lines), run, seq, task)
         return self.divergence
 
-    def diverge_at(self, event: Event, what: str, details: Iterable[str] = (), place: str = "") -> Diverged:
+    def diverge_at(
+        self,
+        event: Event,
+        what: str,
+        details: Iterable[str] = (),
+        place: str = "",
+        *,
+        is_explained: bool = False,
+    ) -> Diverged:
         """`place` is today's line, where there is one."""
         site = event.data["site"] if event.kind == "call" else None
-        return self.diverge(event.seq, event.task, place or (site and f"recorded at {site}"), what, details)
+        where = place or (site and f"recorded at {site}")
+        return self.diverge(event.seq, event.task, where, what, details, is_explained=is_explained)
 
     def output_differs(self, seq: int, task: str, mismatch: Mismatch) -> None:
         """No divergence yet: a changed call often follows, and tells more."""
@@ -77,20 +101,48 @@ class Judge:
             self.diverge(
                 seq, task, mismatch.site, f"The agent {mismatch.verb} other output:", [str(mismatch)]
             )
-        reads = self.native_reads()
-        if reads.changed or (self.strict and reads.unchecked):
+        if self.native_reads().changed:
             self.diverge(
                 len(self._recording.log) - 1, "main", "", "The agent read what the recording does not have."
             )
 
+    def conclude(self) -> None:
+        """A replay passes only if it came to the end of its log, and could check all that it met."""
+        self.settle()
+        recording = self._recording
+        if recording.flaws:
+            self.diverge_at(recording.flaws[0], "Part of this run was not recorded.")
+        if not (self.has_ended or self.cut_short):
+            self.unchecked("the agent was stopped before the end of the log")
+        if self.divergence:
+            return
+        lines = [f"Not checked: {text}" for text in self._unchecked]
+        if lines := [*lines, *filter(None, [self.native_reads().note])]:
+            lines += [f"Changed since the recording: {', '.join(self.changed)}"] * bool(self.changed)
+            head = f"Run {recording.id} was replayed as far as it goes, but only part of it could be checked."
+            report = "\n  ".join([head, *lines, *self.output_notes(), *notices.for_verdict()])
+            self.divergence = Diverged(report, recording.id, len(recording.log) - 1, "main")
+
+    def reach(self, event: Event) -> None:
+        """What native code has read by now, it read before this event."""
+        if client.mailbox[client.HAS_NOTICES] or len(notices.kept) != self._notices:
+            self._note_native_reads()
+        self._time = event.time
+
+    def _note_native_reads(self) -> None:
+        for path in notices.native_reads():
+            self._read_after.setdefault(path, self._time)
+        self._notices = len(notices.kept)
+
     def native_reads(self) -> NativeReads:
-        return judge_reads(self._recording, self.folder)
+        self._note_native_reads()
+        return judge_reads(self._recording, self.folder, self._read_after)
 
     def unmatched_reads(self) -> Iterator[str]:
         for what, count in self.unmatched.most_common(_MOST_READS):
             yield f"{what}, {count} times" if count > 1 else what
 
-    def _suspects(self) -> Iterator[str]:
+    def _suspects(self, seq: int, is_explained: bool) -> Iterator[str]:
         start = self._recording.start.data
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
@@ -98,16 +150,31 @@ class Judge:
         for flaw in self._recording.flaws:
             yield f"Not recorded, at event {flaw.seq}: {flaw.data['text']}"
         yield from (f"When recorded, {text}" for text in self._recording.memory)
+        yield from (f"Not checked: {text}" for text in self._unchecked)
         for line in self.unmatched_reads():
             yield f"Not in the recording: {line}"
         guarded = [*filter(None, [self.native_reads().note]), *notices.in_words(notices.collect())]
         yield from guarded
         if self.changed:
             yield f"To see the recorded code run: {self._recording.as_recorded(self._ref)}"
-        elif not (self._recording.flaws or self._recording.memory or guarded):
+        elif not (
+            is_explained or self._recording.flaws or self._recording.memory or self._unchecked or guarded
+        ):
             yield f"No source file has changed. {'Other' if surrounding else 'The'} usual causes:"
-            yield from (f"  {cause}" for cause in _USUAL_CAUSES)
+            yield from (f"  {cause}" for cause in self._usual_causes(seq))
         yield from notices.of_what_is_unguarded()
+
+    def _usual_causes(self, seq: int) -> Iterator[str]:
+        """Less those that cannot apply."""
+        before = itertools.takewhile(lambda event: event.seq < seq, self._recording.events())
+        if any(event.kind == "call" and event.data["type"] in ("tool", "model") for event in before):
+            yield "a tool changed memory that the agent reads (return the change instead)"
+        if self._recording.start.data["entry"]["kind"] == "function":
+            yield "a warm cache, or a file opened before the run, was read (use a tool or redrive.value)"
+        # The guard names the files that native code reads.
+        what = "the clock or randomness" if client.is_supervised else "a file, the clock or randomness"
+        yield f"native code read {what} (use a tool or redrive.value)"
+        yield "the agent used an object's address, or looped over a set of its own objects (sort them)"
 
 
 def quoted(ref: str, store: str | None) -> str:

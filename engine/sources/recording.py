@@ -20,6 +20,8 @@ from redrive.store.log import Log
 
 # Bytes. The events of a log no longer than this are kept, so that it is unpacked only once.
 _SHORT = 2 << 20
+# How a stream says so, in a mark of the type that earlier releases knew.
+_END_LEFT_OUT = "so that end is not logged"
 
 
 class Recording:
@@ -35,6 +37,9 @@ class Recording:
         self.settings: dict[str, Event] = {}
         self.flaws: list[Event] = []
         self.memory: list[str] = []
+        # What a replay should check and cannot, and what it is known not to check.
+        self.unchecked: list[str] = [] if log.gap is None else [f"the recording has a gap: {log.gap}"]
+        self.unlogged: list[str] = []
         self.deadlock: str | None = None
         self.resumes: list[Event] = []
         self.signals: list[Event] = []
@@ -116,8 +121,14 @@ class Recording:
             self.sources |= codec.decode(data["sources"])
         elif data["type"] in ("leak", "inexact"):
             self.flaws.append(event)
+        elif data["type"] == "memory" and data["text"].endswith(_END_LEFT_OUT):
+            self.unchecked.append(data["text"])
         elif data["type"] == "memory":
             self.memory.append(data["text"])
+        elif data["type"] == "unchecked":
+            self.unchecked.append(data["text"])
+        elif data["type"] == "unlogged":
+            self.unlogged.append(data["text"])
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
         elif revisions.is_revision(event):

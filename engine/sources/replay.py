@@ -21,6 +21,7 @@ from redrive.engine.sources.source import Admission
 from redrive.engine.sources.transcript import Transcript
 from redrive.engine.sources.window import Window
 from redrive.engine.sources.yields import as_text
+from redrive.engine.words import call_named
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.stacks import Origin
@@ -92,6 +93,7 @@ class Replay:
     def called(self, call: Call) -> None:
         event = self._window.next_call(call.task.path)
         if not event and self._window.is_cut:
+            self._judge.past_the_end = self._judge.past_the_end or f"the call {call} ({call.site})"
             self._raise(self._cut_short())
         if divergence := self._checks.call(call, event, self._window):
             self._raise(divergence)
@@ -208,6 +210,7 @@ class Replay:
     def _arrive(self, event: Event) -> None:
         """The agent has come to this call, read or admission of the log."""
         self._made_up.reach(event)
+        self._judge.reach(event)
         self._window.keep_ahead_of(event)
 
     def _arrive_at_last(self) -> None:
@@ -230,7 +233,7 @@ class Replay:
             return Answer("ok", {})
         except codec.Undecodable as error:
             what = f"The recorded value cannot be rebuilt: {error}"
-            self._run.scheduler.stop(self._judge.diverge_at(event, what))
+            self._run.scheduler.stop(self._judge.diverge_at(event, what, is_explained=True))
             return Answer("ok", {})
 
     def is_overdue(self) -> bool:
@@ -259,7 +262,7 @@ class Replay:
             self._raise(self._cut_short())
         later = (each.seq for each in self._recording.flaws if f"({site})" in each.data["text"])
         seq = next(later, self._run.position)
-        self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}."))
+        self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}.", is_explained=True))
 
     def about_to_print(self) -> None:
         writes = self._run.output.agent_writes
@@ -278,14 +281,19 @@ class Replay:
                 self._transcript.echo(lambda mark: True)
                 for output in (self._transcript, self._yields):
                     self._checks.output(output.finish(log_is_cut=self._window.is_cut), "main")
-                self._judge.cut_short = self._window.is_cut
+                self._judge.cut_short, self._judge.has_ended = self._window.is_cut, True
                 self._arrive_at_last()
-        self._checks.flaws()
+        self._checks.conclude()
         # Threads that live on must not pass to the world, where their tools would run.
         self._run.scheduler.stop(Stopped())
 
     def _cut_short(self) -> Stopped:
         self._judge.cut_short = True
+        if call := self._window.first_unmade_call():
+            self._judge.unchecked(
+                f"the agent went past the log's end before it called {call_named(call.data['name'])}, "
+                f"as the recording does at event {call.seq}"
+            )
         self._transcript.echo(lambda mark: True)
         self._arrive_at_last()
         return Stopped()

@@ -125,7 +125,7 @@ class Transcript:
         return self._compare(ended=False)
 
     def finish(self, *, log_is_cut: bool) -> Mismatch | None:
-        if log_is_cut:
+        if log_is_cut and not self._recorded.whole:
             return None
         self._recorded.finish()
         self._now.finish()

@@ -16,7 +16,8 @@ from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
-_managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Scheduler, threading.Event]]
+_POOLS = ("concurrent.futures.", "multiprocessing.", "anyio.")
+_managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Task, threading.Event]]
 _managed = weakref.WeakKeyDictionary()
 
 
@@ -57,7 +58,7 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
     except BaseException:
         del scheduler.threads[agent_thread]
         raise
-    _managed[thread] = scheduler, finished
+    _managed[thread] = agent_thread.task, finished
     scheduler.ready.append(agent_thread)
     scheduler.watchdog.excuse()
 
@@ -105,9 +106,23 @@ def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
     """Those still running, in the order they were started."""
     return [
         thread
-        for thread, (owner, finished) in list(_managed.items())
-        if owner is scheduler and not finished.is_set()
+        for thread, (task, finished) in list(_managed.items())
+        if task.scheduler is scheduler and not finished.is_set()
     ]
+
+
+def task_of(thread: threading.Thread) -> Task | None:
+    """Also once its run has ended."""
+    return _managed[thread][0] if thread in _managed else None
+
+
+def pool_workers(scheduler: Scheduler) -> list[Task | None]:
+    """These only wait for jobs, each of which is a task of its own."""
+    homes = {
+        thread: str(getattr(vars(thread).get("_target") or type(thread), "__module__", ""))
+        for thread in threads_of(scheduler)
+    }
+    return [task_of(thread) for thread, module in homes.items() if module.startswith(_POOLS)]
 
 
 def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callable[[], int]:

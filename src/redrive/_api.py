@@ -15,13 +15,14 @@ import trio
 from redrive import _guarded, _recording
 from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
-from redrive.adapters.stdlib import printing, unwatched
-from redrive.engine import entry, recorder, replayer, shapes, stage
+from redrive.adapters.stdlib import printing, signals, unwatched
+from redrive.engine import entry, recorder, replayer, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
 from redrive.engine.guard import client, notices
-from redrive.engine.history import Run
+from redrive.engine.history import Run, notes_of
 from redrive.engine.sources.judge import quoted
+from redrive.engine.verdict import Verdict
 from redrive.scheduler.task import acting_as
 from redrive.store import refs
 from redrive.store.errors import RedriveError
@@ -79,12 +80,13 @@ def record(
             run = recorder.begin_recording(plan.entry, plan.arguments, plan.options, plan.handles)
             # As in a threaded server.
             run.scheduler.has_company = threading.current_thread() is not threading.main_thread()
-            ending = run.drive(start)
+            with signals.noting_interrupts():
+                ending = run.drive(start)
     finally:
         _recording.leave(run)
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.flaws)
+    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.notes)
     if on_finish and run.id:
         _recording.finish(made, on_finish)
     return made
@@ -105,6 +107,7 @@ def replay(
 ) -> Run:
     """Re-drives the agent from its log, touching nothing outside. Raises `Diverged` if it strays.
 
+    It also does if only part of the run could be checked, as when the log has a gap.
     It runs in a guarded fork. With `in_process` it runs here instead, where native code can reach the world.
     """
     _recording.stop_if_loading("replay")
@@ -142,8 +145,8 @@ def replay(
 def replayed(run: Run, options: stage.Options) -> _guarded.Ended:
     with run._open() as log:
         verdict = replay_log(log, options)
-    if verdict.judge.divergence:
-        raise verdict.judge.divergence.with_traceback(None)
+    if verdict.failure:
+        raise verdict.failure.with_traceback(None)
     return _guarded.Ended(run.id, None if verdict.judge.cut_short else verdict.ending, verdict.notes())
 
 
@@ -159,7 +162,7 @@ def load(run: Ref, /, *, store: StorePath = None) -> Run:
     """Opens a run by its id, a unique prefix, "last" or a bundle's path, and runs nothing."""
     found = find(run, store)
     with found._open() as log:
-        shapes.check(log)
+        found.notes = notes_of(log)
     return found
 
 
@@ -183,7 +186,7 @@ def stage_options(
     return stage.Options(named, secrets=chosen.secrets, store=str(chosen.store.path), **given)
 
 
-def replay_log(log: Log, options: stage.Options) -> replayer.Verdict:
+def replay_log(log: Log, options: stage.Options) -> Verdict:
     with hooks():
         return replayer.replay(log, options)
 

@@ -80,7 +80,7 @@ class Started(Run):
         self._launch = Launch(self._plan, self._verb, on_loop=on_loop)
         if run := self._launch.run:
             self.id = self._ref = run.id
-            self._store, self.notes = self._plan.options.store, run.flaws
+            self._store, self.notes = self._plan.options.store, run.notes
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:

@@ -22,6 +22,8 @@ _WARNINGS = (
     "Written only to a throwaway copy: ",
     "Read by native code, ",
     "Unguarded. ",
+    "Not checked: ",
+    "The recording is incomplete, ",
 )
 # As it was collected, before an async plugin wraps it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()

@@ -3,14 +3,15 @@
 import enum
 import itertools
 import json
+import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, Final
 
 import attrs
 
 from redrive.store.codec import scalars
-from redrive.store.codec.json_form import OBJECTS, elements, form, type_name
+from redrive.store.codec.json_form import OBJECTS, elements, form, to_json, type_name
 from redrive.store.codec.parts import extend, parts
 from redrive.store.codec.wire import LEAVES, Node, Tree, load, malformed, pairs, untext
 
@@ -37,13 +38,33 @@ class Difference:
 
 
 def differences(recorded: bytes, now: bytes) -> list[Difference]:
-    """Nothing, exactly when the two values are equal and of the same types throughout."""
+    """Nothing, exactly when the two values are equal and of the same types, as far as they are logged."""
     if recorded == now:
         return []
     try:
         return _compare(load(recorded), load(now), "")
     except Exception as error:
         raise malformed(error) from error
+
+
+def other_zeros(recorded: bytes, now: bytes) -> list[Difference]:
+    """Where one has 0.0 and the other -0.0. Python calls these equal, but whoever is sent them may not."""
+    return [] if recorded == now else list(_other_zeros(to_json(recorded), to_json(now), ""))
+
+
+def _other_zeros(old: Any, new: Any, path: str) -> Iterator[Difference]:
+    if type(old) is type(new) is float and old == new and math.copysign(1, old) != math.copysign(1, new):
+        yield Difference(path, old, new)
+    elif type(old) is type(new) is list:
+        for index, pair in enumerate(zip(old, new, strict=False)):
+            yield from _other_zeros(*pair, extend(path, index))
+    elif type(old) is type(new) is dict:
+        for key in (key for key in old if key in new):
+            yield from _other_zeros(old[key], new[key], extend(path, key))
+
+
+def _is_left_out(tree: Tree) -> bool:
+    return type(tree) is Node and "left_out" in tree.detail
 
 
 def _type(tree: Tree) -> object:
@@ -85,8 +106,13 @@ def _content(node: Node) -> Tree:
 def _compare(old: Tree, new: Tree, path: str) -> list[Difference]:
     old, new = untext(old), untext(new)
     found: list[Difference] = []
+    if _is_left_out(old) or _is_left_out(new):
+        return []
     if _type(old) != _type(new):
         return [_report(old, new, path)]
+    if type(old) is Node and old.kind == "opaque":
+        # A stand-in may lack the state that the real object had.
+        return _compare(old.fields, new.fields, path) if old.fields and new.fields else []
     if type(old) is list:
         for index, (left, right) in enumerate(itertools.zip_longest(old, new, fillvalue=MISSING)):
             if type(left) is not type(right) or type(left) not in LEAVES or left != right:

@@ -61,5 +61,5 @@ _KINDS: dict[str, Read] = {
     **numpy_types.READERS,
     "exception": read_exception,
     "registered": _read_registered,
-    "opaque": lambda _, node: Opaque(node.cls or ""),
+    "opaque": lambda _, node: Opaque(node.cls or "", node),
 }

@@ -9,14 +9,16 @@ from redrive.store.codec.parts import extend
 from redrive.store.codec.sizes import plain_size
 from redrive.store.codec.stand_ins import StandIn, by_type
 from redrive.store.codec.wire import Node, Tree, Unencodable, dump, load
-from redrive.store.codec.writer import NOTHING, Instead, Refused, Substitute, Write, Writer
+from redrive.store.codec.writer import NOTHING, Describe, Instead, Refused, Substitute, Write, Writer
 from redrive.store.events import Encoded
 
 _EXACT = scalars.WRITERS | containers.WRITERS | sets.WRITERS
 
 
-def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) -> Encoded:
-    """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type alone.
+def encode(
+    value: object, *, lenient: bool = False, instead: Instead = NOTHING, look: Describe | None = None
+) -> Encoded:
+    """The bytes of `value`. With `lenient`, what cannot be encoded is logged by its type, and by `look`.
 
     Raises `MemoryError` if they would not fit.
     """
@@ -24,10 +26,10 @@ def encode(value: object, *, lenient: bool = False, instead: Instead = NOTHING) 
     if not may_be_replaced and (encoded := _if_plain(value)):
         return encoded
     try:
-        return _written(Writer(_choose, lenient=lenient, instead=instead), value)
+        return _written(Writer(_choose, lenient=lenient, instead=instead, look=look), value)
     except Unencodable:
         if lenient:
-            return encode(by_type(value))
+            return dump(Writer(_choose, look=look).opaque(value))
         raise
 
 
@@ -57,13 +59,18 @@ def encode_result(value: object, substitute: Substitute) -> tuple[Encoded, str |
 class _Snapshot(StandIn):
     __slots__ = ("encoded",)
 
-    def __init__(self, encoded: Encoded) -> None:
+    def __init__(self, encoded: bytes) -> None:
         self.encoded = encoded
 
 
 def snapshot(value: object, *, lenient: bool = False) -> object:
     """Encodes as `value` does now. Unlike a copy, it runs no `decode` function and no finalizer."""
     return _Snapshot(encode(value, lenient=lenient))
+
+
+def already_encoded(encoded: bytes) -> object:
+    """Encodes as these bytes."""
+    return _Snapshot(encoded)
 
 
 def _if_plain(value: object) -> Encoded | None:

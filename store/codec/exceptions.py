@@ -45,6 +45,8 @@ def write_exception(writer: Writer, error: BaseException) -> Node:
     omissions = writer.omissions
     args = writer.items(_ARGS.__get__(error), lenient=True)
     fields = writer.mapping(_attributes(error), lenient=True)
+    # The message repeats the arguments.
+    writer.grow(0)
     message = _message(error) or ""
     detail = {}
     if writer.omissions > omissions:

@@ -52,7 +52,7 @@ def form(tree: Tree, typed: bool = False) -> Any:
         return {"$items": [[form(key, typed), form(item, typed)] for key, item in items]}
     head = {"$type": type_name(tree)}
     if tree.kind == "opaque":
-        return head
+        return head | {name: form(item, typed) for name, item in tree.fields.items() if name != "$type"}
     if tree.kind in OBJECTS or (tree.kind == "subclass" and tree.fields):
         return head | {name: form(item, typed) for name, item in parts(tree).items() if name != "$type"}
     if tree.kind == "numpy":

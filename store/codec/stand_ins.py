@@ -20,14 +20,14 @@ class Opaque(StandIn):
 
     __slots__ = ("_redrive_node",)
 
-    def __init__(self, name: str) -> None:
-        object.__setattr__(self, "_redrive_node", Node("opaque", cls=name))
+    def __init__(self, name: str, node: Node | None = None) -> None:
+        object.__setattr__(self, "_redrive_node", node or Node("opaque", cls=name))
 
     def __repr__(self) -> str:
         return f"<{dotted(self._redrive_node.cls or '')}, logged by its type alone>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Opaque, (self._redrive_node.cls,)
+        return Opaque, (self._redrive_node.cls, self._redrive_node)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"{self!r} has no attribute {name!r}. To log its content, use redrive.register.")
@@ -74,6 +74,14 @@ def error_class(name: str, base: type) -> Any:
         "_redrive_stand_in": True,
     }
     return type(qualname.rpartition(".")[2], (base, StandIn), namespace)
+
+
+def left_out(value: object) -> object:
+    """A marker for `value`, which is too large to log. It matches any value, and an error stays an error."""
+    name = name_of(type(value))
+    if issubclass(type(value), BaseException):
+        return Unknown(Node("exception", ["", [], None], name), {})
+    return Opaque(name, Node("opaque", cls=name, detail={"left_out": True}))
 
 
 def by_type(value: object) -> object:

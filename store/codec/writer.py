@@ -1,10 +1,10 @@
 """The walk from a value to its tree."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from redrive.store.codec import classes, sizes
-from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, text
+from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, load, text
 
 Write: TypeAlias = Callable[["Writer", Any], Tree]
 # By address: an object, and what is written in its place.
@@ -13,6 +13,11 @@ NOTHING: Instead = {}
 
 # Gives what to write in the place of a part that cannot be encoded.
 Substitute: TypeAlias = Callable[[Any], object]
+
+# Encoded values, by name.
+Fields: TypeAlias = Mapping[str, bytes]
+# Given such a part and what holds it, outermost first, gives what to log beside its type.
+Describe: TypeAlias = Callable[[Any, Sequence[object]], Fields]
 
 _AS_THEY_ARE = frozenset({type(None), bool, int, float})
 # What a container or an object adds to the size. Its tree takes several times this.
@@ -39,8 +44,9 @@ class Writer:
         instead: Instead = NOTHING,
         is_result: bool = False,
         substitute: Substitute | None = None,
+        look: Describe | None = None,
     ) -> None:
-        self._instead, self._substitute = instead, substitute
+        self._instead, self._substitute, self._look = instead, substitute, look
         self._choose = choose
         self._lenient = lenient
         self._open: dict[int, object] = {}
@@ -104,8 +110,7 @@ class Writer:
             raise
         except Exception as error:
             if lenient:
-                self.omit(name := classes.name_of(cls))
-                return Node("opaque", cls=name)
+                return self.opaque(value)
             if self._substitute:
                 # With a writer of its own, since this one may be at its greatest depth.
                 other = Writer(self._choose)
@@ -117,6 +122,15 @@ class Writer:
             raise Refused(value, f"{type(error).__name__}: {error}") from error
         finally:
             self._lenient = was_lenient
+
+    def opaque(self, value: object) -> Node:
+        self.omit(name := classes.name_of(type(value)))
+        # What closes a cycle is written where the cycle begins.
+        if self._look is None or id(value) in self._open or id(value) in self._on_a_cycle:
+            return Node("opaque", cls=name)
+        fields = self._look(value, list(self._open.values()))
+        self.grow(sum(map(len, fields.values())))
+        return Node("opaque", cls=name, fields={key: load(fields[key]) for key in sorted(fields)})
 
     def _note_cycle(self, identity: int) -> None:
         # A lenient walk goes on past a cycle. Entering its members only once keeps that walk from

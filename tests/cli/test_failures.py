@@ -99,26 +99,15 @@ print(redrive.tool(lambda: "paid", name="pay")())
 """
 
 
-def test_a_result_beyond_the_logs_limit_makes_a_gap(project):
+def test_a_result_beyond_the_logs_limit_costs_only_itself(project):
     project.write("agent.py", TOO_LARGE)
-    done = project.redrive("record", "agent.py")
+    done = project.redrive("record", "--on-log-error=refuse_writes", "agent.py")
     assert done.stdout == "1\n600\nlooked\npaid\n"
-    warning, went_on, closing = done.stderr.splitlines()
-    assert "has a gap" in warning and "what dump(...) returned cannot be logged" in warning
+    warning, went_on, *_ = done.stderr.splitlines()
+    assert "not fully replayable" in warning and "what dump(...) returned" in warning
     assert went_on == "went on"
-    assert "up to a gap" in closing
-    assert json.loads(project.redrive("ls", "--json").stdout)["outcome"] == "gap"
-    replayed = project.redrive("replay", "last")
-    assert replayed.stdout == "1\n"
-    assert "has a gap" in replayed.stderr
-
-
-def test_refuse_writes_lets_only_reads_through_after_a_gap(project):
-    project.write("agent.py", TOO_LARGE)
-    project.write("pyproject.toml", '[tool.redrive]\non_log_error = "refuse_writes"')
-    done = project.redrive("record", "agent.py", expect=1)
-    assert done.stdout.endswith("looked\n")
-    assert "pay(...) was not run, since it could not be logged" in done.stderr
+    assert json.loads(project.redrive("ls", "--json").stdout)["calls"] == 4
+    assert "using the list that could not be logged" in project.redrive("replay", "last", expect=1).stderr
 
 
 def disk_of(size):
@@ -131,7 +120,7 @@ def test_a_full_disk_makes_a_gap(project):
     assert len(done.stdout.splitlines()) == 150
     assert done.stderr.count("has a gap") == 1
     before = world(project)
-    replayed = project.redrive("replay", "last")
+    replayed = project.redrive("replay", "last", expect=1)
     assert replayed.stdout and done.stdout.startswith(replayed.stdout)
     assert "has a gap" in replayed.stderr
     assert world(project) == before

@@ -288,7 +288,7 @@ def test_requests_to_an_ambient_host_are_neither_logged_nor_sent_on_replay(proje
         print(urllib.request.urlopen(URL, b"[]").status)
         """,
     )
-    assert "which is fully" in project.redrive("record", "--ambient", "127.0.*", "agent.py").stderr
+    assert "saw no trouble" in project.redrive("record", "--ambient", "127.0.*", "agent.py").stderr
     assert "call" not in [event["kind"] for event in project.events()]
     assert project.redrive("replay", "last").stdout == "200\n"
     assert len(server.requests) == 5

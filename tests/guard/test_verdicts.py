@@ -88,11 +88,28 @@ def test_a_file_that_native_code_reads_is_vouched_for_only_while_it_is_unchanged
     project.redrive("record", "--id=run", "agent.py")
     assert project.redrive("replay", "run").stderr.count("\n") == 1
     project.redrive("export", "run", "-o", "run.redrive")
-    elsewhere = project.redrive("replay", "run.redrive").stderr
-    assert "faithfully" not in elsewhere and "may have changed since the recording: prices.csv" in elsewhere
-    project.redrive("replay", "run.redrive", "--strict", expect=1)
+    checkout = shutil.copytree(project.folder, project.folder.with_name("checkout"))
+    assert "faithfully" in project.redrive("replay", "run.redrive", cwd=checkout).stderr
+    (checkout / "prices.csv").write_text("2")
+    said = project.redrive("replay", "run.redrive", cwd=checkout, expect=1).stderr
+    assert "and changed since the recording: prices.csv" in said
+    # As on another machine.
+    store = project.store.rename(project.folder / "moved")
+    said = project.redrive("replay", "run.redrive", expect=1).stderr
+    assert "faithfully" not in said and "may have changed since the recording: prices.csv" in said
+    store.rename(project.store)
     prices.write_text("2")
     assert "and changed since the recording: prices.csv" in project.redrive("replay", "run", expect=1).stderr
+
+
+def test_native_code_may_read_what_a_tool_wrote_before(project):
+    fetch = "redrive.tool(lambda: pathlib.Path('prices.csv').write_text('1'), name='fetch')()"
+    project.write("agent.py", f"import native, pathlib, redrive\n{fetch}\nnative.read('prices.csv')")
+    project.redrive("record", "agent.py")
+    assert "faithfully" in project.redrive("replay", "last").stderr
+    project.write("agent.py", f"import native, pathlib, redrive\nnative.read('prices.csv')\n{fetch}")
+    project.redrive("record", "agent.py")
+    assert "may have changed" in project.redrive("replay", "last", expect=1).stderr
 
 
 def test_where_nothing_can_be_written_a_replay_holds_and_a_native_write_is_refused(project):

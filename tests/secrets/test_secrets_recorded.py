@@ -9,6 +9,7 @@ import os
 import pytest
 
 import redrive as library
+from redrive.engine.calls import current_run
 from redrive.store import amending
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
@@ -102,7 +103,11 @@ def test_a_credential_that_is_recognised_late_leaves_a_served_run_too(tmp_path):
 
 
 def test_it_leaves_a_run_with_a_gap(tmp_path):
-    run = library.record(lambda: signs_in(lambda: [bytes(1 << 20)] * 600), store=tmp_path)
+    def agent():
+        journal = current_run().journal
+        return signs_in(lambda: journal.fail("no room"))
+
+    run = library.record(agent, store=tmp_path)
     assert run.outcome == "gap" and not holds(tmp_path, run.result)
 
 

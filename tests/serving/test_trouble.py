@@ -54,7 +54,7 @@ def test_by_default_no_request_fails(project, trouble):
     if trouble == "full":
         runs, calls = stored_calls(project, ".redrive")
         assert [run.outcome for run in runs] == ["gap"] * 3 and len(calls) > 6
-        assert "has a gap, and was replayed as far as it goes" in project.redrive("replay", "last").stderr
+        assert "has a gap" in project.redrive("replay", "last", expect=1).stderr
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)

@@ -184,20 +184,20 @@ def memory_of(mebibytes):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 @pytest.mark.parametrize("args", [["items"], ["text"], ["rows"], ["items", "as an argument"]])
-def test_a_value_that_is_too_large_costs_the_log_and_not_the_process(project, args):
+def test_a_value_that_is_too_large_costs_itself_and_not_the_process(project, args):
     project.hurried().write("agent.py", LARGE)
     recorded = project.redrive("record", "agent.py", *args, **memory_of(190))
     assert recorded.stdout in ("60000\n", "1\n", "400001\n")
-    assert "up to a gap" in recorded.stderr and "too little memory" in recorded.stderr
+    assert "gap" not in recorded.stderr and "too little memory" in recorded.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 @pytest.mark.parametrize("line", ["print(text)", "open('out', 'w').write(text)"])
-def test_output_that_is_too_large_costs_the_log_and_not_the_process(project, line):
+def test_output_that_is_too_large_costs_itself_and_not_the_process(project, line):
     project.hurried().write("agent.py", f"text = 'x' * 60_000_000\n{line}")
     recorded = project.redrive("record", "agent.py", **memory_of(200))
     assert len(recorded.stdout.strip() or (project.folder / "out").read_text()) == 60_000_000
-    assert "up to a gap" in recorded.stderr
+    assert "gap" not in recorded.stderr and "is not logged" in recorded.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")

@@ -13,7 +13,7 @@ from redrive._describe import views
 from redrive._settings import StorePath, as_list
 from redrive.engine import shapes, user_code
 from redrive.engine.explore.failures import failed_check
-from redrive.engine.history import Run, exchanges
+from redrive.engine.history import Run, exchanges, notes_of
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -32,7 +32,7 @@ class Usage:
 
 @attrs.frozen
 class Comparison:
-    """`verdict` is "same" or "differs". `str()` gives the report."""
+    """`verdict` is "same", "differs", or "unchecked" if a log lacks too much. `str()` gives the report."""
 
     a: str
     b: str
@@ -42,10 +42,12 @@ class Comparison:
     # The first prompt that differs, as a diff of its messages.
     prompt: list[str]
     usage: tuple[Usage, Usage]
+    # What the logs lack, if no difference was found.
+    unchecked: list[str] = attrs.Factory(list)
 
     @property
     def same(self) -> bool:
-        return self.difference is None
+        return self.verdict == "same"
 
     def __bool__(self) -> bool:
         return self.same
@@ -54,7 +56,9 @@ class Comparison:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        yield f"Runs {self.a} and {self.b} {'are the same' if self else 'differ'} at the {self.level} level."
+        how = {"same": "are the same", "differs": "differ"}.get(self.verdict, "can be compared only in part")
+        yield f"Runs {self.a} and {self.b} {how} at the {self.level} level."
+        yield from (f"  {text}" for text in self.unchecked)
         if self.difference:
             yield from self.difference._lines(self.a, self.b)
         if self.prompt:
@@ -109,12 +113,20 @@ def compare_logs(
         raise RedriveError(f"level must be one of {', '.join(_LEVELS)}, not {level!r}.")
     shapes.check(a)
     shapes.check(b)
-    difference = None if judge and level == "outcome" else _LEVELS[level].first_difference(a, b, ignore)
+    is_judged = judge is not None and level == "outcome"
+    difference = None if is_judged else _LEVELS[level].first_difference(a, b, ignore)
     if judge and not difference:
         difference = judge()
     prompt = _first_prompt(a, b) if difference and level != "exact" else []
-    verdict = "differs" if difference else "same"
-    return Comparison(a.id, b.id, level, verdict, difference, prompt, (usage_of(a), usage_of(b)))
+    unchecked = [] if difference or is_judged else list(dict.fromkeys([*_lacks(a), *_lacks(b)]))
+    verdict = "differs" if difference else "unchecked" if unchecked else "same"
+    return Comparison(a.id, b.id, level, verdict, difference, prompt, (usage_of(a), usage_of(b)), unchecked)
+
+
+def _lacks(log: Log) -> Iterator[str]:
+    yield from (f"In {log.id}, {text}" for text in notes_of(log, ("leak", "unchecked")))
+    if log.gap is None and log.last.kind != "end":
+        yield f"The log of {log.id} stops before its run did."
 
 
 def _first_prompt(a: Log, b: Log) -> list[str]:

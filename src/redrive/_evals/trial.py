@@ -77,6 +77,8 @@ def _rerun(request: Request, golden: Path, changes: Any) -> Trial:
         verdict, why = "error", outage
     elif made.source.stop:
         verdict, why = "unanswered", f"The recording lacks {made.source.stop}\n{comparison}"
+    elif comparison.unchecked:
+        verdict, why = "unanswered", str(comparison)
     elif comparison.same and has_crashed:
         verdict, why = "differs", f"The agent now fails: {made.ending.error!r}"
     else:

@@ -14,7 +14,7 @@ from redrive.store.events import Event
 
 BLOCK = 128
 _WIDEST = 240
-_WARNINGS = ("leak", "inexact", "memory", "deadlock")
+_WARNINGS = ("leak", "inexact", "memory", "unchecked", "unlogged", "deadlock")
 _ESCAPE = re.compile(r'\\(["\\n])')
 
 # An event's kind, its type, its name, words that say more of it, and whether it is minor.

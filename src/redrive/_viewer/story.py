@@ -8,6 +8,7 @@ from redrive._viewer import messages, model_calls
 from redrive._viewer.outline import clipped, is_aside, question
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, shown
+from redrive.engine import shapes
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange
 from redrive.store import codec
@@ -49,7 +50,7 @@ def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
             yield {"verb": "said", "output": shown(reading.said(event.seq))}
     elif kind == "wake" and "cancel" in event.data:
         yield {"verb": "note", "name": "left"}
-    elif kind == "mark" and what in ("leak", "inexact", "memory", "deadlock", "resume"):
+    elif kind == "mark" and what in (*shapes.NOTES, "deadlock", "resume"):
         yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
     elif kind == "end":
         yield {"verb": "ended", "status": event.data["outcome"], **_outcome(reading.event(event.seq))}

@@ -12,6 +12,7 @@ from redrive._settings import settings
 from redrive.cli.terminal import inert
 from redrive.engine import shapes
 from redrive.engine.guard import notices
+from redrive.engine.history import notes_of
 from redrive.engine.sources.judge import quoted
 from redrive.engine.words import count
 from redrive.scheduler.installed import PYTHON
@@ -60,11 +61,8 @@ def examine(
 
 
 def _problems_in(log: Log) -> list[str]:
-    marks = [event.data for event in shapes.checked(log) if event.kind == "mark"]
-    problems = [mark["text"] for mark in marks if mark["type"] in ("leak", "inexact", "memory")]
-    if log.gap is not None:
-        problems.append(f"logging stopped early: {log.gap}")
-    elif log.last.kind != "end":
+    problems = notes_of(log, shapes.TROUBLE)
+    if log.gap is None and log.last.kind != "end":
         problems.append("the agent was killed, so only part of it was recorded")
     return problems
 
@@ -73,7 +71,7 @@ def _problems_in_replay(id: str, where: Sequence[str]) -> list[str]:
     replayed = subprocess.run(
         [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )
-    report = replayed.stderr[max(replayed.stderr.rfind(f"Run {id} diverged"), 0) :].rstrip()
+    report = replayed.stderr[max(replayed.stderr.rfind(f"Run {id} "), 0) :].rstrip()
     if replayed.returncode:
         return [report]
     notes = replayed.stderr[max(replayed.stderr.rfind(f"run {id} replayed"), 0) :].splitlines()

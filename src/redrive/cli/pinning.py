@@ -68,6 +68,8 @@ def _check(recording: Recording) -> None:
     start = recording.start.data
     if recording.flaws:
         raise RedriveError(f"Run {recording.id} cannot be pinned: {recording.flaws[0].data['text']}.")
+    if recording.unchecked:
+        raise RedriveError(f"Run {recording.id} cannot be pinned: {recording.unchecked[0].rstrip('.')}.")
     if start["entry"].get("importable") is False:
         raise RedriveError(f"Run {recording.id} cannot be pinned: its agent cannot be imported by name.")
     for role in ("check", "fakes"):

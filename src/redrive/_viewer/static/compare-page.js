@@ -14,7 +14,8 @@ import { api, served } from "./source.js";
 const LEVELS = [["exact", "Every event"], ["decision", "Decisions"], ["outcome", "Outcome"]];
 const SIGNS = { changed: ["warn", "differs"], moved: ["info", "moved"], only: ["warn", "only"] };
 
-function verdict({ difference, prompt }, runs, level, reveal) {
+function verdict({ difference, prompt, unchecked }, runs, level, reveal) {
+  if (unchecked.length) return h(".notice.warn", icon("warning"), h("span", `They can be compared only in part. ${unchecked.join(" ")}`));
   if (!difference) return h(".notice.good", icon("check"), h("b", `They are the same at the ${level} level.`));
   const tone = (line) => ({ "+": "added", "-": "removed" })[line[0]] ?? "";
   const lines = difference.details.length ? difference.details : prompt;

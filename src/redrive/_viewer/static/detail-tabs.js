@@ -11,6 +11,8 @@ const MEANINGS = {
   leak: ["bad", "The agent touched the world in a way that was not logged, so a replay cannot be exact."],
   inexact: ["warn", "From here on the order of threads may differ on replay."],
   memory: ["warn", "A tool changed the agent's memory, which a replay does not repeat."],
+  unchecked: ["warn", "A replay cannot check this, so none passes."],
+  unlogged: ["warn", "This is not in the log, so a replay does not check it."],
   deadlock: ["bad", "No task could go on."],
   cancelled: ["plain", "It was cancelled."],
   disconnected: ["warn", "The client left, so the agent was cancelled."],

@@ -23,7 +23,7 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const TONES = {
   good: ["ok", "same"],
   bad: ["failed", "error", "in_doubt", "leak", "deadlock", "unreadable", "differs", "gap"],
-  warn: ["incomplete", "unanswered", "inexact", "memory", "flaky", "unfinished", "attempted", "disconnected"],
+  warn: ["incomplete", "unanswered", "inexact", "memory", "unchecked", "unlogged", "flaky", "unfinished", "attempted", "disconnected"],
   write: ["write"],
   info: ["running", "edited", "faked"],
 };

@@ -1,0 +1,232 @@
+"""What an object that cannot be encoded is made of, as far as that can be read without doing anything.
+
+A replay compares this, so that `refund(Money(5000))` does not pass for `refund(Money(5))`.
+"""
+
+import contextlib
+import copyreg
+import functools
+import hashlib
+import io
+import re
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.store.codec import classes, objects
+from redrive.store.codec.sizes import LEAVES
+
+State = Mapping[str, object]
+
+# On the wrapper that `redrive.tool` makes.
+MARK = "_redrive_mark"
+DIGEST = "$sha256"
+_CLIENT_NAME = re.compile(
+    r"(Client|Connection|Conn|Pool|Session|Database|DB|Db|Engine|Gateway|Service|API|Api|Repository|Backend"
+    r"|Transport|Context|Deps|Logger|Tracer|Lock)$"
+)
+# In the user's own code, these may well name data.
+_LIBRARY_CLIENT_NAME = re.compile(
+    r"(Cursor|[Ss]ocket|Channel|Queue|Executor|Loop|Manager|Handler|Driver|Browser|Page|Store|Cache|Saver"
+    r"|Console|Span|Mock|Nursery|TaskGroup|CancelScope|Future|Task|Thread|Resource|Scope)$"
+)
+_CLIENT_METHODS = ("acquire", "connect", "execute", "request", "commit", "submit", "invoke", "is_set")
+# What an ORM keeps on each row for itself.
+_BOOKKEEPING = (
+    ("sqlalchemy.orm.state", "InstanceState"),
+    ("sqlalchemy.orm.collections", "CollectionAdapter"),
+    ("django.db.models.base", "ModelState"),
+)
+_CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType, type)
+_LARGEST_CONTENT = 1 << 16
+
+
+def _home_of(cls: type) -> Origin:
+    if cls.__module__ == "__main__":
+        return Origin.PROJECT
+    if cls.__module__.partition(".")[0] in sys.stdlib_module_names and not _file_of(cls):
+        return Origin.PLUMBING
+    return origin_of(file) if (file := _file_of(cls)) else Origin.LIBRARY
+
+
+home_of: Callable[[type], Origin] = functools.lru_cache(1024)(_home_of)
+
+
+def _file_of(cls: type) -> str | None:
+    file = getattr(sys.modules.get(cls.__module__), "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else None
+
+
+def is_client(value: object) -> bool:
+    """Whether it is a way to reach the world, such as a connection or a lock, and so says nothing itself."""
+    cls: type = type(value)
+    if _is_client_class(cls):
+        return True
+    if home_of(cls) is not Origin.LIBRARY or _reader_of(cls):
+        return False
+    return holds_a_client(value)
+
+
+def holds_a_client(value: object) -> bool:
+    parts = (type(each) for each in objects.state(value).values())
+    return any(_is_client_class(cls) and not _is_bookkeeping(cls) for cls in parts if cls not in LEAVES)
+
+
+def _is_bookkeeping(cls: type) -> bool:
+    return any(classes.derives_from(cls, *each) for each in _BOOKKEEPING)
+
+
+def _makes_clients(cls: type) -> bool:
+    if _reader_of(cls):
+        return False
+    if _is_bookkeeping(cls) or cls.__module__.startswith("redrive.engine."):
+        return True
+    for base in cls.__mro__[:-1]:
+        members = vars(base)
+        if _CLIENT_NAME.search(base.__name__):
+            return True
+        if home_of(base) is Origin.PROJECT:
+            # Its tools change it, as `self`, and a replay does not run them.
+            if any(map(_is_tool, members.values())):
+                return True
+        elif _LIBRARY_CLIENT_NAME.search(base.__name__) or any(name in members for name in _CLIENT_METHODS):
+            return True
+    return False
+
+
+_is_client_class: Callable[[type], bool] = functools.lru_cache(1024)(_makes_clients)
+
+
+def _is_tool(member: object) -> bool:
+    return type(member) is types.FunctionType and vars(member).get(MARK) in ("read", "write")
+
+
+def is_code(value: object) -> bool:
+    return issubclass(type(value), (*_CODE, functools.partial))
+
+
+def is_table(value: object) -> bool:
+    """Reading one takes as long as it is large."""
+    return _reader_of(type(value)) in _TABLES
+
+
+def is_readable(value: object) -> bool:
+    """Whether `state_of` gives what it means, and not a library's private attributes."""
+    return home_of(type(value)) is not Origin.LIBRARY or _reader_of(type(value)) is not None
+
+
+def state_of(value: Any) -> State | None:
+    """None for what cannot be looked at without using it up, such as a generator."""
+    cls: type = type(value)
+    with contextlib.suppress(Exception):
+        if reader := _reader_of(cls):
+            return reader(value)
+        return objects.state(value) if classes.native_base(cls) is object else _native(value)
+    return None
+
+
+def _native(value: Any) -> State | None:
+    """As pickle would take it apart."""
+    cls: type = type(value)
+    if hasattr(cls, "__next__") and cls.__module__ != "builtins":
+        return None
+    if special := copyreg.dispatch_table.get(cls):
+        reduced: Any = special(value)
+    else:
+        base = classes.native_base(cls)
+        is_own = base.__reduce_ex__ is object.__reduce_ex__ and base.__reduce__ is not object.__reduce__
+        reduced = base.__reduce__(value) if is_own else base.__reduce_ex__(value, 2)
+    if type(reduced) is not tuple or any(each is not None for each in reduced[3:5]):
+        return None
+    return {**objects.state(value), "$value": reduced[1:3]}
+
+
+def _code(value: Any) -> State:
+    if type(value) is types.MethodType:
+        value = value.__func__
+    state = {"name": getattr(value, "__qualname__", None) or value.__name__}
+    if type(value) is not types.FunctionType:
+        return state
+    code = value.__code__
+    if code.co_name == "<lambda>":
+        # It has no name to go by.
+        state["uses"] = sorted({*code.co_names, *(repr(one) for one in code.co_consts if _is_data(one))})
+    for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            if _is_data(cell.cell_contents):
+                state[f"${name}"] = cell.cell_contents
+    return state
+
+
+def _is_data(value: object) -> bool:
+    return value is not None and type(value) in LEAVES
+
+
+def _in_memory(file: Any) -> State:
+    content = file.getvalue()
+    if len(content) <= _LARGEST_CONTENT:
+        return {"content": content, "position": file.tell()}
+    data = content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
+    return {**digest(data), "position": file.tell()}
+
+
+def _file(file: Any) -> State | None:
+    """What the agent wrote to it is logged as writes, and what else it holds is the world's."""
+    name = file.name
+    return {"name": name, "mode": getattr(file, "mode", None)} if isinstance(name, str | bytes) else None
+
+
+def digest(*parts: bytes) -> State:
+    found = hashlib.sha256()
+    for part in parts:
+        found.update(hashlib.sha256(part).digest())
+    return {DIGEST: found.hexdigest()}
+
+
+def _pandas(table: Any) -> State:
+    rows = sys.modules["pandas"].util.hash_pandas_object(table).to_numpy().tobytes()
+    columns = list(table.dtypes.items()) if table.ndim == 2 else [(table.name, table.dtype)]
+    return digest(rows, ascii([(name, str(dtype)) for name, dtype in columns]).encode())
+
+
+def _polars(table: Any) -> State:
+    frame = table.to_frame() if hasattr(type(table), "to_frame") else table
+    return digest(*(ascii(each).encode() for each in (frame.schema, *frame.iter_rows())))
+
+
+def _arrow(table: Any) -> State:
+    return digest(ascii(table.to_pylist()).encode())
+
+
+_Reader = Callable[[Any], State | None]
+_BY_BASE: list[tuple[type | tuple[type, ...], _Reader]] = [
+    (_CODE, _code),
+    (functools.partial, lambda value: {"of": value.func, "args": value.args, "keywords": value.keywords}),
+    ((io.BytesIO, io.StringIO), _in_memory),
+    (io.IOBase, _file),
+    (re.Match, lambda match: {"pattern": match.re.pattern, "span": match.span(), "text": match[0]}),
+    ((type({}.keys()), type({}.values()), type({}.items())), lambda view: {"items": list(view)}),
+    (types.MappingProxyType, lambda proxy: {"items": proxy.copy()}),
+]
+_TABLES: list[_Reader | None] = [_pandas, _polars, _arrow]
+_BY_NAME: list[tuple[str, tuple[str, ...], _Reader]] = [
+    ("pandas", ("DataFrame", "Series", "Index"), _pandas),
+    ("polars", ("DataFrame", "Series"), _polars),
+    ("pyarrow", ("Table", "RecordBatch", "Array", "ChunkedArray"), _arrow),
+    ("tempfile", ("_TemporaryFileWrapper",), _file),
+]
+
+
+def _find_reader(cls: type) -> _Reader | None:
+    for bases, reader in _BY_BASE:
+        if issubclass(cls, bases):
+            return reader
+    for module, names, reader in _BY_NAME:
+        if any(classes.derives_from(cls, module, name) for name in names):
+            return reader
+    return None
+
+
+_reader_of: Callable[[type], _Reader | None] = functools.lru_cache(1024)(_find_reader)

@@ -1,6 +1,6 @@
 """What the world answered: once as the agent gets it, and once as the log keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from redrive.engine.run import ActiveRun
     from redrive.scheduler.task import Task
 
-_FIELDS = ("value", "error", "traceback", "changes", "cuts")
+# Takes out of an encoded value what only its stream knows to be part of a secret.
+Edit = Callable[[Encoded], Encoded]
+_FIELDS = ("value", "error", "traceback", "changes", "cuts", "slices")
 _TEXTLESS = frozenset({int, float, bool, type(None)})
 
 
@@ -27,6 +29,7 @@ class Chunk:
     logged: Any = None
     # For bytes that came as several pieces, all of which had arrived: the length of each.
     cuts: list[int] | None = None
+    edit: Edit | None = None
 
 
 @attrs.define
@@ -55,13 +58,13 @@ class Answer:
 
 def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = None) -> Answer:
     """The agent is given the value itself. With a `task`, a copy that would be lossy is reported."""
-    status = "ok"
+    status, edit = "ok", None
     if type(value) is Chunk:
         if value.logged is not None:
             return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
         if cuts := value.cuts:
             return Answer("chunk", {"value": run.loggable(value.value), "cuts": cuts}, value.value, cuts=cuts)
-        status, value = "chunk", value.value
+        status, value, edit = "chunk", value.value, value.edit
     if type(value) in _TEXTLESS:
         return Answer(status, {"value": codec.encode(value)}, value)
     receiver = task or run.scheduler.main.task
@@ -71,7 +74,7 @@ def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = N
 
     try:
         encoded, loss = codec.encode_result(value, as_it_prints)
-        fields = {"value": run.scrubbed(encoded)}
+        fields = {"value": run.scrubbed(encoded, edit)}
     except Exception as error:
         fields = {"value": (encoded := codec.encode(as_printed.without_text(value)))}
         task, loss = receiver, f"the {type(value).__name__} is logged by its type alone, since {why(error)}"
@@ -91,7 +94,7 @@ def returned_to_world(run: "ActiveRun", value: Any) -> Answer:
     """What a body gets is never rebuilt, so it is logged as an argument is."""
     if type(value) is Chunk:
         cuts = {"cuts": value.cuts} if value.cuts else {}
-        logged = run.to_show(value.value if value.logged is None else value.logged)
+        logged = run.to_show(value.value if value.logged is None else value.logged, edit=value.edit)
         return Answer("chunk", {"value": logged, **cuts}, value.value, cuts=value.cuts)
     return Answer("ok", {"value": run.to_show(value)}, value)
 

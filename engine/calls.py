@@ -12,6 +12,7 @@ from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.run import ActiveRun, run_of
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
+from redrive.engine.written import Written
 from redrive.scheduler.baton import Waiter
 from redrive.scheduler.overstays import CALL, pass_door
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
@@ -117,7 +118,15 @@ class Call:
         self.waiter: Waiter | AsyncWaiter | None = None
         # The objects among its arguments that are logged by their state.
         self.seen: Sequence[Seen] = ()
+        # Set by a replay, if it is only a further piece of what the recorded calls have sent.
+        self.is_extra = False
+        self.written = args if args.__class__ is Written else None
+        if self.written:
+            args = self.written.for_the_log(self)
         self.args = run.to_show(args) if outer or is_bookkeeping(name) else self._compared(name, args)
+        self._logged_args = self.args
+        if self.written:
+            self.args = self.written.to_compare(run) or self.args
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
@@ -162,7 +171,7 @@ class Call:
             "name": self.name,
             "ordinal": self.ordinal,
             "effect": self.effect,
-            "args": self.args,
+            "args": self._logged_args,
             "site": self.site.text,
         }
         if parent is not None:
@@ -178,7 +187,7 @@ class Call:
             hook()
         if run.labeller:
             data |= run.labeller(self, data)
-        self.seq = run.journal.log("call", self.task.path, data)
+        self.seq = run.log_unsettled("call", self.task.path, data, self)
         if self.effect == "write":
             run.secure_write(self)
         elif self.is_guess:
@@ -191,6 +200,8 @@ class Call:
 
     def ask(self, body: Body) -> Any:
         """Gives what `body` returned or raises what it raised, now or when recorded."""
+        if self.is_extra:
+            return None
         if self.inner or here.task is None:
             self._check_world_may_ask()
             return self._as_world(self.capture(body, for_agent=False))
@@ -202,7 +213,7 @@ class Call:
 
     def ask_at_once(self, body: Body) -> Any:
         """Like `ask`, for a body that is too brief to let anyone else run, such as a write to a file."""
-        if self.inner or here.task is None:
+        if self.inner or self.is_extra or here.task is None:
             return self.ask(body)
         pass_door("body", to_body=True)
         self.run.raise_if_stopped()
@@ -216,6 +227,8 @@ class Call:
 
     async def aask(self, body: AsyncBody) -> Any:
         task, loop = here.task, current_loop()
+        if self.is_extra:
+            return None
         if self.inner or task is None or loop is None:
             if task:
                 self.run.leak(f"awaiting {self} on an unknown event loop", "use asyncio or trio")

@@ -61,7 +61,7 @@ def exchanges(log: Iterable[Stored]) -> Iterator[Exchange]:
     """In the order they ended, then those that never did, so that memory holds only open calls."""
     open_calls: dict[int, Exchange] = {}
     is_explored = has_ended = False
-    for event in log:
+    for event in revisions.completed(log):
         has_ended = event.kind == "end"
         if event.kind == "start":
             is_explored = "finding" in event.data

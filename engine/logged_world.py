@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import abc
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, cast
 
 from redrive.engine import overstays
 from redrive.engine.diagnostics import warn
 from redrive.engine.journal import Journal
-from redrive.engine.output import Output, Writer
+from redrive.engine.output import Output
 from redrive.engine.reads import Kind, read_for
+from redrive.engine.secrets.scattered import Scattered
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sites import NOWHERE, nearest_site
 from redrive.scheduler import real
@@ -21,7 +22,7 @@ from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.registry import Misfit
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
-from redrive.store import codec
+from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
     from redrive.engine.secrets.streams import Stream, Unsettled
@@ -34,9 +35,12 @@ class LoggedWorld(abc.ABC):
         self.source, self.secrets = source, secrets
         self.journal = Journal(secrets)
         self.scheduler = Scheduler(self, policy)
-        self.output = Output(secrets, self._printed)
+        self.output = Output(self)
+        self.scattered = Scattered(self.amend)
         # The last admission's number.
         self.position = 0
+        # Those before it were logged by the process that this one resumes.
+        self.first_own_event = 0
         # Why this run cannot be replayed exactly.
         self.flaws: list[str] = []
         # Those, and whatever else its user should know.
@@ -46,30 +50,40 @@ class LoggedWorld(abc.ABC):
         self.unlogged: list[str] = []
         self.tasks: weakref.WeakKeyDictionary[Task, None] = weakref.WeakKeyDictionary()
         self.has_leaked = False
-        # The streams that hold something back from the log, and by call the answers that are to be revised.
+        # The streams that hold something back from the log, and their events that are yet to be logged.
         self.streams: set[Stream] = set()
-        self.unsettled: dict[int | None, Unsettled] = {}
+        self.unsettled: dict[Hashable, Unsettled] = {}
         # The calls that started a process which prints where the agent does.
         self.children: set[int] = set()
+        # Only a run that will go on in the world has these. They replace what its replayed part opened.
+        self.on_going_live: list[Callable[[], None]] | None = None
         self._exact = True
 
     def mark(self, task: Task, type: str, **fields: Any) -> int:
         return self.journal.log("mark", task.path, {"type": type, **fields})
 
     def log_answer(self, kind: str, task: Task, data: dict[str, Any], *, durable: bool) -> int:
-        self.output.flush(
-            whole=kind == "result" and "inner" not in data and self.output.is_from(data["call"])
-        )
-        seq = self.log_unsettled(kind, task, data, data.get("call"))
+        self.output.flush()
+        seq = self.log_unsettled(kind, task.path, data, data.get("call"))
         if durable:
             self.journal.commit()
         return seq
 
-    def log_unsettled(self, kind: str, task: Task, data: dict[str, Any], call: int | None) -> int:
-        if not self.unsettled or (event := self.unsettled.pop(call, None)) is None:
-            return self.journal.log(kind, task.path, data)
-        event.seq = self.journal.log(kind, task.path, data | {"short": True} if event.is_short else data)
-        return event.seq
+    def log_unsettled(self, kind: str, task: str, data: dict[str, Any], key: Hashable = None) -> int:
+        """For an event that may have part of a secret. `key` is what its stream was given."""
+        event = self.unsettled.pop(key, None) if self.unsettled else None
+        seq = self.journal.log(kind, task, data | event.more if event else data)
+        if event:
+            event.seq = seq
+            if event.on_logged:
+                event.on_logged()
+        if (self.streams or self.scattered.searches) and seq >= self.first_own_event:
+            self.scattered.notice(seq, kind, data)
+        return seq
+
+    def amend(self, fields: dict[int, dict[str, Any]]) -> None:
+        """Replaces payloads, by event, that have turned out to hold part of a secret."""
+        self.secrets.late.revisions.update(fields)
 
     def admit(self, busy: bool) -> bool:
         self.output.flush()
@@ -199,16 +213,10 @@ class LoggedWorld(abc.ABC):
     @abc.abstractmethod
     def leave_out(self, what: str, error: Exception) -> None: ...
 
-    def _printed(self, writer: Writer, text: str) -> None:
-        try:
-            data: dict[str, Any] = {"type": "output", "stream": writer.stream, "value": codec.encode(text)}
-        except MemoryError as error:
-            return self.leave_out("what was printed", error)
-        if writer.call is not None:
-            data |= {"call": writer.call, "after": writer.after}
-        if writer.call in self.children:
-            data["unbuffered"] = True
-        if writer.redirected:
-            data["redirected"] = True
-        self.journal.log("mark", writer.task, data)
-        self.source.printed(writer, text)
+    @property
+    @abc.abstractmethod
+    def joins_pieces(self) -> bool:
+        """Whether what the agent sends is searched across its pieces. It was not under older rules."""
+
+    @abc.abstractmethod
+    def loggable(self, value: object) -> Encoded: ...

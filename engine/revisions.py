@@ -1,24 +1,30 @@
 """A `revision` mark gives a later version of an event, whose value could not all be logged at the time."""
 
-from collections.abc import Mapping
+import collections
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
 
 from redrive.store.events import Event
 
-_FIELDS = ("value", "cuts")
+PAYLOADS = ("value", "args")
+# These tell of one version of the payload, and go with it.
+_NOTES = ("cuts", "split", "slices")
 
 
 def is_revision(event: Event) -> bool:
-    return event.kind == "mark" and event.data["type"] == "revision" and "value" in event.data
+    data = event.data
+    return event.kind == "mark" and data["type"] == "revision" and ("value" in data or "args" in data)
 
 
 def revised(event: Event, revision: Mapping[str, Any]) -> Event:
-    if "value" not in event.data or "value" not in revision:
+    if not any(name in event.data and name in revision for name in PAYLOADS):
         return event
-    kept = {name: each for name, each in event.data.items() if name not in (*_FIELDS, "short")}
-    return attrs.evolve(event, data=kept | {name: revision[name] for name in _FIELDS if name in revision})
+    kept = {name: each for name, each in event.data.items() if name not in (*_NOTES, "short")}
+    return attrs.evolve(
+        event, data=kept | {name: revision[name] for name in (*PAYLOADS, *_NOTES) if name in revision}
+    )
 
 
 def revise(events: list[Event], mark: Event) -> bool:
@@ -29,3 +35,18 @@ def revise(events: list[Event], mark: Event) -> bool:
                 events[index] = revised(events[index], mark.data)
             return is_there
     return False
+
+
+def completed(events: Iterable[Event]) -> Iterator[Event]:
+    """The same events in one pass, but each `short` one with the end that its revision brings."""
+    waiting: collections.OrderedDict[int, Event] = collections.OrderedDict()
+    for event in events:
+        if not (waiting or "short" in event.data):
+            yield event
+            continue
+        waiting[event.seq] = event
+        if is_revision(event) and (seq := event.data["of"]) in waiting:
+            waiting[seq] = revised(waiting[seq], event.data)
+            while waiting and "short" not in next(iter(waiting.values())).data:
+                yield waiting.popitem(last=False)[1]
+    yield from waiting.values()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from redrive.engine import answers, effects, strays
-from redrive.engine.answers import Answer
+from redrive.engine.answers import Answer, Edit
 from redrive.engine.by_type import ByType, Look, Seen
 from redrive.engine.capture import Capture
 from redrive.engine.divergence import Diverged, Stopped
@@ -19,7 +19,7 @@ from redrive.engine.guard import notices
 from redrive.engine.logged_world import LoggedWorld
 from redrive.engine.project import KeptSources
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.secrets.streams import Trickle
+from redrive.engine.secrets.streams import LoggedStream
 from redrive.engine.shared_results import SharedResults
 from redrive.engine.variables.state import Variables
 from redrive.scheduler import registry
@@ -78,8 +78,6 @@ class ActiveRun(LoggedWorld):
         # Gives more fields for a call's event, before it is logged.
         self.labeller: Callable[[Call, Mapping[str, Any]], dict[str, Any]] | None = None
         self.keeps_sources = source.is_live
-        # Only a run that will go on in the world has these. They replace what its replayed part opened.
-        self.on_going_live: list[Callable[[], None]] | None = None
         self.seed = ""
         self.effect_rules = effects.EFFECT_RULES
         self.handles: Instead = {}
@@ -102,7 +100,8 @@ class ActiveRun(LoggedWorld):
         self.ending: Answer | None = None
         # The adapter for lack of which this run was stopped, or was left to go on unrecorded.
         self.misfit: Misfit | None = None
-        self._trickle = Trickle(self, "what the agent yielded")
+        self._yields = LoggedStream(self, "what the agent yielded", is_outgoing=True)
+        self.standard_input = LoggedStream(self, "what was read from stdin")
         self._refuse_writes = refuse_writes
         self.pid = os.getpid()
         source.attach(self)
@@ -140,7 +139,6 @@ class ActiveRun(LoggedWorld):
         registry.listeners.discard(self)
         self.shared.end()
         self.output.flush(whole=True)
-        self._trickle.end(is_whole=ending.error is None)
         for stream in list(self.streams):
             stream.end()
         error = ending.error
@@ -158,7 +156,7 @@ class ActiveRun(LoggedWorld):
             data["value"] = self.handed_over(ending.value, main, "that the agent returned")[0]
         if self.is_function and not self.scheduler.stopped_by:
             strays.note_tasks_left(self)
-        self.journal.log("end", "main", data)
+        self.log_unsettled("end", "main", data)
         self.journal.close()
         if self.source.is_live:
             self.remains.id = self.id
@@ -215,24 +213,34 @@ class ActiveRun(LoggedWorld):
         self.source.ended({}, None)
         here.thread = None
 
-    def scrubbed(self, encoded: Encoded) -> Encoded:
+    @property
+    def joins_pieces(self) -> bool:
+        return self.capture_rules > 2
+
+    def scrubbed(self, encoded: Encoded, edit: Edit | None = None) -> Encoded:
         """Raises `MemoryError` for a value that the log would refuse, and so end with."""
-        if len(encoded) > _LARGEST_VALUE or len(encoded := self.secrets.scrub(encoded)) > _LARGEST_VALUE:
+        if len(encoded) <= _LARGEST_VALUE:
+            encoded = self.secrets.scrub(edit(encoded) if edit else encoded)
+        if len(encoded) > _LARGEST_VALUE:
             raise MemoryError("a value is too large for the log")
         return encoded
 
-    def loggable(self, value: object, look: Describe | None = None, what: str = "a value") -> Encoded:
+    def loggable(
+        self, value: object, look: Describe | None = None, what: str = "a value", edit: Edit | None = None
+    ) -> Encoded:
         """Never fails: what cannot be logged is left out, and the run says so."""
         try:
-            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look))
+            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look), edit)
         except Exception as error:
             self.leave_out(what, error)
         return self._what_fits(value, look, levels=2)
 
-    def to_show(self, value: object, look: Describe | None = None, levels: int = 0) -> Encoded:
+    def to_show(
+        self, value: object, look: Describe | None = None, levels: int = 0, edit: Edit | None = None
+    ) -> Encoded:
         """`loggable`, for a value that a replay can do without."""
         with contextlib.suppress(Exception):
-            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look))
+            return self.scrubbed(codec.encode(value, lenient=True, instead=self.handles, look=look), edit)
         return self._what_fits(value, look, levels)
 
     def _what_fits(self, value: Any, look: Describe | None, levels: int) -> Encoded:
@@ -249,11 +257,11 @@ class ActiveRun(LoggedWorld):
         return codec.encode(codec.left_out(value))
 
     def handed_over(
-        self, value: object, task: Task, whom: str, *, is_write: bool = False
+        self, value: object, task: Task, whom: str, *, is_write: bool = False, edit: Edit | None = None
     ) -> tuple[Encoded, Sequence[Seen]]:
         """`loggable`, for what the agent gives the world, which a replay compares."""
         look = Look(self.by_type, whom, is_write=is_write)
-        encoded = self.loggable(value, look, f"a value {whom}")
+        encoded = self.loggable(value, look, f"a value {whom}", edit)
         look.tell(task)
         return encoded, look.seen
 
@@ -285,11 +293,19 @@ class ActiveRun(LoggedWorld):
         self.raise_if_stopped()
         task = here.task or self.scheduler.main.task
         with acting_as(None):
-            safe = self._trickle.item(_NO_CALL, item)
-            value = self.handed_over(safe, task, "that the agent yielded")[0]
-            self.log_unsettled("mark", task, {"type": "yield", "value": value}, _NO_CALL)
+            whole: list[Encoded] = []
+
+            def edit(encoded: Encoded) -> Encoded:
+                whole.append(encoded)
+                return self._yields.item(_NO_CALL, item, encoded)
+
+            value = self.handed_over(item, task, "that the agent yielded", edit=edit)[0]
+            self.log_unsettled("mark", task.path, {"type": "yield", "value": value}, _NO_CALL)
+            if self.on_yield and whole and self._yields.has_only_part:
+                # A copy, which may learn the first half of a key as if it were all.
+                value = self.secrets.copy().scrub(whole[0])
             for listener in self.on_yield:
-                listener(value if safe is item else self.loggable(item))
+                listener(value)
 
     def keep_source(self, module: str, file: str) -> None:
         if self.keeps_sources and (kept := self.sources.add({module: file})):

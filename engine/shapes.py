@@ -89,7 +89,7 @@ _ENTRIES: Mapping[str, Shape] = {
 _MARKS: Mapping[str, Shape] = {
     "output": {"stream": str, "value": (str,), "call?": int},
     "yield": {"value": Encoded},
-    "revision": {"of": int, "value?": Encoded, "cuts?": [int], "encodes?": int},
+    "revision": {"of": int, "value?": Encoded, "args?": Encoded, "cuts?": [int], "encodes?": int},
     "source": {"sources": _SOURCES},
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},

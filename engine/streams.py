@@ -1,12 +1,13 @@
 """Generators as calls: each item is asked for when the agent wants it."""
 
+import functools
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.secrets.streams import Trickle
+from redrive.engine.secrets.streams import LoggedStream
 
 
 class _Direct:
@@ -30,15 +31,16 @@ class _Items:
     def __init__(self, call: Call | None) -> None:
         self._call = call
         # Only a tool sees what its own calls yield, so a replay needs none of that.
-        self._trickle = call and Trickle(call.run, "" if call.inner else f"what {call} yielded")
+        self._stream = call and LoggedStream(call.run, "" if call.inner else f"what {call} yielded")
 
     def chunk(self, item: Any) -> Chunk:
-        logged = self._trickle.item(self._call.seq, item) if self._call and self._trickle else item
-        return Chunk(item) if logged is item else Chunk(item, logged=logged)
+        if not (self._call and self._stream):
+            return Chunk(item)
+        return Chunk(item, edit=functools.partial(self._stream.item, self._call.seq, item))
 
     def end(self, *, is_whole: bool = False) -> None:
-        if self._trickle:
-            self._trickle.end(is_whole=is_whole)
+        if self._stream:
+            self._stream.end(is_whole=is_whole)
 
 
 def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:

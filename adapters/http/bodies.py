@@ -11,7 +11,7 @@ from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call
 from redrive.engine.reads import read
-from redrive.engine.secrets.streams import Trickle
+from redrive.engine.secrets.streams import LoggedStream
 from redrive.scheduler.task import acting_as
 
 # Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.
@@ -33,7 +33,7 @@ class Body:
         self._encode: codings.Coder | None = None
         self._sent: collections.deque[list[Piece]] = collections.deque()
         # The rest is the world's.
-        self._trickle = Trickle(call.run, f"the response to {call}") if call.seq >= 0 else None
+        self._stream = LoggedStream(call.run, f"the response to {call}") if call.seq >= 0 else None
         self._decode: Decode | None = None
         self._compressed: Compressed | None = None
         self._arrived: list[Piece] | None = None
@@ -46,7 +46,7 @@ class Body:
         """As the world, like `pull`, `apull` and `end`."""
         chunk = exchange.head(self.call.run, status, headers, decoded=decode is not None, exact=True, **more)
         self._decode = decode
-        if decode and self._trickle and not self.call.inner:
+        if decode and self._stream and not self.call.inner:
             self._compressed = Compressed(self.call, chunk.logged)
         return chunk
 
@@ -70,8 +70,8 @@ class Body:
         return self._ending()
 
     def end(self, *, is_whole: bool = False) -> None:
-        if self._trickle:
-            self._trickle.end(is_whole=is_whole)
+        if self._stream:
+            self._stream.end(is_whole=is_whole)
         if self._compressed:
             self._compressed.end(is_whole=is_whole)
 
@@ -97,7 +97,9 @@ class Body:
         if self._compressed and self.is_raw:
             self._compressed.add(arrived, b"".join(texts))
         fields = functools.partial(_fields, decoded)
-        return Chunk(**fields(self._trickle.feed(self.call.seq, texts, fields) if self._trickle else texts))
+        if self._stream:
+            texts = self._stream.feed(self.call.seq, texts, fields, is_last=END in decoded)
+        return Chunk(**fields(texts))
 
     def _decoded(self, decode: Decode, pieces: Sequence[Piece]) -> list[Piece]:
         decoded: list[Piece] = []

@@ -18,7 +18,7 @@ class Compressed:
 
     def __init__(self, call: Call, head: Mapping[str, Any]) -> None:
         self._call, self._head, self._cutter = call, head, Pieces(call.run.secrets)
-        self._event = call.run.unsettled[call.seq] = Unsettled(lambda texts: {}, [], [])
+        self._event = call.run.unsettled[call.seq] = Unsettled()
         self._answers: list[Sequence[bytes | int]] | None = []
         self._size = 0
 

@@ -11,7 +11,7 @@ import trio
 
 from redrive.adapters.remote import Method, Remote, caller_module
 from redrive.adapters.stdlib import inherited
-from redrive.adapters.stdlib.pipe_reads import PipeRead, rest_of_both
+from redrive.adapters.stdlib.pipes import Communicate, ExactRead, PipeRead, PipeWrite
 from redrive.adapters.stdlib.processes import Process, announce, ended
 from redrive.engine.calls import current_run
 from redrive.scheduler.patching import Patch
@@ -41,15 +41,15 @@ class _Reader(_Stream):
     _poses_as = asyncio.StreamReader
     read = PipeRead("awaited")
     readline = PipeRead("awaited")
-    readuntil = PipeRead("awaited")
-    readexactly = PipeRead("awaited")
+    readuntil = ExactRead("awaited")
+    readexactly = ExactRead("awaited")
     at_eof = Method("instant")
 
 
 class _Writer(_Stream):
     _poses_as = asyncio.StreamWriter
-    write = Method("instant", "write")
-    writelines = Method("instant", "write")
+    write = PipeWrite("instant")
+    writelines = PipeWrite("instant")
     write_eof = Method("instant")
     can_write_eof = Method("instant")
     is_closing = Method("instant")
@@ -62,12 +62,12 @@ class _AsyncioProcess(Process):
     _poses_as = asyncio.subprocess.Process
     _pipes: ClassVar = {"stdin": _Writer, "stdout": _Reader, "stderr": _Reader}
     wait = Method("awaited", pack=ended)
-    communicate = PipeRead("awaited", pack=ended, logged=rest_of_both)
+    communicate = Communicate("awaited", pack=ended)
 
 
 class _TrioStream(_Stream):
     receive_some = PipeRead("awaited")
-    send_all = Method("awaited", "write")
+    send_all = PipeWrite("awaited")
     wait_send_all_might_not_block = Method("awaited")
     close = Method("instant")
 
@@ -85,7 +85,7 @@ class _TrioProcess(Process):
 
 class _AnyioStream(_Stream):
     receive = PipeRead("awaited")
-    send = Method("awaited", "write")
+    send = PipeWrite("awaited")
 
 
 class _AnyioProcess(Process):

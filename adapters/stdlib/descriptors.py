@@ -10,9 +10,9 @@ from typing import Any
 import attrs
 
 from redrive.adapters.remote import leak
-from redrive.adapters.stdlib import paths, scratch, written_modules
+from redrive.adapters.stdlib import paths, scratch, stdin, written_modules
 from redrive.adapters.stdlib.paths import Named
-from redrive.engine.calls import begin, current_run
+from redrive.engine.calls import current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
 from redrive.engine.secrets import private_keys
@@ -251,9 +251,7 @@ def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwa
 def _read(original: Callable[..., bytes], fd: int, size: int, /) -> Any:
     if size > 0 and (file := opened(fd)):
         return file.read(size, lambda: original(fd, size))
-    if fd == 0 and (call := begin("input", "stdin read", "read", lambda: {"args": [size]})):
-        return call.ask(lambda: original(fd, size))
-    return original(fd, size)
+    return stdin.read_descriptor(original, size) if fd == 0 else original(fd, size)
 
 
 def _write(original: Callable[..., int], fd: int, data: Any, /) -> Any:

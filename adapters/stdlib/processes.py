@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from redrive.adapters.remote import Method, Remote, attach, caller_module
 from redrive.adapters.stdlib import inherited, paths, pids, unkept
-from redrive.adapters.stdlib.pipe_reads import PipeRead, rest_of_both
+from redrive.adapters.stdlib.pipes import Communicate, CountedWrite, PipeWrite, whole_output
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.calls import Call, begin, current_run
 from redrive.scheduler.patching import Patch
@@ -51,8 +51,8 @@ class Process(Remote):
 class _Pipe(Readable):
     _type = "process"
     _attributes = ("closed", "encoding", "errors", "line_buffering", "mode", "name")
-    write = Method("blocks", "write")
-    writelines = Method("blocks", "write")
+    write = CountedWrite("blocks")
+    writelines = PipeWrite("blocks")
     flush = Method("blocks", "write")
     close = Method("blocks")
     readable = Method("instant")
@@ -69,7 +69,7 @@ class _Popen(Process):
     _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _Pipe)
     poll = Method("blocks", pack=ended)
     wait = Method("blocks", pack=ended)
-    communicate = PipeRead("blocks", pack=ended, logged=rest_of_both)
+    communicate = Communicate("blocks", pack=ended)
     __exit__ = Method("blocks", pack=ended)
 
     def __enter__(self) -> "_Popen":
@@ -158,9 +158,16 @@ def _run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     def body() -> dict[str, Any]:
         with inherited.captured(options) as piped:
             done = original(**piped)
-        return {"returncode": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+        own.update(stdout=done.stdout)
+        return {
+            "returncode": done.returncode,
+            "stdout": whole_output(call, done.stdout),
+            "stderr": done.stderr,
+        }
 
-    return subprocess.CompletedProcess(options.get("args", ""), **call.ask(body))
+    own: dict[str, Any] = {}
+    logged = call.ask(body)
+    return subprocess.CompletedProcess(options.get("args", ""), **logged | own)
 
 
 def _system(original: Callable[..., int], command: Any) -> Any:

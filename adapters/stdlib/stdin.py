@@ -11,10 +11,12 @@ from types import FrameType
 from typing import Any
 
 from redrive.adapters.remote import Remote, caller_module, leak
-from redrive.adapters.stdlib.pipe_reads import PipeRead
+from redrive.adapters.stdlib.pipes import PipeRead, for_the_log, next_read
 from redrive.engine.calls import Call, begin
 from redrive.engine.output import Writer
 from redrive.engine.reads import Kind, read
+from redrive.engine.secrets.joined import as_kind
+from redrive.engine.secrets.known import to_bytes
 from redrive.scheduler.rebinding import Replacement
 
 
@@ -80,14 +82,37 @@ def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
     call = None if own else begin("input", "input", "read", lambda: {"prompt": text})
     if call is None:
         return original(text)
+    typed: list[str] = []
 
     def body() -> str:
-        line = original(text)
+        typed.append(line := original(text))
         if sys.stdin.isatty() and sys.stdout.isatty():
             log_as_shown(call, f"{text}{line}\n")
-        return line
+        return fields(call.run.standard_input.feed(call.seq, [to_bytes(line), b"\n"], fields))["value"]
 
-    return call.ask(body)
+    def fields(texts: list[bytes]) -> dict[str, str]:
+        return {"value": as_kind(str, texts[0])}
+
+    logged = call.ask(body)
+    return typed[0] if typed else logged
+
+
+def read_descriptor(original: Callable[[int, int], bytes], size: int) -> Any:
+    """`os.read(0, size)`."""
+    own: list[bytes] = []
+
+    def once() -> Any:
+        if (call := begin("input", "stdin read", "read", lambda: {"args": [size]})) is None:
+            return original(0, size)
+
+        def body() -> Any:
+            own.append(original(0, size))
+            return for_the_log(call.run.standard_input, call, own[0])
+
+        logged = call.ask(body)
+        return own[0] if own else logged
+
+    return next_read(once)
 
 
 def _getpass(original: Callable[..., str], prompt: str = "Password: ", *args: Any, **kwargs: Any) -> Any:

@@ -41,7 +41,7 @@ class Job:
         """With `fakes_first` there was no real recording, and so files are read from the disk."""
         self.stage, self.rules, self.hooks, self.fakes_first = stage, rules, hooks, fakes_first
         recording = stage.recording
-        self.book = Book(recording.log.events(), recording.alike)
+        self.book = Book(recording.events(), recording.alike)
         self.reads = ReadIndex(self.book.reads)
         counted = [*self.book.admissions, *filter(None, [recording.end])]
         self.most_spins = max(

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Iterable
 
 import attrs
 
-from redrive.engine import revisions
 from redrive.engine.divergence import Alike, changed_fields
 from redrive.engine.matching import questions
 from redrive.engine.matching.drawn import TOKEN, Drawn, redrawn
@@ -72,8 +71,6 @@ class Book:
             self.choices[len(self.admissions), data["pick"]] = data["index"]
         elif kind == "exit":
             self.errors.add(data.get("error", ""))
-        elif revisions.is_revision(event):
-            any(revisions.revise(each.answers, event) for each in reversed(self.by_seq.values()))
         elif kind == "mark" and data["type"] == "output":
             (entry.output if entry else self.printed).append(event)
         if kind in ("chunk", "result", "timer", "wake") and not ("inner" in data or "at_once" in data):

@@ -15,6 +15,7 @@ from redrive.engine.matching.clocks import Clocks
 from redrive.engine.matching.matcher import Match, Matcher, Repeated
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets import slices
 from redrive.store.events import Encoded
 
 
@@ -77,6 +78,8 @@ def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | N
     """A recorded answer with today's secrets in it, if it has a placeholder for any."""
     fields = answers.fields_in(data)
     whole = {name: run.secrets.refill(each) for name, each in fields.items() if isinstance(each, Encoded)}
+    if "slices" in fields and (value := slices.filled(run.secrets, fields["slices"])):
+        whole["value"] = run.secrets.refill(value)
     return None if whole == fields else attrs.evolve(answers.from_log(whole, status), fields=fields)
 
 

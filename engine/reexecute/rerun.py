@@ -66,7 +66,7 @@ class Rerun(Live):
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
         recording, plan, scheduler = self._stage.recording, self._plan, run.scheduler
-        book = LooseBook(recording.log.events(), recording.alike, plan.ignore)
+        book = LooseBook(recording.events(), recording.alike, plan.ignore)
         clocks = self._clocks = Clocks(recording.start, book, scheduler.timers)
         self.matcher, fakes = Matcher(book), None if plan.fakes is None else Fakes(plan.fakes)
         self._fixture = Fixture(run, self.matcher, clocks, fakes)

@@ -51,6 +51,7 @@ def resume(
         run = ActiveRun(source, source, stage.secrets, refuse_writes=refuse_writes)
         runs.append(run)
         source.journal.go_on(writer, log.events())
+        run.first_own_event = len(log)
         run.sources.go_on_from(stage.folder, recording.sources)
         if before:
             before(run)

@@ -1,28 +1,28 @@
-"""Keeps a secret out of the log when a stream brings it in pieces.
+"""Keeps a secret out of the log when a stream brings it, or takes it, in pieces.
 
 The agent gets each piece as it comes, and only the log's copy waits. An event is logged at once with
-as much of its piece as is safe, and is revised (see `revisions`) when the next piece shows the rest.
+as much of its piece as is safe, and is revised (see `revisions`) when later pieces show the rest.
 """
 
 from __future__ import annotations
 
 import _thread
-import collections
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
+from redrive.engine.revisions import PAYLOADS
+from redrive.engine.secrets.joined import Draft, Joined, item_with
 from redrive.engine.secrets.known import to_bytes
-from redrive.engine.secrets.pieces import Pieces
-from redrive.engine.secrets.placeholders import PLACEHOLDER
+from redrive.engine.secrets.running_text import Findings
 from redrive.scheduler.task import acting_as
+from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
-    from redrive.engine.run import ActiveRun
+    from redrive.engine.logged_world import LoggedWorld
 
-# Gives an event's `value`, and perhaps its `cuts`, from the texts of its pieces.
+# Gives an event's `value` or `args`, and perhaps its `cuts`, from the texts of its pieces.
 Fields = Callable[[list[bytes]], dict[str, Any]]
 
 
@@ -34,170 +34,169 @@ class Stream(Protocol):
 
 @attrs.define(eq=False)
 class Unsettled:
-    """An event of which the log may yet get another version."""
+    """An event that is about to be logged, and of which the log may yet get another version."""
 
-    fields: Fields
-    # For each piece: its text as far as that is known, and how many bytes of it are still waiting.
-    texts: list[bytes]
-    waiting: list[int]
-    logged: list[bytes] = attrs.Factory(list)
-    # Whether `logged` lacks what is waiting.
-    is_short: bool = False
+    # What to log besides, or instead of, its own fields.
+    more: dict[str, Any] = attrs.Factory(dict)
     seq: int | None = None
+    on_logged: Callable[[], None] | None = None
 
 
-class Trickle:
-    """One stream. It is fed by the world."""
+@attrs.define(eq=False)
+class _Versions:
+    event: Unsettled
+    # Gives the event's fields, encoded, from the texts of its draft.
+    fields: Callable[[dict[Any, bytes]], dict[str, Any]]
+    latest: dict[Any, bytes]
+    is_short: bool
+    marks: list[int] = attrs.Factory(list)
 
-    def __init__(self, run: ActiveRun, what: str) -> None:
-        self._run, self._what, self._cutter = run, what, Pieces(run.secrets)
-        self._events: collections.deque[Unsettled] = collections.deque()
+
+class LoggedStream:
+    """One stream. Each piece is given with the key under which `log_unsettled` will log its event.
+
+    `what` names it in a warning. One that `is_outgoing` is the agent's own text, which ends when the
+    agent says so, and which `resume` never has to give back.
+    """
+
+    def __init__(
+        self, run: LoggedWorld, what: str, *, is_outgoing: bool = False, has_events: bool = True
+    ) -> None:
+        self._run, self._what, self._is_outgoing = run, what, is_outgoing
+        self._findings = Findings(run.secrets, run.scattered.add)
+        self._joined = Joined(self._findings, has_events=has_events)
+        self._open: set[Draft] = set()
+        # Of the latest piece, unless that could be logged as it was.
+        self.draft: Draft | None = None
         # The run may end while a body is feeding it.
         self._lock = _thread.RLock()
 
-    def feed(self, call: int, pieces: Sequence[bytes], fields: Fields) -> list[bytes]:
-        """What to log of each piece in the next answer to `call`."""
-        data = b"".join(pieces)
+    @property
+    def doubtful(self) -> bytes:
+        return self._joined.doubtful
+
+    @property
+    def has_only_part(self) -> bool:
+        """Whether the log's copy of the latest piece lacks its end, or has part of a placeholder."""
+        return bool(self.draft and (self.draft.is_short or self.draft.is_cut))
+
+    def feed(
+        self, key: Hashable, pieces: Sequence[bytes], fields: Fields, *, is_last: bool = False
+    ) -> list[bytes]:
+        """What to log of each piece for now. It is yet to be scrubbed, as any value is."""
+
+        def each(texts: dict[Any, bytes]) -> list[bytes]:
+            return [texts.get(index, piece) for index, piece in enumerate(pieces)]
+
+        def encoded(texts: dict[Any, bytes]) -> dict[str, Any]:
+            plain = fields(each(texts))
+            return plain | {name: self._run.loggable(plain[name]) for name in PAYLOADS if name in plain}
+
         with self._lock:
-            safe = self._cutter.feed(data)
-            if self._events and self._was_innocent(safe, data):
-                self._events.clear()
-                self._run.streams.discard(self)
-                safe = data
-            is_alone = not self._events and len(safe) == len(data)
-            # Whatever is logged is scrubbed then, so only the edges between pieces matter here.
-            if is_alone and (len(pieces) == 1 or self._run.secrets.scrub_text(data) == data):
-                return list(pieces)
-            event = Unsettled(fields, [b""] * len(pieces), list(map(len, pieces)))
-            self._events.append(event)
-            if len(self._events) == len(pieces) == 1:
-                event.texts, event.waiting = [self._run.secrets.scrub_text(safe)], [len(data) - len(safe)]
+            draft = self._joined.add(pieces)
+            if is_last:
+                self._joined.end(is_whole=True)
+            texts = self._take(key, draft, encoded)
+        if is_last:
+            self._warn_if_dropped()
+        return each(texts) if texts else list(pieces)
+
+    def last(self, piece: bytes) -> bytes:
+        """`feed` for a last piece that is only part of its event's value."""
+        with self._lock:
+            draft = self._joined.add([piece])
+            self._joined.end(is_whole=True)
+            self._catch_up()
+        self._warn_if_dropped()
+        return draft.texts()[0] if draft else piece
+
+    def item(self, key: Hashable, item: object, encoded: Encoded) -> Encoded:
+        """`feed` for what a generator yields."""
+
+        def whole(texts: dict[Any, bytes]) -> Encoded:
+            return item_with(encoded, {(): texts[0]} if is_text else texts)
+
+        with self._lock:
+            if is_text := type(item) in (str, bytes, bytearray):
+                draft = self._joined.add_text_item(to_bytes(item if type(item) is str else bytes(item)))  # type: ignore[call-overload]
             else:
-                self._settle(safe)
-            event.logged = event.texts.copy()
-            if not self._events:
-                self._run.streams.discard(self)
-                return event.logged
-            # Many an innocent piece ends as some secret begins, and a killed run must have it whole.
-            event.is_short = not self._cutter.gives_nothing_away()
-            if not event.is_short:
-                for index, (piece, size) in enumerate(zip(pieces, event.waiting, strict=True)):
-                    event.logged[index] += piece[len(piece) - size :]
-            self._run.unsettled[call] = event
-            self._run.streams.add(self)
-            return event.logged
-
-    def item(self, call: int, item: Any) -> Any:
-        """`feed` for one value, which is left alone unless it is text or bytes."""
-        if type(item) not in (str, bytes, bytearray):
-            return item
-        kind, data = type(item), to_bytes(item if type(item) is str else bytes(item))
-        [text] = self.feed(call, [data], lambda texts: {"value": as_kind(kind, texts[0])})
-        return item if text == data else as_kind(kind, text)
-
-    def last(self, item: Any) -> Any:
-        """`item` and `end` in one, so that the event needs no revision."""
-        if not (self._events and item):
-            self.end(is_whole=True)
-            return item
-        kind, data = type(item), to_bytes(item)
-        event = Unsettled(lambda texts: {}, [b""], [len(data)])
-        with self._lock:
-            self._events.append(event)
-            self._settle(self._cutter.feed(data))
-            self.end(is_whole=True)
-        return as_kind(kind, event.texts[0])
+                draft = self._joined.add_item(encoded)
+            texts = self._take(key, draft, lambda texts: {"value": self._run.secrets.scrub(whole(texts))})
+        return whole(texts) if texts else encoded
 
     def end(self, *, is_whole: bool = False) -> None:
         """No more will come. What is still waiting is left out if it may be most of a credential."""
-        if not self._events:
-            return
-        with self._lock, acting_as(None):
-            is_telling = self._cutter.gives_much_away(is_whole=is_whole)
-            rest = self._cutter.rest()
-            self._settle(rest, instead=b"" if is_telling else None)
-            self._run.streams.discard(self)
-            if is_telling and self._what:
-                text = f"{self._what} ends as a credential begins, so that end is not logged"
-                self._run.warn_of(self._run.scheduler.main.task, "memory", text)
+        if self._open:
+            with acting_as(None):
+                with self._lock:
+                    self._joined.end(is_whole=is_whole or self._is_outgoing)
+                    self._catch_up()
+                self._warn_if_dropped()
 
-    def _was_innocent(self, safe: bytes, data: bytes) -> bool:
-        """The common case: one event had its end logged as it came, and that began no secret."""
-        event = self._events[0]
-        return (
-            len(self._events) == 1
-            and not event.is_short
-            and len(safe) == sum(event.waiting) + len(data)
-            and self._run.secrets.scrub_text(safe) == safe
-        )
+    def _warn_if_dropped(self) -> None:
+        has_dropped, self._findings.has_dropped = self._findings.has_dropped, False
+        if has_dropped and self._what:
+            text = f"{self._what} ends as a credential begins, so that end is not logged"
+            self._run.warn_of(self._run.scheduler.main.task, "memory", text)
 
-    def _settle(self, safe: bytes, instead: bytes | None = None) -> None:
-        """Shares out the next bytes of the stream, without their secrets, among the pieces they came in."""
-        takers, left = list[tuple[Unsettled, int, int]](), len(safe)
-        for event in self._events:
-            if not left:
-                break
-            for index, waiting in enumerate(event.waiting):
-                if size := min(waiting, left):
-                    takers.append((event, index, size))
-                    left -= size
-        scrubbed = self._run.secrets.scrub_text(safe) if instead is None else instead
-        shares = _cut_alike(safe, scrubbed, [size for _, _, size in takers])
-        for (event, index, size), share in zip(takers, shares, strict=True):
-            event.texts[index] += share
-            event.waiting[index] -= size
-        while self._events and not any(self._events[0].waiting):
-            event = self._events.popleft()
-            if event.seq is not None and (event.is_short or event.texts != event.logged):
-                self._revise(event.seq, event)
+    def _take(
+        self, key: Hashable, draft: Draft | None, fields: Callable[[dict[Any, bytes]], dict[str, Any]]
+    ) -> dict[Any, bytes]:
+        self.draft = draft
+        if draft and draft.is_open:
+            self._open.add(draft)
+        elif not (draft or self._open):
+            return {}
+        texts = draft.texts() if draft and not draft.is_as_given else {}
+        if draft:
+            event = self._run.unsettled[key] = Unsettled(on_logged=lambda: self._logged(draft))
+            draft.owner = _Versions(event, fields, texts, is_short := bool(texts) and draft.is_short)
+            if texts:
+                event.more = self._notes(draft) | ({"short": True} if is_short else {})
+        self._catch_up()
+        return texts
 
-    def _revise(self, seq: int, event: Unsettled) -> None:
-        run, fields = self._run, event.fields(event.texts)
-        fields["value"] = run.loggable(fields["value"])
-        run.mark(run.scheduler.main.task, "revision", of=seq, **fields)
-        if not all(map(bytes.startswith, event.texts, event.logged)):
-            run.secrets.late.revisions[seq] = fields
+    def _logged(self, draft: Draft) -> None:
+        """Its stream may have ended while its answer waited to be admitted."""
+        with self._lock:
+            draft.owner.event.on_logged = None
+            if not draft.is_open:
+                self._revise([draft])
 
+    def _catch_up(self) -> None:
+        if changed := self._joined.changed():
+            self._open.difference_update([draft for draft in changed if not draft.is_open])
+            self._revise(changed)
+        (self._run.streams.add if self._open else self._run.streams.discard)(self)
 
-def as_kind(kind: type, data: bytes) -> Any:
-    if kind is not str:
-        return kind(data)
-    try:
-        return data.decode(errors="surrogatepass")
-    except UnicodeDecodeError:
-        return data.decode(errors="ignore")
+    def _revise(self, drafts: list[Draft]) -> None:
+        run, amendments = self._run, dict[int, dict[str, Any]]()
+        revisions = [(draft, fields) for draft in drafts if (fields := self._revision(draft))]
+        for draft, fields in revisions:
+            if draft.is_exposed:
+                amendments |= dict.fromkeys([draft.owner.event.seq, *draft.owner.marks], fields)
+        if amendments:
+            run.amend(amendments)
+        for draft, fields in revisions:
+            mark = run.mark(run.scheduler.main.task, "revision", of=draft.owner.event.seq, **fields)
+            draft.owner.marks.append(mark)
 
+    def _revision(self, draft: Draft) -> dict[str, Any] | None:
+        """The fields of its event, if the log has other ones and no more need be waited for."""
+        versions: _Versions | None = draft.owner
+        if not versions or versions.event.seq is None or versions.event.seq < self._run.first_own_event:
+            return None
+        if (not versions.latest and draft.is_as_given) or draft.is_short:
+            return None
+        if (texts := draft.texts()) == versions.latest and not versions.is_short:
+            return None
+        versions.latest, versions.is_short = texts, False
+        return versions.fields(texts) | self._notes(draft)
 
-def _cut_alike(original: bytes, scrubbed: bytes, sizes: list[int]) -> list[bytes]:
-    """Cuts `scrubbed` where `sizes` cut `original`. A cut inside a secret falls inside its placeholder."""
-    cuts = list(itertools.accumulate(sizes))[:-1]
-    if scrubbed != original and cuts:
-        secrets = _places(original, scrubbed)
-        cuts = list(itertools.accumulate((_moved(cut, secrets) for cut in cuts), max))
-    return [scrubbed[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)][: len(sizes)]
-
-
-def _places(original: bytes, scrubbed: bytes) -> Mapping[range, range]:
-    """Where each secret is, and where its placeholder."""
-    found = list(PLACEHOLDER.finditer(scrubbed.decode("latin-1")))
-    places, shift = {}, 0
-    for match, following in zip(found, [*found[1:], None], strict=False):
-        start = match.start() + shift
-        if following:
-            end = max(original.find(scrubbed[match.end() : following.start()], start + 1), start + 1)
-        else:
-            end = max(len(original) - (len(scrubbed) - match.end()), start + 1)
-        places[range(start, end)], shift = range(*match.span()), end - match.end()
-    return places
-
-
-def _moved(cut: int, places: Mapping[range, range]) -> int:
-    moved = cut
-    for secret, placeholder in places.items():
-        if cut >= secret.stop:
-            moved = placeholder.stop + cut - secret.stop
-        elif cut > secret.start:
-            # Never at either end, so that neither of two pieces is left empty.
-            share = (cut - secret.start) * len(placeholder) // len(secret)
-            moved = placeholder.start + max(share, 1)
-    return moved
+    def _notes(self, draft: Draft) -> dict[str, Any]:
+        """What a reader must know of an event that has only part of a placeholder."""
+        if not draft.is_cut:
+            return {}
+        if self._is_outgoing:
+            return {"split": draft.cut_key or True}
+        return {"slices": draft.owner.fields(draft.texts(as_slices=True))["value"]}

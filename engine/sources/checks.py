@@ -10,6 +10,7 @@ from redrive.engine.run import ActiveRun
 from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.split_text import Unmatched, Writes
 from redrive.engine.sources.transcript import Mismatch
 from redrive.engine.sources.window import Window
 from redrive.engine.words import call_named
@@ -29,14 +30,19 @@ def _label(call: Event) -> str:
 class Checks:
     def __init__(self, run: ActiveRun, recording: Recording, judge: Judge, made_up: MadeUp) -> None:
         self._run, self._recording, self._judge, self._made_up = run, recording, judge, made_up
+        self.writes = Writes(run.secrets, recording.alike)
 
     def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
         diverge, path = self._judge.diverge, call.task.path
         if recorded and self._recording.alike(recorded.data["name"], call.name):
+            if call.written and self.writes.fits(call, recorded):
+                return None
             changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
             if call.effect == "write" and not changes:
                 zeros = codec.other_zeros(recorded.data["args"], call.args)
                 changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
+            if call.written and not changes and (unmatched := self.writes.first_unmatched()):
+                return self._sent_other_text(unmatched)
             what = f"{call} was called with other arguments:"
             return diverge(recorded.seq, path, call.site, what, changes) if changes else None
         upcoming = recorded or window.upcoming()
@@ -58,6 +64,15 @@ class Checks:
         else:
             what = f"{call} is an extra call: it is not in the recording."
         return diverge(seq, path, call.site, what, details)
+
+    def _sent_other_text(self, pipe: Unmatched) -> Diverged:
+        assert pipe.since
+        texts = (
+            self._run.secrets.scrub_text(each).decode(errors="replace") for each in (pipe.recorded, pipe.now)
+        )
+        return self._judge.diverge_at(
+            pipe.since, f"{_label(pipe.since)} sent other text:", [contrast(*texts)]
+        )
 
     def _is_new(self, task: str) -> bool:
         return all(event.task != task for event in self._recording.events())
@@ -140,6 +155,8 @@ class Checks:
         instead = [f"Instead the agent {now}{f' ({place})' if place else ''}"]
         if self.leftovers(window, instead):
             return
+        if not window.is_cut and (unmatched := self.writes.first_unmatched()):
+            self._sent_other_text(unmatched)
         end = window.end
         if window.admissions:
             event = window.admissions[0]

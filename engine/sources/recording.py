@@ -50,6 +50,8 @@ class Recording:
         self.last_write: Event | None = None
         self.outlook = Outlook()
         self.fingerprints: dict[str, str] = {}
+        # The fields of the agent's events over which a secret was spelled out, and True for plain text.
+        self.split_fields: set[str | bool] = set()
         self._last_file_read = 0
         unfinished: dict[int, Event] = {}
         self._revisions: dict[int, Event] = {}
@@ -61,7 +63,10 @@ class Recording:
             self.outlook.note(event)
             if "fingerprints" in data:
                 self.fingerprints |= data["fingerprints"]
-            if "short" in data:
+            if "split" in data:
+                self.split_fields.add(data["split"])
+            # Only whole lines of output are compared.
+            if "short" in data and data.get("type") != "output":
                 short.append(event.seq)
             if event.kind == "call" and data["type"] == "file":
                 self.written_files.update(file_events.changed_by(event))

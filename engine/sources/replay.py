@@ -18,9 +18,9 @@ from redrive.engine.sources.judge import Judge
 from redrive.engine.sources.made_up import MadeUp
 from redrive.engine.sources.recording import Recording
 from redrive.engine.sources.source import Admission
+from redrive.engine.sources.split_text import Yields
 from redrive.engine.sources.transcript import Transcript
 from redrive.engine.sources.window import Window
-from redrive.engine.sources.yields import as_text
 from redrive.engine.words import call_named
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
@@ -60,9 +60,10 @@ class Replay:
     def attach(self, run: ActiveRun) -> None:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
-        self._transcript = Transcript(lambda: run.output.flush(whole=True), self._judge.moved.alike)
+        self._transcript = Transcript(run.output.flush, self._judge.moved.alike)
         self._yields = Transcript(lambda: None, self._judge.moved.alike, "yielded")
-        run.on_yield.append(lambda item: self._compare(self._yields, as_text(item), "main"))
+        self._yielded, now = Yields(self._recording.split_fields), Yields(self._recording.split_fields)
+        run.on_yield.append(lambda item: self._compare(self._yields, now.text(item), "main"))
         run.scheduler.switches_at = self._recording.switches_at
         run.scheduler.watchdog.is_exact = True
         self._open_window()
@@ -74,7 +75,7 @@ class Replay:
         if mark.data["type"] == "output":
             self._transcript.expect(mark)
         elif mark.data["type"] == "yield":
-            self._yields.expect_text(as_text(mark.data["value"]), mark)
+            self._yields.expect_text(self._yielded.text(mark.data["value"]), mark)
         elif mark.data["type"] == "inexact":
             self._is_inexact = True
 
@@ -92,6 +93,12 @@ class Replay:
 
     def called(self, call: Call) -> None:
         event = self._window.next_call(call.task.path)
+        if not event or event.data["name"] != call.name:
+            if self._checks.writes.is_extra(call, event):
+                call.is_extra = True
+                return
+            if event and self._pass_over(event, call):
+                return Replay.called(self, call)
         if not event and self._window.is_cut:
             self._judge.past_the_end = self._judge.past_the_end or f"the call {call} ({call.site})"
             self._raise(self._cut_short())
@@ -102,6 +109,24 @@ class Replay:
         call.seq = event.seq
         self._newest_call = max(self._newest_call, event.seq)
         self._arrive(event)
+
+    def _pass_over(self, call: Event | None, instead: Call | None = None) -> bool:
+        """A recorded piece of a write, which the agent has sent with earlier ones."""
+        if not (call and self._checks.writes.is_spare(call, instead)):
+            return False
+        window = self._window
+        window.take_call(call.task)
+        if not window.take_answer_at_once(call.seq) and window.upcoming() and window.closes_with(call.seq):
+            self._reach(window.admissions[0])
+            window.take_admission()
+            self._open_window()
+        return True
+
+    def _pass_over_all(self) -> bool:
+        passed = False
+        while self._checks.writes.is_under_way and self._pass_over(self._window.first_unmade_call()):
+            passed = True
+        return passed
 
     def asked(self, call: Call) -> None:
         self._waiting[call.seq] = call
@@ -127,6 +152,8 @@ class Replay:
 
     def read(self, request: Read) -> Answer:
         event = self._window.take_read(request.task.path, request.source, request.site)
+        if not event and self._pass_over_all():
+            return Replay.read(self, request)
         if event:
             self._arrive(event)
         if request.kind is Kind.SETTING:
@@ -159,6 +186,8 @@ class Replay:
     def next_admission(self, busy: bool) -> Admission | None:
         if self._wakes:
             return self._wakes.popleft()
+        if not busy:
+            self._pass_over_all()
         window, spins = self._window, self._run.scheduler.spins
         event = window.upcoming()
         if self._run.scheduler.between_steps:
@@ -276,6 +305,7 @@ class Replay:
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
         if not self._run.scheduler.over:
+            self._pass_over_all()
             self._checks.ending(self._window, data, error)
             if self._judge.divergence is None:
                 self._transcript.echo(lambda mark: True)

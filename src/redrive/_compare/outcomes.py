@@ -6,6 +6,7 @@ from typing import Any
 from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference, Side, changed, text
 from redrive._json import parsed
+from redrive.engine import revisions
 from redrive.engine.divergence import error_summary
 from redrive.engine.model_effects import runs_remote_tools
 from redrive.engine.reexecute.arguments import without
@@ -62,7 +63,8 @@ def _result(log: Log) -> dict[str, Any]:
 
 def _printed_json(log: Log) -> Any:
     """A script's structured result is its whole output, or else its last line, if that is JSON."""
-    marks = (each.data for each in log.events() if each.kind == "mark" and each.data["type"] == "output")
+    events = revisions.completed(log.events())
+    marks = (each.data for each in events if each.kind == "mark" and each.data["type"] == "output")
     own = (codec.decode(data["value"]) for data in marks if data["stream"] == "stdout" and "call" not in data)
     printed = "".join(own).strip()
     whole = parsed(printed)

@@ -95,6 +95,8 @@ def _rewritten(log: Log, changes: dict[int, Fields], names: _Names, note: dict[s
         if revisions.is_revision(event):
             # It has part of some answer, which may be withheld.
             data = {name: value for name, value in data.items() if type(value) is not Encoded}
+        # It has the same text as the value, and only `resume` needs it.
+        data.pop("slices", None)
         new = changes.get(event.seq, {})
         if event.kind == "mark" and "name" in data and names.of(str(data["name"])) != data["name"]:
             new["name"] = names.of(str(data["name"]))

@@ -40,13 +40,15 @@ class Reading(Index):
         return [near.get(seq) or self.events[seq] for seq in seqs]
 
     def exchange(self, seq: int) -> Exchange:
-        call, *answers = self.whole([seq, *self.answers.get(seq, ())])
-        for mark in self.whole(
-            [self._revisions[each.seq] for each in answers if each.seq in self._revisions]
-        ):
-            revisions.revise(answers, mark)
+        call, *answers = self._revised([seq, *self.answers.get(seq, ())])
         result = answers.pop() if answers and answers[-1].kind == "result" else None
         return Exchange(call, answers, result, "finding" in self.log.start.data)
+
+    def _revised(self, seqs: list[int]) -> list[Event]:
+        events = self.whole(seqs)
+        for mark in self.whole([self._revisions[seq] for seq in seqs if seq in self._revisions]):
+            revisions.revise(events, mark)
+        return events
 
     @functools.cached_property
     def _revisions(self) -> dict[int, int]:
@@ -85,7 +87,7 @@ class Reading(Index):
     def said(self, seq: int) -> Any:
         """A passage, as one text if it is text. A sequel has only its own piece."""
         seqs = [seq] if self.is_sequel(seq) else self.passages[seq]
-        values = [codec.to_json(each.data["value"]) for each in self.whole(seqs)]
+        values = [codec.to_json(each.data["value"]) for each in self._revised(seqs)]
         if all(isinstance(each, str) for each in values):
             return "".join(values)
         return values if len(values) > 1 else values[0]

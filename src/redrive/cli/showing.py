@@ -11,7 +11,7 @@ from redrive._describe import views
 from redrive._describe.timeline import Timeline
 from redrive._summary import summarize
 from redrive.cli.terminal import echo, inert
-from redrive.engine import shapes
+from redrive.engine import revisions, shapes
 from redrive.engine.words import count
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
@@ -42,7 +42,9 @@ def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full:
     _print_header(log)
     timeline = Timeline(log, everything=everything)
     lines = (
-        (event, words) for event in log.events() if (words := timeline.describe(event)) and wanted(event)
+        (event, words)
+        for event in revisions.completed(log.events())
+        if (words := timeline.describe(event)) and wanted(event)
     )
     if _print_lines(log, lines, list(tasks), fold=not full):
         echo(

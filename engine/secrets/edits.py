@@ -1,0 +1,89 @@
+"""Where scrubbing changed a text, and how a placeholder is shared among its secret's pieces."""
+
+import itertools
+import operator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from redrive.engine.secrets import slices
+from redrive.engine.secrets.placeholders import PLACEHOLDER
+
+_ONE = re.compile(PLACEHOLDER.pattern.encode())
+_IN_A_ROW = re.compile(b"((?:%b)+)" % _ONE.pattern)
+
+
+class Edit(NamedTuple):
+    start: int
+    stop: int
+    text: bytes
+    # If `text` is only a share of what hides a secret: what lets `resume` put back the secret's own share.
+    slice: bytes | None = None
+
+
+def applied(text: bytes, edits: Iterable[Edit], *, as_slices: bool = False) -> bytes:
+    parts, at = list[bytes](), 0
+    for edit in edits:
+        parts += text[at : edit.start], edit.slice if as_slices and edit.slice is not None else edit.text
+        at = edit.stop
+    return b"".join([*parts, text[at:]])
+
+
+def between(original: bytes, scrubbed: bytes, at: int = 0, separators: bytes = b"\n ") -> list[Edit]:
+    """`at` is the offset of `original`. Lines, and if need be words, are compared one by one."""
+    if original == scrubbed:
+        return []
+    found = [] if b"\n" in separators else _placeholders(original, scrubbed)
+    if found or not separators:
+        found = found or [_middle(original, scrubbed)]
+        return [
+            Edit(at + start, at + stop, text) for start, stop, text in found if original[start:stop] != text
+        ]
+    old, new = original.split(separators[:1]), scrubbed.split(separators[:1])
+    edits = []
+    for part, now in zip(old, new, strict=True) if len(old) == len(new) else [(original, scrubbed)]:
+        edits += between(part, now, at, separators[1:])
+        at += len(part) + 1
+    return edits
+
+
+def _placeholders(original: bytes, scrubbed: bytes) -> list[tuple[int, int, bytes]]:
+    first, *rest = _IN_A_ROW.split(scrubbed)
+    if not (rest and original.startswith(first) and original.endswith(rest[-1])):
+        return []
+    found, at, end = [], len(first), len(original) - len(rest[-1])
+    for index in range(0, len(rest), 2):
+        placeholder, following = rest[index : index + 2]
+        stop = end if index + 2 == len(rest) else original.find(following, at + 1, end)
+        if stop <= at:
+            return []
+        found.append((at, stop, placeholder))
+        at = stop + len(following)
+    return found
+
+
+def _middle(original: bytes, scrubbed: bytes) -> tuple[int, int, bytes]:
+    """For a change that shows no placeholder, as in base64."""
+    start = min(_in_common(original, scrubbed), max(len(original) - 1, 0))
+    same = _in_common(original[start + 1 :][::-1], scrubbed[start:][::-1])
+    return start, len(original) - same, scrubbed[start : len(scrubbed) - same]
+
+
+def _in_common(one: bytes, other: bytes) -> int:
+    differing = itertools.compress(itertools.count(), map(operator.ne, one, other))
+    return next(differing, min(len(one), len(other)))
+
+
+def shared(text: bytes, sizes: Sequence[int]) -> Iterator[tuple[bytes, bytes]]:
+    """Cuts `text`, which hides a secret, for pieces that had these amounts of it. Gives shares and slices.
+
+    It is cut where the secret was, as a replayed agent would slice it, but so that no share is empty
+    while there is enough to go round: agents skip an empty piece, or take it for the end.
+    """
+    size, count = len(text), len(sizes)
+    offsets = [0, *itertools.accumulate(sizes)][:-1]
+    cuts = [max(min(at, size - count + index), min(index, size - 1), 0) for index, at in enumerate(offsets)]
+    is_placeholder = _ONE.fullmatch(text) and len(_ONE.findall(text)) == 1
+    for index, (start, stop) in enumerate(zip(cuts, [*cuts[1:], None], strict=True)):
+        share, end = text[start:stop], None if stop is None else offsets[index + 1]
+        yield share, slices.written(text, offsets[index], end) if is_placeholder else share

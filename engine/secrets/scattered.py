@@ -1,0 +1,150 @@
+"""The fragments of a secret that came in pieces, where the agent passes them on apart.
+
+It may print each on a line, give each to a tool, or return them as a list. No such text can be joined
+and searched, but all the fragments in their order are as sure a sign. Each is then replaced by its
+share of the placeholder, which is what a replayed agent has in its place.
+"""
+
+import _thread
+import collections
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from redrive.engine.secrets import edits
+from redrive.engine.secrets.edits import Edit
+from redrive.engine.secrets.event_lines import as_text
+from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.values import SHORTEST
+from redrive.store import codec
+from redrive.store.events import Encoded
+
+Fragments = tuple[tuple[bytes, bytes], ...]
+_MOST_SECRETS, _MOST_EVENTS = 16, 1024
+# Bytes between two fragments: for one of a single byte, which many a text has by chance, and for any.
+_NARROWEST_GAP, _WIDEST_GAP = 128, 2048
+
+
+@attrs.define(eq=False)
+class _Logged:
+    seq: int
+    field: str
+    encoded: Encoded
+    # Events that are alike in this are read as one text.
+    sink: Hashable
+    # By the number of a string in the value.
+    edits: dict[int, list[Edit]] = attrs.Factory(dict)
+
+
+class _Found(NamedTuple):
+    event: _Logged
+    string: int
+    edit: Edit
+
+
+@attrs.define
+class _Search:
+    found: list[_Found] = attrs.Factory(list)
+    # Bytes since the last of those.
+    gap: int = 0
+
+
+class Scattered:
+    def __init__(self, amend: Callable[[dict[int, dict[str, Any]]], object]) -> None:
+        self._amend = amend
+        # By secret and sink: the searches that have begun.
+        self.searches: dict[Fragments, dict[Hashable, _Search]] = {}
+        # What was logged while a stream was holding something back.
+        self._recent: collections.deque[_Logged] = collections.deque(maxlen=_MOST_EVENTS)
+        self._lock = _thread.RLock()
+
+    def add(self, fragments: list[tuple[bytes, bytes]]) -> None:
+        secret = tuple(fragments)
+        with self._lock:
+            if secret in self.searches or sum(len(each) for each, _ in secret) < SHORTEST:
+                return
+            if len(self.searches) == _MOST_SECRETS:
+                del self.searches[next(iter(self.searches))]
+            self.searches[secret] = {}
+            for event in self._recent:
+                self._search(secret, event)
+
+    def notice(self, seq: int, kind: str, data: Mapping[str, Any]) -> None:
+        field = "args" if kind == "call" else "value"
+        if type(encoded := data.get(field)) is not Encoded:
+            return
+        call = data.get("call") if kind == "chunk" else None
+        event = _Logged(
+            seq, field, encoded, (kind, data.get("type"), data.get("name"), data.get("stream"), call)
+        )
+        with self._lock:
+            if len(encoded) <= _WIDEST_GAP:
+                self._recent.append(event)
+            for secret in self.searches:
+                self._search(secret, event)
+
+    def _search(self, secret: Fragments, event: _Logged) -> None:
+        searches = self.searches[secret]
+        search = searches.pop(event.sink, None) or _Search()
+        # A long value has them all, or is no part of a row of short ones.
+        needed = secret if len(event.encoded) > _WIDEST_GAP else secret[: not search.found]
+        if not all(event.encoded.find(fragment) >= 0 for fragment, _ in needed):
+            return
+        for number, string in enumerate(_strings(event.encoded)):
+            at = 0
+            while True:
+                fragment, share = secret[len(search.found)]
+                start = _find_apart(string, fragment, at)
+                search.gap += (len(string) if start < 0 else start) - at
+                if search.found and search.gap > min(_NARROWEST_GAP * len(fragment) ** 2, _WIDEST_GAP):
+                    search = _Search()
+                    continue
+                if start < 0:
+                    break
+                at, search.gap = start + len(fragment), 0
+                search.found.append(_Found(event, number, Edit(start, at, share)))
+                if len(search.found) == len(secret):
+                    self._replace(search.found)
+                    search = _Search()
+        if search.found:
+            searches[event.sink] = search
+
+    def _replace(self, found: list[_Found]) -> None:
+        for event, string, edit in found:
+            event.edits.setdefault(string, []).append(edit)
+        events = dict.fromkeys(each.event for each in found)
+        self._amend({event.seq: {event.field: _edited(event)} for event in events})
+
+
+def _find_apart(string: bytes, fragment: bytes, start: int) -> int:
+    """Where it stands by itself, not inside a word."""
+    while (at := string.find(fragment, start)) >= 0:
+        end = at + len(fragment)
+        is_after_word = string[at - 1 : at].isalnum() and string[at - 2 : at - 1] != b"\\"
+        if not (is_after_word or string[end : end + 1].isalnum()):
+            break
+        start = at + 1
+    return at
+
+
+def _strings(encoded: Encoded) -> list[bytes]:
+    found: list[bytes] = []
+
+    def note(string: str | bytes, *_: object) -> str | bytes:
+        found.append(to_bytes(string))
+        return string
+
+    codec.rewrite(encoded, note)
+    return found
+
+
+def _edited(event: _Logged) -> Encoded:
+    numbers: Iterator[int] = itertools.count()
+
+    def change(string: str | bytes, *_: object) -> str | bytes:
+        data = edits.applied(to_bytes(string), sorted(event.edits.get(next(numbers), ())))
+        return data if isinstance(string, bytes) else as_text(data)
+
+    return codec.rewrite(event.encoded, change)

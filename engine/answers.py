@@ -87,7 +87,9 @@ def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = N
 
 def why(error: Exception) -> str:
     """Why a whole value could not be logged."""
-    return (str(error) or "memory ran out") if type(error) is MemoryError else f"of a {type(error).__name__}"
+    return (
+        (str(error) or "memory ran out") if isinstance(error, MemoryError) else f"of a {type(error).__name__}"
+    )
 
 
 def returned_to_world(run: "ActiveRun", value: Any) -> Answer:

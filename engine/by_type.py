@@ -117,7 +117,8 @@ class Look:
         self._memory, self._whom, self._is_write = memory, whom, is_write
         self._numbers: dict[int, tuple[int, object]] = {}
         self._found: dict[tuple[str, _Logged], None] = {}
-        self._depth = self._unread = 0
+        # How many objects are open, how many of those get a digest, and how many could not be read.
+        self._depth = self._digests = self._unread = 0
         self.seen: list[Seen] = []
 
     def __call__(self, value: object, holders: Sequence[object]) -> Fields:
@@ -139,11 +140,19 @@ class Look:
         is_cheap = object_state.is_readable(value) and not object_state.is_table(value)
         if len(holders) >= MAX_DEPTH or self._depth >= _DEEPEST or type(value) in (list, dict):
             return self._by_type(value)
-        return self._state(value) if self._is_write or is_cheap else self._by_type(value)
+        if self._is_write or is_cheap:
+            return self._state(value)
+        return {} if object_state.holds_a_client(value) else self._by_type(value)
 
     def _state(self, value: object) -> Fields:
-        unread = self._unread
-        if (actual := self.encoded_state(value)) is None:
+        unread, found = self._unread, dict(self._found)
+        is_digested = not object_state.is_readable(value)
+        self._digests += is_digested
+        try:
+            actual = self.encoded_state(value)
+        finally:
+            self._digests -= is_digested
+        if actual is None:
             return self._by_type(value)
         fields = actual
         if changed := self._memory.changed_by_tools.get(value):
@@ -153,12 +162,15 @@ class Look:
                 name: each for name, each in before.items() if left.get(name) == actual.get(name)
             } | kept
         self.seen.append(Seen(value, fields, actual))
-        if not object_state.is_readable(value):
+        if is_digested:
             # A library's attributes may hold a credential that it found for itself.
             text = b"".join(name.encode() + fields[name] for name in sorted(fields))
             hides = any(self._hides_a_secret(name, each) for name, each in fields.items())
             if hides or self._unread > unread:
-                return self._by_type(value)
+                # The user knows it, and not its parts.
+                self._unread, self._found = unread, found
+                is_client = not self._digests and object_state.holds_a_client(value)
+                return {} if is_client else self._by_type(value)
             fields = {name: codec.encode(each) for name, each in object_state.digest(text).items()}
         is_data = fields and not (object_state.is_code(value) or object_state.holds_a_client(value))
         if is_data and not self._depth:
@@ -236,4 +248,6 @@ def _is_incidental(value: object, holders: Sequence[object]) -> bool:
 
 
 def _name(value: object) -> str:
-    return classes.dotted(classes.name_of(type(value))).removeprefix("__main__.")
+    cls = type(value)
+    is_bare = cls.__module__ == "__main__" or cls.__module__.startswith(("_", "redrive."))
+    return cls.__qualname__ if is_bare else classes.dotted(classes.name_of(cls))

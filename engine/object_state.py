@@ -8,6 +8,7 @@ import copyreg
 import functools
 import hashlib
 import io
+import random
 import re
 import sys
 import types
@@ -61,15 +62,14 @@ def _file_of(cls: type) -> str | None:
 
 def is_client(value: object) -> bool:
     """Whether it is a way to reach the world, such as a connection or a lock, and so says nothing itself."""
-    cls: type = type(value)
-    if _is_client_class(cls):
-        return True
-    if home_of(cls) is not Origin.LIBRARY or _reader_of(cls):
-        return False
-    return holds_a_client(value)
+    is_console = any(value is each for each in (sys.stdin, sys.stdout, sys.stderr))
+    return is_console or _is_client_class(type(value))
 
 
 def holds_a_client(value: object) -> bool:
+    """A sign that it is one too, though a weaker one than its name."""
+    if _reader_of(type(value)):
+        return False
     parts = (type(each) for each in objects.state(value).values())
     return any(_is_client_class(cls) and not _is_bookkeeping(cls) for cls in parts if cls not in LEAVES)
 
@@ -82,6 +82,9 @@ def _makes_clients(cls: type) -> bool:
     if _reader_of(cls):
         return False
     if _is_bookkeeping(cls) or cls.__module__.startswith("redrive.engine."):
+        return True
+    # A replay gives a generator's draws, and leaves its state behind.
+    if issubclass(cls, random.Random) or cls.__module__.startswith("numpy.random."):
         return True
     for base in cls.__mro__[:-1]:
         members = vars(base)

@@ -158,6 +158,8 @@ class ActiveRun(LoggedWorld):
             strays.note_tasks_left(self)
         self.log_unsettled("end", "main", data)
         self.journal.close()
+        if self.journal.gap is not None:
+            self.notes.append(f"logging stopped early: {self.journal.gap}")
         if self.source.is_live:
             self.remains.id = self.id
         self.source.ended(data, error)

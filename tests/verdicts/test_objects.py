@@ -7,7 +7,9 @@ import functools
 import io
 import ipaddress
 import logging
+import random
 import re
+import sys
 import threading
 
 import httpx
@@ -172,6 +174,7 @@ def test_clients_are_neither_compared_nor_spoken_of(record, caplog):
     def agent(client):
         shop = Shop()
         shop.pay(shop, client, PaymentClient(), threading.Lock(), logging.getLogger(), print, asyncio.Queue())
+        shop.pay(sys.stdout, random.Random())
 
     with httpx.Client() as client:
         run = record(agent, client)

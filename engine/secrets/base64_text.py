@@ -2,19 +2,17 @@
 
 import base64
 import binascii
-import re
 from collections.abc import Callable, Iterator
 
 from redrive.engine.secrets.detector import Words
+from redrive.engine.secrets.lazily import compiled
 
 # Four characters that decode to three of text.
 _OF_TEXT = rb"[CDI-Za-f][ACDGHQSTWXgijmnwyz0-3][A-JN-Za-z0-9][\w+/-]"
 # Text, or a compressed format's first bytes.
-_START = re.compile(
-    rb"(?:%b){3}|(?<![\w+/-])(?:H4sI|e[AFJN]|QlpoO|/Td6WF|KLUv/|UEsDB|77u/|//[4-7])" % _OF_TEXT
-)
+_START = compiled(rb"(?:%b){3}|(?<![\w+/-])(?:H4sI|e[AFJN]|QlpoO|/Td6WF|KLUv/|UEsDB|77u/|//[4-7])" % _OF_TEXT)
 _CHARACTERS = rb"(?:[\w+/-]++|\\/)++"
-_RUN = re.compile(rb"%b(?:={1,2}|(?P<break>\r?\n[ \t]*|(?:\\r)?\\n)?)" % _CHARACTERS)
+_RUN = compiled(rb"%b(?:={1,2}|(?P<break>\r?\n[ \t]*|(?:\\r)?\\n)?)" % _CHARACTERS)
 _TO_USUAL = bytes.maketrans(b"-_", b"+/")
 _WIDTHS = (60, 64, 76)
 # How far into a word its base64 may begin.

@@ -1,12 +1,12 @@
 """Finds the credentials in a text by their shape. Every text gets the same rules, whatever its origin."""
 
-import re
 import string
 from collections.abc import Iterator
 
 from redrive.engine.secrets import fields, forms, names, private_keys, values, vendors
 from redrive.engine.secrets.fields import Found
-from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.lazily import compiled
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
 from redrive.engine.secrets.signs import Signs
 
 # Bytes: how much of what came before a piece of a stream can matter to it.
@@ -14,27 +14,35 @@ CONTEXT = 4096
 
 Words = list[tuple[int, int]]
 
-WORD_BYTES = (string.ascii_letters + string.digits + "_-+/.~").encode()
+_TOKEN_BYTES = (string.ascii_letters + string.digits + "_-").encode()
+WORD_BYTES = _TOKEN_BYTES + b"+/.~"
 SHORTEST_WORD = 16
 # With one symbol for all the bytes of a word, long words are found by a plain search.
 _AS_WORDS = bytes(b"w "[byte not in WORD_BYTES] for byte in range(256))
-_LONG_WORD = re.compile(b"w" * SHORTEST_WORD + b"w*")
-_LONG_WORD_START = b"w" * SHORTEST_WORD
+_LONG_WORD = b"w" * SHORTEST_WORD
+_IN_HEX, _IN_PLAIN_NAME = b"0123456789abcdef-", string.ascii_lowercase.encode() + b"_-./"
+_LONG_RUN = compiled(rb"[A-Z0-9]{16}|[A-Za-z]{32}|-[0-9a-f]{12}")
+_LETTERS = compiled(rb"(?<![a-z])[a-z]{24}")
+_AFTER_VARIABLE = compiled(
+    rb"""(?:=|[A-Z0-9](?: =|\\?["']?:) ?|["'](?:[dpqk]|d[pq]|qi)\\?["']: ?)\\?["']?\Z"""
+)
 # What every token has, and few names in a program.
-_ODD = re.compile(
-    rb"\d(?:[A-Za-z]|\d{5})|[A-Z](?:[A-Z]{15}|[a-z][A-Z]|[A-Z]{2}[a-z]{2}\d)|[a-z](?:[a-z]{23}|\d|[A-Z]{2})"
+_ODD = compiled(
+    rb"\d(?:[A-Za-z]|\d{5})|[A-Z](?:[A-Z]{15}|[a-z][A-Z]|[A-Z]{2}[a-z]{2}\d)"
+    rb"|[a-z](?:[a-z]{23}|\d|[A-Z]{2})"
 )
 
-_SIGNS = Signs([*fields.SIGNS, *private_keys.SIGNS, *forms.SIGNS])
+_SIGNS = Signs(fields.SIGNS | private_keys.SIGNS | forms.SIGNS)
 # A quick look, which is enough for most values. Without a sign, only an odd word can be a secret.
-has_signs = _SIGNS.may_be_in
+# In an encoded value no separator follows a name, so this takes every name that has a stem.
+has_signs = Signs(fields.STEMS | private_keys.SIGNS | forms.SIGNS).are_in
 
-_VARIABLE = re.compile(
+_VARIABLE = compiled(
     rb"""(?:\A|[^\w\\]|\\[nrt])(?:(?P<name>[A-Z][A-Z0-9_]++)(?:=\\?["']?(?:[\w,.=%-]*=)?|\x20=\x20)"""
     rb"""|(?P<field>[A-Z][A-Z0-9]*+_[A-Z0-9_]++)\\?["']?:\x20?\\?["']?)\Z"""
 )
-_WHOLE_VALUE = re.compile(rb"[\w+/.~-]+=*")
-_PART_OF_JWK = re.compile(rb"""["'](?:d|p|q|dp|dq|qi|k)\\?["']: ?\\?["']\Z""")
+_WHOLE_VALUE = compiled(rb"[\w+/.~-]+=*")
+_PART_OF_JWK = compiled(rb"""["'](?:d|p|q|dp|dq|qi|k)\\?["']: ?\\?["']\Z""")
 _LONGEST_PROBE = 256
 # Completes whatever credential a text ends in.
 _PROBE = b"Zq7Xw9Lm2Pv8Rt5Kj3Hg6Fd1Sb4Nc0Yx@h"
@@ -42,30 +50,57 @@ _PROBE = b"Zq7Xw9Lm2Pv8Rt5Kj3Hg6Fd1Sb4Nc0Yx@h"
 
 def long_words(data: bytes) -> Words:
     """Where the runs of a token's characters are that could hold one."""
-    shape = data.translate(_AS_WORDS)
-    return [match.span() for match in _LONG_WORD.finditer(shape)] if _LONG_WORD_START in shape else []
+    find_next, words, end = (data.translate(_AS_WORDS) + b" ").find, [], 0
+    while (start := find_next(_LONG_WORD, end)) >= 0:
+        words.append((start, end := find_next(b" ", start + SHORTEST_WORD)))
+    return words
 
 
 def odd_words(data: bytes, words: Words) -> Words:
-    return [(start, end) for start, end in words if _ODD.search(data, start, end)]
+    """Those that are no plain name in a program, nor an id in hex under no variable's name."""
+    odd = []
+    for start, end in words:
+        if (word := data[start : min(end, start + _LONGEST_PROBE)]).translate(None, _IN_HEX):
+            may_be_odd = word.translate(None, _IN_PLAIN_NAME) or (len(word) >= 24 and _LETTERS.search(word))
+            if may_be_odd and _ODD.search(data, start, end):
+                odd.append((start, end))
+        elif _AFTER_VARIABLE.search(data, start - 10, start):
+            odd.append((start, end))
+    return odd
 
 
-def has_odd_word(data: bytes, words: Words) -> bool:
-    return any(_ODD.search(data, start, end) for start, end in words)
+def has_odd_word(encoded: bytes, words: Words) -> bool:
+    """Stricter than `odd_words`, since CBOR's headers are letters that join short strings into long words."""
+    for start, end in words:
+        word = encoded[start : min(end, start + _LONGEST_PROBE)]
+        # A token with a prefix is longer, base64 has more capitals, and a variable's value is set apart.
+        is_slight = len(word) < 20 and len(word.translate(None, _IN_PLAIN_NAME)) < 4
+        if is_slight and encoded[start - 1 : start] not in b"= \"'":
+            continue
+        is_odd = _ODD.search(encoded, start, end)
+        if is_odd and (len(word) == _LONGEST_PROBE or _LONG_RUN.search(word) or values.looks_random(word)):
+            return True
+    return False
 
 
 def find(data: bytes, odd: Words | None = None) -> list[Found]:
     """In order, and none inside another. `odd` are its odd words, if the caller has them."""
     found: list[Found] = []
-    if signs := _SIGNS.in_text(data):
-        found += (
-            *private_keys.in_text(data, signs),
-            *forms.in_text(data, signs),
-            *fields.in_text(data, signs),
-        )
+    name_ends, key_starts = [], []
+    for sign, start, end in _SIGNS.in_text(data):
+        if sign in fields.SIGNS:
+            name_ends.append(end)
+        elif sign in private_keys.SIGNS:
+            key_starts.append(start)
+        else:
+            found += forms.at_sign(data, sign, start)
+    if name_ends or key_starts:
+        found += (*private_keys.in_text(data, key_starts), *fields.in_text(data, name_ends))
     for start, end in odd_words(data, long_words(data)) if odd is None else odd:
         found += vendors.in_word(data, start, end)
-        if data[start - 1 : start] in (b"=", b'"', b"'", b" "):
+        if data.find(b"__secret_", start, end) >= 0:
+            found += _beside_placeholders(data, start, end)
+        if _AFTER_VARIABLE.search(data, start - 10, start):
             found += _under_any_name(data, start)
     kept: list[Found] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
@@ -74,9 +109,24 @@ def find(data: bytes, odd: Words | None = None) -> list[Found]:
     return kept
 
 
+def _beside_placeholders(data: bytes, start: int, end: int) -> Iterator[Found]:
+    """What was known may have been only part of a token, such as the start that someone printed."""
+    pieces, at = IN_BYTES.split(data[start:end]), start
+    for index, piece in enumerate(pieces):
+        if index % 2 == 0:
+            after = piece[: len(piece) - len(piece.lstrip(_TOKEN_BYTES))] if index else b""
+            before = piece[len(piece.rstrip(_TOKEN_BYTES)) :] if index < len(pieces) - 1 else b""
+            # With a mark between them, they are more likely two things.
+            if after[:1].isalnum() and values.looks_random(after, values.SHORTEST):
+                yield Found(at, at + len(after), "key", after)
+            elif before[-1:].isalnum() and values.looks_random(before, values.SHORTEST):
+                yield Found(at + len(piece) - len(before), at + len(piece), "key", before)
+        at += len(piece)
+
+
 def _under_any_name(data: bytes, start: int) -> Iterator[Found]:
     before = data[max(start - 120, 0) : start]
-    if not (before.rstrip(b"\\\"' ").endswith((b"=", b":")) and (value := _WHOLE_VALUE.match(data, start))):
+    if not (value := _WHOLE_VALUE.match(data, start)):
         return
     if match := _VARIABLE.search(before):
         if is_any_key(name := (match["name"] or match["field"]).decode(), value[0]):
@@ -107,7 +157,7 @@ def unfinished(text: bytes) -> int:
     last = text[len(text.rstrip(WORD_BYTES + b"=\\")) :].rpartition(b"\\n")[2]
     size = len(last) if last and (vendors.may_begin_token(last) or private_keys.is_open(text)) else 0
     tail = text[max(*map(text.rfind, (b" ", b"\n", b'"')), _LONGEST_PROBE // 2) - _LONGEST_PROBE // 2 :]
-    if b"=" in tail or b"_" in tail or has_signs(tail):
+    if b"=" in tail or b"_" in tail or b"://" in tail or has_signs(tail):
         for each in find(tail + _PROBE):
             if each.start < len(tail) < each.end:
                 size = max(size, len(tail) - each.start)

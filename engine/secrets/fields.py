@@ -1,15 +1,15 @@
 """Credentials that stand after a name, in any syntax: JSON, YAML, TOML, XML, .env, URLs, commands, code."""
 
 import contextlib
-import functools
 import json
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from redrive.engine.secrets import values
-from redrive.engine.secrets.names import STEMS, Strength, strength
+from redrive.engine.secrets import names, values
+from redrive.engine.secrets.lazily import compiled
+from redrive.engine.secrets.names import Strength, strength
 from redrive.engine.secrets.placeholders import LONGEST
 
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -24,17 +24,17 @@ class Found(NamedTuple):
     value: bytes
 
 
-@functools.cache
-def _named(stem: str) -> re.Pattern[bytes]:
-    """One search for each stem, since `re` is only quick at finding a fixed start. Prose seldom passes."""
-    then = r"""[\\"'\]`=:<>]|[ \t]{1,40}[=:?"']|\s{1,40}(?:value|(?:is:? )?\S{0,40}?\d)"""
-    return re.compile(rf"{stem}[\w.-]{{0,40}}+(?={then}{r'|[^,.]' * (stem == 'pass')})".encode())
-
-
-SIGNS = frozenset(stem.encode() for stem in STEMS)
+# The rest of a name, and the start of a separator. Prose seldom has those.
+_THEN = rb"""[\w.-]{0,40}+(?=[\\"'\]`=:<>]|[ \t]{1,40}[=:?"']|\s{1,40}(?:value|(?:is:? )?\S{0,40}?\d)%b)"""
+# What must follow each stem. "author" and "max_tokens" are in a great many harmless values.
+STEMS = {stem.encode(): b"" for stem in names.STEMS}
+STEMS |= {b"auth": rb"(?!or(?!i))", b"token": rb"(?!s(?:[\0-\x1b]|\": ?\d))"}
+SIGNS = {stem: start + _THEN % b"" for stem, start in STEMS.items()}
+# Only a password may be a plain word after a space.
+SIGNS[b"pass"] = _THEN % rb"|(?<=word|pass|sswd|rase)\s"
 _CLOSE = rb"""(?:\\{0,7}["'\]`]){0,3}"""
 _BLANK = rb"(?:\s|\\[nrt]){0,80}+"
-_SEPARATOR = re.compile(
+_SEPARATOR = compiled(
     rb"""(?x)
       (?P<element> >(?:<!\[CDATA\[)?\s{0,80} | </key>%(blank)b<string> )
     | (?P<pair> %(close)b,?%(blank)b%(close)b(?i:value)%(close)b(?:[ \t]?[:=]|\n)%(blank)b )
@@ -48,8 +48,8 @@ _SEPARATOR = re.compile(
     """
     % {b"close": _CLOSE, b"blank": _BLANK}
 )
-_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|api-?key|key|ssws|oauth|negotiate|ntlm|splunk) +(?=\S)")
-_QUOTED = re.compile(
+_SCHEME = compiled(rb"(?i)(?:bearer|basic|token|bot|api-?key|key|ssws|oauth|negotiate|ntlm|splunk) +(?=\S)")
+_QUOTED = compiled(
     rb"""[bruBRU]{0,2}(?P<quote>\"\"\"|'''|(?P<escaped>\\{1,7})?["']|`)"""
     # It is the end of a string, as in "password=" + word.
     rb"""(?![\s,)\]};]|[+%%].{0,60}?[+,(] ?\\?["']|\.\w+\()"""
@@ -57,34 +57,33 @@ _QUOTED = re.compile(
     % LONGEST
 )
 # A mark such as ";" ends a value only where another field, or nothing, follows.
-_BARE = re.compile(
+_BARE = compiled(
     rb"""(?:[^\s\0"'`\\&;,<]{1,%d}+|\\/|[&;,](?![\w .-]{1,30}=|[\s"'\\&]|\Z)|<(?!/)(?<=\w<)){1,16}+"""
     % LONGEST
 )
-_LONG_REST = re.compile(rb"""[^\s"'\\&;,<]{256,}""")
-_IN_URL = re.compile(rb"(?:[\w.~+/=:!*@-]{1,%d}+|%%[0-9A-Fa-f]{2}|\\/){1,4096}+(?![{(\[])" % LONGEST)
-_IN_ELEMENT = re.compile(rb"((?:(?!\]\]>)[^<>\n]){1,%d}+)\s*(?:</|\]\]>|\Z)" % LONGEST)
-_LINE_START = re.compile(
+_LONG_REST = compiled(rb"""[^\s"'\\&;,<]{256,}""")
+_IN_URL = compiled(rb"(?:[\w.~+/=:!*@-]{1,%d}+|%%[0-9A-Fa-f]{2}|\\/){1,4096}+(?![{(\[])" % LONGEST)
+_IN_ELEMENT = compiled(rb"((?:(?!\]\]>)[^<>\n]){1,%d}+)\s*(?:</|\]\]>|\Z)" % LONGEST)
+_LINE_START = compiled(
     rb"(?:\A|[\n\0]|\\n)(?:\xef\xbb\xbf|\s{0,8}\d{1,6}(?:\t|\\t|\xe2\x86\x92|: ?))?"
     rb"[+#-]?(?P<indent>[ \t]*)(?:- )?\Z"
 )
-_LINE_END = re.compile(rb"[ \t]*(?:\Z|[\r\n\0]|\\[rn]| #|\\*[\"'][,}\])]|[\"']\Z)")
-_SECTION = re.compile(rb"(?:\A|\n|\\n|\xef\xbb\xbf)\[[\w .:\"/-]+\]")
-_AFTER_FIELD = re.compile(rb"""\w=[^\s,;()]+ +\Z""")
-_AFTER_LOGIN = re.compile(
+_LINE_END = compiled(rb"[ \t]*(?:\Z|[\r\n\0]|\\[rn]| #|\\*[\"'][,}\])]|[\"']\Z)")
+_SECTION = compiled(rb"(?:\A|\n|\\n|\xef\xbb\xbf)\[[\w .:\"/-]+\]")
+_AFTER_FIELD = compiled(rb"""\w=[^\s,;()]+ +\Z""")
+_AFTER_LOGIN = compiled(
     rb"(?:\b|\\n)(?:machine \S*\.\S+|(?:machine \S+|default)(?:\s|\\n)+login \S+)(?:\s|\\n)+\Z"
 )
-_TYPE = re.compile(rb"(?:[A-Z][a-z]+){2,}|\w+(?:\.[A-Za-z_]+)+|[\w.]+[(\[|].*|[*&!].*")
-_COOKIES = re.compile(rb"""[^\r\n"'\\]{1,%d}""" % LONGEST)
-_COOKIE = re.compile(rb"""=([^\s;,"]{8,})""")
-_PART = re.compile(rb"""\\[nrt]|([^\s"'\\{}\[\],:/=&?@]{8,})""")
+_TYPE = compiled(rb"(?:[A-Z][a-z]+){2,}|\w+(?:\.[A-Za-z_]+)+|[\w.]+[(\[|].*|[*&!].*")
+_COOKIES = compiled(rb"""[^\r\n"'\\]{1,%d}""" % LONGEST)
+_COOKIE = compiled(rb"""=([^\s;,"]{8,})""")
+_PART = compiled(rb"""\\[nrt]|([^\s"'\\{}\[\],:/=&?@]{8,})""")
 
 
-def in_text(data: bytes, signs: set[bytes]) -> Iterator[Found]:
-    lowered = data.lower() if (stems := signs & SIGNS) else b""
-    ends = sorted({match.end() for stem in stems for match in _named(stem.decode()).finditer(lowered)})
+def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Found]:
+    """`ends` are those of the names that have a sign."""
     read_to = 0
-    for end in ends:
+    for end in sorted(set(ends)):
         if end > read_to and (separator := _SEPARATOR.match(data, end)):
             name = data[max(end - 80, 0) : end]
             name = name[len(name.rstrip(_NAME_BYTES)) :]
@@ -150,6 +149,7 @@ def _bare(
         value = value if b"{" in value else value.rstrip(b")]}>.:")
     is_code = bool(_TYPE.fullmatch(value[:200])) and not values.looks_random(value.partition(b"(")[0])
     if separator["space"]:
+        is_code = False
         is_data = name.startswith("--") or _in_netrc(before) or bool(line and name == "requirepass")
         if value.startswith(b"-") or (name.startswith("--") and value.replace(b"_", b"").isupper()):
             return

@@ -10,6 +10,7 @@ import urllib.parse
 from collections.abc import Iterator
 
 from redrive.engine.secrets.detector import SHORTEST_WORD, WORD_BYTES
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.values import SHORTEST
 
 # A text is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
@@ -18,7 +19,7 @@ _WORD, _STRIDE = 8, 4
 _FEW = 24
 # A spelling shorter than SHORTEST counts only as a whole word, and is looked up by this much of its start.
 SHORTEST_AS_WORD = 6
-_WORD_START = re.compile(
+_WORD_START = compiled(
     rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%%[0-9A-F]{2}))(?=(\S{%d}))" % SHORTEST_AS_WORD
 )
 

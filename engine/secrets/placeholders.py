@@ -10,10 +10,6 @@ PATTERN_LABEL = "pattern"
 LONGEST = 16384
 
 
-def label_for(name: str) -> str:
-    return "_".join(re.findall("[A-Za-z0-9]+", name)) or "value"
-
-
 def could_stand_for(logged: str, value: str) -> bool:
     """Whether a variable that was logged so may have this value today. Keys get changed."""
     return bool(re.fullmatch(".+".join(map(re.escape, PLACEHOLDER.split(logged))), value, re.DOTALL))

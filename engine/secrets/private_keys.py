@@ -3,25 +3,24 @@
 Each line is a secret of its own, so a key that is read, sent or printed line by line is still found.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from redrive.engine.secrets.fields import Found
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.values import looks_random
 
-_MARKER = re.compile(rb"(?:PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d+|OpenVPN Static key V1-----)")
-_RUN = re.compile(rb"\\+[nrt]|%0[AD]|__secret_\w+?__|((?:[A-Za-z0-9+/]++|\\/){2,}+=*|[A-Za-z0-9+/]{2,}=*)")
-_END = re.compile(rb"""(?:\W|\\[nr]){0,40}?(?:\d{1,6}\W{1,4})?(?:-{4,5} ?END|Private-MAC|=\w{4}\b)""")
+_MARKER = compiled(rb"(?:PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d+|Static key V1-----)")
+_RUN = compiled(rb"\\+[nrt]|%0[AD]|__secret_\w+?__|((?:[A-Za-z0-9+/]++|\\/){2,}+=*|[A-Za-z0-9+/]{2,}=*)")
+_END = compiled(rb"""(?:\W|\\[nr]){0,40}?(?:\d{1,6}\W{1,4})?(?:-{4,5} ?END|Private-MAC|=\w{4}\b)""")
 # Bytes: before the first line, where headers may be; between two lines; and of the longest key.
 _FIRST_GAP, _GAP, _LONGEST = 400, 120, 16384
-SIGNS = frozenset({b"private key", b"private-lines", b"static key"})
+SIGNS = {b"private key": b"(?: block)? ?----", b"private-lines": b":", b"static key v1": b"-"}
 
 
-def in_text(data: bytes, signs: set[bytes]) -> Iterator[Found]:
-    if SIGNS.isdisjoint(signs):
-        return
+def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
+    """`starts` are those of its signs."""
     read_to = 0
-    for marker in _MARKER.finditer(data):
+    for marker in filter(None, (_MARKER.match(data, at) for at in sorted(starts))):
         if b"END " not in data[max(marker.start() - 24, 0) : marker.start()]:
             lines = _lines(data, marker.end(), marker.end() + _LONGEST, _FIRST_GAP)
         else:

@@ -14,7 +14,7 @@ from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.known import SHORTEST_AS_WORD, Spellings, spell, to_bytes
 from redrive.engine.secrets.late import Late
 from redrive.engine.secrets.names import Strength, strength
-from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, label_for
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL
 from redrive.engine.secrets.register import Register
 from redrive.engine.secrets.values import SHORTEST
 from redrive.store import codec
@@ -128,7 +128,7 @@ class Secrets:
 
     def _learn_one(self, value: bytes, name: str, *, is_typed: bool = False) -> bytes:
         with self._lock:
-            is_new, placeholder = value not in self.register.names, self.register.name(value, label_for(name))
+            is_new, placeholder = value not in self.register.names, self.register.name(value, _label(name))
             if not is_new:
                 return placeholder
             self._cleared = {}
@@ -170,10 +170,11 @@ class Secrets:
     def scrub(self, encoded: Encoded) -> Encoded:
         """Three looks, each closer than the last. Most values stop at the first."""
         is_short = len(encoded) <= _LONGEST_CLEARED
-        if (is_short and encoded in self._cleared) or not self._may_hold(encoded):
+        plain = None if is_short else codec.only_text(encoded)
+        if (is_short and encoded in self._cleared) or (plain is None and not self._may_hold(encoded)):
             return encoded
         cleared, scrubbed = self._cleared, encoded
-        if (plain := codec.only_text(encoded)) is not None:
+        if (plain := plain or codec.only_text(encoded)) is not None:
             if (hidden := self._change(True, plain, None, False)) != plain:
                 scrubbed = codec.encode(hidden)
         else:
@@ -185,13 +186,15 @@ class Secrets:
         return scrubbed
 
     def _may_hold(self, encoded: bytes) -> bool:
-        if self._patterns or detector.has_signs(encoded) or _TYPED_SECRET in encoded:
+        if self._patterns or detector.has_signs(encoded) or encoded.find(_TYPED_SECRET) >= 0:
             return True
         if (words := detector.long_words(encoded)) and detector.has_odd_word(encoded, words):
             return True
         return self._has_known(encoded, words) or self._has_word(encoded) or packed.may_hold(encoded)
 
     def _has_known(self, data: bytes, words: detector.Words) -> bool:
+        if not self.register.names:
+            return False
         joined = b" ".join([data[start:end] for start, end in words]) if words else b""
         return self._spellings.may_be_in(data, joined) or self._in_base64.may_be_in(data, joined)
 
@@ -334,6 +337,12 @@ class Secrets:
             for found in detector.find(text):
                 if found.end > len(near):
                     self._learn_found(text, found)
+
+
+def _label(name: str) -> str:
+    """A dict's key or a file's name may itself be a secret."""
+    words = re.findall("[A-Za-z0-9]+", name[-80:])
+    return "_".join(word for word in words if not values.looks_random(word.encode(), 10)) or "value"
 
 
 @functools.lru_cache(4096)

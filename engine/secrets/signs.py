@@ -1,54 +1,46 @@
-"""Which of some short texts a long one has, in a few quick passes however many they are."""
+"""Where a long text has any of some short ones, found in a few quick passes however many they are."""
 
-import itertools
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
-# `re` skips quickly to one fixed byte. So case is dropped, and rare bytes are all made the same one.
-_PUNCTUATION, _RARE = b":@$=(/\t_-", b"kwjq"
-_FOLDED = (
-    bytes(range(256))
-    .lower()
-    .translate(bytes.maketrans(_PUNCTUATION + _RARE, b":" * len(_PUNCTUATION) + b"k" * len(_RARE)))
-)
-# The bytes that a sign is found by, the best first.
-_ANCHORS = b":kbucp"
+# `re` skips quickly to one fixed byte, so each sign is found by the first of these that it has.
+_ANCHORS = b"k:=$\t\\(w@_-bucp"
 
 
 class Signs:
-    """Each is in lower case, is found in any case, and has one of the anchors."""
+    """Given each sign in lower case, and a pattern for what must follow it. It is found in any case."""
 
-    def __init__(self, signs: Iterable[bytes]) -> None:
-        self._groups: list[tuple[re.Pattern[bytes], dict[bytes, list[bytes]]]] = []
-        for anchor, group in itertools.groupby(sorted(set(signs), key=_anchor), _anchor):
-            by_end: dict[bytes, list[bytes]] = {}
-            ends = []
-            for sign in group:
-                folded = sign.translate(_FOLDED)
-                end = folded[folded.index(anchor) + 1 :]
-                by_end.setdefault(end[:1], []).append(sign)
-                ends.append(b"%b(?<=%b)" % (re.escape(end), re.escape(folded)))
-            # It takes up one byte, so that signs which overlap are all found.
-            self._groups.append(
-                (re.compile(b"%c(?=(?:%b))(?=(.?))" % (anchor, b"|".join(ends)), re.DOTALL), by_end)
-            )
+    def __init__(self, signs: Mapping[bytes, bytes]) -> None:
+        self._signs = signs
 
-    def in_text(self, data: bytes) -> set[bytes]:
-        folded, maybe = data.translate(_FOLDED), list[bytes]()
-        for search, by_end in self._groups:
-            if ends := search.findall(folded):
-                maybe += (sign for end in {b"", *ends} for sign in by_end.get(end, ()))
-        lowered = data.lower() if maybe else b""
-        return {sign for sign in maybe if sign in lowered}
+    @functools.cached_property
+    def _groups(self) -> list[tuple[int, re.Pattern[bytes], list[bytes]]]:
+        by_anchor: dict[int, list[bytes]] = {}
+        for sign in sorted(self._signs, key=len, reverse=True):
+            by_anchor.setdefault(next(byte for byte in _ANCHORS if byte in sign), []).append(sign)
+        return [(anchor, self._search(anchor, signs), signs) for anchor, signs in by_anchor.items()]
 
-    def may_be_in(self, data: bytes) -> bool:
-        folded = data.translate(_FOLDED)
+    def _search(self, anchor: int, signs: list[bytes]) -> re.Pattern[bytes]:
+        """The group that matches says which sign it is, and where that ends."""
+        ends = (
+            b"%b(?<=%b)%b()" % (re.escape(sign[sign.index(anchor) + 1 :]), re.escape(sign), self._signs[sign])
+            for sign in signs
+        )
+        return re.compile(b"%b(?=%b)" % (re.escape(bytes([anchor])), b"|".join(ends)))
+
+    def in_text(self, data: bytes) -> Iterator[tuple[bytes, int, int]]:
+        """Each with its start, and the end of what follows it. Of two with one anchor, the longer counts."""
+        lowered = data.lower()
+        for anchor, search, signs in self._groups:
+            for match in search.finditer(lowered) if anchor in lowered else ():
+                sign = signs[(group := match.lastindex or 0) - 1]
+                yield sign, match.start() - sign.index(anchor), match.end(group)
+
+    def are_in(self, data: bytes) -> bool:
+        lowered = data.lower()
         # A generator would double the time for a small value.
-        for search, _ in self._groups:  # noqa: SIM110
-            if search.search(folded):
+        for anchor, search, _ in self._groups:  # noqa: SIM110
+            if anchor in lowered and search.search(lowered):
                 return True
         return False
-
-
-def _anchor(sign: bytes) -> int:
-    return next(byte for byte in _ANCHORS if byte in sign.translate(_FOLDED))

@@ -1,7 +1,9 @@
 """Whether a value that stands under a secret's name is one, or is code, a template or a plain word."""
 
 import re
+import string
 
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, strength
 from redrive.engine.secrets.placeholders import LONGEST
 
@@ -9,12 +11,19 @@ from redrive.engine.secrets.placeholders import LONGEST
 SHORTEST = 12
 SHORTEST_PASSWORD = 4
 
-_RUN = re.compile(rb"[A-Za-z0-9]{8,}")
-_PIECE = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_TURN = re.compile(rb"\d(?=[A-Za-z])|[A-Za-z](?=\d)")
-_UNLIKE_A_WORD = re.compile(rb"\d{6}[A-Za-z]|[A-Za-z]\d{6}|[a-z]{24}|[A-Z]{24}|(?i:[^aeiouy\d]{8})")
-_UUID = re.compile(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_REFERENCE = re.compile(
+_RUN = compiled(rb"[A-Za-z0-9]{8,}")
+_PIECE = compiled(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_BASE64 = compiled(rb"[A-Za-z0-9+/]{24,}=*")
+_CAPITALS = string.ascii_uppercase.encode()
+# A piece that could be spoken.
+_WORD = compiled(
+    rb"(?:[A-Z]|(?<![A-Za-z]))(?=[a-z]{0,3}(?:[aeiouy]|(?<=[AEIOU])))"
+    rb"(?:(?![b-df-hj-np-tv-xz]{4})[a-z]){2,}+(?![a-z])"
+)
+_TURN = compiled(rb"\d(?=[A-Za-z])|[A-Za-z](?=\d)")
+_UNLIKE_A_WORD = compiled(rb"\d{6}[A-Za-z]|[A-Za-z]\d{6}|[a-z]{24}|[A-Z]{24}|(?i:[^aeiouy\d]{8})")
+_UUID = compiled(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_REFERENCE = compiled(
     rb"""(?x)
     \$?\{.*\} | \$?\{\{.* | <.*> | \[.*\] | \$\(.* | \$[A-Z_][A-Z0-9_]*
     | \$[a-z_]+ | %\w+% | (?:\W{0,3}%(?:\(\w+\))?[srd])+
@@ -22,21 +31,22 @@ _REFERENCE = re.compile(
     | [\W_]+ | \S{0,12}(?:\.\.\.|\*\*\*|\xe2\x80\xa6|(?i:xxxx))\S{0,40}
     | (?i: (?:\w+[-_])?(?:your|insert|replace)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
         | true|false|none|null|nil|undefined|string|bytes|bool(?:ean)?|text|required|optional|hidden|redacted
-        | unset|empty|value|self|object|incorrect|invalid|missing|unknown|enabled|disabled|same-origin)
+        | unset|empty|value|self|object|incorrect|invalid|missing|unknown|enabled|disabled
+        | same-origin|x-oauth-basic)
     """
 )
-_NAME = re.compile(rb"[A-Za-z]+\d*(?:[_.][A-Za-z]+\d*)+|[a-z]+(?:[A-Z][a-z]+)+|(?i:x)-[A-Za-z-]+")
-_PATH = re.compile(rb"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@ /\\-]*|[\w.@=%-]+(?:/[\w.@=%-]*)+|arn:.*")
-_FILE = re.compile(rb"[\w.@=% /\\:~-]+\.(?:[a-z]{2,4}|mp[34]|p8|p12|parquet|jsonl)")
-_SENTENCE = re.compile(
+_NAME = compiled(rb"[A-Za-z]+\d*(?:[_.][A-Za-z]+\d*)+|[a-z]+(?:[A-Z][a-z]+)+|(?i:x)-[A-Za-z-]+")
+_PATH = compiled(rb"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@ /\\-]*|[\w.@=%-]+(?:/[\w.@=%-]*)+|arn:.*")
+_FILE = compiled(rb"[\w.@=% /\\:~-]+\.(?:[a-z]{2,4}|mp[34]|p8|p12|parquet|jsonl)")
+_SENTENCE = compiled(
     rb"(?i)\b(?:the|your|an?|is|are|was|must|should|of|to|for|in|not|no|be|have|enter|please|or|and|with"
     rb"|password|passphrase|secret|key|token)\b|[:?]\s*$|\.$|%[srd(]|^\W|\s[^\w\s]|[^\x00-\x7f]"
 )
-_CODE = re.compile(
+_CODE = compiled(
     rb"[-+*!&~@]{0,2}(?P<head>[A-Za-z_][\w.]*+)(?:(?P<call>[(\[]).*|[-+*/%|][\w.+*/%()\[\]-]*|:|)"
 )
-_VARIABLE = re.compile(rb"(?i)(?:new|old)?(?:pass[a-z]*|pwd?|p|secret|arg|val|value)\d")
-_LIKE_A_PASSWORD = re.compile(rb"(?=.*[A-Za-z])(?=.*[\d!@#$%^&*?+=~]).{6,}|\d{6,}", re.DOTALL)
+_VARIABLE = compiled(rb"(?i)(?:new|old)?(?:pass[a-z]*|pwd?|p|secret|arg|val|value)\d")
+_LIKE_A_PASSWORD = compiled(rb"(?=.*[A-Za-z])(?=.*[\d!@#$%^&*?+=~]).{6,}|\d{6,}", re.DOTALL)
 # Whoever guesses first guesses these, and as words they are everywhere.
 _DEFAULTS = frozenset(
     b"password postgres changeme localhost username database default example secret rabbitmq".split()
@@ -45,11 +55,15 @@ _DEFAULTS = frozenset(
 
 def looks_random(value: bytes, shortest_run: int = 8) -> bool:
     """Whether it has a run of letters and digits that no one would read out as words."""
-    for run in _RUN.findall(value, 0, 512):
+    if _BASE64.fullmatch(value := value[:512]) and len(value.translate(None, _CAPITALS)) < len(value) * 0.8:
+        value = value.translate(None, b"+/")
+    for run in _RUN.findall(value):
         if len(run) >= shortest_run and len(set(run)) > 1:
             pieces, turns = len(_PIECE.findall(run)), len(_TURN.findall(run))
             is_choppy = len(run) >= 14 and len(run) < pieces * (4 if turns else 3)
             if (turns > 2 and len(run) < pieces * 7) or is_choppy or _UNLIKE_A_WORD.search(run):
+                return True
+            if len(run) >= 20 and pieces > 5 and sum(map(len, _WORD.findall(run))) < len(run) * 0.55:
                 return True
     return False
 
@@ -87,7 +101,8 @@ def is_credential(name: str, level: Strength, value: bytes, *, is_data: bool) ->
     """`is_data` says that it is quoted, or stands where no program's variable could."""
     if not SHORTEST_PASSWORD <= len(value) <= LONGEST or is_reference(value):
         return False
-    if not _is_text(value):
+    # A PEM file in base64 is decoded and searched.
+    if value.startswith(b"LS0tLS") or not _is_text(value):
         return False
     if len(value.split()) > 1:
         return level is Strength.PASSWORD and is_data and len(value) < 200 and not _SENTENCE.search(value)

@@ -1,15 +1,16 @@
 """The credentials among values that come with a name of their own: variables, options and small files."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from redrive.engine.secrets import detector, values
 from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, is_secret_name, strength
 from redrive.engine.secrets.placeholders import LONGEST
 
-_HOOK_URL = re.compile(r"https?://[^?#\s]+/(?=[A-Za-z_.~+/=-]{0,64}\d)(?P<value>[\w-]{16,512})/?(?:[?#]|$)")
+_OPTION = compiled(r"[\w.-]{1,80}")
+_HOOK_URL = compiled(r"https?://[^?#\s]+/(?=[A-Za-z_.~+/=-]{0,64}\d)(?P<value>[\w-]{16,512})/?(?:[?#]|$)")
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -43,7 +44,7 @@ def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
     for word, following in zip(argv, [*argv[1:], ""], strict=False):
         option, joined, value = word.partition("=")
         value = value if joined else following
-        is_given = (joined or option.startswith("--")) and value[:1] != "-"
+        is_given = (joined or option.startswith("--")) and _OPTION.fullmatch(option) and value[:1] != "-"
         is_secret = is_secret_variable(option, value) or is_short_password(option, value)
         if is_given and is_secret and (option != "--key" or values.looks_random(to_bytes(value))):
             yield option, value

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from redrive.engine.secrets.fields import Found
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.values import looks_random
 
 # Followed by letters, digits, "-" and "_", in parts that dots may join.
@@ -30,7 +31,7 @@ _BASE64_PREFIXES = """
 # Whole forms, each after the start that a stream holds back for it.
 _FORMS = {
     "eyJ": r"eyJ[\w-]{8,}+\.[\w-]*+\.[\w-]{8,}+(?:\.[\w-]+){0,2}=*",
-    "AKIA ASIA ABIA ACCA": r"A(?:KIA|SIA|BIA|CCA)[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "AKIA ASIA ABIA ACCA A3T": r"A(?:KIA|SIA|BIA|CCA|3T[A-Z0-9])[A-Z0-9]{16}(?![A-Za-z0-9])",
     "SK": r"SK[0-9a-fA-F]{32}\b",
     "A3-": r"A3-[A-Z0-9]{6}-[A-Z0-9-]{28,30}",
     "re_": r"re_[A-Za-z0-9]{8,9}_[A-Za-z0-9]{20,}",
@@ -51,13 +52,13 @@ def _all(prefixes: str) -> tuple[bytes, ...]:
 _USUAL, _SHORT, _BASE64 = _all(_PREFIXES), _all(_SHORT_PREFIXES), _all(_BASE64_PREFIXES)
 _PREFIXED = _USUAL + _SHORT + _BASE64
 _STARTS = sorted({*_PREFIXED, *_all(" ".join(_FORMS))})
-_FORM = re.compile("|".join(_FORMS.values()).encode())
-_TOKEN = re.compile(rb"[\w~-]++(?:\.[\w-]{6,}+|(?<!\w{6})\.[\w-]++)*+")
-_BASE64_TOKEN = re.compile(rb"(?:[\w+/%-]++|\\/)++=*")
+_FORM = compiled("|".join(_FORMS.values()).encode())
+_TOKEN = compiled(rb"[\w~-]++(?:\.[\w-]{6,}+|(?<!\w{6})\.[\w-]++)*+")
+_BASE64_TOKEN = compiled(rb"(?:[\w+/%-]++|\\/)++=*")
 # Where a token may begin inside a word: after a slash or a dot, and after an escape.
-_INSIDE = re.compile(rb"[/.+]|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\x1b\[)\d*m|(?<=;)\d+m|(?<![\w-])-+")
+_INSIDE = compiled(rb"[/.+]|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\x1b\[)\d*m|(?<=;)\d+m|(?<![\w-])-+")
 # A UUID, and one long run of letters.
-_ALSO_RANDOM = re.compile(rb"-[0-9a-f]{4}-[0-9a-f]{12}$|(?![xX]{4})[A-Za-z]{32}")
+_ALSO_RANDOM = compiled(rb"-[0-9a-f]{4}-[0-9a-f]{12}$|(?![xX]{4})[A-Za-z]{32}")
 # A longer word is data, in which any few letters turn up by chance.
 _LONGEST_SEARCHED = 4096
 
@@ -78,7 +79,9 @@ def _prefixed(data: bytes, at: int) -> re.Match[bytes] | None:
     if not match or len(token := match[0]) < 20 or b"__secret_" in token:
         return None
     if token.startswith(_USUAL + _BASE64):
-        return match if looks_random(token) or _ALSO_RANDOM.search(token) else None
+        # Its own dashes may cut a short token into pieces that say nothing.
+        body = token.translate(None, b"-_") if not token[5:].islower() else token
+        return match if looks_random(token) or looks_random(body) or _ALSO_RANDOM.search(token) else None
     # In base64 these turn up by chance.
     is_alone = data[at - 1 : at] not in (b"/", b"+") and data[match.end() : match.end() + 1] not in (
         b"+",

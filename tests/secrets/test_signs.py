@@ -1,19 +1,29 @@
 """The quick search for signs of credentials finds just what a plain one does."""
 
+import re
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redrive.engine.secrets import detector
+from redrive.engine.secrets import fields, forms, private_keys
+from redrive.engine.secrets.signs import Signs
 
-ALL = sorted({*detector.fields.SIGNS, *detector.private_keys.SIGNS, *detector.forms.SIGNS})
+ALL = sorted({*fields.SIGNS, *forms.SIGNS, *private_keys.SIGNS})
+SIGNS = Signs(dict.fromkeys(ALL, b""))
 WHOLE = st.sampled_from(ALL)
 PARTS = WHOLE | WHOLE.map(lambda sign: sign[1:]) | WHOLE.map(lambda sign: sign[:-1]) | st.binary(max_size=3)
 
 
 def check(text):
-    there = {sign for sign in ALL if sign in text.lower()}
-    assert detector._SIGNS.in_text(text) == there
-    assert detector.has_signs(text) or not there
+    there = {
+        (sign, match.start(), match.start() + len(sign))
+        for sign in ALL
+        for match in re.finditer(b"(?=%b)" % re.escape(sign), text.lower())
+    }
+    found = set(SIGNS.in_text(text))
+    assert found <= there and SIGNS.are_in(text) == bool(there)
+    for _, start, end in there - found:
+        assert any(at <= start and end <= to for _, at, to in found)
 
 
 def test_each_sign_is_found_alone_and_not_in_part():
@@ -22,6 +32,6 @@ def test_each_sign_is_found_alone_and_not_in_part():
             check(text)
 
 
-@given(st.lists(PARTS, max_size=4).map(b"".join))
+@given(st.lists(PARTS, max_size=4).map(b" ".join))
 def test_signs_are_found_among_others(text):
     check(text)

@@ -45,7 +45,7 @@ TEMPLATES = {
     "Hugging Face": "hf_«l34»",
     "Groq": "gsk_«a52»",
     "npm": "npm_«a36»",
-    "PyPI": "pypi-AgEIcHlwaS5vcmc«w90»",
+    "PyPI": "pypi-«a16»«w90»",
     "SendGrid": "SG.«a22».«a43»",
     "Twilio": "SK«h32»",
     "Mailgun": "key-«h32»",
@@ -99,7 +99,7 @@ TEMPLATES = {
     "headers in a variable": "OTEL_EXPORTER_OTLP_HEADERS=x-honeycomb-team=«a22»",
     "JSON token": '{"token": "«a24»", "expires_in": 60}',
     "JSON password": '{"user": "ann", "password": "«P»"}',
-    "JSON passphrase": '{"passphrase": "«l7» «l8» «l9»"}',
+    "JSON passphrase": '{"passphrase": "«l8» «l8» «l9»"}',
     "JSON, camel case": '{"clientSecret":"«w32»"}',
     "JWK": '{"kty": "EC", "crv": "P-256", "x": "⟦w43⟧", "d": "«a43»"}',
     "YAML": "db:\n  user: app\n  password: «p»\n  port: 5432",
@@ -176,7 +176,7 @@ def _encoded(rng):
         ("file in a reply", '{"encoding": "base64", "content": "%s"}', "DEBUG=1\nDB_PASSWORD=%s\n"),
     ]:
         encoded = _base64(plain % (password := _drawn(rng, "p")))
-        yield Credential(name, template % encoded, [password, encoded])
+        yield Credential(name, template % encoded, [password, encoded.rstrip("=")[-11:]])
 
 
 def _base64(text):

@@ -10,7 +10,7 @@ from redrive.store.events import Event
 
 PAYLOADS = ("value", "args")
 # These tell of one version of the payload, and go with it.
-_NOTES = ("cuts", "split", "slices")
+_NOTES = ("cuts", "split", "emptied", "slices")
 
 
 def is_revision(event: Event) -> bool:

@@ -63,6 +63,12 @@ class Draft:
         return any(part.is_cut for part in self._all())
 
     @property
+    def is_emptied(self) -> bool:
+        """Whether it lay inside a secret whose placeholder was too short to give it a share."""
+        is_one_line = not any(b"\n" in part.raw.strip() for part in self.parts.values())
+        return is_one_line and any(part.is_cut and not part.text() for part in self._all())
+
+    @property
     def cut_key(self) -> str | None:
         """The name of the field that has that part."""
         keys = [

@@ -97,6 +97,11 @@ class Scattered:
             while True:
                 fragment, share = secret[len(search.found)]
                 start = _find_apart(string, fragment, at)
+                again = _find_apart(string, secret[0][0], at) if len(search.found) == 1 else -1
+                if again >= 0 and not 0 <= start <= again:
+                    # The first may be a single letter, which the nearest one is likeliest to be.
+                    search = _Search()
+                    continue
                 search.gap += (len(string) if start < 0 else start) - at
                 if search.found and search.gap > min(_NARROWEST_GAP * len(fragment) ** 2, _WIDEST_GAP):
                     search = _Search()
@@ -115,7 +120,12 @@ class Scattered:
         for event, string, edit in found:
             event.edits.setdefault(string, []).append(edit)
         events = dict.fromkeys(each.event for each in found)
-        self._amend({event.seq: {event.field: _edited(event)} for event in events})
+        self._amend({event.seq: {event.field: _edited(event), **_notes(event)} for event in events})
+
+
+def _notes(event: _Logged) -> dict[str, bool]:
+    shares = [edit.text for within in event.edits.values() for edit in within]
+    return {"emptied": True} if shares == [b""] else {}
 
 
 def _find_apart(string: bytes, fragment: bytes, start: int) -> int:

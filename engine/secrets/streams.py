@@ -198,5 +198,5 @@ class LoggedStream:
         if not draft.is_cut:
             return {}
         if self._is_outgoing:
-            return {"split": draft.cut_key or True}
+            return {"split": draft.cut_key or True} | ({"emptied": True} if draft.is_emptied else {})
         return {"slices": draft.owner.fields(draft.texts(as_slices=True))["value"]}

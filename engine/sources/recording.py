@@ -52,6 +52,7 @@ class Recording:
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.
         self.split_fields: set[str | bool] = set()
+        self.has_emptied = False
         self._last_file_read = 0
         unfinished: dict[int, Event] = {}
         self._revisions: dict[int, Event] = {}
@@ -63,6 +64,7 @@ class Recording:
             self.outlook.note(event)
             if "fingerprints" in data:
                 self.fingerprints |= data["fingerprints"]
+            self.has_emptied |= "emptied" in data
             if "split" in data:
                 self.split_fields.add(data["split"])
             # Only whole lines of output are compared.

@@ -93,7 +93,10 @@ class Replay:
 
     def called(self, call: Call) -> None:
         event = self._window.next_call(call.task.path)
-        if not event or event.data["name"] != call.name:
+        is_skipped = (
+            event and "emptied" in event.data and event.data["args"] != call.args and not call.written
+        )
+        if not event or event.data["name"] != call.name or is_skipped:
             if self._checks.writes.is_extra(call, event):
                 call.is_extra = True
                 return
@@ -111,7 +114,7 @@ class Replay:
         self._arrive(event)
 
     def _pass_over(self, call: Event | None, instead: Call | None = None) -> bool:
-        """A recorded piece of a write, which the agent has sent with earlier ones."""
+        """A recorded piece of some text, which the agent has sent with others, or had nothing of."""
         if not (call and self._checks.writes.is_spare(call, instead)):
             return False
         window = self._window
@@ -124,7 +127,9 @@ class Replay:
 
     def _pass_over_all(self) -> bool:
         passed = False
-        while self._checks.writes.is_under_way and self._pass_over(self._window.first_unmade_call()):
+        while (self._recording.has_emptied or self._checks.writes.is_under_way) and self._pass_over(
+            self._window.first_unmade_call()
+        ):
             passed = True
         return passed
 

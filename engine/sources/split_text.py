@@ -22,6 +22,7 @@ from redrive.store.events import Encoded, Event
 _WRITING, _FLUSHING = ("write", "writelines", "send", "send_all"), ("flush", "drain")
 # Bytes before a piece, in which the name of its secret may be.
 _CONTEXT = 256
+_UNFINISHED = re.compile(rb"(?:__secret_\w*|_(?:_(?:s(?:e(?:c(?:r(?:et?)?)?)?)?)?)?)\Z")
 
 
 @attrs.define
@@ -83,7 +84,7 @@ class Writes:
         """Whether a recorded call that the agent has not made only sends what it does, up to `call`."""
         name = recorded.data["name"]
         if recorded.data["type"] != "process" or not (pipe := self._pipes.get(_pipe_of(name))):
-            return False
+            return "emptied" in recorded.data
         if _verb_of(name) not in _WRITING:
             return pipe.is_extra and _verb_of(name) in _FLUSHING
         was = pipe.recorded + _written_by(recorded)
@@ -95,22 +96,17 @@ class Writes:
         """False if the two can no longer come to the same. Without `parting`, they must be so now."""
         # A copy, which may learn the first half of a key as if it were all.
         scrub = self._secrets.copy().scrub_text
-        if was == now or self._alike(scrub(pipe.before) + was, scrub(pipe.before + now)):
+        start = _UNFINISHED.search(IN_BYTES.sub(b" ", was)) if parting and "split" in parting.data else None
+        if was == now or (not start and self._alike(scrub(pipe.before) + was, scrub(pipe.before + now))):
             pipe.before = (pipe.before + now[-_CONTEXT:])[-_CONTEXT:]
             pipe.recorded, pipe.now, pipe.since = b"", b"", None
             return True
         # The agent may have the real secret, which is nothing like its placeholder until it is whole.
-        start, is_cut, _ = was.rpartition(b"__secret_"[: _begun(was)])
-        is_in_secret = is_cut and parting and "split" in parting.data and now.startswith(start)
+        is_in_secret = start and now.startswith(IN_BYTES.split(was.removesuffix(start[0]))[0])
         if not (parting and (was.startswith(now) or now.startswith(was) or is_in_secret)):
             return False
         pipe.recorded, pipe.now, pipe.since = was, now, pipe.since or parting
         return True
-
-
-def _begun(text: bytes) -> int:
-    """How much of a placeholder's start to look for: all of it, unless `text` ends before that."""
-    return next((size for size in range(9, 0, -1) if text.endswith(b"__secret_"[:size])), 9)
 
 
 def _pipe_of(name: str) -> str:

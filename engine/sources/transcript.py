@@ -138,8 +138,12 @@ class Transcript:
         if self._differs:
             return None
         recorded, now = self._recorded.whole, self._now.whole
-        while recorded and now and self._same(recorded[0].text, now[0].text):
+        while recorded:
+            if now and self._same(recorded[0].text, now[0].text):
+                now.popleft()
+            # An agent may skip an empty piece, which had part of a secret when it was recorded.
+            elif not ((now or ended) and recorded[0].event and "emptied" in recorded[0].event.data):
+                break
             recorded.popleft()
-            now.popleft()
         self._differs = bool((recorded or now) if ended else (recorded and now))
         return Mismatch(recorded, now, self._verb) if self._differs else None

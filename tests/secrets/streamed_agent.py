@@ -51,6 +51,11 @@ def both_pipes(name):
     return "".join(out)
 
 
+def as_events(name):
+    lines = subprocess.check_output(["cat", f"{name}.jsonl"]).splitlines()
+    return "".join(json.loads(line)["delta"] for line in lines)
+
+
 async def exactly(name):
     child, got = await asyncio.create_subprocess_exec("cat", name, **PIPES), b""
     try:
@@ -130,7 +135,7 @@ async def printed(name):
 
 
 DOORS = [by_size, by_line, then_the_rest, both_pipes, exactly, to_a_child, to_asyncio, with_trio]
-DOORS += [from_generators, printed]
+DOORS += [as_events, from_generators, printed]
 if __name__ == "__main__":
     for door in DOORS:
         if door.__name__ in sys.argv[2:] or not sys.argv[2:]:

@@ -41,11 +41,12 @@ def project(project):
 def test_pipes_generators_and_prints(project):
     shutil.copy(Path(__file__).with_name("streamed_agent.py"), project.folder)
     project.write("text", TEXT)
+    project.write("text.jsonl", "".join(json.dumps({"delta": each}) + "\n" for each in spelled(TEXT)))
     recorded = project.redrive("record", "streamed_agent.py", "text", env=ENV)
-    assert results(recorded) == [TEXT] * 10 and "not fully" not in recorded.stderr
+    assert results(recorded) == [TEXT] * 11 and "not fully" not in recorded.stderr
     assert left(project, KEY, TOKEN, PASSWORD, ENCODED[8:-12], *PEM.parts) == []
     first, *others = results(project.redrive("replay", "last", "--strict"))
-    assert first.startswith("a __secret_SHOP_KEY__ b\n") and others == [first] * 9
+    assert first.startswith("a __secret_SHOP_KEY__ b\n") and others == [first] * 10
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,22 @@ def test_other_text_for_a_child_is_a_divergence_though_a_secret_was_cut(project)
     for old, new in [("500", "900"), ("900 cents", "500"), ("} 500", "} 500 cents more")]:
         project.edit("agent.py", old, new)
         assert "diverged" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_key_in_the_source_is_sent_in_pieces_on_replay_too(project):
+    project.write(
+        "agent.py",
+        f"""
+        import subprocess
+        key = "{TOKEN[:4]}" + "{TOKEN[4:]}"
+        with subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as child:
+            for piece in key[:5], key[5:28], key[28:], "\\n":
+                child.stdin.write(piece)
+                print(piece, end="", flush=True)
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert project.redrive("replay", "last", "--strict").stdout == f"{TOKEN}\n"
 
 
 def test_tasks_that_print_in_turns(project):
@@ -233,17 +250,27 @@ def test_pieces_that_the_agent_passes_on_apart(project):
     project.write(
         "agent.py",
         """
+        import json, subprocess
         from tools import ask, note
+        child = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
         pieces = []
         for piece in ask():
-            note(piece)
-            print("token:", repr(piece))
             pieces.append(piece)
+            if piece:
+                note(piece)
+                print("token:", repr(piece))
+                child.stdin.write(piece)
+                child.stdin.flush()
+        child.communicate()
         print(pieces)
+        for piece in filter(None, pieces):
+            print(json.dumps({"delta": piece}))
         """,
     )
-    project.redrive("record", "agent.py", env=ENV)
-    assert leaks(project.store, *(KEY[at : at + 4] for at in range(2, 36, 4))) == []
+    # More pieces than its placeholder has characters, so that some are empty on replay.
+    key = MADE_UP["OpenAI"].text
+    project.redrive("record", "agent.py", env={"SHOP_KEY": key})
+    assert leaks(project.store, *(key[at : at + 4] for at in range(10, len(key) - 4, 4))) == []
     project.redrive("replay", "last", "--strict")
 
 

@@ -30,6 +30,8 @@ class Chunk:
     # For bytes that came as several pieces, all of which had arrived: the length of each.
     cuts: list[int] | None = None
     edit: Edit | None = None
+    # For pieces: whether their stream has searched all of them, and found no secret.
+    is_clean: bool = False
 
 
 @attrs.define
@@ -63,7 +65,8 @@ def returned(run: "ActiveRun", value: Any, what: object, task: "Task | None" = N
         if value.logged is not None:
             return Answer("chunk", {"value": run.loggable(value.logged)}, value.value)
         if cuts := value.cuts:
-            return Answer("chunk", {"value": run.loggable(value.value), "cuts": cuts}, value.value, cuts=cuts)
+            logged = codec.encode(value.value) if value.is_clean else run.loggable(value.value)
+            return Answer("chunk", {"value": logged, "cuts": cuts}, value.value, cuts=cuts)
         status, value, edit = "chunk", value.value, value.edit
     if type(value) in _TEXTLESS:
         return Answer(status, {"value": codec.encode(value)}, value)

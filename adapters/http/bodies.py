@@ -99,7 +99,7 @@ class Body:
         fields = functools.partial(_fields, decoded)
         if self._stream:
             texts = self._stream.feed(self.call.seq, texts, fields, is_last=END in decoded)
-        return Chunk(**fields(texts))
+        return Chunk(**fields(texts), is_clean=bool(self._stream and self._stream.is_clean))
 
     def _decoded(self, decode: Decode, pieces: Sequence[Piece]) -> list[Piece]:
         decoded: list[Piece] = []

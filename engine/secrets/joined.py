@@ -105,6 +105,10 @@ class Joined:
         """The end of the text that may begin a secret."""
         return self._text.doubtful
 
+    @property
+    def is_clean(self) -> bool:
+        return self._text.is_clean
+
     def add(self, pieces: Sequence[bytes]) -> Draft | None:
         lines, text = self._lines, self._text
         data = b"".join(pieces)

@@ -75,6 +75,8 @@ class RunningText:
         self.open: collections.deque[Part] = collections.deque()
         # Offsets: of the end, and of the first byte that may yet turn out to be secret.
         self.size = self._settled = 0
+        # Whether the latest pieces were searched to their end, and had no secret.
+        self.is_clean = False
         self._last = b""
         self._is_in_lines_of_key = False
 
@@ -118,6 +120,8 @@ class RunningText:
         )
         found = [] if is_alone or self._cutter.is_plain else self._search(safe)
         self._settled += len(safe)
+        is_searched = not (is_alone or self._cutter.is_plain) and self._settled == self.size
+        self.is_clean = is_searched and not found and scanned in (None, data)
         limit = self._settled if open_from is None else min(self._settled, open_from)
         spans = [*wanted, *(edit[:2] for edit in found)]
         if limit < self.size:

@@ -80,6 +80,11 @@ class LoggedStream:
         """Whether the log's copy of the latest piece lacks its end, or has part of a placeholder."""
         return bool(self.draft and (self.draft.is_short or self.draft.is_cut))
 
+    @property
+    def is_clean(self) -> bool:
+        """Whether the latest pieces were searched whole and have no secret, so need no scrubbing."""
+        return self._joined.is_clean
+
     def feed(
         self, key: Hashable, pieces: Sequence[bytes], fields: Fields, *, is_last: bool = False
     ) -> list[bytes]:

@@ -9,10 +9,12 @@ import attrs
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
-READ = re.compile(r"(open|file|rest of file|position in|seek \S+ from \d in) (.+)", re.DOTALL)
-CONTENT = re.compile(r"(?:file|rest of file|code of) (.+)", re.DOTALL)
+READ = re.compile(
+    r"(open|file|rest of file|whole of file|secrets in|position in|seek \S+ from \d in) (.+)", re.DOTALL
+)
+CONTENT = re.compile(r"(?:file|rest of file|whole of file|code of) (.+)", re.DOTALL)
 # How the sources of the reads that give a file's bytes begin.
-BYTES = ("file ", "rest of file ")
+BYTES = ("file ", "rest of file ", "whole of file ")
 REMOVING = ("remove", "unlink", "rmtree", "rename", "replace", "move")
 _WITH_TARGET = ("rename", "replace", "move", "copyfile", "copy", "copy2", "copytree", "link", "symlink")
 
@@ -55,7 +57,11 @@ def stretches(events: Iterable[Event]) -> Iterator[Stretch]:
             continue
         (what, file), value = found.groups(), codec.decode(event.data["value"])
         last = latest.get(file)
-        if type(value) is int:
+        if what == "whole of file" and type(value) is bytes:
+            if last:
+                last.reaches_end = True
+            yield Stretch(file, 0, True, [value], reaches_end=True)
+        elif type(value) is int:
             is_alone = last is None or (last.reaches_end if what == "open" else last.is_alone)
             latest[file] = Stretch(file, value, is_alone)
             if last and last.blocks:

@@ -103,7 +103,7 @@ class Output:
         ):
             texts.pop(idle).end()
         texts[key] = text or LoggedStream(
-            self._run, "what was printed", is_outgoing=True, has_events=self._run.joins_pieces
+            self._run, "what was printed", is_outgoing=True, has_events=self._run.joins_pieces, is_text=True
         )
         return texts[key]
 

@@ -37,6 +37,7 @@ from redrive.store.packing import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
     from redrive.engine.calls import Call
+    from redrive.engine.file_marks import Decisions
     from redrive.engine.sources.source import Source
 
 # What is captured of files, variables, output, requests' bodies and a script's exit.
@@ -73,6 +74,9 @@ class ActiveRun(LoggedWorld):
         self.folders = [self.sources.folder]
         # Those that the agent has opened to write, in that order.
         self.open_files: weakref.WeakKeyDictionary[IO[Any], None] = weakref.WeakKeyDictionary()
+        # For each file whose writes have yet to be logged, what the agent is to call to have that done.
+        self.unlogged_files: dict[object, Callable[[], None]] = {}
+        self.file_decisions: Decisions = {}
         self.variables = Variables()
         self.is_in_conversation = False
         # Gives more fields for a call's event, before it is logged.
@@ -113,7 +117,10 @@ class ActiveRun(LoggedWorld):
         try:
             self.scheduler.begin()
             try:
-                ending = Answer("ok", {}, agent())
+                try:
+                    ending = Answer("ok", {}, agent())
+                finally:
+                    self._log_files()
             except BaseException as error:
                 ours = self.scheduler.watchdog.has_interrupted and self.scheduler.stopped_by
                 ending = Answer("error", {}, error=ours or error)
@@ -129,6 +136,12 @@ class ActiveRun(LoggedWorld):
             if (self.scheduler.stopped_by or self.scheduler.switches_at) and is_ours and now is not tracer:
                 sys.settrace(tracer)
 
+    def _log_files(self) -> None:
+        """Called as the agent."""
+        if here.task and os.getpid() == self.pid and not self.scheduler.over:
+            for log in list(self.unlogged_files.values()):
+                log()
+
     def finish(self, ending: Answer) -> None:
         self.tasks.pop(here.task or self.scheduler.main.task, None)
         here.task, self.ending = None, ending
@@ -141,6 +154,10 @@ class ActiveRun(LoggedWorld):
         self.output.flush(whole=True)
         for stream in list(self.streams):
             stream.end()
+        if self.unlogged_files and self.source.is_live:
+            self.warn_of(
+                self.scheduler.main.task, "leak", "the run ended before a file that it wrote was logged"
+            )
         error = ending.error
         clean = error is None or (isinstance(error, SystemExit) and error.code in (0, None))
         outcome = "ok" if clean else "disconnected" if isinstance(error, Disconnected) else "failed"

@@ -91,6 +91,7 @@ _MARKS: Mapping[str, Shape] = {
     "yield": {"value": Encoded},
     "revision": {"of": int, "value?": Encoded, "args?": Encoded, "cuts?": [int], "encodes?": int},
     "source": {"sources": _SOURCES},
+    "file": {"name": str, "nth": int, "what": str, "numbers": [int]},
     "resume": {"epoch": _NUMBER},
     "tag": {"tags": {str: str}},
     **{type: {"name": str, "step?": int} for type in ("enter", "leave")},

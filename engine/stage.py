@@ -112,6 +112,7 @@ class Stage:
         run.value_rules = start.get("value_rules", 0)
         run.may_leave_out |= bool(recording.unchecked)
         run.seed, run.waits = start["seed"], recording.waits
+        run.file_decisions = recording.file_decisions
         run.effect_rules = start.get("effects", 0)
         run.scheduler.has_company = bool(recording.waits)
         run.scheduler.watchdog.recorded = recording.overstays

@@ -41,7 +41,7 @@ class Written:
 
     def to_compare(self, run: ActiveRun) -> Encoded | None:
         """The whole arguments, if the log's lack an end that may begin a secret."""
-        if not (self.stream.draft and self.stream.draft.is_short):
+        if not (self.stream.is_packed or (self.stream.draft and self.stream.draft.is_short)):
             return None
         # A copy, which may learn the first half of a key as if it were all.
         return run.secrets.copy().scrub(codec.encode(self.args, lenient=True))

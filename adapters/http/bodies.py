@@ -17,6 +17,8 @@ from redrive.scheduler.task import acting_as
 # Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.
 CHUNK_END, END = -1, -2
 Piece = bytes | int
+# Bytes that are unlikely to look like text if they are compressed.
+_TELLING = 16
 # Is given each piece from the network, and then None.
 Decode = Callable[[bytes | None], Iterable[bytes]]
 
@@ -35,6 +37,7 @@ class Body:
         # The rest is the world's.
         self._stream = LoggedStream(call.run, f"the response to {call}") if call.seq >= 0 else None
         self._decode: Decode | None = None
+        self._codings: list[str] = []
         self._compressed: Compressed | None = None
         self._arrived: list[Piece] | None = None
         self._failure: Exception | None = None
@@ -45,7 +48,7 @@ class Body:
     def head(self, status: int, headers: Headers, decode: Decode | None = None, **more: object) -> Chunk:
         """As the world, like `pull`, `apull` and `end`."""
         chunk = exchange.head(self.call.run, status, headers, decoded=decode is not None, exact=True, **more)
-        self._decode = decode
+        self._decode, self._codings = decode, codings.named_in(headers)
         if decode and self._stream and not self.call.inner:
             self._compressed = Compressed(self.call, chunk.logged)
         return chunk
@@ -94,12 +97,22 @@ class Body:
             return None
         self._arrived = arrived
         texts = [piece for piece in decoded if isinstance(piece, bytes)]
+        if self._codings and any(texts):
+            self._notice_codings(b"".join(texts))
         if self._compressed and self.is_raw:
             self._compressed.add(arrived, b"".join(texts))
         fields = functools.partial(_fields, decoded)
         if self._stream:
             texts = self._stream.feed(self.call.seq, texts, fields, is_last=END in decoded)
         return Chunk(**fields(texts), is_clean=bool(self._stream and self._stream.is_clean))
+
+    def _notice_codings(self, first: bytes) -> None:
+        """The client may have left some undecoded. Those with magic need no telling."""
+        names, self._codings = self._codings, []
+        may_be_left = codings.unknown_among(names) or not (self._decode or set(names) <= {"gzip", "zstd"})
+        packed = self._stream and self._stream.packed
+        if packed and may_be_left and (len(first) < _TELLING or not codings.is_text(first)):
+            packed.rewrite = lambda body, change: codings.rewrite(body, names, change)
 
     def _decoded(self, decode: Decode, pieces: Sequence[Piece]) -> list[Piece]:
         decoded: list[Piece] = []

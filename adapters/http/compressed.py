@@ -21,11 +21,14 @@ class Compressed:
         self._event = call.run.unsettled[call.seq] = Unsettled()
         self._answers: list[Sequence[bytes | int]] | None = []
         self._size = 0
+        # Whether what it decodes to may be packed too, so that no piece shows its secrets.
+        self._is_nested = False
 
     def add(self, pieces: Sequence[bytes | int], decoded: bytes) -> None:
         call, run = self._call, self._call.run
         if self._answers is None:
             return
+        self._is_nested = self._is_nested or not codings.is_text(decoded)
         self._size += sum(len(piece) for piece in pieces if isinstance(piece, bytes))
         if self._size > _MOST:
             text = (
@@ -44,6 +47,8 @@ class Compressed:
         if not (answers and self._event.seq and (is_whole or self._shows_all())):
             return
         with acting_as(None):
+            if self._is_nested and self._has_packed_secret(answers):
+                return
             if not (self._cutter.gives_much_away(is_whole=is_whole) or self._has_secret(self._cutter.rest())):
                 value = run.loggable({**self._head, "sent": answers})
                 run.mark(self._call.task, "revision", of=self._event.seq, value=value, encodes=self._call.seq)
@@ -51,7 +56,14 @@ class Compressed:
     def _has_secret(self, text: bytes) -> bool:
         return self._call.run.secrets.scrub_text(text) != text
 
+    def _has_packed_secret(self, answers: list[Sequence[bytes | int]]) -> bool:
+        body = b"".join(piece for pieces in answers for piece in pieces if isinstance(piece, bytes))
+        names, secrets = codings.named_in(self._head["headers"]), self._call.run.secrets
+        try:
+            return codings.rewrite(body, names, secrets.copy().scrub_text) != body
+        except MemoryError:
+            return True
+
     def _shows_all(self) -> bool:
         """Other decoders give nothing of a block that they have only part of."""
-        named = (value for name, value in self._head["headers"] if name.lower() == "content-encoding")
-        return set(codings.names_in(",".join(named))) <= codings.WINDOW_BITS.keys()
+        return set(codings.named_in(self._head["headers"])) <= codings.WINDOW_BITS.keys()

@@ -1,18 +1,27 @@
 """An HTTP exchange as a call, whatever the client: a head, the body's chunks, and an end."""
 
+import hashlib
+import re
 import urllib.parse
 from typing import Any
 
 from redrive.adapters import providers
+from redrive.adapters.http import codings
 from redrive.adapters.http import headers as header_rules
 from redrive.adapters.http.ambient_hosts import Unlogged
 from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.scheduler.task import acting_as, here
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# Lengths and checksums of a body, which is compared itself, and which a placeholder changes.
+_OF_BODY = re.compile(
+    r"(.+-)?(content-length|checksum(-(crc|sha|md5|xxhash)\w*)?|content-(md5|sha\d+|crc\w+|hash)|digest)"
+    r"|x-goog-hash|upload-length|x-(file|upload)-size"
+)
 
 
 def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call:
@@ -24,11 +33,32 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
         effect: Effect = "read" if changes_nothing else "write"
         details = {"headers": _lists(header_rules.hide_in_request(run.secrets, headers))}
         args: dict[str, Any] = {"method": method, "url": url, "body": body}
+        if run.capture_rules > 2:
+            args["body"] = body and _without_secrets(run, body, headers, details)
+            headers = [pair for pair in headers if not _OF_BODY.fullmatch(pair[0].lower())]
         if effect == "write":
             args["headers"] = header_rules.compared(headers)
     name = f"{method} {urllib.parse.urlsplit(url).path}"
     # A thread that a tool left behind may outlive the run while its request's body is being read.
     return begin("model" if is_model else "http", name, effect, lambda: args, details) or Unlogged(run)
+
+
+def _without_secrets(run: ActiveRun, body: bytes, headers: Headers, details: dict[str, Any]) -> bytes:
+    """For the codings that only a header tells of. Those with magic are searched like any other value."""
+    if (names := codings.named_in(headers)) in ([], ["gzip"], ["zstd"]):
+        return body
+
+    def hide(content: bytes) -> bytes:
+        hidden = run.secrets.scrub_text(content)
+        # Where they can be seen, so that a resumed run never sends one.
+        if found := IN_BYTES.findall(hidden):
+            details["placeholders"] = sorted({each.decode() for each in found})
+        return hidden
+
+    try:
+        return codings.rewrite(codings.unchunked(body) if "aws-chunked" in names else body, names, hide)
+    except MemoryError as error:
+        return f"not logged, since {error}. SHA-256: {hashlib.sha256(body).hexdigest()}".encode()
 
 
 def begin_transfer(run: ActiveRun, method: str, url: str, headers: Headers) -> Call:

@@ -2,23 +2,23 @@
 
 import contextlib
 import errno
+import io
 import os
 import stat
 from collections.abc import Callable
 from typing import Any
 
-import attrs
-
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import paths, scratch, stdin, written_modules
+from redrive.adapters.stdlib.open_files import Opened, without_secrets
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
+from redrive.engine.file_marks import Marks
 from redrive.engine.reads import Kind, read
 from redrive.engine.seal import Refused
 from redrive.engine.secrets import private_keys
 from redrive.scheduler import rebinding
-from redrive.scheduler.task import acting_as
-from redrive.store import codec
+from redrive.scheduler.task import acting_as, here
 
 _BYPASSING = ("pread", "preadv", "readv", "readinto", "pwrite", "pwritev", "writev")
 _FLAGS = ("WRONLY", "RDWR", "APPEND", "CREAT", "EXCL", "TRUNC")
@@ -28,89 +28,6 @@ _COPYING = {"sendfile": 0, "copy_file_range": 1, "splice": 1, "posix_fallocate":
 _PRIVATE = "private"
 # Bytes at the start of a file in which a private key is looked for.
 _KEYS_WITHIN = 1 << 16
-
-
-@attrs.define
-class Opened:
-    file: Named
-    fd: int
-    inode: int
-    seekable: bool
-    # Known from opening it until the first use, which saves asking.
-    position: int | None
-    # What a replay has yet to hand over of a block that placeholders made longer.
-    surplus: bytes = b""
-    # Where the real file would stand.
-    offset: int = 0
-    # Whether a replay has opened the real file, since its log lacks it.
-    is_unlogged: bool = False
-
-    def ask(self, what: str, fetch: Callable[[], Any]) -> Any:
-        self.position = None
-        invent = (lambda _: fetch()) if self.is_unlogged else None
-        return read(f"{what} {self.file.name}", fetch, invent, Kind.EXACT)
-
-    def read(self, size: int, fetch: Callable[[], bytes], *, may_stop_short: bool = False) -> bytes:
-        run = current_run()
-
-        def block() -> bytes:
-            data = fetch()
-            if run and data:
-                run.secrets.learn_file(self.file.name, data)
-                if may_stop_short and self.seekable and len(data) == size:
-                    # A secret that lay across two blocks would be found in neither.
-                    safe = run.secrets.safe_length(b"", data) or size
-                    os.lseek(self.fd, safe - size, os.SEEK_CUR)
-                    return data[:safe]
-            return data
-
-        data: bytes
-        if size < 0:
-            data, self.surplus = self.surplus + self.ask("rest of file", block), b""
-        elif data := self.surplus or self.ask("file", block):
-            data, self.surplus = data[:size], data[size:]
-        self.offset += len(data or b"")
-        return data
-
-    def write(self, data: Any, perform: Callable[[], Any]) -> Any:
-        self.position, size = None, memoryview(data).nbytes
-
-        def body() -> int | None:
-            written = perform()
-            return None if written == size else written or 0
-
-        written = self.file.change("write", {"data": self._for_the_log(data)}, body)
-        written = size if written is None else written
-        self.offset += written
-        return written
-
-    def _for_the_log(self, data: Any) -> Any:
-        if (run := current_run()) is None:
-            return None
-        with acting_as(None):
-            try:
-                run.secrets.learn_file(self.file.name, content := bytes(data))
-                return readable(content)
-            except MemoryError as error:
-                run.leave_out(f"what was written to {self.file.name}", error)
-                return codec.left_out(data)
-
-    def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
-        self.surplus = b""
-        self.offset = self.ask(f"seek {offset} from {whence} in", perform)
-        return self.offset
-
-    def reopen(self, flags: int) -> None:
-        """Puts the real file behind a stand-in that is still open, for a run that is being resumed."""
-        if opened(self.fd) is not self:
-            return
-        if not self.seekable:
-            raise Refused(f"{self.file.name} was open, and is no file that could be opened again")
-        real = os.open(self.file.name, flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC))
-        os.dup2(real, self.fd, inheritable=False)
-        os.close(real)
-        self.inode, self.surplus = os.fstat(self.fd).st_ino, b""
-        os.lseek(self.fd, self.offset, os.SEEK_SET)
 
 
 _opened: dict[int, Opened] = {}
@@ -177,14 +94,36 @@ def leak_if_foreign(fd: Any) -> None:
 
 
 def forget(fd: int) -> None:
-    _opened.pop(fd, None)
-
-
-def readable(data: bytes) -> str | bytes:
+    """As it is closed. A copy that the world closes is logged when the run ends."""
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
+        if here.task and (file := _opened.get(fd)):
+            file.log_copy()
+    finally:
+        _opened.pop(fd, None)
+
+
+def _marks(file: Named, kind: str) -> Marks | None:
+    task, run = here.task, current_run()
+    if not (task and run and run.capture_rules > 2):
+        return None
+    return Marks(run, task, file.name, task.ordinal(kind, file.name))
+
+
+def size_in_replay(file: Named, path: Any) -> int | None:
+    """How many bytes a replay gets of a file, where that is not its size. tarfile insists on knowing."""
+    if not (marks := _marks(file, "size")):
+        return None
+    with acting_as(None), contextlib.suppress(OSError):
+        numbers = marks.recorded("size")
+        if marks.run.source.is_live and stat.S_ISREG(os.stat(path).st_mode):
+            with io.FileIO(path, closefd=not isinstance(path, int)) as real:
+                found = without_secrets(marks.run.secrets, file.name, real.fileno())
+            numbers = [len(found[1])] if found and found[0] != found[1] else None
+        if numbers:
+            marks.add("size", *numbers)
+            # A rerun or a resumed run has the secrets put back.
+            return None if marks.run.keeps_sources else numbers[0]
+    return None
 
 
 def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_folder: Any = None) -> int:
@@ -214,16 +153,39 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
         written_modules.notice(file)
     else:
         position = read(f"open {file.name}", body, from_disk if file.may_be_unlogged else None, Kind.EXACT)
+    marks = _marks(file, "open")
     with acting_as(None):
         if position == _PRIVATE:
             return real[0] if real else perform()
         fd = real[0] if real else scratch.stand_in()
         known = None if flags & os.O_APPEND else position
-        made = _opened[fd] = Opened(file, fd, os.fstat(fd).st_ino, position is not None, known)
-        made.is_unlogged = bool(unlogged)
+        inode, seekable = os.fstat(fd).st_ino, position is not None
+        made = _opened[fd] = Opened(
+            file, fd, inode, seekable, known, flags, marks, bool(real), bool(unlogged)
+        )
     if not real and (run := current_run()) and run.on_going_live is not None:
-        run.on_going_live.append(lambda: made.reopen(flags))
+        run.on_going_live.append(lambda: _reopen(made))
     return fd
+
+
+def _reopen(file: Opened) -> None:
+    """Puts the real file behind a stand-in that is still open, for a run that is being resumed."""
+    if opened(file.fd) is not file:
+        return
+    if not file.seekable:
+        raise Refused(f"{file.file.name} was open, and is no file that could be opened again")
+    real = os.open(file.file.name, file.flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC))
+    os.dup2(real, file.fd, inheritable=False)
+    os.close(real)
+    file.inode, file.surplus = os.fstat(file.fd).st_ino, b""
+    if file.copy is None:
+        os.lseek(file.fd, file.offset, os.SEEK_SET)
+    elif file.flags & os.O_ACCMODE == os.O_RDONLY:
+        # The agent has read part of the copy, whose bytes need not be the file's.
+        return
+    else:
+        file.copy.put_on_disk(file.file.name)
+    file.is_real = True
 
 
 def _is_private(file: Named, fd: int) -> bool:
@@ -250,7 +212,7 @@ def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwa
 
 def _read(original: Callable[..., bytes], fd: int, size: int, /) -> Any:
     if size > 0 and (file := opened(fd)):
-        return file.read(size, lambda: original(fd, size))
+        return file.read(file.enough(size), lambda: original(fd, size))
     return stdin.read_descriptor(original, size) if fd == 0 else original(fd, size)
 
 
@@ -288,8 +250,10 @@ def _lseek(original: Callable[..., int], fd: int, offset: int, whence: int, /) -
 
 
 def _close(original: Callable[..., None], fd: int) -> None:
-    forget(fd)
-    original(fd)
+    try:
+        forget(fd)
+    finally:
+        original(fd)
 
 
 def replacements() -> list[tuple[Any, Any]]:

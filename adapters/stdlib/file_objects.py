@@ -8,7 +8,7 @@ from typing import Any
 
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors
-from redrive.adapters.stdlib.descriptors import Opened
+from redrive.adapters.stdlib.open_files import Opened
 from redrive.engine.calls import BODY, current_run
 from redrive.scheduler.task import here
 
@@ -45,16 +45,18 @@ class FileIO(io.FileIO):
         size = -1 if size is None else size
         fetch = functools.partial(super().read, size)
         file = self._for_agent(reading=True)
-        return file.read(size, fetch, may_stop_short=self._buffered) if file and size else fetch()
+        return file.read(file.enough(size), fetch) if file and size else fetch()
 
     def readall(self) -> bytes:
         return self.read()
 
     def readinto(self, buffer: Any, /) -> Any:
-        if not self._for_agent(reading=True):
+        if not (file := self._for_agent(reading=True)):
             return super().readinto(buffer)
         with memoryview(buffer) as view, view.cast("B") as flat:
-            if (data := self.read(len(flat))) is None:
+            fetch = functools.partial(super().read, len(flat))
+            data = file.read(len(flat), fetch, may_stop_short=self._buffered) if flat else b""
+            if data is None:
                 return None
             flat[: len(data)] = data
         return len(data)
@@ -77,14 +79,11 @@ class FileIO(io.FileIO):
         return file.seek(offset, whence, perform) if (file := self._for_agent()) else perform()
 
     def tell(self) -> Any:
-        if not (file := self._for_agent()):
-            return super().tell()
-        return file.ask("position in", super().tell) if file.position is None else file.position
+        return file.tell(super().tell) if (file := self._for_agent()) else super().tell()
 
     def truncate(self, size: int | None = None, /) -> Any:
         perform = functools.partial(super().truncate, size)
-        file = self._for_agent()
-        return file.file.change("truncate", {"size": size}, perform) if file else perform()
+        return file.truncate(size, perform) if (file := self._for_agent()) else perform()
 
     def seekable(self) -> bool:
         return super().seekable() and (self._opened is None or self._opened.seekable)
@@ -99,9 +98,32 @@ class FileIO(io.FileIO):
         return super().fileno()
 
     def close(self) -> None:
-        if self._opened and not self.closed and self.closefd:
-            descriptors.forget(self._opened.fd)
-        super().close()
+        try:
+            if self._opened and not self.closed and self.closefd:
+                descriptors.forget(self._opened.fd)
+        finally:
+            super().close()
+
+
+class _Reader:
+    """Only for a replay of a file in which placeholders have changed lengths."""
+
+    __slots__ = ()
+    opened: Opened
+
+    def read(self: Any, size: int | None = -1, /) -> Any:
+        return super().read(size and self.opened.enough(size))  # type: ignore[misc]
+
+
+class ShiftedReader(_Reader, io.BufferedReader):
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        # That corrects the position which it has reckoned from the lengths of what it read.
+        self.tell()
+        return super().seek(offset, whence)
+
+
+class ShiftedText(_Reader, io.TextIOWrapper):
+    pass
 
 
 class _Writer:

@@ -74,8 +74,15 @@ def _open(
         # Only the top layer can tell whose text it is given.
         layers: Any = file_objects if "b" in mode else io
         writer = layers.BufferedRandom if "+" in mode else layers.BufferedWriter
-        kind = writer if raw.writable() else io.BufferedReader
-        buffer = kind(raw, buffering if buffering > 1 else _BUFFER)
+        size = buffering if buffering > 1 else _BUFFER
+        if raw._opened and not raw.writable() and raw._opened.real_size:
+            reader: Any = file_objects.ShiftedReader(raw, size)
+            reader.opened = raw._opened
+            if "b" not in mode:
+                reader = file_objects.ShiftedText(reader, encoding, errors, newline, buffering == 1)
+                reader.opened, reader.mode = raw._opened, mode
+            return reader
+        buffer = (writer if raw.writable() else io.BufferedReader)(raw, size)
         if "b" in mode:
             return _flushed_at_exit(buffer) if changing else buffer
         layer = TextIOWrapper if raw.writable() else io.TextIOWrapper

@@ -5,11 +5,12 @@ import functools
 import os
 import pathlib
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.remote import leak
+from redrive.adapters.remote import caller_module, leak
 from redrive.adapters.stdlib import descriptors, paths, scratch, written_modules
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import current_run
@@ -39,7 +40,13 @@ def _looking(what: str, pack: Callable[[Any], Any], unpack: Callable[[Any], Any]
         if file is None:
             return original(*args, **kwargs)
         source = " ".join([what, *map(str, args[1:])])
-        return unpack(file.look(source, lambda: pack(original(*args, **kwargs))))
+        found = unpack(file.look(source, lambda: pack(original(*args, **kwargs))))
+        if what.endswith("stat") and args and caller_module() == "tarfile":
+            size = descriptors.size_in_replay(file, args[0]) if stat.S_ISREG(found.st_mode) else None
+            if size is not None:
+                parts, more = pack(found)
+                return unpack(((*parts[: stat.ST_SIZE], size, *parts[stat.ST_SIZE + 1 :]), more))
+        return found
 
     return for_agent
 

@@ -37,7 +37,7 @@ _KEYWORDS = (("path", "src"), ("dst",))
 _FOLDERS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
 
 # Not found by `tempfile`, whose choice of a folder and of names is the agent's.
-_ON_DISK = tuple(filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")))
+ON_DISK = tuple(filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")))
 # Syncing costs nothing there, but a container gives it little room.
 _IN_MEMORY = "/dev/shm"
 _LONGEST_PATH = 1024
@@ -127,7 +127,7 @@ def _is_within(full: str, places: set[str]) -> bool:
     return any(inside.startswith(f"{place}/") for place in places.copy())
 
 
-def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *_ON_DISK)) -> int:
+def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *ON_DISK)) -> int:
     """An empty file with no name, which can be locked and synced."""
     if folders[0] == _IN_MEMORY and client.is_supervised:
         from redrive.engine.guard import kernel
@@ -150,7 +150,7 @@ def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *_ON_DISK)) -> int:
 
 
 def _copy_of(path: Any, flags: int) -> int:
-    fd = stand_in((*_ON_DISK, _IN_MEMORY))
+    fd = stand_in((*ON_DISK, _IN_MEMORY))
     if flags & os.O_RDWR and not flags & os.O_TRUNC and is_there(path):
         with io.FileIO(path) as real, io.FileIO(fd, "w", closefd=False) as copy:
             shutil.copyfileobj(real, copy)

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 import re
 import struct
 import zlib
@@ -14,6 +15,16 @@ _BOUNDARY = re.compile(rb"(?:\r\n)?(--[ -~]{1,200})\r\n")
 _ZIP_END = b"PK\5\6"
 _ZIP_METHODS = {8: compression.DEFLATE, 12: compression.BZ2, 14: compression.LZMA, 93: compression.ZSTD}
 _ENCRYPTED, _SIZES_FOLLOW, _UTF_8 = 1, 8, 0x800
+_PICKLE, _SMALL_PICKLE = (b"\x80\x04\x95", b"\x80\x05\x95"), 1 << 16
+_STR, _BYTES = {1: b"\x8c", 4: b"X"}, {1: b"C", 4: b"B"}
+# For each kind of step: how many bytes its length takes, and the codes of its kind by that number.
+_PICKLED_TEXTS = {
+    "SHORT_BINUNICODE": (1, _STR),
+    "BINUNICODE": (4, _STR),
+    "SHORT_BINBYTES": (1, _BYTES),
+    "BINBYTES": (4, _BYTES),
+    "BYTEARRAY8": (8, {8: b"\x96"}),
+}
 _TAR_BLOCK, _TAR_RECORD = 512, 10240
 
 
@@ -162,6 +173,35 @@ def _zip(entries: list[tuple[Any, bytes, bytes, bytes, bytes]], comment: bytes) 
     count = min(len(entries), 0xFFFF)
     end = _ZIP_END + struct.pack("<4xHHIIH", count, count, len(directory), len(body), len(comment))
     return bytes(body + directory + end + comment)
+
+
+def rewrite_pickle(data: bytes, visitor: Visitor) -> bytes | None:
+    """Its texts and frames state their lengths. It is only parsed, and never loaded."""
+    if not data.startswith(_PICKLE) or (len(data) > _SMALL_PICKLE and visitor.part(data[1:]) == data[1:]):
+        return None
+    import pickletools
+
+    try:
+        steps = [(step.name, at or 0) for step, _, at in pickletools.genops(data)]
+    except (ValueError, OverflowError, MemoryError):
+        return None
+    stop = steps[-1][1] + 1
+    new, frame, frame_end = bytearray(), 0, -1
+    for (name, start), (_, end) in itertools.pairwise([*steps, ("", stop)]):
+        piece = data[start:end]
+        if name == "FRAME":
+            frame, frame_end = len(new) + len(piece), end + int.from_bytes(piece[1:], "little")
+        elif name in _PICKLED_TEXTS:
+            size, codes = _PICKLED_TEXTS[name]
+            if (text := visitor.part(piece[1 + size :])) != piece[1 + size :]:
+                size = 8 if size == 8 else 1 if len(text) < 256 else 4
+                piece = codes[size] + len(text).to_bytes(size, "little") + text
+        else:
+            visitor.note(piece)
+        new += piece
+        if end == frame_end:
+            new[frame - 8 : frame] = (len(new) - frame).to_bytes(8, "little")
+    return bytes(new) + visitor.part(data[stop:])
 
 
 def _bytes(text: str) -> bytes:

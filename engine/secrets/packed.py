@@ -5,6 +5,7 @@ searched in windows, and kept if it has no secret. What cannot be cleared raises
 """
 
 import _thread
+import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,6 +16,8 @@ Change = Callable[[bytes], bytes]
 
 # Bytes of one content that are held at once.
 MOST_HELD = 64 << 20
+# Bytes that show whether a file is packed.
+BEGINNING = 512
 # Bytes that a value may unpack to: so many, and so many more for each of its own.
 _ALLOWANCE, _RATIO = 2 << 30, 100
 # What a stream counts for at the least, so that a million empty ones are a bomb too.
@@ -32,6 +35,7 @@ def may_hold(encoded: bytes) -> bool:
         or (0xDA in encoded and encoded.find(b"x\xda") >= 0)
         or (0x5E in encoded and encoded.find(b"x^") >= 0)
         or (0x01 in encoded and encoded.find(b"x\1") >= 0)
+        or (0x95 in encoded and (encoded.find(b"\x80\x04\x95") >= 0 or encoded.find(b"\x80\x05\x95") >= 0))
         or (0x26 in encoded and encoded.find(b"1AY&SY") >= 0)
         or (0xFD in encoded and (encoded.find(b"\x28\xb5\x2f\xfd") >= 0 or encoded.find(b"\xfd7zXZ") >= 0))
         or (
@@ -59,6 +63,22 @@ def rewrite(data: bytes, change: Change) -> bytes:
     return data if new is None or new == data else new
 
 
+def rewrite_as(form: Format, data: bytes, change: Change) -> bytes | None:
+    """For one stream whose format is known otherwise than by magic. None if it is not of that format.
+
+    One with a placeholder is always packed again, so that its bytes do not depend on who packed it.
+    """
+    with _budget.level(len(data)):
+        content, end, is_whole = _Rewriter(change).unpack(form, data, 0)
+        if content is None:
+            return data
+        if not (content or is_whole) or (not is_whole and end < len(data) and not form.magic):
+            return None
+        if (new := change(content)) == content and b"__secret_" not in new:
+            return data
+        return form.compress(new, data[:HEAD])[: None if is_whole else -1]
+
+
 def contents(data: bytes) -> list[bytes] | None:
     """All that is in `data`, at any depth, in a form that does not depend on how it was compressed.
 
@@ -78,6 +98,57 @@ def would_change(pieces: Iterable[bytes], size: int, change: Change) -> bool:
     """Whether `change` alters anything in `size` bytes, packed or not, which are never held whole."""
     with _budget.level(size):
         return any(change(window) != window for window in _windows(Input(pieces)))
+
+
+def begins(head: bytes, *, is_start: bool = True) -> bool:
+    """Whether packed data begins with `head`, which has `BEGINNING` bytes or all that there are so far."""
+    if not may_hold(head + bytes(BEGINNING)):
+        # gzip writes its magic in two parts.
+        return head == b"\x1f\x8b"
+    if archives.is_tar(head):
+        return True
+    at, form = next(compression.starts(head, is_start=is_start), (0, None))
+    # A zip file may follow a line that makes it a program.
+    if form is None or (at and not (head.startswith(b"#!") and form is compression.ZIP_MEMBER)):
+        return False
+    unpacking = Unpacking(form, Input([head[:BEGINNING]], at))
+    return any(unpacking) or not unpacking.is_damaged
+
+
+def is_whole(data: bytes) -> bool:
+    """Whether packed data needs nothing more to be unpacked. Text and tar files may go on at any point."""
+    if archives.is_tar(data):
+        return data.endswith(bytes(1024)) and not len(data) % 10240
+    if data.startswith(b"PK"):
+        return archives.zip_end(data, 0) == len(data)
+    _, form = next(compression.starts(data), (0, None))
+    if form is None or form.name.startswith("utf"):
+        return False
+    source = Input([data])
+    with _budget.level(len(data)):
+        collections.deque(_budget.spend(unpacking := Unpacking(form, source)), 0)
+    return unpacking.is_whole and source.position == len(data)
+
+
+class Search:
+    """`would_change`, only as far into the pieces as is asked."""
+
+    # Bytes by which the search keeps ahead, since it holds some back until it has a block or a window.
+    LEAD = 4 * STEP
+
+    def __init__(self, pieces: Iterable[bytes], change: Change) -> None:
+        self._source, self._change = Input(pieces), change
+        self._windows, self._is_clear = _windows(self._source), True
+
+    def is_clear_to(self, offset: int) -> bool:
+        was_clear, self._is_clear = self._is_clear, False
+        with _budget.level(max(offset - self._source.position, 0)):
+            while was_clear and self._source.position < offset + self.LEAD:
+                if (window := next(self._windows, None)) is None:
+                    break
+                was_clear = self._change(window) == window
+        self._is_clear = was_clear
+        return was_clear
 
 
 class _Budget(_thread._local):
@@ -205,7 +276,7 @@ def _emptying(held: bytearray, rest: Iterator[bytes]) -> Iterator[bytes]:
 
 def _walk(data: bytes, visitor: _Rewriter) -> bytes | None:
     """None if nothing in it is packed."""
-    for container in (archives.rewrite_multipart, archives.rewrite_tar):
+    for container in (archives.rewrite_multipart, archives.rewrite_tar, archives.rewrite_pickle):
         if (new := container(data, visitor)) is not None:
             return new
     parts, taken, may_have_zip = list[bytes](), 0, True

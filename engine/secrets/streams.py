@@ -15,6 +15,7 @@ import attrs
 from redrive.engine.revisions import PAYLOADS
 from redrive.engine.secrets.joined import Draft, Joined, item_with
 from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.packed_streams import PackedStream
 from redrive.engine.secrets.running_text import Findings
 from redrive.scheduler.task import acting_as
 from redrive.store.events import Encoded
@@ -60,12 +61,21 @@ class LoggedStream:
     """
 
     def __init__(
-        self, run: LoggedWorld, what: str, *, is_outgoing: bool = False, has_events: bool = True
+        self,
+        run: LoggedWorld,
+        what: str,
+        *,
+        is_outgoing: bool = False,
+        has_events: bool = True,
+        is_text: bool = False,
     ) -> None:
         self._run, self._what, self._is_outgoing = run, what, is_outgoing
         self._findings = Findings(run.secrets, run.scattered.add)
         self._joined = Joined(self._findings, has_events=has_events)
         self._open: set[Draft] = set()
+        self.packed = None if is_text else PackedStream(run, what)
+        # Whether the latest piece was held back whole, as part of packed data.
+        self.is_packed = False
         # Of the latest piece, unless that could be logged as it was.
         self.draft: Draft | None = None
         # The run may end while a body is feeding it.
@@ -78,7 +88,7 @@ class LoggedStream:
     @property
     def has_only_part(self) -> bool:
         """Whether the log's copy of the latest piece lacks its end, or has part of a placeholder."""
-        return bool(self.draft and (self.draft.is_short or self.draft.is_cut))
+        return self.is_packed or bool(self.draft and (self.draft.is_short or self.draft.is_cut))
 
     @property
     def is_clean(self) -> bool:
@@ -98,6 +108,9 @@ class LoggedStream:
             return plain | {name: self._run.loggable(plain[name]) for name in PAYLOADS if name in plain}
 
         with self._lock:
+            held = self._as_packed(key, pieces, lambda texts: encoded(dict(enumerate(texts))), is_last)
+            if held is not None:
+                return held
             draft = self._joined.add(pieces)
             if is_last:
                 self._joined.end(is_whole=True)
@@ -109,6 +122,8 @@ class LoggedStream:
     def last(self, piece: bytes) -> bytes:
         """`feed` for a last piece that is only part of its event's value."""
         with self._lock:
+            if held := self._as_packed(None, [piece], lambda texts: {}, is_last=True):
+                return held[0]
             draft = self._joined.add([piece])
             self._joined.end(is_whole=True)
             self._catch_up()
@@ -121,8 +136,18 @@ class LoggedStream:
         def whole(texts: dict[Any, bytes]) -> Encoded:
             return item_with(encoded, {(): texts[0]} if is_text else texts)
 
+        def of_packed(texts: list[bytes]) -> dict[str, Any]:
+            return {"value": self._run.secrets.scrub(whole(dict(enumerate(texts))))}
+
         with self._lock:
-            if is_text := type(item) in (str, bytes, bytearray):
+            is_text, self.is_packed = type(item) in (str, bytes, bytearray), False
+            if (
+                is_text
+                and isinstance(item, bytes | bytearray)
+                and self._as_packed(key, [bytes(item)], of_packed)
+            ):
+                return whole({0: b""})
+            if is_text:
                 draft = self._joined.add_text_item(to_bytes(item if type(item) is str else bytes(item)))  # type: ignore[call-overload]
             else:
                 draft = self._joined.add_item(encoded)
@@ -131,12 +156,34 @@ class LoggedStream:
 
     def end(self, *, is_whole: bool = False) -> None:
         """No more will come. What is still waiting is left out if it may be most of a credential."""
+        if self.packed and self.packed.is_holding:
+            with acting_as(None), self._lock:
+                self.packed.end([])
+                self._catch_up()
         if self._open:
             with acting_as(None):
                 with self._lock:
                     self._joined.end(is_whole=is_whole or self._is_outgoing)
                     self._catch_up()
                 self._warn_if_dropped()
+
+    def _as_packed(
+        self, key: Hashable, pieces: Sequence[bytes], fields: Fields, is_last: bool = False
+    ) -> list[bytes] | None:
+        """What to log of each piece for now, if they are part of packed data."""
+        self.is_packed = False
+        if not (self.packed and self.packed.wants(b"".join(pieces))):
+            return None
+        self.draft = None
+        if is_last:
+            texts = self.packed.end(pieces)
+            self._joined.end(is_whole=True)
+            self._catch_up()
+            return texts
+        self.is_packed, self._run.unsettled[key] = True, (event := Unsettled({"short": True}))
+        self._run.streams.add(self)
+        self.packed.hold(event, pieces, fields)
+        return [b""] * len(pieces)
 
     def _warn_if_dropped(self) -> None:
         has_dropped, self._findings.has_dropped = self._findings.has_dropped, False
@@ -172,7 +219,8 @@ class LoggedStream:
         if changed := self._joined.changed():
             self._open.difference_update([draft for draft in changed if not draft.is_open])
             self._revise(changed)
-        (self._run.streams.add if self._open else self._run.streams.discard)(self)
+        is_holding = self._open or (self.packed and self.packed.is_holding)
+        (self._run.streams.add if is_holding else self._run.streams.discard)(self)
 
     def _revise(self, drafts: list[Draft]) -> None:
         run, amendments = self._run, dict[int, dict[str, Any]]()

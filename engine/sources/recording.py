@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine import file_events, revisions, shapes
+from redrive.engine import file_events, file_marks, revisions, shapes
 from redrive.engine.history import exchanges
 from redrive.engine.overstays import Overstays
 from redrive.engine.project import Kept
@@ -45,6 +45,7 @@ class Recording:
         self.signals: list[Event] = []
         self.waits: set[tuple[str, str, str, int]] = set()
         self._switches: set[tuple[Any, ...]] = set()
+        self.file_decisions: file_marks.Decisions = {}
         self.written_files: set[str] = set()
         # The result of the last write that was really made, other than to a file.
         self.last_write: Event | None = None
@@ -136,6 +137,8 @@ class Recording:
             self.unchecked.append(data["text"])
         elif data["type"] == "unlogged":
             self.unlogged.append(data["text"])
+        elif data["type"] == "file":
+            self.file_decisions.update(file_marks.decision_in(event))
         elif data["type"] == "deadlock":
             self.deadlock = data["text"]
         elif revisions.is_revision(event):

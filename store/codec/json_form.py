@@ -88,6 +88,15 @@ def _arguments(described: list[Any]) -> str:
 def elements(node: Node) -> Tree:
     """What a numpy value holds, as a tree; its raw buffer where it cannot be listed, as without numpy."""
     if type(node.body) is not bytes:
+        if (
+            str(node.detail.get("dtype"))[1:2] in ("S", "U")
+            and len(shape := node.detail.get("shape", ())) != 1
+        ):
+            # In rows, like one that was logged as a buffer.
+            rows = node.body
+            for length in reversed(shape[1:]):
+                rows = [rows[at : at + length] for at in range(0, len(rows), length or 1)]
+            return rows if shape else rows[0]
         return node.body if "shape" in node.detail else node.body[0]
     with contextlib.suppress(classes.NoSuchClass):
         array = numpy_types.from_buffer(node)

@@ -56,8 +56,9 @@ def _write(writer: Writer, value: Any) -> Node:
     detail = {"dtype": _describe(array.dtype)}
     if isinstance(value, numpy.ndarray):
         detail["shape"] = list(array.shape)
-    # The buffer of an array of objects holds addresses. A scalar string is the user's text, to be scrubbed.
-    as_items = array.dtype.hasobject or isinstance(value, str | bytes)
+    # The buffer of an array of objects holds addresses. Strings are the user's text, to be scrubbed.
+    is_text = array.dtype.kind in "SU" and 0 < array.dtype.itemsize <= _PADDING
+    as_items = array.dtype.hasobject or is_text or isinstance(value, str | bytes)
     body = writer.items(array.ravel().tolist()) if as_items else _buffer(array)
     return Node("numpy", body, detail=detail)
 
@@ -96,7 +97,7 @@ def _read(reader: Reader, node: Node) -> Any:
     items = reader.read(node.body)
     if shape is None and dtype.kind in "SU":
         return dtype.type(items[0])
-    if not dtype.hasobject or len(items) != math.prod(shape or ()):
+    if not (dtype.hasobject or dtype.kind in "SU") or len(items) != math.prod(shape or ()):
         raise ValueError("an array's items do not fit its dtype and shape")
     if dtype.itemsize > 16 and len(items) * dtype.itemsize > _room(len(dump(node.body)), _PADDING):
         raise ValueError("an array takes far more memory than its items")

@@ -69,6 +69,8 @@ class _Rewriter:
             body = self.walk(tree.body, key, secret)
         if tree.kind == "uuid" and body != tree.body:
             return body  # A placeholder is no UUID.
+        if tree.kind == "numpy" and body != tree.body:
+            return attrs.evolve(tree, body=body, detail=_widened(tree, body))
         if tree.kind in ("set", "frozenset") and "ordered" not in tree.detail:
             body.sort(key=dump)
         fields = {name: self.walk(item, name, secret) for name, item in tree.fields.items()}
@@ -81,6 +83,16 @@ class _Rewriter:
         plain = {key: item for key, item in rows if type(key) is str}
         # Two keys may have become one placeholder; rows keep both values for a reader of the log.
         return plain if len(plain) == len(rows) else Node("dict", rows)
+
+
+def _widened(array: Node, items: list[Tree]) -> dict[str, Any]:
+    """An array of strings has a width, which is that of its longest unless it was given one."""
+    dtype = array.detail["dtype"]
+    if not (isinstance(dtype, str) and dtype[1:2] in ("S", "U")):
+        return array.detail
+    old, new = (max(len(untext(item)) for item in each) for each in (array.body, items))
+    width = new if old == int(dtype[2:]) else max(new, int(dtype[2:]))
+    return array.detail | {"dtype": f"{dtype[:2]}{width}"}
 
 
 def _name(key: Tree) -> str | None:

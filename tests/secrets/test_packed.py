@@ -2,12 +2,14 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import random
 import tarfile
 import tracemalloc
 import zipfile
 import zlib
 
+import numpy
 import pytest
 import zstandard
 
@@ -91,6 +93,10 @@ FORMATS = {
         lambda data: unzipped(gzip.decompress(data)),
     ),
     "many zips": (lambda content: zipped(b"") * 20 + zipped(content), unzipped),
+    "pickle": (
+        lambda content: pickle.dumps([1, content.decode(), b"x"]),
+        lambda data: pickle.loads(data)[1].encode(),
+    ),
     "amid text": (lambda content: b"<%b>" % gzipped(content), lambda data: gzip.decompress(data[1:-1])),
     **{name: wide(name) for name in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")},
 }
@@ -168,3 +174,14 @@ def test_a_bomb_fails_closed(monkeypatch):
     with pytest.raises(Unsearchable, match="too many times"):
         hide(data)
     assert gzip.decompress(hide(gzipped(KEY))) == HIDDEN
+
+
+@pytest.mark.parametrize("kind", [bytes.decode, bytes])
+def test_an_array_of_strings_is_rewritten_as_numpy_would_make_it(kind):
+    def array(key):
+        return codec.encode(numpy.array([[kind(b"a"), kind(b"key " + key)]]))
+
+    for new in (HIDDEN, HIDDEN * 3):
+        changed = codec.rewrite(array(KEY), lambda text, *_, new=new: text.replace(kind(KEY), kind(new)))
+        assert len(codec.to_json(changed)["value"][0]) == 2
+        assert changed == array(new) and codec.decode(changed)[0, 1] == kind(b"key " + new)

@@ -1,0 +1,61 @@
+"""Tells when a write to a file cannot be cleared of secrets, or compared, without those that follow it."""
+
+import contextlib
+import weakref
+
+from redrive.adapters.stdlib.file_copies import Copy
+from redrive.engine.file_marks import Marks
+from redrive.engine.secrets import packed
+from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.scrubber import Secrets
+
+# Bytes of a write that a full buffer may have cut from more, at a place which a placeholder would move.
+_FULL_BUFFER = range(32 << 10, 256 << 10)
+# Bytes: as many of a secret's start as innocent writes often end on, and what its name may take up.
+_TRIFLE, _CONTEXT = 3, 256
+# Of the files with secrets that the agent may be copying piece by piece.
+being_read: weakref.WeakSet[Copy] = weakref.WeakSet()
+
+
+class Writes:
+    """Those to one open file. Is used as the world."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        # The end of what was written last, and the part of that which may begin a secret.
+        self._last = self._held = b""
+
+    def is_part_of_more(self, marks: Marks, content: bytes) -> bool:
+        self._count += 1
+        step, held = f"write {self._count}", self._held
+        numbers = marks.recorded(step)
+        # A mere replay knows other secrets than its recording did, and logs nothing.
+        if numbers is None and marks.run.keeps_sources and self._needs_more(marks.run.secrets, content):
+            numbers = [len(held)]
+        if numbers is None:
+            self._last = (self._last + content[-_CONTEXT:])[-_CONTEXT:]
+            return False
+        marks.add(step, *numbers)
+        self._held = self._last[len(self._last) - numbers[0] :]
+        return True
+
+    def take_held(self) -> bytes:
+        """A secret's first letters, which went with an earlier write. They are logged again, to be found."""
+        held, self._last, self._held = self._held, b"", b""
+        return held
+
+    def _needs_more(self, secrets: Secrets, content: bytes) -> bool:
+        before, held = self._last.removesuffix(self._held), self._held
+        with contextlib.suppress(MemoryError):
+            if packed.begins(content[: packed.BEGINNING], is_start=not self._last):
+                self._held = b""
+                return not packed.is_whole(content)
+            piece = held + content
+            self._held = piece[secrets.safe_length(before, piece) :]
+            return (
+                len(self._held) > _TRIFLE
+                or any(each.has(content[:_CONTEXT]) for each in list(being_read))
+                or (bool(held) and not secrets.copy().scrub_text(piece[:LONGEST]).startswith(held))
+                or (len(content) in _FULL_BUFFER and secrets.copy().scrub_text(content) != content)
+            )
+        return False

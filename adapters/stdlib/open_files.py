@@ -1,0 +1,313 @@
+"""One file that the agent has open. Its reads, writes and seeks are logged one by one, or as a whole copy."""
+
+import collections
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from redrive.adapters.stdlib import file_blocks, file_copies
+from redrive.adapters.stdlib.file_blocks import SWALLOWED, Blocks
+from redrive.adapters.stdlib.file_copies import Copy
+from redrive.adapters.stdlib.file_writes import Writes, being_read
+from redrive.adapters.stdlib.paths import Named
+from redrive.engine.calls import current_run
+from redrive.engine.file_marks import Marks
+from redrive.engine.reads import Kind, read
+from redrive.engine.secrets import packed
+from redrive.engine.secrets.compression import Unsearchable
+from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.scrubber import Secrets
+from redrive.scheduler.task import acting_as
+from redrive.store import codec
+
+# Bytes of the largest plain file, and of the largest packed one, that is searched whole when it is read.
+_MOST_PLAIN, _MOST_PACKED = 256 << 10, 16 << 20
+
+
+def readable(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
+
+
+def without_secrets(secrets: Secrets, name: str, fd: int) -> tuple[bytes, bytes] | None:
+    """A small file's content, and what the log would have of it."""
+    with contextlib.suppress(OSError, MemoryError):
+        size = file_blocks.size_of(fd)
+        if 0 < size <= (_MOST_PACKED if packed.begins(os.pread(fd, packed.BEGINNING, 0)) else _MOST_PLAIN):
+            secrets.learn_file(name, content := os.pread(fd, size, 0))
+            return content, secrets.scrub_text(content)
+    return None
+
+
+@attrs.define(eq=False)
+class Opened:
+    file: Named
+    fd: int
+    inode: int
+    seekable: bool
+    # Known from opening it until the first use, which saves asking.
+    position: int | None
+    flags: int
+    # None under the rules by which every use was logged, and once another run has used it.
+    marks: Marks | None
+    # Whether the descriptor is of the file itself, and not of a stand-in.
+    is_real: bool
+    # Whether a replay has opened the real file, since its log lacks it.
+    is_unlogged: bool
+    # What a replay has yet to hand over of a block that placeholders made longer.
+    surplus: bytes = b""
+    # Where the real file would stand.
+    offset: int = 0
+    copy: Copy | None = None
+    _blocks: Blocks | None = None
+    _is_searched: bool = False
+    _writes: Writes = attrs.Factory(Writes)
+    _counts: collections.Counter[str] = attrs.Factory(collections.Counter)
+
+    def ask(self, what: str, fetch: Callable[[], Any]) -> Any:
+        self.position = None
+        invent = (lambda _: fetch()) if self.is_unlogged else None
+        return read(f"{what} {self.file.name}", fetch, invent, Kind.EXACT)
+
+    @property
+    def real_size(self) -> int | None:
+        """Only for a replay that is given the file with placeholders."""
+        numbers = self.marks.recorded("read") if self.marks and not self.is_real else None
+        return numbers[1] if numbers else None
+
+    def enough(self, size: int) -> int:
+        """An agent that asks for as many bytes as the real file has wants them all."""
+        return size + 8 * whole + LONGEST if (whole := self.real_size) and size >= whole else size
+
+    def read(self, size: int, fetch: Callable[[], bytes], *, may_stop_short: bool = False) -> bytes:
+        self._leave_other_run()
+        if size > 0:
+            self._copy_if_secret(is_seek=False)
+        if self.copy and self.copy.is_before_start:
+            self.log_copy()
+        if self.copy:
+            data = self._read_copy(self.copy, size, may_stop_short=may_stop_short)
+            if self.copy or (data and size > 0):
+                return data
+            return data + self.read(size, fetch)
+        own: list[bytes] = []
+        run = current_run()
+
+        def block() -> bytes | bool:
+            own.append(data := fetch())
+            if data and run:
+                run.secrets.learn_file(self.file.name, data)
+            if not (data and self.marks and self.is_real) or self.is_unlogged:
+                return data
+            self._blocks = self._blocks or Blocks(self.marks, self.fd)
+            return self._blocks.logged(data)
+
+        if size < 0:
+            logged = self.ask("rest of file", block)
+            data, self.surplus = own[0] if own else self.surplus + (logged or b""), b""
+        else:
+            while (data := self.surplus or self.ask("file", block)) is SWALLOWED and not own:
+                pass
+            if data := own[0] if own else data:
+                data, self.surplus = data[:size], data[size:]
+        self.offset += len(data or b"")
+        return data
+
+    def write(self, data: Any, perform: Callable[[], Any]) -> Any:
+        self.position, size = None, memoryview(data).nbytes
+        self._leave_other_run()
+        if self.copy and self.copy.is_before_start:
+            self.log_copy()
+        content = self._for_the_log(data)
+        if content is not None and (self.copy or self._is_part_of_more(content)):
+            copy = self._copy_to_write()
+            with self._unlogged():
+                written = perform() if self.is_real else size
+                copy.write(content[: written or 0])
+            return written
+
+        def body() -> int | None:
+            written = perform()
+            return None if written == size else written or 0
+
+        written = self.file.change(
+            "write", {"data": codec.left_out(data) if content is None else readable(content)}, body
+        )
+        written = size if written is None else written
+        self.offset += written
+        return written
+
+    def _for_the_log(self, data: Any) -> bytes | None:
+        if (run := current_run()) is None:
+            return None
+        with acting_as(None):
+            try:
+                run.secrets.learn_file(self.file.name, content := bytes(data))
+                return content
+            except MemoryError as error:
+                run.leave_out(f"what was written to {self.file.name}", error)
+                return None
+
+    def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
+        self._leave_other_run()
+        self._copy_if_secret(is_seek=True)
+        self.surplus = b""
+        if copy := self.copy:
+            if self.is_real:
+                offset, whence = perform(), os.SEEK_SET
+            return copy.seek(offset, whence)
+        self.offset = self.ask(f"seek {offset} from {whence} in", perform)
+        return self.offset
+
+    def tell(self, fetch: Callable[[], int]) -> Any:
+        if self.copy:
+            return fetch() if self.is_real else self.copy.tell()
+        return self.ask("position in", fetch) if self.position is None else self.position
+
+    def truncate(self, size: int | None, perform: Callable[[], int]) -> Any:
+        self._leave_other_run()
+        if not self.copy or self.flags & os.O_ACCMODE == os.O_RDONLY:
+            return self.file.change("truncate", {"size": size}, perform)
+        copy = self._copy_to_write()
+        with self._unlogged():
+            return copy.truncate(perform() if self.is_real else size)
+
+    def _leave_other_run(self) -> None:
+        """A server's file may outlive the run that opened it."""
+        if self.marks and current_run() is not self.marks.run:
+            self.marks = self.copy = None
+
+    def _step(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind} {self._counts[kind]}"
+
+    def _copy_if_secret(self, *, is_seek: bool) -> None:
+        """Before the first use of a file that shows only part of it."""
+        if not (marks := self.marks) or self._is_searched or self.is_unlogged or self.copy:
+            return
+        self._counts["use"] += 1
+        with acting_as(None):
+            found = self._search(marks, is_seek=is_seek) if self.is_real else None
+            numbers = [self._counts["use"], len(found[0])] if found else None
+            numbers = numbers if self.is_real else marks.recorded("read")
+            if not numbers or numbers[0] != self._counts["use"]:
+                return
+            marks.add("read", *numbers)
+
+        def fetch() -> tuple[bytes, bytes]:
+            # A resumed run may have gone live since.
+            return found or without_secrets(marks.run.secrets, self.file.name, self.fd) or (b"", b"")
+
+        def layout() -> list[Any]:
+            return [os.lseek(self.fd, 0, os.SEEK_CUR), len(fetch()[1]), file_copies.places(*fetch())]
+
+        position, length, places = self.ask("secrets in", layout)
+        content = self.ask("whole of file", lambda: fetch()[0])
+        is_hidden = len(content) == length and not self.is_real
+        self.copy = Copy(self.fd, content, places=places if is_hidden else [])
+        self.copy.seek(position, os.SEEK_SET)
+        self._is_searched, self.surplus = True, b""
+        self._writes.take_held()
+        being_read.add(self.copy)
+
+    def _search(self, marks: Marks, *, is_seek: bool) -> tuple[bytes, bytes] | None:
+        """Gives what is to be copied. An archive that may be added to is, since it is compared whole."""
+        mode = self.flags & os.O_ACCMODE
+        if mode == os.O_WRONLY or not file_blocks.size_of(self.fd):
+            return None
+        is_packed = packed.begins(os.pread(self.fd, packed.BEGINNING, 0))
+        if is_seek and mode == os.O_RDWR and not is_packed:
+            return None
+        self._is_searched = True
+        found = without_secrets(marks.run.secrets, self.file.name, self.fd)
+        if found and found[0] == found[1] and not (is_packed and mode == os.O_RDWR):
+            self._blocks = self._blocks or Blocks(marks, self.fd)
+            self._blocks.harmless_size = len(found[0])
+            return None
+        return found
+
+    def _read_copy(self, copy: Copy, size: int, *, may_stop_short: bool) -> bytes:
+        """Gives up the copy at its end, if the file has grown meanwhile."""
+        assert self.marks
+        with acting_as(None):
+            data = copy.read(size, may_stop_short=may_stop_short)
+            if self.is_real and data:
+                with self._unlogged():
+                    expected, data = data, file_blocks.read_exactly(self.fd, len(data))
+                if data != expected:
+                    self.marks.warn(f"{self.file.name} changed while it was read, which is not recorded")
+            if data and size > 0:
+                return data
+            being_read.discard(copy)
+            step = self._step("end")
+            if self.is_real:
+                has_grown = file_blocks.size_of(self.fd) > copy.tell()
+            else:
+                has_grown = self.marks.recorded(step) is not None
+            if has_grown:
+                self.marks.add(step)
+        if has_grown:
+            self.log_copy()
+        return data
+
+    def _is_part_of_more(self, content: bytes) -> bool:
+        with acting_as(None):
+            return bool(self.marks and content and self._writes.is_part_of_more(self.marks, content))
+
+    def _copy_to_write(self) -> Copy:
+        def place() -> list[int]:
+            size = file_blocks.size_of(self.fd)
+            is_at_end = self.flags & os.O_APPEND or not self.seekable
+            return [size if is_at_end else os.lseek(self.fd, 0, os.SEEK_CUR), size]
+
+        assert self.marks
+        if not (self.copy and self.copy.is_written):
+            start, size = self.file.change("start_writing", {}, place) or (self.offset, 0)
+            self.copy = self.copy or Copy(self.fd, b"", start=start, size=size)
+            self.copy.is_written = True
+            self.marks.run.unlogged_files[self] = self.log_copy
+        if self.flags & os.O_APPEND:
+            self.copy.seek(0, os.SEEK_END)
+        return self.copy
+
+    @contextlib.contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        assert self.marks
+        with acting_as(None):
+            try:
+                yield
+            except OSError as error:
+                self.marks.warn(f"an error in using {self.file.name} is not recorded: {error}")
+                raise
+
+    def log_copy(self) -> None:
+        """Logs what was written to it. From here on each use of the file is logged again."""
+        if not (copy := self.copy) or not (marks := self.marks):
+            return
+        try:
+            if marks.run.unlogged_files.pop(self, None) is not None:
+                for block in self._to_log(copy, marks):
+                    self.file.change("write", {"data": readable(block)}, lambda: None)
+        finally:
+            self.copy, self.offset = None, copy.tell()
+            with acting_as(None):
+                being_read.discard(copy)
+                copy.close()
+
+    def _to_log(self, copy: Copy, marks: Marks) -> Iterator[bytes]:
+        with acting_as(None):
+            try:
+                run = marks.run
+                if copy.is_large and run.keeps_sources and copy.holds_secret(run.secrets.copy().scrub_text):
+                    raise Unsearchable("it holds a secret, and is too large to be logged whole without it")
+            except Unsearchable as error:
+                marks.warn(f"what was written to {self.file.name} is not logged: {error}")
+                return iter(())
+            blocks = copy.blocks()
+            return itertools.chain([self._writes.take_held() + next(blocks)], blocks)

@@ -41,3 +41,8 @@ def may_have_acted(call: Mapping[str, Any]) -> bool:
         with contextlib.suppress(codec.Undecodable, ValueError):
             return effect_of_model(call["name"], codec.decode(call["args"])) is not None
     return "safe" not in call and is_guessed(call["type"], call["name"])
+
+
+def starts_process(type: str, name: str) -> bool:
+    """The calls that deal with a process later have more words in their names."""
+    return (type == "process" and len(name.split()) <= 2) or (type, name) == ("mcp", "mcp connection")

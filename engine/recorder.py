@@ -114,6 +114,7 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
         "value_rules": run.value_rules,
         "seed": options.seed,
         "effects": run.effect_rules,
+        "inputs": 1,
         "epoch": run.journal.epoch,
         **surroundings.trace(),
     }

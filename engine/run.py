@@ -22,7 +22,7 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams import LoggedStream
 from redrive.engine.shared_results import SharedResults
 from redrive.engine.variables.state import Variables
-from redrive.scheduler import registry
+from redrive.scheduler import real, registry
 from redrive.scheduler.overstays import EXIT
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.registry import Misfit
@@ -101,6 +101,8 @@ class ActiveRun(LoggedWorld):
         self.loaded_before: frozenset[str] = frozenset()
         # Each hears of what a served agent yields, as it is logged.
         self.on_yield: list[Callable[[Encoded], object]] = []
+        self.began = real.time()
+        self.before_end: list[Callable[[ActiveRun], None]] = []
         self.ending: Answer | None = None
         # The adapter for lack of which this run was stopped, or was left to go on unrecorded.
         self.misfit: Misfit | None = None
@@ -151,6 +153,8 @@ class ActiveRun(LoggedWorld):
             self.heed_guard(self.scheduler.main.task)
         registry.listeners.discard(self)
         self.shared.end()
+        for hook in self.before_end:
+            hook(self)
         self.output.flush(whole=True)
         for stream in list(self.streams):
             stream.end()

@@ -24,6 +24,7 @@ from redrive.engine import (
 )
 from redrive.engine.capture import Capture
 from redrive.engine.guard import notices
+from redrive.engine.inputs import changes
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving import root
@@ -96,7 +97,8 @@ class Stage:
     def file_notes(self) -> list[str]:
         if self.options.as_recorded:
             return []
-        return list(todays_files.notes(self.recording, self.folder, self.options.ref))
+        read = todays_files.notes(self.recording, self.folder, self.options.ref)
+        return [*read, *changes.notes(self.recording, self.folder)]
 
     def _with_keys(self, encoded: Encoded) -> Encoded:
         """A placeholder whose secret is known would be taken for that secret, and sent."""

@@ -11,7 +11,8 @@ from redrive.adapters.stdlib import outside_tasks, paths, scratch
 from redrive.adapters.stdlib.outside_tasks import NETWORK, PROCESSES, leads_out
 from redrive.engine import seal
 from redrive.engine.answers import Answer
-from redrive.engine.calls import current_run
+from redrive.engine.calls import current_body, current_run
+from redrive.engine.inputs.noting import note_start
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.task import here
 
@@ -29,6 +30,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     elif event == "open" and not args[2] & scratch.CHANGING:
         outside_tasks.reading(args[0])
     elif not (run := here.task and current_run()):
+        if event == "os.system" and (call := current_body()):
+            note_start(call, {"args": args[0], "shell": True})
         outside_tasks.changing(event, args)
     elif event == "open":
         _opening_natively(args[0], sys._getframe(1).f_globals.get("__name__", ""))

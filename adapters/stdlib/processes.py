@@ -11,7 +11,8 @@ from redrive.adapters.remote import Method, Remote, attach, caller_module
 from redrive.adapters.stdlib import inherited, paths, pids, unkept
 from redrive.adapters.stdlib.pipes import Communicate, CountedWrite, PipeWrite, whole_output
 from redrive.adapters.stdlib.stdin import Readable
-from redrive.engine.calls import Call, begin, current_run
+from redrive.engine.calls import Call, begin, current_body, current_run
+from redrive.engine.inputs.noting import note_start
 from redrive.scheduler.patching import Patch
 from redrive.scheduler.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
@@ -132,6 +133,8 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def _new_popen(cls: Any, *args: Any, **kwargs: Any) -> Any:
     """A subclass is left to start its process itself, which is a leak."""
+    if call := current_body():
+        note_start(call, dict(zip((*_POSITIONAL, *_POSITIONAL_TOO), args, strict=False)) | kwargs)
     if here.task is None or cls is not _Popen._poses_as or not (args or "args" in kwargs):
         return object.__new__(cls)
     options = _named(args, kwargs)

@@ -1,6 +1,7 @@
 """Where each call of a rerun gets its answer."""
 
 import collections
+import fnmatch
 import re
 import shlex
 from collections.abc import Mapping
@@ -8,20 +9,28 @@ from typing import Any
 
 from redrive.engine.calls import Call
 from redrive.engine.divergence import brief
+from redrive.engine.effects import starts_process
 from redrive.engine.history import over_http
+from redrive.engine.inputs.changes import Changes
 from redrive.engine.matching.book import Entry
 from redrive.engine.reexecute.arguments import LooseBook
+from redrive.engine.reexecute.edited_tools import EditedTools
 from redrive.engine.reexecute.fixture import Fixture, lacking_secret
-from redrive.engine.reexecute.plan import CAN_BE_LIVE, Plan, matches
+from redrive.engine.reexecute.plan import CAN_BE_LIVE, Plan, matches, process_of
 from redrive.engine.reexecute.prefix import Prefix
-from redrive.engine.reexecute.written import Written, why_outdated
+from redrive.engine.reexecute.scripts import Scripts
+from redrive.engine.reexecute.written import Written, why_not_live, why_outdated
 from redrive.engine.run import ActiveRun
+from redrive.engine.stage import Stage
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import Event
 
 
 class Labels:
-    def __init__(self, run: ActiveRun, book: LooseBook, plan: Plan, fixture: Fixture, prefix: Prefix) -> None:
+    def __init__(
+        self, run: ActiveRun, stage: Stage, book: LooseBook, plan: Plan, fixture: Fixture, prefix: Prefix
+    ) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
         # The first call that nothing answers.
         self.lacking: str | None = None
@@ -29,6 +38,10 @@ class Labels:
         self.changed_on_wire = 0
         self.unused_edits = dict(plan.edits)
         self.written = Written((entry.call for entry in book.writes), plan.ignore)
+        self._changes, self._tools = Changes(stage.recording, stage.folder), EditedTools(stage)
+        self._scripts = Scripts(self._changes, (entry.call for entry in book.writes), self.written, plan)
+        # The names of the calls that have really started a process.
+        self.live_processes: set[str] = set()
         # The type, name and effect of each call, recorded or made now.
         self._kinds = {
             (data["type"], data["name"], data["effect"])
@@ -37,7 +50,8 @@ class Labels:
         # Why calls that the user may take to be live were not. A dict, as an ordered set.
         self.not_sent: dict[str, None] = {}
         self.has_held_a_model = False
-        self._outdating: list[str] = []
+        # Why the last call could not have the answer that fits it.
+        self._outdated: str | None = None
         self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
 
     def of(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +62,7 @@ class Labels:
         self._kinds.add((call.type, call.name, call.effect))
         label = "unanswered" if self.lacking else self._label(call, own)
         self.written.notice(call)
+        self._scripts.notice(call)
         if label == "live" and (why := lacking_secret(self._run, call, data)):
             raise RedriveError(f"{why}, or give --models recorded." if call.type == "model" else f"{why}.")
         call.is_live = label == "live"
@@ -73,13 +88,14 @@ class Labels:
         return {"label": "unanswered"}
 
     def _note_not_sent(self, call: Call, why: str, option: str) -> None:
-        glob = shlex.quote(re.sub(r"[*?[]", r"[\g<0>]", call.name))
         what = "was not sent, so no model was asked" if call.type == "model" else "was not made"
-        self.not_sent[f"{call.name} {what}: {why}. To make it for real, give {option} {glob}"] = None
+        self.not_sent[f"{call.name} {what}: {why}. To make it for real, give {option} {_glob_for(call)}"] = (
+            None
+        )
 
     def _why(self, call: Call, own: Entry | None) -> str:
-        if self._outdating:
-            return why_outdated(self._outdating)
+        if self._outdated:
+            return self._outdated
         entry, fields = self._book.nearest(call.name, call.args, own)
         if entry is None:
             return ""
@@ -89,7 +105,10 @@ class Labels:
 
     def idle_options(self) -> list[str]:
         """Each `--live` and `--live-write` that names no call which it could make live."""
-        names = [(name, effect) for type, name, effect in self._kinds if type in CAN_BE_LIVE]
+        names = [
+            (name, effect) for type, name, effect in self._kinds if type in CAN_BE_LIVE and type != "process"
+        ]
+        processes = [name for type, name, _ in self._kinds if type == "process"]
         return [
             f"{option} {shlex.quote(glob)} matches no {what} of a tool, a model or HTTP."
             for option, what, globs in (
@@ -98,6 +117,7 @@ class Labels:
             )
             for glob in globs
             if not any(matches(name, [glob]) and what in ("call", effect) for name, effect in names)
+            and not (what == "call" and glob.startswith("process") and fnmatch.filter(processes, glob))
         ]
 
     def _label(self, call: Call, own: Entry | None) -> str:
@@ -105,8 +125,9 @@ class Labels:
         is_replayed = own is not None and self._is_replayed(call, own)
         is_edited = own is not None and own.call.seq in self.unused_edits
         if not (is_replayed or is_edited):
-            if plan.is_live(call):
-                return "live"
+            is_follow_up = call.type == "process" and not starts_process(call.type, call.name)
+            if process_of(call.name) in self.live_processes if is_follow_up else plan.is_live(call):
+                return self._live(call, own)
             if call.also_does and plan.live_models:
                 self.has_held_a_model = True
                 self._note_not_sent(call, f"it {call.also_does}", "--live-write")
@@ -120,11 +141,37 @@ class Labels:
         label = fixture.label(call, may_fake=not is_replayed)
         if label != "recorded" or is_replayed or match.entry is None:
             return label
-        if outdating := self.written.outdating_call(call, match.entry.call):
+        if why := self._why_outdated(call, match.entry.call):
             match.entry = match.silent = None
             label = fixture.label(call, may_fake=True)
-            self._outdating = outdating if label == "unanswered" else []
+            self._outdated = why if label == "unanswered" else None
+        elif call.type in ("tool", "model") and (files := self._tools.files_of(call.name)):
+            text = f"{call} gives the same answer, though its code has changed in {', '.join(files)}"
+            self.written.assumed[f"{text}. To run it, give {_option_for(call)}"] = None
         return label
+
+    def _why_outdated(self, call: Call, recorded: Event) -> str | None:
+        is_start = self._changes.starts_process(recorded)
+        if files := self.written.outdating_call(call, recorded, starts_process=is_start):
+            return why_outdated(files)
+        if not (is_start and (why := self._scripts.why_outdated(call, recorded))):
+            return None
+        if call.type == "mcp":
+            return f"{why}\n  Neither --live nor --live-write starts an MCP server, so record again."
+        return f"{why}\n  To run it for real: {_option_for(call)}"
+
+    def _live(self, call: Call, own: Entry | None) -> str:
+        """Unless its process would run an old copy of what the agent has written."""
+        recorded = own.call if own else None
+        is_start = starts_process(call.type, call.name)
+        if is_start or (recorded and self._changes.starts_process(recorded)):
+            missing = self._scripts.missing_on_disk(recorded) if recorded else []
+            if files := self.written.differing_before(recorded) or missing:
+                self._outdated = why_not_live(files)
+                return "unanswered"
+        if is_start:
+            self.live_processes.add(call.name)
+        return "live"
 
     def _is_replayed(self, call: Call, own: Entry) -> bool:
         """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
@@ -141,3 +188,11 @@ class Labels:
             return {}
         self.changed_on_wire += 1
         return {"sent": self._run.loggable(args | dict(zip(("url", "body"), call.sent, strict=True)))}
+
+
+def _glob_for(call: Call) -> str:
+    return shlex.quote(re.sub(r"[*?[]", r"[\g<0>]", call.name))
+
+
+def _option_for(call: Call) -> str:
+    return f"{'--live-write' if call.effect == 'write' else '--live'} {_glob_for(call)}"

@@ -10,8 +10,8 @@ from redrive.engine.calls import Call
 
 # Gives what a call's body would, one answer after another.
 Values = Callable[[Call], Iterator[Any]]
-# Files, processes and databases are used through objects that a recorded call has opened.
-CAN_BE_LIVE = ("tool", "model", "http")
+# Files and databases are used through objects that a recorded call has opened.
+CAN_BE_LIVE = ("tool", "model", "http", "process")
 
 
 @attrs.frozen
@@ -35,6 +35,11 @@ class Plan:
         """Only `live_writes` can make a write live, even if it is a model's."""
         if call.type not in CAN_BE_LIVE:
             return False
+        if call.type == "process":
+            # As with a GET, `*` is not the user's word for it.
+            return matches(
+                process_of(call.name), [each for each in self.live_writes if each.startswith("process")]
+            )
         if matches(call.name, self.live_writes):
             return True
         if call.is_guess:
@@ -50,6 +55,11 @@ class Plan:
         return not is_known_write or any(
             matches(each.name, self.live_writes) for each in (call, call.outermost)
         )
+
+
+def process_of(name: str) -> str:
+    """The name of the call that started the process with which a call or a read of this name deals."""
+    return " ".join(name.split()[:2])
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from redrive.engine.explore.interleaving import Interleaving
 from redrive.engine.explore.options import Option, Way
 from redrive.engine.fakes import Fakes
 from redrive.engine.guard import client, notices
+from redrive.engine.inputs.table import MARK
 from redrive.engine.matching.clocks import Clocks
 from redrive.engine.matching.matcher import Matcher
 from redrive.engine.reads import Read
@@ -21,7 +22,7 @@ from redrive.engine.reexecute import live_bodies
 from redrive.engine.reexecute.arguments import LooseBook
 from redrive.engine.reexecute.fixture import Fixture
 from redrive.engine.reexecute.labels import Labels
-from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.plan import Plan, process_of
 from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.rereads import Rereads
 from redrive.engine.run import ActiveRun
@@ -38,6 +39,7 @@ from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
 
 T = TypeVar("T")
 # Admissions in a row with no call answered, or spins, after which the agent is taken never to end.
@@ -62,6 +64,7 @@ class Rerun(Live):
         self._ticked = real.monotonic()
         self._alarm = 0.0
         self._timers_in_a_row = 0
+        self._inputs: dict[int | None, list[Encoded]] = {}
 
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
@@ -73,8 +76,11 @@ class Rerun(Live):
         chooser = Chooser(Following((), sees_all=False), lambda taken, passed: None)
         self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
         self._prefix = Prefix(book, plan.at, self._judge)
-        self.labels = Labels(run, book, plan, self._fixture, self._prefix)
+        self.labels = Labels(run, self._stage, book, plan, self._fixture, self._prefix)
         self.reads = Rereads(run, recording, book, clocks, self.labels.written)
+        for mark in recording.inputs:
+            self._inputs.setdefault(mark.data.get("call"), []).append(mark.data["files"])
+        run.before_end.append(lambda run: self._pass_on_inputs(None, scheduler.main.task))
         scheduler.switches_at = recording.switches_at
         if client.has_live_calls:
             scheduler.on_turn = client.agents_turn
@@ -110,6 +116,15 @@ class Rerun(Live):
             self._raise(self._judge.divergence)
         return fields
 
+    def called(self, call: Call) -> None:
+        if (match := self._fixture.matches.get(call)) and match.entry:
+            self._pass_on_inputs(match.entry.call.seq, call.task, call=call.seq)
+
+    def _pass_on_inputs(self, recorded: int | None, task: Task, **fields: int) -> None:
+        """The new run's answer was made from the same files as the old one's."""
+        for files in self._inputs.get(recorded, ()):
+            self._run.mark(task, MARK, files=files, **fields)
+
     def asked(self, call: Call) -> None:
         if call.is_live:
             super().asked(call)
@@ -128,6 +143,8 @@ class Rerun(Live):
         return bool(match and match.next and "at_once" in match.next.data) and self.perform_at_once(call, int)
 
     def perform_at_once(self, call: Call, body: Body) -> bool:
+        if call.is_live:
+            return super().perform_at_once(call, lambda: live_bodies.perform(call, body))
         if call not in self._fixture.waiting or not self._fixture.has_answer(call):
             return False
         self._guarded(self._fixture.answer_at_once, call)
@@ -136,6 +153,8 @@ class Rerun(Live):
     def read(self, request: Read) -> Answer:
         self._tick()
         plan = self._plan
+        if process_of(request.source) in self.labels.live_processes:
+            return request.capture(self._run)
         answer = self._guarded(lambda: self.reads.answer(request, plan.at, todays_files=plan.todays_files))
         return self._raise(Unanswered(answer)) if isinstance(answer, str) else answer
 

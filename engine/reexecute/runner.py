@@ -9,6 +9,7 @@ from redrive.engine import recorder
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import notices
+from redrive.engine.inputs import changes
 from redrive.engine.reexecute.plan import Plan
 from redrive.engine.reexecute.rerun import Rerun
 from redrive.engine.run import ActiveRun
@@ -52,7 +53,7 @@ def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) 
         if not source.labels.counts["live"]:
             store.remove(writer.id)
         raise source.stop.with_traceback(None)
-    return Made(writer.id, ending, source, list(_notes(run, stage, source)))
+    return Made(writer.id, ending, source, list(_notes(run, stage, source, plan.at)))
 
 
 def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, Any]:
@@ -61,6 +62,9 @@ def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, 
     run.sources.go_on_from(stage.folder)
     options = recorder.Options(store, tags=old["tags"], capture=run.capture, seed=old["seed"])
     fresh = recorder.describe_start(run, entry, [], options)
+    if "inputs" not in old:
+        # Its recorded answers come with no digests either.
+        del fresh["inputs"]
     parent = {"run": log.id, "head": log.head} | ({"at": plan.at} if plan.at else {})
     return fresh | {"args": old["args"], "loaded": old.get("loaded", []), "parent": parent}
 
@@ -70,9 +74,10 @@ def assumptions(source: Rerun) -> list[str]:
     return [*source.labels.not_sent, *(f"Assumed: {text}" for text in assumed)]
 
 
-def _notes(run: ActiveRun, stage: Stage, source: Rerun) -> Iterator[str]:
+def _notes(run: ActiveRun, stage: Stage, source: Rerun, at: int) -> Iterator[str]:
     if changed := [*stage.changed, *source.reads.changed_files]:
         yield f"Changed since the recording: {', '.join(changed)}"
+    yield from changes.notes(stage.recording, stage.folder, before=at)
     yield from (f"When recorded, {text}" for text in stage.recording.memory)
     yield from assumptions(source)
     yield from source.labels.idle_options()

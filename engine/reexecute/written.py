@@ -23,6 +23,7 @@ _SEE_FILES = ("process", "tool", "mcp", "query")
 _ENDINGS = frozenset(["wait", "poll", "terminate", "kill", "send_signal", "close", "aclose", "exit", "aexit"])
 # A file that the run has not touched, or has removed again.
 _UNTOUCHED = b""
+_MOST_OPTIONS = 5
 
 
 class _Contents:
@@ -30,6 +31,8 @@ class _Contents:
 
     def __init__(self) -> None:
         self.of: dict[str, bytes] = {}
+        # For each copy of a file or folder that the run has not written: the original, and the digest.
+        self.copies: dict[str, tuple[str, bytes]] = {}
 
     def change(self, call: str, encoded: Encoded) -> dict[str, bytes]:
         """Gives the digests that it changed."""
@@ -41,7 +44,9 @@ class _Contents:
             new[file] = _digest(self.of.get(file, _UNTOUCHED), json.dumps([verb, args]))
         elif target := file_events.target_of(call, encoded):
             new = {target + name.removeprefix(file): self.of[name] for name in self._under(file)}
-            new = new or {target: _digest(b"", f"from {file}")}
+            if not new:
+                new[target] = _digest(b"", f"from {file}")
+                self.copies[target] = file, new[target]
         if verb in file_events.REMOVING:
             new = dict.fromkeys(self._under(file), _UNTOUCHED) | new
         self.of |= new
@@ -67,14 +72,25 @@ class Written:
         if call.type == "file":
             self._now.change(call.name, call.args)
 
-    def outdating_call(self, call: Call, recorded: Event) -> list[str]:
+    def has(self, file: str) -> bool:
+        return file in self._now.of
+
+    def original_of(self, file: str) -> str | None:
+        for target, (original, digest) in self._now.copies.items():
+            if _is_in(file, target) and self._now.of.get(file, digest) == digest:
+                is_put_in_folder = file == f"{target}/{os.path.basename(original)}" and os.path.isfile(
+                    original
+                )
+                return original if is_put_in_folder else original + file.removeprefix(target)
+        return None
+
+    def outdating_call(self, call: Call, recorded: Event, *, starts_process: bool) -> list[str]:
         """The files for whose sake `recorded` cannot answer `call`. Lesser doubts go to `assumed`.
 
         A new process may read any file unasked, as `pytest` does. Other calls seldom do.
         """
         if call.type not in _SEE_FILES or not (files := list(self._differing(recorded.seq))):
             return []
-        starts_process = call.type == "process" and len(call.name.split()) <= 2
         text = json.dumps(codec.to_json(call.args), ensure_ascii=False)
         sure = [
             file
@@ -84,6 +100,9 @@ class Written:
         if not sure and _may_read_unasked(call):
             self.assumed[f"{call} gives the same answer with other content in {', '.join(files)}"] = None
         return sure
+
+    def differing_before(self, recorded: Event | None) -> list[str]:
+        return list(self._differing(recorded.seq if recorded else 0))
 
     def outdating_read(self, file: str, recorded: Event | None) -> list[str]:
         """With nothing recorded the disk would answer, and a rerun's writes never reach it."""
@@ -106,11 +125,24 @@ class Written:
         return self._now.of.get(file, _UNTOUCHED) in known and not is_related
 
 
+def ignoring(files: Sequence[str]) -> str:
+    globs = list(map(glob.escape, files))
+    if len(files) > _MOST_OPTIONS:
+        globs = sorted({f"*{os.path.splitext(each)[1] or os.path.basename(each)}" for each in globs})
+    return " ".join(f"--ignore {shlex.quote(each)}" for each in globs)
+
+
+def why_not_live(files: Sequence[str]) -> str:
+    return (
+        f"\n  A process would not find what the agent has put in {', '.join(files)}, "
+        f"since a rerun writes no file.\n  Record again, or to run it on what the disk has: {ignoring(files)}"
+    )
+
+
 def why_outdated(files: Sequence[str]) -> str:
-    options = " ".join(f"--ignore {shlex.quote(glob.escape(file))}" for file in files)
     return (
         f"\n  The agent has put other content in {', '.join(files)} than when that was recorded."
-        f"\n  To take the recorded answer all the same: {options}"
+        f"\n  To take the recorded answer all the same: {ignoring(files)}"
     )
 
 

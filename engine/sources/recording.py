@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine import file_events, file_marks, revisions, shapes
+from redrive.engine import effects, file_events, file_marks, revisions, shapes
 from redrive.engine.history import exchanges
 from redrive.engine.overstays import Overstays
 from redrive.engine.project import Kept
@@ -49,6 +49,9 @@ class Recording:
         self.written_files: set[str] = set()
         # The result of the last write that was really made, other than to a file.
         self.last_write: Event | None = None
+        # The calls that started a process, by number, and the marks that say which files those may have read.
+        self.process_starts: dict[int, Event] = {}
+        self.inputs: list[Event] = []
         self.outlook = Outlook()
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.
@@ -73,6 +76,8 @@ class Recording:
                 short.append(event.seq)
             if event.kind == "call" and data["type"] == "file":
                 self.written_files.update(file_events.changed_by(event))
+            elif event.kind == "call" and effects.starts_process(data["type"], data["name"]):
+                self.process_starts[event.seq] = event
             if event.kind == "start":
                 self.sources = codec.decode(data["sources"])
             elif event.kind == "wake":
@@ -103,6 +108,10 @@ class Recording:
         self.register.recall(self.fingerprints)
         # Whether a text of its own and a replay's are equal but for how their secrets were hidden.
         self.alike = functools.partial(comparing.alike, self.register)
+        if tools := {mark.data.get("call") for mark in self.inputs} - {None, *self.process_starts}:
+            self.process_starts |= {
+                each.seq: each for each in self.events() if each.kind == "call" and each.seq in tools
+            }
         self.end = event if event.kind == "end" else None
         calls = exchanges(self.events()) if unfinished or not self.end else ()
         self.in_doubt = [each.call for each in calls if each.status == "in_doubt"]
@@ -131,6 +140,8 @@ class Recording:
             self.flaws.append(event)
         elif data["type"] == "memory" and data["text"].endswith(_END_LEFT_OUT):
             self.unchecked.append(data["text"])
+        elif data["type"] == "inputs":
+            self.inputs.append(event)
         elif data["type"] == "memory":
             self.memory.append(data["text"])
         elif data["type"] == "unchecked":

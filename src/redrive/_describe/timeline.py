@@ -106,7 +106,7 @@ def news(event: Event) -> str | None:
     """For what is no part of a call, and always worth a line."""
     data = event.data
     match event.kind:
-        case "mark" if data["type"] not in ("source", "revision"):
+        case "mark" if data["type"] not in ("source", "revision", "inputs"):
             return _mark(event)
         case "choice" if "switch" in data:
             return f"lets others run at {data['line']}"
@@ -141,6 +141,8 @@ def detail(event: Event) -> str:
             return f"exit with {data['error']}"
         case "mark" if data["type"] == "revision":
             return f"revision of {data['of']}" + (f": {_value(data['value'])}" if "value" in data else "")
+        case "mark" if data["type"] == "inputs":
+            return f"files that a process may read: {_value(data['files'])}"
         case "mark":
             return f"import {', '.join(codec.decode(data['sources']))}"
     return event.kind

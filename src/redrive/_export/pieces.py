@@ -17,7 +17,7 @@ from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
 
 _CALLS = {"model": "models", "tool": "tools", "mcp": "tools", "input": "input"}
-_MARKS = {"source": "sources", "tag": "tags"}
+_MARKS = {"source": "sources", "tag": "tags", "inputs": "world"}
 _START = {
     "sources": "sources",
     "folder": "sources",

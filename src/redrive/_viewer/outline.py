@@ -60,7 +60,13 @@ def _shape(reading: Reading, event: Event) -> Shape:
         return kind, "", "", ending, not ending and _is_bookkeeping(reading.events[data["call"]])
     if kind == "mark":
         what, name = data["type"], str(data.get("name", data.get("stream", "")))
-        return kind, what, name, what * (what in _WARNINGS), what == "source" or reading.is_sequel(event.seq)
+        return (
+            kind,
+            what,
+            name,
+            what * (what in _WARNINGS),
+            what in ("source", "inputs") or reading.is_sequel(event.seq),
+        )
     # Frameworks take each item of a stream in a task, and the last of those ends in this way.
     if kind == "exit" and data.get("error") not in (None, "StopAsyncIteration"):
         is_cancelled = str(data["error"]).endswith(CANCELLATIONS)

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 INDEX = "index"
+INDEX_SUM = "index.sum"
 CHANGED = "changed"
 
 
@@ -34,5 +35,5 @@ def clear(store: Path, id: str) -> None:
 
 
 def discard_index(store: Path) -> None:
-    for name in (f"{INDEX}-journal", f"{INDEX}.partial", INDEX):
+    for name in (f"{INDEX}-journal", f"{INDEX}.partial", INDEX, INDEX_SUM):
         (store / name).unlink(missing_ok=True)

@@ -13,7 +13,7 @@ if not IS_WINDOWS:
 
 
 def open_private(path: Path, how: int) -> BinaryIO:
-    """`how` is `os.O_APPEND`, `os.O_TRUNC` or `os.O_EXCL`."""
+    """`how` is `os.O_APPEND`, `os.O_TRUNC`, `os.O_EXCL` or 0."""
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600), "wb")
 
 

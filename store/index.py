@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +45,8 @@ class Question:
     limit: int | None = None
     # Hears how many runs must be read before there is an answer.
     on_backlog: Callable[[int], object] = lambda runs: None
+    # Hears of the runs that a filter cannot be tried on.
+    on_unreadable: Callable[[list[str]], object] = lambda ids: None
 
 
 class _Look(NamedTuple):
@@ -85,8 +86,12 @@ class _Answering:
             fresh.update(stale)
             with self._database.transaction() as db:
                 rows = self._select(db)
-            stale = [row[0] for row in rows if row[0] not in fresh and not self._holds(*row)]
+                unreadable = db.execute(
+                    "SELECT id FROM runs WHERE NOT settled AND +started IS NULL"
+                ).fetchall()
+            stale = [row[0] for row in rows if row[0] not in fresh and row[1] != self._stamp(row[0])]
             if not stale:
+                self._question.on_unreadable([id for (id,) in unreadable])
                 return [Listing(id, *json.loads(body)) for id, *_, body in reversed(rows)]
 
     def _select(self, db: sqlite3.Connection) -> list[Any]:
@@ -104,13 +109,10 @@ class _Answering:
             tests.append("+started >= ?" if is_common else "likelihood(started >= ?, 0.001)")
             values.append(question.since)
         return db.execute(
-            "SELECT id, made, stamp, checksum, body FROM runs "
+            "SELECT id, stamp, body FROM runs "
             f"WHERE {' AND '.join([*tests, 'body NOT NULL'])} ORDER BY made DESC, id DESC LIMIT ?",
             (*values, -1 if question.limit is None else min(max(question.limit, 0), 1 << 62)),
         ).fetchall()
-
-    def _holds(self, id: str, made: int, stamp: str, checksum: int, body: bytes) -> bool:
-        return stamp == self._stamp(id) and type(body) is bytes and checksum == _checksum(id, made, body)
 
     def _stamp(self, id: str) -> str:
         """Changes whenever the run's files do."""
@@ -141,9 +143,8 @@ class _Answering:
         when = made(folder)
         for (n,) in db.execute("SELECT n FROM runs WHERE id = ?", (id,)).fetchall():
             db.execute(
-                "UPDATE runs SET made = ?, settled = ?, started = ?, stamp = ?, checksum = ?, body = ? "
-                "WHERE n = ?",
-                (when, settled, look.started, look.stamp, _checksum(id, when, look.body), look.body, n),
+                "UPDATE runs SET made = ?, settled = ?, started = ?, stamp = ?, body = ? WHERE n = ?",
+                (when, settled, look.started, look.stamp, look.body, n),
             )
             db.execute("DELETE FROM terms WHERE run = ?", (n,))
             db.executemany("REPLACE INTO terms VALUES (?, ?)", [(_number(term), n) for term in look.terms])
@@ -155,10 +156,6 @@ def _is_common(db: sqlite3.Connection, rows: str, value: float) -> bool:
 
 def _json(*fields: object) -> bytes:
     return json.dumps(fields, separators=(",", ":")).encode()
-
-
-def _checksum(id: str, made: int, body: bytes) -> int:
-    return zlib.crc32(body, zlib.crc32(f"{id} {made}".encode()))
 
 
 def _number(term: str) -> int:

@@ -1,26 +1,29 @@
 """The index's SQLite file, which may be missing, damaged, read-only or in use by other processes.
 
 SQLite and not LMDB, because damage is an error and no crash, and what is deleted can be overwritten.
+It does not notice all damage, though, so a checksum of the whole file lies beside it.
 """
 
 import contextlib
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import attrs
 
-from redrive.store.changes import INDEX, discard_index
+from redrive.store.changes import INDEX, INDEX_SUM, discard_index
+from redrive.store.files import open_private
 from redrive.store.locks import store_lock
 
-_LAYOUT = 1
+_LAYOUT = 2
 _SCHEMA = f"""
 PRAGMA page_size = 1024;
 BEGIN;
 CREATE TABLE runs (
     n INTEGER PRIMARY KEY, id TEXT UNIQUE, made INTEGER, settled INTEGER DEFAULT 0,
-    started REAL, stamp TEXT, checksum INTEGER, body BLOB
+    started REAL, stamp TEXT, body BLOB
 );
 CREATE INDEX by_made ON runs (made, id);
 CREATE INDEX by_start ON runs (started);
@@ -46,8 +49,14 @@ class Database:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         # The store's lock makes processes queue, where SQLite's own would have them poll and give up.
-        with store_lock(self.store) if self.on_disk else contextlib.nullcontext(), self._connection:
-            yield self._connection
+        with store_lock(self.store) if self.on_disk else contextlib.nullcontext():
+            changes = self._connection.total_changes
+            try:
+                with self._connection:
+                    yield self._connection
+            finally:
+                if self.on_disk and self._connection.total_changes != changes:
+                    _write_sum(self.store)
 
 
 def using(store: Path, job: Callable[[Database], _T]) -> _T:
@@ -63,22 +72,11 @@ def using(store: Path, job: Callable[[Database], _T]) -> _T:
         return on_disk(store, job)
     with contextlib.suppress(OSError, sqlite3.Error), _connect(":memory:") as copy:
         with store_lock(store), _connect(f"{_uri(store)}?mode=ro") as original:
+            _check_sum(store)
             original.backup(copy)
         return job(Database(store, _prepared(copy), on_disk=False))
     with _connect(":memory:") as empty:
         return job(Database(store, _prepared(empty), on_disk=False))
-
-
-def discard_if_damaged(store: Path) -> None:
-    """Reads all of it. Damage that raises no error could otherwise hide a run."""
-
-    def check(database: Database) -> None:
-        with database.transaction() as db:
-            if db.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
-                raise sqlite3.DatabaseError("it is damaged")
-
-    if (store / INDEX).exists():
-        using(store, check)
 
 
 def on_disk(store: Path, job: Callable[[Database], _T]) -> _T:
@@ -86,8 +84,39 @@ def on_disk(store: Path, job: Callable[[Database], _T]) -> _T:
         with store_lock(store):
             if not (store / INDEX).exists():
                 (store / INDEX).touch(0o600)
-            connection = _prepared(stack.enter_context(_connect(f"{_uri(store)}?mode=rw")))
+            connection = stack.enter_context(_connect(f"{_uri(store)}?mode=rw"))
+            if (store / f"{INDEX}-journal").exists():
+                # The first read undoes what a killed process had begun.
+                connection.execute("PRAGMA user_version")
+            if not (store / INDEX).stat().st_size:
+                _prepared(connection)
+                _write_sum(store)
+            else:
+                _check_sum(store)
+                _prepared(connection)
         return job(Database(store, connection, on_disk=True))
+
+
+def _sum(store: Path) -> bytes:
+    checksum = 0
+    with open(store / INDEX, "rb", buffering=0) as file:
+        while piece := file.read(1 << 18):
+            checksum = zlib.crc32(piece, checksum)
+    return b"%08x" % checksum
+
+
+def _write_sum(store: Path) -> None:
+    """In place, which needs no room. If it fails or is never reached, the index is rebuilt."""
+    with contextlib.suppress(OSError), open_private(store / INDEX_SUM, 0) as file:
+        file.write(_sum(store))
+        file.truncate()
+
+
+def _check_sum(store: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        if (store / INDEX_SUM).read_bytes() == _sum(store):
+            return
+    raise sqlite3.DatabaseError("it is damaged")
 
 
 def _uri(store: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from redrive.store import marks
+from redrive.store import marks, records
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, write_synced
 from redrive.store.locks import store_lock
@@ -19,7 +19,7 @@ LEDGER = "removed"
 # Present once old entries have been dropped.
 TRIMMED = "removed.trimmed"
 _DIGITS = 16
-_MAX_BYTES = 64 << 20
+_MAX_BYTES = 128 << 20
 
 
 @attrs.frozen
@@ -75,11 +75,10 @@ def add(store: Path, entry: Entry) -> bool:
 
 def read(store: Path) -> list[Entry]:
     entries = []
-    with contextlib.suppress(FileNotFoundError), open(store / LEDGER, "rb") as file:
-        for line in file:
-            # A full disk may have cut one short.
-            with contextlib.suppress(ValueError, TypeError):
-                entries.append(Entry(*json.loads(line)))
+    for line in records.read(store / LEDGER, b"\n", lambda line: line.startswith(b"[")):
+        # A full disk may have cut one with no checksum short.
+        with contextlib.suppress(ValueError, TypeError):
+            entries.append(Entry(*json.loads(line)))
     return entries
 
 
@@ -104,4 +103,6 @@ def trim(store: Path) -> None:
 
 
 def _line(entry: Entry) -> bytes:
-    return b"\n" + json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode()
+    return records.packed(
+        json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode(), b"\n"
+    )

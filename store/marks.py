@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from redrive.store import records
 from redrive.store.chain import Damaged
 from redrive.store.files import open_private
 from redrive.store.ids import SUFFIX
@@ -17,6 +18,7 @@ _DESTINATIONS = "destinations"
 _PINNED = "pinned"
 # The name says it all, because on a full disk an empty file can still be made, and `prune` needs it then.
 _SHIPPED = re.compile(r"shipped\.([0-9a-f]{16})\.([0-9a-f]*)\.([0-9a-f]*)\.([0-9]+)(?:\.([0-9a-f]+))?")
+_PATH_OR_URL = re.compile(rb"/|[\w+.-]+://")
 HEAD_DIGITS = 24
 CHECKSUM_BYTES = 32
 
@@ -97,8 +99,8 @@ def add_destination(store: Path, destination: str) -> None:
 
 def destinations(store: Path) -> dict[str, str]:
     """Every place that the store was ever shipped to, by key."""
-    lines = (line for file in sorted((store / _DESTINATIONS).glob("*")) for line in _lines(file))
-    return {key_of(line): line for line in lines}
+    files = sorted((store / _DESTINATIONS).glob("*"))
+    return {file.name: line for file in files for line in _lines(file) if key_of(line) == file.name}
 
 
 def pin(folder: Path, bundle: str) -> None:
@@ -120,13 +122,10 @@ def copies(folder: Path, places: dict[str, str]) -> list[str]:
 
 def _lines(file: Path) -> list[str]:
     """Each ends in a zero byte, which no path holds."""
-    try:
-        return list(map(os.fsdecode, filter(None, file.read_bytes().split(b"\0"))))
-    except FileNotFoundError:
-        return []
+    return list(map(os.fsdecode, records.read(file, b"\0", lambda line: bool(_PATH_OR_URL.match(line)))))
 
 
 def _add_line(file: Path, line: str) -> None:
     if line not in _lines(file):
         with open_private(file, os.O_APPEND) as opened:
-            opened.write(b"\0" + os.fsencode(line) + b"\0")
+            opened.write(records.packed(os.fsencode(line), b"\0"))

@@ -37,6 +37,8 @@ _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 def changing(event: str, args: tuple[Any, ...]) -> None:
     """Is told of each audit event that may change something."""
+    if event == "open" and client.is_supervised and not isinstance(args[0], int):
+        notices.written_by_python.add(os.path.realpath(os.fsdecode(args[0])))
     if seal.is_sealed():
         _in_sealed_world(event, args)
     elif client.has_live_calls and event == "socket.getaddrinfo":

@@ -25,7 +25,9 @@ _stat = functools.partial(inspect.unwrap(os.stat), dir_fd=client.UNWATCHED)
 def _is_real(path: object) -> bool:
     if type(path) is not str:
         return False
-    return path.startswith("/" if client.mailbox[client.IS_UNCHANGED] else INSTALLED)
+    if client.mailbox[client.IS_UNCHANGED]:
+        return path.startswith("/")
+    return bool(client.mailbox[client.LIBRARIES_ARE_UNCHANGED]) and path.startswith(INSTALLED)
 
 
 def _looking(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -57,9 +57,10 @@ is_supervised = False
 has_live_calls = False
 # Whether the hooks let code outside the agent change files: the supervisor, or the user, answers for that.
 lets_files_change = False
-# The supervisor writes these two flags: whether it has notices, and whether the throwaway copy is empty.
+# The supervisor writes these flags: whether it has notices, whether the throwaway copy is empty, and
+# whether that is without any file of an installed package.
 mailbox = bytearray(MAILBOX_SIZE)
-HAS_NOTICES, IS_UNCHANGED = 0, 1
+HAS_NOTICES, IS_UNCHANGED, LIBRARIES_ARE_UNCHANGED = 0, 1, 2
 # So that the tasks and threads which a live function starts get a permit too.
 HAS_PERMIT = contextvars.ContextVar("redrive.permit", default=False)
 
@@ -74,6 +75,7 @@ _this_thread = _ThisThread()
 def set_supervised(*, is_live: bool) -> None:
     global is_supervised, lets_files_change, has_live_calls
     is_supervised, lets_files_change, has_live_calls, mailbox[IS_UNCHANGED] = True, True, is_live, True
+    mailbox[LIBRARIES_ARE_UNCHANGED] = True
 
 
 def _send(request: Request, buffer: bytearray | int = 0) -> None:
@@ -162,4 +164,4 @@ def live_body(is_write: bool) -> Iterator[None]:
 
 
 # The supervisor keeps the flags true only in a process that has begun a re-drive.
-after_fork(lambda: mailbox.__setitem__(IS_UNCHANGED, False))
+after_fork(lambda: mailbox.__setitem__(slice(IS_UNCHANGED, LIBRARIES_ARE_UNCHANGED + 1), bytes(2)))

@@ -5,7 +5,7 @@ import json
 import os
 
 from redrive.engine.guard import threads
-from redrive.engine.guard.client import HAS_NOTICES, IS_UNCHANGED, MAILBOX_SIZE, Kind
+from redrive.engine.guard.client import HAS_NOTICES, IS_UNCHANGED, LIBRARIES_ARE_UNCHANGED, MAILBOX_SIZE, Kind
 from redrive.engine.guard.shadow import Shadow, upwards
 
 _MOST_NOTICES = 10_000
@@ -23,6 +23,7 @@ class Drive:
         self.opened: dict[str, int] = {}
         self.mailbox = mailbox
         shadow.on_first_change = self._flag_change
+        shadow.on_library_change = lambda: self._write(LIBRARIES_ARE_UNCHANGED, b"\0")
 
     def is_own(self, path: str) -> bool:
         return not self.own.isdisjoint(upwards(path))
@@ -69,7 +70,9 @@ class Drive:
         return taken
 
     def set_flags(self) -> None:
-        self._write(HAS_NOTICES, bytes([bool(self.untaken), not self.shadow.taken]))
+        self._write(
+            HAS_NOTICES, bytes([bool(self.untaken), not self.shadow.taken, not self.shadow.has_a_library])
+        )
 
     def _flag(self) -> None:
         self._write(HAS_NOTICES, bytes([bool(self.untaken)]))

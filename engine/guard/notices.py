@@ -53,6 +53,8 @@ kept: dict[Notice, None] = {}
 _unheeded: collections.deque[Notice] = collections.deque()
 # Files that Python's own `open` read outside the agent, such as sources. The supervisor cannot tell.
 read_by_python: set[str] = set()
+# Those that it opened there to write.
+written_by_python: set[str] = set()
 # Once the verdict is given, this hears of each further notice.
 late: Callable[[str], object] | None = None
 # What the guard of this process does not cover.
@@ -64,7 +66,7 @@ _phases: collections.Counter[Phase] = collections.Counter()
 
 def begin_drive(*, as_it_is: bool = False) -> None:
     """With `as_it_is`, for a fork of a re-drive, that one's throwaway copy is the start of its own."""
-    for each in (kept, _unheeded, read_by_python):
+    for each in (kept, _unheeded, read_by_python, written_by_python):
         each.clear()
     client.begin_drive(as_it_is)
 

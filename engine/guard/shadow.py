@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable, Iterator
 
 from redrive.engine.guard.folder import Folder
+from redrive.engine.guard.places import INSTALLED
 
 _LARGEST = 1 << 30
 _MOST_LINKS = 40
@@ -45,12 +46,15 @@ class Shadow:
         self.taken: set[str] = set()
         # The real folders in which something is taken.
         self.changed_folders: set[str] = set()
+        self.has_a_library = False
         self.on_first_change: Callable[[], None] = lambda: None
+        self.on_library_change: Callable[[], None] = lambda: None
 
     def copy(self, name: str) -> "Shadow":
         made = Shadow(self.home, name)
         if self.taken:
             made.taken, made.changed_folders = self.taken.copy(), self.changed_folders.copy()
+            made.has_a_library = self.has_a_library
             # Such as a named pipe, which cannot be copied.
             with contextlib.suppress(OSError):
                 shutil.copytree(self.folder, made.folder, symlinks=True)
@@ -113,6 +117,9 @@ class Shadow:
                 self.home.make()
             os.makedirs(self.folder + folder, exist_ok=True)
         self.changed_folders.add(folder)
+        if f"{folder}/".startswith(INSTALLED) and not self.has_a_library:
+            self.has_a_library = True
+            self.on_library_change()
 
     def _copy_in(self, path: str, place: str, content: bool) -> None:
         self._clear(place, unless_folder=True)

@@ -82,7 +82,7 @@ class Supervisor:
         finally:
             if len(drive.shadow.taken) > taken:
                 self._has_changes = True
-                self._has_changed_a_library |= file_call.path.startswith(places.INSTALLED)
+                self._has_changed_a_library |= drive.shadow.has_a_library
 
     def _is_installed(self, call: Watched, stopped: Stopped) -> bool:
         """A short cut, since most of what is read is a library."""
@@ -129,6 +129,7 @@ class Supervisor:
             if not os.path.lexists(drive.shadow.place_of(path)):
                 os.mkdir(path if drive.is_private(path) else drive.shadow.take(path))
                 self._has_changes = True
+                self._has_changed_a_library |= drive.shadow.has_a_library
                 if places.is_temporary(path):
                     drive.own.add(path)
 

@@ -26,6 +26,8 @@ class Made:
     ending: Answer
     source: Rerun
     notes: list[str]
+    # Whether the agent's code has changed since the recording.
+    is_edited: bool
 
 
 def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) -> Made:
@@ -53,7 +55,7 @@ def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) 
         if not source.labels.counts["live"]:
             store.remove(writer.id)
         raise source.stop.with_traceback(None)
-    return Made(writer.id, ending, source, list(_notes(run, stage, source, plan.at)))
+    return Made(writer.id, ending, source, list(_notes(run, stage, source, plan.at)), bool(stage.changed))
 
 
 def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, Any]:

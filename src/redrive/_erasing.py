@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from redrive._listing import find
-from redrive.store import folders, index_file, ledger, marks, roll
+from redrive.store import folders, ledger, marks, records, roll
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS
 from redrive.store.ledger import Entry
@@ -48,7 +48,6 @@ def erase(
     """Safe to interrupt and to repeat: `report` hears of the copies before the store forgets them."""
     if not tags:
         raise RedriveError("erase needs --tag K=V.")
-    index_file.discard_if_damaged(store.path)
     runs, places = find(store, on_backlog=on_backlog), marks.destinations(store.path)
     doomed, entries = _family(store, runs, tags, places)
     erased = Erased(look_in=list(places.values()) if (store.path / ledger.TRIMMED).exists() else [])
@@ -113,6 +112,6 @@ def _drop_progress(store: Path, erased: set[str]) -> None:
         for file in folder.iterdir():
             golden = None
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                golden = json.loads(file.read_bytes())[0][0]
+                golden = json.loads(records.read(file, b"\n")[0])[0][0]
             if golden in erased or not (store / RUNS / file.stem).is_dir():
                 file.unlink(missing_ok=True)

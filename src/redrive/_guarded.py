@@ -84,33 +84,37 @@ def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, Packed | None]:
     return attrs.evolve(ended, ending=None), packed
 
 
-def unseen_effects(replay: Callable[[], object]) -> list[str] | None:
+def unseen_effects(replay: Callable[[], object], *, may_diverge: bool = True) -> list[str] | None:
     """What `replay` would do to the world in a process with hooks but no guard. None if that cannot be known.
 
     For a re-drive that the guard cannot hold. A replay does the same each time, so it is tried under it.
+    A trial that fails has shown nothing, so unless it had an effect by then, its error is raised.
     """
     if not process.can_be_guarded():
         return None
-    return _call(functools.partial(_rehearse, replay), None, lambda: None)[0]
+    return _call(functools.partial(_rehearse, replay, may_diverge), None, lambda: None)[0]
 
 
-def _rehearse(replay: Callable[[], object]) -> list[str] | None:
+def _rehearse(replay: Callable[[], object], may_diverge: bool) -> list[str] | None:
     if not client.is_supervised:
         return None
     client.lets_files_change = False
+    failure: BaseException | None = None
     with open(os.devnull, "r+", encoding="utf-8") as nowhere:
         for descriptor in (0, 1, 2):
             os.dup2(nowhere.fileno(), descriptor)
         # It will be told of these in earnest.
-        with (
-            contextlib.redirect_stdout(nowhere),
-            contextlib.redirect_stderr(nowhere),
-            contextlib.suppress(RedriveError, Diverged),
-        ):
-            replay()
+        with contextlib.redirect_stdout(nowhere), contextlib.redirect_stderr(nowhere):
+            try:
+                replay()
+            except (RedriveError, Diverged) as error:
+                failure = None if may_diverge and isinstance(error, Diverged) else error
     effects = [
         notices.describe(each)
         for each in notices.collect()
         if each.is_native and each.kind is not Kind.READ and each.phase is not Phase.LIBRARY
     ]
-    return [each for each in dict.fromkeys(effects) if each != LOOK_UP]
+    effects = [each for each in dict.fromkeys(effects) if each != LOOK_UP]
+    if failure and not effects:
+        raise failure
+    return effects

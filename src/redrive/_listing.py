@@ -30,6 +30,7 @@ def find(
     in_doubt: bool = False,
     limit: int | None = None,
     on_backlog: Callable[[int], object] = lambda runs: None,
+    on_unreadable: Callable[[list[str]], object] = lambda ids: None,
 ) -> list[dict[str, Any]]:
     """The runs that pass every filter, oldest first. `limit` keeps the newest.
 
@@ -50,6 +51,7 @@ def find(
         since=since,
         limit=None if grep else limit,
         on_backlog=on_backlog,
+        on_unreadable=on_unreadable,
     )
     runs = [
         {"id": id, **(summary or {"outcome": "unreadable", "error": error})}

@@ -14,6 +14,7 @@ from redrive._recording import stop_if_loading
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edits, providers
 from redrive.engine import seal
+from redrive.engine.divergence import Diverged
 from redrive.engine.guard.process import Terms
 from redrive.engine.history import Exchange, Run, exchanges
 from redrive.engine.reexecute import runner
@@ -82,7 +83,14 @@ def _has_no_unseen_effect(run: Run, changes: Changes) -> bool:
     with run._open() as log:
         has_changed = bool(Stage(log, options).changed)
     tries = [options, *[attrs.evolve(options, agent=None, as_recorded=True)] * has_changed]
-    return all(_guarded.unseen_effects(functools.partial(replayed, run, each)) == [] for each in tries)
+    try:
+        return all(
+            _guarded.unseen_effects(functools.partial(replayed, run, each), may_diverge=each is not tries[-1])
+            == []
+            for each in tries
+        )
+    except (RedriveError, Diverged):
+        return False
 
 
 def _forked(run: Run, at: int, values: Mapping[int, Any], changes: Changes) -> _guarded.Ended:

@@ -462,3 +462,60 @@ def test_the_finalizer_of_a_replays_result_does_not_run_in_the_caller(project):
     )
     assert project.python("host.py").stdout == "Sandbox(name='torn down')\n"
     assert (project.folder / "torn down").read_text() == "x"
+
+
+def test_eval_compares_what_native_code_writes(project):
+    source = """
+        import native
+        log = open("agent.log", "a")
+        print("first", file=log, flush=True)
+        for _ in range(1): native.append("tally")
+        """
+    project.write("agent.py", source)
+    project.redrive("record", "--id", "run", "agent.py")
+    project.edit("agent.py", "first", "second")
+    assert project.redrive("eval", "run").stdout.startswith("same")
+    project.edit("agent.py", "range(1)", "range(2)")
+    said = project.redrive("eval", "run", expect=1).stdout
+    assert said.startswith("differs") and "--ignore tally" in said
+
+
+def test_a_live_write_stays_guarded_if_its_trial_replay_cannot_load(project):
+    project.write(
+        "host.py",
+        """
+        import os, native, redrive
+        from redrive.engine import entry
+        from redrive.engine.guard import client
+        save = redrive.tool(lambda: None, name="save")
+        def agent():
+            save(), native.append("report")
+        def find(*args, really=entry.find, **options):
+            if client.is_supervised and not client.has_live_calls:
+                raise redrive.RedriveError("The agent cannot be imported.")
+            return really(*args, **options)
+        run, entry.find = redrive.record(agent), find
+        print(redrive.rerun(run, live_write=["save"]).outcome)
+        """,
+    )
+    assert project.python("host.py").stdout == "ok\n" and (project.folder / "report").read_text() == "x"
+
+
+def test_python_sees_what_was_changed_among_installed_packages(project):
+    project.write(
+        "agent.py",
+        """
+        import os, site, redrive
+        os.makedirs(folder := site.getusersitepackages(), exist_ok=True)
+        with open(f"{folder}/cache", "a") as file:
+            file.write("x")
+        assert open(f"{folder}/cache").read() and os.stat(f"{folder}/cache") and os.listdir(folder)
+        def agent(): pass
+        redrive.record(agent, id="run")
+        """,
+    )
+    env = {"PYTHONUSERBASE": str(project.folder / "base")}
+    project.python("agent.py", env=env)
+    next(project.folder.rglob("cache")).unlink()
+    project.redrive("replay", "run", "--strict", env=env)
+    assert not list(project.folder.rglob("cache"))

@@ -250,7 +250,7 @@ redrive.tool(lambda: os.system("sh e.sh > /dev/null"), name="tidy")()
 
 
 def test_every_way_to_start_a_process_is_checked_and_can_be_live(project):
-    project.write("agent.py", EVERY_WAY)
+    project.hurried().write("agent.py", EVERY_WAY)
     for name in "abcde":
         project.write(f"{name}.sh", "echo old")
     project.redrive("record", "--id", "a", "agent.py")
@@ -282,10 +282,24 @@ def look_up(n):
 
 print("It is", look_up(1))
 """
-    project.write("agent.py", source)
+    project.hurried().write("agent.py", source)
     project.redrive("record", "--id", "a", "agent.py")
     project.write("agent.py", source.replace("Gives a", "Finds a").replace("It is", "That is"))
     assert "Assumed" not in project.redrive("rerun", "a").stderr
     project.write("agent.py", source.replace("RATE = 2", "RATE = 3"))
     note = "gives the same answer, though its code has changed in agent.py. To run it, give --live price"
     assert note in project.redrive("eval", "a").stdout
+
+
+def test_an_mcp_server_that_was_edited_is_not_answered_for(folder):
+    from mcp import StdioServerParameters
+    from mcp.client.stdio import stdio_client
+
+    async def agent():
+        async with stdio_client(StdioServerParameters(command="sh", args=["x/t.sh"], cwd=".")):
+            pass
+
+    run = redrive.record(agent)
+    assert rerun(run).outcome == "ok"
+    edit("x/parts/a.sh")
+    assert "x/parts/a.sh" in why(rerun(run))

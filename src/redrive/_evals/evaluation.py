@@ -17,6 +17,7 @@ from redrive._evals.trial import Request, Trial
 from redrive._work import travel
 from redrive._work.executors import Executor, as_they_end
 from redrive._work.service import Service
+from redrive.store import records
 from redrive.store.errors import RedriveError
 from redrive.store.folders import make_store
 from redrive.store.runs import Store
@@ -66,8 +67,8 @@ class Evaluation:
             raise RedriveError("--baseline reruns without --model and --param, so it needs one of them.")
         with contextlib.suppress(FileNotFoundError):
             for file in self._folder.glob("*.json"):
-                slot, fields = json.loads(file.read_bytes())
-                self.done[Slot(*slot)] = Trial(**fields)
+                for slot, fields in map(json.loads, records.read(file, b"\n")):
+                    self.done[Slot(*slot)] = Trial(**fields)
 
     @property
     def _folder(self) -> Path:
@@ -107,7 +108,7 @@ class Evaluation:
             # An error is tried again next time.
             if made.verdict != "error":
                 partial = folder / f"{made.run}.partial"
-                partial.write_text(json.dumps([slot, attrs.asdict(made)]), encoding="ascii")
+                partial.write_bytes(records.packed(json.dumps([slot, attrs.asdict(made)]).encode(), b"\n"))
                 partial.replace(partial.with_suffix(".json"))
             progress(made)
         if all(slot in self.done for slot in self.slots()):

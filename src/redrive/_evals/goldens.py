@@ -14,6 +14,7 @@ from redrive._work import travel
 from redrive.engine import trust
 from redrive.engine.explore.findings import PARENTS
 from redrive.engine.history import exchanges
+from redrive.engine.inputs import changes
 from redrive.engine.sources.recording import Recording
 from redrive.engine.stage import folder_of
 from redrive.store.errors import RedriveError
@@ -72,7 +73,8 @@ def _golden(store: Store, ref: str) -> Golden:
         opened = (each.data["source"] for each in log.events() if each.kind == "read")
         files = [source["path"] for source in recording.sources.values()]
         files += [source.removeprefix("open ") for source in opened if source.startswith("open ")]
-        stamp = hashlib.sha256(repr([log.head, *(changed_at(folder, file) for file in files)]).encode())
+        times = [changed_at(folder, file) for file in files]
+        stamp = hashlib.sha256(repr([log.head, times, *changes.notes(recording, folder)]).encode())
         models = list(models_asked(exchanges(log.events())))
         environment = travel.environment_for(recording)
         name = ref if is_bundle or is_url(ref) else log.id

@@ -1,6 +1,7 @@
 """One rerun of one golden run and its verdict, in a process of its own."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from redrive import _reexecuting
 from redrive._api import find
 from redrive._compare.comparison import Level, compare, usage_of
 from redrive._describe import views
+from redrive._evals import native_writes
 from redrive._work import travel
 from redrive.engine import user_code
 from redrive.engine.divergence import error_summary
@@ -58,13 +60,18 @@ def service() -> Iterator[Callable[[Request], tuple[Trial, bytes]]]:
 def _try(request: Request) -> tuple[Trial, bytes]:
     with travel.unpacked(request.bundle) as golden:
         changes: Any = request.changes | {"store": golden.with_name("store")}
-        trial = calling.call(lambda: _rerun(request, golden, changes), _reexecuting.terms_for(changes))
+        work = functools.partial(_rerun, request, golden, changes)
+        trial, written, is_edited = calling.call(work, _reexecuting.terms_for(changes))
+        if written and trial.verdict == "same":
+            verdict, why = native_writes.judge(written, golden, changes, is_edited=is_edited)
+            trial = attrs.evolve(trial, verdict=verdict, why=why)
         with Store(changes["store"]).open(trial.run or "") as log:
             return trial, travel.packed(log)
 
 
-def _rerun(request: Request, golden: Path, changes: Any) -> Trial:
+def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, native_writes.Written, bool]:
     made = _reexecuting.make(golden, 0, {}, changes, owns_process=True)
+    written = native_writes.in_this_drive(changes["ignore"])
     new = Run(made.id, Store(changes["store"]))
     check = None if made.source.stop or not request.check else user_code.function(request.check, "check")
     has_crashed = new.outcome == "failed" and find(golden, None).outcome == "ok" and not check
@@ -85,7 +92,11 @@ def _rerun(request: Request, golden: Path, changes: Any) -> Trial:
         verdict, why = comparison.verdict, "" if comparison.same else str(comparison)
     tokens = usage.input_tokens + usage.output_tokens
     notes = [*assumptions(made.source), *notices.for_verdict()], made.source.labels.idle_options()
-    return Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes)
+    return (
+        Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes),
+        written,
+        made.is_edited,
+    )
 
 
 def _outage(log: Log) -> str | None:

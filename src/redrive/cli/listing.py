@@ -15,7 +15,10 @@ _BACKLOG = 3000
 
 
 def list_runs(store: Store, *, as_json: bool, limit: int | None, **filters: Any) -> None:
-    runs = find(store, limit=limit, on_backlog=tell_of_backlog, **filters)
+    unreadable: list[str] = []
+    runs = find(store, limit=limit, on_backlog=tell_of_backlog, on_unreadable=unreadable.extend, **filters)
+    if unreadable and any(filters.values()):
+        say(f"no filter can find runs that cannot be read: {', '.join(unreadable)}. redrive ls says why.")
     if runs and as_json:
         echo("\n".join(map(json.dumps, runs)))
     elif runs:

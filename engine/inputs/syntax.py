@@ -14,6 +14,7 @@ _SHELL_WORD = re.compile(r"""\d*>[>&|]?|[;&|()\n]|<+|(?:"[^"]*"|'[^']*'|[^\s;&|(
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 _STRING = re.compile(r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|(?:#|//) .*|"([^"\n]*)"|'([^'\n]*)\'''')
 _FILE_NAME = re.compile(r"(?<![\w./*%{}$-])[\w./*%{}$-]{0,255}[./][\w*]+")
+_ENDING = re.compile(r"\.[a-z]{1,5}")
 _IMPORT = re.compile(
     r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|(?:[\w., \t]|\\\n)+)"
 )
@@ -93,6 +94,8 @@ def of_code(text: str) -> Script:
     names = ["*"] if _LISTS_FOLDERS.search(text) else []
     for found in _STRING.finditer(text):
         if (string := found[1] or found[2]) and string.strip("*./"):
+            # As in `name + ".csv"`.
+            names += [f"*{string}"] if _ENDING.fullmatch(string) else []
             names += (
                 [string, *_FILE_NAME.findall(string)] if len(string) < 256 else _FILE_NAME.findall(string)
             )

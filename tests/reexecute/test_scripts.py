@@ -65,7 +65,6 @@ def why(run):
         return str(codec.to_json(log.last.data["error"]))
 
 
-@pytest.mark.parametrize("agent", [shell, in_a_tool], ids=["process", "tool"])
 @pytest.mark.parametrize(
     ("command", "inputs"),
     [
@@ -75,13 +74,14 @@ def why(run):
         ([*PYTHON, "helper.py"], ["helper.py", "pkg/__init__.py", "pkg/sums.py", "data/rates.json"]),
         ([*PYTHON, "-m", "pkg.sums"], ["pkg/__init__.py", "pkg/sums.py"]),
         ([*PYTHON, "-c", "import pkg"], ["pkg/__init__.py"]),
+        ([*PYTHON, "-c", "open('data/' + 'rates' + '.json')"], ["data/rates.json"]),
         ("grep -r 1 data --file=expected.txt", ["data/rates.json", "expected.txt"]),
         ("echo check.sh; git --version", []),
         ("a-test-runner", [name for name in FILES if not name.endswith((".md", ".txt", ".json"))]),
     ],
 )
-def test_only_what_a_command_may_read_outdates_it(folder, agent, command, inputs):
-    run = redrive.record(agent, command)
+def test_only_what_a_command_may_read_outdates_it(folder, command, inputs):
+    run = redrive.record(shell, command)
     for name in FILES.keys() - inputs:
         edit(name)
     assert rerun(run).outcome == "ok"
@@ -89,7 +89,13 @@ def test_only_what_a_command_may_read_outdates_it(folder, agent, command, inputs
         edit(name)
     if inputs:
         said = why(rerun(run))
-        assert f"process: {', '.join(sorted(inputs))}." in said and "--live-write" in said
+        assert f"process: {', '.join(sorted(inputs))}." in said and "--live-write 'process" in said
+
+
+def test_a_tool_that_ran_it_is_outdated_too(folder):
+    run = redrive.record(in_a_tool, "sh check.sh")
+    edit("lib.sh")
+    assert "--live-write in_a_tool" in why(rerun(run))
 
 
 @pytest.mark.parametrize(

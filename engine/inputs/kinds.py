@@ -1,5 +1,6 @@
 """What kind of thing a file or a program is, going by its name."""
 
+import functools
 import os
 import re
 
@@ -48,6 +49,8 @@ _CREDENTIALS = re.compile(
 _OUTPUT = re.compile(r".*\.(pyc|o|log|redrive|lock|pid)")
 _DATABASE = re.compile(r".*(\.(db|sqlite3?|duckdb|mdb)|-(wal|shm|journal))")
 _TEST = re.compile(r"(?i)(^|[/._-])(conftest|tests?|spec)([/._-]|$)")
+# For what is asked of every file of a project, each time that a process starts.
+_cached = functools.lru_cache(8192)
 
 
 def is_shell_script(path: str) -> bool:
@@ -65,19 +68,23 @@ def is_found_unasked(path: str) -> bool:
     return bool(_SETTINGS.fullmatch(os.path.basename(path)) or (_TEST.search(path) and is_code(path)))
 
 
+@_cached
 def is_prose(path: str) -> bool:
     return bool(_PROSE.fullmatch(os.path.basename(path)))
 
 
+@_cached
 def holds_credentials(path: str) -> bool:
     """A new key is no change, and a digest would let a password be guessed."""
     return bool(_CREDENTIALS.search(os.path.basename(path))) and not is_code(path)
 
 
+@_cached
 def is_output(name: str) -> bool:
     return bool(_OUTPUT.fullmatch(name))
 
 
+@_cached
 def is_database(path: str) -> bool:
     """It is the world's state, for which the recording stands in."""
     return bool(_DATABASE.fullmatch(path))

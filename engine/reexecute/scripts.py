@@ -130,5 +130,5 @@ def _last_of(writes: Iterable[_Write], task: str) -> list[int]:
 
 def _why(cause: str, files: Sequence[str]) -> str:
     return (
-        f"\n  {cause} {notices.listed(files)}.\n  To take the recorded answer all the same: {ignoring(files)}"
+        f"\n  {cause} {notices.listed(files)}.\n  To take the recorded answer anyway: {ignoring(files)}"
     )

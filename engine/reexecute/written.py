@@ -142,7 +142,7 @@ def why_not_live(files: Sequence[str]) -> str:
 def why_outdated(files: Sequence[str]) -> str:
     return (
         f"\n  The agent has put other content in {', '.join(files)} than when that was recorded."
-        f"\n  To take the recorded answer all the same: {ignoring(files)}"
+        f"\n  To take the recorded answer anyway: {ignoring(files)}"
     )
 
 

@@ -62,7 +62,7 @@ def rerun(run, **changes):
 
 def why(run):
     with run._open() as log:
-        return str(codec.to_json(log.last.data["error"]))
+        return codec.to_json(log.last.data["error"])["message"]
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,8 @@ def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, native_
     if outage:
         verdict, why = "error", outage
     elif made.source.stop:
-        verdict, why = "unanswered", f"The recording lacks {made.source.stop}\n{comparison}"
+        verdict, why = "unanswered", f"The recording lacks {made.source.stop}"
+        why += "" if comparison.same else f"\n{comparison}"
     elif comparison.unchecked:
         verdict, why = "unanswered", str(comparison)
     elif comparison.same and has_crashed:

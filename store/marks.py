@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from typing import final
 
 import attrs
 
@@ -23,6 +24,7 @@ HEAD_DIGITS = 24
 CHECKSUM_BYTES = 32
 
 
+@final
 @attrs.frozen
 class Receipt:
     """What tells one bundle's file from another."""

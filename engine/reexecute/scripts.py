@@ -129,6 +129,4 @@ def _last_of(writes: Iterable[_Write], task: str) -> list[int]:
 
 
 def _why(cause: str, files: Sequence[str]) -> str:
-    return (
-        f"\n  {cause} {notices.listed(files)}.\n  To take the recorded answer anyway: {ignoring(files)}"
-    )
+    return f"\n  {cause} {notices.listed(files)}.\n  To take the recorded answer anyway: {ignoring(files)}"

@@ -86,7 +86,10 @@ def read_for(
         if run.settings.get(source) == answer.fields:
             return answer.unwrap()
         run.settings[source], data["setting"] = answer.fields, True
-    run.journal.log("read", task.path, data)
+    if source in run.unsettled:
+        run.log_unsettled("read", task.path, data, source)
+    else:
+        run.journal.log("read", task.path, data)
     if answer.encoded and source.startswith(_OF_THE_USER):
         run.shared.note(task, source, answer)
     return answer.unwrap()

@@ -9,6 +9,7 @@ from redrive.engine.file_marks import Marks
 from redrive.engine.secrets import packed
 from redrive.engine.secrets.compression import STEP, Unsearchable
 from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.streams import LoggedStream
 
 # Logged for a block that went with an earlier one, since an empty one would mean the end.
 SWALLOWED: Literal[False] = False
@@ -48,10 +49,13 @@ class Blocks:
         self._head: bytes | None = None
         self._search: packed.Search | None = None
         self._searched_from = 0
+        self._stream: LoggedStream | None = None
 
-    def logged(self, data: bytes) -> bytes | Literal[False]:
-        """For the block that has just been read."""
-        if (size := size_of(self._fd)) in (0, self.harmless_size):
+    def logged(self, data: bytes, source: str, *, is_all: bool) -> bytes | Literal[False]:
+        """For the block that has just been read, by a read of that `source`."""
+        if not (size := size_of(self._fd)):
+            return self._streamed(data, source, is_last=is_all or not data)
+        if not data or size == self.harmless_size:
             return data
         end = os.lseek(self._fd, 0, os.SEEK_CUR)
         start = end - len(data)
@@ -67,6 +71,19 @@ class Blocks:
         except Unsearchable as error:
             self._marks.warn(f"part of what was read from {self._marks.name} is not logged: {error}")
             return b""
+
+    def _streamed(self, data: bytes, source: str, *, is_last: bool) -> bytes | Literal[False]:
+        """A pipe does not show what is to come, so the log's copy waits for that."""
+        if not (self._stream or data) or stat.S_ISCHR(os.fstat(self._fd).st_mode):
+            return data
+        self._stream = self._stream or LoggedStream(self._marks.run, f"what was read from {self._marks.name}")
+        if not data:
+            self._stream.end(is_whole=True)
+            return data
+        [text] = self._stream.feed(
+            source, [data], lambda texts: {"value": texts[0] or SWALLOWED}, is_last=is_last
+        )
+        return text or SWALLOWED
 
     def _packed(self, data: bytes, start: int, follows: bool) -> bytes:
         """Only as much is searched as the agent reads. A zip file's members can be unpacked each alone."""

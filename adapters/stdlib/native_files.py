@@ -7,7 +7,7 @@ from typing import Any
 
 from redrive.adapters.remote import leak
 from redrive.adapters.stdlib import descriptors, paths
-from redrive.adapters.stdlib.open_files import readable
+from redrive.adapters.stdlib.open_files import from_elsewhere
 from redrive.adapters.stdlib.paths import Named
 from redrive.engine.calls import BODY, current_run
 from redrive.engine.guard import client
@@ -50,7 +50,7 @@ def _write(write: Callable[..., Any]) -> Callable[..., Any]:
             return written
         if here.task is None or (file := _file_of(stream)) is None:
             return write(stream, data)
-        logged = data if isinstance(data, str) else readable(bytes(data))
+        logged = data if isinstance(data, str) else from_elsewhere(bytes(data))
         return file.change("write", {"data": logged}, lambda: write(stream, data))
 
     return for_anyone

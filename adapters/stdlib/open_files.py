@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import hashlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from redrive.adapters.remote import caller_module
 from redrive.adapters.stdlib import file_blocks, file_copies
 from redrive.adapters.stdlib.file_blocks import SWALLOWED, Blocks
 from redrive.adapters.stdlib.file_copies import Copy
@@ -26,6 +28,7 @@ from redrive.store import codec
 
 # Bytes of the largest plain file, and of the largest packed one, that is searched whole when it is read.
 _MOST_PLAIN, _MOST_PACKED = 256 << 10, 16 << 20
+_COMPRESSORS = ("gzip", "bz2", "lzma", "zipfile", "tarfile", "compression")
 
 
 def readable(data: bytes) -> str | bytes:
@@ -33,6 +36,14 @@ def readable(data: bytes) -> str | bytes:
         return data.decode()
     except UnicodeDecodeError:
         return data
+
+
+def from_elsewhere(data: bytes) -> str | bytes:
+    """For a write to a file that this run did not open. Part of a compressed stream cannot be searched."""
+    run = current_run()
+    if run and run.capture_rules > 2 and caller_module().partition(".")[0] in _COMPRESSORS:
+        return f"compressed bytes, which are not logged. SHA-256: {hashlib.sha256(data).hexdigest()}"
+    return readable(data)
 
 
 def without_secrets(secrets: Secrets, name: str, fd: int) -> tuple[bytes, bytes] | None:
@@ -97,22 +108,22 @@ class Opened:
                 return data
             return data + self.read(size, fetch)
         own: list[bytes] = []
-        run = current_run()
+        run, what = current_run(), "rest of file" if size < 0 else "file"
 
         def block() -> bytes | bool:
             own.append(data := fetch())
             if data and run:
                 run.secrets.learn_file(self.file.name, data)
-            if not (data and self.marks and self.is_real) or self.is_unlogged:
+            if data is None or not (self.marks and self.is_real) or self.is_unlogged:
                 return data
             self._blocks = self._blocks or Blocks(self.marks, self.fd)
-            return self._blocks.logged(data)
+            return self._blocks.logged(data, f"{what} {self.file.name}", is_all=size < 0)
 
         if size < 0:
-            logged = self.ask("rest of file", block)
+            logged = self.ask(what, block)
             data, self.surplus = own[0] if own else self.surplus + (logged or b""), b""
         else:
-            while (data := self.surplus or self.ask("file", block)) is SWALLOWED and not own:
+            while (data := self.surplus or self.ask(what, block)) is SWALLOWED and not own:
                 pass
             if data := own[0] if own else data:
                 data, self.surplus = data[:size], data[size:]
@@ -136,9 +147,9 @@ class Opened:
             written = perform()
             return None if written == size else written or 0
 
-        written = self.file.change(
-            "write", {"data": codec.left_out(data) if content is None else readable(content)}, body
-        )
+        shown = readable if self.marks else from_elsewhere
+        logged = codec.left_out(data) if content is None else shown(content)
+        written = self.file.change("write", {"data": logged}, body)
         written = size if written is None else written
         self.offset += written
         return written

@@ -35,7 +35,7 @@ def assert_hidden(project, *secrets):
 
 
 AGENT = r"""
-import bz2, gzip, lzma, os, shutil, tarfile, zipfile
+import bz2, gzip, lzma, os, shutil, subprocess, tarfile, zipfile
 
 key = os.environ["SHOP_API_KEY"]
 
@@ -105,6 +105,11 @@ with open("large.txt", "rb", buffering=0) as file:
     file.read(100)
     file.seek(300_000)
     print(file.read(8))
+
+os.mkfifo("pipe")
+for name, size, unpack in (("in.gz", 30_000, gzip.decompress), ("key.txt", 100, bytes)):
+    with subprocess.Popen(f"cat {name} > pipe", shell=True), open("pipe", "rb", buffering=0) as file:
+        print(unpack(b"".join(iter(lambda: file.read(size), b"")))[-9:])
 
 left_open = open("open.gz", "wb", buffering=0)
 left_open.write(gzip.compress(key.encode(), mtime=0)[:-1])
@@ -211,3 +216,21 @@ def test_a_run_that_was_killed_while_it_wrote_an_archive_is_resumed(project):
     assert gzip.decompress((project.folder / "log.gz").read_bytes()).decode() == f"before {KEY}\nafter\n"
     assert_hidden(project, KEY)
     project.redrive("replay", "last")
+
+
+def test_of_a_compressed_file_from_before_the_run_only_digests_are_logged(project):
+    project.write(
+        "agent.py",
+        """
+        import gzip, os, redrive
+
+        def agent():
+            print(os.environ["SHOP_API_KEY"], file=log, flush=True)
+
+        with gzip.open("log.gz", "wt", compresslevel=0) as log:
+            run = redrive.record(agent)
+        print({call.args["data"].partition(",")[0] for call in run.calls()})
+        """,
+    )
+    assert project.python("agent.py", env=ENV).stdout == "{'compressed bytes'}\n"
+    assert gzip.decompress((project.folder / "log.gz").read_bytes()).decode() == f"{KEY}\n"

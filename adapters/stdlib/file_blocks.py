@@ -15,7 +15,7 @@ from redrive.engine.secrets.streams import LoggedStream
 SWALLOWED: Literal[False] = False
 # Bytes by which a block may be made longer.
 _EXTENSIONS = [0, *(64 << power for power in range(8))]
-_LINE = 256
+_LINE, _NEAR = 256, 2048
 
 
 def size_of(fd: int) -> int:
@@ -46,6 +46,8 @@ class Blocks:
         self.harmless_size = 0
         # Offsets: where the agent's last block ended, where the log's did, and up to where no secret lies.
         self._end = self._logged_to = self._clear_to = 0
+        # Of the latest block.
+        self._length = 0
         self._head: bytes | None = None
         self._search: packed.Search | None = None
         self._searched_from = 0
@@ -59,7 +61,7 @@ class Blocks:
             return data
         end = os.lseek(self._fd, 0, os.SEEK_CUR)
         start = end - len(data)
-        follows, self._end = start == self._end, end
+        follows, self._end, self._length = start == self._end, end, len(data)
         if start == 0 and end >= size:
             self._logged_to = end
             return data
@@ -115,6 +117,8 @@ class Blocks:
             return offset
         origin = max(offset - LONGEST, 0)
         text, at = os.pread(self._fd, offset + LONGEST - origin, origin), offset - origin
+        if self._is_plainly_clear(text, at):
+            return offset
         if self._tried(text) == text:
             self._clear_to = origin + len(text) - LONGEST // 2
             return offset
@@ -128,6 +132,17 @@ class Blocks:
             # What shows a word to be a secret may be far from it.
             self._secrets.scrub_text(text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1])
         raise Unsearchable("a secret lies across two of its blocks")
+
+    def _is_plainly_clear(self, text: bytes, at: int) -> bool:
+        """A quick look near the edge of a large block. A longer secret shows as unfinished."""
+        if self._length < LONGEST:
+            return False
+        near = text[max(at - _NEAR, 0) : at + _NEAR]
+        ends = (text[:at], text[: at + _NEAR])
+        return (
+            all(self._secrets.safe_length(b"", each) == len(each) for each in ends)
+            and self._tried(near) == near
+        )
 
     def _placeholder_before(self, offset: int) -> bytes:
         """For an agent that has sought into a secret: its placeholder, and what follows that."""

@@ -9,8 +9,8 @@ from redrive.engine.secrets import packed
 from redrive.engine.secrets.placeholders import LONGEST
 from redrive.engine.secrets.scrubber import Secrets
 
-# Bytes of a write that a full buffer may have cut from more, at a place which a placeholder would move.
-_FULL_BUFFER = range(32 << 10, 256 << 10)
+# Bytes that a full buffer passes on.
+_FULL_BUFFER = range(32 << 10, 64 << 10)
 # Bytes: as many of a secret's start as innocent writes often end on, and what its name may take up.
 _TRIFLE, _CONTEXT = 3, 256
 # Of the files with secrets that the agent may be copying piece by piece.
@@ -56,6 +56,11 @@ class Writes:
                 len(self._held) > _TRIFLE
                 or any(each.has(content[:_CONTEXT]) for each in list(being_read))
                 or (bool(held) and not secrets.copy().scrub_text(piece[:LONGEST]).startswith(held))
-                or (len(content) in _FULL_BUFFER and secrets.copy().scrub_text(content) != content)
+                or (_is_cut_by_size(len(content)) and secrets.copy().scrub_text(content) != content)
             )
         return False
+
+
+def _is_cut_by_size(size: int) -> bool:
+    """Whether a full buffer or a loop that copies cut it from more, at a place that a placeholder moves."""
+    return size in _FULL_BUFFER or (size > _FULL_BUFFER.start and size.bit_count() == 1)

@@ -51,7 +51,8 @@ LIBRARIES = {
     "duckdb": {"duckdb": "native_drivers:adapt_duckdb"},
     "grpcio": {"grpc": "native_drivers:adapt_grpc"},
     "psycopg2": {"psycopg2": "native_drivers:adapt_leaks"},
-    # Settings, terminals and templates
+    # Keys, settings, terminals and templates
+    "cryptography": {"cryptography.hazmat.primitives.serialization.base": "private_keys:adapt"},
     "django-environ": {"environ.environ": "env_loaders:adapt_django"},
     "environs": {"environs": "env_loaders:adapt_environs"},
     "jinja2": {"jinja2": "jinja:adapt"},

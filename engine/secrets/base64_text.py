@@ -4,7 +4,6 @@ import base64
 import binascii
 from collections.abc import Callable, Iterator
 
-from redrive.engine.secrets.detector import Words
 from redrive.engine.secrets.lazily import compiled
 
 # Four characters that decode to three of text.
@@ -19,7 +18,9 @@ _WIDTHS = (60, 64, 76)
 _WITHIN = 200
 
 
-def rewrite(data: bytes, odd: Words, change: Callable[[bytes], bytes], *, encode: bool = True) -> bytes:
+def rewrite(
+    data: bytes, odd: list[tuple[int, int]], change: Callable[[bytes], bytes], *, encode: bool = True
+) -> bytes:
     """With what `change` makes of each decoded run. Without `encode`, the runs are left decoded."""
     parts, at = [], 0
     for start, end, lines, line_break in _runs(data, odd):
@@ -35,7 +36,11 @@ def rewrite(data: bytes, odd: Words, change: Callable[[bytes], bytes], *, encode
     return b"".join([*parts, data[at:]]) if parts else data
 
 
-def _runs(data: bytes, odd: Words) -> Iterator[tuple[int, int, list[bytes], bytes]]:
+def may_begin_in(word: bytes) -> bool:
+    return bool(_START.search(word))
+
+
+def _runs(data: bytes, odd: list[tuple[int, int]]) -> Iterator[tuple[int, int, list[bytes], bytes]]:
     read_to = 0
     for word, word_end in odd:
         word += data[word - 1 : word] == b"\\"

@@ -1,9 +1,11 @@
 """Finds the credentials in a text by their shape. Every text gets the same rules, whatever its origin."""
 
+import enum
+import functools
 import string
 from collections.abc import Iterator
 
-from redrive.engine.secrets import fields, forms, names, private_keys, values, vendors
+from redrive.engine.secrets import base64_text, fields, forms, names, private_keys, values, vendors
 from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
@@ -43,9 +45,16 @@ _VARIABLE = compiled(
 )
 _WHOLE_VALUE = compiled(rb"[\w+/.~-]+=*")
 _PART_OF_JWK = compiled(rb"""["'](?:d|p|q|dp|dq|qi|k)\\?["']: ?\\?["']\Z""")
+_LONGEST_ID = 128
 _LONGEST_PROBE = 256
 # Completes whatever credential a text ends in.
 _PROBE = b"Zq7Xw9Lm2Pv8Rt5Kj3Hg6Fd1Sb4Nc0Yx@h"
+
+
+class _Kind(enum.Enum):
+    NAME = "a name in a program, or a path"
+    ID = "random, but with no prefix"
+    TOKEN = "with a vendor's prefix, or base64"
 
 
 def long_words(data: bytes) -> Words:
@@ -57,16 +66,30 @@ def long_words(data: bytes) -> Words:
 
 
 def odd_words(data: bytes, words: Words) -> Words:
-    """Those that are no plain name in a program, nor an id in hex under no variable's name."""
+    """Those that may be a token or base64, or that look random and follow a variable's name."""
     odd = []
     for start, end in words:
-        if (word := data[start : min(end, start + _LONGEST_PROBE)]).translate(None, _IN_HEX):
-            may_be_odd = word.translate(None, _IN_PLAIN_NAME) or (len(word) >= 24 and _LETTERS.search(word))
-            if may_be_odd and _ODD.search(data, start, end):
-                odd.append((start, end))
-        elif _AFTER_VARIABLE.search(data, start - 10, start):
+        if end - start > _LONGEST_ID or data[start - 1 : start] in (b"\\", b"%", b"[", b";"):
+            # An escape's last letters may come before a token.
+            is_odd = bool(_ODD.search(data, start, end))
+        elif (kind := _kind_of(data[start:end])) is _Kind.ID:
+            is_odd = bool(_AFTER_VARIABLE.search(data, start - 10, start))
+        else:
+            is_odd = kind is _Kind.TOKEN
+        if is_odd:
             odd.append((start, end))
     return odd
+
+
+@functools.lru_cache(4096)
+def _kind_of(word: bytes) -> _Kind:
+    """Programs and streams repeat their long words."""
+    if not word.translate(None, _IN_HEX):
+        return _Kind.ID
+    if not ((word.translate(None, _IN_PLAIN_NAME) or _LETTERS.search(word)) and _ODD.search(word)):
+        return _Kind.NAME
+    is_token = any(vendors.in_word(word, 0, len(word))) or base64_text.may_begin_in(word)
+    return _Kind.TOKEN if is_token or b"__secret_" in word else _Kind.ID
 
 
 def has_odd_word(encoded: bytes, words: Words) -> bool:

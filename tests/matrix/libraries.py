@@ -79,6 +79,7 @@ EXERCISED_BY = {
     ],
     "cryptography": [
         "test_golden.py::test_a_signed_and_a_redacted_bundle_still_verify",
+        "secrets/test_placeholders.py::test_so_does_one_that_had_loaded_the_library_before_its_run",
         "proof/test_signing.py::test_keygen_is_private_and_overwrites_nothing",
         "proof/test_signing.py::test_a_bad_key_is_warned_of_once_and_the_run_goes_on",
     ],

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from redrive.engine.secrets.lazily import compiled
 
 # Four characters that decode to three of text.
-_OF_TEXT = rb"[CDI-Za-f][ACDGHQSTWXgijmnwyz0-3][A-JN-Za-z0-9][\w+/-]"
+_OF_TEXT = rb"[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][\w+/-]"
 # Text, or a compressed format's first bytes.
 _START = compiled(rb"(?:%b){3}|(?<![\w+/-])(?:H4sI|e[AFJN]|QlpoO|/Td6WF|KLUv/|UEsDB|77u/|//[4-7])" % _OF_TEXT)
 _CHARACTERS = rb"(?:[\w+/-]++|\\/)++"

@@ -79,7 +79,7 @@ def _is_same(register: Register, recorded: bytes, now: bytes) -> bool:
         return True
     if (value := register.values.get(now)) is None:
         return False
-    return register.is_signature(recorded) or _stood_for(register, recorded, [value])
+    return _stood_for(register, recorded, [value])
 
 
 def _stood_for(register: Register, name: bytes, readings: list[bytes]) -> bool:

@@ -36,6 +36,10 @@ def candidates(value: bytes) -> list[str]:
     return [_digest(value, key) for key in {b"", _own_key(_key_file())}]
 
 
+def is_like_a_signature(value: bytes) -> bool:
+    return bool(re.fullmatch(rb"[\w.~+/=%-]{12,}", value)) and values.looks_random(value)
+
+
 def can_check(fingerprint: str) -> bool:
     return fingerprint.partition(":")[0] in ("", _name_of(_own_key(_key_file())))
 

@@ -103,11 +103,10 @@ class Register:
         """The secret that the recording's placeholder stands for, if this process knows it."""
         return name if name in self._doubtful else self.values.get(name, name)
 
-    def is_signature(self, name: bytes) -> bool:
-        return self._recorded.get(name) == fingerprints.SIGNATURE
-
     def stood_for(self, name: bytes, value: bytes) -> bool | None:
         """Whether the recording's placeholder stood for this value. None if there is no telling."""
-        if not (fingerprint := self._recorded.get(name)) or not fingerprints.can_check(fingerprint):
+        if (fingerprint := self._recorded.get(name)) == fingerprints.SIGNATURE:
+            return fingerprints.is_like_a_signature(value)
+        if not fingerprint or not fingerprints.can_check(fingerprint):
             return None
         return fingerprint in fingerprints.candidates(value)

@@ -3,6 +3,7 @@
 import re
 import string
 
+from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, strength
 from redrive.engine.secrets.placeholders import LONGEST
@@ -35,6 +36,7 @@ _REFERENCE = compiled(
         | same-origin|x-oauth-basic)
     """
 )
+_CUT_PLACEHOLDER = compiled(rb"(?:[ -~]*:)?(?:__s[ -~]*|__|_)")
 _NAME = compiled(rb"[A-Za-z]+\d*(?:[_.][A-Za-z]+\d*)+|[a-z]+(?:[A-Z][a-z]+)+|(?i:x)-[A-Za-z-]+")
 _PATH = compiled(rb"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@ /\\-]*|[\w.@=%-]+(?:/[\w.@=%-]*)+|arn:.*")
 _FILE = compiled(rb"[\w.@=% /\\:~-]+\.(?:[a-z]{2,4}|mp[34]|p8|p12|parquet|jsonl)")
@@ -71,11 +73,11 @@ def looks_random(value: bytes, shortest_run: int = 8) -> bool:
 def is_reference(value: bytes) -> bool:
     """Whether it only stands for a secret, as "${KEY}", "your-key-here" and "****" do."""
     # A stream may cut a placeholder short, also one in base64.
-    return (
-        b"__secret_" in value
-        or value.startswith((b"__se", b"X19z"))
-        or (len(value) < 200 and bool(_REFERENCE.fullmatch(value)))
-    )
+    if b"__secret_" in value or value.startswith(b"__se"):
+        return True
+    if _CUT_PLACEHOLDER.fullmatch(base64_text.decoded(value[: min(len(value), 512) // 4 * 4]) or b""):
+        return True
+    return len(value) < 200 and bool(_REFERENCE.fullmatch(value))
 
 
 def is_place(value: bytes) -> bool:

@@ -2,10 +2,13 @@
 
 import base64
 import json
+import random
+import string
 import textwrap
 
 import pytest
 
+from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.store import codec
 from support.made_up_credentials import credentials
@@ -81,3 +84,11 @@ def test_the_rest_of_a_secret_whose_start_was_known_is_hidden():
 def test_a_placeholder_has_no_part_of_a_secret_in_its_name():
     token = credentials(0)[2].parts[0]
     assert token not in Secrets().hide("a value of some length", f"{token}_token")
+
+
+def test_any_text_in_base64_is_noticed():
+    rng = random.Random(0)
+    for _ in range(2000):
+        assert base64_text.may_begin_in(
+            base64.b64encode("".join(rng.choices(string.printable, k=9)).encode())
+        )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from redrive.engine import file_events
 from redrive.engine.file_events import Stretch
+from redrive.engine.secrets import comparing
 from redrive.engine.secrets.placeholders import LONGEST, PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.recording import Recording
@@ -28,7 +29,7 @@ def notes(recording: Recording, folder: str, ref: str) -> Iterator[str]:
         if _is_in_project(file) and file not in written and file not in changed and os.path.isfile(path):
             # A file that cannot be read says as little as one that is gone.
             with contextlib.suppress(OSError):
-                if not (_is_held(stretch, path) or _is_by_a_tool(recording, path)):
+                if not (_is_held(recording, stretch, path) or _is_by_a_tool(recording, path)):
                     changed.add(file)
     if changed:
         yield f"{_NOTE}{', '.join(sorted(changed))}. To use today's: redrive rerun {ref} --models recorded"
@@ -44,12 +45,14 @@ def _is_by_a_tool(recording: Recording, path: str) -> bool:
     return last is not None and recording.start.time - _TICK <= os.path.getmtime(path) <= last.time
 
 
-def _is_held(stretch: Stretch, path: str) -> bool:
+def _is_held(recording: Recording, stretch: Stretch, path: str) -> bool:
     """A placeholder stands for any text, so that a new key is no change."""
-    first, *rest = _PLACEHOLDER.split(recorded := b"".join(stretch.blocks))
+    logged = b"".join(stretch.blocks)
+    first, *rest = _PLACEHOLDER.split(recorded := _with_placeholders_showing(recording, logged))
     with open(path, "rb") as file:
         file.seek(stretch.offset)
-        today = file.read(len(recorded) + LONGEST * len(rest) + 1)
+        today = file.read(max(len(logged), len(recorded)) + LONGEST * len(rest) + 1)
+    today = today if recorded is logged else comparing.opened(today)
     if not today.startswith(first):
         return False
     at = len(first)
@@ -60,17 +63,24 @@ def _is_held(stretch: Stretch, path: str) -> bool:
     return not stretch.reaches_end or (today.endswith(rest[-1]) if rest else at == len(today))
 
 
+def _with_placeholders_showing(recording: Recording, logged: bytes) -> bytes:
+    """Unpacked and decoded, if that is where its secrets were."""
+    opened = comparing.opened(logged) if recording.fingerprints else logged
+    return opened if opened != logged and _PLACEHOLDER.search(opened) else logged
+
+
 def learn_keys(recording: Recording, folder: str, secrets: Secrets, *, trusted: bool) -> None:
     """From today's copy of each file in which the log has a placeholder, so that it can be refilled."""
     for stretch in file_events.stretches(recording.up_to_last_file_read()):
-        recorded, path = b"".join(stretch.blocks), Path(folder, stretch.file)
+        logged, path = b"".join(stretch.blocks), Path(folder, stretch.file)
+        recorded = _with_placeholders_showing(recording, logged)
         if _PLACEHOLDER.search(recorded) and (trusted or _is_in_project(stretch.file)):
             # Then its keys stay unknown, and a call that needs one is refused.
             with contextlib.suppress(OSError):
                 today = path.read_bytes() if path.is_file() else b""
                 trial = _learn_by_name(secrets.copy(), stretch.file, today)
                 # Keys of one name are numbered as they are met: after an edit, one could get another's place.
-                if trial == recorded or not _has_numbered(recorded):
+                if trial == logged or not _has_numbered(recorded):
                     _learn_by_name(secrets, stretch.file, today)
                 elif recording.fingerprints:
                     secrets.scrub_text(today)

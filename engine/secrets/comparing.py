@@ -24,11 +24,11 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
     one, other = _as_bytes(recorded), _as_bytes(now)
     if _fits(register, one, other):
         return True
-    opened = _opened(one), _opened(other)
-    has_hidden = opened[0].count(_START) > one.count(_START) or opened[1].count(_START) > other.count(_START)
+    both = opened(one), opened(other)
+    has_hidden = both[0].count(_START) > one.count(_START) or both[1].count(_START) > other.count(_START)
     # Short data is not compressed at all, so its placeholder may be in plain sight.
-    is_packed = _START in opened[0] + opened[1] and packed.may_hold(one)
-    return (has_hidden or is_packed) and _fits(register, *opened)
+    is_packed = _START in both[0] + both[1] and packed.may_hold(one)
+    return (has_hidden or is_packed) and _fits(register, *both)
 
 
 def _as_bytes(text: str | bytes) -> bytes:
@@ -38,14 +38,14 @@ def _as_bytes(text: str | bytes) -> bytes:
         return to_bytes(text)
 
 
-def _opened(data: bytes, depth: int = 0) -> bytes:
+def opened(data: bytes, depth: int = 0) -> bytes:
     """Decoded and unpacked, since the log's copy was encoded by us and the replay's by the agent."""
     if depth > 4:
         return data
     if (parts := packed.contents(data)) is not None:
         data = b"\0".join(parts)
     odd = detector.odd_words(data, detector.long_words(data))
-    return base64_text.rewrite(data, odd, lambda plain: _opened(plain, depth + 1), encode=False)
+    return base64_text.rewrite(data, odd, lambda plain: opened(plain, depth + 1), encode=False)
 
 
 def _fits(register: Register, recorded: bytes, now: bytes) -> bool:

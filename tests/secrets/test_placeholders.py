@@ -1,5 +1,6 @@
 """A placeholder matches itself and the secret that it stood for, and hiding costs a run nothing."""
 
+import gzip
 import json
 import secrets
 import sysconfig
@@ -143,3 +144,12 @@ def test_reading_real_files_through_a_tool_replays(project, subject):
     hidden = [name for event in project.events() for name in event.get("fingerprints", ())]
     # urllib's documentation has a password for an example.
     assert hidden == ["__secret_passwd__"] * (subject == "library")
+
+
+def test_a_packed_file_with_a_secret_is_changed_only_when_it_is(project):
+    (file := project.folder / "settings.gz").write_bytes(gzip.compress(f"eu {TOKEN}".encode()))
+    project.hurried().write("agent.py", "import gzip" + AGENT % 'text=gzip.open("settings.gz").read()')
+    project.redrive("record", "agent.py")
+    assert "settings.gz" not in project.redrive("replay", "last").stderr
+    file.write_bytes(gzip.compress(f"us {TOKEN}".encode()))
+    assert "settings.gz" in project.redrive("replay", "last").stderr

@@ -154,6 +154,6 @@ def test_a_dotenv_file_keeps_no_short_password_webhook_or_connection_key(project
     assert hidden[2] in project.redrive("record", "agent.py").stdout
     assert [each for each in hidden if each.encode() in logged(project)] == []
     assert project.redrive("replay", "last").stdout == (
-        "https://chat.example/hooks/__secret_webhook__ "
-        "AccountName=x;AccountKey=__secret_AccountKey__;Suffix=example true 4096 \n"
+        "https://chat.example/hooks/__secret_CHAT_WEBHOOK_URL__ "
+        "AccountName=x;AccountKey=__secret_STORAGE_AccountKey__;Suffix=example true 4096 \n"
     )

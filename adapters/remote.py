@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
+from redrive.adapters.databases import sql
 from redrive.engine import seal
 from redrive.engine.calls import Call, Effect, begin, current_run
 from redrive.engine.reads import Kind, read
@@ -87,6 +88,9 @@ class Remote:
                 setattr(self._real, name, value)
 
 
+_TAKING_ROWS = ("executemany", "fetchmany", "copy_records_to_table")
+
+
 @attrs.frozen
 class Method:
     """A method of a `Remote`, or with `start` a function that makes one."""
@@ -120,8 +124,12 @@ class Method:
         def perform() -> Any:
             return find()(*map(real_of, args), **{key: real_of(each) for key, each in kwargs.items()})
 
-        if not (here.task and current_run()):
+        if not (run := here.task and current_run()):
             return perform()
+        if self.name in _TAKING_ROWS and run.value_rules:
+            # As SQLite's are, or a replay could not compare them.
+            args = tuple(map(sql.repeatable, args))
+            kwargs = {key: sql.repeatable(each) for key, each in kwargs.items()}
         given = of if self.gives == "self" else self.gives and self.gives(of._label)
 
         def keep(value: Any) -> Any:

@@ -111,6 +111,7 @@ def raised(
     if cancelled:
         return Answer("cancelled", {"error": run.loggable(error)}, error=error)
     tracebacks.trim(error)
+    run.has_logged_interrupt |= isinstance(error, KeyboardInterrupt)
     fields = error_fields(run, error, given)
     if given:
         given.tell()

@@ -49,7 +49,7 @@ class LoggedWorld(abc.ABC):
         self.unchecked: list[str] = []
         self.unlogged: list[str] = []
         self.tasks: weakref.WeakKeyDictionary[Task, None] = weakref.WeakKeyDictionary()
-        self.has_leaked = False
+        self.has_leaked = self.has_logged_interrupt = False
         # The streams that hold something back from the log, and their events that are yet to be logged.
         self.streams: set[Stream] = set()
         self.unsettled: dict[Hashable, Unsettled] = {}
@@ -128,9 +128,11 @@ class LoggedWorld(abc.ABC):
         self.source.woken(task, fire)
 
     def interrupted(self, task: Task, error: BaseException) -> None:
+        self.has_logged_interrupt = True
         self.source.interrupted(task, error)
 
     def signalled(self, number: int) -> None:
+        self.has_logged_interrupt = True
         self.source.signalled(number)
 
     def clock(self, task: Task) -> float:

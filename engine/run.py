@@ -175,6 +175,8 @@ class ActiveRun(LoggedWorld):
             data |= answers.error_fields(self, error)
         else:
             data["value"] = self.handed_over(ending.value, main, "that the agent returned")[0]
+        if self.source.is_live:
+            strays.note_interrupt(self, error)
         if self.is_function and not self.scheduler.stopped_by:
             strays.note_tasks_left(self)
         self.log_unsettled("end", "main", data)

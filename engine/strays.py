@@ -1,10 +1,12 @@
-"""Work of the agent's that its run cannot log: tasks that outlive the run, greenlets, a tool's context."""
+"""What a run cannot log: tasks that outlive the run, greenlets, a tool's context, Ctrl-C."""
 
 from __future__ import annotations
 
 import contextvars
+import opcode
 import sys
 import threading
+import types
 from typing import TYPE_CHECKING, Any, cast
 
 import attrs
@@ -14,6 +16,7 @@ from redrive.engine.diagnostics import warn
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
 from redrive.scheduler.runtimes.threads import pool_workers, task_of
+from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
 if TYPE_CHECKING:
@@ -89,6 +92,35 @@ def note_context(call: Call, before: contextvars.Context) -> None:
                 f"the tool {call.name} set the ContextVar {variable.name}, which a replay will not do again"
             )
             call.run.warn_of(call.task, "memory", f"{text}; return the value, or use --open {call.name}")
+
+
+def note_interrupt(run: ActiveRun, error: BaseException | None) -> None:
+    """For the error that a run ends with. Ctrl-C is logged if it comes in a wait, but not in a computation.
+
+    A handler of ours would tell more, but asyncio and trio install theirs only over Python's own.
+    """
+    if not (interrupt := _interrupt_in(error)) or run.has_logged_interrupt:
+        return
+    last = interrupt.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last and _is_a_raise(last.tb_frame.f_code, last.tb_lasti):
+        return
+    text = "Ctrl-C came while the agent was computing, where a replay will not stop"
+    run.warn_of(run.scheduler.main.task, "memory", text)
+
+
+def _is_a_raise(code: types.CodeType, offset: int) -> bool:
+    """Other than in trio's or asyncio's handler for the signal."""
+    is_raise = code.co_code[offset] == opcode.opmap["RAISE_VARARGS"]
+    return is_raise and origin_of(code.co_filename) is not Origin.PLUMBING
+
+
+def _interrupt_in(error: BaseException | None, depth: int = 8) -> BaseException | None:
+    if error is None or isinstance(error, KeyboardInterrupt) or not depth:
+        return error if depth else None
+    inner = (*(error.exceptions if isinstance(error, BaseExceptionGroup) else ()), error.__context__)
+    return next((found for each in inner if (found := _interrupt_in(each, depth - 1)) is not None), None)
 
 
 def note_if_on_a_hub(run: ActiveRun) -> None:

@@ -3,12 +3,10 @@
 import _thread
 import asyncio
 import atexit
-import contextlib
 import functools
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -49,32 +47,8 @@ class _Handler:
         return bool(here.task is None and BODY.get()) or real.getpid() != self.run.pid
 
 
-class _CtrlC:
-    """Python's own handler, which also says when it cuts into a computation."""
-
-    handler = staticmethod(signal.default_int_handler)
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        if (task := here.task) and (run := current_run()) and run.source.is_live:
-            with acting_as(None):
-                run.inexact(task, "Ctrl-C came while it was computing")
-        raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def noting_interrupts() -> Iterator[None]:
-    is_ours = threading.current_thread() is threading.main_thread() and _get(signal.SIGINT) is _CtrlC.handler
-    if is_ours:
-        _set(signal.SIGINT, _CtrlC())
-    try:
-        yield
-    finally:
-        if is_ours and isinstance(_get(signal.SIGINT), _CtrlC):
-            _set(signal.SIGINT, _CtrlC.handler)
-
-
 def _unwrapped(handler: Any) -> Any:
-    return handler.handler if isinstance(handler, _Handler | _CtrlC) else handler
+    return handler.handler if isinstance(handler, _Handler) else handler
 
 
 @functools.cache
@@ -93,8 +67,6 @@ def _signal(original: Callable[..., Any], number: int, handler: Any) -> Any:
         or handler is signal.default_int_handler
         or getattr(handler, "__module__", "") == "asyncio.unix_events"
     )
-    if run and run.source.is_live and number == signal.SIGINT and handler is signal.default_int_handler:
-        handler = _CtrlC()
     if run is None or not callable(handler) or is_own:
         return _unwrapped(original(number, handler))
     before = original(number, _Handler(run, handler))

@@ -15,7 +15,7 @@ import trio
 from redrive import _guarded, _recording
 from redrive._settings import StorePath, settings
 from redrive.adapters.install import install
-from redrive.adapters.stdlib import printing, signals, unwatched
+from redrive.adapters.stdlib import printing, unwatched
 from redrive.engine import entry, recorder, replayer, stage
 from redrive.engine.answers import Answer
 from redrive.engine.calls import BODY
@@ -80,8 +80,7 @@ def record(
             run = recorder.begin_recording(plan.entry, plan.arguments, plan.options, plan.handles)
             # As in a threaded server.
             run.scheduler.has_company = threading.current_thread() is not threading.main_thread()
-            with signals.noting_interrupts():
-                ending = run.drive(start)
+            ending = run.drive(start)
     finally:
         _recording.leave(run)
     if isinstance(ending.error, KeyboardInterrupt):

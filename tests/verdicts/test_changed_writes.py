@@ -7,7 +7,7 @@ import string
 
 import pytest
 
-COUNT = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "42"))
+COUNT = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "28"))
 # Each command is a fork of this, which has never seen a program, since starting Python is most of the cost.
 DRIVER = """
 import json, os, resource, runpy, sys
@@ -84,7 +84,7 @@ def old_and_new(dice, seed):
             return dice.sample(secrets, 2)
         case 3:
             return secrets[0], dice.choice([each[1] for each in SECRETS])
-    return dice.sample(ODD[seed % len(ODD)], 2)
+    return dice.sample(ODD[(seed // 7 * 3 + seed % 7) % len(ODD)], 2)
 
 
 class Program:

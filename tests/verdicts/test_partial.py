@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import re
 import resource
+import signal
 import threading
 import time
 
@@ -65,20 +66,25 @@ def test_a_killed_run_vouches_only_for_what_its_log_has(project):
             "t = redrive.tool(lambda go: go and greenlet.greenlet(t).switch(False), name='t'); t(True)",
             "t(...) was called by a greenlet",
         ),
-        (
-            "try: ctypes.pythonapi.PyErr_SetInterrupt(); sum(map(abs, range(9)))\n"
-            "except KeyboardInterrupt: pass",
-            "Ctrl-C came while it was computing",
-        ),
     ],
-    ids=["context", "local", "greenlet", "interrupt"],
+    ids=["context", "local", "greenlet"],
 )
 def test_record_warns_of_what_a_replay_will_not_do(project, source, words):
-    project.hurried().write("agent.py", f"import contextvars, ctypes, greenlet, threading, redrive\n{source}")
+    project.hurried().write("agent.py", f"import contextvars, greenlet, threading, redrive\n{source}")
     warning = project.redrive("record", "agent.py").stderr.splitlines()[0]
     assert "not fully replayable" in warning and words in warning
     said = project.redrive("replay", "last", expect=1).stderr
     assert words in said and "usual causes" not in said
+
+
+def test_record_warns_of_ctrl_c_in_a_computation_but_not_of_the_agents_own(project):
+    project.hurried().write("agent.py", "print(flush=True)\nwhile True: pass")
+    with project.start("-P", "-m", "redrive", "record", "agent.py") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert "not fully replayable: Ctrl-C came" in process.communicate()[1]
+    project.write("agent.py", "raise KeyboardInterrupt")
+    assert "saw no trouble" in project.redrive("record", "agent.py", expect=-signal.SIGINT).stderr
 
 
 class Outliving:

@@ -11,7 +11,7 @@ from redrive._api import hooks
 from redrive._recording import adopt_if_installed, go_unrecorded
 from redrive._settings import is_disabled, settings
 from redrive.adapters.install import install
-from redrive.adapters.stdlib.signals import commit_on_sigterm, noting_interrupts
+from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli.late_effects import tell_of_late_effects
 from redrive.cli.restart import python_flags
 from redrive.cli.script_hints import refuse_command
@@ -56,8 +56,7 @@ def record(
         run = recorder.begin_recording(entry, argv, options)
         atexit.register(_drop_traceback, run)
         commit_on_sigterm(run)
-        with noting_interrupts():
-            error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
+        error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
     if os.getpid() == pid and not run.misfit:
         for spec in named_tools.never_found(run.capture.tools):
             say(f"the tool {spec} was never defined or imported.")

@@ -2,6 +2,8 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
+import os
 import re
 import resource
 import signal
@@ -85,6 +87,25 @@ def test_record_warns_of_ctrl_c_in_a_computation_but_not_of_the_agents_own(proje
         assert "not fully replayable: Ctrl-C came" in process.communicate()[1]
     project.write("agent.py", "raise KeyboardInterrupt")
     assert "saw no trouble" in project.redrive("record", "agent.py", expect=-signal.SIGINT).stderr
+
+
+def test_a_stream_whose_end_was_left_out_does_not_pass(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := os.urandom(16).hex())
+
+    @redrive.tool(effect="read")
+    def words():
+        yield f"it is {key[:-2]}"
+        raise ConnectionError
+
+    def agent():
+        with contextlib.suppress(ConnectionError):
+            list(words())
+
+    run = redrive.record(agent, store=tmp_path)
+    with pytest.raises(
+        redrive.Diverged, match=r"Not checked: what words\(...\) yielded ends as a credential"
+    ):
+        redrive.replay(run, agent=agent, in_process=True)
 
 
 class Outliving:

@@ -11,9 +11,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or each process of an installed copy would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-HURRIED = {"adapters", "engine", "explore", "frameworks", "keeping", "proof", "reexecute", "viewer"}
+HURRIED = {"adapters", "cli", "engine", "explore", "frameworks", "keeping", "misfits", "proof", "reexecute"}
+HURRIED |= {"secrets", "values", "viewer"}
 # These also test what happens as a process ends: files left open are written, and threads are joined.
-HURRIED_TO_START = {"scheduler", "world"}
+HURRIED_TO_START = {"scheduler", "serving", "verdicts", "world"}
+# And these, how a command starts.
+UNHURRIED = {"test_record.py", "test_failures.py"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,7 +30,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def project(tmp_path, request):
     project, subject = Project(tmp_path / "my projé"), request.path.parent.name
-    return project.hurried(to_exit=subject in HURRIED) if subject in HURRIED | HURRIED_TO_START else project
+    if request.path.name in UNHURRIED or subject not in HURRIED | HURRIED_TO_START:
+        return project
+    return project.hurried(to_exit=subject in HURRIED)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ async def echo(text):
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("recorded"))
+    project = Project(tmp_path_factory.mktemp("recorded")).hurried()
     project.write("agent.py", AGENT)
     project.write("tools.py", TOOLS)
     project.write("pkg/__init__.py", "")

@@ -38,7 +38,7 @@ trio.run(main)
 
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("sound"))
+    project = Project(tmp_path_factory.mktemp("sound")).hurried()
     project.write("agent.py", AGENT)
     project.write("helper.py", "import redrive; redrive.tool(lambda: 1)()")
     project.redrive("record", "--id", "run", "agent.py")

@@ -34,7 +34,8 @@ if __name__ == "__main__":
     run = redrive.record(agent, library, modules, id=id)
     report = {"result": repr(run.result), "run": run.id, "notes": run.notes, "bodies": next(uses.bodies)}
     try:
-        report["replayed"] = repr(redrive.replay("good").result)
+        # Here, or the count of bodies would be a fork's.
+        report["replayed"] = repr(redrive.replay("good", in_process=True).result)
     except redrive.RedriveError as error:
         report["refused"] = str(error)
     report["bodies on replay"] = next(uses.bodies) - report["bodies"] - 1

@@ -58,7 +58,7 @@ def test_without_a_name_the_agent_runs_and_nothing_replays(library, project, ser
         if got["run"]:
             assert any(misfit in note for note in got["notes"]), name
             with pytest.raises(redrive.RedriveError, match=f"When it was recorded, redrive {misfit}"):
-                redrive.replay(got["run"], store=project.store)
+                redrive.replay(got["run"], store=project.store, in_process=True)
         else:
             assert said.count("redrive:") == 1 and "runs unrecorded" in said, name
     print(f"{library}: {len(good['names'])} names")

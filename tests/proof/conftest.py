@@ -23,7 +23,7 @@ def signing(key, monkeypatch):
 @pytest.fixture(scope="session")
 def clinic(tmp_path_factory, key):
     """The signed bundle of a run that has every kind of payload."""
-    project = Project(tmp_path_factory.mktemp("clinic"))
+    project = Project(tmp_path_factory.mktemp("clinic")).hurried()
     project.write("clinic.py", (Path(__file__).parent / "agents" / "clinic.py").read_text(encoding="utf-8"))
     with MockProvider(latency=(0, 0)) as server:
         env = server.env | key.env | {"WARD": "envward"}

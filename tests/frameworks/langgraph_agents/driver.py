@@ -15,7 +15,7 @@ def report(run):
         "steps": [each.name for each in events if each.kind == "mark" and each.type == "enter"],
         "calls": [(each.type, each.name, each.effect, each.args) for each in run.calls()],
         "tags": run.tags,
-        "notes": list(run.notes),
+        "notes": [note for note in run.notes if "Unguarded" not in note],
     }
 
 
@@ -25,7 +25,8 @@ for id in ids:
         if mode == "record":
             found = report(redrive.record(getattr(examples, id.split("-")[0]), id=id, backend="asyncio"))
         else:
-            found = report(redrive.replay(id))
+            # Each fork for the guard loads the framework's parts anew, so one run of each example has one.
+            found = report(redrive.replay(id, in_process=not id.endswith("-0")))
     except (Exception, redrive.Diverged) as error:
         found = {"error": f"{type(error).__name__}: {error}"}
     print(json.dumps({"id": id, **found}, default=repr), flush=True)

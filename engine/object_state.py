@@ -88,9 +88,13 @@ def _makes_clients(cls: type) -> bool:
         return True
     for base in cls.__mro__[:-1]:
         members = vars(base)
-        if _CLIENT_NAME.search(base.__name__):
+        is_own = home_of(base) is Origin.PROJECT
+        # The user's `CheckoutSession` is data if it does nothing.
+        if _CLIENT_NAME.search(base.__name__) and (
+            not is_own or any(map(_is_public_method, members.items()))
+        ):
             return True
-        if home_of(base) is Origin.PROJECT:
+        if is_own:
             # Its tools change it, as `self`, and a replay does not run them.
             if any(map(_is_tool, members.values())):
                 return True
@@ -100,6 +104,10 @@ def _makes_clients(cls: type) -> bool:
 
 
 _is_client_class: Callable[[type], bool] = functools.lru_cache(1024)(_makes_clients)
+
+
+def _is_public_method(member: tuple[str, object]) -> bool:
+    return not member[0].startswith("_") and type(member[1]) is types.FunctionType
 
 
 def _is_tool(member: object) -> bool:

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from redrive.engine import file_events
 from redrive.engine.calls import Call
 from redrive.engine.matching.questions import is_bookkeeping
-from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -153,8 +152,7 @@ def _may_read_unasked(call: Call) -> bool:
 
 
 def _digest(before: bytes, text: str) -> bytes:
-    """Two processes need not know a secret by the same name."""
-    return hashlib.sha256(before + PLACEHOLDER.sub("__secret__", text).encode(errors="replace")).digest()
+    return hashlib.sha256(before + text.encode(errors="replace")).digest()
 
 
 def _is_in(path: str, folder: str) -> bool:

@@ -153,3 +153,13 @@ def test_a_packed_file_with_a_secret_is_changed_only_when_it_is(project):
     assert "settings.gz" not in project.redrive("replay", "last").stderr
     file.write_bytes(gzip.compress(f"us {TOKEN}".encode()))
     assert "settings.gz" in project.redrive("replay", "last").stderr
+
+
+def test_diff_tells_two_secrets_apart_but_not_a_variables_new_value(project):
+    runs = {"a": (TOKEN, ENV), "b": (TOKEN, {**ENV, "A_KEY": secrets.token_hex(16)}), "c": (OTHER, ENV)}
+    for name, (token, env) in runs.items():
+        project.hurried().write("agent.py", AGENT % f'to="{token}", key=os.environ["A_KEY"]')
+        project.redrive("record", "--id", name, "agent.py", env=env)
+    for level in ("decision", "outcome"):
+        project.redrive("diff", "a", "b", "--level", level)
+        project.redrive("diff", "a", "c", "--level", level, expect=1)

@@ -31,6 +31,10 @@ class Slotted:
         self.cents = cents
 
 
+class CheckoutSession(Money):
+    pass
+
+
 class Locked(Money):
     def __init__(self, cents):
         self.cents, self.lock = cents, threading.Lock()
@@ -83,7 +87,10 @@ def record(tmp_path):
 
 
 COMPARED = {
-    **{make.__name__: make for make in (Money, Slotted, Locked, Unprintable, Unencodable, ring)},
+    **{
+        make.__name__: make
+        for make in (Money, CheckoutSession, Slotted, Locked, Unprintable, Unencodable, ring)
+    },
     "in a record": lambda cents: {"orders": [Order(Money(cents))]},
     "in a set": lambda cents: {Money(cents), Money(1), Money(2)},
     "in an error": lambda cents: ValueError("no", Money(cents)),

@@ -1,7 +1,8 @@
 """What an agent did, without its prose: the things that the decision and outcome levels compare."""
 
 import collections
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, text
@@ -9,6 +10,7 @@ from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.reexecute.arguments import is_ignored, plain, without
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store.events import Event
+from redrive.store.log import Log
 
 
 class Act(NamedTuple):
@@ -16,16 +18,33 @@ class Act(NamedTuple):
     task: str
     name: str
     args: Any
+    # By placeholder, since two runs need not know a secret by the same name.
+    fingerprints: Mapping[str, str] = {}
 
     @property
     def key(self) -> str:
-        """Two processes need not know a secret by the same name."""
-        return PLACEHOLDER.sub("__secret__", text([self.name, self.args]))
+        return PLACEHOLDER.sub(self._identity, text([self.name, self.args]))
+
+    def _identity(self, placeholder: re.Match[str]) -> str:
+        """A variable is the same secret though its value has been changed."""
+        label = placeholder[0].removeprefix("__secret_")
+        if re.match("[A-Z]+[_A-Z]", label):
+            return label
+        return self.fingerprints.get(placeholder[0]) or label.rstrip("0123456789_")
 
     def __str__(self) -> str:
         if not isinstance(self.args, dict):
             return self.name if self.args is None else f"{self.name} {text(self.args)}"
         return f"{self.name}({', '.join(f'{name}={text(value)}' for name, value in self.args.items())})"
+
+
+def fingerprints_of(a: Log, b: Log) -> list[dict[str, str]]:
+    """Of each. One run's are of no use if the other has none."""
+    both = [
+        {name: each for event in log.events() for name, each in event.data.get("fingerprints", {}).items()}
+        for log in (a, b)
+    ]
+    return both if all(both) else [{}, {}]
 
 
 def act_of(call: Event, ignore: Sequence[str]) -> Act | None:

@@ -7,7 +7,7 @@ import collections
 import itertools
 from collections.abc import Iterator, Sequence
 
-from redrive._compare.acts import Act, act_of, unordered_difference
+from redrive._compare.acts import Act, act_of, fingerprints_of, unordered_difference
 from redrive._compare.difference import Difference
 from redrive._describe import views
 from redrive.engine.history import exchanges
@@ -21,7 +21,8 @@ _RESULTS = ("final_result", "final_answer")
 
 
 def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None:
-    ours, theirs = _agents(a, ignore), _agents(b, ignore)
+    known = fingerprints_of(a, b)
+    ours, theirs = _agents(a, ignore, known[0]), _agents(b, ignore, known[1])
     # A renamed or renumbered task has decided nothing.
     twins = collections.defaultdict(list)
     for path, turns in theirs.items():
@@ -52,9 +53,10 @@ def _place(difference: Difference) -> tuple[bool, int]:
     return difference.b.seq is None, difference.b.seq or difference.a.seq or 0
 
 
-def _agents(log: Log, ignore: Sequence[str]) -> dict[str, Turns]:
+def _agents(log: Log, ignore: Sequence[str], fingerprints: dict[str, str]) -> dict[str, Turns]:
     """An agent is a task that asks a model, itself or through the tasks that it starts."""
     acts, answers = _acts(log, ignore)
+    acts = [act._replace(fingerprints=fingerprints) for act in acts]
     agents = {"main", *(path for _, task in answers for path in views.upwards(task))}
     found: dict[str, Turns] = {}
     has_new_turn: set[str] = set()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from redrive._compare.acts import Act, act_of, unordered_difference
+from redrive._compare.acts import Act, act_of, fingerprints_of, unordered_difference
 from redrive._compare.difference import Difference, Side, changed, text
 from redrive._json import parsed
 from redrive.engine import revisions
@@ -18,7 +18,11 @@ _MOST_WORDS = 3
 
 
 def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None:
-    if difference := unordered_difference("The writes differ:", _writes(a, ignore), _writes(b, ignore)):
+    writes = (
+        [act._replace(fingerprints=known) for act in _writes(log, ignore)]
+        for log, known in zip((a, b), fingerprints_of(a, b), strict=True)
+    )
+    if difference := unordered_difference("The writes differ:", *writes):
         return difference
     one, other = (without(_result(log), ignore, ()) for log in (a, b))
     if text(one) == text(other):

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from redrive.engine.secrets import slices
@@ -45,6 +45,18 @@ def between(original: bytes, scrubbed: bytes, at: int = 0, separators: bytes = b
         edits += between(part, now, at, separators[1:])
         at += len(part) + 1
     return edits
+
+
+def apart(edit: Edit, original: bytes, value_of: Callable[[bytes], bytes | None]) -> Iterator[Edit]:
+    """An edit for each of several secrets in a row, so that none has a share of another's placeholder."""
+    start, stop, text, _ = edit
+    while (match := _ONE.match(text)) and match.end() < len(text):
+        value = value_of(match[0])
+        if not (value and original.startswith(value, start, stop - 1)):
+            break
+        yield Edit(start, start := start + len(value), match[0])
+        text = text[match.end() :]
+    yield Edit(start, stop, text)
 
 
 def _placeholders(original: bytes, scrubbed: bytes) -> list[tuple[int, int, bytes]]:

@@ -60,7 +60,8 @@ class Pieces:
 
     def holds_a_whole_secret(self) -> bool:
         """If so, it is known from now on."""
-        return not self._secrets.size_if_begun(self.doubtful) and self._is_secret()
+        is_begun = len(self.doubtful) > TRIFLE and self._secrets.size_if_begun(self.doubtful)
+        return not is_begun and self._is_secret()
 
     def _is_secret(self) -> bool:
         return not self._secrets.scrub_text(self._before + self.held).endswith(self.held)

@@ -157,8 +157,8 @@ class RunningText:
             self.separate()
         elif (
             item
-            and len(last) >= SHORTEST
-            and _PREFIX < len(self.doubtful) <= len(last)
+            and self.held
+            and len(last) >= max(len(self.doubtful), SHORTEST)
             and self._starts_afresh(item)
         ):
             self.separate()
@@ -205,11 +205,20 @@ class RunningText:
     def _starts_afresh(self, item: bytes) -> bool:
         """Whether the last item ended in a whole secret, which this one only seems to go on with."""
         is_new = _PLAIN_START.match(item) or item[:_PREFIX] == self._last[:_PREFIX]
-        is_new = is_new or (len(item) >= SHORTEST and self._changes(item))
+        is_new = is_new or (self._last.endswith(b"==") and item[:1].isalnum())
+        is_new = is_new or (len(item) >= SHORTEST and len(self.doubtful) > _PREFIX and self._changes(item))
         return bool(is_new) and self._cutter.holds_a_whole_secret()
 
     def _search(self, safe: bytes) -> list[Edit]:
-        return edits.between(safe, self._cutter.hide(safe), self._settled)
+        found, value_of = (
+            edits.between(safe, self._cutter.hide(safe)),
+            self._findings.secrets.register.values.get,
+        )
+        return [
+            Edit(self._settled + start, self._settled + stop, text)
+            for edit in found
+            for start, stop, text, _ in edits.apart(edit, safe, value_of)
+        ]
 
     def _open_parts(
         self, pieces: Sequence[bytes], start: int, spans: list[tuple[int, int]]

@@ -60,13 +60,18 @@ class Replay:
     def attach(self, run: ActiveRun) -> None:
         self._run = run
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
-        self._transcript = Transcript(run.output.flush, self._judge.moved.alike)
-        self._yields = Transcript(lambda: None, self._judge.moved.alike, "yielded")
+        self._transcript = Transcript(run.output.flush, self._same_line)
+        self._yields = Transcript(lambda: None, self._same_line, "yielded")
         self._yielded, now = Yields(self._recording.split_fields), Yields(self._recording.split_fields)
         run.on_yield.append(lambda item: self._compare(self._yields, now.text(item), "main"))
         run.scheduler.switches_at = self._recording.switches_at
         run.scheduler.watchdog.is_exact = True
         self._open_window()
+
+    def _same_line(self, recorded: str, now: str) -> bool:
+        """A secret that came in pieces is in today's line as it was."""
+        alike = self._judge.moved.alike
+        return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
 
     def _open_window(self) -> None:
         self._window = Window(self._events, self._outlook, self._expect)

@@ -154,6 +154,16 @@ def test_lines_without_their_ends_are_not_taken_for_one_secret(name):
     assert b"\n".join(final) == Secrets().scrub_text(text) != text
 
 
+def test_whole_secrets_in_one_row_after_another_stay_in_their_rows():
+    keys, secrets = [credentials(seed)[0].text for seed in range(3)], Secrets()
+    hidden = [secrets.hide(key, "token") for key in keys]
+    rows = [json.dumps({"token": key}).encode() + b"\n" for key in keys]
+    for pieces in (rows, [b"".join(rows)]):
+        assert [each["token"] for each in events_in(logged(secrets, pieces)[1])] == hidden
+    joined = b"".join(logged(secrets, [keys[0][:9].encode(), (keys[0][9:] + keys[1]).encode()])[1][1:])
+    assert joined.decode() == hidden[0][9:] + hidden[1]
+
+
 def test_real_streams_are_logged_at_once_and_unchanged():
     files = sorted((SHARED / "traffic").glob("*stream*.json"))
     if not files:

@@ -84,6 +84,7 @@ class LoggedWorld(abc.ABC):
     def amend(self, fields: dict[int, dict[str, Any]]) -> None:
         """Replaces payloads, by event, that have turned out to hold part of a secret."""
         self.secrets.late.revisions.update(fields)
+        self.journal.catch_up()
 
     def admit(self, busy: bool) -> bool:
         self.output.flush()

@@ -5,13 +5,14 @@ import atexit
 import collections
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 from redrive.store import flusher
 from redrive.store.amending import Amendment
 from redrive.store.chain import MAX_BLOCK_EVENTS, MIB
 from redrive.store.errors import RedriveError
+from redrive.store.events import Event
 from redrive.store.runs import Store
 from redrive.store.sink import LogFailed
 from redrive.store.system import after_fork
@@ -38,7 +39,6 @@ class BackgroundWriter:
         self._queue: collections.deque[tuple[str, str, float, dict[str, Any]]] = collections.deque()
         self._listeners: collections.deque[Callable[[], None]] = collections.deque()
         self._next = self._bytes = 0
-        self._amend: Amendment | None = None
         self._gap: str | None = None
         self._is_timed = self._is_due = self._is_closing = self._is_ours = False
         _unclosed.add(self)
@@ -72,9 +72,37 @@ class BackgroundWriter:
     def mark_gap(self, reason: str) -> None:
         self._gap = self._gap or reason
 
-    def close(self, amend: Amendment | None = None) -> None:
-        self._amend, self._is_closing = amend, True
+    def close(self) -> None:
+        self._is_closing = True
         self.commit_soon()
+
+    def events(self, first: int = 0) -> Generator[Event]:
+        """Like `amend`, it waits for the disk. Nothing is written in the background until it is spent."""
+        with self._writing:
+            if writer := self._caught_up():
+                yield from writer.events(first)
+
+    def amend(self, amendment: Amendment, time: float) -> None:
+        with self._writing:
+            if writer := self._caught_up():
+                self._next += 1
+                writer.amend(amendment, time)
+                self.exists = True
+
+    def _caught_up(self) -> LogWriter | None:
+        """Hands over what is queued. It is not committed, since it may hold the secret."""
+        if self._is_closing:
+            self.commit()
+        if not self.is_closed:
+            with self._queueing:
+                events, self._queue, self._bytes = self._queue, collections.deque(), 0
+            self._hand_over(events)
+        return self._writer
+
+    def _hand_over(self, events: Iterable[tuple[str, str, float, dict[str, Any]]]) -> LogWriter:
+        self._writer = self._writer or self._store.create(self.id, self._on_failure, is_fresh=self._is_fresh)
+        self._writer.extend(entry_for(self.id, *event) for event in events)
+        return self._writer
 
     def commit(self) -> None:
         with self._writing:
@@ -95,14 +123,10 @@ class BackgroundWriter:
     def _write(self, is_closing: bool) -> None:
         with self._queueing:
             events, self._queue, self._bytes = self._queue, collections.deque(), 0
-        if self.is_closed or not (events or is_closing):
+        if self.is_closed or not (events or is_closing or self._writer):
             return
         try:
-            self._writer = self._writer or self._store.create(
-                self.id, self._on_failure, is_fresh=self._is_fresh
-            )
-            self._writer.extend(entry_for(self.id, *event) for event in events)
-            self._writer.commit()
+            self._hand_over(events).commit()
             self.exists = True
         except RedriveError as error:
             self._on_failure(error)
@@ -119,7 +143,7 @@ class BackgroundWriter:
             if self._gap is not None:
                 writer.mark_gap(self._gap)
             try:
-                writer.close(self._amend)
+                writer.close()
             except RedriveError as error:
                 self._on_failure(error)
 

@@ -79,6 +79,9 @@ class Tip:
         return Tip(digest.digest(), length, self.events + block.events, self.cost + block.cost)
 
 
+START = Tip()
+
+
 def _header(block: Block) -> bytes:
     header = bytearray()
     for number in (int(block.fresh), block.events, block.size, block.copied, len(block.payload)):
@@ -92,10 +95,10 @@ def _header(block: Block) -> bytes:
 class _Cursor:
     """Takes exact numbers of bytes from pieces of any size."""
 
-    def __init__(self, piece_at: Callable[[int], bytes], length: int) -> None:
+    def __init__(self, piece_at: Callable[[int], bytes], offset: int, length: int) -> None:
         self._piece_at = piece_at
-        self._left = length
-        self._offset = 0
+        self._left = length - offset
+        self._offset = offset
         self._piece = memoryview(b"")
 
     def take(self, count: int) -> bytes:
@@ -136,13 +139,14 @@ class Link:
         return b"".join((self.header, self.block.payload, self.tip.head[:_CHECK_BYTES]))
 
 
-def read_chain(piece_at: Callable[[int], bytes], length: int, head: bytes) -> Iterator[Link]:
-    """Each block of a stream, checked against the chain and the limits.
+def read_chain(
+    piece_at: Callable[[int], bytes], length: int, head: bytes, tip: Tip = START
+) -> Iterator[Link]:
+    """Each block of a stream after `tip`, checked against the chain and the limits.
 
     `piece_at(offset)` gives some bytes of the stream; each offset is where the last piece ended.
     """
-    cursor = _Cursor(piece_at, length)
-    tip = Tip()
+    cursor = _Cursor(piece_at, tip.length, length)
     while tip.length < length:
         try:
             link = _next_link(cursor, tip)

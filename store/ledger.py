@@ -10,6 +10,7 @@ from pathlib import Path
 import attrs
 
 from redrive.store import marks, records
+from redrive.store.amending import earlier_heads
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, write_synced
 from redrive.store.locks import store_lock
@@ -55,7 +56,7 @@ def entry_for(folder: Path, places: dict[str, str]) -> Entry:
         parent = log.start.data.get("parent")
         return Entry(
             sorted({tag_hash(*tag) for tag in _every_tag(log)}),
-            [short(link.tip.head.hex()) for link in log.chain()],
+            [*(short(link.tip.head.hex()) for link in log.chain()), *map(short, earlier_heads(log))],
             short(str(parent.get("head"))) if isinstance(parent, dict) else None,
             entry.copies,
         )

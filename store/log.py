@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,11 @@ from redrive.store.pages import DATA, Pages
 from redrive.store.signature import Signature, read_signature
 from redrive.store.state import read_state
 from redrive.store.unpacking import unpack
+
+# In a run's folder while it is being amended: a line for each place that has a secret.
+AMENDING = "amending"
+# Of the head that each such line begins with. A place holds only for a log that has that hash.
+PLACE_DIGITS = 8
 
 
 @contextlib.contextmanager
@@ -35,6 +40,8 @@ class Log:
     """A run as it was when opened, with its hash chain and any signature checked."""
 
     signature: Signature | None = None
+    # Where it has secrets that its writer was killed in taking out.
+    stranded: Sequence[str] = ()
 
     def __init__(
         self,
@@ -104,6 +111,31 @@ class Log:
 
 
 def open_run(folder: Path) -> Log:
+    while True:
+        version = _version(folder)
+        try:
+            return _open_run(folder)
+        except DamagedRun:
+            # An amendment may have come between the looks at two of its files.
+            if _version(folder) == version:
+                raise
+
+
+def _version(folder: Path) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.stat(folder / DATA).st_ino
+    return None
+
+
+def _stranded(folder: Path) -> list[str]:
+    try:
+        # The last line may have been cut short.
+        return (folder / AMENDING).read_text("ascii", "replace").split("\n")[:-1]
+    except FileNotFoundError:
+        return []
+
+
+def _open_run(folder: Path) -> Log:
     name = f"Run {folder.name}"
     with reading(name), contextlib.ExitStack() as on_error:
         # In this order, a run that is found inactive, signed or sealed is read to its true end.
@@ -129,5 +161,8 @@ def open_run(folder: Path) -> Log:
             active=active,
             signature=signature,
         )
+        if stranded := _stranded(folder):
+            heads = {link.tip.head.hex()[:PLACE_DIGITS] for link in log.chain()}
+            log.stranded = [line for line in stranded if line.partition(":")[0] in heads]
         on_error.pop_all()
         return log

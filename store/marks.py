@@ -12,7 +12,9 @@ import attrs
 from redrive.store import records
 from redrive.store.chain import Damaged
 from redrive.store.files import open_private
+from redrive.store.folders import RUNS
 from redrive.store.ids import SUFFIX
+from redrive.store.log import Log
 from redrive.store.pages import DATA, Pages
 
 _DESTINATIONS = "destinations"
@@ -88,6 +90,11 @@ def whole_shipments(folder: Path) -> list[Shipment]:
     found = shipments(folder)
     head = head_of(folder) if found else None
     return [each for each in found if each.head == head]
+
+
+def is_in(store: Path, log: Log) -> bool:
+    """Whether the store has this very run, under its id."""
+    return log.active or head_of(store / RUNS / log.id) == log.head[:HEAD_DIGITS]
 
 
 def key_of(destination: str) -> str:

@@ -47,14 +47,18 @@ class MemoryLog(Log):
     def commit(self) -> None:
         pass
 
-    def close(self, amend: object = None) -> None:
+    def close(self) -> None:
         pass
 
 
 def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519PrivateKey | None") -> Log:
     """A new stream of these events, with a head of its own, and signed if there is a key."""
+    return from_links(id, links(id, events, Tip(), Packer()), gap, key)
+
+
+def from_links(id: str, chain: Iterable[Link], gap: str | None, key: "Ed25519PrivateKey | None") -> Log:
     stream, tip = io.BytesIO(), Tip()
-    for link in links(id, events):
+    for link in chain:
         stream.write(link.stored())
         tip = link.tip
     data = stream.getvalue()
@@ -72,8 +76,8 @@ def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519Priva
     )
 
 
-def links(id: str, events: Iterable[Event]) -> Iterator[Link]:
-    packer, tip = Packer(), Tip()
+def links(id: str, events: Iterable[Event], tip: Tip, packer: Packer) -> Iterator[Link]:
+    """They follow `tip`."""
     for entries in _batches(id, events):
         link = tip.extend(packer.pack(entries))
         yield link

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import attrs
 
 from redrive.store import keys
+from redrive.store.amending import amendments, events_named
 from redrive.store.chain import Damaged
 from redrive.store.errors import DamagedRun
 from redrive.store.log import Log, reading
@@ -26,13 +27,16 @@ class Proof:
     signer: str | None = None  # A key's fingerprint.
     # Of a redacted export: the original's `run`, `head` and `signer`, and what was `asked` and `withheld`.
     redacted: dict[str, Any] | None = None
+    # For each time that secrets were taken out: its mark's `seq`, the `events`, and any `original` head.
+    amended: list[dict[str, Any]] = attrs.Factory(list)
 
 
 def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
     """`key` is the file of the public key that must have signed it."""
     expected = None if key is None else keys.public_key(key)
     try:
-        ended, original = log.last.kind == "end" and log.gap is None, _original(log)
+        amended = amendments(log)
+        ended, original = log.last.kind == "end" and log.gap is None, _original(log, len(amended))
     except DamagedRun as error:
         return tampered(error)
     # Opening the log has checked its chain, and that its signature is genuine and its own.
@@ -40,7 +44,16 @@ def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
     signer = keys.fingerprint(signature.key) if signature else None
     holds = expected is None or (ended and signature is not None and signature.key == expected)
     proof = Proof(
-        "signed", "", holds, None if ended else len(log), log.id, log.head, len(log), signer, original
+        "signed",
+        "",
+        holds,
+        None if ended else len(log),
+        log.id,
+        log.head,
+        len(log),
+        signer,
+        original,
+        amended,
     )
     if expected and signature and signature.key != expected:
         text = (
@@ -58,7 +71,20 @@ def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
         by = f", signed with the key {original['signer']}" if original["signer"] else ""
         text += f" It is a redacted copy of the run with the head {original['head']}{by}. {withheld(log)}"
         verdict = "unsigned" if expected and not signature else "redacted"
+    if amended:
+        text += f" {_amended(amended)}"
+    if log.stranded:
+        text += f" Its writer was killed while taking a secret out of it. To finish: redrive scrub {log.id}"
     return attrs.evolve(proof, verdict=verdict, text=text)
+
+
+def _amended(amended: list[dict[str, Any]]) -> str:
+    seqs = sorted({seq for each in amended for seq in each["events"]})
+    text = f"Amended: a secret was taken out of {events_named(seqs)} after logging."
+    if heads := [each["original"] for each in amended if each["original"]]:
+        text += f" It says that it was made from the log with the head {heads[0]}, whose signature, if any, "
+        text += "does not cover it."
+    return text
 
 
 def withheld(log: Log) -> str:
@@ -70,7 +96,8 @@ def withheld(log: Log) -> str:
     return f"Withheld: {asked}{repeats}. Payloads left out: {counts or 'none'}."
 
 
-def _original(log: Log) -> dict[str, Any] | None:
+def _original(log: Log, marks: int) -> dict[str, Any] | None:
+    """`marks` counts its amendments, which may have come after it was redacted."""
     with reading(f"Run {log.id}"):
         match log.start.data:
             case {
@@ -86,7 +113,8 @@ def _original(log: Log) -> dict[str, Any] | None:
         signer = None
         if fields := log.start.data["redacted"].get("signature"):
             # Redacting keeps every event, so this also shows that none was dropped on the way.
-            (signature := from_json(fields, f"Run {log.id}")).check(head, len(log), None)
+            signature = from_json(fields, f"Run {log.id}")
+            signature.check(head, max(min(signature.events, len(log)), len(log) - marks), None)
             signer = keys.fingerprint(signature.key)
     return {"run": run, "head": head, "signer": signer, "asked": asked, "withheld": counts}
 

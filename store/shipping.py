@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ import attrs
 
 from redrive.store import marks
 from redrive.store.ages import made
+from redrive.store.amending import amendments, earlier_heads, events_named
 from redrive.store.bundle import export_bundle, open_bundle
 from redrive.store.destinations import Destination, Unreachable, destination_at
 from redrive.store.errors import RedriveError
@@ -26,9 +28,15 @@ class Shipped:
     status: Literal["shipped", "already_there", "active", "failed"]
     url: str | None = None
     note: str | None = None
+    # The events of the copy from which secrets were taken on its way.
+    amended: list[int] | None = None
 
 
-def ship(store: Store, url: str) -> Iterator[Shipped]:
+# Gives a log itself, or an amended copy if it has secrets.
+Clear = Callable[[Log], Log]
+
+
+def ship(store: Store, url: str, clear: Clear) -> Iterator[Shipped]:
     """Oldest first. Raises `Unreachable` as soon as the destination fails."""
     destination = destination_at(url)
     if Path(destination.shown).is_relative_to(os.path.realpath(store.path)):
@@ -42,7 +50,7 @@ def ship(store: Store, url: str) -> Iterator[Shipped]:
     for folder in folders:
         try:
             with reading(f"Run {folder.name}"):
-                shipped = _ship(folder, destination, sizes)
+                shipped = _ship(folder, destination, sizes, clear)
         except Unreachable:
             raise
         except RedriveError as error:
@@ -52,7 +60,7 @@ def ship(store: Store, url: str) -> Iterator[Shipped]:
         yield shipped
 
 
-def _ship(folder: Path, destination: Destination, sizes: dict[str, int]) -> Shipped:
+def _ship(folder: Path, destination: Destination, sizes: dict[str, int], clear: Clear) -> Shipped:
     id, key = folder.name, marks.key_of(destination.shown)
     if is_held(folder):
         return Shipped(id, "active")
@@ -63,49 +71,71 @@ def _ship(folder: Path, destination: Destination, sizes: dict[str, int]) -> Ship
     with open_run(folder) as log:
         if log.active:
             return Shipped(id, "active")
+        copy = clear(log)
         for aside in dict.fromkeys([*(each.aside for each in earlier), "", log.head[:12]]):
             shipment = Shipment(key, aside)
-            if shipped := _ship_as(folder, log, destination, shipment, shipment.name(id) in sizes):
-                return shipped
+            if shipped := _ship_as(folder, log, copy, destination, shipment, shipment.name(id) in sizes):
+                return shipped if copy is log else _told_of_amendment(shipped, log, copy)
     raise RedriveError(f"Run {id} was not shipped: other runs have its names in {destination.shown}.")
 
 
+def _told_of_amendment(shipped: Shipped, log: Log, copy: Log) -> Shipped:
+    seqs, fix = amendments(copy)[-1]["events"], f"redrive scrub {shlex.quote(log.id)}"
+    if shipped.status == "shipped":
+        unsigned = ", which is therefore not signed" if log.signature else ""
+        note = (
+            f"Secrets were taken out of {events_named(seqs)} of that copy{unsigned}. For the store too: {fix}"
+        )
+        shipped = attrs.evolve(shipped, amended=seqs)
+    else:
+        note = (
+            f"The run has secrets in {events_named(seqs)}, and so may that copy. Ship it again after: {fix}"
+        )
+    return attrs.evolve(shipped, note=" ".join(filter(None, [shipped.note, note])))
+
+
 def _ship_as(
-    folder: Path, log: Log, destination: Destination, shipment: Shipment, is_taken: bool
+    folder: Path, log: Log, copy: Log, destination: Destination, shipment: Shipment, is_taken: bool
 ) -> Shipped | None:
-    """None if another run has that name."""
+    """`copy` is what is to be sent for `log`. None if another run has that name."""
     name = shipment.name(log.id)
     if not is_taken:
         # First, so that `erase` knows of the copy however this ends.
         _note(folder, shipment)
-        if receipt := destination.put(log, name, replacing=False):
+        if receipt := destination.put(copy, name, replacing=False):
             return _arrived(folder, log, destination, shipment.having(receipt), "shipped")
         with contextlib.suppress(OSError):
             shipment.file(folder).unlink()
     with destination.fetched(name) as theirs:
         if not os.path.isfile(theirs):
             return None
-        relation, found = _relation(theirs, log), Receipt.of(theirs)
+        sent = [each.head for each in marks.shipments(folder) if each.head and each.name(log.id) == name]
+        relation, found = _relation(theirs, log, copy, sent), Receipt.of(theirs)
     if relation == "other":
         return None
     if relation == "whole":
         return _arrived(folder, log, destination, shipment.having(found), "already_there")
     _note(folder, shipment)
-    receipt = destination.put(log, name, replacing=True)
-    return receipt and _arrived(folder, log, destination, shipment.having(receipt), "shipped")
+    receipt = destination.put(copy, name, replacing=True)
+    return _arrived(folder, log, destination, shipment.having(receipt), "shipped") if receipt else None
 
 
-def _relation(theirs: str, log: Log) -> Literal["whole", "part", "other"]:
-    """Whether that file holds all of this run, its beginning or remains, or something else."""
+def _relation(theirs: str, log: Log, copy: Log, sent: list[str]) -> Literal["whole", "part", "other"]:
+    """Whether that file holds all of this run; its beginning, remains or unamended form; or something else.
+
+    `sent` has the beginnings of the heads that the run had when it was shipped before.
+    """
     try:
         with open_bundle(theirs) as there:
-            if _passes_through(there, log.head):
+            heads = {there.head, *earlier_heads(there)}
+            if log.head in heads | _hashes(there):
                 return "whole"
-            return "part" if _passes_through(log, there.head) else "other"
+            is_earlier = heads & {*_hashes(log), *earlier_heads(log)}
+            return "part" if is_earlier or any(head[:HEAD_DIGITS] in sent for head in heads) else "other"
     except RedriveError:
         # Not every file system puts a file in place whole.
         with tempfile.TemporaryDirectory() as scratch:
-            export_bundle(log, ours := Path(scratch, "bundle"))
+            export_bundle(copy, ours := Path(scratch, "bundle"))
             return "part" if _is_remains(theirs, ours) else "other"
 
 
@@ -116,8 +146,8 @@ def _is_remains(damaged: str, whole: Path) -> bool:
         return header.startswith(theirs.read(len(header))) or Receipt.of(damaged) == Receipt.of(whole)
 
 
-def _passes_through(log: Log, head: str) -> bool:
-    return any(link.tip.head.hex() == head for link in log.chain())
+def _hashes(log: Log) -> set[str]:
+    return {link.tip.head.hex() for link in log.chain()}
 
 
 def _arrived(

@@ -81,6 +81,10 @@ def write_signature(folder: Path, signature: Signature) -> None:
     partial.replace(folder / _SIGNATURE)
 
 
+def remove_signature(folder: Path) -> None:
+    (folder / _SIGNATURE).unlink(missing_ok=True)
+
+
 def read_signature(folder: Path) -> Signature | None:
     try:
         with open(folder / _SIGNATURE, "rb") as file:

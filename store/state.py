@@ -59,6 +59,13 @@ def write_gap(folder: Path, state: State) -> None:
         (folder / GAP).touch(0o600)
 
 
+def clear_gap(folder: Path, state: State) -> None:
+    """Undoes `write_gap`. `state` is as it was before that."""
+    write_state(folder, state)
+    if state.gap is None:
+        (folder / GAP).unlink(missing_ok=True)
+
+
 def read_state(folder: Path) -> State:
     path = folder / STATE
     data = _read(path)

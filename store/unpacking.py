@@ -18,8 +18,8 @@ _MAX_WINDOW = 8 * MIB
 _SIP = 512
 
 
-def unpack(blocks: Iterable[Block]) -> Iterator[Event]:
-    seq = 0
+def unpack(blocks: Iterable[Block], seq: int = 0) -> Iterator[Event]:
+    """`seq` is the number of their first event."""
     for block in blocks:
         if block.fresh:
             unpacker = _Unpacker()

@@ -2,13 +2,20 @@
 
 import _thread
 import contextlib
+import itertools
+import json
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from pathlib import Path
 from typing import Any
 
-from redrive.store import flusher
-from redrive.store.amending import Amendment
+from redrive.store import changes, flusher
+from redrive.store.amending import Amendment, events_from
 from redrive.store.chain import MAX_BLOCK_EVENTS
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+from redrive.store.folders import RUNS, OldFolder
+from redrive.store.log import open_run
 from redrive.store.packing import Entry, prepare
 from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
 from redrive.store.system import after_fork
@@ -25,6 +32,24 @@ def entry_for(id: str, kind: str, task: str, time: float, data: dict[str, Any]) 
         raise LogFailed(f"Run {id} cannot log a {kind} event: {cause(error)}.") from error
 
 
+def _event_of(seq: int, entry: Entry) -> Event:
+    _, _, fields = json.loads(entry.fields.decode(errors="surrogatepass"))
+    time = entry.time / 1e6 if type(entry.time) is int else entry.time
+    return Event(seq, entry.kind, entry.task, time, fields | entry.values)
+
+
+def amend_at_rest(store: Path, id: str, plan: Callable[[], Amendment | None], *, is_own: bool) -> bool:
+    """Whether it was amended. `plan` is asked once nobody else can change the run."""
+    try:
+        with contextlib.closing(Sink(OldFolder(store, id))) as sink:
+            if amendment := plan():
+                changes.note(store, id)
+                sink.amend_at_rest(amendment, is_own=is_own)
+            return bool(amendment)
+    except WRITE_ERRORS as error:
+        raise LogFailed(f"Run {id} cannot be amended: {cause(error)}.") from error
+
+
 class LogWriter:
     """The one writer of a run.
 
@@ -35,7 +60,7 @@ class LogWriter:
     def __init__(self, id: str, sink: Sink, on_failure: Callable[[Exception], None]) -> None:
         self.id = id
         self._sink: Sink | None = sink
-        self._on_failure = on_failure
+        self._store, self._on_failure = sink.store, on_failure
         self._lock = _thread.RLock()
         self._pending: dict[int, Entry] = {}
         self._next, self._bytes = sink.committed(), 0
@@ -81,9 +106,55 @@ class LogWriter:
         """Commit what can be, stop logging, and mark the run as having a gap. The first reason stands."""
         self._exclusively(lambda: self._mark_gap(reason))
 
-    def close(self, amend: Amendment | None = None) -> None:
+    def close(self) -> None:
         """Commit and let go of the run. If that commit fails, mark the gap and raise `LogFailed`."""
-        self._exclusively(lambda: self._close(amend))
+        self._exclusively(self._close)
+
+    def events(self, first: int = 0) -> Generator[Event]:
+        """From number `first` on, committed or not. No other thread can write until it is spent."""
+        with self._lock:
+            if self._sink:
+                waiting = self._waiting(committed := self._sink.committed())
+                yield from itertools.islice(self._sink.events(first), max(committed - first, 0))
+                yield from (event for event in waiting if event.seq >= first)
+            elif (folder := self._store / RUNS / self.id).exists():
+                with open_run(folder) as log:
+                    yield from events_from(log.chain(), first)
+
+    def amend(self, amendment: Amendment, time: float) -> None:
+        """Change events, and add the mark that says so. It may be closed by now."""
+        self._exclusively(lambda: self._amend(amendment, time))
+
+    def _waiting(self, committed: int) -> list[Event]:
+        return [_event_of(seq, entry) for seq, entry in list(self._pending.items()) if seq >= committed]
+
+    def _amend(self, amendment: Amendment, time: float) -> None:
+        if self._sink and not self._logging:
+            self._close()
+        if not (sink := self._sink):
+            if (self._store / RUNS / self.id).exists():
+                amend_at_rest(self._store, self.id, lambda: amendment, is_own=True)
+            return
+        try:
+            committed = sink.committed()
+            for event in amendment.changed(self._waiting(committed)):
+                self._pending[event.seq] = entry_for(
+                    self.id, event.kind, event.task, event.time, {**event.data}
+                )
+            self.extend([entry_for(self.id, "mark", "main", time, amendment.mark())])
+            if (first := min(amendment.seqs, default=committed)) < committed:
+                waiting = self._waiting(committed)
+                sink.amend(
+                    amendment, first, lambda stored: itertools.chain(amendment.changed(stored), waiting)
+                )
+        except (RedriveError, *WRITE_ERRORS) as error:
+            # What is waiting may still have the secret, or may no longer follow what is stored.
+            sink.mark_gap(cause(error))
+            self._logging = False
+            self._pending.clear()
+            raise
+        if first >= committed and not self._timed:
+            self._set_timer()
 
     def _exclusively(self, action: Callable[[], None]) -> None:
         with self._lock:
@@ -136,7 +207,7 @@ class LogWriter:
         self._logging = False
         self._pending.clear()
 
-    def _close(self, amend: Amendment | None) -> None:
+    def _close(self) -> None:
         if self._sink is None:
             return
         self._closed = True
@@ -148,8 +219,6 @@ class LogWriter:
         finally:
             sink, self._sink = self._sink, None
             with contextlib.closing(sink):
-                if amend:
-                    sink.amend(amend)
                 sink.seal()
 
     def _set_timer(self) -> None:

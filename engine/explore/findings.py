@@ -12,6 +12,7 @@ from redrive.engine.explore.child import Child
 from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.job import Job, Outcome, Rules
 from redrive.engine.explore.options import Departure, Label
+from redrive.store.amending import earlier_heads
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -98,7 +99,7 @@ def open_parent(store: Store, log: Log, ref: str) -> Log | None:
             found = store.open(place)
         except RedriveError:
             continue
-        if found.head == parent["head"]:
+        if found.head == parent["head"] or parent["head"] in earlier_heads(found):
             return found
         found.close()
     return None

@@ -21,7 +21,8 @@ class Continued(Journal):
         self._logged: dict[Hashable, collections.deque[int]] = collections.defaultdict(collections.deque)
 
     def go_on(self, writer: LogWriter, events: Iterable[Event]) -> None:
-        self._writer, self._id = writer, writer.id
+        self._take(writer, is_new=False)
+        self._id = writer.id
         for event in events:
             # A body's output is not made again.
             if event.kind in ("spawn", "exit", "choice", "mark") and "call" not in event.data:

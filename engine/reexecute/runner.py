@@ -1,5 +1,6 @@
 """Drives a rerun or a fork, and logs it as a new run."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,14 +8,18 @@ import attrs
 
 from redrive.engine import recorder
 from redrive.engine.answers import Answer
+from redrive.engine.diagnostics import warn
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import notices
 from redrive.engine.inputs import changes
 from redrive.engine.reexecute.plan import Plan
 from redrive.engine.reexecute.rerun import Rerun
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.rescan import clear_in
 from redrive.engine.sources.judge import Judge
 from redrive.engine.stage import Options, Stage
+from redrive.store import marks
+from redrive.store.amending import events_named
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 from redrive.store.runs import Store
@@ -49,6 +54,8 @@ def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) 
             ending = run.drive(agent)
     finally:
         writer.close()
+    if found := clear_in(log, run.secrets):
+        warn(_to_scrub(log, options.ref, store, *found), run=log.id)
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
     if isinstance(source.stop, Diverged | RedriveError):
@@ -56,6 +63,15 @@ def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) 
             store.remove(writer.id)
         raise source.stop.with_traceback(None)
     return Made(writer.id, ending, source, list(_notes(run, stage, source, plan.at)), bool(stage.changed))
+
+
+def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[str]) -> str:
+    words = ["redrive", "scrub", log.id, "--store", str(store.path), *(f"--found={each}" for each in places)]
+    fix = shlex.join(words)
+    if not marks.is_in(store.path, log):
+        importing = shlex.join(["redrive", "import", ref, "--store", str(store.path)])
+        fix = f"{importing} && {fix}; then export it anew"
+    return f"run {log.id} holds a credential in clear, in {events_named(seqs)}. To take it out: {fix}"
 
 
 def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, Any]:

@@ -7,19 +7,22 @@ from redrive._describe import views
 from redrive._export.ids import trace_id
 from redrive.engine import shapes
 from redrive.engine.history import Exchange, exchanges, outcome_of, tags_of
+from redrive.store.amending import is_amendment
 from redrive.store.events import Event
 from redrive.store.log import Log
 
 
 def summarize(log: Log) -> dict[str, Any]:
     taggings: list[Event] = []
-    last = log.start
+    last, originals = log.start, list[str]()
 
     def events() -> Iterator[Event]:
         nonlocal last
         for last in shapes.checked(log):
             if last.kind == "start" or (last.kind == "mark" and last.data["type"] == "tag"):
                 taggings.append(last)
+            elif is_amendment(last) and "original" in last.data:
+                originals.append(last.data["original"])
             yield last
 
     totals = dict.fromkeys(("calls", "in_doubt", "input_tokens", "output_tokens"), 0)
@@ -45,9 +48,8 @@ def summarize(log: Log) -> dict[str, Any]:
         "tags": tags,
         "earlier_tags": [[key, value] for key, value in ever if tags[key] != value],
         "parent": start.get("parent", {}).get("run"),
-        "made_from": {
-            start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start
-        },
+        "made_from": dict.fromkeys(originals, log.id)
+        | {start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start},
         "trace": trace_id(log),
         "called": sorted(called),
         "models": list(models.values()),

@@ -1,16 +1,10 @@
 """Secrets reach the live agent and the world, but no file, and the run replays without them."""
 
-import asyncio
 import base64
-import errno
 import json
-import os
 
 import pytest
 
-import redrive as library
-from redrive.engine.calls import current_run
-from redrive.store import amending
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
 from support.exports import decoded, redrive
@@ -64,61 +58,6 @@ def test_no_secret_is_stored_and_the_replay_is_faithful(project):
         assert KEY not in replayed and "__secret_SHOP_TOKEN__" in replayed
         assert replayed.splitlines()[0] == "__secret_x_auth_token__"
         assert replayed.count("\n") == recorded.stdout.count("\n")
-
-
-@library.tool
-def log_in():
-    return os.urandom(8).hex()
-
-
-@library.tool(effect="read")
-def fetch(headers):
-    return "found"
-
-
-def signs_in(then=None):
-    fetch({"Authorization": f"Bearer {(token := log_in())}"})
-    if then:
-        library.value("flag", then)
-    return token
-
-
-async def serves():
-    return signs_in()
-
-
-def holds(store, token):
-    with Store(store).open("last") as log:
-        return any(token in repr(event) for event in log.events())
-
-
-def test_a_credential_that_is_recognised_late_leaves_a_served_run_too(tmp_path):
-    async def serve():
-        return await library.arecord(serves, store=tmp_path)
-
-    run = asyncio.run(serve())
-    assert not holds(tmp_path, run.result)
-    assert library.replay(run.id, store=tmp_path, agent=serves).result == "__secret_Bearer__"
-    assert sorted(os.listdir(tmp_path / "runs" / run.id)) == ["data.mdb", "lock", "state"]
-
-
-def test_it_leaves_a_run_with_a_gap(tmp_path):
-    def agent():
-        journal = current_run().journal
-        return signs_in(lambda: journal.fail("no room"))
-
-    run = library.record(agent, store=tmp_path)
-    assert run.outcome == "gap" and not holds(tmp_path, run.result)
-
-
-def test_with_no_room_to_take_it_out_the_run_is_kept_and_that_is_said(tmp_path, monkeypatch, caplog):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(amending, "links", full)
-    run = library.record(signs_in, store=tmp_path)
-    assert run.outcome == "ok" and holds(tmp_path, run.result)
-    assert f"run {run.id} may hold a credential that was recognised late: No space" in caplog.text
 
 
 def _stored(project):

@@ -37,7 +37,7 @@ def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[Seen]:
     names: dict[int, list[Any]] = {}
     for event in log.events():
         words, data = timeline.describe(event), event.data
-        if "inner" in data or data.get("type") in ("source", "resume", "inputs"):
+        if "inner" in data or data.get("type") in ("source", "resume", "inputs", "amended"):
             continue
         if event.kind == "call":
             names[event.seq] = [data["name"], data["ordinal"]]

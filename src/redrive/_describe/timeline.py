@@ -9,6 +9,7 @@ from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange, exchanges
 from redrive.engine.words import count
 from redrive.store import codec
+from redrive.store.amending import events_named
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
 
@@ -159,6 +160,8 @@ def _mark(mark: Event) -> str:
             return f"{data['type']} {data['name']}"
         case "resume":
             return "RESUMED" + (f", resolving {as_text(data['resolved'])}" if data.get("resolved") else "")
+        case "amended":
+            return f"AMENDED: a secret was taken out of {events_named(data['events'])}"
         case "tag":
             return f"tag {as_text(data['tags'])}"
     return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"

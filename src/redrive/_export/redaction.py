@@ -24,7 +24,7 @@ _PLAIN_FIELDS = """
     open tools ambient parent finding trace error type name ordinal effect site inner label call status
     deadline signal source setting index pick switch line outcome spun stopped at_once spins step late stream
     after redirected resolved text withheld default cancel effects safe
-    of short unbuffered overstay back
+    of short unbuffered overstay back events original gap
 """
 _KNOWN = frozenset(_PLAIN_FIELDS.split())
 _DEFINED = re.compile(r"\b(?:def|class) +(\w+)")

@@ -12,6 +12,7 @@ from redrive.engine import shapes
 from redrive.engine.divergence import error_summary
 from redrive.engine.history import Exchange
 from redrive.store import codec
+from redrive.store.amending import events_named
 from redrive.store.events import Event
 
 # `verb` says what sort it is, and `seq` is the event that tells it in full.
@@ -52,6 +53,8 @@ def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
         yield {"verb": "note", "name": "left"}
     elif kind == "mark" and what in (*shapes.NOTES, "deadlock", "resume"):
         yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
+    elif kind == "mark" and what == "amended":
+        yield {"verb": "note", "name": what, "output": shown(f"In {events_named(event.data['events'])}.")}
     elif kind == "end":
         yield {"verb": "ended", "status": event.data["outcome"], **_outcome(reading.event(event.seq))}
 

@@ -4,30 +4,42 @@ import os
 from collections.abc import Sequence
 
 from redrive._export.ids import trace_id
+from redrive._settings import Settings
+from redrive.cli.scrubbing import notes_on
 from redrive.cli.terminal import echo, inert
-from redrive.engine import shapes
+from redrive.engine.secrets.rescan import without_secrets
 from redrive.engine.words import count
 from redrive.store import keys, proof
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
 from redrive.store.ids import SUFFIX
-from redrive.store.runs import Log, Store
+from redrive.store.runs import Log
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _KINDS = "a bundle's name ends in .redrive, a page's in .html, and that of OTLP spans in .json"
 
 
 def export(
-    store: Store, run: str, output: str | None, otlp: str | None, redact: Sequence[str], content: bool | None
+    chosen: Settings,
+    run: str,
+    output: str | None,
+    otlp: str | None,
+    redact: Sequence[str],
+    content: bool | None,
 ) -> None:
     if output is None and otlp is None:
         raise RedriveError(f"Give -o FILE or --otlp URL: {_KINDS}.")
     if output is not None and not output.endswith((SUFFIX, ".html", ".json")):
         raise RedriveError(f"{output} cannot be written: {_KINDS}.")
-    if redact and output and os.path.exists(output) and os.path.exists(run) and os.path.samefile(run, output):
+    is_same = output and os.path.exists(output) and os.path.exists(run) and os.path.samefile(run, output)
+    if redact and is_same:
         raise RedriveError(f"{output} is the original, which redacting would lose: choose another name.")
-    with store.open(run) as log:
-        shapes.check(log)
+    with chosen.store.open(run) as original:
+        log = without_secrets(original, chosen.secrets)
+        if (notes := notes_on(chosen.store, original, log)) and is_same and original.signature:
+            raise RedriveError(
+                f"{output} is the signed original, and has secrets to take out: choose another name."
+            )
         if redact:
             from redrive._export import redaction
 
@@ -37,6 +49,8 @@ def export(
             _export_whole(log, output)
         if file or otlp is not None:
             _export_spans(log, file, otlp, content)
+        for note in notes:
+            echo(inert(note))
         if redact:
             echo(inert(proof.withheld(log)))
             if output and output.endswith(SUFFIX) and not log.signature:

@@ -8,9 +8,11 @@ from typing import Any
 import attrs
 
 from redrive import _erasing
+from redrive._settings import Settings
 from redrive.cli.listing import tell_of_backlog
 from redrive.cli.quantities import in_units
 from redrive.cli.terminal import echo, inert, say
+from redrive.engine.secrets.rescan import without_secrets
 from redrive.engine.words import count
 from redrive.store import marks, pruning, shipping
 from redrive.store.runs import Store
@@ -23,9 +25,9 @@ _WHY_SPARED = {
 }
 
 
-def ship(store: Store, url: str, *, as_json: bool) -> int:
+def ship(chosen: Settings, url: str, *, as_json: bool) -> int:
     totals = collections.Counter[str]()
-    for each in shipping.ship(store, url):
+    for each in shipping.ship(chosen.store, url, lambda log: without_secrets(log, chosen.secrets)):
         totals[each.status] += 1
         if as_json:
             echo(json.dumps(attrs.asdict(each)))

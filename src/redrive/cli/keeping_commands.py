@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import id_option, json_option, opened_store, pairs, store_option
+from redrive.cli.options import chosen_store, id_option, json_option, opened_store, pairs, store_option
 from redrive.cli.quantities import moment, size
 from redrive.cli.terminal import echo
 
@@ -77,9 +77,10 @@ def ship(url: str, store: str | None, as_json: bool) -> None:
 
     URL is a folder, or such as s3://bucket/path. Runs that are already there are not sent again.
     """
+    from redrive._settings import settings
     from redrive.cli import keeping
 
-    sys.exit(keeping.ship(opened_store(store), url, as_json=as_json))
+    sys.exit(keeping.ship(settings(chosen_store(store)), url, as_json=as_json))
 
 
 @click.command()

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from redrive._settings import settings
+from redrive.cli.scrubbing import notes_on
 from redrive.cli.terminal import echo, inert, say
 from redrive.engine import stage
 from redrive.engine.divergence import error_summary
 from redrive.engine.explore import findings
+from redrive.engine.secrets.rescan import without_secrets
 from redrive.engine.sources.recording import Recording
 from redrive.store import marks
+from redrive.store.amending import earlier_heads
 from redrive.store.bundle import export_bundle, open_bundle
 from redrive.store.errors import RedriveError
 from redrive.store.folders import RUNS
@@ -31,7 +34,7 @@ def test_{name}({fixture}):
 
 
 def pin(run: str, store_option: str | None, folder: str) -> None:
-    store = settings(store_option).store
+    store = (chosen := settings(store_option)).store
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(store.open(run))
         recording, name = Recording(log), re.sub(r"\W", "_", log.id, flags=re.ASCII)
@@ -39,27 +42,35 @@ def pin(run: str, store_option: str | None, folder: str) -> None:
         test, bundle = Path(folder, f"test_{name}.py"), Path(folder, f"{name}.redrive")
         bundles = {bundle: log}
         if parent := findings.open_parent(store, log, run):
-            bundles[Path(folder, findings.PARENTS, findings.bundle_name(parent.head))] = parent
+            bundles[
+                Path(folder, findings.PARENTS, findings.bundle_name(log.start.data["parent"]["head"]))
+            ] = parent
             stack.enter_context(parent)
         elif "finding" in log.start.data:
             say(f"the recording that {log.id} came from is gone, so fixed code may lack answers.")
+        copies = {path: without_secrets(each, chosen.secrets) for path, each in bundles.items()}
+        if copies[bundle] is not log:
+            # The test quotes its error.
+            recording = Recording(copies[bundle])
         text = _test(recording, name, bundle, stage.folder_of(recording, str(store.path)))
         try:
-            _write(test, text, bundles)
+            _write(test, text, copies)
         except OSError as error:
             raise RedriveError(f"{error.filename} cannot be written: {error.strerror}.") from None
         for path, pinned in bundles.items():
-            _mark(store.path / RUNS / pinned.id, pinned, path)
+            _mark(store.path, pinned, path)
+            for note in notes_on(store, pinned, copies[path]):
+                echo(inert(note))
     echo(inert(f"Wrote {', '.join(map(str, [test, *bundles]))}."))
     verdict = "It fails until the bug is fixed" if _failure(recording) else "It fails if the agent strays"
     echo(inert(f"{verdict}: pytest {shlex.quote(str(test))}"))
 
 
-def _mark(folder: Path, log: Log, bundle: Path) -> None:
+def _mark(store: Path, log: Log, bundle: Path) -> None:
     """So that `prune` spares it, and `erase` can tell of the bundle."""
     try:
-        if marks.head_of(folder) == log.head[: marks.HEAD_DIGITS] or log.active:
-            marks.pin(folder, os.path.abspath(bundle))
+        if marks.is_in(store, log):
+            marks.pin(store / RUNS / log.id, os.path.abspath(bundle))
     except OSError as error:
         say(f"run {log.id} could not be marked as pinned, so prune may remove it: {error.strerror}.")
 
@@ -123,7 +134,7 @@ def _write(test: Path, text: str, bundles: dict[Path, Log]) -> None:
     for path, log in bundles.items():
         if path.exists():
             with open_bundle(path) as there:
-                if there.head != log.head:
+                if {there.head, *earlier_heads(there)}.isdisjoint([log.head, *earlier_heads(log)]):
                     raise RedriveError(f"{path} holds another run: remove it, or pin to another folder.")
     if test.exists() and test.read_bytes() != text.encode():
         raise RedriveError(f"{test} exists, with other content: remove it, or pin to another folder.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from redrive.cli.options import json_option, opened_store, run_argument, store_option
+from redrive.cli.options import chosen_store, json_option, opened_store, run_argument, store_option
 from redrive.cli.terminal import echo, inert
 from redrive.store.errors import DamagedRun
 
@@ -35,9 +35,26 @@ from redrive.store.errors import DamagedRun
 )
 def export(run: str, store: str | None, **options: Any) -> None:
     """Write a run to one file, or send it to a tracing backend."""
+    from redrive._settings import settings
     from redrive.cli import exporting
 
-    exporting.export(opened_store(store), run, **options)
+    exporting.export(settings(chosen_store(store)), run, **options)
+
+
+@click.command()
+@run_argument
+@store_option
+@click.option("--secret", "patterns", metavar="REGEX", multiple=True, help="Also hide whatever matches.")
+@click.option("--found", metavar="PLACE", multiple=True, help="Also hide the secret that a fork found there.")
+def scrub(run: str, store: str | None, patterns: tuple[str, ...], found: tuple[str, ...]) -> None:
+    """Take the secrets that today's rules find out of a stored run.
+
+    The run gets a mark that says so, and a new head.
+    """
+    from redrive._settings import settings
+    from redrive.cli import scrubbing
+
+    scrubbing.scrub(settings(chosen_store(store), patterns), run, found)
 
 
 @click.command()
@@ -72,7 +89,9 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
     if as_json:
         echo(json.dumps(attrs.asdict(found)))
     else:
-        for sentence in re.split(r"(?<=\.) (?=It is a|Withheld:)", f"{found.verdict}: {found.text}"):
+        for sentence in re.split(
+            r"(?<=\.) (?=It is a|Withheld:|Amended:|Its writer)", f"{found.verdict}: {found.text}"
+        ):
             echo(inert(sentence))
         if found.head:
             echo(f"This log's head, after {found.events:,} events, is {found.head}.")
@@ -81,4 +100,4 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
     sys.exit(0 if found.holds else 1)
 
 
-COMMANDS = [export, keygen, verify]
+COMMANDS = [export, keygen, scrub, verify]

@@ -112,7 +112,10 @@ export async function runPage(source, allowRun) {
   async function poll() {
     const [wasAtEnd, began] = [run.seq === run.last && run.now === null, performance.now()];
     const before = run.seq;
+    const known = run.shape.length;
     await run.grow().then(() => fill(trouble), (error) => fill(trouble, problem(error)));
+    // Whatever the page has of earlier events may hold the secret.
+    if (run.shape.slice(known).some((shape) => shape.kind === "mark" && shape.type === "amended")) return location.reload();
     if (wasAtEnd && run.seq === before && run.last > before) run.goto(run.last);
     if (run.outcome === "running") setTimeout(poll, POLL + 3 * (performance.now() - began));
   }

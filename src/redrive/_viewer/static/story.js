@@ -22,6 +22,7 @@ const NOTES = {
   note: "A value is in the record only in part",
   deadlock: "The agent was stuck",
   left: "Whoever asked left before the answer was complete",
+  amended: "A secret was taken out of the record",
   resume: "The run was interrupted, and taken up again here",
 };
 const STATUSES = {
@@ -45,7 +46,7 @@ function telling({ verb, name, status, label, calls }) {
     heard: ["person", "good", ["It waited for an answer: ", named], "Asked", "Heard"],
     did: ["bolt", "write", [isDone ? "It took an action: " : "It asked for an action: ", named], "With", "Result"],
     said: ["speech", "plain", "It said"],
-    note: ["warning", ["resume", "left"].includes(name) ? "plain" : "bad", NOTES[name]],
+    note: ["warning", ["resume", "left", "amended"].includes(name) ? "plain" : "bad", NOTES[name]],
     ended: ["flag", toneOf(status), ENDINGS[status]],
   }[verb];
 }

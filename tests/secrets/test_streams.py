@@ -279,6 +279,7 @@ def test_a_kill_strands_nothing_and_resume_has_the_secret_back(project):
     project.write("agent.py", "from tools import ask, save\nsave(''.join(ask()))")
     kill = project.write("kill", "")
     project.redrive("record", "agent.py", env=ENV, expect=-signal.SIGKILL)
+    assert leaks(project.store, f"s {KEY[:2]}", KEY[2:6]) == []
     kill.unlink()
     [call] = (each["seq"] for each in project.events() if each.get("name") == "save")
     project.redrive("resume", "last", "--resolve", f"{call}=retry", env=ENV)

@@ -1,5 +1,6 @@
 """Tells when a write to a file cannot be cleared of secrets, or compared, without those that follow it."""
 
+import collections
 import contextlib
 import weakref
 
@@ -24,6 +25,8 @@ class Writes:
         self._count = 0
         # The end of what was written last, and the part of that which may begin a secret.
         self._last = self._held = b""
+        # The calls and contents of the latest writes, as far back as that part may go.
+        self._logged: collections.deque[tuple[int, bytes]] = collections.deque(maxlen=_TRIFLE)
 
     def is_part_of_more(self, marks: Marks, content: bytes) -> bool:
         self._count += 1
@@ -38,6 +41,24 @@ class Writes:
         marks.add(step, *numbers)
         self._held = self._last[len(self._last) - numbers[0] :]
         return True
+
+    def note(self, call: int, content: bytes) -> None:
+        """Of a write that is logged as it is."""
+        if not self._held:
+            self._logged.clear()
+        elif content:
+            self._logged.append((call, content))
+
+    def amended(self, secrets: Secrets, following: bytes) -> dict[int, bytes]:
+        """By call: each write that ended as a secret began, with its placeholder's start instead."""
+        held, found = self._held, {}
+        start = secrets.scrub_text(held + following)[: len(held)] if held and self._logged else held
+        while start != held[: len(start)] and self._logged:
+            call, content = self._logged.pop()
+            size = min(len(content), len(start))
+            found[call], start = content[:-size] + start[-size:], start[:-size]
+        self._logged.clear()
+        return found
 
     def take_held(self) -> bytes:
         """A secret's first letters, which went with an earlier write. They are logged again, to be found."""

@@ -16,7 +16,7 @@ from redrive.adapters.stdlib.file_blocks import SWALLOWED, Blocks
 from redrive.adapters.stdlib.file_copies import Copy
 from redrive.adapters.stdlib.file_writes import Writes, being_read
 from redrive.adapters.stdlib.paths import Named
-from redrive.engine.calls import current_run
+from redrive.engine.calls import current_body, current_run
 from redrive.engine.file_marks import Marks
 from redrive.engine.reads import Kind, read
 from redrive.engine.secrets import packed
@@ -145,6 +145,8 @@ class Opened:
 
         def body() -> int | None:
             written = perform()
+            if content is not None and (call := current_body()):
+                self._writes.note(call.seq, content)
             return None if written == size else written or 0
 
         shown = readable if self.marks else from_elsewhere
@@ -321,4 +323,9 @@ class Opened:
                 marks.warn(f"what was written to {self.file.name} is not logged: {error}")
                 return iter(())
             blocks = copy.blocks()
-            return itertools.chain([self._writes.take_held() + next(blocks)], blocks)
+            amended = self._writes.amended(run.secrets, first := next(blocks))
+            if fields := {
+                call: {"args": run.loggable({"data": readable(data)})} for call, data in amended.items()
+            }:
+                run.amend(fields)
+            return itertools.chain([self._writes.take_held() + first], blocks)

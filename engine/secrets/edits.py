@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from redrive.engine.secrets import slices
+from redrive.engine.secrets.pieces import TRIFLE
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 
 _ONE = re.compile(PLACEHOLDER.pattern.encode())
@@ -94,7 +95,10 @@ def shared(text: bytes, sizes: Sequence[int]) -> Iterator[tuple[bytes, bytes]]:
     """
     size, count = len(text), len(sizes)
     offsets = [0, *itertools.accumulate(sizes)][:-1]
-    cuts = [max(min(at, size - count + index), min(index, size - 1), 0) for index, at in enumerate(offsets)]
+    cuts = [0]
+    for index, at in enumerate(offsets[1:], 1):
+        cut = at if at <= TRIFLE else max(min(at, size - count + index), cuts[-1] + 1)
+        cuts.append(max(min(cut, size - 1), 0))
     is_placeholder = _ONE.fullmatch(text) and len(_ONE.findall(text)) == 1
     for index, (start, stop) in enumerate(zip(cuts, [*cuts[1:], None], strict=True)):
         share, end = text[start:stop], None if stop is None else offsets[index + 1]

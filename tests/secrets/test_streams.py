@@ -94,6 +94,24 @@ def test_a_key_in_the_source_is_sent_in_pieces_on_replay_too(project):
     assert project.redrive("replay", "last", "--strict").stdout == f"{TOKEN}\n"
 
 
+def test_a_file_that_is_written_a_few_bytes_at_a_time(project):
+    project.write(
+        "agent.py",
+        """
+        import os
+        text = f"a {os.environ['SHOP_KEY']} b".encode()
+        for size in 1, 4, 9:
+            with open(f"by {size}", "wb", buffering=0) as file:
+                for at in range(0, len(text), size):
+                    file.write(text[at : at + size])
+        """,
+    )
+    project.redrive("record", "agent.py", env=ENV)
+    assert (project.folder / "by 4").read_text() == f"a {KEY} b"
+    assert left(project, KEY) == leaks(project.store, f"a {KEY[:2]}") == []
+    project.redrive("replay", "last", "--strict")
+
+
 def test_tasks_that_print_in_turns(project):
     project.write(
         "agent.py",

@@ -21,7 +21,7 @@ from redrive.engine.secrets.text_filter import TextFilter
 from redrive.store.amending import Amendment
 from redrive.store.events import Event
 
-# Bytes of events that are kept: at most, and after a look once there is a filter; and what each adds.
+# Bytes of events that are kept: at most, and when the rest are forgotten; and what each one adds.
 _MOST, _FEW, _EVENT = 1 << 20, 1 << 13, 512
 # Looks before a filter is made, which costs as much as several.
 _LOOKS = 4
@@ -47,7 +47,7 @@ class LookBack:
         self.done = len(self.late.learned) if is_new else 0
         # Whether any was learned after the start.
         self.is_wary = False
-        self._recent: collections.deque[tuple[int, str, str, dict[str, Any], int]] = collections.deque()
+        self._recent: list[tuple[int, str, str, dict[str, Any], int]] = []
         self._size = self._looks = 0
         self._has_forgotten = not is_new
         # These have every event before the recent ones.
@@ -65,7 +65,7 @@ class LookBack:
         self._recent.append((seq, kind, task, data, size))
         self._size += size
         if self._size > _MOST:
-            self._forget(_MOST // 2)
+            self._forget()
 
     def cleared_start(self, data: dict[str, Any]) -> dict[str, Any]:
         """Its parts were scrubbed one after another, or come from another run."""
@@ -76,9 +76,13 @@ class LookBack:
 
     def cleared(self, kind: str, task: str, data: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """An event may have been scrubbed before a secret was known, and its names never are."""
-        is_answer = kind in ("chunk", "result") and data["call"] <= self._looked_at
-        owner = ("call", data["call"]) if is_answer else _thread.get_ident()
-        if self._checks[owner] < (1 if is_answer else _IN_FLIGHT) or "encodes" in data or kind == "wake":
+        owner: Hashable
+        if kind in ("chunk", "result"):
+            # An answer is made after its call is logged, and a call has only one waiting at a time.
+            owner, most = ("call", data["call"]), int(data["call"] <= self._looked_at)
+        else:
+            owner, most = _thread.get_ident(), _IN_FLIGHT
+        if self._checks[owner] < most or "encodes" in data or kind == "wake":
             self._checks[owner] += 1
             event = Event(-1, kind, task, 0, data)
             if not (self._wanted.is_in(event) or data.get("encodes") in self._removal.calls):
@@ -147,7 +151,7 @@ class LookBack:
             # What tells one stream from another may be far back.
             yield 0
         if self._filter:
-            self._forget(_FEW)
+            self._forget()
 
     def _make_filter(self) -> None:
         made, self._seams = TextFilter(), Seams(text_filter.REACH)
@@ -157,11 +161,13 @@ class LookBack:
                 self._add_to(made, itertools.takewhile(lambda event: event.seq < end, events))
         self._filter = made
 
-    def _forget(self, keep: int) -> None:
-        recent, gone = self._recent, []
-        while self._size > keep:
-            gone.append(recent.popleft())
-            self._size -= gone[-1][4]
+    def _forget(self) -> None:
+        """All but the last few events."""
+        cut, self._size = len(self._recent), 0
+        while cut and self._size + self._recent[cut - 1][4] <= _FEW:
+            cut -= 1
+            self._size += self._recent[cut][4]
+        gone, self._recent = self._recent[:cut], self._recent[cut:]
         self._has_forgotten |= bool(gone)
         # Until it has them, nothing must rely on it.
         made, self._filter = self._filter, None

@@ -156,6 +156,8 @@ class Removal:
             data.pop("slices", None)
             if (data["of"] if is_revision else event.seq) in self._outgoing:
                 data.setdefault("split", True)
+                if not any(share for each in edits.values() for _, _, share in each):
+                    data["emptied"] = True
         if event.kind in ("read", "result") and data.get("value") in _EMPTY and (edits or is_revised):
             # A read that lay wholly inside a secret. An empty one would mean the end.
             data["value"] = codec.encode(False)

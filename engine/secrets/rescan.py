@@ -164,6 +164,7 @@ class _Rules:
                 if not draft.is_as_given:
                     fields = {name: event.data[name] for name in ("cuts", "split") if name in event.data}
                     fields |= {"split": draft.cut_key or True} if draft.is_cut and is_outgoing(event) else {}
+                    fields |= {"emptied": True} if draft.is_emptied and is_outgoing(event) else {}
                     self.revised[event.seq] = fields | {field_of(event): whole(draft.texts())}
                 self._check(self.with_revision(event))
 

@@ -156,8 +156,8 @@ def from_a_file(size):
         return b"".join(iter(lambda: file.read(size), b"")).decode()
 
 
-def echoed():
-    pieces = list(in_chunks(9))
+def echoed(size):
+    pieces = list(in_chunks(size))
     for piece in pieces:
         print(piece, end="", flush=True)
         commit()
@@ -165,7 +165,8 @@ def echoed():
 
 
 WAYS = {
-    "printed in pieces": echoed,
+    "printed in pieces": lambda: echoed(9),
+    "printed a letter at a time": lambda: echoed(1),
     "two chunks": lambda: "".join(in_chunks(20)),
     "a chunk a letter": lambda: "".join(in_chunks(1)),
     "deltas": lambda: "".join(each["text"] for each in in_dicts()),
@@ -316,11 +317,13 @@ def test_secrets_that_were_never_logged_do_not_each_cost_a_reading(monkeypatch):
         return " ".join(chance.randbytes(12).hex() for _ in range(40))
 
     def agent():
+        for _ in range(20):
+            page({})
         for number in range(200):
             secret = f"Bearer {chance.randbytes(8).hex()}" if number % 2 else chance.randbytes(5).hex() + "x"
             page({"Authorization" if number % 2 else "password": secret})
 
-    monkeypatch.setattr(look_back, "_MOST", 4096)
+    monkeypatch.setattr(look_back, "_MOST", 10_000)
     monkeypatch.setattr(LogWriter, "events", lambda *args: readings.append(1) or events(*args))
     assert not marks(library.record(agent, store=world["store"]))
     assert 0 < len(readings) < 10

@@ -160,6 +160,17 @@ def live():
     wait_for("go.txt")
 
 
+@redrive.tool
+def log_in(settings=None) -> str:
+    return "late" + os.urandom(12).hex() if settings is None else "in"
+
+
+def signs_in_late():
+    token = log_in()
+    wait_for("sign.txt")
+    log_in({"api_key": token})
+
+
 async def clerk(question, *, lock):
     async with lock:
         async for word in dictate(question):

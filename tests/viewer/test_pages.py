@@ -40,6 +40,22 @@ def test_a_live_run_appears_and_grows(shop, page, visit):
     expect(page.locator(".top .pill").first).to_have_text("ok")
 
 
+def test_a_page_that_follows_a_run_drops_a_secret_when_the_log_does(shop, page, visit):
+    visit("q=agents.signs_in_late")
+    token = page.locator(".row", has_text=re.compile("late[0-9a-f]{24}"))
+    with shop.start("-c", "import agents, redrive; redrive.record(agents.signs_in_late, id='late')"):
+        try:
+            expect(page.locator("tbody .pill")).to_have_text("running")
+            page.locator("a.run").click()
+            expect(token).to_be_visible()
+        finally:
+            shop.write("sign.txt", "")
+    expect(page.locator(".row", has_text="a secret was taken out of event")).to_be_visible()
+    expect(page.locator(".row", has_text="__secret_api_key__").first).to_be_visible()
+    expect(token).to_have_count(0)
+    redrive("rm", "late", "--store", shop.store)
+
+
 def test_the_story_tells_what_was_asked_seen_decided_and_done(shop, page, visit):
     visit("run=support", "view=story")
     expect(page.locator(".entry h3")).to_have_text(

@@ -5,7 +5,7 @@ import functools
 import string
 from collections.abc import Iterator
 
-from redrive.engine.secrets import base64_text, fields, forms, names, private_keys, values, vendors
+from redrive.engine.secrets import base64_text, fields, forms, names, private_keys, values, vaults, vendors
 from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
@@ -34,13 +34,13 @@ _ODD = compiled(
     rb"|[a-z](?:[a-z]{23}|\d|[A-Z]{2})"
 )
 
-_SIGNS = Signs(fields.SIGNS | private_keys.SIGNS | forms.SIGNS)
+_SIGNS = Signs(fields.SIGNS | private_keys.SIGNS | forms.SIGNS | vaults.SIGNS)
 # A quick look, which is enough for most values. Without a sign, only an odd word can be a secret.
 # In an encoded value no separator follows a name, so this takes every name that has a stem.
-has_signs = Signs(fields.STEMS | private_keys.SIGNS | forms.SIGNS).are_in
+has_signs = Signs(fields.STEMS | private_keys.SIGNS | forms.SIGNS | vaults.IN_VALUES).are_in
 
 _VARIABLE = compiled(
-    rb"""(?:\A|[^\w\\]|\\[nrt])(?:(?P<name>[A-Z][A-Z0-9_]++)(?:=\\?["']?(?:[\w,.=%-]*=)?|\x20=\x20)"""
+    rb"""(?:\A|[^\w\\]|\\[nrt])(?:(?P<name>[A-Z][A-Z0-9_]++)(?:=\\?["']?(?:[\w,.=%-]*=)?|\x20=\x20(?P<quote>\\?["'])?)"""
     rb"""|(?P<field>[A-Z][A-Z0-9]*+_[A-Z0-9_]++)\\?["']?:\x20?\\?["']?)\Z"""
 )
 _WHOLE_VALUE = compiled(rb"[\w+/.~-]+=*")
@@ -109,16 +109,19 @@ def has_odd_word(encoded: bytes, words: Words) -> bool:
 def find(data: bytes, odd: Words | None = None) -> list[Found]:
     """In order, and none inside another. `odd` are its odd words, if the caller has them."""
     found: list[Found] = []
-    name_ends, key_starts = [], []
+    name_ends, key_starts, vault_starts = [], [], []
     for sign, start, end in _SIGNS.in_text(data):
         if sign in fields.SIGNS:
             name_ends.append(end)
         elif sign in private_keys.SIGNS:
             key_starts.append(start)
+        elif sign in vaults.SIGNS:
+            vault_starts.append(start)
         else:
             found += forms.at_sign(data, sign, start)
     if name_ends or key_starts:
         found += (*private_keys.in_text(data, key_starts), *fields.in_text(data, name_ends))
+    found += vaults.in_text(data, vault_starts) if vault_starts else ()
     for start, end in odd_words(data, long_words(data)) if odd is None else odd:
         found += vendors.in_word(data, start, end)
         if data.find(b"__secret_", start, end) >= 0:
@@ -152,7 +155,11 @@ def _under_any_name(data: bytes, start: int) -> Iterator[Found]:
     if not (value := _WHOLE_VALUE.match(data, start)):
         return
     if match := _VARIABLE.search(before):
-        if is_any_key(name := (match["name"] or match["field"]).decode(), value[0]):
+        # In a program, a constant in hex is more likely a digest.
+        is_digest = match["quote"] and (
+            value[0].islower() or value[0].isupper() or b"abcdefghijklm" in value[0]
+        )
+        if is_any_key(name := (match["name"] or match["field"]).decode(), value[0]) and not is_digest:
             yield Found(*value.span(), name, value[0])
     elif _PART_OF_JWK.search(before[-12:]) and b"kty" in data[max(start - CONTEXT, 0) : start + CONTEXT]:
         yield Found(*value.span(), "private_key", value[0])

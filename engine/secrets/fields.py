@@ -25,7 +25,10 @@ class Found(NamedTuple):
 
 
 # The rest of a name, and the start of a separator. Prose seldom has those.
-_THEN = rb"""[\w.-]{0,40}+(?=[\\"'\]`=:<>]|[ \t]{1,40}[=:?"']|\s{1,40}(?:value|(?:is:? )?\S{0,40}?\d)%b)"""
+_THEN = (
+    rb"""[\w.-]{0,40}+(?=[\\"'\]`=:<>]|\*\*|[ \t]{1,40}[=:?"'|]"""
+    rb"|\s{1,40}(?:value|for |(?:is:? )?\S{0,40}?\d)%b)"
+)
 # What must follow each stem. "author" and "max_tokens" are in a great many harmless values.
 STEMS = {stem.encode(): b"" for stem in names.STEMS}
 STEMS |= {b"auth": rb"(?!or(?!i))", b"token": rb"(?!s(?:[\0-\x1b]|\": ?\d))"}
@@ -36,15 +39,17 @@ _CLOSE = rb"""(?:\\{0,7}["'\]`]){0,3}"""
 _BLANK = rb"(?:\s|\\[nrt]){0,80}+"
 _SEPARATOR = compiled(
     rb"""(?x)
-      (?P<element> >(?:<!\[CDATA\[)?\s{0,80} | </key>%(blank)b<string> )
+      (?P<element> (?:\\?")?(?:[ ][\w:]{1,30}=\\?"[^"<>]{0,200}"){0,4}>(?:<!\[CDATA\[)?\s{0,80}
+                 | </key>%(blank)b<string> )
     | (?P<pair> %(close)b,?%(blank)b%(close)b(?i:value)%(close)b(?:[ \t]?[:=]|\n)%(blank)b )
     | %(close)b (?:
           [ \t]{0,40}
-          (?: :[ \w.\[\]|]{1,30}=(?=[ ]?b?["']) | => | (?P<equals>[:?]?=(?!=)) | (?P<colon>:(?!:|//)) )
-          (?: [ ][|>]-?\r?\n[ ]{1,40} | \(?%(blank)b\(?%(blank)b(?=b?\\{0,7}["']) | [ \t]{0,40} )
+          (?: :[ \w.\[\]|]{1,30}=(?=[ ]?b?["']) | =>
+            | (?P<equals>[:?]?=(?!=)) | (?P<colon>(?:\*\*)?:(?!:|//)(?:\*\*)?) )
+          (?: [ ][|>]-?\r?\n[ ]{1,40} | %(blank)b[(\[]?%(blank)b(?=b?\\{0,7}["']) | [ \t]{0,40} )
         | (?P<comma> (?<=["']),%(blank)b(?=b?\\{0,7}["']) )
       )
-    | (?P<space> \s{1,40}(?:is:?[ ])? )
+    | (?P<space> \s{1,40}(?:\|[ ]+ | (?:for[ ][\w .@-]{1,40}?[ ])?is:?[ ])? )
     """
     % {b"close": _CLOSE, b"blank": _BLANK}
 )
@@ -105,7 +110,9 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
     before = data[max(name_at - 200, 0) : name_at]
     is_option = name.startswith("-")
     if separator["element"]:
-        if (match := _IN_ELEMENT.match(data, at)) and b"<" in before[-40:]:
+        if (match := _IN_ELEMENT.match(data, at)) and (
+            b"<" in before[-60:].rpartition(b">")[2] or before.endswith(b"<key>")
+        ):
             yield from in_value(name, level, match[1].rstrip(), at)
     elif quoted := _QUOTED.match(data, at):
         is_list = separator["comma"] or (separator["space"] and not name.isupper() and not _in_netrc(before))
@@ -153,8 +160,13 @@ def _bare(
         is_data = name.startswith("--") or _in_netrc(before) or bool(line and name == "requirepass")
         if value.startswith(b"-") or (name.startswith("--") and value.replace(b"_", b"").isupper()):
             return
-        is_near = b"\n" not in separator[0] and name != "pass"
-        if not (is_data or (is_near and (values.looks_random(value) or b"is" in separator[0]))):
+        # As in a pair of strings, which are searched one on each line.
+        is_pair = separator[0] == b"\n" and level > Strength.WEAK and before[-1:] in b"\n"
+        is_near = (b"\n" not in separator[0] or is_pair) and name != "pass"
+        if not (
+            is_data
+            or (is_near and (values.looks_random(value) or b"is" in separator[0] or _has_signs(value)))
+        ):
             return
     elif is_tight:
         is_argument = data[match.start() + len(value) :][:1] in (b",", b")")
@@ -162,7 +174,8 @@ def _bare(
         is_data |= (name.isupper() and not is_argument) or bool(line and not line["indent"])
         is_data |= data[match.end() : match.end() + 1] in (b"&", b";")
         if name.isupper() and not is_argument:
-            level, is_code = max(level, Strength.KEY), is_code and not value.isalpha()
+            level = max(level, Strength.KEY) if len(value) >= values.SHORTEST else level
+            is_code = is_code and not value.isalpha()
     elif separator["equals"]:
         start = max(match.start() - _LOOK_BACK, 0)
         is_data = bool(line and (name.isupper() or _SECTION.search(data[start : match.start()])))
@@ -171,6 +184,11 @@ def _bare(
         is_data = bool(line or separator["pair"])
     is_data |= match.start() > separator.end()
     yield from in_value(name, level, value, match.start(), is_data=is_data and not is_code)
+
+
+def _has_signs(value: bytes) -> bool:
+    """As a site asks of a password: a letter, a digit and a sign."""
+    return all(re.search(kind, value) for kind in (rb"\A[A-Za-z]", rb"\d", rb"[!@#$%^&*]"))
 
 
 def _in_netrc(before: bytes) -> bool:

@@ -31,7 +31,7 @@ _TAB = r"(?:\t|\\t)"
 _FORMS = [
     # A URL's password runs to the last "@", and may be base64. A token may stand for the user.
     Form(("://",), rf"[\w.~%!$&*+,;=^@-]{{0,200}}:(?!\d+[?#]){_PASSWORD}@(?=[\w\[%/$?{{-])", is_in_url=True),
-    Form(("://",), r"[\w.-]{0,64}:(?!\d+/)([\w+=]{0,64}/[\w+/=]{8,128})@(?=[\w\[])"),
+    Form(("://",), r"[\w.-]{0,64}:(?!\d+/)([\w+=!$*-]{0,64}/[\w+/=!$*-]{8,128})@(?=[\w\[])"),
     Form(("://",), rf"(?=[\w-]{{0,64}}\d)(?=[\w-]{{0,20}}[^\W_]{{16}}){_TOKEN}(?::[\w-]{{0,99}})?@"),
     Form(("jdbc:oracle",), rf":\w+:\w+/{_PASSWORD}@"),
     Form(("sig=",), r"([\w.~+/=%-]{12,4096})", "sig", "[?&;]", is_in_url=True),
@@ -70,6 +70,7 @@ _FORMS = [
     # Programs.
     Form(("secretstr(", "secretbytes("), r"\s*" + _LITERAL % 12, "value"),
     Form(("auth=(", "auth = (", "basicauth(", "digestauth("), rf"[^,()\n]{{1,80}}, ?{_LITERAL % 6}\)"),
+    Form((".login(",), rf"[^,()\n]{{1,80}}, ?{_LITERAL % 8}\)"),
     Form(("cookies={", "cookies = {"), r"[^:{}\n]{1,80}: ?" + _LITERAL % 12, "cookie"),
 ]
 _BY_SIGN = {

@@ -16,15 +16,29 @@ class Strength(enum.IntEnum):
 
 
 # Every name with a strength has one of these in it, in lower case.
-STEMS = ("key", "token", "secret", "pass", "pw", "auth", "cred", "cookie", "bearer", "jwt", "_sess", "_pat")
+STEMS = (
+    "key",
+    "token",
+    "secret",
+    "pass",
+    "pw",
+    "auth",
+    "cred",
+    "cookie",
+    "bearer",
+    "jwt",
+    "_sess",
+    "_pat",
+    "psk",
+)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _HEAD = re.compile(
     r"(?P<before>\w*?)(?P<head>passw(?:or)?d|passphrase|passcode|secret|token|credential|cookie|pwd"
     r"|(?<!mon)(?<!tur)(?<!hot)(?<!hoc)(?<!joc)(?<!don)key|(?:require|store|key|ssh|db|^)pass"
-    r"|^(?:pw|pat|o?auth|masterauth|authorization|cred|bearer|jwt|session))(?P<plural>s?)"
+    r"|^(?:pw|psk|pat|o?auth|masterauth|authorization|cred|bearer|jwt|session))(?P<plural>s?)"
 )
-_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "pwd", "pw", "masterauth")
+_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "pwd", "pw", "psk", "masterauth")
 _KEY_KINDS = re.compile(
     r"(?:api|secret|access|private|priv|auth|app|client|master|signing|encryption|license|account"
     r"|subscription|service|role|admin|shared|consumer|deploy|ssh|hmac|jwt|webhook|refresh|bot|security"
@@ -36,7 +50,9 @@ _LOCATORS = (
     "|cache|sort|partition|primary|object|row|routing|surrogate"
 )
 _LOCATOR = re.compile(rf"(?i)({_LOCATORS})[-_]?(key|token)$")
-_NOT_SECRET = re.compile(rf"(?:{_LOCATORS}|public|pub|publishable|foreign|host|site|resume|request|task)$")
+_NOT_SECRET = re.compile(
+    rf"(?:{_LOCATORS}|public|publickey|pub|publishable|foreign|host|site|resume|request|task)$"
+)
 # After the head, these say something about a secret, and these say which one it is.
 _ABOUT = re.compile(
     r"(?:file|filename|path|dir|url|uri|sock|name|type|method|host|endpoint|domain|header|prefix|length|size"

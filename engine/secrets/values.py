@@ -26,7 +26,7 @@ _UNLIKE_A_WORD = compiled(rb"\d{6}[A-Za-z]|[A-Za-z]\d{6}|[a-z]{24}|[A-Z]{24}|(?i
 _UUID = compiled(rb"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REFERENCE = compiled(
     rb"""(?x)
-    \$?\{.*\} | \$?\{\{.* | <.*> | \[.*\] | \$\(.* | \$[A-Z_][A-Z0-9_]*
+    \$\{.*\} | \{(?:[^!@\#$%^&]|![rsa])*\} | \$?\{\{.* | <.*> | \[.*\] | \$\(.* | \$[A-Z_][A-Z0-9_]*
     | \$[a-z_]+ | %\w+% | (?:\W{0,3}%(?:\(\w+\))?[srd])+
     | .*\$?\{[A-Za-z_][\w.\[\]'"()]*\}.* | (?:env|op|vault|ref|os\.environ)[:/].+
     | [\W_]+ | \S{0,12}(?:\.\.\.|\*\*\*|\xe2\x80\xa6|(?i:xxxx))\S{0,40}
@@ -148,7 +148,7 @@ def _is_a_name(name: str, value: bytes) -> bool:
 
 def _is_code(value: bytes) -> bool:
     match = _CODE.fullmatch(value)
-    if match and re.search(rb"(?:Key|Token|Secret)(?:[A-Z][a-z]{3,})?$", match["head"]):
+    if match and re.search(rb"(?:Key|Token|Secret|Auth)(?:[A-Z][a-z]{3}|[._]|$)", match["head"]):
         return True
     if not match or looks_random(match["head"]):
         return not match and value[:1] in b"([{"

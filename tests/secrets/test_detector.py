@@ -92,3 +92,10 @@ def test_any_text_in_base64_is_noticed():
         assert base64_text.may_begin_in(
             base64.b64encode("".join(rng.choices(string.printable, k=9)).encode())
         )
+
+
+def test_a_reply_is_searched_as_well_once_it_is_parsed():
+    for each in credentials(0):
+        if each.text.startswith("{") and each.name != "JWK":
+            hidden = Secrets().scrub(codec.encode(json.loads(each.text)))
+            assert not [part for part in each.parts if part.encode() in hidden], each.name

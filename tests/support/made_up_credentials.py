@@ -69,6 +69,9 @@ TEMPLATES = {
     "Secrets Manager": '{"ARN": "arn:aws:secretsmanager:x:1:secret:db-Ab12Cd", "SecretString": "«a24»"}',
     "Secrets Manager, JSON": r'{"SecretString": "{\"password\":\"«p»\",\"stripe\":\"«a24»\"}"}',
     "Parameter Store": '{"Parameter": {"Name": "/prod/db/password", "Value": "«P»"}}',
+    "SecureString": '{"Parameter": {"Name": "/prod/db", "Type": "SecureString", "Value": "«p»"}}',
+    "Key Vault": '{"value": "«p»", "id": "https://shop.vault.azure.net/secrets/db/1"}',
+    "Vault reply": '{"lease_duration": 0, "data": {"data": {"host": "db", "stripe": "«a24»"}}}',
     "presigned URL": "https://b.s3.test/a.pdf?X-Amz-Expires=60&X-Amz-Signature=«h64»",
     "Azure SAS": "https://a.blob.test/c?sv=2024-01-01&sig=«a43»%3D",
     "Azure storage": "DefaultEndpointsProtocol=https;AccountName=a;AccountKey=«b86»==;EndpointSuffix=test",
@@ -111,6 +114,8 @@ TEMPLATES = {
     "properties": "spring.datasource.password=«p»",
     "XML": "<server><id>a</id><password>«p»</password></server>",
     "XML attribute": '<add key="ClearTextPassword" value="«p»" />',
+    "XML with attributes": '<wsse:Password Type="text">«p»</wsse:Password>',
+    "Markdown": "**Password:** «P»",
     "plist": "<key>APIKey</key>\n<string>«h32»</string>",
     ".netrc": "machine api.test login ann password «p»",
     ".netrc, lines": "machine api.test\n  login ann\n  password «l12»",
@@ -173,6 +178,8 @@ def _encoded(rng):
         ("Basic", "Authorization: Basic %s", "ann:%s"),
         ("Docker config", '{"auths": {"registry.test": {"auth": "%s"}}}', "ann:%s"),
         ("Kubernetes secret", "kind: Secret\ndata:\n  password: %s", "%s"),
+        ("Kubernetes, any name", "data:\n  db: %s\nkind: Secret", "%s"),
+        ("Secret Manager", '{"name": "projects/1/secrets/db/versions/1", "payload": {"data": "%s"}}', "%s"),
         ("file in a reply", '{"encoding": "base64", "content": "%s"}', "DEBUG=1\nDB_PASSWORD=%s\n"),
     ]:
         encoded = _base64(plain % (password := _drawn(rng, "p")))

@@ -69,6 +69,7 @@ _BARE = compiled(
 _LONG_REST = compiled(rb"""[^\s"'\\&;,<]{256,}""")
 _IN_URL = compiled(rb"(?:[\w.~+/=:!*@-]{1,%d}+|%%[0-9A-Fa-f]{2}|\\/){1,4096}+(?![{(\[])" % LONGEST)
 _IN_ELEMENT = compiled(rb"((?:(?!\]\]>)[^<>\n]){1,%d}+)\s*(?:</|\]\]>|\Z)" % LONGEST)
+_IN_OPENING_TAG = compiled(rb"<(?:(?![/!])[^<>]*|key>)\Z")
 _LINE_START = compiled(
     rb"(?:\A|[\n\0]|\\n)(?:\xef\xbb\xbf|\s{0,8}\d{1,6}(?:\t|\\t|\xe2\x86\x92|: ?))?"
     rb"[+#-]?(?P<indent>[ \t]*)(?:- )?\Z"
@@ -110,9 +111,7 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
     before = data[max(name_at - 200, 0) : name_at]
     is_option = name.startswith("-")
     if separator["element"]:
-        if (match := _IN_ELEMENT.match(data, at)) and (
-            b"<" in before[-60:].rpartition(b">")[2] or before.endswith(b"<key>")
-        ):
+        if _IN_OPENING_TAG.search(before[-60:]) and (match := _IN_ELEMENT.match(data, at)):
             yield from in_value(name, level, match[1].rstrip(), at)
     elif quoted := _QUOTED.match(data, at):
         is_list = separator["comma"] or (separator["space"] and not name.isupper() and not _in_netrc(before))

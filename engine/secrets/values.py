@@ -73,9 +73,10 @@ def looks_random(value: bytes, shortest_run: int = 8) -> bool:
 def is_reference(value: bytes) -> bool:
     """Whether it only stands for a secret, as "${KEY}", "your-key-here" and "****" do."""
     # A stream may cut a placeholder short, also one in base64.
-    if b"__secret_" in value or value.startswith(b"__se"):
+    if b"__secret_" in value or value.startswith(b"__s"):
         return True
-    if _CUT_PLACEHOLDER.fullmatch(base64_text.decoded(value[: min(len(value), 512) // 4 * 4]) or b""):
+    start = value[:512].partition(b"=")[0]
+    if _CUT_PLACEHOLDER.fullmatch(base64_text.decoded(start[: len(start) // 4 * 4]) or b""):
         return True
     return len(value) < 200 and bool(_REFERENCE.fullmatch(value))
 
@@ -141,6 +142,8 @@ def _is_a_name(name: str, value: bytes) -> bool:
     if len(value) > 80 or looks_random(value):
         return False
     text = value.decode(errors="replace")
+    if text.rstrip("*").endswith(":") and strength(text):
+        return True
     if re.sub("[^a-z]", "", name.lower()).endswith(re.sub("[_:-]", "", text.lower())):
         return True
     return bool(_NAME.fullmatch(value) and not value[-2:].isdigit() and strength(text))

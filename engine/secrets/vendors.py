@@ -53,8 +53,12 @@ _USUAL, _SHORT, _BASE64 = _all(_PREFIXES), _all(_SHORT_PREFIXES), _all(_BASE64_P
 _PREFIXED = _USUAL + _SHORT + _BASE64
 _STARTS = sorted({*_PREFIXED, *_all(" ".join(_FORMS))})
 _FORM = compiled("|".join(_FORMS.values()).encode())
+# The forms with no prefix, as far as they show what they are.
+_BEGUN = compiled(rb"[\w~.]{3}\dQ~|[A-Za-z0-9]{14}\.atlasv1|[MNO][A-Za-z0-9]{23,25}\.")
 _TOKEN = compiled(rb"[\w~-]++(?:\.[\w-]{6,}+|(?<!\w{6})\.[\w-]++)*+")
-_BASE64_TOKEN = compiled(rb"(?:[\w+/%-]++|\\/)++=*")
+_BASE64  # The forms with no prefix, as far as they show what they are.
+_BEGUN = compiled(rb"[\w~.]{3}\dQ~|[A-Za-z0-9]{14}\.atlasv1|[MNO][A-Za-z0-9]{23,25}\.")
+_TOKEN = compiled(rb"(?:[\w+/%-]++|\\/)++=*")
 # Where a token may begin inside a word: after a slash or a dot, and after an escape.
 _INSIDE = compiled(rb"[/.+]|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\x1b\[)\d*m|(?<=;)\d+m|(?<![\w-])-+")
 # A UUID, and one long run of letters.
@@ -93,4 +97,9 @@ def _prefixed(data: bytes, at: int) -> re.Match[bytes] | None:
 def may_begin_token(word: bytes) -> bool:
     following = bisect.bisect_left(_STARTS, word)
     is_start = following < len(_STARTS) and _STARTS[following].startswith(word)
-    return is_start or (word.startswith(tuple(_STARTS)) and not word.isalpha()) or word.startswith(b"eyJ")
+    return (
+        is_start
+        or bool(_BEGUN.match(word))
+        or (word.startswith(tuple(_STARTS)) and not word.isalpha())
+        or word.startswith(b"eyJ")
+    )

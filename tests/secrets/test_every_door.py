@@ -22,8 +22,8 @@ from support.raw_server import RawServer, chunked, sized
 GROUPS = [
     "variable,argv,source,file,blocks,zipped_file,stdin",
     "result,lines,base64,error,stream,value,process,pipe",
-    "rows,reply,chunks,argument,prompt,printed,printed_in_pieces,logged",
-    "written,request,zipped_request,command,piped_in,statement,tag",
+    "rows,reply,chunks,argument,prompt,printed_in_pieces,logged",
+    "printed,written,request,zipped_request,command,piped_in,statement,tag",
 ]
 KILLS = int(os.environ.get("REDRIVE_TEST_KILLS", 1))
 

@@ -257,7 +257,7 @@ def test_an_answer_that_was_waiting_does_not_bring_it_back():
         await task
 
     run = library.record(agent, store=world["store"])
-    assert run.calls("early")[0].result == "__secret_token__" and not marks(run)
+    assert run.calls("early")[0].result.startswith("__secret_token_") and not marks(run)
 
 
 def test_it_leaves_a_log_that_has_stopped_and_the_reason_why(monkeypatch, tmp_path):

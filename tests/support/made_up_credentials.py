@@ -1,8 +1,8 @@
 """Made-up credentials in many forms. They are drawn when a test runs, so none is in this file."""
 
 import base64
+import hashlib
 import json
-import random
 import re
 import string
 import textwrap
@@ -57,9 +57,9 @@ TEMPLATES = {
     "age": "AGE-SECRET-KEY-1«u58»",
     "Notion": "ntn_12345678901«a35»",
     "Airtable": "pat«a14».«h64»",
-    "Terraform": "«a14».atlasv1.«a67»",
+    "Terraform": "⟦a14⟧.atlasv1.«a67»",
     "Azure client": "Zx48Q~«a34»",
-    "Discord bot": "MTE«a23».G⟦a5⟧.«a38»",
+    "Discord bot": "MTE⟦a23⟧.G⟦a5⟧.«a38»",
     "Telegram": "1234567890:AA«a33»",
     "JWT": "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiIxNyIsImV4cCI6MTgwMDAwMDAwMH0.«w43»",
     "AWS pair": "Access key ID,Secret access key\nAKIA«u16»,«b40»",
@@ -135,10 +135,25 @@ TEMPLATES = {
 }
 
 
+class _Draws:
+    """Seeded, as `random.Random` is, but not logged when an agent uses it."""
+
+    def __init__(self, seed):
+        self._state = repr(seed).encode()
+
+    def randbytes(self, size):
+        data = hashlib.shake_256(self._state).digest(size + 16)
+        self._state = data[size:]
+        return data[:size]
+
+    def choices(self, items, k):
+        return [items[byte % len(items)] for byte in self.randbytes(k)]
+
+
 def _drawn(rng, kind):
     if kind in "pP":
         word = "".join(rng.choices(string.ascii_lowercase, k=6)).title()
-        return f"{word}{'!#' * (kind == 'P')}{rng.randrange(100, 1000)}"
+        return f"{word}{'!#' * (kind == 'P')}{''.join(rng.choices('123456789', k=3))}"
     return "".join(rng.choices(ALPHABETS[kind[0]], k=int(kind[1:])))
 
 
@@ -191,5 +206,5 @@ def _base64(text):
 
 
 def credentials(seed):
-    rng = random.Random(seed)
+    rng = _Draws(seed)
     return [*(_from_template(rng, *each) for each in TEMPLATES.items()), *_keys(rng), *_encoded(rng)]

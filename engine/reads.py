@@ -77,11 +77,13 @@ def read_for(
         if kind is Kind.EXACT:
             run.raise_if_stopped()
         return fetch()
-    request = Read(task, source, nearest_site(skip=1), kind, fetch, invent)
+    # It may be named after a path or a key. A replay hides the same, so the two still match.
+    name = run.secrets.scrub_text(source) if kind is Kind.EXACT and run.capture_rules > 2 else source
+    request = Read(task, name, nearest_site(skip=1), kind, fetch, invent)
     answer = run.source.read(request)
     if task.scheduler.is_threaded:
         leave_body()
-    data = {"source": source, "site": [request.site.function, request.site.checksum], **answer.fields}
+    data = {"source": name, "site": [request.site.function, request.site.checksum], **answer.fields}
     if kind is Kind.SETTING:
         if run.settings.get(source) == answer.fields:
             return answer.unwrap()

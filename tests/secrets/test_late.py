@@ -437,3 +437,17 @@ def test_a_rerun_says_how_to_take_it_out_of_its_parent(project, agent):
     redrive(*fix)
     assert leaks(project.store, *agent("issued")) == []
     assert "scrubbed already" in redrive(*fix, expect=2).text
+
+
+def test_a_known_secret_in_the_name_of_a_read_is_hidden_on_both_sides(project, token):
+    project.hurried().write(
+        "agent.py",
+        f"""
+        import os, redrive
+        API_KEY = "{token[::-1]}"
+        print(os.path.exists(os.environ["SHOP_KEY"]), redrive.value(f"flag {{API_KEY}}", lambda: 1))
+        """,
+    )
+    project.redrive("record", "agent.py", env={"SHOP_KEY": token})
+    assert leaks(project.store, token, token[::-1]) == []
+    assert "replayed faithfully" in project.redrive("replay", "last", "--strict").stderr

@@ -56,9 +56,7 @@ _FORM = compiled("|".join(_FORMS.values()).encode())
 # The forms with no prefix, as far as they show what they are.
 _BEGUN = compiled(rb"[\w~.]{3}\dQ~|[A-Za-z0-9]{14}\.atlasv1|[MNO][A-Za-z0-9]{23,25}\.")
 _TOKEN = compiled(rb"[\w~-]++(?:\.[\w-]{6,}+|(?<!\w{6})\.[\w-]++)*+")
-_BASE64  # The forms with no prefix, as far as they show what they are.
-_BEGUN = compiled(rb"[\w~.]{3}\dQ~|[A-Za-z0-9]{14}\.atlasv1|[MNO][A-Za-z0-9]{23,25}\.")
-_TOKEN = compiled(rb"(?:[\w+/%-]++|\\/)++=*")
+_BASE64_TOKEN = compiled(rb"(?:[\w+/%-]++|\\/)++=*")
 # Where a token may begin inside a word: after a slash or a dot, and after an escape.
 _INSIDE = compiled(rb"[/.+]|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\x1b\[)\d*m|(?<=;)\d+m|(?<![\w-])-+")
 # A UUID, and one long run of letters.

@@ -152,6 +152,8 @@ class _Flow:
                 self._method(module, method if call.func is parent else "", call, kept)
             case ast.keyword(None) if module.dotted(_callee(module, parent)) == "dict":
                 self.go(self.mapping, module, module.parents[parent], kept)
+            case ast.keyword("env") if module.dotted(_callee(module, parent)) == "dict":
+                self.go(self._options, module, module.parents[parent], kept)
             case ast.keyword("env") if _starts_child(module, parent):
                 pass
             case ast.Call(ast.Attribute(owner, "update"), [_]):
@@ -454,7 +456,15 @@ def _is_in_plain_class(module: Module, node: ast.AST) -> bool:
     """One whose attributes no library goes through, as those of a dataclass or a model are."""
     cls = next((each for each in module.ancestors(node) if isinstance(each, ast.ClassDef)), None)
     is_reflected = any(module.mentions[word] for word in (*_REFLECTION, "getattr"))
-    return cls is not None and not (cls.bases or cls.decorator_list or is_reflected)
+    return cls is not None and not is_reflected and _is_plain(module, cls)
+
+
+def _is_plain(module: Module, cls: ast.ClassDef) -> bool:
+    bases = {module.dotted(each) for each in cls.bases} - {"object", "abc.ABC"}
+    found = [each for name in bases for each in module.mentions[name] if isinstance(each, ast.ClassDef)]
+    return (
+        not cls.decorator_list and len(found) == len(bases) and all(_is_plain(module, each) for each in found)
+    )
 
 
 def _callee(module: Module, holder: ast.AST) -> ast.AST:

@@ -62,10 +62,17 @@ COPIES = {
         "return Shell().run()",
         ["9\n", "fast"],
         """
-        class Shell:
+        class Tool: pass
+        class Shell(Tool):
             def __init__(self): self.variables = os.environ.copy()
             def run(self): return [child(self.variables), self.variables["APP_MODE"]]
         """,
+    ),
+    "in_options": (
+        "options = dict(env=os.environ | {'A': 'g'}, text=True)\n"
+        "with subprocess.Popen(\n    SHOW, stdout=subprocess.PIPE, **options\n) as process:\n"
+        "    return process.stdout.read()",
+        "9g\n",
     ),
     "on_asyncio": (
         "return asyncio.run(go())",

@@ -53,7 +53,11 @@ class Rereads:
             event = None
         elif env_file := _OF_ENV_FILE.fullmatch(source):
             if todays_files and not is_replayed and any(map(self._is_prompt, env_file[1].split(", "))):
-                return self._from_disk(request, env_file[1], event)
+                # Which names a file sets also depends on the shell, so those are no sign of an edit.
+                is_value = event and not source.startswith("variables in ")
+                return (
+                    self._from_disk(request, env_file[1], event) if is_value else request.capture(self._run)
+                )
         elif event and (name := name_in(source)) and name in os.environ:
             is_loaded = name in self._run.variables.loaded
             if _is_key_or_address(event) or not (is_replayed or (is_loaded and not todays_files)):

@@ -6,6 +6,8 @@ log then has more than it needs, and never less.
 """
 
 import ast
+import functools
+import itertools
 import linecache
 import os
 import re
@@ -19,7 +21,7 @@ from redrive.engine.variables.conditions import Condition, Scene
 from redrive.engine.variables.syntax import Comprehension, Function, Loop, Module, Unknown, is_load, name_of
 
 # What holds of the names that are left in a copy.
-Filter = tuple[Condition, ...]
+Filter = frozenset[Condition]
 Step = Callable[[Module, ast.AST, Filter], None]
 
 _COPYING = re.compile(
@@ -35,6 +37,12 @@ _TRANSPARENT_DECORATORS = re.compile(r"staticmethod|classmethod|functools\.(lru_
 _PROPERTIES = re.compile(r"property|functools\.cached_property")
 _REFLECTION = ("locals", "globals", "vars", "eval", "exec", "__dict__")
 _ANY = "(?s:.*)"
+# The agent waits meanwhile.
+_MOST_STEPS, _MOST_FILES = 2000, 40
+
+
+class _TooFar(Exception):
+    """Gives up the whole search, where `Unknown` gives up one way."""
 
 
 def used(frame: FrameType, origin: re.Pattern[str], names: Iterable[Any]) -> list[Any] | None:
@@ -50,7 +58,7 @@ def _used(frame: FrameType, origin: re.Pattern[str], names: Iterable[Any]) -> li
     file = frame.f_code.co_filename
     module = syntax.parse(file, "".join(linecache.getlines(file)))
     place, uses = _uses(module, frame.f_lineno, origin, frame.f_globals.get("__name__") == "__main__")
-    if (_ANY, ()) in uses:
+    if (_ANY, frozenset()) in uses:
         return None
     scene = Scene(frame, module, place)
     return [
@@ -81,7 +89,7 @@ def _uses(
             # It came by way of a variable, such as `base = env or os.environ`.
             roots = list(_origins(module, [module.function_of(parts[0])], origin))
         for root in roots:
-            flow.go(flow.mapping, module, root, ())
+            flow.go(flow.mapping, module, root, frozenset())
         if any(module.is_in(node, part) for _, at, node, _ in flow.seen if at is module for part in parts):
             _found[key] = parts[0], flow.uses
     if (found := _found[key]) is None:
@@ -120,11 +128,22 @@ class _Flow:
         self.uses: set[tuple[str, Filter]] = set()
         self.seen: set[tuple[Step, Module, ast.AST, Filter]] = set()
         self._home, self._is_main = module, is_main
-        self._files: list[str] = []
+        self._steps, self._parsed = itertools.count(), set[str]()
+        # The variables whose strings are being looked for.
+        self._open: set[ast.AST] = set()
+
+    @functools.cached_property
+    def _others(self) -> dict[str, str]:
+        return {file: project.source_text(file) or "" for file in syntax.files_around(self._home.file)}
+
+    def _count_step(self) -> None:
+        if next(self._steps) > _MOST_STEPS or len(self._parsed) > _MOST_FILES:
+            raise _TooFar
 
     def go(self, step: Step, module: Module, node: ast.AST, kept: Filter) -> None:
         if (key := (step, module, node, kept)) not in self.seen:
             self.seen.add(key)
+            self._count_step()
             try:
                 step(module, node, kept)
             except Unknown:
@@ -212,7 +231,7 @@ class _Flow:
                 if module.is_in(node, loop) or not _is_rebound(module, node, value.id):
                     raise Unknown
                 continue
-            left = (*kept, *(Condition(module, test, key, so) for test, so in _tests(module, node, loop)))
+            left = kept | {Condition(module, test, key, so) for test, so in _tests(module, node, loop)}
             match parent := module.parents[node]:
                 case ast.DictComp(ast.Name(name)) if name == key:
                     self.go(self.mapping, module, parent, left)
@@ -297,10 +316,11 @@ class _Flow:
 
     def _mentions(self, name: str) -> Iterator[tuple[Module, ast.AST]]:
         """In the whole project."""
-        self._files = self._files or syntax.files_around(self._home.file)
         yield from ((self._home, each) for each in self._home.mentions[name])
-        for file in self._files:
-            if name in (text := project.source_text(file) or ""):
+        for file, text in self._others.items():
+            if name in text and re.search(rf"\b{name}\b", text):
+                self._parsed.add(file)
+                self._count_step()
                 module = syntax.parse(file, text)
                 yield from ((module, each) for each in module.mentions[name])
 
@@ -308,11 +328,12 @@ class _Flow:
         """Where other files use a global variable."""
         if module is self._home and self._is_main:
             return
+        modules = set(map(_stem, [self._home.file, *self._others]))
         for at, node in self._mentions(name):
             match node:
                 case ast.alias(asname=str()):
                     raise Unknown
-                case ast.Attribute(owner) if is_load(node) and name_of(owner) != "self":
+                case ast.Attribute(owner) if is_load(node) and at.dotted(owner).split(".")[-1] in modules:
                     yield at, node
                 case ast.Name() if at is not module and is_load(node) and at.scope_of(node, name) is at.tree:
                     if name in at.imports or "*" in at.imports:
@@ -331,7 +352,8 @@ class _Flow:
                 (at, each) for at, each in self._mentions(function.name) if isinstance(each, ast.Attribute)
             ]
         else:
-            own = [(module, each) for each in module.mentions[function.name] if is_load(each)]
+            names = (each for each in module.mentions[function.name] if isinstance(each, ast.Name))
+            own = [(module, each) for each in names if is_load(each)]
             found = [*own, *self._imports_of(module, function.name)]
         if not found or not (
             is_property or all(getattr(at.parents[each], "func", 0) is each for at, each in found)
@@ -361,6 +383,7 @@ class _Flow:
 
     def _strings(self, module: Module, node: ast.AST) -> str:
         """A pattern for what a key may be."""
+        self._count_step()
         match node:
             case ast.Constant(str(text)):
                 return re.escape(text)
@@ -368,13 +391,16 @@ class _Flow:
                 return "".join(self._strings(module, each) for each in parts)
             case ast.BinOp(left, ast.Add(), right):
                 return self._strings(module, left) + self._strings(module, right)
-            case ast.Name(name):
+            case ast.Name(name) if node not in self._open:
+                self._open.add(node)
                 try:
                     stores = [each for each in module.variable(node, name) if not is_load(each)]
                     values = [value for each in stores for value in self._assigned(module, each)]
-                    patterns = [self._strings(at, each) for at, each in values]
-                except (Unknown, RecursionError):
+                    patterns = {self._strings(at, each) for at, each in values}
+                except Unknown:
                     return _ANY
+                finally:
+                    self._open.remove(node)
                 return _ANY if not patterns or _ANY in patterns else f"(?:{'|'.join(patterns)})"
         return _ANY
 

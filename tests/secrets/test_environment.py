@@ -56,6 +56,13 @@ COPIES = {
     "joined": ("return child(copy.deepcopy(dict(os.environ, B='c')) | {'A': 'c'})", "9c\n"),
     "as_bytes": ("return child({**os.environb, b'A': b'd'})", "9d\n"),
     "denied": ("return child({k: v for k, v in os.environ.items() if v and k != 'AWS_THING'})", "9\n"),
+    "filtered_twice": (
+        "env = dict(os.environ)\n"
+        "env = {k: v for k, v in env.items() if k != 'AWS_THING'}\n"
+        "env = {k: v for k, v in env.items() if k != 'APP_SIZE'}\n"
+        "return child(env)",
+        "9\n",
+    ),
     "by_way_of": ("base = {} or os.environ\nreturn child(dict(base))", "9\n"),
     "returned": ("return child(made())", "9e\n", "def made(): return {**os.environ, 'A': 'e'}"),
     "held": (
@@ -148,9 +155,9 @@ PYTHON_DOTENV = {
     ),
     "merged": (
         "global CONFIG; CONFIG = {**dotenv.dotenv_values(), **os.environ}\n"
-        "import later; return [setting('APP_MODE'), later.city()]",
+        "import later; return [get('APP_MODE'), later.city()]",
         ["fast", "Oslo"],
-        "def setting(name): return CONFIG[name]",
+        "def get(name): return CONFIG.get(name)",
     ),
     "updated": ("os.environ.update(dotenv.dotenv_values('plain.env')); return os.environ['CITY']", "Oslo"),
     "handed_on": ("return child({**os.environ, **dotenv.dotenv_values('plain.env'), 'A': 'x'})", "9x\n"),
@@ -216,6 +223,10 @@ def test_a_copy_that_cannot_be_followed_is_kept_whole(project):
         "any_name": ("env = dict(os.environ); return len(env['foo'.upper()])", 9),
         "to_a_tool": ("return size(env=dict(os.environ))", 9, "@redrive.tool\ndef size(env): return 9"),
         "aliased": ("a = b = {}; c = a; c.update(os.environ); return len(b['FOO'])", 9),
+        "in_circles": (
+            "env = dict(os.environ); a = b = 'FOO'; a = b; b = a; a = a; b = b\nreturn len(env[a])",
+            9,
+        ),
         "formatted": ("return len('{FOO}'.format(**os.environ))", 9),
         "moving_prefix": (
             "env = dict(os.environ); p = 'APP'; p = 'F'\n"

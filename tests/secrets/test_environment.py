@@ -26,7 +26,7 @@ DOTENV = "\ufeff" + "\r\n".join(
 HEAD = """
 import asyncio, copy, io, json, os, re, subprocess, sys
 from unittest import mock
-import dotenv, redrive, trio
+import redrive, trio
 
 SHOW = ["sh", "-c", "echo ${#FOO}$A"]
 PREFIXES = ("APP_", "SHOP_")
@@ -251,7 +251,7 @@ def test_python_dotenv(project):
         """,
     )
     cases = {
-        name: (f"sys.path.append('site-packages')\n{body}", *rest)
+        name: (f"import dotenv; sys.path.append('site-packages')\n{body}", *rest)
         for name, (body, *rest) in PYTHON_DOTENV.items()
     }
     assert record_and_replay(project, cases) == []

@@ -46,9 +46,12 @@ def record(example, id, **options):
 def replay(id):
     """Here, so that later runs are replayed warm. Each fork would also load the framework's parts anew."""
     report = outcome(lambda: redrive.replay(id, in_process=True))[1]
-    return report | {
-        "notes": report["notes"] and [each for each in report["notes"] if "Unguarded" not in each]
-    }
+    # The test has removed the ledger, which an MCP server's script names.
+    expected = "Unguarded", "replayed as recorded: ledger.txt. "
+    notes = report["notes"] and [
+        each for each in report["notes"] if not any(map(each.__contains__, expected))
+    ]
+    return report | {"notes": notes}
 
 
 def times(example, count):

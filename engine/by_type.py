@@ -67,6 +67,7 @@ class Seen:
     value: object
     agents: Fields
     actual: Fields
+    is_client: bool = False
 
 
 class ByType:
@@ -100,7 +101,7 @@ class ByType:
         for seen in call.seen:
             look = Look(self, "", is_write=call.effect == "write")
             with contextlib.suppress(MemoryError):
-                now = look.encoded_state(seen.value)
+                now = look.encoded_state(seen.value, is_client=seen.is_client)
                 if now is not None and (now != seen.agents or self.changed_by_tools.get(seen.value)):
                     self.changed_by_tools.put(seen.value, (seen.agents, now))
 
@@ -130,10 +131,14 @@ class Look:
         return fields if memory.run.value_rules else {}
 
     def _fields(self, value: object, holders: Sequence[object]) -> Fields:
+        if type(value) is codec.Owner:
+            return self._settings(value.value)
         if origin := self._memory.origins.get(value):
             return {FROM: codec.encode(origin)}
-        if object_state.is_client(value) or _is_incidental(value, holders):
+        if _is_incidental(value, holders):
             return {}
+        if object_state.is_client(value):
+            return self._settings(value)
         if self._depth and id(value) in self._numbers:
             return {"$again": codec.encode(self._numbers[id(value)][0])}
         self._numbers.setdefault(id(value), (len(self._numbers), value))
@@ -143,6 +148,26 @@ class Look:
         if self._is_write or is_cheap:
             return self._state(value)
         return {} if object_state.holds_a_client(value) else self._by_type(value)
+
+    def _settings(self, client: object) -> Fields:
+        """The numbers and text on one of the user's own, as in `Order(5).refund()`.
+
+        A function's run may be given one that earlier runs have used, so only a script's are compared.
+        """
+        if self._memory.run.is_function or object_state.home_of(type(client)) is not Origin.PROJECT:
+            return {}
+        actual = self.encoded_state(client, is_client=True) or {}
+        self.seen.append(
+            Seen(client, fields := self._as_the_agent_left(client, actual), actual, is_client=True)
+        )
+        return fields if self._is_write else {}
+
+    def _as_the_agent_left(self, value: object, actual: Fields) -> Fields:
+        if not (changed := self._memory.changed_by_tools.get(value)):
+            return actual
+        before, left = changed
+        kept = {name: each for name, each in actual.items() if left.get(name) != each}
+        return {name: each for name, each in before.items() if left.get(name) == actual.get(name)} | kept
 
     def _state(self, value: object) -> Fields:
         unread, found = self._unread, dict(self._found)
@@ -154,13 +179,7 @@ class Look:
             self._digests -= is_digested
         if actual is None:
             return self._by_type(value)
-        fields = actual
-        if changed := self._memory.changed_by_tools.get(value):
-            before, left = changed
-            kept = {name: each for name, each in actual.items() if left.get(name) != each}
-            fields = {
-                name: each for name, each in before.items() if left.get(name) == actual.get(name)
-            } | kept
+        fields = self._as_the_agent_left(value, actual)
         self.seen.append(Seen(value, fields, actual))
         if is_digested:
             # A library's attributes may hold a credential that it found for itself.
@@ -182,8 +201,8 @@ class Look:
         named = codec.encode({name: codec.already_encoded(encoded)})
         return bool(PLACEHOLDER.search(self._memory.run.secrets.scrub(named).decode("latin-1")))
 
-    def encoded_state(self, value: object) -> Fields | None:
-        if (state := object_state.state_of(value)) is None:
+    def encoded_state(self, value: object, *, is_client: bool = False) -> Fields | None:
+        if (state := (object_state.settings_of if is_client else object_state.state_of)(value)) is None:
             return None
         self._numbers.setdefault(id(value), (len(self._numbers), value))
         self._depth += 1

@@ -25,6 +25,7 @@ def in_step(name: str) -> Iterator[None]:
         yield
         return
     with acting_as(None):
+        name = run.secrets.scrub_text(name)
         outer, entered = task.step, run.mark(task, "enter", name=name)
     task.step = entered
     try:

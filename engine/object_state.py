@@ -138,6 +138,15 @@ def state_of(value: Any) -> State | None:
     return None
 
 
+def settings_of(client: object) -> State:
+    """Its public numbers and text. The rest is how it reaches the world."""
+    with contextlib.suppress(Exception):
+        return {
+            name: each for name, each in objects.state(client).items() if name[0] != "_" and _is_data(each)
+        }
+    return {}
+
+
 def _native(value: Any) -> State | None:
     """As pickle would take it apart."""
     cls: type = type(value)
@@ -155,9 +164,11 @@ def _native(value: Any) -> State | None:
 
 
 def _code(value: Any) -> State:
+    state = {}
     if type(value) is types.MethodType:
+        state = {"$self": value.__self__} if _is_the_users(value.__self__) else {}
         value = value.__func__
-    state = {"name": getattr(value, "__qualname__", None) or value.__name__}
+    state["name"] = getattr(value, "__qualname__", None) or value.__name__
     if type(value) is not types.FunctionType:
         return state
     code = value.__code__
@@ -166,9 +177,13 @@ def _code(value: Any) -> State:
         state["uses"] = sorted({*code.co_names, *(repr(one) for one in code.co_consts if _is_data(one))})
     for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
-            if _is_data(cell.cell_contents):
+            if _is_data(cell.cell_contents) or _is_the_users(cell.cell_contents):
                 state[f"${name}"] = cell.cell_contents
     return state
+
+
+def _is_the_users(value: object) -> bool:
+    return home_of(type(value)) is Origin.PROJECT
 
 
 def _is_data(value: object) -> bool:

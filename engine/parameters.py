@@ -36,5 +36,5 @@ class Parameters:
             named = dict(bound.arguments)
         # The body may change its own object, and on replay it does not run.
         if self._owner:
-            named[self._owner] = codec.by_type(named[self._owner])
+            named[self._owner] = codec.as_owner(named[self._owner])
         return named

@@ -108,7 +108,10 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
     return {
         "entry": dict(entry),
         "args": run.loggable(arguments, given, "an argument of the agent"),
-        "tags": {str(key): run.secrets.scrub_text(str(value)) for key, value in options.tags.items()},
+        "tags": {
+            run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))
+            for key, value in options.tags.items()
+        },
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "capture_rules": run.capture_rules,
         "value_rules": run.value_rules,

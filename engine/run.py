@@ -97,6 +97,8 @@ class ActiveRun(LoggedWorld):
         # Where its recording had to wait for a lock that it shared: see `waits`.
         self.waits: Container[tuple[str, str, str, int]] = ()
         self.is_served = False
+        # The placeholders that a live model was shown. A dict, as an ordered set.
+        self.sent_in_prompts: dict[str, None] = {}
         # The project's modules whose top level had run before the recording began, and so is no part of it.
         self.loaded_before: frozenset[str] = frozenset()
         # Each hears of what a served agent yields, as it is logged.

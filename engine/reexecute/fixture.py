@@ -1,5 +1,6 @@
 """The answers that a rerun gets without the world: recorded, faked or edited."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,12 @@ from redrive.engine.matching.matcher import Match, Matcher, Repeated
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets import slices
+from redrive.store import codec
 from redrive.store.events import Encoded
+
+_PROSE = (b"content", b"text", b"input", b"output", b"prompt", b"arguments")
+# A string, with its key if it has one.
+_IN_JSON = re.compile(rb'(?:"(\w+)":\s*)?"((?:[^"\\]++|\\.)*+)"')
 
 
 class Fixture(Pending):
@@ -84,11 +90,33 @@ def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | N
 
 
 def lacking_secret(run: ActiveRun, call: Call, data: Mapping[str, Any]) -> str | None:
-    """Why a call may not go live, if it would send a placeholder."""
-    if (placeholder := run.secrets.unknown_in(data["args"] + data.get("details", b""))) is None:
+    """Why a call may not go live, if it would send a placeholder other than in a model's prompt."""
+    args = data["args"]
+    if call.type == "model" and (in_prompt := run.secrets.unknown_in(args)):
+        args = codec.rewrite(args, _without_prose)
+        run.sent_in_prompts[in_prompt] = None
+    if (placeholder := run.secrets.unknown_in(args + data.get("details", b""))) is None:
         return None
     name = placeholder.removeprefix("__secret_").removesuffix("__")
     return (
         f"{call} would be sent with {placeholder}, which stands for a secret that the log does not keep. "
         f"If that is the environment variable {name}, set it"
     )
+
+
+def of_prompts(run: ActiveRun) -> list[str]:
+    """A note, if a live model was shown a placeholder."""
+    return [
+        f"A model was sent {each} in its prompt, where the recording had a secret."
+        for each in run.sent_in_prompts
+    ][:1]
+
+
+def _without_prose(text: Any, key: str | None, _: bool) -> Any:
+    if isinstance(text, bytes):
+        return _IN_JSON.sub(lambda match: b"" if _is_prose(match[1], match[2]) else match[0], text)
+    return "" if _is_prose((key or "").encode(), text.encode(errors="replace")) else text
+
+
+def _is_prose(key: bytes | None, text: bytes) -> bool:
+    return key in _PROSE or bool(re.search(rb"\s|\\n", text))

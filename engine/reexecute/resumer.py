@@ -8,6 +8,7 @@ import attrs
 from redrive.engine.answers import Answer
 from redrive.engine.divergence import brief
 from redrive.engine.history import Exchange, exchanges
+from redrive.engine.reexecute.fixture import of_prompts
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.reexecute.resume import Resume
 from redrive.engine.run import ActiveRun
@@ -65,6 +66,7 @@ def resume(
             raise stop.with_traceback(None)  # type: ignore[union-attr]
         raise judge.diverge(len(log) - 1, "main", "", "The agent goes another way before the end of its log.")
     notes = [f"Changed since the recording: {', '.join(stage.changed)}"] if stage.changed else []
+    notes += of_prompts(run)
     return Resumed(run, ending, notes + [f"Before it was resumed, {text}" for text in recording.memory])
 
 

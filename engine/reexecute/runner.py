@@ -12,6 +12,7 @@ from redrive.engine.diagnostics import warn
 from redrive.engine.divergence import Diverged
 from redrive.engine.guard import notices
 from redrive.engine.inputs import changes
+from redrive.engine.reexecute.fixture import of_prompts
 from redrive.engine.reexecute.plan import Plan
 from redrive.engine.reexecute.rerun import Rerun
 from redrive.engine.run import ActiveRun
@@ -98,6 +99,7 @@ def _notes(run: ActiveRun, stage: Stage, source: Rerun, at: int) -> Iterator[str
     yield from changes.notes(stage.recording, stage.folder, before=at)
     yield from (f"When recorded, {text}" for text in stage.recording.memory)
     yield from assumptions(source)
+    yield from of_prompts(run)
     yield from source.labels.idle_options()
     for seq in source.labels.unused_edits:
         yield f"The call of event {seq} was not made this time, so its edit was not used."

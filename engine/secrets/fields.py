@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 # The rest of a name, and the start of a separator. Prose seldom has those.
 _THEN = (
-    rb"""[\w.-]{0,40}+(?=[\\"'\]`=:<>]|\*\*|[ \t]{1,40}[=:?"'|]"""
+    rb"""[\w.-]{0,40}+(?=[\\"'\]`=:<>\x1b]|\*\*|[ \t]{1,40}[=:?"'|]"""
     rb"|\s{1,40}(?:value|for |(?:is:? )?\S{0,40}?\d)%b)"
 )
 # What must follow each stem. "author" and "max_tokens" are in a great many harmless values.
@@ -35,23 +35,25 @@ STEMS |= {b"auth": rb"(?!or(?!i))", b"token": rb"(?!s(?:[\0-\x1b]|\": ?\d))"}
 SIGNS = {stem: start + _THEN % b"" for stem, start in STEMS.items()}
 # Only a password may be a plain word after a space.
 SIGNS[b"pass"] = _THEN % rb"|(?<=word|pass|sswd|rase)\s"
-_CLOSE = rb"""(?:\\{0,7}["'\]`]){0,3}"""
+_COLOURS = rb"(?:(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,12}[mK]){0,4}"
+_CLOSE = rb"""(?:\\{0,7}["'\]`]){0,3}""" + _COLOURS
 _BLANK = rb"(?:\s|\\[nrt]){0,80}+"
 _SEPARATOR = compiled(
     rb"""(?x)
       (?P<element> (?:\\?")?(?:[ ][\w:]{1,30}=\\?"[^"<>]{0,200}"){0,4}>(?:<!\[CDATA\[)?\s{0,80}
-                 | </key>%(blank)b<string> )
+                 | </key>%(blank)b<string> | </name>%(blank)b<value> )
     | (?P<pair> %(close)b,?%(blank)b%(close)b(?i:value)%(close)b(?:[ \t]?[:=]|\n)%(blank)b )
     | %(close)b (?:
           [ \t]{0,40}
           (?: :[ \w.\[\]|]{1,30}=(?=[ ]?b?["']) | =>
             | (?P<equals>[:?]?=(?!=)) | (?P<colon>(?:\*\*)?:(?!:|//)(?:\*\*)?) )
           (?: [ ][|>]-?\r?\n[ ]{1,40} | %(blank)b[(\[]?%(blank)b(?=b?\\{0,7}["']) | [ \t]{0,40} )
+          %(colours)b
         | (?P<comma> (?<=["']),%(blank)b(?=b?\\{0,7}["']) )
       )
     | (?P<space> \s{1,40}(?:\|[ ]+ | (?:for[ ][\w .@-]{1,40}?[ ])?is:?[ ])? )
     """
-    % {b"close": _CLOSE, b"blank": _BLANK}
+    % {b"close": _CLOSE, b"blank": _BLANK, b"colours": _COLOURS}
 )
 _SCHEME = compiled(rb"(?i)(?:bearer|basic|token|bot|api-?key|key|ssws|oauth|negotiate|ntlm|splunk) +(?=\S)")
 _QUOTED = compiled(
@@ -63,13 +65,16 @@ _QUOTED = compiled(
 )
 # A mark such as ";" ends a value only where another field, or nothing, follows.
 _BARE = compiled(
-    rb"""(?:[^\s\0"'`\\&;,<]{1,%d}+|\\/|[&;,](?![\w .-]{1,30}=|[\s"'\\&]|\Z)|<(?!/)(?<=\w<)){1,16}+"""
+    rb"""(?:[^\s\0\x1b"'`\\&;,<]{1,%d}+|\\/|[&;,](?![\w .-]{1,30}=|[\s"'\\&]|\Z)|<(?!/)(?<=\w<)){1,16}+"""
     % LONGEST
 )
+_IN_BRACKETS = compiled(rb"""(?:\s|\\n){0,40}[\[{](?=(?:\s|\\n){0,80}\\*["'])[^\]}]{0,4096}""")
+# As in a passphrase with no quotes.
+_WORDS = compiled(rb"[\w-]{1,30}(?: [\w-]{1,30}){2,23}(?=\Z|[\r\n]|\\[rn])")
 _LONG_REST = compiled(rb"""[^\s"'\\&;,<]{256,}""")
 _IN_URL = compiled(rb"(?:[\w.~+/=:!*@-]{1,%d}+|%%[0-9A-Fa-f]{2}|\\/){1,4096}+(?![{(\[])" % LONGEST)
 _IN_ELEMENT = compiled(rb"((?:(?!\]\]>)[^<>\n]){1,%d}+)\s*(?:</|\]\]>|\Z)" % LONGEST)
-_IN_OPENING_TAG = compiled(rb"<(?:(?![/!])[^<>]*|key>)\Z")
+_IN_OPENING_TAG = compiled(rb"<(?:(?![/!])[^<>]*|key>|name>)\Z")
 _LINE_START = compiled(
     rb"(?:\A|[\n\0]|\\n)(?:\xef\xbb\xbf|\s{0,8}\d{1,6}(?:\t|\\t|\xe2\x86\x92|: ?))?"
     rb"[+#-]?(?P<indent>[ \t]*)(?:- )?\Z"
@@ -110,7 +115,11 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
     at, name_at = separator.end(), separator.start() - len(name)
     before = data[max(name_at - 200, 0) : name_at]
     is_option = name.startswith("-")
-    if separator["element"]:
+    if separator["colon"] and names.holds_secrets(name) and (items := _items(data, name_at, separator)):
+        for match in _PART.finditer(data, *items):
+            if match[1] and values.is_credential("key", Strength.WEAK, match[1], is_data=True):
+                yield Found(*match.span(), name, match[1])
+    elif separator["element"]:
         if _IN_OPENING_TAG.search(before[-60:]) and (match := _IN_ELEMENT.match(data, at)):
             yield from in_value(name, level, match[1].rstrip(), at)
     elif quoted := _QUOTED.match(data, at):
@@ -133,9 +142,22 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
             found = in_value(name, Strength.PASSWORD if level > Strength.WEAK else level, match[0], at)
             yield from (each._replace(value=unquoted(each.value)) for each in found)
     else:
+        is_line = level is Strength.PASSWORD and not separator["space"] and _LINE_START.search(before[-60:])
+        if is_line and (words := _WORDS.match(data, at)):
+            yield from in_value(name, level, words[0], at)
         scheme = _SCHEME.match(data, at)
         if match := _BARE.match(data, scheme.end() if scheme else at):
             yield from _bare(data, name, level, separator, before, match)
+
+
+def _items(data: bytes, name_at: int, separator: re.Match[bytes]) -> tuple[int, int] | None:
+    """Where the list or the map is that follows, if one does: in brackets, or on lines further in."""
+    if match := _IN_BRACKETS.match(data, separator.start("colon") + 1):
+        return match.span()
+    if line := _LINE_START.search(data[max(name_at - 60, 0) : name_at].replace(b'"', b"\n")):
+        further = rb"(?:(?:\r?\n|\\n)%b(?: |- )(?:[^\n\\]|\\(?!n)){0,4096}+){1,64}+" % line["indent"]
+        match = re.compile(further).match(data, separator.end("colon"))
+    return match and match.span()
 
 
 def _bare(
@@ -174,7 +196,7 @@ def _bare(
         is_data |= data[match.end() : match.end() + 1] in (b"&", b";")
         if name.isupper() and not is_argument:
             level = max(level, Strength.KEY) if len(value) >= values.SHORTEST else level
-            is_code = is_code and not value.isalpha()
+            is_code = is_code and not value.replace(b".", b"").isalpha()
     elif separator["equals"]:
         start = max(match.start() - _LOOK_BACK, 0)
         is_data = bool(line and (name.isupper() or _SECTION.search(data[start : match.start()])))

@@ -67,6 +67,7 @@ _FORMS = [
     ),
     Form(("$2a$", "$2b$", "$2y$", "$apr1$", "$6$", "$y$", "$argon2id$"), r"([\w./$=,+]{28,200})", "hash"),
     Form(("akia",), r"""[A-Z0-9]{16}["']?[,:\t ]{1,3}["']?([A-Za-z0-9+/]{40})(?![\w+/])""", "key"),
+    Form(('"plaintext":',), r' ?"([\w+/=]{20,4096})"', "key"),
     # Programs.
     Form(("secretstr(", "secretbytes("), r"\s*" + _LITERAL % 12, "value"),
     Form(("auth=(", "auth = (", "basicauth(", "digestauth("), rf"[^,()\n]{{1,80}}, ?{_LITERAL % 6}\)"),

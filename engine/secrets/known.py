@@ -150,19 +150,23 @@ def spell(value: bytes) -> set[bytes]:
     if value.translate(None, b"-_").isalnum():
         return {value}
     text = value.decode(errors="replace")
-    quoted = json.dumps(text)[1:-1]
     escaped = {urllib.parse.quote(value, safe=safe) for safe in ("", "/")} | {urllib.parse.quote_plus(value)}
-    in_json = {quoted, quoted.replace("/", "\\/"), json.dumps(text, ensure_ascii=False)[1:-1]}
-    in_json |= {json.dumps(quoted)[1:-1], re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", quoted)}
     in_xml = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    others = {
-        repr(text)[1:-1],
-        repr(value)[2:-1],
-        in_xml,
-        text.replace("'", "'\"'\"'"),
-        text.replace("'", "''"),
-    }
-    return {value, value.strip(), *map(to_bytes, escaped | in_json | others)}
+    quoted = json.dumps(text)[1:-1]
+    for_web = re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
+    others = {in_xml, for_web, quoted.replace("/", "\\/"), repr(value)[2:-1]}
+    others |= {text.replace("'", "'\"'\"'"), text.replace("'", "''")}
+    # A file in a tool's result in a request is JSON three deep.
+    nested = {text}
+    for _ in range(3):
+        nested |= {once for each in nested for once in _quotings(each)}
+    return {value, value.strip(), *map(to_bytes, escaped | others | nested)}
+
+
+def _quotings(text: str) -> set[str]:
+    in_python = repr(f'"{text}')[2:-1]
+    as_json = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+    return {*as_json, in_python, in_python.replace("\\'", "'")}
 
 
 def to_bytes(text: str | bytes) -> bytes:

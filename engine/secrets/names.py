@@ -103,6 +103,12 @@ def _of_head(head: str, before: str, *, is_variable: bool) -> Strength:
 
 
 @functools.lru_cache(1024)
+def holds_secrets(name: str) -> bool:
+    """Whether whatever looks random in a list or a map of this name is secret. "keys" may be public."""
+    return strength(name.rstrip("sS")) >= Strength.KEY or name.lower().endswith(("credentials", "creds"))
+
+
+@functools.lru_cache(1024)
 def is_secret_name(name: str) -> bool:
     """For a header or a variable, where a name says more than it does in text.
 

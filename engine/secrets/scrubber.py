@@ -4,6 +4,7 @@ import _thread
 import base64
 import contextlib
 import functools
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import AnyStr
@@ -28,6 +29,7 @@ _START = b"__secret_"
 _START_IN_BASE64 = tuple(base64_text.spell(_START))
 _TYPED_SECRET = codec.SECRET.encode()
 _LONGEST_CLEARED, _MOST_CLEARED = 2048, 16
+_LARGEST_SETTINGS = 1 << 16
 # Of base64 inside base64.
 _DEEPEST = 4
 _PRINTABLE = re.compile(rb"[ -~\r\n\t]{4,}")
@@ -203,6 +205,9 @@ class Secrets:
 
     def _scrub_parts(self, encoded: Encoded) -> Encoded:
         texts, blobs, keys = codec.texts_in(encoded)
+        if len(encoded) <= _LARGEST_SETTINGS and any(map(names.holds_secrets, keys)):
+            # Only as JSON does it show what stands inside a map of secrets.
+            self.learn(json.dumps(codec.to_json(encoded), ensure_ascii=False))
         # Searched as one text, since a secret may be spread over several, as a key is over its lines.
         joined = b"\n".join([to_bytes("\n".join(texts)), *blobs])
         has_text = bool(self._patterns) or self._scrub(joined, is_logged=False, is_joined=True) != joined

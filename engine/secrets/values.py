@@ -28,7 +28,8 @@ _REFERENCE = compiled(
     rb"""(?x)
     \$\{.*\} | \{(?:[^!@\#$%^&]|![rsa])*\} | \$?\{\{.* | <.*> | \[.*\] | \$\(.* | \$[A-Z_][A-Z0-9_]*
     | \$[a-z_]+ | %\w+% | (?:\W{0,3}%(?:\(\w+\))?[srd])+
-    | .*\$?\{[A-Za-z_][\w.\[\]'"()]*\}.* | (?:env|op|vault|ref|os\.environ)[:/].+
+    | [^!\#@%^&*]*\{[A-Za-z_][\w.\[\]'"()]+\}[^!\#%^&*]*
+    | (?:env|op|vault|ref|os\.environ)[:/].+
     | [\W_]+ | \S{0,12}(?:\.\.\.|\*\*\*|\xe2\x80\xa6|(?i:xxxx))\S{0,40}
     | (?i: (?:\w+[-_])?(?:your|insert|replace)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
         | true|false|none|null|nil|undefined|string|bytes|bool(?:ean)?|text|required|optional|hidden|redacted

@@ -7,7 +7,7 @@ from redrive.store.codec.json_form import to_json
 from redrive.store.codec.pydantic_types import SECRET
 from redrive.store.codec.registry import register
 from redrive.store.codec.rewriting import blank_error, rewrite
-from redrive.store.codec.stand_ins import by_type, left_out
+from redrive.store.codec.stand_ins import Owner, as_owner, by_type, left_out
 from redrive.store.codec.texts import only_text, texts_in
 from redrive.store.codec.wire import Undecodable, Unencodable
 
@@ -15,9 +15,11 @@ __all__ = [
     "MISSING",
     "SECRET",
     "Difference",
+    "Owner",
     "Undecodable",
     "Unencodable",
     "already_encoded",
+    "as_owner",
     "blank_error",
     "by_type",
     "decode",

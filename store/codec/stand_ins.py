@@ -84,6 +84,19 @@ def left_out(value: object) -> object:
     return Opaque(name, Node("opaque", cls=name, detail={"left_out": True}))
 
 
+class Owner:
+    """A method's `self`, which is logged by its type even if it could be encoded."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+def as_owner(value: object) -> object:
+    return by_type(value) if issubclass(type(value), StandIn) else Owner(value)
+
+
 def by_type(value: object) -> object:
     """A marker for `value` that is logged by its type alone."""
     if issubclass(type(value), StandIn):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from redrive.store.codec import classes, sizes
+from redrive.store.codec.stand_ins import Owner
 from redrive.store.codec.wire import MAX_DEPTH, Node, Tree, load, text
 
 Write: TypeAlias = Callable[["Writer", Any], Tree]
@@ -124,7 +125,7 @@ class Writer:
             self._lenient = was_lenient
 
     def opaque(self, value: object) -> Node:
-        self.omit(name := classes.name_of(type(value)))
+        self.omit(name := classes.name_of(type(value.value if type(value) is Owner else value)))
         # What closes a cycle is written where the cycle begins.
         if self._look is None or id(value) in self._open or id(value) in self._on_a_cycle:
             return Node("opaque", cls=name)

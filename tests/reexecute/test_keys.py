@@ -142,3 +142,13 @@ def test_a_short_password_in_the_environment_is_used_and_never_logged(project, h
     assert "Tr0ub4dor" not in json.dumps(project.events())
     project.redrive("replay", "last", "--strict")
     assert (project.folder / "sent").read_text() == "hunter2 4\nTr0ub4dor 4\n"
+
+
+def test_a_placeholder_may_go_to_a_model_in_its_prompt_and_that_is_noted(project):
+    tool = "redrive.tool(lambda: open('notes').read(), name='read', effect='read')()"
+    project.write("notes", 'log_in(password="Winter2031")')
+    project.write("agent.py", f"{AGENT}\nask('Please fix ' + {tool}, 1)")
+    project.redrive("record", "--id", "a", "agent.py", env={"SHOP_API_KEY": "short"})
+    said = project.redrive("rerun", "a", env={"SHOP_API_KEY": "short"}).stderr
+    assert "A model was sent __secret_password__ in its prompt" in said
+    assert 'fix log_in(password="__secret_password__")' in (project.folder / "sent").read_text()

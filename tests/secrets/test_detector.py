@@ -99,3 +99,23 @@ def test_a_reply_is_searched_as_well_once_it_is_parsed():
         if each.text.startswith("{") and each.name != "JWK":
             hidden = Secrets().scrub(codec.encode(json.loads(each.text)))
             assert not [part for part in each.parts if part.encode() in hidden], each.name
+
+
+@pytest.mark.parametrize("password", ['pa"ssw0rd/1x', "pa\\ssw0rd1x", "it's Sésame0uvre"])
+def test_a_password_keeps_its_placeholder_however_often_it_is_escaped(password):
+    for wrap in (
+        json.dumps,
+        repr,
+        lambda text: json.dumps(json.dumps(text)),
+        lambda text: repr([repr(text)]),
+    ):
+        file, secrets = json.dumps({"password": password}), Secrets()
+        secrets.hide(password, "password")
+        assert secrets.scrub_text(wrap(file)) == wrap('{"password": "__secret_password__"}')
+
+
+def test_a_passphrase_needs_no_quotes():
+    assert (
+        Secrets().scrub_text("a: 1\npassword: correct horse battery\n")
+        == "a: 1\npassword: __secret_password__\n"
+    )

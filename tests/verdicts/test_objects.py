@@ -103,6 +103,7 @@ COMPARED = {
     "iterator": lambda cents: iter([cents]),
     "view": lambda cents: {"a": cents}.values(),
     "closure": lambda cents: lambda: cents,
+    "closure over an object": lambda cents: (lambda money: lambda: money.cents)(Money(cents)),
     "partial": lambda cents: functools.partial(print, cents),
     "a library's": lambda cents: httpx.Timeout(cents),
     "masked": lambda cents: np.ma.array([cents]),
@@ -236,3 +237,32 @@ def test_a_value_that_is_too_large_costs_that_value_alone(record, where):
     assert "too large for the log" in run.notes[0]
     with pytest.raises(redrive.Diverged, match="recorded 5, now 5000"):
         replay(run, lambda given: agent(given, 5000))
+
+
+def test_a_script_is_held_to_the_settings_of_its_own_clients_but_not_to_what_tools_change(project):
+    project.hurried().write(
+        "agent.py",
+        """
+        import redrive
+
+        class Order:
+            def __init__(self, cents):
+                self.cents, self.looks, self.refunds = cents, 0, 0
+
+            @redrive.tool(effect="read")
+            def look(self):
+                self.looks += 1
+
+            @redrive.tool
+            def refund(self):
+                self.refunds += 1
+
+        order = Order(5)
+        for _ in range(2):
+            order.look(), order.refund()
+        """,
+    )
+    project.redrive("record", "agent.py")
+    project.redrive("replay", "last", "--strict")
+    project.edit("agent.py", "Order(5)", "Order(5000)")
+    assert "self.cents: recorded 5, now 5000" in project.redrive("replay", "last", expect=1).stderr

@@ -130,6 +130,13 @@ def fields_in(data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: data[name] for name in _FIELDS if name in data}
 
 
+def for_replay(run: "ActiveRun", data: Mapping[str, Any], status: str) -> Answer:
+    if run.secrets.register.in_source:
+        given = (name for name in ("value", "error", "changes") if name in data)
+        data = {**data, **{name: run.secrets.as_replayed(data[name]) for name in given}}
+    return from_log(data, status)
+
+
 def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:
     answer = _outcome(data, status, imports)
     answer.cuts = data.get("cuts")

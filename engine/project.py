@@ -109,7 +109,7 @@ class KeptSources:
         return codec.encode(kept) if kept else None
 
 
-def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> list[str]:
+def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets, *, is_script: bool) -> list[str]:
     """The kept files that read otherwise today. Learns the secrets written into them on the way."""
     loaded, changed = loaded_files(), set()
     for name, source in kept.items():
@@ -119,6 +119,9 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets) -> li
             file = file_of(name) or file
         text = source_text(file if os.path.exists(file) else loaded.get(name, file))
         secrets.learn(text or "")
+        # A function's sources are all that its process had loaded, its tests too.
+        if is_script:
+            secrets.register.recognise_in(text or "")
         if text is None or _digest(text) != source["sha256"]:
             changed.add(source["path"] if text is not None else f"{source['path']} (gone)")
     return sorted(changed)

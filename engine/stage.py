@@ -82,7 +82,11 @@ class Stage:
             todays_files.learn_keys(self.recording, self.folder, self.secrets, trusted=trusted)
         sources, entry = self.recording.sources, log.start.data["entry"]
         self.changed = (
-            [] if options.as_recorded else project.changed_files(sources, self.folder, self.secrets)
+            []
+            if options.as_recorded
+            else project.changed_files(
+                sources, self.folder, self.secrets, is_script=entry["kind"] != "function"
+            )
         )
         if options.agent and entry.get("name") not in entries.names_of(options.agent):
             self.changed.append("the agent itself")
@@ -102,7 +106,7 @@ class Stage:
 
     def _with_keys(self, encoded: Encoded) -> Encoded:
         """A placeholder whose secret is known would be taken for that secret, and sent."""
-        return self.secrets.refill(encoded) if self.options.learn_keys else encoded
+        return self.secrets.refill(encoded) if self.options.learn_keys else self.secrets.as_replayed(encoded)
 
     @contextlib.contextmanager
     def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:

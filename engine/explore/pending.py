@@ -175,7 +175,7 @@ class Pending:
             if event.seq < self._last_change:
                 self._matcher.assumed[f"{match.call} changed its context as it did when recorded"] = None
             self._last_change = event.seq
-        answer = answers.from_log(event.data, event.data.get("status", "chunk"))
+        answer = answers.for_replay(self._run, event.data, event.data.get("status", "chunk"))
         answer.fields = answers.fields_in(event.data)
         return answer
 

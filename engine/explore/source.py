@@ -121,7 +121,9 @@ class Exploring:
         source = request.source
         event = self._settings.get(source) if request.kind is Kind.SETTING else self._reads.take(request)
         if event:
-            answer = self._guarded(answers.from_log, event.data, "error" if "error" in event.data else "ok")
+            answer = self._guarded(
+                answers.for_replay, self._run, event.data, "error" if "error" in event.data else "ok"
+            )
             answer.fields = answers.fields_in(event.data)
         elif request.invent:
             answer = answers.returned(self._run, request.invent(self.clocks), source)

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 
 from redrive.engine.secrets import base64_text, detector, fields, packed
 from redrive.engine.secrets.known import spell, to_bytes
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL
 from redrive.engine.secrets.register import Register
 
 _START = b"__secret_"
+_QUOTED = compiled(rb"""(\\*["'])([^\s"']{0,200}?__secret_\w+?__[^\s"']{0,200}?)\1""")
 # The most places at which the text in a placeholder's stead is tried for its end.
 _MOST_ENDS = 300
 
@@ -23,6 +25,9 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
         return True
     one, other = _as_bytes(recorded), _as_bytes(now)
     if _fits(register, one, other):
+        return True
+    # A shell, YAML and CSV put quotes around a secret with a sign in it, but not around its placeholder.
+    if _START in one and _fits(register, _QUOTED.sub(rb"\2", one), _QUOTED.sub(rb"\2", other)):
         return True
     both = opened(one), opened(other)
     has_hidden = both[0].count(_START) > one.count(_START) or both[1].count(_START) > other.count(_START)

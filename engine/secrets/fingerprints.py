@@ -9,6 +9,7 @@ import functools
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from redrive.engine.secrets import values
@@ -34,6 +35,12 @@ def of(value: bytes, label: str) -> str:
 def candidates(value: bytes) -> list[str]:
     """The fingerprints that it may have been given on this machine."""
     return [_digest(value, key) for key in {b"", _own_key(_key_file())}]
+
+
+def of_words(words: Iterable[bytes]) -> dict[str, bytes]:
+    """By the fingerprint that each would have as a secret that could be guessed."""
+    key = _own_key(_key_file())
+    return {_digest(word, key): word for word in words} if key else {}
 
 
 def is_like_a_signature(value: bytes) -> bool:

@@ -6,8 +6,12 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 
 from redrive.engine.secrets import fingerprints
+from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.placeholders import PATTERN_LABEL
-from redrive.engine.secrets.values import SHORTEST
+from redrive.engine.secrets.values import SHORTEST, looks_random
+
+_STRING = compiled(rb"""(["'])((?:(?!\1)[^\n]){4,200})\1""")
+_WORD = compiled(rb"""[^\s"'=:]{4,}""")
 
 
 class Register:
@@ -20,6 +24,8 @@ class Register:
         self.is_unedited = True
         # The recording's placeholders that a comparison would have had to take on trust.
         self.unchecked: set[bytes] = set()
+        # By placeholder: the recording's secrets that are words in today's source, which a replay is given.
+        self.in_source: dict[bytes, bytes] = {}
         self._labels: dict[bytes, str] = {}
         self._taken: dict[str, int] = {}
         self._used: set[bytes] = set()
@@ -42,6 +48,15 @@ class Register:
         for name, fingerprint in recorded.items():
             self._recorded[name.encode()] = fingerprint
             self._by_fingerprint.setdefault(fingerprint, name.encode())
+
+    def recognise_in(self, source: str) -> None:
+        """A script that says `if password == "changeme"` must be given that word, which it has anyway."""
+        if any(not each.startswith(":") for each in self._recorded.values()):
+            strings = (match[2] for match in _STRING.finditer(source.encode(errors="replace")))
+            words = {word for string in strings for word in (string, *_WORD.findall(string))}
+            for fingerprint, word in fingerprints.of_words(words).items():
+                if (name := self._by_fingerprint.get(fingerprint)) and not looks_random(word, SHORTEST):
+                    self.in_source[name] = word
 
     def reserve(self, placeholders: Iterable[str]) -> None:
         """No secret that is learned from now on gets one of these, which a log has for others."""

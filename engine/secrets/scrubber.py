@@ -30,6 +30,8 @@ _START_IN_BASE64 = tuple(base64_text.spell(_START))
 _TYPED_SECRET = codec.SECRET.encode()
 _LONGEST_CLEARED, _MOST_CLEARED = 2048, 16
 _LARGEST_SETTINGS = 1 << 16
+# A password of this many letters is looked for in other text, though it may be a plain word.
+_LONG_WORD = 8
 # Of base64 inside base64.
 _DEEPEST = 4
 _PRINTABLE = re.compile(rb"[ -~\r\n\t]{4,}")
@@ -136,7 +138,10 @@ class Secrets:
             self._cleared = {}
             # A short cookie is more likely a setting.
             is_password = is_typed or strength(name) >= Strength.KEY
-            if len(value) >= SHORTEST or (is_password and values.is_like_a_password(value)):
+            is_telling = values.is_like_a_password(value) or (
+                len(value) >= _LONG_WORD and not values.is_default(value)
+            )
+            if len(value) >= SHORTEST or (is_password and is_telling):
                 for spelling in spell(value):
                     self._add(self._spellings, spelling, placeholder)
                 for spelling in {*base64_text.spell(value), base64.b64encode(value).rstrip(b"=")}:
@@ -295,6 +300,11 @@ class Secrets:
     def refill(self, encoded: Encoded) -> Encoded:
         """A recorded value, with the secrets that this process knows put back."""
         return self._at_placeholders(encoded, self.register.refill)
+
+    def as_replayed(self, encoded: Encoded) -> Encoded:
+        """A recorded value as a replayed agent gets it."""
+        words = self.register.in_source
+        return self._at_placeholders(encoded, lambda name: words.get(name, name)) if words else encoded
 
     def unknown_in(self, scrubbed: bytes) -> str | None:
         """A placeholder that came from a recording, and that stands for nothing here."""

@@ -266,7 +266,7 @@ class Replay:
 
     def _decode(self, event: Event, status: str) -> Answer:
         try:
-            return answers.from_log(event.data, status)
+            return answers.for_replay(self._run, event.data, status)
         except MemoryError as error:
             self._run.scheduler.stop(MemoryError(*error.args))
             return Answer("ok", {})

@@ -163,3 +163,24 @@ def test_diff_tells_two_secrets_apart_but_not_a_variables_new_value(project):
     for level in ("decision", "outcome"):
         project.redrive("diff", "a", "b", "--level", level)
         project.redrive("diff", "a", "c", "--level", level, expect=1)
+
+
+def test_a_script_may_quote_a_password_or_compare_it_with_its_own_words(project):
+    project.hurried().write("settings", 'PASSWORD = "sunshine"\nDB_PASSWORD = "Xk92!pq#1"\n')
+    project.write(
+        "agent.py",
+        """
+        import shlex, redrive
+
+        @redrive.tool
+        def run(command):
+            return open("settings").read() if command == "cat" else f"bob / {'sun' + 'shine'}"
+
+        settings = run("cat")
+        assert 'PASSWORD = "sunshine"' in settings and run("who").endswith("sunshine")
+        run(shlex.join(["psql", "--password", settings.split('"')[3]]))
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert leaks(project.store, "sunshine", "Xk92!pq#1") == []
+    project.redrive("replay", "last", "--strict")

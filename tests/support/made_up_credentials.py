@@ -116,7 +116,7 @@ TEMPLATES = {
     "braces": '{"password": "«P»{w}«a8»"}',
     "Hadoop": "<name>fs.s3a.secret.key</name><value>«b40»</value>",
     "Bedrock": "ABSK«b120»=",
-    "key with no lines": "MC4CAQAwBQYDK2VwBCIEI«b43»",
+    "key with no lines": "MC4CAQAwBQYDK2V«b49»",
     "TOML": '[mail]\nsecret_key = "«a30»"',
     "INI": "[client]\nuser = app\npassword = «p»",
     "properties": "spring.datasource.password=«p»",

@@ -294,6 +294,8 @@ class Call:
         return Given(self.run.by_type, f"the error from {self}", self.task) if for_agent else None
 
     def _returned(self, value: Any, for_agent: bool) -> Answer:
+        if self.type == "tool" and type(value) in (str, bytes):
+            self.run.secrets.learn_answer(self.name, self.args, value)
         if not for_agent:
             return answers.returned_to_world(self.run, value)
         answer = answers.returned(self.run, value, self, self.task)

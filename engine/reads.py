@@ -47,6 +47,8 @@ class Read:
             value = self.fetch()
         except Exception as error:
             return answers.raised(run, error)
+        if self.source.startswith(_OF_THE_USER) and type(value) in (str, bytes):
+            run.secrets.learn_answer(self.source.removeprefix(_OF_THE_USER), None, value)
         return answers.returned(run, value, self.source, self.task)
 
 

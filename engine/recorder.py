@@ -42,6 +42,7 @@ def begin_recording(
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
     secrets.learn_environment(surroundings.environment())
+    secrets.learn_dotenv()
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
     run = ActiveRun(chaos or Live(), policy, secrets, refuse_writes=options.refuse_writes)

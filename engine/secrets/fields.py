@@ -116,9 +116,12 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
     before = data[max(name_at - 200, 0) : name_at]
     is_option = name.startswith("-")
     if separator["colon"] and names.holds_secrets(name) and (items := _items(data, name_at, separator)):
-        for match in _PART.finditer(data, *items):
-            if match[1] and values.is_credential("key", Strength.WEAK, match[1], is_data=True):
-                yield Found(*match.span(), name, match[1])
+        for item in _PART.finditer(data, *items):
+            is_password = level is Strength.PASSWORD and values.looks_random(item[1] or b"")
+            if item[1] and values.is_credential(
+                "key", level if is_password else Strength.WEAK, item[1], is_data=True
+            ):
+                yield Found(*item.span(), name, item[1])
     elif separator["element"]:
         if _IN_OPENING_TAG.search(before[-60:]) and (match := _IN_ELEMENT.match(data, at)):
             yield from in_value(name, level, match[1].rstrip(), at)
@@ -185,8 +188,7 @@ def _bare(
         is_pair = separator[0] == b"\n" and level > Strength.WEAK and before[-1:] in b"\n"
         is_near = (b"\n" not in separator[0] or is_pair) and name != "pass"
         if not (
-            is_data
-            or (is_near and (values.looks_random(value) or b"is" in separator[0] or _has_signs(value)))
+            is_data or (is_near and (values.looks_random(value) or b"is" in separator[0] or is_mixed(value)))
         ):
             return
     elif is_tight:
@@ -200,14 +202,14 @@ def _bare(
     elif separator["equals"]:
         start = max(match.start() - _LOOK_BACK, 0)
         is_data = bool(line and (name.isupper() or _SECTION.search(data[start : match.start()])))
-        is_data &= not (name.isupper() and value.replace(b"_", b"").isupper())
+        is_data &= not (name.isupper() and (value.replace(b"_", b"").isupper() or value.isdigit()))
     else:
         is_data = bool(line or separator["pair"])
     is_data |= match.start() > separator.end()
     yield from in_value(name, level, value, match.start(), is_data=is_data and not is_code)
 
 
-def _has_signs(value: bytes) -> bool:
+def is_mixed(value: bytes) -> bool:
     """As a site asks of a password: a letter, a digit and a sign."""
     return all(re.search(kind, value) for kind in (rb"\A[A-Za-z]", rb"\d", rb"[!@#$%^&*]"))
 

@@ -32,7 +32,7 @@ _FORMS = [
     # A URL's password runs to the last "@", and may be base64. A token may stand for the user.
     Form(("://",), rf"[\w.~%!$&*+,;=^@-]{{0,200}}:(?!\d+[?#]){_PASSWORD}@(?=[\w\[%/$?{{-])", is_in_url=True),
     Form(("://",), r"[\w.-]{0,64}:(?!\d+/)([\w+=!$*-]{0,64}/[\w+/=!$*-]{8,128})@(?=[\w\[])"),
-    Form(("://",), rf"(?=[\w-]{{0,64}}\d)(?=[\w-]{{0,20}}[^\W_]{{16}}){_TOKEN}(?::[\w-]{{0,99}})?@"),
+    Form(("://",), rf"(?=[\w-]{{0,64}}[\dA-Z])(?=[\w-]{{0,20}}[^\W_]{{16}}){_TOKEN}(?::[\w-]{{0,99}})?@"),
     Form(("jdbc:oracle",), rf":\w+:\w+/{_PASSWORD}@"),
     Form(("sig=",), r"([\w.~+/=%-]{12,4096})", "sig", "[?&;]", is_in_url=True),
     Form(("signature=",), r"([\w.~+/=%-]{20,4096})", "signature", "[?&;-]", is_in_url=True),

@@ -56,7 +56,7 @@ _NOT_SECRET = re.compile(
 # After the head, these say something about a secret, and these say which one it is.
 _ABOUT = re.compile(
     r"(?:file|filename|path|dir|url|uri|sock|name|type|method|host|endpoint|domain|header|prefix|length|size"
-    r"|count|limit|policy|field|hint|label|version|expiry|expires|ttl|format|arn|ref|fingerprint|sha|env)s?"
+    r"|count|limit|policy|field|hint|label|version|expiry|expires|ttl|format|arn|ref|fingerprint|sha|env|cls|class)s?"
 )
 _WHICH = re.compile(r"\d+|b|value|string|binary|base|data|confirm\w*|prod\w*|dev|test|staging|live|old|new")
 

@@ -5,9 +5,11 @@ import base64
 import contextlib
 import functools
 import json
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import AnyStr
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import AnyStr, cast
 
 from redrive.engine.secrets import base64_text, comparing, detector, fields, names, packed, values, variables
 from redrive.engine.secrets.compression import Unsearchable
@@ -86,6 +88,18 @@ class Secrets:
         """What only the file's name shows to be a credential."""
         if found := variables.in_file(path, data):
             self._learn_whole(to_bytes(found[1]), found[0])
+
+    def learn_answer(self, name: str, args: Encoded | None, answer: object) -> None:
+        """What only the call that it answers shows to be a credential."""
+        is_word = isinstance(answer, str | bytes) and SHORTEST_AS_WORD < len(answer) <= _LONGEST_CLEARED
+        if is_word and (found := variables.in_answer(name, _strings_in(args), to_bytes(cast(bytes, answer)))):
+            self._learn_whole(to_bytes(found[1]), found[0])
+
+    def learn_dotenv(self) -> None:
+        """A tool or a child may read it unseen, and give back one of its values with no name."""
+        with contextlib.suppress(OSError), self._lock, self.register.by_name():
+            if os.path.isfile(".env") and os.path.getsize(".env") <= _LARGEST_SETTINGS:
+                self.learn(Path(".env").read_bytes())
 
     def learn(self, text: str | bytes) -> None:
         """The credentials in a text that is not logged, or not yet."""
@@ -352,6 +366,13 @@ class Secrets:
             for found in detector.find(text):
                 if found.end > len(near):
                     self._learn_found(text, found)
+
+
+def _strings_in(args: Encoded | None) -> Iterator[str]:
+    """The values among a call's arguments, once they are asked for."""
+    if args and len(args) <= _LONGEST_CLEARED:
+        texts, _, keys = codec.texts_in(args)
+        yield from (text for text in texts if text not in keys)
 
 
 def _label(name: str) -> str:

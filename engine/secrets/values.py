@@ -16,10 +16,10 @@ _RUN = compiled(rb"[A-Za-z0-9]{8,}")
 _PIECE = compiled(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _BASE64 = compiled(rb"[A-Za-z0-9+/]{24,}=*")
 _CAPITALS = string.ascii_uppercase.encode()
-# A piece that could be spoken.
-_WORD = compiled(
-    rb"(?:[A-Z]|(?<![A-Za-z]))(?=[a-z]{0,3}(?:[aeiouy]|(?<=[AEIOU])))"
-    rb"(?:(?![b-df-hj-np-tv-xz]{4})[a-z]){2,}+(?![a-z])"
+# As a name in a program is, such as toUTCString or DjangoOAuth2App.
+_CAMEL_CASE = compiled(
+    rb"[a-z]*+(?:[A-Z]{1,6}+(?=[a-z]{0,3}[aeiouy]|(?<=[AEIOU]))[a-z]{2,}+|[A-Z][a-z](?=\d)|\d{1,3}+"
+    rb"|[A-Z]{2,5}+(?![a-z])|I[dfns]|To|O[fnr]|A[st]|By|No|Up)++"
 )
 _TURN = compiled(rb"\d(?=[A-Za-z])|[A-Za-z](?=\d)")
 _UNLIKE_A_WORD = compiled(rb"\d{6}[A-Za-z]|[A-Za-z]\d{6}|[a-z]{24}|[A-Z]{24}|(?i:[^aeiouy\d]{8})")
@@ -34,11 +34,12 @@ _REFERENCE = compiled(
     | (?i: (?:\w+[-_])?(?:your|insert|replace)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
         | true|false|none|null|nil|undefined|string|bytes|bool(?:ean)?|text|required|optional|hidden|redacted
         | unset|empty|value|self|object|incorrect|invalid|missing|unknown|enabled|disabled
-        | same-origin|x-oauth-basic)
+        | same-origin|x-oauth-basic|pass|passwd|password)
+    | .*XYZabcdefghijklmnopqrstuvwxyz.*
     """
 )
 _CUT_PLACEHOLDER = compiled(rb"(?:[ -~]*:)?(?:__s[ -~]*|__|_)")
-_NAME = compiled(rb"[A-Za-z]+\d*(?:[_.][A-Za-z]+\d*)+|[a-z]+(?:[A-Z][a-z]+)+|(?i:x)-[A-Za-z-]+")
+_NAME = compiled(rb"[A-Za-z]+\d*(?:[_.][A-Za-z]+\d*)+|[A-Za-z]+(?:[A-Z][a-z]+)+|(?i:x)-[A-Za-z-]+")
 _PATH = compiled(rb"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@ /\\-]*|[\w.@=%-]+(?:/[\w.@=%-]*)+|arn:.*")
 _FILE = compiled(rb"[\w.@=% /\\:~-]+\.(?:[a-z]{2,4}|mp[34]|p8|p12|parquet|jsonl)")
 _SENTENCE = compiled(
@@ -49,7 +50,7 @@ _CODE = compiled(
     rb"[-+*!&~@]{0,2}(?P<head>[A-Za-z_][\w.]*+)(?:(?P<call>[(\[]).*|[-+*/%|][\w.+*/%()\[\]-]*|:|)"
 )
 _VARIABLE = compiled(rb"(?i)(?:new|old)?(?:pass[a-z]*|pwd?|p|secret|arg|val|value)\d")
-_LIKE_A_PASSWORD = compiled(rb"(?=.*[A-Za-z])(?=.*[\d!@#$%^&*?+=~]).{6,}|\d{6,}", re.DOTALL)
+_LIKE_A_PASSWORD = compiled(rb"(?=.*[A-Za-z])(?=.*[\d!@#$%^&*?+=~]).{6,}", re.DOTALL)
 # Whoever guesses first guesses these, and as words they are everywhere.
 _DEFAULTS = frozenset(
     b"password postgres changeme localhost username database default example secret rabbitmq".split()
@@ -63,10 +64,10 @@ def looks_random(value: bytes, shortest_run: int = 8) -> bool:
     for run in _RUN.findall(value):
         if len(run) >= shortest_run and len(set(run)) > 1:
             pieces, turns = len(_PIECE.findall(run)), len(_TURN.findall(run))
-            is_choppy = len(run) >= 14 and len(run) < pieces * (4 if turns else 3)
-            if (turns > 2 and len(run) < pieces * 7) or is_choppy or _UNLIKE_A_WORD.search(run):
+            if (turns > 2 and len(run) < pieces * 7) or _UNLIKE_A_WORD.search(run):
                 return True
-            if len(run) >= 20 and pieces > 5 and sum(map(len, _WORD.findall(run))) < len(run) * 0.55:
+            is_choppy = 14 <= len(run) < pieces * (4 if turns or len(run) >= 20 else 3)
+            if is_choppy and not _CAMEL_CASE.fullmatch(run):
                 return True
     return False
 
@@ -94,7 +95,7 @@ def is_place(value: bytes) -> bool:
 
 def is_like_a_password(value: bytes) -> bool:
     """Whether it is odd enough to be looked for in other text, though it is short."""
-    return bool(_LIKE_A_PASSWORD.fullmatch(value)) and not (value.isdigit() or is_default(value))
+    return bool(_LIKE_A_PASSWORD.fullmatch(value)) and not is_default(value)
 
 
 def is_default(value: bytes) -> bool:
@@ -121,7 +122,9 @@ def is_credential(name: str, level: Strength, value: bytes, *, is_data: bool) ->
     if _is_a_name(name, value):
         return False
     if level is Strength.PASSWORD:
-        return is_data or looks_random(value) or bool(_LIKE_A_PASSWORD.fullmatch(value))
+        return is_data or (
+            not value.isdigit() and (looks_random(value) or bool(_LIKE_A_PASSWORD.fullmatch(value)))
+        )
     if is_data:
         return len(value) >= SHORTEST or (len(value) >= 8 and is_like_a_password(value))
     return len(value) >= 8 and (looks_random(value) or (len(value) >= SHORTEST and is_like_a_password(value)))

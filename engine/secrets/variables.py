@@ -1,9 +1,9 @@
 """The credentials among values that come with a name of their own: variables, options and small files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from redrive.engine.secrets import detector, values
+from redrive.engine.secrets import detector, fields, values
 from redrive.engine.secrets.known import to_bytes
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, is_secret_name, strength
@@ -48,6 +48,23 @@ def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
         is_secret = is_secret_variable(option, value) or is_short_password(option, value)
         if is_given and is_secret and (option != "--key" or values.looks_random(to_bytes(value))):
             yield option, value
+
+
+def in_answer(name: str, arguments: Iterable[str], answer: bytes) -> tuple[str, str] | None:
+    """Of a tool such as get_secret("db") or cat("token.txt"), only the call says what its one word is."""
+    if len(words := answer.split()) != 1 or not (
+        values.looks_random(word := words[0]) or fields.is_mixed(word)
+    ):
+        return None
+    for argument in arguments:
+        found = in_file(argument, word) if len(argument) < 256 and " " not in argument else None
+        # A row's key is looked up by its name, too.
+        if found and (strength(found[0]) > Strength.WEAK or argument.isupper() or "." in argument):
+            return found
+    is_secret = strength(name) > Strength.WEAK and values.is_credential(
+        name, Strength.KEY, word, is_data=True
+    )
+    return (name, word.decode()) if is_secret else None
 
 
 def in_file(path: str, data: bytes) -> tuple[str, str] | None:

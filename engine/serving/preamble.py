@@ -30,5 +30,6 @@ def preamble(patterns: Sequence[str]) -> Preamble:
 def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
     secrets, files = Secrets(patterns), loaded_files()
     secrets.learn_environment(surroundings.environment())
+    secrets.learn_dotenv()
     start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
     return Preamble(secrets, frozenset(files), start)

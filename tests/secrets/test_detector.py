@@ -49,9 +49,12 @@ def test_every_form_is_hidden_once(wrapping):
         '{"type": "thinking", "signature": "EuYBCkQYAiJAgCs1le6/Pol5Z4/JMomVOouGrWdhYNsH3ukzUECbB6iWrSQt"}',
         "REPORT_S3_KEY=reports/2026/q1.pdf\nGIT_COMMIT=9f2c41d87be04a6c9f2c41d87be04a6c9f2c41d8\nPWD=/srv/app",
         "--- PASS: TestRefund (0.01s)\nkey=order:17:3fa9c1d2 idempotency_key=9f2c41d87be04a6c9f2c",
+        "oauth2_client_cls = DjangoOAuth2App\nself.http_session = URLLib3Session()",
+        "SECRET_KEY = 'AWSSecretKey'",
+        '# As in https://user:password@host.\npassword = 12345678\n{"password": 12345678}',
         "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl ann@shop.test",
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_what_only_mentions_a_credential_stays_whole(text):
     assert Secrets().scrub_text(text) == text

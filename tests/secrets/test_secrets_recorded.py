@@ -2,12 +2,14 @@
 
 import base64
 import json
+import os
 
 import pytest
 
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
 from support.exports import decoded, redrive
+from support.leaks import leaks
 from support.provider import MockProvider
 from support.provider_runs import copy_agent
 
@@ -105,3 +107,30 @@ def test_a_stream_that_ends_as_a_secret_begins_is_not_called_replayable(project,
     recorded = project.redrive("record", "agent.py", env={"SHOP_KEY": ARGUMENT})
     assert "words(...) yielded ends as a credential begins" in recorded.stderr
     assert ARGUMENT[:-1] not in _stored(project)
+
+
+def test_a_bare_secret_is_known_by_its_call_its_column_or_the_dotenv_file(project):
+    bare = [f"Zq7{os.urandom(8).hex()}" for _ in range(7)]
+    project.hurried().write("vault", " ".join(bare))
+    project.write(".env", f"DB_PASSWORD={bare[6]}")
+    project.write(
+        "agent.py",
+        """
+        import sqlite3, subprocess, redrive
+
+        def word(number):
+            return open("vault").read().split()[number]
+
+        redrive.tool(lambda name: word(0), name="get_secret")("db")
+        redrive.tool(lambda name: word(1), name="getenv")("STRIPE_API_KEY")
+        redrive.tool(lambda path: word(2) + "\\n", name="cat")("/run/secrets/db")
+        redrive.value("api_key", lambda: word(3))
+        (database := sqlite3.connect("shop.db")).execute("create table users(name, password)")
+        database.execute("insert into users(name, password) values (?, ?)", ("ann", redrive.tool(word)(4)))
+        database.executemany("update users set name = ?, password = ?", [("bob", redrive.tool(word)(5))])
+        print(subprocess.getoutput("cut -d= -f2 .env"))
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert leaks(project.store, *bare) == []
+    project.redrive("replay", "last", "--strict")

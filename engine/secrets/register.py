@@ -10,8 +10,8 @@ from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.placeholders import PATTERN_LABEL
 from redrive.engine.secrets.values import SHORTEST, looks_random
 
-_STRING = compiled(rb"""(["'])((?:(?!\1)[^\n]){4,200})\1""")
-_WORD = compiled(rb"""[^\s"'=:]{4,}""")
+_STRING = compiled(rb"""(["'])((?:\\.|(?!\1)[^\n\\]){0,200})\1""")
+_WORD = compiled(rb"""[^\s"'=:\\]{4,}""")
 
 
 class Register:

@@ -171,6 +171,8 @@ class Judge:
             yield "a tool changed memory that the agent reads (return the change instead)"
         if self._recording.start.data["entry"]["kind"] == "function":
             yield "a warm cache, or a file opened before the run, was read (use a tool or redrive.value)"
+        if self._recording.fingerprints:
+            yield "the agent measured, sliced or parsed a text with a hidden credential (do that in a tool)"
         # The guard names the files that native code reads.
         what = "the clock or randomness" if client.is_supervised else "a file, the clock or randomness"
         yield f"native code read {what} (use a tool or redrive.value)"

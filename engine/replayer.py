@@ -24,5 +24,5 @@ def replay(log: Log, options: Options) -> Verdict:
     # Ctrl-C that lands in the agent's own code looks like its error.
     if judge.divergence and isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    judge.conclude()
+    judge.conclude(run.scheduler.stopped_by)
     return Verdict(stage.recording, judge, ending, stage.file_notes)

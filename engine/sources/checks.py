@@ -176,7 +176,7 @@ class Checks:
         for text in self._run.unchecked:
             self._judge.unchecked(text)
         self._judge.unlogged |= dict.fromkeys(self._run.unlogged)
-        self._judge.conclude()
+        self._judge.conclude(self._run.scheduler.stopped_by)
 
 
 def _outcome(data: Mapping[str, Any]) -> str:

@@ -106,14 +106,15 @@ class Judge:
                 len(self._recording.log) - 1, "main", "", "The agent read what the recording does not have."
             )
 
-    def conclude(self) -> None:
+    def conclude(self, stopped_by: BaseException | None = None) -> None:
         """A replay passes only if it came to the end of its log, and could check all that it met."""
         self.settle()
         recording = self._recording
         if recording.flaws:
             self.diverge_at(recording.flaws[0], "Part of this run was not recorded.")
         if not (self.has_ended or self.cut_short):
-            self.unchecked("the agent was stopped before the end of the log")
+            why = f": {stopped_by}" if stopped_by and str(stopped_by) else ""
+            self.unchecked(f"the agent was stopped before the end of the log{why}")
         if self.divergence:
             return
         lines = [f"Not checked: {text}" for text in self._unchecked]

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import fnmatch
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -79,7 +80,7 @@ def tool_call(
         return _opened(name)
     if call := begin("tool", name, effect, args):
         call.changes = changes or (None if call.inner else _offered.get())
-        call.after_body = watch.look if watch else None
+        call.after_body = functools.partial(watch.look, call.changes) if watch else None
     return contextlib.nullcontext(call)
 
 

@@ -8,7 +8,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from redrive.engine.bytecode import names_if_it_stores
 from redrive.engine.handles import is_handle
@@ -81,18 +81,38 @@ def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
         yield name, attributes
 
 
+class _Probe(NamedTuple):
+    """Of one of the containers that `owner` is made of."""
+
+    owner: object
+    container: Any
+
+    def __call__(self) -> object:
+        return _state(self.container)
+
+
+@runtime_checkable
+class Logging(Protocol):
+    """`Changes` that can tell which objects they cover."""
+
+    def covers(self, value: object) -> bool: ...
+
+
 class Watch:
     def __init__(self, task: Task, tool: str, probes: dict[str, Callable[[], object]]) -> None:
         self._task, self._tool = task, tool
         self._before = {name: (probe, probe()) for name, probe in probes.items()}
 
-    def look(self) -> None:
+    def look(self, changes: object = None) -> None:
+        """What the call's `changes` cover is logged, and a replay does it again."""
         changed: list[str] = []
         for name, (probe, before) in list(self._before.items()):
             # Another thread's body may be changing it as we look.
             with contextlib.suppress(RuntimeError):
                 if probe() != before and (run := run_of(self._task)):
                     del self._before[name]
+                    if type(probe) is _Probe and isinstance(changes, Logging) and changes.covers(probe.owner):
+                        continue
                     # An object is looked at after its attributes, which name the change better.
                     if any(each.startswith(f"{name}.") for each in changed):
                         continue
@@ -143,7 +163,7 @@ def _watch(task: Task, tool: str, fn: Any, arguments: Mapping[str, Any]) -> Watc
     for name, value in {**{name: get() for name, get in variables.items()}, **arguments}.items():
         if (names or _has_method_that_stores(value, code.co_names)) and not is_handle(value):
             for label, container in _containers(name, value):
-                probes.setdefault(label, functools.partial(_state, container))
+                probes.setdefault(label, _Probe(value, container))
     with contextlib.suppress(RuntimeError):
         return Watch(task, tool, probes) if names or probes else None
     return None

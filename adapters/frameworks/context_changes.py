@@ -62,6 +62,9 @@ class ContextChanges:
                 shared = _logged.get(id(root)) or _logged.setdefault(id(root), _Picture(root))
                 self._pictures[name] = shared, _Picture(root)
 
+    def covers(self, value: object) -> bool:
+        return any(id(value) in own.seen for _, own in self._pictures.values())
+
     def collect(self) -> Any:
         self._is_in_memory = True
         changes = []

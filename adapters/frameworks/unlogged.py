@@ -14,9 +14,9 @@ class _Several(memory.Watch):
     def __init__(self, *watches: memory.Watch) -> None:
         self._watches = watches
 
-    def look(self) -> None:
+    def look(self, changes: object = None) -> None:
         for each in self._watches:
-            each.look()
+            each.look(changes)
 
 
 def watch(tool: str, fn: Any, arguments: Mapping[str, Any], owner: object = None) -> memory.Watch | None:

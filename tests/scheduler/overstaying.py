@@ -237,7 +237,8 @@ def result_of(mode, agent):
     if mode == "replay":
         return redrive.replay(agent.__name__).result
     run = asyncio.run(serve(agent)) if agent is served else redrive.record(agent, id=agent.__name__)
-    assert run.notes == []
+    expected = ["the agent left"] if agent is left_behind else []
+    assert [note.partition(" main/")[0] for note in run.notes] == expected, run.notes
     return run.result
 
 

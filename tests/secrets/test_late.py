@@ -314,7 +314,8 @@ def test_secrets_that_were_never_logged_do_not_each_cost_a_reading(monkeypatch):
 
     @library.tool(effect="read")
     def page(headers):
-        return " ".join(chance.randbytes(12).hex() for _ in range(40))
+        # Few enough to leave the filter nearly empty. A full one errs, as often as the hash seed has it.
+        return " ".join(chance.randbytes(12).hex() for _ in range(5))
 
     def agent():
         for _ in range(20):

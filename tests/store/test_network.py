@@ -129,5 +129,5 @@ def test_a_bundle_that_another_host_ships_meanwhile_is_not_replaced(store, finis
     (archive := tmp_path / "archive").mkdir()
     monkeypatch.setattr(os.path, "lexists", lambda path: not Path(path).write_text("theirs"))
     with store.open("run") as log:
-        assert destinations.destination_at(str(archive)).put(log, "run.redrive", replacing=False) == 0
+        assert destinations.destination_at(str(archive)).put(log, "run.redrive", replacing=False) is None
     assert [file.read_text() for file in archive.iterdir()] == ["theirs"]

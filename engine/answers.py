@@ -134,7 +134,14 @@ def for_replay(run: "ActiveRun", data: Mapping[str, Any], status: str) -> Answer
     if run.secrets.register.in_source:
         given = (name for name in ("value", "error", "changes") if name in data)
         data = {**data, **{name: run.secrets.as_replayed(data[name]) for name in given}}
-    return from_log(data, status)
+    return fitted(run, data, from_log(data, status))
+
+
+def fitted(run: "ActiveRun", data: Mapping[str, Any], answer: Answer) -> Answer:
+    """If it is the head of a response, its length and checksums become those of the body to be served."""
+    if answer.status == "chunk" and run.fit_head and "call" in data:
+        run.fit_head(data["call"], answer.value)
+    return answer
 
 
 def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> Answer:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from redrive.engine.secrets import comparing
+from redrive.engine.secrets.body_headers import OF_BODY
 from redrive.store import codec
 from redrive.store.events import Encoded
 
@@ -15,6 +17,7 @@ Alike = Callable[[str, str], bool]
 
 _WIDTH = 160
 _MOST_FIELDS = 12
+_HEADER = re.compile(r'headers(?:\["|\.)([\w-]+)(?:"\])?')
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}")
 
 
@@ -42,11 +45,29 @@ def changed_fields(recorded: Encoded, now: Encoded, same: Alike) -> list[str]:
         for each in codec.differences(recorded, now)
         if not (_same_text(each.recorded, each.now, same) or _same_but_imported(each.recorded, each.now))
     ]
+    if found and all(map(_is_of_body, found)) and _is_request_with_secret(recorded):
+        return []
     lines = [f"{each.path or 'value'}: {contrast(each.recorded, each.now)}" for each in found[:_MOST_FIELDS]]
     return [*lines, f"and {len(found) - _MOST_FIELDS} more"] if len(found) > _MOST_FIELDS else lines
 
 
+def _is_of_body(difference: codec.Difference) -> bool:
+    header = _HEADER.fullmatch(difference.path)
+    return bool(header and OF_BODY.fullmatch(header[1]))
+
+
+def _is_request_with_secret(args: Encoded) -> bool:
+    """Earlier releases logged a body's checksums, which are of the body with the secret."""
+    match codec.to_json(args):
+        case {"method": str(), "url": str(), "body": dict(body)}:
+            return comparing.has_placeholder(str(_as_text(body)).encode(errors="surrogateescape"))
+    return False
+
+
 def _same_text(recorded: Any, now: Any, same: Alike) -> bool:
+    if type(recorded) is type(now) is int:
+        # It may be the length of a body that had a secret.
+        return max(abs(recorded), abs(now)) < 1 << 64 and same(str(recorded), str(now))
     if isinstance(recorded, dict) and isinstance(now, dict):
         recorded, now = _as_text(recorded), _as_text(now)
     return isinstance(recorded, str) and isinstance(now, str) and recorded != now and same(recorded, now)

@@ -70,6 +70,8 @@ class ActiveRun(LoggedWorld):
         self.sources = KeptSources(secrets)
         self.settings: dict[str, object] = {}
         self.capture, self.capture_rules = Capture(), CAPTURE_RULES
+        # Is given each recorded chunk's value, after the number of its call in the recording.
+        self.fit_head: Callable[[int, Any], None] | None = None
         # Files in these are named from there, so that a run replays in another checkout.
         self.folders = [self.sources.folder]
         # Those that the agent has opened to write, in that order.

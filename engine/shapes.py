@@ -91,7 +91,7 @@ _MARKS: Mapping[str, Shape] = {
     "output": {"stream": str, "value": (str,), "call?": int},
     "yield": {"value": Encoded},
     "revision": {"of": int, "value?": Encoded, "args?": Encoded, "cuts?": [int], "encodes?": int},
-    "amended": {"events": [int], "original?": str},
+    "amended": {"events": [int], "original?": str, "placeholders?": [str]},
     "source": {"sources": _SOURCES},
     "file": {"name": str, "nth": int, "what": str, "numbers": [int]},
     "inputs": {"files": Encoded},

@@ -33,6 +33,8 @@ class Amendment:
     traces: Sequence[bytes] = ()
     # Where the log has each secret, for whoever must finish the work. They mean nothing to the store.
     places: Sequence[str] = ()
+    # Those that it brings into the log without a fingerprint.
+    placeholders: Sequence[str] = ()
 
     def changed(self, events: Iterable[Event]) -> Iterator[Event]:
         seqs = set(self.seqs)
@@ -40,6 +42,7 @@ class Amendment:
 
     def mark(self, original: str | None = None) -> dict[str, Any]:
         fields = {"type": AMENDED, "events": list(self.seqs)}
+        fields |= {"placeholders": list(self.placeholders)} if self.placeholders else {}
         return fields | ({"gap": True} if self.gap else {}) | ({"original": original} if original else {})
 
     def at_rest(self, tip: Tip, *, names_head: bool) -> tuple[int, Rewrite]:

@@ -1,7 +1,6 @@
 """An HTTP exchange as a call, whatever the client: a head, the body's chunks, and an end."""
 
 import hashlib
-import re
 import urllib.parse
 from typing import Any
 
@@ -13,15 +12,11 @@ from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.body_headers import OF_BODY
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.scheduler.task import acting_as, here
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-# Lengths and checksums of a body, which is compared itself, and which a placeholder changes.
-_OF_BODY = re.compile(
-    r"(.+-)?(content-length|checksum(-(crc|sha|md5|xxhash)\w*)?|content-(md5|sha\d+|crc\w+|hash)|digest)"
-    r"|x-goog-hash|upload-length|x-(file|upload)-size"
-)
 
 
 def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call:
@@ -35,7 +30,7 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
         args: dict[str, Any] = {"method": method, "url": url, "body": body}
         if run.capture_rules > 2:
             args["body"] = body and _without_secrets(run, body, headers, details)
-            headers = [pair for pair in headers if not _OF_BODY.fullmatch(pair[0].lower())]
+            headers = [pair for pair in headers if not OF_BODY.fullmatch(pair[0].lower())]
         if effect == "write":
             args["headers"] = header_rules.compared(headers)
     name = f"{method} {urllib.parse.urlsplit(url).path}"

@@ -77,7 +77,8 @@ class Fixture(Pending):
 
     def _recorded_answer(self, match: Match) -> Answer:
         answer = super()._recorded_answer(match)
-        return refilled(self._run, answer.fields, answer.status) or answer
+        assert match.entry
+        return refilled(self._run, match.entry.answers[match.had - 1].data, answer.status) or answer
 
 
 def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | None:
@@ -86,7 +87,9 @@ def refilled(run: ActiveRun, data: Mapping[str, Any], status: str) -> Answer | N
     whole = {name: run.secrets.refill(each) for name, each in fields.items() if isinstance(each, Encoded)}
     if "slices" in fields and (value := slices.filled(run.secrets, fields["slices"])):
         whole["value"] = run.secrets.refill(value)
-    return None if whole == fields else attrs.evolve(answers.from_log(whole, status), fields=fields)
+    if whole == fields:
+        return None
+    return answers.fitted(run, data, attrs.evolve(answers.from_log(whole, status), fields=fields))
 
 
 def lacking_secret(run: ActiveRun, call: Call, data: Mapping[str, Any]) -> str | None:

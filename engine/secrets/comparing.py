@@ -16,6 +16,11 @@ from redrive.engine.secrets.register import Register
 
 _START = b"__secret_"
 _QUOTED = compiled(rb"""(\\*["'])([^\s"']{0,200}?__secret_\w+?__[^\s"']{0,200}?)\1""")
+_STARTS = (_START, *base64_text.spell(_START))
+# The lengths and the checksum of `aws-chunked`, which earlier releases logged.
+_FRAMING = compiled(rb"(?:\A|\r\n)[0-9a-f]+\r\n(?:x-amz-checksum-\w+:\S+\r\n\r\n\Z)?")
+# Characters in a checksum, at least.
+_CHECKSUM = 8
 # The most places at which the text in a placeholder's stead is tried for its end.
 _MOST_ENDS = 300
 
@@ -29,11 +34,34 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
     # A shell, YAML and CSV put quotes around a secret with a sign in it, but not around its placeholder.
     if _START in one and _fits(register, _QUOTED.sub(rb"\2", one), _QUOTED.sub(rb"\2", other)):
         return True
+    if register.served and _fits(register, *_without_served(register, one, other)):
+        return True
+    if _START in one and b"\r\n0\r\nx-amz-checksum-" in one:
+        return _fits(register, _FRAMING.sub(b"", one), _FRAMING.sub(b"", other))
     both = opened(one), opened(other)
     has_hidden = both[0].count(_START) > one.count(_START) or both[1].count(_START) > other.count(_START)
     # Short data is not compressed at all, so its placeholder may be in plain sight.
     is_packed = _START in both[0] + both[1] and packed.may_hold(one)
     return (has_hidden or is_packed) and _fits(register, *both)
+
+
+def _without_served(register: Register, recorded: bytes, now: bytes) -> tuple[bytes, bytes]:
+    """An agent may repeat a length or a checksum that was changed to fit a body with a placeholder."""
+    for served, originals in list(register.served.items()):
+        # An edit may well bring in a small number.
+        if served in now and (register.is_unedited or len(served) >= _CHECKSUM):
+            either = b"|".join(map(re.escape, [served, *originals]))
+            pattern = re.compile(rb"(?<![A-Za-z0-9])(?:%b)(?![A-Za-z0-9])" % either)
+            recorded, now = pattern.sub(served, recorded), pattern.sub(served, now)
+    return recorded, now
+
+
+def may_have_placeholder(data: bytes) -> bool:
+    return any(map(data.__contains__, _STARTS)) or packed.may_hold(data)
+
+
+def has_placeholder(data: bytes) -> bool:
+    return _START in data or _START in opened(data)
 
 
 def _as_bytes(text: str | bytes) -> bytes:
@@ -80,7 +108,7 @@ def _fits(register: Register, recorded: bytes, now: bytes) -> bool:
 
 
 def _is_same(register: Register, recorded: bytes, now: bytes) -> bool:
-    if recorded == now:
+    if recorded == now or register.may_be_twins(recorded, now):
         return True
     if (value := register.values.get(now)) is None:
         return False

@@ -26,6 +26,10 @@ class Register:
         self.unchecked: set[bytes] = set()
         # By placeholder: the recording's secrets that are words in today's source, which a replay is given.
         self.in_source: dict[bytes, bytes] = {}
+        # The recording's placeholders that a later scan put there.
+        self.added: set[bytes] = set()
+        # By the length or checksum that a response was served with: those that it had when recorded.
+        self.served: dict[bytes, set[bytes]] = {}
         self._labels: dict[bytes, str] = {}
         self._taken: dict[str, int] = {}
         self._used: set[bytes] = set()
@@ -117,6 +121,16 @@ class Register:
     def refill(self, name: bytes) -> bytes:
         """The secret that the recording's placeholder stands for, if this process knows it."""
         return name if name in self._doubtful else self.values.get(name, name)
+
+    def serve_instead(self, recorded: str, now: str) -> str:
+        if recorded != now:
+            self.served.setdefault(now.encode(), set()).add(recorded.encode(errors="replace"))
+        return now
+
+    def may_be_twins(self, recorded: bytes, now: bytes) -> bool:
+        """A later scan cannot tell that what it finds is a secret which the run had hidden elsewhere."""
+        own = [name for name in (recorded, now) if name not in self.added]
+        return len(own) == 1 and own[0] not in self._recorded and now not in self.values
 
     def stood_for(self, name: bytes, value: bytes) -> bool | None:
         """Whether the recording's placeholder stood for this value. None if there is no telling."""

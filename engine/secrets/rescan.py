@@ -46,7 +46,7 @@ def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amen
     secrets = Secrets(patterns)
     # First, since the log's name for a variable's secret is right for it still.
     secrets.learn_environment(surroundings.environment())
-    secrets.reserve(_placeholders_in(events()))
+    secrets.reserve(taken := _placeholders_in(events()))
     for place, is_given in [*((each, False) for each in log.stranded), *((each, True) for each in found)]:
         if secret := _secret_at(place, log, events):
             secrets.hide(secret.decode(errors="replace"), "value")
@@ -62,7 +62,9 @@ def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amen
     gap = log.gap and secrets.scrub_text(log.gap)
     removal = _Thorough(secrets, Wanted(secrets.late.learned), rules)
     removal.search(events(), rules.revised)
-    amendment = removal.amendment(log.gap)
+    if amendment := removal.amendment(log.gap):
+        added = _placeholders_in(amendment.changed(events())) - taken
+        amendment = attrs.evolve(amendment, placeholders=sorted(added))
     if gap == log.gap:
         return amendment
     return attrs.evolve(amendment or Amendment([], removal.event), gap=gap and removal.text(gap))

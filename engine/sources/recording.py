@@ -13,6 +13,7 @@ from redrive.engine.secrets import comparing
 from redrive.engine.secrets.register import Register
 from redrive.engine.sites import Site
 from redrive.engine.sources.outlook import Outlook
+from redrive.engine.sources.responses import Responses
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
@@ -53,6 +54,8 @@ class Recording:
         self.process_starts: dict[int, Event] = {}
         self.inputs: list[Event] = []
         self.outlook = Outlook()
+        self.responses = Responses(self.events, has_old_rules=log.start.data.get("capture_rules", 1) < 3)
+        self.register = Register()
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.
         self.split_fields: set[str | bool] = set()
@@ -66,6 +69,7 @@ class Recording:
         for event in self._held or shapes.checked(log):
             data = event.data
             self.outlook.note(event)
+            self.responses.note(event)
             if "fingerprints" in data:
                 self.fingerprints |= data["fingerprints"]
             self.has_emptied |= "emptied" in data
@@ -104,7 +108,6 @@ class Recording:
             self.memory.append(
                 f"the end of event {seq} might have begun a secret, and was not logged in time"
             )
-        self.register = Register()
         self.register.recall(self.fingerprints)
         # Whether a text of its own and a replay's are equal but for how their secrets were hidden.
         self.alike = functools.partial(comparing.alike, self.register)
@@ -154,6 +157,8 @@ class Recording:
             self.deadlock = data["text"]
         elif revisions.is_revision(event):
             self._revisions[data["of"]] = event
+        elif data["type"] == "amended":
+            self.register.added.update(name.encode() for name in data.get("placeholders", ()))
         elif data["type"] == "resume":
             self.resumes.append(event)
 

@@ -8,6 +8,7 @@ import pytest
 
 import redrive as library
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.store import codec
 from redrive.store.bundle import export_bundle
 from redrive.store.runs import Store
 from support.exports import redrive, verify
@@ -145,3 +146,25 @@ def test_erase_still_finds_what_was_made_from_a_scrubbed_run(old):
     redrive("scrub", "old")
     redrive("erase", "--tag", "customer=17")
     assert Store(".redrive").ids() == []
+
+
+def test_a_placeholder_that_a_scan_added_matches_the_runs_own(tmp_path, monkeypatch):
+    def copying(edit=str):
+        send({"text": edit(look_up("vendors"))})
+
+    def hide_in_calls(self, value):
+        """As a release did that missed the secret in one place."""
+        return codec.rewrite(value, hide) if b"text" in value else value
+
+    def hide(text, *_):
+        return text.replace(VENDORS, "__secret_its_own__") if isinstance(text, str) else text
+
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Secrets, "scrub", hide_in_calls)
+        library.record(copying, id="old")
+    redrive("export", "old", "-o", "a.redrive")
+    assert leaks(".redrive", VENDORS) and not leaks("a.redrive", VENDORS)
+    library.replay("a.redrive", agent=copying, in_process=True)
+    with pytest.raises(library.Diverged, match="other arguments"):
+        library.replay("a.redrive", agent=lambda: copying(lambda text: "word"), in_process=True)

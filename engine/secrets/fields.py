@@ -215,7 +215,7 @@ def is_mixed(value: bytes) -> bool:
 
 
 def _in_netrc(before: bytes) -> bool:
-    return bool(_AFTER_LOGIN.search(before))
+    return (b"machine " in before or b"login " in before) and bool(_AFTER_LOGIN.search(before))
 
 
 def in_value(

@@ -71,7 +71,7 @@ _FORMS = [
     # Programs.
     Form(("secretstr(", "secretbytes("), r"\s*" + _LITERAL % 12, "value"),
     Form(("auth=(", "auth = (", "basicauth(", "digestauth("), rf"[^,()\n]{{1,80}}, ?{_LITERAL % 6}\)"),
-    Form((".login(",), rf"[^,()\n]{{1,80}}, ?{_LITERAL % 8}\)"),
+    Form(("@",), rf"""[\w.-]+["'], ?{_LITERAL % 8}\)""", after=r"""\.login\(["'][\w.+-]+"""),
     Form(("cookies={", "cookies = {"), r"[^:{}\n]{1,80}: ?" + _LITERAL % 12, "cookie"),
 ]
 _BY_SIGN = {
@@ -79,7 +79,10 @@ _BY_SIGN = {
 }
 # As in "user:password@tcp(host)", where the secret comes first.
 _GO_DSN = b"@tcp("
-SIGNS = dict.fromkeys([*_BY_SIGN, _GO_DSN], b"") | {b"://": rb"[^\s@]{0,720}+@"}
+SIGNS = dict.fromkeys([*_BY_SIGN, _GO_DSN], b"") | {
+    b"://": rb"[^\s@]{0,720}+@",
+    b"@": rb"""[\w.-]{1,80}["'],""",
+}
 
 
 @functools.cache

@@ -195,9 +195,10 @@ class Secrets:
         if (is_short and encoded in self._cleared) or (plain is None and not self._may_hold(encoded)):
             return encoded
         cleared, scrubbed = self._cleared, encoded
-        if (plain := plain or codec.only_text(encoded)) is not None:
-            if (hidden := self._change(True, plain, None, False)) != plain:
-                scrubbed = codec.encode(hidden)
+        if plain := plain or codec.only_text(encoded):
+            data, is_text = plain
+            if (hidden := self._whole_word(data) or self._scrub(data, is_text=is_text)) != data:
+                scrubbed = codec.encode(_to_text(hidden) if is_text else hidden)
         else:
             scrubbed = self._scrub_parts(encoded)
         if is_short and scrubbed is encoded:
@@ -205,6 +206,10 @@ class Secrets:
                 cleared.clear()
             cleared[encoded] = None
         return scrubbed
+
+    def _whole_word(self, data: bytes) -> bytes | None:
+        is_one = len(data) < SHORTEST and data in self._words
+        return self.register.use(self.register.names[data]) if is_one else None
 
     def _may_hold(self, encoded: bytes) -> bool:
         if self._patterns or detector.has_signs(encoded) or encoded.find(_TYPED_SECRET) >= 0:
@@ -229,7 +234,7 @@ class Secrets:
             self.learn(json.dumps(codec.to_json(encoded), ensure_ascii=False))
         # Searched as one text, since a secret may be spread over several, as a key is over its lines.
         joined = b"\n".join([to_bytes("\n".join(texts)), *blobs])
-        has_text = bool(self._patterns) or self._scrub(joined, is_logged=False, is_joined=True) != joined
+        has_text = bool(self._patterns) or self._scrub(joined, is_logged=False, is_text=True) != joined
         has_text = has_text or any(map(packed.may_hold, blobs))
         is_named = MARKED in keys or encoded.find(_TYPED_SECRET) >= 0 or any(map(_may_name_a_secret, keys))
         if not (has_text or is_named or self._has_word(joined)):
@@ -258,21 +263,19 @@ class Secrets:
             if detector.is_any_key(key, data) and "_" in key:
                 data = self._used(self._learn_whole(data, key))
         if has_text:
-            data = self._scrub(data)
+            data = self._scrub(data, is_text=isinstance(value, str))
         return value if data == original else _like(value, data)
 
     def scrub_text(self, text: AnyStr) -> AnyStr:
         data = self._scrub(original := to_bytes(text))
         return text if data == original else _like(text, data)
 
-    def _scrub(
-        self, data: bytes, depth: int = 0, *, is_logged: bool = True, is_joined: bool = False
-    ) -> bytes:
-        """`is_logged` is false where the result is only looked at."""
+    def _scrub(self, data: bytes, depth: int = 0, *, is_logged: bool = True, is_text: bool = False) -> bytes:
+        """`is_logged` is false where the result is only looked at. What `is_text` is not packed."""
         if len(data) < SHORTEST_AS_WORD and not self._patterns:
             return data
         inner = functools.partial(self._scrub, depth=depth + 1, is_logged=is_logged)
-        if not is_joined and packed.may_hold(data):
+        if not is_text and packed.may_hold(data):
             data = packed.rewrite(data, functools.partial(self._scrub, depth=depth, is_logged=is_logged))
         original, known, words = data, len(self.register.names), detector.long_words(data)
         # Known ones first, or a rule could take half of one and leave the rest.

@@ -1,11 +1,14 @@
 """Where a long text has any of some short ones, found in a few quick passes however many they are."""
 
 import functools
+import os
 import re
 from collections.abc import Iterator, Mapping
 
 # `re` skips quickly to one fixed byte, so each sign is found by the first of these that it has.
-_ANCHORS = b"k:=$\t\\(w@_-bucp"
+_ANCHORS = b"k:=$\t\\j@_-bpcu"
+# `find` skips faster still, but costs more at each stop. So it is used until there is one in so many bytes.
+_SPARSE = 1000
 
 
 class Signs:
@@ -23,17 +26,19 @@ class Signs:
 
     def _search(self, anchor: int, signs: list[bytes]) -> re.Pattern[bytes]:
         """The group that matches says which sign it is, and where that ends."""
+        tails = [sign[sign.index(anchor) :] for sign in signs]
+        start = os.path.commonprefix(tails)  # noqa: RUF071
         ends = (
-            b"%b(?<=%b)%b()" % (re.escape(sign[sign.index(anchor) + 1 :]), re.escape(sign), self._signs[sign])
-            for sign in signs
+            b"%b(?<=%b)%b()" % (re.escape(tail[len(start) :]), re.escape(sign), self._signs[sign])
+            for sign, tail in zip(signs, tails, strict=True)
         )
-        return re.compile(b"%b(?=%b)" % (re.escape(bytes([anchor])), b"|".join(ends)))
+        return re.compile(b"%b(?=%b)" % (re.escape(start), b"|".join(ends)))
 
     def in_text(self, data: bytes) -> Iterator[tuple[bytes, int, int]]:
         """Each with its start, and the end of what follows it. Of two with one anchor, the longer counts."""
         lowered = data.lower()
         for anchor, search, signs in self._groups:
-            for match in search.finditer(lowered) if anchor in lowered else ():
+            for match in _matches(search, anchor, lowered) if anchor in lowered else ():
                 sign = signs[(group := match.lastindex or 0) - 1]
                 yield sign, match.start() - sign.index(anchor), match.end(group)
 
@@ -44,3 +49,15 @@ class Signs:
             if anchor in lowered and search.search(lowered):
                 return True
         return False
+
+
+def _matches(search: re.Pattern[bytes], anchor: int, text: bytes) -> Iterator[re.Match[bytes]]:
+    at = -1
+    for stops in range(len(text) // _SPARSE):
+        if (at := text.find(anchor, at + 1)) < 0:
+            return
+        if match := search.match(text, at):
+            yield match
+        if stops > 8 + at // _SPARSE:
+            break
+    yield from search.finditer(text, at + 1)

@@ -10,9 +10,8 @@ from redrive.engine.secrets.placeholders import LONGEST
 
 # AWS Parameter Store, Azure Key Vault, Google's Secret Manager, HashiCorp Vault and Kubernetes.
 SIGNS = {
-    b"securestring": rb"""(?=\\*["'\n])""",
-    b".vault.azure.net/secrets/": b"",
-    b"/secrets/": rb"[\w-]{1,255}/versions/\w",
+    b"type": rb"""\\*["']?(?:: ?|\n)\\*["']?securestring""",
+    b"/secrets/": rb"(?:(?<=\.vault\.azure\.net/secrets/)|[\w-]{1,255}/versions/\w)",
     b"lease_duration": rb"""(?=\\*["']: ?\d|\n)""",
     b"kind": rb"""\\*["']?(?:: ?|\n)\\*["']?secret\b""",
 }

@@ -1,16 +1,18 @@
 """All the text inside an encoded value, found several times faster than it could be rewritten."""
 
-from typing import Any
-
 from redrive.store.codec.wire import Node, Tree, load, malformed
 
-# CBOR's major types for bytes and for text.
-_STRINGS = (2, 3)
+# CBOR's major types.
+_BYTES, _TEXT = 2, 3
 
 
-def only_text(encoded: bytes) -> Any:
-    """The value, if it is just a str or just bytes, and otherwise None."""
-    return load(encoded) if encoded[0] >> 5 in _STRINGS else None
+def only_text(encoded: bytes) -> tuple[bytes, bool] | None:
+    """If the value is just a str or just bytes: those bytes, and whether it is a str."""
+    major, size = divmod(encoded[0], 32)
+    if major not in (_BYTES, _TEXT):
+        return None
+    # A size of 24 or more follows the first byte, in 1, 2, 4 or 8 of its own.
+    return encoded[1 + (1 << size - 24 if size >= 24 else 0) :], major == _TEXT
 
 
 def texts_in(encoded: bytes) -> tuple[list[str], list[bytes], set[str]]:

@@ -2,6 +2,7 @@
 
 import bisect
 import copy
+import functools
 import itertools
 import json
 import re
@@ -56,12 +57,14 @@ class Spellings:
             start = spelling[:SHORTEST_AS_WORD]
             self._short[start] = (*self._short.get(start, ()), spelling)
         # From the end, since keys of one kind begin alike.
-        for offset in range(size - _WORD - _STRIDE + 1, size - _WORD + 1) if size >= SHORTEST else ():
-            word = int.from_bytes(spelling[offset : offset + _WORD], sys.byteorder)
-            self._places[word] = self._places.get(word, frozenset()) | {(offset, size)}
+        places = self._places
+        for part, place in _samples_of(size):
+            word = int.from_bytes(spelling[part], sys.byteorder)
+            places[word] = places[word] | place if word in places else place
         is_token = size >= SHORTEST_WORD and not spelling.strip(WORD_BYTES)
         (self._tokens if is_token else self._others).append(spelling)
-        self._alphabet += bytes(set(spelling.translate(None, self._alphabet)))
+        if others := spelling.translate(None, self._alphabet):
+            self._alphabet += bytes(set(others))
         self._longest = max(self._longest, size)
         bisect.insort(self._sorted, spelling)
 
@@ -129,6 +132,13 @@ class Spellings:
         following = bisect.bisect_right(self._sorted, start)
         is_begun = following < len(self._sorted) and self._sorted[following].startswith(start)
         return self._sorted[following] if is_begun else b""
+
+
+@functools.lru_cache(1024)
+def _samples_of(size: int) -> list[tuple[slice, frozenset[tuple[int, int]]]]:
+    """Shared by all spellings of a size, since sets of their own would keep the collector busy."""
+    offsets = range(size - _WORD - _STRIDE + 1, size - _WORD + 1) if size >= SHORTEST else ()
+    return [(slice(offset, offset + _WORD), frozenset({(offset, size)})) for offset in offsets]
 
 
 def _has_any(data: bytes, spellings: list[bytes]) -> bool:

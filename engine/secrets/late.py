@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from redrive.engine.secrets.known import Spellings
+from redrive.engine.secrets.known import SHORTEST_AS_WORD
 
 
-class Late(Spellings):
+class Late:
     """The secrets that a run has learned. What it logged before may hold them."""
 
     def __init__(self) -> None:
-        super().__init__()
+        self._seen: set[bytes] = set()
         # Each spelling and its placeholder, in the order that they came.
         self.learned: list[tuple[bytes, bytes]] = []
         # By event: what takes the place of a piece whose last few bytes turned out to begin a secret.
         self.revisions: dict[int, dict[str, Any]] = {}
 
     def add(self, spelling: bytes, placeholder: bytes) -> None:
-        known = len(self)
-        super().add(spelling, placeholder)
-        if len(self) != known:
+        if len(spelling) >= SHORTEST_AS_WORD and spelling not in self._seen:
+            self._seen.add(spelling)
             self.learned.append((spelling, placeholder))

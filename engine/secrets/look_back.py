@@ -28,6 +28,8 @@ _LOOKS = 4
 # Events of a thread that may have been scrubbed before the first of them was logged.
 _IN_FLIGHT = 4
 _MOST_NAMES = 4096
+# Bytes of one event's text.
+_MOST_TEXT = 1 << 14
 
 
 class Amendable(Protocol):
@@ -48,6 +50,8 @@ class LookBack:
         # Whether any was learned after the start.
         self.is_wary = False
         self._recent: list[tuple[int, str, str, dict[str, Any], int]] = []
+        # By event: all the text of a recent one that has been looked at, since the next look wants it too.
+        self._texts: dict[int, bytes | None] = {}
         self._size = self._looks = 0
         self._has_forgotten = not is_new
         # These have every event before the recent ones.
@@ -144,7 +148,8 @@ class LookBack:
         seams = Seams(max(text_filter.REACH, *map(len, wanted.spellings)), self._seams)
         joints: list[Joint] = []
         for seq, kind, task, data, _ in self._recent:
-            if wanted.is_in(event := Event(seq, kind, task, 0, data)):
+            text = self._text_of(event := Event(seq, kind, task, 0, data))
+            if wanted.is_in(event) if text is None else wanted.spans(text):
                 yield data["of"] if revisions.is_revision(event) else seq
             joints += seams.add(event)
         if any(_is_cut(wanted, joint) for joint in (*joints, *seams.end())):
@@ -152,6 +157,19 @@ class LookBack:
             yield 0
         if self._filter:
             self._forget()
+
+    def _text_of(self, event: Event) -> bytes | None:
+        """None if it unpacks to too much to keep."""
+        if event.seq not in self._texts:
+            text = bytearray()
+
+            def see(part: bytes) -> None:
+                if len(text) <= _MOST_TEXT:
+                    text.extend(part[:_MOST_TEXT] + b"\0")
+
+            show_event(event, see)
+            self._texts[event.seq] = bytes(text) if len(text) <= _MOST_TEXT else None
+        return self._texts[event.seq]
 
     def _make_filter(self) -> None:
         made, self._seams = TextFilter(), Seams(text_filter.REACH)
@@ -174,10 +192,15 @@ class LookBack:
         if made:
             self._add_to(made, (Event(seq, kind, task, 0, data) for seq, kind, task, data, _ in gone))
             self._filter = made
+        for seq, *_ in gone if self._texts else ():
+            self._texts.pop(seq, None)
 
     def _add_to(self, made: TextFilter, events: Iterable[Event]) -> None:
         for event in events:
-            show_event(event, made.add)
+            if text := self._texts.get(event.seq):
+                made.add(text)
+            else:
+                show_event(event, made.add)
             for joint in self._seams.add(event):
                 show(joint.text, made.add)
         for joint in self._seams.flush():

@@ -26,6 +26,7 @@ _ALL_OF_IT = b"__secret_value__"
 # Bytes at each end of a secret that are looked for in a file which may have it in two parts.
 _TRACE = 12
 _EMPTY = codec.encode(""), codec.encode(b"")
+_OF_A_READ, _FLOAT = {"source", "site", "value"}, codec.encode(0.1)[:1]
 
 
 class Wanted(Spellings):
@@ -72,6 +73,7 @@ class Removal:
         # Of those that change if others do.
         chunks: dict[int, int] = {}
         marks: list[Event] = []
+        harmless: set[tuple[object, ...]] = set()
         for logged in events:
             event = revisions.revised(logged, revised[logged.seq]) if logged.seq in revised else logged
             if event.kind == "chunk":
@@ -81,7 +83,9 @@ class Removal:
             elif is_outgoing(event):
                 self._outgoing.add(event.seq)
             if self._wanted:
-                show_event(event, self._noting(event))
+                if not ((names := _names_if_of_a_float(event)) and names in harmless):
+                    show_event(event, self._noting(event))
+                    harmless.update([names] if names and event.seq not in self._seqs else ())
                 for joint in seams.add(event):
                     self._search_joint(joint)
             if event.seq in revised or self._breaks_rules(event):
@@ -190,6 +194,14 @@ class Removal:
 
     def _replaced(self, data: bytes) -> bytes:
         return self._wanted.replace(packed.rewrite(data, self._replaced))
+
+
+def _names_if_of_a_float(event: Event) -> tuple[object, ...] | None:
+    """All the text of a read of a clock or of entropy, of which a log may have millions."""
+    data = event.data
+    if event.kind == "read" and data.keys() == _OF_A_READ and data["value"][:1] == _FLOAT:
+        return event.task, data["source"], *data["site"]
+    return None
 
 
 def _ends(secret: bytes) -> Iterator[bytes]:

@@ -153,7 +153,7 @@ class _Rules:
         if is_item and (text := codec.only_text(value)) is None:
             draft, whole = joined.add_item(value), functools.partial(item_with, value)
         else:
-            draft = joined.add_text_item(texts[0]) if is_item and type(text) is str else joined.add(texts)
+            draft = joined.add_text_item(texts[0]) if is_item and text and text[1] else joined.add(texts)
         if draft:
             self._open[draft] = event, whole
         self._settle(each for each in (*joined.changed(), draft) if each and not each.is_open)
@@ -186,10 +186,12 @@ class _Rules:
                 if data["entry"]["kind"] != "function":
                     self._secrets.learn_command_line(codec.decode(data["args"], imports=False))
             elif event.kind == "read" and "value" in data and (text := codec.only_text(data["value"])):
-                if data["source"].startswith(_VARIABLE) and isinstance(text, str):
-                    self._secrets.learn_environment({data["source"].removeprefix(_VARIABLE): text})
-                elif (file := file_events.CONTENT.fullmatch(data["source"])) and isinstance(text, bytes):
-                    self._secrets.learn_file(file[1], text)
+                content, is_str = text
+                if data["source"].startswith(_VARIABLE) and is_str:
+                    name = data["source"].removeprefix(_VARIABLE)
+                    self._secrets.learn_environment({name: codec.decode(data["value"])})
+                elif (file := file_events.CONTENT.fullmatch(data["source"])) and not is_str:
+                    self._secrets.learn_file(file[1], content)
 
     def scrubbed(self, event: Event) -> Event:
         """The same parts of it are scrubbed as when recording."""

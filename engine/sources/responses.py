@@ -93,4 +93,4 @@ def _served(secrets: Secrets, chunk: Mapping[str, Any], has_keys: bool) -> bytes
         value = codec.only_text(secrets.refill(filled or chunk["value"]))
     else:
         value = codec.only_text(secrets.as_replayed(chunk["value"]))
-    return value if isinstance(value, bytes) else b""
+    return value[0] if value else b""

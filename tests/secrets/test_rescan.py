@@ -168,3 +168,13 @@ def test_a_placeholder_that_a_scan_added_matches_the_runs_own(tmp_path, monkeypa
     library.replay("a.redrive", agent=copying, in_process=True)
     with pytest.raises(library.Diverged, match="other arguments"):
         library.replay("a.redrive", agent=lambda: copying(lambda text: "word"), in_process=True)
+
+
+def test_a_files_name_shows_a_scan_that_it_holds_a_secret(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("db_password").write_text(PLAIN)
+    with monkeypatch.context() as patch:
+        patch.setattr(Secrets, "learn_file", lambda self, path, data: None)
+        library.record(lambda: Path("db_password").read_text(), id="old")
+    redrive("export", "old", "-o", "a.redrive")
+    assert leaks(".redrive", PLAIN) and not leaks("a.redrive", PLAIN)

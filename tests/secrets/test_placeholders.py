@@ -162,7 +162,20 @@ def test_diff_tells_two_secrets_apart_but_not_a_variables_new_value(project):
         project.redrive("record", "--id", name, "agent.py", env=env)
     for level in ("decision", "outcome"):
         project.redrive("diff", "a", "b", "--level", level)
-        project.redrive("diff", "a", "c", "--level", level, expect=1)
+        said = project.redrive("diff", "a", "c", "--level", level, expect=1).stdout
+        assert "stands for another secret in each run." in said
+
+
+def test_a_key_that_is_rotated_in_a_settings_file_is_the_same_to_a_rerun(project):
+    project.hurried().write("c.json", f'{{"api_key": "{secrets.token_hex(12)}"}}')
+    project.write("agent.py", "import json" + AGENT % 'key=json.load(open("c.json"))["api_key"]')
+    project.redrive("record", "--id", "a", "agent.py")
+    project.write("c.json", f'{{"api_key": "{secrets.token_hex(12)}"}}')
+    project.redrive("eval", "a")
+    project.redrive("record", "--id", "b", "agent.py")
+    for level in ("decision", "exact"):
+        said = project.redrive("diff", "a", "b", "--level", level, expect=1).stdout
+        assert "__secret_api_key__ stands for another secret in each run." in said
 
 
 def test_a_script_may_quote_a_password_or_compare_it_with_its_own_words(project):

@@ -1,16 +1,15 @@
 """What an agent did, without its prose: the things that the decision and outcome levels compare."""
 
 import collections
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, text
+from redrive._compare.secrets import identity, unlike
 from redrive.engine.matching.questions import is_bookkeeping
 from redrive.engine.reexecute.arguments import is_ignored, plain, without
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store.events import Event
-from redrive.store.log import Log
 
 
 class Act(NamedTuple):
@@ -23,28 +22,16 @@ class Act(NamedTuple):
 
     @property
     def key(self) -> str:
-        return PLACEHOLDER.sub(self._identity, text([self.name, self.args]))
+        return PLACEHOLDER.sub(lambda found: identity(found[0], self.fingerprints), self.text)
 
-    def _identity(self, placeholder: re.Match[str]) -> str:
-        """A variable is the same secret though its value has been changed."""
-        label = placeholder[0].removeprefix("__secret_")
-        if re.match("[A-Z]+[_A-Z]", label):
-            return label
-        return self.fingerprints.get(placeholder[0]) or label.rstrip("0123456789_")
+    @property
+    def text(self) -> str:
+        return text([self.name, self.args])
 
     def __str__(self) -> str:
         if not isinstance(self.args, dict):
             return self.name if self.args is None else f"{self.name} {text(self.args)}"
         return f"{self.name}({', '.join(f'{name}={text(value)}' for name, value in self.args.items())})"
-
-
-def fingerprints_of(a: Log, b: Log) -> list[dict[str, str]]:
-    """Of each. One run's are of no use if the other has none."""
-    both = [
-        {name: each for event in log.events() for name, each in event.data.get("fingerprints", {}).items()}
-        for log in (a, b)
-    ]
-    return both if all(both) else [{}, {}]
 
 
 def act_of(call: Event, ignore: Sequence[str]) -> Act | None:
@@ -63,8 +50,13 @@ def unordered_difference(what: str, a: Sequence[Act], b: Sequence[Act]) -> Diffe
     if not (only_a or only_b):
         return None
     twins = ((one, other) for one in only_a for other in only_b if one.name == other.name)
-    details = next((changed(one.args, other.args) for one, other in twins), [])
+    details = next((_details(one, other) for one, other in twins), [])
     return Difference(what, _side(only_a), _side(only_b), details)
+
+
+def _details(one: Act, other: Act) -> list[str]:
+    secrets = unlike(one.text, other.text, one.fingerprints, other.fingerprints)
+    return [*changed(one.args, other.args), *secrets]
 
 
 def _less(acts: Iterable[Act], others: Iterable[Act]) -> list[Act]:

@@ -7,8 +7,9 @@ import collections
 import itertools
 from collections.abc import Iterator, Sequence
 
-from redrive._compare.acts import Act, act_of, fingerprints_of, unordered_difference
+from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference
+from redrive._compare.secrets import fingerprints_of
 from redrive._describe import views
 from redrive.engine.history import exchanges
 from redrive.engine.reexecute.arguments import is_ignored, without

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from redrive._compare.difference import Difference, Side, changed, prompt_diff
+from redrive._compare.secrets import fingerprints_of, unlike
 from redrive._describe import views
 from redrive._describe.timeline import Timeline
 from redrive.engine.reexecute.arguments import without
@@ -26,9 +27,13 @@ class Seen(NamedTuple):
 
 
 def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None:
+    what, (ours, theirs) = "The first event that differs:", fingerprints_of(a, b)
     for one, other in itertools.zip_longest(seen_in(a, ignore), seen_in(b, ignore)):
         if one is None or other is None or one.gist != other.gist:
-            return Difference("The first event that differs:", _side(one), _side(other), _details(one, other))
+            return Difference(what, _side(one), _side(other), _details(one, other))
+        given = str(one.gist.get("args")) if ours != theirs else ""
+        if secrets := unlike(given, given, ours, theirs):
+            return Difference(what, _side(one), _side(other), secrets)
     return None
 
 

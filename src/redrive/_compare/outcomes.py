@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from redrive._compare.acts import Act, act_of, fingerprints_of, unordered_difference
+from redrive._compare.acts import Act, act_of, unordered_difference
 from redrive._compare.difference import Difference, Side, changed, text
+from redrive._compare.secrets import fingerprints_of
 from redrive._json import parsed
 from redrive.engine import revisions
 from redrive.engine.divergence import error_summary

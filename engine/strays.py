@@ -1,4 +1,4 @@
-"""What a run cannot log: tasks that outlive the run, greenlets, a tool's context, Ctrl-C."""
+"""What a run cannot log: tasks and callbacks that outlive the run, greenlets, a tool's context, Ctrl-C."""
 
 from __future__ import annotations
 
@@ -42,6 +42,9 @@ _MOST_NAMED = 3
 
 def note_tasks_left(run: ActiveRun) -> None:
     """As a function's run ends. A script's takes its process with it."""
+    # Only a loop that is still running will call them.
+    if here.thread and here.thread.loop:
+        _note_left(run, list(here.thread.loop.callbacks_left()), "scheduled")
     if not run.tasks:
         return
     idle = pool_workers(run.scheduler)
@@ -49,9 +52,13 @@ def note_tasks_left(run: ActiveRun) -> None:
     left = [
         task.path for task in list(run.tasks) if task not in idle and "/async_generator_" not in task.path
     ]
+    _note_left(run, left, "running")
+
+
+def _note_left(run: ActiveRun, left: list[str], how: str) -> None:
     if left:
         names = ", ".join(left[:_MOST_NAMED]) + (" and others" if left[_MOST_NAMED:] else "")
-        text = f"the agent left {names} running, and what that does after the run's end is not logged"
+        text = f"the agent left {names} {how}, and what that does after the run's end is not logged"
         run.note(run.scheduler.main.task, "unlogged", f"{text}; {_WAIT_FIX}", is_quiet=True)
 
 

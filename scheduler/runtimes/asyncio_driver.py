@@ -35,6 +35,9 @@ class AsyncioDriver(Loop):
     def _has_work(self) -> bool:
         return bool(self._lane.turns)
 
+    def callbacks_left(self) -> Iterator[str]:
+        return self._lane.callbacks_left()
+
     def _may_step(self) -> bool:
         may = self.may_step()
         if error := self.scheduler.stopped_by:

@@ -3,12 +3,17 @@
 import asyncio
 import collections
 import contextvars
-from collections.abc import Callable
+import functools
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import has_baton
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes.asyncio_tasks import IN_BODY, Member, NativeTask, StableTask, member_of
+from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
 
@@ -30,6 +35,8 @@ class Lane:
         # Whether the world has woken a task, perhaps behind callbacks of its own that must run first.
         self.was_woken = False
         self._timers: dict[int, tuple[asyncio.TimerHandle, Timer]] = {}
+        # The timers that the user's own code has set. A library's only keep its house.
+        self._users_timers: weakref.WeakValueDictionary[int, asyncio.Handle] = weakref.WeakValueDictionary()
 
     def enrol(self, task: Any, creator: Task, coro: Any) -> Member:
         member = task._redrive_member = self.members[task] = Member(creator.spawn(name_of(coro)), self)
@@ -69,6 +76,8 @@ class Lane:
             self._enqueue(handle, owner)
 
         pass_door("timer")
+        if _is_called_by_the_user():
+            self._users_timers[id(handle)] = handle
         self._timers[id(handle)] = handle, owner.scheduler.timers.add(when, owner, fire)
         return handle
 
@@ -76,6 +85,20 @@ class Lane:
         pass_door("timer")
         if entry := self._timers.pop(id(handle), None):
             entry[1].task.scheduler.timers.cancel(entry[1])
+
+    def callbacks_left(self) -> Iterator[str]:
+        """Names the user's callbacks that have yet to run."""
+        waiting = (handle for handle, _ in (*self.turns, *self._timers.values()) if not handle.cancelled())
+        for handle in waiting:
+            callback = handle._callback  # type: ignore[attr-defined]
+            while isinstance(callback, functools.partial):
+                callback = callback.func
+            # What only ends a wait has no effect of its own.
+            if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
+                continue
+            code = getattr(inspect.unwrap(callback), "__code__", None)
+            if id(handle) in self._users_timers or (code and origin_of(code.co_filename) is Origin.PROJECT):
+                yield getattr(callback, "__name__", type(callback).__name__)
 
     def pass_to_world(self) -> bool:
         """Says whether anything was scheduled."""
@@ -91,6 +114,13 @@ class Lane:
                 timer.task.scheduler.timers.cancel(timer)
                 self.loop.call_at(handle.when(), _run, handle)
         return had_work
+
+
+def _is_called_by_the_user() -> bool:
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_name in ("call_at", "call_later"):
+        frame = frame.f_back
+    return origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
 def _run(handle: asyncio.Handle) -> None:

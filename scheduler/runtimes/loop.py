@@ -85,6 +85,10 @@ class Loop(abc.ABC):
     def coroutines(self) -> Iterator[tuple[Task, Any]]:
         """Each task of the agent in this loop, blocked or not."""
 
+    def callbacks_left(self) -> Iterator[str]:
+        """Names the user's callbacks that are scheduled in this loop, and belong to no task's step."""
+        return iter(())
+
     def post(self, task: Task, fn: Callable[[], object]) -> None:
         """Has the loop call `fn` as `task`, in its next turn. Only for whoever has the baton."""
         self._mail.append((task, fn))

@@ -27,7 +27,7 @@ class Verdict:
         if self.failure:
             return str(self.failure)
         recording, end = self.recording, self.recording.end
-        is_whole = not (self.judge.cut_short or self.judge.unlogged)
+        is_whole = not (self.judge.cut_short or self.judge.unlogged or recording.memory)
         how = "faithfully" if is_whole else "as far as its log goes"
         words = f"run {recording.id} replayed {how}: {count(len(recording.log), 'event')}"
         if end and end.data["outcome"] == "failed":

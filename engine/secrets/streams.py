@@ -189,7 +189,7 @@ class LoggedStream:
         has_dropped, self._findings.has_dropped = self._findings.has_dropped, False
         if has_dropped and self._what:
             text = f"{self._what} ends as a credential begins, so that end is not logged"
-            self._run.warn_of(self._run.scheduler.main.task, "memory", text)
+            self._run.warn_of(self._run.scheduler.main.task, "unchecked", text)
 
     def _take(
         self, key: Hashable, draft: Draft | None, fields: Callable[[dict[Any, bytes]], dict[str, Any]]

@@ -21,8 +21,6 @@ from redrive.store.log import Log
 
 # Bytes. The events of a log no longer than this are kept, so that it is unpacked only once.
 _SHORT = 2 << 20
-# How a stream says so, in a mark of the type that earlier releases knew.
-_END_LEFT_OUT = "so that end is not logged"
 
 
 class Recording:
@@ -141,8 +139,6 @@ class Recording:
             self.sources |= codec.decode(data["sources"])
         elif data["type"] in ("leak", "inexact"):
             self.flaws.append(event)
-        elif data["type"] == "memory" and data["text"].endswith(_END_LEFT_OUT):
-            self.unchecked.append(data["text"])
         elif data["type"] == "inputs":
             self.inputs.append(event)
         elif data["type"] == "memory":

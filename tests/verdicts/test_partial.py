@@ -108,6 +108,13 @@ def test_a_stream_whose_end_was_left_out_does_not_pass(tmp_path, monkeypatch):
         redrive.replay(run, agent=agent, in_process=True)
 
 
+def test_a_run_that_record_warned_of_is_not_called_faithful(project):
+    project.hurried().write("agent.py", "import redrive\nredrive.tool(lambda: iter([1]), name='rows')()")
+    assert "not fully replayable" in project.redrive("record", "agent.py").stderr
+    said = project.redrive("replay", "last").stderr
+    assert "as far as its log goes" in said and "only part of what rows(...) returned" in said
+
+
 class Outliving:
     """Agents that leave behind something which writes once `go` is set."""
 
@@ -163,6 +170,31 @@ def test_a_write_after_the_runs_end_happens_and_is_reported(tmp_path, caplog, ho
         assert f"Not checked: {note}" in again.notes
 
 
+@pytest.mark.parametrize(
+    ("schedule", "name"),
+    [
+        (lambda loop, sent: loop.call_later(0.01, lambda: sent.append(1)), "<lambda>"),
+        (lambda loop, sent: loop.call_at(loop.time() + 0.01, sent.append, 1), "append"),
+        (lambda loop, sent: loop.call_soon(lambda: sent.append(1)), "<lambda>"),
+    ],
+)
+def test_a_callback_that_outlives_its_run_is_called_and_noted(tmp_path, schedule, name):
+    async def agent():
+        schedule(asyncio.get_running_loop(), sent)
+
+    async def serve():
+        run = await redrive.arecord(agent, store=tmp_path)
+        while not sent:
+            await asyncio.sleep(0.01)
+        return run
+
+    sent = []
+    run = asyncio.run(serve())
+    [note] = redrive.load(run).notes
+    assert note.startswith(f"the agent left {name} scheduled")
+    assert f"Not checked: {note}" in redrive.replay(run, agent=agent, in_process=True).notes
+
+
 def test_a_request_after_the_runs_end_is_reported(tmp_path, server):
     async def agent():
         async def later():
@@ -188,5 +220,8 @@ def test_idle_workers_and_cancelled_tasks_are_not_spoken_of(tmp_path):
         beat = asyncio.create_task(asyncio.sleep(9))
         await asyncio.sleep(0)
         beat.cancel()
+        loop = asyncio.get_running_loop()
+        loop.call_later(9, print).cancel()
+        loop.call_later(9, beat.cancel)
 
     assert asyncio.run(redrive.arecord(agent, store=tmp_path)).notes == []

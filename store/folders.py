@@ -16,7 +16,8 @@ from redrive.store.mounts import why_locks_are_local
 
 RUNS = "runs"
 STAGING = "staging"
-_OWN_NAMES = (RUNS, STAGING, LOCK, INDEX, CHANGED, ".gitignore")
+LEDGER = "removed"
+_OWN_NAMES = (RUNS, STAGING, LEDGER, LOCK, INDEX, CHANGED, ".gitignore")
 
 
 def _run_lock(folder: Path, **how: bool) -> FolderLock:
@@ -66,7 +67,7 @@ def _make_folder(path: Path) -> None:
 
 
 def belongs_to(store: Path, path: Path) -> bool:
-    """Whether writing a run may touch it. The store's folder may hold the user's files too."""
+    """Whether writing or removing a run may touch it. The store's folder may hold the user's files too."""
     inside = path.relative_to(store).parts if path.is_relative_to(store) else ()
     return bool(inside) and inside[0].startswith(_OWN_NAMES)
 

@@ -13,10 +13,10 @@ from redrive.store import marks, records
 from redrive.store.amending import earlier_heads
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, write_synced
+from redrive.store.folders import LEDGER
 from redrive.store.locks import store_lock
 from redrive.store.log import Log, open_run
 
-LEDGER = "removed"
 # Present once old entries have been dropped.
 TRIMMED = "removed.trimmed"
 _DIGITS = 16

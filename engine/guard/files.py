@@ -72,6 +72,8 @@ class FileCall:
             return False
         from redrive.store.folders import belongs_to
 
+        if self._act is Act.LOCK and Path(self.path) == store:
+            return True
         is_mkdir = self._act is Act.CREATE and self._targets.is_a_folder
         return all(
             belongs_to(store, Path(each)) or (is_mkdir and store.is_relative_to(each)) for each in self._paths

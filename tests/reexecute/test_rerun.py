@@ -117,6 +117,7 @@ def test_no_placeholder_is_sent(recorded, model):
     env = {"OPENAI_BASE_URL": model.env["OPENAI_BASE_URL"]}
     said = recorded.redrive("fork", "good", "--at", seq_of(recorded, "refund"), expect=2, env=env).stderr
     assert "environment variable OPENAI_API_KEY" in said and model.requests == []
+    assert "throwaway" not in said
 
 
 def test_a_prompt_file_is_todays_and_a_file_that_the_run_wrote_is_not(project):

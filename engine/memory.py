@@ -8,7 +8,9 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
+
+import attrs
 
 from redrive.engine.bytecode import names_if_it_stores
 from redrive.engine.handles import is_handle
@@ -81,7 +83,8 @@ def _containers(name: str, value: object) -> Iterator[tuple[str, Any]]:
         yield name, attributes
 
 
-class _Probe(NamedTuple):
+@attrs.frozen(eq=False)
+class _Probe:
     """Of one of the containers that `owner` is made of."""
 
     owner: object

@@ -26,9 +26,9 @@ def fingerprints_of(a: Log, b: Log) -> list[dict[str, str]]:
 
 
 def _is_parent(log: Log, child: Log) -> bool:
-    parent = child.start.data.get("parent")
+    parent = child.start.data.get("parent") or {}
     # Not by its head, which changes when it is amended. A rerun keeps its parent's seed.
-    return bool(parent) and parent["run"] == log.id and child.start.data["seed"] == log.start.data["seed"]
+    return parent.get("run") == log.id and child.start.data["seed"] == log.start.data["seed"]
 
 
 def identity(placeholder: str, fingerprints: Mapping[str, str]) -> str:

@@ -4,10 +4,10 @@ import asyncio
 import collections
 import contextvars
 import functools
-import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import has_baton
@@ -91,14 +91,16 @@ class Lane:
         waiting = (handle for handle, _ in (*self.turns, *self._timers.values()) if not handle.cancelled())
         for handle in waiting:
             callback = handle._callback  # type: ignore[attr-defined]
-            while isinstance(callback, functools.partial):
+            while type(callback) is functools.partial:
                 callback = callback.func
+            # Any other object may answer to every attribute.
+            is_named = type(callback) in (FunctionType, MethodType, BuiltinFunctionType)
+            owner = type(getattr(callback, "__self__", None) if is_named else None)
             # What only ends a wait has no effect of its own.
-            if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
+            if issubclass(owner, asyncio.Future | asyncio.Event):
                 continue
-            code = getattr(inspect.unwrap(callback), "__code__", None)
-            if id(handle) in self._users_timers or (code and origin_of(code.co_filename) is Origin.PROJECT):
-                yield getattr(callback, "__name__", type(callback).__name__)
+            if id(handle) in self._users_timers or _is_the_users(callback):
+                yield (is_named and getattr(callback, "__name__", "")) or type(callback).__name__
 
     def pass_to_world(self) -> bool:
         """Says whether anything was scheduled."""
@@ -114,6 +116,15 @@ class Lane:
                 timer.task.scheduler.timers.cancel(timer)
                 self.loop.call_at(handle.when(), _run, handle)
         return had_work
+
+
+def _is_the_users(callback: Any) -> bool:
+    function = callback.__func__ if type(callback) is MethodType else callback
+    while type(function) is FunctionType:
+        if origin_of(function.__code__.co_filename) is Origin.PROJECT:
+            return True
+        function = vars(function).get("__wrapped__")
+    return False
 
 
 def _is_called_by_the_user() -> bool:

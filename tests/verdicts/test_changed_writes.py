@@ -122,10 +122,13 @@ def test_no_replay_passes_once_a_write_has_changed(project):
         return zip(programs, map(json.loads, said.splitlines()), strict=True)
 
     recording = ["record", r"--secret=ACCT-\w{8}", "agent.py"]
+    warned = []
     for program, (said, code) in run_all("before", recording, with_keys=lambda seed: True):
         assert code == 0 and ("has a gap" in said) == program.has_gap, said
+        warned.append("not fully replayable" in said)
     for program, (said, code) in run_all("before", ["replay", "last"], with_keys=lambda seed: seed % 2):
-        expected = (0, True) if program.can_be_checked else (1, False)
+        was_warned = warned.pop(0)
+        expected = (0, not was_warned) if program.can_be_checked else (1, False)
         assert (code, "faithfully" in said) == expected and "diverged" not in said, (
             f"{program.change}\n{said}"
         )

@@ -27,7 +27,7 @@ class Signs:
     def _search(self, anchor: int, signs: list[bytes]) -> re.Pattern[bytes]:
         """The group that matches says which sign it is, and where that ends."""
         tails = [sign[sign.index(anchor) :] for sign in signs]
-        start = os.path.commonprefix(tails)  # noqa: RUF071
+        start = os.path.commonprefix(tails) or b""  # noqa: RUF071
         ends = (
             b"%b(?<=%b)%b()" % (re.escape(tail[len(start) :]), re.escape(sign), self._signs[sign])
             for sign, tail in zip(signs, tails, strict=True)

@@ -99,7 +99,10 @@ class Secrets:
         """A tool or a child may read it unseen, and give back one of its values with no name."""
         with contextlib.suppress(OSError), self._lock, self.register.by_name():
             if os.path.isfile(".env") and os.path.getsize(".env") <= _LARGEST_SETTINGS:
-                self.learn(Path(".env").read_bytes())
+                text = Path(".env").read_text("utf-8-sig", "replace")
+                # Under the names that they get when a loader puts them in the environment.
+                self.learn_environment(variables.in_dotenv(text))
+                self.learn(text)
 
     def learn(self, text: str | bytes) -> None:
         """The credentials in a text that is not logged, or not yet."""

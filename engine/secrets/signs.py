@@ -1,7 +1,6 @@
 """Where a long text has any of some short ones, found in a few quick passes however many they are."""
 
 import functools
-import os
 import re
 from collections.abc import Iterator, Mapping
 
@@ -27,7 +26,9 @@ class Signs:
     def _search(self, anchor: int, signs: list[bytes]) -> re.Pattern[bytes]:
         """The group that matches says which sign it is, and where that ends."""
         tails = [sign[sign.index(anchor) :] for sign in signs]
-        start = os.path.commonprefix(tails) or b""  # noqa: RUF071
+        start = tails[0]
+        while not all(tail.startswith(start) for tail in tails):
+            start = start[:-1]
         ends = (
             b"%b(?<=%b)%b()" % (re.escape(tail[len(start) :]), re.escape(sign), self._signs[sign])
             for sign, tail in zip(signs, tails, strict=True)

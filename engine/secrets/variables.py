@@ -9,6 +9,7 @@ from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, is_secret_name, strength
 from redrive.engine.secrets.placeholders import LONGEST
 
+_SETTING = compiled(r"""(?m)^(?:export )?(\w+) ?= ?(?:(["'])([^\n\\$]+?)\2|([^\s"'$]+))(?:\s|$)""")
 _OPTION = compiled(r"[\w.-]{1,80}")
 _HOOK_URL = compiled(r"https?://[^?#\s]+/(?=[A-Za-z_.~+/=-]{0,64}\d)(?P<value>[\w-]{16,512})/?(?:[?#]|$)")
 
@@ -48,6 +49,11 @@ def in_command_line(argv: list[str]) -> Iterator[tuple[str, str]]:
         is_secret = is_secret_variable(option, value) or is_short_password(option, value)
         if is_given and is_secret and (option != "--key" or values.looks_random(to_bytes(value))):
             yield option, value
+
+
+def in_dotenv(text: str) -> dict[str, str]:
+    """The variables that are plainly written."""
+    return {match[1]: match[3] or match[4] for match in _SETTING.finditer(text)}
 
 
 def in_answer(name: str, arguments: Iterable[str], answer: bytes) -> tuple[str, str] | None:

@@ -52,7 +52,9 @@ class Recording:
         self.process_starts: dict[int, Event] = {}
         self.inputs: list[Event] = []
         self.outlook = Outlook()
-        self.responses = Responses(self.events, has_old_rules=log.start.data.get("capture_rules", 1) < 3)
+        self.responses = Responses(
+            self.events, has_old_rules=log.start.data.get("capture_rules", 1) in (1, 2)
+        )
         self.register = Register()
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.

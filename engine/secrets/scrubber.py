@@ -30,7 +30,7 @@ PATTERN_CONTEXT = 256
 _START = b"__secret_"
 _START_IN_BASE64 = tuple(base64_text.spell(_START))
 _TYPED_SECRET = codec.SECRET.encode()
-_LONGEST_CLEARED, _MOST_CLEARED = 2048, 16
+_LONGEST_CLEARED, _MOST_CLEARED = 2048, 128
 _LARGEST_SETTINGS = 1 << 16
 # A password of this many letters is looked for in other text, though it may be a plain word.
 _LONG_WORD = 8
@@ -49,7 +49,7 @@ class Secrets:
         # Is given every spelling as it is learned, so that the journal can look for it in what it has logged.
         self.late = Late()
         # Recent values that only looked as if they held one, as every request's headers do.
-        self._cleared: dict[bytes, None] = {}
+        self._cleared: dict[object, None] = {}
         self._lock = _thread.RLock()
 
     def copy(self) -> "Secrets":
@@ -205,9 +205,7 @@ class Secrets:
         else:
             scrubbed = self._scrub_parts(encoded)
         if is_short and scrubbed is encoded:
-            if len(cleared) >= _MOST_CLEARED:
-                cleared.clear()
-            cleared[encoded] = None
+            _remember(cleared, encoded)
         return scrubbed
 
     def _whole_word(self, data: bytes) -> bytes | None:
@@ -232,6 +230,17 @@ class Secrets:
 
     def _scrub_parts(self, encoded: Encoded) -> Encoded:
         texts, blobs, keys = codec.texts_in(encoded)
+        # Results often differ only in their numbers.
+        cleared, is_small = self._cleared, len(encoded) <= _LONGEST_CLEARED and not blobs
+        alike = (*texts, frozenset(keys)) if is_small and encoded.find(_TYPED_SECRET) < 0 else None
+        if alike in cleared:
+            return encoded
+        scrubbed = self._scrub_texts(encoded, texts, blobs, keys)
+        if alike and scrubbed is encoded and not any(map(_may_name_a_secret, keys)):
+            _remember(cleared, alike)
+        return scrubbed
+
+    def _scrub_texts(self, encoded: Encoded, texts: list[str], blobs: list[bytes], keys: set[str]) -> Encoded:
         if len(encoded) <= _LARGEST_SETTINGS and any(map(names.holds_secrets, keys)):
             # Only as JSON does it show what stands inside a map of secrets.
             self.learn(json.dumps(codec.to_json(encoded), ensure_ascii=False))
@@ -374,11 +383,16 @@ class Secrets:
                     self._learn_found(text, found)
 
 
+def _remember(cleared: dict[object, None], value: object) -> None:
+    if len(cleared) >= _MOST_CLEARED:
+        cleared.clear()
+    cleared[value] = None
+
+
 def _strings_in(args: Encoded | None) -> Iterator[str]:
     """The values among a call's arguments, once they are asked for."""
-    if args and len(args) <= _LONGEST_CLEARED:
-        texts, _, keys = codec.texts_in(args)
-        yield from (text for text in texts if text not in keys)
+    if args and len(args) <= _LONGEST_CLEARED and isinstance(named := codec.to_json(args), dict):
+        yield from (value for value in named.values() if isinstance(value, str))
 
 
 def _label(name: str) -> str:

@@ -4,6 +4,7 @@ from redrive.store.codec.wire import Node, Tree, load, malformed
 
 # CBOR's major types.
 _BYTES, _TEXT = 2, 3
+_TEXTLESS = frozenset({int, float, bool, type(None)})
 
 
 def only_text(encoded: bytes) -> tuple[bytes, bool] | None:
@@ -24,10 +25,11 @@ def texts_in(encoded: bytes) -> tuple[list[str], list[bytes], set[str]]:
     def walk(tree: Tree) -> None:
         cls = type(tree)
         if cls is dict:
-            names.update(tree)
             for key, item in tree.items():
                 texts.append(key)
-                texts.append(item) if type(item) is str else walk(item)
+                if type(item) not in _TEXTLESS:
+                    names.add(key)
+                    texts.append(item) if type(item) is str else walk(item)
         elif cls is list:
             for item in tree:
                 texts.append(item) if type(item) is str else walk(item)

@@ -122,3 +122,10 @@ def test_a_passphrase_needs_no_quotes():
         Secrets().scrub_text("a: 1\npassword: correct horse battery\n")
         == "a: 1\npassword: __secret_password__\n"
     )
+
+
+def test_a_value_is_not_taken_for_clean_because_one_with_the_same_strings_was():
+    secrets, word = Secrets(), "Winter2031"
+    for value in ({"password": 5, word: 1}, ["password", {word: None}], {"note": word}, {"password": word}):
+        hidden = secrets.scrub(codec.encode(value))
+    assert word.encode() not in hidden + secrets.scrub(codec.encode({"note": word}))

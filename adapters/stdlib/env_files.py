@@ -16,6 +16,7 @@ from redrive.engine import surroundings
 from redrive.engine.calls import current_run
 from redrive.engine.reads import Kind, read
 from redrive.engine.run import ActiveRun
+from redrive.engine.secrets.placeholders import numbered
 from redrive.scheduler.task import acting_as, here
 
 Values = Mapping[str, str | None]
@@ -86,10 +87,8 @@ def _as_world(file: Named, load: Callable[[], tuple[Values, Any]]) -> tuple[Any,
 def _keep_place(run: ActiveRun, name: str) -> None:
     """Keys of one name are numbered as they are met, and the next must not get a missing one's number."""
     label = "_".join(re.findall("[A-Za-z0-9]+", name))
-    numbered = (f"__secret_{label}{f'_{count}' if count > 1 else ''}__" for count in itertools.count(1))
-    run.secrets.reserve(
-        [next(each for each in numbered if not label or run.secrets.unknown_in(each.encode()))]
-    )
+    names = (numbered(label, count) for count in itertools.count(1))
+    run.secrets.reserve([next(each for each in names if not label or run.secrets.unknown_in(each.encode()))])
 
 
 def into_environment(file: Named, load: Callable[[], Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Literal
 from redrive.engine.file_marks import Marks
 from redrive.engine.secrets import packed
 from redrive.engine.secrets.compression import STEP, Unsearchable
-from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.placeholders import LONGEST, START
 from redrive.engine.secrets.streams import LoggedStream
 
 # Logged for a block that went with an earlier one, since an empty one would mean the end.
@@ -148,7 +148,7 @@ class Blocks:
         """For an agent that has sought into a secret: its placeholder, and what follows that."""
         origin = max(offset - LONGEST, 0)
         text = self._tried(os.pread(self._fd, offset - origin, origin))
-        return text[at:] if (at := text.rfind(b"__secret_")) >= 0 else b""
+        return text[at:] if (at := text.rfind(START)) >= 0 else b""
 
     def _tried(self, *texts: bytes) -> bytes:
         """A text may end in half a secret, which the run must not learn as a whole one."""

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from redrive.engine.secrets import base64_text, detector, fields, packed
 from redrive.engine.secrets.known import spell, to_bytes
 from redrive.engine.secrets.lazily import compiled
-from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
 from redrive.engine.secrets.register import Register
 
-_START = b"__secret_"
 _QUOTED = compiled(rb"""(\\*["'])([^\s"']{0,200}?__secret_\w+?__[^\s"']{0,200}?)\1""")
-_STARTS = (_START, *base64_text.spell(_START))
+_STARTS = (START, *base64_text.spell(START))
 # The lengths and the checksum of `aws-chunked`, which earlier releases logged.
 _FRAMING = compiled(rb"(?:\A|\r\n)[0-9a-f]+\r\n(?:x-amz-checksum-\w+:\S+\r\n\r\n\Z)?")
 # Characters in a checksum, at least.
@@ -32,16 +31,16 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
     if _fits(register, one, other):
         return True
     # A shell, YAML and CSV put quotes around a secret with a sign in it, but not around its placeholder.
-    if _START in one and _fits(register, _QUOTED.sub(rb"\2", one), _QUOTED.sub(rb"\2", other)):
+    if START in one and _fits(register, _QUOTED.sub(rb"\2", one), _QUOTED.sub(rb"\2", other)):
         return True
     if register.served and _fits(register, *_without_served(register, one, other)):
         return True
-    if _START in one and b"\r\n0\r\nx-amz-checksum-" in one:
+    if START in one and b"\r\n0\r\nx-amz-checksum-" in one:
         return _fits(register, _FRAMING.sub(b"", one), _FRAMING.sub(b"", other))
     both = opened(one), opened(other)
-    has_hidden = both[0].count(_START) > one.count(_START) or both[1].count(_START) > other.count(_START)
+    has_hidden = both[0].count(START) > one.count(START) or both[1].count(START) > other.count(START)
     # Short data is not compressed at all, so its placeholder may be in plain sight.
-    is_packed = _START in both[0] + both[1] and packed.may_hold(one)
+    is_packed = START in both[0] + both[1] and packed.may_hold(one)
     return (has_hidden or is_packed) and _fits(register, *both)
 
 
@@ -61,7 +60,7 @@ def may_have_placeholder(data: bytes) -> bool:
 
 
 def has_placeholder(data: bytes) -> bool:
-    return _START in data or _START in opened(data)
+    return START in data or START in opened(data)
 
 
 def _as_bytes(text: str | bytes) -> bytes:
@@ -137,7 +136,7 @@ def _end_of_secret(
         if IN_BYTES.fullmatch(filler):
             continue
         # With nothing to check it by, it must at least be one word, or one line for a pattern's match.
-        breaks = rb'[\n"]' if name.startswith(_START + PATTERN_LABEL.encode()) else rb'[\s"]'
+        breaks = rb'[\n"]' if name.startswith(START + PATTERN_LABEL.encode()) else rb'[\s"]'
         if register.stood_for(name, filler) is None and re.search(breaks, filler):
             return 0
         # It may hold a shorter secret, which that process knew.
@@ -153,14 +152,14 @@ def _ends(placeholder: re.Match[bytes], text: bytes, at: int) -> Iterator[int]:
     if not rest:
         yield from [len(text)] * (at < len(text) <= at + LONGEST)
         return
-    following = rest.partition(_START)[0]
+    following = rest.partition(START)[0]
     # Unless the other text has a placeholder of its own there, all of that must follow.
     for sought in dict.fromkeys([following, following[:1]]):
         end = at
         for _ in range(_MOST_ENDS):
             if (end := text.find(sought, end + 1, at + LONGEST)) < 0:
                 break
-            if following.startswith(text[end : end + len(following)].partition(_START)[0]):
+            if following.startswith(text[end : end + len(following)].partition(START)[0]):
                 yield end
 
 

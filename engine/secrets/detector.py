@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from redrive.engine.secrets import base64_text, fields, forms, names, private_keys, values, vaults, vendors
 from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.lazily import compiled
-from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, START
 from redrive.engine.secrets.signs import Signs
 
 # Bytes: how much of what came before a piece of a stream can matter to it.
@@ -89,7 +89,7 @@ def _kind_of(word: bytes) -> _Kind:
     if not ((word.translate(None, _IN_PLAIN_NAME) or _LETTERS.search(word)) and _ODD.search(word)):
         return _Kind.NAME
     is_token = any(vendors.in_word(word, 0, len(word))) or base64_text.may_begin_in(word)
-    return _Kind.TOKEN if is_token or b"__secret_" in word else _Kind.ID
+    return _Kind.TOKEN if is_token or START in word else _Kind.ID
 
 
 def has_odd_word(encoded: bytes, words: Words) -> bool:
@@ -124,7 +124,7 @@ def find(data: bytes, odd: Words | None = None) -> list[Found]:
     found += vaults.in_text(data, vault_starts) if vault_starts else ()
     for start, end in odd_words(data, long_words(data)) if odd is None else odd:
         found += vendors.in_word(data, start, end)
-        if data.find(b"__secret_", start, end) >= 0:
+        if data.find(START, start, end) >= 0:
             found += _beside_placeholders(data, start, end)
         if _AFTER_VARIABLE.search(data, start - 10, start):
             found += _under_any_name(data, start)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from redrive.engine.secrets import names, values
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, strength
-from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.placeholders import LONGEST, START
 
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _LOOK_BACK = 2048
@@ -101,7 +101,7 @@ def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Found]:
             # The last letter of an escape is no part of it.
             name = name[data[end - len(name) - 1 : end - len(name)] == b"\\" :]
             level = strength(text := name.decode())
-            if level and not (b"__secret_" in name or values.looks_random(name, 16)):
+            if level and not (START in name or values.looks_random(name, 16)):
                 for found in _after(data, text, level, separator):
                     # A document in a value has fields of its own.
                     read_to = found.end if found.start - separator.end() < 4 else read_to

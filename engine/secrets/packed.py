@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from redrive.engine.secrets import archives, compression
 from redrive.engine.secrets.compression import HEAD, STEP, Format, Input, Unpacking, Unsearchable
+from redrive.engine.secrets.placeholders import START
 
 Change = Callable[[bytes], bytes]
 
@@ -74,7 +75,7 @@ def rewrite_as(form: Format, data: bytes, change: Change) -> bytes | None:
             return data
         if not (content or is_whole) or (not is_whole and end < len(data) and not form.magic):
             return None
-        if (new := change(content)) == content and b"__secret_" not in new:
+        if (new := change(content)) == content and START not in new:
             return data
         return form.compress(new, data[:HEAD])[: None if is_whole else -1]
 

@@ -5,9 +5,15 @@ import re
 # Made of characters that no URL, header, shell or JSON encoder changes.
 PLACEHOLDER = re.compile(r"__secret_[A-Za-z0-9_]*?[A-Za-z0-9]__")
 IN_BYTES = re.compile(f"({PLACEHOLDER.pattern})".encode())
+START = b"__secret_"
 PATTERN_LABEL = "pattern"
 # Bytes in the longest secret.
 LONGEST = 16384
+
+
+def numbered(label: str, count: int) -> str:
+    """For the first secret with that label, the second, and so on."""
+    return f"__secret_{label}{f'_{count}' if count > 1 else ''}__"
 
 
 def could_stand_for(logged: str, value: str) -> bool:

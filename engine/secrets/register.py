@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from redrive.engine.secrets import fingerprints
 from redrive.engine.secrets.lazily import compiled
-from redrive.engine.secrets.placeholders import PATTERN_LABEL
+from redrive.engine.secrets.placeholders import PATTERN_LABEL, numbered
 from redrive.engine.secrets.values import SHORTEST, looks_random
 
 _STRING = compiled(rb"""(["'])((?:\\.|(?!\1)[^\n\\]){0,200})\1""")
@@ -92,7 +92,7 @@ class Register:
     def _next_name(self, label: str, size: int) -> bytes:
         while True:
             count = self._taken[label] = self._taken.get(label, 0) + 1
-            name = f"__secret_{label}{f'_{count}' if count > 1 else ''}__".encode()
+            name = numbered(label, count).encode()
             is_taken = name in self.values or name in self._reserved
             if not is_taken and (self._is_by_name or name not in self._recorded):
                 break

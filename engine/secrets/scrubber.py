@@ -17,7 +17,7 @@ from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.known import SHORTEST_AS_WORD, Spellings, spell, to_bytes
 from redrive.engine.secrets.late import Late
 from redrive.engine.secrets.names import Strength, strength
-from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL
+from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
 from redrive.engine.secrets.register import Register
 from redrive.engine.secrets.values import SHORTEST
 from redrive.store import codec
@@ -27,8 +27,6 @@ from redrive.store.events import Encoded
 MARKED = "$credential"
 # Bytes of a stream within which a match of a user's pattern is found.
 PATTERN_CONTEXT = 256
-_START = b"__secret_"
-_START_IN_BASE64 = tuple(base64_text.spell(_START))
 _TYPED_SECRET = codec.SECRET.encode()
 _LONGEST_CLEARED, _MOST_CLEARED = 2048, 128
 _LARGEST_SETTINGS = 1 << 16
@@ -120,7 +118,7 @@ class Secrets:
 
     def _learn_whole(self, value: bytes, name: str, *, is_typed: bool = False) -> bytes:
         """What is to stand for a value known to be secret. One that an agent parses keeps its form."""
-        if not value or _START in value:
+        if not value or START in value:
             return value
         if fields.has_parts(value):
             self.learn(value)
@@ -130,7 +128,7 @@ class Secrets:
                 return hidden
         if value not in self.register.names and (plain := _text_in_base64(value)):
             hidden = self._scrub(plain, is_logged=False)
-            if hidden != plain or _START in plain:
+            if hidden != plain or START in plain:
                 return base64_text.like(value, hidden)
         return self._learn_one(value, name, is_typed=is_typed)
 
@@ -342,7 +340,7 @@ class Secrets:
         return min((name.decode() for name in found - self.register.values.keys()), default=None)
 
     def _at_placeholders(self, encoded: Encoded, change: Callable[[bytes], bytes]) -> Encoded:
-        if not (any(map(encoded.__contains__, (_START, *_START_IN_BASE64))) or packed.may_hold(encoded)):
+        if not comparing.may_have_placeholder(encoded):
             return encoded
         return codec.rewrite(
             encoded, lambda text, *_: _like(text, _with_placeholders(to_bytes(text), change))

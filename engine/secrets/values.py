@@ -6,7 +6,7 @@ import string
 from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.lazily import compiled
 from redrive.engine.secrets.names import Strength, strength
-from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.placeholders import LONGEST, START
 
 # Shorter values are too likely to be ordinary words, unless they are passwords.
 SHORTEST = 12
@@ -75,7 +75,7 @@ def looks_random(value: bytes, shortest_run: int = 8) -> bool:
 def is_reference(value: bytes) -> bool:
     """Whether it only stands for a secret, as "${KEY}", "your-key-here" and "****" do."""
     # A stream may cut a placeholder short, also one in base64.
-    if b"__secret_" in value or value.startswith(b"__s"):
+    if START in value or value.startswith(b"__s"):
         return True
     start = value[:512].partition(b"=")[0]
     if _CUT_PLACEHOLDER.fullmatch(base64_text.decoded(start[: len(start) // 4 * 4]) or b""):

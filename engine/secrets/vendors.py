@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from redrive.engine.secrets.fields import Found
 from redrive.engine.secrets.lazily import compiled
+from redrive.engine.secrets.placeholders import START
 from redrive.engine.secrets.values import looks_random
 
 # Followed by letters, digits, "-" and "_", in parts that dots may join.
@@ -78,7 +79,7 @@ def _prefixed(data: bytes, at: int) -> re.Match[bytes] | None:
     if not data.startswith(_PREFIXED, at):
         return None
     match = (_BASE64_TOKEN if data.startswith(_BASE64, at) else _TOKEN).match(data, at)
-    if not match or len(token := match[0]) < 20 or b"__secret_" in token:
+    if not match or len(token := match[0]) < 20 or START in token:
         return None
     if token.startswith(_USUAL + _BASE64):
         # Its own dashes may cut a short token into pieces that say nothing.

@@ -49,7 +49,7 @@ class Written:
 
 def pieces_in(value: Any) -> list[bytes]:
     if isinstance(value, _TEXTS):
-        return [to_bytes(value if isinstance(value, str) else bytes(value))]
+        return [to_bytes(value)]
     items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
     return [piece for item in items for piece in pieces_in(item)]
 

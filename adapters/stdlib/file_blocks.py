@@ -8,11 +8,10 @@ from typing import Literal
 from redrive.engine.file_marks import Marks
 from redrive.engine.secrets import packed
 from redrive.engine.secrets.compression import STEP, Unsearchable
+from redrive.engine.secrets.pieces import SWALLOWED
 from redrive.engine.secrets.placeholders import LONGEST, START
 from redrive.engine.secrets.streams import LoggedStream
 
-# Logged for a block that went with an earlier one, since an empty one would mean the end.
-SWALLOWED: Literal[False] = False
 # Bytes by which a block may be made longer.
 _EXTENSIONS = [0, *(64 << power for power in range(8))]
 _LINE, _NEAR = 256, 2048

@@ -12,7 +12,7 @@ import attrs
 
 from redrive.adapters.remote import caller_module
 from redrive.adapters.stdlib import file_blocks, file_copies
-from redrive.adapters.stdlib.file_blocks import SWALLOWED, Blocks
+from redrive.adapters.stdlib.file_blocks import Blocks
 from redrive.adapters.stdlib.file_copies import Copy
 from redrive.adapters.stdlib.file_writes import Writes, being_read
 from redrive.adapters.stdlib.paths import Named
@@ -21,6 +21,7 @@ from redrive.engine.file_marks import Marks
 from redrive.engine.reads import Kind, read
 from redrive.engine.secrets import packed
 from redrive.engine.secrets.compression import Unsearchable
+from redrive.engine.secrets.pieces import SWALLOWED
 from redrive.engine.secrets.placeholders import LONGEST
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.task import acting_as

@@ -12,11 +12,9 @@ from redrive.engine.calls import Call, begin, current_body, current_run
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets.joined import as_kind
 from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.pieces import SWALLOWED
 from redrive.engine.secrets.streams import LoggedStream
 from redrive.engine.written import Written
-
-# Logged for a read that lay wholly inside a secret, since an empty one would mean the end.
-_SWALLOWED = False
 
 
 def _stream_of(pipe: Remote, run: ActiveRun, *, is_outgoing: bool = False) -> LoggedStream:
@@ -40,29 +38,25 @@ def for_the_log(stream: LoggedStream, call: Call, value: Any, *, is_last: bool =
 
     def fields(texts: list[bytes]) -> dict[str, Any]:
         copies = [as_kind(kind, text) for text in texts]
-        return {"value": copies if type(value) is list else copies[0] or _SWALLOWED}
+        return {"value": copies if type(value) is list else copies[0] or SWALLOWED}
 
-    return fields(stream.feed(call.seq, list(map(_as_bytes, pieces)), fields, is_last=is_last))["value"]
+    return fields(stream.feed(call.seq, list(map(to_bytes, pieces)), fields, is_last=is_last))["value"]
 
 
 def next_read(read: Callable[[], Any]) -> Any:
-    while (value := read()) is _SWALLOWED:
+    while (value := read()) is SWALLOWED:
         pass
     return value
 
 
-def _as_bytes(piece: Any) -> bytes:
-    return to_bytes(piece) if type(piece) is str else bytes(piece)
-
-
 def _last(pipe: Remote, call: Call, value: Any) -> Any:
-    text = _stream_of(pipe, call.run).last(_as_bytes(value or b""))
+    text = _stream_of(pipe, call.run).last(to_bytes(value or b""))
     return value and as_kind(type(value), text)
 
 
 def whole_output(call: Call, value: Any) -> Any:
     """The log's copy of all that a child printed, in which a model may have spelled out a secret."""
-    data = _as_bytes(value or b"")
+    data = to_bytes(value or b"")
     if not (b'\n{"' in data or b"\ndata:" in data):
         return value
     return as_kind(type(value), LoggedStream(call.run, f"the output of {call}").last(data))
@@ -97,7 +91,7 @@ class PipeRead(Method):
         read = functools.partial(Method.start, plain, of, find, args, kwargs)
 
         async def awaited() -> Any:
-            while (value := await read()) is _SWALLOWED:
+            while (value := await read()) is SWALLOWED:
                 pass
             return value
 

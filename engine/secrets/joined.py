@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from redrive.engine.secrets.deltas import MOST_STRINGS, Deltas, may_be_text
 from redrive.engine.secrets.edits import Edit
 from redrive.engine.secrets.event_lines import PLAIN, Delta, EventLines, as_text
 from redrive.engine.secrets.known import to_bytes
-from redrive.engine.secrets.running_text import Findings, Part, RunningText
+from redrive.engine.secrets.running_text import Findings, Part, RunningText, overlapping
 from redrive.store.codec import places
 from redrive.store.events import Encoded
 
@@ -79,6 +78,12 @@ class Draft:
         ]
         keys += [key[-1] for key, part in self.parts.items() if type(key) is tuple and key and part.is_cut]
         return next((key for key in keys if isinstance(key, str)), None)
+
+    def outgoing_notes(self) -> dict[str, Any]:
+        """The fields that tell a replay how the agent's own text was cut inside a placeholder."""
+        if not self.is_cut:
+            return {}
+        return {"split": self.cut_key or True} | ({"emptied": True} if self.is_emptied else {})
 
     def texts(self, *, as_slices: bool = False) -> dict[Any, bytes]:
         """By the same keys as `parts`."""
@@ -204,8 +209,7 @@ def _blanked(data: bytes, end: int, deltas: list[Delta]) -> bytes:
 def _place(deltas: list[Delta], parts: list[Part], logged_to: int) -> None:
     """Tells the drafts of these pieces of the deltas that lie in them."""
     for delta in deltas:
-        first = bisect.bisect_right(parts, delta.start, key=lambda part: part.start + len(part.raw))
-        for part in parts[first : bisect.bisect_left(parts, delta.stop, key=lambda part: part.start)]:
+        for part in overlapping(parts, delta.start, delta.stop):
             for draft, index in part.readers:
                 draft.deltas.setdefault(index, []).append(delta)
                 delta.part.readers.append((draft, None))

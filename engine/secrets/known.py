@@ -179,5 +179,5 @@ def _quotings(text: str) -> set[str]:
     return {*as_json, in_python, in_python.replace("\\'", "'")}
 
 
-def to_bytes(text: str | bytes) -> bytes:
-    return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+def to_bytes(text: str | bytes | bytearray | memoryview) -> bytes:
+    return text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text)

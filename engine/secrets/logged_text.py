@@ -2,6 +2,7 @@
 
 import binascii
 import contextlib
+import itertools
 import re
 import string
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 from redrive.engine.secrets import packed
 from redrive.engine.secrets.compression import Unsearchable
+from redrive.engine.secrets.joined import as_kind
 from redrive.engine.secrets.known import to_bytes
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
@@ -103,3 +105,9 @@ def strings_in(value: Encoded) -> list[tuple[str | None, bytes]]:
     except codec.Undecodable:
         return [(None, bytes(value))]
     return found
+
+
+def change_strings(value: Encoded, change: Callable[[int, bytes], bytes]) -> Encoded:
+    """`change` is given each string with its index in `strings_in`. A str stays a str."""
+    numbers = itertools.count()
+    return codec.rewrite(value, lambda old, *_: as_kind(type(old), change(next(numbers), to_bytes(old))))

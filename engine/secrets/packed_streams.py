@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from redrive.engine.logged_world import LoggedWorld
     from redrive.engine.secrets.streams import Unsettled
 
-# Gives an event's fields, encoded, from its pieces.
+# Gives an event's `value` or `args`, and perhaps its `cuts`, from the texts of its pieces.
 Fields = Callable[[list[bytes]], dict[str, Any]]
 # Like `packed.rewrite`, for data that has no magic.
 Rewrite = Callable[[bytes, packed.Change], bytes]

@@ -1,6 +1,7 @@
 """Cuts a stream anew, so that no secret lies across two pieces."""
 
 import re
+from typing import Literal
 
 from redrive.engine.secrets import detector, private_keys
 from redrive.engine.secrets.placeholders import LONGEST
@@ -11,6 +12,8 @@ from redrive.engine.secrets.values import SHORTEST, looks_random
 TRIFLE, TELLING = SHORTEST // 4, 8
 # Bytes. A name stands no further before its value.
 NEAR = 160
+# Logged for a read of which the log is to have nothing, since an empty one would mean the end.
+SWALLOWED: Literal[False] = False
 _SPACE = re.compile(rb"\s")
 
 

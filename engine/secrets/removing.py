@@ -13,7 +13,8 @@ from redrive.engine.secrets.compression import Unsearchable
 from redrive.engine.secrets.edits import shared
 from redrive.engine.secrets.joined import as_kind
 from redrive.engine.secrets.known import Spellings, to_bytes
-from redrive.engine.secrets.logged_text import OWN_FIELDS, See, show, show_event
+from redrive.engine.secrets.logged_text import OWN_FIELDS, See, change_strings, show, show_event
+from redrive.engine.secrets.pieces import SWALLOWED
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.seams import Joint, Piece, Seams, between, field_of, is_outgoing
@@ -163,8 +164,7 @@ class Removal:
                 if not any(share for each in edits.values() for _, _, share in each):
                     data["emptied"] = True
         if event.kind in ("read", "result") and data.get("value") in _EMPTY and (edits or is_revised):
-            # A read that lay wholly inside a secret. An empty one would mean the end.
-            data["value"] = codec.encode(False)
+            data["value"] = codec.encode(SWALLOWED)
         return attrs.evolve(event, task=self.text(event.task), data=self.fields(data))
 
     def fields(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -210,16 +210,13 @@ def _ends(secret: bytes) -> Iterator[bytes]:
 
 
 def _edited(value: Encoded, edits: Mapping[int, set[tuple[int, int, bytes]]]) -> Encoded:
-    numbers = itertools.count()
-
-    def change(text: str | bytes, *_: object) -> Any:
-        data, parts, at = to_bytes(text), list[bytes](), 0
+    def change(number: int, data: bytes) -> bytes:
+        parts, at = list[bytes](), 0
         # Of two that overlap the first counts, and of those the longer.
-        for start, end, new in sorted(edits.get(next(numbers), ()), key=lambda edit: (edit[0], -edit[1])):
+        for start, end, new in sorted(edits.get(number, ()), key=lambda edit: (edit[0], -edit[1])):
             if at <= start < len(data):
                 parts += [data[at:start], new]
                 at = end
-        data = b"".join([*parts, data[at:]])
-        return as_kind(type(text), data)
+        return b"".join([*parts, data[at:]])
 
-    return codec.rewrite(value, change)
+    return change_strings(value, change)

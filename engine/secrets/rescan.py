@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +10,9 @@ import attrs
 from redrive.engine import file_events, revisions, shapes, surroundings
 from redrive.engine.secrets import places
 from redrive.engine.secrets.compression import Unsearchable
-from redrive.engine.secrets.joined import Draft, Joined, as_kind, item_with
+from redrive.engine.secrets.joined import Draft, Joined, item_with
 from redrive.engine.secrets.known import to_bytes
-from redrive.engine.secrets.logged_text import show_event
+from redrive.engine.secrets.logged_text import change_strings, show_event
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.removing import Removal, Wanted
 from redrive.engine.secrets.running_text import Findings
@@ -165,8 +164,7 @@ class _Rules:
                 event, whole = self._open.pop(draft)
                 if not draft.is_as_given:
                     fields = {name: event.data[name] for name in ("cuts", "split") if name in event.data}
-                    fields |= {"split": draft.cut_key or True} if draft.is_cut and is_outgoing(event) else {}
-                    fields |= {"emptied": True} if draft.is_emptied and is_outgoing(event) else {}
+                    fields |= draft.outgoing_notes() if is_outgoing(event) else {}
                     self.revised[event.seq] = fields | {field_of(event): whole(draft.texts())}
                 self._check(self.with_revision(event))
 
@@ -211,8 +209,7 @@ class _Rules:
 
 def _with_pieces(value: Encoded, strings: list[int], texts: dict[Any, bytes]) -> Encoded:
     """`strings` says which string of the value each piece is."""
-    new, numbers = {strings[index]: text for index, text in texts.items()}, itertools.count()
-    return codec.rewrite(value, lambda old, *_: as_kind(type(old), new.get(next(numbers), to_bytes(old))))
+    return change_strings(value, {strings[index]: text for index, text in texts.items()}.get)
 
 
 def _is_named_by_data(event: Event) -> bool:

@@ -57,6 +57,12 @@ class Part:
         )
 
 
+def overlapping(parts: list[Part], start: int, stop: int) -> list[Part]:
+    """Those that have any of the text between two offsets. They must be in order."""
+    first = bisect.bisect_right(parts, start, key=lambda part: part.start + len(part.raw))
+    return parts[first : bisect.bisect_left(parts, stop, key=lambda part: part.start)]
+
+
 @attrs.define
 class Findings:
     """What the texts of one stream have to tell it."""
@@ -234,10 +240,7 @@ class RunningText:
     def _settle(self, found: list[Edit], limit: int) -> None:
         parts = list(self.open) if found else []
         for edit in found:
-            first = bisect.bisect_right(parts, edit.start, key=lambda part: part.start + len(part.raw))
-            self._share(
-                edit, parts[first : bisect.bisect_left(parts, edit.stop, key=lambda part: part.start)]
-            )
+            self._share(edit, overlapping(parts, edit.start, edit.stop))
         while self.open and self.open[0].start + len(self.open[0].raw) <= limit:
             (part := self.open.popleft()).is_open = False
             if part.readers:

@@ -7,18 +7,15 @@ share of the placeholder, which is what a replayed agent has in its place.
 
 import _thread
 import collections
-import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
 from redrive.engine.secrets import edits
 from redrive.engine.secrets.edits import Edit
-from redrive.engine.secrets.event_lines import as_text
-from redrive.engine.secrets.known import to_bytes
+from redrive.engine.secrets.logged_text import change_strings, strings_in
 from redrive.engine.secrets.values import SHORTEST
-from redrive.store import codec
 from redrive.store.events import Encoded
 
 Fragments = tuple[tuple[bytes, bytes], ...]
@@ -92,7 +89,7 @@ class Scattered:
         needed = secret if len(event.encoded) > _WIDEST_GAP else secret[: not search.found]
         if not all(event.encoded.find(fragment) >= 0 for fragment, _ in needed):
             return
-        for number, string in enumerate(_strings(event.encoded)):
+        for number, (_, string) in enumerate(strings_in(event.encoded)):
             at = 0
             while True:
                 fragment, share = secret[len(search.found)]
@@ -139,22 +136,7 @@ def _find_apart(string: bytes, fragment: bytes, start: int) -> int:
     return at
 
 
-def _strings(encoded: Encoded) -> list[bytes]:
-    found: list[bytes] = []
-
-    def note(string: str | bytes, *_: object) -> str | bytes:
-        found.append(to_bytes(string))
-        return string
-
-    codec.rewrite(encoded, note)
-    return found
-
-
 def _edited(event: _Logged) -> Encoded:
-    numbers: Iterator[int] = itertools.count()
-
-    def change(string: str | bytes, *_: object) -> str | bytes:
-        data = edits.applied(to_bytes(string), sorted(event.edits.get(next(numbers), ())))
-        return data if isinstance(string, bytes) else as_text(data)
-
-    return codec.rewrite(event.encoded, change)
+    return change_strings(
+        event.encoded, lambda number, string: edits.applied(string, sorted(event.edits.get(number, ())))
+    )

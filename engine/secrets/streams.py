@@ -15,16 +15,13 @@ import attrs
 from redrive.engine.revisions import PAYLOADS
 from redrive.engine.secrets.joined import Draft, Joined, item_with
 from redrive.engine.secrets.known import to_bytes
-from redrive.engine.secrets.packed_streams import PackedStream
+from redrive.engine.secrets.packed_streams import Fields, PackedStream
 from redrive.engine.secrets.running_text import Findings
 from redrive.scheduler.task import acting_as
 from redrive.store.events import Encoded
 
 if TYPE_CHECKING:
     from redrive.engine.logged_world import LoggedWorld
-
-# Gives an event's `value` or `args`, and perhaps its `cuts`, from the texts of its pieces.
-Fields = Callable[[list[bytes]], dict[str, Any]]
 
 
 class Stream(Protocol):
@@ -130,7 +127,7 @@ class LoggedStream:
         self._warn_if_dropped()
         return draft.texts()[0] if draft else piece
 
-    def item(self, key: Hashable, item: object, encoded: Encoded) -> Encoded:
+    def item(self, key: Hashable, item: Any, encoded: Encoded) -> Encoded:
         """`feed` for what a generator yields."""
 
         def whole(texts: dict[Any, bytes]) -> Encoded:
@@ -147,10 +144,7 @@ class LoggedStream:
                 and self._as_packed(key, [bytes(item)], of_packed)
             ):
                 return whole({0: b""})
-            if is_text:
-                draft = self._joined.add_text_item(to_bytes(item if type(item) is str else bytes(item)))  # type: ignore[call-overload]
-            else:
-                draft = self._joined.add_item(encoded)
+            draft = self._joined.add_text_item(to_bytes(item)) if is_text else self._joined.add_item(encoded)
             texts = self._take(key, draft, lambda texts: {"value": self._run.secrets.scrub(whole(texts))})
         return whole(texts) if texts else encoded
 
@@ -248,8 +242,8 @@ class LoggedStream:
 
     def _notes(self, draft: Draft) -> dict[str, Any]:
         """What a reader must know of an event that has only part of a placeholder."""
+        if self._is_outgoing:
+            return draft.outgoing_notes()
         if not draft.is_cut:
             return {}
-        if self._is_outgoing:
-            return {"split": draft.cut_key or True} | ({"emptied": True} if draft.is_emptied else {})
         return {"slices": draft.owner.fields(draft.texts(as_slices=True))["value"]}

@@ -11,6 +11,8 @@ from redrive.store import codec
 # A run's `effects`. Under 0 a guessed read was sent before it was on disk, and an SQLite database in memory
 # reached files unseen and read the clock anew within a statement.
 EFFECT_RULES = 1
+# A request by any other method of HTTP is a write.
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 # By a call's type, the names of the reads that only look like reads: a GET may send a message, and a SELECT
 # may call a function that writes. Other reads have the user's word, or a library's.

@@ -13,6 +13,7 @@ import attrs
 
 from redrive.engine import inherited
 from redrive.engine.diagnostics import warn
+from redrive.engine.effects import SAFE_METHODS
 from redrive.engine.sites import nearest_site
 from redrive.engine.words import call_named
 from redrive.scheduler.runtimes.threads import pool_workers, task_of
@@ -74,7 +75,7 @@ def called_outside(name: str, is_write: bool) -> None:
 
 def sent_outside(method: str) -> None:
     """For an HTTP request that is in no run. Its URL is left out, since that may hold a credential."""
-    if method.upper() not in ("GET", "HEAD", "OPTIONS"):
+    if method.upper() not in SAFE_METHODS:
         _tell_if_late(f"a {method.upper()} request")
 
 

@@ -14,7 +14,7 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.recording import Recording
 
 # The pytest plugin looks for these words.
-_NOTE = "Changed since the recording, and replayed as recorded: "
+CHANGED_NOTE = "Changed since the recording, and replayed as recorded: "
 _PLACEHOLDER = re.compile(PLACEHOLDER.pattern.encode())
 # Seconds by which the kernel's clock for files may lag.
 _TICK = 0.01
@@ -32,7 +32,8 @@ def notes(recording: Recording, folder: str, ref: str) -> Iterator[str]:
                 if not (_is_held(recording, stretch, path) or _is_by_a_tool(recording, path)):
                     changed.add(file)
     if changed:
-        yield f"{_NOTE}{', '.join(sorted(changed))}. To use today's: redrive rerun {ref} --models recorded"
+        files = ", ".join(sorted(changed))
+        yield f"{CHANGED_NOTE}{files}. To use today's: redrive rerun {ref} --models recorded"
 
 
 def _is_in_project(file: str) -> bool:

@@ -56,7 +56,7 @@ def entry_for(folder: Path, places: dict[str, str]) -> Entry:
         parent = log.start.data.get("parent")
         return Entry(
             sorted({tag_hash(*tag) for tag in _every_tag(log)}),
-            [*(short(link.tip.head.hex()) for link in log.chain()), *map(short, earlier_heads(log))],
+            [short(head) for head in (*log.heads(), *earlier_heads(log))],
             short(str(parent.get("head"))) if isinstance(parent, dict) else None,
             entry.copies,
         )

@@ -92,6 +92,10 @@ class Log:
         with reading(self._name):
             yield from read_chain(self._read, self.length, bytes.fromhex(self.head))
 
+    def heads(self) -> Iterator[str]:
+        """The head that it had after each block."""
+        return (link.tip.head.hex() for link in self.chain())
+
     def _read(self, offset: int) -> bytes:
         if self._file.closed:
             raise RedriveError(f"{self._name} cannot be read: its log is closed.")
@@ -162,7 +166,7 @@ def _open_run(folder: Path) -> Log:
             signature=signature,
         )
         if stranded := _stranded(folder):
-            heads = {link.tip.head.hex()[:PLACE_DIGITS] for link in log.chain()}
+            heads = {head[:PLACE_DIGITS] for head in log.heads()}
             log.stranded = [line for line in stranded if line.partition(":")[0] in heads]
         on_error.pop_all()
         return log

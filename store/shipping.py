@@ -128,9 +128,9 @@ def _relation(theirs: str, log: Log, copy: Log, sent: list[str]) -> Literal["who
     try:
         with open_bundle(theirs) as there:
             heads = {there.head, *earlier_heads(there)}
-            if log.head in heads | _hashes(there):
+            if log.head in heads or log.head in there.heads():
                 return "whole"
-            is_earlier = heads & {*_hashes(log), *earlier_heads(log)}
+            is_earlier = heads & {*log.heads(), *earlier_heads(log)}
             return "part" if is_earlier or any(head[:HEAD_DIGITS] in sent for head in heads) else "other"
     except RedriveError:
         # Not every file system puts a file in place whole.
@@ -144,10 +144,6 @@ def _is_remains(damaged: str, whole: Path) -> bool:
     with open(damaged, "rb") as theirs, open(whole, "rb") as ours:
         header = ours.readline() + ours.readline()
         return header.startswith(theirs.read(len(header))) or Receipt.of(damaged) == Receipt.of(whole)
-
-
-def _hashes(log: Log) -> set[str]:
-    return {link.tip.head.hex() for link in log.chain()}
 
 
 def _arrived(

@@ -11,12 +11,11 @@ from redrive.adapters.http.ambient_hosts import Unlogged
 from redrive.adapters.http.headers import Headers
 from redrive.engine.answers import Chunk
 from redrive.engine.calls import Call, Effect, begin
+from redrive.engine.effects import SAFE_METHODS
 from redrive.engine.run import ActiveRun
 from redrive.engine.secrets.body_headers import OF_BODY
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.scheduler.task import acting_as, here
-
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body: bytes) -> Call:
@@ -24,7 +23,7 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
         return Unlogged(run)
     with acting_as(None):
         is_model = providers.is_model_call(method, url, body)
-        changes_nothing = not providers.runs_remote_tools(body) if is_model else method in _SAFE_METHODS
+        changes_nothing = not providers.runs_remote_tools(body) if is_model else method in SAFE_METHODS
         effect: Effect = "read" if changes_nothing else "write"
         details = {"headers": _lists(header_rules.hide_in_request(run.secrets, headers))}
         args: dict[str, Any] = {"method": method, "url": url, "body": body}
@@ -60,7 +59,7 @@ def begin_transfer(run: ActiveRun, method: str, url: str, headers: Headers) -> C
     """For the sending of a request whose body is not yet known. Its own call will be the one that counts."""
     with acting_as(None):
         header_rules.hide_in_request(run.secrets, headers)
-    is_write = method not in _SAFE_METHODS
+    is_write = method not in SAFE_METHODS
     # A read is a guess, and so in doubt after a kill, unless a body makes it.
     effect: Effect = "write" if is_write and here.task is None else "read"
     call = begin(

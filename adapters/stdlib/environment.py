@@ -176,8 +176,7 @@ def _iter(environ: Any) -> Any:
     caller, run = sys._getframe(1), current_run()
     asker, is_selective = _asker(caller), bool(run and unkept.keeps_only_used(run))
     if here.task and _is_users(asker) and (environ is os.environ or is_selective):
-        names = read("environment", lambda: list(_names(os.environ)), kind=Kind.EXACT)
-        names = names if environ is os.environ else list(map(os.fsencode, names))
+        names = _logged_names(environ)
         if run and is_selective:
             run.variables.copies[_place(caller)] = _Copy({id(name): name for name in names})
         return iter(names)
@@ -200,9 +199,12 @@ def _repr(environ: Any) -> Any:
     run = here.task and current_run()
     if not (run and unkept.keeps_only_used(run) and _is_users(sys._getframe(1))):
         return _text(environ)
+    return f"environ({ {key: environ[key] for key in _logged_names(environ)} })"
+
+
+def _logged_names(environ: Any) -> Any:
     names = read("environment", lambda: list(_names(os.environ)), kind=Kind.EXACT)
-    keys = names if environ is os.environ else map(os.fsencode, names)
-    return f"environ({ {key: environ[key] for key in keys} })"
+    return names if environ is os.environ else list(map(os.fsencode, names))
 
 
 def _asker(frame: FrameType | None) -> FrameType | None:

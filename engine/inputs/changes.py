@@ -13,6 +13,7 @@ from redrive.engine.inputs.reach import How, Reach
 from redrive.engine.inputs.table import Row, Table
 from redrive.engine.project import loaded_files
 from redrive.engine.sources.recording import Recording
+from redrive.engine.todays_files import CHANGED_NOTE
 from redrive.store import codec
 from redrive.store.events import Event
 
@@ -142,8 +143,4 @@ def notes(recording: Recording, folder: str, before: float = float("inf")) -> It
     changes = Changes(recording, folder)
     calls = (call for seq, call in recording.process_starts.items() if seq < before)
     if edited := {name for call in calls for name in changes.edited(call)} - recording.written_files:
-        # The pytest plugin looks for the first words.
-        yield (
-            f"Changed since the recording, and replayed as recorded: {notices.listed(sorted(edited))}. "
-            "A process ran or read what was there then."
-        )
+        yield f"{CHANGED_NOTE}{notices.listed(sorted(edited))}. A process ran or read what was there then."

@@ -1,6 +1,5 @@
 """Whether the processes of a recorded call would find the same files in a rerun."""
 
-import fnmatch
 import functools
 import os
 import re
@@ -14,7 +13,7 @@ from redrive.engine.inputs.changes import Changes
 from redrive.engine.inputs.contents import GONE, UNREAD
 from redrive.engine.inputs.table import Table
 from redrive.engine.matching import questions
-from redrive.engine.reexecute.plan import Plan
+from redrive.engine.reexecute.plan import Plan, matches
 from redrive.engine.reexecute.written import Written, ignoring
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store.events import Encoded, Event
@@ -76,7 +75,7 @@ class Scripts:
         ]
 
     def _is_ignored(self, file: str) -> bool:
-        return any(fnmatch.fnmatchcase(file, each) for each in self._plan.ignore)
+        return matches(file, self._plan.ignore)
 
     def _written_otherwise(self, call: Call, recorded: Event, table: Table) -> Iterator[str]:
         """The log does not have what a tool wrote, but the same calls will have written the same."""

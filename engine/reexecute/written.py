@@ -1,7 +1,6 @@
 """What the agent has put into files, now and when recorded, and which recorded answers that outdates."""
 
 import bisect
-import fnmatch
 import glob
 import hashlib
 import json
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from redrive.engine import file_events
 from redrive.engine.calls import Call
 from redrive.engine.matching.questions import is_bookkeeping
+from redrive.engine.reexecute.plan import matches
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -113,7 +113,7 @@ class Written:
                 history = self._history.get(file, [])
                 at = bisect.bisect_left(history, seq, key=lambda each: each[0].seq)
                 is_same = self._now.of.get(file, _UNTOUCHED) == (history[at - 1][1] if at else _UNTOUCHED)
-                if not (is_same or any(fnmatch.fnmatchcase(file, each) for each in self._ignore)):
+                if not (is_same or matches(file, self._ignore)):
                     yield file
 
     def _is_only_reordered(self, file: str, call: Call) -> bool:

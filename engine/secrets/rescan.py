@@ -86,7 +86,7 @@ def clear_in(log: Log, secrets: Secrets) -> tuple[list[int], list[str]] | None:
 def _secret_at(place: str, log: Log, events: Callable[[], Iterable[Event]]) -> bytes | None:
     head, _, rest = place.rpartition(":")
     secret = places.secret_at(rest, events())
-    return secret if any(link.tip.head.hex()[:PLACE_DIGITS] == head for link in log.chain()) else None
+    return secret if any(each[:PLACE_DIGITS] == head for each in log.heads()) else None
 
 
 def _placeholders_in(events: Iterable[Event]) -> set[str]:

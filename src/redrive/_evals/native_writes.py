@@ -1,7 +1,6 @@
 """What native code writes in a rerun. The log has none of it, so a replay has to write the other side."""
 
 import contextlib
-import fnmatch
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from redrive.engine.guard import calling, notices, places
 from redrive.engine.guard.client import Kind
 from redrive.engine.guard.notices import Phase
 from redrive.engine.inputs.noting import name_of
+from redrive.engine.reexecute.plan import matches
 from redrive.engine.reexecute.written import ignoring
 from redrive.store.bundle import open_bundle
 from redrive.store.errors import RedriveError
@@ -32,9 +32,7 @@ def in_this_drive(ignore: Sequence[str]) -> Written:
             found[name] = ""
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return {
-        name: found[name] for name in found if not any(fnmatch.fnmatchcase(name, each) for each in ignore)
-    }
+    return {name: found[name] for name in found if not matches(name, ignore)}
 
 
 def judge(now: Written, golden: Path, changes: Mapping[str, Any], *, is_edited: bool) -> tuple[str, str]:

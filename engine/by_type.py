@@ -62,11 +62,10 @@ class _Table:
 
 @attrs.frozen
 class Seen:
-    """An object's state as the agent left it, and as it really was."""
+    """An object, and its state as the agent left it."""
 
     value: object
     agents: Fields
-    actual: Fields
     is_client: bool = False
 
 
@@ -156,10 +155,8 @@ class Look:
         """
         if self._memory.run.is_function or object_state.home_of(type(client)) is not Origin.PROJECT:
             return {}
-        actual = self.encoded_state(client, is_client=True) or {}
-        self.seen.append(
-            Seen(client, fields := self._as_the_agent_left(client, actual), actual, is_client=True)
-        )
+        fields = self._as_the_agent_left(client, self.encoded_state(client, is_client=True) or {})
+        self.seen.append(Seen(client, fields, is_client=True))
         return fields if self._is_write else {}
 
     def _as_the_agent_left(self, value: object, actual: Fields) -> Fields:
@@ -180,7 +177,7 @@ class Look:
         if actual is None:
             return self._by_type(value)
         fields = self._as_the_agent_left(value, actual)
-        self.seen.append(Seen(value, fields, actual))
+        self.seen.append(Seen(value, fields))
         if is_digested:
             # A library's attributes may hold a credential that it found for itself.
             text = b"".join(name.encode() + fields[name] for name in sorted(fields))

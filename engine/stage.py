@@ -114,10 +114,8 @@ class Stage:
         recording, options, start = self.recording, self.options, self.recording.start.data
         run.id, run.capture = recording.id, Capture.from_start(start)
         run.capture_rules = start.get("capture_rules", 1)
-        run.fit_head = functools.partial(
-            recording.responses.fit, run.secrets, has_keys=bool(options.learn_keys)
-        )
-        run.variables.recorded, run.variables.are_todays = recording.settings, bool(options.learn_keys)
+        run.fit_head = functools.partial(recording.responses.fit, run.secrets, has_keys=options.learn_keys)
+        run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
         run.value_rules = start.get("value_rules", 0)
         run.may_leave_out |= bool(recording.unchecked)
         run.seed, run.waits = start["seed"], recording.waits

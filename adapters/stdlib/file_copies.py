@@ -60,10 +60,6 @@ class Copy:
         return self._at < 0
 
     @property
-    def is_at_end(self) -> bool:
-        return self._at >= self._length
-
-    @property
     def is_large(self) -> bool:
         return self._length > packed.MOST_HELD
 

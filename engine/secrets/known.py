@@ -43,6 +43,9 @@ class Spellings:
     def __len__(self) -> int:
         return len(self._sorted)
 
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._sorted)
+
     def copy(self) -> "Spellings":
         twin = Spellings()
         vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})

@@ -142,10 +142,10 @@ class LookBack:
         self._looks += 1
         if self._looks > _LOOKS and not self._filter:
             self._make_filter()
-        if any(map(self._filter.may_hold, wanted.spellings)) if self._filter else self._has_forgotten:
+        if any(map(self._filter.may_hold, wanted)) if self._filter else self._has_forgotten:
             yield 0
             return
-        seams = Seams(max(text_filter.REACH, *map(len, wanted.spellings)), self._seams)
+        seams = Seams(max(text_filter.REACH, *map(len, wanted)), self._seams)
         joints: list[Joint] = []
         for seq, kind, task, data, _ in self._recent:
             text = self._text_of(event := Event(seq, kind, task, 0, data))

@@ -35,13 +35,11 @@ class Wanted(Spellings):
 
     def __init__(self, spellings: Iterable[tuple[bytes, bytes]] = ()) -> None:
         super().__init__()
-        self.spellings: list[bytes] = []
         self.extend(spellings)
 
     def extend(self, spellings: Iterable[tuple[bytes, bytes]]) -> None:
         for spelling, placeholder in spellings:
             self.add(spelling, placeholder)
-            self.spellings.append(spelling)
 
     def is_in(self, place: Event | bytes) -> bool:
         found: list[object] = []
@@ -70,7 +68,7 @@ class Removal:
 
     def search(self, events: Iterable[Event], revised: Mapping[int, Mapping[str, Any]]) -> None:
         """The events in `revised` are to change in any case, and get those fields."""
-        seams = Seams(max(map(len, self._wanted.spellings), default=1))
+        seams = Seams(max(map(len, self._wanted), default=1))
         # Of those that change if others do.
         chunks: dict[int, int] = {}
         marks: list[Event] = []

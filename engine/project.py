@@ -97,7 +97,7 @@ class KeptSources:
         }
         self._modules.update(texts)
         for text in texts.values():
-            self._secrets.learn(text)
+            self._secrets.learn_source(text)
         kept = {
             name: Kept(
                 path=relative_to(self.folder, files[name]),
@@ -118,7 +118,7 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets, *, is
             # Today's environment may be another.
             file = file_of(name) or file
         text = source_text(file if os.path.exists(file) else loaded.get(name, file))
-        secrets.learn(text or "")
+        secrets.learn_source(text or "")
         # A function's sources are all that its process had loaded, its tests too.
         if is_script:
             secrets.register.recognise_in(text or "")

@@ -108,6 +108,12 @@ class Secrets:
         for found in detector.find(data):
             self._learn_found(data, found)
 
+    def learn_source(self, text: str) -> None:
+        """`learn` for a source file."""
+        data = to_bytes(text)
+        for found in _found_in_source(text):
+            self._learn_found(data, found)
+
     def _learn_found(self, data: bytes, found: Found) -> bytes:
         """What is to stand in its place."""
         stand_in = self._learn_encoded(found.value, found.name) or self._learn_one(found.value, found.name)
@@ -379,6 +385,12 @@ class Secrets:
             for found in detector.find(text):
                 if found.end > len(near):
                     self._learn_found(text, found)
+
+
+@functools.lru_cache(1024)
+def _found_in_source(text: str) -> tuple[Found, ...]:
+    """Searching is most of what it costs to begin a run, and a process may begin many from the same files."""
+    return tuple(detector.find(to_bytes(text)))
 
 
 def _remember(cleared: dict[object, None], value: object) -> None:

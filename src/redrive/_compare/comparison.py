@@ -11,7 +11,7 @@ from redrive._compare import decisions, exact, outcomes
 from redrive._compare.difference import Difference, Side, prompt_diff, without_ids
 from redrive._describe import views
 from redrive._settings import StorePath, as_list
-from redrive.engine import shapes, user_code
+from redrive.engine import user_code
 from redrive.engine.explore.failures import failed_check
 from redrive.engine.history import Run, exchanges, notes_of
 from redrive.store.errors import RedriveError
@@ -111,14 +111,14 @@ def compare_logs(
 ) -> Comparison:
     if level not in _LEVELS:
         raise RedriveError(f"level must be one of {', '.join(_LEVELS)}, not {level!r}.")
-    shapes.check(a)
-    shapes.check(b)
+    # This also refuses a log whose events are malformed.
+    lacks = list(dict.fromkeys([*_lacks(a), *_lacks(b)]))
     is_judged = judge is not None and level == "outcome"
     difference = None if is_judged else _LEVELS[level].first_difference(a, b, ignore)
     if judge and not difference:
         difference = judge()
     prompt = _first_prompt(a, b) if difference and level != "exact" else []
-    unchecked = [] if difference or is_judged else list(dict.fromkeys([*_lacks(a), *_lacks(b)]))
+    unchecked = [] if difference or is_judged else lacks
     verdict = "differs" if difference else "unchecked" if unchecked else "same"
     return Comparison(a.id, b.id, level, verdict, difference, prompt, (usage_of(a), usage_of(b)), unchecked)
 

@@ -18,6 +18,7 @@ from redrive.engine.secrets.removing import Removal, Wanted
 from redrive.engine.secrets.running_text import Findings
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.seams import Seams, Streams, field_of, is_outgoing, pieces_in
+from redrive.engine.variables.state import name_in
 from redrive.store import codec
 from redrive.store.amending import Amendment, amended_copy
 from redrive.store.errors import RedriveError
@@ -26,7 +27,6 @@ from redrive.store.log import PLACE_DIGITS, Log
 
 # Bytes: of a log whose events are kept between passes, and of the longest placeholder that is looked for.
 _SHORT, _LONGEST_NAME = 8 << 20, 128
-_VARIABLE = "environment "
 
 
 def without_secrets(log: Log, patterns: Sequence[str]) -> Log:
@@ -185,8 +185,7 @@ class _Rules:
                     self._secrets.learn_command_line(codec.decode(data["args"], imports=False))
             elif event.kind == "read" and "value" in data and (text := codec.only_text(data["value"])):
                 content, is_str = text
-                if data["source"].startswith(_VARIABLE) and is_str:
-                    name = data["source"].removeprefix(_VARIABLE)
+                if is_str and (name := name_in(data["source"])):
                     self._secrets.learn_environment({name: codec.decode(data["value"])})
                 elif (file := file_events.CONTENT.fullmatch(data["source"])) and not is_str:
                     self._secrets.learn_file(file[1], content)

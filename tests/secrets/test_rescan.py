@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import dotenv
 import pytest
 
 import redrive as library
@@ -176,5 +177,21 @@ def test_a_files_name_shows_a_scan_that_it_holds_a_secret(tmp_path, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(Secrets, "learn_file", lambda self, path, data: None)
         library.record(lambda: Path("db_password").read_text(), id="old")
+    redrive("export", "old", "-o", "a.redrive")
+    assert leaks(".redrive", PLAIN) and not leaks("a.redrive", PLAIN)
+
+
+def test_so_does_the_name_of_a_variable_that_was_loaded_from_a_file(tmp_path, monkeypatch):
+    def loading():
+        dotenv.load_dotenv("shop.env")
+        return os.environ["SHOP_PASSWORD"]
+
+    monkeypatch.chdir(tmp_path)
+    Path("shop.env").write_text(f"SHOP_PASSWORD={PLAIN}")
+    with monkeypatch.context() as patch:
+        patch.setattr(Secrets, "learn_environment", lambda self, environ: None)
+        library.record(loading, id="old")
+    # Or the scan would learn it from today's environment.
+    del os.environ["SHOP_PASSWORD"]
     redrive("export", "old", "-o", "a.redrive")
     assert leaks(".redrive", PLAIN) and not leaks("a.redrive", PLAIN)

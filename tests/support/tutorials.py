@@ -15,11 +15,17 @@ def _side(diff, sign):
     return "\n".join(line[1:] for line in diff.splitlines() if line[0] == sign)
 
 
-def follow(page, project, env=None):
-    """Gives what each command printed. Of sample output, the first and last lines must be right."""
+def page_text(page, section=None):
+    """Returns the whole page, or the part from the heading `## section` up to the next `##` heading."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return text if section is None else text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+
+
+def follow(page, project, env=None, section=None):
+    """Returns what each command printed. Of sample output, the first and last lines must be right."""
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     env, printed = {"PATH": path, "LANG": "C.UTF-8", **(env or {})}, []
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = page_text(page, section)
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             project.write(NAMED_FILE.match(block)[1], block)

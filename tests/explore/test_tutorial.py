@@ -2,4 +2,4 @@ from support.tutorials import follow
 
 
 def test_the_tutorial(project):
-    assert "1 passed" in follow("races.md", project)[-1]
+    assert "1 passed" in follow("explore.md", project, section="Tutorial")[-1]

@@ -1,6 +1,6 @@
 """Tests the built package outside the lock: on each Python, and with old and new libraries.
 
-Once every lane has passed, in one go or in several, the table in docs/versions.md is written.
+Once every lane has passed, in one go or in several, the table in docs/limits.md is written.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def parse_arguments():
     add("lanes", nargs="*", default=["*"], help="names, or patterns such as '*-12m' (default: all)")
     add("--remaining", action="store_true", help="leave out the lanes that passed when they last ran")
     add("--whole-suite", action="store_true", help="run every test in the lanes of the five Pythons")
-    add("--no-table", action="store_true", help="leave docs/versions.md as it is")
+    add("--no-table", action="store_true", help="leave docs/limits.md as it is")
     add("-n", "--workers", type=int, default=os.cpu_count() + 1, help="of pytest (default: cores + 1)")
     options = parser.parse_args()
     if unknown := [pattern for pattern in options.lanes if not fnmatch.filter(LANES, pattern)]:

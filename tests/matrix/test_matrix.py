@@ -62,7 +62,7 @@ def test_a_lane_fails_unless_each_of_its_tests_ran_and_passed(matrix, project):
 
 
 def test_the_table_has_the_oldest_and_the_newest_and_owns_up_to_gaps(matrix, tmp_path):
-    page, writer = tmp_path / "versions.md", matrix.versions_page
+    page, writer = tmp_path / "limits.md", matrix.versions_page
     page.write_text(f"Above.\n{writer.BEGIN}\nstale\n{writer.END}\nBelow.\n")
     results = [
         {"date": "2027-01-02", "python": python, "versions": {"anyio": anyio}}
@@ -71,9 +71,10 @@ def test_the_table_has_the_oldest_and_the_newest_and_owns_up_to_gaps(matrix, tmp
     writer.write(results, page)
     first, *lines, last = page.read_text().splitlines()
     assert (first, last) == ("Above.", "Below.") and "stale" not in lines
-    assert "| Python 3.11 | an interpreter | 3.11.7 | 3.11.14 |" in lines
-    assert "| anyio | required | 4.4.0 | 4.17.0 |" in lines
-    assert "| crewai | adapted | none | none |" in lines
+    rows = dict(line.strip("| ").split(" | ") for line in lines if line.startswith("|"))
+    assert rows["Python"] == "3.11.7\N{EN DASH}3.11.14, 3.15.1"
+    assert "anyio 4.4.0\N{EN DASH}4.17.0" in rows["required"].split(", ")
+    assert "crewai none" in rows["adapted"].split(", ")
 
 
 def test_a_python_that_cannot_be_had_is_a_failure(matrix, tmp_path, monkeypatch):

@@ -7,87 +7,86 @@ import platform
 
 import trio
 
-from redrive.scheduler import registry
-from redrive.scheduler.installed import PYTHON
-from redrive.scheduler.patching import Adapter, Patch
-from redrive.scheduler.registry import Misfit
+from redrive.scheduler.patching import registry
+from redrive.scheduler.patching.patch import Adapter, Patch
+from redrive.scheduler.patching.registry import PYTHON, Misfit
 
 # By the name that each library is installed under: its public modules, and the adapter of each. An
 # adapter is not loaded until its module is.
 LIBRARIES = {
     PYTHON: {
-        "concurrent.futures.process": "stdlib.process_pools:adapt_processes",
-        "concurrent.futures.interpreter": "stdlib.process_pools:adapt_interpreters",
-        "multiprocessing.pool": "stdlib.multiprocessing_pools:adapt",
-        "logging.handlers": "telemetry:adapt_whole",
+        "concurrent.futures.process": "stdlib.processes.futures_pools:adapt_processes",
+        "concurrent.futures.interpreter": "stdlib.processes.futures_pools:adapt_interpreters",
+        "multiprocessing.pool": "stdlib.processes.multiprocessing_pools:adapt",
+        "logging.handlers": "libraries.telemetry:adapt_whole",
         "pdb": "stdlib.debuggers:adapt_pdb",
-        "sqlite3": "databases.sqlite:adapt",
+        "sqlite3": "databases.sqlite.connection:adapt",
         "urllib.request": "http.urllib_handler:adapt",
-        **dict.fromkeys(("_dbm", "_gdbm"), "stdlib.native_files:adapt_dbm"),
+        **dict.fromkeys(("_dbm", "_gdbm"), "stdlib.files.builtin_open:adapt_dbm"),
     },
-    "anyio": {"anyio": "anyio_backends:adapt"},
-    "uvloop": {"uvloop": "uvloop:adapt"},
-    "nest-asyncio": {"nest_asyncio": "nested_loops:adapt"},
+    "anyio": {"anyio": "libraries.anyio:adapt"},
+    "uvloop": {"uvloop": "libraries.event_loops:adapt_uvloop"},
+    "nest-asyncio": {"nest_asyncio": "libraries.event_loops:adapt_nest_asyncio"},
     "pydevd": {"pydevd": "stdlib.debuggers:adapt_pydevd"},
     # Telemetry
-    "importlib-metadata": {"importlib_metadata": "package_metadata:adapt"},
-    "loguru": {"loguru": "telemetry:adapt_loguru"},
-    "opentelemetry-sdk": {"opentelemetry.sdk": "telemetry:adapt_opentelemetry"},
-    "structlog": {"structlog": "structlog_output:adapt"},
+    "importlib-metadata": {"importlib_metadata": "libraries.importlib_metadata:adapt"},
+    "loguru": {"loguru": "libraries.telemetry:adapt_loguru"},
+    "opentelemetry-sdk": {"opentelemetry.sdk": "libraries.telemetry:adapt_opentelemetry"},
+    "structlog": {"structlog": "libraries.telemetry:adapt_structlog"},
     # HTTP clients
     "aiohttp": {"aiohttp": "http.aiohttp_session:adapt"},
     "httpx": {"httpx": "http.httpx_transport:adapt"},
     "httpx2": {"httpx2": "http.httpx_transport:adapt"},
     "urllib3": {"urllib3": "http.urllib3_pool:adapt"},
     # Databases and numbers
-    "aiosqlite": {"aiosqlite": "frameworks.aiosqlite:adapt"},
+    "aiosqlite": {"aiosqlite": "databases.aiosqlite:adapt"},
     "asyncpg": {"asyncpg": "databases.asyncpg:adapt"},
-    "numpy": {"numpy.random": "numpy_random:adapt"},
+    "numpy": {"numpy.random": "libraries.numpy_random:adapt"},
     "psycopg": {"psycopg": "databases.psycopg:adapt"},
     "psycopg-pool": {"psycopg_pool": "databases.psycopg:adapt_pools"},
     # Native drivers
-    "chromadb": {"chromadb.api.rust": "native_drivers:adapt_chroma"},
-    "curl-cffi": {"curl_cffi": "native_drivers:adapt_leaks"},
-    "duckdb": {"duckdb": "native_drivers:adapt_duckdb"},
-    "grpcio": {"grpc": "native_drivers:adapt_grpc"},
-    "psycopg2": {"psycopg2": "native_drivers:adapt_leaks"},
+    "chromadb": {"chromadb.api.rust": "databases.native_drivers:adapt_chroma"},
+    "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_leaks"},
+    "duckdb": {"duckdb": "databases.native_drivers:adapt_duckdb"},
+    "grpcio": {"grpc": "databases.native_drivers:adapt_grpc"},
+    "psycopg2": {"psycopg2": "databases.native_drivers:adapt_leaks"},
     # Keys, settings, terminals and templates
-    "cryptography": {"cryptography.hazmat.primitives.serialization.base": "private_keys:adapt"},
-    "django-environ": {"environ.environ": "env_loaders:adapt_django"},
-    "environs": {"environs": "env_loaders:adapt_environs"},
-    "jinja2": {"jinja2": "jinja:adapt"},
-    "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "prompts:adapt"},
-    "pydantic": {"pydantic": "pydantic_library:adapt"},
-    "pydantic-settings": {"pydantic_settings": "stdlib.settings_classes:adapt"},
-    "python-decouple": {"decouple": "env_loaders:adapt_decouple"},
-    "python-dotenv": {"dotenv.main": "python_dotenv:adapt"},
-    "starlette": {"starlette.config": "env_loaders:adapt_starlette"},
+    "cryptography": {"cryptography.hazmat.primitives.serialization.base": "libraries.cryptography:adapt"},
+    "django-environ": {"environ.environ": "libraries.env_loaders:adapt_django"},
+    "environs": {"environs": "libraries.env_loaders:adapt_environs"},
+    "jinja2": {"jinja2": "libraries.jinja:adapt"},
+    "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "libraries.prompt_toolkit:adapt"},
+    "pydantic": {"pydantic": "libraries.pydantic:adapt"},
+    "pydantic-settings": {"pydantic_settings": "libraries.pydantic_settings:adapt"},
+    "python-decouple": {"decouple": "libraries.env_loaders:adapt_decouple"},
+    "python-dotenv": {"dotenv.main": "libraries.env_loaders:adapt_dotenv"},
+    "starlette": {"starlette.config": "libraries.env_loaders:adapt_starlette"},
     # Frameworks with adapters of their own
     "genai-prices": {"genai_prices.data_snapshot": "frameworks.pydantic_ai:adapt_prices"},
-    "langchain-core": {"langchain_core": "frameworks.langchain:adapt"},
+    "langchain-core": {"langchain_core": "frameworks.langchain.core:adapt"},
     "langgraph": {
-        "langgraph.pregel": "frameworks.langgraph:adapt",
-        "langgraph.types": "frameworks.langgraph:adapt_types",
+        "langgraph.pregel": "frameworks.langchain.graphs:adapt",
+        "langgraph.types": "frameworks.langchain.graphs:adapt_types",
     },
     "langgraph-checkpoint": {
-        "langgraph.checkpoint.base": "frameworks.langgraph_persistence:adapt_checkpointers",
-        "langgraph.store.base": "frameworks.langgraph_persistence:adapt_stores",
+        "langgraph.checkpoint.base": "frameworks.langchain.persistence:adapt_checkpointers",
+        "langgraph.store.base": "frameworks.langchain.persistence:adapt_stores",
     },
-    "langgraph-prebuilt": {"langgraph.prebuilt": "frameworks.langgraph:adapt_prebuilt"},
-    "langsmith": {"langsmith": "frameworks.langchain_tracing:adapt"},
-    "mcp": {"mcp": "frameworks.mcp:adapt"},
-    "openai-agents": {"agents": "frameworks.openai_agents:adapt"},
+    "langgraph-prebuilt": {"langgraph.prebuilt": "frameworks.langchain.graphs:adapt_prebuilt"},
+    "langsmith": {"langsmith": "frameworks.langchain.langsmith:adapt"},
+    "mcp": {"mcp": "frameworks.mcp.client:adapt"},
+    "openai-agents": {"agents": "frameworks.openai_agents.agents:adapt"},
     "pydantic-ai-slim": {"pydantic_ai": "frameworks.pydantic_ai:adapt"},
     # Frameworks in the table of dispatch points
-    "agent-framework-core": {"agent_framework": "frameworks.table:adapt"},
-    "autogen-core": {"autogen_core": "frameworks.table:adapt"},
-    "crewai": {"crewai": "frameworks.table:adapt"},
-    "dspy": {"dspy": "frameworks.table:adapt"},
-    "fastuuid": {"fastuuid": "frameworks.litellm:adapt_uuid"},
-    "google-adk": {"google.adk": "frameworks.table:adapt"},
-    "llama-index-core": {"llama_index.core": "frameworks.table:adapt"},
-    "smolagents": {"smolagents": "frameworks.table:adapt"},
-    "strands-agents": {"strands": "frameworks.table:adapt"},
+    "agent-framework-core": {"agent_framework": "frameworks.others.table:adapt"},
+    "autogen-core": {"autogen_core": "frameworks.others.table:adapt"},
+    "crewai": {"crewai": "frameworks.others.table:adapt"},
+    "dspy": {"dspy": "frameworks.others.table:adapt"},
+    "fastuuid": {"fastuuid": "frameworks.others.litellm:adapt_uuid"},
+    "google-adk": {"google.adk": "frameworks.others.table:adapt"},
+    "llama-index-core": {"llama_index.core": "frameworks.others.table:adapt"},
+    "smolagents": {"smolagents": "frameworks.others.table:adapt"},
+    "strands-agents": {"strands": "frameworks.others.table:adapt"},
 }
 _installing = _thread.allocate_lock()
 
@@ -106,11 +105,11 @@ def _install_once() -> tuple[Misfit | None, Misfit | None]:
     if isinstance(python, Misfit):
         return python, None
     from redrive.adapters.stdlib import imports
-    from redrive.scheduler.runtimes import runtimes
+    from redrive.scheduler.runtimes import patches
 
     for_trio = registry.plan("trio", trio.__version__, _loading("stdlib.hooks:adapt_trio"), None)
     if isinstance(for_trio, Misfit):
-        runtimes.do_without_trio(python, for_trio)
+        patches.do_without_trio(python, for_trio)
     for library, modules in LIBRARIES.items():
         for module, adapter in modules.items():
             registry.when_imported(module, library, _loading(adapter))

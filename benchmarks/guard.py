@@ -18,8 +18,8 @@ CALLS, ROUNDS = 10, 7
 COMMAND = """
 import sys, redrive.cli
 if sys.argv.pop(1) == "off":
-    from redrive.engine.guard import process
-    process.can_be_guarded, redrive.cli._fork_for_the_guard = lambda: False, lambda: None
+    from redrive.engine.processes import guarded
+    guarded.can_be_guarded, redrive.cli._fork_for_the_guard = lambda: False, lambda: None
 redrive.cli.main()
 """
 
@@ -27,7 +27,7 @@ redrive.cli.main()
 def from_python(run: str) -> float:
     """With the agent's libraries loaded, as after a recording. With the guard off it is still in a fork."""
     import redrive
-    from redrive.engine.guard import process
+    from redrive.engine.processes import guarded
 
     def in_a_bare_fork() -> None:
         if not (pid := os.fork()):
@@ -37,7 +37,7 @@ def from_python(run: str) -> float:
         assert os.waitpid(pid, 0)[1] == 0
 
     redrive.replay(run, in_process=True)
-    return median_of((lambda: redrive.replay(run)) if process.can_be_guarded() else in_a_bare_fork)
+    return median_of((lambda: redrive.replay(run)) if guarded.can_be_guarded() else in_a_bare_fork)
 
 
 def against_no_fork(run: str) -> float:
@@ -98,10 +98,10 @@ WORKS = {
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in WORKS:
-        from redrive.engine.guard import process
+        from redrive.engine.processes import guarded
 
         if sys.argv[2] == "off":
-            process.can_be_guarded = lambda: False
+            guarded.can_be_guarded = lambda: False
         print(WORKS[sys.argv[1]](sys.argv[3]))
     else:
         main()

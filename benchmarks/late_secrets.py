@@ -12,8 +12,8 @@ from pydoc_data.topics import topics
 from unittest import mock
 
 import redrive
-from redrive.engine.secrets.look_back import LookBack
-from redrive.store.writer import LogWriter
+from redrive.engine.secrets.logged.late_secrets import LateSecrets
+from redrive.store.writing.writer import LogWriter
 
 MEGABYTES = int(sys.argv[1]) if sys.argv[1:] else 100
 SECRETS = int(sys.argv[2]) if sys.argv[2:] else 1000
@@ -58,7 +58,7 @@ def seconds(agent: Callable[[], None]) -> float:
 
 
 def compare(name: str, agent: Callable[[], None]) -> None:
-    with mock.patch.object(LookBack, "amend", lambda self, *_: self.give_up()):
+    with mock.patch.object(LateSecrets, "amend", lambda self, *_: self.give_up()):
         without = seconds(agent)
     with mock.patch.object(LogWriter, "events", autospec=True, side_effect=LogWriter.events) as readings:
         looking = seconds(agent)

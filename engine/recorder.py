@@ -6,14 +6,15 @@ from typing import Any
 
 import attrs
 
-from redrive.engine import handles, named_tools, surroundings
-from redrive.engine.by_type import FIX, Given
-from redrive.engine.capture import Capture
-from redrive.engine.project import KeptSources, loaded_files, source_text
-from redrive.engine.run import ActiveRun
+from redrive.engine.program import process_state
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.capture_options import Capture
+from redrive.engine.run.project import KeptSources, loaded_files, source_text
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
+from redrive.engine.tools import handles, named_tools
+from redrive.engine.values.by_type import FIX, Given
 from redrive.scheduler import RULES
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
@@ -41,7 +42,7 @@ def begin_recording(
 ) -> ActiveRun:
     """A bad id is an error. A store that cannot be written is only a gap."""
     secrets = Secrets(options.secrets)
-    secrets.learn_environment(surroundings.environment())
+    secrets.learn_environment(process_state.environment())
     secrets.learn_dotenv()
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
@@ -60,7 +61,7 @@ def begin_recording(
 def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     """The start of a run of a function with no arguments, and nothing more."""
     run, log = ActiveRun(Live(), FirstCome(), Secrets(options.secrets)), MemoryLog(entry["name"])
-    run.secrets.learn_environment(surroundings.environment())
+    run.secrets.learn_environment(process_state.environment())
     run.journal.open(log, describe_start(run, entry, {"args": [], "kwargs": {}}, options))
     return log
 
@@ -90,7 +91,9 @@ def describe_process(
     secrets: Secrets, sources: KeptSources, files: Mapping[str, str], *, have_run: bool
 ) -> dict[str, Any]:
     kept = sources.add(files) or codec.encode({})
-    variables = surroundings.variables({file: source_text(file) or "" for file in files.values() if have_run})
+    variables = process_state.variables(
+        {file: source_text(file) or "" for file in files.values() if have_run}
+    )
     variables = {name: secrets.hide_if_password(value, name) for name, value in variables.items()}
     return {
         "rules": RULES,
@@ -99,7 +102,7 @@ def describe_process(
         **({"loaded": list(files)} if have_run else {}),
         **({"own_packages": sorted(adopted())} if adopted() else {}),
         "environment": secrets.scrub(codec.encode(variables)),
-        **surroundings.describe(),
+        **process_state.describe(),
     }
 
 
@@ -120,5 +123,5 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
         "effects": run.effect_rules,
         "inputs": 1,
         "epoch": run.journal.epoch,
-        **surroundings.trace(),
+        **process_state.trace(),
     }

@@ -1,17 +1,17 @@
 """Drives a run whose source is a log, and gives the verdict."""
 
-from redrive.engine.divergence import Diverged, Stopped
-from redrive.engine.run import ActiveRun
-from redrive.engine.sources.judge import Judge
-from redrive.engine.sources.replay import Replay
-from redrive.engine.stage import Options, Stage
-from redrive.engine.verdict import Verdict
+from redrive.engine.program.replay_setup import Options, ReplaySetup
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.divergence import Diverged, Stopped
+from redrive.engine.sources.replay.source import Replay
+from redrive.engine.sources.replay.verdict import Verdict
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.store.log import Log
 
 
 def replay(log: Log, options: Options) -> Verdict:
-    stage = Stage(log, options)
-    judge = Judge(stage.recording, stage.changed, options.ref, strict=options.strict)
+    stage = ReplaySetup(log, options)
+    judge = VerdictBuilder(stage.recording, stage.changed, options.ref, strict=options.strict)
     judge.folder = stage.folder
     judge.moved.folders = [stage.folder, stage.recording.start.data["folder"]]
     source = Replay(stage.recording, judge)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from redrive.scheduler.patching import Patch
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 
 

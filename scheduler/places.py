@@ -16,7 +16,7 @@ from redrive.scheduler.unwinding import EDGE
 # The modules that count on the baton, from one of their lines to the next.
 _NEED_THE_BATON = (
     *("redrive.scheduler.", "redrive.store.", "redrive.adapters.stdlib.printing"),
-    *(f"redrive.engine.{name}" for name in ("calls", "reads", "logged_world", "run", "debug.")),
+    *(f"redrive.engine.{name}" for name in ("run.calls", "run.reads", "run.active_run", "debug.")),
 )
 # Their functions that do not, and through which the agent's or the standard library's code is called.
 _WRAPPERS = frozenset(

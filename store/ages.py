@@ -3,10 +3,10 @@
 import contextlib
 from pathlib import Path
 
-from redrive.store.chain import Damaged
+from redrive.store.disk.pages import DATA
+from redrive.store.disk.state import read_state
 from redrive.store.errors import RedriveError
-from redrive.store.pages import DATA
-from redrive.store.state import read_state
+from redrive.store.format.chain import Damaged
 
 
 def made(folder: Path) -> int:

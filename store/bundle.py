@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from redrive.store.chain import FORMAT, MIB, Damaged, check_format
+from redrive.store.disk.folders import sync_folder
 from redrive.store.errors import RedriveError
 from redrive.store.files import write_synced
-from redrive.store.folders import sync_folder
+from redrive.store.format.chain import FORMAT, MIB, Damaged, check_format
 from redrive.store.ids import objection
 from redrive.store.log import Log, reading
-from redrive.store.signature import from_json
+from redrive.store.signing.keys import from_json
 
 _MAX_HEADER = 64 << 10
 _DIGEST = 32

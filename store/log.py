@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from redrive.store.chain import Damaged, Link, read_chain
+from redrive.store.disk.folders import is_held
+from redrive.store.disk.pages import DATA, Pages
+from redrive.store.disk.state import read_state
 from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.events import Event
-from redrive.store.folders import is_held
-from redrive.store.pages import DATA, Pages
-from redrive.store.signature import Signature, read_signature
-from redrive.store.state import read_state
-from redrive.store.unpacking import unpack
+from redrive.store.format.blocks import unpack
+from redrive.store.format.chain import Damaged, Link, read_chain
+from redrive.store.signing.keys import Signature, read_signature
 
 # In a run's folder while it is being amended: a line for each place that has a secret.
 AMENDING = "amending"

@@ -4,12 +4,12 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from redrive.store.chain import MAX_BLOCK_EVENTS, MIB, Link, Tip
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
+from redrive.store.format.blocks import Entry, Packer, prepare
+from redrive.store.format.chain import MAX_BLOCK_EVENTS, MIB, Link, Tip
 from redrive.store.log import Log
-from redrive.store.packing import Entry, Packer, prepare
-from redrive.store.signature import sign
+from redrive.store.signing.keys import sign
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.store import changes, folders
 from redrive.store.ages import made
+from redrive.store.disk import changes, folders
+from redrive.store.disk.folders import RUNS, NewFolder, OldFolder, Taken
+from redrive.store.disk.state import read_state, write_state
 from redrive.store.errors import RedriveError
-from redrive.store.folders import RUNS, NewFolder, OldFolder, Taken
 from redrive.store.ids import LAST, SUFFIX, Listing, objection
 from redrive.store.log import Log, open_run, reading
-from redrive.store.refs import located, open_anywhere
-from redrive.store.sink import WRITE_ERRORS, LogFailed, Sink, cause
-from redrive.store.state import read_state, write_state
-from redrive.store.writer import LogWriter
+from redrive.store.remote.refs import located, open_anywhere
+from redrive.store.writing.sink import WRITE_ERRORS, LogFailed, Sink, cause
+from redrive.store.writing.writer import LogWriter
 
 if TYPE_CHECKING:
-    from redrive.store.removal import Remove
+    from redrive.store.retention.removal import Remove
 
 __all__ = ["Listing", "Log", "LogFailed", "LogWriter", "Store"]
 
@@ -75,12 +75,12 @@ class Store:
 
     def summaries(self, summarize: Callable[[Log], dict[str, Any]], **question: Any) -> list[Listing]:
         """Runs, oldest first. Summaries are cached as JSON. `index.Question` has the keywords."""
-        from redrive.store import index
+        from redrive.store.index import summaries
 
         with reading(f"Store {self.path}"):
             if not self._names(1):
                 return []
-            return index.listings(self.path, index.Question(summarize, **question))
+            return summaries.listings(self.path, summaries.Question(summarize, **question))
 
     def remove(self, ref: str | os.PathLike[str]) -> str:
         """Delete a run, readable or not, and return its id."""
@@ -93,7 +93,7 @@ class Store:
 
     def removing(self) -> contextlib.AbstractContextManager["Remove"]:
         """Gives a function that deletes a run by its whole id. The index is told of them all at the end."""
-        from redrive.store.removal import removing
+        from redrive.store.retention.removal import removing
 
         return removing(self.path)
 
@@ -164,10 +164,10 @@ class Store:
             return max(
                 filter(self._has, names), key=lambda id: (made(self.path / RUNS / id), id), default=None
             )
-        from redrive.store import roll
+        from redrive.store.index import sync
 
         with reading(f"Store {self.path}"):
-            return roll.last(self.path)
+            return sync.last(self.path)
 
     def _resolve(self, ref: str) -> str:
         if self._has(ref):

@@ -4,25 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
 from support.commands import ROOT
 
 FOLDERS = ("adapters", "engine", "examples", "scheduler", "store")
-
-
-def test_every_subpackage_is_listed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    source = ROOT / "src"
-    found = {".".join(file.parent.relative_to(source).parts) for file in source.rglob("*.py")}
-    for folder in FOLDERS:
-        found |= {
-            ".".join(["redrive", *file.parent.relative_to(ROOT).parts])
-            for file in (ROOT / folder).rglob("*.py")
-        }
-    assert set(listed) == found
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

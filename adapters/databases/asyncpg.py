@@ -8,10 +8,10 @@ import asyncpg  # type: ignore[import-untyped]
 from asyncpg.protocol import protocol  # type: ignore[import-untyped]
 
 from redrive.adapters.databases import sql
-from redrive.adapters.remote import Method, Remote, arguments, real_of, unlogged
-from redrive.engine.calls import Effect
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.rebinding import Replacement
+from redrive.adapters.proxies import Method, Remote, arguments, real_of, unlogged
+from redrive.engine.run.calls import Effect
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import Replacement
 
 
 def _statement(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Effect, Any]:

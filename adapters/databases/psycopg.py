@@ -9,11 +9,11 @@ from typing import Any, Literal
 import psycopg
 
 from redrive.adapters.databases import sql
-from redrive.adapters.remote import Method, Remote, leak, real_of, unlogged
-from redrive.engine import seal
-from redrive.engine.calls import Effect, current_run
-from redrive.engine.reads import Kind, read
-from redrive.scheduler.patching import Patch
+from redrive.adapters.proxies import Method, Remote, leak, real_of, unlogged
+from redrive.engine.run import isolation
+from redrive.engine.run.calls import Effect, current_run
+from redrive.engine.run.reads import Kind, read
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 
 _FIX = "open it inside the run, or use it only in functions marked @redrive.tool"
@@ -160,7 +160,7 @@ def _hook(patch: Patch, cls: Any, opening: Callable[..., Any]) -> Callable[..., 
     def waiting(*args: Any, **kwargs: Any) -> Any:
         # Its sockets are native, so nothing else would notice.
         leak("a query on a connection that the agent did not open", _FIX)
-        seal.refuse_if_sealed("a query of PostgreSQL")
+        isolation.refuse_if_sealed("a query of PostgreSQL")
         return wait(*args, **kwargs)
 
     patch.set(cls, "connect", classmethod(connecting))

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine.calls import Effect, current_run
-from redrive.engine.secrets import detector
-from redrive.engine.secrets.names import Strength, strength
+from redrive.engine.run.calls import Effect, current_run
+from redrive.engine.secrets.detection import detector
+from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.scheduler.task import acting_as
 
 _FIRST_WORD = re.compile(r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(\w+)", re.DOTALL)

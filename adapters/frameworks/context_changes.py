@@ -11,9 +11,9 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from redrive.engine.handles import is_handle
-from redrive.engine.project import is_project_file
-from redrive.engine.run import run_of
+from redrive.engine.run.active_run import run_of
+from redrive.engine.run.project import is_project_file
+from redrive.engine.tools.handles import is_handle
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 from redrive.store.codec import objects

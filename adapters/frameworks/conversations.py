@@ -3,8 +3,8 @@
 import contextlib
 from typing import Any
 
-from redrive.engine.run import run_of
-from redrive.scheduler.patching import Patch
+from redrive.engine.run.active_run import run_of
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
 

@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
-from redrive.adapters.frameworks.made_up_ids import made_up_uuid7
-from redrive.adapters.frameworks.seams import call_tool, log_by_type
-from redrive.adapters.frameworks.unlogged import report_use
-from redrive.engine.dispatch import in_step
-from redrive.engine.reads import read
-from redrive.scheduler.patching import Patch
+from redrive.adapters.frameworks.mutation_warnings import report_use
+from redrive.adapters.frameworks.tool_dispatch import call_tool, log_by_type, made_up_uuid7
+from redrive.engine.run.reads import read
+from redrive.engine.tools.dispatch import in_step
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient, here
 
 # With these a tool steers the run that called it, which no result brings back. Each with a version

@@ -8,9 +8,9 @@ from aiohttp.base_protocol import BaseProtocol
 from aiohttp.helpers import TimerNoop
 
 from redrive.adapters.http.bodies import CHUNK_END, END, Body, Piece
-from redrive.engine.answers import Chunk
-from redrive.engine.calls import Call, begin
-from redrive.engine.reads import read
+from redrive.engine.run.answers import Chunk
+from redrive.engine.run.calls import Call, begin
+from redrive.engine.run.reads import read
 from redrive.scheduler.task import acting_as
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 
 from redrive.adapters.http.sending import MORE, Sending, is_plain_file
-from redrive.engine.calls import begin
+from redrive.engine.run.calls import begin
 from redrive.scheduler.task import acting_as
 
 # The others are fired by the session, on the agent's side.

@@ -19,7 +19,7 @@ import multidict
 from aiohttp.helpers import TimerNoop, ceil_timeout
 from aiohttp.http import RawResponseMessage
 
-from redrive.adapters.frameworks.seams import for_each_subclass
+from redrive.adapters.frameworks.tool_dispatch import for_each_subclass
 from redrive.adapters.http.aiohttp_body import Content, StandInProtocol
 from redrive.adapters.http.aiohttp_request import (
     SIGNALS,
@@ -33,13 +33,13 @@ from redrive.adapters.http.aiohttp_request import (
 from redrive.adapters.http.exchange import sent_length
 from redrive.adapters.http.headers import as_text
 from redrive.adapters.http.sending import Sending
-from redrive.adapters.remote import leak
-from redrive.engine import strays
-from redrive.engine.answers import Chunk
-from redrive.engine.calls import aside, current_run
-from redrive.engine.reads import read
-from redrive.engine.run import ActiveRun
-from redrive.scheduler.patching import Patch
+from redrive.adapters.proxies import leak
+from redrive.engine.run import unlogged_work
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Chunk
+from redrive.engine.run.calls import aside, current_run
+from redrive.engine.run.reads import read
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as
 
 _RESPONSE_OPTIONS = ("writer", "continue100", "timer", "request_info", "traces", "loop", "session")
@@ -223,7 +223,7 @@ def _standing_in(release: _Release, connect: Any) -> Any:
     @functools.wraps(connect)
     async def connecting(connector: Any, req: Any, *args: Any, **options: Any) -> Any:
         if (run := current_run()) is None:
-            strays.sent_outside(req.method)
+            unlogged_work.sent_outside(req.method)
         # A websocket is a leak, which the socket's own guard reports. So is a connection for no session.
         if run is None or _connecting.get() is req or "upgrade" in req.headers or req._session is None:
             return await connect(connector, req, *args, **options)

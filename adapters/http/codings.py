@@ -10,8 +10,8 @@ from typing import Any
 
 import zstandard
 
-from redrive.engine.secrets import compression, packed
-from redrive.engine.secrets.compression import Format, Unsearchable
+from redrive.engine.secrets.packed import compression, unpacking
+from redrive.engine.secrets.packed.compression import Format, Unsearchable
 
 WINDOW_BITS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 _GZIP_START = b"\x1f"
@@ -131,7 +131,7 @@ def is_text(data: bytes) -> bool:
         return False
 
 
-def rewrite(body: bytes, names: list[str], change: packed.Change) -> bytes:
+def rewrite(body: bytes, names: list[str], change: unpacking.Change) -> bytes:
     """`body` in its own codings, with its content changed. One that it does not have is passed over."""
     if not (names and body):
         return change(body)
@@ -140,10 +140,10 @@ def rewrite(body: bytes, names: list[str], change: packed.Change) -> bytes:
     def change_inner(content: bytes) -> bytes:
         return rewrite(content, inner, change)
 
-    if unknown_among([name]) and not (is_text(body) or packed.begins(body[: packed.BEGINNING])):
+    if unknown_among([name]) and not (is_text(body) or unpacking.begins(body[: unpacking.BEGINNING])):
         raise Unsearchable(f"its coding {name} cannot be searched for secrets{_HINTS.get(name, '')}")
     for form in () if unknown_among([name]) else _FORMATS.get(name, ()):
-        if (recoded := packed.rewrite_as(form, body, change_inner)) is not None:
+        if (recoded := unpacking.rewrite_as(form, body, change_inner)) is not None:
             return recoded
     return change_inner(body)
 

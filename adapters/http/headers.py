@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from redrive.engine.secrets.names import is_secret_name
+from redrive.engine.secrets.detection.names import is_secret_name
+from redrive.engine.secrets.detection.values import SHORTEST
 from redrive.engine.secrets.scrubber import MARKED, Secrets
-from redrive.engine.secrets.values import SHORTEST
 
 Headers = list[tuple[str, str]]
 

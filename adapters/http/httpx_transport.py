@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.adapters.http import httpx_values
-from redrive.adapters.http.httpx_stream import Stream
-from redrive.adapters.http.httpx_trace import Trace
-from redrive.adapters.http.httpx_upstream import decoder_for
+from redrive.adapters.http.httpx_response import Stream, Trace, decoder_for
 from redrive.adapters.http.httpx_values import as_extensions, raw_headers, text_headers
 from redrive.adapters.http.sending import Sending, is_plain_file
-from redrive.engine import seal, strays
-from redrive.engine.answers import Chunk
-from redrive.engine.calls import Call, aside, current_run
-from redrive.scheduler.patching import Patch
+from redrive.engine.run import isolation, unlogged_work
+from redrive.engine.run.answers import Chunk
+from redrive.engine.run.calls import Call, aside, current_run
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient
 
 _FRAMING = (b"content-length", b"transfer-encoding")
@@ -40,9 +38,9 @@ def adapt(httpx: Any, patch: Patch) -> None:
 
     def prepare(request: Any) -> tuple[Sending, Trace | None] | None:
         if (run := current_run()) is None:
-            if seal.is_sealed():
-                raise httpx.ConnectError(seal.refusal(f"{request.method} {request.url.path}"))
-            strays.sent_outside(request.method)
+            if isolation.is_sealed():
+                raise httpx.ConnectError(isolation.refusal(f"{request.method} {request.url.path}"))
+            unlogged_work.sent_outside(request.method)
             return None
         sending = Sending(run, request.method, str(request.url), text_headers(request))
         callback = request.extensions.get("trace") if sending.may_pause else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from redrive.adapters.http.headers import Headers, marked, unmarked
-from redrive.scheduler.patching import Patch
+from redrive.scheduler.patching.patch import Patch
 from redrive.store import codec
 
 

@@ -10,17 +10,16 @@ from typing import Any
 
 import urllib3
 
-from redrive.adapters.http import codings, stock_bodies
+from redrive.adapters.http import codings, http_client
 from redrive.adapters.http.bodies import Decode
 from redrive.adapters.http.exchange import sent_length, sent_target
 from redrive.adapters.http.headers import Headers, as_text
+from redrive.adapters.http.http_client import HTTPResponse, Wire
 from redrive.adapters.http.sending import Sending
-from redrive.adapters.http.wire import Wire
-from redrive.adapters.http.wire_response import HTTPResponse
-from redrive.engine import strays
-from redrive.engine.answers import Chunk
-from redrive.engine.calls import current_run
-from redrive.scheduler.patching import Patch
+from redrive.engine.run import unlogged_work
+from redrive.engine.run.answers import Chunk
+from redrive.engine.run.calls import current_run
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -181,7 +180,7 @@ def adapt(package: Any, patch: Patch) -> None:
 
     def request_as_call(pool: Any, connection: Any, method: str, url: str, **options: Any) -> Any:
         if (run := current_run()) is None:
-            strays.sent_outside(method)
+            unlogged_work.sent_outside(method)
             return make_request(pool, connection, method, url, **options)
         given, headers = options.get("body"), as_text((options.get("headers") or {}).items())
 
@@ -189,7 +188,7 @@ def adapt(package: Any, patch: Patch) -> None:
             if changed:
                 more = {"body": changed[1], "headers": dict(headers) | sent_length(changed[1], headers)}
                 return version.send(pool, connection, method, sent_target(changed[0], url), options | more)
-            sent = options if stock_bodies.is_in_one_piece(given) else options | {"body": pieces}
+            sent = options if http_client.is_in_one_piece(given) else options | {"body": pieces}
             return version.send(pool, connection, method, url, sent)
 
         charset = "utf-8" if (is_chunked := options.get("chunked")) else version.charset
@@ -197,7 +196,7 @@ def adapt(package: Any, patch: Patch) -> None:
             None if is_chunked and version.chunks_files_by_line else getattr(connection, "blocksize", 8192)
         )
         sending = Sending(run, method, _url(pool, url), headers, charset)
-        call = stock_bodies.begin(sending, send, given, block, charset)
+        call = http_client.begin(sending, send, given, block, charset)
         wire = Wire(call)
 
         def body() -> Chunk:

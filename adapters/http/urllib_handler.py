@@ -3,16 +3,16 @@
 import copy
 from typing import Any
 
-from redrive.adapters.http import stock_bodies
+from redrive.adapters.http import http_client
 from redrive.adapters.http.codings import Gunzip
 from redrive.adapters.http.exchange import sent_target
 from redrive.adapters.http.headers import as_text
+from redrive.adapters.http.http_client import Wire
 from redrive.adapters.http.sending import Sending
-from redrive.adapters.http.wire import Wire
-from redrive.engine import strays
-from redrive.engine.answers import Chunk
-from redrive.engine.calls import current_run
-from redrive.scheduler.patching import Patch
+from redrive.engine.run import unlogged_work
+from redrive.engine.run.answers import Chunk
+from redrive.engine.run.calls import current_run
+from redrive.scheduler.patching.patch import Patch
 
 # As `http.client` sends a file.
 _BLOCK, _CHARSET = 8192, "latin-1"
@@ -26,12 +26,12 @@ def adapt(module: Any, patch: Patch) -> None:
 def _as_call(do_open: Any) -> Any:
     def open_as_call(handler: Any, connection_class: Any, request: Any, **options: Any) -> Any:
         if (run := current_run()) is None:
-            strays.sent_outside(request.get_method())
+            unlogged_work.sent_outside(request.get_method())
             return do_open(handler, connection_class, request, **options)
 
         def send(pieces: Any, hook: object, changed: tuple[str, bytes] | None) -> Any:
             sent = request
-            if changed or not stock_bodies.is_in_one_piece(request.data):
+            if changed or not http_client.is_in_one_piece(request.data):
                 sent = _with_data(request, pieces)
             if changed:
                 sent.selector = sent_target(changed[0], request.selector)
@@ -40,7 +40,7 @@ def _as_call(do_open: Any) -> Any:
 
         method = request.get_method()
         sending = Sending(run, method, request.full_url, as_text(request.header_items()), _CHARSET)
-        call = stock_bodies.begin(sending, send, request.data, options.get("blocksize", _BLOCK), _CHARSET)
+        call = http_client.begin(sending, send, request.data, options.get("blocksize", _BLOCK), _CHARSET)
         wire = Wire(call)
 
         def body() -> Chunk:

@@ -6,8 +6,8 @@ import re
 import urllib.parse
 import urllib.request
 
-from redrive.adapters.providers._json import obj, objects, text
-from redrive.adapters.providers._routes import find_route
+from redrive.adapters.providers.lenient_json import obj, objects, text
+from redrive.adapters.providers.routes import find_route
 from redrive.store.errors import RedriveError
 
 _OPERATION = re.compile(r"/(chat/completions|completions|embeddings|messages|responses|models/[^/]+)/?$")

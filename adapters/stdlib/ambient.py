@@ -9,11 +9,11 @@ import threading
 import uuid
 from typing import Any
 
-from redrive.engine import seal
-from redrive.engine.calls import BODY
 from redrive.engine.guard import notices, places
 from redrive.engine.guard.client import Kind
-from redrive.scheduler.patching import Patch
+from redrive.engine.run import isolation
+from redrive.engine.run.calls import BODY
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import Task, ambient, here
 
 
@@ -54,13 +54,13 @@ def _spare_log_files(patch: Patch) -> None:
     open_log, emit = patch.get(handler, "_open"), handler.emit
 
     def _open(self: logging.FileHandler) -> Any:
-        if not seal.is_sealed():
+        if not isolation.is_sealed():
             return open_log(self)
         vars(self)["_is_spared"] = True
         return open(os.devnull, "w", encoding="utf-8")
 
     def emit_unless_sealed(self: logging.FileHandler, record: logging.LogRecord) -> None:
-        if not seal.is_sealed():
+        if not isolation.is_sealed():
             if vars(self).pop("_is_spared", False):
                 # A resumed run adds to what it had logged.
                 self.mode = "a"

@@ -8,10 +8,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine.reads import Imagination, read
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.rebinding import for_agent
-from redrive.scheduler.runtimes import threads
+from redrive.engine.run.reads import ReadInventor, read
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import for_agent
+from redrive.scheduler.runtimes.threads import threads
 from redrive.scheduler.task import here
 
 _WALL = ("time",)
@@ -20,7 +20,7 @@ _STEADY = ("monotonic", "perf_counter", "process_time", "thread_time", "clock_ge
 
 def _reading(name: str, wall: bool, scale: type) -> Callable[..., Any]:
     def reading(original: Callable[..., Any], *args: Any) -> Any:
-        def invent(made_up: Imagination) -> Any:
+        def invent(made_up: ReadInventor) -> Any:
             seconds = made_up.time() if wall or args == (time.CLOCK_REALTIME,) else made_up.monotonic()
             return int(seconds * 1e9) if scale is int else seconds
 

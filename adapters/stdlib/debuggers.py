@@ -5,9 +5,9 @@ import sys
 from types import FrameType
 from typing import Any
 
-from redrive.engine.calls import current_run
 from redrive.engine.guard import client
-from redrive.scheduler.patching import Patch
+from redrive.engine.run.calls import current_run
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, ambient, here
 
 _PYDEVD = (

@@ -12,11 +12,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.frameworks.made_up_ids import made_up_uuid6, made_up_uuid7
-from redrive.engine.reads import Imagination, Kind, read
-from redrive.engine.sites import nearest_site
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.rebinding import for_agent
+from redrive.adapters.frameworks.tool_dispatch import made_up_uuid6, made_up_uuid7
+from redrive.engine.run.reads import Kind, ReadInventor, read
+from redrive.engine.run.sites import nearest_site
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
@@ -61,7 +61,7 @@ def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: An
 
 
 # Each keeps a counter for the whole process, and some ask the machine for its address. So each is one read.
-_COUNTING: dict[str, Callable[[Imagination], uuid.UUID]] = {
+_COUNTING: dict[str, Callable[[ReadInventor], uuid.UUID]] = {
     "uuid1": lambda made_up: uuid.UUID(int=made_up.random.getrandbits(128), version=1),
     "uuid6": lambda made_up: uuid.UUID(made_up_uuid6(made_up)),
     "uuid7": made_up_uuid7,

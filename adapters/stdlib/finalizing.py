@@ -15,8 +15,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine.project import loaded_files
-from redrive.scheduler.patching import Patch
+from redrive.engine.run.project import loaded_files
+from redrive.scheduler.patching.patch import Patch
 
 _Names = dict[str, Any]
 

@@ -2,42 +2,35 @@
 
 from redrive.adapters.stdlib import (
     ambient,
-    async_processes,
     clocks,
-    descriptors,
     entropy,
-    environment,
-    files,
     finalizing,
-    folders,
     imports,
     leaks,
     machine,
-    pids,
-    processes,
     shared_locks,
     signals,
-    spawning,
     stdin,
     threads,
     tracing,
-    unwatched,
-    working_folder,
 )
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.runtimes import runtimes
+from redrive.adapters.stdlib.environment import environ
+from redrive.adapters.stdlib.files import builtin_open, descriptors, folders, unwatched
+from redrive.adapters.stdlib.processes import async_subprocesses, subprocesses
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.runtimes import patches
 
 
 def adapt_python(_: None, patch: Patch) -> None:
-    runtimes.adapt_python(patch)
-    for each in (clocks, entropy, environment, files, folders, processes, ambient, leaks, threads):
+    patches.adapt_python(patch)
+    for each in (clocks, entropy, environ, builtin_open, folders, subprocesses, ambient, leaks, threads):
         each.adapt(patch)
-    for each in (signals, stdin, descriptors, working_folder, pids, machine, async_processes, tracing):
+    for each in (signals, stdin, descriptors, folders, subprocesses, machine, async_subprocesses, tracing):
         patch.rebind(*each.replacements())
-    for each in (spawning, finalizing, shared_locks, imports, unwatched):
+    for each in (leaks, finalizing, shared_locks, imports, unwatched):
         each.adapt(patch)
 
 
 def adapt_trio(_: None, patch: Patch) -> None:
-    runtimes.adapt_trio(patch)
+    patches.adapt_trio(patch)
     shared_locks.adapt_trio(patch)

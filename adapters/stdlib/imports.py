@@ -6,16 +6,17 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from redrive.adapters.stdlib import scratch, written_modules
-from redrive.engine import named_tools, seal
-from redrive.engine.calls import current_run
-from redrive.engine.capture import Capture
-from redrive.engine.divergence import Stopped
-from redrive.engine.project import is_project_file
-from redrive.engine.run import ActiveRun
-from redrive.scheduler import registry
+from redrive.adapters.stdlib.files import write_overlay, written_modules
+from redrive.engine.run import isolation
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import current_run
+from redrive.engine.run.capture_options import Capture
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.run.project import is_project_file
+from redrive.engine.tools import named_tools
 from redrive.scheduler.modules import imported
-from redrive.scheduler.patching import Patch
+from redrive.scheduler.patching import registry
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
 
@@ -35,8 +36,8 @@ def adapt(patch: Patch) -> None:
         # A package may build a cache as it is imported, and then count on it.
         with (
             acting_as(here.task if is_own and not is_early and not capture.lists(spec.name) else None),
-            seal.while_loading() if is_early else contextlib.nullcontext(),
-            scratch.exempt(not is_own),
+            isolation.while_loading() if is_early else contextlib.nullcontext(),
+            write_overlay.exempt(not is_own),
         ):
             module = load(spec)
         with acting_as(None):
@@ -76,7 +77,7 @@ def _adapt_or_refuse(name: str, module: Any) -> None:
     """Code that is being re-driven would run the tools of a library that has no adapter."""
     if registry.adapt(name, module):
         return
-    if (here.thread and here.thread.scheduler.stopped_by) or (seal.is_sealed() and registry.listeners):
+    if (here.thread and here.thread.scheduler.stopped_by) or (isolation.is_sealed() and registry.listeners):
         sys.modules.pop(name, None)
         raise Stopped
 

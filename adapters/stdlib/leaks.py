@@ -4,17 +4,20 @@ import os
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
-from redrive.adapters.remote import TOOL_FIX, leak
-from redrive.adapters.stdlib import outside_tasks, paths, scratch
+from redrive.adapters.proxies import TOOL_FIX, leak
+from redrive.adapters.stdlib import outside_tasks
+from redrive.adapters.stdlib.files import paths, write_overlay
 from redrive.adapters.stdlib.outside_tasks import NETWORK, PROCESSES, leads_out
-from redrive.engine import seal
-from redrive.engine.answers import Answer
-from redrive.engine.calls import current_body, current_run
-from redrive.engine.inputs.noting import note_start
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.task import here
+from redrive.engine.child_inputs.digests import note_start
+from redrive.engine.run import isolation
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import current_body, current_run
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import for_agent
+from redrive.scheduler.task import acting_as, here
 
 _INTERPRETER = "cpython.PyInterpreterState_New"
 _WATCHED = outside_tasks.WATCHED | {_INTERPRETER}
@@ -27,7 +30,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         return
     if event == _INTERPRETER:
         leak("starting another interpreter")
-    elif event == "open" and not args[2] & scratch.CHANGING:
+    elif event == "open" and not args[2] & write_overlay.CHANGING:
         outside_tasks.reading(args[0])
     elif not (run := here.task and current_run()):
         if event == "os.system" and (call := current_body()):
@@ -48,11 +51,11 @@ def _guarded(send: Any) -> Any:
     """A connection that was open before the run raises no audit event."""
 
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
-        if (here.task or seal.is_sealed()) and leads_out(connection):
+        if (here.task or isolation.is_sealed()) and leads_out(connection):
             if run := here.task and current_run():
                 run.leak("a network connection", TOOL_FIX)
             else:
-                seal.refuse_if_sealed("sending on an open connection")
+                isolation.refuse_if_sealed("sending on an open connection")
         return send(connection, *args, **kwargs)
 
     return guarded
@@ -86,3 +89,22 @@ def adapt(patch: Patch) -> None:
     for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
         for name in names:
             patch.wrap(cls, name, _guarded)
+
+
+# MERGED: Starting a process in the way that `multiprocessing` does, of which Python's audit hooks do not
+# hear.
+
+# From `_spawn` up to whoever called `multiprocessing.util.spawnv_passfds`.
+_DEPTH = 3
+
+
+def _spawn(original: Callable[..., int], *args: object) -> int:
+    # Making a lock or a queue starts that process, which runs none of the agent's code.
+    if sys._getframe(_DEPTH).f_globals.get("__name__") != "multiprocessing.resource_tracker":
+        leak("starting a process")
+    with acting_as(None):
+        return original(*args)
+
+
+def adapt_spawning(patch: Patch) -> None:
+    patch.rebind(*for_agent({patch.module("_posixsubprocess").fork_exec: _spawn}))

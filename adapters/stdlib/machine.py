@@ -9,11 +9,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine import seal, surroundings
-from redrive.engine.calls import begin, current_run
-from redrive.engine.reads import Kind, read
-from redrive.engine.run import ActiveRun
-from redrive.scheduler.rebinding import Replacement
+from redrive.engine.program import process_state
+from redrive.engine.run import isolation
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import begin, current_run
+from redrive.engine.run.reads import Kind, read
+from redrive.scheduler.patching.rebinding import Replacement
 from redrive.scheduler.stacks import Origin, origin_of
 
 # The ids that a run's agent was told, and the real ones that they stand for.
@@ -79,7 +80,7 @@ class _Processors(Replacement):
     """It sizes pools, also those that an agent's module makes as it is loaded."""
 
     def __call__(self) -> Any:
-        recorded = seal.is_sealed() and surroundings.recorded_processors.get(self._original.__name__)
+        recorded = isolation.is_sealed() and process_state.recorded_processors.get(self._original.__name__)
         return recorded or self._original()
 
 
@@ -90,7 +91,7 @@ def replacements() -> list[tuple[Any, Any]]:
     handlers |= dict.fromkeys((socket.gethostname, socket.getfqdn, *of_platform, *of_os), _fact)
     resolvers = (socket.getaddrinfo, socket.gethostbyname, socket.gethostbyname_ex, socket.gethostbyaddr)
     handlers |= {resource.getrusage: _usage, **dict.fromkeys(resolvers, _look_up)}
-    counts = (getattr(os, name) for name in surroundings.PROCESSOR_COUNTS)
+    counts = (getattr(os, name) for name in process_state.PROCESSOR_COUNTS)
     return [
         *((each, Replacement(each, handler)) for each, handler in handlers.items()),
         *((each, _Processors(each, each)) for each in counts),

@@ -14,11 +14,11 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.stdlib import paths, scratch
-from redrive.engine import seal
+from redrive.adapters.stdlib.files import paths, write_overlay
 from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.client import Kind
-from redrive.scheduler.patching import Patch
+from redrive.engine.run import isolation
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 
@@ -39,7 +39,7 @@ def changing(event: str, args: tuple[Any, ...]) -> None:
     """Is told of each audit event that may change something."""
     if event == "open" and client.is_supervised and not isinstance(args[0], int):
         notices.written_by_python.add(os.path.realpath(os.fsdecode(args[0])))
-    if seal.is_sealed():
+    if isolation.is_sealed():
         _in_sealed_world(event, args)
     elif client.has_live_calls and event == "socket.getaddrinfo":
         client.looking_up()
@@ -52,18 +52,20 @@ def _in_sealed_world(event: str, args: tuple[Any, ...]) -> None:
     if event in NETWORK and isinstance(args[0], socket.socket):
         if args[1] is not None or leads_out(args[0]):
             where = args[1] or args[0].getpeername()
-            seal.refuse(f"a connection to {':'.join(map(str, where[:2])) if type(where) is tuple else where}")
+            isolation.refuse(
+                f"a connection to {':'.join(map(str, where[:2])) if type(where) is tuple else where}"
+            )
     elif client.is_supervised and event != "os.exec":
         return
-    elif event in PROCESSES and not (scratch.is_importing() or _MAY_START.match(_asker())):
-        seal.refuse("starting a process")
+    elif event in PROCESSES and not (write_overlay.is_importing() or _MAY_START.match(_asker())):
+        isolation.refuse("starting a process")
     elif event in _SIGNALS and args[1] and args[0] != os.getpid() and not _MAY_START.match(_asker()):
-        seal.refuse(f"a signal to process {args[0]}")
+        isolation.refuse(f"a signal to process {args[0]}")
     elif event == "open":
         # Our own `open` gives a copy instead.
         is_ours = sys._getframe(3).f_globals.get("__name__", "").startswith("redrive.")
-        if not is_ours and scratch.must_leave(args[0]):
-            seal.refuse(f"opening {os.fsdecode(args[0])} to write")
+        if not is_ours and write_overlay.must_leave(args[0]):
+            isolation.refuse(f"opening {os.fsdecode(args[0])} to write")
 
 
 def _asker() -> str:
@@ -93,7 +95,7 @@ def _guarded_bind(bind: Any) -> Any:
             listener.family in _LOOPBACK
             and type(address) is tuple
             and address[1:2] != (0,)
-            and seal.is_sealed()
+            and isolation.is_sealed()
         ):
             notices.add(Kind.DROPPED, f"listening at port {address[1]}")
             address = _LOOPBACK[listener.family], 0
@@ -106,7 +108,7 @@ def _guarded_register(register: Any) -> Any:
     """A handler that a re-drive leaves behind runs when the caller's own process ends."""
 
     def guarded(handler: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_replayed = seal.is_sealed() and not scratch.is_importing()
+        is_replayed = isolation.is_sealed() and not write_overlay.is_importing()
         if is_replayed and origin_of(sys._getframe(1).f_code.co_filename) is not Origin.PLUMBING:
             register(_SealedHandler(handler), *args, **kwargs)
             return handler
@@ -122,7 +124,7 @@ class _SealedHandler:
     handler: Any
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with seal.sealed_thread(True):
+        with isolation.sealed_thread(True):
             return self.handler(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

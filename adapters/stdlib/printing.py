@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.stdlib import stdin
-from redrive.engine.calls import BODY, before_call, current_run
-from redrive.engine.output import Writer
-from redrive.engine.reads import Kind, read
-from redrive.engine.run import ActiveRun
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import BODY, before_call, current_run
+from redrive.engine.run.output import Printer
+from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.task import acting_as, here
 
@@ -60,11 +60,11 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
     with run.output.lock:
         if task:
             _before_agent_writes(run, name)
-            writer = Writer(name, task.path)
+            writer = Printer(name, task.path)
         else:
             call = BODY.get()
             assert call
-            writer = Writer(name, call.task.path, call.outermost.seq, run.output.agent_writes, redirected)
+            writer = Printer(name, call.task.path, call.outermost.seq, run.output.agent_writes, redirected)
         written = _below(write, text)
         if not (task and redirected):
             try:

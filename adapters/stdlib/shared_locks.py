@@ -9,9 +9,9 @@ from typing import Any
 
 import trio
 
-from redrive.engine import waits
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.runtimes import locks
+from redrive.engine.run import waits
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.runtimes.threads import locks
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task, here
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from redrive.engine.calls import BODY, current_run
-from redrive.engine.run import ActiveRun
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler import real
-from redrive.scheduler.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import Replacement
 from redrive.scheduler.task import acting_as, here
 
 _set, _get, _mask = signal.signal, signal.getsignal, signal.pthread_sigmask

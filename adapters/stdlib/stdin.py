@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from redrive.adapters.remote import Remote, caller_module, leak
-from redrive.adapters.stdlib.pipes import PipeRead, for_the_log, next_read
-from redrive.engine.calls import Call, begin
-from redrive.engine.output import Writer
-from redrive.engine.reads import Kind, read
-from redrive.engine.secrets.joined import as_kind
-from redrive.engine.secrets.known import to_bytes
-from redrive.scheduler.rebinding import Replacement
+from redrive.adapters.proxies import Remote, caller_module, leak
+from redrive.adapters.stdlib.processes.pipes import PipeRead, for_the_log, next_read
+from redrive.engine.run.calls import Call, begin
+from redrive.engine.run.output import Printer
+from redrive.engine.run.reads import Kind, read
+from redrive.engine.secrets.known_secrets import to_bytes
+from redrive.engine.secrets.streams.joined import as_kind
+from redrive.scheduler.patching.rebinding import Replacement
 
 
 class Readable(Remote):
@@ -71,7 +71,7 @@ def _is_waiting_on_it(caller: FrameType) -> bool:
 
 def log_as_shown(call: Call, text: str) -> None:
     """For what the terminal showed past `sys.stdout`, so that a replay shows it too."""
-    writer = Writer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
+    writer = Printer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
     call.run.output.add(writer, text.encode(errors="replace"))
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from redrive.engine import seal
-from redrive.engine.calls import BODY, current_run
 from redrive.engine.guard import client
-from redrive.scheduler.patching import Patch
-from redrive.scheduler.runtimes.locks import Lock
+from redrive.engine.run import isolation
+from redrive.engine.run.calls import BODY, current_run
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.runtimes.threads.locks import Lock
 from redrive.scheduler.task import here
 
 _OUTSIDE = "_redrive_read_outside"
@@ -19,12 +19,12 @@ _OUTSIDE = "_redrive_read_outside"
 
 def _on_behalf(fn: Callable[..., Any]) -> Callable[..., Any]:
     """What a body starts belongs to its call. What a replay's world starts must not reach out either."""
-    call, sealed, has_permit = BODY.get(), seal.is_sealed(), client.HAS_PERMIT.get()
+    call, sealed, has_permit = BODY.get(), isolation.is_sealed(), client.HAS_PERMIT.get()
 
     def work(*args: Any, **kwargs: Any) -> Any:
         token = BODY.set(call)
         try:
-            with seal.sealed_thread(sealed), client.permitted(has_permit):
+            with isolation.sealed_thread(sealed), client.permitted(has_permit):
                 return fn(*args, **kwargs)
         finally:
             BODY.reset(token)
@@ -33,7 +33,7 @@ def _on_behalf(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_in_the_world_of_a_run() -> bool:
-    return here.task is None and (BODY.get() is not None or seal.is_sealed())
+    return here.task is None and (BODY.get() is not None or isolation.is_sealed())
 
 
 def _has_outside_reader(jobs: Any) -> bool:

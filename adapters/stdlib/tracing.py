@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from redrive.engine.reads import Kind, read
-from redrive.scheduler.rebinding import Replacement
+from redrive.engine.run.reads import Kind, read
+from redrive.scheduler.patching.rebinding import Replacement
 
 _TRACING_FOR_REAL = re.compile(r"(redrive|_?pydev\w*|debugpy|bdb|pdb|coverage|threading)(\.|$)")
 

@@ -1,6 +1,7 @@
 """One re-drive, in a process of its own. It runs until it has met its goal, and then answers the session."""
 
 import contextlib
+import io
 import linecache
 import os
 import posix
@@ -9,44 +10,119 @@ import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
-from redrive.engine.answers import Answer
-from redrive.engine.debug.bulletin import Bulletin
+from redrive.engine.debug.evaluation import Evaluator, summary
 from redrive.engine.debug.following import FollowedRun, Following
-from redrive.engine.debug.goals import Goal, Going, Stepping
 from redrive.engine.debug.inspector import Inspector
-from redrive.engine.debug.looking import Looking, summary
-from redrive.engine.debug.places import Failed, Frame, Position, TaskState, View
-from redrive.engine.debug.scene import Scene, actor_of
+from redrive.engine.debug.positions import Failed, Frame, Position, TaskState, View
+from redrive.engine.debug.replay_process import SharedProgress
 from redrive.engine.debug.search import Search, Searching
+from redrive.engine.debug.stacks import Live, TaskStacks, actor_of
 from redrive.engine.debug.ticks import Tick, Ticks
-from redrive.engine.sources.judge import Judge
-from redrive.engine.sources.made_up import MadeUp
-from redrive.engine.stage import Stage
-from redrive.engine.verdict import Verdict
-from redrive.scheduler.task import here
+from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.run.answers import Answer
+from redrive.engine.sources.replay.checks import SyntheticReads
+from redrive.engine.sources.replay.verdict import Verdict
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.scheduler.task import acting_as, here
 from redrive.store.events import Event
+
+# MERGED: What a re-drive is running for: to get somewhere, to search, or to be stepped through.
+
+
+class Goal(Protocol):
+    def wants_ticks(self, seq: int) -> bool:
+        """Whether to go line by line from this event to the next."""
+
+    def look(self, now: Position, tick: Tick | None, scene: Callable[[], TaskStacks]) -> bool:
+        """Is called at each event and each tick. Says whether the goal is met."""
+
+    def report(self, pipe: Connection) -> None: ...
+
+
+class Going:
+    """An event that a replay passes over, such as a body's, has the state of the next one that it meets."""
+
+    def __init__(self, target: Position) -> None:
+        self._target = target
+
+    def wants_ticks(self, seq: int) -> bool:
+        return self._target.tick > 0 and seq == self._target.seq
+
+    def look(self, now: Position, tick: Tick | None, scene: Callable[[], TaskStacks]) -> bool:
+        return now >= self._target
+
+    def report(self, pipe: Connection) -> None:
+        """Nobody may be waiting: this is also how a re-drive is prepared ahead."""
+
+
+class _Console(io.TextIOBase):
+    """pdb's terminal is the session's. A request for a line carries what was written since the last."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self.written = pipe, ""
+
+    def write(self, text: str) -> int:
+        self.written += text
+        return len(text)
+
+    def readline(self, size: Any = -1) -> Any:
+        text, self.written = self.written, ""
+        with acting_as(None):
+            self._pipe.send(text)
+            return self._pipe.recv()
+
+
+class Stepping:
+    def __init__(
+        self, pipe: Connection, apart: Evaluator, run: FollowedRun, stack: list[Live], level: int, last: int
+    ) -> None:
+        # It imports much that a re-drive has no other use for.
+        from redrive.engine.debug.stepper import Stepper
+
+        self._console, self._last = _Console(pipe), last
+        self._stepper = Stepper(apart.apart, self._console)
+        own = [live for live in stack if live.is_own or live is stack[level]]
+        self._stepper.begin(
+            run.live.get(stack[level].task),
+            [(live.frame, live.line) for live in own],
+            own.index(stack[level]),
+        )
+        self._now: Position | None = None
+
+    def wants_ticks(self, seq: int) -> bool:
+        return True
+
+    def look(self, now: Position, tick: Tick | None, scene: Callable[[], TaskStacks]) -> bool:
+        if tick and self._now:
+            self._stepper.on_tick(tick)
+        self._now = now
+        return self._stepper.is_done or now.seq >= self._last
+
+    def report(self, pipe: Connection) -> None:
+        ended = "" if self._stepper.is_done else "The run has ended.\n"
+        pipe.send((self._console.written + ended, self._now))
 
 
 class Driver:
-    def __init__(self, stage: Stage, pipe: Connection, bulletin: Bulletin) -> None:
+    def __init__(self, stage: ReplaySetup, pipe: Connection, bulletin: SharedProgress) -> None:
         self._stage, self._pipe, self._bulletin = stage, pipe, bulletin
         recording = stage.recording
-        self._judge = Judge(recording, stage.changed, stage.options.ref, strict=False)
+        self._judge = VerdictBuilder(recording, stage.changed, stage.options.ref, strict=False)
         self._judge.folder = stage.folder
         self._source = Following(recording, self._judge, self._on_event)
         self._run = FollowedRun(self._source, stage.secrets)
         self._ticks = Ticks(self._run.scheduler, self._on_tick)
         # Its own, since an expression that draws a number must not take it from the agent.
-        self._clock = MadeUp(recording.start)
-        self._apart = Looking(self._clock, self._source.made_up_and_settings()[1], stage.secrets)
+        self._clock = SyntheticReads(recording.start)
+        self._apart = Evaluator(self._clock, self._source.made_up_and_settings()[1], stage.secrets)
         self._goal: Goal = Going(Position())
         self._event, self._tick_count = recording.start, 0
         self._tick: Tick | None = None
         # The task of the tick before.
         self._before: str | None = None
-        self._scene: Scene | None = None
+        self._scene: TaskStacks | None = None
         self._inspector: Inspector | None = None
 
     def drive(self) -> NoReturn:
@@ -81,7 +157,7 @@ class Driver:
         if self._goal.wants_ticks(self._event.seq) != self._ticks.is_on:
             self._ticks.turn_off() if self._ticks.is_on else self._ticks.turn_on()
 
-    def _look_around(self) -> Scene:
+    def _look_around(self) -> TaskStacks:
         if self._scene is None:
             event, tick = self._event, self._tick
             actor = tick.task.path if tick else actor_of(event)
@@ -90,7 +166,7 @@ class Driver:
                 failure = "main" if run.has_returned else event.task, run.error
             elif event.kind == "mark" and tick is None and (error := sys.exception()):
                 failure = event.task, error
-            self._scene = Scene(run, actor, failure, self._module())
+            self._scene = TaskStacks(run, actor, failure, self._module())
         return self._scene
 
     def _module(self) -> ModuleType:

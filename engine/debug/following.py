@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
-from redrive.engine.answers import Answer
-from redrive.engine.journal import Journal
-from redrive.engine.run import ActiveRun
+from redrive.engine.logs.recording import Recording
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.journal import Journal
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.sources.judge import Judge
-from redrive.engine.sources.recording import Recording
-from redrive.engine.sources.replay import Replay
-from redrive.scheduler.awaited import Frames
+from redrive.engine.sources.replay.source import Replay
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.scheduler.deadlock import Frames
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task
 from redrive.store.events import Event
@@ -33,7 +33,9 @@ def _key(kind: str, task: str, data: Mapping[str, Any]) -> tuple[Any, ...]:
 class Following(Replay):
     _may_hurry = False
 
-    def __init__(self, recording: Recording, judge: Judge, on_event: Callable[[Event], None]) -> None:
+    def __init__(
+        self, recording: Recording, judge: VerdictBuilder, on_event: Callable[[Event], None]
+    ) -> None:
         super().__init__(recording, judge)
         self.is_paused = False
         self._on_event = on_event

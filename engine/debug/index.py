@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from redrive.engine.debug.scene import actor_of
+from redrive.engine.debug.stacks import actor_of
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
 from redrive.store.errors import RedriveError

@@ -13,16 +13,15 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from redrive.engine import history
-from redrive.engine.debug import looking, watches
-from redrive.engine.debug.forking import exact_copy
-from redrive.engine.debug.looking import Looking
-from redrive.engine.debug.places import ExpressionError
+from redrive.engine.debug import evaluation, watches
+from redrive.engine.debug.evaluation import Evaluator
+from redrive.engine.debug.positions import ExpressionError
 from redrive.engine.debug.rendering import render
-from redrive.engine.debug.scene import Scene
-from redrive.engine.debug.scopes import Live, Scope
+from redrive.engine.debug.stacks import Live, Scope, TaskStacks
 from redrive.engine.guard import notices
 from redrive.engine.guard.client import Kind
+from redrive.engine.logs import history
+from redrive.engine.processes.forking import exact_copy
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
@@ -39,7 +38,7 @@ def names_for(event: Event, call: Event | None) -> dict[str, Any]:
 
 
 class Inspector:
-    def __init__(self, scene: Scene, apart: Looking, session: Connection, events: Any) -> None:
+    def __init__(self, scene: TaskStacks, apart: Evaluator, session: Connection, events: Any) -> None:
         """`events` are the arguments for `names_for`."""
         self._session = session
         self._frames = list(scene.all_frames())
@@ -68,7 +67,7 @@ class Inspector:
 
 
 class _Answers:
-    def __init__(self, scopes: list[Scope], apart: Looking, events: Any) -> None:
+    def __init__(self, scopes: list[Scope], apart: Evaluator, events: Any) -> None:
         self._scopes, self._apart, self._events = scopes, apart, events
         self._namespaces: dict[Scope, dict[str, Any]] = {}
 
@@ -86,7 +85,7 @@ class _Answers:
                 except ExpressionError as error:
                     answer = error
                 except BaseException as error:
-                    answer = ExpressionError(self._scrub(looking.summary(error) + self._elsewhere(error)))
+                    answer = ExpressionError(self._scrub(evaluation.summary(error) + self._elsewhere(error)))
                 pipe.send(answer)
 
     def _scrub(self, text: str) -> str:
@@ -110,14 +109,14 @@ class _Answers:
         return f". Task {holder.task} has one in {holder.code.co_name}." if holder else ""
 
     def _run(self, scope: Scope, text: str, give: Callable[[Any], Any]) -> tuple[str, Any]:
-        code, printed = looking.compiled(text, statements=True), io.StringIO()
+        code, printed = evaluation.compiled(text, statements=True), io.StringIO()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-            answer = give(looking.evaluate(code, self._namespace(scope)))
+            answer = give(evaluation.evaluate(code, self._namespace(scope)))
         with acting_as(None):
             tried = [each.what for each in notices.collect() if each.kind is not Kind.READ]
         notices.kept.clear()
         if tried:
-            looking.refuse(notices.listed(tried))
+            evaluation.refuse(notices.listed(tried))
         return self._scrub(printed.getvalue()), answer
 
     def show(self, scope: Scope, text: str, width: int | None, quiet: bool) -> str:
@@ -156,11 +155,11 @@ class _Answers:
             if name in (holder := each.variables if home.task else each.globals)
         }
         try:
-            return homes, self._scrub(render(looking.evaluate(looking.compiled(text), namespace)))
+            return homes, self._scrub(render(evaluation.evaluate(evaluation.compiled(text), namespace)))
         except NameError:
             return homes, None
         except Exception as error:
-            return homes, self._scrub(f"({looking.summary(error)})")
+            return homes, self._scrub(f"({evaluation.summary(error)})")
 
 
 def _is_definition(name: str, value: Any) -> bool:

@@ -3,11 +3,11 @@
 import bdb
 from types import FrameType
 
-from redrive.engine.debug.looking import Looking
+from redrive.engine.debug.evaluation import Evaluator
 from redrive.engine.debug.stepper import Stepper, callers
 from redrive.engine.debug.ticks import Tick, Ticks
-from redrive.engine.run import ActiveRun
-from redrive.engine.sources.replay import Replay
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.sources.replay.source import Replay
 from redrive.scheduler.task import Task, acting_as
 
 
@@ -15,7 +15,7 @@ def pause(run: ActiveRun, task: Task, frame: FrameType) -> None:
     """Is called as the world. In a debugger's re-drive or an explored schedule there is nobody to ask."""
     source = run.source
     if type(source) is Replay:
-        stepper = Stepper(Looking(*source.made_up_and_settings(), run.secrets).apart)
+        stepper = Stepper(Evaluator(*source.made_up_and_settings(), run.secrets).apart)
     elif source.is_live:
         stepper = Stepper(lambda: acting_as(None))
     else:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import attrs
 
-from redrive.engine.debug import looking
+from redrive.engine.debug import evaluation
 from redrive.engine.debug.index import KINDS, Index
-from redrive.engine.debug.places import Position
-from redrive.engine.debug.redrive import Ended
+from redrive.engine.debug.positions import Position
+from redrive.engine.debug.replay_process import Ended
 from redrive.engine.debug.search import Breakpoint, Hit, Search
 from redrive.engine.debug.travel import Travel
 from redrive.engine.debug.watches import Home, Watch
@@ -36,7 +36,7 @@ class Points:
     ) -> Breakpoint:
         """`file` is the one that a bare line number is in."""
         if condition is not None:
-            looking.compiled(condition)
+            evaluation.compiled(condition)
         what = re.sub(rf"^({'|'.join(KINDS)})[:=]", r"\1 ", what.strip())
         if not what:
             where: dict[str, object] = {"seqs": range(self._index.last + 1)}

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from redrive.engine.debug.looking import summary
-from redrive.engine.project import is_project_file
+from redrive.engine.debug.evaluation import summary
+from redrive.engine.run.project import is_project_file
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _BRACKETS: dict[type, tuple[str, str]] = {

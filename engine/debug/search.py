@@ -11,12 +11,11 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.debug import looking
+from redrive.engine.debug import evaluation
+from redrive.engine.debug.evaluation import Evaluator
 from redrive.engine.debug.inspector import names_for
-from redrive.engine.debug.looking import Looking
-from redrive.engine.debug.places import Change, Position
-from redrive.engine.debug.scene import Scene
-from redrive.engine.debug.scopes import variables
+from redrive.engine.debug.positions import Change, Position
+from redrive.engine.debug.stacks import TaskStacks, variables
 from redrive.engine.debug.ticks import Tick
 from redrive.engine.debug.watches import Watch, Watching
 from redrive.store.events import Event
@@ -63,7 +62,7 @@ class Found:
 
 
 class Searching:
-    def __init__(self, search: Search, events: Iterator[Event], apart: Looking) -> None:
+    def __init__(self, search: Search, events: Iterator[Event], apart: Evaluator) -> None:
         self._search, self._events, self._apart = search, events, apart
         self._watches = [
             Watching(each, counts_first_value=search.is_backward or search.by_line or each.is_local)
@@ -82,7 +81,7 @@ class Searching:
             return seq >= search.start.seq
         return any(end.tick and end.seq == seq for end in (search.start, search.until))
 
-    def look(self, now: Position, tick: Tick | None, scene: Callable[[], Scene]) -> bool:
+    def look(self, now: Position, tick: Tick | None, scene: Callable[[], TaskStacks]) -> bool:
         search = self._search
         for watch in self._watches:
             watch.track(scene())
@@ -131,7 +130,7 @@ class Searching:
             if numbers:
                 yield Hit(now, tuple(numbers))
 
-    def _at_events(self, seq: int, scene: Callable[[], Scene]) -> Iterator[Hit]:
+    def _at_events(self, seq: int, scene: Callable[[], TaskStacks]) -> Iterator[Hit]:
         """Also at those since the last look, such as a body's, which a replay passes over."""
         breakpoints = self._search.breakpoints
         while breakpoints and (self._event is None or self._event.seq < seq):
@@ -156,9 +155,9 @@ class Searching:
             namespace |= names
         try:
             with self._apart.apart():
-                holds = bool(looking.evaluate(looking.compiled(point.condition), namespace))
+                holds = bool(evaluation.evaluate(evaluation.compiled(point.condition), namespace))
         except BaseException as error:
-            self._errors.setdefault(point.number, looking.summary(error))
+            self._errors.setdefault(point.number, evaluation.summary(error))
             return False
         self._errors[point.number] = ""
         return holds

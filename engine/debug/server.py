@@ -17,20 +17,20 @@ from typing import Any, NoReturn
 
 import attrs
 
-from redrive.engine import surroundings
-from redrive.engine.debug.bulletin import Bulletin
 from redrive.engine.debug.driver import Driver
-from redrive.engine.debug.forking import fork_handlers
-from redrive.engine.debug.places import Failed
-from redrive.engine.explore.child import Child, end_with_all_forks, enter_guard
+from redrive.engine.debug.positions import Failed
+from redrive.engine.debug.replay_process import SharedProgress
 from redrive.engine.explore.forks import preload
 from redrive.engine.explore.job import Hooks
-from redrive.engine.guard.process import Terms
-from redrive.engine.hash_seeds import is_seed
-from redrive.engine.stage import Options, Stage
+from redrive.engine.processes.child import Child, end_with_all_forks, enter_guard
+from redrive.engine.processes.forking import fork_handlers
+from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.interpreters import is_seed
+from redrive.engine.program import process_state
+from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.remote import Remote
+from redrive.store.remote.download import Remote
 from redrive.store.runs import Store
 
 _MAIN = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as it; it.main()"
@@ -44,7 +44,7 @@ class Job:
     hooks: Hooks
 
 
-def start(job: Job, stage: Stage) -> Child:
+def start(job: Job, stage: ReplaySetup) -> Child:
     """A new interpreter, so that it has the recorded hash seed and nothing of the host's.
 
     An agent that exists only in the host's memory needs a fork of the host.
@@ -76,12 +76,12 @@ def main() -> None:
     job, terms = pipe.recv()
     if isinstance(job.run, Remote):
         job.run.take_back()
-    stage = Stage(Store(job.options.store).open(job.run), job.options)
+    stage = ReplaySetup(Store(job.options.store).open(job.run), job.options)
     enter_guard(terms)
     _serve(job, stage, pipe)
 
 
-def imported_at_the_top(stage: Stage) -> Iterator[str]:
+def imported_at_the_top(stage: ReplaySetup) -> Iterator[str]:
     for source in stage.recording.sources.values():
         with (
             contextlib.suppress(SyntaxError, ValueError, RecursionError),
@@ -94,14 +94,14 @@ def imported_at_the_top(stage: Stage) -> Iterator[str]:
                     yield node.module
 
 
-def _serve(job: Job, stage: Stage, pipe: Connection) -> None:
+def _serve(job: Job, stage: ReplaySetup, pipe: Connection) -> None:
     start = stage.recording.start.data
     channel = socket.socket(fileno=os.dup(pipe.fileno()))
     fork_handlers()
     children: dict[int, int] = {}
     dying: list[int] = []
     with (
-        surroundings.restored(start, codec.decode(start["environment"])),
+        process_state.restored(start, codec.decode(start["environment"])),
         contextlib.suppress(EOFError, OSError),
     ):
         while True:
@@ -124,19 +124,19 @@ def _serve(job: Job, stage: Stage, pipe: Connection) -> None:
     end_with_all_forks()
 
 
-def _fork(job: Job, stage: Stage, descriptors: list[int], servers: tuple[Any, ...]) -> int:
+def _fork(job: Job, stage: ReplaySetup, descriptors: list[int], servers: tuple[Any, ...]) -> int:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         pid = os.fork()
     if pid == 0:
         for each in servers:
             each.close()
-        _drive(job, stage, Connection(descriptors[0]), Bulletin(descriptors[1]))
+        _drive(job, stage, Connection(descriptors[0]), SharedProgress(descriptors[1]))
     for descriptor in descriptors:
         os.close(descriptor)
     return pid
 
 
-def _drive(job: Job, stage: Stage, pipe: Connection, bulletin: Bulletin) -> NoReturn:
+def _drive(job: Job, stage: ReplaySetup, pipe: Connection, bulletin: SharedProgress) -> NoReturn:
     bulletin.begin()
     # The session is the debugger here.
     sys.breakpointhook = lambda *args, **kwargs: None

@@ -5,10 +5,10 @@ import signal
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from redrive.engine.debug.places import Position
-from redrive.engine.debug.redrive import Redrive
-from redrive.engine.explore.child import Child
-from redrive.engine.processors import usable_processors
+from redrive.engine.debug.positions import Position
+from redrive.engine.debug.replay_process import ReplayProcess
+from redrive.engine.processes.child import Child
+from redrive.engine.processes.interpreters import usable_processors
 from redrive.scheduler import real
 
 # Is told the event reached and the one aimed for, several times a second while a move lasts.
@@ -28,11 +28,11 @@ class Redrives:
         """With no `modules`, each re-drive imports everything itself, as a plain replay does."""
         self.is_warm = modules is not None
         self._server, self._wanted = server, spares
-        self._spares: list[Redrive] = []
+        self._spares: list[ReplayProcess] = []
         self._loaded: set[str] = set()
         self._load(list(modules or ()))
 
-    def _learn_from(self, redrive: Redrive) -> bool:
+    def _learn_from(self, redrive: ReplayProcess) -> bool:
         """The server imports alongside it, so that the next re-drive need not."""
         new = [name for name in redrive.bulletin.new_imports() if name not in self._loaded]
         if new and self.is_warm:
@@ -44,16 +44,16 @@ class Redrives:
         with contextlib.suppress(ConnectionError):
             self._server.pipe.send(("load", modules))
 
-    def take(self, at_most: Position) -> Redrive:
+    def take(self, at_most: Position) -> ReplayProcess:
         """The one that is furthest along without being bound for beyond `at_most`."""
         fit = [each for each in self._spares if each.goal <= at_most]
         if not fit:
-            return Redrive(self._server)
+            return ReplayProcess(self._server)
         best = max(fit, key=lambda each: (each.reached, each.goal))
         self._spares.remove(best)
         return best
 
-    def keep(self, redrive: Redrive) -> None:
+    def keep(self, redrive: ReplayProcess) -> None:
         self._spares.append(redrive)
 
     def prepare(self, seq: int) -> None:
@@ -66,13 +66,15 @@ class Redrives:
         for each in self._spares:
             if each not in behind:
                 each.close()
-        self._spares = behind + [Redrive(self._server) for _ in range(min(self._wanted, seq) - len(behind))]
+        self._spares = behind + [
+            ReplayProcess(self._server) for _ in range(min(self._wanted, seq) - len(behind))
+        ]
         for rank, each in enumerate(self._spares):
             margin = _MARGIN * _SPREAD ** min(rank, 2)
             if each.goal.seq < seq - margin and not (each.is_running and each.unread > _MOST_UNREAD):
                 each.go(Position(seq - margin))
 
-    def wait(self, redrive: Redrive, goal: int, progress: Progress, *, prepares: bool) -> Any:
+    def wait(self, redrive: ReplayProcess, goal: int, progress: Progress, *, prepares: bool) -> Any:
         """For its answer. With `prepares`, spares set out for `goal` once its imports are done."""
         way = _RightOfWay(redrive)
 
@@ -102,12 +104,12 @@ class Redrives:
 class _RightOfWay:
     """Pauses spares, as far as they take the processor from the re-drive that the user waits for."""
 
-    def __init__(self, redrive: Redrive) -> None:
+    def __init__(self, redrive: ReplayProcess) -> None:
         self._bulletin, self._room = redrive.bulletin, usable_processors() - 1
-        self._paused: list[Redrive] = []
+        self._paused: list[ReplayProcess] = []
         self._since, self._used = real.monotonic(), self._bulletin.processor_time
 
-    def take_from(self, spares: list[Redrive]) -> None:
+    def take_from(self, spares: list[ReplayProcess]) -> None:
         now, used = real.monotonic(), self._bulletin.processor_time
         if now - self._since > _SAMPLE:
             # Other programs, or a container's quota, leave fewer processors than there are.

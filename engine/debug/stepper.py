@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager
 from types import FrameType
 from typing import Any
 
-from redrive.engine.debug.scopes import is_own
+from redrive.engine.debug.stacks import is_own
 from redrive.engine.debug.ticks import Tick
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import EDGE

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.debug.scopes import is_own
+from redrive.engine.debug.stacks import is_own
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import EDGE

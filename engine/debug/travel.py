@@ -8,16 +8,16 @@ from typing import Any
 import attrs
 
 from redrive.engine.debug import server
-from redrive.engine.debug.places import ExpressionError, Failed, Position, View
-from redrive.engine.debug.redrive import Ended, Redrive
+from redrive.engine.debug.positions import ExpressionError, Failed, Position, View
+from redrive.engine.debug.replay_process import Ended, ReplayProcess
 from redrive.engine.debug.search import Found, Search
 from redrive.engine.debug.spares import Progress, Redrives
-from redrive.engine.stage import Stage
+from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.store.errors import RedriveError
 
 
 class Travel:
-    def __init__(self, job: server.Job, stage: Stage, spares: int) -> None:
+    def __init__(self, job: server.Job, stage: ReplaySetup, spares: int) -> None:
         self.stage, self.position = stage, Position()
         self.progress: Progress = lambda reached, goal: None
         # Why the agent gets no further than some event.
@@ -25,7 +25,7 @@ class Travel:
         self.warnings: list[str] = []
         self.task_at: Callable[[int], str] = lambda seq: "main"
         self._job, self._spares = job, spares
-        self._here: Redrive | None = None
+        self._here: ReplayProcess | None = None
         self._redrives = self._start(warm=True)
 
     def _start(self, *, warm: bool) -> Redrives:
@@ -44,7 +44,7 @@ class Travel:
         """Or a step forward would run the old code, and a step back the new."""
         if edited := {path for path, _ in self._times_of_sources().items() ^ self._edits.items()}:
             self.close()
-            self.stage, self.barrier = Stage(self.stage.recording.log, self._job.options), None
+            self.stage, self.barrier = ReplaySetup(self.stage.recording.log, self._job.options), None
             self._redrives = self._start(warm=True)
             self.warnings.append(f"Edited just now, and used from here on: {', '.join(sorted(edited))}")
 
@@ -96,7 +96,7 @@ class Travel:
         redrive.goal = self.position
         return view
 
-    def _view(self, redrives: Redrives, redrive: Redrive, target: Position) -> View:
+    def _view(self, redrives: Redrives, redrive: ReplayProcess, target: Position) -> View:
         redrive.send("view", self.task_at(target.seq), target.is_after_line)
         view: View = redrives.wait(redrive, target.seq, self.progress, prepares=redrives is self._redrives)
         return view
@@ -153,14 +153,14 @@ class Travel:
         words, now = said
         return words, self.position if now == began else now
 
-    def _standing(self) -> Redrive:
+    def _standing(self) -> ReplayProcess:
         if self._here is None:
             self.go(self.position)
         assert self._here
         return self._here
 
     @contextlib.contextmanager
-    def _closing_on_error(self, redrive: Redrive) -> Iterator[None]:
+    def _closing_on_error(self, redrive: ReplayProcess) -> Iterator[None]:
         try:
             yield
         except BaseException:

@@ -8,11 +8,10 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.debug import looking
-from redrive.engine.debug.places import Change, Position
+from redrive.engine.debug import evaluation
+from redrive.engine.debug.positions import Change, Position
 from redrive.engine.debug.rendering import fingerprint, render
-from redrive.engine.debug.scene import Scene
-from redrive.engine.debug.scopes import Scope, local_names, variables
+from redrive.engine.debug.stacks import Scope, TaskStacks, local_names, variables
 
 # The same object by accident, as often as not.
 _ATOMS = (int, float, str, bytes, bool, tuple, frozenset, type(None))
@@ -55,7 +54,7 @@ class Watch:
 
 def homes_of(expression: str, selected: Scope, scopes: list[Scope]) -> dict[str, tuple[Home, ...]]:
     found: dict[str, tuple[Home, ...]] = {}
-    for name in looking.names_in(expression):
+    for name in evaluation.names_in(expression):
         home = Home.of(name, selected)
         if home.task:
             found[name] = home, *_first_holder(selected.variables.get(name), scopes)
@@ -86,7 +85,7 @@ class Watching:
 
     def __init__(self, watch: Watch, *, counts_first_value: bool) -> None:
         self._watch, self._counts_first_value = watch, counts_first_value
-        self._code = looking.compiled(watch.expression)
+        self._code = evaluation.compiled(watch.expression)
         self._homes = dict(watch.homes)
         # A frame keeps its variables after its function has returned, and they may change still.
         self._frames: dict[Home, FrameType] = {}
@@ -94,7 +93,7 @@ class Watching:
         self._text: str | None = None
         self.lacks = ""
 
-    def track(self, scene: Scene) -> None:
+    def track(self, scene: TaskStacks) -> None:
         for name, homes in self._homes.items():
             if not homes:
                 scopes = (live.scope() for live in scene.all_frames() if live.is_own)
@@ -120,13 +119,13 @@ class Watching:
     def look(self) -> Change | None:
         """While one of its names has no value, the expression keeps the value that it had."""
         try:
-            value = looking.evaluate(self._code, self._namespace())
+            value = evaluation.evaluate(self._code, self._namespace())
             now, error = fingerprint(value), None
         except NameError as missing:
-            self.lacks = "" if self._fingerprint else looking.summary(missing)
+            self.lacks = "" if self._fingerprint else evaluation.summary(missing)
             return None
         except BaseException as raised:
-            error = f"({looking.summary(raised)})"
+            error = f"({evaluation.summary(raised)})"
             now = error.encode(errors="replace")
         self.lacks = ""
         if now == self._fingerprint:

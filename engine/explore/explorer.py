@@ -9,12 +9,10 @@ import attrs
 from redrive.engine.explore import findings
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
-from redrive.engine.explore.job import Job, Outcome, Plan, Survey
-from redrive.engine.explore.options import Departure
-from redrive.engine.explore.orders import side_by_side
-from redrive.engine.explore.report import Exploration, Finding
-from redrive.engine.explore.search import Budget, Found, Runner, Search, Tally
-from redrive.engine.explore.shrinking import shrink
+from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
+from redrive.engine.explore.report import Exploration, Finding, side_by_side
+from redrive.engine.explore.search import Budget, Found, Runner, Search, Tally, shrink
+from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
@@ -132,11 +130,11 @@ class Explorer:
         """Forks of the process that ran the recorded order, if that comes out the same in one of them."""
         job, began = self.job, real.monotonic()
         forks, recorded = Forks.after_running(
-            job, self.jobs, Plan(branches=self.budget.runs), _FIRST_PATIENCE
+            job, self.jobs, SchedulePlan(branches=self.budget.runs), _FIRST_PATIENCE
         )
         try:
             forks.patience = patience = max(10 * (real.monotonic() - began), _LEAST_PATIENCE)
-            again = Plan(survey=recorded.survey, branches=self.budget.runs)
+            again = SchedulePlan(survey=recorded.survey, branches=self.budget.runs)
             warm = forks.run([again])[0] if recorded.has_ended and job.stage.is_fresh else None
             if warm and _gist(warm) == _gist(recorded):
                 recorded = attrs.evolve(warm, modules=recorded.modules, notes=recorded.notes)
@@ -152,7 +150,7 @@ class Explorer:
         survey = recorded.survey
         shrunk = shrink(forks, survey, found.outcome)
         kept, events, doubt = self._confirmed(forks, survey, shrunk)
-        [passing] = forks.run([Plan(survey=survey, keeps_log=True)])
+        [passing] = forks.run([SchedulePlan(survey=survey, keeps_log=True)])
         assert kept.failure
         id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
         return Finding(
@@ -172,7 +170,7 @@ class Explorer:
         self, forks: Forks, survey: Survey, shrunk: Outcome
     ) -> tuple[Outcome, list[Event], str | None]:
         """A log that replays in a new process: from a fork with its caches full, or else from one without."""
-        job, plan = self.job, Plan(shrunk.departures, survey=survey, keeps_log=True)
+        job, plan = self.job, SchedulePlan(shrunk.departures, survey=survey, keeps_log=True)
         best: tuple[Outcome, list[Event], str | None] | None = None
         with contextlib.closing(Forks.after_importing(job, 1, ())) as cold:
             cold.patience = forks.patience

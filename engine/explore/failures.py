@@ -10,11 +10,10 @@ from typing import Any, Self
 import attrs
 import trio
 
-from redrive.engine import answers
-from redrive.engine.divergence import changed_fields, contrast
-from redrive.engine.history import Run
-from redrive.engine.matching.book import Book
-from redrive.engine.matching.drawn import Drawn
+from redrive.engine.logs.history import Run
+from redrive.engine.run import answers
+from redrive.engine.run.divergence import changed_fields, contrast
+from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCalls
 from redrive.scheduler.stacks import Origin, origin_of, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
@@ -107,7 +106,12 @@ def failed_check(check: Callable[[Run], Any], run: Run) -> Failure | None:
 
 
 def other_outcome(
-    recorded: Iterable[Event], now: Iterable[Event], book: Book, drawn: Drawn, *, is_script: bool
+    recorded: Iterable[Event],
+    now: Iterable[Event],
+    book: RecordedCalls,
+    drawn: GeneratedValues,
+    *,
+    is_script: bool,
 ) -> Failure | None:
     """Timestamps, durations and new ids do not count. A recorded id in another place does."""
 

@@ -8,16 +8,16 @@ from typing import Any
 import attrs
 
 from redrive.engine import replayer
-from redrive.engine.explore.child import Child
 from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.job import Job, Outcome, Rules
-from redrive.engine.explore.options import Departure, Label
-from redrive.store.amending import earlier_heads
+from redrive.engine.processes.child import Child
+from redrive.engine.sources.reorder.choices import Departure, Label
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
 from redrive.store.memory import MemoryLog
 from redrive.store.runs import Store
+from redrive.store.writing.amending import earlier_heads
 
 # Beside a pinned finding's bundle, the folder for the recording that it came from.
 PARENTS = "recordings"

@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
-from redrive.engine import project
-from redrive.engine.explore.child import Child, end_with_all_forks, leave
-from redrive.engine.explore.job import Hooks, Job, Outcome, Plan
+from redrive.engine.explore.job import Hooks, Job, Outcome, SchedulePlan
 from redrive.engine.explore.schedule import Schedule
-from redrive.engine.stage import Stage
+from redrive.engine.processes.child import Child, end_with_all_forks, leave
+from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.run import project
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
 
 
-def _drive(job: Job, plan: Plan, pipe: Connection) -> Outcome:
+def _drive(job: Job, plan: SchedulePlan, pipe: Connection) -> Outcome:
     outcome = Schedule(job, plan, lambda message: leave(pipe, message)).drive()
     pipe.send(outcome)
     return outcome
@@ -47,7 +47,7 @@ class Forks:
         return cls(job, jobs, prepare)
 
     @classmethod
-    def after_running(cls, job: Job, jobs: int, plan: Plan, seconds: float) -> tuple[Self, Outcome]:
+    def after_running(cls, job: Job, jobs: int, plan: SchedulePlan, seconds: float) -> tuple[Self, Outcome]:
         """A run also fills the libraries' caches. It serves only if that run ends by itself."""
 
         def prepare(pipe: Connection) -> bool:
@@ -64,7 +64,7 @@ class Forks:
             forks.close()
             raise
 
-    def run(self, plans: Sequence[Plan]) -> list[Outcome]:
+    def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]:
         try:
             self._server.pipe.send((plans, self.patience))
             outcomes: list[Outcome] = self._server.receive()
@@ -76,7 +76,7 @@ class Forks:
         self._server.close()
 
 
-def preload(stage: Stage, hooks: Hooks, modules: Sequence[str]) -> None:
+def preload(stage: ReplaySetup, hooks: Hooks, modules: Sequence[str]) -> None:
     own = {name.partition(".")[0] for name in stage.recording.sources}
     with hooks():
         for name in modules:
@@ -98,7 +98,9 @@ def _serve(job: Job, jobs: int, pipe: Connection) -> None:
     end_with_all_forks()
 
 
-def _run_all(job: Job, jobs: int, plans: Sequence[Plan], patience: float, asker: Connection) -> list[Outcome]:
+def _run_all(
+    job: Job, jobs: int, plans: Sequence[SchedulePlan], patience: float, asker: Connection
+) -> list[Outcome]:
     outcomes: dict[int, Outcome] = {}
     running: dict[int, tuple[Child, float]] = {}
     done: list[Child] = []

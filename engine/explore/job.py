@@ -7,15 +7,15 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.explore.exhaustive import Branch
 from redrive.engine.explore.failures import Failure
-from redrive.engine.explore.options import Departure, Moment
-from redrive.engine.explore.story import Swap
-from redrive.engine.fakes import Fakes
-from redrive.engine.history import Run
-from redrive.engine.matching.book import Book
-from redrive.engine.matching.reads import ReadIndex
-from redrive.engine.stage import Stage
+from redrive.engine.explore.report import Swap
+from redrive.engine.explore.strategies import Branch
+from redrive.engine.logs.history import Run
+from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.sources.reorder.choices import Departure, Moment
+from redrive.engine.sources.reorder.fakes import Fakes
+from redrive.engine.sources.reorder.reads import ReadIndex
+from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
 from redrive.store.events import Event
 
 Hooks = Callable[[], AbstractContextManager[None]]
@@ -37,11 +37,11 @@ class Rules:
 
 
 class Job:
-    def __init__(self, stage: Stage, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
+    def __init__(self, stage: ReplaySetup, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
         """With `fakes_first` there was no real recording, and so files are read from the disk."""
         self.stage, self.rules, self.hooks, self.fakes_first = stage, rules, hooks, fakes_first
         recording = stage.recording
-        self.book = Book(recording.events(), recording.alike)
+        self.book = RecordedCalls(recording.events(), recording.alike)
         self.reads = ReadIndex(self.book.reads)
         counted = [*self.book.admissions, *filter(None, [recording.end])]
         self.most_spins = max(
@@ -63,7 +63,7 @@ class Survey:
 
 
 @attrs.frozen
-class Plan:
+class SchedulePlan:
     """One schedule: these departures, or else a policy's choices from a seed."""
 
     departures: tuple[Departure, ...] = ()

@@ -9,19 +9,19 @@ from typing import Any, NoReturn
 
 import attrs
 
-from redrive.engine import project, surroundings, user_code
-from redrive.engine.answers import Answer
-from redrive.engine.explore import exhaustive, failures
-from redrive.engine.explore.chooser import Following, Strategy
+from redrive.engine.explore import failures, strategies
 from redrive.engine.explore.failures import Failure
-from redrive.engine.explore.job import Job, Outcome, Plan, Survey
-from redrive.engine.explore.options import FAULTS, Way
-from redrive.engine.explore.sampling import Sampling
+from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
 from redrive.engine.explore.source import Exploring
+from redrive.engine.explore.strategies import Sampling
 from redrive.engine.guard import notices
-from redrive.engine.history import Run
-from redrive.engine.native_reads import judge_reads
-from redrive.engine.run import ActiveRun
+from redrive.engine.logs.history import Run
+from redrive.engine.program import process_state, user_code
+from redrive.engine.run import project
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.sources.reorder.choices import FAULTS, Following, Strategy, Way
+from redrive.engine.sources.replay.verdict_builder import judge_reads
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -34,7 +34,9 @@ class Finding(Exception):
 
 
 class Schedule:
-    def __init__(self, job: Job, plan: Plan, leave: Callable[[Outcome | RedriveError], NoReturn]) -> None:
+    def __init__(
+        self, job: Job, plan: SchedulePlan, leave: Callable[[Outcome | RedriveError], NoReturn]
+    ) -> None:
         """An agent that cannot go on is not unwound: `leave` reports, and ends the process."""
         self._job, self._plan, self._leave = job, plan, leave
         survey = plan.survey or Survey()
@@ -160,7 +162,7 @@ class Schedule:
             digest=_digest(chooser.departures),
             answers_digest=_digest([each.label for each in chooser.taken if each.way is not Way.TURN]),
             assumed=tuple(source.matcher.assumed),
-            branches=exhaustive.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
+            branches=strategies.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
             survey=Survey(
                 chooser.counts, frozenset(source.pending.shielded), tuple(source.pending.cut_short)
             ),
@@ -185,7 +187,7 @@ class Schedule:
             if start.data["entry"]["kind"] == "module" and "__main__" in files:
                 files[sys.modules["__main__"].__spec__.name] = files.pop("__main__")  # type: ignore[union-attr]
             sources = self._run.sources.add(files) or codec.encode({})
-        data = {**start.data, **surroundings.describe(), "sources": sources, "folder": stage.folder}
+        data = {**start.data, **process_state.describe(), "sources": sources, "folder": stage.folder}
         return [attrs.evolve(start, data=data), *rest]
 
 

@@ -1,16 +1,18 @@
 """Which schedules to try, and what they came to. A seed gives the same ones on any number of processes."""
 
 import collections
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import attrs
 
-from redrive.engine.explore.exhaustive import Frontier, Node
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
-from redrive.engine.explore.job import Outcome, Plan, Survey
-from redrive.engine.explore.options import Departure
+from redrive.engine.explore.forks import Forks
+from redrive.engine.explore.job import Outcome, SchedulePlan, Survey
+from redrive.engine.explore.strategies import Frontier, Node
+from redrive.engine.sources.reorder.choices import Departure
 
 POLICIES = ("mixed", "random", "pct", "exhaustive")
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
@@ -19,7 +21,7 @@ _LARGEST_ROUND = 40
 
 
 class Runner(Protocol):
-    def run(self, plans: Sequence[Plan]) -> list[Outcome]: ...
+    def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]: ...
 
 
 @attrs.frozen
@@ -116,12 +118,12 @@ class Search:
             return covered >= self._budget.bound or not self._frontier
         return self._is_whole and covered == math.inf
 
-    def _round(self, size: int) -> list[tuple[Node | None, Plan]]:
+    def _round(self, size: int) -> list[tuple[Node | None, SchedulePlan]]:
         budget, frontier = self._budget, self._frontier
         # A small agent is searched through first; a larger one too, once chance has had its turn.
         room = self._left() if self.tally.explored > budget.runs // 5 else 2 * _LARGEST_ROUND
         is_small = 0 < frontier.within(budget.bound) < min(self._left(), room)
-        chosen: list[tuple[Node | None, Plan]] = []
+        chosen: list[tuple[Node | None, SchedulePlan]] = []
         for number in range(self.tally.explored, self.tally.explored + size):
             policy = budget.policy
             if policy == "mixed":
@@ -133,13 +135,13 @@ class Search:
             elif policy != "exhaustive" or not (chosen or frontier):
                 policy = "random" if policy == "exhaustive" else policy
                 chosen.append(
-                    (None, Plan(policy=policy, seed=f"{budget.seed} {number}", survey=self._survey))
+                    (None, SchedulePlan(policy=policy, seed=f"{budget.seed} {number}", survey=self._survey))
                 )
         return chosen
 
-    def _plan(self, node: Node) -> Plan:
+    def _plan(self, node: Node) -> SchedulePlan:
         dearest = self._frontier.dropped - 1 - node.cost
-        return Plan(
+        return SchedulePlan(
             node.departures, survey=self._survey, branches=self._left() * (dearest > 0), dearest=dearest
         )
 
@@ -147,3 +149,65 @@ class Search:
         self.tally.add(outcome)
         if node and self._is_whole:
             self._frontier.add(node, outcome.branches, self._left())
+
+
+# MERGED: Finds the fewest departures that still give a failure.
+
+Departures = tuple[Departure, ...]
+# Schedules for each of the two passes, and for one round.
+_BUDGET, _ROUND = 300, 8
+
+
+class _Shrinker:
+    def __init__(self, forks: Forks, survey: Survey, best: Outcome) -> None:
+        self.best = best
+        self._forks, self._survey = forks, survey
+        self._tried: set[Departures] = {best.departures}
+
+    def improve(self, candidates: Iterable[Departures], budget: int) -> int:
+        """Stops at the first that is better, and gives the budget that is left. 0 if none was."""
+        new = (each for each in candidates if each not in self._tried)
+        while budget > 0 and (some := list(itertools.islice(new, _ROUND))):
+            budget -= len(some)
+            self._tried.update(some)
+            outcomes = self._forks.run([SchedulePlan(each, survey=self._survey) for each in some])
+            same = [each for each in outcomes if each.failure == self.best.failure]
+            best = min([self.best, *same], key=plainness)
+            if best is not self.best:
+                self.best = best
+                return budget
+        return 0
+
+    def with_fewer(self) -> Iterator[Departures]:
+        """Without each half, then without each quarter, and so on; later ones go first."""
+        departures = self.best.departures
+        size = len(departures)
+        while size > 1:
+            size = (size + 1) // 2
+            for at in reversed(range(0, len(departures), size)):
+                yield (*departures[:at], *departures[at + size :])
+
+    def nearby(self) -> Iterator[Departures]:
+        """Other departures, first those among the same tasks, after each shorter start of the best ones."""
+        departures = self.best.departures
+        tasks = {label.task for each in departures for label in each}
+
+        def distance(departure: Departure) -> int:
+            return sum(label.task not in tasks for label in departure)
+
+        for start in (departures[:length] for length in range(min(len(departures) - 1, 3))):
+            [outcome] = self._forks.run([SchedulePlan(start, survey=self._survey, branches=10 * _BUDGET)])
+            near = sorted((each.departure for each in outcome.branches), key=distance)
+            yield from ((*start, each) for each in near[: _BUDGET // 4])
+
+
+def shrink(forks: Forks, survey: Survey, outcome: Outcome) -> Outcome:
+    shrinker = _Shrinker(forks, survey, outcome)
+    before = None
+    while shrinker.best is not before:
+        before = shrinker.best
+        for candidates in (shrinker.with_fewer, shrinker.nearby):
+            budget = _BUDGET
+            while budget > 0 and len(shrinker.best.departures) > 1:
+                budget = shrinker.improve(candidates(), budget)
+    return shrinker.best

@@ -4,25 +4,23 @@ import collections
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from redrive.engine import answers
-from redrive.engine.answers import Answer
-from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.divergence import Stopped
-from redrive.engine.explore import story
-from redrive.engine.explore.chooser import Chooser, Strategy
+from redrive.engine.explore import report
 from redrive.engine.explore.failures import Failure
-from redrive.engine.explore.interleaving import Interleaving
 from redrive.engine.explore.job import Job
-from redrive.engine.explore.options import Option, Way
-from redrive.engine.explore.pending import Pending
-from redrive.engine.matching.clocks import Clocks, is_clock
-from redrive.engine.matching.matcher import Matcher, Repeated
-from redrive.engine.matching.reads import Reads
-from redrive.engine.output import Writer
-from redrive.engine.reads import Kind, Read
-from redrive.engine.run import ActiveRun
-from redrive.engine.sites import Site, nearest_site
-from redrive.engine.sources.source import Admission
+from redrive.engine.run import answers
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.run.output import Printer
+from redrive.engine.run.reads import Kind, Read
+from redrive.engine.run.sites import Site, nearest_site
+from redrive.engine.run.source import Admission
+from redrive.engine.sources.reorder.choices import Chooser, Option, Strategy, Way
+from redrive.engine.sources.reorder.interleaving import Interleaving
+from redrive.engine.sources.reorder.matcher import Matcher, Repeated
+from redrive.engine.sources.reorder.pending import Pending
+from redrive.engine.sources.reorder.reads import Clocks, Reads, is_clock
 from redrive.scheduler import switches
 from redrive.scheduler.deadlock import describe_waits
 from redrive.scheduler.policies.policy import Runnable
@@ -46,7 +44,7 @@ class Exploring:
     def __init__(self, job: Job, strategy: Strategy, halt: Halt, *, tells_story: bool) -> None:
         self.chooser = Chooser(strategy, self._departed)
         self.matcher = Matcher(job.book)
-        self.story: list[story.Swap] | None = [] if tells_story else None
+        self.story: list[report.Swap] | None = [] if tells_story else None
         self._job, self._halt = job, halt
         self._reads = Reads(job.reads)
         self._settings = dict(job.stage.recording.settings)
@@ -72,7 +70,7 @@ class Exploring:
     def _departed(self, taken: Option, passed: Option) -> None:
         self.clocks.is_in_step = self.pending.is_as_recorded = False
         if self.story is not None:
-            self.story.append(story.swap(self._run.scheduler, taken, passed))
+            self.story.append(report.swap(self._run.scheduler, taken, passed))
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
         return self._order.pick(runnable)
@@ -199,7 +197,7 @@ class Exploring:
     def about_to_print(self) -> None:
         pass
 
-    def printed(self, writer: Writer, text: str) -> None:
+    def printed(self, writer: Printer, text: str) -> None:
         pass
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:

@@ -5,13 +5,80 @@ import ctypes
 import os
 import signal
 import socket
+import stat
+import struct
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from redrive.engine.guard import client, kernel, landlock, places, seccomp
+from redrive.engine.guard import client, kernel, places, seccomp
 from redrive.engine.guard.folder import Folder
-from redrive.engine.guard.watched import Act
-from redrive.store import folders
+from redrive.engine.guard.seccomp import Act
+from redrive.store.disk import folders
+
+# MERGED: The floor of the guard. Landlock needs no privilege and no supervisor, but tells nobody what it
+# refused.
+
+_WRITE, _TRUNCATE = 1 << 1, 1 << 14
+# The rights to change files, by the version of Landlock that brought them. The last is for unix sockets.
+_FILES = {1: _WRITE | 0x1FF0, 2: 1 << 13, 3: _TRUNCATE, 9: 1 << 16}
+_CONNECT, _SINCE_CONNECT = 1 << 1, 4
+# Signals and abstract unix sockets.
+_SCOPES, _SINCE_SCOPES = 0b11, 6
+_ASK_VERSION, _BENEATH = 1, 1
+
+
+def version() -> int:
+    """0 where there is none."""
+    try:
+        return kernel.call("landlock_create_ruleset", None, 0, _ASK_VERSION)
+    except OSError:
+        return 0
+
+
+def confines_signals() -> bool:
+    return version() >= _SINCE_SCOPES
+
+
+@contextlib.contextmanager
+def rules(writable: Iterable[str] | None, *, may_connect: bool) -> Iterator[Callable[[], bool]]:
+    """Gives a function that binds this thread and all that it starts, for life, and says whether it could.
+
+    With None for `writable` it binds nothing.
+    """
+    if writable is None or not (has := version()):
+        yield lambda: False
+        return
+    files = sum(
+        rights for since, rights in _FILES.items() if since <= has and not (may_connect and since == 9)
+    )
+    network = _CONNECT if has >= _SINCE_CONNECT and not may_connect else 0
+    described = struct.pack("3Q", files, network, _SCOPES if has >= _SINCE_SCOPES else 0)
+    ruleset = kernel.call("landlock_create_ruleset", described, len(described), 0)
+
+    def restrict() -> bool:
+        with contextlib.suppress(OSError):
+            return not kernel.call("landlock_restrict_self", ruleset, 0)
+        return False
+
+    try:
+        for path in writable:
+            # It is not there, or is a pipe, which needs no rule.
+            with contextlib.suppress(OSError):
+                _allow(ruleset, path, files)
+        yield restrict
+    finally:
+        os.close(ruleset)
+
+
+def _allow(ruleset: int, path: str, rights: int) -> None:
+    place = os.open(path, os.O_PATH)
+    try:
+        rights &= rights if stat.S_ISDIR(os.fstat(place).st_mode) else _WRITE | _TRUNCATE
+        kernel.call("landlock_add_rule", ruleset, _BENEATH, struct.pack("=Qi", rights, place), 0)
+    finally:
+        os.close(place)
+
 
 _LONGEST_ANSWER = 4097
 _UNSUPERVISED = (
@@ -33,7 +100,7 @@ def confine(channel: socket.socket, store: Path | None, *, has_live_tools: bool)
         raise SystemExit(2)
     if answer[:1] == b"y":
         # Landlock cannot be lifted for a live call, so there the supervisor stands alone.
-        with landlock.rules(None if store else _always_writable(), may_connect=False) as restrict:
+        with rules(None if store else _always_writable(), may_connect=False) as restrict:
             if _hand_listener_over(channel):
                 client.set_supervised(is_live=store is not None)
                 restrict()
@@ -72,13 +139,13 @@ def _confine_alone(copies: str, store: Path | None, *, has_live_tools: bool) -> 
         writable.append(os.fspath(store))
     # Landlock does not know these.
     acts = [Act.ALTER, Act.LABEL, Act.CONTROL, Act.REFUSE, Act.HIDE, *([] if store else [Act.CONNECT])]
-    with landlock.rules(writable, may_connect=bool(store)) as restrict:
+    with rules(writable, may_connect=bool(store)) as restrict:
         has_files, has_rest = restrict(), seccomp.forbid(*acts)
     open_to = {
         "files": not has_files,
         "files' modes and times": has_files and not has_rest,
         "the network": bool(store) or not has_rest,
-        "other processes": not (has_files and landlock.confines_signals()),
+        "other processes": not (has_files and confines_signals()),
     }
     reachable = " and ".join(what for what, is_open in open_to.items() if is_open)
     return _UNSUPERVISED + (f". They can still reach {reachable}" if reachable else "")

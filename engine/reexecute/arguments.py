@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from redrive.engine.divergence import Alike, changed_fields
-from redrive.engine.history import over_http
-from redrive.engine.matching.book import Book, Entry
+from redrive.engine.logs.history import over_http
+from redrive.engine.run.divergence import Alike, changed_fields
+from redrive.engine.sources.reorder.recorded_calls import RecordedCall, RecordedCalls
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -45,23 +45,25 @@ def is_ignored(path: tuple[str, ...], ignore: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(end, glob) for glob in ignore for end in ends)
 
 
-class LooseBook(Book):
+class LooselyMatchedCalls(RecordedCalls):
     def __init__(self, events: Iterable[Event], alike: Alike, ignore: Sequence[str]) -> None:
         super().__init__(events, alike)
         self._ignore = ignore
-        self._texts: dict[Entry, str] = {}
+        self._texts: dict[RecordedCall, str] = {}
         self.by_place = {
             (e.call.task, e.call.data["name"], e.call.data["ordinal"]): e for e in self.by_seq.values()
         }
 
-    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[Entry]:
+    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
         if found := super().asking(name, args, is_write=is_write):
             return found
         named = self.named(name)
         text = self._text(named[0], args) if named else ""
         return [entry for entry in named if self.alike(self._own_text(entry), text)]
 
-    def nearest(self, name: str, args: Encoded, own: Entry | None) -> tuple[Entry | None, list[str]]:
+    def nearest(
+        self, name: str, args: Encoded, own: RecordedCall | None
+    ) -> tuple[RecordedCall | None, list[str]]:
         """The recorded call that differs in the fewest fields, and those. `own` wins a tie."""
         if not (named := self.named(name)):
             return None, []
@@ -73,11 +75,11 @@ class LooseBook(Book):
         entry = min(named, key=lambda each: (len(fields[each]), each is not own))
         return entry, fields[entry]
 
-    def _own_text(self, entry: Entry) -> str:
+    def _own_text(self, entry: RecordedCall) -> str:
         if entry not in self._texts:
             self._texts[entry] = self._text(entry, entry.call.data["args"])
         return self._texts[entry]
 
-    def _text(self, like: Entry, args: Encoded) -> str:
+    def _text(self, like: RecordedCall, args: Encoded) -> str:
         type, name = like.call.data["type"], like.call.data["name"]
         return json.dumps(without(plain(type, name, args), self._ignore, (name,)), sort_keys=True)

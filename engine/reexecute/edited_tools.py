@@ -7,9 +7,9 @@ import functools
 import os
 from collections.abc import Iterable, Iterator
 
-from redrive.engine.project import source_text
+from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.run.project import source_text
 from redrive.engine.secrets.placeholders import PLACEHOLDER
-from redrive.engine.stage import Stage
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # By name: the file and the code of each thing that is called so.
@@ -17,7 +17,7 @@ _Definitions = dict[str, list[tuple[str, ast.AST]]]
 
 
 class EditedTools:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: ReplaySetup) -> None:
         self._stage = stage
         self.files_of = functools.cache(self._files_of)
 

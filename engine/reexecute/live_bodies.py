@@ -9,10 +9,10 @@ from typing import Any
 
 import trio
 
-from redrive.engine import seal
-from redrive.engine.calls import AsyncBody, Body, Call
 from redrive.engine.guard import client
-from redrive.engine.history import over_http
+from redrive.engine.logs.history import over_http
+from redrive.engine.run import isolation
+from redrive.engine.run.calls import AsyncBody, Body, Call
 
 
 @contextlib.contextmanager
@@ -20,7 +20,10 @@ def _opened_for(call: Call) -> Iterator[bool]:
     """Gives whether its thread needs a permit. An HTTP client does not: the hooks see each thing it does."""
     needs_permit = client.has_live_calls and not over_http(call.type, call.name)
     is_write = call.effect == "write"
-    with seal.sealed_thread(False), client.live_body(is_write) if needs_permit else contextlib.nullcontext():
+    with (
+        isolation.sealed_thread(False),
+        client.live_body(is_write) if needs_permit else contextlib.nullcontext(),
+    ):
         yield needs_permit
 
 
@@ -87,5 +90,5 @@ _TRIO_TASKS = _TrioTasks()
 @contextlib.contextmanager
 def users_check() -> Iterator[None]:
     """A check of a finished rerun may ask a model, or keep a score in a file."""
-    with seal.sealed_thread(False), client.live_body(is_write=True), client.permitted():
+    with isolation.sealed_thread(False), client.live_body(is_write=True), client.permitted():
         yield

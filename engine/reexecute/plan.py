@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.calls import Call
+from redrive.engine.run.calls import Call
 
 # Gives what a call's body would, one answer after another.
 Values = Callable[[Call], Iterator[Any]]
@@ -15,7 +15,7 @@ CAN_BE_LIVE = ("tool", "model", "http", "process")
 
 
 @attrs.frozen
-class Plan:
+class RerunPlan:
     # The events before this one are replayed. 0 makes it a rerun.
     at: int = 0
     live_models: bool = True

@@ -1,17 +1,17 @@
 """Whether a fork keeps to the part that it replays."""
 
-from redrive.engine.calls import Call
-from redrive.engine.divergence import Diverged, brief, changed_fields
-from redrive.engine.explore.options import Option
-from redrive.engine.matching.book import Entry
-from redrive.engine.reexecute.arguments import LooseBook
-from redrive.engine.sources.judge import Judge
+from redrive.engine.reexecute.arguments import LooselyMatchedCalls
+from redrive.engine.run.calls import Call
+from redrive.engine.run.divergence import Diverged, brief, changed_fields
+from redrive.engine.sources.reorder.choices import Option
+from redrive.engine.sources.reorder.recorded_calls import RecordedCall
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 
 
 class Prefix:
     """The events before a fork's point. Each check gives the divergence, or None."""
 
-    def __init__(self, book: LooseBook, at: int, judge: Judge) -> None:
+    def __init__(self, book: LooselyMatchedCalls, at: int, judge: VerdictBuilder) -> None:
         self._book, self._judge = book, judge
         self._admissions = [event for event in book.admissions if event.seq < at]
         self._unmade = {seq: entry.call for seq, entry in book.by_seq.items() if seq < at}
@@ -20,7 +20,7 @@ class Prefix:
     def is_ahead(self) -> bool:
         return self._next < len(self._admissions)
 
-    def called(self, call: Call, own: Entry | None) -> Diverged | None:
+    def called(self, call: Call, own: RecordedCall | None) -> Diverged | None:
         diverge, path = self._judge.diverge, call.task.path
         if own and self._unmade.pop(own.call.seq, None):
             if own in self._book.asking(call.name, call.args, is_write=call.effect == "write"):

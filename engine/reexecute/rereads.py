@@ -3,17 +3,17 @@
 import os
 import re
 
-from redrive.engine import answers, file_events
-from redrive.engine.answers import Answer
-from redrive.engine.matching.clocks import Clocks, is_clock
-from redrive.engine.matching.reads import ReadIndex, Reads
-from redrive.engine.reads import Kind, Read
-from redrive.engine.reexecute.arguments import LooseBook
-from redrive.engine.reexecute.fixture import refilled
-from redrive.engine.reexecute.written import Written, why_outdated
-from redrive.engine.run import ActiveRun
+from redrive.engine.events import file_events
+from redrive.engine.logs.recording import Recording
+from redrive.engine.reexecute.arguments import LooselyMatchedCalls
+from redrive.engine.reexecute.offline_answers import refilled
+from redrive.engine.reexecute.stale_files import WrittenFiles, why_outdated
+from redrive.engine.run import answers
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.reads import Kind, Read
 from redrive.engine.secrets.placeholders import PLACEHOLDER
-from redrive.engine.sources.recording import Recording
+from redrive.engine.sources.reorder.reads import Clocks, ReadIndex, Reads, is_clock
 from redrive.engine.variables.state import IN_USE, name_in
 from redrive.store.events import Event
 
@@ -22,7 +22,12 @@ _OF_ENV_FILE = re.compile(r"variables?(?: .+? #\d+)? in (.+)", re.DOTALL)
 
 class Rereads:
     def __init__(
-        self, run: ActiveRun, recording: Recording, book: LooseBook, clocks: Clocks, written: Written
+        self,
+        run: ActiveRun,
+        recording: Recording,
+        book: LooselyMatchedCalls,
+        clocks: Clocks,
+        written: WrittenFiles,
     ) -> None:
         # Names of the files that were read from the disk and no longer hold what they did.
         self.changed_files: dict[str, None] = {}

@@ -6,31 +6,30 @@ Time is the recording's. It passes for real only while a live call runs, so noth
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from redrive.engine.answers import Answer
-from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.divergence import Stopped
-from redrive.engine.explore.chooser import Chooser, Following
-from redrive.engine.explore.interleaving import Interleaving
-from redrive.engine.explore.options import Option, Way
-from redrive.engine.fakes import Fakes
+from redrive.engine.child_inputs.digests import MARK
 from redrive.engine.guard import client, notices
-from redrive.engine.inputs.table import MARK
-from redrive.engine.matching.clocks import Clocks
-from redrive.engine.matching.matcher import Matcher
-from redrive.engine.reads import Read
+from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute import live_bodies
-from redrive.engine.reexecute.arguments import LooseBook
-from redrive.engine.reexecute.fixture import Fixture
-from redrive.engine.reexecute.labels import Labels
-from redrive.engine.reexecute.plan import Plan, process_of
+from redrive.engine.reexecute.arguments import LooselyMatchedCalls
+from redrive.engine.reexecute.offline_answers import OfflineAnswers
+from redrive.engine.reexecute.plan import RerunPlan, process_of
 from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.rereads import Rereads
-from redrive.engine.run import ActiveRun
-from redrive.engine.sites import Site, nearest_site
-from redrive.engine.sources.judge import Judge
+from redrive.engine.reexecute.routing import CallRouter
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.run.reads import Read
+from redrive.engine.run.sites import Site, nearest_site
+from redrive.engine.run.source import Admission
 from redrive.engine.sources.live import Live
-from redrive.engine.sources.source import Admission
-from redrive.engine.stage import Stage
+from redrive.engine.sources.reorder.choices import Chooser, Following, Option, Way
+from redrive.engine.sources.reorder.fakes import Fakes
+from redrive.engine.sources.reorder.interleaving import Interleaving
+from redrive.engine.sources.reorder.matcher import Matcher
+from redrive.engine.sources.reorder.reads import Clocks
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
 from redrive.scheduler.policies.policy import Runnable
@@ -56,7 +55,7 @@ class Rerun(Live):
 
     is_live = False
 
-    def __init__(self, stage: Stage, plan: Plan, judge: Judge) -> None:
+    def __init__(self, stage: ReplaySetup, plan: RerunPlan, judge: VerdictBuilder) -> None:
         super().__init__()
         # Why redrive ended the run, if it did.
         self.stop: BaseException | None = None
@@ -69,14 +68,14 @@ class Rerun(Live):
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
         recording, plan, scheduler = self._stage.recording, self._plan, run.scheduler
-        book = LooseBook(recording.events(), recording.alike, plan.ignore)
+        book = LooselyMatchedCalls(recording.events(), recording.alike, plan.ignore)
         clocks = self._clocks = Clocks(recording.start, book, scheduler.timers)
         self.matcher, fakes = Matcher(book), None if plan.fakes is None else Fakes(plan.fakes)
-        self._fixture = Fixture(run, self.matcher, clocks, fakes)
+        self._fixture = OfflineAnswers(run, self.matcher, clocks, fakes)
         chooser = Chooser(Following((), sees_all=False), lambda taken, passed: None)
         self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
         self._prefix = Prefix(book, plan.at, self._judge)
-        self.labels = Labels(run, self._stage, book, plan, self._fixture, self._prefix)
+        self.labels = CallRouter(run, self._stage, book, plan, self._fixture, self._prefix)
         self.reads = Rereads(run, recording, book, clocks, self.labels.written)
         for mark in recording.inputs:
             self._inputs.setdefault(mark.data.get("call"), []).append(mark.data["files"])

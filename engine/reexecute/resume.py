@@ -4,32 +4,76 @@ import asyncio
 import collections
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, cast
 
 import attrs
 import trio
 
-from redrive.engine import answers, seal
-from redrive.engine.answers import Answer
-from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.divergence import Stopped
-from redrive.engine.history import Exchange
-from redrive.engine.reads import Kind, Read
-from redrive.engine.reexecute.continued import LOGGED, Continued
-from redrive.engine.reexecute.fixture import lacking_secret, refilled
+from redrive.engine.logs.history import Exchange
+from redrive.engine.logs.recording import Recording
+from redrive.engine.reexecute.offline_answers import lacking_secret, refilled
 from redrive.engine.reexecute.plan import Values
-from redrive.engine.run import ActiveRun
-from redrive.engine.sources.judge import Judge
+from redrive.engine.run import answers, isolation
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.run.journal import Journal
+from redrive.engine.run.reads import Kind, Read
+from redrive.engine.run.source import Admission, Source
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.live import Live
-from redrive.engine.sources.recording import Recording
-from redrive.engine.sources.replay import Replay
-from redrive.engine.sources.source import Admission, Source
+from redrive.engine.sources.replay.source import Replay
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.scheduler import real
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
+from redrive.store.writing.writer import LogWriter
+
+# MERGED: The journal of a run that is being resumed: it passes over whatever the log has already.
+
+# The field by which a source says that it took an event from the log.
+LOGGED = "logged"
+
+
+class ResumeJournal(Journal):
+    def __init__(self, secrets: Secrets, is_past_log: Callable[[], bool]) -> None:
+        super().__init__(secrets)
+        self.last_admission = 0
+        self._is_past_log = is_past_log
+        self._logged: dict[Hashable, collections.deque[int]] = collections.defaultdict(collections.deque)
+
+    def go_on(self, writer: LogWriter, events: Iterable[Event]) -> None:
+        self._take(writer, is_new=False)
+        self._id = writer.id
+        for event in events:
+            # A body's output is not made again.
+            if event.kind in ("spawn", "exit", "choice", "mark") and "call" not in event.data:
+                self._logged[_likeness(event.kind, event.task, event.data)].append(event.seq)
+
+    def mark_resume(self, fields: dict[str, Any]) -> None:
+        super().log("mark", "main", {"type": "resume", **fields})
+        self.commit()
+
+    def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
+        if LOGGED in data:
+            return int(data[LOGGED])
+        seqs = None if "call" in data else self._logged.get(_likeness(kind, task, data))
+        # What was logged before the last admission and has not come again never will.
+        while seqs and seqs[0] < self.last_admission:
+            seqs.popleft()
+        if seqs:
+            return seqs.popleft()
+        is_replayed_read = kind == "read" and not ("value" in data or "error" in data)
+        return -1 if is_replayed_read or not self._is_past_log() else super().log(kind, task, data)
+
+
+def _likeness(kind: str, task: str, data: Mapping[str, Any]) -> Hashable:
+    return kind, task, data.get("type"), data.get("name"), data.get("stream")
+
 
 _STEADY = {"deadline": 1, "time.monotonic": 1, "time.perf_counter": 1}
 _STEADY |= {"time.monotonic_ns": 10**9, "time.perf_counter_ns": 10**9}
@@ -48,7 +92,7 @@ class Resume(Replay):
     def __init__(
         self,
         recording: Recording,
-        judge: Judge,
+        judge: VerdictBuilder,
         unfinished: Mapping[int, Exchange],
         resolved: Mapping[int, Values],
     ) -> None:
@@ -70,7 +114,7 @@ class Resume(Replay):
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
         self._world.attach(run)
-        run.journal = self.journal = Continued(run.secrets, self._is_past_log)
+        run.journal = self.journal = ResumeJournal(run.secrets, self._is_past_log)
         run.labeller = self._label
         run.keeps_sources, run.on_going_live = True, []
 
@@ -91,7 +135,7 @@ class Resume(Replay):
         if self._judge.divergence:
             return run.scheduler.stop(self._judge.divergence)
         try:
-            with seal.sealed_thread(False), acting_as(None):
+            with isolation.sealed_thread(False), acting_as(None):
                 for hook in hooks:
                     hook()
         except OSError as error:
@@ -164,7 +208,7 @@ class Resume(Replay):
         """What the replayed part opened has nothing behind it, and the agent must not take that for news."""
         try:
             yield
-        except seal.Refused as error:
+        except isolation.Refused as error:
             gone = f"{error.what} was open when the run was interrupted, and is gone"
             self._refuse(gone if error.what else str(error))
             raise

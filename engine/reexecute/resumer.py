@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from redrive.engine.answers import Answer
-from redrive.engine.divergence import brief
-from redrive.engine.history import Exchange, exchanges
-from redrive.engine.reexecute.fixture import of_prompts
+from redrive.engine.logs.history import Exchange, exchanges
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program.replay_setup import Options, ReplaySetup
+from redrive.engine.reexecute.offline_answers import of_prompts
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.reexecute.resume import Resume
-from redrive.engine.run import ActiveRun
-from redrive.engine.sources.judge import Judge
-from redrive.engine.sources.recording import Recording
-from redrive.engine.stage import Options, Stage
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.divergence import brief
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
@@ -43,11 +43,11 @@ def resume(
     runs: list[ActiveRun] = []
     writer = store.reopen(id, lambda error: runs[0].journal.fail(error))
     with contextlib.closing(writer), store.open(id) as log:
-        stage = Stage(log, options)
+        stage = ReplaySetup(log, options)
         recording = stage.recording
         unfinished = {each.call.seq: each for each in exchanges(log.events()) if _is_unfinished(each)}
         _check(recording, unfinished, take_over=take_over)
-        judge = Judge(recording, stage.changed, options.ref, strict=False)
+        judge = VerdictBuilder(recording, stage.changed, options.ref, strict=False)
         source = Resume(recording, judge, unfinished, _resolved(unfinished, resolutions, options.ref))
         run = ActiveRun(source, source, stage.secrets, refuse_writes=refuse_writes)
         runs.append(run)

@@ -7,23 +7,23 @@ from typing import Any
 import attrs
 
 from redrive.engine import recorder
-from redrive.engine.answers import Answer
-from redrive.engine.diagnostics import warn
-from redrive.engine.divergence import Diverged
+from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
-from redrive.engine.inputs import changes
-from redrive.engine.reexecute.fixture import of_prompts
-from redrive.engine.reexecute.plan import Plan
+from redrive.engine.program.replay_setup import Options, ReplaySetup
+from redrive.engine.reexecute.offline_answers import of_prompts
+from redrive.engine.reexecute.plan import RerunPlan
 from redrive.engine.reexecute.rerun import Rerun
-from redrive.engine.run import ActiveRun
-from redrive.engine.secrets.rescan import clear_in
-from redrive.engine.sources.judge import Judge
-from redrive.engine.stage import Options, Stage
-from redrive.store import marks
-from redrive.store.amending import events_named
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.diagnostics import warn
+from redrive.engine.run.divergence import Diverged
+from redrive.engine.secrets.logged.rescan import clear_in
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.store.disk import marks
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 from redrive.store.runs import Store
+from redrive.store.writing.amending import events_named
 
 
 @attrs.frozen
@@ -36,15 +36,15 @@ class Made:
     is_edited: bool
 
 
-def rerun(log: Log, options: Options, plan: Plan, store: Store, id: str | None) -> Made:
+def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | None) -> Made:
     """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
-    stage = Stage(log, attrs.evolve(options, todays_variables=True))
+    stage = ReplaySetup(log, attrs.evolve(options, todays_variables=True))
     if flaw := next((each for each in stage.recording.flaws if each.seq < plan.at), None):
         raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.data['text']}.")
     if signal := next((each for each in stage.recording.signals if each.seq < plan.at), None):
         what = "its client left" if "cancel" in signal.data else "it got a signal"
         raise RedriveError(f"Run {log.id} cannot be forked after event {signal.seq}, where {what}.")
-    source = Rerun(stage, plan, Judge(stage.recording, stage.changed, options.ref, strict=False))
+    source = Rerun(stage, plan, VerdictBuilder(stage.recording, stage.changed, options.ref, strict=False))
     run = ActiveRun(source, source, stage.secrets, refuse_writes=True)
     writer = store.create(id, run.journal.fail)
     try:
@@ -75,7 +75,7 @@ def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[st
     return f"run {log.id} holds a credential in clear, in {events_named(seqs)}. To take it out: {fix}"
 
 
-def _start(run: ActiveRun, stage: Stage, plan: Plan, store: Store) -> dict[str, Any]:
+def _start(run: ActiveRun, stage: ReplaySetup, plan: RerunPlan, store: Store) -> dict[str, Any]:
     log = stage.recording.log
     old, entry = log.start.data, log.start.data["entry"]
     run.sources.go_on_from(stage.folder)
@@ -93,7 +93,7 @@ def assumptions(source: Rerun) -> list[str]:
     return [*source.labels.not_sent, *(f"Assumed: {text}" for text in assumed)]
 
 
-def _notes(run: ActiveRun, stage: Stage, source: Rerun, at: int) -> Iterator[str]:
+def _notes(run: ActiveRun, stage: ReplaySetup, source: Rerun, at: int) -> Iterator[str]:
     if changed := [*stage.changed, *source.reads.changed_files]:
         yield f"Changed since the recording: {', '.join(changed)}"
     yield from changes.notes(stage.recording, stage.folder, before=at)

@@ -8,9 +8,11 @@ import json
 import re
 from collections.abc import Iterator
 
-from redrive.engine.secrets import base64_text, detector, fields, packed
-from redrive.engine.secrets.known import spell, to_bytes
-from redrive.engine.secrets.lazily import compiled
+from redrive.engine.secrets import base64_text
+from redrive.engine.secrets.detection import detector, fields
+from redrive.engine.secrets.known_secrets import spell, to_bytes
+from redrive.engine.secrets.lazy_patterns import compiled
+from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
 from redrive.engine.secrets.register import Register
 
@@ -40,7 +42,7 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
     both = opened(one), opened(other)
     has_hidden = both[0].count(START) > one.count(START) or both[1].count(START) > other.count(START)
     # Short data is not compressed at all, so its placeholder may be in plain sight.
-    is_packed = START in both[0] + both[1] and packed.may_hold(one)
+    is_packed = START in both[0] + both[1] and unpacking.may_hold(one)
     return (has_hidden or is_packed) and _fits(register, *both)
 
 
@@ -56,7 +58,7 @@ def _without_served(register: Register, recorded: bytes, now: bytes) -> tuple[by
 
 
 def may_have_placeholder(data: bytes) -> bool:
-    return any(map(data.__contains__, _STARTS)) or packed.may_hold(data)
+    return any(map(data.__contains__, _STARTS)) or unpacking.may_hold(data)
 
 
 def has_placeholder(data: bytes) -> bool:
@@ -74,7 +76,7 @@ def opened(data: bytes, depth: int = 0) -> bytes:
     """Decoded and unpacked, since the log's copy was encoded by us and the replay's by the agent."""
     if depth > 4:
         return data
-    if (parts := packed.contents(data)) is not None:
+    if (parts := unpacking.contents(data)) is not None:
         data = b"\0".join(parts)
     odd = detector.odd_words(data, detector.long_words(data))
     return base64_text.rewrite(data, odd, lambda plain: opened(plain, depth + 1), encode=False)

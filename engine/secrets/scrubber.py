@@ -9,19 +9,39 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import AnyStr, cast
+from typing import Any, AnyStr, cast
 
-from redrive.engine.secrets import base64_text, comparing, detector, fields, names, packed, values, variables
-from redrive.engine.secrets.compression import Unsearchable
-from redrive.engine.secrets.fields import Found
-from redrive.engine.secrets.known import SHORTEST_AS_WORD, Spellings, spell, to_bytes
-from redrive.engine.secrets.late import Late
-from redrive.engine.secrets.names import Strength, strength
+from redrive.engine.secrets import base64_text, comparing
+from redrive.engine.secrets.detection import detector, fields, names, values, variables
+from redrive.engine.secrets.detection.fields import Found
+from redrive.engine.secrets.detection.names import Strength, strength
+from redrive.engine.secrets.detection.values import SHORTEST
+from redrive.engine.secrets.known_secrets import SHORTEST_AS_WORD, KnownSecrets, spell, to_bytes
+from redrive.engine.secrets.packed import unpacking
+from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
 from redrive.engine.secrets.register import Register
-from redrive.engine.secrets.values import SHORTEST
 from redrive.store import codec
 from redrive.store.events import Encoded
+
+# MERGED: What a run has learned, and has yet to look for in the events that it logged before.
+
+
+class Late:
+    """The secrets that a run has learned. What it logged before may hold them."""
+
+    def __init__(self) -> None:
+        self._seen: set[bytes] = set()
+        # Each spelling and its placeholder, in the order that they came.
+        self.learned: list[tuple[bytes, bytes]] = []
+        # By event: what takes the place of a piece whose last few bytes turned out to begin a secret.
+        self.revisions: dict[int, dict[str, Any]] = {}
+
+    def add(self, spelling: bytes, placeholder: bytes) -> None:
+        if len(spelling) >= SHORTEST_AS_WORD and spelling not in self._seen:
+            self._seen.add(spelling)
+            self.learned.append((spelling, placeholder))
+
 
 # A dict key under which an adapter puts what it knows to be a credential, however short.
 MARKED = "$credential"
@@ -41,7 +61,7 @@ class Secrets:
     def __init__(self, patterns: Iterable[str] = (), register: Register | None = None) -> None:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
         self.register = register or Register()
-        self._spellings, self._in_base64 = Spellings(), Spellings()
+        self._spellings, self._in_base64 = KnownSecrets(), KnownSecrets()
         # Passwords that are plain words. They are replaced only as the whole of a value.
         self._words: set[bytes] = set()
         # Is given every spelling as it is learned, so that the journal can look for it in what it has logged.
@@ -172,7 +192,7 @@ class Secrets:
                 self._words.add(value)
             return placeholder
 
-    def _add(self, spellings: Spellings, spelling: bytes, placeholder: bytes) -> None:
+    def _add(self, spellings: KnownSecrets, spelling: bytes, placeholder: bytes) -> None:
         with self._lock:
             spellings.add(spelling, placeholder)
             self.late.add(spelling, placeholder)
@@ -221,7 +241,7 @@ class Secrets:
             return True
         if (words := detector.long_words(encoded)) and detector.has_odd_word(encoded, words):
             return True
-        return self._has_known(encoded, words) or self._has_word(encoded) or packed.may_hold(encoded)
+        return self._has_known(encoded, words) or self._has_word(encoded) or unpacking.may_hold(encoded)
 
     def _has_known(self, data: bytes, words: detector.Words) -> bool:
         if not self.register.names:
@@ -251,7 +271,7 @@ class Secrets:
         # Searched as one text, since a secret may be spread over several, as a key is over its lines.
         joined = b"\n".join([to_bytes("\n".join(texts)), *blobs])
         has_text = bool(self._patterns) or self._scrub(joined, is_logged=False, is_text=True) != joined
-        has_text = has_text or any(map(packed.may_hold, blobs))
+        has_text = has_text or any(map(unpacking.may_hold, blobs))
         is_named = MARKED in keys or encoded.find(_TYPED_SECRET) >= 0 or any(map(_may_name_a_secret, keys))
         if not (has_text or is_named or self._has_word(joined)):
             return encoded
@@ -291,8 +311,8 @@ class Secrets:
         if len(data) < SHORTEST_AS_WORD and not self._patterns:
             return data
         inner = functools.partial(self._scrub, depth=depth + 1, is_logged=is_logged)
-        if not is_text and packed.may_hold(data):
-            data = packed.rewrite(data, functools.partial(self._scrub, depth=depth, is_logged=is_logged))
+        if not is_text and unpacking.may_hold(data):
+            data = unpacking.rewrite(data, functools.partial(self._scrub, depth=depth, is_logged=is_logged))
         original, known, words = data, len(self.register.names), detector.long_words(data)
         # Known ones first, or a rule could take half of one and leave the rest.
         if (has_known := self._has_known(data, words)) and (
@@ -426,7 +446,7 @@ def _text_in_base64(value: bytes) -> bytes | None:
 def _with_placeholders(data: bytes, change: Callable[[bytes], bytes], depth: int = 0) -> bytes:
     """With each placeholder changed, those that are packed or in base64 too."""
     with contextlib.suppress(Unsearchable):
-        data = packed.rewrite(data, lambda part: _with_placeholders(part, change, depth))
+        data = unpacking.rewrite(data, lambda part: _with_placeholders(part, change, depth))
     if depth < _DEEPEST:
         odd = detector.odd_words(data, detector.long_words(data))
         data = base64_text.rewrite(data, odd, lambda plain: _with_placeholders(plain, change, depth + 1))

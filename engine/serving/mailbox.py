@@ -8,8 +8,8 @@ from typing import Any
 
 import trio
 
-from redrive.engine.calls import begin
-from redrive.engine.serving.bell import Bell
+from redrive.engine.run.calls import begin
+from redrive.engine.serving.notifier import Notifier
 from redrive.store.errors import Disconnected, RedriveError
 
 MAILBOX: contextvars.ContextVar["Mailbox"] = contextvars.ContextVar("redrive.mailbox")
@@ -20,7 +20,7 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._messages: dict[str, collections.deque[Any]] = collections.defaultdict(collections.deque)
-        self._bell = Bell()
+        self._bell = Notifier()
         self._is_closed = False
         # Told when the agent asks for a message that has not come.
         self.on_wait: Callable[[], None] = lambda: None

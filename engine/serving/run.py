@@ -1,23 +1,156 @@
 """A run whose log is written on other threads, and which may be a guest on its caller's loop."""
 
-from collections.abc import Callable, Mapping
+import enum
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import trio
 
-from redrive.engine import recorder, strays
-from redrive.engine.calls import Call
-from redrive.engine.run import ActiveRun
-from redrive.engine.serving.bell import Bell
-from redrive.engine.serving.preamble import preamble
-from redrive.engine.serving.source import Served
-from redrive.engine.sources.source import Admission
+from redrive.engine import recorder
+from redrive.engine.program import process_state
+from redrive.engine.run import unlogged_work
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.project import KeptSources, loaded_files
+from redrive.engine.run.source import Admission
+from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.serving.notifier import Notifier
+from redrive.engine.sources.live import Live
 from redrive.scheduler.policies.first_come import FirstCome
-from redrive.scheduler.runtimes.asyncio_host import AsyncioGuest
-from redrive.scheduler.runtimes.guest import Root
-from redrive.scheduler.runtimes.trio_host import TrioGuest
+from redrive.scheduler.runtimes.asyncio.host import AsyncioGuest
+from redrive.scheduler.runtimes.loop import Loop, Root
+from redrive.scheduler.runtimes.trio.host import TrioGuest
+from redrive.scheduler.stacks import adopted
 from redrive.scheduler.task import Task, here
-from redrive.store.background import BackgroundWriter
+from redrive.store.writing.background import BackgroundWriter
+
+# MERGED: The real world, as a run in a server hears it: its disk is waited for, and its client may leave.
+
+
+class _Client(enum.Enum):
+    THERE = enum.auto()
+    # From here until GONE no write begins, or one after another could put off the news for ever.
+    LEAVING = enum.auto()
+    ADMITTED = enum.auto()
+    # The agent has been told, and has yet to pass that on to its calls.
+    TOLD = enum.auto()
+    GONE = enum.auto()
+
+
+class Served(Live):
+    _run: "ServedRun"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._client = _Client.THERE
+        self._when_gone: Callable[[], None] = lambda: None
+        self._unbegun: set[Call] = set()
+        self._bell = Notifier()
+
+    def disconnect(self, when_gone: Callable[[], None]) -> None:
+        """From any thread. The agent is told once no write is under way, so that none is left in doubt."""
+        if self._client is _Client.THERE:
+            self._when_gone, self._client = when_gone, _Client.LEAVING
+            self._run.scheduler.poke()
+
+    def perform(self, call: Call, body: Body) -> None:
+        super().perform(call, self._secured(call, body))
+
+    def perform_at_once(self, call: Call, body: Body) -> bool:
+        super().perform_at_once(call, self._secured(call, body))
+        if call.effect == "write":
+            self._run.journal.commit()
+        return True
+
+    def _secured(self, call: Call, body: Body) -> Body:
+        """A body that is not async holds up the loop, recorded or not, and so does its commit."""
+
+        def secured() -> Any:
+            self._run.journal.commit()
+            self._run.refuse_if_unlogged(call)
+            return body()
+
+        return secured if call.effect == "write" else body
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        if call.effect != "write":
+            return await super().aperform(call, body, loop)
+
+        async def in_its_turn() -> Any:
+            self._run.refuse_if_unlogged(call)
+            self._unbegun.add(call)
+            try:
+                await self._bell.until(lambda: self._client in (_Client.THERE, _Client.GONE))
+            finally:
+                self._unbegun.remove(call)
+            return await body()
+
+        # Unrecorded, no other task of the agent would run before the body, or after one that never waits.
+        with loop.standing_still():
+            await self._run.on_disk()
+        if is_answered := await super().aperform(call, in_its_turn, loop):
+            with loop.standing_still():
+                await self._run.on_disk()
+        return is_answered
+
+    def next_admission(self, busy: bool) -> Admission | None:
+        if self._client is _Client.TOLD and not busy:
+            self._be_gone()
+        elif self._client is _Client.LEAVING and not self._is_writing():
+            self._client, main = _Client.ADMITTED, self._run.scheduler.main
+            return Admission("wake", main.task, {"cancel": True}, lambda: main.handle(self._tell))
+        return super().next_admission(busy)
+
+    def _is_writing(self) -> bool:
+        return any(call.effect == "write" and call not in self._unbegun for call in list(self._pending))
+
+    def _tell(self) -> None:
+        self._client = _Client.TOLD
+        self._run.scheduler.on_disconnect()
+
+    def _be_gone(self) -> None:
+        self._client = _Client.GONE
+        self._bell.ring()
+        self._when_gone()
+
+    def is_overdue(self) -> bool:
+        """On a busy loop everything is late, and that is no sign of a busy agent."""
+        return self._run.scheduler.spins > 0 and (self._client is _Client.LEAVING or super().is_overdue())
+
+    def _stuck(self, now: float) -> None:
+        """It may well be waiting for its host."""
+
+    def ended(self, data: Any, error: BaseException | None) -> None:
+        super().ended(data, error)
+        self._be_gone()
+
+
+# MERGED: What the runs of one server all begin with. Finding it takes longer than most of a run's logging.
+
+
+@attrs.frozen
+class Preamble:
+    secrets: Secrets
+    modules: frozenset[str]
+    start: dict[str, Any]
+
+
+def preamble(patterns: Sequence[str]) -> Preamble:
+    variables = tuple(vars(os.environ)["_data"].items())
+    return _find(tuple(patterns), os.getcwd(), len(sys.modules), adopted(), variables)
+
+
+@functools.lru_cache(4)
+def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
+    secrets, files = Secrets(patterns), loaded_files()
+    secrets.learn_environment(process_state.environment())
+    secrets.learn_dotenv()
+    start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
+    return Preamble(secrets, frozenset(files), start)
 
 
 class ServedRun(ActiveRun):
@@ -43,7 +176,7 @@ class ServedRun(ActiveRun):
         """Starts the agent on the calling thread's loop, and comes back at once."""
         host, main = (here.task, here.thread), self.scheduler.main
         here.task, main.is_guest = None, True
-        strays.BEGUN_BY.set(self.remains)
+        unlogged_work.BEGUN_BY.set(self.remains)
         try:
             self.scheduler.begin()
             main.loop = guest = TrioGuest() if trio.lowlevel.in_trio_task() else AsyncioGuest()
@@ -52,7 +185,7 @@ class ServedRun(ActiveRun):
             (here.task, here.thread), main.is_away = host, True
 
     async def on_disk(self) -> None:
-        bell, done = Bell(), list[None]()
+        bell, done = Notifier(), list[None]()
 
         def tell() -> None:
             done.append(None)

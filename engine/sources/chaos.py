@@ -4,9 +4,9 @@ import math
 import random
 from collections.abc import Sequence
 
-from redrive.engine.calls import Call
-from redrive.engine.run import ActiveRun
-from redrive.engine.sites import Site
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import Call
+from redrive.engine.run.sites import Site
 from redrive.engine.sources.live import Live
 from redrive.scheduler import real
 from redrive.scheduler.policies.at_random import AtRandom

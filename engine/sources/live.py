@@ -5,15 +5,15 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from redrive.engine.answers import Answer
-from redrive.engine.calls import AsyncBody, Body, Call
-from redrive.engine.diagnostics import warn
-from redrive.engine.output import Writer
-from redrive.engine.reads import Read
-from redrive.engine.run import ActiveRun
-from redrive.engine.shared_results import may_be_shared
-from redrive.engine.sites import Site
-from redrive.engine.sources.source import Admission
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.diagnostics import warn
+from redrive.engine.run.output import Printer
+from redrive.engine.run.reads import Read
+from redrive.engine.run.shared_results import may_be_shared
+from redrive.engine.run.sites import Site
+from redrive.engine.run.source import Admission
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
 from redrive.scheduler.overstays import leave_body
@@ -180,7 +180,7 @@ class Live:
     def about_to_print(self) -> None:
         pass
 
-    def printed(self, writer: Writer, text: str) -> None:
+    def printed(self, writer: Printer, text: str) -> None:
         pass
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:

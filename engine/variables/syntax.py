@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 
-from redrive.engine import project
+from redrive.engine.run import project
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
-from redrive.engine import project
+from redrive.engine.run import project
 from redrive.engine.variables import syntax
 from redrive.engine.variables.conditions import Condition, Scene
 from redrive.engine.variables.syntax import Comprehension, Function, Loop, Module, Unknown, is_load, name_of

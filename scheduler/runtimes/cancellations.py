@@ -4,7 +4,8 @@ import asyncio
 
 import outcome
 
-from redrive.scheduler.runtimes import asyncio_tasks, trio_tasks
+from redrive.scheduler.runtimes.asyncio import tasks as asyncio_tasks
+from redrive.scheduler.runtimes.trio import tasks as trio_tasks
 
 
 def cancellation_of(waiter: object) -> BaseException | None:

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from redrive.store.system import IS_WINDOWS, USE_WSL
 
 if TYPE_CHECKING:
-    from redrive._api import areplay, load, record, replay
+    from redrive._api.debug import debug
+    from redrive._api.explore import explore
+    from redrive._api.record import stats
+    from redrive._api.rerun import fork, rerun
+    from redrive._api.resume import resume
+    from redrive._api.runs import areplay, load, record, replay
+    from redrive._api.serve import arecord, start
     from redrive._compare.comparison import compare
-    from redrive._debugging import debug
-    from redrive._exploring import explore
-    from redrive._recording import stats
-    from redrive._reexecuting import fork, rerun
-    from redrive._resuming import resume
-    from redrive._serving import arecord, start
-    from redrive.engine.diagnostics import add_run_context
-    from redrive.engine.divergence import Diverged
-    from redrive.engine.history import Run
-    from redrive.engine.reads import value
-    from redrive.engine.resources import resource
+    from redrive.engine.logs.history import Run
+    from redrive.engine.run.diagnostics import add_run_context
+    from redrive.engine.run.divergence import Diverged
+    from redrive.engine.run.reads import value
     from redrive.engine.serving.mailbox import receive
-    from redrive.engine.tools import idempotency_key, model, step, tag, tool
+    from redrive.engine.tools.decorators import idempotency_key, model, step, tag, tool
+    from redrive.engine.tools.resources import resource
     from redrive.store.codec import register
     from redrive.store.errors import Disconnected, RedriveError
 
@@ -57,21 +57,21 @@ __all__ = [
 
 # Loaded on first use, so that the command line can restart itself before it pays for any import.
 _HOMES = {
-    "_api": "areplay load record replay",
+    "_api.runs": "areplay load record replay",
     "_compare.comparison": "compare",
-    "_debugging": "debug",
-    "_exploring": "explore",
-    "_recording": "stats",
-    "_reexecuting": "fork rerun",
-    "_resuming": "resume",
-    "_serving": "arecord start",
-    "engine.diagnostics": "add_run_context",
-    "engine.divergence": "Diverged",
-    "engine.history": "Run",
-    "engine.reads": "value",
-    "engine.resources": "resource",
+    "_api.debug": "debug",
+    "_api.explore": "explore",
+    "_api.record": "stats",
+    "_api.rerun": "fork rerun",
+    "_api.resume": "resume",
+    "_api.serve": "arecord start",
+    "engine.run.diagnostics": "add_run_context",
+    "engine.run.divergence": "Diverged",
+    "engine.logs.history": "Run",
+    "engine.run.reads": "value",
+    "engine.tools.resources": "resource",
     "engine.serving.mailbox": "receive",
-    "engine.tools": "idempotency_key model step tag tool",
+    "engine.tools.decorators": "idempotency_key model step tag tool",
     "store.codec": "register",
     "store.errors": "Disconnected RedriveError",
 }

@@ -6,9 +6,8 @@ from redrive.store.codec.encoder import already_encoded, encode, encode_result, 
 from redrive.store.codec.json_form import to_json
 from redrive.store.codec.pydantic_types import SECRET
 from redrive.store.codec.registry import register
-from redrive.store.codec.rewriting import blank_error, rewrite
 from redrive.store.codec.stand_ins import Owner, as_owner, by_type, left_out
-from redrive.store.codec.texts import only_text, texts_in
+from redrive.store.codec.strings import blank_error, only_text, rewrite, texts_in
 from redrive.store.codec.wire import Undecodable, Unencodable
 
 __all__ = [

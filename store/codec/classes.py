@@ -7,6 +7,7 @@ import weakref
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+from redrive.store.codec.own_classes import LOGGED_NAMES, REAL_NAMES
 from redrive.store.codec.wire import Undecodable
 
 _IMMUTABLE_TYPE = 1 << 8
@@ -20,7 +21,8 @@ class NoSuchClass(Exception):
 
 
 def name_of(cls: Any) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    return LOGGED_NAMES.get(name, name)
 
 
 def dotted(name: str) -> str:
@@ -30,7 +32,7 @@ def dotted(name: str) -> str:
 
 def in_module(name: str) -> Any:
     """What a loaded module holds under this name, or None."""
-    module, _, qualname = name.partition(":")
+    module, _, qualname = REAL_NAMES.get(name, name).partition(":")
     found: Any = sys.modules.get(module)
     for part in qualname.split("."):
         if not issubclass(type(found), (ModuleType, type)):
@@ -47,7 +49,7 @@ def note_seen(name: str, cls: type) -> None:
 
 def import_home(name: str) -> None:
     """Import the module of the class `name`, if there is such a module."""
-    module = name.partition(":")[0]
+    module = REAL_NAMES.get(name, name).partition(":")[0]
     # Importing a package's __main__ would run its program.
     if module in sys.modules or module.rpartition(".")[2] == "__main__":
         return

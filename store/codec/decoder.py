@@ -2,16 +2,7 @@
 
 from typing import Any
 
-from redrive.store.codec import (
-    classes,
-    containers,
-    numpy_types,
-    objects,
-    pydantic_types,
-    registry,
-    scalars,
-    sets,
-)
+from redrive.store.codec import classes, containers, numpy_types, objects, pydantic_types, registry, scalars
 from redrive.store.codec.exceptions import read_exception
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.sizes import plain_size
@@ -55,7 +46,7 @@ def _read_registered(reader: Reader, node: Node) -> object:
 _KINDS: dict[str, Read] = {
     **scalars.READERS,
     **containers.READERS,
-    **sets.READERS,
+    **containers.SET_READERS,
     **objects.READERS,
     **pydantic_types.READERS,
     **numpy_types.READERS,

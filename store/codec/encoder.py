@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars, sets
+from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars
 from redrive.store.codec.exceptions import write_exception
 from redrive.store.codec.parts import extend
 from redrive.store.codec.sizes import plain_size
@@ -12,7 +12,7 @@ from redrive.store.codec.wire import Node, Tree, Unencodable, dump, load
 from redrive.store.codec.writer import NOTHING, Describe, Instead, Refused, Substitute, Write, Writer
 from redrive.store.events import Encoded
 
-_EXACT = scalars.WRITERS | containers.WRITERS | sets.WRITERS
+_EXACT = scalars.WRITERS | containers.WRITERS | containers.SET_WRITERS
 
 
 def encode(

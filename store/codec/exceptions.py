@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from redrive.store.codec import classes, validation_errors
+from redrive.store.codec import classes, pydantic_types
 from redrive.store.codec.objects import restore, slots, state
 from redrive.store.codec.reader import Reader
 from redrive.store.codec.stand_ins import error_class
@@ -36,8 +36,8 @@ def _attributes(error: BaseException) -> dict[str, Any]:
         found.pop("obj", None)  # Python adds it for its spelling hints, and it may be the whole program.
     if isinstance(error, BlockingIOError) and hasattr(error, "characters_written"):
         found["characters_written"] = error.characters_written
-    if validation_errors.is_one(cls):
-        found |= validation_errors.attributes(error)
+    if pydantic_types.is_one(cls):
+        found |= pydantic_types.attributes(error)
     return found
 
 
@@ -62,8 +62,8 @@ def write_exception(writer: Writer, error: BaseException) -> Node:
 def _build(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Any:
     attributes = dict(attributes)
     base = classes.native_base(cls)
-    if validation_errors.is_one(cls):
-        error = validation_errors.build(cls, attributes)
+    if pydantic_types.is_one(cls):
+        error = pydantic_types.build(cls, attributes)
     elif issubclass(cls, BaseExceptionGroup):
         members = [
             item if isinstance(item, BaseException) else Exception(item)

@@ -1,15 +1,78 @@
 """pydantic's models, secrets and URLs. Nothing here imports pydantic unless a value of its is at hand."""
 
+import contextlib
+import functools
+import operator
+import types
+import typing
 from typing import Any
 
 import attrs
 
-from redrive.store.codec import generics
-from redrive.store.codec.classes import derives_from
+from redrive.store.codec.classes import derives_from, name_of
 from redrive.store.codec.objects import cached, derived, restore
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
+
+# MERGED: The type arguments of a generic pydantic model, such as the `list[int]` of `Page[list[int]]`.
+
+
+def arguments(cls: Any) -> list[Any]:
+    return [_describe(argument) for argument in cls.__pydantic_generic_metadata__["args"]]
+
+
+def _describe(hint: Any) -> Any:
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if generic := getattr(hint, "__pydantic_generic_metadata__", None):
+        origin, args = generic["origin"], generic["args"]
+    if hint is None or hint is type(None):
+        return None
+    if hint is ...:
+        return "..."
+    if origin is typing.Annotated:
+        return _describe(args[0])
+    if origin is typing.Literal:
+        return ["literal", *(arg if type(arg) in (str, int, bool) else None for arg in args)]
+    if origin in (typing.Union, types.UnionType):
+        return ["union", *map(_describe, args)]
+    if isinstance(origin, type):
+        return [name_of(origin), *map(_describe, args)]
+    return name_of(hint) if isinstance(hint, type) else "?"
+
+
+def _resolve(reader: Reader, description: Any) -> Any:
+    if description is None:
+        return None
+    if description == "...":
+        return ...
+    if isinstance(description, str):
+        if ":" not in description or (cls := reader.lookup(description)) is None:
+            raise LookupError(description)
+        return cls
+    head, *rest = description
+    if head == "literal":
+        return operator.getitem(typing.cast(Any, typing.Literal), tuple(rest))
+    args = tuple(_resolve(reader, item) for item in rest)
+    if head == "union":
+        return functools.reduce(operator.or_, args)
+    return _resolve(reader, head)[args] if args else _resolve(reader, head)
+
+
+def parametrise(reader: Reader, origin: Any, described: list[Any]) -> Any:
+    """`origin[...]`, or failing that `origin`, whose instances pydantic counts as equal all the same."""
+    for cls in reversed(type.__subclasses__(origin)):
+        generic = vars(cls).get("__pydantic_generic_metadata__", {})
+        if generic.get("origin") is origin and arguments(cls) == described:
+            return cls
+    # Making a class runs the hooks of its bases, which looking at a log must not.
+    if not reader.imports:
+        return origin
+    try:
+        return origin[tuple(_resolve(reader, item) for item in described)]
+    except (LookupError, TypeError):
+        return origin
+
 
 # The kind of a SecretStr or SecretBytes. Bytes in which this does not occur hold neither.
 SECRET = "pydantic-secret"
@@ -40,7 +103,7 @@ def _write_model(writer: Writer, value: Any) -> Node:
     generic = cls.__pydantic_generic_metadata__
     if generic["origin"] is None:
         return writer.node("model", cls, body, writer.mapping(fields), detail)
-    detail["args"] = generics.arguments(cls)
+    detail["args"] = arguments(cls)
     writer.has_live = True
     return attrs.evolve(
         writer.node("model", generic["origin"], body, writer.mapping(fields), detail), live=cls
@@ -50,7 +113,7 @@ def _write_model(writer: Writer, value: Any) -> Node:
 def _read_model(reader: Reader, node: Node) -> Any:
     cls = reader.find(node, is_model)
     if "args" in node.detail and node.live is None:
-        cls = generics.parametrise(reader, cls, node.detail["args"])
+        cls = parametrise(reader, cls, node.detail["args"])
     fields = reader.read(node.fields)
     extra, private, others = (None if tree is None else reader.mapping(tree) for tree in node.body)
     given = set(node.detail["set"])
@@ -120,3 +183,43 @@ def choose(cls: type) -> Write | None:
 
 
 READERS: dict[str, Read] = {"model": _read_model, SECRET: _read_secret, "url": _read_url}
+
+
+# MERGED: pydantic's ValidationError, which keeps its state in native code.
+
+
+def is_one(cls: type) -> bool:
+    return derives_from(cls, "pydantic_core", "ValidationError")
+
+
+def attributes(error: Any) -> dict[str, Any]:
+    return {
+        "title": error.title,
+        "errors": error.errors(include_url=False),
+        "hide_input": "input_value=" not in str(error),
+    }
+
+
+def build(cls: Any, attributes: dict[str, Any]) -> Any:
+    """Make the error, taking from `attributes` what the function of that name put there."""
+    errors = attributes.pop("errors")
+    # Some messages are worded for JSON input ("a valid array"), and the error does not say which it had.
+    for_json = any(
+        not _is_standard(cls, line, "python") and _is_standard(cls, line, "json") for line in errors
+    )
+    input_type = "json" if for_json else "python"
+    lines = [line if _is_standard(cls, line, input_type) else _custom(line) for line in errors]
+    return cls.from_exception_data(attributes.pop("title"), lines, input_type, attributes.pop("hide_input"))
+
+
+def _is_standard(cls: Any, line: dict[str, Any], input_type: str) -> bool:
+    """Whether pydantic knows this type of error, and words it as it was logged."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return bool(cls.from_exception_data("", [line], input_type).errors()[0]["msg"] == line["msg"])
+    return False
+
+
+def _custom(line: dict[str, Any]) -> dict[str, Any]:
+    from pydantic_core import PydanticCustomError
+
+    return line | {"type": PydanticCustomError(line["type"], line["msg"], line.get("ctx"))}

@@ -1,17 +1,61 @@
 """The standard library's values that hold no other value."""
 
+import contextlib
 import datetime as dt
 import decimal
 import fractions
+import importlib
 import pathlib
 import uuid
 import zoneinfo
 from typing import Any
 
-from redrive.store.codec import zones
+from redrive.store.codec import classes
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
+
+# MERGED: The time zones of dateutil and pydantic, each as what it takes to make it again.
+
+
+def describe(zone: dt.tzinfo) -> list[Any] | None:
+    """None unless a zone that is equal, and prints the same, can be made from it."""
+    module, _, name = classes.name_of(type(zone)).partition(":")
+    is_dateutils = module.startswith("dateutil.")
+    described: list[Any]
+    if is_dateutils and name == "tzfile":
+        # Older releases have no `key`, and print the path of the file.
+        path = repr(zone).removeprefix("tzfile('").removesuffix("')")
+        described = ["gettz", getattr(zone, "key", None) or path.rpartition("zoneinfo/")[2]]
+    elif is_dateutils and name == "tzoffset":
+        described = [name, zone.tzname(None), _seconds(zone)]
+    elif is_dateutils and name in ("tzutc", "tzlocal"):
+        described = [name]
+    elif module.startswith("pydantic_core") and name == "TzInfo":
+        described = [name, _seconds(zone)]
+    else:
+        return None
+    made = make(described)
+    return described if made is zone or (made == zone and repr(made) == repr(zone)) else None
+
+
+def _seconds(zone: dt.tzinfo) -> int:
+    return int((zone.utcoffset(None) or dt.timedelta()).total_seconds())
+
+
+def make(described: list[Any]) -> Any:
+    """None if this machine lacks the package or the zone."""
+    with contextlib.suppress(ImportError, TypeError, ValueError):
+        match described:
+            case ["TzInfo", int(seconds)]:
+                return importlib.import_module("pydantic_core").TzInfo(seconds)
+            # It would also take the path of any file.
+            case ["gettz", str(key)] if key[:1].isalpha() and ".." not in key:
+                return importlib.import_module("dateutil.tz").gettz(key)
+            case ["tzoffset" | "tzutc" | "tzlocal" as name, *args]:
+                return getattr(importlib.import_module("dateutil.tz"), name)(*args)
+    return None
+
 
 _MAX_FRACTION_BITS = 1 << 18
 _PATHS: dict[str, type[pathlib.PurePath]] = {
@@ -30,7 +74,7 @@ def _write_moment(writer: Writer, value: dt.datetime | dt.time) -> Node:
     elif isinstance(zone, dt.timezone) and str(zone) != str(dt.timezone(zone.utcoffset(None))):
         detail["name"] = zone.tzname(None)
     elif writer.is_result and zone is not None and not isinstance(zone, dt.timezone):
-        if described := zones.describe(zone):
+        if described := describe(zone):
             detail["made"] = described
         else:
             writer.lose(f"its time zone, {type(zone).__name__}, is logged as a fixed offset")
@@ -50,7 +94,7 @@ def _read_moment(reader: Reader, node: Node) -> dt.datetime | dt.time:
     elif "name" in node.detail:
         zone = dt.timezone(value.utcoffset() or dt.timedelta(), node.detail["name"])
     elif "made" in node.detail and reader.imports:
-        zone = zones.make(node.detail["made"]) or zone
+        zone = make(node.detail["made"]) or zone
     return value.replace(tzinfo=zone, fold=node.detail.get("fold", 0))
 
 

@@ -52,7 +52,7 @@ def plain_size(value: Any) -> int | None:
 
 
 def has_room(size: int) -> bool:
-    from redrive.store.headroom import headroom
+    from redrive.store.codec.headroom import headroom
 
     return headroom() >= size
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from redrive.adapters.providers import change_request, describe, is_model_call, runs_remote_tools
-from redrive.engine.model_effects import effect_at_provider
+from redrive.engine.events.effects import effect_at_provider
 
 TRAFFIC = Path(__file__).resolve().parents[2].parent / "shared" / "traffic"
 KEYS = {

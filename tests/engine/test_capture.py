@@ -305,7 +305,7 @@ def test_a_replay_sizes_its_pools_by_the_recordings_processors(project):
 
 def test_a_frameworks_tool_may_return_what_only_prints(project):
     code = """
-        from redrive.engine.dispatch import tool_call
+        from redrive.engine.tools.dispatch import tool_call
         with tool_call("search", "write", dict) as call:
             found = call.ask(lambda: {"rows": [object(), 1]})
         print(found, found["rows"][0])

@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from redrive.engine.parameters import Parameters
+from redrive.engine.tools.decorators import Parameters
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from redrive.engine.guard import calling
+from redrive.engine.processes import calling
 
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/a", "link", "link/a", "new", "new/a", "d/../b"]
 

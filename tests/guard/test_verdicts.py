@@ -485,7 +485,7 @@ def test_a_live_write_stays_guarded_if_its_trial_replay_cannot_load(project):
         "host.py",
         """
         import os, native, redrive
-        from redrive.engine import entry
+        from redrive.engine.program import entry
         from redrive.engine.guard import client
         save = redrive.tool(lambda: None, name="save")
         def agent():

@@ -6,8 +6,8 @@ import attrs
 import pytest
 
 import redrive as library
+from redrive.store.disk.state import read_state, write_state
 from redrive.store.runs import Store
-from redrive.store.state import read_state, write_state
 from support.exports import redrive
 
 

@@ -8,7 +8,8 @@ import pytest
 import trio
 
 import redrive as library
-from redrive.store import folders, roll
+from redrive.store.disk import folders
+from redrive.store.index import sync
 
 WHO = "customer=zofia-nowak"
 
@@ -136,7 +137,7 @@ def test_an_interrupted_erase_can_be_repeated(shelf, family, monkeypatch):
 
 
 def test_an_index_whose_damage_raises_no_error_hides_no_run(shelf, monkeypatch):
-    monkeypatch.setattr(roll, "_GRAIN_NS", 0)
+    monkeypatch.setattr(sync, "_GRAIN_NS", 0)
     shelf.record("zofia-1", customer="zofia-nowak")
     assert shelf.ls() == ["zofia-1"]
     with contextlib.closing(sqlite3.connect(index := shelf.path / "index")) as db:

@@ -5,8 +5,12 @@ import random
 
 import pytest
 
-from redrive import _erasing, _listing
-from redrive.store import ledger, marks, pruning, roll, runs
+from redrive._catalog import erasing as _erasing
+from redrive._catalog import listing
+from redrive.store import runs
+from redrive.store.disk import marks
+from redrive.store.index import sync
+from redrive.store.retention import pruning, tombstones
 
 
 def flips(file, sample=None):
@@ -25,7 +29,7 @@ def flips(file, sample=None):
 @pytest.fixture
 def store(shelf, archive, monkeypatch):
     # So that the index is believed at once, as in a large store at rest.
-    monkeypatch.setattr(roll, "_GRAIN_NS", 0)
+    monkeypatch.setattr(sync, "_GRAIN_NS", 0)
     monkeypatch.setattr(runs, "_FEW", 0)
     shelf.record("paid", cents=5, tags={"customer": "17"})
     shelf.record("failed", "nobody", customer="18")
@@ -42,7 +46,7 @@ def test_in_the_index(store):
             return log.id
 
     filters = [{}, {"tags": {"customer": "17"}}, {"call": "refund"}, {"since": 1.0, "grep": "nobody"}]
-    questions = [erasing, newest, *(lambda each=each: _listing.find(store, **each) for each in filters)]
+    questions = [erasing, newest, *(lambda each=each: listing.find(store, **each) for each in filters)]
     expected = [ask() for ask in questions]
     assert all(expected)
     sound = {file: file.read_bytes() for file in store.path.glob("index*")}
@@ -61,7 +65,7 @@ def test_in_the_ledger_the_destinations_and_a_pin(store, archive):
 
     def known():
         places = marks.destinations(store.path)
-        return ledger.read(store.path), places, marks.copies(folder, places)
+        return tombstones.read(store.path), places, marks.copies(folder, places)
 
     expected = known()
     assert expected[0][0].copies == [f"{archive}/paid.redrive"]
@@ -73,8 +77,8 @@ def test_in_the_ledger_the_destinations_and_a_pin(store, archive):
 def test_what_an_earlier_release_wrote_is_read(store, archive):
     (store.path / "removed").write_text('\n[["a"],["b"],null,["/c"]]')
     (store.path / "destinations" / marks.key_of(str(archive))).write_text(f"\0{archive}\0")
-    assert ledger.read(store.path) == [ledger.Entry(["a"], ["b"], None, ["/c"])]
-    assert len(pruning.prune(store, max_size=0).removed) == 2 and len(ledger.read(store.path)) == 3
+    assert tombstones.read(store.path) == [tombstones.Tombstone(["a"], ["b"], None, ["/c"])]
+    assert len(pruning.prune(store, max_size=0).removed) == 2 and len(tombstones.read(store.path)) == 3
 
 
 def test_a_run_whose_state_has_one_is_named(shelf, store, capfd):

@@ -8,7 +8,8 @@ import attrs
 import pytest
 
 import redrive as library
-from redrive.store import index, roll, runs
+from redrive.store import runs
+from redrive.store.index import summaries, sync
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -41,7 +42,7 @@ def filled(shelf):
 
 @pytest.mark.parametrize("common", [1, 100])
 def test_each_filter_and_several_together(shelf, filled, common, monkeypatch):
-    monkeypatch.setattr(index, "_COMMON", common)
+    monkeypatch.setattr(summaries, "_COMMON", common)
     for filters, expected in {
         (): filled,
         ("--tag", "customer=17"): ["paid", "failed"],
@@ -83,7 +84,7 @@ def test_a_bad_filter_is_named(shelf):
 
 def test_the_index_follows_what_happens_to_runs(shelf, monkeypatch, tmp_path):
     # So that the index trusts the folder's time at once, as it does in a store at rest.
-    monkeypatch.setattr(roll, "_GRAIN_NS", 0)
+    monkeypatch.setattr(sync, "_GRAIN_NS", 0)
     monkeypatch.setattr(runs, "_FEW", 0)
     shelf.write("run", (events := shelf.events("nobody"))[:2])
     assert shelf.ls("--failed") == []

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from redrive.store import ledger, marks
+from redrive.store.disk import marks
+from redrive.store.retention import tombstones
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_a_run_that_is_resumed_while_prune_looks_is_spared(shelf, sizes, monkeyp
 
 
 def test_what_is_remembered_of_pruned_runs_is_bounded(shelf, sizes, archive, monkeypatch):
-    monkeypatch.setattr(ledger, "_MAX_BYTES", 100)
+    monkeypatch.setattr(tombstones, "_MAX_BYTES", 100)
     prune(shelf, "--older-than", "1w")
     [forgotten], [remembered] = (shelf.ask("erase", "--tag", f"customer={id}") for id in "bc")
     assert (forgotten["copies"], forgotten["look_in"]) == ([], [str(archive)])

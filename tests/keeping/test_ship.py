@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 import redrive as library
-from redrive.store import destinations
+from redrive.store.remote import destinations
 from support.exports import redrive, verify
 
 KEY, SECRET = "testing", "hunter2/hunter2"

@@ -9,7 +9,7 @@ import uses
 
 import redrive
 from redrive.adapters.install import LIBRARIES
-from redrive.scheduler import registry
+from redrive.scheduler.patching import registry
 
 
 def agent(library, modules):

@@ -28,13 +28,14 @@ import zstandard
 from redrive._export import messages, otlp, redaction, spans
 from redrive.adapters import providers
 from redrive.cli import showing
-from redrive.engine.sources.recording import Recording
-from redrive.store import codec, proof
+from redrive.engine.logs.recording import Recording
+from redrive.store import codec
 from redrive.store.bundle import open_bundle
-from redrive.store.chain import Block
 from redrive.store.codec import wire
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
+from redrive.store.format.chain import Block
+from redrive.store.signing import proof
 from support.forging import forged
 from support.mutating import JUNK, garbled, mutated, mutated_json, mutated_value
 

@@ -13,8 +13,8 @@ import zstandard
 
 import redrive as library
 from redrive.store import codec
-from redrive.store.chain import MIB, Block
 from redrive.store.codec.wire import Node, dump
+from redrive.store.format.chain import MIB, Block
 from support.commands import ROOT
 from support.exports import redrive, verify
 from support.forging import forged, parts

@@ -7,8 +7,8 @@ import attrs
 import pytest
 
 import redrive as library
-from redrive._export import echoes
-from redrive._export.echoes import Echoes
+from redrive._export import pieces
+from redrive._export.pieces import Echoes
 from redrive.store import codec
 from redrive.store.bundle import export_bundle
 from redrive.store.memory import packed
@@ -162,7 +162,7 @@ def test_a_bad_key_or_the_originals_own_name_is_refused(clinic, out):
 
 
 def test_too_much_text_to_compare_withholds_everything(clinic, out, monkeypatch):
-    monkeypatch.setattr(echoes, "MAX_TEXT", 20)
+    monkeypatch.setattr(pieces, "MAX_TEXT", 20)
     redrive("export", clinic, "-o", out, "--redact", "look_up_patient")
     assert found(EVERYTHING, decoded(out)) == []
 

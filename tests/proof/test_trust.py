@@ -3,8 +3,8 @@
 import pytest
 
 import redrive
-from redrive.engine import trust
-from redrive.engine.sources.recording import Recording
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program import trust
 from support.commands import Project
 
 AGENT = """

@@ -11,8 +11,8 @@ import pytest
 HOST = """
 import os, sqlite3, sys, urllib.request
 import redrive
-from redrive.engine import effects
-from redrive.engine.calls import current_run
+from redrive.engine.events import effects
+from redrive.engine.run.calls import current_run
 
 def get(path, body=None):
     data = body and b'{"model": "m", "input": "hi", %b}' % body

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from redrive._evals.evaluation import rate_of, verdict_of
 from redrive._evals.trial import Trial
-from redrive._evals.verdicts import rate_of, verdict_of
 from support import shop
 
 

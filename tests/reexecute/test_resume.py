@@ -14,7 +14,7 @@ KILLS = int(os.environ.get("REDRIVE_TEST_KILLS", "3"))
 DIES = """
 import os, sys
 import redrive
-from redrive.engine.calls import current_run
+from redrive.engine.run.calls import current_run
 
 @redrive.tool(effect="read")
 def die_once():

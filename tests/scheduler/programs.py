@@ -17,9 +17,10 @@ from other_programs import OnAsyncio, OnThreads
 from world import WORLD_IS_ON, blocking, call, jitter, stream
 
 import redrive
-from redrive._api import hooks
-from redrive.engine import entry, recorder
-from redrive.engine.sources.outlook import Outlook
+from redrive._api.runs import hooks
+from redrive.engine import recorder
+from redrive.engine.logs.recording import Lookahead
+from redrive.engine.program import entry
 from redrive.store.runs import Store
 
 LEAVES = ["call", "call", "call", "quick", "blocking", "fail", "stream", "sleep", "yield", "draw", "bump"]
@@ -145,7 +146,7 @@ def record(seed, runtime):
 
 def replay(seed):
     # So that even these short windows are read in pieces.
-    Outlook.ahead = (1, 3, 1000, 1000)[seed % 4]
+    Lookahead.ahead = (1, 3, 1000, 1000)[seed % 4]
     if sys.argv[1] == "replay":
         return redrive.replay(f"seed{seed}", in_process=True).result
     # The log as a process would have left it that was killed at a random event.

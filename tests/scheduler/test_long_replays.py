@@ -35,7 +35,7 @@ else:
 # Says how far the reading of the log was ever ahead of the agent.
 REPLAY = """
 import sys, redrive
-from redrive.engine.sources.replay import Replay
+from redrive.engine.sources.replay.source import Replay
 
 leads, arrive = [], Replay._arrive
 Replay._arrive = lambda self, event: (arrive(self, event), leads.append(self._window._seq - event.seq))

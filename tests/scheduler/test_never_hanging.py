@@ -305,7 +305,7 @@ def test_a_lock_that_two_runs_share_hangs_neither(project):
 SLOW_DISK = """\
 import threading, time, redrive
 from redrive.scheduler import real, watchdog
-from redrive.store.datafile import DataFile
+from redrive.store.disk.datafile import DataFile
 
 def agent():
     other = threading.Thread(target=time.sleep, args=(0,))
@@ -326,8 +326,9 @@ def test_a_slow_disk_does_not_make_a_run_inexact(project):
 
 BROKEN_POLICY = """\
 import threading, time
-from redrive._api import hooks
-from redrive.engine import entry, recorder
+from redrive._api.runs import hooks
+from redrive.engine import recorder
+from redrive.engine.program import entry
 from redrive.store.runs import Store
 
 class Broken:

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import redrive
-from redrive.engine.divergence import changed_fields
+from redrive.engine.run.divergence import changed_fields
 from redrive.engine.secrets import body_headers
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.store import codec

@@ -7,9 +7,9 @@ import random
 
 import pytest
 
-from redrive.engine.secrets.joined import Joined, item_with
-from redrive.engine.secrets.running_text import Findings
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.secrets.streams.joined import Joined, item_with
+from redrive.engine.secrets.streams.running_text import Findings
 from redrive.store import codec
 from support.commands import SHARED
 from support.made_up_credentials import credentials

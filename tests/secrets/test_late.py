@@ -16,13 +16,14 @@ import time
 import pytest
 
 import redrive as library
-from redrive.engine.calls import current_run
-from redrive.engine.secrets import look_back
-from redrive.engine.secrets.text_filter import TextFilter
+from redrive.engine.run.calls import current_run
+from redrive.engine.secrets.logged import late_secrets
+from redrive.engine.secrets.logged.late_secrets import TextFilter
 from redrive.scheduler.task import acting_as
-from redrive.store import datafile, sink
+from redrive.store.disk import datafile
 from redrive.store.runs import Store
-from redrive.store.writer import LogWriter
+from redrive.store.writing import sink
+from redrive.store.writing.writer import LogWriter
 from support.exports import redrive, verify
 from support.leaks import leaks
 
@@ -324,7 +325,7 @@ def test_secrets_that_were_never_logged_do_not_each_cost_a_reading(monkeypatch):
             secret = f"Bearer {chance.randbytes(8).hex()}" if number % 2 else chance.randbytes(5).hex() + "x"
             page({"Authorization" if number % 2 else "password": secret})
 
-    monkeypatch.setattr(look_back, "_MOST", 10_000)
+    monkeypatch.setattr(late_secrets, "_MOST", 10_000)
     monkeypatch.setattr(LogWriter, "events", lambda *args: readings.append(1) or events(*args))
     assert not marks(library.record(agent, store=world["store"]))
     assert 0 < len(readings) < 10

@@ -5,7 +5,7 @@ import os
 import random
 
 import redrive
-from redrive.engine.secrets import logged_text, look_back, removing
+from redrive.engine.secrets.logged import event_text, late_secrets, removing
 from support.leaks import leaks
 
 
@@ -14,7 +14,7 @@ def shown_by(module, monkeypatch):
 
     def show_event(event, see):
         counts[event.seq] += 1
-        logged_text.show_event(event, see)
+        event_text.show_event(event, see)
 
     monkeypatch.setattr(module, "show_event", show_event)
     return counts
@@ -26,7 +26,7 @@ def fetch(name, value):
 
 
 def test_an_event_is_unpacked_once_however_many_secrets_follow(tmp_path, monkeypatch):
-    counts = [shown_by(module, monkeypatch) for module in (look_back, removing)]
+    counts = [shown_by(module, monkeypatch) for module in (late_secrets, removing)]
     issue = redrive.tool(lambda: {"access_token": os.urandom(16).hex()}, name="issue", effect="read")
     redrive.record(lambda: [issue() for _ in range(40)], store=tmp_path)
     # The start has the sources, and is too long to keep.

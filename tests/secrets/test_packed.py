@@ -13,8 +13,8 @@ import numpy
 import pytest
 import zstandard
 
-from redrive.engine.secrets import packed
-from redrive.engine.secrets.compression import Unsearchable
+from redrive.engine.secrets.packed import unpacking
+from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.store import codec
 
 KEY, HIDDEN = b"Cn4ry" + b"0123456789abcdefXYZ", b"__secret_KEY__"
@@ -22,7 +22,7 @@ TEXT = b"some words, " * 20 + b"key %b\n" + b"and more. " * 20
 
 
 def hide(data):
-    return packed.rewrite(data, hide).replace(KEY, HIDDEN)
+    return unpacking.rewrite(data, hide).replace(KEY, HIDDEN)
 
 
 def zipped(content, method=zipfile.ZIP_DEFLATED, name="a.txt"):
@@ -106,19 +106,23 @@ FORMATS = {
 def test_a_secret_is_replaced_and_the_format_kept(name):
     pack, unpack = FORMATS[name]
     data, harmless = pack(TEXT % KEY), pack(TEXT % b"none")
-    assert packed.may_hold(codec.encode({"body": data}))
+    assert unpacking.may_hold(codec.encode({"body": data}))
     assert unpack(hide(data)) == TEXT % HIDDEN
-    assert packed.rewrite(harmless, hide) is harmless
-    assert packed.contents(hide(data)) == packed.contents(pack(TEXT % HIDDEN)) != packed.contents(harmless)
-    assert packed.would_change([data[:99], data[99:]], len(data), hide)
-    assert not packed.would_change([harmless], len(harmless), hide)
+    assert unpacking.rewrite(harmless, hide) is harmless
+    assert (
+        unpacking.contents(hide(data))
+        == unpacking.contents(pack(TEXT % HIDDEN))
+        != unpacking.contents(harmless)
+    )
+    assert unpacking.would_change([data[:99], data[99:]], len(data), hide)
+    assert not unpacking.would_change([harmless], len(harmless), hide)
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])
 def test_names_are_searched_and_compared(pack):
     hidden = hide(pack(b"text", name=KEY.decode()))
-    assert packed.contents(hidden) == packed.contents(pack(b"text", name=HIDDEN.decode()))
-    assert packed.contents(hidden) != packed.contents(pack(b"text", name="other"))
+    assert unpacking.contents(hidden) == unpacking.contents(pack(b"text", name=HIDDEN.decode()))
+    assert unpacking.contents(hidden) != unpacking.contents(pack(b"text", name="other"))
 
 
 @pytest.mark.parametrize("name", ["gzip", "zlib 6", "xz", "zip 8", "tar.xz"])
@@ -128,7 +132,7 @@ def test_damaged_data_is_searched_as_far_as_it_goes(name, harm):
 
     def look(content):
         seen.append(content)
-        return packed.rewrite(content, look)
+        return unpacking.rewrite(content, look)
 
     look(hide(data))
     assert any(HIDDEN in each for each in seen) and not any(KEY in each for each in seen)
@@ -141,22 +145,22 @@ def test_no_damage_makes_it_fail():
         for _ in range(12):
             data = bytearray(whole[: chance.choice([None, chance.randrange(1, len(whole))])])
             data[chance.randrange(len(data))] = chance.randrange(256)
-            packed.contents(hide(bytes(data)))
+            unpacking.contents(hide(bytes(data)))
 
 
 def test_text_that_only_seems_packed_is_left_alone():
     for text in (b"x^2 + y^2 is a circle", b"BZh91AY&SY is magic", b"--b\r\n\r\nx^2\r\n--b--"):
-        assert packed.rewrite(text, hide) is text
-    assert packed.contents(b"x^2 + y^2 is a circle") is None
+        assert unpacking.rewrite(text, hide) is text
+    assert unpacking.contents(b"x^2 + y^2 is a circle") is None
 
 
 @pytest.mark.parametrize("pack", [gzipped, zipped, zstandard.compress])
 def test_large_content_is_searched_in_bounded_memory(pack, monkeypatch):
-    monkeypatch.setattr(packed, "MOST_HELD", 1 << 20)
+    monkeypatch.setattr(unpacking, "MOST_HELD", 1 << 20)
     harmless, secret = pack(bytes(12 << 20)), pack(bytes(3 << 20) + gzipped(TEXT % KEY))
     tracemalloc.start()
     try:
-        assert packed.rewrite(harmless, hide) is harmless
+        assert unpacking.rewrite(harmless, hide) is harmless
         assert pack is zstandard.compress or tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
         tracemalloc.stop()
@@ -165,7 +169,7 @@ def test_large_content_is_searched_in_bounded_memory(pack, monkeypatch):
 
 
 def test_a_bomb_fails_closed(monkeypatch):
-    monkeypatch.setattr(packed, "_ALLOWANCE", 1 << 20)
+    monkeypatch.setattr(unpacking, "_ALLOWANCE", 1 << 20)
     with pytest.raises(Unsearchable, match="too much"):
         hide(gzipped(gzipped(bytes(1 << 20)) * 50))
     data = TEXT

@@ -221,7 +221,7 @@ def test_a_download_too_large_to_hold_is_left_out_only_if_it_has_a_secret(projec
         "agent.py",
         """
         import sys, urllib.request, zlib
-        from redrive.engine.secrets import packed
+        from redrive.engine.secrets.packed import unpacking as packed
 
         packed.MOST_HELD = 20_000
         print(zlib.crc32(urllib.request.urlopen(sys.argv[1]).read()))

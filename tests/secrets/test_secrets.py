@@ -10,10 +10,10 @@ import pytest
 from pydantic import SecretStr
 
 from redrive.adapters.http import headers
-from redrive.engine.secrets import names, variables
-from redrive.engine.secrets.pieces import Pieces
+from redrive.engine.secrets.detection import names, variables
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.secrets.streams.cutting import Pieces
 from redrive.store import codec
 
 CANARY = "Zq7canary4Xw9Lm2Pv8Rt5"

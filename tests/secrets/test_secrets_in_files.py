@@ -178,7 +178,7 @@ def test_an_archive_too_large_to_pack_again_is_left_out_only_if_it_has_a_secret(
         "agent.py",
         """
         import gzip, sys
-        from redrive.adapters.stdlib import open_files
+        from redrive.adapters.stdlib.files import open_file as open_files
 
         open_files._MOST_PACKED = 1000
         with gzip.open(sys.argv[1]) as file:

@@ -5,8 +5,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redrive.engine.secrets import fields, forms, private_keys, vaults
-from redrive.engine.secrets.signs import Signs
+from redrive.engine.secrets.detection import fields, forms, private_keys, vaults
+from redrive.engine.secrets.detection.detector import Signs
 
 ALL = sorted({*fields.SIGNS, *forms.SIGNS, *private_keys.SIGNS, *vaults.SIGNS})
 SIGNS = Signs(dict.fromkeys(ALL, b""))

@@ -6,11 +6,11 @@ import random
 import pytest
 import zstandard
 
-from redrive.store import chain
 from redrive.store.bundle import export_bundle
-from redrive.store.chain import MIB, Block, Tip
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
+from redrive.store.format import chain
+from redrive.store.format.chain import MIB, Block, Tip
 from redrive.store.runs import Store
 
 START = ["start", "main", {"rules": 1, "entry": {}}, {"args": 0, "sources": 0}, 0]

@@ -122,7 +122,7 @@ def test_a_read_only_store_is_listed_and_read(store, finished, child):
     for path in paths:
         path.chmod(0o555)
     process = child("""
-        import pathlib, redrive.store.index  # Python itself may be out of the next user's reach.
+        import pathlib, redrive.store.index.summaries  # Python itself may be out of the next user's reach.
         os.chdir(store.path)
         store.path = pathlib.Path()
         if os.getuid() == 0:  # Permissions do not bind root.

@@ -7,9 +7,9 @@ import random
 import cbor2
 import pytest
 
-from redrive.store import deltas
 from redrive.store.events import Encoded
-from redrive.store.matcher import shared_runs
+from redrive.store.format import deltas
+from redrive.store.format.deltas import shared_runs
 
 
 def words(rng):

@@ -10,11 +10,13 @@ import time
 import lmdb.verify
 import pytest
 
-from redrive.store import datafile, flusher, packing
-from redrive.store.chain import Tip
+from redrive.store.disk import datafile
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event
+from redrive.store.format import blocks
+from redrive.store.format.chain import Tip
 from redrive.store.runs import LogFailed
+from redrive.store.writing import flusher
 
 
 def events(store, ref="last"):
@@ -128,7 +130,7 @@ def test_what_could_not_be_read_is_refused_on_write(store, begin, data):
 
 
 def test_a_value_past_the_limit_is_refused_on_write(begin, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_VALUE_BYTES", 1000)
+    monkeypatch.setattr(blocks, "MAX_VALUE_BYTES", 1000)
     with pytest.raises(LogFailed, match="over the limit"):
         read(begin(), bytes(1001))
 

@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 from redrive._describe import views
-from redrive.engine import shapes
+from redrive.engine.events import validation
 from redrive.store.runs import Store
 from support import warm
 
@@ -94,4 +94,6 @@ class Project:
         """As `show --json` gives them, with no process to start."""
         with Store(self.store).open(self.folder / run if run.endswith(".redrive") else run) as log:
             replies = views.replies(log)
-            return json.loads(json.dumps([views.as_json(event, replies) for event in shapes.checked(log)]))
+            return json.loads(
+                json.dumps([views.as_json(event, replies) for event in validation.checked(log)])
+            )

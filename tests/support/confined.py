@@ -5,7 +5,7 @@ import errno
 import os
 import struct
 
-from redrive.engine.guard import kernel, landlock
+from redrive.engine.guard import confining, kernel
 
 NOBODY = 65534
 _KEEP_CAPABILITIES, _AMBIENT, _RAISE, _READ_ANYTHING = 8, 47, 2, 2
@@ -45,7 +45,7 @@ def as_in_a_container():
 
 
 def unable_to_write():
-    with landlock.rules(["/dev/null"], may_connect=False) as restrict:
+    with confining.rules(["/dev/null"], may_connect=False) as restrict:
         kernel.gain_no_privileges()
         assert restrict()
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from redrive.store import chain
+from redrive.store.format import chain
 from redrive.store.runs import Store
 
 

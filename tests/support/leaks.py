@@ -15,11 +15,11 @@ import zstandard
 
 from redrive.store import codec
 from redrive.store.bundle import open_bundle
-from redrive.store.chain import Damaged, read_chain
+from redrive.store.disk.pages import DATA, Pages
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
-from redrive.store.pages import DATA, Pages
-from redrive.store.unpacking import unpack
+from redrive.store.format.blocks import unpack
+from redrive.store.format.chain import Damaged, read_chain
 
 _ZSTD_FRAME = re.compile(re.escape(zstandard.FRAME_HEADER))
 

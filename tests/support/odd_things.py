@@ -16,7 +16,7 @@ import dateutil.tz
 import trio
 
 import redrive
-from redrive.engine.dispatch import tool_call
+from redrive.engine.tools.dispatch import tool_call
 
 # What the objects below have been made to do.
 done = []

@@ -2,7 +2,7 @@
 
 import collections
 
-from redrive.engine.secrets import packed
+from redrive.engine.secrets.packed import unpacking
 from redrive.store import codec
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
@@ -14,7 +14,7 @@ def unpacked_texts(project):
 
     def look(data):
         found.append(data)
-        packed.rewrite(data, look)
+        unpacking.rewrite(data, look)
         return data
 
     def keep(value, key, secret):

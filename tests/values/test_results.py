@@ -9,10 +9,10 @@ import pydantic
 import pytest
 
 import redrive
-from redrive.engine.as_printed import AsPrinted
-from redrive.engine.sources.moved import Moved
+from redrive.engine.sources.replay.verdict_builder import Moved
+from redrive.engine.values.as_printed import AsPrinted
 from redrive.store import codec
-from redrive.store.headroom import headroom
+from redrive.store.codec.headroom import headroom
 from support import odd_things
 from support.odd_things import by_chunk, by_tool, by_value, change, echo, held, inside, new
 
@@ -162,7 +162,7 @@ def test_what_an_older_run_logged_as_it_prints_still_does():
 
 
 def test_an_older_runs_traceback_may_have_frames_of_redrive():
-    ours = '  File "/lib/redrive/engine/calls.py", line 154, in ask\n    answer.unwrap()\n    ^^^\n'
+    ours = '  File "/lib/redrive/engine/run/calls.py", line 154, in ask\n    answer.unwrap()\n    ^^^\n'
     theirs = '  File "agent.py", line 3, in run\n    int(text)\nValueError\n'
     assert Moved(str.__eq__).alike(ours + theirs, theirs)
     assert not Moved(str.__eq__).alike(ours + theirs, theirs.replace("int", "float"))

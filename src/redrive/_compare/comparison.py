@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 import attrs
 
-from redrive._api import Ref, find
-from redrive._compare import decisions, exact, outcomes
+from redrive._api.runs import Ref, find
+from redrive._compare import exact, levels
 from redrive._compare.difference import Difference, Side, prompt_diff, without_ids
 from redrive._describe import views
 from redrive._settings import StorePath, as_list
-from redrive.engine import user_code
 from redrive.engine.explore.failures import failed_check
-from redrive.engine.history import Run, exchanges, notes_of
+from redrive.engine.logs.history import Run, exchanges, notes_of
+from redrive.engine.program import user_code
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
 Level = Literal["exact", "decision", "outcome"]
-_LEVELS = {"exact": exact, "decision": decisions, "outcome": outcomes}
+_LEVELS = {"exact": exact, "decision": levels, "outcome": levels}
 
 
 @attrs.frozen

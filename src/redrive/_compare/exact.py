@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from redrive._compare.difference import Difference, Side, changed, prompt_diff
-from redrive._compare.secrets import fingerprints_of, unlike
+from redrive._compare.difference import Difference, Side, changed, fingerprints_of, prompt_diff, unlike
 from redrive._describe import views
 from redrive._describe.timeline import Timeline
 from redrive.engine.reexecute.arguments import without

@@ -3,15 +3,15 @@
 from typing import Any
 
 from redrive._describe import views
-from redrive._json import as_text
-from redrive.engine import revisions
-from redrive.engine.divergence import error_summary
-from redrive.engine.history import Exchange, exchanges
-from redrive.engine.words import count
+from redrive._describe.json_text import as_text
+from redrive.engine.events import revisions
+from redrive.engine.events.wording import count
+from redrive.engine.logs.history import Exchange, exchanges
+from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
-from redrive.store.amending import events_named
 from redrive.store.events import Encoded, Event
 from redrive.store.log import Log
+from redrive.store.writing.amending import events_named
 
 
 def _value(encoded: Encoded) -> str:

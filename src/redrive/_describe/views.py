@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters import providers
-from redrive.engine.history import Exchange, exchanges, over_http
+from redrive.engine.logs.history import Exchange, exchanges, over_http
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event

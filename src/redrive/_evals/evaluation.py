@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,16 +12,64 @@ from typing import Any, NamedTuple
 import attrs
 
 from redrive._compare.comparison import Level
-from redrive._evals import trial, verdicts
+from redrive._evals import trial
 from redrive._evals.goldens import Golden, changed_at
 from redrive._evals.trial import Request, Trial
-from redrive._work import travel
-from redrive._work.executors import Executor, as_they_end
-from redrive._work.service import Service
+from redrive._workers import transfer
+from redrive._workers.executors import Executor, as_they_end
+from redrive._workers.service import Service
 from redrive.store import records
+from redrive.store.disk.folders import make_store
 from redrive.store.errors import RedriveError
-from redrive.store.folders import make_store
 from redrive.store.runs import Store
+
+# MERGED: From a golden run's trials to its verdict.
+
+_Z, _SIGNIFICANT = 1.96, 0.05
+
+
+@attrs.frozen
+class Rate:
+    """Errors say nothing about the agent, and are left out."""
+
+    passes: int
+    trials: int
+    # Wilson's 95% interval.
+    interval: tuple[float, float]
+
+    def __str__(self) -> str:
+        return f"{self.passes} of {self.trials} ({self.interval[0]:.0%} to {self.interval[1]:.0%})"
+
+
+def rate_of(trials: Sequence[Trial]) -> Rate:
+    count = sum(each.verdict != "error" for each in trials)
+    passes = sum(each.verdict == "same" for each in trials)
+    if not count:
+        return Rate(0, 0, (0, 1))
+    middle = (passes + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(passes * (count - passes) / count + _Z**2 / 4) / (count + _Z**2)
+    return Rate(passes, count, (round(max(middle - half, 0), 3), round(min(middle + half, 1), 3)))
+
+
+def is_worse(now: Rate, baseline: Rate) -> bool:
+    """Fisher's exact test, one-sided: would so few of all the passes fall to `now` by chance?"""
+    passes, trials = now.passes + baseline.passes, now.trials + baseline.trials
+    ways = sum(
+        math.comb(passes, few) * math.comb(trials - passes, now.trials - few) for few in range(now.passes + 1)
+    )
+    return ways / math.comb(trials, now.trials) < _SIGNIFICANT
+
+
+def verdict_of(trials: Sequence[Trial], baseline: Sequence[Trial]) -> str:
+    now, before = rate_of(trials), rate_of(baseline)
+    if not now.trials:
+        return "error"
+    if now.passes == now.trials:
+        return "same"
+    is_noisy = now.passes > 0 or before.passes < before.trials
+    if is_noisy and not (before.trials and is_worse(now, before)):
+        return "flaky"
+    return "differs" if any(each.verdict == "differs" for each in trials) else "unanswered"
 
 
 class Slot(NamedTuple):
@@ -35,8 +84,8 @@ class Case:
     # "same", "differs", "flaky", "unanswered" or "error"; or "skipped" once the tokens are spent.
     verdict: str
     why: str
-    rate: verdicts.Rate
-    baseline: verdicts.Rate | None
+    rate: Rate
+    baseline: Rate | None
     trials: list[Trial]
 
 
@@ -99,7 +148,7 @@ class Evaluation:
         for slot, future in as_they_end(executor, self._work(max_tokens)):
             try:
                 made, bundle = future.result()
-                with travel.unpacked(bundle) as file:
+                with transfer.unpacked(bundle) as file:
                     self.store.import_bundle(file, is_own=True)
             except RedriveError as error:
                 made = Trial("error", str(error))
@@ -125,7 +174,7 @@ class Evaluation:
                     "trust": self.changes["trust"] or not golden.is_imported,
                 }
                 with self.store.open(golden.ref) as log:
-                    bundle = travel.packed(log)
+                    bundle = transfer.packed(log)
                 changes |= {"model": {}, "param": {}} if slot.is_baseline else {}
                 service = Service(trial.service, golden.folder, golden.environment)
                 yield slot, service, Request(bundle, changes, self.level, self.check)
@@ -141,10 +190,10 @@ class Evaluation:
                 for side in (False, True)
             )
             is_whole = len(now) == self.repeat and len(before) == self.repeat * self.has_baseline
-            verdict = verdicts.verdict_of(now, before) if is_whole else "skipped"
+            verdict = verdict_of(now, before) if is_whole else "skipped"
             telling = sorted(
                 now, key=lambda each: (each.verdict != verdict, each.verdict == "error", not each.why)
             )
             why = "" if verdict == "same" else telling[0].why if is_whole else "The token budget was spent."
-            baseline = verdicts.rate_of(before) if self.has_baseline else None
-            yield Case(golden.ref, verdict, why, verdicts.rate_of(now), baseline, now)
+            baseline = rate_of(before) if self.has_baseline else None
+            yield Case(golden.ref, verdict, why, rate_of(now), baseline, now)

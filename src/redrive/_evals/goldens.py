@@ -8,17 +8,17 @@ from pathlib import Path
 
 import attrs
 
-from redrive._listing import find
-from redrive._reexecuting import models_asked
-from redrive._work import travel
-from redrive.engine import trust
+from redrive._api.rerun import models_asked
+from redrive._catalog.listing import find
+from redrive._workers import transfer
+from redrive.engine.child_inputs import changes
 from redrive.engine.explore.findings import PARENTS
-from redrive.engine.history import exchanges
-from redrive.engine.inputs import changes
-from redrive.engine.sources.recording import Recording
-from redrive.engine.stage import folder_of
+from redrive.engine.logs.history import exchanges
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program import trust
+from redrive.engine.program.replay_setup import folder_of
 from redrive.store.errors import RedriveError
-from redrive.store.refs import is_url, located
+from redrive.store.remote.refs import is_url, located
 from redrive.store.runs import Store
 
 
@@ -76,7 +76,7 @@ def _golden(store: Store, ref: str) -> Golden:
         times = [changed_at(folder, file) for file in files]
         stamp = hashlib.sha256(repr([log.head, times, *changes.notes(recording, folder)]).encode())
         models = list(models_asked(exchanges(log.events())))
-        environment = travel.environment_for(recording)
+        environment = transfer.environment_for(recording)
         name = ref if is_bundle or is_url(ref) else log.id
         objection = trust.objection(recording, folder, str(store.path)) if log.imported else None
         return Golden(

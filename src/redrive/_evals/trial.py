@@ -2,26 +2,87 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from redrive import _reexecuting
-from redrive._api import find
+from redrive._api import rerun
+from redrive._api.runs import find, replay_log, stage_options
 from redrive._compare.comparison import Level, compare, usage_of
 from redrive._describe import views
-from redrive._evals import native_writes
-from redrive._work import travel
-from redrive.engine import user_code
-from redrive.engine.divergence import error_summary
-from redrive.engine.guard import calling, notices
-from redrive.engine.history import Exchange, Run, exchanges
+from redrive._workers import transfer
+from redrive.engine.child_inputs.digests import name_of
+from redrive.engine.guard import notices, places
+from redrive.engine.guard.client import Kind
+from redrive.engine.guard.notices import Phase
+from redrive.engine.logs.history import Exchange, Run, exchanges
+from redrive.engine.processes import calling
+from redrive.engine.program import user_code
 from redrive.engine.reexecute.live_bodies import users_check
+from redrive.engine.reexecute.plan import matches
 from redrive.engine.reexecute.runner import assumptions
+from redrive.engine.reexecute.stale_files import ignoring
+from redrive.engine.run.divergence import error_summary
+from redrive.store.bundle import open_bundle
+from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 from redrive.store.runs import Store
+
+# MERGED: What native code writes in a rerun. The log has none of it, so a replay has to write the other
+# side.
+
+# By name: the digest of a file, or "" for one that was removed.
+Written = Mapping[str, str]
+
+
+def in_this_drive(ignore: Sequence[str]) -> Written:
+    folder, found = os.getcwd(), {}
+    for notice in notices.collect():
+        path, name = notice.what, name_of(folder, notice.what)
+        is_native = (
+            notice.is_native and notice.phase is not Phase.LIBRARY and path not in notices.written_by_python
+        )
+        if is_native and notice.kind is Kind.DIVERTED and places.is_data(path, folder):
+            found[name] = ""
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return {name: found[name] for name in found if not matches(name, ignore)}
+
+
+def judge(now: Written, golden: Path, changes: Mapping[str, Any], *, is_edited: bool) -> tuple[str, str]:
+    """A verdict and its reason."""
+    try:
+        then, is_whole = calling.call(lambda: _replayed(golden, changes, as_recorded=is_edited))
+    except RedriveError as error:
+        then, is_whole, cause = {}, False, str(error)
+    else:
+        cause = "The recording does not replay to its end."
+    # A file that came and went, as a database's journal does, is no write.
+    files = sorted(name for name in {*now, *then} if now.get(name, "") != then.get(name, ""))
+    files += sorted(name for name in now.keys() ^ then.keys() if name not in files and os.path.isfile(name))
+    if not files:
+        return "same", ""
+    way_on = f"To leave that out: {ignoring(files)}. To have it recorded, {notices.TOOL_FIX}."
+    if is_whole:
+        return "differs", f"Native code writes {notices.listed(files)} otherwise than in a replay.\n{way_on}"
+    return (
+        "unanswered",
+        f"The recording lacks what native code wrote to {notices.listed(files)}.\n{cause}\n{way_on}",
+    )
+
+
+def _replayed(golden: Path, changes: Mapping[str, Any], *, as_recorded: bool) -> tuple[Written, bool]:
+    options = stage_options(
+        str(golden), changes["store"], as_recorded=as_recorded, trust=changes["trust"], owns_process=True
+    )
+    with open_bundle(golden) as log:
+        judge = replay_log(log, options).judge
+    return in_this_drive(changes["ignore"]), not (judge.divergence or judge.cut_short)
+
 
 # The provider calls the request itself wrong, which a change to the code can cause.
 _OUR_FAULT = (400, 413, 422)
@@ -58,20 +119,20 @@ def service() -> Iterator[Callable[[Request], tuple[Trial, bytes]]]:
 
 
 def _try(request: Request) -> tuple[Trial, bytes]:
-    with travel.unpacked(request.bundle) as golden:
+    with transfer.unpacked(request.bundle) as golden:
         changes: Any = request.changes | {"store": golden.with_name("store")}
         work = functools.partial(_rerun, request, golden, changes)
-        trial, written, is_edited = calling.call(work, _reexecuting.terms_for(changes))
+        trial, written, is_edited = calling.call(work, rerun.terms_for(changes))
         if written and trial.verdict == "same":
-            verdict, why = native_writes.judge(written, golden, changes, is_edited=is_edited)
+            verdict, why = judge(written, golden, changes, is_edited=is_edited)
             trial = attrs.evolve(trial, verdict=verdict, why=why)
         with Store(changes["store"]).open(trial.run or "") as log:
-            return trial, travel.packed(log)
+            return trial, transfer.packed(log)
 
 
-def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, native_writes.Written, bool]:
-    made = _reexecuting.make(golden, 0, {}, changes, owns_process=True)
-    written = native_writes.in_this_drive(changes["ignore"])
+def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, Written, bool]:
+    made = rerun.make(golden, 0, {}, changes, owns_process=True)
+    written = in_this_drive(changes["ignore"])
     new = Run(made.id, Store(changes["store"]))
     check = None if made.source.stop or not request.check else user_code.function(request.check, "check")
     has_crashed = new.outcome == "failed" and find(golden, None).outcome == "ok" and not check

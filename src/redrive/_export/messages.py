@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from redrive._json import as_text, maybe_json
+from redrive._describe.json_text import as_text, maybe_json
 
 Object = dict[str, Any]
 

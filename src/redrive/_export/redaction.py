@@ -1,22 +1,166 @@
 """From a log to a new one that has its events, but not all of their payloads."""
 
 import collections
+import fnmatch
 import functools
 import re
+import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 
-from redrive._export.blanks import Fields, blanks
-from redrive._export.echoes import Echoes
-from redrive._export.pieces import Piece, pieces
-from redrive._export.selection import KINDS, Selection
-from redrive.engine import revisions, shapes
-from redrive.store import codec, keys
+from redrive._describe import views
+from redrive._export.pieces import Echoes, Piece, kind_of, pieces, start_kind
+from redrive.adapters import providers
+from redrive.engine.events import revisions, validation
+from redrive.engine.logs.history import Exchange
+from redrive.store import codec
+from redrive.store.errors import RedriveError
 from redrive.store.events import WITHHELD, Encoded, Event
 from redrive.store.log import Log
 from redrive.store.memory import packed
+from redrive.store.signing import keys
+
+# MERGED: What the words after `--redact` choose.
+
+KINDS = ("models", "tools", "world", "input", "output", "tags", "sources")
+_OTHER_WORDS = {
+    KINDS: ("all", "everything", "payloads", "content"),
+    ("models",): ("model", "prompts", "prompt", "messages", "completions", "llm"),
+    ("tools",): ("tool",),
+    ("world",): ("http", "files", "reads", "env", "environment"),
+    ("input",): ("inputs",),
+    ("output",): ("outputs", "stdout"),
+    ("tags",): ("tag",),
+    ("sources",): ("source", "code"),
+}
+_WORDS = {kind: (kind,) for kind in KINDS} | {
+    word: kinds for kinds, words in _OTHER_WORDS.items() for word in words
+}
+
+
+class Selection:
+    def __init__(self, asked: Iterable[str], events: Iterable[Event]) -> None:
+        calls = [
+            (event.seq, event.data.get("parent"), kind_of(event), event.data["name"])
+            for event in events
+            if event.kind == "call"
+        ]
+        self.tools = sorted({name for *_, kind, name in calls if kind == "tools"})
+        self.kinds: set[str] = set()
+        self.named: set[str] = set()
+        for word in (word.strip() for each in asked for word in each.split(",")):
+            self._add(word)
+        self._calls: set[object] = set()
+        for seq, parent, kind, name in calls:
+            # What a body did inside is part of it.
+            if kind in self.kinds or (kind == "tools" and name in self.named) or parent in self._calls:
+                self._calls.add(seq)
+
+    def _add(self, word: str) -> None:
+        glob = word.removeprefix("tool:")
+        if kinds := _WORDS.get(word.lower()):
+            self.kinds.update(kinds)
+        elif named := [name for name in self.tools if fnmatch.fnmatchcase(name, glob)]:
+            self.named.update(named)
+        else:
+            # A misspelt name must not pass for a redaction.
+            tools = ", ".join(self.tools[:20]) or "this run called none"
+            raise RedriveError(
+                f"--redact {word!r} matches nothing. It takes all, {', '.join(KINDS)}, "
+                f"or a tool's name or a glob of names ({tools})."
+            )
+
+    def __contains__(self, piece: Piece) -> bool:
+        calls = (event.seq if event.kind == "call" else event.data.get("call") for event in piece.events)
+        return piece.kind in self.kinds or not self._calls.isdisjoint(calls)
+
+    def words(self) -> list[str]:
+        if len(self.kinds) == len(KINDS):
+            return ["all"]
+        return [kind for kind in KINDS if kind in self.kinds] + [
+            f"tool:{name}" for name in sorted(self.named)
+        ]
+
+
+# MERGED: What takes the place of a withheld piece. It keeps the shape of an event, so every reader can show
+# it.
+
+Fields = dict[str, Any]
+
+_VALUE = codec.encode(WITHHELD)
+# Their names come from the code. Any other call or read may be named after a path or a key.
+_NAMED_BY_CODE = ("tool", "model", "mcp", "input", "environment", "value")
+
+
+def blanks(piece: Piece) -> Iterator[tuple[int, Fields]]:
+    """For each event of the piece, its number and the fields to put in place of its own."""
+    if piece.events[0].kind == "start":
+        yield 0, _start(piece.events[0], piece.kind)
+        return
+    special = _http(piece.exchange) if piece.exchange and views.is_http(piece.exchange.call) else {}
+    for event in piece.events:
+        yield event.seq, _event(event) | special.get(event.seq, {})
+
+
+def _start(start: Event, kind: str) -> Fields:
+    is_function = start.data["entry"]["kind"] == "function"
+    fields = {
+        "args": codec.encode({"args": [WITHHELD], "kwargs": {}} if is_function else [WITHHELD]),
+        "sources": codec.encode({}),
+        "folder": WITHHELD,
+        "environment": codec.encode({}),
+        "tags": dict.fromkeys(start.data["tags"], WITHHELD),
+        "finding": start.data.get("finding", {}) | {"error": WITHHELD},
+    }
+    own = (name for name, value in start.data.items() if value and start_kind(name, value) == kind)
+    return {name: fields.get(name, _VALUE) for name in own}
+
+
+def _event(event: Event) -> Fields:
+    data = event.data
+    # A traceback is only places, and holds no text.
+    fields: Fields = {
+        name: _VALUE for name, value in data.items() if isinstance(value, Encoded) and name != "traceback"
+    }
+    if "error" in fields:
+        fields["error"] = codec.blank_error(data["error"], WITHHELD)
+    if "sources" in fields:
+        fields["sources"] = codec.encode({})
+    if "text" in data:
+        fields["text"] = WITHHELD
+    if isinstance(data.get("tags"), dict):
+        fields["tags"] = dict.fromkeys(data["tags"], WITHHELD)
+    if event.kind == "read" and data["source"].partition(" ")[0] not in _NAMED_BY_CODE:
+        fields["source"] = _first_word(data["source"])
+    if event.kind == "call" and data["type"] not in _NAMED_BY_CODE:
+        fields["name"] = _first_word(data["name"])
+    if event.kind == "call" and data["type"] == "model" and not views.is_http(event):
+        model = views.describe_model(event) or {}
+        fields["details"] = codec.encode({"model": model["requested_model"]})
+    return {
+        name: value for name, value in fields.items() if name not in ("name", "source") or value != data[name]
+    }
+
+
+def _first_word(name: str) -> str:
+    return f"{name.partition(' ')[0]} {WITHHELD}" if " " in name else name
+
+
+def _http(exchange: Exchange) -> dict[int, Fields]:
+    call, reply = exchange.call, views.reply_of(exchange)
+    request = views.request_of(call)
+    model = views.describe_model(call, reply)
+    scheme, _, rest = request.url.partition("://")
+    path = urllib.parse.urlsplit(request.url).path if model else f"/{WITHHELD}"
+    host = rest.replace("?", "/").partition("/")[0].rpartition("@")[2]
+    body = providers.withhold(model) if model else WITHHELD.encode()
+    args = codec.encode({"method": request.method, "url": f"{scheme}://{host}{path}", "body": body})
+    fields = {call.seq: {name: args for name in ("args", "sent") if name in call.data}}
+    values = iter([{"status": reply.status, "headers": []}, WITHHELD.encode()])
+    return fields | {chunk.seq: {"value": codec.encode(next(values, b""))} for chunk in exchange.chunks}
+
 
 # A plain field that is not named here may hold anything, and is left out.
 _PLAIN_FIELDS = """
@@ -32,7 +176,7 @@ _DEFINED = re.compile(r"\b(?:def|class) +(\w+)")
 
 def redact(log: Log, asked: Iterable[str]) -> Log:
     """Withholds what `asked` names, and whatever repeats its text. Signed if the environment names a key."""
-    key, chosen = keys.signing_key(), Selection(asked, shapes.checked(log))
+    key, chosen = keys.signing_key(), Selection(asked, validation.checked(log))
     echoes, defined = Echoes(chosen.tools), {"main"}
     for piece in pieces(log):
         for source in _sources(piece):

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from redrive import _grep
+from redrive._catalog import text_search
 from redrive._describe import views
 from redrive._viewer import model_calls
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, logged, shown
-from redrive.engine.divergence import error_summary
-from redrive.engine.history import Exchange
+from redrive.engine.logs.history import Exchange
+from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 
@@ -118,7 +118,7 @@ def sources(reading: Reading) -> dict[str, Any]:
 
 def search(reading: Reading, text: str) -> list[int]:
     """The events that hold this text, in any case. A streamed reply counts as its result's."""
-    wanted = {form.casefold() for form in _grep.forms(text)}
+    wanted = {form.casefold() for form in text_search.forms(text)}
     texts = ("\n".join(_texts(reading, seq)).casefold() for seq in range(reading.last + 1))
     return [seq for seq, held in enumerate(texts) if any(form in held for form in wanted)]
 
@@ -128,8 +128,8 @@ def _texts(reading: Reading, seq: int) -> Iterator[str]:
     yield str(event.data.get("text", ""))
     # A response's chunks are cut anywhere, so they count only once they are joined.
     if event.kind != "chunk" or not views.is_http(reading.events[event.data["call"]]):
-        yield from _grep.in_event(event)
+        yield from text_search.in_event(event)
     if event.kind == "result":
-        yield from _grep.in_stream(reading.exchange(event.data["call"]))
+        yield from text_search.in_stream(reading.exchange(event.data["call"]))
     elif seq in reading.passages:
         yield str(reading.said(seq))

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from redrive._debugging import debug
+from redrive._api.debug import debug
 from redrive._viewer.values import shown
 from redrive.engine.debug.session import Session
 from redrive.store.errors import RedriveError

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from redrive._describe import timeline, views
-from redrive._json import as_text
+from redrive._describe.json_text import as_text
 from redrive._viewer.reading import MINOR, Reading
 from redrive.engine.debug.index import CANCELLATIONS
-from redrive.engine.history import outcome_of
-from redrive.engine.matching.questions import is_bookkeeping
+from redrive.engine.events.call_keys import is_bookkeeping
+from redrive.engine.logs.history import outcome_of
 from redrive.store import codec
 from redrive.store.events import Event
 

@@ -11,7 +11,7 @@ from redrive._viewer import assets
 from redrive._viewer.outline import BLOCK
 from redrive._viewer.reading import Reading
 from redrive._viewer.resources import RESOURCES
-from redrive.engine import shapes
+from redrive.engine.events import validation
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -21,7 +21,7 @@ _CUT, _WORTH_CUTTING = "},", 4096
 
 def export_page(log: Log, output: str | os.PathLike[str]) -> None:
     """The page shows all that `log` holds, so redact that first. Only its owner may read the file."""
-    shapes.check(log)
+    validation.check(log)
     before, after = assets.frame(connects=False)
     path = Path(output)
     try:

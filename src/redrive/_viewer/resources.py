@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from redrive._listing import summarize
+from redrive._catalog.listing import summarize
 from redrive._viewer import details, outline, story
 from redrive._viewer.reading import Reading
-from redrive.store.proof import verify
+from redrive.store.signing.proof import verify
 
 
 def summary(reading: Reading, _: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from redrive._describe import views
-from redrive._json import as_text, maybe_json
+from redrive._describe.json_text import as_text, maybe_json
 from redrive._viewer.reading import Reading
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store

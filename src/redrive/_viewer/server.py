@@ -1,6 +1,7 @@
 """The page, and the answers to its questions."""
 
 import contextlib
+import hmac
 import json
 import re
 import typing
@@ -14,17 +15,58 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from redrive._compare.comparison import Level
-from redrive._json import parsed
+from redrive._describe.json_text import parsed
 from redrive._viewer import alignment, assets, details, running
-from redrive._viewer.guard import Guard
 from redrive._viewer.resources import RESOURCES
+from redrive._viewer.run_cache import RunCache
 from redrive._viewer.running import Runner
-from redrive._viewer.shelf import Shelf
-from redrive.engine import shapes
+from redrive.engine.events import validation
 from redrive.store.errors import RedriveError
+
+# MERGED: Who may ask. A run holds prompts and customers' data, and any web page can send a request to
+# loopback.
+
+# Any port, since a tunnel may change it.
+_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token
+        headers = {
+            "content-security-policy": f"{assets.policy(connects=True)}; frame-ancestors 'none'",
+            "x-content-type-options": "nosniff",
+            "referrer-policy": "no-referrer",
+            "cross-origin-resource-policy": "same-origin",
+            "cross-origin-opener-policy": "same-origin",
+            "cache-control": "no-store",
+        }
+        self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *self._headers]
+            await send(message)
+
+        refusal = self._refusal(Request(scope))
+        await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, send_guarded)
+
+    def _refusal(self, request: Request) -> str | None:
+        host = request.headers.get("host", "")
+        if not _HOST.fullmatch(host):
+            return "The viewer answers only to 127.0.0.1 and localhost."
+        if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+            return "The viewer answers only its own page."
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        given = bearer or request.query_params.get("token", "")
+        if not hmac.compare_digest(given.encode(), self._token.encode()):
+            return "The token is missing or wrong. Open the address that `redrive ui` printed."
+        return None
+
 
 _MOST_RUNS = 100_000
 
@@ -42,7 +84,7 @@ def _number(query: QueryParams, name: str, default: int = 0) -> int:
 class _Answers:
     """Each takes a request's query, and its body if it has one."""
 
-    def __init__(self, shelf: Shelf, runner: Runner | None, report: dict[str, Any] | None) -> None:
+    def __init__(self, shelf: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> None:
         self._shelf, self._runner, self._report = shelf, runner, report
 
     def settings(self, query: QueryParams) -> Any:
@@ -67,7 +109,7 @@ class _Answers:
                 return RESOURCES[name](reading, _number(query, "number"))
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
                 # Checking every event first would double the wait for a long run, so it is done now.
-                shapes.check(reading.log)
+                validation.check(reading.log)
                 raise
 
         return answer
@@ -125,7 +167,7 @@ def _route(path: str, answer: Callable[..., Any], method: str = "GET") -> Route:
     return Route(f"/api/{path}", endpoint, methods=[method])
 
 
-def application(token: str, shelf: Shelf, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:
+def application(token: str, shelf: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:
     """Without a `runner`, nothing here runs the agent's code."""
     answers, page = _Answers(shelf, runner, report), "".join(assets.frame(connects=True))
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive._describe import timeline, views
-from redrive._viewer import messages, model_calls
+from redrive._viewer import model_calls
 from redrive._viewer.outline import clipped, is_aside, question
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, shown
-from redrive.engine import shapes
-from redrive.engine.divergence import error_summary
-from redrive.engine.history import Exchange
+from redrive.engine.events import validation
+from redrive.engine.logs.history import Exchange
+from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
-from redrive.store.amending import events_named
 from redrive.store.events import Event
+from redrive.store.writing.amending import events_named
 
 # `verb` says what sort it is, and `seq` is the event that tells it in full.
 Entry = dict[str, Any]
@@ -51,7 +51,7 @@ def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
             yield {"verb": "said", "output": shown(reading.said(event.seq))}
     elif kind == "wake" and "cancel" in event.data:
         yield {"verb": "note", "name": "left"}
-    elif kind == "mark" and what in (*shapes.NOTES, "deadlock", "resume"):
+    elif kind == "mark" and what in (*validation.NOTES, "deadlock", "resume"):
         yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
     elif kind == "mark" and what == "amended":
         yield {"verb": "note", "name": what, "output": shown(f"In {events_named(event.data['events'])}.")}
@@ -63,7 +63,7 @@ def _questions(reading: Reading, exchange: Exchange) -> Iterator[Entry]:
     """What a user is newly saying to the model, and its standing instructions the first time."""
     if model := model_calls.described(exchange):
         previous, new = model_calls.novelty(reading, exchange.call.seq, model)
-        entries = messages.conversation(model["messages"])
+        entries = model_calls.conversation(model["messages"])
         for entry in (entries[place] for place in new):
             text = "\n".join(part["value"]["text"] for part in entry["parts"] if part["kind"] == "text")
             if text and (entry["role"] == "user" or (entry["role"] == "system" and previous is None)):

@@ -5,7 +5,7 @@ JSON goes as its text, since a browser's parser would round large numbers and re
 
 from typing import Any
 
-from redrive._json import as_text, maybe_json
+from redrive._describe.json_text import as_text, maybe_json
 from redrive.store import codec
 
 Shown = dict[str, Any]

@@ -33,9 +33,10 @@ def _fork_for_the_guard() -> None:
         return early.hand_on(channel)
     import socket
 
-    from redrive.engine.guard import folder, supervising
+    from redrive.engine.guard import folder
+    from redrive.engine.guard.supervisor import main_loop
 
-    supervising.stand_for(pid, socket.socket(fileno=channel), folder.unused_name(), None, _say_late)
+    main_loop.stand_for(pid, socket.socket(fileno=channel), folder.unused_name(), None, _say_late)
 
 
 def _say_late(line: str) -> None:

@@ -8,7 +8,7 @@ import sys
 import click
 
 from redrive._settings import settings
-from redrive.engine.sources.judge import quoted
+from redrive.engine.sources.replay.verdict_builder import quoted
 from redrive.store.errors import RedriveError
 
 _MOST_TRIES = 40

@@ -10,12 +10,12 @@ import click
 
 from redrive._settings import settings
 from redrive.cli.terminal import inert
-from redrive.engine import shapes
+from redrive.engine.events import validation
+from redrive.engine.events.wording import count
 from redrive.engine.guard import notices
-from redrive.engine.history import notes_of
-from redrive.engine.sources.judge import quoted
-from redrive.engine.words import count
-from redrive.scheduler.installed import PYTHON
+from redrive.engine.logs.history import notes_of
+from redrive.engine.sources.replay.verdict_builder import quoted
+from redrive.scheduler.patching.registry import PYTHON
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -61,7 +61,7 @@ def examine(
 
 
 def _problems_in(log: Log) -> list[str]:
-    problems = notes_of(log, shapes.TROUBLE)
+    problems = notes_of(log, validation.TROUBLE)
     if log.gap is None and log.last.kind != "end":
         problems.append("the agent was killed, so only part of it was recorded")
     return problems

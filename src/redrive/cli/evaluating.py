@@ -13,9 +13,9 @@ from redrive._compare.comparison import Level
 from redrive._evals.evaluation import Case, Evaluation
 from redrive._evals.goldens import goldens
 from redrive._settings import settings
-from redrive._work.executors import executor_for
+from redrive._workers.executors import executor_for
 from redrive.cli.terminal import echo, inert, progress_bar, say
-from redrive.engine.words import count
+from redrive.engine.events.wording import count
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
 

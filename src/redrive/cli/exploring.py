@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from redrive._exploring import explore as explore_run
+from redrive._api.explore import explore as explore_run
 from redrive.cli.terminal import echo, inert, progress_bar, say
+from redrive.engine.events.wording import count
 from redrive.engine.explore.search import Tally
-from redrive.engine.words import count
 
 
 def explore(run: str, store: str | None, *, as_json: bool, **options: Any) -> int:

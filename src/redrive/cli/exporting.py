@@ -7,13 +7,13 @@ from redrive._export.ids import trace_id
 from redrive._settings import Settings
 from redrive.cli.scrubbing import notes_on
 from redrive.cli.terminal import echo, inert
-from redrive.engine.secrets.rescan import without_secrets
-from redrive.engine.words import count
-from redrive.store import keys, proof
+from redrive.engine.events.wording import count
+from redrive.engine.secrets.logged.rescan import without_secrets
 from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
 from redrive.store.ids import SUFFIX
 from redrive.store.runs import Log
+from redrive.store.signing import keys, proof
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _KINDS = "a bundle's name ends in .redrive, a page's in .html, and that of OTLP spans in .json"

@@ -7,14 +7,16 @@ from typing import Any
 
 import attrs
 
-from redrive import _erasing
+from redrive._catalog import erasing
 from redrive._settings import Settings
 from redrive.cli.listing import tell_of_backlog
 from redrive.cli.quantities import in_units
 from redrive.cli.terminal import echo, inert, say
-from redrive.engine.secrets.rescan import without_secrets
-from redrive.engine.words import count
-from redrive.store import marks, pruning, shipping
+from redrive.engine.events.wording import count
+from redrive.engine.secrets.logged.rescan import without_secrets
+from redrive.store.disk import marks
+from redrive.store.remote import shipping
+from redrive.store.retention import pruning
 from redrive.store.runs import Store
 
 _NAMED = 10
@@ -87,7 +89,7 @@ def _some(ids: Sequence[str]) -> str:
 
 
 def erase(store: Store, tags: Mapping[str, str], *, dry_run: bool, as_json: bool) -> int:
-    def report(erased: _erasing.Erased) -> None:
+    def report(erased: erasing.Erased) -> None:
         if as_json:
             echo(json.dumps(attrs.asdict(erased) | {"dry_run": dry_run}))
             return
@@ -106,5 +108,5 @@ def erase(store: Store, tags: Mapping[str, str], *, dry_run: bool, as_json: bool
             echo(inert(f"Runs that were pruned long ago may have copies in {place}"))
         echo(f"{removed} {count(len(erased.removed), 'run')}.")
 
-    erased = _erasing.erase(store, tags, dry_run=dry_run, on_backlog=tell_of_backlog, report=report)
+    erased = erasing.erase(store, tags, dry_run=dry_run, on_backlog=tell_of_backlog, report=report)
     return int(bool(erased.remaining or erased.unreadable))

@@ -60,11 +60,11 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
 @id_option
 def import_(file: str, store: str | None, id: str | None) -> None:
     """Bring a bundle, from a file or a URL, into the store."""
-    from redrive.engine import shapes
-    from redrive.store.refs import located, open_anywhere
+    from redrive.engine.events import validation
+    from redrive.store.remote.refs import located, open_anywhere
 
     with open_anywhere(file := located(file)) as log:
-        shapes.check(log)
+        validation.check(log)
     echo(f"Imported run {opened_store(store).import_bundle(file, id)}.")
 
 

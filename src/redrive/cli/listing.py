@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from redrive._listing import find
+from redrive._catalog.listing import find
 from redrive.cli.terminal import echo, print_table, say
 from redrive.store.runs import Store
 

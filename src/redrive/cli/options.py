@@ -29,8 +29,8 @@ def _located(context: click.Context, argument: click.Parameter, run: str) -> str
     """From here on a URL is safe to print, and is fetched only once."""
     if "://" not in run:
         return run
-    from redrive.store.refs import located
-    from redrive.store.remote import Remote
+    from redrive.store.remote.download import Remote
+    from redrive.store.remote.refs import located
 
     if isinstance(found := located(run), Remote):
         found.take_back()
@@ -85,8 +85,8 @@ def opened_store(given: str | None) -> "Store":
 
 def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
     from redrive.cli import restart
-    from redrive.engine.hash_seeds import is_seed
-    from redrive.store.remote import Remote
+    from redrive.engine.processes.interpreters import is_seed
+    from redrive.store.remote.download import Remote
 
     log = opened_store(store).open(run)
     if is_seed(seed := log.start.data.get("hash_seed")):

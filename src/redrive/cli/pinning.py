@@ -10,17 +10,17 @@ from typing import Any
 from redrive._settings import settings
 from redrive.cli.scrubbing import notes_on
 from redrive.cli.terminal import echo, inert, say
-from redrive.engine import stage
-from redrive.engine.divergence import error_summary
 from redrive.engine.explore import findings
-from redrive.engine.secrets.rescan import without_secrets
-from redrive.engine.sources.recording import Recording
-from redrive.store import marks
-from redrive.store.amending import earlier_heads
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program import replay_setup
+from redrive.engine.run.divergence import error_summary
+from redrive.engine.secrets.logged.rescan import without_secrets
 from redrive.store.bundle import export_bundle, open_bundle
+from redrive.store.disk import marks
+from redrive.store.disk.folders import RUNS
 from redrive.store.errors import RedriveError
-from redrive.store.folders import RUNS
 from redrive.store.log import Log
+from redrive.store.writing.amending import earlier_heads
 
 _RUNS = 200
 _TEST = """\
@@ -52,7 +52,7 @@ def pin(run: str, store_option: str | None, folder: str) -> None:
         if copies[bundle] is not log:
             # The test quotes its error.
             recording = Recording(copies[bundle])
-        text = _test(recording, name, bundle, stage.folder_of(recording, str(store.path)))
+        text = _test(recording, name, bundle, replay_setup.folder_of(recording, str(store.path)))
         try:
             _write(test, text, copies)
         except OSError as error:

@@ -62,7 +62,7 @@ def scrub(run: str, store: str | None, patterns: tuple[str, ...], found: tuple[s
 @store_option
 def keygen(file: str, store: str | None) -> None:
     """Make a signing key in FILE, and its public half in FILE.pub."""
-    from redrive.store import keys
+    from redrive.store.signing import keys
 
     made = keys.fingerprint(keys.generate(file))
     echo(inert(f"Wrote the key {made} to {file}, and its public half to {file}.pub."))
@@ -79,7 +79,7 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
     """Say whether a run is signed, unsigned, incomplete, redacted or tampered."""
     import attrs
 
-    from redrive.store import proof
+    from redrive.store.signing import proof
 
     try:
         with opened_store(store).open(run) as log:

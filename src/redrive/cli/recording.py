@@ -3,24 +3,86 @@
 import atexit
 import logging
 import os
+import re
 import shlex
+import shutil
 import sys
-from typing import NoReturn
+import sysconfig
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from redrive._api import hooks
-from redrive._recording import adopt_if_installed, go_unrecorded
+from redrive._api.record import adopt_if_installed, go_unrecorded
+from redrive._api.runs import hooks
 from redrive._settings import is_disabled, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
-from redrive.cli.late_effects import tell_of_late_effects
 from redrive.cli.restart import python_flags
-from redrive.cli.script_hints import refuse_command
 from redrive.cli.terminal import say
-from redrive.engine import dispatch, named_tools, recorder
-from redrive.engine import script as scripts
-from redrive.engine.capture import Capture
-from redrive.engine.run import ActiveRun
-from redrive.engine.sources.judge import quoted
+from redrive.engine import recorder
+from redrive.engine.program import script as scripts
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.capture_options import Capture
+from redrive.engine.sources.replay.verdict_builder import quoted
+from redrive.engine.tools import dispatch, named_tools
+from redrive.scheduler.stacks import own_line
+from redrive.store.errors import RedriveError
+
+# MERGED: Hints for whoever gives `record` a shell command where a script belongs.
+
+_PYTHON = re.compile(r"python[\d.]*")
+
+
+def refuse_command(script: str, args: Sequence[str]) -> None:
+    if _PYTHON.fullmatch(os.path.basename(script)) and (shutil.which(script) or not os.path.exists(script)):
+        rest = shlex.join(args) if args and (args[0] == "-m" or not args[0].startswith("-")) else "SCRIPT"
+        raise RedriveError(f"redrive takes the place of {script}, so leave that out: redrive record {rest}")
+    folders = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    if os.path.exists(script) or not (file := shutil.which(script, path=folders)):
+        return
+    if _is_python_script(file):
+        words = shlex.join([file, *args])
+        raise RedriveError(f"{script} is a command, so give the path of its script: redrive record {words}")
+    raise RedriveError(f"{script} is a command, and no Python script: give record a script, or -m MODULE.")
+
+
+def _is_python_script(file: str) -> bool:
+    """Where the interpreter's path is long or has spaces, pip names it on the second line."""
+    if not os.access(file, os.R_OK):
+        return False
+    with open(file, "rb") as opened:
+        return bool(re.match(rb"#!(.*\n'''exec')?.*python", opened.read(4096)))
+
+
+# MERGED: Tells of what the user's finalizers do as Python exits, when the log has been closed.
+
+_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty")
+_FILE = ("open", "os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.symlink")
+_EFFECTS = {
+    **dict.fromkeys(_PROCESS, "starting a process"),
+    **dict.fromkeys((*_FILE, "os.chmod", "os.chown", "os.utime", "sqlite3.connect"), "changing a file"),
+    **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), "a network connection"),
+    **dict.fromkeys(("os.kill", "os.killpg"), "a signal"),
+}
+_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+def tell_of_late_effects(run: str) -> None:
+    told, pid = set[str](), os.getpid()
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        what = _EFFECTS.get(event)
+        if not what or what in told or (event == "open" and not args[2] & _CHANGING) or os.getpid() != pid:
+            return
+        # Exit handlers come before that, and those that are left are the world's.
+        if sys.is_finalizing() and (line := own_line(traceback.walk_stack(sys._getframe(1)))):
+            told.add(what)
+            say(
+                f"after the end of run {run}, {what} ({line}) was not recorded, and no replay repeats it; "
+                "do it before the script ends, or in an atexit handler"
+            )
+
+    sys.addaudithook(audit)
 
 
 def record(

@@ -6,22 +6,25 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from redrive import _reexecuting, _resuming
-from redrive._api import find
+from redrive._api import rerun
+from redrive._api import resume as _resuming
+from redrive._api.runs import find
 from redrive._settings import settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
 from redrive.cli import recording
 from redrive.cli.terminal import say, say_late
-from redrive.engine import seal, user_code
-from redrive.engine.divergence import Diverged, error_summary
 from redrive.engine.explore.failures import failed_check
-from redrive.engine.guard import client, notices, process
-from redrive.engine.history import Run
+from redrive.engine.guard import client, notices
+from redrive.engine.logs.history import Run
+from redrive.engine.processes import guarded
+from redrive.engine.program import user_code
 from redrive.engine.reexecute.live_bodies import users_check
 from redrive.engine.reexecute.resumer import InDoubt
 from redrive.engine.reexecute.runner import Made
-from redrive.engine.sources.judge import quoted
+from redrive.engine.run import isolation
+from redrive.engine.run.divergence import Diverged, error_summary
+from redrive.engine.sources.replay.verdict_builder import quoted
 from redrive.store.errors import RedriveError
 
 _LABELS = ("recorded", "live", "faked", "edited", "unanswered")
@@ -35,14 +38,14 @@ def fork(
     recording.keep_warnings_on_stderr()
     changes = changes | {"store": store}
     if changes.pop("repeat_unlogged"):
-        seal.seal_process()
+        isolation.seal_process()
         client.lets_files_change = True
         notices.unguarded = f"{client.UNGUARDED}, as --repeat-unlogged asks"
     else:
         install()
-        process.enter(_reexecuting.terms_for(changes), say=say_late)
+        guarded.enter(rerun.terms_for(changes), say=say_late)
     try:
-        made = _reexecuting.make(parent, at, values, changes, owns_process=True)
+        made = rerun.make(parent, at, values, changes, owns_process=True)
     except Diverged as divergence:
         say(str(divergence), prefix="")
         notices.late = say_late

@@ -3,16 +3,17 @@
 import os
 from typing import Any
 
-from redrive._api import replay_log, stage_options
+from redrive._api.runs import replay_log, stage_options
 from redrive.adapters.install import install
 from redrive.cli.terminal import say, say_late
-from redrive.engine.guard import notices, process
+from redrive.engine.guard import notices
+from redrive.engine.processes import guarded
 from redrive.store.log import Log
 
 
 def replay(log: Log, ref: str, store: str | None, **flags: Any) -> int:
     install()
-    process.enter(say=say_late)
+    guarded.enter(say=say_late)
     name = ref if os.path.isfile(ref) else log.id
     options = stage_options(name, store, owns_process=True, shows_yields=True, **flags)
     verdict = replay_log(log, options)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from redrive.engine.hash_seeds import is_seed
+from redrive.engine.processes.interpreters import is_seed
 
 # Holds what PYTHONHASHSEED was before the restart, after an equals sign if it was set.
 _RESTARTED = "_REDRIVE_RESTARTED"
@@ -17,9 +17,9 @@ _MAIN = (
 def with_hash_seed(seed: str | None = None) -> None:
     """Returns once the interpreter has `seed`, or with None any seed that is known."""
     if (before := os.environ.pop(_RESTARTED, None)) is not None:
-        from redrive.engine import surroundings
+        from redrive.engine.program import process_state
 
-        surroundings.pinned_hash_seed = os.environ.pop("PYTHONHASHSEED")
+        process_state.pinned_hash_seed = os.environ.pop("PYTHONHASHSEED")
         if before:
             os.environ["PYTHONHASHSEED"] = before[1:]
     else:

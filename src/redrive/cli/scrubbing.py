@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from redrive._settings import Settings
 from redrive.cli.terminal import echo, inert
-from redrive.engine.secrets.rescan import rescan
-from redrive.store import amending, marks, roll
+from redrive.engine.secrets.logged.rescan import rescan
+from redrive.store.disk import marks
+from redrive.store.disk.folders import RUNS, is_held
 from redrive.store.errors import RedriveError
-from redrive.store.folders import RUNS, is_held
+from redrive.store.index import sync
 from redrive.store.runs import Log, Store
-from redrive.store.writer import amend_at_rest
+from redrive.store.writing import amending
+from redrive.store.writing.writer import amend_at_rest
 
 
 def scrub(chosen: Settings, run: str, found: Sequence[str]) -> None:
@@ -28,7 +30,7 @@ def scrub(chosen: Settings, run: str, found: Sequence[str]) -> None:
 
     if not amend_at_rest(store.path, id, plan, is_own=False):
         return echo(inert(f"Run {id} has no secret that redrive can find, and is left as it is."))
-    roll.forget(store.path, [id], rewrite=True)
+    sync.forget(store.path, [id], rewrite=True)
     with store.open(id) as log:
         echo(inert(f"Took secrets out of {_last_amended(log)} of run {id}. Its head is now {log.head}."))
         if was_signed:

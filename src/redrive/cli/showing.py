@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 import click
 
+from redrive._catalog.summary import summarize
 from redrive._describe import views
 from redrive._describe.timeline import Timeline
-from redrive._summary import summarize
 from redrive.cli.terminal import echo, inert
-from redrive.engine import revisions, shapes
-from redrive.engine.words import count
+from redrive.engine.events import revisions, validation
+from redrive.engine.events.wording import count
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.log import Log
@@ -23,7 +23,7 @@ _NARROWEST_TEXT = 50
 
 
 def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full: bool, as_json: bool) -> None:
-    tasks = dict.fromkeys(event.task for event in shapes.checked(log))
+    tasks = dict.fromkeys(event.task for event in validation.checked(log))
     if seq is not None and seq >= len(log):
         raise RedriveError(f"Run {log.id} has no event {seq}: its last is {len(log) - 1}.")
     if task is not None and task not in tasks:

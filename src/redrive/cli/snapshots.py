@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from redrive._listing import find
+from redrive._catalog.listing import find
 from redrive._settings import settings
 from redrive.adapters.providers import catalogue
 from redrive.cli.terminal import echo, inert, print_table, say

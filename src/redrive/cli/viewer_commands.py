@@ -47,9 +47,9 @@ def show(run: str, store: str | None, **options: Any) -> None:
 @trust_option
 def ui(store: str | None, **options: Any) -> None:
     """Serve the viewer to this machine, and print its address."""
-    from redrive._viewer import serving
+    from redrive._viewer import launch
 
-    serving.serve(chosen_store(store), announce=echo, **options)
+    launch.serve(chosen_store(store), announce=echo, **options)
 
 
 COMMANDS = [show, ui]

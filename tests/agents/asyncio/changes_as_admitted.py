@@ -7,7 +7,7 @@ import kit
 
 import redrive
 from redrive.adapters.frameworks.context_changes import ContextChanges
-from redrive.engine.dispatch import offering
+from redrive.engine.tools.dispatch import offering
 
 state = types.SimpleNamespace(log=[], table={"gone": 0})
 

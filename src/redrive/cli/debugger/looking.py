@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from redrive._describe import views
 from redrive.cli.debugger.table import command, nothing, number, required
-from redrive.engine.debug.looking import compiled
+from redrive.engine.debug.evaluation import compiled
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.memory import MemoryLog

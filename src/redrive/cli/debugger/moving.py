@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from redrive.cli.debugger.table import command, counted, nothing, number, required
 from redrive.engine.debug.index import KINDS
-from redrive.engine.debug.places import Stop
+from redrive.engine.debug.positions import Stop
 from redrive.engine.debug.search import Breakpoint
-from redrive.engine.words import count
+from redrive.engine.events.wording import count
 from redrive.store.errors import RedriveError
 
 if TYPE_CHECKING:

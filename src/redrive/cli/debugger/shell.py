@@ -6,17 +6,16 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from redrive._debugging import debug
+from redrive._api.debug import debug
 from redrive._describe import views
 from redrive.cli.debugger import looking, moving, table
-from redrive.cli.debugger.progress import Progress
-from redrive.cli.debugger.screen import Screen, file_name
+from redrive.cli.debugger.screen import Progress, Screen, file_name
 from redrive.cli.debugger.table import COMMANDS, command
 from redrive.engine.debug.index import hint
-from redrive.engine.debug.places import AtTheEdge, ExpressionError, Stop
+from redrive.engine.debug.positions import AtTheEdge, ExpressionError, Stop
 from redrive.engine.debug.session import Session
-from redrive.engine.history import outcome_of
-from redrive.engine.words import count
+from redrive.engine.events.wording import count
+from redrive.engine.logs.history import outcome_of
 from redrive.store.errors import RedriveError
 
 _DIVERGED, _MISUSED = 1, 2

@@ -1,0 +1,107 @@
+"""Libraries whose I/O is in native code, where no hook sees it: each has a row that names its doors."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.databases import sql
+from redrive.adapters.proxies import leak
+from redrive.engine.guard import notices
+from redrive.engine.run.calls import Effect, begin
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import acting_as, here
+
+_SHAPES = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
+_WAITING = [
+    f"_{shape}UnaryMultiCallable.{way}" for shape in ("Unary", "Stream") for way in ("with_call", "future")
+]
+# By module: what the user is told, and the methods that reach the world.
+_LEAKS = {
+    "psycopg2": (
+        "using psycopg2",
+        [
+            "_connect",
+            *(f"extensions.cursor.{name}" for name in ("execute", "executemany", "callproc", "copy_expert")),
+        ],
+    ),
+    "curl_cffi": ("a request through curl_cffi", ["Curl.perform", "AsyncCurl.add_handle"]),
+    "grpc._channel": ("a gRPC call", [*(f"_{shape}MultiCallable.__call__" for shape in _SHAPES), *_WAITING]),
+    "grpc.aio._channel": ("a gRPC call", [f"{shape}MultiCallable.__call__" for shape in _SHAPES]),
+}
+_CHROMA: dict[Effect, str] = {
+    "read": "get_collection list_collections count_collections _count _get _peek _query",
+    "write": "create_collection get_or_create_collection delete_collection reset "
+    "_modify _add _update _upsert _delete",
+}
+
+
+def _before(first: Callable[..., None], original: Any) -> Any:
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if here.task:
+            first(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    return checked
+
+
+def adapt_leaks(module: Any, patch: Patch) -> None:
+    what, doors = _LEAKS[module.__name__]
+    leaking = functools.partial(_before, lambda *args, **kwargs: leak(what))
+    for door in doors:
+        path, _, name = door.rpartition(".")
+        patch.wrap(patch.get(module, path) if path else module, name, leaking)
+
+
+def adapt_duckdb(module: Any, patch: Patch) -> None:
+    """A replay may ask again, and build again what is in memory, but must change no file."""
+
+    def check(connection: Any, /, query: object = "", *args: Any, **kwargs: Any) -> None:
+        if sql.describe(query, {})[1] == "write":
+            with acting_as(None), connection.cursor() as apart:
+                files = apart.execute(
+                    "select 1 from duckdb_databases() where path > '' and not readonly"
+                ).fetchall()
+            if files:
+                leak("changing a DuckDB file")
+
+    patch.need(module.DuckDBPyConnection, "cursor")
+    for name in ("execute", "executemany", "sql", "query"):
+        patch.wrap(module.DuckDBPyConnection, name, functools.partial(_before, check))
+
+
+def adapt_chroma(module: Any, patch: Patch) -> None:
+    """Below its collections all is plain data, so those are calls. Embedding stays agent code."""
+    cls = module.RustBindingsAPI
+    patch.wrap(cls, "start", _opening_its_files)
+    for effect, names in _CHROMA.items():
+        for name in names.split():
+            patch.wrap(cls, name, functools.partial(_as_query, f"chroma {name.lstrip('_')}", effect))
+
+
+def _opening_its_files(start: Any) -> Any:
+    """What is in them reaches the agent only through calls, so they need not be as they were."""
+
+    def opening(*args: Any, **kwargs: Any) -> Any:
+        with notices.during(notices.Phase.LIBRARY):
+            return start(*args, **kwargs)
+
+    return opening
+
+
+def _as_query(name: str, effect: Effect, method: Any) -> Any:
+    signature = inspect.signature(method)
+
+    def query(*args: Any, **kwargs: Any) -> Any:
+        def given() -> dict[str, Any]:
+            return dict(list(signature.bind(*args, **kwargs).arguments.items())[1:])
+
+        call = begin("query", name, effect, given) if here.task else None
+        return call.ask(lambda: method(*args, **kwargs)) if call else method(*args, **kwargs)
+
+    return query
+
+
+def adapt_grpc(package: Any, patch: Patch) -> None:
+    patch.when_imported("grpc._channel", adapt_leaks)
+    patch.when_imported("grpc.aio._channel", adapt_leaks)

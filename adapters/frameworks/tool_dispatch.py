@@ -1,0 +1,90 @@
+"""Putting wrappers around a framework's functions, and its tools through the door."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from redrive.adapters.frameworks.context_changes import ContextChanges
+from redrive.adapters.frameworks.mutation_warnings import watch
+from redrive.engine.run.calls import AsyncBody
+from redrive.engine.run.reads import ReadInventor
+from redrive.engine.tools.dispatch import marked_as, offering, tool_call
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import here
+from redrive.store import codec
+
+
+def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:
+    """Those that exist once the patch applies, parents first, and those to come.
+
+    `adapt` changes the class itself, so it must look up nothing that could be missing.
+    """
+    own = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(cls: Any, /, **options: Any) -> None:
+        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+        adapt(cls)
+
+    def below(cls: Any) -> set[type]:
+        return {each for child in cls.__subclasses__() for each in (child, *below(child))}
+
+    def adapt_existing() -> None:
+        for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
+            adapt(cls)
+
+    patch.add(base, "__init_subclass__", classmethod(__init_subclass__))
+    patch.then(adapt_existing)
+
+
+def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
+    """Has `then` see each instance that the agent makes."""
+
+    def followed(init: Any) -> Any:
+        def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+            init(self, *args, **kwargs)
+            if here.task:
+                then(self)
+
+        return __init__
+
+    patch.wrap(cls, "__init__", followed)
+
+
+def log_by_type(patch: Patch, cls: type) -> None:
+    """For a context: it reaches all of the framework, and is no part of what a tool was asked."""
+    patch.then(codec.register, cls, codec.by_type, lambda stand_in: stand_in)
+
+
+async def call_tool(
+    name: str, function: object, args: dict[str, Any], body: AsyncBody, **context: object
+) -> Any:
+    """`body` runs the user's `function`, which may change the objects in `context`."""
+    mark = marked_as(function)
+    if mark == "step":
+        return await body()
+    changes = ContextChanges(name, **context)
+    if mark:
+        with offering(changes):
+            return await body()
+    with tool_call(name, "write", lambda: args, changes, watch(name, function, args)) as call:
+        return await (call.aask(body) if call else body())
+
+
+# MERGED: What a framework's id generator gives when the log has no such read.
+
+# Between the calendar's reform, from which a version 6 id counts, and 1970.
+_GREGORIAN_TICKS = 0x01B21DD213814000
+
+
+def made_up_uuid4(made_up: ReadInventor) -> str:
+    return str(uuid.UUID(int=made_up.random.getrandbits(128), version=4))
+
+
+def made_up_uuid6(made_up: ReadInventor) -> str:
+    ticks = f"{int(made_up.time() * 1e7) + _GREGORIAN_TICKS:015x}"
+    return f"{ticks[:12]}6{ticks[12:]}{2 << 62 | made_up.random.getrandbits(62):016x}"
+
+
+def made_up_uuid7(made_up: ReadInventor) -> uuid.UUID:
+    bits = made_up.random.getrandbits
+    return uuid.UUID(int=int(made_up.time() * 1000) << 80 | 7 << 76 | bits(12) << 64 | 2 << 62 | bits(62))

@@ -1,0 +1,22 @@
+"""pydantic: its search for plugins, and the private names by which the codec knows its URLs."""
+
+from typing import Any
+
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import ambient
+
+
+def adapt(package: Any, patch: Patch) -> None:
+    patch.when_imported("pydantic.plugin._loader", _adapt_loader, since="2.4")
+    patch.when_imported("pydantic.networks", _adapt_urls)
+
+
+def _adapt_loader(module: Any, patch: Patch) -> None:
+    """A schema may be built on first use, so only a cold process looks for them."""
+    patch.wrap(module, "get_plugins", ambient)
+
+
+def _adapt_urls(module: Any, patch: Patch) -> None:
+    for name in ("_BaseUrl", "_BaseMultiHostUrl"):
+        if patch.has(module, name, since="2.10"):
+            patch.need(getattr(module, name), "_url")

@@ -1,0 +1,83 @@
+"""What a URL says: the wire format by its path, the provider by its host, and sometimes the model."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import attrs
+
+from redrive.adapters.providers.anthropic import MESSAGES
+from redrive.adapters.providers.formats import Format
+from redrive.adapters.providers.gemini import EMBED, GENERATE
+from redrive.adapters.providers.openai_chat import CHAT, COMPLETIONS
+from redrive.adapters.providers.openai_embeddings import EMBEDDINGS
+from redrive.adapters.providers.openai_responses import RESPONSES
+
+_BY_LAST_SEGMENT = {
+    "completions": COMPLETIONS,
+    "embeddings": EMBEDDINGS,
+    "messages": MESSAGES,
+    "responses": RESPONSES,
+}
+# Google's paths end in MODEL:VERB.
+_BY_VERB = {
+    "generateContent": GENERATE,
+    "streamGenerateContent": GENERATE,
+    "embedContent": EMBED,
+    "batchEmbedContents": EMBED,
+    "rawPredict": MESSAGES,
+    "streamRawPredict": MESSAGES,
+}
+# Vertex's :predict runs any deployed model, so only Google's own embedding models count.
+_VERTEX_EMBEDDING = re.compile(r"/publishers/google/models/[^/]*embedding[^/]*:predict$")
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/(?:chat/completions|completions|embeddings|responses)$")
+
+# The names are OpenTelemetry's, where it has one. Subdomains count.
+_PROVIDERS = {
+    "api.openai.com": "openai",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    "openai.azure.com": "azure.ai.openai",
+    "cognitiveservices.azure.com": "azure.ai.openai",
+    "services.ai.azure.com": "azure.ai.inference",
+    "openrouter.ai": "openrouter",
+    "api.deepseek.com": "deepseek",
+    "api.fireworks.ai": "fireworks",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.together.xyz": "together",
+    "api.x.ai": "x_ai",
+}
+
+
+@attrs.frozen
+class Route:
+    format: Format
+    host: str
+    model: str | None
+
+    def known_provider(self) -> str | None:
+        if self.host.endswith("-aiplatform.googleapis.com"):  # A region, joined by a hyphen.
+            return "gcp.vertex_ai"
+        dotted = f".{self.host}"
+        return next((name for host, name in _PROVIDERS.items() if dotted.endswith(f".{host}")), None)
+
+
+def find_route(method: str, url: str) -> Route | None:
+    if method.upper() != "POST":
+        return None
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
+    path = unquote(parts.path).rstrip("/")
+    last = path.rpartition("/")[2]
+    model, _, verb = last.rpartition(":")
+    if model:
+        found = EMBED if _VERTEX_EMBEDDING.search(path) else _BY_VERB.get(verb)
+    else:
+        found = CHAT if path.endswith("/chat/completions") else _BY_LAST_SEGMENT.get(last)
+        if found and (deployment := _AZURE_DEPLOYMENT.search(path)):
+            model = deployment[1]
+    return Route(found, parts.hostname or "", model or None) if found else None

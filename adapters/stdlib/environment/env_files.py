@@ -1,0 +1,167 @@
+"""A library's loader of `.env` files runs as the world. The log gets the names, and the values in use."""
+
+import collections.abc
+import functools
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
+
+import outcome
+
+from redrive.adapters.stdlib.environment import environ, unlogged_values
+from redrive.adapters.stdlib.files import paths
+from redrive.adapters.stdlib.files.paths import Named
+from redrive.engine.program import process_state
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import current_run
+from redrive.engine.run.reads import Kind, read
+from redrive.engine.secrets.placeholders import numbered
+from redrive.scheduler.task import acting_as, here
+
+Values = Mapping[str, str | None]
+
+
+def captured(file: Any) -> Named | None:
+    """For a path or an open file. None if the loader is to run as it is, as for text that is in memory."""
+    if not (run := here.task and current_run()) or not unlogged_values.keeps_only_used(run):
+        return None
+    if isinstance(file, io.TextIOWrapper):
+        file = getattr(file, "name", None)
+    return paths.to_read(file) if file and file != "<stdin>" else None
+
+
+def todays(stream: Any) -> Any:
+    """A file that was opened in the replayed part of a run is an empty stand-in. Called as the world."""
+    if isinstance(stream, io.TextIOWrapper) and not _run_of_thread().source.is_live:
+        with open(stream.name, encoding=stream.encoding) as real:
+            return io.StringIO(real.read())
+    return stream
+
+
+def _run_of_thread() -> ActiveRun:
+    assert here.thread
+    return cast(ActiveRun, here.thread.scheduler.world)
+
+
+def _as_world(file: Named, load: Callable[[], tuple[Values, Any]]) -> tuple[Any, list[str], Values]:
+    """`load` gives the variables and a result. This gives the logged result and names, and today's values."""
+    run, values = _run_of_thread(), dict[str, str | None]()
+
+    @functools.cache
+    def attempt() -> Any:
+        return outcome.capture(load)
+
+    def fetch() -> Any:
+        if isinstance(error := getattr(attempt(), "error", None), UnicodeDecodeError):
+            # It holds the file's bytes.
+            blanked = bytes(error.start) + error.object[error.start : error.end]
+            raise UnicodeDecodeError(error.encoding, blanked, error.start, error.end, error.reason)
+        if error:
+            raise error
+        values.update(attempt().value[0])
+        run.secrets.learn_environment({name: value for name, value in values.items() if value})
+        return [attempt().value[1], list(values)]
+
+    error = None
+    if run.variables.are_todays:
+        # Even where the log answers, since a later call may need today's keys.
+        with acting_as(None):
+            if not (error := getattr(attempt(), "error", None)):
+                fetch()
+            elif not isinstance(error, Exception):
+                raise error
+    try:
+        result, names = file.look("variables in", fetch)
+    except UnicodeDecodeError:
+        if not error:
+            raise
+    else:
+        for name in names if run.variables.are_todays else ():
+            if name not in values:
+                _keep_place(run, name)
+        return result, names, values
+    raise error
+
+
+def _keep_place(run: ActiveRun, name: str) -> None:
+    """Keys of one name are numbered as they are met, and the next must not get a missing one's number."""
+    label = "_".join(re.findall("[A-Za-z0-9]+", name))
+    names = (numbered(label, count) for count in itertools.count(1))
+    run.secrets.reserve([next(each for each in names if not label or run.secrets.unknown_in(each.encode()))])
+
+
+def into_environment(file: Named, load: Callable[[], Any]) -> Any:
+    """For a loader that sets variables. Each is then logged as any other is, when it is looked up."""
+
+    def changes() -> tuple[Values, Any]:
+        before = process_state.environment()
+        with environ.giving_way():
+            result = load()
+        now = process_state.environment()
+        return {name: value for name, value in now.items() if before.get(name) != value}, result
+
+    result, names, _ = _as_world(file, changes)
+    run = _run_of_thread()
+    run.variables.loaded.update(names)
+    for name in names:
+        environ.take_as_loaded(run, name)
+    return result
+
+
+def variables(file: Named, load: Callable[[], Values]) -> "OnDemand":
+    """For a loader that gives a dict."""
+    _, names, values = _as_world(file, lambda: (load(), None))
+    found = OnDemand({name: values.get(name) for name in names})
+    loads = _run_of_thread().variables.files
+    loads[file.name] += 1
+    found.origin = f"#{loads[file.name]} in {file.name}"
+    found.origins = dict.fromkeys(names, found.origin)
+    return found
+
+
+class OnDemand(dict[str, Any]):
+    """Stands for a dict that a library keeps to itself. Looking up a value is a read."""
+
+    # Which loading of which file it is from, and each of its values. One that was set since has none.
+    origin = ""
+    origins: Mapping[str, str] = {}
+
+    def today(self, name: str) -> Any:
+        return super().__getitem__(name)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.origins or not (run := here.task and current_run()):
+            return self.today(name)
+        real: list[Any] = []
+
+        def fetch() -> Any:
+            real.append(held := self.today(name))
+            return held and run.secrets.hide_if_password(held, name)
+
+        logged = read(f"variable {name} {self.origins[name]}", fetch, kind=Kind.SETTING)
+        return real[0] if real else logged
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.origins = {each: origin for each, origin in self.origins.items() if each != name}
+        super().__setitem__(name, value)
+
+    def __iter__(self) -> Iterator[str]:
+        """Having this makes `dict(self)` look each value up."""
+        return super().__iter__()
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+    def take(self, other: "OnDemand") -> None:
+        super().update(dict.items(other))
+        self.origins = {**self.origins, **other.origins}
+
+    get: Any = collections.abc.Mapping.get
+    items: Any = collections.abc.Mapping.items
+    values: Any = collections.abc.Mapping.values
+    __eq__: Any = collections.abc.Mapping.__eq__

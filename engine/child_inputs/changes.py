@@ -1,0 +1,145 @@
+"""Compares the files that a recorded call's processes may have read with today's."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Iterator
+
+from redrive.engine.child_inputs import kinds
+from redrive.engine.child_inputs.contents import GONE, UNREAD, Contents, status_of
+from redrive.engine.child_inputs.digests import Row, Start, Table, name_of
+from redrive.engine.child_inputs.reach import How, Reach
+from redrive.engine.guard import notices
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program.todays_files import CHANGED_NOTE
+from redrive.engine.run.project import loaded_files
+from redrive.store import codec
+from redrive.store.events import Event
+
+_MOST_FILES = 50_000
+
+
+class Changes:
+    def __init__(self, recording: Recording, folder: str) -> None:
+        self._recording, self._folder = recording, folder
+        self._is_same_place = folder == recording.start.data["folder"]
+        # An older run has no digests, so only times can tell.
+        self._has_digests = "inputs" in recording.start.data
+        self._tables: dict[int | None, Table] = collections.defaultdict(Table)
+        # Every digest that a file had during the run.
+        self._seen: dict[str, set[str]] = collections.defaultdict(set)
+        for mark in recording.inputs:
+            self._tables[mark.data.get("call")].add(mark)
+            (alone := Table()).add(mark)
+            for name, row in alone.files.items():
+                if row.digest != UNREAD:
+                    self._seen[name].add(row.digest)
+        self._sources = {source["path"] for source in recording.sources.values()}
+        self._contents = Contents()
+        self._reaches: dict[object, dict[str, How]] = {}
+
+    def table_of(self, call: Event) -> Table:
+        return self._tables.get(call.seq) or Table()
+
+    def first_digest(self, name: str) -> str:
+        return next(table.files[name].digest for table in self._tables.values() if name in table.files)
+
+    def digest(self, name: str) -> str:
+        path = os.path.join(self._folder, name)
+        return self._contents.digest(path, status_of(path))
+
+    def starts_process(self, call: Event) -> bool:
+        return call.seq in self._recording.process_starts
+
+    def edited(self, call: Event) -> list[str]:
+        """Those that the run had not written by then, and that are not as it found or left them."""
+        table = self.table_of(call)
+        if not self.starts_process(call):
+            return []
+        rows = {name: Row(how, GONE) for name, how in self._reached_today(call, table).items()} | table.files
+        changed = {
+            name: row for name, row in rows.items() if not row.is_made and self._differs(name, row, table)
+        }
+        return sorted(name for name, row in changed.items() if self._matters(name, row, table, rows))
+
+    def in_doubt(self, call: Event) -> list[str]:
+        """Code that the run had written by then, and that has been edited since or written by another."""
+        files = self.table_of(call).files
+        made = (name for name, row in files.items() if row.is_made and kinds.is_code(name))
+        return sorted(name for name in made if self.digest(name) not in {GONE, *self._seen[name]})
+
+    def _differs(self, name: str, row: Row, table: Table) -> bool:
+        seen, is_listed = self._seen.get(name, set()), name in table.files
+        if row.digest == UNREAD or not (is_listed or (self._has_digests and not table.is_cut)):
+            return self._is_newer(name)
+        if (today := self.digest(name)) in seen:
+            return False
+        if today == GONE:
+            # Another checkout lacks the world's files, such as a folder to work in.
+            beside = os.path.dirname(os.path.join(self._folder, name))
+            is_missed = kinds.is_code(name) and not os.path.isabs(name) and os.path.isdir(beside)
+            return is_listed and (is_missed or (self._is_same_place and not os.path.isabs(name)))
+        # Data that the run itself changed is the world's state.
+        is_state = len(seen | {row.digest}) > 1 and not (is_listed and kinds.is_code(name))
+        return not is_state and (bool(self._recording.end) or self._is_newer(name))
+
+    def _is_newer(self, name: str) -> bool:
+        if (status := status_of(os.path.join(self._folder, name))) is None:
+            return False
+        changed_at = max(status.st_mtime, status.st_ctime if self._is_same_place else 0)
+        return changed_at > self._recording.log.last.time
+
+    def _matters(self, name: str, row: Row, table: Table, rows: dict[str, Row]) -> bool:
+        is_agents = name in self._sources or os.path.join(self._folder, name) in loaded_files().values()
+        if row.how is How.NAMED or (row.how is How.WITHIN and not is_agents):
+            return True
+        is_new_module = self._has_digests and name not in table.files and name.endswith(".py")
+        if not is_agents and (kinds.is_found_unasked(name) or (kinds.is_code(name) and not is_new_module)):
+            return True
+        how = self._named_by(tuple(filter(kinds.is_found_unasked, rows)), table.cwd).get(name)
+        return how is How.NAMED or (how is How.WITHIN and not is_agents)
+
+    def _reached_today(self, call: Event, table: Table) -> dict[str, How]:
+        start, key = self._start_of(call, table), tuple(table.folders.items())
+        if (start, key) not in self._reaches:
+            reach = Reach(self._folder, _MOST_FILES)
+            if start:
+                start.add_to(reach)
+            for name, how in table.folders.items():
+                reach.add_folder(self._path(name), how)
+            self._reaches[start, key] = self._names(reach)
+        return self._reaches[start, key]
+
+    def _named_by(self, found_unasked: tuple[str, ...], cwd: str) -> dict[str, How]:
+        if (found_unasked, cwd) not in self._reaches:
+            reach = Reach(self._folder, _MOST_FILES)
+            for name in found_unasked:
+                if name not in self._sources:
+                    reach.add_file(self._path(name), self._path(cwd))
+            self._reaches[found_unasked, cwd] = self._names(reach)
+        return self._reaches[found_unasked, cwd]
+
+    def _start_of(self, call: Event, table: Table) -> Start | None:
+        """A tool's commands are not in the log."""
+        with contextlib.suppress(TypeError, LookupError):
+            if call.data["type"] == "process":
+                given = codec.to_json(call.data["args"])
+                cwd = {"cwd": table.cwd} if call.seq in self._tables else {}
+                return Start.of(given | cwd, self._folder)._replace(search=())
+            if call.data["type"] == "mcp" and not self._has_digests:
+                return Start.of({"args": codec.to_json(call.data["details"])["command"]}, self._folder)
+        return None
+
+    def _path(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self._folder, name))
+
+    def _names(self, reach: Reach) -> dict[str, How]:
+        return {name_of(self._folder, path): how for path, how in reach.found.items()}
+
+
+def notes(recording: Recording, folder: str, before: float = float("inf")) -> Iterator[str]:
+    """For a replay, or the replayed part of a fork."""
+    changes = Changes(recording, folder)
+    calls = (call for seq, call in recording.process_starts.items() if seq < before)
+    if edited := {name for call in calls for name in changes.edited(call)} - recording.written_files:
+        yield f"{CHANGED_NOTE}{notices.listed(sorted(edited))}. A process ran or read what was there then."

@@ -1,0 +1,209 @@
+"""Every task's stack, in a re-drive that stands still."""
+
+import _thread
+import functools
+import inspect
+import itertools
+import linecache
+import sys
+import traceback
+from collections.abc import Iterator
+from types import CodeType, FrameType, ModuleType
+from typing import Any, NamedTuple
+
+import attrs
+
+from redrive.engine.debug.following import FollowedRun, frames_of_error, without_plumbing
+from redrive.engine.debug.positions import Frame, TaskState
+from redrive.scheduler.baton import AgentThread
+from redrive.scheduler.deadlock import Frames, awaited_frames, blocked_tasks
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.unwinding import EDGE
+from redrive.store.events import Event
+
+# MERGED: A frame of a re-drive, and its variables.
+
+
+def is_own(frame: FrameType) -> bool:
+    return origin_of(frame.f_code.co_filename) is Origin.PROJECT
+
+
+@attrs.frozen(eq=False)
+class Scope:
+    """Is safe to use in a fork, where the frames of other threads are freed memory."""
+
+    task: str
+    code: CodeType
+    globals: dict[str, Any]
+    variables: dict[str, Any]
+    is_own: bool
+
+
+class Live(NamedTuple):
+    task: str
+    frame: FrameType
+    line: int
+
+    @property
+    def is_own(self) -> bool:
+        return is_own(self.frame)
+
+    def described(self) -> Frame:
+        code, line = self.frame.f_code, self.line or 0
+        text = linecache.getline(code.co_filename, line).strip()
+        return Frame(self.task, code.co_name, code.co_filename, line, text, self.is_own, code.co_firstlineno)
+
+    def scope(self) -> Scope:
+        return Scope(self.task, self.frame.f_code, self.frame.f_globals, variables(self.frame), self.is_own)
+
+
+def variables(frame: FrameType) -> dict[str, Any]:
+    """A copy. Before Python 3.13 the frame keeps one too, which would make its values outlive their use."""
+    own = frame.f_locals
+    found, code = dict(own), frame.f_code
+    # A traced frame has that copy written back.
+    if sys.version_info < (3, 13) and code.co_flags & inspect.CO_OPTIMIZED and frame.f_trace is None:
+        for name in local_names(code):
+            own.pop(name, None)
+    return found
+
+
+def local_names(code: CodeType) -> tuple[str, ...]:
+    return *code.co_varnames, *code.co_cellvars, *code.co_freevars
+
+
+def stand_in_frame(module: ModuleType) -> FrameType:
+    """A frame with the module's variables, for when none of its code is running."""
+    code = compile("__import__('sys')._getframe()", getattr(module, "__file__", None) or "<agent>", "eval")
+    frame: FrameType = eval(code, vars(module))
+    return frame
+
+
+_LOOP_STEPS = ("AsyncioLoop._step", "Loop.read_mail")
+
+
+def actor_of(event: Event) -> str | None:
+    """The task whose turn it is at `event`. At an admission it is nobody's."""
+    if event.kind == "spawn":
+        return event.task.rpartition("/")[0]
+    is_turn = event.kind in ("call", "read", "mark") or "at_once" in event.data or "switch" in event.data
+    return event.task if is_turn else None
+
+
+class TaskStacks:
+    def __init__(
+        self,
+        run: FollowedRun,
+        actor: str | None,
+        failure: tuple[str, BaseException] | None,
+        module: ModuleType,
+    ) -> None:
+        """`failure` is a task and its error, whose traceback has the frames if the task has none left."""
+        self._run, self._actor, self._failure, self._module = run, actor, failure, module
+        self._on_threads: dict[str, Frames] = {}
+        self._coroutines: dict[str, Any] = {}
+        self._lent: dict[str, str] = {}
+        # A line to show in place of the one that a frame has gone on to.
+        self.shown_at: tuple[FrameType, int] | None = None
+
+    @functools.cached_property
+    def paths(self) -> list[str]:
+        """Of the live tasks, each before those that it started."""
+        tops = sys._current_frames()
+        for thread in list(self._run.scheduler.threads):
+            walk = traceback.walk_stack(tops[thread.ident]) if thread.ident in tops else ()
+            self._share_out(thread, list(itertools.takewhile(_is_the_agents, walk))[::-1])
+        order = {path: number for number, path in enumerate(self._run.live)}
+        return sorted(order, key=lambda path: [(order.get(each, -1), each) for each in _lineage(path)])
+
+    def _share_out(self, thread: AgentThread, stack: Frames) -> None:
+        """The frames on a thread are its own task's, and from some frame on those of the running one."""
+        running = thread.waiter.task.path if thread.waiter else None
+        if running is None and thread.ident == _thread.get_ident():
+            running = self._actor
+        if loop := thread.loop:
+            depths = {frame: depth for depth, (frame, _) in enumerate(stack)}
+            cut = None
+            for task, coroutine in loop.coroutines():
+                if (depth := depths.get(getattr(coroutine, "cr_frame", None))) is None:  # type: ignore[arg-type]
+                    self._coroutines[task.path] = coroutine
+                else:
+                    running, cut = task.path, depth
+            if cut is None:
+                # It may be in a callback, which has no coroutine.
+                steps = (at for at, (frame, _) in enumerate(stack) if frame.f_code.co_qualname in _LOOP_STEPS)
+                cut = max(steps, default=len(stack))
+            self._on_threads[loop.home.path] = stack[:cut]
+            if running and without_plumbing(stack[cut:]):
+                self._coroutines.pop(running, None)
+                self._on_threads[running] = self._on_threads.get(running, []) + stack[cut:]
+        elif running and running != thread.task.path and _is_in_job(stack):
+            self._on_threads[running], self._lent[thread.task.path] = stack, running
+        else:
+            self._on_threads[thread.task.path] = stack
+
+    def own_stack(self, path: str) -> list[Live]:
+        """Outermost first."""
+        frames = self._on_threads.get(path, []) if path in self.paths else []
+        frames = without_plumbing(frames + awaited_frames(self._coroutines.get(path)))
+        if not frames and self._failure and self._failure[0] == path:
+            return list(self._post_mortem(*self._failure))
+        return [Live(path, frame, self._line(frame, line)) for frame, line in frames]
+
+    def _line(self, frame: FrameType, line: int) -> int:
+        return self.shown_at[1] if self.shown_at and self.shown_at[0] is frame else line
+
+    def _post_mortem(self, path: str, error: BaseException) -> Iterator[Live]:
+        for frame, line in frames_of_error(error):
+            path = self._run.failed_in.get(id(frame), path)
+            yield Live(path, frame, line)
+
+    def stack(self, path: str) -> list[Live]:
+        """A task that a library started has none of the user's code, so its parent's frames come first."""
+        stack: list[Live] = []
+        for each in reversed(_lineage(path)):
+            stack = self.own_stack(each) + stack
+            if any(live.is_own for live in stack):
+                return stack
+        return [Live("main", self._stand_in, 0), *stack]
+
+    @functools.cached_property
+    def _stand_in(self) -> FrameType:
+        return stand_in_frame(self._module)
+
+    def all_frames(self) -> Iterator[Live]:
+        """Those that last longest first."""
+        yield Live("main", self._stand_in, 0)
+        for path in dict.fromkeys([*self.paths, *(self._failure or ())[:1]]):
+            yield from self.own_stack(path)
+
+    def tasks(self) -> list[TaskState]:
+        scheduler, paths = self._run.scheduler, self.paths
+        waits = {each.path: each.waits_for for each in blocked_tasks(scheduler)}
+        for thread in list(scheduler.threads):
+            if thread.waiter and thread.waiter.fired:
+                waits.pop(thread.waiter.task.path, None)
+            if thread.loop and (home := thread.loop.home.path) not in self._coroutines:
+                waits.setdefault(home, "its event loop to end")
+        waits |= {worker: f"its job, {job}" for worker, job in self._lent.items()}
+
+        def state(path: str) -> TaskState:
+            own = [live for live in self.own_stack(path) if live.is_own]
+            frame = own[-1].described() if own else None
+            if path == self._actor:
+                return TaskState(path, "running", None, frame)
+            return TaskState(path, "waiting" if path in waits else "ready", waits.get(path), frame)
+
+        return [state(path) for path in paths if not (path == "main" and self._run.has_returned)]
+
+
+def _is_the_agents(entry: tuple[FrameType, int]) -> bool:
+    return entry[0].f_code.co_qualname != EDGE
+
+
+def _is_in_job(stack: Frames) -> bool:
+    return any(frame.f_code.co_qualname == "as_job.<locals>.job" for frame, _ in stack)
+
+
+def _lineage(path: str) -> list[str]:
+    return list(itertools.accumulate(path.split("/"), "{}/{}".format))

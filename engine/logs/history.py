@@ -1,0 +1,223 @@
+"""Looking at a run. Nothing here imports or runs the agent's code."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine.events import effects, revisions, validation
+from redrive.engine.run import answers
+from redrive.engine.run.answers import Answer
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
+from redrive.store.events import Event as Stored
+from redrive.store.log import Log
+from redrive.store.runs import Store
+
+
+@attrs.frozen
+class Event:
+    """One entry of the log. The fields of its kind, such as `name` and `args`, are attributes too."""
+
+    seq: int
+    kind: str
+    task: str
+    time: float
+    _data: Mapping[str, Any] = attrs.field(repr=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._data:
+            raise AttributeError(f"this event has no {name!r}")
+        value = self._data[name]
+        return codec.decode(value) if isinstance(value, Encoded) else value
+
+
+@attrs.define
+class Exchange:
+    """A call's events, still encoded."""
+
+    call: Stored
+    chunks: list[Stored] = attrs.Factory(list)
+    result: Stored | None = None
+    # In a finding no call reached the world, so none is in doubt.
+    is_explored: bool = False
+    # Whether the log stops short of the run's end. A read that a run ended without is only abandoned.
+    is_cut: bool = False
+    # The first write that the body of this read made.
+    inner_write: Stored | None = None
+
+    @property
+    def status(self) -> str:
+        if self.result:
+            return str(self.result.data["status"])
+        if self.is_explored or self.call.data.get("label", "live") != "live":
+            return "attempted"
+        may_have_acted = self.is_cut and (self.inner_write or effects.may_have_acted(self.call.data))
+        return "in_doubt" if self.call.data["effect"] == "write" or may_have_acted else "unfinished"
+
+
+def exchanges(log: Iterable[Stored]) -> Iterator[Exchange]:
+    """In the order they ended, then those that never did, so that memory holds only open calls."""
+    open_calls: dict[int, Exchange] = {}
+    is_explored = has_ended = False
+    for event in revisions.completed(log):
+        has_ended = event.kind == "end"
+        if event.kind == "start":
+            is_explored = "finding" in event.data
+        elif event.kind == "call":
+            open_calls[event.seq] = Exchange(event, is_explored=is_explored)
+            if "inner" in event.data and event.data["effect"] == "write":
+                _blame_outermost(event, open_calls)
+        elif event.kind in ("chunk", "result") and (exchange := open_calls.get(event.data["call"])):
+            if event.kind == "chunk":
+                exchange.chunks.append(event)
+            else:
+                exchange.result = event
+                yield open_calls.pop(exchange.call.seq)
+        elif revisions.is_revision(event):
+            any(revisions.revise(each.chunks, event) for each in open_calls.values())
+    for exchange in open_calls.values():
+        exchange.is_cut = not has_ended and "inner" not in exchange.call.data
+        yield exchange
+
+
+def _blame_outermost(write: Stored, open_calls: Mapping[int, Exchange]) -> None:
+    """To make a read again is to make its body's writes again."""
+    call = write
+    while (outer := open_calls.get(call.data.get("parent", -1))) and outer.call.seq < call.seq:
+        call = outer.call
+        if "inner" not in call.data and call.data["effect"] == "read":
+            outer.inner_write = outer.inner_write or write
+
+
+@attrs.frozen
+class LoggedCall:
+    seq: int
+    task: str
+    type: str
+    name: str
+    effect: str
+    args: Any
+    # "ok", "error", "cancelled", "closed", or with no result "unfinished", "attempted" or "in_doubt".
+    status: str
+    # The value, or the exception if it raised.
+    result: Any
+    chunks: list[Any]
+    # In a rerun or a fork: "recorded", "live", "faked", "edited" or "unanswered".
+    label: str = "live"
+
+
+def _logged_call(exchange: Exchange) -> LoggedCall:
+    call, data = exchange.call, exchange.call.data
+    answer = answers.from_log(exchange.result.data if exchange.result else {}, exchange.status, imports=False)
+    return LoggedCall(
+        *(call.seq, call.task, data["type"], data["name"], data["effect"], codec.decode(data["args"])),
+        status=exchange.status,
+        result=answer.value if answer.error is None else answer.error,
+        chunks=[codec.decode(chunk.data["value"]) for chunk in exchange.chunks],
+        label=data.get("label", "live"),
+    )
+
+
+def outcome_of(log: Log, last: Stored) -> str:
+    if last.kind == "end":
+        return str(last.data["outcome"])
+    return "gap" if log.gap is not None else "running" if log.active else "incomplete"
+
+
+class Run:
+    """A recorded run. Holds no file open: each look reads the log as it is then."""
+
+    def __init__(
+        self,
+        id: str,
+        store: Store | None,
+        ref: str | os.PathLike[str] | None = None,
+        ending: Answer | None = None,
+        notes: Iterable[str] = (),
+        log: Log | None = None,
+    ) -> None:
+        self.id = id
+        self.notes = list(notes)
+        self._store, self._ref, self._ending, self._log = store, ref or id, ending, log
+
+    def __repr__(self) -> str:
+        return f"<redrive.Run {self.id}>"
+
+    @property
+    def result(self) -> Any:
+        """What the agent returned. Raises what it raised."""
+        ending = self._ending
+        if ending is None:
+            with self._open() as log:
+                if log.last.kind != "end":
+                    raise RedriveError(f"Run {self.id} has no result: it is {outcome_of(log, log.last)}.")
+                ending = answers.from_log(log.last.data, "ok", imports=False)
+        if ending.error is not None:
+            raise ending.error
+        return ending.value
+
+    @property
+    def outcome(self) -> str:
+        """One of "ok", "failed", "disconnected", "unanswered", "running", "incomplete" and "gap"."""
+        with self._open() as log:
+            return outcome_of(log, log.last)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        with self._open() as log:
+            return tags_of(log.events())
+
+    @property
+    def yielded(self) -> list[Any]:
+        """What its agent streamed, if that was a generator."""
+        marks: list[Stored] = []
+        for event in self._events():
+            if revisions.is_revision(event):
+                revisions.revise(marks, event)
+            elif event.kind == "mark" and event.data["type"] == "yield":
+                marks.append(event)
+        return [codec.decode(mark.data["value"]) for mark in marks]
+
+    def events(self) -> list[Event]:
+        return [Event(each.seq, each.kind, each.task, each.time, each.data) for each in self._events()]
+
+    def calls(self, name: str | None = None) -> list[LoggedCall]:
+        """In the order they were made, those that never finished too."""
+        found = (each for each in exchanges(self._events()) if name in (None, each.call.data["name"]))
+        return sorted(map(_logged_call, found), key=lambda call: call.seq)
+
+    def _events(self) -> Iterator[Stored]:
+        if self._store or self._log:
+            with self._open() as log:
+                yield from log.events()
+
+    def _open(self) -> Log:
+        if self._log:
+            return self._log
+        if self._store is None:
+            raise RedriveError("This run was not logged.")
+        return self._store.open(self._ref)
+
+
+def notes_of(log: Log, types: Sequence[str] = validation.NOTES) -> list[str]:
+    """What was said of the run while it was recorded."""
+    marks = (event.data for event in validation.checked(log) if event.kind == "mark")
+    notes = [mark["text"] for mark in marks if mark["type"] in types]
+    return notes if log.gap is None else [*notes, f"logging stopped early: {log.gap}"]
+
+
+def over_http(type: str, name: str) -> bool:
+    return type == "http" or (type == "model" and " /" in name)
+
+
+def tags_of(log: Iterable[Stored]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for event in log:
+        if event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag"):
+            given = event.data.get("tags", {})
+            # What a framework calls the conversation gives way to what the user does.
+            tags = given | tags if event.data.get("default") else tags | given
+    return tags

@@ -1,0 +1,97 @@
+"""Makes the head of a recorded HTTP response fit its body, from which a secret may have been taken."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from redrive.engine.events import revisions
+from redrive.engine.secrets import body_headers, comparing
+from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.secrets.streams import edits
+from redrive.store import codec
+from redrive.store.events import Event
+from redrive.store.writing.amending import AMENDED
+
+# Bytes of bodies that are kept. Each of the others costs a reading of the log.
+_MOST_KEPT = 64 << 20
+# In a chunk's `cuts`.
+_END = -2
+
+
+class Responses:
+    """Is shown every event, in order."""
+
+    def __init__(self, events: Callable[[], Iterator[Event]], *, has_old_rules: bool) -> None:
+        self._events, self._has_old_rules = events, has_old_rules
+        # By call: the size of its chunks. By chunk: its call.
+        self._sizes: dict[int, int] = {}
+        self._calls: dict[int, int] = {}
+        # The calls whose bodies arrived whole, and those whose bodies may not be as they arrived.
+        self._whole: set[int] = set()
+        self._changed: set[int] = set()
+
+    def note(self, event: Event) -> None:
+        data = event.data
+        if event.kind == "call":
+            if data["type"] in ("http", "model") and "inner" not in data:
+                self._sizes[event.seq] = 0
+        elif event.kind == "chunk" and (call := data["call"]) in self._sizes:
+            self._calls[event.seq], value = call, data.get("value", b"")
+            if self._sizes[call] and not self._has_old_rules and comparing.may_have_placeholder(value):
+                self._changed.add(call)
+            self._sizes[call] += len(value)
+            if _END in data.get("cuts", ()):
+                self._whole.add(call)
+        elif event.kind == "result" and data["call"] in self._sizes and data["status"] == "ok":
+            self._whole.add(data["call"])
+        elif event.kind == "mark" and data["type"] == AMENDED:
+            self._changed.update(self._calls[seq] for seq in data["events"] if seq in self._calls)
+        elif revisions.is_revision(event) and data["of"] in self._calls and not self._has_old_rules:
+            self._changed.add(self._calls[data["of"]])
+
+    def fit(self, secrets: Secrets, call: int, head: Any, *, has_keys: bool) -> None:
+        """`head` is any chunk's value. `has_keys` says that today's secrets are put back, for live calls."""
+        if not (call in self._changed and call in self._whole and isinstance(head, dict)):
+            return
+        match head:
+            # A client counts a compressed body as it was received, which is logged.
+            case {"status": int(), "headers": list(headers)} if not head.get("decoded"):
+                rows = [row for row in headers if body_headers.describes_body(row[0])]
+            case _:
+                return
+        chunks = (self._kept.get(call) or self._chunks_of({call})[call])[1:] if rows else []
+        if not (body := b"".join(_served(secrets, chunk, has_keys) for chunk in chunks)):
+            return
+        lengths = [value for name, value in rows if name.lower() == "content-length"]
+        if lengths in ([], [str(len(body))]) and not comparing.has_placeholder(body):
+            return
+        for row in rows:
+            # A live call may name the version that it read.
+            if not (has_keys and row[0].lower() == "etag"):
+                row[1] = body_headers.fitted(row[0], row[1], body, secrets.register.serve_instead)
+        if head.get("length"):
+            head["length"] = len(body)
+
+    @functools.cached_property
+    def _kept(self) -> dict[int, list[Mapping[str, Any]]]:
+        calls, room = set(), _MOST_KEPT
+        for call in sorted(self._changed & self._whole, key=self._sizes.__getitem__):
+            if (room := room - self._sizes[call]) >= 0:
+                calls.add(call)
+        return self._chunks_of(calls)
+
+    def _chunks_of(self, calls: set[int]) -> dict[int, list[Mapping[str, Any]]]:
+        chunks: dict[int, list[Mapping[str, Any]]] = {call: [] for call in calls}
+        for event in self._events() if calls else ():
+            if event.kind == "chunk" and event.data["call"] in calls:
+                chunks[event.data["call"]].append(event.data)
+        return chunks
+
+
+def _served(secrets: Secrets, chunk: Mapping[str, Any], has_keys: bool) -> bytes:
+    if has_keys:
+        filled = "slices" in chunk and edits.filled(secrets, chunk["slices"])
+        value = codec.only_text(secrets.refill(filled or chunk["value"]))
+    else:
+        value = codec.only_text(secrets.as_replayed(chunk["value"]))
+    return value[0] if value else b""

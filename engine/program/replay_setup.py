@@ -1,0 +1,269 @@
+"""What any run that follows a recording needs: the agent's code, and the process as it was then."""
+
+import contextlib
+import contextvars
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from redrive.engine.child_inputs import changes
+from redrive.engine.guard import notices
+from redrive.engine.logs.recording import Recording
+from redrive.engine.program import entry as entries
+from redrive.engine.program import process_state, script, served_agent, todays_files, trust
+from redrive.engine.program.served_agent import as_text
+from redrive.engine.run import caller_context, isolation, project
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.capture_options import Capture
+from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.tools import handles, named_tools
+from redrive.scheduler.patching import registry
+from redrive.scheduler.runtimes.threads.threads import threads_of
+from redrive.scheduler.stacks import adopt
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.events import Encoded
+from redrive.store.log import Log
+
+# Seconds for a stopped thread to unwind.
+_UNWINDING = 1.0
+
+
+@attrs.frozen
+class Options:
+    # How a command line names this run.
+    ref: str
+    agent: entries.Agent | None = None
+    strict: bool = False
+    as_recorded: bool = False
+    trust: bool = False
+    secrets: Sequence[str] = ()
+    # Whether the process is the run's own, to change folder in and to import the agent's module anew.
+    owns_process: bool = False
+    store: str = "."
+    # Whether variables that are set keep the values that they have now.
+    todays_variables: bool = False
+    # For a run that goes on in the world, and so needs the keys in today's files.
+    learn_keys: bool = False
+    # The real ones, in place of stand-ins.
+    handles: Mapping[str, Any] = attrs.Factory(dict)
+    # Whether what a served agent yields goes to standard output.
+    shows_yields: bool = False
+
+
+class ReplaySetup:
+    def __init__(self, log: Log, options: Options) -> None:
+        self.recording, self.options = Recording(log), options
+        if misfit := next((each for each in self.recording.flaws if "misfit" in each.data), None):
+            raise RedriveError(
+                f"Run {log.id} cannot be re-driven, since tools that its log lacks would run for real. "
+                f"When it was recorded, {misfit.data['text']}. Then record it again."
+            )
+        self.folder = folder_of(self.recording, options.store)
+        _check_trust(self.recording, self.folder, options)
+        adopt(log.start.data.get("own_packages", ()))
+        self.secrets = Secrets(options.secrets, self.recording.register)
+        self.secrets.learn_environment(process_state.environment())
+        if options.learn_keys:
+            trusted = options.trust or not log.imported
+            todays_files.learn_keys(self.recording, self.folder, self.secrets, trusted=trusted)
+        sources, entry = self.recording.sources, log.start.data["entry"]
+        self.changed = (
+            []
+            if options.as_recorded
+            else project.changed_files(
+                sources, self.folder, self.secrets, is_script=entry["kind"] != "function"
+            )
+        )
+        if options.agent and entry.get("name") not in entries.names_of(options.agent):
+            self.changed.append("the agent itself")
+        self.recording.register.is_unedited = not self.changed
+        can_import = entry["kind"] != "function" or bool(
+            options.owns_process and entry["importable"] and entry["path"]
+        )
+        # Whether each run gets its own copies of the project's modules.
+        self.is_fresh = options.as_recorded or (can_import and not options.agent)
+
+    @functools.cached_property
+    def file_notes(self) -> list[str]:
+        if self.options.as_recorded:
+            return []
+        read = todays_files.notes(self.recording, self.folder, self.options.ref)
+        return [*read, *changes.notes(self.recording, self.folder)]
+
+    def _with_keys(self, encoded: Encoded) -> Encoded:
+        """A placeholder whose secret is known would be taken for that secret, and sent."""
+        return self.secrets.refill(encoded) if self.options.learn_keys else self.secrets.as_replayed(encoded)
+
+    @contextlib.contextmanager
+    def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
+        """Gives the agent, for `run` to drive."""
+        recording, options, start = self.recording, self.options, self.recording.start.data
+        run.id, run.capture = recording.id, Capture.from_start(start)
+        run.capture_rules = start.get("capture_rules", 1)
+        run.fit_head = functools.partial(recording.responses.fit, run.secrets, has_keys=options.learn_keys)
+        run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
+        run.value_rules = start.get("value_rules", 0)
+        run.may_leave_out |= bool(recording.unchecked)
+        run.seed, run.waits = start["seed"], recording.waits
+        run.file_decisions = recording.file_decisions
+        run.effect_rules = start.get("effects", 0)
+        run.scheduler.has_company = bool(recording.waits)
+        run.scheduler.watchdog.recorded = recording.overstays
+        run.take_entry(start["entry"])
+        run.loaded_before = frozenset(start.get("loaded", ()))
+        run.folders = [self.folder, start["folder"]]
+        notices.begin_drive()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_refusing_misfits(run))
+            if options.shows_yields:
+                stack.enter_context(_showing_yields(run))
+            variables = codec.decode(self._with_keys(start["environment"]))
+            todays = {
+                name: value
+                for name, value in process_state.environment().items()
+                if options.todays_variables and name in variables and not process_state.is_native(name)
+            }
+            stack.enter_context(process_state.restored(start, variables | todays))
+            stack.enter_context(_own_interpreter_state(self.folder if options.owns_process else None))
+            if recording.log.imported and not options.trust:
+                stack.enter_context(trust.guarding_imports(recording.sources))
+            if self.is_fresh:
+                stack.enter_context(project.imported_afresh(recording.sources))
+            if options.as_recorded:
+                stack.enter_context(project.as_recorded(recording.sources, self.folder))
+            stack.callback(isolation.loading_for.reset, isolation.loading_for.set(run))
+            with _naming_refusals():
+                agent = self._agent(run)
+            named_tools.wrap_in_loaded(run.capture.tools)
+            run.capture.mute_loaded()
+            run.raise_if_stopped()
+            with notices.during(notices.Phase.RUN):
+                yield agent
+            for thread in threads_of(run.scheduler):
+                thread.join(_UNWINDING)
+
+    def _agent(self, run: ActiveRun) -> Callable[[], Any]:
+        recording, options, folder = self.recording, self.options, self.folder
+        start = recording.start.data
+        entry = start["entry"]
+        if entry["kind"] == "function":
+            agent = options.agent or entries.find(entry, start["seed"], folder, fresh=self.is_fresh)
+            if options.agent:
+                entries.adopt_as_main(agent, entry)
+            # Its module may have loaded a .env file.
+            run.secrets.learn_environment(process_state.environment())
+            match codec.decode(self._with_keys(start["args"]), imports=True):
+                case {"args": list(), "kwargs": dict()} as recorded:
+                    return self._as_it_began(run, agent, recorded)
+            raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
+        if options.agent:
+            return functools.partial(entries.start, options.agent, "trio")
+        source: str | bytes = b""
+        if entry["kind"] == "script":
+            file = os.path.join(folder, entry["path"])
+            if not options.as_recorded and not os.path.exists(file):
+                raise RedriveError(
+                    f"The script {file} is gone. To run it as it was: {recording.as_recorded(options.ref)}"
+                )
+            kept = recording.sources.get("__main__")
+            source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
+        argv = codec.decode(self._with_keys(start["args"]))
+        return functools.partial(script.run_as_main, run, entry, argv, folder, source)
+
+    def _as_it_began(self, run: ActiveRun, agent: entries.Agent, recorded: Any) -> Callable[[], Any]:
+        entry, given = self.recording.start.data["entry"], self.options.handles
+        agent, arguments = entries.stand_in(agent, entry, recorded)
+        run.by_type.adopt(recorded, arguments)
+        for name in given.keys() - entry.get("handles", {}).keys() - arguments["kwargs"].keys():
+            raise RedriveError(f"Run {run.id} had no handle {name!r}.")
+        keywords = arguments["kwargs"] | handles.adopt(run, entry.get("handles", {}), given)
+        call = functools.partial(agent, *arguments["args"], **keywords)
+        context = contextvars.copy_context()
+        context.run(
+            caller_context.restore, recorded.get("context", {}), self.recording.start.data.get("trace")
+        )
+        if "served" not in entry:
+            return functools.partial(context.run, entries.start, call, entry["backend"])
+        backend = entry["backend"] if entry["served"]["async"] else None
+        name = entry["name"].rpartition(".")[2]
+        return functools.partial(context.run, served_agent.on_this_thread, name, call, run, backend)
+
+
+@contextlib.contextmanager
+def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
+    """Whatever else became of a run that a misfit has stopped, that is the thing to tell."""
+    id = run.id
+    try:
+        run.heed_misfits()
+        run.raise_if_stopped()
+        yield
+    finally:
+        registry.listeners.discard(run)
+        if (misfit := run.misfit) and not run.source.is_live:
+            raise RedriveError(
+                f"Run {id} cannot be re-driven here, since tools could run for real: {misfit}; {misfit.fix}."
+            ) from None
+
+
+@contextlib.contextmanager
+def _naming_refusals() -> Iterator[None]:
+    """A module that cannot be loaded has often been refused something."""
+    try:
+        yield
+    except RedriveError as error:
+        if words := notices.in_words(notices.collect()):
+            error.args = ("\n".join([f"{str(error).rstrip('.')}.", *words]),)
+        raise
+
+
+@contextlib.contextmanager
+def _showing_yields(run: ActiveRun) -> Iterator[None]:
+    last = "\n"
+
+    def show(item: Encoded) -> None:
+        nonlocal last
+        print(text := as_text(item), end="")
+        last = text[-1:] or last
+
+    run.on_yield.append(show)
+    yield
+    # The verdict begins a line of its own.
+    if last != "\n" and os.isatty(1):
+        print()
+
+
+def folder_of(recording: Recording, store: str) -> str:
+    """The first with the agent's file: here, as in another checkout; where it was recorded; by its store."""
+    start = recording.start.data
+    paths = [start["entry"].get("path"), *(source["path"] for source in recording.sources.values())]
+    inside = next((path for path in paths if path and not os.path.isabs(path)), None)
+    folders: list[str] = [os.getcwd(), start["folder"], os.path.dirname(os.path.abspath(store))]
+    found = (folder for folder in folders if inside and os.path.exists(os.path.join(folder, inside)))
+    return next(found, folders[os.path.isdir(start["folder"])])
+
+
+def _check_trust(recording: Recording, folder: str, options: Options) -> None:
+    run = recording.id
+    if not recording.log.imported or options.trust:
+        return
+    if options.as_recorded:
+        raise RedriveError(
+            f"Run {run} came from a bundle, whose code could do anything: add --trust to run it."
+        )
+    if not options.agent and (why := trust.objection(recording, folder, options.store)):
+        raise RedriveError(f"Run {run} came from a bundle, and {why}: add --trust to run it.")
+
+
+@contextlib.contextmanager
+def _own_interpreter_state(folder: str | None) -> Iterator[None]:
+    main, argv, path = sys.modules["__main__"], sys.argv, sys.path[:]
+    try:
+        with contextlib.chdir(folder) if folder else contextlib.nullcontext():
+            yield
+    finally:
+        sys.modules["__main__"], sys.argv, sys.path[:] = main, argv, path

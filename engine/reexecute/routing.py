@@ -1,0 +1,203 @@
+"""Where each call of a rerun gets its answer."""
+
+import collections
+import fnmatch
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from redrive.engine.child_inputs.changes import Changes
+from redrive.engine.events.effects import starts_process
+from redrive.engine.logs.history import over_http
+from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.reexecute.arguments import LooselyMatchedCalls
+from redrive.engine.reexecute.edited_tools import EditedTools
+from redrive.engine.reexecute.offline_answers import OfflineAnswers, lacking_secret
+from redrive.engine.reexecute.plan import CAN_BE_LIVE, RerunPlan, matches, process_of
+from redrive.engine.reexecute.prefix import Prefix
+from redrive.engine.reexecute.stale_files import Scripts, WrittenFiles, why_not_live, why_outdated
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import Call
+from redrive.engine.run.divergence import brief
+from redrive.engine.sources.reorder.recorded_calls import RecordedCall
+from redrive.store import codec
+from redrive.store.errors import RedriveError
+from redrive.store.events import Event
+
+
+class CallRouter:
+    def __init__(
+        self,
+        run: ActiveRun,
+        stage: ReplaySetup,
+        book: LooselyMatchedCalls,
+        plan: RerunPlan,
+        fixture: OfflineAnswers,
+        prefix: Prefix,
+    ) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        # The first call that nothing answers.
+        self.lacking: str | None = None
+        self.has_departed = False
+        self.changed_on_wire = 0
+        self.unused_edits = dict(plan.edits)
+        self.written = WrittenFiles((entry.call for entry in book.writes), plan.ignore)
+        self._changes, self._tools = Changes(stage.recording, stage.folder), EditedTools(stage)
+        self._scripts = Scripts(self._changes, (entry.call for entry in book.writes), self.written, plan)
+        # The names of the calls that have really started a process.
+        self.live_processes: set[str] = set()
+        # The type, name and effect of each call, recorded or made now.
+        self._kinds = {
+            (data["type"], data["name"], data["effect"])
+            for data in (e.call.data for e in book.by_seq.values())
+        }
+        # Why calls that the user may take to be live were not. A dict, as an ordered set.
+        self.not_sent: dict[str, None] = {}
+        self.has_held_a_model = False
+        # Why the last call could not have the answer that fits it.
+        self._outdated: str | None = None
+        self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
+
+    def of(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields for its event."""
+        own = self._book.by_place.get((call.task.path, call.name, call.ordinal))
+        if self._prefix.called(call, own):
+            return {}
+        self._kinds.add((call.type, call.name, call.effect))
+        label = "unanswered" if self.lacking else self._label(call, own)
+        self.written.notice(call)
+        self._scripts.notice(call)
+        if label == "live" and (why := lacking_secret(self._run, call, data)):
+            raise RedriveError(f"{why}, or give --models recorded." if call.type == "model" else f"{why}.")
+        call.is_live = label == "live"
+        self.counts[label] += 1
+        self.has_departed |= label != "recorded"
+        if label == "unanswered":
+            self._fixture.matches.pop(call, None)
+            self.lacking = (
+                self.lacking or f"{call} with {brief(call.args)} at {call.site}{self._why(call, own)}"
+            )
+        return {"label": label} | (self._on_wire(call) if call.is_live else {})
+
+    def of_inner(self, call: Call) -> dict[str, Any]:
+        """`of`, for a call that a live body makes, on whatever thread."""
+        if not call.is_live or self._plan.allows_inside(call):
+            return {}
+        call.is_live = False
+        self.counts["unanswered"] += 1
+        self.lacking = (
+            self.lacking or f"the write {call}, which the live {call.outermost} makes at {call.site}"
+        )
+        self._note_not_sent(call, f"it {call.also_does or 'is a write'}", "--live-write")
+        return {"label": "unanswered"}
+
+    def _note_not_sent(self, call: Call, why: str, option: str) -> None:
+        what = "was not sent, so no model was asked" if call.type == "model" else "was not made"
+        self.not_sent[f"{call.name} {what}: {why}. To make it for real, give {option} {_glob_for(call)}"] = (
+            None
+        )
+
+    def _why(self, call: Call, own: RecordedCall | None) -> str:
+        if self._outdated:
+            return self._outdated
+        entry, fields = self._book.nearest(call.name, call.args, own)
+        if entry is None:
+            return ""
+        if not fields:
+            return f"\n  Event {entry.call.seq} has these arguments, but no answer to give again."
+        return "\n    ".join([f"\n  The nearest recorded call, at event {entry.call.seq}, differs:", *fields])
+
+    def idle_options(self) -> list[str]:
+        """Each `--live` and `--live-write` that names no call which it could make live."""
+        names = [
+            (name, effect) for type, name, effect in self._kinds if type in CAN_BE_LIVE and type != "process"
+        ]
+        processes = [name for type, name, _ in self._kinds if type == "process"]
+        return [
+            f"{option} {shlex.quote(glob)} matches no {what} of a tool, a model or HTTP."
+            for option, what, globs in (
+                ("--live", "read", self._plan.live),
+                ("--live-write", "call", self._plan.live_writes),
+            )
+            for glob in globs
+            if not any(matches(name, [glob]) and what in ("call", effect) for name, effect in names)
+            and not (what == "call" and glob.startswith("process") and fnmatch.filter(processes, glob))
+        ]
+
+    def _label(self, call: Call, own: RecordedCall | None) -> str:
+        plan, fixture = self._plan, self._fixture
+        is_replayed = own is not None and self._is_replayed(call, own)
+        is_edited = own is not None and own.call.seq in self.unused_edits
+        if not (is_replayed or is_edited):
+            is_follow_up = call.type == "process" and not starts_process(call.type, call.name)
+            if process_of(call.name) in self.live_processes if is_follow_up else plan.is_live(call):
+                return self._live(call, own)
+            if call.also_does and plan.live_models:
+                self.has_held_a_model = True
+                self._note_not_sent(call, f"it {call.also_does}", "--live-write")
+            elif call.is_guess and call.type in CAN_BE_LIVE and matches(call.name, plan.live):
+                self._note_not_sent(call, "it is not known to change nothing", "--live")
+        match = fixture.match(call)
+        for each in (own, match.entry):
+            if each and (values := self.unused_edits.pop(each.call.seq, None)):
+                fixture.edit(call, values)
+                return "edited"
+        label = fixture.label(call, may_fake=not is_replayed)
+        if label != "recorded" or is_replayed or match.entry is None:
+            return label
+        if why := self._why_outdated(call, match.entry.call):
+            match.entry = match.silent = None
+            label = fixture.label(call, may_fake=True)
+            self._outdated = why if label == "unanswered" else None
+        elif call.type in ("tool", "model") and (files := self._tools.files_of(call.name)):
+            text = f"{call} gives the same answer, though its code has changed in {', '.join(files)}"
+            self.written.assumed[f"{text}. To run it, give {_option_for(call)}"] = None
+        return label
+
+    def _why_outdated(self, call: Call, recorded: Event) -> str | None:
+        is_start = self._changes.starts_process(recorded)
+        if files := self.written.outdating_call(call, recorded, starts_process=is_start):
+            return why_outdated(files)
+        if not (is_start and (why := self._scripts.why_outdated(call, recorded))):
+            return None
+        if call.type == "mcp":
+            return f"{why}\n  Neither --live nor --live-write starts an MCP server, so record again."
+        return f"{why}\n  To run it for real: {_option_for(call)}"
+
+    def _live(self, call: Call, own: RecordedCall | None) -> str:
+        """Unless its process would run an old copy of what the agent has written."""
+        recorded = own.call if own else None
+        is_start = starts_process(call.type, call.name)
+        if is_start or (recorded and self._changes.starts_process(recorded)):
+            missing = self._scripts.missing_on_disk(recorded) if recorded else []
+            if files := self.written.differing_before(recorded) or missing:
+                self._outdated = why_not_live(files)
+                return "unanswered"
+        if is_start:
+            self.live_processes.add(call.name)
+        return "live"
+
+    def _is_replayed(self, call: Call, own: RecordedCall) -> bool:
+        """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
+        first = own.answers[0] if own.answers else own.stop
+        begun = own.call if "write" in (call.effect, own.call.data["effect"]) else first
+        return begun is not None and begun.seq < self._plan.at
+
+    def _on_wire(self, call: Call) -> dict[str, Any]:
+        if not (self._plan.on_wire and call.type == "model" and over_http(call.type, call.name)):
+            return {}
+        args = codec.decode(self._run.secrets.refill(call.args))
+        call.sent = self._plan.on_wire(args["url"], args["body"])
+        if call.sent is None:
+            return {}
+        self.changed_on_wire += 1
+        return {"sent": self._run.loggable(args | dict(zip(("url", "body"), call.sent, strict=True)))}
+
+
+def _glob_for(call: Call) -> str:
+    return shlex.quote(re.sub(r"[*?[]", r"[\g<0>]", call.name))
+
+
+def _option_for(call: Call) -> str:
+    return f"{'--live-write' if call.effect == 'write' else '--live'} {_glob_for(call)}"

@@ -1,0 +1,48 @@
+"""What a run takes over from its caller: the project's context variables, structlog's, and the trace."""
+
+import contextvars
+import functools
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from redrive.engine.run.project import project_globals
+from redrive.scheduler.modules import imported
+
+_STRUCTLOG = "structlog.contextvars"
+
+
+def current() -> dict[str, Any]:
+    """By the module and the name that each is found under."""
+    context = contextvars.copy_context()
+    own = {place: value for variable, value in context.items() if (place := place_of(variable))}
+    bound = structlog.get_contextvars() if (structlog := imported(_STRUCTLOG)) else {}
+    return own | {f"{_STRUCTLOG}:{name}": value for name, value in bound.items()}
+
+
+@functools.lru_cache(1024)
+def place_of(variable: contextvars.ContextVar[Any]) -> str | None:
+    for module, name, value in project_globals():
+        if value is variable:
+            return f"{module}:{name}"
+        if issubclass(type(value), type) and value.__module__ == module:
+            for key, attribute in list(vars(value).items()):
+                if attribute is variable:
+                    return f"{module}:{name}.{key}"
+    return None
+
+
+def restore(values: Mapping[str, Any], trace: Mapping[str, str] | None) -> None:
+    """One whose module a replay has not loaded is passed over, since that may be the server itself."""
+    for place, value in values.items():
+        name, _, path = place.partition(":")
+        module: Any = sys.modules.get(name)
+        variable = functools.reduce(lambda owner, part: getattr(owner, part, None), path.split("."), module)
+        if name == _STRUCTLOG and imported(name):
+            module.bind_contextvars(**{path: value})
+        elif isinstance(variable, contextvars.ContextVar):
+            variable.set(value)
+    if trace and (api := imported("opentelemetry.trace")):
+        ids = int(trace["trace_id"], 16), int(trace["span_id"], 16)
+        span = api.NonRecordingSpan(api.SpanContext(*ids, False, api.TraceFlags(api.TraceFlags.SAMPLED)))
+        sys.modules["opentelemetry.context"].attach(api.set_span_in_context(span))

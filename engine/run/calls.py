@@ -1,0 +1,429 @@
+"""The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import attrs
+
+from redrive.engine.events import effects
+from redrive.engine.events.call_keys import is_bookkeeping
+from redrive.engine.events.wording import call_named
+from redrive.engine.guard import client
+from redrive.engine.run import answers, isolation, unlogged_work
+from redrive.engine.run.active_run import ActiveRun, run_of
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.sites import nearest_site
+from redrive.engine.secrets.known_secrets import to_bytes
+from redrive.engine.secrets.streams.joined import as_kind
+from redrive.engine.secrets.streams.logged_stream import LoggedStream
+from redrive.engine.values.by_type import Given, Seen
+from redrive.scheduler.baton import Waiter
+from redrive.scheduler.overstays import CALL, pass_door
+from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
+from redrive.scheduler.task import Task, acting_as, here
+from redrive.store import codec
+from redrive.store.events import Encoded
+
+if TYPE_CHECKING:
+    from redrive.engine.run.active_run import ActiveRun
+
+
+# MERGED: The arguments of a call that sends one piece of a longer text, as a write to a pipe does.
+
+_TEXTS = (str, bytes, bytearray, memoryview)
+
+
+@attrs.define
+class TextPiece:
+    stream: LoggedStream
+    args: dict[str, Any]
+    is_last: bool = False
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(pieces_in(self.args))
+
+    def for_the_log(self, call: Call) -> Any:
+        pieces = pieces_in(self.args)
+        # The agent may fill the same buffer again.
+        args = self.args = _with_pieces(self.args, pieces)
+
+        def fields(texts: list[bytes]) -> dict[str, Any]:
+            return {"args": _with_pieces(args, texts)}
+
+        return fields(self.stream.feed(call, pieces, fields, is_last=self.is_last))["args"]
+
+    def to_compare(self, run: ActiveRun) -> Encoded | None:
+        """The whole arguments, if the log's lack an end that may begin a secret."""
+        if not (self.stream.is_packed or (self.stream.draft and self.stream.draft.is_short)):
+            return None
+        # A copy, which may learn the first half of a key as if it were all.
+        return run.secrets.copy().scrub(codec.encode(self.args, lenient=True))
+
+
+def pieces_in(value: Any) -> list[bytes]:
+    if isinstance(value, _TEXTS):
+        return [to_bytes(value)]
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+    return [piece for item in items for piece in pieces_in(item)]
+
+
+def _with_pieces(args: dict[str, Any], pieces: list[bytes]) -> Any:
+    rest = iter(pieces)
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, _TEXTS):
+            return as_kind(next(kind for kind in _TEXTS if isinstance(value, kind)), next(rest))
+        if type(value) is dict:
+            return {key: changed(item) for key, item in value.items()}
+        return type(value)(map(changed, value)) if type(value) in (list, tuple) else value
+
+    return changed(args)
+
+
+Effect = Literal["read", "write"]
+Body = Callable[[], Any]
+AsyncBody = Callable[[], Awaitable[Any]]
+
+# The call whose body is running. It counts only where no task of the agent is.
+BODY: contextvars.ContextVar[Call | None] = contextvars.ContextVar("redrive.body", default=None)
+# The types of call whose results the user's code makes. An adapter's are new each time.
+_OF_THE_USER = ("tool", "model", "input")
+before_call: list[Callable[[], None]] = []
+
+
+class Changes(Protocol):
+    """What a body does to the agent's memory, which a replay must do without it."""
+
+    def collect(self) -> Any:
+        """Called as the world when the answer is admitted. Gives a value, or None if nothing changed."""
+
+    def apply(self, changes: Any) -> None:
+        """Called as the agent just before it gets the answer, when recording too: so set, never add.
+
+        With a true attribute `at_admission`, it is called as the world, at the moment of `collect`.
+        """
+
+
+def current_body() -> Call | None:
+    """The call whose body the calling code is part of."""
+    return None if here.task else BODY.get()
+
+
+def current_run() -> ActiveRun | None:
+    """The run that the calling code is part of, as its agent or as the body of one of its calls."""
+    if task := here.task:
+        return run_of(task)
+    outer = BODY.get()
+    return outer.run if outer and not outer.run.scheduler.over else None
+
+
+def begin(
+    type: str,
+    name: str,
+    effect: Effect,
+    args: Callable[[], Any],
+    details: Any = None,
+    *,
+    is_safe: bool = False,
+) -> Call | None:
+    """Logs a call, whose `args` a replay compares. None means that the caller is in no run.
+
+    `is_safe` says of a read that `effects` would take for a guess that it is known to change nothing.
+    """
+    task = here.task
+    run = run_of(task) if task else current_run()
+    if run is None:
+        isolation.refuse_if_sealed(name)
+        unlogged_work.called_outside(name, effect == "write")
+        return None
+    if task:
+        pass_door(CALL)
+        run.raise_if_stopped()
+    outer = None if task else BODY.get()
+    owner = task or (outer and outer.task)
+    assert owner
+    here.task = None
+    try:
+        if task and client.is_supervised:
+            run.heed_guard(task)
+        if task:
+            unlogged_work.note_if_on_a_hub(run)
+        call = Call(run, owner, type, name, effect, args(), outer)
+        call.is_safe = is_safe
+        call.announce(outer.seq if outer else owner.step, details)
+    finally:
+        here.task = task
+    return call
+
+
+class Call:
+    """Is asked once, or for a stream once a chunk. An `inner` one is made by another's body."""
+
+    def __init__(
+        self,
+        run: ActiveRun,
+        task: Task,
+        type: str,
+        name: str,
+        effect: Effect,
+        args: Any,
+        outer: Call | None,
+    ) -> None:
+        # What a model call does besides asking, in words.
+        self.also_does = effects.effect_of_model(name, args) if type == "model" else None
+        self.effect: Effect = "write" if self.also_does else effect
+        self.run, self.task, self.type = run, task, type
+        self.inner, self._outer = outer is not None, outer
+        # Set by the source, which then admits it by calling `deliver`.
+        self.answer: Answer | None = None
+        self.waiter: Waiter | AsyncWaiter | None = None
+        # The objects among its arguments that are logged by their state.
+        self.seen: Sequence[Seen] = ()
+        # Set by a replay, if it is only a further piece of what the recorded calls have sent.
+        self.is_extra = False
+        self.written = args if args.__class__ is TextPiece else None
+        if self.written:
+            args = self.written.for_the_log(self)
+        self.args = run.to_show(args) if outer or is_bookkeeping(name) else self._compared(name, args)
+        self._logged_args = self.args
+        if self.written:
+            self.args = self.written.to_compare(run) or self.args
+        self.name = run.secrets.scrub_text(name) if type != "tool" else name
+        self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
+        self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
+        self.seq = -1
+        self.finished = self.is_safe = False
+        self.changes: Changes | None = None
+        self.after_body: Callable[[], None] | None = None
+        # Makes the error that this call's client raises when its connection breaks.
+        self.broken: Callable[[str], Exception] | None = None
+        # Whether its body runs. A source that mixes the log and the world settles that for each call.
+        self.is_live: bool = outer.is_live if outer else run.source.is_live
+        # The URL and the body to send, where the user has had an HTTP call changed on the wire.
+        self.sent: tuple[str, bytes] | None = None
+        # For a call that only ends on the agent's word: whether that has been given.
+        self.may_end: Callable[[], bool] | None = None
+
+    def _compared(self, name: str, args: Any) -> Encoded:
+        encoded, self.seen = self.run.handed_over(
+            args, self.task, f"given to {call_named(name)}", is_write=self.effect == "write"
+        )
+        if self.seen:
+            self.run.by_type.calls.add(self)
+        return encoded
+
+    @property
+    def outermost(self) -> Call:
+        return self._outer.outermost if self._outer else self
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it only looks like a read. One that a body makes has that body's word."""
+        is_open_question = self.effect == "read" and not (self.is_safe or self.inner)
+        return is_open_question and effects.is_guessed(self.type, self.name)
+
+    def __str__(self) -> str:
+        return call_named(self.name)
+
+    def announce(self, parent: int | None, details: Any) -> None:
+        run = self.run
+        data = {
+            "type": self.type,
+            "name": self.name,
+            "ordinal": self.ordinal,
+            "effect": self.effect,
+            "args": self._logged_args,
+            "site": self.site.text,
+        }
+        if parent is not None:
+            data["parent"] = parent
+        if details is not None:
+            data["details"] = run.to_show(details)
+        if self.inner:
+            data["inner"] = True
+        if self.is_safe and effects.is_guessed(self.type, self.name):
+            data["safe"] = True
+        run.output.flush()
+        for hook in before_call:
+            hook()
+        if run.labeller:
+            data |= run.labeller(self, data)
+        self.seq = run.log_unsettled("call", self.task.path, data, self)
+        if self.effect == "write":
+            run.secure_write(self)
+        elif self.is_guess:
+            # Its result can wait: with that lost the call is in doubt, and so is not made again.
+            run.commit_for_resume()
+        if not self.inner:
+            if self.effect == "write":
+                run.writes.add(self)
+            run.source.called(self)
+
+    def ask(self, body: Body) -> Any:
+        """Gives what `body` returned or raises what it raised, now or when recorded."""
+        if self.is_extra:
+            return None
+        if self.inner or here.task is None:
+            self._check_world_may_ask()
+            return self._as_world(self.capture(body, for_agent=False))
+        self.run.raise_if_stopped()
+        waiter = self.waiter = Waiter(self, interruptible=False)
+        self.run.source.asked(self)
+        waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
+        return self._take_answer().unwrap()
+
+    def ask_at_once(self, body: Body) -> Any:
+        """Like `ask`, for a body that is too brief to let anyone else run, such as a write to a file."""
+        if self.inner or self.is_extra or here.task is None:
+            return self.ask(body)
+        pass_door("body", to_body=True)
+        self.run.raise_if_stopped()
+        self.run.source.asked(self)
+        with acting_as(None):
+            answered = self.run.source.perform_at_once(self, body)
+        if not answered:
+            waiter = self.waiter = Waiter(self, interruptible=False)
+            waiter.wait()
+        return self._take_answer().unwrap()
+
+    async def aask(self, body: AsyncBody) -> Any:
+        task, loop = here.task, current_loop()
+        if self.is_extra:
+            return None
+        if self.inner or task is None or loop is None:
+            if task:
+                self.run.leak(f"awaiting {self} on an unknown event loop", "use asyncio or trio")
+            self._check_world_may_ask()
+            with acting_as(None):
+                return self._as_world(await self.acapture(body, None, for_agent=False))
+        pass_door("body", to_body=True)
+        self.run.raise_if_stopped()
+        waiter = self.waiter = loop.waiter(self)
+        self.run.source.asked(self)
+        loop.own_current(None)
+        try:
+            answered = await self.run.source.aperform(self, body, loop)
+        finally:
+            loop.own_current(task)
+        if not answered and here.task:
+            await waiter.wait()
+        return self._take_answer().unwrap()
+
+    def close(self, body: Body) -> None:
+        """Ends a stream early. This is no admission, since it may be the collector that asks."""
+        if self._closing():
+            with acting_as(None):
+                self._as_world(self.capture(body, for_agent=False), status="closed")
+
+    async def aclose(self, body: AsyncBody) -> None:
+        async def closing() -> None:
+            self._as_world(await self.acapture(body, None, for_agent=False), status="closed")
+
+        if self._closing():
+            await aside(closing)
+
+    def capture(self, body: Body, *, for_agent: bool = True) -> Answer:
+        context, token = contextvars.copy_context(), BODY.set(self)
+        try:
+            value = body()
+        except BaseException as error:
+            return answers.raised(self.run, error, given=self._giving_error(for_agent))
+        finally:
+            self._leave_body(token, context)
+        return self._returned(value, for_agent)
+
+    async def acapture(self, body: AsyncBody, loop: Loop | None, *, for_agent: bool = True) -> Answer:
+        context, token = contextvars.copy_context(), BODY.set(self)
+        try:
+            value = await body()
+        except GeneratorExit:
+            # The collector is closing us, in a context that the token is not from.
+            raise
+        except BaseException as error:
+            self._leave_body(token, context)
+            cancelled = bool(loop and loop.is_cancellation(error))
+            return answers.raised(self.run, error, cancelled=cancelled, given=self._giving_error(for_agent))
+        self._leave_body(token, context)
+        return self._returned(value, for_agent)
+
+    def _leave_body(self, token: contextvars.Token[Call | None], before: contextvars.Context) -> None:
+        BODY.reset(token)
+        if self.type == "tool" and not self.inner:
+            unlogged_work.note_context(self, before)
+
+    def _giving_error(self, for_agent: bool) -> Given | None:
+        return Given(self.run.by_type, f"the error from {self}", self.task) if for_agent else None
+
+    def _returned(self, value: Any, for_agent: bool) -> Answer:
+        if self.type == "tool" and type(value) in (str, bytes):
+            self.run.secrets.learn_answer(self.name, self.args, value)
+        if not for_agent:
+            return answers.returned_to_world(self.run, value)
+        answer = answers.returned(self.run, value, self, self.task)
+        if self.type not in _OF_THE_USER:
+            answer.encoded = None
+        return answer
+
+    def collect_changes(self, answer: Answer) -> None:
+        if self.seen:
+            self.run.by_type.settle(self)
+        if self.after_body:
+            self.after_body()
+        if self.changes and (changes := self.changes.collect()) is not None:
+            collected = answers.returned(self.run, changes, f"the changes made by {self}")
+            answer.changes = collected.value
+            answer.fields["changes"] = collected.fields["value"]
+
+    def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
+        if answer.status == "chunk":
+            return "chunk", {"call": self.seq, **answer.fields}
+        return "result", {"call": self.seq, "status": answer.status, **answer.fields}
+
+    def deliver(self) -> None:
+        if self.waiter and self.answer:
+            # A busy agent takes other steps before this task's turn, which applying must not undo.
+            if self.changes and getattr(self.changes, "at_admission", False) and self.answer.changes:
+                changes, self.answer.changes = self.answer.changes, None
+                self.changes.apply(changes)
+            self.waiter.fire(self.answer.error)
+
+    def _take_answer(self) -> Answer:
+        answer, self.answer, self.waiter = self.answer, None, None
+        assert answer
+        self.finished = answer.status != "chunk"
+        if self.finished:
+            self.seen = ()
+        if self.is_live and (answer.encoded or self.run.shared.newest):
+            with acting_as(None):
+                self.run.shared.note(self.task, self, answer)
+        if self.changes and answer.changes is not None:
+            self.changes.apply(answer.changes)
+        return answer
+
+    def _closing(self) -> bool:
+        was_open, self.finished = not self.finished and self.waiter is None, True
+        return was_open and self.is_live
+
+    def _check_world_may_ask(self) -> None:
+        if not self.is_live:
+            isolation.refuse(self.name)
+
+    def _as_world(self, answer: Answer, status: str | None = None) -> Any:
+        """An answer that no task of the agent waits for is logged, but not admitted."""
+        self.finished = answer.status != "chunk"
+        kind, data = self.event_for(answer)
+        data |= {"inner": True, "status": status} if status else {"inner": True}
+        self.run.log_answer(kind, self.task, data, durable=self.effect == "write")
+        return answer.unwrap()
+
+
+async def aside(body: Callable[[], Awaitable[None]]) -> None:
+    """Awaits the world's housekeeping, which a replay may have none of."""
+    if here.task and (loop := current_loop()):
+        await loop.aside(body)
+    else:
+        await body()

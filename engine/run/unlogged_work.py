@@ -1,0 +1,143 @@
+"""What a run cannot log: tasks and callbacks that outlive the run, greenlets, a tool's context, Ctrl-C."""
+
+from __future__ import annotations
+
+import contextvars
+import opcode
+import sys
+import threading
+import types
+from typing import TYPE_CHECKING, Any, cast
+
+import attrs
+
+from redrive.engine.events.effects import SAFE_METHODS
+from redrive.engine.events.wording import call_named
+from redrive.engine.run import caller_context
+from redrive.engine.run.diagnostics import warn
+from redrive.engine.run.sites import nearest_site
+from redrive.scheduler.runtimes.threads.threads import pool_workers, task_of
+from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.task import acting_as, here
+
+if TYPE_CHECKING:
+    from redrive.engine.run.active_run import ActiveRun
+    from redrive.engine.run.calls import Call
+
+
+@attrs.define
+class Remains:
+    """All that is kept of a run for the tasks that outlive it."""
+
+    notes: list[str]
+    # Set as a recording ends.
+    id: str = ""
+
+
+# Tasks inherit it, and keep it when their run has ended.
+BEGUN_BY: contextvars.ContextVar[Remains | None] = contextvars.ContextVar("redrive.begun_by", default=None)
+_GREENLET_FIX = "use threads, asyncio or trio, or keep all the greenlets inside one tool"
+_WAIT_FIX = "wait for it before the agent returns, or give it a run of its own"
+_MOST_NAMED = 3
+
+
+def note_tasks_left(run: ActiveRun) -> None:
+    """As a function's run ends. A script's takes its process with it."""
+    # Only a loop that is still running will call them.
+    if here.thread and here.thread.loop:
+        _note_left(run, list(here.thread.loop.callbacks_left()), "scheduled")
+    if not run.tasks:
+        return
+    idle = pool_workers(run.scheduler)
+    # An async generator that was dropped half way is closed by a task of the loop's.
+    left = [
+        task.path for task in list(run.tasks) if task not in idle and "/async_generator_" not in task.path
+    ]
+    _note_left(run, left, "running")
+
+
+def _note_left(run: ActiveRun, left: list[str], how: str) -> None:
+    if left:
+        names = ", ".join(left[:_MOST_NAMED]) + (" and others" if left[_MOST_NAMED:] else "")
+        text = f"the agent left {names} {how}, and what that does after the run's end is not logged"
+        run.note(run.scheduler.main.task, "unlogged", f"{text}; {_WAIT_FIX}", is_quiet=True)
+
+
+def called_outside(name: str, is_write: bool) -> None:
+    """For a call that is in no run, and is about to be made for real."""
+    if (thread := here.thread) and not thread.scheduler.over and _in_greenlet():
+        run = cast("ActiveRun", thread.scheduler.world)
+        text = f"{call_named(name)} was called by a greenlet while another was in a tool, and is not recorded"
+        run.warn_of(thread.task, "leak" if is_write else "memory", f"{text}; {_GREENLET_FIX}")
+    elif is_write:
+        _tell_if_late(f"the write {call_named(name)}")
+
+
+def sent_outside(method: str) -> None:
+    """For an HTTP request that is in no run. Its URL is left out, since that may hold a credential."""
+    if method.upper() not in SAFE_METHODS:
+        _tell_if_late(f"a {method.upper()} request")
+
+
+def _tell_if_late(what: str) -> None:
+    run = BEGUN_BY.get()
+    if run is None and (task := task_of(threading.current_thread())):
+        run = cast("ActiveRun", task.scheduler.world).remains
+    if not (run and run.id):
+        return
+    with acting_as(None):
+        text = f"{what} ({nearest_site(project_first=True)}) came after the run's end, and is not logged"
+        if (text := f"{text}; {_WAIT_FIX}") not in run.notes:
+            run.notes.append(text)
+            warn(f"run {run.id} is not fully replayable: {text}", run=run.id)
+
+
+def note_context(call: Call, before: contextvars.Context) -> None:
+    """After a tool's body, which shares its caller's context variables."""
+    for variable, value in contextvars.copy_context().items():
+        if before.get(variable, before) is not value and caller_context.place_of(variable):
+            text = (
+                f"the tool {call.name} set the ContextVar {variable.name}, which a replay will not do again"
+            )
+            call.run.warn_of(call.task, "memory", f"{text}; return the value, or use --open {call.name}")
+
+
+def note_interrupt(run: ActiveRun, error: BaseException | None) -> None:
+    """For the error that a run ends with. Ctrl-C is logged if it comes in a wait, but not in a computation.
+
+    A handler of ours would tell more, but asyncio and trio install theirs only over Python's own.
+    """
+    if not (interrupt := _interrupt_in(error)) or run.has_logged_interrupt:
+        return
+    last = interrupt.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last and _is_a_raise(last.tb_frame.f_code, last.tb_lasti):
+        return
+    text = "Ctrl-C came while the agent was computing, where a replay will not stop"
+    run.warn_of(run.scheduler.main.task, "memory", text)
+
+
+def _is_a_raise(code: types.CodeType, offset: int) -> bool:
+    """Other than in trio's or asyncio's handler for the signal."""
+    is_raise = code.co_code[offset] == opcode.opmap["RAISE_VARARGS"]
+    return is_raise and origin_of(code.co_filename) is not Origin.PLUMBING
+
+
+def _interrupt_in(error: BaseException | None, depth: int = 8) -> BaseException | None:
+    if error is None or isinstance(error, KeyboardInterrupt) or not depth:
+        return error if depth else None
+    inner = (*(error.exceptions if isinstance(error, BaseExceptionGroup) else ()), error.__context__)
+    return next((found for each in inner if (found := _interrupt_in(each, depth - 1)) is not None), None)
+
+
+def note_if_on_a_hub(run: ActiveRun) -> None:
+    """gevent and eventlet switch by timers and sockets of their own."""
+    if ("gevent" in sys.modules or "eventlet" in sys.modules) and _in_greenlet():
+        text = "the agent makes calls from greenlets, whose order is not recorded"
+        run.warn_of(run.scheduler.main.task, "memory", f"{text}; {_GREENLET_FIX}")
+
+
+def _in_greenlet() -> bool:
+    greenlet: Any = sys.modules.get("greenlet")
+    return hasattr(greenlet, "getcurrent") and greenlet.getcurrent().parent is not None

@@ -1,0 +1,207 @@
+"""Finds the recorded answer to each call of one run, whatever order the calls come in."""
+
+import collections
+import itertools
+
+import attrs
+
+from redrive.engine.events import call_keys
+from redrive.engine.run.calls import Call
+from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCall, RecordedCalls
+from redrive.store.events import Event
+
+# MERGED: One question that got several answers: which of them holds after the writes made so far.
+
+
+def holding(book: RecordedCalls, entries: list[RecordedCall], done: int) -> tuple[list[RecordedCall], bool]:
+    """The answers of the world's present state, and whether the recording proves that they are."""
+    states, passed, is_sure = [[entries[0]]], [], True
+    for earlier, later in itertools.pairwise(entries):
+        between = later.by & ~earlier.after
+        if between and earlier.said() != later.said():
+            states.append([])
+            passed.append(bool(done & _likeliest_cause(book, earlier, between).bit))
+            is_sure &= done & between in (0, between)
+        states[-1].append(later)
+    return states[sum(passed)], is_sure and passed == sorted(passed, reverse=True)
+
+
+def _likeliest_cause(book: RecordedCalls, earlier: RecordedCall, between: int) -> RecordedCall:
+    """A write about the same things, by whoever had just asked."""
+    asked = set(call_keys.words(earlier.call.data["args"]))
+
+    def likelihood(write: RecordedCall) -> tuple[bool, bool]:
+        is_related = not asked.isdisjoint(call_keys.words(write.call.data["args"]))
+        return is_related, write.call.task == earlier.call.task
+
+    return max((write for write in book.writes if write.bit & between), key=likelihood)
+
+
+@attrs.define(eq=False)
+class Match:
+    call: Call
+    # Every recorded call that asked the same.
+    entries: list[RecordedCall]
+    # The one whose answers it gets.
+    entry: RecordedCall | None = None
+    # Its own recorded self, if that was cancelled or cut off before any answer.
+    silent: RecordedCall | None = None
+    writes_then: int = 0
+    # How many answers it has had.
+    had: int = 0
+    is_repeat: bool = False
+    # False for a write that only repeats an idempotency key.
+    is_counted: bool = False
+
+    @property
+    def next(self) -> Event | None:
+        answers = self.entry.answers if self.entry else ()
+        return answers[self.had] if self.had < len(answers) else None
+
+    @property
+    def stop(self) -> Event | None:
+        own = self.silent if self.silent and not self.had else self.entry
+        return own.stop if own else None
+
+
+class Repeated(Exception):
+    """A write is being made more often than the recording made it."""
+
+
+class Matcher:
+    def __init__(self, book: RecordedCalls) -> None:
+        self.book = book
+        # What had to be guessed. A dict, as an ordered set.
+        self.assumed: dict[str, None] = {}
+        self._used: set[RecordedCall] = set()
+        self._done = 0
+        self.drawn = GeneratedValues()
+        # The writes that took effect though the agent never heard so, and their bare keys.
+        self._unheard = 0
+        self._unheard_keys: set[tuple[str, str | None]] = set()
+        self._made: collections.Counter[str] = collections.Counter()
+        self._keyed: dict[tuple[str, str], Match] = {}
+
+    def match(self, call: Call) -> Match:
+        entries = self.book.asking(call.name, call.args, is_write=call.effect == "write")
+        entries = entries or self.book.asking_but_for(self.drawn, call.name, call.args)
+        if not entries and call.type == "model":
+            entries = self.book.asking_in_another_order(call.name, call.args)
+            if entries:
+                text = f"the model gives the same answer to a prompt in another order ({call.site})"
+                self.assumed[text] = None
+        match = Match(call, entries, writes_then=self._done)
+        if call.effect == "write":
+            self._match_write(match)
+        else:
+            own = self._own(call, entries)
+            match.silent = own if own and not own.answers else None
+            match.entry = self._for_read(match)[0]
+            match.is_repeat = match.entry in self._used
+            if match.is_repeat and call.type != "model":
+                self._doubt_status(match)
+        return match
+
+    def _doubt_status(self, match: Match) -> None:
+        """The agent asks again after a write went unheard, and every recorded answer is from before it."""
+        assert match.entry
+        if all(self._unheard & ~entry.by for entry in match.entries):
+            if call_keys.says_no(match.entry.answers[-1]):
+                match.entry, match.entries = None, []
+            else:
+                call = match.call
+                self.assumed[f"{call} says the same after the write as before it ({call.site})"] = None
+
+    def _match_write(self, match: Match) -> None:
+        call, named = match.call, self.book.named(match.call.name)
+        key = call_keys.idempotency_key(call.args)
+        match.is_counted = not key or self._keyed.setdefault((call.name, key), match) is match
+        if self._unheard_keys and (bare := call_keys.bare_key(call.args)):
+            match.is_counted &= (call.name, bare) not in self._unheard_keys
+        self._made[call.name] += match.is_counted
+        # It stores ids and times that follow the order, and nothing in its answers depends on that.
+        is_bookkeeping = call_keys.is_bookkeeping(call.name)
+        pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
+        unused = [entry for entry in pool if entry not in self._used]
+        if match.is_counted and not is_bookkeeping:
+            if 0 < len(named) < self._made[call.name]:
+                raise Repeated(f"{call} was made {_once_more(named)}")
+            if match.entries and not unused and call.type != "file":
+                raise Repeated(f"{call} was made with these arguments {_once_more(match.entries)}")
+        own = self._own(call, unused) or next(iter(unused), None)
+        if own:
+            self._used.add(own)
+        if own and not own.answers:
+            match.silent, own = own, next((entry for entry in unused if entry.answers), None)
+        if own is None and (not match.is_counted or call.type == "file"):
+            own = next((entry for entry in reversed(pool) if entry.answers), None)
+        match.entry = own
+
+    def _own(self, call: Call, entries: list[RecordedCall]) -> RecordedCall | None:
+        """The first of this task's that it has not had."""
+        return next((e for e in entries if e.call.task == call.task.path and e not in self._used), None)
+
+    def _for_read(self, match: Match) -> tuple[RecordedCall | None, bool]:
+        """Also gives whether the choice is sure."""
+        call, answered = match.call, [entry for entry in match.entries if entry.answers]
+        own = self._own(call, answered)
+        # It may have seen the world at any moment since it was made.
+        if own and not (own.after & ~self._done or match.writes_then & ~own.by):
+            return own, True
+        if not answered:
+            return None, True
+        is_sure = True
+        if call.type != "model":
+            answered, is_sure = holding(self.book, answered, self._done)
+        if own := self._own(call, answered):
+            return own, is_sure
+        earlier = [entry for entry in answered if entry.call.task == call.task.path]
+        unused = (entry for entry in answered if entry not in self._used)
+        is_sure &= bool(earlier) or len({entry.said() for entry in answered}) == 1
+        return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
+
+    def take(self, match: Match) -> Event:
+        """The call takes effect with its first answer, so only then is a read's answer settled."""
+        if not match.had and match.call.effect == "read":
+            match.entry, is_sure = self._for_read(match)
+            if not is_sure:
+                text = (
+                    f"{match.call} got several answers when recorded, and one was picked ({match.call.site})"
+                )
+                self.assumed[text] = None
+        event = match.next
+        assert event and match.entry
+        self.took_effect(match)
+        match.had += 1
+        return event
+
+    def took_effect(self, match: Match) -> None:
+        self.give_up(match)
+        if match.entry:
+            self._used.add(match.entry)
+            self._done |= match.entry.bit
+
+    def went_unheard(self, match: Match) -> None:
+        """The call takes effect, and the agent gets no answer."""
+        self.took_effect(match)
+        if match.call.effect == "write":
+            self._unheard |= match.entry.bit if match.entry else 0
+            self._unheard_keys.add((match.call.name, call_keys.bare_key(match.call.args)))
+
+    def give_up(self, match: Match) -> None:
+        """The call ends with no answer, and may or may not have taken effect."""
+        if match.silent:
+            self._used.add(match.silent)
+
+    def undo(self, match: Match) -> None:
+        """The call failed before it reached the world, so trying again repeats nothing."""
+        if match.call.effect == "write":
+            self._used -= {match.silent or match.entry}
+            self._keyed = {key: each for key, each in self._keyed.items() if each is not match}
+            self._made[match.call.name] -= match.is_counted
+
+
+def _once_more(recorded: list[RecordedCall]) -> str:
+    count = len(recorded)
+    now, then = ({1: "once", 2: "twice"}.get(each, f"{each} times") for each in (count + 1, count))
+    return f"{now}, and only {then} when recorded"

@@ -1,0 +1,140 @@
+"""Reads in another order: each is matched by its task, its site and its ordinal."""
+
+import collections
+import random
+from collections.abc import Iterable
+from typing import Any
+
+from redrive.engine.run.reads import Kind, Read
+from redrive.engine.run.sites import checksums_in
+from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
+from redrive.scheduler.timers import Timer, Timers
+from redrive.store.events import Event
+
+
+class ReadIndex:
+    def __init__(self, events: Iterable[Event]) -> None:
+        # By source, then by function and task, then by line.
+        self.events: dict[str, dict[tuple[str, str], dict[int, list[Event]]]] = {}
+        for event in events:
+            function, checksum = event.data["site"]
+            lines = self.events.setdefault(event.data["source"], {}).setdefault((function, event.task), {})
+            lines.setdefault(checksum, []).append(event)
+
+
+class Reads:
+    def __init__(self, index: ReadIndex) -> None:
+        self._index = index.events
+        self._had: collections.Counter[tuple[str, int]] = collections.Counter()
+
+    def take(self, request: Read) -> Event | None:
+        site, places = request.site, self._index.get(request.source, {})
+        lines = places.get((site.function, request.task.path))
+        # Entropy must not be drawn twice, but a file holds the same whoever reads it.
+        may_repeat = request.kind is Kind.EXACT
+        if lines is None and may_repeat and places:
+            lines = places[min(places, key=lambda place: place[0] != site.function)]
+        if lines is None:
+            return None
+        events = lines.get(site.checksum)
+        if events is None:
+            today = () if may_repeat else checksums_in(site.file)
+            events = next((each for checksum, each in lines.items() if checksum not in today), [])
+        if not events:
+            return None
+        cursor = request.task.path, events[0].seq
+        had, self._had[cursor] = self._had[cursor], self._had[cursor] + 1
+        return events[had % len(events)] if may_repeat or had < len(events) else None
+
+
+# MERGED: Time in a run whose order is not its recording's: the recorded readings, but never going back.
+
+_STEADY = ("deadline", "time.monotonic", "time.perf_counter")
+# Seconds that a reading takes when the recording cannot say.
+_TICK = 1e-5
+_BEFORE_A_DEADLINE, _SOME_WAY = 0.001, 0.005
+
+
+class Clocks:
+    """Is also the `Imagination` for reads that the recording lacks."""
+
+    def __init__(self, start: Event, book: RecordedCalls, timers: Timers) -> None:
+        self.random = random.Random(start.data["seed"])
+        self.is_in_step = True
+        # While a live call runs, only `elapse` moves the clock, or its timeout would be used up.
+        self.is_held = False
+        self._book, self._timers = book, timers
+        self._epoch: float = start.data["epoch"]
+        self._now: float = start.time - self._epoch
+        # By how much timers have moved the clock, and each other clock's last reading less that.
+        self._slept = 0.0
+        self._floors = {"time.time": start.time}
+        # How far each of the last readings is from its recorded self.
+        self._shifts: collections.deque[float] = collections.deque(maxlen=4)
+        self._is_last_recorded = False
+        # For each timer, the event at which it fired in the recording, if it did.
+        self.fired: dict[Timer, Event] = {}
+        # Those that the recording had too, and cancelled.
+        self.timeouts: set[Timer] = set()
+
+    def monotonic(self) -> float:
+        return self._now
+
+    def time(self) -> float:
+        return self._floors["time.time"] + self._slept
+
+    def reach(self, event: Event) -> None:
+        self._advance(self._arrival(event))
+
+    def is_ahead(self, event: Event) -> bool:
+        """Whether the answer was still some way off at this point of the recording."""
+        return self._arrival(event) > self._now + _SOME_WAY
+
+    def _arrival(self, event: Event) -> float:
+        return float(event.time - self._epoch - event.data.get("late", 0))
+
+    def elapse(self, seconds: float) -> None:
+        self._now += seconds
+        self._slept += seconds
+
+    def _advance(self, moment: float) -> None:
+        if self.is_held:
+            return
+        # What comes ahead of a timer comes before its deadline, however long it took when recorded.
+        if not self.is_in_step and (timer := self._timers.earliest()):
+            moment = min(moment, timer.deadline - _BEFORE_A_DEADLINE)
+        self._now = max(self._now, moment)
+
+    def sleep_until(self, deadline: float) -> None:
+        self._slept += max(deadline - self._now, 0)
+        self._now = max(self._now, deadline)
+
+    def identify(self, timer: Timer) -> None:
+        """A deadline is one of the last readings plus a duration, now as then, or is as recorded."""
+        twins = (self._book.timer_at(timer.deadline - shift) for shift in (*reversed(self._shifts), 0))
+        if event := next(filter(None, twins), None):
+            self.fired[timer] = event
+        elif self._is_last_recorded:
+            self.timeouts.add(timer)
+
+    def reading(self, source: str, event: Event | None, value: Any) -> Any:
+        """`value` is the recorded reading, or with no `event` a made-up one."""
+        clock, scale = source.removesuffix("_ns"), 1e9 if source.endswith("_ns") else 1
+        seconds = value / scale
+        if clock in _STEADY:
+            if event:
+                self._advance(seconds)
+            if not event or self._now != seconds:
+                self._now += _TICK
+            if event:
+                self._shifts.append(self._now - seconds)
+            self._is_last_recorded, now = event is not None, self._now
+        else:
+            floor = self._floors.get(clock, -self._slept) + self._slept
+            now = seconds if event and (seconds >= floor or self.is_in_step) else floor + _TICK
+            self._floors[clock] = now - self._slept
+        return value if now == seconds else type(value)(now * scale)
+
+
+def is_clock(source: str) -> bool:
+    return source == "deadline" or source.startswith("time.")

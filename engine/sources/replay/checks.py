@@ -1,0 +1,220 @@
+"""Compares what the agent does with what it did. Each check gives the divergence, or None."""
+
+import random
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from redrive.engine.events.wording import call_named
+from redrive.engine.logs.recording import Recording
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import Call
+from redrive.engine.run.divergence import Diverged, brief, changed_fields, contrast, error_summary
+from redrive.engine.sources.replay.split_text import Unmatched, Writes
+from redrive.engine.sources.replay.transcript import Mismatch
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.engine.sources.replay.window import Window
+from redrive.scheduler.deadlock import blocked_tasks, describe_waits
+from redrive.scheduler.stacks import Origin, origin_of, users_lines
+from redrive.store import codec
+from redrive.store.events import Event
+
+# MERGED: Clocks and entropy for reads that a recording lacks.
+
+
+class SyntheticReads:
+    def __init__(self, start: Event, resumes: Sequence[Event] = ()) -> None:
+        self.random = random.Random(start.data["seed"])
+        # The monotonic clock stands still until a run is resumed, so each resume has its own epoch.
+        self._beginnings = [start, *resumes]
+        self._now = start.time
+
+    def reach(self, event: Event) -> None:
+        self._now = max(self._now, event.time)
+
+    def time(self) -> float:
+        return self._now
+
+    def monotonic(self) -> float:
+        return self.on_monotonic_clock(self._now)
+
+    def on_monotonic_clock(self, time: float) -> float:
+        last = next((each for each in reversed(self._beginnings) if each.time <= time), self._beginnings[0])
+        return time - float(last.data["epoch"])
+
+
+# Seconds by which logged times may be off.
+_SLACK = 0.005
+
+
+def _label(call: Event) -> str:
+    return call_named(call.data["name"])
+
+
+class Checks:
+    def __init__(
+        self, run: ActiveRun, recording: Recording, judge: VerdictBuilder, made_up: SyntheticReads
+    ) -> None:
+        self._run, self._recording, self._judge, self._made_up = run, recording, judge, made_up
+        self.writes = Writes(run.secrets, recording.alike)
+
+    def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
+        diverge, path = self._judge.diverge, call.task.path
+        if recorded and self._recording.alike(recorded.data["name"], call.name):
+            if call.written and self.writes.fits(call, recorded):
+                return None
+            changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
+            if call.effect == "write" and not changes:
+                zeros = codec.other_zeros(recorded.data["args"], call.args)
+                changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
+            if call.written and not changes and (unmatched := self.writes.first_unmatched()):
+                return self._sent_other_text(unmatched)
+            what = f"{call} was called with other arguments:"
+            return diverge(recorded.seq, path, call.site, what, changes) if changes else None
+        upcoming = recorded or window.upcoming()
+        seq = upcoming.seq if upcoming else self._run.position
+        later = self._recording.find_call(path, call.name, seq)
+        details = [f"arguments: {brief(call.args)}"]
+        if recorded and later:
+            what = f"{_label(recorded)} is missing: the agent went on to {call} without it."
+            details = [f"recorded at {recorded.data['site']}, with {brief(recorded.data['args'])}"]
+        elif recorded:
+            what = f"{call} is an extra call: the recording has {_label(recorded)} here."
+        elif later:
+            what = (
+                f"{call} is an extra call, or comes early: the recording has none before event {later.seq}."
+            )
+        elif other := window.first_unmade_call() if self._is_new(path) else None:
+            seq, what = other.seq, f"{call} comes from a task that the recording lacks: was it renamed?"
+            details = [f"the recording has {_label(other)} here, in task {other.task}"]
+        else:
+            what = f"{call} is an extra call: it is not in the recording."
+        return diverge(seq, path, call.site, what, details)
+
+    def _sent_other_text(self, pipe: Unmatched) -> Diverged:
+        assert pipe.since
+        texts = (
+            self._run.secrets.scrub_text(each).decode(errors="replace") for each in (pipe.recorded, pipe.now)
+        )
+        return self._judge.diverge_at(
+            pipe.since, f"{_label(pipe.since)} sent other text:", [contrast(*texts)]
+        )
+
+    def _is_new(self, task: str) -> bool:
+        return all(event.task != task for event in self._recording.events())
+
+    def _diverge_waiting(self, seq: int, task: str, what: str) -> Diverged:
+        """The place is where `task` waits now."""
+        scheduler = self._run.scheduler
+        stack = next((each.stack for each in blocked_tasks(scheduler) if each.path == task), [])
+        return self._judge.diverge(seq, task, next(iter(stack), ""), what, describe_waits(scheduler))
+
+    def can_admit(self, event: Event, waiting: Mapping[int, Call]) -> bool:
+        if event.kind == "timer":
+            return self._run.scheduler.timers.earliest_of(event.task) is not None
+        if event.kind == "wake":
+            data = event.data
+            return (
+                "error" in data
+                or "cancel" in data
+                or data.get("signal") in self._run.scheduler.signal_handlers
+            )
+        return event.data.get("call") in waiting
+
+    def admission(self, event: Event, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:
+        """The agent has nothing left to do, and `event` is what the recording has next."""
+        possible = self.can_admit(event, waiting)
+        if ("spins" not in event.data or not possible) and (divergence := self.leftovers(window)):
+            return divergence
+        if possible:
+            return self._timing(event, waiting) if self._judge.changed else None
+        if event.kind == "end":
+            what = "The recording ends here, but the agent is still waiting:"
+        elif event.kind == "timer":
+            what = "A sleep or a timeout ended here in the recording, but this task has none now."
+        elif event.kind == "wake":
+            what = "Something outside the run woke this task here, which a replay cannot do."
+        else:
+            call = _label(self._recording.call(event.data["call"]))
+            what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
+        return self._diverge_waiting(event.seq, event.task, what)
+
+    def leftovers(self, window: Window, instead: list[str] | None = None) -> Diverged | None:
+        """What the recording did in this window, and the agent has not."""
+        if call := window.first_unmade_call():
+            what = f"{_label(call)} is missing: the recording calls it here, with {brief(call.data['args'])}."
+            return self._judge.diverge_at(call, what, instead or describe_waits(self._run.scheduler))
+        if answer := window.first_unasked_answer():
+            call = self._recording.call(answer.data["call"])
+            return self._judge.diverge_at(
+                call, f"The agent read less of {_label(call)} than it did.", instead or []
+            )
+        return None
+
+    def _timing(self, event: Event, waiting: Mapping[int, Call]) -> Diverged | None:
+        """After an edit, a deadline may have moved to the other side of what was recorded."""
+        timers = self._run.scheduler.timers
+        first = timers.earliest()
+        moment = self._made_up.on_monotonic_clock(event.time) - event.data.get("late", 0)
+        if event.kind == "timer" and (own := timers.earliest_of(event.task)):
+            longer = own.deadline - moment
+            if longer > _SLACK and (waiting or own is not first):
+                what = (
+                    f"A sleep or a timeout ended here in the recording, but now lasts {longer:.3g} s longer."
+                )
+                return self._diverge_waiting(event.seq, event.task, what)
+            moment = min(own.deadline, event.data["deadline"])
+        if first and first.deadline < moment - _SLACK:
+            what = f"A new or shorter sleep or timeout now ends {moment - first.deadline:.3g} s before this."
+            return self._diverge_waiting(event.seq, first.task.path, what)
+        return None
+
+    def output(self, mismatch: Mismatch | None, task: str) -> None:
+        if mismatch:
+            self._judge.output_differs(
+                mismatch.event.seq if mismatch.event else self._run.position, task, mismatch
+            )
+
+    def ending(self, window: Window, data: Mapping[str, Any], error: BaseException | None) -> None:
+        now = _outcome(data)
+        place = _raised_at(error) if error else ""
+        instead = [f"Instead the agent {now}{f' ({place})' if place else ''}"]
+        if self.leftovers(window, instead):
+            return
+        if not window.is_cut and (unmatched := self.writes.first_unmatched()):
+            self._sent_other_text(unmatched)
+        end = window.end
+        if window.admissions:
+            event = window.admissions[0]
+            self._judge.diverge_at(
+                event, f"The recording goes on with a {event.kind} for this task.", instead
+            )
+        elif end and "value" in end.data and "value" in data:
+            if changes := changed_fields(end.data["value"], data["value"], self._judge.moved.alike):
+                self._judge.diverge_at(end, "The agent returned another result:", changes)
+        elif end and not self._judge.moved.alike(_outcome(end.data), now):
+            self._judge.diverge_at(
+                end, f"In the recording the agent {_outcome(end.data)}", [f"Now it {now}"], place
+            )
+
+    def conclude(self) -> None:
+        """Today's code may hand over what cannot be compared, where the recorded code did not."""
+        for text in self._run.unchecked:
+            self._judge.unchecked(text)
+        self._judge.unlogged |= dict.fromkeys(self._run.unlogged)
+        self._judge.conclude(self._run.scheduler.stopped_by)
+
+
+def _outcome(data: Mapping[str, Any]) -> str:
+    if "error" in data:
+        return f"raised {error_summary(data['error'])}"
+    return "ran to its end" if (value := brief(data["value"])) == "null" else f"returned {value}"
+
+
+def _raised_at(error: BaseException) -> str:
+    """The innermost of the user's lines, in the first member if it is a group."""
+    if isinstance(error, BaseExceptionGroup) and (inner := _raised_at(error.exceptions[0])):
+        return inner
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    return users_lines(own)[-1] if own else ""

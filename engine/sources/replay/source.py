@@ -1,0 +1,342 @@
+"""The log in the world's place. Holds nothing live: bodies are handed to it, and never run."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from redrive.engine.events.wording import call_named
+from redrive.engine.logs.recording import Recording
+from redrive.engine.run import answers
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.run.output import Printer
+from redrive.engine.run.reads import Kind, Read
+from redrive.engine.run.sites import NOWHERE, Site, nearest_site
+from redrive.engine.run.source import Admission
+from redrive.engine.sources.replay.checks import Checks, SyntheticReads
+from redrive.engine.sources.replay.split_text import Yields
+from redrive.engine.sources.replay.transcript import Transcript
+from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.engine.sources.replay.window import Window
+from redrive.scheduler.policies.policy import Runnable
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.stacks import Origin
+from redrive.scheduler.task import Task
+from redrive.scheduler.unwinding import raise_stop
+from redrive.store import codec
+from redrive.store.events import Event
+
+# Spins beyond the recording's after which the agent is taken to be waiting, not working.
+_EXTRA_SPINS = 1000
+
+
+class Replay:
+    """Is also the run's policy, since the log holds its choices."""
+
+    is_live = False
+    # Not for a subclass that looks on, which must find the whole window read and each task waiting.
+    _may_hurry = True
+
+    def __init__(self, recording: Recording, judge: VerdictBuilder) -> None:
+        self._recording, self._judge = recording, judge
+        self._events = recording.events()
+        self._made_up = SyntheticReads(recording.start, recording.resumes)
+        self._settings = dict(recording.settings)
+        self._waiting: dict[int, Call] = {}
+        self._wakes: collections.deque[Admission] = collections.deque()
+        self._newest_call = 0
+        self._is_inexact = False
+        # In an inexact run two threads may be in the window at once.
+        self._outlook = recording.outlook if self._may_hurry and not recording.flaws else None
+
+    def made_up_and_settings(self) -> tuple[SyntheticReads, Mapping[str, Event]]:
+        """The clocks and the settings as they are now, for a debugger's expressions."""
+        return self._made_up, self._settings
+
+    def attach(self, run: ActiveRun) -> None:
+        self._run = run
+        self._checks = Checks(run, self._recording, self._judge, self._made_up)
+        self._transcript = Transcript(run.output.flush, self._same_line)
+        self._yields = Transcript(lambda: None, self._same_line, "yielded")
+        self._yielded, now = Yields(self._recording.split_fields), Yields(self._recording.split_fields)
+        run.on_yield.append(lambda item: self._compare(self._yields, now.text(item), "main"))
+        run.scheduler.switches_at = self._recording.switches_at
+        run.scheduler.watchdog.is_exact = True
+        self._open_window()
+
+    def _same_line(self, recorded: str, now: str) -> bool:
+        """A secret that came in pieces is in today's line as it was."""
+        alike = self._judge.moved.alike
+        return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
+
+    def _open_window(self) -> None:
+        self._window = Window(self._events, self._outlook, self._expect)
+
+    def _expect(self, mark: Event) -> None:
+        if mark.data["type"] == "output":
+            self._transcript.expect(mark)
+        elif mark.data["type"] == "yield":
+            self._yields.expect_text(self._yielded.text(mark.data["value"]), mark)
+        elif mark.data["type"] == "inexact":
+            self._is_inexact = True
+
+    def _compare(self, transcript: Transcript, text: str, task: str) -> None:
+        while transcript.lacks(text) and self._window.read_on():
+            pass
+        self._checks.output(transcript.printed(text), task)
+
+    def pick(self, runnable: Sequence[Runnable]) -> int:
+        index = self._window.choice(self._run.scheduler.picks)
+        return index if index < len(runnable) else 0
+
+    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+        return self._recording.has_switch(task.path, at, site, ordinal)
+
+    def called(self, call: Call) -> None:
+        event = self._window.next_call(call.task.path)
+        is_skipped = (
+            event and "emptied" in event.data and event.data["args"] != call.args and not call.written
+        )
+        if not event or event.data["name"] != call.name or is_skipped:
+            if self._checks.writes.is_extra(call, event):
+                call.is_extra = True
+                return
+            if event and self._pass_over(event, call):
+                return Replay.called(self, call)
+        if not event and self._window.is_cut:
+            self._judge.past_the_end = self._judge.past_the_end or f"the call {call} ({call.site})"
+            self._raise(self._cut_short())
+        if divergence := self._checks.call(call, event, self._window):
+            self._raise(divergence)
+        assert event
+        self._window.take_call(call.task.path)
+        call.seq = event.seq
+        self._newest_call = max(self._newest_call, event.seq)
+        self._arrive(event)
+
+    def _pass_over(self, call: Event | None, instead: Call | None = None) -> bool:
+        """A recorded piece of some text, which the agent has sent with others, or had nothing of."""
+        if not (call and self._checks.writes.is_spare(call, instead)):
+            return False
+        window = self._window
+        window.take_call(call.task)
+        if not window.take_answer_at_once(call.seq) and window.upcoming() and window.closes_with(call.seq):
+            self._reach(window.admissions[0])
+            window.take_admission()
+            self._open_window()
+        return True
+
+    def _pass_over_all(self) -> bool:
+        passed = False
+        while (self._recording.has_emptied or self._checks.writes.is_under_way) and self._pass_over(
+            self._window.first_unmade_call()
+        ):
+            passed = True
+        return passed
+
+    def asked(self, call: Call) -> None:
+        self._waiting[call.seq] = call
+
+    def perform(self, call: Call, body: Body) -> None:
+        pass
+
+    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
+        if self.perform_at_once(call, int):
+            return True
+        # Only if all is well: a report, or a debugger, must find the task waiting.
+        if self._may_hurry and not self._judge.changed and self._window.closes_with(call.seq):
+            loop.rest_early()
+        return False
+
+    def perform_at_once(self, call: Call, body: Body) -> bool:
+        if not (event := self._window.take_answer_at_once(call.seq)):
+            return False
+        self._reach(event)
+        self._answer(event)
+        self._run.raise_if_stopped()
+        return True
+
+    def read(self, request: Read) -> Answer:
+        event = self._window.take_read(request.task.path, request.source, request.site)
+        if not event and self._pass_over_all():
+            return Replay.read(self, request)
+        if event:
+            self._arrive(event)
+        if request.kind is Kind.SETTING:
+            event = event or self._settings.get(request.source)
+            if event:
+                self._settings[request.source] = event
+        if event:
+            answer = self._decode(event, "error" if "error" in event.data else "ok")
+            self._run.raise_if_stopped()
+            return answer
+        if self._window.is_spent():
+            if request.invent is None:
+                self._raise(self._cut_short())
+            # Loops read the clock where they cannot take an error. The next wait will raise it.
+            self._run.scheduler.stop(self._cut_short())
+            return Answer("ok", {}, request.invent(self._made_up))
+        what = f"{request.source} ({request.site})"
+        if request.invent:
+            self._judge.unmatched[f"{what}, made up"] += 1
+            return Answer("ok", {}, request.invent(self._made_up))
+        # A library reads its settings once a process, so a warm one may have left them out.
+        if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
+            # Such as whether to colour the traceback of the agent's error.
+            if request.site is not NOWHERE:
+                self._judge.unmatched[f"{what}, taken from this machine"] += 1
+            return Answer("ok", {}, request.fetch())
+        what = f"The agent made a read that is not in the recording: {request.source}."
+        self._raise(self._judge.diverge(self._run.position, request.task.path, request.site, what))
+
+    def next_admission(self, busy: bool) -> Admission | None:
+        if self._wakes:
+            return self._wakes.popleft()
+        if not busy:
+            self._pass_over_all()
+        window, spins = self._window, self._run.scheduler.spins
+        event = window.upcoming()
+        if self._run.scheduler.between_steps:
+            return self._admit(event) if event and self.is_overdue() else None
+        if (
+            busy
+            and spins <= (event.data.get("spun", event.data.get("spins", 0)) if event else 0) + _EXTRA_SPINS
+        ):
+            due = event and "step" not in event.data and spins >= event.data.get("spins", spins + 1)
+            if not (event and due and self._checks.can_admit(event, self._waiting)):
+                return None
+        if event is None:
+            self._run.scheduler.stop(self._checks.leftovers(window) or self._cut_short())
+        elif divergence := self._checks.admission(event, window, self._waiting):
+            self._run.scheduler.stop(divergence)
+        else:
+            return self._admit(event)
+        return None
+
+    def _admit(self, event: Event) -> Admission:
+        scheduler = self._run.scheduler
+        self._window.take_admission()
+        self._reach(event)
+        if "spins" not in event.data:
+            self._open_window()
+        fire: Callable[[], None]
+        if event.kind == "timer":
+            timer = scheduler.timers.earliest_of(event.task)
+            assert timer
+            task, fire = timer.task, functools.partial(scheduler.timers.fire, timer)
+        elif "signal" in event.data:
+            task, fire = (
+                scheduler.main.task,
+                functools.partial(scheduler.main.handle_signal, event.data["signal"]),
+            )
+        elif "cancel" in event.data:
+            task, fire = (
+                scheduler.main.task,
+                functools.partial(scheduler.main.handle, scheduler.on_disconnect),
+            )
+        elif event.kind == "wake":
+            error = self._decode(event, "error").error or Stopped()
+            task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
+        else:
+            call = self._answer(event)
+            task, fire = call.task, call.deliver
+        return Admission(event.kind, task, dict(event.data), fire, seq=event.seq)
+
+    def _arrive(self, event: Event) -> None:
+        """The agent has come to this call, read or admission of the log."""
+        self._made_up.reach(event)
+        self._judge.reach(event)
+        self._window.keep_ahead_of(event)
+
+    def _arrive_at_last(self) -> None:
+        """It has come to the end of the log, and is yet to be unwound."""
+
+    def _reach(self, event: Event) -> None:
+        self._arrive(event)
+        self._transcript.echo(lambda mark: mark.seq < event.seq)
+
+    def _answer(self, event: Event) -> Call:
+        call = self._waiting.pop(event.data["call"])
+        call.answer = self._decode(event, event.data.get("status", "chunk"))
+        return call
+
+    def _decode(self, event: Event, status: str) -> Answer:
+        try:
+            return answers.for_replay(self._run, event.data, status)
+        except MemoryError as error:
+            self._run.scheduler.stop(MemoryError(*error.args))
+            return Answer("ok", {})
+        except codec.Undecodable as error:
+            what = f"The recorded value cannot be rebuilt: {error}"
+            self._run.scheduler.stop(self._judge.diverge_at(event, what, is_explained=True))
+            return Answer("ok", {})
+
+    def is_overdue(self) -> bool:
+        event, steps = self._window.upcoming(), self._run.scheduler.steps
+        if event is None or event.data.get("step", steps + 1) > steps:
+            return False
+        return self._checks.can_admit(event, self._waiting)
+
+    def wants_baton(self) -> bool:
+        return self._is_inexact
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        self._wakes.append(Admission("wake", task, {}, fire, seq=self._run.position))
+        self._run.scheduler.poke()
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        self._run.scheduler.stop(error)
+
+    def signalled(self, number: int) -> None:
+        self._run.scheduler.stop(KeyboardInterrupt())
+
+    def leaking(self, task: Task, what: str, fix: str) -> None:
+        self._run.raise_if_stopped()
+        site = nearest_site(project_first=True)
+        if self._window.is_spent() and not self._recording.flaws:
+            self._raise(self._cut_short())
+        later = (each.seq for each in self._recording.flaws if f"({site})" in each.data["text"])
+        seq = next(later, self._run.position)
+        self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}.", is_explained=True))
+
+    def about_to_print(self) -> None:
+        writes = self._run.output.agent_writes
+        self._transcript.echo(
+            lambda mark: mark.data["after"] <= writes and mark.data["call"] <= self._newest_call
+        )
+
+    def printed(self, writer: Printer, text: str) -> None:
+        if writer.stream == "stdout" and not self._run.scheduler.over:
+            self._compare(self._transcript, text, writer.task)
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
+        if not self._run.scheduler.over:
+            self._pass_over_all()
+            self._checks.ending(self._window, data, error)
+            if self._judge.divergence is None:
+                self._transcript.echo(lambda mark: True)
+                for output in (self._transcript, self._yields):
+                    self._checks.output(output.finish(log_is_cut=self._window.is_cut), "main")
+                self._judge.cut_short, self._judge.has_ended = self._window.is_cut, True
+                self._arrive_at_last()
+        self._checks.conclude()
+        # Threads that live on must not pass to the world, where their tools would run.
+        self._run.scheduler.stop(Stopped())
+
+    def _cut_short(self) -> Stopped:
+        self._judge.cut_short = True
+        if call := self._window.first_unmade_call():
+            self._judge.unchecked(
+                f"the agent went past the log's end before it called {call_named(call.data['name'])}, "
+                f"as the recording does at event {call.seq}"
+            )
+        self._transcript.echo(lambda mark: True)
+        self._arrive_at_last()
+        return Stopped()
+
+    def _raise(self, error: BaseException) -> NoReturn:
+        self._run.scheduler.stop(error)
+        raise_stop(error)

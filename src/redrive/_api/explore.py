@@ -1,0 +1,135 @@
+"""Exploring a run from Python."""
+
+import contextlib
+import os
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import attrs
+
+from redrive._api.record import stop_if_loading
+from redrive._api.runs import Ref, find, hooks
+from redrive._settings import StorePath, settings
+from redrive._workers.executors import executor_for
+from redrive._workers.schedules import Spread
+from redrive.engine import recorder
+from redrive.engine.explore import findings
+from redrive.engine.explore.explorer import Explorer
+from redrive.engine.explore.forks import Forks
+from redrive.engine.explore.job import Job, Rules, SchedulePlan
+from redrive.engine.explore.report import Exploration
+from redrive.engine.explore.search import POLICIES, Budget, Tally
+from redrive.engine.logs.history import Run
+from redrive.engine.processes.interpreters import usable_processors
+from redrive.engine.program import entry, replay_setup
+from redrive.engine.sources.replay.verdict_builder import quoted
+from redrive.scheduler.task import acting_as
+from redrive.store.errors import RedriveError
+from redrive.store.log import Log
+from redrive.store.memory import MemoryLog
+from redrive.store.runs import Store
+
+
+def explore(
+    run: Ref | Callable[[], Any],
+    /,
+    *,
+    store: StorePath = None,
+    runs: int = 1000,
+    seed: int | None = None,
+    policy: Literal["mixed", "random", "pct", "exhaustive"] = "mixed",
+    bound: int = 3,
+    first: bool = False,
+    jobs: int | None = None,
+    ray: str | None = None,
+    check: str | Callable[[Run], Any] | None = None,
+    same_outcome: bool = False,
+    strict: bool = False,
+    faults: bool = False,
+    preempt: bool = False,
+    fakes: object = None,
+    agent: Callable[..., Any] | None = None,
+    backend: Literal["trio", "asyncio"] | None = None,
+    as_recorded: bool = False,
+    trust: bool = False,
+    id: str | None = None,
+    secrets: Iterable[str] = (),
+    _progress: Callable[[Tally], bool] = lambda tally: True,
+) -> Exploration:
+    """Re-drives a run's agent under other legal orders, touching nothing outside. Failures are saved as runs.
+
+    In place of a run it takes a function with no arguments, whose calls `fakes` must all answer.
+    """
+    stop_if_loading("explore")
+    if policy not in POLICIES:
+        raise RedriveError(f"policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
+    if runs < 1 or bound < 0 or (jobs is not None and jobs < 1):
+        raise RedriveError("runs and jobs must be at least 1, and bound at least 0.")
+    with acting_as(None), contextlib.ExitStack() as stack:
+        chosen = settings(store, secrets)
+        if id is not None:
+            chosen.store.check_free(id)
+        rules = Rules(faults, preempt, same_outcome, strict, check, fakes)
+        options = replay_setup.Options(
+            "",
+            agent,
+            as_recorded=as_recorded,
+            trust=trust,
+            secrets=chosen.secrets,
+            owns_process=True,
+            store=str(chosen.store.path),
+        )
+        if callable(run):
+            job, saved = _job_for_function(run, backend, rules, options, chosen.store), ()
+        else:
+            found = find(run, store)
+            assert found._store
+            ref = os.fspath(found._ref)
+            options = attrs.evolve(options, ref=quoted(ref, os.fspath(store) if store else None))
+            log = stack.enter_context(found._open())
+            if "finding" in log.start.data:
+                rules = findings.with_saved_rules(rules, log)
+            job, saved = _job_for_run(
+                log, findings.open_parent(found._store, log, ref), rules, options, stack
+            )
+        budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
+        spread = Spread(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
+        jobs = jobs or usable_processors()
+        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, spread).explore()
+
+
+def _job_for_run(
+    log: Log, parent: Log | None, rules: Rules, options: replay_setup.Options, stack: contextlib.ExitStack
+) -> tuple[Job, Any]:
+    """A finding's log stops at its failure, so its answers come from its parent, where that is at hand."""
+    finding = log.start.data.get("finding")
+    if finding and parent:
+        stack.enter_context(parent)
+        return Job(replay_setup.ReplaySetup(parent, options), rules, hooks), findings.departures_of(finding)
+    if finding:
+        rules = attrs.evolve(rules, strict=True, same_outcome=False)
+    return Job(replay_setup.ReplaySetup(log, options), rules, hooks), ()
+
+
+def _job_for_function(
+    agent: Callable[[], Any], backend: str | None, rules: Rules, options: replay_setup.Options, store: Store
+) -> Job:
+    """The first schedule, with its calls answered in the order they are made, stands for the recording."""
+    rules, options = attrs.evolve(rules, strict=True), attrs.evolve(options, agent=agent)
+    described = entry.describe(agent, backend, "")
+    blank = recorder.blank_log(described, recorder.Options(store, secrets=options.secrets, seed=""))
+    job = Job(
+        replay_setup.ReplaySetup(blank, options),
+        attrs.evolve(rules, same_outcome=False),
+        hooks,
+        fakes_first=True,
+    )
+    with contextlib.closing(Forks.after_importing(job, 1, ())) as forks:
+        [first] = forks.run([SchedulePlan(keeps_log=True)])
+    if first.unanswered:
+        why = f"{entry.name_of(agent)} cannot be explored: no fake gives {first.unanswered}."
+        raise RedriveError("\n  ".join([why, *first.notes]))
+    return Job(
+        replay_setup.ReplaySetup(MemoryLog(blank.id, first.events), options), rules, hooks, fakes_first=True
+    )

@@ -1,0 +1,180 @@
+"""What `record`, `arecord` and `start` have in common: their options, and whether a run is logged at all."""
+
+import _thread
+import collections
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypedDict
+
+import attrs
+
+from redrive._settings import StorePath, is_disabled, settings
+from redrive.adapters.install import LIBRARIES, install
+from redrive.engine import recorder
+from redrive.engine.logs.history import Run
+from redrive.engine.program import entry
+from redrive.engine.program import entry as installed_agents
+from redrive.engine.run import caller_context, isolation
+from redrive.engine.run.active_run import ActiveRun, WriteRefused, unrecorded
+from redrive.engine.run.calls import current_run
+from redrive.engine.run.capture_options import Capture
+from redrive.engine.run.diagnostics import warn
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.tools import handles
+from redrive.scheduler.patching.registry import Misfit
+from redrive.scheduler.stacks import adopt
+from redrive.scheduler.task import acting_as, here
+from redrive.store.errors import RedriveError
+from redrive.store.system import IS_WINDOWS, USE_WSL, after_fork
+
+
+class Keywords(TypedDict, total=False):
+    store: StorePath
+    id: str | None
+    tags: Mapping[str, Any] | None
+    handles: Mapping[str, Any] | None
+    backend: Literal["trio", "asyncio"] | None
+    secrets: Iterable[str]
+    on_log_error: Literal["continue", "refuse_writes"] | None
+    open: Iterable[str]
+    tools: Iterable[str]
+    ambient: Iterable[str]
+    max_runs: int | None
+    on_finish: Callable[[Run], object] | None
+
+
+@attrs.frozen
+class RecordPlan:
+    function: entry.Agent
+    # As they are logged, so without live handles.
+    arguments: dict[str, Any]
+    handles: Mapping[str, Any]
+    entry: dict[str, Any]
+    options: recorder.Options
+    max_runs: int
+    on_finish: Callable[[Run], object] | None
+    # Inside another run's agent it is part of that run, or that run's replay would do it all again.
+    outer: ActiveRun | None
+
+    def call(self) -> Any:
+        return self.function(*self.arguments["args"], **self.arguments["kwargs"] | dict(self.handles))
+
+
+def stop_if_loading(verb: str) -> None:
+    """A script that is loaded only for its agent is run up to its first use of redrive."""
+    if isolation.is_loading():
+        raise Stopped(f"it calls redrive.{verb} as it is imported")
+
+
+def plan(
+    verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, chaos: bool = False
+) -> RecordPlan:
+    stop_if_loading(verb)
+    if not callable(agent):
+        raise TypeError(f"{verb} needs the agent's function, as in {verb}(agent, 'ticket 17'), not {agent!r}")
+    for key in given.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"{verb} has no option {key!r}: give the agent its keywords by functools.partial.")
+    if given.get("backend") not in (None, *entry.BACKENDS):
+        raise RedriveError(f"backend must be 'trio' or 'asyncio', not {given['backend']!r}.")
+    function, arguments = entry.unwrap(agent, args)
+    outer, live = current_run() if here.task else None, given.get("handles") or {}
+    with acting_as(None):
+        chosen = settings(given.get("store"), given.get("secrets", ()), given.get("on_log_error"))
+        lists = chosen.lists(**{name: given.get(name, ()) for name in ("open", "tools", "ambient")})  # type: ignore[arg-type]
+        options = recorder.Options(
+            *(chosen.store, given.get("id"), given.get("tags") or {}, chosen.secrets),
+            *(chosen.refuse_writes, Capture(**lists), chaos),
+        )
+        described = entry.describe(agent, given.get("backend"), options.seed)
+        if not outer:
+            adopt_if_installed(described)
+        if types := handles.types_of(live):
+            described["handles"] = types
+        arguments["kwargs"] = arguments["kwargs"] | handles.split(live)[1]
+        if context := caller_context.current():
+            arguments["context"] = context
+        most = chosen.max_runs(given.get("max_runs"))
+    return RecordPlan(function, arguments, live, described, options, most, given.get("on_finish"), outer)
+
+
+def adopt_if_installed(described: Mapping[str, Any]) -> None:
+    """A library that has an adapter stays a library, as when the agent is a framework's `run`."""
+    if packages := installed_agents.packages_of(described):
+        adapted = [f"{module}." for modules in LIBRARIES.values() for module in modules]
+        if not any(module.startswith(f"{package}.") for package in packages for module in adapted):
+            adopt(packages)
+
+
+class _Windows(Misfit):
+    def __init__(self) -> None:
+        super().__init__("Windows", "", "it lacks fork and fcntl")
+
+    @property
+    def fix(self) -> str:
+        return USE_WSL
+
+
+_counting = _thread.allocate_lock()
+_counts: collections.Counter[str] = collections.Counter()
+
+
+def enter(plan: RecordPlan, verb: str, backend: str | None) -> bool:
+    """Whether this run is to be logged. If so, `leave` must follow."""
+    if plan.outer or is_disabled():
+        return False
+    isolation.refuse_if_sealed(f"redrive.{verb}")
+    if misfit := _Windows() if IS_WINDOWS else install(backend):
+        go_unrecorded(misfit, refuse_writes=plan.options.refuse_writes)
+    with _counting:
+        has_room = not misfit and _counts["active"] < plan.max_runs
+        _counts["active" if has_room else "unrecorded"] += 1
+    if not (has_room or misfit):
+        _warn_once(
+            f"runs beyond max_runs ({plan.max_runs} at once) go unrecorded; redrive.stats() counts them"
+        )
+    return has_room
+
+
+def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
+    if refuse_writes:
+        raise WriteRefused(
+            f"The agent was not run, since its writes could not be logged: {misfit}; {misfit.fix}."
+        )
+    _warn_once(unrecorded(misfit))
+
+
+def leave(run: ActiveRun | None) -> None:
+    with _counting:
+        _counts["active"] -= 1
+        if run:
+            _counts["recorded" if run.journal.gap is None else "gaps"] += 1
+
+
+@functools.cache
+def _warn_once(warning: str) -> None:
+    warn(warning)
+
+
+def stats() -> dict[str, int]:
+    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded`."""
+    return {name: _counts[name] for name in ("active", "recorded", "gaps", "unrecorded")}
+
+
+def finish(run: Run, on_finish: Callable[[Run], object]) -> None:
+    try:
+        entry.start(lambda: on_finish(run), "asyncio")
+    except Exception as error:
+        warn_of_failed_callback(run, error)
+
+
+def warn_of_failed_callback(run: Run, error: Exception) -> None:
+    warn(f"on_finish failed for run {run.id}: {type(error).__name__}: {error}", run=run.id)
+
+
+def _start_afresh() -> None:
+    global _counting
+    _counting = _thread.allocate_lock()
+    _counts.clear()
+
+
+after_fork(_start_afresh)

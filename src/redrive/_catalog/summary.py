@@ -1,0 +1,68 @@
+"""What a listing says of one run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from redrive._describe import views
+from redrive._export.ids import trace_id
+from redrive.engine.events import validation
+from redrive.engine.logs.history import Exchange, exchanges, outcome_of, tags_of
+from redrive.store.events import Event
+from redrive.store.log import Log
+from redrive.store.writing.amending import is_amendment
+
+
+def summarize(log: Log) -> dict[str, Any]:
+    taggings: list[Event] = []
+    last, originals = log.start, list[str]()
+
+    def events() -> Iterator[Event]:
+        nonlocal last
+        for last in validation.checked(log):
+            if last.kind == "start" or (last.kind == "mark" and last.data["type"] == "tag"):
+                taggings.append(last)
+            elif is_amendment(last) and "original" in last.data:
+                originals.append(last.data["original"])
+            yield last
+
+    totals = dict.fromkeys(("calls", "in_doubt", "input_tokens", "output_tokens"), 0)
+    models, called = dict[Any, dict[str, Any]](), set[str]()
+    for exchange in exchanges(events()):
+        totals["calls"] += 1
+        totals["in_doubt"] += exchange.status == "in_doubt"
+        called.add(exchange.call.data["name"])
+        if exchange.call.data["type"] == "model":
+            _count_model(exchange, totals, models)
+    outcome, tags, start = outcome_of(log, last), tags_of(taggings), log.start.data
+    ever = dict.fromkeys(pair for event in taggings for pair in event.data["tags"].items())
+    if outcome == "running":
+        totals["in_doubt"] = 0
+    return {
+        "outcome": outcome,
+        "started": log.start.time,
+        "seconds": round(last.time - log.start.time, 6),
+        "agent": views.agent_of(log.start),
+        "events": len(log),
+        **totals,
+        "tokens": totals["input_tokens"] + totals["output_tokens"],
+        "tags": tags,
+        "earlier_tags": [[key, value] for key, value in ever if tags[key] != value],
+        "parent": start.get("parent", {}).get("run"),
+        "made_from": dict.fromkeys(originals, log.id)
+        | {start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start},
+        "trace": trace_id(log),
+        "called": sorted(called),
+        "models": list(models.values()),
+    }
+
+
+def _count_model(exchange: Exchange, totals: dict[str, int], models: dict[Any, dict[str, Any]]) -> None:
+    call, is_http = exchange.call, views.is_http(exchange.call)
+    model = views.model_of(exchange) or {}
+    for name in ("input_tokens", "output_tokens"):
+        totals[name] += model.get(name) or 0
+    if model.get("served_model") and call.data.get("label", "live") in ("live", "recorded"):
+        key = model["provider"], model["requested_model"], model["served_model"]
+        url = views.request_of(call).url if is_http else None
+        use = dict(zip(("provider", "requested", "served"), key, strict=True))
+        models.setdefault(key, use | {"url": url, "seq": call.seq, "calls": 0})["calls"] += 1

@@ -1,0 +1,57 @@
+"""An exploration's schedules, run through an executor."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from redrive._api.runs import hooks
+from redrive._workers import transfer
+from redrive._workers.executors import Executor, as_they_end
+from redrive._workers.service import Service
+from redrive.engine.explore.explorer import Explorer
+from redrive.engine.explore.job import Job, Outcome, Rules, SchedulePlan
+from redrive.engine.explore.search import Budget
+from redrive.engine.program.replay_setup import Options, ReplaySetup
+from redrive.store.bundle import open_bundle
+from redrive.store.errors import RedriveError
+from redrive.store.runs import Store
+
+
+class Spread:
+    """Each of the executor's processes keeps its own forks."""
+
+    def __init__(self, executor: Executor, job: Job) -> None:
+        stage, rules = job.stage, job.rules
+        if stage.options.agent or not all(
+            isinstance(each, str | None) for each in (rules.check, rules.fakes)
+        ):
+            raise RedriveError(
+                "Only names travel to a cluster: give a recorded run, and name its check and fakes."
+            )
+        log = stage.recording.log
+        trust = stage.options.trust or not log.imported
+        options = attrs.evolve(stage.options, trust=trust, owns_process=True, store=".")
+        open = functools.partial(_forks, transfer.packed(log), options, rules)
+        self._executor = executor
+        self._service = Service(
+            open, stage.folder, transfer.environment_for(stage.recording), os.urandom(8).hex()
+        )
+
+    def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]:
+        size = -(-len(plans) // self._executor.slots)
+        work = [(at, self._service, plans[at : at + size]) for at in range(0, len(plans), size)]
+        done = sorted(as_they_end(self._executor, work), key=lambda each: each[0])
+        return [outcome for _, future in done for outcome in future.result()]
+
+
+@contextlib.contextmanager
+def _forks(
+    bundle: bytes, options: Options, rules: Rules
+) -> Iterator[Callable[[Sequence[SchedulePlan]], list[Outcome]]]:
+    with transfer.unpacked(bundle) as file, open_bundle(file) as log:
+        job = Job(ReplaySetup(log, options), rules, hooks)
+        with Explorer(job, Budget(), 1, Store(file.parent)).forks() as (forks, _):
+            yield forks.run

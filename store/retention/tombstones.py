@@ -1,0 +1,110 @@
+"""What `erase` needs to know of runs that were removed: whose they were, their kin, and where copies went."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from redrive.store import records
+from redrive.store.disk import marks
+from redrive.store.disk.folders import LEDGER
+from redrive.store.disk.locks import store_lock
+from redrive.store.errors import RedriveError
+from redrive.store.files import open_private, write_synced
+from redrive.store.log import Log, open_run
+from redrive.store.writing.amending import earlier_heads
+
+# Present once old entries have been dropped.
+TRIMMED = "removed.trimmed"
+_DIGITS = 16
+_MAX_BYTES = 128 << 20
+
+
+@attrs.frozen
+class Tombstone:
+    # Hashes of every tag that it ever had.
+    tags: Sequence[str] = ()
+    # After each of its blocks, since a run may grow after another was made from it.
+    heads: Sequence[str] = ()
+    parent: str | None = None
+    copies: Sequence[str] = ()
+
+
+def tag_hash(key: str, value: str) -> str:
+    return hashlib.sha256(json.dumps([key, value]).encode()).hexdigest()[:_DIGITS]
+
+
+def short(head: str) -> str:
+    return head[:_DIGITS]
+
+
+def _every_tag(log: Log) -> Iterator[tuple[str, str]]:
+    for event in log.events():
+        is_tagging = event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag")
+        if is_tagging and isinstance(tags := event.data.get("tags"), dict):
+            yield from tags.items()
+
+
+def entry_for(folder: Path, places: dict[str, str]) -> Tombstone:
+    entry = Tombstone()
+    with contextlib.suppress(OSError):
+        entry = Tombstone(copies=marks.copies(folder, places))
+    with contextlib.suppress(RedriveError), open_run(folder) as log:
+        parent = log.start.data.get("parent")
+        return Tombstone(
+            sorted({tag_hash(*tag) for tag in _every_tag(log)}),
+            [short(head) for head in (*log.heads(), *earlier_heads(log))],
+            short(str(parent.get("head"))) if isinstance(parent, dict) else None,
+            entry.copies,
+        )
+    return entry
+
+
+def add(store: Path, entry: Tombstone) -> bool:
+    """False if it could not be written. With neither tag nor parent, no `erase` could ask for it."""
+    try:
+        if entry.tags or entry.parent:
+            with store_lock(store), open_private(store / LEDGER, os.O_APPEND) as file:
+                file.write(_line(entry))
+    except OSError:
+        return False
+    return True
+
+
+def read(store: Path) -> list[Tombstone]:
+    entries = []
+    for line in records.read(store / LEDGER, b"\n", lambda line: line.startswith(b"[")):
+        # A full disk may have cut one with no checksum short.
+        with contextlib.suppress(ValueError, TypeError):
+            entries.append(Tombstone(*json.loads(line)))
+    return entries
+
+
+def drop(store: Path, entries: Iterable[Tombstone]) -> None:
+    unwanted, partial = set(map(_line, entries)), store / f"{LEDGER}.partial"
+    with store_lock(store):
+        if unwanted and (kept := [line for line in map(_line, read(store)) if line not in unwanted]):
+            write_synced(partial, os.O_TRUNC, kept)
+            partial.replace(store / LEDGER)
+        elif unwanted:
+            (store / LEDGER).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
+
+
+def trim(store: Path) -> None:
+    """Drops the older half of a ledger that has grown large, or it would fill the disk in the end."""
+    with contextlib.suppress(OSError):
+        if (store / LEDGER).stat().st_size > _MAX_BYTES:
+            entries = read(store)
+            (store / TRIMMED).touch(0o600)
+            drop(store, entries[: len(entries) // 2])
+
+
+def _line(entry: Tombstone) -> bytes:
+    return records.packed(
+        json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode(), b"\n"
+    )

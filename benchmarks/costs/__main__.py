@@ -1,4 +1,4 @@
-"""What recording costs, beside the peers and in one run. docs/performance.md has the method.
+"""What recording costs, beside the peers and in one run. benchmarks/README.md has the method.
 
 ./dev python benchmarks/costs [PART...] [--small] [--runtime NAME] [--alone] [--rounds N] [--write]
 """
@@ -20,7 +20,7 @@ import part_race
 import part_scale
 import server
 from bench import RUNTIMES, Bench
-from environment import BUILD, PAGE
+from environment import BUILD, MANUAL_PAGE, README
 
 PARTS = {
     "calls": part_calls.calls,
@@ -32,6 +32,8 @@ PARTS = {
     "import": part_import.imports,
     "race": part_race.race,
 }
+# The first table of these parts has redrive's own figures, and goes in the manual.
+HEADLINE_PARTS = "calls", "chats"
 
 
 def options() -> argparse.Namespace:
@@ -41,7 +43,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--runtime", action="append", choices=RUNTIMES, help="may be repeated [all]")
     parser.add_argument("--alone", action="store_true", help="install and run no peer")
     parser.add_argument("--rounds", type=int, default=5, metavar="N", help="samples of each figure [5]")
-    parser.add_argument("--write", action="store_true", help="put the tables and the plot in docs/")
+    parser.add_argument("--write", action="store_true", help="update the tables and the plot in the pages")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}, only {', '.join(PARTS)}")
@@ -52,18 +54,19 @@ def options() -> argparse.Namespace:
     return given
 
 
-def put_in_page(part: str, text: str) -> None:
+def put_in_page(page: Path, part: str, paragraphs: list[str]) -> None:
     place = re.compile(rf"(<!-- costs {part} -->\n).*?(<!-- end -->)", re.DOTALL)
-    page, found = place.subn(lambda match: f"{match[1]}{text}\n{match[2]}", PAGE.read_text(encoding="utf-8"))
+    text = "\n\n".join(paragraphs)
+    new, found = place.subn(lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text(encoding="utf-8"))
     if not found:
-        sys.exit(f"{PAGE} has no place marked <!-- costs {part} -->")
-    PAGE.write_text(page, encoding="utf-8")
+        sys.exit(f"{page} has no place marked <!-- costs {part} -->")
+    page.write_text(new, encoding="utf-8")
 
 
 def main() -> None:
     given = options()
     BUILD.mkdir(parents=True, exist_ok=True)
-    plot = (PAGE.parent if given.write else BUILD) / "performance.svg"
+    plot = (README.parent if given.write else BUILD) / "performance.svg"
     for part in given.parts or PARTS:
         began, load = time.perf_counter(), os.getloadavg()[0]
         # Not in /tmp, which may be memory, where a synced commit costs nothing.
@@ -77,10 +80,13 @@ def main() -> None:
             tables = PARTS[part](bench)
         machine = f"Python {platform.python_version()}, {os.cpu_count()} cores of {platform.machine()}"
         load = max(load, os.getloadavg()[0])
-        text = "\n\n".join([*tables, f"{machine}, load {load:.1f}."])
+        conditions = f"{machine}, load {load:.1f}."
+        text = "\n\n".join([*tables, conditions])
         print(f"## {part} ({time.perf_counter() - began:.0f} s)\n\n{text}\n", flush=True)
         if given.write:
-            put_in_page(part, text)
+            if part in HEADLINE_PARTS:
+                put_in_page(MANUAL_PAGE, part, [tables.pop(0), conditions])
+            put_in_page(README, part, [*tables, conditions])
 
 
 main()

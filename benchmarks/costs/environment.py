@@ -10,7 +10,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PAGE = ROOT / "docs" / "performance.md"
+README = ROOT / "benchmarks" / "README.md"
+MANUAL_PAGE = ROOT / "docs" / "performance.md"
 BUILD = ROOT / "build" / "costs"
 PEERS = [
     *("reeltime==1.0.0", "dbos==3.9.0", "vcrpy==10.0.0", "cassetter==0.17.0", "retracesoftware==0.2.30"),

@@ -48,11 +48,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.{1 if abs(value) >= 3 else 2}f}"
 
 
-def judged(ratio: float | None, target: float) -> str:
-    """A miss is in bold."""
+def times(ratio: float | None) -> str:
     if ratio is None or math.isnan(ratio):
         return "" if ratio is None else "the peer's is lost in noise"
-    return f"{ratio:.2f}x" if ratio <= target else f"**{ratio:.2f}x**"
+    return f"{ratio:.2f}x"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

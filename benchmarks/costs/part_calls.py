@@ -5,8 +5,8 @@ import os
 import subprocess
 
 from bench import Bench, Subject
-from environment import HERE, PAGE, peers_python
-from figures import Samples, judged, table
+from environment import HERE, README, peers_python
+from figures import Samples, table, times
 
 _DURABLE, _CASSETTES = ("DBOS", "LangGraph"), ("vcrpy", "cassetter")
 # Enough to dwarf the cost of beginning a run. A cassette or a checkpoint gets slower with its length.
@@ -32,7 +32,8 @@ def _plot(bench: Bench, samples: Samples, names: list[str]) -> str:
 
     drawn = json.dumps({kind: {name: of(kind, name) for name in names} for kind in ("read", "replay")})
     subprocess.run([peers_python(), HERE / "plot.py", bench.plot], input=drawn, text=True, check=True)
-    return f"![The reads and replays of the first table]({os.path.relpath(bench.plot, PAGE.parent)})"
+    link = os.path.relpath(bench.plot, README.parent)
+    return f"![The cost of a read and of its replay, by recorder]({link})"
 
 
 def calls(bench: Bench) -> list[str]:
@@ -50,30 +51,37 @@ def calls(bench: Bench) -> list[str]:
                     samples if round else warming, subject, kind, runtime, bench.size(size) if round else 3
                 )
 
-    def ratios(kind: str, what: str, target: float, *others: str) -> list[str]:
+    def cells(kind: str, name: str) -> list[str]:
+        return [samples.cell((kind, name, each)) for each in bench.runtimes]
+
+    def ratios(kind: str, what: str, *others: str) -> list[str]:
         found = (
             samples.ratio((kind, "redrive", each), *((kind, other, each) for other in others))
             for each in bench.runtimes
         )
-        return [what, f"{target:.2f}x", *(judged(ratio, target) for ratio in found)]
+        return [what, *map(times, found)]
 
     replayers = [name for name in readers if not name.startswith("bare")]
     shown = {"read": readers, "write": writers, "replay": replayers}
-    rows = [
-        [kind, name, *(samples.cell((kind, name, each)) for each in bench.runtimes)]
+    own = [[kind, *cells(kind, "redrive")] for kind in shown]
+    others = [
+        [kind, name, *cells(kind, name)]
         for kind, names in shown.items()
         for name in names
+        if name != "redrive"
     ]
-    verdicts = [
-        ratios("read", "a read, to reeltime's", 1 / 3, "reeltime"),
-        ratios("read", "a read, to the cheaper of DBOS's and LangGraph's steps", 0.1, *_DURABLE),
-        ratios("read", "a read, to what the cheaper cassette adds to a request", 0.1, *_CASSETTES),
-        ratios("write", "a write, to two synced LMDB commits", 2, "LMDB"),
-        ratios("replay", "a replayed call, to the fastest peer's", 0.1, *replayers[1:]),
+    compared = [
+        ratios("read", "a read, to reeltime's", "reeltime"),
+        ratios("read", "a read, to the cheaper of DBOS's and LangGraph's steps", *_DURABLE),
+        ratios("read", "a read, to what the cheaper cassette adds to a request", *_CASSETTES),
+        ratios("write", "a write, to two synced LMDB commits", "LMDB"),
+        ratios("replay", "a replayed call, to the fastest peer's", *replayers[1:]),
     ]
     plots = [] if bench.alone else [_plot(bench, samples, replayers)]
+    unit = f"µs a call, median of {bench.rounds}"
     return [
-        table([f"µs a call, median of {bench.rounds}", "by", *bench.runtimes], rows),
-        table(["ratio", "target", *bench.runtimes], (row for row in verdicts if any(row[2:]))),
+        table([unit, *bench.runtimes], own),
+        table([unit, "by", *bench.runtimes], others),
+        table(["redrive's ratio", *bench.runtimes], (row for row in compared if any(row[1:]))),
         *plots,
     ]

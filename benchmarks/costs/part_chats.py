@@ -1,7 +1,7 @@
 """The bytes that a chat takes, counting every file of a new store."""
 
 from bench import Bench
-from figures import judged, table
+from figures import table, times
 
 _TURNS = 200, 2000
 _PEERS = "reeltime", "DBOS", "LangGraph", "vcrpy", "cassetter"
@@ -12,11 +12,12 @@ def chats(bench: Bench) -> list[str]:
     cases = [("redrive", runtime, _TURNS[0]) for runtime in bench.runtimes]
     cases += [(name, "threads", _TURNS[0]) for name in bench.peers(*_PEERS)]
     cases += [("redrive", bench.runtimes[-1], _TURNS[1])]
-    rows = []
+    own, peers = [], []
     for name, runtime, turns in cases:
         subject = bench.subject(name)
         unique = subject.record("model_works:chat", runtime, bench.size(turns)).result
         stored = subject.stored()
         sizes = [f"{bench.size(turns):,}", f"{unique / 1e3:,.0f}", f"{stored / 1e3:,.0f}"]
-        rows.append([f"{name} on {runtime}", *sizes, judged(stored / unique, 1.2 + 128e3 / unique)])
-    return [table(["chat", "turns", "KB of unique text", "KB stored", "ratio"], rows)]
+        (own if name == "redrive" else peers).append([f"{name} on {runtime}", *sizes, times(stored / unique)])
+    head = ["chat", "turns", "KB of unique text", "KB stored", "ratio"]
+    return [table(head, rows) for rows in (own, peers) if rows]

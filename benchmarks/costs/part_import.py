@@ -7,17 +7,16 @@ from pathlib import Path
 
 from bench import Bench
 from environment import VARIABLES
-from figures import Samples, judged, table
+from figures import Samples, table, times
 
 _REDRIVE = Path(sys.executable).with_name("redrive")
-# With the ratio that each should keep to, if any.
 _COMMANDS = {
-    "import trio": ([sys.executable, "-c", "import trio"], float("inf")),
-    "import redrive": ([sys.executable, "-c", "import redrive"], 1.5),
-    "redrive --help": ([_REDRIVE, "--help"], 1.5),
-    "from redrive import tool": ([sys.executable, "-c", "from redrive import tool"], float("inf")),
-    "redrive record empty.py": ([_REDRIVE, "record", "empty.py"], float("inf")),
-    "redrive replay last": ([_REDRIVE, "replay", "last"], float("inf")),
+    "import trio": [sys.executable, "-c", "import trio"],
+    "import redrive": [sys.executable, "-c", "import redrive"],
+    "redrive --help": [_REDRIVE, "--help"],
+    "from redrive import tool": [sys.executable, "-c", "from redrive import tool"],
+    "redrive record empty.py": [_REDRIVE, "record", "empty.py"],
+    "redrive replay last": [_REDRIVE, "replay", "last"],
 }
 
 
@@ -25,14 +24,13 @@ def imports(bench: Bench) -> list[str]:
     (bench.folder / "empty.py").touch()
     samples = Samples()
     for round in range(1 + bench.rounds):
-        for name, (command, _) in _COMMANDS.items():
+        for name, command in _COMMANDS.items():
             began = time.perf_counter()
             subprocess.run(command, cwd=bench.folder, env=VARIABLES, capture_output=True, check=True)
             # The first round compiles.
             if round:
                 samples.taken[name].append((time.perf_counter() - began) * 1e3)
     rows = [
-        [f"`{name}`", samples.cell(name), judged(samples.ratio(name, "import trio"), target)]
-        for name, (_, target) in _COMMANDS.items()
+        [f"`{name}`", samples.cell(name), times(samples.ratio(name, "import trio"))] for name in _COMMANDS
     ]
     return [table(["process", f"ms, median of {bench.rounds}", "ratio"], rows)]

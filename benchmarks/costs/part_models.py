@@ -1,9 +1,8 @@
 """Real SDK calls and framework agents, recorded beside bare."""
 
 from bench import Bench
-from figures import Samples, judged, table
+from figures import Samples, table, times
 
-_TARGET = 1.2
 _CALLS = {"plain": 60, "streamed": 2}
 _TURNS = 15
 # Neither runs on trio.
@@ -30,7 +29,7 @@ def sdk(bench: Bench) -> list[str]:
         key = work, name, runtime
         if name == "bare" or (ratio := samples.ratio(key, (work, "bare", runtime))) is None:
             return samples.cell(key)
-        return f"{samples.cell(key)}, {judged(ratio, _TARGET)}"
+        return f"{samples.cell(key)}, {times(ratio)}"
 
     rows = [
         [work, name, *(cell(work, name, each) for each in bench.runtimes)]
@@ -55,7 +54,7 @@ def frameworks(bench: Bench) -> list[str]:
         [
             " on ".join(case),
             *(samples.cell((name, *case)) for name in ("bare", "redrive")),
-            judged(samples.ratio(("redrive", *case), ("bare", *case)), _TARGET),
+            times(samples.ratio(("redrive", *case), ("bare", *case))),
         ]
         for case in cases
     ]

@@ -1,13 +1,11 @@
 """Ten times the events, and ten times the tasks. Each size has new processes, whose peak memory counts."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 
 from bench import Bench, Done
-from figures import Samples, judged, number, table
+from figures import Samples, number, table, times
 
-_TARGET = 1.3
 _MODES = "recorded", "replayed"
 # A call and its result. A task adds its spawn and its exit to two of those.
 _EVENTS_IN = {"works:calls": 2, "works:unbroken": 2, "works:tasks": 6}
@@ -21,9 +19,7 @@ def _measure(bench: Bench, work: str, runtime: str, size: int) -> tuple[Done, Do
     return done
 
 
-def _rows(
-    bench: Bench, work: str, size: int, *, unit: int, rounds: int, growth: float
-) -> Iterator[list[str]]:
+def _rows(bench: Bench, work: str, size: int, *, unit: int, rounds: int) -> Iterator[list[str]]:
     sizes, costs, peaks = (size, 10 * size), Samples(), Samples()
     for _, runtime, each in itertools.product(range(rounds), bench.runtimes, sizes):
         for mode, done in zip(_MODES, _measure(bench, work, runtime, each // unit), strict=True):
@@ -35,9 +31,9 @@ def _rows(
             f"{mode} on {runtime}{', never waiting' * (work == 'works:unbroken')}",
             " and ".join(map(number, sizes)),
             " and ".join(map(costs.cell, keys)),
-            judged(costs.ratio(large, small), _TARGET),
+            times(costs.ratio(large, small)),
             " and ".join(number(peaks.median(key)) for key in keys),
-            judged(peaks.ratio(large, small), growth),
+            times(peaks.ratio(large, small)),
         ]
 
 
@@ -50,12 +46,11 @@ def events(bench: Bench) -> list[str]:
     rows = [
         row
         for work in ("works:calls", "works:unbroken")
-        for row in _rows(bench, work, bench.size(100_000), unit=_EVENTS_IN[work], rounds=1, growth=1.1)
+        for row in _rows(bench, work, bench.size(100_000), unit=_EVENTS_IN[work], rounds=1)
     ]
     return _table("events", rows)
 
 
 def tasks(bench: Bench) -> list[str]:
-    """Tasks that live at once must take room, so their memory has no target."""
-    rows = _rows(bench, "works:tasks", bench.size(1000), unit=1, rounds=bench.rounds, growth=math.inf)
+    rows = _rows(bench, "works:tasks", bench.size(1000), unit=1, rounds=bench.rounds)
     return _table("tasks", rows)

@@ -6,8 +6,10 @@ from typing import Any, NoReturn
 
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
+from redrive.engine.run.divergence import Stopped
+from redrive.engine.values import as_printed
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
 from redrive.store.codec.classes import name_of
 from redrive.store.codec.stand_ins import Opaque
 from redrive.store.errors import RedriveError
@@ -70,6 +72,20 @@ def adopt(run: ActiveRun, types: Mapping[str, str], given: Mapping[str, Any]) ->
     handles = {name: live[name] if name in live else Inert(name) for name in types}
     run.handles = {id(each): (each, Opaque(types[name])) for name, each in handles.items()}
     return handles | dict(given)
+
+
+def _stop_for_stand_in(what: str) -> None:
+    if run := current_run():
+        task = here.task or run.scheduler.main.task
+        with acting_as(None):
+            run.source.leaking(task, what, as_printed.FIX)
+            # A resumed run, which has gone live.
+            run.warn_of(task, "leak", text := f"the run was stopped for {what}; {as_printed.FIX}")
+            run.scheduler.stop(Stopped(text))
+        run.raise_if_stopped()
+
+
+as_printed.on_use.append(_stop_for_stand_in)
 
 
 def is_handle(value: object) -> bool:

@@ -6,22 +6,24 @@ A replay gets a stand-in, which the agent may print and pass on. Any other use s
 import contextlib
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import attrs
 
-from redrive.engine.run.divergence import Stopped
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
 from redrive.engine.values.by_type import FROM
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import here
 from redrive.store import codec
 from redrive.store.codec import classes, objects
 from redrive.store.codec.stand_ins import StandIn
 from redrive.store.codec.wire import Node
 
 FIX = "return plain data, or add the type with redrive.register"
+# Callbacks for when a stand-in is used, which get that use in words. One stops the current run, if any.
+on_use: list[Callable[[str], None]] = []
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or"
 _OTHERS = (
     "bool len iter next reversed contains getitem setitem delitem call enter exit aenter aexit aiter anext "
@@ -125,20 +127,8 @@ def _used(stand_in: _Unlogged, *args: object, **kwargs: object) -> NoReturn:
 
 def _stop_run(stand_in: _Unlogged) -> None:
     """An ordinary error would not do, since the agent may catch it and go on. Outside a run, this returns."""
-    # That module needs this one.
-    from redrive.engine.run.calls import current_run
-
-    if run := current_run():
-        task, what = (
-            here.task or run.scheduler.main.task,
-            f"using the {_name(stand_in)} that could not be logged",
-        )
-        with acting_as(None):
-            run.source.leaking(task, what, FIX)
-            # A resumed run, which has gone live.
-            run.warn_of(task, "leak", text := f"the run was stopped for {what}; {FIX}")
-            run.scheduler.stop(Stopped(text))
-        run.raise_if_stopped()
+    for callback in on_use:
+        callback(f"using the {_name(stand_in)} that could not be logged")
 
 
 def _by_identity(name: str) -> Any:

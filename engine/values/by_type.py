@@ -4,18 +4,17 @@ One that the agent was given is known by where it came from, since on replay it 
 agent made is known by its state. A client needs neither. Of any other, the user is told.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import enum
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import attrs
 
 from redrive.engine.secrets.placeholders import PLACEHOLDER
+from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task
@@ -23,11 +22,7 @@ from redrive.store import codec
 from redrive.store.codec import classes
 from redrive.store.codec.stand_ins import Opaque
 from redrive.store.codec.wire import MAX_DEPTH
-from redrive.store.codec.writer import Fields
-
-if TYPE_CHECKING:
-    from redrive.engine.run.active_run import ActiveRun
-    from redrive.engine.run.calls import Call
+from redrive.store.codec.writer import Fields, Instead
 
 FIX = "use plain data or a dataclass, or add the type with redrive.register"
 FROM = "$from"
@@ -69,15 +64,39 @@ class Seen:
     is_client: bool = False
 
 
+class _Run(Protocol):
+    """What this module needs of a run in progress."""
+
+    secrets: Secrets
+    handles: Instead
+    value_rules: int
+    is_function: bool
+
+    def warn_of(self, task: Task, type: str, text: str) -> None: ...
+    def note(self, task: Task, type: str, text: str) -> None: ...
+
+
+class _Call(Protocol):
+    """What this module needs of a call."""
+
+    seen: Sequence[Seen]
+    is_live: bool
+
+    @property
+    def effect(self) -> str: ...
+    @property
+    def waiter(self) -> object: ...
+
+
 class ByType:
     """One run's memory of such values. Called as the world."""
 
-    def __init__(self, run: ActiveRun) -> None:
+    def __init__(self, run: _Run) -> None:
         self.run = run
         self.origins = _Table(lambda value: (type(value), object_state.texts(value)))
         # A replay runs no tool, so what tools did to an object is left out of its state.
         self.changed_by_tools = _Table(type)
-        self.calls: weakref.WeakSet[Call] = weakref.WeakSet()
+        self.calls: weakref.WeakSet[_Call] = weakref.WeakSet()
 
     def origin(self, value: object, source: object, task: Task) -> str | None:
         """Names a value that `source` gives the agent. A list or a dict is only where a cycle closes."""
@@ -95,7 +114,7 @@ class ByType:
             if type(old) is Opaque and (origin := old._redrive_node.fields.get(FROM)):
                 self.origins.put(new, origin)
 
-    def settle(self, call: Call) -> None:
+    def settle(self, call: _Call) -> None:
         """Whatever has become of a call's arguments since it began is put down to its body."""
         for seen in call.seen:
             look = Look(self, "", is_write=call.effect == "write")

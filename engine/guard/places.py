@@ -6,6 +6,8 @@ import site
 import sys
 import sysconfig
 
+# The flags with which `open` may change a file.
+CHANGING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Devices that keep nothing, and those that compute.
 HARMLESS_DEVICE = re.compile(
     r"/dev/(null|zero|full|u?random|tty|ptmx|pts|nvidia[^/]*|dri|kfd|dxg|accel)(/|$)"

@@ -17,7 +17,6 @@ from redrive.engine.guard.supervisor.shadow import NoCopy, Shadow, failure
 
 # MERGED: The files that a stopped call names, and the same call made on other files.
 
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _HERE, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = -100, 0x100, 0x200, 0x400
 _FILES = ("path", "link", "fd")
 _TIMES, _LARGEST_ANSWER = 32, 4096
@@ -36,7 +35,9 @@ def _how_of(call: Watched, stopped: Stopped) -> int:
 
 
 def is_read(call: Watched, stopped: Stopped) -> bool:
-    return call.act is Act.LOOK or (call.act is Act.OPEN and not _how_of(call, stopped) & _CHANGING)
+    return call.act is Act.LOOK or (
+        call.act is Act.OPEN and not _how_of(call, stopped) & places.CHANGING_FLAGS
+    )
 
 
 class Targets:

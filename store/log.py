@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from redrive.store.disk.folders import is_held
 from redrive.store.disk.pages import DATA, Pages
 from redrive.store.disk.state import read_state
 from redrive.store.errors import DamagedRun, RedriveError
-from redrive.store.events import Event
+from redrive.store.events import Event, StartEvent
 from redrive.store.format.blocks import unpack
 from redrive.store.format.chain import Damaged, Link, read_chain
 from redrive.store.signing.keys import Signature, read_signature
@@ -76,7 +76,8 @@ class Log:
             raise Damaged("it holds no events")
         if signature:
             signature.check(self.head, self._events, gap)
-        self.start: Event = next(self.events())
+        # Unpacking refuses a log that begins otherwise.
+        self.start = cast(StartEvent, next(self.events()))
 
     @cached_property
     def last(self) -> Event:

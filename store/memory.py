@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import Event, StartEvent
 from redrive.store.format.blocks import Entry, Packer, prepare
 from redrive.store.format.chain import MAX_BLOCK_EVENTS, MIB, Link, Tip
 from redrive.store.log import Log
@@ -25,8 +25,8 @@ class MemoryLog(Log):
         self.kept = events or []
 
     @property
-    def start(self) -> Event:  # type: ignore[override]
-        return self.kept[0]
+    def start(self) -> StartEvent:  # type: ignore[override]
+        return cast(StartEvent, self.kept[0])
 
     def events(self) -> Iterator[Event]:
         return iter(self.kept)

@@ -2,12 +2,13 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
 from redrive.store.events import Event
 
+_E = TypeVar("_E", bound=Event)
 PAYLOADS = ("value", "args")
 # These tell of one version of the payload, and go with it.
 _NOTES = ("cuts", "split", "emptied", "slices")
@@ -18,7 +19,7 @@ def is_revision(event: Event) -> bool:
     return event.kind == "mark" and data["type"] == "revision" and ("value" in data or "args" in data)
 
 
-def revised(event: Event, revision: Mapping[str, Any]) -> Event:
+def revised(event: _E, revision: Mapping[str, Any]) -> _E:
     if not any(name in event.data and name in revision for name in PAYLOADS):
         return event
     kept = {name: each for name, each in event.data.items() if name not in (*_NOTES, "short")}
@@ -27,7 +28,7 @@ def revised(event: Event, revision: Mapping[str, Any]) -> Event:
     )
 
 
-def revise(events: list[Event], mark: Event) -> bool:
+def revise(events: list[_E], mark: Event) -> bool:
     """Whether the event that `mark` revises is among `events`, which are in order."""
     for index in reversed(range(len(events))):
         if events[index].seq <= mark.data["of"]:

@@ -1,113 +1,38 @@
-"""What the engine writes in each event, so that a log that says otherwise is refused before use."""
+"""Checks a log against the event classes' annotations, so that a damaged one is refused before it is used."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypedDict
 
 from redrive.scheduler import RULES
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded, Event
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    Encoded,
+    EndEvent,
+    Event,
+    FunctionEntry,
+    Holding,
+    MarkType,
+    OutputMark,
+    ReadEvent,
+    Record,
+    ResultEvent,
+    StartEvent,
+    declared,
+)
 from redrive.store.log import Log
 
-# A shape is a type; a set or a pattern of allowed strings; a list, of one shape for all items or for each;
-# a dict of fields, where `str` stands for every key and a name ending in "?" may be absent; or a
-# tuple, for an encoded value and the shape inside it.
-Shape = Any
-# The types of mark that make a run not fully replayable, and with them those that only tell of something.
-TROUBLE = ("leak", "inexact", "memory", "unchecked")
-NOTES = (*TROUBLE, "unlogged", "note")
-_NUMBER = int | float
+TROUBLE, NOTES = MarkType.TROUBLE, MarkType.NOTES
 _LAST_YEAR = 2.5e11
-_SOURCES = ({str: {"path": str, "text": str, "sha256": str}},)
-_ANSWER = {
-    "value?": Encoded,
-    "changes?": Encoded,
-    "error?": Encoded,
-    "traceback?": ([[[str, str, int, int, int, int]]],),
-}
-_ADMISSION = {"spins?": int, "step?": int, "spun?": int, "late?": _NUMBER}
-_ANY = {"call?": int, "withheld?": [str], "fingerprints?": {str: str}}
-_KINDS: Mapping[str, Shape] = {
-    "start": {
-        **dict.fromkeys(("folder", "seed", "python", "timezone", "locale"), str),
-        **dict.fromkeys(("tags", "packages"), {str: str}),  # noqa: RUF024
-        "entry": {"kind": {"script", "module", "function"}},
-        "sources": _SOURCES,
-        "environment": ({str: str},),
-        "epoch": _NUMBER,
-        "hash_seed": str | None,
-        "hash_probe": int,
-        "parent?": {"run": str, "head": str},
-        "effects?": int,
-        "inputs?": int,
-        "loaded?": [str],
-        "own_packages?": [str],
-        "capture_rules?": int,
-        "value_rules?": int,
-        "trace?": {"trace_id": re.compile("[0-9a-f]{32}"), "span_id": re.compile("[0-9a-f]{16}")},
-        "redacted?": {"run": str, "head": str, "asked": [str], "withheld": {str: int}},
-        "finding?": {
-            "error": str,
-            "departures": [[[str, str, int], [str, str, int]]],
-            **dict.fromkeys(("faults", "preempt", "same_outcome"), bool),
-            **dict.fromkeys(("check", "fakes"), str | None),
-        },
-        **{name: [str] for name in ("open?", "tools?", "ambient?")},
-    },
-    "call": {
-        "effect": {"read", "write"},
-        "site": str,
-        "parent?": int,
-        "details?": Encoded,
-        "label?": str,
-        "sent?": Encoded,
-    },
-    "chunk": {"cuts?": [int], **_ADMISSION},
-    "result": {**_ANSWER, **_ADMISSION},
-    "timer": _ADMISSION,
-    "wake": {"signal?": int, **_ANSWER, **_ADMISSION},
-    "read": {"site": [str, int], **_ANSWER},
-    "choice": {"pick?": int, "places?": [[str, int, int]], "back?": _NUMBER, "door?": str},
-    "end": {"patched?": {str: str}, **_ANSWER, **_ADMISSION},
-}
-_ENTRIES: Mapping[str, Shape] = {
-    "script": {"entry": {"path": str}, "args": ([str],)},
-    "module": {"entry": {"module": str}, "args": ([str],)},
-    "function": {
-        "entry": {
-            **dict.fromkeys(("module", "name", "backend"), str),
-            "path": str | None,
-            "importable": bool,
-            "package?": str | None,
-            "bound?": int,
-            "handles?": {str: str},
-            "served?": {"salt": str, "clock": _NUMBER, "async": bool},
-        }
-    },
-}
-_MARKS: Mapping[str, Shape] = {
-    "output": {"stream": str, "value": (str,), "call?": int},
-    "yield": {"value": Encoded},
-    "revision": {"of": int, "value?": Encoded, "args?": Encoded, "cuts?": [int], "encodes?": int},
-    "amended": {"events": [int], "original?": str, "placeholders?": [str]},
-    "source": {"sources": _SOURCES},
-    "file": {"name": str, "nth": int, "what": str, "numbers": [int]},
-    "inputs": {"files": Encoded},
-    "resume": {"epoch": _NUMBER},
-    "tag": {"tags": {str: str}},
-    **{type: {"name": str, "step?": int} for type in ("enter", "leave")},
-    **{type: {"text": str} for type in (*NOTES, "deadlock", "housekeeping")},
-}
-# Every event goes through these: the fields that it must have, and the shapes of those that it may.
-_BY_KIND: Mapping[str, tuple[list[str], dict[str, Shape]]] = {
-    kind: (
-        [key for key in fields if not key.endswith("?")],
-        {key.removesuffix("?"): shape for key, shape in (_ANY | fields).items()},
-    )
-    for kind, fields in {"": {}, **_KINDS}.items()
-}
+_Test = Callable[[Any], bool]
+_WaitArgs = TypedDict("_WaitArgs", {"in": str, "nth": int})
 
 
 def check(log: Log) -> None:
@@ -116,52 +41,48 @@ def check(log: Log) -> None:
 
 
 def checked(log: Log) -> Iterator[Event]:
-    if (rules := log.start.data["rules"]) > RULES:
+    """The log's events. Raises `RedriveError` at the first that does not fit its class."""
+    if (rules := log.start.rules) > RULES:
         raise RedriveError(
             f"Run {log.id} was recorded under scheduling rules {rules}, and this redrive has {RULES}: "
             "upgrade redrive."
         )
     # A byte for each event so far, which says whether it is a call. A set would take 50.
-    calls, start = bytearray(), log.start.data
+    calls, start = bytearray(), log.start
     for event in log.events():
         calls.append(event.kind == "call")
-        if field := _first_fault(event, calls, start):
+        if not 0 <= event.time < _LAST_YEAR:
+            field: str | None = "time"
+        else:
+            field = _checkers[type(event)](event.data) or _inconsistent(event, calls, start)
+        if field:
             raise RedriveError(
                 f"Run {log.id} is damaged: event {event.seq} ({event.kind}) has no valid {field!r}."
             )
         yield event
 
 
-def _first_fault(event: Event, calls: bytearray, start: Mapping[str, Any]) -> str | None:
-    kind, data = event.kind, event.data
-    if not 0 <= event.time < _LAST_YEAR:
-        return "time"
-    required, shapes = _BY_KIND.get(kind, _BY_KIND[""])
-    for name in required:
-        if name not in data:
-            return name
-    for name, value in data.items():
-        if (shape := shapes.get(name)) and type(value) is not shape and not _fits(value, shape):
-            return name
-    if kind == "start":
-        return _misfit(data, _ENTRIES[data["entry"]["kind"]])
-    if kind == "call" and data["type"] == "model" and " /" not in data["name"]:
-        return None if _names_a_model(data.get("details")) else "details"
-    if kind == "call" and data["type"] == "wait" and "redacted" not in start:
-        return _misfit(data, {"args": ({"in": str, "nth": int},)})
-    if kind == "choice" and "overstay" in data:
-        return _misfit(data, {"overstay": [int, int, str, int], "line": str})
-    if kind == "choice" and "pick" not in data and "back" not in data:
-        return _misfit(data, {"switch": {"lock", "bytecode"}, "site": [str, int], "ordinal": int})
-    if kind == "mark":
-        after = {"after": int} if data["type"] == "output" and "call" in data else {}
-        return _misfit(data, _MARKS.get(data["type"], {}) | after)
-    if kind in ("chunk", "result") and not (0 <= data["call"] < len(calls) and calls[data["call"]]):
-        return "call"
-    if kind == "end" and data["outcome"] == "failed":
-        return _misfit(data, {"error": Encoded})
-    needs_value = kind in ("read", "end") or (kind == "result" and data["status"] in ("ok", "error"))
-    return "value" if needs_value and "value" not in data and "error" not in data else None
+def _inconsistent(event: Event, calls: bytearray, start: StartEvent) -> str | None:
+    """A field that breaks a rule which spans fields or events, and which no annotation can state."""
+    if type(event) is ReadEvent:
+        return "value" if event.value is None and event.error is None else None
+    if type(event) is CallEvent:
+        if event.type == "model" and " /" not in event.name:
+            return None if _names_a_model(event.details) else "details"
+        if event.type == "wait" and not start.redacted:
+            return None if _holds(_WaitArgs)(event.args) else "args"
+    elif isinstance(event, AnswerEvent):
+        if not (0 <= event.call < len(calls) and calls[event.call]):
+            return "call"
+        if type(event) is ResultEvent and event.value is None and event.error is None:
+            return "value" if event.status in ("ok", "error") else None
+    elif type(event) is OutputMark:
+        return "after" if event.call is not None and "after" not in event.data else None
+    elif type(event) is StartEvent:
+        return None if isinstance(event.entry, FunctionEntry) or _holds(list[str])(event.args) else "args"
+    elif type(event) is EndEvent and event.error is None:
+        return "error" if event.outcome == "failed" else "value" if event.value is None else None
+    return None
 
 
 def _names_a_model(details: Encoded | None) -> bool:
@@ -173,31 +94,103 @@ def _names_a_model(details: Encoded | None) -> bool:
     return False
 
 
-def _misfit(data: Mapping[str, Any], fields: Mapping[str, Shape]) -> str | None:
-    for key, shape in fields.items():
-        name = key.removesuffix("?")
-        if not (_fits(data[name], shape) if name in data else name != key):
-            return name
-    return None
+class _Checkers(dict[type, Callable[[Mapping[str, Any]], str | None]]):
+    """By class: a function that names the first field that is missing or wrong. Each is made on first use."""
+
+    def __missing__(self, cls: Any) -> Callable[[Mapping[str, Any]], str | None]:
+        if typing.is_typeddict(cls):
+            fields = {name: (annotation, False) for name, annotation in cls.__annotations__.items()}
+        else:
+            fields = declared(cls)
+        required: list[str] = [name for name, (_, is_optional) in fields.items() if not is_optional]
+        # None as a default stands for absence, and is not stored.
+        stored = {
+            name: _not_none(each) if is_optional else each for name, (each, is_optional) in fields.items()
+        }
+        tests = {name: _test_for(each) for name, each in stored.items()}
+        # Most fields have a plain class, which saves the call of a test.
+        classes = {name: _plain_class(each) for name, each in stored.items()}
+
+        def first_fault(data: Mapping[str, Any]) -> str | None:
+            for name in required:
+                if name not in data:
+                    return name
+            for name, value in data.items():
+                if type(value) is not classes.get(name) and name in tests and not tests[name](value):
+                    return name
+            return None
+
+        self[cls] = first_fault
+        return first_fault
 
 
-def _fits(value: Any, shape: Shape) -> bool:
-    match shape:
-        case set():
-            return isinstance(value, str) and value in shape
-        case tuple():
-            try:
-                return isinstance(value, Encoded) and _fits(codec.decode(value), shape[0])
-            except codec.Undecodable:
-                return False
-        case re.Pattern():
-            return isinstance(value, str) and bool(shape.fullmatch(value))
-        case [each]:
-            return isinstance(value, list) and all(_fits(item, each) for item in value)
-        case list():
-            return isinstance(value, list) and len(value) == len(shape) and all(map(_fits, value, shape))
-        case dict() if str in shape:
-            return isinstance(value, dict) and _fits(list(map(list, value.items())), [[str, shape[str]]])
-        case dict():
-            return isinstance(value, dict) and not _misfit(value, shape)
-    return isinstance(value, shape)
+_checkers = _Checkers()
+
+
+def _not_none(annotation: Any) -> Any:
+    options = typing.get_args(annotation)
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    return options[0] if is_union and options[1:] == (type(None),) else annotation
+
+
+def _plain_class(annotation: Any) -> Any:
+    """A class whose instances need no further test, if there is one."""
+    rules = getattr(annotation, "__metadata__", ())
+    return annotation.__origin__ if rules and all(type(rule) is str for rule in rules) else annotation
+
+
+def _test_for(annotation: Any) -> _Test:
+    origin, args = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        for rule in args[1:]:
+            if isinstance(rule, Holding):
+                return _holds(rule.annotation)
+            if isinstance(rule, re.Pattern):
+                return functools.partial(_matches, rule)
+        return _test_for(args[0])
+    if origin is Literal:
+        return lambda value: value in args
+    if origin is None:
+        return _test_for_class(annotation)
+    tests = [_test_for(each) for each in args]
+    if origin in (types.UnionType, typing.Union):
+        return lambda value: any(test(value) for test in tests)
+    if origin in (list, Sequence):
+        return lambda value: isinstance(value, list) and all(map(tests[0], value))
+    if origin in (dict, Mapping):
+        return lambda it: isinstance(it, dict) and all(map(tests[0], it)) and all(map(tests[1], it.values()))
+    assert origin is tuple, annotation
+    # The first way serves a read's site, which most events of a long log have.
+    return lambda value: (
+        isinstance(value, list)
+        and (
+            tuple(map(type, value)) == args
+            or (len(value) == len(args) and all(test(each) for test, each in zip(tests, value, strict=True)))
+        )
+    )
+
+
+def _test_for_class(cls: Any) -> _Test:
+    if typing.is_typeddict(cls):
+        return lambda value: isinstance(value, dict) and not _checkers[cls](value)
+    if issubclass(cls, Record):
+        return lambda value: isinstance(value, dict) and not _checkers[type(cls(value))](value)
+    classes = (int, float) if cls is float else cls
+    return lambda value: isinstance(value, classes)
+
+
+def _matches(pattern: re.Pattern[str], value: Any) -> bool:
+    return isinstance(value, str) and bool(pattern.fullmatch(value))
+
+
+@functools.cache
+def _holds(annotation: Any) -> _Test:
+    test = _test_for(annotation)
+
+    def holds(value: Any) -> bool:
+        try:
+            return isinstance(value, Encoded) and test(codec.decode(value))
+        except codec.Undecodable:
+            return False
+
+    return holds

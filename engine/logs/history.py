@@ -6,7 +6,9 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.events import effects, revisions, validation
+from redrive.engine.events import revisions, validation
+from redrive.engine.events.call_index import Exchange as Exchange
+from redrive.engine.events.call_index import exchanges as exchanges
 from redrive.engine.run import answers
 from redrive.engine.run.answers import Answer
 from redrive.store import codec
@@ -32,64 +34,6 @@ class Event:
             raise AttributeError(f"this event has no {name!r}")
         value = self._data[name]
         return codec.decode(value) if isinstance(value, Encoded) else value
-
-
-@attrs.define
-class Exchange:
-    """A call's events, still encoded."""
-
-    call: Stored
-    chunks: list[Stored] = attrs.Factory(list)
-    result: Stored | None = None
-    # In a finding no call reached the world, so none is in doubt.
-    is_explored: bool = False
-    # Whether the log stops short of the run's end. A read that a run ended without is only abandoned.
-    is_cut: bool = False
-    # The first write that the body of this read made.
-    inner_write: Stored | None = None
-
-    @property
-    def status(self) -> str:
-        if self.result:
-            return str(self.result.data["status"])
-        if self.is_explored or self.call.data.get("label", "live") != "live":
-            return "attempted"
-        may_have_acted = self.is_cut and (self.inner_write or effects.may_have_acted(self.call.data))
-        return "in_doubt" if self.call.data["effect"] == "write" or may_have_acted else "unfinished"
-
-
-def exchanges(log: Iterable[Stored]) -> Iterator[Exchange]:
-    """In the order they ended, then those that never did, so that memory holds only open calls."""
-    open_calls: dict[int, Exchange] = {}
-    is_explored = has_ended = False
-    for event in revisions.completed(log):
-        has_ended = event.kind == "end"
-        if event.kind == "start":
-            is_explored = "finding" in event.data
-        elif event.kind == "call":
-            open_calls[event.seq] = Exchange(event, is_explored=is_explored)
-            if "inner" in event.data and event.data["effect"] == "write":
-                _blame_outermost(event, open_calls)
-        elif event.kind in ("chunk", "result") and (exchange := open_calls.get(event.data["call"])):
-            if event.kind == "chunk":
-                exchange.chunks.append(event)
-            else:
-                exchange.result = event
-                yield open_calls.pop(exchange.call.seq)
-        elif revisions.is_revision(event):
-            any(revisions.revise(each.chunks, event) for each in open_calls.values())
-    for exchange in open_calls.values():
-        exchange.is_cut = not has_ended and "inner" not in exchange.call.data
-        yield exchange
-
-
-def _blame_outermost(write: Stored, open_calls: Mapping[int, Exchange]) -> None:
-    """To make a read again is to make its body's writes again."""
-    call = write
-    while (outer := open_calls.get(call.data.get("parent", -1))) and outer.call.seq < call.seq:
-        call = outer.call
-        if "inner" not in call.data and call.data["effect"] == "read":
-            outer.inner_write = outer.inner_write or write
 
 
 @attrs.frozen

@@ -1,11 +1,11 @@
-"""Keeps credentials out of the log. Start at `scrubber`, which the rest of the engine calls.
+"""Keeps credentials out of the log, by putting a placeholder such as `__secret_API_KEY__` in their place.
 
-- Recognising one by its shape: `detector`, which asks `vendors`, `private_keys`, `fields`, `forms` and
-  `vaults` wherever `signs` finds a reason to. `names` and `values` judge, and `variables` goes by origin.
-- Finding a known one: `known`. Inside other data: `base64_text`, `packed`, `compression`, `archives`.
-- Its placeholder: `placeholders`, `register`, `fingerprints`, `comparing`, `body_headers`.
-- Across the pieces of a stream: `streams`, `joined`, `running_text`, `words`, `pieces`, `edits` and `slices`;
-  `deltas` and `event_lines` for a model's events; `packed_streams`; `scattered`.
-- In what is logged already: `late`, `look_back`, `removing`, `logged_text`, `seams` and `text_filter`;
-  `rescan` and `places` for a stored run.
+Start at `scrubber.Secrets`, which every value passes through before it is logged.
+
+- `detection/` recognises a credential by its shape or its name, and `known_secrets` finds it again.
+- `packed/` and `base64_text` look inside compressed and encoded data.
+- `register` and `fingerprints` say which secret a placeholder stands for, and `comparing` uses that on
+  replay.
+- `streams/` handles a secret that arrives in pieces.
+- `logged/` takes a secret out of events that are logged already.
 """

@@ -1,10 +1,10 @@
-"""Base64 inside a text. It is decoded, changed and encoded again, so that a replayed agent can decode it."""
+"""Finds and rewrites base64 inside a text. It is encoded again, so that a replayed agent can decode it."""
 
 import base64
 import binascii
 from collections.abc import Callable, Iterator
 
-from redrive.engine.secrets.lazy_patterns import compiled
+from redrive.engine.secrets.lazy_patterns import compiled, spliced
 
 # Four characters that decode to three of text.
 _OF_TEXT = rb"[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][\w+/-]"
@@ -21,8 +21,11 @@ _WITHIN = 200
 def rewrite(
     data: bytes, odd: list[tuple[int, int]], change: Callable[[bytes], bytes], *, encode: bool = True
 ) -> bytes:
-    """With what `change` makes of each decoded run. Without `encode`, the runs are left decoded."""
-    parts, at = [], 0
+    """Applies `change` to the content of each run of base64 in the spans `odd`.
+
+    Without `encode`, the runs are left decoded.
+    """
+    changes = []
     for start, end, lines, line_break in _runs(data, odd):
         if (plain := decoded(run := b"".join(lines))) is None:
             continue
@@ -31,9 +34,8 @@ def rewrite(
             if encode and len(lines) > 1:
                 width = len(lines[0])
                 new = line_break.join(new[at : at + width] for at in range(0, len(new), width))
-            parts += [data[at:start], new]
-            at = end
-    return b"".join([*parts, data[at:]]) if parts else data
+            changes.append((start, end, new))
+    return spliced(data, changes)
 
 
 def may_begin_in(word: bytes) -> bool:
@@ -71,13 +73,13 @@ def decoded(run: bytes) -> bytes | None:
 
 
 def like(run: bytes, plain: bytes) -> bytes:
-    """`plain`, in the alphabet and with the padding of `run`."""
+    """Encodes `plain` in the alphabet and with the padding of `run`."""
     new = base64.urlsafe_b64encode(plain) if b"-" in run or b"_" in run else base64.b64encode(plain)
     return new.rstrip(b"=") if len(run) % 4 else new
 
 
 def spell(value: bytes) -> set[bytes]:
-    """The characters that depend on `value` alone, at each of the three places where it may begin."""
+    """The base64 characters that depend on `value` alone, for each of its three possible alignments."""
     inner = (value[skip:] for skip in range(3))
     usual = {base64.b64encode(each[: len(each) // 3 * 3]) for each in inner}
     return usual | {each.replace(b"+", b"-").replace(b"/", b"_") for each in usual}

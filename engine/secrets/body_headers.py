@@ -1,4 +1,4 @@
-"""The HTTP headers that give a body's length and checksums, which a placeholder makes untrue."""
+"""Recomputes the HTTP headers that give a body's length and checksums, which a placeholder makes untrue."""
 
 import base64
 import functools

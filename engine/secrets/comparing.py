@@ -1,6 +1,7 @@
 """Compares a recorded text with a replay's, though the two processes need not have hidden the same secrets.
 
-A placeholder matches itself, and the secret that it stood for.
+A placeholder matches itself, and the secret that it stood for. One that a later scan added (`export`, `ship`,
+`scrub`) also matches any of an older run's own placeholders, which have no fingerprint.
 """
 
 import contextlib
@@ -73,7 +74,7 @@ def _as_bytes(text: str | bytes) -> bytes:
 
 
 def opened(data: bytes, depth: int = 0) -> bytes:
-    """Decoded and unpacked, since the log's copy was encoded by us and the replay's by the agent."""
+    """`data` decoded and unpacked, since we encoded the log's copy and the agent encoded the replay's."""
     if depth > 4:
         return data
     if (parts := unpacking.contents(data)) is not None:
@@ -83,6 +84,7 @@ def opened(data: bytes, depth: int = 0) -> bytes:
 
 
 def _fits(register: Register, recorded: bytes, now: bytes) -> bool:
+    """Whether the two texts are equal once each placeholder is matched with its secret."""
     # Where each text has been read to, and its next placeholder.
     at, to = 0, 0
     was, made = IN_BYTES.search(recorded), IN_BYTES.search(now)
@@ -166,6 +168,7 @@ def _ends(placeholder: re.Match[bytes], text: bytes, at: int) -> Iterator[int]:
 
 
 def _readings(text: bytes) -> list[bytes]:
+    """What `text` would be if it was escaped for a URL or for JSON."""
     readings = [text]
     if b"%" in text or b"+" in text:
         readings += [fields.unquoted(text), fields.unquoted(text.replace(b"+", b" "))]

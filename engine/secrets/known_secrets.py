@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from redrive.engine.secrets.detection.detector import SHORTEST_WORD, WORD_BYTES
 from redrive.engine.secrets.detection.values import SHORTEST
-from redrive.engine.secrets.lazy_patterns import compiled
+from redrive.engine.secrets.lazy_patterns import compiled, spliced
 
 # A text is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
 _WORD, _STRIDE = 8, 4
@@ -26,7 +26,10 @@ _WORD_START = compiled(
 
 
 class KnownSecrets:
-    """Only grows, so any thread may search while one adds."""
+    """A set of spellings of secrets, each with its placeholder, that can be searched for all at once.
+
+    It only grows, so any thread may search while one adds.
+    """
 
     def __init__(self) -> None:
         self._placeholders: dict[bytes, bytes] = {}
@@ -72,7 +75,7 @@ class KnownSecrets:
         bisect.insort(self._sorted, spelling)
 
     def may_be_in(self, data: bytes, words: bytes | None = None) -> bool:
-        """`words` are its long words, if the caller has them. `data` may be an encoded value."""
+        """A quick test with no false negatives. `words` are the long words of `data`, if known."""
         words = data if words is None else words
         if words and (self._sampled(words) if len(self._tokens) > _FEW else _has_any(words, self._tokens)):
             return True
@@ -81,7 +84,7 @@ class KnownSecrets:
         return _has_any(data, self._others)
 
     def _sampled(self, data: bytes) -> list[tuple[int, int]]:
-        """The start and the negated length of each long one that may be there."""
+        """The start and the negated length of each long spelling that may be in `data`."""
         candidates: list[tuple[int, int]] = []
         for shift in range(0, _WORD, _STRIDE) if len(data) >= SHORTEST else ():
             words = memoryview(data)[shift : len(data) - (len(data) - shift) % _WORD].cast("Q")
@@ -102,7 +105,7 @@ class KnownSecrets:
         return self._sampled(data) + [(at, size) for at, size in short if _is_word(data, at, at - size)]
 
     def spans(self, data: bytes) -> list[tuple[int, int]]:
-        """Where they are, in order. Of two that overlap the first counts, and of those the longer."""
+        """Where the secrets are, in order. Of two that overlap the first counts, and of those the longer."""
         candidates = self._candidates(data)
         spans, free = [], 0
         for start, minus_size in sorted(candidates):
@@ -112,16 +115,11 @@ class KnownSecrets:
         return spans
 
     def replace(self, data: bytes) -> bytes:
-        if not (spans := self.spans(data)):
-            return data
-        parts, at = [], 0
-        for start, end in spans:
-            parts += [data[at:start], self._placeholders[data[start:end]]]
-            at = end
-        return b"".join([*parts, data[at:]])
+        spans = self.spans(data)
+        return spliced(data, [(start, end, self._placeholders[data[start:end]]) for start, end in spans])
 
     def begun_at(self, data: bytes) -> int:
-        """Where the longest end of `data` that more bytes could make into a spelling starts."""
+        """The offset from which the end of `data` could be the start of a spelling."""
         if not data or data[-1] not in self._alphabet:
             return len(data)
         first = max(len(data) - self._longest, 0)

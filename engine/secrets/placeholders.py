@@ -1,4 +1,4 @@
-"""What stands in the log for a secret."""
+"""The form of a placeholder, the text that stands in the log for a secret."""
 
 import re
 
@@ -12,7 +12,7 @@ LONGEST = 16384
 
 
 def numbered(label: str, count: int) -> str:
-    """For the first secret with that label, the second, and so on."""
+    """The placeholder for the first secret with that label, the second, and so on."""
     return f"__secret_{label}{f'_{count}' if count > 1 else ''}__"
 
 

@@ -3,117 +3,20 @@
 import _thread
 import contextlib
 import copy
-import functools
-import hashlib
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
-from redrive.engine.secrets.detection import values
-from redrive.engine.secrets.detection.names import Strength, strength
+from redrive.engine.secrets import fingerprints
 from redrive.engine.secrets.detection.values import SHORTEST, looks_random
 from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import PATTERN_LABEL, numbered
-from redrive.scheduler.task import acting_as
-
-# MERGED: A short digest of a secret, by which a replay tells the same secret from another.
-# MERGED:
-# MERGED: A digest of a password would let a reader of the log test guesses. So unless a secret is long and
-# random,
-# MERGED: its digest is keyed, with a key that stays in the user's home folder and is in no store or bundle.
-
-# For a signature, which a replayed agent makes with a placeholder for its key. What it signs is compared.
-SIGNATURE = "signature"
-_SIGNATURE_LABELS = ("sig", "signature")
-_SIGNED_CLAIMS = re.compile(rb"eyJ[\w-]+\.[\w-]+(?=\.[\w-]+=*\Z)")
-_KEY_BYTES = 32
-
-
-def of(value: bytes, label: str) -> str:
-    if label in _SIGNATURE_LABELS:
-        return SIGNATURE
-    is_chosen = label == PATTERN_LABEL or strength(label) is Strength.PASSWORD
-    is_safe = not is_chosen and len(value) >= 20 and values.looks_random(value, 16)
-    return _digest(value, b"" if is_safe else _own_key(_key_file(), may_make=True))
-
-
-def candidates(value: bytes) -> list[str]:
-    """The fingerprints that it may have been given on this machine."""
-    return [_digest(value, key) for key in {b"", _own_key(_key_file())}]
-
-
-def of_words(words: Iterable[bytes]) -> dict[str, bytes]:
-    """By the fingerprint that each would have as a secret that could be guessed."""
-    key = _own_key(_key_file())
-    return {_digest(word, key): word for word in words} if key else {}
-
-
-def is_like_a_signature(value: bytes) -> bool:
-    return bool(re.fullmatch(rb"[\w.~+/=%-]{12,}", value)) and values.looks_random(value)
-
-
-def can_check(fingerprint: str) -> bool:
-    return fingerprint.partition(":")[0] in ("", _name_of(_own_key(_key_file())))
-
-
-def _digest(value: bytes, key: bytes) -> str:
-    # A JWT's signature differs in a replay too.
-    part = claims[0] if (claims := _SIGNED_CLAIMS.match(value)) else value
-    return f"{_name_of(key)}:{hashlib.blake2s(part, key=key, digest_size=6, person=b'redrive').hexdigest()}"
-
-
-@functools.cache
-def _name_of(key: bytes) -> str:
-    return hashlib.blake2s(key=key, digest_size=3).hexdigest() if key else ""
-
-
-def _key_file() -> str:
-    with acting_as(None):
-        folder = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        return os.path.join(folder, "redrive", "fingerprint-key")
-
-
-_keys: dict[str, bytes] = {}
-
-
-def _own_key(file: str, *, may_make: bool = False) -> bytes:
-    """Where it cannot be kept it lasts as long as the process, and later replays cannot check."""
-    if file not in _keys or (may_make and not _keys[file]):
-        with acting_as(None):
-            key = _read(file)
-            if may_make and not key:
-                with contextlib.suppress(OSError):
-                    _make(Path(file), key := os.urandom(_KEY_BYTES))
-                key = _read(file) or key
-        _keys[file] = key
-    return _keys[file]
-
-
-def _read(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes()[:_KEY_BYTES]
-    except OSError:
-        return b""
-
-
-def _make(file: Path, key: bytes) -> None:
-    """Of processes that do this at once, the first wins."""
-    file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{os.urandom(6).hex()}")
-    draft.touch(0o600)
-    try:
-        draft.write_bytes(key)
-        os.link(draft, file)
-    finally:
-        draft.unlink()
-
 
 _STRING = compiled(rb"""(["'])((?:\\.|(?!\1)[^\n\\]){0,200})\1""")
 _WORD = compiled(rb"""[^\s"'=:\\]{4,}""")
 
 
 class Register:
+    """The table of secrets and their placeholders, with the fingerprints of those in the recording."""
+
     def __init__(self) -> None:
         self.names: dict[bytes, bytes] = {}
         self.values: dict[bytes, bytes] = {}
@@ -146,18 +49,21 @@ class Register:
         return twin
 
     def recall(self, recorded: Mapping[str, str]) -> None:
-        """Fingerprints from the recording, by placeholder. A new run's log gets them too."""
+        """Takes in the recording's fingerprints, by placeholder. A new run's log gets them too."""
         self.unlogged += (name.encode() for name in recorded)
         for name, fingerprint in recorded.items():
             self._recorded[name.encode()] = fingerprint
             self._by_fingerprint.setdefault(fingerprint, name.encode())
 
     def recognise_in(self, source: str) -> None:
-        """A script that says `if password == "changeme"` must be given that word, which it has anyway."""
+        """Finds the recording's secrets that stand as plain words in today's source.
+
+        A script that says `if password == "changeme"` must be given that word, which it has anyway.
+        """
         if any(not each.startswith(":") for each in self._recorded.values()):
             strings = (match[2] for match in _STRING.finditer(source.encode(errors="replace")))
             words = {word for string in strings for word in (string, *_WORD.findall(string))}
-            for fingerprint, word in of_words(words).items():
+            for fingerprint, word in fingerprints.of_words(words).items():
                 if (name := self._by_fingerprint.get(fingerprint)) and not looks_random(word, SHORTEST):
                     self.in_source[name] = word
 
@@ -167,7 +73,7 @@ class Register:
 
     @contextlib.contextmanager
     def by_name(self) -> Iterator[None]:
-        """For a variable or a setting, which is the same secret even when its value has been changed."""
+        """Within this, a secret is known by its variable's name, even if its value has changed."""
         with self._lock:
             was, self._is_by_name = self._is_by_name, True
             try:
@@ -176,7 +82,7 @@ class Register:
                 self._is_by_name = was
 
     def name(self, value: bytes, label: str) -> bytes:
-        """Numbered, so that values which differed still differ for a replayed agent."""
+        """The placeholder for `value`. They are numbered, so that values which differed still do on replay."""
         with self._lock:
             if value not in self.names:
                 name = self._recorded_name(value) or self._next_name(label, len(value))
@@ -185,7 +91,7 @@ class Register:
             return self.names[value]
 
     def _recorded_name(self, value: bytes) -> bytes | None:
-        found = map(self._by_fingerprint.get, candidates(value) if self._recorded else ())
+        found = map(self._by_fingerprint.get, fingerprints.candidates(value) if self._recorded else ())
         return next(filter(None, found), None)
 
     def _next_name(self, label: str, size: int) -> bytes:
@@ -201,7 +107,7 @@ class Register:
         return name
 
     def use(self, name: bytes) -> bytes:
-        """For a placeholder that is about to be logged."""
+        """Notes that a placeholder is about to be logged, so that its fingerprint is logged too."""
         if name not in self._used and name in self.values:
             self._used.add(name)
             self.unlogged.append(name)
@@ -214,7 +120,7 @@ class Register:
 
     def _fingerprint(self, name: bytes) -> str:
         if name in self._used:
-            return of(self.values[name], self._labels[name])
+            return fingerprints.of(self.values[name], self._labels[name])
         return self._recorded[name]
 
     def refill(self, name: bytes) -> bytes:
@@ -227,14 +133,14 @@ class Register:
         return now
 
     def may_be_twins(self, recorded: bytes, now: bytes) -> bool:
-        """A later scan cannot tell that what it finds is a secret which the run had hidden elsewhere."""
+        """Whether two placeholders may be one secret, hidden once by the run and once by a later scan."""
         own = [name for name in (recorded, now) if name not in self.added]
         return len(own) == 1 and own[0] not in self._recorded and now not in self.values
 
     def stood_for(self, name: bytes, value: bytes) -> bool | None:
         """Whether the recording's placeholder stood for this value. None if there is no telling."""
-        if (fingerprint := self._recorded.get(name)) == SIGNATURE:
-            return is_like_a_signature(value)
-        if not fingerprint or not can_check(fingerprint):
+        if (fingerprint := self._recorded.get(name)) == fingerprints.SIGNATURE:
+            return fingerprints.is_like_a_signature(value)
+        if not fingerprint or not fingerprints.can_check(fingerprint):
             return None
-        return fingerprint in candidates(value)
+        return fingerprint in fingerprints.candidates(value)

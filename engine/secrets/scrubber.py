@@ -1,4 +1,4 @@
-"""The secrets that a run knows of, and their removal from whatever is logged."""
+"""Learns a run's secrets, and replaces them with placeholders in whatever is logged."""
 
 import _thread
 import base64
@@ -17,31 +17,13 @@ from redrive.engine.secrets.detection.fields import Found
 from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.engine.secrets.detection.values import SHORTEST
 from redrive.engine.secrets.known_secrets import SHORTEST_AS_WORD, KnownSecrets, spell, to_bytes
+from redrive.engine.secrets.lazy_patterns import spliced
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
 from redrive.engine.secrets.register import Register
 from redrive.store import codec
 from redrive.store.events import Encoded
-
-# MERGED: What a run has learned, and has yet to look for in the events that it logged before.
-
-
-class Late:
-    """The secrets that a run has learned. What it logged before may hold them."""
-
-    def __init__(self) -> None:
-        self._seen: set[bytes] = set()
-        # Each spelling and its placeholder, in the order that they came.
-        self.learned: list[tuple[bytes, bytes]] = []
-        # By event: what takes the place of a piece whose last few bytes turned out to begin a secret.
-        self.revisions: dict[int, dict[str, Any]] = {}
-
-    def add(self, spelling: bytes, placeholder: bytes) -> None:
-        if len(spelling) >= SHORTEST_AS_WORD and spelling not in self._seen:
-            self._seen.add(spelling)
-            self.learned.append((spelling, placeholder))
-
 
 # A dict key under which an adapter puts what it knows to be a credential, however short.
 MARKED = "$credential"
@@ -58,6 +40,11 @@ _PRINTABLE = re.compile(rb"[ -~\r\n\t]{4,}")
 
 
 class Secrets:
+    """The secrets of one run: it learns them, hides them in values, and puts them back for a live call.
+
+    `patterns` are the user's own regular expressions for more text to hide.
+    """
+
     def __init__(self, patterns: Iterable[str] = (), register: Register | None = None) -> None:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
         self.register = register or Register()
@@ -103,18 +90,18 @@ class Secrets:
         self.learn(" ".join(texts))
 
     def learn_file(self, path: str, data: bytes) -> None:
-        """What only the file's name shows to be a credential."""
+        """Learns a file's content if only the file's name shows it to be a credential."""
         if found := variables.in_file(path, data):
             self._learn_whole(to_bytes(found[1]), found[0])
 
     def learn_answer(self, name: str, args: Encoded | None, answer: object) -> None:
-        """What only the call that it answers shows to be a credential."""
+        """Learns a call's answer if only the call shows it to be a credential."""
         is_word = isinstance(answer, str | bytes) and SHORTEST_AS_WORD < len(answer) <= _LONGEST_CLEARED
         if is_word and (found := variables.in_answer(name, _strings_in(args), to_bytes(cast(bytes, answer)))):
             self._learn_whole(to_bytes(found[1]), found[0])
 
     def learn_dotenv(self) -> None:
-        """A tool or a child may read it unseen, and give back one of its values with no name."""
+        """Learns the secrets in `.env`. A tool or a child may read it unseen, and return a bare value."""
         with contextlib.suppress(OSError), self._lock, self.register.by_name():
             if os.path.isfile(".env") and os.path.getsize(".env") <= _LARGEST_SETTINGS:
                 text = Path(".env").read_text("utf-8-sig", "replace")
@@ -123,7 +110,7 @@ class Secrets:
                 self.learn(text)
 
     def learn(self, text: str | bytes) -> None:
-        """The credentials in a text that is not logged, or not yet."""
+        """Learns the credentials in a text that is not logged, or not yet."""
         data = to_bytes(text)
         for found in detector.find(data):
             self._learn_found(data, found)
@@ -135,7 +122,7 @@ class Secrets:
             self._learn_found(data, found)
 
     def _learn_found(self, data: bytes, found: Found) -> bytes:
-        """What is to stand in its place."""
+        """Learns what the detector found, and gives what is to stand in its place."""
         stand_in = self._learn_encoded(found.value, found.name) or self._learn_one(found.value, found.name)
         written = data[found.start : found.end]
         if written != found.value and len(written) >= SHORTEST and IN_BYTES.fullmatch(stand_in):
@@ -143,7 +130,7 @@ class Secrets:
         return stand_in
 
     def _learn_whole(self, value: bytes, name: str, *, is_typed: bool = False) -> bytes:
-        """What is to stand for a value known to be secret. One that an agent parses keeps its form."""
+        """Learns a value known to be secret, and gives its stand-in. A document or a URL keeps its form."""
         if not value or START in value:
             return value
         if fields.has_parts(value):
@@ -159,7 +146,7 @@ class Secrets:
         return self._learn_one(value, name, is_typed=is_typed)
 
     def _learn_encoded(self, value: bytes, name: str) -> bytes | None:
-        """As in a Kubernetes secret or in Basic authentication, whose reader will decode it."""
+        """Learns a secret in base64, as in Kubernetes or Basic authentication, which a reader decodes."""
         if (
             name.endswith("private_key")
             or value in self.register.names
@@ -216,7 +203,7 @@ class Secrets:
         return hidden
 
     def scrub(self, encoded: Encoded) -> Encoded:
-        """Three looks, each closer than the last. Most values stop at the first."""
+        """An encoded value without its secrets. Most values pass the first of three ever closer checks."""
         is_short = len(encoded) <= _LONGEST_CLEARED
         plain = None if is_short else codec.only_text(encoded)
         if (is_short and encoded in self._cleared) or (plain is None and not self._may_hold(encoded)):
@@ -307,7 +294,7 @@ class Secrets:
         return text if data == original else _like(text, data)
 
     def _scrub(self, data: bytes, depth: int = 0, *, is_logged: bool = True, is_text: bool = False) -> bytes:
-        """`is_logged` is false where the result is only looked at. What `is_text` is not packed."""
+        """`is_logged` is false if the result is only examined. `is_text` says that it is not packed."""
         if len(data) < SHORTEST_AS_WORD and not self._patterns:
             return data
         inner = functools.partial(self._scrub, depth=depth + 1, is_logged=is_logged)
@@ -338,12 +325,11 @@ class Secrets:
         return data
 
     def _replaced(self, data: bytes, found: list[Found], *, is_logged: bool = True) -> bytes:
-        parts, at = [], 0
+        changes = []
         for each in found:
             stand_in = self._learn_found(data, each)
-            parts += [data[at : each.start], self._used(stand_in) if is_logged else stand_in]
-            at = each.end
-        return b"".join([*parts, data[at:]]) if parts else data
+            changes.append((each.start, each.end, self._used(stand_in) if is_logged else stand_in))
+        return spliced(data, changes)
 
     def _hide_match(self, match: re.Match[bytes]) -> bytes:
         return match[0] and self.register.name(match[0], PATTERN_LABEL)
@@ -399,12 +385,28 @@ class Secrets:
         return cut
 
     def _learn_across(self, before: bytes, piece: bytes) -> None:
-        """A secret's name, or the first line of its key, may have gone with an earlier piece."""
+        """Learns a secret whose name, or the first line of whose key, came in an earlier piece."""
         near = detector.context_in(before)
         if near.strip() and (detector.has_signs(text := near + piece[:LONGEST]) or detector.long_words(text)):
             for found in detector.find(text):
                 if found.end > len(near):
                     self._learn_found(text, found)
+
+
+class Late:
+    """The secrets that a run has learned, in order, so that they can be looked for in its earlier events."""
+
+    def __init__(self) -> None:
+        self._seen: set[bytes] = set()
+        # Each spelling and its placeholder, in the order that they came.
+        self.learned: list[tuple[bytes, bytes]] = []
+        # By event: what takes the place of a piece whose last few bytes turned out to begin a secret.
+        self.revisions: dict[int, dict[str, Any]] = {}
+
+    def add(self, spelling: bytes, placeholder: bytes) -> None:
+        if len(spelling) >= SHORTEST_AS_WORD and spelling not in self._seen:
+            self._seen.add(spelling)
+            self.learned.append((spelling, placeholder))
 
 
 @functools.lru_cache(1024)
@@ -426,7 +428,7 @@ def _strings_in(args: Encoded | None) -> Iterator[str]:
 
 
 def _label(name: str) -> str:
-    """A dict's key or a file's name may itself be a secret."""
+    """A label for a placeholder, without random words: a dict's key or a file's name may be a secret too."""
     words = re.findall("[A-Za-z0-9]+", name[-80:])
     return "_".join(word for word in words if not values.looks_random(word.encode(), 10)) or "value"
 

@@ -18,7 +18,7 @@ import pytest
 import redrive as library
 from redrive.engine.run.calls import current_run
 from redrive.engine.secrets.logged import late_secrets
-from redrive.engine.secrets.logged.late_secrets import TextFilter
+from redrive.engine.secrets.logged.text_filter import TextFilter
 from redrive.scheduler.task import acting_as
 from redrive.store.disk import datafile
 from redrive.store.runs import Store

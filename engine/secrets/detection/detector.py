@@ -1,4 +1,8 @@
-"""Finds the credentials in a text by their shape. Every text gets the same rules, whatever its origin."""
+"""Finds the credentials in a text by their shape. Every text gets the same rules, whatever its origin.
+
+For speed, the rules run only at two kinds of place. A *sign* is a short string that a rule needs, such as
+"token" or "://". An *odd word* is a long run of characters that does not look like a name.
+"""
 
 import enum
 import functools
@@ -12,16 +16,50 @@ from redrive.engine.secrets.detection.fields import Found
 from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, START
 
-# MERGED: Where a long text has any of some short ones, found in a few quick passes however many they are.
-
 # `re` skips quickly to one fixed byte, so each sign is found by the first of these that it has.
 _ANCHORS = b"k:=$\t\\j@_-bpcu"
 # `find` skips faster still, but costs more at each stop. So it is used until there is one in so many bytes.
 _SPARSE = 1000
+# Bytes: how much of what came before a piece of a stream can matter to it.
+CONTEXT = 4096
+
+Words = list[tuple[int, int]]
+
+_TOKEN_BYTES = (string.ascii_letters + string.digits + "_-").encode()
+WORD_BYTES = _TOKEN_BYTES + b"+/.~"
+SHORTEST_WORD = 16
+# With one symbol for all the bytes of a word, long words are found by a plain search.
+_AS_WORDS = bytes(b"w "[byte not in WORD_BYTES] for byte in range(256))
+_LONG_WORD = b"w" * SHORTEST_WORD
+_IN_HEX, _IN_PLAIN_NAME = b"0123456789abcdef-", string.ascii_lowercase.encode() + b"_-./"
+_LONG_RUN = compiled(rb"[A-Z0-9]{16}|[A-Za-z]{32}|-[0-9a-f]{12}")
+_LETTERS = compiled(rb"(?<![a-z])[a-z]{24}")
+_AFTER_VARIABLE = compiled(
+    rb"""(?:=|[A-Z0-9](?: =|\\?["']?:) ?|["'](?:[dpqk]|d[pq]|qi)\\?["']: ?)\\?["']?\Z"""
+)
+# What every token has, and few names in a program.
+_ODD = compiled(
+    rb"\d(?:[A-Za-z]|\d{5})|[A-Z](?:[A-Z]{15}|[a-z][A-Z]|[A-Z]{2}[a-z]{2}\d)"
+    rb"|[a-z](?:[a-z]{23}|\d|[A-Z]{2})"
+)
+
+_VARIABLE = compiled(
+    rb"""(?:\A|[^\w\\]|\\[nrt])(?:(?P<name>[A-Z][A-Z0-9_]++)(?:=\\?["']?(?:[\w,.=%-]*=)?|\x20=\x20(?P<quote>\\?["'])?)"""
+    rb"""|(?P<field>[A-Z][A-Z0-9]*+_[A-Z0-9_]++)\\?["']?:\x20?\\?["']?)\Z"""
+)
+_WHOLE_VALUE = compiled(rb"[\w+/.~-]+=*")
+_PART_OF_JWK = compiled(rb"""["'](?:d|p|q|dp|dq|qi|k)\\?["']: ?\\?["']\Z""")
+_LONGEST_ID = 128
+_LONGEST_PROBE = 256
+# Completes whatever credential a text ends in.
+_PROBE = b"Zq7Xw9Lm2Pv8Rt5Kj3Hg6Fd1Sb4Nc0Yx@h"
 
 
 class Signs:
-    """Given each sign in lower case, and a pattern for what must follow it. It is found in any case."""
+    """Searches a text for many signs at once, in a few quick passes and in any case.
+
+    It is given each sign in lower case, with a pattern for what must follow it.
+    """
 
     def __init__(self, signs: Mapping[bytes, bytes]) -> None:
         self._signs = signs
@@ -34,7 +72,7 @@ class Signs:
         return [(anchor, self._search(anchor, signs), signs) for anchor, signs in by_anchor.items()]
 
     def _search(self, anchor: int, signs: list[bytes]) -> re.Pattern[bytes]:
-        """The group that matches says which sign it is, and where that ends."""
+        """One pattern for the signs with this anchor. The matching group says which, and where it ends."""
         tails = [sign[sign.index(anchor) :] for sign in signs]
         start = tails[0]
         while not all(tail.startswith(start) for tail in tails):
@@ -46,7 +84,7 @@ class Signs:
         return re.compile(b"%b(?=%b)" % (re.escape(start), b"|".join(ends)))
 
     def in_text(self, data: bytes) -> Iterator[tuple[bytes, int, int]]:
-        """Each with its start, and the end of what follows it. Of two with one anchor, the longer counts."""
+        """Each sign, its start and the end of what follows. Of two with one anchor, the longer counts."""
         lowered = data.lower()
         for anchor, search, signs in self._groups:
             for match in _matches(search, anchor, lowered) if anchor in lowered else ():
@@ -74,50 +112,47 @@ def _matches(search: re.Pattern[bytes], anchor: int, text: bytes) -> Iterator[re
     yield from search.finditer(text, at + 1)
 
 
-# Bytes: how much of what came before a piece of a stream can matter to it.
-CONTEXT = 4096
-
-Words = list[tuple[int, int]]
-
-_TOKEN_BYTES = (string.ascii_letters + string.digits + "_-").encode()
-WORD_BYTES = _TOKEN_BYTES + b"+/.~"
-SHORTEST_WORD = 16
-# With one symbol for all the bytes of a word, long words are found by a plain search.
-_AS_WORDS = bytes(b"w "[byte not in WORD_BYTES] for byte in range(256))
-_LONG_WORD = b"w" * SHORTEST_WORD
-_IN_HEX, _IN_PLAIN_NAME = b"0123456789abcdef-", string.ascii_lowercase.encode() + b"_-./"
-_LONG_RUN = compiled(rb"[A-Z0-9]{16}|[A-Za-z]{32}|-[0-9a-f]{12}")
-_LETTERS = compiled(rb"(?<![a-z])[a-z]{24}")
-_AFTER_VARIABLE = compiled(
-    rb"""(?:=|[A-Z0-9](?: =|\\?["']?:) ?|["'](?:[dpqk]|d[pq]|qi)\\?["']: ?)\\?["']?\Z"""
-)
-# What every token has, and few names in a program.
-_ODD = compiled(
-    rb"\d(?:[A-Za-z]|\d{5})|[A-Z](?:[A-Z]{15}|[a-z][A-Z]|[A-Z]{2}[a-z]{2}\d)"
-    rb"|[a-z](?:[a-z]{23}|\d|[A-Z]{2})"
-)
-
 _SIGNS = Signs(fields.SIGNS | private_keys.SIGNS | forms.SIGNS | vaults.SIGNS)
 # A quick look, which is enough for most values. Without a sign, only an odd word can be a secret.
 # In an encoded value no separator follows a name, so this takes every name that has a stem.
 has_signs = Signs(fields.STEMS | private_keys.SIGNS | forms.SIGNS | vaults.IN_VALUES).are_in
 
-_VARIABLE = compiled(
-    rb"""(?:\A|[^\w\\]|\\[nrt])(?:(?P<name>[A-Z][A-Z0-9_]++)(?:=\\?["']?(?:[\w,.=%-]*=)?|\x20=\x20(?P<quote>\\?["'])?)"""
-    rb"""|(?P<field>[A-Z][A-Z0-9]*+_[A-Z0-9_]++)\\?["']?:\x20?\\?["']?)\Z"""
-)
-_WHOLE_VALUE = compiled(rb"[\w+/.~-]+=*")
-_PART_OF_JWK = compiled(rb"""["'](?:d|p|q|dp|dq|qi|k)\\?["']: ?\\?["']\Z""")
-_LONGEST_ID = 128
-_LONGEST_PROBE = 256
-# Completes whatever credential a text ends in.
-_PROBE = b"Zq7Xw9Lm2Pv8Rt5Kj3Hg6Fd1Sb4Nc0Yx@h"
-
 
 class _Kind(enum.Enum):
+    """What a long word looks like."""
+
     NAME = "a name in a program, or a path"
     ID = "random, but with no prefix"
     TOKEN = "with a vendor's prefix, or base64"
+
+
+def find(data: bytes, odd: Words | None = None) -> list[Found]:
+    """The credentials in `data`, in order and none inside another. `odd` are its odd words, if known."""
+    found: list[Found] = []
+    name_ends, key_starts, vault_starts = [], [], []
+    for sign, start, end in _SIGNS.in_text(data):
+        if sign in fields.SIGNS:
+            name_ends.append(end)
+        elif sign in private_keys.SIGNS:
+            key_starts.append(start)
+        elif sign in vaults.SIGNS:
+            vault_starts.append(start)
+        else:
+            found += forms.at_sign(data, sign, start)
+    if name_ends or key_starts:
+        found += (*private_keys.in_text(data, key_starts), *fields.in_text(data, name_ends))
+    found += vaults.in_text(data, vault_starts) if vault_starts else ()
+    for start, end in odd_words(data, long_words(data)) if odd is None else odd:
+        found += vendors.in_word(data, start, end)
+        if data.find(START, start, end) >= 0:
+            found += _beside_placeholders(data, start, end)
+        if _AFTER_VARIABLE.search(data, start - 10, start):
+            found += _under_any_name(data, start)
+    kept: list[Found] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not kept or each.start >= kept[-1].end:
+            kept.append(each)
+    return kept
 
 
 def long_words(data: bytes) -> Words:
@@ -129,7 +164,7 @@ def long_words(data: bytes) -> Words:
 
 
 def odd_words(data: bytes, words: Words) -> Words:
-    """Those that may be a token or base64, or that look random and follow a variable's name."""
+    """The long words that may be a token or base64, or that look random and follow a variable's name."""
     odd = []
     for start, end in words:
         if end - start > _LONGEST_ID or data[start - 1 : start] in (b"\\", b"%", b"[", b";"):
@@ -167,35 +202,6 @@ def has_odd_word(encoded: bytes, words: Words) -> bool:
         if is_odd and (len(word) == _LONGEST_PROBE or _LONG_RUN.search(word) or values.looks_random(word)):
             return True
     return False
-
-
-def find(data: bytes, odd: Words | None = None) -> list[Found]:
-    """In order, and none inside another. `odd` are its odd words, if the caller has them."""
-    found: list[Found] = []
-    name_ends, key_starts, vault_starts = [], [], []
-    for sign, start, end in _SIGNS.in_text(data):
-        if sign in fields.SIGNS:
-            name_ends.append(end)
-        elif sign in private_keys.SIGNS:
-            key_starts.append(start)
-        elif sign in vaults.SIGNS:
-            vault_starts.append(start)
-        else:
-            found += forms.at_sign(data, sign, start)
-    if name_ends or key_starts:
-        found += (*private_keys.in_text(data, key_starts), *fields.in_text(data, name_ends))
-    found += vaults.in_text(data, vault_starts) if vault_starts else ()
-    for start, end in odd_words(data, long_words(data)) if odd is None else odd:
-        found += vendors.in_word(data, start, end)
-        if data.find(START, start, end) >= 0:
-            found += _beside_placeholders(data, start, end)
-        if _AFTER_VARIABLE.search(data, start - 10, start):
-            found += _under_any_name(data, start)
-    kept: list[Found] = []
-    for each in sorted(found, key=lambda each: (each.start, -each.end)):
-        if not kept or each.start >= kept[-1].end:
-            kept.append(each)
-    return kept
 
 
 def _beside_placeholders(data: bytes, start: int, end: int) -> Iterator[Found]:

@@ -1,4 +1,4 @@
-"""Credentials that stand after a name, in any syntax: JSON, YAML, TOML, XML, .env, URLs, commands, code."""
+"""Finds credentials that follow a name, in any syntax: JSON, YAML, TOML, XML, .env, URLs, commands, code."""
 
 import contextlib
 import json
@@ -17,6 +17,8 @@ _LOOK_BACK = 2048
 
 
 class Found(NamedTuple):
+    """A credential in a text: where it is, and the name that its placeholder is to have."""
+
     start: int
     end: int
     name: str
@@ -92,7 +94,7 @@ _PART = compiled(rb"""\\[nrt]|([^\s"'\\{}\[\],:/=&?@]{8,})""")
 
 
 def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Found]:
-    """`ends` are those of the names that have a sign."""
+    """The credentials after the names that end at the offsets `ends`."""
     read_to = 0
     for end in sorted(set(ends)):
         if end > read_to and (separator := _SEPARATOR.match(data, end)):
@@ -166,7 +168,7 @@ def _items(data: bytes, name_at: int, separator: re.Match[bytes]) -> tuple[int, 
 def _bare(
     data: bytes, name: str, level: Strength, separator: re.Match[bytes], before: bytes, match: re.Match[bytes]
 ) -> Iterator[Found]:
-    """A value with no quotes may be a program's variable, so what is around it decides."""
+    """Judges a value with no quotes. It may be a program's variable, so what is around it decides."""
     value, is_tight = match[0], separator[0] == b"="
     if separator["colon"] and separator[0][:1] in b"\\\"'":
         # In JSON, what has no quotes is no text.
@@ -210,7 +212,7 @@ def _bare(
 
 
 def is_mixed(value: bytes) -> bool:
-    """As a site asks of a password: a letter, a digit and a sign."""
+    """Whether it has a letter, a digit and a symbol, as sites ask of a password."""
     return all(re.search(kind, value) for kind in (rb"\A[A-Za-z]", rb"\d", rb"[!@#$%^&*]"))
 
 

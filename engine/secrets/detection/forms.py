@@ -1,4 +1,4 @@
-"""Credentials that have no name, but a fixed place: in a URL, a command, a tool's file or a call."""
+"""Finds credentials that have no name but a fixed place: in a URL, a command, a tool's file or a call."""
 
 import functools
 import re
@@ -10,6 +10,8 @@ from redrive.engine.secrets.detection.fields import Found, unquoted
 
 
 class Form(NamedTuple):
+    """A rule for one such place: the strings that announce it, and a pattern for what follows."""
+
     # In lower case. It stands at one of these.
     signs: tuple[str, ...]
     # What follows the sign, with a group for the secret.

@@ -1,4 +1,4 @@
-"""What a name, such as a field's or a variable's, says about the value under it."""
+"""Judges what a name, such as a field's or a variable's, says about the value under it."""
 
 import enum
 import functools
@@ -6,6 +6,8 @@ import re
 
 
 class Strength(enum.IntEnum):
+    """How surely a name says that its value is secret."""
+
     NONE = 0
     # As "key" or "token", which also name many other things. The value must look random.
     WEAK = 1
@@ -110,7 +112,7 @@ def holds_secrets(name: str) -> bool:
 
 @functools.lru_cache(1024)
 def is_secret_name(name: str) -> bool:
-    """For a header or a variable, where a name says more than it does in text.
+    """Whether a header or a variable of this name holds a secret. There a name says more than in text.
 
     A replay compares the other headers, so those of stored runs depend on this staying as it is.
     """

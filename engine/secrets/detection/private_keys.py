@@ -1,4 +1,4 @@
-"""Private keys in PEM, OpenSSH, PGP and PuTTY files, however they are quoted, indented or numbered.
+"""Finds private keys in PEM, OpenSSH, PGP and PuTTY files, however they are quoted, indented or numbered.
 
 Each line is a secret of its own, so a key that is read, sent or printed line by line is still found.
 """
@@ -18,7 +18,7 @@ SIGNS = {b"private key": b"(?: block)? ?----", b"private-lines": b":", b"static 
 
 
 def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
-    """`starts` are those of its signs."""
+    """The lines of the keys whose markers begin at the offsets `starts`."""
     read_to = 0
     for marker in filter(None, (_MARKER.match(data, at) for at in sorted(starts))):
         if b"END " not in data[max(marker.start() - 24, 0) : marker.start()]:

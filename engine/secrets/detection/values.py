@@ -1,4 +1,4 @@
-"""Whether a value that stands under a secret's name is one, or is code, a template or a plain word."""
+"""Judges whether a value under a secret's name is a secret, or is code, a template or a plain word."""
 
 import re
 import string
@@ -84,7 +84,7 @@ def is_reference(value: bytes) -> bool:
 
 
 def is_place(value: bytes) -> bool:
-    """A path or an object's key. A key in base64 may have slashes too, between random parts."""
+    """Whether it is a path or an object's key. A key in base64 has slashes too, between random parts."""
     if len(value) > 512:
         return False
     if _FILE.fullmatch(value):
@@ -103,7 +103,7 @@ def is_default(value: bytes) -> bool:
 
 
 def is_credential(name: str, level: Strength, value: bytes, *, is_data: bool) -> bool:
-    """`is_data` says that it is quoted, or stands where no program's variable could."""
+    """Whether `value` is a secret. `is_data` says that it is quoted, or stands where no variable could."""
     if not SHORTEST_PASSWORD <= len(value) <= LONGEST or is_reference(value):
         return False
     # A PEM file in base64 is decoded and searched.
@@ -131,7 +131,7 @@ def is_credential(name: str, level: Strength, value: bytes, *, is_data: bool) ->
 
 
 def _is_text(value: bytes) -> bool:
-    """Binary data has "pw=" in it now and then."""
+    """Whether it is printable. Binary data has "pw=" in it now and then."""
     text = value.decode(errors="surrogateescape")
     return text.isprintable() or (value.isascii() and "".join(text.split()).isprintable())
 

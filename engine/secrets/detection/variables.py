@@ -1,4 +1,4 @@
-"""The credentials among values that come with a name of their own: variables, options and small files."""
+"""Finds the credentials among values that come with a name: variables, options, answers and small files."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _HOOK_URL = compiled(r"https?://[^?#\s]+/(?=[A-Za-z_.~+/=-]{0,64}\d)(?P<value>[\
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    """A path, as in GOOGLE_APPLICATION_CREDENTIALS or REPORT_S3_KEY, only says where something is."""
+    """Whether it holds a secret. A path, as in GOOGLE_APPLICATION_CREDENTIALS, only says where one is."""
     data = to_bytes(value)
     if len(data) < values.SHORTEST or not is_secret_name(name):
         return False
@@ -33,7 +33,7 @@ def in_variable(name: str, value: str) -> str | None:
 
 
 def is_short_password(name: str, value: str) -> bool:
-    """A still shorter value is more likely a setting, as in MAX_PASS=3."""
+    """Whether it holds a short password. A still shorter value is more likely a setting: MAX_PASS=3."""
     if not values.SHORTEST_PASSWORD <= len(value) < values.SHORTEST or not is_secret_name(name):
         return False
     data, level = to_bytes(value), strength(name.upper())
@@ -57,7 +57,7 @@ def in_dotenv(text: str) -> dict[str, str]:
 
 
 def in_answer(name: str, arguments: Iterable[str], answer: bytes) -> tuple[str, str] | None:
-    """Of a tool such as get_secret("db") or cat("token.txt"), only the call says what its one word is."""
+    """The name and the secret, if a call such as get_secret("db") shows its one-word answer to be one."""
     if len(words := answer.split()) != 1 or not (
         values.looks_random(word := words[0]) or fields.is_mixed(word)
     ):
@@ -74,7 +74,7 @@ def in_answer(name: str, arguments: Iterable[str], answer: bytes) -> tuple[str, 
 
 
 def in_file(path: str, data: bytes) -> tuple[str, str] | None:
-    """Of a file such as token.txt or /run/secrets/db, only the name says what its one word is."""
+    """The name and the secret, if a path such as /run/secrets/db shows the file's one word to be one."""
     if len(data) > LONGEST or len(words := data.decode("utf-8-sig", "replace").split()) != 1:
         return None
     folder, file = os.path.split(path)

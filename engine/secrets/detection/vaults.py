@@ -1,4 +1,4 @@
-"""What a store of secrets hands out under a plain name, such as "value", in a reply that says what it is."""
+"""Finds the secrets in the replies of secret managers, which put them under plain names such as "value"."""
 
 from collections.abc import Iterable, Iterator
 
@@ -33,7 +33,7 @@ _LEAF = compiled(rb"""(?::\s*\\*["']?|\n)([^\s"'\\,{}]{6,}+)(?!\\*["']?:)""")
 
 
 def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
-    """`starts` are those of its signs."""
+    """The secrets near the signs that begin at the offsets `starts`."""
     read_to = 0
     for at in sorted(starts):
         if at + _NEAR // 2 > read_to:

@@ -1,4 +1,4 @@
-"""Tokens that say what they are by how they begin, wherever they stand."""
+"""Finds the tokens that a vendor's prefix gives away, such as `sk-` or `ghp_`, wherever they stand."""
 
 import bisect
 import re

@@ -1,4 +1,4 @@
-"""All the text in an event: its plain fields, its values, and whatever is packed or in base64 in those."""
+"""Extracts all the text in an event: plain fields, values, and what is packed or in base64 in those."""
 
 import binascii
 import contextlib
@@ -63,6 +63,8 @@ def show_event(event: Event, see: See) -> None:
 
 
 def show(text: bytes, see: See, depth: int = 0) -> None:
+    """Calls `see` with `text`, and with all that can be unpacked or decoded from it."""
+
     def show_part(part: bytes) -> bytes:
         show(part, see, depth)
         return part
@@ -93,7 +95,7 @@ def _plain_strings(values: Any) -> Iterator[str]:
 
 
 def strings_in(value: Encoded) -> list[tuple[str | None, bytes]]:
-    """In the order of `codec.rewrite`, each with the key that it stands under."""
+    """The strings of a value in the order of `codec.rewrite`, each with the key that it stands under."""
     found = []
 
     def note(text: str | bytes, key: str | None, _: bool) -> str | bytes:

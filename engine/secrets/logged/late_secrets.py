@@ -5,138 +5,20 @@ latest events are kept in memory, and a run that goes on meeting secrets gets a 
 """
 
 import _thread
-import array
 import collections
 import contextlib
-import functools
-import hashlib
 import itertools
-import re
-import string
 from collections.abc import Generator, Hashable, Iterable, Iterator
 from typing import Any, Protocol
 
 from redrive.engine.events import revisions
-from redrive.engine.secrets.detection.values import SHORTEST
-from redrive.engine.secrets.logged.event_text import Runs, plain_text, show, show_event
+from redrive.engine.secrets.logged.event_text import plain_text, show, show_event
 from redrive.engine.secrets.logged.removing import Removal, Wanted
 from redrive.engine.secrets.logged.stream_pieces import Joint, Seams, between
+from redrive.engine.secrets.logged.text_filter import REACH, TextFilter
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.store.events import Event
 from redrive.store.writing.amending import Amendment
-
-# MERGED: A Bloom filter of text. It tells that a secret was never logged, without the log being read.
-
-# Bytes of a secret that are looked up together, and so must have been added in one text.
-WINDOW = 48
-# Only its start is looked up.
-REACH = 3 * WINDOW
-
-# A long run is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
-_WORD, _STRIDE = 8, 4
-_LONG = Runs(bytes(set(range(33, 127)) - set(b"\"',()[]{}\\")), _WORD + _STRIDE - 1)
-_ALPHANUMERIC = f"{string.ascii_letters}{string.digits}".encode()
-_TO_WORDS = bytes(byte if byte in _ALPHANUMERIC else 32 for byte in range(256))
-_ESCAPE = re.compile(rb"\\[nrt]|%[0-9A-F]{2}")
-# Each entry sets 6 bits of one slot, and a table takes 4 for each of its slots: about 1 look-up in 250 errs.
-_PER_SLOT, _BITS, _MASKS = 4, 6, 4093
-_FIRST_SLOTS = 1 << 14
-# Bytes that are gathered, so that what they repeat is added once.
-_BATCH = 1 << 18
-
-
-@functools.cache
-def _masks() -> list[int]:
-    bits = [1 << byte % 64 for byte in hashlib.shake_128().digest(_BITS * _MASKS)]
-    return [sum(set(bits[start : start + _BITS])) for start in range(0, len(bits), _BITS)]
-
-
-class TextFilter:
-    """Takes two bytes for each distinct short word, and half a byte for each byte of longer ones."""
-
-    def __init__(self) -> None:
-        self._tables: list[array.array[int]] = []
-        self._room = 0
-        self._waiting: list[bytes] = []
-        self._waiting_size = 0
-
-    def add(self, text: bytes) -> None:
-        for start in range(0, len(text), _BATCH):
-            self._waiting.append(text[start : start + _BATCH + WINDOW])
-            self._waiting_size += len(self._waiting[-1])
-            if self._waiting_size >= _BATCH:
-                self._take_in()
-
-    def may_hold(self, spelling: bytes) -> bool:
-        self._take_in()
-        if len(spelling) < SHORTEST:
-            # It counts only as a whole word.
-            return self._has(map(hash, _short_words(spelling)))
-        starts = range(0, min(len(spelling), REACH), WINDOW)
-        return all(self._may_hold_window(spelling[start : start + WINDOW]) for start in starts)
-
-    def _may_hold_window(self, window: bytes) -> bool:
-        for run in _LONG.in_(window):
-            if not any(self._has(_samples(run[phase:])) for phase in range(_STRIDE)):
-                return False
-        # A word at either end may be part of a longer one.
-        return self._has(map(hash, _short_words(window.strip(_ALPHANUMERIC))))
-
-    def _has(self, entries: Iterable[int]) -> bool:
-        """Whether they are all in one table, as they are if they came in one text."""
-        masks = _masks()
-        wanted = [(entry, masks[entry % _MASKS]) for entry in entries]
-        for table in self._tables:
-            slots = len(table)
-            for entry, mask in wanted:
-                if table[entry % slots] & mask != mask:
-                    break
-            else:
-                return True
-        return False
-
-    def _take_in(self) -> None:
-        if not self._waiting:
-            return
-        text, self._waiting, self._waiting_size = b" ".join(self._waiting), [], 0
-        words = _short_words(text) | _short_words(b" ".join(_after_escapes(text)))
-        entries = {*_samples(b" ".join(set(_LONG.in_(text)))), *map(hash, words)}
-        if len(entries) > self._room or not self._tables:
-            slots = max(2 * len(self._tables[-1]) if self._tables else _FIRST_SLOTS, len(entries))
-            self._tables.append(array.array("Q", [0]) * _prime_from(slots))
-            self._room = _PER_SLOT * slots
-        table, masks, added = self._tables[-1], _masks(), 0
-        slots = len(table)
-        for entry in entries:
-            old = table[slot := entry % slots]
-            if (new := old | masks[entry % _MASKS]) != old:
-                table[slot] = new
-                added += 1
-        self._room -= added
-
-
-def _samples(text: bytes) -> list[int]:
-    found: list[int] = []
-    for shift in range(0, _WORD, _STRIDE):
-        found += memoryview(text)[shift : len(text) - (len(text) - shift) % _WORD].cast("Q")
-    return found
-
-
-def _short_words(text: bytes) -> set[bytes]:
-    return {word for word in set(text.translate(_TO_WORDS).split()) if len(word) < SHORTEST}
-
-
-def _after_escapes(text: bytes) -> list[bytes]:
-    """A word may begin after an escape, though that ends in a letter."""
-    return [text[match.end() : match.end() + SHORTEST] for match in _ESCAPE.finditer(text)]
-
-
-def _prime_from(number: int) -> int:
-    """Any other size would make a slot depend on only some of a sample's bytes."""
-    while any(number % divisor == 0 for divisor in range(2, int(number**0.5) + 1)):
-        number += 1
-    return number
-
 
 # Bytes of events that are kept: at most, and when the rest are forgotten; and what each one adds.
 _MOST, _FEW, _EVENT = 1 << 20, 1 << 13, 512
@@ -150,6 +32,8 @@ _MOST_TEXT = 1 << 14
 
 
 class Amendable(Protocol):
+    """A log that is being written, and whose events can be read back and amended."""
+
     def events(self, first: int = 0) -> Generator[Event]:
         """Whether or not they are committed."""
 
@@ -157,7 +41,7 @@ class Amendable(Protocol):
 
 
 class LateSecrets:
-    """One thread at a time may use it."""
+    """Watches a run's log, and amends it whenever a secret is learned. One thread at a time may use it."""
 
     def __init__(self, secrets: Secrets, log: Amendable, *, is_new: bool) -> None:
         """`is_new` says that it will be shown the log from its start."""
@@ -189,14 +73,14 @@ class LateSecrets:
             self._forget()
 
     def cleared_start(self, data: dict[str, Any]) -> dict[str, Any]:
-        """Its parts were scrubbed one after another, or come from another run."""
+        """The start's fields without secrets. They were scrubbed one by one, or come from another run."""
         start, wanted = Event(0, "start", "main", 0, data), Wanted(self.late.learned[: self.done])
         return (
             dict(Removal(self._secrets, wanted).event(start).data) if wanted and wanted.is_in(start) else data
         )
 
     def cleared(self, kind: str, task: str, data: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """An event may have been scrubbed before a secret was known, and its names never are."""
+        """An event's task and fields without secrets. It may have been scrubbed before one was known."""
         owner: Hashable
         if kind in ("chunk", "result"):
             # An answer is made after its call is logged, and a call has only one waiting at a time.
@@ -255,7 +139,7 @@ class LateSecrets:
         return gap
 
     def _first(self, wanted: Wanted) -> Iterator[int]:
-        """Numbers of events. Nothing before the least of them has a wanted secret."""
+        """Numbers of events, such that nothing before the least of them has a wanted secret."""
         self._looks += 1
         if self._looks > _LOOKS and not self._filter:
             self._make_filter()
@@ -276,7 +160,7 @@ class LateSecrets:
             self._forget()
 
     def _text_of(self, event: Event) -> bytes | None:
-        """None if it unpacks to too much to keep."""
+        """All the text of a recent event, or None if it unpacks to too much to keep."""
         if event.seq not in self._texts:
             text = bytearray()
 
@@ -297,7 +181,7 @@ class LateSecrets:
         self._filter = made
 
     def _forget(self) -> None:
-        """All but the last few events."""
+        """Drops all but the last few recent events, into the filter if there is one."""
         cut, self._size = len(self._recent), 0
         while cut and self._size + self._recent[cut - 1][4] <= _FEW:
             cut -= 1

@@ -1,4 +1,9 @@
-"""Finds known secrets in logged events, and gives those events without them."""
+"""Finds known secrets in logged events, and gives those events without them.
+
+It also notes a *place* for each, by which another process can hide a secret without being told it. A place is
+`SEQ.TEXT.START.END`, or several of those joined by `+`. `TEXT` counts the texts that `show_event` gives, or
+with an `s` before it the strings of the event's piece.
+"""
 
 import contextlib
 import itertools
@@ -31,50 +36,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, Event
 from redrive.store.writing.amending import Amendment
 
-# MERGED: Says where a log has a secret, so that another process can hide it without ever being told the
-# secret.
-# MERGED:
-# MERGED: A place is `SEQ.TEXT.START.END`, or several of those joined by `+`. `TEXT` counts the texts that
-# MERGED: `show_event` gives, or with an `s` before it the strings of the event's piece.
-
 _PART = re.compile(r"(\d{1,12})\.(s?)(\d{1,12})\.(\d{1,12})\.(\d{1,12})")
-
-
-def in_text(seq: int, number: int, start: int, end: int) -> str:
-    return f"{seq}.{number}.{start}.{end}"
-
-
-def in_pieces(pieces: Iterable[Piece]) -> str:
-    return "+".join(
-        f"{each.seq}.s{each.string}.{each.start}.{each.start + len(each.text)}" for each in pieces
-    )
-
-
-def secret_at(place: str, events: Iterable[Event]) -> bytes | None:
-    """None if the log does not go that far."""
-    parts = [match for part in place.split("+") if (match := _PART.fullmatch(part))]
-    if len(parts) <= place.count("+"):
-        raise RedriveError(f"{place!r} is no place in a log: copy it from the message that gave it.")
-    wanted, logged, revised = {int(part[1]) for part in parts}, dict[int, Event](), dict[int, Event]()
-    for event in events:
-        if event.seq in wanted:
-            logged[event.seq] = event
-        if revisions.is_revision(event) and "short" in logged.get(event.data["of"], event).data:
-            revised[event.data["of"]] = revisions.revised(logged[event.data["of"]], event.data)
-    secret = b""
-    for part in parts:
-        seq, number, start, end = map(int, part.group(1, 3, 4, 5))
-        texts: list[bytes] = []
-        if seq in logged and not part[2]:
-            show_event(logged[seq], texts.append)
-        elif (whole := revised.get(seq) or logged.get(seq)) and (value := whole.data.get(field_of(whole))):
-            texts = [text for _, text in strings_in(value)] if type(value) is Encoded else []
-        if number >= len(texts) or not start < end <= len(texts[number]):
-            return None
-        secret += texts[number][start:end]
-    return secret
-
-
 # In place of a whole string from which a secret cannot be taken.
 _ALL_OF_IT = b"__secret_value__"
 # Bytes at each end of a secret that are looked for in a file which may have it in two parts.
@@ -105,7 +67,7 @@ class Wanted(KnownSecrets):
 
 
 class Removal:
-    """Is shown the events of a log, and then gives the amendment that takes the wanted secrets out."""
+    """A search of a log for the wanted secrets, and the amendment that takes them out."""
 
     def __init__(self, secrets: Secrets, wanted: Wanted) -> None:
         self._secrets, self._wanted = secrets, wanted
@@ -159,7 +121,7 @@ class Removal:
             number = next(numbers)
             for start, end in self._wanted.spans(text):
                 self._seqs.add(event.seq)
-                self.places.setdefault(text[start:end], in_text(event.seq, number, start, end))
+                self.places.setdefault(text[start:end], _place_in_text(event.seq, number, start, end))
 
         return see
 
@@ -172,7 +134,7 @@ class Removal:
         for start, end in self._wanted.spans(text):
             if len(parts := between(joint.pieces, start, end)) > 1:
                 self._share(self._wanted.replace(text[start:end]), parts)
-                self.places.setdefault(text[start:end], in_pieces(parts))
+                self.places.setdefault(text[start:end], _place_in_pieces(parts))
 
     def _share(self, new: bytes, pieces: Sequence[Piece]) -> None:
         for piece, (share, _) in zip(pieces, shared(new, [len(each.text) for each in pieces]), strict=True):
@@ -232,7 +194,7 @@ class Removal:
         return self.text(value) if isinstance(value, str) else value
 
     def text(self, text: AnyStr) -> AnyStr:
-        """Only one that has a wanted secret is scrubbed: the user's patterns were not meant for all."""
+        """`text` without the wanted secrets. Others are left: the user's patterns were not meant for all."""
         if not self._wanted.is_in(to_bytes(text)):
             return text
         try:
@@ -271,3 +233,38 @@ def _edited(value: Encoded, edits: Mapping[int, set[tuple[int, int, bytes]]]) ->
         return b"".join([*parts, data[at:]])
 
     return change_strings(value, change)
+
+
+def _place_in_text(seq: int, number: int, start: int, end: int) -> str:
+    return f"{seq}.{number}.{start}.{end}"
+
+
+def _place_in_pieces(pieces: Iterable[Piece]) -> str:
+    return "+".join(
+        f"{each.seq}.s{each.string}.{each.start}.{each.start + len(each.text)}" for each in pieces
+    )
+
+
+def secret_at(place: str, events: Iterable[Event]) -> bytes | None:
+    """The secret at a place, or None if the log does not go that far."""
+    parts = [match for part in place.split("+") if (match := _PART.fullmatch(part))]
+    if len(parts) <= place.count("+"):
+        raise RedriveError(f"{place!r} is no place in a log: copy it from the message that gave it.")
+    wanted, logged, revised = {int(part[1]) for part in parts}, dict[int, Event](), dict[int, Event]()
+    for event in events:
+        if event.seq in wanted:
+            logged[event.seq] = event
+        if revisions.is_revision(event) and "short" in logged.get(event.data["of"], event).data:
+            revised[event.data["of"]] = revisions.revised(logged[event.data["of"]], event.data)
+    secret = b""
+    for part in parts:
+        seq, number, start, end = map(int, part.group(1, 3, 4, 5))
+        texts: list[bytes] = []
+        if seq in logged and not part[2]:
+            show_event(logged[seq], texts.append)
+        elif (whole := revised.get(seq) or logged.get(seq)) and (value := whole.data.get(field_of(whole))):
+            texts = [text for _, text in strings_in(value)] if type(value) is Encoded else []
+        if number >= len(texts) or not start < end <= len(texts[number]):
+            return None
+        secret += texts[number][start:end]
+    return secret

@@ -37,7 +37,7 @@ def without_secrets(log: Log, patterns: Sequence[str]) -> Log:
 
 
 def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amendment | None:
-    """`found` are places that have a secret, as `clear_in` gives them."""
+    """The amendment that `log` needs, if any. `found` are places with a secret, as `clear_in` gives them."""
     held = list(validation.checked(log)) if log.size <= _SHORT else None
 
     def events() -> Iterable[Event]:
@@ -71,7 +71,7 @@ def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amen
 
 
 def clear_in(log: Log, secrets: Secrets) -> tuple[list[int], list[str]] | None:
-    """The events in which it has any secret that another run has learned, and a place for each secret."""
+    """The events in which `log` has any secret that another run has learned, and a place for each secret."""
     if not (wanted := Wanted(secrets.late.learned)):
         return None
     removal = Removal(secrets, wanted)
@@ -142,7 +142,7 @@ class _Rules:
                 self._check(mark)
 
     def _is_held(self, event: Event, name: Hashable) -> bool:
-        """Adds it to its stream."""
+        """Adds the event to its stream, and says whether it must wait for later pieces."""
         if not (pieces := pieces_in(event)):
             return False
         if not (joined := self._joined.get(name)):
@@ -177,7 +177,7 @@ class _Rules:
             self.broken.add(event.seq)
 
     def _learn_names(self, event: Event) -> None:
-        """Some values are secret by the name that they were read under."""
+        """Learns the values that are secret by the name that they were read under."""
         data = event.data
         with contextlib.suppress(codec.Undecodable):
             if event.kind == "start":
@@ -192,7 +192,7 @@ class _Rules:
                     self._secrets.learn_file(file[1], content)
 
     def scrubbed(self, event: Event) -> Event:
-        """The same parts of it are scrubbed as when recording."""
+        """The event with the same parts scrubbed as when recording."""
         data, scrub_text = dict(event.data), self._secrets.scrub_text
         for name, value in event.data.items():
             if name == "tags" and isinstance(value, dict):

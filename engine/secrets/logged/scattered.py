@@ -1,8 +1,8 @@
-"""The fragments of a secret that came in pieces, where the agent passes them on apart.
+"""Hides the fragments of a secret that came in pieces, where the agent passes them on separately.
 
-It may print each on a line, give each to a tool, or return them as a list. No such text can be joined
-and searched, but all the fragments in their order are as sure a sign. Each is then replaced by its
-share of the placeholder, which is what a replayed agent has in its place.
+It may print each on a line, give each to a tool, or return them as a list. No such text can be joined and
+searched, but all the fragments in their order are as sure a sign. Each is then replaced by its share of the
+placeholder, which is what a replayed agent has in its place.
 """
 
 import _thread
@@ -26,6 +26,8 @@ _NARROWEST_GAP, _WIDEST_GAP = 128, 2048
 
 @attrs.define(eq=False)
 class _Logged:
+    """A logged event that may have fragments."""
+
     seq: int
     field: str
     encoded: Encoded
@@ -36,6 +38,8 @@ class _Logged:
 
 
 class _Found(NamedTuple):
+    """One fragment, in a string of an event."""
+
     event: _Logged
     string: int
     edit: Edit
@@ -43,12 +47,16 @@ class _Found(NamedTuple):
 
 @attrs.define
 class _Search:
+    """The fragments of one secret that have been seen so far, in order."""
+
     found: list[_Found] = attrs.Factory(list)
     # Bytes since the last of those.
     gap: int = 0
 
 
 class Scattered:
+    """Watches what a run logs for the fragments of its secrets, and amends the events that have them all."""
+
     def __init__(self, amend: Callable[[dict[int, dict[str, Any]]], object]) -> None:
         self._amend = amend
         # By secret and sink: the searches that have begun.
@@ -126,7 +134,7 @@ def _notes(event: _Logged) -> dict[str, bool]:
 
 
 def _find_apart(string: bytes, fragment: bytes, start: int) -> int:
-    """Where it stands by itself, not inside a word."""
+    """The next offset at which `fragment` stands by itself, not inside a word."""
     while (at := string.find(fragment, start)) >= 0:
         end = at + len(fragment)
         is_after_word = string[at - 1 : at].isalnum() and string[at - 2 : at - 1] != b"\\"

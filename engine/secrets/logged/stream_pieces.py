@@ -12,12 +12,12 @@ import attrs
 
 from redrive.engine.events import file_events, revisions
 from redrive.engine.secrets.logged.event_text import strings_in
-from redrive.engine.secrets.packed import unpacking as packed
+from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import MAGIC
 from redrive.store.events import Encoded, Event
 
 # Bytes: of the small pieces that are searched together, of an event's line, and of a packed stream.
-_BATCH, _LONGEST_LINE, _LONGEST_PACKED = 4096, 1 << 16, packed.MOST_HELD
+_BATCH, _LONGEST_LINE, _LONGEST_PACKED = 4096, 1 << 16, unpacking.MOST_HELD
 _EVENT_LINE = re.compile(rb'^(?:data:|\{ ?").*', re.MULTILINE)
 _STRING = re.compile(rb'"(\w+)": ?"((?:[^"\\]++|\\.)++)"')
 # A string of so many bytes that only repeats the last one is an id or a type.
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """Pieces that followed one another."""
+    """Pieces that followed one another, to be searched as one text."""
 
     pieces: Sequence[Piece]
     # Whether they are all of some compressed data, which can only be rewritten whole.
@@ -58,7 +58,7 @@ def between(pieces: Iterable[Piece], start: int, end: int) -> list[Piece]:
 
 
 def field_of(event: Event) -> str:
-    """The one that may hold a piece."""
+    """The field of the event that may hold a piece."""
     return "args" if "args" in event.data else "value"
 
 
@@ -69,6 +69,8 @@ def is_outgoing(event: Event) -> bool:
 
 @attrs.define
 class _Stream:
+    """The latest pieces of one stream, which the next may complete a secret with."""
+
     pieces: list[Piece] = attrs.Factory(list)
     size: int = 0
     packed: list[Piece] = attrs.Factory(list)
@@ -83,7 +85,7 @@ class _Stream:
 
 
 class Streams:
-    """Says which streams each event adds to. It must be shown every event, in order."""
+    """Says which streams each event adds to. It must be given every event, in order."""
 
     def __init__(self) -> None:
         self._pipes: dict[int, str] = {}
@@ -106,7 +108,7 @@ class Streams:
         return event
 
     def of(self, event: Event) -> tuple[list[Hashable], bool]:
-        """Their names, and whether they end here. A file may have one reader, or one in each task."""
+        """The names of the event's streams, and whether they end here. Each task may read a file apart."""
         kind, data, name = event.kind, event.data, None
         if kind == "chunk" or (kind == "result" and data["call"] not in self._pipes):
             return [data["call"]], kind == "result"
@@ -127,7 +129,7 @@ class Streams:
 
 
 def pieces_in(event: Event) -> list[tuple[str | None, Piece]]:
-    """Each with the key that it stands under."""
+    """The event's pieces, each with the key that it stands under."""
     if type(value := event.data.get(field_of(event))) is not Encoded:
         return []
     strings = strings_in(value)
@@ -140,7 +142,7 @@ def pieces_in(event: Event) -> list[tuple[str | None, Piece]]:
 
 
 class Seams:
-    """Gives joints such that any `reach` bytes in a row of a stream are within one piece or one joint."""
+    """Joins a log's pieces, so that any `reach` bytes in a row of a stream are in one piece or joint."""
 
     def __init__(self, reach: int, before: "Seams | None" = None) -> None:
         """It goes on from where `before` stands, and leaves that as it is."""
@@ -209,7 +211,7 @@ class Seams:
             if len(stream.packed) > 1:
                 yield Joint(stream.packed, is_packed=True)
             stream.packed, stream.packed_size = [], 0
-        if stream.packed or (begins and packed.contents(piece.text) is None):
+        if stream.packed or (begins and unpacking.contents(piece.text) is None):
             stream.packed.append(piece)
             stream.packed_size += len(piece.text)
 

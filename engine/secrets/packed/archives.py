@@ -1,4 +1,4 @@
-"""Containers of several parts. Each is rewritten with other parts, and None says that it is not one."""
+"""Rewrites the members of tar, zip, multipart and pickle data. Each function gives None for other data."""
 
 import copy
 import io
@@ -29,6 +29,8 @@ _TAR_BLOCK, _TAR_RECORD = 512, 10240
 
 
 class Visitor(Protocol):
+    """What is called for each part of an archive, and says what is to replace it."""
+
     def part(self, data: bytes) -> bytes:
         """What is to stand in place of a name or a content."""
 
@@ -157,7 +159,7 @@ def _zip_content(member: Any, stored: bytes, visitor: Visitor) -> bytes | None:
 
 
 def _zip(entries: list[tuple[Any, bytes, bytes, bytes, bytes]], comment: bytes) -> bytes:
-    """`zipfile` could not copy a member as it is stored."""
+    """Writes a zip file by hand, since `zipfile` cannot copy a member as it is stored."""
     body, directory = bytearray(), bytearray()
     for member, moment, name, remark, stored in entries:
         if member.file_size >> 32:
@@ -176,7 +178,7 @@ def _zip(entries: list[tuple[Any, bytes, bytes, bytes, bytes]], comment: bytes) 
 
 
 def rewrite_pickle(data: bytes, visitor: Visitor) -> bytes | None:
-    """Its texts and frames state their lengths. It is only parsed, and never loaded."""
+    """Rewrites a pickle's strings, and the lengths that it states. It is only parsed, and never loaded."""
     if not data.startswith(_PICKLE) or (len(data) > _SMALL_PICKLE and visitor.part(data[1:]) == data[1:]):
         return None
     import pickletools

@@ -35,6 +35,8 @@ class Input:
 
 @attrs.frozen
 class Format:
+    """A compression format: how to recognise it, unpack it and pack it again."""
+
     name: str
     magic: tuple[bytes, ...]
     decompressor: Callable[[], Any]

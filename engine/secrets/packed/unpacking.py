@@ -1,4 +1,4 @@
-"""Packed data: compressed streams, archives and wide text, in which no search of the bytes finds a secret.
+"""Searches and rewrites packed data: compressed streams, archives, and text in UTF-16 or UTF-32.
 
 Memory and time are bounded for a whole value, with all that is nested in it. Content too large to hold is
 searched in windows, and kept if it has no secret. What cannot be cleared raises `Unsearchable`.
@@ -65,7 +65,7 @@ def rewrite(data: bytes, change: Change) -> bytes:
 
 
 def rewrite_as(form: Format, data: bytes, change: Change) -> bytes | None:
-    """For one stream whose format is known otherwise than by magic. None if it is not of that format.
+    """`rewrite` for one stream whose format is known from elsewhere. None if it is not of that format.
 
     One with a placeholder is always packed again, so that its bytes do not depend on who packed it.
     """
@@ -132,7 +132,7 @@ def is_whole(data: bytes) -> bool:
 
 
 class Search:
-    """`would_change`, only as far into the pieces as is asked."""
+    """Searches packed data that is still arriving, only as far into it as is asked."""
 
     # Bytes by which the search keeps ahead, since it holds some back until it has a block or a window.
     LEAD = 4 * STEP
@@ -153,6 +153,8 @@ class Search:
 
 
 class _Budget(_thread._local):
+    """How much more this thread may unpack of the current value, which stops a decompression bomb."""
+
     depth = left = 0
 
     @contextlib.contextmanager
@@ -205,6 +207,8 @@ def _windows(source: Input, depth: int = 0) -> Iterator[bytes]:
 
 
 class _Rewriter:
+    """The visitor that applies a change to each part."""
+
     def __init__(self, change: Change) -> None:
         self._change = change
 
@@ -246,6 +250,8 @@ class _Rewriter:
 
 
 class _Lister(_Rewriter):
+    """The visitor that collects each part, for a comparison."""
+
     def __init__(self) -> None:
         self.found: list[bytes] = []
         self._size = 0

@@ -1,4 +1,4 @@
-"""Cuts a stream anew, so that no secret lies across two pieces."""
+"""Decides how much of a stream can be searched so far, and holds back an end that may begin a secret."""
 
 import re
 from typing import Literal
@@ -17,9 +17,19 @@ NEAR = 160
 # Logged for a read of which the log is to have nothing, since an empty one would mean the end.
 SWALLOWED: Literal[False] = False
 _SPACE = re.compile(rb"\s")
+# Bytes: of a token or two, and of the longest word that waits whole unless it is base64.
+_SMALL, _LONG_WORD = 24, 256
+_IN_WORD = bytes(range(0x21, 0x7F))
+# The last line of a private key, and perhaps the start of the line that ends it.
+_SHORT_LINE = re.compile(rb"(?<!\S)[\w+/]{2,20}=*[\r\n ]\s*(?:\d+\s*)?-{0,5}(?:E|EN)?\Z")
+# Base64 in lines of 60 to 76 characters: the end of one, and all of them.
+_LAST_LINE = re.compile(rb"[\w+/]{58,59}[\r\n]+\Z")
+_WRAPPED = re.compile(rb"(?<![\w+/])([\w+/]{60,76}+)[\r\n]{1,2}+(?:[\w+/]{60,76}+[\r\n]{1,2}+)*+\Z")
 
 
 class Pieces:
+    """Cuts a stream anew, so that no secret lies across two of the pieces that it lets go."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self.held = b""
@@ -64,7 +74,7 @@ class Pieces:
         return detector.unfinished(self._before + self.held) >= TELLING and looks_random(doubtful)
 
     def holds_a_whole_secret(self) -> bool:
-        """If so, it is known from now on."""
+        """Whether what is held back is a complete secret, which is then known from now on."""
         is_begun = len(self.doubtful) > TRIFLE and self._secrets.size_if_begun(self.doubtful)
         return not is_begun and self._is_secret()
 
@@ -91,23 +101,13 @@ def context_of(text: bytes) -> bytes:
     return text[space.start() if space else -NEAR :]
 
 
-# MERGED: Cuts a stream between words, to be searched.
-# MERGED:
-# MERGED: Some secrets show what they are only at their end, and base64 is decoded whole. So the last word
-# is
-# MERGED: always held back from the search, though as much of it as is harmless so far may be logged.
-
-# Bytes: of a token or two, and of the longest word that waits whole unless it is base64.
-_SMALL, _LONG_WORD = 24, 256
-_IN_WORD = bytes(range(0x21, 0x7F))
-# The last line of a private key, and perhaps the start of the line that ends it.
-_SHORT_LINE = re.compile(rb"(?<!\S)[\w+/]{2,20}=*[\r\n ]\s*(?:\d+\s*)?-{0,5}(?:E|EN)?\Z")
-# Base64 in lines of 60 to 76 characters: the end of one, and all of them.
-_LAST_LINE = re.compile(rb"[\w+/]{58,59}[\r\n]+\Z")
-_WRAPPED = re.compile(rb"(?<![\w+/])([\w+/]{60,76}+)[\r\n]{1,2}+(?:[\w+/]{60,76}+[\r\n]{1,2}+)*+\Z")
-
-
 class Words(Pieces):
+    """Cuts a stream between words, to be searched.
+
+    Some secrets show what they are only at their end, and base64 is decoded whole. So the last word is always
+    held back from the search, though as much of it as is harmless so far may be logged.
+    """
+
     # Whether the latest bytes that were let go have no secret, unless one that lay within a single piece.
     is_plain = False
 
@@ -176,7 +176,7 @@ class Words(Pieces):
         )
 
     def _start_of_last_line_of_key(self, piece: bytes) -> int:
-        """It may be too short to look random, and only the line after it shows what it is."""
+        """A key's last line may be too short to look random, so it waits for the line after it."""
         is_in_key = len(self._before) + len(piece) > 64 and private_keys.is_open(
             self._before + piece[-LONGEST:]
         )
@@ -201,7 +201,7 @@ class Words(Pieces):
         return len(piece) - len(tail) + start if start or len(tail) == len(piece) else len(piece)
 
     def _look_into(self, piece: bytes, cut: int, safe: int) -> int:
-        """What waits for its word's end may have a secret already. Gives where to cut."""
+        """Checks whether the unfinished word has a secret already, and gives where to cut."""
         secrets, word = self._secrets, piece[cut:]
         text = context_of(self._before + piece[max(cut - LONGEST, 0) : cut]) + word
         # A copy may learn the first half of a key as if it were all.

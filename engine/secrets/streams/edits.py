@@ -1,4 +1,8 @@
-"""Where scrubbing changed a text, and how a placeholder is shared among its secret's pieces."""
+"""Finds where scrubbing changed a text, and divides a placeholder among the pieces that its secret came in.
+
+A piece's share of a placeholder names no secret, and a run that goes on in the world needs its secrets back.
+So each share also has a *slice*, such as `__secret_KEY__[3:7]`, which says what the piece had.
+"""
 
 import itertools
 import operator
@@ -7,44 +11,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from redrive.engine.secrets.known_secrets import to_bytes
+from redrive.engine.secrets.lazy_patterns import spliced
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.cutting import TRIFLE
 from redrive.store import codec
 from redrive.store.events import Encoded
 
-# MERGED: What says which part of a secret a piece had, such as `__secret_KEY__[3:7]`.
-# MERGED:
-# MERGED: A run that goes on in the world needs its secrets back, and a share of a placeholder names none.
-
 _SLICE = re.compile(rb"(%b)\[(\d{1,9}):(\d{0,9})\]" % PLACEHOLDER.pattern.encode())
-
-
-def written(placeholder: bytes, start: int, stop: int | None) -> bytes:
-    return b"%b[%d:%b]" % (placeholder, start, b"" if stop is None else b"%d" % stop)
-
-
-def filled(secrets: Secrets, value: Encoded) -> Encoded | None:
-    """With today's secrets in the place of its slices, if they are all known."""
-    refill = secrets.register.refill
-    if any(refill(name) == name for name, _, _ in _SLICE.findall(value)):
-        return None
-
-    def part(match: re.Match[bytes]) -> bytes:
-        return refill(match[1])[int(match[2]) : int(match[3]) if match[3] else None]
-
-    def change(text: Any, *_: object) -> Any:
-        data = _SLICE.sub(part, to_bytes(text))
-        return data if isinstance(text, bytes) else data.decode(errors="replace")
-
-    return codec.rewrite(value, change)
-
-
 _ONE = re.compile(PLACEHOLDER.pattern.encode())
 _IN_A_ROW = re.compile(b"((?:%b)+)" % _ONE.pattern)
 
 
 class Edit(NamedTuple):
+    """A range of a text, and what replaces it."""
+
     start: int
     stop: int
     text: bytes
@@ -53,15 +34,16 @@ class Edit(NamedTuple):
 
 
 def applied(text: bytes, edits: Iterable[Edit], *, as_slices: bool = False) -> bytes:
-    parts, at = list[bytes](), 0
-    for edit in edits:
-        parts += text[at : edit.start], edit.slice if as_slices and edit.slice is not None else edit.text
-        at = edit.stop
-    return b"".join([*parts, text[at:]])
+    if as_slices:
+        edits = [edit if edit.slice is None else edit._replace(text=edit.slice) for edit in edits]
+    return spliced(text, [edit[:3] for edit in edits])
 
 
 def between(original: bytes, scrubbed: bytes, at: int = 0, separators: bytes = b"\n ") -> list[Edit]:
-    """`at` is the offset of `original`. Lines, and if need be words, are compared one by one."""
+    """The edits that turn `original`, which is at the offset `at`, into `scrubbed`.
+
+    Lines, and if need be words, are compared one by one.
+    """
     if original == scrubbed:
         return []
     found = [] if b"\n" in separators else _placeholders(original, scrubbed)
@@ -79,7 +61,7 @@ def between(original: bytes, scrubbed: bytes, at: int = 0, separators: bytes = b
 
 
 def apart(edit: Edit, original: bytes, value_of: Callable[[bytes], bytes | None]) -> Iterator[Edit]:
-    """An edit for each of several secrets in a row, so that none has a share of another's placeholder."""
+    """Splits an edit of several secrets in a row, so that none has a share of another's placeholder."""
     start, stop, text, _ = edit
     while (match := _ONE.match(text)) and match.end() < len(text):
         value = value_of(match[0])
@@ -106,7 +88,7 @@ def _placeholders(original: bytes, scrubbed: bytes) -> list[tuple[int, int, byte
 
 
 def _middle(original: bytes, scrubbed: bytes) -> tuple[int, int, bytes]:
-    """For a change that shows no placeholder, as in base64."""
+    """The one range in which they differ, for a change that shows no placeholder, as in base64."""
     start = min(_in_common(original, scrubbed), max(len(original) - 1, 0))
     same = _in_common(original[start + 1 :][::-1], scrubbed[start:][::-1])
     return start, len(original) - same, scrubbed[start : len(scrubbed) - same]
@@ -132,4 +114,24 @@ def shared(text: bytes, sizes: Sequence[int]) -> Iterator[tuple[bytes, bytes]]:
     is_placeholder = _ONE.fullmatch(text) and len(_ONE.findall(text)) == 1
     for index, (start, stop) in enumerate(zip(cuts, [*cuts[1:], None], strict=True)):
         share, end = text[start:stop], None if stop is None else offsets[index + 1]
-        yield share, written(text, offsets[index], end) if is_placeholder else share
+        yield share, _as_slice(text, offsets[index], end) if is_placeholder else share
+
+
+def _as_slice(placeholder: bytes, start: int, stop: int | None) -> bytes:
+    return b"%b[%d:%b]" % (placeholder, start, b"" if stop is None else b"%d" % stop)
+
+
+def filled(secrets: Secrets, value: Encoded) -> Encoded | None:
+    """`value` with today's secrets in the place of its slices, or None if some are unknown."""
+    refill = secrets.register.refill
+    if any(refill(name) == name for name, _, _ in _SLICE.findall(value)):
+        return None
+
+    def part(match: re.Match[bytes]) -> bytes:
+        return refill(match[1])[int(match[2]) : int(match[3]) if match[3] else None]
+
+    def change(text: Any, *_: object) -> Any:
+        data = _SLICE.sub(part, to_bytes(text))
+        return data if isinstance(text, bytes) else data.decode(errors="replace")
+
+    return codec.rewrite(value, change)

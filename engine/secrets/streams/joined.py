@@ -20,7 +20,7 @@ from redrive.engine.secrets.streams.model_events import (
     may_be_text,
 )
 from redrive.engine.secrets.streams.running_text import Findings, Part, RunningText, overlapping
-from redrive.store.codec import strings as places
+from redrive.store.codec import strings
 from redrive.store.events import Encoded
 
 # Bytes. A larger item is no delta.
@@ -29,7 +29,7 @@ _LARGEST_ITEM = 1 << 16
 
 @attrs.define(eq=False)
 class Draft:
-    """What may be logged so far of the pieces, or the item, that came in one go."""
+    """The log's version so far of one event of a stream, which later pieces may change."""
 
     # By a piece's index, or by a string's place.
     parts: dict[Any, Part]
@@ -103,7 +103,7 @@ class Draft:
 
 
 class Joined:
-    """Each way to add gives None for what can be logged as any other value is."""
+    """The scanner of one stream. Each `add…` gives a draft, or None for what can be logged as it is."""
 
     def __init__(self, findings: Findings, *, has_events: bool = True) -> None:
         self._findings, self._text = findings, RunningText(findings)
@@ -152,10 +152,10 @@ class Joined:
 
     def add_item(self, item: Encoded) -> Draft | None:
         """For a dict or another object, any of whose strings may be a delta."""
-        strings = places.strings(item) if len(item) <= _LARGEST_ITEM else {}
+        found = strings.strings(item) if len(item) <= _LARGEST_ITEM else {}
         deltas = self._fields = self._fields or Deltas(self._findings)
         parts = {}
-        for place, string in strings.items() if len(strings) <= MOST_STRINGS else ():
+        for place, string in found.items() if len(found) <= MOST_STRINGS else ():
             if not may_be_text(place[-1] if place else None):
                 continue
             data = to_bytes(string)
@@ -190,8 +190,8 @@ class Joined:
 
 
 def item_with(item: Encoded, texts: dict[Any, bytes]) -> Encoded:
-    kinds = places.strings(item)
-    return places.with_strings(
+    kinds = strings.strings(item)
+    return strings.with_strings(
         item, {place: as_kind(type(kinds[place]), text) for place, text in texts.items()}
     )
 
@@ -205,7 +205,7 @@ def _is_changed(delta: Delta) -> bool:
 
 
 def _blanked(data: bytes, end: int, deltas: list[Delta]) -> bytes:
-    """By itself, the first half of a key could be taken for a whole one. `end` is the offset after `data`."""
+    """`data`, which ends at `end`, without the changed deltas: half a key could pass for a whole one."""
     start = end - len(data)
     spans = sorted((max(each.start - start, 0), each.stop - start) for each in deltas if _is_changed(each))
     return edits.applied(

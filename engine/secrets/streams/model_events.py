@@ -1,7 +1,7 @@
-"""Text that is spelled out over the events of a stream, as a model's is.
+"""Finds secrets in text that is spread over JSON events, as a model's streamed reply is.
 
-No provider's format is known here. The strings that stand at the same place in one event after
-another are joined, and searched as one text.
+No provider's format is known here. The strings that stand at the same place in one event after another, the
+*deltas*, are joined and searched as one text.
 """
 
 import functools
@@ -26,6 +26,22 @@ _NO_TEXT = re.compile(
     r"(?:^|_)(?:id|uuid|type|kind|role|model|object|status|name|title|email|url|path|at|date|time|timestamp"
     r"|obfuscation|signature|fingerprint)$|[a-z](?:Id|At|Type|Name)$"
 )
+_EVENT = re.compile(rb'\n(?:data: ?|(?=\{ ?"))([^\r\n]*)')
+_SERVER_SENT = re.compile(rb"\ndata: ?([^\r\n]*)")
+# Lines of JSON are rows of data, and slow to parse, once so many more differ in shape than do not.
+_MOST_IRREGULAR = 256
+_STARTS = (b"data:", b'{"', b'{ "')
+# Bytes: of a line that can be an event, and of an unfinished one that is looked into.
+_LONGEST_LINE, _LONGEST_START = 1 << 16, 4096
+# Each stands in for an escape that would upset the splitting. JSON has no control characters.
+_ESCAPES = (b"\\\\", b"\1\1"), (b'\\"', b"\2\2")
+_NUMBER = re.compile(rb"\s*:\s*(\d+)")
+_PUNCTUATION = re.compile(rb"[][{},]")
+# The place of data that is no JSON.
+PLAIN = "data"
+
+Row = tuple[int, list[bytes]]
+Places = dict[int, Hashable]
 
 
 @functools.lru_cache(1024)
@@ -35,6 +51,8 @@ def may_be_text(field: object) -> bool:
 
 
 class Deltas:
+    """One running text for each place in a stream's events."""
+
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._texts: dict[Hashable, RunningText] = {}
@@ -85,28 +103,6 @@ class Deltas:
                 del self._latest[place]
 
 
-# MERGED: Finds the deltas in server-sent events and in lines of JSON.
-# MERGED:
-# MERGED: A line is split at its quotes, which leaves the strings at the odd indexes and keeps every offset.
-
-_EVENT = re.compile(rb'\n(?:data: ?|(?=\{ ?"))([^\r\n]*)')
-_SERVER_SENT = re.compile(rb"\ndata: ?([^\r\n]*)")
-# Lines of JSON are rows of data, and slow to parse, once so many more differ in shape than do not.
-_MOST_IRREGULAR = 256
-_STARTS = (b"data:", b'{"', b'{ "')
-# Bytes: of a line that can be an event, and of an unfinished one that is looked into.
-_LONGEST_LINE, _LONGEST_START = 1 << 16, 4096
-# Each stands in for an escape that would upset the splitting. JSON has no control characters.
-_ESCAPES = (b"\\\\", b"\1\1"), (b'\\"', b"\2\2")
-_NUMBER = re.compile(rb"\s*:\s*(\d+)")
-_PUNCTUATION = re.compile(rb"[][{},]")
-# The place of data that is no JSON.
-PLAIN = "data"
-
-Row = tuple[int, list[bytes]]
-Places = dict[int, Hashable]
-
-
 class Delta(NamedTuple):
     """A string in the stream that has part of a secret, or may turn out to."""
 
@@ -117,7 +113,7 @@ class Delta(NamedTuple):
     key: str | int | None
 
     def was_shown(self) -> None:
-        """Its start was logged before its line had ended."""
+        """Notes that its start was logged before its line had ended."""
         self.part.is_exposed |= bool(self.part.edits)
         self.part.may_be_exposed = True
 
@@ -142,6 +138,11 @@ class _Layout:
 
 
 class EventLines:
+    """Finds the deltas in server-sent events and in lines of JSON.
+
+    A line is split at its quotes, which leaves the strings at the odd indexes and keeps every offset.
+    """
+
     def __init__(self, findings: Findings) -> None:
         self._secrets, self._deltas = findings.secrets, Deltas(findings)
         # The unfinished line, or None if that is no event.

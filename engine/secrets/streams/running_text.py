@@ -1,4 +1,4 @@
-"""A text that comes in pieces: finds its secrets, and says what becomes of each piece."""
+"""Finds the secrets in one text that comes in pieces, and says what the log is to have of each piece."""
 
 from __future__ import annotations
 
@@ -58,14 +58,14 @@ class Part:
 
 
 def overlapping(parts: list[Part], start: int, stop: int) -> list[Part]:
-    """Those that have any of the text between two offsets. They must be in order."""
+    """The parts that have any of the text between two offsets. They must be in order."""
     first = bisect.bisect_right(parts, start, key=lambda part: part.start + len(part.raw))
     return parts[first : bisect.bisect_left(parts, stop, key=lambda part: part.start)]
 
 
 @attrs.define
 class Findings:
-    """What the texts of one stream have to tell it."""
+    """What the running texts of one stream share, and report back to its scanner."""
 
     secrets: Secrets
     # Is given the fragments of each secret that was cut, each with its share of the placeholder.
@@ -76,6 +76,8 @@ class Findings:
 
 
 class RunningText:
+    """A text so far. A piece stays open until later ones show whether it has part of a secret."""
+
     def __init__(self, findings: Findings) -> None:
         self._findings, self._cutter = findings, Words(findings.secrets)
         self.open: collections.deque[Part] = collections.deque()

@@ -82,7 +82,7 @@ class Register:
                 self._is_by_name = was
 
     def name(self, value: bytes, label: str) -> bytes:
-        """The placeholder for `value`. They are numbered, so that values which differed still do on replay."""
+        """The placeholder for `value`. They are numbered, so that different values differ on replay too."""
         with self._lock:
             if value not in self.names:
                 name = self._recorded_name(value) or self._next_name(label, len(value))

@@ -1,4 +1,9 @@
-"""macOS and Windows, simulated on Linux by taking away what they lack. See docs/systems.md."""
+"""macOS and Windows, simulated on Linux by taking away what they lack. See docs/limits.md.
+
+The macOS simulation removes Linux's names from os and time, hides /proc, /dev/fd and /dev/shm, imitates
+F_GETPATH and F_FULLFSYNC, and puts the temporary folder behind a link. The Windows one hides the Unix modules
+and names. Neither shows how the real kernel behaves.
+"""
 
 import functools
 import http.server

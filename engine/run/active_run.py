@@ -9,7 +9,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 from redrive.engine.events import effects, overstays
 from redrive.engine.guard import notices
@@ -263,6 +263,8 @@ _MOST_ARGUMENTS = 64
 # The number of the start, for a stream that belongs to no call.
 _NO_CALL = 0
 
+T = TypeVar("T")
+
 
 class WriteRefused(RedriveError):
     """A write could not be logged, and `on_log_error` says that it must then not happen."""
@@ -322,6 +324,7 @@ class ActiveRun(LoggedWorld):
         self.ending: Answer | None = None
         # The adapter for lack of which this run was stopped, or was left to go on unrecorded.
         self.misfit: Misfit | None = None
+        self.stopped_for: Misfit | None = None
         self._yields = LoggedStream(self, "what the agent yielded", is_outgoing=True)
         self.standard_input = LoggedStream(self, "what was read from stdin")
         self._refuse_writes = refuse_writes
@@ -422,7 +425,7 @@ class ActiveRun(LoggedWorld):
         text = f"{misfit}, so what that does is not recorded; {misfit.fix}"
         self.warn_of(self.scheduler.main.task, "leak", text, misfit=misfit.library)
         if not self.source.is_live:
-            self.misfit = self.misfit or misfit
+            self.misfit = self.stopped_for = self.misfit or misfit
             self.scheduler.stop(Stopped(f"{misfit}; {misfit.fix}."))
         else:
             # The library's tools commit nothing.
@@ -547,6 +550,45 @@ class ActiveRun(LoggedWorld):
                 value = self.secrets.copy().scrub(whole[0])
             for listener in self.on_yield:
                 listener(value)
+
+    def only_live(self, action: Callable[[], T], otherwise: Callable[[], T] | None = None) -> T | None:
+        """Does something in the world that is not logged. A run that follows a log does `otherwise`."""
+        return action() if self.source.is_live else otherwise() if otherwise else None
+
+    def before_going_live(self, repair: Callable[[], None]) -> None:
+        """Has `repair` put the real thing behind a stand-in, if the run goes on in the world after its log.
+
+        It is called as the world, and raises `OSError` to keep the run from going on.
+        """
+        if self.on_going_live is not None:
+            self.on_going_live.append(repair)
+
+    def prepare_to_go_live(self, action: Callable[[], T]) -> T | None:
+        """Does now, beside a replayed call, what only a run that goes on in the world will need."""
+        return None if self.on_going_live is None else action()
+
+    def skip_or_leak(self, action: Callable[[], T], what: str, fix: str) -> T | None:
+        """For an effect that an old log lacks, though it has all that followed. Called as the agent."""
+        if not self.source.is_live and self.on_going_live is None:
+            return None
+        self.leak(what, fix)
+        return action()
+
+    def learn_todays_keys(self, fetch: Callable[[], object]) -> None:
+        """Runs `fetch` for the secrets that it finds, where the log will answer but today's keys are sent."""
+        if self.variables.are_todays and not self.source.is_live:
+            with acting_as(None), contextlib.suppress(Exception):
+                fetch()
+
+    def refuse_in_replay(self, what: str, fix: str) -> None:
+        """Stops a run that follows a log, which cannot give the agent `what`. A live run goes on."""
+        task = here.task or self.scheduler.main.task
+        with acting_as(None):
+            self.source.leaking(task, what, fix)
+
+    @property
+    def has_real_secrets(self) -> bool:
+        return self.keeps_sources
 
     def keep_source(self, module: str, file: str) -> None:
         if self.keeps_sources and (kept := self.sources.add({module: file})):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import attrs
+import outcome
 
 from redrive.engine.events import effects
 from redrive.engine.events.call_keys import is_bookkeeping
@@ -226,8 +227,19 @@ class Call:
         is_open_question = self.effect == "read" and not (self.is_safe or self.inner)
         return is_open_question and effects.is_guessed(self.type, self.name)
 
+    @property
+    def must_be_awaited(self) -> bool:
+        """Whether `ask_at_once` is ruled out: a rerun performs no live call without waiting for it."""
+        return self.is_live and not self.run.source.is_live
+
     def __str__(self) -> str:
         return call_named(self.name)
+
+    def secure(self) -> None:
+        """Has the log on disk before the body runs, as for a write, though this call is logged as a read."""
+        if self.is_live:
+            with acting_as(None):
+                self.run.secure_write(self)
 
     def announce(self, parent: int | None, details: Any) -> None:
         run = self.run
@@ -419,6 +431,50 @@ class Call:
         data |= {"inner": True, "status": status} if status else {"inner": True}
         self.run.log_answer(kind, self.task, data, durable=self.effect == "write")
         return answer.unwrap()
+
+
+class UnloggedCall(Call):
+    """Stands in for a call that is kept out of the log. The agent stands still while its body runs.
+
+    A run that follows a log gets the `canned` answers instead. An answer of None is the last.
+    """
+
+    def __init__(self, run: ActiveRun, canned: Iterable[Any]) -> None:
+        self.run, self.finished, self.sent = run, False, None
+        self.seq, self.name, self.effect, self.broken = -1, "", "read", None
+        self.is_live = run.source.is_live
+        self._canned = iter(canned)
+
+    def ask(self, body: Body) -> Any:
+        self.finished = True
+        with acting_as(None):
+            answer = self.run.only_live(body, self._canned.__next__)
+        self.finished = answer is None
+        return answer
+
+    async def aask(self, body: AsyncBody) -> Any:
+        if not self.run.source.is_live:
+            return self.ask(body)
+        outcomes: list[outcome.Outcome[Any]] = []
+
+        async def perform() -> None:
+            outcomes.append(await outcome.acapture(body))
+
+        self.finished = True
+        await aside(perform)
+        answer = outcomes.pop().unwrap()
+        self.finished = answer is None
+        return answer
+
+    def close(self, body: Body) -> None:
+        if not self.finished:
+            self.ask(body)
+        self.finished = True
+
+    async def aclose(self, body: AsyncBody) -> None:
+        if not self.finished:
+            await self.aask(body)
+        self.finished = True
 
 
 async def aside(body: Callable[[], Awaitable[None]]) -> None:

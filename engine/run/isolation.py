@@ -5,14 +5,17 @@ The hooks see only Python. `guard/` has what the kernel does about the rest.
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from typing import NoReturn, ParamSpec, TypeVar
 
 from redrive.engine.guard import notices
 from redrive.engine.guard.client import Kind
 from redrive.engine.run.active_run import ActiveRun
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _whole_process = False
 _loading = contextvars.ContextVar("redrive.loading", default=False)
@@ -67,6 +70,16 @@ def is_sealed() -> bool:
         return True
     run = here.thread and here.thread.scheduler.world
     return isinstance(run, ActiveRun) and not run.source.is_live
+
+
+def unless_sealed(function: Callable[P, T], instead: Callable[P, T] | None = None) -> Callable[P, T | None]:
+    """Wraps a function that reaches the world. Sealed code calls `instead`, or gets None."""
+
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        chosen = instead if is_sealed() else function
+        return chosen(*args, **kwargs) if chosen else None
+
+    return guarded
 
 
 def is_loading() -> bool:

@@ -44,6 +44,11 @@ class Output:
         # A run that will go on in the world has real secrets, and can compare only whole ones with its log.
         self._waiting: collections.deque[tuple[Printer, bytes, Draft | None]] = collections.deque()
 
+    def agent_will_write(self, stream: str) -> None:
+        """Comes before each of the agent's own writes, so that a replay first prints what bodies did."""
+        self._run.source.about_to_print()
+        self.agent_writes += stream == "stdout"
+
     def add(self, writer: Printer, data: bytes) -> None:
         with self.lock:
             if writer != self._writer:

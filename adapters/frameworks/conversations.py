@@ -9,7 +9,7 @@ from redrive.scheduler.task import acting_as, here
 
 
 def join(source: object, *paths: str) -> None:
-    """Takes the first id that one of these paths of keys and attributes leads to.
+    """Tags the run with the first id that one of these paths of keys and attributes leads to from `source`.
 
     Only the run's first counts, since later ones are mostly those of sub-agents.
     """
@@ -34,7 +34,7 @@ def _at(value: Any, path: str) -> object:
 
 
 def join_on(patch: Patch, cls: type, method: str, *paths: str) -> None:
-    """The paths begin with `self` or with a keyword argument of that method."""
+    """Has `method` call `join`. The paths begin with `self` or with one of its keyword arguments."""
 
     def joining(original: Any) -> Any:
         def call(self: object, /, *args: Any, **kwargs: Any) -> Any:

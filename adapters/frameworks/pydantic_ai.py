@@ -1,4 +1,4 @@
-"""pydantic-ai: a function tool is a call, and an agent's run is a step."""
+"""The adapter for pydantic-ai: a function tool is a call, and an agent's run is a step."""
 
 import contextlib
 import contextvars
@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
-from redrive.adapters.frameworks.mutation_warnings import report_use
-from redrive.adapters.frameworks.tool_dispatch import call_tool, log_by_type, made_up_uuid7
+from redrive.adapters.frameworks.tool_dispatch import call_tool, log_by_type, made_up_uuid7, report_use
 from redrive.engine.run.reads import read
 from redrive.engine.tools.dispatch import in_step
 from redrive.scheduler.patching.patch import Patch
@@ -60,7 +59,7 @@ def adapt_ids(module: Any, patch: Patch) -> None:
 
 
 def adapt_banner(module: Any, patch: Patch) -> None:
-    """It is shown once a process, and starts the version check."""
+    """The banner is shown once a process, and starts the version check."""
     for name in ("banner_pending", "display_agent_banner"):
         if patch.has(module, name, since="2.44"):
             patch.wrap(module, name, ambient)
@@ -78,6 +77,7 @@ def _as_call(original: Any) -> Any:
         schema = getattr(call_func, "__self__", None)
         function, only = getattr(schema, "function", None), getattr(schema, "single_arg_name", None)
 
+        # A task that runs this is named after it in the log, so the name must stay.
         async def through_door(args: Any, ctx: Any) -> Any:
             # Early releases give a tool's only argument bare, if it is a model or the like.
             named = {only: args} if only and not (isinstance(args, dict) and only in args) else args
@@ -112,7 +112,7 @@ def _as_step(iterate: Any) -> Any:
 
 
 def _as_read(uuid7: Any) -> Any:
-    """It keeps a counter for the whole process."""
+    """Logs each id as one read, since `uuid7` keeps a counter for the whole process."""
     return lambda: read("uuid7", uuid7, made_up_uuid7)
 
 

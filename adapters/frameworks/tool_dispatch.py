@@ -1,17 +1,40 @@
-"""Putting wrappers around a framework's functions, and its tools through the door."""
+"""What the framework adapters share: running a framework's tool as a call, and small patching helpers."""
 
 import uuid
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.frameworks.context_changes import ContextChanges
-from redrive.adapters.frameworks.mutation_warnings import watch
-from redrive.engine.run.calls import AsyncBody
+from redrive.engine.run.calls import AsyncBody, current_body
 from redrive.engine.run.reads import ReadInventor
 from redrive.engine.tools.dispatch import marked_as, offering, tool_call
+from redrive.engine.tools.mutations import ContextChanges, watch_callable
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 from redrive.store import codec
+
+
+async def call_tool(
+    name: str, function: object, args: dict[str, Any], body: AsyncBody, **context: object
+) -> Any:
+    """Runs `body` as a tool's call. It runs the user's `function`, which may change objects in `context`."""
+    mark = marked_as(function)
+    if mark == "step":
+        return await body()
+    changes = ContextChanges(name, **context)
+    if mark:
+        with offering(changes):
+            return await body()
+    with tool_call(name, "write", lambda: args, changes, watch_callable(name, function, args)) as call:
+        return await (call.aask(body) if call else body())
+
+
+def report_use(what: str) -> None:
+    """Warns that the running tool has steered the framework in a way that no result brings back."""
+    body = current_body()
+    if body and not body.run.scheduler.over:
+        call = body.outermost
+        text = f"the tool {call.name} used {what}, which a replay will not do again"
+        call.run.warn_of(call.task, "memory", f"{text}; use --open {call.name}")
 
 
 def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:
@@ -37,7 +60,7 @@ def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) ->
 
 
 def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
-    """Has `then` see each instance that the agent makes."""
+    """Calls `then` with each instance of `cls` that the agent makes."""
 
     def followed(init: Any) -> Any:
         def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -51,26 +74,9 @@ def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
 
 
 def log_by_type(patch: Patch, cls: type) -> None:
-    """For a context: it reaches all of the framework, and is no part of what a tool was asked."""
+    """Logs a context by its type: it reaches all of the framework, and is no part of a tool's request."""
     patch.then(codec.register, cls, codec.by_type, lambda stand_in: stand_in)
 
-
-async def call_tool(
-    name: str, function: object, args: dict[str, Any], body: AsyncBody, **context: object
-) -> Any:
-    """`body` runs the user's `function`, which may change the objects in `context`."""
-    mark = marked_as(function)
-    if mark == "step":
-        return await body()
-    changes = ContextChanges(name, **context)
-    if mark:
-        with offering(changes):
-            return await body()
-    with tool_call(name, "write", lambda: args, changes, watch(name, function, args)) as call:
-        return await (call.aask(body) if call else body())
-
-
-# MERGED: What a framework's id generator gives when the log has no such read.
 
 # Between the calendar's reform, from which a version 6 id counts, and 1970.
 _GREGORIAN_TICKS = 0x01B21DD213814000

@@ -1,4 +1,4 @@
-"""Generators as calls: each item is asked for when the agent wants it."""
+"""Runs a tool that is a generator as one call, with a chunk for each item as the agent asks for it."""
 
 import functools
 import sys
@@ -11,7 +11,7 @@ from redrive.engine.secrets.streams.logged_stream import LoggedStream
 
 
 class _Direct:
-    """Stands in for the call where there is no run."""
+    """Takes the place of the call outside a run, and just runs each body."""
 
     def ask(self, body: Body) -> Any:
         return body()
@@ -22,7 +22,7 @@ class _Direct:
     close, aclose = ask, aask
 
 
-DIRECT = _Direct()
+_DIRECT = _Direct()
 
 
 class _Items:
@@ -44,7 +44,8 @@ class _Items:
 
 
 def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
-    door, items = call or DIRECT, _Items(call)
+    """Yields the items of the generator that `make` gives, each asked of `call`."""
+    asker, items = call or _DIRECT, _Items(call)
     generator: Any = None
     sent: Any = None
     thrown: BaseException | None = None
@@ -59,11 +60,11 @@ def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Ge
             return stop.value
 
     try:
-        while type(answer := door.ask(advance)) is Chunk:
+        while type(answer := asker.ask(advance)) is Chunk:
             try:
                 sent, thrown = (yield answer.value), None
             except GeneratorExit:
-                door.close(lambda: generator and generator.close())
+                asker.close(lambda: generator and generator.close())
                 raise
             except BaseException as error:
                 thrown = error
@@ -73,10 +74,10 @@ def relay(call: Call | None, make: Callable[[], Generator[Any, Any, Any]]) -> Ge
 
 
 class AsyncRelay:
-    """There is no `yield from` for async generators, so the wrapper's own body loops over this."""
+    """`relay` for an async generator. Those have no `yield from`, so the wrapper loops over `next`."""
 
     def __init__(self, call: Call | None, make: Callable[[], AsyncGenerator[Any, Any]]) -> None:
-        self._door, self._make, self._items = call or DIRECT, make, _Items(call)
+        self._asker, self._make, self._items = call or _DIRECT, make, _Items(call)
         self._generator: AsyncGenerator[Any, Any] | None = None
 
     async def next(self, sent: Any, thrown: BaseException | None) -> Chunk | None:
@@ -92,7 +93,7 @@ class AsyncRelay:
                 return None
 
         try:
-            answer: Chunk | None = await self._door.aask(advance)
+            answer: Chunk | None = await self._asker.aask(advance)
         except BaseException:
             self._items.end()
             raise
@@ -101,10 +102,10 @@ class AsyncRelay:
     async def close(self) -> None:
         self._items.end()
         if self._generator:
-            await self._door.aclose(self._generator.aclose)
+            await self._asker.aclose(self._generator.aclose)
 
     def _first(self) -> Any:
-        """The wrapper closes the generator. Hidden from the loop, it is not closed a second time."""
+        """Starts the generator hidden from the event loop, which would close it again after the wrapper."""
         self._generator, hooks = self._make(), sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(None, lambda generator: None)
         try:

@@ -1,4 +1,4 @@
-"""Live objects that an agent is given, such as a pool of connections. The log has only their types."""
+"""Handles: live objects that an agent is given, such as a connection pool. The log has only their types."""
 
 import sys
 from collections.abc import Mapping
@@ -19,11 +19,11 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 
 
 class HandleUsed(RedriveError, AttributeError):
-    """To a library that only asks whether a stand-in has some attribute, it has not."""
+    """A replay used a handle's stand-in. It is an `AttributeError`, so that `hasattr` gives False."""
 
 
 class Inert:
-    """Takes a handle's place on replay. It may be passed on, and that is all."""
+    """The stand-in for a handle on replay. It may be passed on, and that is all."""
 
     def __init__(self, name: str) -> None:
         object.__setattr__(self, "_redrive_name", name)
@@ -54,7 +54,7 @@ class Inert:
 
 
 def split(handles: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The live objects, and the plain values."""
+    """Splits the handles into live objects and plain values."""
     live = {name: each for name, each in handles.items() if type(each) not in _PLAIN}
     return live, {name: each for name, each in handles.items() if name not in live}
 
@@ -64,7 +64,7 @@ def types_of(handles: Mapping[str, Any]) -> dict[str, str]:
 
 
 def adopt(run: ActiveRun, types: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The agent's keyword arguments. Wherever `run` logs one of them, it will log its recorded type."""
+    """Gives the handles as the agent's keyword arguments, and has `run` log each as its recorded type."""
     live, plain = split(given)
     for name, value in plain.items():
         if isinstance(value, str):
@@ -89,5 +89,5 @@ as_printed.on_use.append(_stop_for_stand_in)
 
 
 def is_handle(value: object) -> bool:
-    """What a tool does to one is the world's business."""
+    """Whether it is a handle of the current run. What a tool does to one is the world's business."""
     return (run := current_run()) is not None and id(value) in run.handles

@@ -1,6 +1,7 @@
-"""`--tool MODULE:NAME`: any function as a tool, with no edit to its file."""
+"""`--tool MODULE:NAME`: makes any function a tool, with no edit to its file."""
 
 import ast
+import contextlib
 import copy
 import functools
 import inspect
@@ -14,12 +15,9 @@ from typing import Any
 
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.project import loaded_files
-from redrive.engine.tools.decorators import tool_for_runs
-from redrive.engine.tools.dispatch import marked_as
+from redrive.engine.tools.dispatch import Around, as_call, marked_as, wrap
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
-
-# MERGED: Changes what a function does in place, so that every reference to it follows, in whatever table.
 
 _TARGET = "the target"
 # By the flag of each kind of function, since callers ask for its kind: how it begins, and how it goes on.
@@ -32,37 +30,6 @@ _KINDS = {
     ),
     0: ("def", ["return _made"]),
 }
-
-
-def redirect(fn: FunctionType, wrap: Callable[[FunctionType], Any]) -> None:
-    """From now on `fn` calls `wrap(original)`, where `original` is what `fn` was."""
-    original = FunctionType(fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__)
-    original.__kwdefaults__ = fn.__kwdefaults__
-    functools.update_wrapper(original, fn)
-    del vars(original)["__wrapped__"]
-    code, target = _calling(fn.__code__, fn.__closure__ or ()), wrap(original)
-    fn.__code__ = code.replace(
-        co_consts=tuple(target if each == _TARGET else each for each in code.co_consts)
-    )
-    vars(fn)["__wrapped__"] = original
-
-
-def _calling(like: CodeType, closure: tuple[CellType, ...]) -> CodeType:
-    """A function's code must use as many cells as it has."""
-    start, rest = next(kind for flag, kind in _KINDS.items() if like.co_flags & flag == flag)
-    cells = "".join(f"_cell{number}, " for number in range(len(closure)))
-    body = [f"if False: [{cells}]", f"_target = {_TARGET!r}", "_made = _target(*args, **kwargs)", *rest]
-    lines = [
-        f"def outer({cells}):",
-        f" {start} redirected(*args, **kwargs):",
-        *(f"  {each}" for each in body),
-    ]
-    code = compile("\n".join(lines), "<frozen redrive>", "exec")
-    for _ in ("outer", "redirected"):
-        code = next(each for each in code.co_consts if isinstance(each, CodeType))
-    return code
-
-
 _MODULES = "__import__('sys').modules"
 # Once wrapped, a function stays so. It is a tool only in runs that name it.
 _wrapped: set[str] = set()
@@ -80,12 +47,20 @@ def never_found(specs: Iterable[str]) -> list[str]:
 
 def as_tool(spec: str, fn: Any) -> Any:
     _wrapped.add(spec)
-    return tool_for_runs(fn, lambda: _is_named(spec))
+    return _tool_if(fn, lambda: _is_named(spec))
 
 
 def _as_agents_tool(spec: str, fn: Any) -> Any:
-    """Not for the world, which comes here from the call of the function's usual name."""
-    return tool_for_runs(fn, lambda: here.task is not None and _is_named(spec))
+    """A tool only when the agent calls it, since the body of the outer wrapper's call comes here too."""
+    return _tool_if(fn, lambda: here.task is not None and _is_named(spec))
+
+
+def _tool_if(fn: Any, is_wanted: Callable[[], bool]) -> Any:
+    def make_around(inner: Any) -> Around:
+        around = as_call(inner, "tool", None, "write")
+        return lambda args, kwargs: around(args, kwargs) if is_wanted() else contextlib.nullcontext()
+
+    return wrap(fn, "write", make_around)
 
 
 def _is_named(spec: str) -> bool:
@@ -106,17 +81,46 @@ def wrap_in(module: ModuleType, specs: Iterable[str], *, just_imported: bool) ->
             # The module may already have put it in a table, or given it to a registry.
             innermost = inspect.unwrap(getattr(fn, "__func__", fn))
             if isinstance(innermost, FunctionType) and innermost.__name__ == attribute:
-                redirect(innermost, functools.partial(_as_agents_tool, spec))
+                _redirect(innermost, functools.partial(_as_agents_tool, spec))
             setattr(owner, attribute, wrapper := as_tool(spec, fn))
             if not just_imported:
                 _rename(fn, wrapper)
 
 
 def _rename(fn: object, wrapper: object) -> None:
-    """Wherever the project has done `from module import fn`."""
+    """Rebinds the names that the project has made with `from module import fn`."""
     for module in loaded_files():
         names = vars(sys.modules[module])
         names.update({name: wrapper for name, value in names.copy().items() if value is fn})
+
+
+def _redirect(fn: FunctionType, decorate: Callable[[FunctionType], Any]) -> None:
+    """Makes `fn` call `decorate(original)`. Its code is changed in place, so every reference follows."""
+    original = FunctionType(fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__)
+    original.__kwdefaults__ = fn.__kwdefaults__
+    functools.update_wrapper(original, fn)
+    del vars(original)["__wrapped__"]
+    code, target = _calling(fn.__code__, fn.__closure__ or ()), decorate(original)
+    fn.__code__ = code.replace(
+        co_consts=tuple(target if each == _TARGET else each for each in code.co_consts)
+    )
+    vars(fn)["__wrapped__"] = original
+
+
+def _calling(like: CodeType, closure: tuple[CellType, ...]) -> CodeType:
+    """Code of the same kind as `like` that calls the target. It must use as many cells as `closure` has."""
+    start, rest = next(kind for flag, kind in _KINDS.items() if like.co_flags & flag == flag)
+    cells = "".join(f"_cell{number}, " for number in range(len(closure)))
+    body = [f"if False: [{cells}]", f"_target = {_TARGET!r}", "_made = _target(*args, **kwargs)", *rest]
+    lines = [
+        f"def outer({cells}):",
+        f" {start} redirected(*args, **kwargs):",
+        *(f"  {each}" for each in body),
+    ]
+    code = compile("\n".join(lines), "<frozen redrive>", "exec")
+    for _ in ("outer", "redirected"):
+        code = next(each for each in code.co_consts if isinstance(each, CodeType))
+    return code
 
 
 def wrap_in_loaded(specs: Iterable[str]) -> None:
@@ -125,7 +129,7 @@ def wrap_in_loaded(specs: Iterable[str]) -> None:
 
 
 def wrap_as_defined(module: ModuleSpec, specs: Iterable[str]) -> None:
-    """For a module that is about to be loaded, and may call its own tool before it ends."""
+    """Has a module wrap each tool as soon as it is defined, since its top level may call that tool."""
     own = [spec for spec in specs if spec.partition(":")[0] == module.name]
     loader: Any = module.loader
     if not (own and hasattr(loader, "get_source") and (source := loader.get_source(module.name))):
@@ -137,8 +141,10 @@ def wrap_as_defined(module: ModuleSpec, specs: Iterable[str]) -> None:
         for spec in own:
             outermost = spec.partition(":")[2].partition(".")[0]
             for node in [each for each in tree.body if getattr(each, "name", None) == outermost]:
-                wrap = _own_code(f"wrap_in({_MODULES}[{name!r}], [{spec!r}], just_imported=True)", at=node)
-                tree.body.insert(tree.body.index(node) + 1, ast.copy_location(ast.Expr(wrap), node))
+                wrapping = _own_code(
+                    f"wrap_in({_MODULES}[{name!r}], [{spec!r}], just_imported=True)", at=node
+                )
+                tree.body.insert(tree.body.index(node) + 1, ast.copy_location(ast.Expr(wrapping), node))
         return compile(tree, file, "exec", dont_inherit=True)
 
     # A loader may serve other modules too.
@@ -156,7 +162,7 @@ def _own_code(call: str, *, at: ast.stmt, taking: str = "") -> ast.expr:
 
 
 def compile_main(source: str | bytes, file: str, specs: Iterable[str], module: str = "") -> CodeType:
-    """A script runs on from its definitions at once, so they are decorated as it is compiled."""
+    """Compiles a script with its named tools decorated, since it calls them as soon as it runs."""
     own = [spec for spec in specs if spec.partition(":")[0] in ("__main__", module or Path(file).stem)]
     if not own:
         return compile(source, file, "exec", dont_inherit=True)

@@ -1,4 +1,4 @@
-"""Things that only the bodies of tools use, such as a pool of connections."""
+"""`redrive.resource`: an object that only tools use, such as a pool of connections, opened on first use."""
 
 import _thread
 import asyncio
@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import trio
 
+from redrive.engine.guard.notices import TOOL_FIX
 from redrive.engine.run import isolation
 from redrive.engine.run.calls import aside, current_run
 from redrive.scheduler.task import acting_as, here
@@ -18,7 +19,7 @@ _CLOSING = ("close", "aclose")
 
 
 class Resource(Generic[T]):
-    """Has the attributes of what it holds. Calling it, or awaiting it, gives the thing itself."""
+    """A lazy proxy for what a factory makes. Calling it, or awaiting it, gives the object itself."""
 
     def __init__(self, factory: Callable[[], T]) -> None:
         self._factory = factory
@@ -63,20 +64,20 @@ class Resource(Generic[T]):
         return getattr(made, name)
 
     def _close(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Closing":
-        """The agent may do this, and a replay has nothing to close."""
+        """Closes the object if it was opened. The agent may call this, and a replay has nothing to close."""
         made, self._made, self._awaiting = self._made if self._is_ready else [], [], None
         with acting_as(None):
             return _Closing(getattr(made[0], name)(*args, **kwargs) if made else None)
 
     def _check(self) -> None:
         if run := here.task and current_run():
-            run.leak("using a resource outside a tool", "move it into a function marked @redrive.tool")
+            run.leak("using a resource outside a tool", TOOL_FIX)
         elif not self._made:
             isolation.refuse_if_sealed("opening a resource")
 
 
 class _Closing:
-    """May be awaited or not, since a replay cannot know which kind of `close` it would have been."""
+    """The result of `close`. It may be awaited or not, since a replay cannot know which kind that was."""
 
     def __init__(self, rest: Any) -> None:
         self._rest = rest

@@ -1,4 +1,4 @@
-"""A tool may return anything: a DataFrame, a lock, a cursor. What cannot be encoded is logged as it prints.
+"""Logs a result that cannot be encoded, such as a DataFrame or a cursor, by its `str` and `repr`.
 
 A replay gets a stand-in, which the agent may print and pass on. Any other use stops the replay.
 """
@@ -38,7 +38,7 @@ _OPERATORS = [
 
 @attrs.frozen
 class AsPrinted:
-    """What is logged. The log names this class, so it must keep its name and its module."""
+    """The logged form of such a result. Logs name this class: see `store/codec/own_classes.py`."""
 
     # The class, `str()`, `repr()`, the operators that the class has, and where it came from.
     # Older runs lack the last two.
@@ -67,6 +67,8 @@ def _operators_of(cls: type) -> list[str]:
 
 
 class _Unlogged(StandIn):
+    """The base of the stand-ins. Each has a subclass with the name and the operators of the real class."""
+
     __slots__ = ("_redrive_facts", "_redrive_node")
 
     def __init__(self, facts: list[Any]) -> None:
@@ -77,7 +79,7 @@ class _Unlogged(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """For `isinstance`. Not for a built-in container, whose users would reach past any method."""
+        """The real class, for `isinstance`. Never a built-in container: C code would bypass our methods."""
         real = _real_class(self)
         return real if real and not issubclass(real, (list, dict, tuple, set, str, bytes)) else type(self)
 
@@ -126,13 +128,13 @@ def _used(stand_in: _Unlogged, *args: object, **kwargs: object) -> NoReturn:
 
 
 def _stop_run(stand_in: _Unlogged) -> None:
-    """An ordinary error would not do, since the agent may catch it and go on. Outside a run, this returns."""
+    """Stops the current run, if any. An ordinary error would not do: the agent may catch it and go on."""
     for callback in on_use:
         callback(f"using the {_name(stand_in)} that could not be logged")
 
 
 def _by_identity(name: str) -> Any:
-    """Rebuilding a set or a dict asks for these, which is no use by the agent."""
+    """Makes `__eq__` or `__hash__`. The codec calls these to rebuild a set or a dict, which is allowed."""
     return lambda self, *other: _used(self) if here.task else getattr(object, name)(self, *other)
 
 

@@ -1,7 +1,7 @@
-"""What the log keeps of a value that cannot be encoded, beside its type, so that a replay can compare it.
+"""Logs an argument that cannot be encoded by its type, and by enough else for a replay to compare it.
 
-One that the agent was given is known by where it came from, since on replay it is a stand-in. One that the
-agent made is known by its state. A client needs neither. Of any other, the user is told.
+An object that the agent was given is known by where it came from, since on replay it is a stand-in. One that
+the agent made is known by its state. A client needs neither. The user is warned of any other.
 """
 
 import collections
@@ -31,7 +31,7 @@ _MOST_KEPT = 4096
 
 
 class _Table:
-    """By identity, and keeps no object alive."""
+    """A bounded mapping from objects, by identity, that keeps none of them alive."""
 
     def __init__(self, check: Callable[[object], object]) -> None:
         # Tells an object with no weak references from a later one at its address.
@@ -57,7 +57,7 @@ class _Table:
 
 @attrs.frozen
 class Seen:
-    """An object, and its state as the agent left it."""
+    """An argument that was logged by its state, with that state as the agent left it."""
 
     value: object
     agents: Fields
@@ -89,7 +89,10 @@ class _Call(Protocol):
 
 
 class ByType:
-    """One run's memory of such values. Called as the world."""
+    """What one run knows of its unencodable objects: their origins, and what tools did to them.
+
+    Its methods are called as the world.
+    """
 
     def __init__(self, run: _Run) -> None:
         self.run = run
@@ -108,14 +111,14 @@ class ByType:
         return str(known)
 
     def adopt(self, recorded: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        """A replay's caller may give the agent real objects in place of its arguments' stand-ins."""
+        """Gives real objects that a replay's caller passes the origins of the arguments they replace."""
         keywords = ((each, given["kwargs"].get(name)) for name, each in recorded["kwargs"].items())
         for old, new in (*zip(recorded["args"], given["args"], strict=False), *keywords):
             if type(old) is Opaque and (origin := old._redrive_node.fields.get(FROM)):
                 self.origins.put(new, origin)
 
     def settle(self, call: _Call) -> None:
-        """Whatever has become of a call's arguments since it began is put down to its body."""
+        """Puts any change to a call's arguments since it began down to its body."""
         for seen in call.seen:
             look = Look(self, "", is_write=call.effect == "write")
             with contextlib.suppress(MemoryError):
@@ -125,12 +128,17 @@ class ByType:
 
 
 class _Logged(enum.Enum):
+    """How much of an object was logged."""
+
     STATE = enum.auto()
     TYPE = enum.auto()
 
 
 class Look:
-    """Is shown the parts of one value that cannot be encoded, as the agent hands that value to `whom`."""
+    """The codec's callback for the unencodable parts of one value that the agent hands to `whom`.
+
+    It gives the fields to log beside each part's type. Afterwards `tell` warns of what is missing.
+    """
 
     def __init__(self, memory: ByType, whom: object, *, is_write: bool = False) -> None:
         self._memory, self._whom, self._is_write = memory, whom, is_write
@@ -168,11 +176,11 @@ class Look:
         return {} if object_state.holds_a_client(value) else self._by_type(value)
 
     def _settings(self, client: object) -> Fields:
-        """The numbers and text on one of the user's own, as in `Order(5).refund()`.
+        """The numbers and text on a client of the user's own class, as in `Order(5).refund()`.
 
         A function's run may be given one that earlier runs have used, so only a script's are compared.
         """
-        if self._memory.run.is_function or object_state.home_of(type(client)) is not Origin.PROJECT:
+        if self._memory.run.is_function or not object_state.is_users_class(type(client)):
             return {}
         fields = self._as_the_agent_left(client, self.encoded_state(client, is_client=True) or {})
         self.seen.append(Seen(client, fields, is_client=True))
@@ -213,7 +221,7 @@ class Look:
         return fields
 
     def _hides_a_secret(self, name: str, encoded: bytes) -> bool:
-        """A digest would give it away, and would differ on replay, which has only its placeholder."""
+        """Whether a field has a secret. Its digest would give that away, and would differ on replay."""
         named = codec.encode({name: codec.already_encoded(encoded)})
         return bool(PLACEHOLDER.search(self._memory.run.secrets.scrub(named).decode("latin-1")))
 
@@ -253,7 +261,7 @@ class Look:
 
 
 class Given:
-    """Like `Look`, for the agent's own arguments and for an error that it is given."""
+    """The codec's callback for the unencodable parts of what the agent gets: its arguments, or an error."""
 
     def __init__(self, memory: ByType, source: object, task: Task) -> None:
         self._memory, self._source, self._task = memory, source, task
@@ -274,7 +282,7 @@ class Given:
 
 def _is_incidental(value: object, holders: Sequence[object]) -> bool:
     """Whether it is part of a library's own machinery, such as the request in an HTTP error."""
-    if object_state.home_of(type(value)) is Origin.PROJECT or object_state.is_table(value):
+    if object_state.is_users_class(type(value)) or object_state.is_table(value):
         return any(issubclass(type(each), enum.Enum) for each in holders)
     return any(
         issubclass(cls, BaseException | enum.Enum) or object_state.home_of(cls) is Origin.LIBRARY

@@ -1,4 +1,4 @@
-"""What the user's code may do, as far as its instructions tell."""
+"""Tells from a function's bytecode whether it may change an object, or compares objects by identity."""
 
 import builtins
 import dis
@@ -15,7 +15,7 @@ _STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "STORE_SLICE", "STORE_
 
 
 def nested_code(code: types.CodeType) -> list[types.CodeType]:
-    """It, and the functions and comprehensions inside it."""
+    """`code`, and the code of the functions and comprehensions inside it."""
     codes = [code]
     for each in codes:
         codes += [constant for constant in each.co_consts if isinstance(constant, types.CodeType)]

@@ -1,6 +1,7 @@
-"""What an object that cannot be encoded is made of, as far as that can be read without doing anything.
+"""Reads the state and the text of an object that cannot be encoded, as far as that has no side effect.
 
-A replay compares this, so that `refund(Money(5000))` does not pass for `refund(Money(5))`.
+A replay compares that state, so that `refund(Money(5000))` does not pass for `refund(Money(5))`. A client,
+such as a connection or a lock, has no state worth comparing.
 """
 
 import builtins
@@ -23,8 +24,9 @@ from redrive.store.codec import classes, objects
 from redrive.store.codec.sizes import LEAVES, plain_size
 
 State = Mapping[str, object]
+_Reader = Callable[[Any], State | None]
 
-# On the wrapper that `redrive.tool` makes.
+# The attribute in which a decorated function keeps its effect, or "step".
 MARK = "_redrive_mark"
 DIGEST = "$sha256"
 _CLIENT_NAME = re.compile(
@@ -45,6 +47,14 @@ _BOOKKEEPING = (
 )
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType, type)
 _LARGEST_CONTENT = 1 << 16
+# The names that a user's `__repr__` or `__str__` may use, beside its object's own attributes.
+_HARMLESS = frozenset(
+    {"__class__", "__name__", "__qualname__", "__dict__", "items", "keys", "values", "isoformat", *dir(str)}
+    | {*dir(builtins)} - {"print", "input", "open", "next", "exec", "eval", "getattr", "setattr", "delattr"}
+)
+# A library is trusted to print without doing anything, but these run a query or make an object.
+_LAZY = (("django.db.models.query", "QuerySet"), ("django.utils.functional", "LazyObject"))
+_DEEPEST = 8
 
 
 def _home_of(cls: type) -> Origin:
@@ -56,6 +66,10 @@ def _home_of(cls: type) -> Origin:
 
 
 home_of: Callable[[type], Origin] = functools.lru_cache(1024)(_home_of)
+
+
+def is_users_class(cls: type) -> bool:
+    return home_of(cls) is Origin.PROJECT
 
 
 def _file_of(cls: type) -> str | None:
@@ -70,7 +84,7 @@ def is_client(value: object) -> bool:
 
 
 def holds_a_client(value: object) -> bool:
-    """A sign that it is one too, though a weaker one than its name."""
+    """Whether an attribute is a client. That suggests it is one too, though less than its name would."""
     if _reader_of(type(value)):
         return False
     parts = (type(each) for each in objects.state(value).values())
@@ -91,7 +105,7 @@ def _makes_clients(cls: type) -> bool:
         return True
     for base in cls.__mro__[:-1]:
         members = vars(base)
-        is_own = home_of(base) is Origin.PROJECT
+        is_own = is_users_class(base)
         # The user's `CheckoutSession` is data if it does nothing.
         if _CLIENT_NAME.search(base.__name__) and (
             not is_own or any(map(_is_public_method, members.items()))
@@ -122,7 +136,7 @@ def is_code(value: object) -> bool:
 
 
 def is_table(value: object) -> bool:
-    """Reading one takes as long as it is large."""
+    """Whether it is a DataFrame or the like, which takes as long to read as it is large."""
     return _reader_of(type(value)) in _TABLES
 
 
@@ -132,7 +146,7 @@ def is_readable(value: object) -> bool:
 
 
 def state_of(value: Any) -> State | None:
-    """None for what cannot be looked at without using it up, such as a generator."""
+    """The parts of `value` by name. None if reading would use it up, as with a generator."""
     cls: type = type(value)
     with contextlib.suppress(Exception):
         if reader := _reader_of(cls):
@@ -142,7 +156,7 @@ def state_of(value: Any) -> State | None:
 
 
 def settings_of(client: object) -> State:
-    """Its public numbers and text. The rest is how it reaches the world."""
+    """A client's public numbers and text. The rest is how it reaches the world."""
     with contextlib.suppress(Exception):
         return {
             name: each for name, each in objects.state(client).items() if name[0] != "_" and _is_data(each)
@@ -151,7 +165,7 @@ def settings_of(client: object) -> State:
 
 
 def _native(value: Any) -> State | None:
-    """As pickle would take it apart."""
+    """The parts of an object written in C, as pickle would take it apart."""
     cls: type = type(value)
     if hasattr(cls, "__next__") and cls.__module__ != "builtins":
         return None
@@ -169,7 +183,7 @@ def _native(value: Any) -> State | None:
 def _code(value: Any) -> State:
     state = {}
     if type(value) is types.MethodType:
-        state = {"$self": value.__self__} if _is_the_users(value.__self__) else {}
+        state = {"$self": value.__self__} if is_users_class(type(value.__self__)) else {}
         value = value.__func__
     state["name"] = getattr(value, "__qualname__", None) or value.__name__
     if type(value) is not types.FunctionType:
@@ -180,13 +194,9 @@ def _code(value: Any) -> State:
         state["uses"] = sorted({*code.co_names, *(repr(one) for one in code.co_consts if _is_data(one))})
     for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
-            if _is_data(cell.cell_contents) or _is_the_users(cell.cell_contents):
+            if _is_data(cell.cell_contents) or is_users_class(type(cell.cell_contents)):
                 state[f"${name}"] = cell.cell_contents
     return state
-
-
-def _is_the_users(value: object) -> bool:
-    return home_of(type(value)) is Origin.PROJECT
 
 
 def _is_data(value: object) -> bool:
@@ -202,7 +212,7 @@ def _in_memory(file: Any) -> State:
 
 
 def _file(file: Any) -> State | None:
-    """What the agent wrote to it is logged as writes, and what else it holds is the world's."""
+    """Only its name and mode: what the agent wrote is logged as writes, and the rest is the world's."""
     name = file.name
     return {"name": name, "mode": getattr(file, "mode", None)} if isinstance(name, str | bytes) else None
 
@@ -229,7 +239,6 @@ def _arrow(table: Any) -> State:
     return digest(ascii(table.to_pylist()).encode())
 
 
-_Reader = Callable[[Any], State | None]
 _BY_BASE: list[tuple[type | tuple[type, ...], _Reader]] = [
     (_CODE, _code),
     (functools.partial, lambda value: {"of": value.func, "args": value.args, "keywords": value.keywords}),
@@ -261,20 +270,8 @@ def _find_reader(cls: type) -> _Reader | None:
 _reader_of: Callable[[type], _Reader | None] = functools.lru_cache(1024)(_find_reader)
 
 
-# MERGED: An object's `str` and `repr`, unless taking them could do something: load a row, count, fetch a
-# page.
-
-_HARMLESS = frozenset(
-    {"__class__", "__name__", "__qualname__", "__dict__", "items", "keys", "values", "isoformat", *dir(str)}
-    | {*dir(builtins)} - {"print", "input", "open", "next", "exec", "eval", "getattr", "setattr", "delattr"}
-)
-# A library is trusted to print without doing anything, but these run a query or make an object.
-_LAZY = (("django.db.models.query", "QuerySet"), ("django.utils.functional", "LazyObject"))
-_DEEPEST = 8
-
-
 def texts(value: object) -> list[str | None]:
-    """`str` and `repr`, with None for one that was not taken."""
+    """Its `str` and `repr`, with None for one that could do something: load a row, count, fetch a page."""
     shown = _taken(repr, value) if _is_safe(value, "__repr__", 0) else None
     if _method(value, "__str__") is object.__str__:
         return [shown, shown]

@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from redrive.engine.tools.decorators import Parameters
+from redrive.engine.tools.dispatch import Parameters
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""LangChain's tools are calls, and its run ids are reads."""
+"""The adapter for langchain-core: its tools are calls, and its run ids are reads."""
 
 import contextlib
 import functools
@@ -8,10 +8,10 @@ from typing import Any
 
 from redrive.adapters.frameworks.langchain import langsmith, tool_changes
 from redrive.adapters.frameworks.langchain.tool_changes import ToolChanges
-from redrive.adapters.frameworks.mutation_warnings import watch
 from redrive.adapters.frameworks.tool_dispatch import for_each_subclass
 from redrive.engine.run.calls import Call, current_run
 from redrive.engine.tools.dispatch import in_step, marked_as, offering, tool_call
+from redrive.engine.tools.mutations import watch_callable
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
@@ -28,7 +28,7 @@ Given = Callable[[Any, Any, dict[str, Any]], dict[str, Any]]
 
 
 def adapt_tools(module: Any, patch: Patch) -> None:
-    """`run` and `arun` stay agent code, and with them validation, callbacks and error handlers."""
+    """Makes `_run` and `_arun` calls. Validation, callbacks and error handlers stay agent code."""
     base = patch.get(module, "BaseTool")
     patch.need(base, *_FUNCTIONS, "name", "args")
     tool_changes.need_config(patch)
@@ -80,7 +80,7 @@ def check_conversion(module: Any, patch: Patch) -> None:
 
 def _as_call(cls: type, name: str, method: Any, given_by_model: Given) -> Any:
     @contextlib.contextmanager
-    def door(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Call | None]:
+    def around(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Call | None]:
         fn = getattr(tool, _FUNCTIONS[name]) if cls in _wrapper_classes else method
         # Either way another wrapper has the call: that of `_run`, or that of an overriding method.
         if fn is None or getattr(type(tool), name) is not wrapper or not current_run():
@@ -97,18 +97,18 @@ def _as_call(cls: type, name: str, method: Any, given_by_model: Given) -> Any:
             with in_step(tool.name):
                 yield None
         else:
-            watched = watch(tool.name, fn, given, tool if fn is method else None)
+            watched = watch_callable(tool.name, fn, given, tool if fn is method else None)
             with tool_call(tool.name, "write", lambda: _named(tool, args) | given, changes, watched) as call:
                 yield call
 
     def plain(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         body = functools.partial(method, tool, *args, **kwargs)
-        with door(tool, args, kwargs) as call:
+        with around(tool, args, kwargs) as call:
             return call.ask(body) if call else body()
 
     async def coroutine(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         body = functools.partial(method, tool, *args, **kwargs)
-        with door(tool, args, kwargs) as call:
+        with around(tool, args, kwargs) as call:
             return await (call.aask(body) if call else body())
 
     # LangChain reads the signature and its hints to know what to pass.
@@ -117,7 +117,7 @@ def _as_call(cls: type, name: str, method: Any, given_by_model: Given) -> Any:
 
 
 def _named(tool: Any, args: tuple[Any, ...]) -> dict[str, Any]:
-    """A tool that is given a bare string gets it by position."""
+    """Names the positional arguments, which is how a tool gets a bare string."""
     if not args:
         return {}
     names = list(tool.args)

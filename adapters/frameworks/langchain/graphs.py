@@ -1,4 +1,4 @@
-"""Graphs and their nodes are steps, checkpoint ids are reads, and streams take items from tools."""
+"""The adapter for LangGraph: graphs and nodes are steps, checkpoint ids are reads, and tools may stream."""
 
 import contextlib
 import functools
@@ -67,7 +67,7 @@ def _commit_in_body(cls: Any, patch: Patch) -> None:
 
 
 def adapt_graphs(module: Any, patch: Patch) -> None:
-    """`invoke` and the other ways to run a graph all come through these two."""
+    """Makes steps of `stream` and `astream`, through which every way to run a graph comes."""
     cls = patch.get(module, "Pregel")
     patch.need(cls, "get_name")
     original, aoriginal = patch.get(cls, "stream"), patch.get(cls, "astream")
@@ -97,7 +97,7 @@ def adapt_graphs(module: Any, patch: Patch) -> None:
 
 @contextlib.contextmanager
 def _back_in(step: Any) -> Iterator[None]:
-    """What the consumer does with an item is no part of the graph."""
+    """Returns to the outer `step`, since what the consumer does with an item is no part of the graph."""
     if (task := here.task) is None:
         yield
         return
@@ -155,7 +155,7 @@ def adapt_scratchpads(module: Any, patch: Patch) -> None:
 
 
 def adapt_uuid6(module: Any, patch: Patch) -> None:
-    """One read, since it keeps its last timestamp for the whole process."""
+    """Logs each id as one read, since `uuid6` keeps its last timestamp for the whole process."""
     original = patch.get(module, "uuid6")
     cls = patch.get(patch.module(original.__module__), "UUID")
 
@@ -171,7 +171,7 @@ def adapt_types(module: Any, patch: Patch) -> None:
 
 
 def adapt_tool_runtime(module: Any, patch: Patch) -> None:
-    """It is an argument of tools that the user has decorated, and holds the whole graph."""
+    """Logs a `ToolRuntime` by its id. Decorated tools get it as an argument, and it holds the whole graph."""
     cls = patch.get(module, "ToolRuntime")
     patch.need(cls, "tool_call_id", "state")
     parameters = inspect.signature(cls).parameters.values()

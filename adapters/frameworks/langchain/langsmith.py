@@ -1,4 +1,4 @@
-"""LangSmith's tracing is ambient: it is not logged, and a replay exports nothing."""
+"""The adapter for LangSmith: its tracing is not logged, and a replay exports nothing."""
 
 import functools
 from typing import Any
@@ -39,7 +39,7 @@ def adapt_settings(module: Any, patch: Patch) -> None:
 
 
 def _past_cache(cached: Any) -> Any:
-    """So that whether tracing is on is in the log of a warm process too."""
+    """Bypasses the cache for the agent, so that a warm process also logs whether tracing is on."""
     return lambda *args, **kwargs: (cached.__wrapped__ if here.task else cached)(*args, **kwargs)
 
 
@@ -83,7 +83,7 @@ def adapt_shared_client(module: Any, patch: Patch) -> None:
 
 
 def adapt_uuid7(module: Any, patch: Patch) -> None:
-    """It is written in Rust, so no hook sees its clock or its entropy."""
+    """Logs each id as a read. `uuid7` is written in Rust, so no hook sees its clock or its entropy."""
     original = patch.get(patch.module("uuid_utils.compat"), "uuid7")
 
     @functools.wraps(original)

@@ -1,4 +1,4 @@
-"""The methods of checkpointers and stores are calls: what they hold outlives a run, even in memory."""
+"""Makes calls of the methods of LangGraph's checkpointers and stores, whose contents outlive a run."""
 
 import contextlib
 import functools
@@ -53,7 +53,7 @@ def adapt_batching(module: Any, patch: Patch) -> None:
 
 
 def log_by_fields(patch: Patch, cls: Any) -> None:
-    """For a class that keeps each of its arguments under that argument's name."""
+    """Registers with the codec a class that keeps each of its arguments under that argument's name."""
     names = list(inspect.signature(cls).parameters)
     patch.need(cls, *names)
     patch.then(
@@ -127,7 +127,7 @@ def _as_call(method: Any, name: str, effect: Effect) -> Any:
 
 
 class _Request:
-    """A listing is read whole, since a saver holds its lock until the last row is taken."""
+    """One call of such a method. A listing is read whole, since a saver holds its lock until the last row."""
 
     def __init__(self, call: Call, method: Any, bound: inspect.BoundArguments) -> None:
         self._call, self._config = call, bound.arguments.get("config")

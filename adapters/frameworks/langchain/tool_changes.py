@@ -1,4 +1,4 @@
-"""What a tool's body does to the graph around it: streaming, interrupts, usage, state and context."""
+"""Logs what a tool's body does to the graph around it: streaming, interrupts, usage, state and context."""
 
 import contextlib
 import copy
@@ -9,20 +9,23 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.frameworks.context_changes import ContextChanges, is_users
 from redrive.adapters.frameworks.tool_dispatch import after_init
 from redrive.engine.run.calls import BODY, current_body
+from redrive.engine.tools.mutations import ContextChanges
+from redrive.engine.values.object_state import is_users_class
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import Task, here
 from redrive.store import codec
 
-# MERGED: `interrupt` and sub-graphs keep count in their node's scratchpad, also when a tool's body uses
-# them.
+_CONFIG = "langchain_core.runnables.config"
+_usage_classes: list[type] = []
 
 
 @attrs.frozen
 class _LangGraph:
+    """The names of LangGraph's that this module needs, found when it is imported."""
+
     runtime_key: str
     scratchpad_key: str
     interrupt: Any
@@ -33,8 +36,95 @@ class _LangGraph:
 _langgraph: _LangGraph | None = None
 
 
+class _Outlet:
+    """A way into one of the agent's streams. What a body puts in waits for that body's admission."""
+
+    def __init__(self, task: Task, put: Callable[..., Any]) -> None:
+        self.put, self.key = put, f"{task.path}:{task.ordinal('outlet', '')}"
+        self._known = _outlets.setdefault(task.scheduler, weakref.WeakValueDictionary())
+        self._known[self.key] = self
+
+    def __call__(self, *args: Any) -> Any:
+        changes, call = running(), BODY.get()
+        if changes and call and _outlets.get(call.run.scheduler) is self._known:
+            return changes.streamed.append((self.key, _namespace(), args))
+        return self.put(*args)
+
+
+_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps the `put` of a stream that the agent opens. One that a body opens for itself is left alone."""
+    return _Outlet(here.task, put) if here.task and not isinstance(put, _Outlet) else put
+
+
+def running() -> "ToolChanges | None":
+    """The changes of the tool whose body the caller is part of."""
+    call = current_body()
+    changes = call and call.outermost.changes
+    return changes if isinstance(changes, ToolChanges) and not changes.body_ended else None
+
+
+class ToolChanges:
+    """The `Changes` of one call of a LangChain tool."""
+
+    def __init__(self, tool: str, injected: list[Any]) -> None:
+        self._config = _config().get() or {}
+        settings = self._config.get("configurable", {})
+        self.scratchpad = WatchedScratchpad(settings)
+        self.handlers = list(getattr(self._config.get("callbacks"), "handlers", ()))
+        states = {f"state {n}": getattr(each, "state", each) for n, each in enumerate(injected, 1)}
+        self._fields = ContextChanges(tool, context=_context_in(settings), **states)
+        own = [each for each in self.handlers if is_users_class(type(each))]
+        self._listeners = ContextChanges(tool, **{f"handler {n}": each for n, each in enumerate(own, 1)})
+        # Handlers hear of the rest of the graph meanwhile, which is no change of this tool's.
+        self.was_heard = False
+        self.streamed: list[tuple[str, str | None, tuple[Any, ...]]] = []
+        self.usage: list[tuple[int, Any]] = []
+        self.body_ended = False
+
+    def collect(self) -> Any:
+        self.body_ended = True
+        changes = {
+            "streamed": [_loggable(each) for each in self.streamed],
+            "usage": [_loggable(each) for each in self.usage],
+            "interrupts": self.scratchpad.collect(),
+            "fields": self._fields.collect(),
+            "handlers": self.was_heard and self._listeners.collect(),
+        }
+        return {name: change for name, change in changes.items() if change} or None
+
+    def apply(self, changes: Any) -> None:
+        # A body that ran has made these changes itself, and another may have added to them since.
+        if not self.body_ended:
+            self.scratchpad.apply(changes.get("interrupts", {}))
+            self._fields.apply(changes.get("fields", []))
+            self._listeners.apply(changes.get("handlers", []))
+        for index, response in self.usage or changes.get("usage", ()):
+            if index < len(counters := _usage_counters(self.handlers)):
+                counters[index].on_llm_end(response)
+        known: Any = _outlets.get(here.task.scheduler, {}) if here.task else {}
+        for key, namespace, args in self.streamed or changes.get("streamed", ()):
+            if found := known.get(key):
+                with self._inside(namespace):
+                    found.put(*args)
+
+    @contextlib.contextmanager
+    def _inside(self, namespace: str | None) -> Iterator[None]:
+        """Enters `namespace`, since a stream writer labels each item with the graph that calls it."""
+        settings = {**self._config.get("configurable", {}), "checkpoint_ns": namespace or ""}
+        token = _config().set({**self._config, "configurable": settings})
+        try:
+            yield
+        finally:
+            _config().reset(token)
+
+
 def learn_settings(module: Any, patch: Patch) -> None:
-    """`module` is the one that makes a node's settings, whose keys are private."""
+    """Takes the private keys of a node's settings from `module`, which makes those settings."""
     pad = patch.get(module, "PregelScratchpad")
     patch.need(pad, "get_null_resume", "interrupt_counter", "resume", "subgraph_counter")
     patch.need(patch.get(module, "Runtime"), "context")
@@ -52,11 +142,13 @@ def _learn(found: _LangGraph) -> None:
     _langgraph = found
 
 
-def context_in(settings: Mapping[str, Any]) -> Any:
+def _context_in(settings: Mapping[str, Any]) -> Any:
     return _langgraph and getattr(settings.get(_langgraph.runtime_key), "context", None)
 
 
 class WatchedScratchpad:
+    """What a tool's body does to its node's scratchpad, where `interrupt` and sub-graphs keep count."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
         self._pad: Any = _langgraph and settings.get(_langgraph.scratchpad_key)
@@ -111,97 +203,8 @@ class WatchedScratchpad:
             _langgraph.current_config.reset(token)
 
 
-_CONFIG = "langchain_core.runnables.config"
-_usage_classes: list[type] = []
-
-
-class _Outlet:
-    """A way into one of the agent's streams. What a body puts in waits for that body's admission."""
-
-    def __init__(self, task: Task, put: Callable[..., Any]) -> None:
-        self.put, self.key = put, f"{task.path}:{task.ordinal('outlet', '')}"
-        self._known = _outlets.setdefault(task.scheduler, weakref.WeakValueDictionary())
-        self._known[self.key] = self
-
-    def __call__(self, *args: Any) -> Any:
-        changes, call = running(), BODY.get()
-        if changes and call and _outlets.get(call.run.scheduler) is self._known:
-            return changes.streamed.append((self.key, _namespace(), args))
-        return self.put(*args)
-
-
-_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
-    weakref.WeakKeyDictionary()
-)
-
-
-def outlet(put: Callable[..., Any]) -> Callable[..., Any]:
-    """A stream that a body opens for itself is none of the agent's."""
-    return _Outlet(here.task, put) if here.task and not isinstance(put, _Outlet) else put
-
-
-def running() -> "ToolChanges | None":
-    """The changes of the tool whose body the caller is part of."""
-    call = current_body()
-    changes = call and call.outermost.changes
-    return changes if isinstance(changes, ToolChanges) and not changes.body_ended else None
-
-
-class ToolChanges:
-    def __init__(self, tool: str, injected: list[Any]) -> None:
-        self._config = _config().get() or {}
-        settings = self._config.get("configurable", {})
-        self.scratchpad = WatchedScratchpad(settings)
-        self.handlers = list(getattr(self._config.get("callbacks"), "handlers", ()))
-        states = {f"state {n}": getattr(each, "state", each) for n, each in enumerate(injected, 1)}
-        self._fields = ContextChanges(tool, context=context_in(settings), **states)
-        own = [each for each in self.handlers if is_users(type(each))]
-        self._listeners = ContextChanges(tool, **{f"handler {n}": each for n, each in enumerate(own, 1)})
-        # Handlers hear of the rest of the graph meanwhile, which is no change of this tool's.
-        self.was_heard = False
-        self.streamed: list[tuple[str, str | None, tuple[Any, ...]]] = []
-        self.usage: list[tuple[int, Any]] = []
-        self.body_ended = False
-
-    def collect(self) -> Any:
-        self.body_ended = True
-        changes = {
-            "streamed": [_loggable(each) for each in self.streamed],
-            "usage": [_loggable(each) for each in self.usage],
-            "interrupts": self.scratchpad.collect(),
-            "fields": self._fields.collect(),
-            "handlers": self.was_heard and self._listeners.collect(),
-        }
-        return {name: change for name, change in changes.items() if change} or None
-
-    def apply(self, changes: Any) -> None:
-        # A body that ran has made these changes itself, and another may have added to them since.
-        if not self.body_ended:
-            self.scratchpad.apply(changes.get("interrupts", {}))
-            self._fields.apply(changes.get("fields", []))
-            self._listeners.apply(changes.get("handlers", []))
-        for index, response in self.usage or changes.get("usage", ()):
-            if index < len(counters := _usage_counters(self.handlers)):
-                counters[index].on_llm_end(response)
-        known: Any = _outlets.get(here.task.scheduler, {}) if here.task else {}
-        for key, namespace, args in self.streamed or changes.get("streamed", ()):
-            if found := known.get(key):
-                with self._inside(namespace):
-                    found.put(*args)
-
-    @contextlib.contextmanager
-    def _inside(self, namespace: str | None) -> Iterator[None]:
-        """A stream writer labels each item with the graph that it is called from."""
-        settings = {**self._config.get("configurable", {}), "checkpoint_ns": namespace or ""}
-        token = _config().set({**self._config, "configurable": settings})
-        try:
-            yield
-        finally:
-            _config().reset(token)
-
-
 def need_config(patch: Patch) -> None:
-    """What `ToolChanges` relies on."""
+    """Checks the names that `ToolChanges` relies on."""
     patch.need(patch.module(_CONFIG), "var_child_runnable_config")
     patch.need(patch.get(patch.module("langchain_core.callbacks.base"), "BaseCallbackManager"), "handlers")
 

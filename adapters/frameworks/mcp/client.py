@@ -1,4 +1,4 @@
-"""The MCP client. A session is agent code, the connection is the world's, and each request is a call."""
+"""Adapts the MCP client: a session is agent code, its connection is the world's, and a request is a call."""
 
 import functools
 from typing import Any

@@ -1,4 +1,8 @@
-"""A connection to an MCP server. It lives in the body of one long call, so a replay never makes it."""
+"""What the adapters for mcp 1 and 2 share: the connection to a server, and the messages in each direction.
+
+The connection lives in the body of one long call, so a replay never makes it. A `Route` turns the agent's
+requests into calls, and an `Inbox` and a `Listener` bring it what the server says unasked.
+"""
 
 import collections
 import contextlib
@@ -19,6 +23,8 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.task import acting_as, here
 
 Job = Callable[[], Coroutine[Any, Any, None]]
+# The last parts of the names of the methods that change nothing on the server.
+_READS = ("initialize", "ping", "discover", "list", "read", "get", "complete", "listen")
 
 
 async def ask(
@@ -28,7 +34,7 @@ async def ask(
     details: Any = None,
     may_end: Callable[[], bool] | None = None,
 ) -> Any:
-    """A call that is about the connection, and changes nothing on the server."""
+    """Makes a call that is about the connection, and changes nothing on the server."""
     call = begin("mcp", f"mcp {name}", "read", lambda: args or {}, details)
     if call is None:
         return await body()
@@ -37,7 +43,7 @@ async def ask(
 
 
 class Connection:
-    """The world's side: the real transport, and the jobs that use it."""
+    """The world's side of a connection: the real transport, and the jobs that use it."""
 
     def __init__(self, transport: Callable[[], Any]) -> None:
         self._transport = transport
@@ -119,7 +125,7 @@ def in_world(client: Any, *, gives_session_id: bool = False) -> Any:
 
 
 def _described(secrets: Secrets, server: Any) -> dict[str, Any]:
-    """Is shown but not compared, since paths and ports differ between machines."""
+    """The server, to be shown but not compared, since paths and ports differ between machines."""
     if not hasattr(server, "command"):
         return {"url": str(server)}
     command = [server.command, *server.args]
@@ -167,14 +173,8 @@ async def _connected(
         raise failures[0]
 
 
-# MERGED: What an MCP server says unasked: notifications, progress and its own requests.
-# MERGED:
-# MERGED: The world queues these, and the agent takes them as the chunks of one call, so that its callbacks
-# replay.
-
-
 class Inbox:
-    """The world's side. It runs the loop that reads the real transport."""
+    """The world's queue of what a server says unasked: notifications, progress and its own requests."""
 
     def __init__(self) -> None:
         self._messages: collections.deque[list[Any]] = collections.deque()
@@ -185,7 +185,7 @@ class Inbox:
         self._is_awaited = self._is_over = False
 
     async def start(self, connection: Connection, receive: Job) -> Chunk:
-        """`receive` calls `wake` once requests can be sent."""
+        """Runs `receive`, the loop that reads the transport. That calls `wake` once requests can be sent."""
 
         async def dispatch() -> None:
             try:
@@ -220,7 +220,7 @@ class Inbox:
         return Chunk(self._messages.popleft()) if self._messages else None
 
     async def drained(self) -> None:
-        """An answer must not overtake what the server said before it."""
+        """Waits until the agent has taken every message, so that an answer does not overtake them."""
         while not self._is_over and (self._messages or not self._is_awaited):
             await self._change()
 
@@ -249,7 +249,10 @@ class Inbox:
 
 
 class Listener:
-    """The agent's side. Each line of the SDK has a subclass, which hands the messages to a session."""
+    """Takes an inbox's messages for the agent, as the chunks of one call, so that its callbacks replay.
+
+    Each major version of the SDK has a subclass, which hands the messages to a session.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.inbox, self.connection = Inbox(), connection
@@ -274,11 +277,6 @@ class Listener:
         assert call
         await call.aask(lambda: self.inbox.start(self.connection, receive))
         return lambda: call.aask(self.inbox.take)
-
-
-# MERGED: Which of an MCP session's requests are calls, and under what names.
-
-_READS = ("initialize", "ping", "discover", "list", "read", "get", "complete", "listen")
 
 
 @attrs.frozen
@@ -327,7 +325,7 @@ def _begin(method: str, params: Any) -> Call | None:
 
 
 def _report_left_open(call: Call) -> None:
-    """A replay finds no such session, and so would connect where the recording did not."""
+    """Warns of a session that a tool opened. A replay has none, and would have to connect."""
     text = f"the agent used an MCP session that the tool {call.name} left open"
     with acting_as(None):
         call.run.warn_of(call.task, "memory", f"{text}; connect before that tool, or use --open {call.name}")

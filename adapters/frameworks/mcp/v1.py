@@ -1,6 +1,7 @@
-"""mcp 1: a session reads the transport and runs the callbacks in one loop, so there are two sessions.
+"""The adapter for mcp 1, whose session reads the transport and runs the callbacks in one loop.
 
-The agent's reads its messages from the inbox. The world's has the real streams, and sends the requests.
+So there are two sessions. The agent's reads its messages from the inbox. The world's has the real streams,
+and sends the requests.
 """
 
 import functools
@@ -29,6 +30,8 @@ _logger = logging.getLogger("mcp.client")
 
 @attrs.frozen
 class _Classes:
+    """The SDK's classes that the relay needs."""
+
     session: Any
     envelope: Any
     message: Any
@@ -159,7 +162,7 @@ class _Relay(Listener):
             await self._answers.closed.wait()
 
     async def next_message(self) -> Any:
-        """As the session takes one only when it is done with the last, its callbacks keep their order."""
+        """The next message for the agent's session. It takes one at a time, so callbacks keep their order."""
         self._take = self._take or await self.start(self._receive)
         while chunk := await self._take():
             kind, *message = chunk.value

@@ -1,4 +1,4 @@
-"""mcp 2: a session's dispatcher runs in the world, and a listener takes the place of its loop."""
+"""The adapter for mcp 2: a session's dispatcher runs in the world, and a listener replaces its loop."""
 
 import functools
 import logging
@@ -91,7 +91,7 @@ def _as_call(send: Any) -> Any:
 
 
 class _Loop(Listener):
-    """Like the dispatcher's own, it starts a task for each callback."""
+    """The agent's message loop. Like the dispatcher's own, it starts a task for each callback."""
 
     def __init__(
         self, connection: Connection, dispatcher: Any, on_request: Any, on_notify: Any, intercept: Any

@@ -1,1 +1,1 @@
-"""TODO."""
+"""The adapter for the OpenAI Agents SDK. It starts at `agents.adapt`."""

@@ -1,4 +1,7 @@
-"""The function tools of openai-agents: each is a call, unless it stands for an agent or an MCP server."""
+"""Makes calls of openai-agents' local tools: functions, shells, patch editors, custom tools and computers.
+
+A tool that stands for an agent is a step, and one that stands for an MCP server is left to the MCP adapter.
+"""
 
 import copy
 import functools
@@ -16,7 +19,10 @@ from redrive.engine.tools.dispatch import in_step
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
 
 # Takes a tool, what invokes it, and the user's function. Gives what is to invoke it in a run.
-Door = Callable[[Any, Any, object], Any]
+WrapInvoker = Callable[[Any, Any, object], Any]
+# Takes a tool's name, what executes it, and the run's context. Gives what is to execute it in a run.
+WrapExecutor = Callable[[str, Any, Any], Any]
+_EDITS = ("create_file", "update_file", "delete_file")
 # Before 0.15 a tool has no origin, and the module that made its function tells.
 _MAKERS = {"agents.agent": "AGENT_AS_TOOL", "agents.mcp.util": "MCP"}
 # Before 0.10.4 the handler of errors is a closure, which knows by this name what it guards.
@@ -24,23 +30,23 @@ _GUARDED = "_on_invoke_tool_impl"
 
 
 def adapt(module: Any, patch: Patch) -> None:
-    """The door goes inside the handler that turns an error into text, so that the log has the error."""
+    """Adapts function tools, inside the handler that turns an error into text, so the log has the error."""
     patch.need(module.FunctionTool, "name", "on_invoke_tool")
     origin_of = None
     if patch.has(module, "get_function_tool_origin", since="0.15"):
         origin_of = module.get_function_tool_origin
         patch.need(module.ToolOrigin, "type")
         patch.need(module.ToolOriginType, *_MAKERS.values())
-    door = functools.partial(_through_door, origin_of)
+    wrap = functools.partial(_as_call, origin_of)
     handlers: tuple[type, ...] = ()
     if patch.has(module, "_FailureHandlingFunctionToolInvoker", since="0.10.4"):
         handler = module._FailureHandlingFunctionToolInvoker
         patch.need(handler, "_function_tool", "_invoke_tool_impl")
-        patch.wrap(handler, "__call__", functools.partial(_inside_handler, door))
+        patch.wrap(handler, "__call__", functools.partial(_inside_handler, wrap))
         handlers = (handler,)
     if not patch.has(module.FunctionTool, "__wrapped__", since="0.20"):
         _need_closures(module, handlers)
-    patch.add(module.FunctionTool, "__getattribute__", _lending_doors(door, handlers))
+    patch.add(module.FunctionTool, "__getattribute__", _wrapping_on_lookup(wrap, handlers))
 
 
 def _need_closures(module: Any, handlers: tuple[type, ...]) -> None:
@@ -52,22 +58,22 @@ def _need_closures(module: Any, handlers: tuple[type, ...]) -> None:
         raise DoesNotFit("a function tool does not hold its function")
 
 
-def _inside_handler(door: Door, call: Any) -> Any:
+def _inside_handler(wrap: WrapInvoker, call: Any) -> Any:
     async def dispatching(handler: Any, ctx: Any, input: str) -> Any:
         tool, invoke = handler._function_tool, handler._invoke_tool_impl
         if tool and current_run():
             function = getattr(tool, "__wrapped__", None) or _captured(invoke, "the_func")
             handler = copy.copy(handler)
-            handler._invoke_tool_impl = door(tool, invoke, function)
+            handler._invoke_tool_impl = wrap(tool, invoke, function)
         return await call(handler, ctx, input)
 
     return dispatching
 
 
-def _lending_doors(door: Door, handlers: tuple[type, ...]) -> Any:
-    """For tools with no such handler. However the framework dispatches one, it asks for `on_invoke_tool`.
+def _wrapping_on_lookup(wrap: WrapInvoker, handlers: tuple[type, ...]) -> Any:
+    """Wraps `on_invoke_tool` as the framework looks it up, for tools with no such handler.
 
-    The user's code sees the tool as it made it.
+    Every way to dispatch a tool looks it up. The user's code sees the tool as it made it.
     """
     # The framework checks that it invokes the very object that was approved.
     lent: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
@@ -79,14 +85,14 @@ def _lending_doors(door: Door, handlers: tuple[type, ...]) -> Any:
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("agents."):
             return value
         if invoke := _captured(value, _GUARDED):
-            return _recaptured(value, _GUARDED, door(tool, invoke, _captured(invoke, "the_func")))
-        doored = door(tool, value, value)
-        return value if doored is value else lent.setdefault((id(tool), id(value)), doored)
+            return _recaptured(value, _GUARDED, wrap(tool, invoke, _captured(invoke, "the_func")))
+        wrapped = wrap(tool, value, value)
+        return value if wrapped is value else lent.setdefault((id(tool), id(value)), wrapped)
 
     return __getattribute__
 
 
-def _through_door(origin_of: Any, tool: Any, invoke: Any, function: object) -> Any:
+def _as_call(origin_of: Any, tool: Any, invoke: Any, function: object) -> Any:
     if origin_of:
         origin = getattr(origin_of(tool), "type", None)
         kind = origin and origin.name
@@ -94,11 +100,11 @@ def _through_door(origin_of: Any, tool: Any, invoke: Any, function: object) -> A
         made = function or invoke
         kind = _MAKERS.get(getattr(getattr(made, "func", made), "__module__", ""))
     if kind == "MCP":
-        # The session's `call_tool` is its door.
+        # The MCP adapter logs the session's `call_tool`.
         return invoke
 
     @functools.wraps(invoke)
-    async def through_door(ctx: Any, text: str) -> Any:
+    async def invoking(ctx: Any, text: str) -> Any:
         if kind == "AGENT_AS_TOOL":
             with in_step(tool.name):
                 return await invoke(ctx, text)
@@ -107,7 +113,7 @@ def _through_door(origin_of: Any, tool: Any, invoke: Any, function: object) -> A
         context = {"context": ctx.context, "usage": ctx.usage} if ctx else {}
         return await call_tool(tool.name, function, _arguments(text), body, **context)
 
-    return through_door
+    return invoking
 
 
 def _arguments(text: str) -> Any:
@@ -136,32 +142,24 @@ def _recaptured(fn: Any, name: str, value: object) -> Any:
     return functools.wraps(fn)(types.FunctionType(fn.__code__, fn.__globals__, closure=(*cells.values(),)))
 
 
-# MERGED: openai-agents' other tools that run in this process: shells, patch editors, custom tools,
-# computers.
-
-# Takes a tool's name, what executes it, and the run's context. Gives what is to execute it in a run.
-ExecutorDoor = Callable[[str, Any, Any], Any]
-_EDITS = ("create_file", "update_file", "delete_file")
-
-
 def adapt_executors(actions: Any, steps: Any, patch: Patch) -> None:
-    """One module has what executes each kind of tool, and the other what it is asked with."""
+    """Adapts the other local tools. `actions` has what executes each kind, and `steps` its request."""
     tools = patch.module("agents.tool")
 
-    def give_door(action: Any, call: Any, field: str, tool: Any, attribute: str, door: ExecutorDoor) -> None:
+    def adapt_kind(action: Any, call: Any, field: str, tool: Any, attribute: str, wrap: WrapExecutor) -> None:
         patch.need(call, field)
         patch.need(tool, "name", attribute)
         patch.need_parameters(action.execute, "call", "context_wrapper")
-        patch.wrap(action, "execute", functools.partial(_with_door, field, attribute, door))
+        patch.wrap(action, "execute", functools.partial(_with_executor, field, attribute, wrap))
 
-    give_door(actions.ShellAction, steps.ToolRunShellCall, "shell_tool", tools.ShellTool, "executor", _shell)
+    adapt_kind(actions.ShellAction, steps.ToolRunShellCall, "shell_tool", tools.ShellTool, "executor", _shell)
     local = actions.LocalShellAction, steps.ToolRunLocalShellCall
-    give_door(*local, "local_shell_tool", tools.LocalShellTool, "executor", _shell)
+    adapt_kind(*local, "local_shell_tool", tools.LocalShellTool, "executor", _shell)
     patches = actions.ApplyPatchAction, steps.ToolRunApplyPatchCall
-    give_door(*patches, "apply_patch_tool", tools.ApplyPatchTool, "editor", _editor)
+    adapt_kind(*patches, "apply_patch_tool", tools.ApplyPatchTool, "editor", _editor)
     if patch.has(tools, "CustomTool", since="0.14"):
         custom = actions.CustomToolAction, steps.ToolRunCustom
-        give_door(*custom, "custom_tool", tools.CustomTool, "on_invoke_tool", _custom)
+        adapt_kind(*custom, "custom_tool", tools.CustomTool, "on_invoke_tool", _custom)
     patch.need(tools.ShellCommandRequest, "data")
     patch.need(tools.LocalShellCommandRequest, "data")
     patch.need(tools.ShellCallData, "action")
@@ -176,13 +174,13 @@ def adapt_executors(actions: Any, steps: Any, patch: Patch) -> None:
         patch.wrap(actions.ComputerAction, name, _computer)
 
 
-def _with_door(field: str, attribute: str, door: ExecutorDoor, execute: Any) -> Any:
-    """Approvals, hooks and tracing stay agent code."""
+def _with_executor(field: str, attribute: str, wrap: WrapExecutor, execute: Any) -> Any:
+    """Wraps only the executor, so that approvals, hooks and tracing stay agent code."""
 
     async def executing(*, call: Any, context_wrapper: Any, **options: Any) -> Any:
         if current_run() and (own := getattr(getattr(call, field), attribute)) is not None:
             call, tool = copy.copy(call), copy.copy(getattr(call, field))
-            setattr(tool, attribute, door(tool.name, own, context_wrapper))
+            setattr(tool, attribute, wrap(tool.name, own, context_wrapper))
             setattr(call, field, tool)
         return await execute(call=call, context_wrapper=context_wrapper, **options)
 

@@ -1,4 +1,4 @@
-"""What crewai does beside running agents: its event bus's thread, its login and its filters on output."""
+"""The adapter for what crewai does beside running agents: its event bus, its login and its output filters."""
 
 import sys
 from typing import Any

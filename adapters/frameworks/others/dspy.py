@@ -1,4 +1,4 @@
-"""dspy reaches models through an HTTP client of its own, behind a cache on disk."""
+"""The adapter for dspy, which reaches models through an HTTP client of its own, behind a cache on disk."""
 
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -69,6 +69,8 @@ def _head(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Exchange:
+    """One request through dspy's transport, whose response is read as the chunks of a call."""
+
     def __init__(self, call: Call) -> None:
         self.call, self._body = call, Body(call)
         self._real: Any = None
@@ -112,7 +114,7 @@ class _Exchange:
 
 
 def _adapt_cache(module: Any, patch: Patch) -> None:
-    """A recording fills the cache, so its replay must not look there."""
+    """Makes the cache's methods calls: a recording fills it, so its replay must not look there."""
     cls = patch.get(module, "Cache")
     patch.wrap(cls, "get", functools.partial(_cache_call, "read"))
     patch.wrap(cls, "put", functools.partial(_cache_call, "write"))
@@ -136,7 +138,7 @@ def _opening_late(holder: Any, init: Any) -> Any:
 
 
 class _Unopened:
-    """Opening takes thousands of queries, which are then left to the first body that needs it."""
+    """A cache on disk that the first body to need it opens, since opening takes thousands of queries."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._opened = functools.cache(make)

@@ -1,4 +1,4 @@
-"""litellm makes its ids with fastuuid, which is written in Rust, so no hook sees its entropy."""
+"""Logs litellm's ids as reads. It makes them with fastuuid, which is Rust, so no hook sees its entropy."""
 
 from typing import Any
 

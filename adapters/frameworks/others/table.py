@@ -1,4 +1,7 @@
-"""Frameworks that have no adapter of their own: where each dispatches a tool, one row a place."""
+"""One adapter for many frameworks, driven by a table with a row for each place that dispatches a tool.
+
+A row may also describe the context that the tool is handed, so that changes to it are logged or reported.
+"""
 
 import functools
 import inspect
@@ -9,22 +12,19 @@ from typing import Any
 import attrs
 
 from redrive.adapters.frameworks import conversations
-from redrive.adapters.frameworks.context_changes import ContextChanges
-from redrive.adapters.frameworks.mutation_warnings import report_use, watch
 from redrive.adapters.frameworks.others import crewai, dspy
+from redrive.adapters.frameworks.tool_dispatch import report_use
 from redrive.engine.run.calls import current_body, current_run
-from redrive.engine.tools.decorators import with_door
-from redrive.engine.tools.dispatch import marked_as, tool_call
+from redrive.engine.tools.dispatch import marked_as, tool_call, wrap
+from redrive.engine.tools.mutations import ContextChanges, watch_callable
 from redrive.scheduler.patching.patch import Adapter, Patch
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
-# MERGED: What a tool does to the context that one of the table's frameworks lends it.
-
 
 @attrs.define(eq=False, kw_only=True)
 class Context:
-    """Describes one framework's context, by dotted paths of attributes that begin at it."""
+    """Describes the context object that a framework hands its tools, by dotted paths that begin at it."""
 
     # As `module:Class`: that of the context, under "", and of each object that the paths lead through.
     classes: dict[str, str]
@@ -42,7 +42,7 @@ class Context:
         return not self._loaded.isdisjoint(type(value).__mro__)
 
     def plan(self, patch: Patch) -> None:
-        """Each class is looked at as its module is loaded, and so before there is an instance of it."""
+        """Adapts each class as its module is loaded, and so before there is an instance of it."""
         for module in dict.fromkeys(each.partition(":")[0] for each in self.classes.values()):
             patch.when_imported(module, self._adapt_classes, since=self.since)
 
@@ -63,42 +63,10 @@ class Context:
                 patch.wrap(owner, name, functools.partial(_reporting_use, name))
 
 
-class FrameworkContextChanges(ContextChanges):
-    """The changes that one call of `tool` makes to `context`, which is of this `kind`."""
-
-    def __init__(self, tool: str, context: object, kind: Context) -> None:
-        super().__init__(tool, **{path: _follow(context, path.split(".")) for path in kind.state})
-        self._settle = _follow(context, kind.settle.split(".")) if kind.settle else None
-        self.steered: dict[tuple[int, str], str] = {}
-        for path in kind.steering:
-            *way, method = path.split(".")
-            self.steered[id(_follow(context, way)), method] = way[0] if way else method
-
-    def collect(self) -> Any:
-        if self._settle:
-            self._settle()
-        return super().collect()
-
-
-def _follow(value: object, names: Sequence[str]) -> Any:
-    """The names were checked as their classes were loaded, but a context need not have a session."""
-    return functools.reduce(lambda holder, name: getattr(holder, name, None), names, value)
-
-
-def _reporting_use(name: str, method: Any) -> Any:
-    def steering(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        body = current_body()
-        lent = body and body.outermost.changes
-        # An agent that the tool has started has a context of its own.
-        if isinstance(lent, FrameworkContextChanges) and (what := lent.steered.get((id(owner), name))):
-            report_use(f"its context's {what}")
-        return method(owner, *args, **kwargs)
-
-    return steering
-
-
 @attrs.frozen
 class Row:
+    """One place where a framework dispatches a tool."""
+
     # The method that dispatches. It stays agent code, and with it validation, limits and tracing.
     method: str
     # The tool's attribute that the method calls: the user's function, which becomes the call.
@@ -208,7 +176,7 @@ TABLE = {
 
 
 def adapt(package: Any, patch: Patch) -> None:
-    """For any of the table's frameworks."""
+    """Adapts whichever of the table's frameworks `package` is."""
     prefix = f"{package.__name__}."
     modules = [name for name in TABLE if name.startswith(prefix)]
     for name in modules:
@@ -232,14 +200,14 @@ def _adapt_rows(module: Any, patch: Patch) -> None:
         # smolagents only declares the name, which each tool's class then gives.
         if row.name not in inspect.get_annotations(cls):
             patch.need(cls, row.name.partition(".")[0])
-        patch.wrap(cls, method, functools.partial(_giving_doors, row))
+        patch.wrap(cls, method, functools.partial(_wrapping_tools, row))
 
 
-def _giving_doors(row: Row, method: Any) -> Any:
+def _wrapping_tools(row: Row, method: Any) -> Any:
     def prepared(tool: Any) -> Any:
         if current_run():
             with acting_as(None):
-                _give_door(row, tool)
+                _wrap_tool(row, tool)
         # Bound, since llama-index's tracing wrapper may not take the tool as a first argument.
         return method.__get__(tool, type(tool))
 
@@ -252,8 +220,8 @@ def _giving_doors(row: Row, method: Any) -> Any:
     return coroutine if inspect.iscoroutinefunction(method) else plain
 
 
-def _give_door(row: Row, tool: Any) -> None:
-    """For good, since outside a run the door does nothing."""
+def _wrap_tool(row: Row, tool: Any) -> None:
+    """Wraps the tool's function for good, since outside a run the wrapper does nothing."""
     fn = getattr(tool, row.function)
     real = getattr(tool, row.unwrapped) if row.unwrapped else fn
     origin = f"{getattr(real, '__module__', '')}.{getattr(real, '__qualname__', '')}"
@@ -286,10 +254,44 @@ def _as_tool(row: Row, fn: Any, real: Any, name: Callable[[tuple[Any, ...]], str
             given |= {key: codec.by_type(value) for key, value in contexts.items()}
         if here.task and row.context and contexts:
             changes = FrameworkContextChanges(label, next(iter(contexts.values())), row.context)
-        watched = watch(label, fn, given, args[0]) if skip else watch(label, real, given)
+        watched = watch_callable(label, fn, given, args[0]) if skip else watch_callable(label, real, given)
         return tool_call(label, "write", lambda: given, changes, watched)
 
-    return with_door(fn, around)
+    return wrap(fn, "write", lambda inner: around)
+
+
+class FrameworkContextChanges(ContextChanges):
+    """The changes that one call of `tool` makes to `context`, which is of this `kind`."""
+
+    def __init__(self, tool: str, context: object, kind: Context) -> None:
+        super().__init__(tool, **{path: _follow(context, path.split(".")) for path in kind.state})
+        self._settle = _follow(context, kind.settle.split(".")) if kind.settle else None
+        self.steered: dict[tuple[int, str], str] = {}
+        for path in kind.steering:
+            *way, method = path.split(".")
+            self.steered[id(_follow(context, way)), method] = way[0] if way else method
+
+    def collect(self) -> Any:
+        if self._settle:
+            self._settle()
+        return super().collect()
+
+
+def _follow(value: object, names: Sequence[str]) -> Any:
+    """Follows attributes. The names were checked at import, but a context need not have a session."""
+    return functools.reduce(lambda holder, name: getattr(holder, name, None), names, value)
+
+
+def _reporting_use(name: str, method: Any) -> Any:
+    def steering(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        body = current_body()
+        lent = body and body.outermost.changes
+        # An agent that the tool has started has a context of its own.
+        if isinstance(lent, FrameworkContextChanges) and (what := lent.steered.get((id(owner), name))):
+            report_use(f"its context's {what}")
+        return method(owner, *args, **kwargs)
+
+    return steering
 
 
 def _adapt_agent_framework_agents(module: Any, patch: Patch) -> None:

@@ -6,8 +6,8 @@ import types
 import kit
 
 import redrive
-from redrive.adapters.frameworks.context_changes import ContextChanges
 from redrive.engine.tools.dispatch import offering
+from redrive.engine.tools.mutations import ContextChanges
 
 state = types.SimpleNamespace(log=[], table={"gone": 0})
 

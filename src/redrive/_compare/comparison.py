@@ -18,7 +18,11 @@ from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
 Level = Literal["exact", "decision", "outcome"]
-_LEVELS = {"exact": exact, "decision": levels, "outcome": levels}
+_LEVELS = {
+    "exact": exact.first_difference,
+    "decision": levels.first_other_decision,
+    "outcome": levels.first_other_outcome,
+}
 
 
 @attrs.frozen
@@ -114,7 +118,7 @@ def compare_logs(
     # This also refuses a log whose events are malformed.
     lacks = list(dict.fromkeys([*_lacks(a), *_lacks(b)]))
     is_judged = judge is not None and level == "outcome"
-    difference = None if is_judged else _LEVELS[level].first_difference(a, b, ignore)
+    difference = None if is_judged else _LEVELS[level](a, b, ignore)
     if judge and not difference:
         difference = judge()
     prompt = _first_prompt(a, b) if difference and level != "exact" else []

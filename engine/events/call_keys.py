@@ -1,4 +1,4 @@
-"""When two calls ask the same thing."""
+"""Keys by which two calls can be matched loosely: without idempotency keys, or with words in any order."""
 
 import collections
 import contextlib
@@ -29,20 +29,20 @@ def idempotency_key(args: Encoded) -> str | None:
 
 
 def bare_key(args: Encoded) -> str | None:
-    """An argument called just `key`. In first place it would say what is written to."""
+    """The arguments as JSON, if one is called just `key`. In first place it would say what is written to."""
     named = codec.to_json(args)
     is_given = isinstance(named, dict) and named.get("key") and next(iter(named)) != "key"
     return json.dumps(named) if is_given else None
 
 
 def says_no(answer: Event) -> bool:
-    """As a status check does before the write that it asks about."""
+    """Whether an answer is empty or false, as a status check's is before the write that it asks about."""
     value = codec.to_json(answer.data["value"]) if "value" in answer.data else None
     return not value or (isinstance(value, dict) and any(each is False for each in value.values()))
 
 
 def but_for_key(args: Encoded) -> str:
-    """A key is often drawn at random, and adding one is the usual fix."""
+    """The arguments without any idempotency key, which is often random, and adding which is the usual fix."""
     return json.dumps(_without_keys(codec.to_json(args), []), sort_keys=True)
 
 

@@ -1,4 +1,8 @@
-"""When a call that is logged as a read may have changed something all the same."""
+"""Tells when a call that looks like a read may change something, and so must never be sent twice.
+
+The rules for requests to models are here and not with the adapters, since they are also applied to old logs,
+which call every such request a read.
+"""
 
 import contextlib
 import functools
@@ -8,13 +12,24 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
+from redrive.engine.events import rules
 from redrive.store import codec
 
-# MERGED: Which requests to a model do more than ask it, and so must never be sent twice.
-# MERGED:
-# MERGED: This is in the engine, since it is also asked of old logs, which call such a request a read.
-
 Object = dict[str, Any]
+
+EFFECT_RULES = rules.EFFECT_RULES
+# A request by any other method of HTTP is a write.
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+# By a call's type, the names of the reads that only look like reads: a GET may send a message, and a SELECT
+# may call a function that writes. Other reads have the user's word, or a library's.
+_GUESSED = {
+    "http": re.compile(".*", re.DOTALL),
+    "transfer": re.compile("sending .*", re.DOTALL),
+    "query": re.compile(r"\w+ (select|show|values|table|with)|sqlite fetch"),
+    "mcp": re.compile(r"mcp (?!connect|listen).*"),
+    "process": re.compile(r".* communicate"),
+}
 
 # Fields that name something kept by the provider or a gateway, which the request adds to or sets to work.
 _KEPT = re.compile(
@@ -33,9 +48,35 @@ _CONTAINED = re.compile(r"(code_interpreter|code_execution|shell)[_\d]*")
 _REMOTE = ("mcp", "mcp_toolset", "connector")
 
 
+def is_guessed(type: str, name: str) -> bool:
+    """Whether it is only redrive's guess that a call of this type and name is a read."""
+    return type in _GUESSED and bool(_GUESSED[type].fullmatch(name))
+
+
+def effect_of_model(name: str, args: Any) -> str | None:
+    """What a model call over HTTP does besides asking, in words."""
+    match args:
+        case {"url": str(url), "body": bytes(body)} if " /" in name:
+            return effect_at_provider(url, body)
+    return None
+
+
+def may_have_acted(call: Mapping[str, Any]) -> bool:
+    """Whether a logged read, given by its fields, may have changed something."""
+    if call["type"] == "model":
+        with contextlib.suppress(codec.Undecodable, ValueError):
+            return effect_of_model(call["name"], codec.decode(call["args"])) is not None
+    return "safe" not in call and is_guessed(call["type"], call["name"])
+
+
+def starts_process(type: str, name: str) -> bool:
+    """Whether a call starts a process. Those that deal with one later have more words in their names."""
+    return (type == "process" and len(name.split()) <= 2) or (type, name) == ("mcp", "mcp connection")
+
+
 @functools.lru_cache(1)
 def request_in(body: bytes) -> Object:
-    """Empty unless it is a JSON object. A long prompt is asked about thrice in a row, and parsed once."""
+    """The JSON object in a body, or an empty one. Cached, since a long prompt is asked about three times."""
     try:
         return _object(json.loads(body.decode("utf-8-sig", "replace"), strict=False))
     except (ValueError, RecursionError):
@@ -125,45 +166,3 @@ def _object(value: Any) -> Object:
 
 def _objects(value: Any) -> list[Object]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
-
-
-# A run's `effects`. Under 0 a guessed read was sent before it was on disk, and an SQLite database in memory
-# reached files unseen and read the clock anew within a statement.
-EFFECT_RULES = 1
-# A request by any other method of HTTP is a write.
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-
-# By a call's type, the names of the reads that only look like reads: a GET may send a message, and a SELECT
-# may call a function that writes. Other reads have the user's word, or a library's.
-_GUESSED = {
-    "http": re.compile(".*", re.DOTALL),
-    "transfer": re.compile("sending .*", re.DOTALL),
-    "query": re.compile(r"\w+ (select|show|values|table|with)|sqlite fetch"),
-    "mcp": re.compile(r"mcp (?!connect|listen).*"),
-    "process": re.compile(r".* communicate"),
-}
-
-
-def is_guessed(type: str, name: str) -> bool:
-    return type in _GUESSED and bool(_GUESSED[type].fullmatch(name))
-
-
-def effect_of_model(name: str, args: Any) -> str | None:
-    """What a model call over HTTP does besides asking, in words."""
-    match args:
-        case {"url": str(url), "body": bytes(body)} if " /" in name:
-            return effect_at_provider(url, body)
-    return None
-
-
-def may_have_acted(call: Mapping[str, Any]) -> bool:
-    """For the fields of a logged read."""
-    if call["type"] == "model":
-        with contextlib.suppress(codec.Undecodable, ValueError):
-            return effect_of_model(call["name"], codec.decode(call["args"])) is not None
-    return "safe" not in call and is_guessed(call["type"], call["name"])
-
-
-def starts_process(type: str, name: str) -> bool:
-    """The calls that deal with a process later have more words in their names."""
-    return (type == "process" and len(name.split()) <= 2) or (type, name) == ("mcp", "mcp connection")

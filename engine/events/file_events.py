@@ -1,4 +1,4 @@
-"""What a log's calls and reads say of the agent's files."""
+"""Works out from a log's calls and reads which files the agent changed, and which bytes it read."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import Encoded, Event, ReadEvent
 
 READ = re.compile(
     r"(open|file|rest of file|whole of file|secrets in|position in|seek \S+ from \d in) (.+)", re.DOTALL
@@ -39,7 +39,7 @@ def changed_by(call: Event) -> Iterator[str]:
 
 @attrs.define
 class Stretch:
-    """Bytes that the agent read in a row."""
+    """Consecutive bytes that the agent read from one file."""
 
     file: str
     offset: int
@@ -50,12 +50,14 @@ class Stretch:
 
 
 def stretches(events: Iterable[Event]) -> Iterator[Stretch]:
+    """The runs of consecutive bytes that these events read, from any file."""
     latest: dict[str, Stretch] = {}
     for event in events:
-        found = READ.fullmatch(event.data["source"]) if event.kind == "read" else None
-        if not found or "value" not in event.data or found[1] == "position in":
+        if not isinstance(event, ReadEvent) or event.value is None:
             continue
-        (what, file), value = found.groups(), codec.decode(event.data["value"])
+        if not (found := READ.fullmatch(event.source)) or found[1] == "position in":
+            continue
+        (what, file), value = found.groups(), codec.decode(event.value)
         last = latest.get(file)
         if what == "whole of file" and type(value) is bytes:
             if last:

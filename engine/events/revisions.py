@@ -1,4 +1,4 @@
-"""A `revision` mark gives a later version of an event, whose value could not all be logged at the time."""
+"""Applies `revision` marks, which give a later version of an event that could not be logged whole."""
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from redrive.store.events import Event
+from redrive.store.events import Event, RevisionMark
 
 _E = TypeVar("_E", bound=Event)
 PAYLOADS = ("value", "args")
@@ -15,11 +15,12 @@ _NOTES = ("cuts", "split", "emptied", "slices")
 
 
 def is_revision(event: Event) -> bool:
-    data = event.data
-    return event.kind == "mark" and data["type"] == "revision" and ("value" in data or "args" in data)
+    """False too for a revision that has lost its payload, as in a redacted log."""
+    return type(event) is RevisionMark and (event.value is not None or event.args is not None)
 
 
 def revised(event: _E, revision: Mapping[str, Any]) -> _E:
+    """`event` with the payload in `revision`, which is a revision mark's fields."""
     if not any(name in event.data and name in revision for name in PAYLOADS):
         return event
     kept = {name: each for name, each in event.data.items() if name not in (*_NOTES, "short")}
@@ -29,7 +30,7 @@ def revised(event: _E, revision: Mapping[str, Any]) -> _E:
 
 
 def revise(events: list[_E], mark: Event) -> bool:
-    """Whether the event that `mark` revises is among `events`, which are in order."""
+    """Applies `mark` in place to one of `events`, which are in order. Returns whether its event is there."""
     for index in reversed(range(len(events))):
         if events[index].seq <= mark.data["of"]:
             if is_there := bool(events[index].seq == mark.data["of"]):
@@ -42,12 +43,12 @@ def completed(events: Iterable[Event]) -> Iterator[Event]:
     """The same events in one pass, but each `short` one with the end that its revision brings."""
     waiting: collections.OrderedDict[int, Event] = collections.OrderedDict()
     for event in events:
-        if not (waiting or "short" in event.data):
+        if not (waiting or event.short):
             yield event
             continue
         waiting[event.seq] = event
-        if is_revision(event) and (seq := event.data["of"]) in waiting:
-            waiting[seq] = revised(waiting[seq], event.data)
-            while waiting and "short" not in next(iter(waiting.values())).data:
+        if type(event) is RevisionMark and is_revision(event) and event.of in waiting:
+            waiting[event.of] = revised(waiting[event.of], event.data)
+            while waiting and not next(iter(waiting.values())).short:
                 yield waiting.popitem(last=False)[1]
     yield from waiting.values()

@@ -1,4 +1,4 @@
-"""Turns of phrase that every report shares."""
+"""Phrases that reports and messages share."""
 
 
 def count(number: int, noun: str) -> str:
@@ -6,5 +6,5 @@ def count(number: int, noun: str) -> str:
 
 
 def call_named(name: str) -> str:
-    """A name with a space, as an HTTP request's has, is no function's."""
+    """A call's name as messages show it. One with a space, as an HTTP request's has, is no function's."""
     return name if " " in name else f"{name}(...)"

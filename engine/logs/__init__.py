@@ -1,1 +1,1 @@
-"""TODO."""
+"""Whole logs as their readers want them: `history` for a user, and `recording` for a replay."""

@@ -1,4 +1,4 @@
-"""Looking at a run. Nothing here imports or runs the agent's code."""
+"""`redrive.Run`, the public view of a recorded run. Nothing here imports or runs the agent's code."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,16 @@ from redrive.engine.run import answers
 from redrive.engine.run.answers import Answer
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded
+from redrive.store.events import (
+    Encoded,
+    EndEvent,
+    MarkType,
+    RevisionMark,
+    StartEvent,
+    TagMark,
+    TextMark,
+    YieldMark,
+)
 from redrive.store.events import Event as Stored
 from redrive.store.log import Log
 from redrive.store.runs import Store
@@ -21,7 +30,7 @@ from redrive.store.runs import Store
 
 @attrs.frozen
 class Event:
-    """One entry of the log. The fields of its kind, such as `name` and `args`, are attributes too."""
+    """One entry of the log. The fields of its kind, such as `name` and `args`, are attributes, decoded."""
 
     seq: int
     kind: str
@@ -38,6 +47,8 @@ class Event:
 
 @attrs.frozen
 class LoggedCall:
+    """A call of a recorded run, with its arguments and answers decoded."""
+
     seq: int
     task: str
     type: str
@@ -54,20 +65,21 @@ class LoggedCall:
 
 
 def _logged_call(exchange: Exchange) -> LoggedCall:
-    call, data = exchange.call, exchange.call.data
+    call = exchange.call
     answer = answers.from_log(exchange.result.data if exchange.result else {}, exchange.status, imports=False)
     return LoggedCall(
-        *(call.seq, call.task, data["type"], data["name"], data["effect"], codec.decode(data["args"])),
+        *(call.seq, call.task, call.type, call.name, call.effect, codec.decode(call.args)),
         status=exchange.status,
         result=answer.value if answer.error is None else answer.error,
-        chunks=[codec.decode(chunk.data["value"]) for chunk in exchange.chunks],
-        label=data.get("label", "live"),
+        chunks=[codec.decode(chunk.value) for chunk in exchange.chunks],
+        label=call.label,
     )
 
 
 def outcome_of(log: Log, last: Stored) -> str:
-    if last.kind == "end":
-        return str(last.data["outcome"])
+    """The outcome in the `last` event, or else why the log has no end."""
+    if isinstance(last, EndEvent):
+        return last.outcome
     return "gap" if log.gap is not None else "running" if log.active else "incomplete"
 
 
@@ -96,7 +108,7 @@ class Run:
         ending = self._ending
         if ending is None:
             with self._open() as log:
-                if log.last.kind != "end":
+                if not isinstance(log.last, EndEvent):
                     raise RedriveError(f"Run {self.id} has no result: it is {outcome_of(log, log.last)}.")
                 ending = answers.from_log(log.last.data, "ok", imports=False)
         if ending.error is not None:
@@ -117,20 +129,20 @@ class Run:
     @property
     def yielded(self) -> list[Any]:
         """What its agent streamed, if that was a generator."""
-        marks: list[Stored] = []
+        marks: list[YieldMark] = []
         for event in self._events():
-            if revisions.is_revision(event):
+            if isinstance(event, RevisionMark):
                 revisions.revise(marks, event)
-            elif event.kind == "mark" and event.data["type"] == "yield":
+            elif isinstance(event, YieldMark):
                 marks.append(event)
-        return [codec.decode(mark.data["value"]) for mark in marks]
+        return [codec.decode(mark.value) for mark in marks]
 
     def events(self) -> list[Event]:
         return [Event(each.seq, each.kind, each.task, each.time, each.data) for each in self._events()]
 
     def calls(self, name: str | None = None) -> list[LoggedCall]:
         """In the order they were made, those that never finished too."""
-        found = (each for each in exchanges(self._events()) if name in (None, each.call.data["name"]))
+        found = (each for each in exchanges(self._events()) if name in (None, each.call.name))
         return sorted(map(_logged_call, found), key=lambda call: call.seq)
 
     def _events(self) -> Iterator[Stored]:
@@ -146,10 +158,10 @@ class Run:
         return self._store.open(self._ref)
 
 
-def notes_of(log: Log, types: Sequence[str] = validation.NOTES) -> list[str]:
-    """What was said of the run while it was recorded."""
-    marks = (event.data for event in validation.checked(log) if event.kind == "mark")
-    notes = [mark["text"] for mark in marks if mark["type"] in types]
+def notes_of(log: Log, types: Sequence[str] = MarkType.NOTES) -> list[str]:
+    """The texts of the run's marks of these types, and the reason for any gap."""
+    marks = (event for event in validation.checked(log) if isinstance(event, TextMark))
+    notes = [mark.text for mark in marks if mark.type in types]
     return notes if log.gap is None else [*notes, f"logging stopped early: {log.gap}"]
 
 
@@ -160,8 +172,9 @@ def over_http(type: str, name: str) -> bool:
 def tags_of(log: Iterable[Stored]) -> dict[str, str]:
     tags: dict[str, str] = {}
     for event in log:
-        if event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag"):
-            given = event.data.get("tags", {})
+        if isinstance(event, StartEvent | TagMark):
+            # A log that has not been checked may lack them.
+            given = getattr(event, "tags", {})
             # What a framework calls the conversation gives way to what the user does.
-            tags = given | tags if event.data.get("default") else tags | given
+            tags = given | tags if isinstance(event, TagMark) and event.default else tags | given
     return tags

@@ -1,7 +1,7 @@
-"""Makes the head of a recorded HTTP response fit its body, from which a secret may have been taken."""
+"""Corrects the length and checksums in a recorded HTTP response's head, if its body lost a secret."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.engine.events import revisions
@@ -9,8 +9,7 @@ from redrive.engine.secrets import body_headers, comparing
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams import edits
 from redrive.store import codec
-from redrive.store.events import Event
-from redrive.store.writing.amending import AMENDED
+from redrive.store.events import AmendedMark, CallEvent, ChunkEvent, Event, ResultEvent, RevisionMark
 
 # Bytes of bodies that are kept. Each of the others costs a reading of the log.
 _MOST_KEPT = 64 << 20
@@ -19,7 +18,7 @@ _END = -2
 
 
 class Responses:
-    """Is shown every event, in order."""
+    """Tracks which responses have a changed body, when every event of a log is passed to `note`."""
 
     def __init__(self, events: Callable[[], Iterator[Event]], *, has_old_rules: bool) -> None:
         self._events, self._has_old_rules = events, has_old_rules
@@ -31,26 +30,29 @@ class Responses:
         self._changed: set[int] = set()
 
     def note(self, event: Event) -> None:
-        data = event.data
-        if event.kind == "call":
-            if data["type"] in ("http", "model") and "inner" not in data:
+        if type(event) is CallEvent:
+            if event.type in ("http", "model") and not event.inner:
                 self._sizes[event.seq] = 0
-        elif event.kind == "chunk" and (call := data["call"]) in self._sizes:
-            self._calls[event.seq], value = call, data.get("value", b"")
-            if self._sizes[call] and not self._has_old_rules and comparing.may_have_placeholder(value):
+        elif type(event) is ChunkEvent and (call := event.call) in self._sizes:
+            self._calls[event.seq] = call
+            if self._sizes[call] and not self._has_old_rules and comparing.may_have_placeholder(event.value):
                 self._changed.add(call)
-            self._sizes[call] += len(value)
-            if _END in data.get("cuts", ()):
+            self._sizes[call] += len(event.value)
+            if event.cuts and _END in event.cuts:
                 self._whole.add(call)
-        elif event.kind == "result" and data["call"] in self._sizes and data["status"] == "ok":
-            self._whole.add(data["call"])
-        elif event.kind == "mark" and data["type"] == AMENDED:
-            self._changed.update(self._calls[seq] for seq in data["events"] if seq in self._calls)
-        elif revisions.is_revision(event) and data["of"] in self._calls and not self._has_old_rules:
-            self._changed.add(self._calls[data["of"]])
+        elif type(event) is ResultEvent and event.call in self._sizes and event.status == "ok":
+            self._whole.add(event.call)
+        elif type(event) is AmendedMark:
+            self._changed.update(self._calls[seq] for seq in event.events if seq in self._calls)
+        elif type(event) is RevisionMark and not self._has_old_rules:  # noqa: SIM102
+            if revisions.is_revision(event) and (revised := self._calls.get(event.of)):
+                self._changed.add(revised)
 
     def fit(self, secrets: Secrets, call: int, head: Any, *, has_keys: bool) -> None:
-        """`head` is any chunk's value. `has_keys` says that today's secrets are put back, for live calls."""
+        """Corrects `head` in place, if it is the head of such a response. It may be any chunk's value.
+
+        `has_keys` says that today's secrets are put back, for live calls.
+        """
         if not (call in self._changed and call in self._whole and isinstance(head, dict)):
             return
         match head:
@@ -73,25 +75,25 @@ class Responses:
             head["length"] = len(body)
 
     @functools.cached_property
-    def _kept(self) -> dict[int, list[Mapping[str, Any]]]:
+    def _kept(self) -> dict[int, list[ChunkEvent]]:
         calls, room = set(), _MOST_KEPT
         for call in sorted(self._changed & self._whole, key=self._sizes.__getitem__):
             if (room := room - self._sizes[call]) >= 0:
                 calls.add(call)
         return self._chunks_of(calls)
 
-    def _chunks_of(self, calls: set[int]) -> dict[int, list[Mapping[str, Any]]]:
-        chunks: dict[int, list[Mapping[str, Any]]] = {call: [] for call in calls}
+    def _chunks_of(self, calls: set[int]) -> dict[int, list[ChunkEvent]]:
+        chunks: dict[int, list[ChunkEvent]] = {call: [] for call in calls}
         for event in self._events() if calls else ():
-            if event.kind == "chunk" and event.data["call"] in calls:
-                chunks[event.data["call"]].append(event.data)
+            if isinstance(event, ChunkEvent) and event.call in calls:
+                chunks[event.call].append(event)
         return chunks
 
 
-def _served(secrets: Secrets, chunk: Mapping[str, Any], has_keys: bool) -> bytes:
+def _served(secrets: Secrets, chunk: ChunkEvent, has_keys: bool) -> bytes:
     if has_keys:
-        filled = "slices" in chunk and edits.filled(secrets, chunk["slices"])
-        value = codec.only_text(secrets.refill(filled or chunk["value"]))
+        filled = chunk.slices and edits.filled(secrets, chunk.slices)
+        value = codec.only_text(secrets.refill(filled or chunk.value))
     else:
-        value = codec.only_text(secrets.as_replayed(chunk["value"]))
+        value = codec.only_text(secrets.as_replayed(chunk.value))
     return value[0] if value else b""

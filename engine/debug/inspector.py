@@ -21,7 +21,7 @@ from redrive.engine.debug.stacks import Live, Scope, TaskStacks
 from redrive.engine.guard import notices
 from redrive.engine.guard.client import Kind
 from redrive.engine.logs import history
-from redrive.engine.processes.forking import exact_copy
+from redrive.engine.processes.child import exact_copy
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.events import Encoded, Event

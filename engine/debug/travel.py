@@ -9,9 +9,8 @@ import attrs
 
 from redrive.engine.debug import server
 from redrive.engine.debug.positions import ExpressionError, Failed, Position, View
-from redrive.engine.debug.replay_process import Ended, ReplayProcess
+from redrive.engine.debug.replay_process import Ended, Progress, ReplayPool, ReplayProcess
 from redrive.engine.debug.search import Found, Search
-from redrive.engine.debug.spares import Progress, Redrives
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.store.errors import RedriveError
 
@@ -26,12 +25,12 @@ class Travel:
         self.task_at: Callable[[int], str] = lambda seq: "main"
         self._job, self._spares = job, spares
         self._here: ReplayProcess | None = None
-        self._redrives = self._start(warm=True)
+        self._pool = self._start(warm=True)
 
-    def _start(self, *, warm: bool) -> Redrives:
+    def _start(self, *, warm: bool) -> ReplayPool:
         self._edits = self._times_of_sources()
         modules = server.imported_at_the_top(self.stage) if warm else None
-        return Redrives(server.start(self._job, self.stage), self._spares, modules)
+        return ReplayPool(server.start(self._job, self.stage), self._spares, modules)
 
     def _times_of_sources(self) -> dict[str, int]:
         times = {}
@@ -45,7 +44,7 @@ class Travel:
         if edited := {path for path, _ in self._times_of_sources().items() ^ self._edits.items()}:
             self.close()
             self.stage, self.barrier = ReplaySetup(self.stage.recording.log, self._job.options), None
-            self._redrives = self._start(warm=True)
+            self._pool = self._start(warm=True)
             self.warnings.append(f"Edited just now, and used from here on: {', '.join(sorted(edited))}")
 
     def go(self, target: Position) -> View:
@@ -54,9 +53,9 @@ class Travel:
             if self.barrier and self.barrier.seq < target.seq:
                 target = Position(self.barrier.seq)
             try:
-                return self._go(self._redrives, target)
+                return self._go(self._pool, target)
             except Ended as ended:
-                may_be_warmth = self._redrives.is_warm and ended.failed.seq >= 0
+                may_be_warmth = self._pool.is_warm and ended.failed.seq >= 0
                 if not (may_be_warmth and self._try_cold(ended, target)):
                     self._bar(ended.failed, target)
                     target = Position(min(target.seq, ended.failed.seq))
@@ -80,25 +79,25 @@ class Travel:
             except Ended as again:
                 if again.failed.seq <= ended.failed.seq:
                     return False
-            self._redrives, cold = cold, self._redrives
+            self._pool, cold = cold, self._pool
             return True
         finally:
             cold.close()
 
-    def _go(self, redrives: Redrives, target: Position) -> View:
+    def _go(self, pool: ReplayPool, target: Position) -> View:
         self._leave()
-        redrive = redrives.take(target)
+        redrive = pool.take(target)
         with self._closing_on_error(redrive):
             redrive.go(target)
-            view = self._view(redrives, redrive, target)
+            view = self._view(pool, redrive, target)
         # The line is gone if pdb was used to change the agent's way there.
         self._here, self.position = redrive, view.position if target.tick else target
         redrive.goal = self.position
         return view
 
-    def _view(self, redrives: Redrives, redrive: ReplayProcess, target: Position) -> View:
+    def _view(self, pool: ReplayPool, redrive: ReplayProcess, target: Position) -> View:
         redrive.send("view", self.task_at(target.seq), target.is_after_line)
-        view: View = redrives.wait(redrive, target.seq, self.progress, prepares=redrives is self._redrives)
+        view: View = pool.wait(redrive, target.seq, self.progress, prepares=pool is self._pool)
         return view
 
     def fall_back(self, position: Position) -> None:
@@ -110,16 +109,16 @@ class Travel:
     def _leave(self) -> None:
         if self._here:
             self._here.send("forget")
-            self._redrives.keep(self._here)
+            self._pool.keep(self._here)
             self._here = None
 
     def search(self, search: Search) -> Found:
         """Raises `Ended` if the agent fails before the search has its answer."""
         begins = [search.start, *filter(None, (watch.since for watch in search.watches))]
-        redrive = self._redrives.take(min(begins))
+        redrive = self._pool.take(min(begins))
         with contextlib.closing(redrive):
             redrive.send("search", search)
-            found: Found = self._redrives.wait(redrive, search.until.seq, self.progress, prepares=False)
+            found: Found = self._pool.wait(redrive, search.until.seq, self.progress, prepares=False)
         return found
 
     def ask(self, *request: Any) -> Any:
@@ -147,7 +146,7 @@ class Travel:
             redrive.send("pdb", task, level)
             try:
                 while isinstance(said := redrive.receive(), str):
-                    redrive.write(talk(said))
+                    redrive.fork.send(talk(said))
             except Ended as ended:
                 return f"{ended.failed.report}\n", max(self.position, Position(ended.failed.seq))
         words, now = said
@@ -170,4 +169,4 @@ class Travel:
 
     def close(self) -> None:
         self._leave()
-        self._redrives.close()
+        self._pool.close()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 import attrs
@@ -11,14 +10,13 @@ from redrive.engine.explore.failures import Failure
 from redrive.engine.explore.report import Swap
 from redrive.engine.explore.strategies import Branch
 from redrive.engine.logs.history import Run
+from redrive.engine.processes.fork_server import Hooks
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.sources.reorder.choices import Departure, Moment
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.reads import ReadIndex
 from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
 from redrive.store.events import Event
-
-Hooks = Callable[[], AbstractContextManager[None]]
 
 
 @attrs.frozen

@@ -1,8 +1,7 @@
-"""Calls a function in a guarded process, for a caller whose own process must stay free."""
+"""Calls one function in a guarded process and brings its result back. The caller's process stays unguarded."""
 
 import contextlib
 import functools
-import json
 import os
 import pickle
 import signal
@@ -17,22 +16,29 @@ from typing import Any, NoReturn, TypeVar
 
 from redrive.engine.guard import kernel
 from redrive.engine.processes import guarded
+from redrive.engine.processes.child import how_it_ended
 from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.interpreters import flush_output
 from redrive.engine.run.divergence import Diverged
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
+from redrive.store.system import python_command
 
 T = TypeVar("T")
 _STREAMS = ("stdout", "stderr")
-_MAIN = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as it; it.main()"
+# Checks in a row that must find the fork idle. A live call may wait, and is dearer to repeat.
+_PATIENCE, _LIVE_PATIENCE = 3, 20
+# The nanoseconds of work that count as nothing.
+_NOTHING = 5_000_000
 
 
 def call(
     work: Callable[[], T], terms: Terms | None = None, *, afresh: bool = False, may_be_ended: bool = True
 ) -> T:
-    """In a fork, which raises `Stuck` if it lacks a thread that it needs, or `afresh` in a new interpreter.
+    """Calls `work` in a guarded fork, or with `afresh` in a new interpreter. With no guard, it runs here.
 
-    What `work` returns is pickled, and with `afresh` so is `work`. Where there is no guard, it runs here.
+    What `work` returns is pickled, and with `afresh` so is `work`. If `may_be_ended`, a fork that waits for a
+    thread which it lacks raises `Stuck`.
     """
     if not guarded.can_be_guarded():
         return work()
@@ -53,7 +59,7 @@ def call(
     theirs.close()
     endings: list[tuple[str, Any]] = []
 
-    def hear() -> bool:
+    def read_message() -> bool:
         try:
             kind, message = ours.recv()
         except (EOFError, ConnectionError):
@@ -69,8 +75,10 @@ def call(
         with ours, channel:
             if afresh:
                 ours.send_bytes(request)
-            pulse = None if afresh or not may_be_ended else Watch(pid, is_live=bool(terms.store)).look
-            main_loop.supervise(pid, channel, terms.copies, terms.store, {ours.fileno(): hear}, pulse)
+            pulse = (
+                None if afresh or not may_be_ended else _StuckDetector(pid, is_live=bool(terms.store)).check
+            )
+            main_loop.supervise(pid, channel, terms.copies, terms.store, {ours.fileno(): read_message}, pulse)
     finally:
         code = _reap(pid)
     match endings:
@@ -79,8 +87,7 @@ def call(
             return result
         case [("raised", error), *_]:
             raise error
-    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-    raise RedriveError(f"The process that re-drove the agent {how}.")
+    raise RedriveError(f"The process that re-drove the agent {how_it_ended(code)}.")
 
 
 def _reap(pid: int) -> int:
@@ -96,15 +103,13 @@ def _become_new_interpreter(pipe: Connection, channel: socket.socket) -> NoRetur
         descriptors = pipe.fileno(), channel.fileno()
         for each in descriptors:
             os.set_inheritable(each, True)
-        path = json.dumps([os.path.abspath(each) for each in sys.path if isinstance(each, str)])
-        flags = ["-P", *["-O"] * sys.flags.optimize, *["-B"] * sys.dont_write_bytecode]
-        os.execv(sys.executable, [sys.executable, *flags, "-c", _MAIN, path, *map(str, descriptors)])
+        os.execv(sys.executable, python_command(main, *descriptors))
     finally:
         os._exit(1)
 
 
 def main() -> NoReturn:
-    pipe, channel = Connection(int(sys.argv[2])), socket.socket(fileno=int(sys.argv[3]))
+    pipe, channel = Connection(int(sys.argv[1])), socket.socket(fileno=int(sys.argv[2]))
     os.set_inheritable(pipe.fileno(), False)
     _work(pipe.recv, pipe, channel)
 
@@ -136,7 +141,7 @@ def _work(
         try:
             result = work()
         finally:
-            guarded.flush_output()
+            flush_output()
         send("returned", result)
     except (RedriveError, Diverged, KeyboardInterrupt, MemoryError, OSError, TypeError) as error:
         send("raised", error)
@@ -147,36 +152,32 @@ def _work(
         os._exit(0)
 
 
-# MERGED: A fork has none of its host's threads, so a library with a pool of them, such as polars, waits for
-# ever.
-
-# Looks in a row at which the fork was doing nothing. A live call may wait, and is dearer to repeat.
-_PATIENCE, _LIVE_PATIENCE = 3, 20
-# The nanoseconds of work that count as nothing.
-_NOTHING = 5_000_000
-
-
 class Stuck(RedriveError):
-    """Nothing in the fork can go on."""
+    """A fork waits for a thread that only its host has."""
 
 
-class Watch:
+class _StuckDetector:
+    """Watches a fork through /proc, and raises `Stuck` once all its threads have long been idle.
+
+    A fork has none of its host's threads, so a library with a pool of them, such as polars, waits for ever.
+    """
+
     def __init__(self, process: int, *, is_live: bool) -> None:
         self._threads = Path(f"/proc/{process}/task")
         # A loop that waits can only be woken from within, unless it has live calls.
         names = ("futex", *([] if is_live else ["epoll_wait", "epoll_pwait", "epoll_pwait2"]))
         self._waiting = {str(kernel.numbers().get(name)) for name in names}
         self._process, self._is_live = str(process), is_live
-        self._looks = self._worked = 0
+        self._idle_checks = self._worked = 0
 
-    def look(self) -> None:
+    def check(self) -> None:
         # A thread may end meanwhile.
         with contextlib.suppress(OSError):
             threads = list(self._threads.iterdir()) if len(os.listdir("/proc/self/task")) > 1 else []
             worked = sum(int((each / "schedstat").read_text().split()[0]) for each in threads)
             is_idle = bool(threads) and all(map(self._waits, threads)) and worked - self._worked < _NOTHING
-            self._looks, self._worked = self._looks + 1 if is_idle else 0, worked
-        if self._looks >= (_LIVE_PATIENCE if self._is_live else _PATIENCE):
+            self._idle_checks, self._worked = self._idle_checks + 1 if is_idle else 0, worked
+        if self._idle_checks >= (_LIVE_PATIENCE if self._is_live else _PATIENCE):
             raise Stuck(
                 "The agent waits for a library's threads, which a fork of this process lacks. "
                 "Use the command line, or pass in_process=True, with which native code can reach the world."

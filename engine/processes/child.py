@@ -1,6 +1,9 @@
-"""A fork that is sealed off from the world, for a schedule or for the debugger."""
+"""Child processes for explore and the debugger: forks that are under the guard and print nowhere."""
 
+import asyncio
 import contextlib
+import functools
+import gc
 import os
 import posix
 import signal
@@ -18,32 +21,31 @@ from redrive.store.errors import RedriveError
 
 
 class Child:
-    """A fork that does `work`, with a pipe to it. It is sealed off from the world, and prints nowhere."""
+    """A forked process that runs `work`, and the caller's end of a pipe to it."""
 
     def __init__(
         self, work: Callable[[Connection], object], *, is_first: bool = True, later: Terms | None = None
     ) -> None:
-        """The first enters the guard, which its own forks inherit. With `later`, `work` sees to that."""
+        """With `is_first`, the child enters the guard. Without, it inherits this process's.
+
+        With `later`, `work` enters the guard itself on those terms, as after starting a new interpreter.
+        """
         self.pipe, theirs = Pipe()
         self._terms = (later or Terms()) if is_first else None
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._pid = os.fork()
+        self._pid = fork()
         if self._pid:
             theirs.close()
             return
-        try:
+
+        def main(pipe: Connection) -> None:
             self.pipe.close()
             if is_first:
-                _leave_host()
+                _detach_from_host()
             if self._terms and not later:
-                enter_guard(self._terms, keep={theirs.fileno()})
-            work(theirs)
-        except RedriveError as error:
-            leave(theirs, error)
-        except BaseException:
-            leave(theirs, RuntimeError(f"A fork of redrive failed:\n{traceback.format_exc()}"))
-        finally:
-            posix._exit(0)
+                enter_guard(self._terms, keep={pipe.fileno()})
+            work(pipe)
+
+        run_and_exit(main, theirs)
 
     def __enter__(self) -> Self:
         return self
@@ -52,13 +54,7 @@ class Child:
         self.close()
 
     def receive(self, seconds: float | None = None) -> Any:
-        """Raises `TimeoutError`, `EOFError` if it died, or the error that it sends."""
-        if not self.pipe.poll(seconds):
-            raise TimeoutError
-        message = self.pipe.recv()
-        if isinstance(message, Exception):
-            raise message
-        return message
+        return receive(self.pipe, seconds)
 
     def close(self) -> None:
         if not self.pipe.closed:
@@ -73,7 +69,45 @@ class Child:
                 folder.remove(self._terms.copies)
 
 
-def _leave_host() -> None:
+def fork() -> int:
+    # Python warns of any fork in a process with threads.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return os.fork()
+
+
+def run_and_exit(work: Callable[[Connection], object], pipe: Connection) -> NoReturn:
+    """Runs `work` as the whole life of a fork. An error is sent through `pipe`, for `receive` to raise."""
+    try:
+        work(pipe)
+    except RedriveError as error:
+        exit_with(pipe, error)
+    except BaseException:
+        exit_with(pipe, RuntimeError(f"A fork of redrive failed:\n{traceback.format_exc()}"))
+    finally:
+        posix._exit(0)
+
+
+def exit_with(pipe: Connection, message: object) -> NoReturn:
+    with contextlib.suppress(OSError):
+        pipe.send(RedriveError(str(message)) if isinstance(message, RedriveError) else message)
+    posix._exit(0)
+
+
+def receive(pipe: Connection, seconds: float | None = None) -> Any:
+    """Returns a fork's next message. Raises `TimeoutError`, `EOFError` if it died, or the error it sent."""
+    if not pipe.poll(seconds):
+        raise TimeoutError
+    message = pipe.recv()
+    if isinstance(message, Exception):
+        raise message
+    return message
+
+
+def how_it_ended(code: int) -> str:
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+
+
+def _detach_from_host() -> None:
     # A group of its own, which the terminal's Ctrl-C does not reach.
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
@@ -97,14 +131,34 @@ def enter_guard(terms: Terms, keep: Collection[int] | None = None) -> None:
         )
 
 
-def end_with_all_forks() -> NoReturn:
-    """For the first child, once whoever asked is gone. Under the guard, its supervisor ends the group."""
-    with contextlib.suppress(PermissionError):
-        os.killpg(0, signal.SIGKILL)
-    posix._exit(0)
+def exact_copy(work: Callable[[Connection], object]) -> Child:
+    """Forks a re-drive in the middle of whatever it is doing, without running any fork handler.
+
+    Some handlers would wait for a lock that the agent holds, and others reseed or reset things.
+    """
+    loop = asyncio._get_running_loop()
+
+    def in_copy(pipe: Connection) -> None:
+        asyncio._set_running_loop(loop)
+        work(pipe)
+
+    with contextlib.ExitStack() as in_parent:
+        for handlers in fork_handlers():
+            in_parent.callback(handlers.extend, handlers[:])
+            handlers.clear()
+        # The garbage collector would follow the frames of the threads that a fork leaves behind.
+        if gc.isenabled():
+            in_parent.callback(gc.enable)
+            gc.disable()
+        return Child(in_copy, is_first=False)
 
 
-def leave(pipe: Connection, message: object) -> NoReturn:
-    with contextlib.suppress(OSError):
-        pipe.send(RedriveError(str(message)) if isinstance(message, RedriveError) else message)
-    posix._exit(0)
+@functools.cache
+def fork_handlers() -> list[list[Any]]:
+    """The interpreter's lists of fork handlers. Only `gc` can find them, and only before `gc.freeze`."""
+
+    def marker() -> None:
+        pass
+
+    os.register_at_fork(before=marker, after_in_child=marker, after_in_parent=marker)
+    return [each for each in gc.get_referrers(marker) if type(each) is list]

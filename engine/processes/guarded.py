@@ -1,6 +1,5 @@
-"""Putting a process under the guard. The guard is for life, so it is always a new process that enters it."""
+"""Puts a process under the guard. The guard cannot be lifted, so it is always a new process that enters it."""
 
-import contextlib
 import functools
 import socket
 import sys
@@ -11,11 +10,14 @@ from pathlib import Path
 import attrs
 
 from redrive.engine.guard import client, folder, notices
+from redrive.engine.processes.interpreters import flush_output
 
 
 @attrs.frozen
 class Terms:
-    # Only a re-drive that makes live calls has one, to log its new run in.
+    """What a guarded process may do, and where its changes to files go."""
+
+    # The store to log a new run in. Only a re-drive that makes live calls has one.
     store: Path | None = None
     has_live_tools: bool = False
     # The folder for the throwaway copies, made when it is needed.
@@ -32,18 +34,12 @@ def _is_supported() -> bool:
 
 
 def can_be_guarded() -> bool:
-    """False too where the guard holds already."""
+    """Whether this system has the guard, and this process is not fully under it already."""
     return _is_supported() and not (client.is_supervised and not client.has_live_calls)
 
 
-def flush_output() -> None:
-    # The agent may have replaced, detached or closed the streams.
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            stream.flush()
-
-
 def fork(*, for_good: bool = False) -> tuple[int, socket.socket]:
+    """Returns the child's id, or 0 in the child, and this side's end of the channel to the other."""
     from redrive.engine.guard import early
 
     flush_output()
@@ -53,7 +49,7 @@ def fork(*, for_good: bool = False) -> tuple[int, socket.socket]:
 
 
 def confine(channel: socket.socket, terms: Terms, keep: Collection[int] | None) -> None:
-    """In the child. With `keep`, all other descriptors are the host's, and are replaced."""
+    """Enters the guard, in the child. With `keep`, all other open descriptors get stand-ins."""
     from redrive.engine.guard import confining
 
     client.is_supervised = client.lets_files_change = client.has_live_calls = False
@@ -80,9 +76,10 @@ def enter(
     say: Callable[[str], object] = lambda line: None,
     owns_group: bool = False,
 ) -> None:
-    """For a process that exists only to re-drive. Returns in a guarded fork, for which this one stands.
+    """Forks, and returns only in the guarded child. This process supervises it, and exits as it does.
 
-    `say` is told what is refused after the fork last asked. With `owns_group`, the group ends with the fork.
+    `say` is told what is refused after the child last asked. With `owns_group`, the whole process group ends
+    with the child.
     """
     from redrive.engine.guard import early
 

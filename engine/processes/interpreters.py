@@ -1,16 +1,23 @@
-"""A log may name any seed, and Python refuses to start with one that is out of range."""
+"""Small helpers for starting and ending Python processes. The command line imports this first of all."""
 
+import contextlib
 import os
 import re
+import sys
 
 
 def is_seed(text: object) -> bool:
+    """Whether Python would start with this as PYTHONHASHSEED. A log may name any value."""
     return isinstance(text, str) and bool(re.fullmatch("[0-9]{1,10}", text)) and int(text) < 1 << 32
 
 
-# MERGED: How many processors there are for redrive's own workers.
-
-
 def usable_processors() -> int:
-    """Only Linux can keep a process to some of them."""
+    """How many processors this process may run on. Only Linux can keep it to some of them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def flush_output() -> None:
+    # The agent may have replaced, detached or closed the streams.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()

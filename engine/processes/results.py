@@ -21,6 +21,8 @@ from redrive.store.codec.encoder import encode_with_classes
 
 @attrs.frozen
 class Packed:
+    """An agent's return value or exception in picklable form, with the classes that it needs."""
+
     fields: dict[str, Any]
     # The libraries that have its classes, and the pickles of the others, by name.
     libraries: list[str]
@@ -48,7 +50,7 @@ class Packed:
 
 
 def pack(ending: Answer, new_modules: set[str]) -> Packed:
-    """`new_modules` are those that the caller has not imported."""
+    """Packs an agent's ending. `new_modules` are the modules that the caller has not imported."""
     error = ending.error
     encoded, named = encode_with_classes(ending.value if error is None else error)
     has_a_finalizer = any(hasattr(cls, "__del__") for cls in named)

@@ -5,7 +5,6 @@ import os
 import select
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ from redrive.engine.guard import early, kernel, seccomp
 from redrive.engine.guard.client import Kind
 from redrive.engine.guard.supervisor import threads
 from redrive.engine.guard.supervisor.decisions import Supervisor
+from redrive.store.system import python_command
 
 # The first Linux that can hand a stopped call a descriptor.
 _OLDEST = (5, 9)
@@ -118,14 +118,10 @@ def _let_through_until_all_end(listener: int) -> None:
     """A job that a live tool left running has the filter for life. With no listener its calls would fail."""
     import subprocess
 
-    code = f"import sys; sys.path[:] = sys.argv[1:]; import {seccomp.__name__} as it; it.let_all_through()"
     # The shell ends at once, so that nobody is left to be waited for.
-    command = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", sys.executable, "-P", "-c", code]
+    command = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *python_command(seccomp.let_all_through)]
     quiet = subprocess.DEVNULL
-    path = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
-    subprocess.run(
-        [*command, *path], stdin=listener, stdout=quiet, stderr=quiet, start_new_session=True, cwd="/"
-    )
+    subprocess.run(command, stdin=listener, stdout=quiet, stderr=quiet, start_new_session=True, cwd="/")
 
 
 def _hear_from(process: int, channel: socket.socket, copies: str) -> tuple[int, int | None]:

@@ -1,4 +1,4 @@
-"""Where services run. Nothing relies on a shared disk: bundles travel in the requests."""
+"""Executors choose where services run: here or on a Ray cluster. None relies on a shared disk."""
 
 import contextlib
 import logging
@@ -13,11 +13,13 @@ from redrive.engine.processes.interpreters import usable_processors
 from redrive.store.errors import RedriveError
 
 K = TypeVar("K")
-# Of the project's folder, beside what .gitignore names.
+# What a cluster does not get of the project's folder, besides what .gitignore names.
 _NOT_SENT = [".git", ".venv", "venv", ".redrive", "*.redrive", "__pycache__", "node_modules"]
 
 
 class Executor(Protocol):
+    """Runs requests to services concurrently, and gives a future for each."""
+
     # How many requests it works on at once.
     slots: int
 
@@ -33,7 +35,7 @@ def executor_for(jobs: int | None, ray: str | None) -> contextlib.closing[Execut
 def as_they_end(
     executor: Executor, work: Iterable[tuple[K, Service, Any]]
 ) -> Iterator[tuple[K, "Future[Any]"]]:
-    """Takes each piece of work only when there is room for it, so the caller may still change its mind."""
+    """Yields each key and future as it ends. Takes work only when there is room, so the rest may change."""
     running: dict[Future[Any], K] = {}
     left = iter(work)
     while True:
@@ -46,6 +48,8 @@ def as_they_end(
 
 
 class Local:
+    """An executor that runs services on this machine."""
+
     def __init__(self, jobs: int | None) -> None:
         self.slots = jobs or usable_processors()
         self._threads = ThreadPoolExecutor(self.slots)
@@ -58,7 +62,7 @@ class Local:
 
 
 def _serve_on_ray(service: Service, request: Any) -> Any:
-    """Ray would wrap an exception in a class of its own."""
+    """Returns an error instead of raising it, since Ray would wrap it in a class of its own."""
     try:
         return serve(service, request, is_in_copy=True)
     except RedriveError as error:
@@ -66,7 +70,10 @@ def _serve_on_ray(service: Service, request: Any) -> Any:
 
 
 class OnRay:
-    """Work whose worker dies is done again elsewhere, which is safe since none of it makes a write."""
+    """An executor that runs services on a Ray cluster.
+
+    Work whose worker dies is done again elsewhere, which is safe since none of it makes a write.
+    """
 
     def __init__(self, address: str, jobs: int | None) -> None:
         # Or a driver started by `uv run` has each worker build the project's environment anew.

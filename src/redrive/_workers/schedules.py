@@ -1,4 +1,4 @@
-"""An exploration's schedules, run through an executor."""
+"""Runs an exploration's schedules on a cluster."""
 
 import contextlib
 import functools
@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from redrive._api.runs import hooks
 from redrive._workers import transfer
 from redrive._workers.executors import Executor, as_they_end
 from redrive._workers.service import Service
 from redrive.engine.explore.explorer import Explorer
 from redrive.engine.explore.job import Job, Outcome, Rules, SchedulePlan
 from redrive.engine.explore.search import Budget
+from redrive.engine.processes.fork_server import Hooks
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.store.bundle import open_bundle
 from redrive.store.errors import RedriveError
@@ -21,7 +21,7 @@ from redrive.store.runs import Store
 
 
 class Spread:
-    """Each of the executor's processes keeps its own forks."""
+    """Shares each round of schedules out among an executor's processes. Each keeps its own fork server."""
 
     def __init__(self, executor: Executor, job: Job) -> None:
         stage, rules = job.stage, job.rules
@@ -34,7 +34,7 @@ class Spread:
         log = stage.recording.log
         trust = stage.options.trust or not log.imported
         options = attrs.evolve(stage.options, trust=trust, owns_process=True, store=".")
-        open = functools.partial(_forks, transfer.packed(log), options, rules)
+        open = functools.partial(_forks, transfer.packed(log), options, rules, job.hooks)
         self._executor = executor
         self._service = Service(
             open, stage.folder, transfer.environment_for(stage.recording), os.urandom(8).hex()
@@ -49,7 +49,7 @@ class Spread:
 
 @contextlib.contextmanager
 def _forks(
-    bundle: bytes, options: Options, rules: Rules
+    bundle: bytes, options: Options, rules: Rules, hooks: Hooks
 ) -> Iterator[Callable[[Sequence[SchedulePlan]], list[Outcome]]]:
     with transfer.unpacked(bundle) as file, open_bundle(file) as log:
         job = Job(ReplaySetup(log, options), rules, hooks)

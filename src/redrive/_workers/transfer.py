@@ -1,4 +1,4 @@
-"""A run on its way to a service, or back."""
+"""What a service needs in order to re-drive a run on another machine: its bundle's bytes and its variables."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ def unpacked(bundle: bytes) -> Iterator[Path]:
 
 
 def environment_for(recording: Recording) -> dict[str, str]:
-    """Its hash seed, and today's values of the variables that it read, keys included."""
+    """The run's hash seed, and today's values of the variables that it read, keys included."""
     start = recording.start.data
     read = [name for name in map(name_in, recording.settings) if name]
     names = [*read, *codec.decode(start["environment"])]

@@ -11,7 +11,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.shortcuts import CompleteStyle
 
-from redrive.cli.debugger import table
+from redrive.cli.debugger import commands
 from redrive.engine.debug.index import KINDS
 from redrive.engine.debug.session import Session
 from redrive.store.errors import RedriveError
@@ -20,6 +20,8 @@ _DOTTED = re.compile(r"(?:([A-Za-z_][\w.]*)\.)?(\w*)$")
 
 
 class Prompt:
+    """Reads one line from the terminal each time it is called."""
+
     def __init__(self, session: Session) -> None:
         self._completer = _Completer(session)
         self._prompt: PromptSession[str] = PromptSession(
@@ -49,6 +51,8 @@ def _history() -> History:
 
 
 class _Completer(Completer):
+    """Completes commands, tasks, names of calls, and the variables of the selected frame."""
+
     def __init__(self, session: Session) -> None:
         self.is_on = True
         self._session = session
@@ -65,10 +69,10 @@ class _Completer(Completer):
     def _choices(self, line: str) -> tuple[str, Iterable[str]]:
         session, index = self._session, self._session._index
         word, space, rest = line.partition(" ")
-        found = table.find(word) if space else None
+        found = commands.find(word) if space else None
         name, begun = found.name if found else "", rest.rpartition(" ")[2]
         if (not space and "." not in word) or name == "help":
-            return begun if space else word, table.COMMANDS
+            return begun if space else word, commands.COMMANDS
         if name == "task" or (name in ("break", "next", "back") and rest.startswith("task ")):
             paths = [each.path for each in session.tasks()] if name == "task" else index.tasks
             return begun, [*paths, *(path.rpartition("/")[2] for path in paths if begun)]

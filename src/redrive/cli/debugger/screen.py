@@ -1,4 +1,4 @@
-"""What the debugger prints. Text from the run is only ever shown: it is no markup, and has no escapes."""
+"""What the debugger prints. Text from the run is never taken for markup or for terminal escapes."""
 
 import itertools
 import os
@@ -20,6 +20,9 @@ from redrive.store.memory import MemoryLog
 Piece = str | tuple[str, str]
 _TASK, _PLACE, _NUMBER = "cyan", "green", "bold"
 _NARROWEST = 60
+# Seconds before progress is first shown, and between two lines where they cannot overwrite each other.
+_QUIET, _BETWEEN_LINES = 0.3, 2.0
+_BAR = 24
 
 
 def file_name(file: str) -> str:
@@ -33,7 +36,7 @@ def place(frame: Frame) -> str:
 
 
 def describe(index: Index, seq: int) -> str:
-    """The words that `redrive show` has for it."""
+    """Describes an event in the words of `redrive show`."""
     if seq == 0:
         return "start"
     call = index.call_of(seq)
@@ -46,6 +49,8 @@ def describe(index: Index, seq: int) -> str:
 
 
 class Screen:
+    """Prints stops, stacks, listings and tasks to standard output, in colour at a terminal."""
+
     def __init__(self, make_room: Callable[[], None]) -> None:
         self._make_room = make_room
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -111,7 +116,7 @@ class Screen:
             self._code(f"{' ' * len(label)}  ", [frame.code.expandtabs()])
 
     def stack(self, stack: list[Frame], selected: int | None, task: str, *, unfold: bool) -> None:
-        """Numbered as by gdb, from the innermost, and ordered as by Python, with that one last."""
+        """Prints frames numbered from the innermost, as gdb does, with that one last, as Python does."""
         folded: list[Frame] = []
         for level, frame in enumerate(stack):
             if not (frame.is_own or unfold or level == selected):
@@ -165,7 +170,7 @@ class Screen:
 
 
 def _tree(tasks: list[TaskState]) -> Iterator[tuple[str, TaskState]]:
-    """Whole paths, so that one can be pasted into `task`."""
+    """Indents each task under its parent. Paths stay whole, so that one can be pasted into `task`."""
     above: list[str] = []
     for task in tasks:
         above = [*(path for path in above if task.path.startswith(f"{path}/")), task.path]
@@ -179,14 +184,9 @@ def _from_near_the_difference(old: str, new: str, room: int) -> tuple[str, str]:
     return f"...{old[same - room // 4 :]}", f"...{new[same - room // 4 :]}"
 
 
-# MERGED: How far a long move has got, on standard error.
-
-# Seconds before the first word, and between two lines where they cannot overwrite each other.
-_QUIET, _BETWEEN_LINES = 0.3, 2.0
-_BAR = 24
-
-
 class Progress:
+    """Shows how far a long move has got, on standard error."""
+
     def __init__(self) -> None:
         self._due: float | None = None
         self._is_shown = False

@@ -1,34 +1,57 @@
-"""A log at hand: any event by its number, and the events of some kind."""
+"""Random access to a log's events, for the debugger and the viewer."""
 
 import bisect
 import difflib
 import fnmatch
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from redrive.engine.debug.stacks import actor_of
+from redrive.engine.events.call_index import CallIndex
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import REQUIRED, Encoded, Event
+from redrive.store.events import KINDS as EVENT_KINDS
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    ChunkEvent,
+    Encoded,
+    EndEvent,
+    EnterMark,
+    Event,
+    ExitEvent,
+    FileMark,
+    Mark,
+    OutputMark,
+    ReadEvent,
+    ResultEvent,
+    SpawnEvent,
+    StepMark,
+    SwitchChoice,
+    TimedEvent,
+)
 from redrive.store.log import Log
 
 # Bytes of values to hold, and the size above which the rest are read again when they are wanted.
 _MEMORY, _LARGE = 256 << 20, 1 << 12
 CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
 _CALL_TYPES = ("model", "tool", "http", "input", "file", "process", "query", "mcp", "wait")
+_NAMED = (CallEvent, StepMark, FileMark)
 # What a breakpoint can be on, besides a name.
-KINDS = (*REQUIRED, *_CALL_TYPES, "write", "step", "output", "error", "task")
+KINDS = (*EVENT_KINDS, *_CALL_TYPES, "write", "step", "output", "error", "task")
 
 
 class Index:
+    """A log held in memory: any event by its number, and the events that a breakpoint's words name."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         # Some lack their values: see `whole`.
         self.events: list[Event] = []
-        self.answers: dict[int, list[int]] = {}
+        self._calls = CallIndex(keeps_ended=True)
         self._stripped: set[int] = set()
         held = 0
         for event in log.events():
@@ -41,13 +64,19 @@ class Index:
                 event = attrs.evolve(
                     event, data={k: v for k, v in event.data.items() if type(v) is not Encoded}
                 )
-            if event.kind in ("chunk", "result"):
-                self.answers.setdefault(event.data["call"], []).append(event.seq)
+            self._calls.add(event)
             self.events.append(event)
         self.last = len(self.events) - 1
         self.tasks = list(dict.fromkeys(event.task for event in self.events))
 
+    @functools.cached_property
+    def answers(self) -> dict[int, list[int]]:
+        """For each call that has any, the numbers of its chunks and its result."""
+        calls = self._calls.by_seq.items()
+        return {seq: seqs for seq, call in calls if (seqs := [each.seq for each in call.answers])}
+
     def whole(self, seqs: Sequence[int]) -> list[Event]:
+        """These events with all their values. Those too large to hold are read from the log again."""
         wanted = self._stripped.intersection(seqs)
         read = itertools.islice(self.log.events(), max(wanted) + 1) if wanted else ()
         again = {event.seq: event for event in read if event.seq in wanted}
@@ -59,25 +88,22 @@ class Index:
         return self.whole([seq])[0]
 
     def call_of(self, seq: int) -> int | None:
+        """The number of the call that this event is, or answers."""
         event = self.events[seq]
-        return (
-            seq if event.kind == "call" else event.data["call"] if event.kind in ("chunk", "result") else None
-        )
+        return seq if isinstance(event, CallEvent) else event.call if isinstance(event, AnswerEvent) else None
 
     def task_at(self, seq: int) -> str:
         """The task to show. A finding's log ends where it failed, which is not in `main`."""
-        event = self.events[seq - 1 if "stopped" in self.events[seq].data else seq]
+        if isinstance(event := self.events[seq], EndEvent) and event.stopped:
+            event = self.events[seq - 1]
         return actor_of(event) or event.task
 
     def in_flight(self, seq: int) -> list[int]:
-        def is_open(call: int) -> bool:
-            last = self.answers.get(call, [call])[-1]
-            return last > seq or self.events[last].kind != "result"
-
-        return [each.seq for each in self.events[: seq + 1] if each.kind == "call" and is_open(each.seq)]
+        calls = self._calls.by_seq.items()
+        return [at for at, call in calls if at <= seq and (call.result is None or call.result.seq > seq)]
 
     def find_task(self, name: str, among: Sequence[str] | None = None) -> str:
-        """By its path, or by an end of it that no other has, or by the start of its name."""
+        """Finds a task by its path, by an end of it that no other has, or by the start of its name."""
         tests: list[Callable[[str], bool]] = [
             lambda path: path == name,
             lambda path: f"/{path}".endswith(f"/{name}") or f"/{kind_of(path)}".endswith(f"/{name}"),
@@ -92,11 +118,11 @@ class Index:
 
     def name_of(self, event: Event) -> str | None:
         call = self.call_of(event.seq)
-        data = event.data if call is None else self.events[call].data
-        return data.get("name") or data.get("source")
+        event = event if call is None else self.events[call]
+        return event.name if isinstance(event, _NAMED) else event.source if type(event) is ReadEvent else None
 
     def names(self) -> list[str]:
-        return sorted({event.data["name"] for event in self.events if "name" in event.data})
+        return sorted({event.name for event in self.events if isinstance(event, _NAMED)})
 
     def matching(self, what: str) -> list[int]:
         """The events that `what` names: a kind, a kind and a name, or the name of a call or a step."""
@@ -120,33 +146,42 @@ class Index:
         return [event.seq for event in events if self.name_of(event) in wanted]
 
     def _test_for(self, kind: str) -> Callable[[Event], bool]:
-        def is_mark(event: Event, type: str) -> bool:
-            return event.kind == "mark" and event.data["type"] == type
-
-        if kind in REQUIRED:
+        if kind in EVENT_KINDS:
             return lambda event: event.kind == kind
         if kind in _CALL_TYPES:
             types = ("tool", "mcp") if kind == "tool" else (kind,)
-            return lambda event: event.kind == "call" and event.data["type"] in types
+            return lambda event: isinstance(event, CallEvent) and event.type in types
         tests: dict[str, Callable[[Event], bool]] = {
-            "write": lambda event: event.kind == "call" and event.data["effect"] == "write",
-            "step": lambda event: is_mark(event, "enter"),
-            "output": lambda event: is_mark(event, "output"),
+            "write": lambda event: isinstance(event, CallEvent) and event.effect == "write",
+            "step": lambda event: isinstance(event, EnterMark),
+            "output": lambda event: isinstance(event, OutputMark),
             "error": self._is_error,
-            "": lambda event: event.kind == "call" or is_mark(event, "enter"),
+            "": lambda event: isinstance(event, CallEvent | EnterMark),
         }
         return tests[kind]
 
     def _is_error(self, event: Event) -> bool:
-        data = event.data
-        if event.kind == "chunk" and self.answers[data["call"]][0] == event.seq and "value" in data:
-            is_http = self.events[data["call"]].data["type"] in ("http", "model")
-            match codec.decode(data["value"]) if is_http else None:
-                case {"status": int(status)}:
-                    return status >= 400
-        if event.kind == "exit":
-            return "error" in data and data["error"] not in CANCELLATIONS
-        return data.get("status") == "error" or data.get("outcome") == "failed"
+        match event:
+            case ChunkEvent(value=head) if head and (call := self._calls.by_seq.get(event.call)):
+                is_head = call.call.type in ("http", "model") and call.chunks[0].seq == event.seq
+                match codec.decode(head) if is_head else None:
+                    case {"status": int(status)}:
+                        return status >= 400
+            case ExitEvent(error=error):
+                return error is not None and error not in CANCELLATIONS
+            case ResultEvent(status="error") | EndEvent(outcome="failed"):
+                return True
+        return False
+
+
+def actor_of(event: Event) -> str | None:
+    """The task that is running at `event`. At an admission none is."""
+    if isinstance(event, SpawnEvent):
+        return event.task.rpartition("/")[0]
+    is_at_once = isinstance(event, TimedEvent) and event.at_once
+    return (
+        event.task if is_at_once or isinstance(event, CallEvent | ReadEvent | Mark | SwitchChoice) else None
+    )
 
 
 def beyond(seqs: Sequence[int], seq: int, count: int) -> int | None:
@@ -161,6 +196,6 @@ def listed(items: Sequence[str], word: str) -> str:
 
 
 def hint(word: str, known: Sequence[str] | Iterator[str]) -> str:
-    """The end of a sentence."""
+    """Ends the sentence that says `word` is unknown, with the closest of `known` if any is close."""
     close = difflib.get_close_matches(word, sorted(known), 3)
     return f": did you mean {listed(close, 'or')}?" if close else "."

@@ -17,40 +17,42 @@ from redrive.engine.debug import evaluation, watches
 from redrive.engine.debug.evaluation import Evaluator
 from redrive.engine.debug.positions import ExpressionError
 from redrive.engine.debug.rendering import render
-from redrive.engine.debug.stacks import Live, Scope, TaskStacks
+from redrive.engine.debug.stacks import LiveFrame, Scope, TaskStacks
 from redrive.engine.guard import notices
 from redrive.engine.guard.client import Kind
 from redrive.engine.logs import history
 from redrive.engine.processes.child import exact_copy
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import CallEvent, Encoded, Event
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 def names_for(event: Event, call: Event | None) -> dict[str, Any]:
     """What an expression may use where the frame has no such name: `event`, and its call's arguments."""
-    args = codec.decode(call.data["args"]) if call else None
+    args = codec.decode(call.args) if isinstance(call, CallEvent) else None
     names = dict(args) if isinstance(args, dict) else {}
     names["event"] = history.Event(event.seq, event.kind, event.task, event.time, event.data)
     return {name: value for name, value in names.items() if not hasattr(builtins, str(name))}
 
 
 class Inspector:
-    def __init__(self, scene: TaskStacks, apart: Evaluator, session: Connection, events: Any) -> None:
+    """The re-drive's handle on that fork."""
+
+    def __init__(self, stacks: TaskStacks, evaluator: Evaluator, session: Connection, events: Any) -> None:
         """`events` are the arguments for `names_for`."""
         self._session = session
-        self._frames = list(scene.all_frames())
-        answers = _Answers([live.scope() for live in self._frames], apart, events)
+        self._frames = list(stacks.all_frames())
+        answers = _Answers([live.scope() for live in self._frames], evaluator, events)
         self._child = exact_copy(lambda pipe: answers.serve(pipe, session))
 
     @property
     def is_open(self) -> bool:
         return not self._child.pipe.closed
 
-    def ask(self, question: str, about: Live, *args: Any) -> Any:
-        """Gives the answer or an `ExpressionError`. A word from the session meanwhile is Ctrl-C."""
+    def ask(self, question: str, about: LiveFrame, *args: Any) -> Any:
+        """Returns the answer or an `ExpressionError`. A message from the session meanwhile means Ctrl-C."""
         at = next(at for at, live in enumerate(self._frames) if live.frame is about.frame)
         why = "It was interrupted."
         try:
@@ -67,8 +69,10 @@ class Inspector:
 
 
 class _Answers:
-    def __init__(self, scopes: list[Scope], apart: Evaluator, events: Any) -> None:
-        self._scopes, self._apart, self._events = scopes, apart, events
+    """Runs in the fork. The question NAME is answered by the method NAME."""
+
+    def __init__(self, scopes: list[Scope], evaluator: Evaluator, events: Any) -> None:
+        self._scopes, self._evaluator, self._events = scopes, evaluator, events
         self._namespaces: dict[Scope, dict[str, Any]] = {}
 
     def serve(self, pipe: Connection, session: Connection) -> None:
@@ -80,7 +84,7 @@ class _Answers:
             while True:
                 question, at, args = pipe.recv()
                 try:
-                    with self._apart.apart():
+                    with self._evaluator.apart():
                         answer = getattr(self, question)(self._scopes[at], *args)
                 except ExpressionError as error:
                     answer = error
@@ -89,7 +93,7 @@ class _Answers:
                 pipe.send(answer)
 
     def _scrub(self, text: str) -> str:
-        return self._apart.secrets.scrub_text(text)
+        return self._evaluator.secrets.scrub_text(text)
 
     def _namespace(self, scope: Scope) -> dict[str, Any]:
         if scope not in self._namespaces:
@@ -99,7 +103,7 @@ class _Answers:
         return self._namespaces[scope]
 
     def _around(self, scope: Scope) -> Scope | None:
-        """A comprehension may have a frame of its own, though it reads as part of its function."""
+        """The scope around a comprehension, which may have a frame of its own."""
         callers = self._scopes[: self._scopes.index(scope)] if scope.code.co_name in _COMPREHENSIONS else []
         return next((each for each in callers[::-1] if scope.code in each.code.co_consts), None)
 
@@ -120,7 +124,7 @@ class _Answers:
         return self._scrub(printed.getvalue()), answer
 
     def show(self, scope: Scope, text: str, width: int | None, quiet: bool) -> str:
-        """What it printed, and then its value."""
+        """Runs `text`, and returns what it printed and then its value."""
         printed, shown = self._run(
             scope, text, lambda value: "" if quiet and value is None else render(value, width)
         )
@@ -128,7 +132,7 @@ class _Answers:
 
     def value(self, scope: Scope, text: str) -> Encoded:
         _, encoded = self._run(scope, text, lambda value: codec.encode(value, lenient=True))
-        return self._apart.secrets.scrub(encoded)
+        return self._evaluator.secrets.scrub(encoded)
 
     def variables(self, scope: Scope) -> dict[str, str]:
         namespace = self._namespace(scope)
@@ -140,26 +144,26 @@ class _Answers:
         }
 
     def names(self, scope: Scope, owner: str) -> list[str]:
-        """For completion."""
+        """The names in scope, or the attributes of `owner`, for completion."""
         namespace = self._namespace(scope)
         return dir(eval(owner, namespace)) if owner else [*map(str, namespace), *dir(builtins)]
 
-    def homes(self, scope: Scope, text: str) -> tuple[Any, str | None]:
-        """Those of a watch's names, and its value here."""
-        homes = watches.homes_of(text, scope, self._scopes)
+    def locations(self, scope: Scope, text: str) -> tuple[Any, str | None]:
+        """Where a watch's variables are kept, and its value here."""
+        locations = watches.locations_of(text, scope, self._scopes)
         namespace = {
             name: holder[name]
-            for name, (home, *_) in filter(lambda item: item[1], homes.items())
+            for name, (location, *_) in filter(lambda item: item[1], locations.items())
             for each in (scope, *self._scopes)
-            if watches.Home.of(name, each) == home
-            if name in (holder := each.variables if home.task else each.globals)
+            if watches.Location.of(name, each) == location
+            if name in (holder := each.variables if location.task else each.globals)
         }
         try:
-            return homes, self._scrub(render(evaluation.evaluate(evaluation.compiled(text), namespace)))
+            return locations, self._scrub(render(evaluation.evaluate(evaluation.compiled(text), namespace)))
         except NameError:
-            return homes, None
+            return locations, None
         except Exception as error:
-            return homes, self._scrub(f"({evaluation.summary(error)})")
+            return locations, self._scrub(f"({evaluation.summary(error)})")
 
 
 def _is_definition(name: str, value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""A session's breakpoints and watches, and the way to the next or the last one that is hit."""
+"""A session's breakpoints and watches, and the search for the next or the last one that is hit."""
 
 import bisect
 import itertools
@@ -10,24 +10,26 @@ import attrs
 
 from redrive.engine.debug import evaluation
 from redrive.engine.debug.index import KINDS, Index
+from redrive.engine.debug.navigator import Navigator
 from redrive.engine.debug.positions import Position
 from redrive.engine.debug.replay_process import Ended
 from redrive.engine.debug.search import Breakpoint, Hit, Search
-from redrive.engine.debug.travel import Travel
-from redrive.engine.debug.watches import Home, Watch
+from redrive.engine.debug.watches import Location, Watch
 from redrive.store.errors import RedriveError
 
 _LINE = re.compile(r"(?:(.+):)?([0-9]+)")
 
 
 class Points:
-    def __init__(self, index: Index, travel: Travel) -> None:
+    """The breakpoints and watches, by number. Only conditions, lines and watches need a re-drive to find."""
+
+    def __init__(self, index: Index, navigator: Navigator) -> None:
         self.all: dict[int, Breakpoint | Watch] = {}
-        self._index, self._travel = index, travel
+        self._index, self._navigator = index, navigator
         self._numbers = itertools.count(1)
 
-    def add_watch(self, expression: str, homes: dict[str, tuple[Home, ...]]) -> Watch:
-        watch = Watch(next(self._numbers), expression, homes, self._travel.position)
+    def add_watch(self, expression: str, locations: dict[str, tuple[Location, ...]]) -> Watch:
+        watch = Watch(next(self._numbers), expression, locations, self._navigator.position)
         self.all[watch.number] = watch
         return watch
 
@@ -52,8 +54,8 @@ class Points:
         return point
 
     def _source(self, name: str) -> str:
-        stage = self._travel.stage
-        files = {os.path.join(stage.folder, each["path"]) for each in stage.recording.sources.values()}
+        setup = self._navigator.setup
+        files = {os.path.join(setup.folder, each["path"]) for each in setup.recording.sources.values()}
         ends = tuple(f"/{os.path.normpath(name).lstrip('/')}{suffix}" for suffix in ("", ".py"))
         found = sorted(file for file in files if file.endswith(ends))
         if len(found) != 1:
@@ -64,7 +66,7 @@ class Points:
 
     def seek(self, *, is_backward: bool) -> Hit:
         """The nearest hit, or else the end or the start of the run."""
-        here = self._travel.position
+        here = self._navigator.position
         plain = [
             each
             for each in self.all.values()
@@ -109,20 +111,22 @@ class Points:
         return hit
 
     def _as_far_as_it_goes(self, search: Search) -> Hit | None:
-        travel, here = self._travel, self._travel.position
+        navigator, here = self._navigator, self._navigator.position
         for _ in range(2):
-            if travel.barrier and travel.barrier.seq < search.until.seq:
-                search = attrs.evolve(search, until=Position(travel.barrier.seq))
+            if navigator.barrier and navigator.barrier.seq < search.until.seq:
+                search = attrs.evolve(search, until=Position(navigator.barrier.seq))
             try:
-                found = travel.search(search)
+                found = navigator.search(search)
             except Ended as ended:
                 # A re-drive that runs no expression shows whose fault it is.
-                travel.go(Position(min(ended.failed.seq + 1, search.until.seq)))
-                travel.go(here)
+                navigator.go(Position(min(ended.failed.seq + 1, search.until.seq)))
+                navigator.go(here)
                 report = ended.failed.report
             else:
                 if found.hit is None:
-                    travel.warnings += [self._never(number, error) for number, error in found.errors.items()]
+                    navigator.warnings += [
+                        self._never(number, error) for number, error in found.errors.items()
+                    ]
                 return found.hit
         if search.watches or any(each.condition for each in search.breakpoints):
             why = "A watch or a condition changes the agent's state"

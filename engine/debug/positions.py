@@ -1,4 +1,4 @@
-"""Where a session stands, and what it sees there. Plain data, which passes between processes."""
+"""Positions in a run and what is seen there: the plain data that the debugger's processes exchange."""
 
 import attrs
 
@@ -25,6 +25,8 @@ class Position:
 
 @attrs.frozen
 class Frame:
+    """One level of a task's stack."""
+
     task: str
     function: str
     file: str
@@ -33,12 +35,14 @@ class Frame:
     code: str
     # False in a library.
     is_own: bool
-    # Of the function.
+    # The line on which the function begins.
     first_line: int = attrs.field(repr=False)
 
 
 @attrs.frozen
 class TaskState:
+    """A live task, and what it is doing."""
+
     path: str
     # "running", "ready" or "waiting".
     status: str
@@ -49,7 +53,7 @@ class TaskState:
 
 @attrs.frozen
 class Change:
-    """What a watch saw. `old` is None if the expression had no value."""
+    """A change in a watch's value. `old` is None if the expression had no value."""
 
     number: int
     expression: str
@@ -77,7 +81,7 @@ class Stop:
 
 @attrs.frozen
 class View:
-    """What a re-drive says on arrival."""
+    """What a re-drive reports when it has reached a position."""
 
     position: Position
     task: str
@@ -90,7 +94,7 @@ class View:
 
 @attrs.frozen
 class Failed:
-    """A re-drive's last word."""
+    """A re-drive's last message, when it has diverged or crashed."""
 
     report: str
     # The last event that it passed.

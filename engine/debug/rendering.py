@@ -23,13 +23,15 @@ _DEEPEST = 100
 
 
 class _Node(NamedTuple):
+    """A container or an object with its items, which can be laid out on one line or on several."""
+
     opening: str
     items: list[tuple[str, "_Node | str"]]
     closing: str
 
 
 def render(value: Any, width: int | None = None) -> str:
-    """On one line, or with `width` on as many as it takes."""
+    """Returns the value as one line, or with `width` as many as it takes."""
     return _lay_out(_parts(value, (), opens_records=width is not None), width, 0)
 
 
@@ -101,7 +103,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def fingerprint(value: Any) -> bytes:
-    """Changes when anything inside the value does, whatever a `repr` leaves out."""
+    """A hash that changes when anything inside the value does, whatever a `repr` leaves out."""
     digest, todo = hashlib.sha256(), [value]
     # The objects too, or a temporary one's address might be taken for another's.
     seen: dict[int, Any] = {}

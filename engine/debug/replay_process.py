@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from redrive.engine.debug.positions import Failed, Position
-from redrive.engine.processes.child import how_it_ended
 from redrive.engine.processes.fork_server import ForkServer
-from redrive.engine.processes.interpreters import usable_processors
+from redrive.engine.processes.interpreters import how_it_ended, usable_processors
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
 
@@ -49,12 +48,12 @@ class ReplayProcess:
         self._server = server
         with tempfile.TemporaryFile() as file:
             file.truncate(_SIZE)
-            self.bulletin = SharedProgress(file.fileno())
+            self.progress = SharedProgress(file.fileno())
             self.fork = server.fork(descriptors=[file.fileno()])
 
     @property
     def reached(self) -> int:
-        return self.bulletin.reached
+        return self.progress.reached
 
     @property
     def is_running(self) -> bool:
@@ -69,7 +68,7 @@ class ReplayProcess:
         self.fork.send(request)
 
     def receive(self, waiting: Callable[[], None] = lambda: None) -> Any:
-        """Returns its next answer, or raises `Ended`. `waiting` is called several times a second meanwhile."""
+        """Returns its next answer, or raises `Ended`. Calls `waiting` several times a second meanwhile."""
         try:
             while not self._server.wait([self.fork], _PULSE):
                 waiting()
@@ -105,7 +104,7 @@ class ReplayPool:
 
     def _learn_from(self, redrive: ReplayProcess) -> bool:
         """Has the server import what `redrive` has begun to import. Returns whether there was any such."""
-        new = [name for name in redrive.bulletin.new_imports() if name not in self._loaded]
+        new = [name for name in redrive.progress.new_imports() if name not in self._loaded]
         if new and self.is_warm:
             self._load(new)
         return bool(new)
@@ -175,12 +174,12 @@ class _Priority:
     """Pauses spares, as far as they take the processor from the re-drive that the user waits for."""
 
     def __init__(self, redrive: ReplayProcess) -> None:
-        self._bulletin, self._room = redrive.bulletin, usable_processors() - 1
+        self._progress, self._room = redrive.progress, usable_processors() - 1
         self._paused: list[ReplayProcess] = []
-        self._since, self._used = real.monotonic(), self._bulletin.processor_time
+        self._since, self._used = real.monotonic(), self._progress.processor_time
 
     def pause_rivals(self, spares: list[ReplayProcess]) -> None:
-        now, used = real.monotonic(), self._bulletin.processor_time
+        now, used = real.monotonic(), self._progress.processor_time
         if now - self._since > _SAMPLE:
             # Other programs, or a container's quota, leave fewer processors than there are.
             if self._used and used - self._used < _FAIR_SHARE * (now - self._since):

@@ -18,11 +18,14 @@ from redrive.engine.debug.positions import Change, Position
 from redrive.engine.debug.stacks import TaskStacks, variables
 from redrive.engine.debug.ticks import Tick
 from redrive.engine.debug.watches import Watch, Watching
+from redrive.engine.events.call_index import CallIndex
 from redrive.store.events import Event
 
 
 @attrs.frozen
 class Breakpoint:
+    """Some events or a line to stop at, perhaps with a condition."""
+
     number: int
     # As the user gave it, less the condition.
     what: str
@@ -34,7 +37,7 @@ class Breakpoint:
 
 @attrs.frozen
 class Search:
-    """For the first or the last hit after `start`. One at `until` counts only going forward."""
+    """A request for the first or the last hit after `start`. One at `until` counts only going forward."""
 
     start: Position
     until: Position
@@ -47,6 +50,8 @@ class Search:
 
 @attrs.frozen
 class Hit:
+    """A position to stop at, with the breakpoints and the changes that are the reason."""
+
     position: Position
     breakpoints: tuple[int, ...] = ()
     changes: tuple[Change, ...] = ()
@@ -56,20 +61,24 @@ class Hit:
 
 @attrs.frozen
 class Found:
+    """The answer to a `Search`."""
+
     hit: Hit | None
     # By number, why an expression never had a value.
     errors: dict[int, str]
 
 
 class Searching:
-    def __init__(self, search: Search, events: Iterator[Event], apart: Evaluator) -> None:
-        self._search, self._events, self._apart = search, events, apart
+    """A re-drive's goal while it carries out a `Search`."""
+
+    def __init__(self, search: Search, events: Iterator[Event], evaluator: Evaluator) -> None:
+        self._search, self._events, self._evaluator = search, events, evaluator
         self._watches = [
             Watching(each, counts_first_value=search.is_backward or search.by_line or each.is_local)
             for each in search.watches
         ]
         self._has_lines = any(each.line for each in search.breakpoints)
-        self._calls: dict[int, Event] = {}
+        self._calls = CallIndex(keeps_chunks=False)
         self._event: Event | None = None
         self._previous: Position | None = None
         self._hit: Hit | None = None
@@ -81,15 +90,15 @@ class Searching:
             return seq >= search.start.seq
         return any(end.tick and end.seq == seq for end in (search.start, search.until))
 
-    def look(self, now: Position, tick: Tick | None, scene: Callable[[], TaskStacks]) -> bool:
+    def look(self, now: Position, tick: Tick | None, stacks: Callable[[], TaskStacks]) -> bool:
         search = self._search
         for watch in self._watches:
-            watch.track(scene())
+            watch.track(stacks())
         if now < search.start:
             return False
         changes = self._changes()
         previous, self._previous = self._previous, now
-        hits = [*self._at_line(now, tick), *(() if now.tick else self._at_events(now.seq, scene))]
+        hits = [*self._at_line(now, tick), *(() if now.tick else self._at_events(now.seq, stacks))]
         if previous and changes:
             # It came before whatever else is here.
             since = None if now.tick else previous
@@ -107,14 +116,14 @@ class Searching:
         hit = self._hit
         watches = zip(self._search.watches, self._watches, strict=True)
         errors = self._errors | {watch.number: watching.lacks for watch, watching in watches}
-        scrub = self._apart.secrets.scrub_text
+        scrub = self._evaluator.secrets.scrub_text
         if hit:
             changes = (attrs.evolve(c, old=c.old and scrub(c.old), new=scrub(c.new)) for c in hit.changes)
             hit = attrs.evolve(hit, changes=tuple(changes))
         pipe.send(Found(hit, {number: scrub(error) for number, error in errors.items() if error}))
 
     def _changes(self) -> tuple[Change, ...]:
-        with self._apart.apart():
+        with self._evaluator.apart():
             return tuple(filter(None, [watch.look() for watch in self._watches]))
 
     def _at_line(self, now: Position, tick: Tick | None) -> Iterator[Hit]:
@@ -130,19 +139,16 @@ class Searching:
             if numbers:
                 yield Hit(now, tuple(numbers))
 
-    def _at_events(self, seq: int, scene: Callable[[], TaskStacks]) -> Iterator[Hit]:
-        """Also at those since the last look, such as a body's, which a replay passes over."""
+    def _at_events(self, seq: int, stacks: Callable[[], TaskStacks]) -> Iterator[Hit]:
+        """The hits at this event, and at those since the last look that a replay has passed over."""
         breakpoints = self._search.breakpoints
         while breakpoints and (self._event is None or self._event.seq < seq):
             event = self._event = next(self._events)
-            if event.kind == "call":
-                self._calls[event.seq] = event
-            number = event.data.get("call", event.seq)
-            call = self._calls.pop(number, None) if event.kind == "result" else self._calls.get(number)
+            exchange = self._calls.add(event) or self._calls.open.get(event.call or 0)
             due = [each for each in breakpoints if event.seq in each.seqs]
             if due and event.seq >= self._search.start.seq:
-                frames = [live.frame for live in scene().stack(event.task) if live.is_own]
-                names = names_for(event, call)
+                frames = [live.frame for live in stacks().stack(event.task) if live.is_own]
+                names = names_for(event, exchange.call if exchange else None)
                 if numbers := tuple(each.number for each in due if self._holds(each, frames, names)):
                     yield Hit(Position(event.seq), numbers)
 
@@ -154,7 +160,7 @@ class Searching:
         for names in (*(frame.f_globals for frame in frames), *map(variables, frames)):
             namespace |= names
         try:
-            with self._apart.apart():
+            with self._evaluator.apart():
                 holds = bool(evaluation.evaluate(evaluation.compiled(point.condition), namespace))
         except BaseException as error:
             self._errors.setdefault(point.number, evaluation.summary(error))

@@ -39,17 +39,16 @@ class Job:
     hooks: Hooks
 
 
-def start(job: Job, stage: ReplaySetup) -> ForkServer:
-    """Starts the server in a new interpreter, so that it has the recorded hash seed and nothing of the
-    host's.
+def start(job: Job, setup: ReplaySetup) -> ForkServer:
+    """Starts the server in a new interpreter, which has the recorded hash seed and nothing of the host's.
 
     An agent that exists only in the host's memory needs a fork of the host instead.
     """
-    if not stage.is_fresh or job.options.agent:
-        return ForkServer(lambda pipe: _serve(job, stage, pipe))
+    if not setup.is_fresh or job.options.agent:
+        return ForkServer(lambda pipe: _serve(job, setup, pipe))
 
     def become(pipe: Connection) -> None:
-        seed = stage.recording.start.data["hash_seed"]
+        seed = setup.recording.start.hash_seed or ""
         if isinstance(job.run, Remote):
             job.run.hand_on()
         environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
@@ -68,14 +67,14 @@ def main() -> None:
     job, terms = pipe.recv()
     if isinstance(job.run, Remote):
         job.run.take_back()
-    stage = ReplaySetup(Store(job.options.store).open(job.run), job.options)
+    setup = ReplaySetup(Store(job.options.store).open(job.run), job.options)
     enter_guard(terms)
-    _serve(job, stage, pipe)
+    _serve(job, setup, pipe)
 
 
-def imported_at_the_top(stage: ReplaySetup) -> Iterator[str]:
+def imported_at_the_top(setup: ReplaySetup) -> Iterator[str]:
     """The modules that the agent's sources import at their top level."""
-    for source in stage.recording.sources.values():
+    for source in setup.recording.sources.values():
         with (
             contextlib.suppress(SyntaxError, ValueError, RecursionError),
             warnings.catch_warnings(action="ignore"),
@@ -87,25 +86,25 @@ def imported_at_the_top(stage: ReplaySetup) -> Iterator[str]:
                     yield node.module
 
 
-def _serve(job: Job, stage: ReplaySetup, pipe: Connection) -> None:
-    start = stage.recording.start.data
+def _serve(job: Job, setup: ReplaySetup, pipe: Connection) -> None:
+    start = setup.recording.start
     # Before the server freezes the garbage collector's lists.
     fork_handlers()
-    with process_state.restored(start, codec.decode(start["environment"])):
-        serve(pipe, stage, job.hooks, functools.partial(_drive, job, stage))
+    with process_state.restored(start.data, codec.decode(start.environment)):
+        serve(pipe, setup, job.hooks, functools.partial(_drive, job, setup))
 
 
-def _drive(job: Job, stage: ReplaySetup, pipe: Connection, descriptor: int) -> None:
-    bulletin = SharedProgress(descriptor)
+def _drive(job: Job, setup: ReplaySetup, pipe: Connection, descriptor: int) -> None:
+    progress = SharedProgress(descriptor)
     # The session is the debugger here.
     sys.breakpointhook = lambda *args, **kwargs: None
     # An alarm that the agent sets would ring while it stands still. One that did ring is in the log.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
-    sys.meta_path.insert(0, bulletin)
+    sys.meta_path.insert(0, progress)
     try:
         with job.hooks():
-            Driver(stage, pipe, bulletin).drive()
+            Driver(setup, pipe, progress).drive()
     except RedriveError as error:
         pipe.send(Failed(str(error), -1))
     except BaseException:
-        pipe.send(Failed(f"The re-drive failed:\n{traceback.format_exc()}", bulletin.reached))
+        pipe.send(Failed(f"The re-drive failed:\n{traceback.format_exc()}", progress.reached))

@@ -1,4 +1,4 @@
-"""A debugging session: the ways to move, and to say where to stop."""
+"""The debugger's public interface: moving through a run, saying where to stop, and looking around."""
 
 import os
 import re
@@ -9,30 +9,23 @@ from typing import Any, Self
 
 from redrive.engine.debug import evaluation
 from redrive.engine.debug.index import Index, beyond
+from redrive.engine.debug.navigator import Navigator
 from redrive.engine.debug.points import Points
 from redrive.engine.debug.positions import AtTheEdge, Frame, Position, Stop, TaskState
 from redrive.engine.debug.replay_process import Progress
 from redrive.engine.debug.search import Hit
 from redrive.engine.debug.server import Job
-from redrive.engine.debug.travel import Travel
 from redrive.engine.logs import history
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 
-# The notes of a replay count what they tell of.
+# A note is given once, though the count at its end goes on growing.
 _COUNT = re.compile(r", \d+ times$")
 
 
-def _close(travel: Travel, pid: int) -> None:
-    # A fork's collector must not end the processes of its parent's session.
-    if os.getpid() == pid:
-        travel.close()
-        travel.stage.recording.log.close()
-
-
 class Session:
-    """Is for one thread at a time. Each move gives a `Stop`."""
+    """A debugging session on one run, for one thread at a time. Each move returns a `Stop`."""
 
     stop: Stop
     # The selected task, and the selected frame's place in its stack.
@@ -40,16 +33,16 @@ class Session:
     level: int
     _stack: list[Frame]
 
-    def __init__(self, job: Job, stage: ReplaySetup, spares: int, progress: Progress | None) -> None:
-        log = stage.recording.log
-        self._travel = travel = Travel(job, stage, spares)
-        travel.progress = progress or travel.progress
-        self._close = weakref.finalize(self, _close, travel, os.getpid())
+    def __init__(self, job: Job, setup: ReplaySetup, spares: int, progress: Progress | None) -> None:
+        log = setup.recording.log
+        self._navigator = navigator = Navigator(job, setup, spares)
+        navigator.progress = progress or navigator.progress
+        self._close = weakref.finalize(self, _close, navigator, os.getpid())
         self._noted: set[str] = set()
         try:
             self._index = Index(log)
-            travel.task_at = self._index.task_at
-            self._points = Points(self._index, travel)
+            navigator.task_at = self._index.task_at
+            self._points = Points(self._index, navigator)
             self.id, self.last = log.id, self._index.last
             self.stop = self._arrive(Hit(Position()))
         except BaseException:
@@ -66,20 +59,24 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        """Ends its processes."""
+        """Ends the session's processes."""
         self._close()
 
     def goto(self, seq: int) -> Stop:
-        """A negative number counts from the end, as in a list."""
+        """Moves to an event. A negative number counts from the end, as in a list."""
         if not -self.last - 1 <= seq <= self.last:
             raise RedriveError(f"Run {self.id} has no event {seq}: its last is {self.last}.")
         return self._move(lambda: Hit(Position(seq % (self.last + 1))))
 
     def next(self, count: int = 1, by: str | None = None) -> Stop:
-        """`by` is what a breakpoint can be on, such as "model", or "task" for the selected one's events."""
+        """Moves forward by `count` events, or by those that `by` names.
+
+        `by` is what a breakpoint can be on, such as "model", or "task" for the selected task's events.
+        """
         return self._step(count, by)
 
     def back(self, count: int = 1, by: str | None = None) -> Stop:
+        """Moves back, as `next` moves forward."""
         return self._step(-count, by)
 
     def _step(self, count: int, by: str | None) -> Stop:
@@ -96,53 +93,60 @@ class Session:
         return self.goto(seqs[-1 if count > 0 else 0] if found is None else found)
 
     def continue_(self) -> Stop:
-        """To the next breakpoint or change of a watch, or else to the end."""
+        """Moves to the next breakpoint or change of a watch, or else to the end."""
         return self._move(lambda: self._points.seek(is_backward=False))
 
     def reverse(self) -> Stop:
-        """To the last breakpoint or change of a watch, or else to the start."""
+        """Moves back to the last breakpoint or change of a watch, or else to the start."""
         return self._move(lambda: self._points.seek(is_backward=True))
 
     def _move(self, find: Callable[[], Hit]) -> Stop:
         self._check_open()
-        origin = self._travel.position
+        origin = self._navigator.position
         try:
-            self._travel.follow_edits()
+            self._navigator.follow_edits()
             return self._arrive(find())
         except BaseException:
-            self._travel.fall_back(origin)
+            self._navigator.fall_back(origin)
             raise
 
     def _arrive(self, hit: Hit) -> Stop:
-        travel = self._travel
-        view = travel.go(hit.position)
+        navigator = self._navigator
+        view = navigator.go(hit.position)
         self.task, self._stack, self.level = view.task, view.stack, view.level
         notes = [note for note in view.notes if _COUNT.sub("", note) not in self._noted]
         self._noted.update(_COUNT.sub("", note) for note in notes)
-        warnings, travel.warnings = travel.warnings, []
-        barrier = travel.barrier if self.seq < hit.position.seq else None
-        hit = Hit(travel.position) if barrier else hit
+        warnings, navigator.warnings = navigator.warnings, []
+        barrier = navigator.barrier if self.seq < hit.position.seq else None
+        hit = Hit(navigator.position) if barrier else hit
         self.stop = Stop(
-            *(self.seq, self.task, self.frame, travel.position.tick > 0, hit.breakpoints, hit.changes),
+            *(self.seq, self.task, self.frame, navigator.position.tick > 0, hit.breakpoints, hit.changes),
             failure=barrier.report if barrier else view.failure,
             notes=(*warnings, *notes),
         )
         return self.stop
 
     def break_(self, what: str = "", condition: str | None = None) -> int:
-        """Gives the breakpoint's number. With no `what`, the condition is tried at every event."""
+        """Sets a breakpoint and returns its number. With no `what`, it tries the condition at each event.
+
+        A condition looks names up from the innermost frame outwards.
+        """
         if not (what.strip() or condition):
             raise RedriveError("A breakpoint needs something to stop at, or a condition.")
         return self._points.add_breakpoint(what, condition, self.frame.file, self._lines).number
 
     def watch(self, expression: str) -> int:
-        """Gives the watch's number. Its names are those of the selected frame."""
+        """Watches an expression and returns the watch's number.
+
+        Its names are the selected frame's. One that does not exist yet is taken from the first frame that has
+        it.
+        """
         return self._watch(expression)[0]
 
     def _watch(self, expression: str) -> tuple[int, str | None]:
         evaluation.compiled(expression)
-        homes, value = self._ask("homes", expression)
-        return self._points.add_watch(expression.strip(), homes).number, value
+        locations, value = self._ask("locations", expression)
+        return self._points.add_watch(expression.strip(), locations).number, value
 
     def delete(self, number: int) -> None:
         if self._points.all.pop(number, None) is None:
@@ -161,13 +165,13 @@ class Session:
             except EOFError:
                 return "quit\n"
 
-        words, position = self._travel.step_by_line(self.task, self.level, talk)
+        words, position = self._navigator.step_by_line(self.task, self.level, talk)
         say(words)
         return self._arrive(Hit(position))
 
     @property
     def seq(self) -> int:
-        return self._travel.position.seq
+        return self._navigator.position.seq
 
     @property
     def event(self) -> history.Event:
@@ -178,16 +182,16 @@ class Session:
         return history.Event(event.seq, event.kind, event.task, event.time, event.data)
 
     def tasks(self) -> list[TaskState]:
-        """Those that are alive, each before the ones that it started."""
+        """The live tasks, each before the ones that it started."""
         tasks: list[TaskState] = self._request("tasks")
         return tasks
 
     def calls(self) -> list[history.Event]:
-        """Those in flight."""
+        """The calls in flight."""
         return [self._event(seq) for seq in self._index.in_flight(self.seq)]
 
     def select(self, task: str | None = None, level: int | None = None) -> Frame:
-        """A task, and a level of its stack: the innermost of the user's own frames unless given."""
+        """Selects a task and a level of its stack: by default, the innermost of the user's own frames."""
         path = self.task if task is None else self._alive(task)
         stack = self.where(path)
         if level is None:
@@ -229,11 +233,11 @@ class Session:
         return found
 
     def print(self, expression: str, *, width: int | None = None) -> str:
-        """Its value as text, after whatever it printed. With `width`, on several lines if need be."""
+        """An expression's value as text, after whatever it printed. `width` allows several lines."""
         return str(self._ask("show", expression, width, False))
 
     def eval(self, expression: str) -> Any:
-        """A copy of its value, as the log would keep it."""
+        """A copy of an expression's value, as the log would keep it."""
         return codec.decode(self._ask("value", expression))
 
     def _ask(self, question: str, *args: Any) -> Any:
@@ -245,15 +249,15 @@ class Session:
 
     def _request(self, *request: Any) -> Any:
         self._check_open()
-        return self._travel.ask(*request)
+        return self._navigator.ask(*request)
 
     def _check_open(self) -> None:
         if not self._close.alive:
             raise RedriveError("This session is closed.")
 
 
-def _close(travel: Travel, pid: int) -> None:
+def _close(navigator: Navigator, pid: int) -> None:
     # A fork's collector must not end the processes of its parent's session.
     if os.getpid() == pid:
-        travel.close()
-        travel.stage.recording.log.close()
+        navigator.close()
+        navigator.setup.recording.log.close()

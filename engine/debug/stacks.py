@@ -1,4 +1,4 @@
-"""Every task's stack, in a re-drive that stands still."""
+"""The stack of every task in a paused re-drive, and the variables of its frames."""
 
 import _thread
 import functools
@@ -19,9 +19,9 @@ from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.deadlock import Frames, awaited_frames, blocked_tasks
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.unwinding import EDGE
-from redrive.store.events import Event
 
-# MERGED: A frame of a re-drive, and its variables.
+# The functions in which an event loop runs a callback.
+_LOOP_STEPS = ("AsyncioLoop._step", "Loop.read_mail")
 
 
 def is_own(frame: FrameType) -> bool:
@@ -30,7 +30,7 @@ def is_own(frame: FrameType) -> bool:
 
 @attrs.frozen(eq=False)
 class Scope:
-    """Is safe to use in a fork, where the frames of other threads are freed memory."""
+    """A copy of a frame's variables. It is safe in a fork, where other threads' frames are freed memory."""
 
     task: str
     code: CodeType
@@ -39,7 +39,9 @@ class Scope:
     is_own: bool
 
 
-class Live(NamedTuple):
+class LiveFrame(NamedTuple):
+    """A real frame of a paused task, with the line to show for it."""
+
     task: str
     frame: FrameType
     line: int
@@ -58,7 +60,7 @@ class Live(NamedTuple):
 
 
 def variables(frame: FrameType) -> dict[str, Any]:
-    """A copy. Before Python 3.13 the frame keeps one too, which would make its values outlive their use."""
+    """Copies a frame's variables. Before Python 3.13 the frame's own copy would keep their values alive."""
     own = frame.f_locals
     found, code = dict(own), frame.f_code
     # A traced frame has that copy written back.
@@ -79,18 +81,9 @@ def stand_in_frame(module: ModuleType) -> FrameType:
     return frame
 
 
-_LOOP_STEPS = ("AsyncioLoop._step", "Loop.read_mail")
-
-
-def actor_of(event: Event) -> str | None:
-    """The task whose turn it is at `event`. At an admission it is nobody's."""
-    if event.kind == "spawn":
-        return event.task.rpartition("/")[0]
-    is_turn = event.kind in ("call", "read", "mark") or "at_once" in event.data or "switch" in event.data
-    return event.task if is_turn else None
-
-
 class TaskStacks:
+    """The stacks of all live tasks at one moment, gathered from threads and suspended coroutines."""
+
     def __init__(
         self,
         run: FollowedRun,
@@ -108,16 +101,16 @@ class TaskStacks:
 
     @functools.cached_property
     def paths(self) -> list[str]:
-        """Of the live tasks, each before those that it started."""
+        """The paths of the live tasks, each before those that it started."""
         tops = sys._current_frames()
         for thread in list(self._run.scheduler.threads):
             walk = traceback.walk_stack(tops[thread.ident]) if thread.ident in tops else ()
-            self._share_out(thread, list(itertools.takewhile(_is_the_agents, walk))[::-1])
+            self._assign_frames(thread, list(itertools.takewhile(_is_the_agents, walk))[::-1])
         order = {path: number for number, path in enumerate(self._run.live)}
         return sorted(order, key=lambda path: [(order.get(each, -1), each) for each in _lineage(path)])
 
-    def _share_out(self, thread: AgentThread, stack: Frames) -> None:
-        """The frames on a thread are its own task's, and from some frame on those of the running one."""
+    def _assign_frames(self, thread: AgentThread, stack: Frames) -> None:
+        """Splits a thread's frames between its own task and the task that is running on it."""
         running = thread.waiter.task.path if thread.waiter else None
         if running is None and thread.ident == _thread.get_ident():
             running = self._actor
@@ -142,38 +135,38 @@ class TaskStacks:
         else:
             self._on_threads[thread.task.path] = stack
 
-    def own_stack(self, path: str) -> list[Live]:
-        """Outermost first."""
+    def own_stack(self, path: str) -> list[LiveFrame]:
+        """A task's frames, outermost first."""
         frames = self._on_threads.get(path, []) if path in self.paths else []
         frames = without_plumbing(frames + awaited_frames(self._coroutines.get(path)))
         if not frames and self._failure and self._failure[0] == path:
             return list(self._post_mortem(*self._failure))
-        return [Live(path, frame, self._line(frame, line)) for frame, line in frames]
+        return [LiveFrame(path, frame, self._line(frame, line)) for frame, line in frames]
 
     def _line(self, frame: FrameType, line: int) -> int:
         return self.shown_at[1] if self.shown_at and self.shown_at[0] is frame else line
 
-    def _post_mortem(self, path: str, error: BaseException) -> Iterator[Live]:
+    def _post_mortem(self, path: str, error: BaseException) -> Iterator[LiveFrame]:
         for frame, line in frames_of_error(error):
             path = self._run.failed_in.get(id(frame), path)
-            yield Live(path, frame, line)
+            yield LiveFrame(path, frame, line)
 
-    def stack(self, path: str) -> list[Live]:
-        """A task that a library started has none of the user's code, so its parent's frames come first."""
-        stack: list[Live] = []
+    def stack(self, path: str) -> list[LiveFrame]:
+        """A task's frames, after its parent's if a library started it and it has none of the user's."""
+        stack: list[LiveFrame] = []
         for each in reversed(_lineage(path)):
             stack = self.own_stack(each) + stack
             if any(live.is_own for live in stack):
                 return stack
-        return [Live("main", self._stand_in, 0), *stack]
+        return [LiveFrame("main", self._stand_in, 0), *stack]
 
     @functools.cached_property
     def _stand_in(self) -> FrameType:
         return stand_in_frame(self._module)
 
-    def all_frames(self) -> Iterator[Live]:
-        """Those that last longest first."""
-        yield Live("main", self._stand_in, 0)
+    def all_frames(self) -> Iterator[LiveFrame]:
+        """The frames of all tasks, those that last longest first."""
+        yield LiveFrame("main", self._stand_in, 0)
         for path in dict.fromkeys([*self.paths, *(self._failure or ())[:1]]):
             yield from self.own_stack(path)
 

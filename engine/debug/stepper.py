@@ -33,6 +33,8 @@ def callers(frame: FrameType) -> Stack:
 
 
 class Stepper(pdb.Pdb):
+    """A `pdb.Pdb` that is driven by `on_tick`, and stops only in the user's code."""
+
     def __init__(self, apart: Callable[[], AbstractContextManager[Any]], console: Any = None) -> None:
         """Commands run inside `apart()`. With no `console` it talks to the terminal."""
         super().__init__(stdin=console, stdout=console, nosigint=True, readrc=console is None)
@@ -68,7 +70,7 @@ class Stepper(pdb.Pdb):
                 self.user_line(frame)
 
     def _is_step_over(self, tick: Tick, frame: FrameType) -> bool:
-        """Other tasks run on meanwhile. Once this one has ended, the next line of any will do."""
+        """Whether the step ends here. Once its task has ended, the next line of any task will do."""
         mode, about, line = self._mode
         if mode == "continue":
             return False

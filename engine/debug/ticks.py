@@ -18,6 +18,8 @@ from redrive.scheduler.unwinding import EDGE
 
 @attrs.frozen
 class Tick:
+    """One line, call, return or change of task."""
+
     task: Task
     # None at a change of task, and just before an event.
     frame: FrameType | None = None
@@ -29,6 +31,8 @@ class Tick:
 
 
 class _OnFrame:
+    """The trace function of one frame. It passes opcodes on to `other`, the function that it replaced."""
+
     __slots__ = ("line", "other", "ticks")
 
     def __init__(self, ticks: "Ticks", other: Any, line: int) -> None:
@@ -45,7 +49,7 @@ class _OnFrame:
 
 
 class _OnThread:
-    """`other` is the tracer that switches threads for a finding of `explore --preempt`."""
+    """The trace function of one thread. `other` switches threads for a finding of `explore --preempt`."""
 
     def __init__(self, ticks: "Ticks", other: Any) -> None:
         self.ticks, self.other = ticks, other
@@ -69,6 +73,8 @@ class _OnThread:
 
 
 class Ticks:
+    """Turns tracing on and off for all the agent's threads, and calls `on_tick` at each tick."""
+
     def __init__(self, scheduler: Scheduler, on_tick: Callable[[Tick], None]) -> None:
         self.is_on = False
         self.task: Task | None = None

@@ -1,4 +1,4 @@
-"""One exploration, from a recording to its report."""
+"""One whole exploration: runs the recorded order, searches, and then shrinks and saves each failure."""
 
 import contextlib
 import math
@@ -15,7 +15,7 @@ from redrive.engine.explore.search import Budget, Found, Runner, Search, Tally, 
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import AnswerEvent, Event
 from redrive.store.runs import Store
 
 # Seconds for the recorded order, imports and all. Any other schedule gets ten times what that took.
@@ -25,6 +25,8 @@ _MOST_NOTES = 3
 
 @attrs.frozen
 class Explorer:
+    """Explores one recording. `explore` does it all, and returns the report."""
+
     job: Job
     budget: Budget
     jobs: int
@@ -33,7 +35,7 @@ class Explorer:
     id: str | None = None
     # A finding's order, to be tried first.
     saved: tuple[Departure, ...] = ()
-    # Says whether to go on.
+    # Is called after each round of schedules, and says whether to go on.
     progress: Callable[[Tally], bool] = lambda tally: True
     # Runs the search's schedules elsewhere. Findings are still shrunk here.
     spread: Runner | None = None
@@ -46,7 +48,7 @@ class Explorer:
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
             tally = search.tally
-            found, notes = self._sifted(tally)
+            found, notes = self._to_report(tally)
             made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
         cut_short = recorded.survey.cut_short
         unseen = list(self._unseen())
@@ -70,8 +72,8 @@ class Explorer:
             notes=[*notes, *self._notes(), *list(tally.notes)[: 2 * _MOST_NOTES]],
         )
 
-    def _sifted(self, tally: Tally) -> tuple[list[Found], list[str]]:
-        """An agent that copes with some faults may rightly pass on the others."""
+    def _to_report(self, tally: Tally) -> tuple[list[Found], list[str]]:
+        """The failures to report, and notes. An agent that copes with some faults may pass others on."""
         found = dict(tally.found)
         passed_on = found.pop(Failure(UNHANDLED_FAULT, "", ""), None)
         others = list(found.values())
@@ -86,10 +88,10 @@ class Explorer:
     def _check_recording(self) -> None:
         recording = self.job.stage.recording
         if recording.flaws:
-            raise RedriveError(f"Run {recording.id} cannot be explored: {recording.flaws[0].data['text']}.")
+            raise RedriveError(f"Run {recording.id} cannot be explored: {recording.flaws[0].text}.")
         if recording.log.gap is not None:
             raise RedriveError(f"Run {recording.id} cannot be explored: it has a gap: {recording.log.gap}")
-        if self.job.rules.same_outcome and (recording.end is None or "stopped" in recording.end.data):
+        if self.job.rules.same_outcome and (recording.end is None or recording.end.stopped):
             raise RedriveError(f"Run {recording.id} did not end, so --same-outcome has nothing to compare.")
 
     def _unseen(self) -> Iterator[str]:
@@ -111,13 +113,13 @@ class Explorer:
         if stage.changed:
             yield f"Changed since the recording: {', '.join(stage.changed)}"
         yield from stage.file_notes
-        if recording.end and recording.end.data["outcome"] == "failed" and not self.job.rules.strict:
+        if recording.end and recording.end.outcome == "failed" and not self.job.rules.strict:
             yield "The recording itself failed. Its own exception counts only with --strict."
         yield from (f"Not explored: {text}" for text in recording.memory)
         changing = {
             name
             for name, entries in self.job.book.by_name.items()
-            if any("changes" in event.data for entry in entries for event in entry.answers)
+            if any(isinstance(e, AnswerEvent) and e.changes for entry in entries for e in entry.answers)
         }
         if changing:
             yield (
@@ -127,7 +129,11 @@ class Explorer:
 
     @contextlib.contextmanager
     def forks(self) -> Iterator[tuple[Forks, Outcome]]:
-        """Forks of the process that ran the recorded order, if that comes out the same in one of them."""
+        """Runs the recorded order, and gives its outcome and a fork server for the other schedules.
+
+        That is the process which ran it, if the order comes out the same in a fork of it, and else a fresh
+        one.
+        """
         job, began = self.job, real.monotonic()
         forks, recorded = Forks.after_running(
             job, self.jobs, SchedulePlan(branches=self.budget.runs), _FIRST_PATIENCE
@@ -169,7 +175,10 @@ class Explorer:
     def _confirmed(
         self, forks: Forks, survey: Survey, shrunk: Outcome
     ) -> tuple[Outcome, list[Event], str | None]:
-        """A log that replays in a new process: from a fork with its caches full, or else from one without."""
+        """Runs a failing schedule for its log, and says why that does not replay, if it does not.
+
+        It tries a fork whose caches are full, and then one whose caches are not.
+        """
         job, plan = self.job, SchedulePlan(shrunk.departures, survey=survey, keeps_log=True)
         best: tuple[Outcome, list[Event], str | None] | None = None
         with contextlib.closing(Forks.after_importing(job, 1, ())) as cold:

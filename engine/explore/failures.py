@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -17,7 +17,7 @@ from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, Recor
 from redrive.scheduler.stacks import Origin, origin_of, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import EndEvent, Event, ExitEvent, OutputMark, SpawnEvent
 
 UNHANDLED_FAULT = "unhandled fault"
 _INJECTED = "injected fault"
@@ -25,6 +25,8 @@ _INJECTED = "injected fault"
 
 @attrs.frozen
 class Failure:
+    """Why a schedule failed. Equal failures are reported as one."""
+
     kind: str
     # With `kind`, tells it from other failures.
     key: str
@@ -78,7 +80,7 @@ def _identity(error: BaseException) -> str:
 
 
 def new_error(error: BaseException | None, end: Event | None, *, timed_out: bool) -> Failure | None:
-    """`end` is the recording's, whose own errors do not count."""
+    """The failure for an error that the recording, whose end is `end`, did not have."""
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
         return None
     recorded = answers.from_log(end.data, "ok", imports=False).error if end else None
@@ -94,6 +96,7 @@ def _is_same(now: BaseException, recorded: BaseException) -> bool:
 
 
 def failed_check(check: Callable[[Run], Any], run: Run) -> Failure | None:
+    """The failure if the user's check raises, or returns something false other than None."""
     name = getattr(check, "__name__", "check")
     try:
         verdict = check(run)
@@ -113,7 +116,10 @@ def other_outcome(
     *,
     is_script: bool,
 ) -> Failure | None:
-    """Timestamps, durations and new ids do not count. A recorded id in another place does."""
+    """The failure for a result that differs from the recording's.
+
+    Timestamps, durations and new ids do not count. A recorded id in another place does.
+    """
 
     def differ(one: Any, other: Any) -> bool:
         if one == other or codec.MISSING in (one, other):
@@ -122,33 +128,33 @@ def other_outcome(
         return pairs is None or any(book.drawn.has_id(token) for _, token in pairs)
 
     (was, before), (end, after) = _result(recorded), _result(now)
-    if was["outcome"] != end["outcome"]:
+    if was.outcome != end.outcome:
         return Failure("outcome", "", "Another outcome: the agent no longer fails")
-    changes = (
-        changed_fields(was["value"], end["value"], book.alike) if "value" in was and "value" in end else []
-    )
-    if changes and not differ(codec.to_json(was["value"]), codec.to_json(end["value"])):
-        changes = []
+    changes = []
+    if was.value is not None and end.value is not None:
+        changes = changed_fields(was.value, end.value, book.alike)
+        if changes and not differ(codec.to_json(was.value), codec.to_json(end.value)):
+            changes = []
     if is_script and not changes:
         pairs = itertools.zip_longest(before, after, fillvalue=codec.MISSING)
         changes = [f"printed: {contrast(*pair)}" for pair in pairs if differ(*pair)][:1]
     return Failure("outcome", "", f"Another result: {changes[0]}", changes[1:]) if changes else None
 
 
-def _result(events: Iterable[Event]) -> tuple[Mapping[str, Any], list[str]]:
+def _result(events: Iterable[Event]) -> tuple[EndEvent, list[str]]:
     """The end, and a script's result: what its top task prints. Others print as they finish."""
     printed: list[tuple[str, str]] = []
     running: set[str] = set()
     rivals: set[str] = set()
     for event in events:
-        data = event.data
-        if event.kind == "spawn" and event.task.count("/") == 1:
+        if isinstance(event, SpawnEvent) and event.task.count("/") == 1:
             running.add(event.task)
             rivals |= running if len(running) > 1 else set()
-        elif event.kind == "exit":
+        elif isinstance(event, ExitEvent):
             running.discard(event.task)
-        elif data.get("type") == "output" and data["stream"] == "stdout" and "call" not in data:
-            printed.append((event.task, codec.decode(data["value"])))
+        elif isinstance(event, OutputMark) and event.stream == "stdout" and event.call is None:
+            printed.append((event.task, codec.decode(event.value)))
     # `asyncio.run` puts the script's own work in a task, which then has no sibling.
     top = "".join(text for task, text in printed if task.count("/") < 2 and task not in rivals)
-    return data, top.splitlines() or sorted("".join(text for _, text in printed).splitlines())
+    assert isinstance(event, EndEvent)
+    return event, top.splitlines() or sorted("".join(text for _, text in printed).splitlines())

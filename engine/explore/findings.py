@@ -1,7 +1,7 @@
 """A failing schedule as an ordinary run: saved, confirmed by a replay, and read back."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -13,7 +13,7 @@ from redrive.engine.explore.job import Job, Outcome, Rules
 from redrive.engine.processes.child import Child
 from redrive.engine.sources.reorder.choices import Departure, Label
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import Event, SavedFinding
 from redrive.store.log import Log
 from redrive.store.memory import MemoryLog
 from redrive.store.runs import Store
@@ -25,6 +25,7 @@ _FLAGS = ("faults", "preempt", "same_outcome", "strict")
 
 
 def as_run(job: Job, outcome: Outcome) -> list[Event]:
+    """A failing schedule's events, with its failure, options and parent added to the start event."""
     assert outcome.failure
     rules, parent = job.rules, job.stage.recording.log
     start, *rest = outcome.events
@@ -40,7 +41,7 @@ def as_run(job: Job, outcome: Outcome) -> list[Event]:
 
 
 def _name_of(given: Any) -> str | None:
-    """How a command line would name it. Empty if none could."""
+    """How a command line would name a check or fakes. Empty if none could."""
     if given is None or isinstance(given, str):
         return given
     module, name = getattr(given, "__module__", None), getattr(given, "__qualname__", "<")
@@ -50,7 +51,7 @@ def _name_of(given: Any) -> str | None:
 
 
 def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
-    """Replays them in a fork of this process, which has run nothing of the agent's."""
+    """Replays `events` in a fork that has run nothing of the agent's, and returns any report."""
 
     def replay(pipe: Connection) -> None:
         with job.hooks():
@@ -74,37 +75,39 @@ def save(store: Store, events: Sequence[Event], id: str | None) -> str:
     return writer.id
 
 
-def departures_of(finding: Mapping[str, Any]) -> tuple[Departure, ...]:
-    return tuple(Departure(Label(*taken), Label(*passed)) for taken, passed in finding["departures"])
+def departures_of(finding: SavedFinding) -> tuple[Departure, ...]:
+    return tuple(Departure(Label(*taken), Label(*passed)) for taken, passed in finding.departures)
 
 
 def with_saved_rules(rules: Rules, log: Log) -> Rules:
-    """A bundle does not get to name code to run."""
-    saved = log.start.data["finding"]
-    flags = {name: getattr(rules, name) or saved[name] for name in _FLAGS}
+    """Adds the options that a finding was found with. A bundle does not get to name code to run."""
+    if (saved := log.start.finding) is None:
+        return rules
+    flags = {name: getattr(rules, name) or getattr(saved, name) for name in _FLAGS}
     # The faults are there to bring this failure back, not to raise a new matter.
-    flags["excuses_faults"] = not rules.faults and saved["kind"] != UNHANDLED_FAULT
-    flags["strict"] |= saved["kind"] == UNHANDLED_FAULT
-    code = {name: saved[name] for name in ("check", "fakes") if saved[name] and not getattr(rules, name)}
+    flags["excuses_faults"] = not rules.faults and saved.kind != UNHANDLED_FAULT
+    flags["strict"] |= saved.kind == UNHANDLED_FAULT
+    named = {"check": saved.check, "fakes": saved.fakes}
+    code: dict[str, Any] = {name: spec for name, spec in named.items() if spec and not getattr(rules, name)}
     return attrs.evolve(rules, **flags, **({} if log.imported else code))
 
 
 def open_parent(store: Store, log: Log, ref: str) -> Log | None:
     """The recording that a finding came from, if it is beside its bundle or in the store."""
-    if (parent := log.start.data.get("parent")) is None:
+    if (parent := log.start.parent) is None:
         return None
-    beside = os.path.join(os.path.dirname(ref) or ".", PARENTS, bundle_name(parent["head"]))
-    for place in (beside, parent["run"]):
+    beside = os.path.join(os.path.dirname(ref) or ".", PARENTS, bundle_name(parent.head))
+    for place in (beside, parent.run):
         try:
             found = store.open(place)
         except RedriveError:
             continue
-        if found.head == parent["head"] or parent["head"] in earlier_heads(found):
+        if found.head == parent.head or parent.head in earlier_heads(found):
             return found
         found.close()
     return None
 
 
 def bundle_name(head: str) -> str:
-    """By its hash, since two stores may each have a run of one id."""
+    """The file name for a finding's parent: its hash, since two stores may each have a run of one id."""
     return f"{head[:12]}.redrive"

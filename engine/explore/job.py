@@ -16,7 +16,7 @@ from redrive.engine.sources.reorder.choices import Departure, Moment
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.reads import ReadIndex
 from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
-from redrive.store.events import Event
+from redrive.store.events import Event, TimedEvent
 
 
 @attrs.frozen
@@ -35,15 +35,17 @@ class Rules:
 
 
 class Job:
+    """What all schedules share: the recording, indexed for answering in any order, and the rules."""
+
     def __init__(self, stage: ReplaySetup, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
         """With `fakes_first` there was no real recording, and so files are read from the disk."""
         self.stage, self.rules, self.hooks, self.fakes_first = stage, rules, hooks, fakes_first
         recording = stage.recording
         self.book = RecordedCalls(recording.events(), recording.alike)
         self.reads = ReadIndex(self.book.reads)
-        counted = [*self.book.admissions, *filter(None, [recording.end])]
+        counted = [each for each in (*self.book.admissions, recording.end) if isinstance(each, TimedEvent)]
         self.most_spins = max(
-            (each.data.get("spun", each.data.get("spins", 0)) for each in counted), default=0
+            ((each.spins or 0) if each.spun is None else each.spun for each in counted), default=0
         )
 
     @property
@@ -76,6 +78,8 @@ class SchedulePlan:
 
 @attrs.frozen
 class Outcome:
+    """What one schedule came to: it passed, it failed, or the recording lacked an answer for it."""
+
     failure: Failure | None = None
     # What the recording lacked.
     unanswered: str | None = None

@@ -1,4 +1,4 @@
-"""What an exploration came to, as data and in words."""
+"""An exploration's report: its findings, their departures in words, and two orders side by side."""
 
 import collections
 import itertools
@@ -18,13 +18,26 @@ from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.deadlock import awaited_frames, blocked_tasks
 from redrive.scheduler.stacks import own_line
-from redrive.store.events import Event
+from redrive.store.events import (
+    CallEvent,
+    EnterMark,
+    Event,
+    ExitEvent,
+    ResultEvent,
+    SwitchChoice,
+    TimedEvent,
+    TimerEvent,
+)
 
 _MOST_LACKING = 3
+# The rows that show two orders side by side, and how many of them come before the orders part.
+_ROWS, _BEFORE = 8, 2
 
 
 @attrs.frozen
 class Finding:
+    """One distinct failure, shrunk to its fewest departures and saved as a run."""
+
     # The id of the saved run, which `replay` reproduces.
     run: str
     error: str
@@ -69,7 +82,7 @@ class Finding:
 
 @attrs.frozen
 class Exploration:
-    """`verdict` is "failed", "exhausted" or "not_found". `str()` gives the report."""
+    """What `explore` returns. `verdict` is "failed", "exhausted" or "not_found", and `str()` the report."""
 
     run: str
     verdict: str
@@ -118,27 +131,24 @@ class Exploration:
         return f"Exhausted: no schedule{within} fails."
 
 
-# MERGED: A departure in words: what changed places, in which tasks, at which lines.
-
-
 @attrs.frozen
 class Swap:
-    """One departure."""
+    """One departure in words: what changed places, at which lines, and in which two tasks."""
 
     text: str
     tasks: tuple[str, str]
 
 
 def swap(scheduler: Scheduler, taken: Option, passed: Option) -> Swap:
-    text = _told(scheduler, taken)
+    text = _describe(scheduler, taken)
     if passed.way is Way.GO_ON and passed.subject is None:
         text += "\nwhile the agent was still busy with what came before"
     elif taken.way not in FAULTS:
-        text += f"\nbefore {_told(scheduler, passed)}"
+        text += f"\nbefore {_describe(scheduler, passed)}"
     return Swap(text, (taken.task.path, passed.task.path))
 
 
-def _told(scheduler: Scheduler, option: Option) -> str:
+def _describe(scheduler: Scheduler, option: Option) -> str:
     path, subject = option.task.path, option.subject
     match option.way:
         case Way.GO_ON:
@@ -167,12 +177,9 @@ def _line_of_runnable(runnable: object) -> str | None:
     return own_line(traceback.walk_stack(frame)) if frame else None
 
 
-# MERGED: The failing order beside the passing one, in a few short rows.
-
-_ROWS, _BEFORE = 8, 2
-
-
 class _Row(NamedTuple):
+    """One event, as the side-by-side table shows it."""
+
     task: str
     what: str
 
@@ -180,7 +187,7 @@ class _Row(NamedTuple):
 def side_by_side(
     passing: Sequence[Event], failing: Sequence[Event], swaps: Sequence[Swap]
 ) -> list[tuple[str, str]]:
-    """From just before the two part. If they are long, only the tasks that changed places."""
+    """The two orders in a few rows, from just before they part. If long, only the swapped tasks' rows."""
     swapped = {task for each in swaps for task in each.tasks}
     both = [list(_rows(passing, swapped)), list(_rows(failing, swapped))]
     if any(len(rows) - _parting(*both) > _ROWS for rows in both):
@@ -202,24 +209,25 @@ def _parting(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _rows(events: Iterable[Event], swapped: set[str]) -> Iterator[_Row]:
-    """Frameworks start many tasks of their own, whose ends say nothing."""
+    """The events worth a row. Frameworks start many tasks of their own, whose ends say nothing."""
     names: dict[int, str] = {}
     active = set(swapped)
     for event in events:
-        data, what = event.data, None
-        if "inner" in data or "at_once" in data:
-            continue
-        if event.kind == "call":
-            names[event.seq] = data["name"]
-            what = f"→ {data['name']}"
-        elif event.kind == "result":
-            what = f"← {names[data['call']]}" + ("" if data["status"] == "ok" else f" ({data['status']})")
-        elif event.kind == "timer":
-            what = "timer"
-        elif event.kind == "exit" and event.task in active:
-            what = "ends" + (f" with {data['error']}" if "error" in data else "")
-        elif "switch" in data:
-            what = f"waits at {data['line'].partition(',')[0]}"
+        what = None
+        match event:
+            case Event(inner=True) | TimedEvent(at_once=True):
+                pass
+            case CallEvent():
+                names[event.seq] = event.name
+                what = f"→ {event.name}"
+            case ResultEvent():
+                what = f"← {names[event.call]}" + ("" if event.status == "ok" else f" ({event.status})")
+            case TimerEvent():
+                what = "timer"
+            case ExitEvent() if event.task in active:
+                what = "ends" + ("" if event.error is None else f" with {event.error}")
+            case SwitchChoice():
+                what = f"waits at {event.line.partition(',')[0]}"
         if what:
             active.add(event.task)
             yield _Row(event.task, what)
@@ -228,7 +236,7 @@ def _rows(events: Iterable[Event], swapped: set[str]) -> Iterator[_Row]:
 def _short_names(tasks: set[str], events: Iterable[Event]) -> dict[str, str]:
     """The step that a task works for, if no other does; or else the parts of its path that tell it apart."""
     steps: dict[str, list[str]] = collections.defaultdict(list)
-    entered = {(each.task, each.data["name"]): None for each in events if each.data.get("type") == "enter"}
+    entered = {(each.task, each.name): None for each in events if isinstance(each, EnterMark)}
     for (owner, step), task in itertools.product(entered, tasks):
         if f"{task}/".startswith(f"{owner}/"):
             steps[step].append(task)

@@ -25,7 +25,7 @@ from redrive.engine.sources.replay.verdict_builder import judge_reads
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import Event, FunctionEntry, ModuleEntry
 from redrive.store.memory import MemoryLog
 
 
@@ -34,6 +34,8 @@ class Finding(Exception):
 
 
 class Schedule:
+    """One re-drive of the agent in the order that a `SchedulePlan` describes."""
+
     def __init__(
         self, job: Job, plan: SchedulePlan, leave: Callable[[Outcome | RedriveError], NoReturn]
     ) -> None:
@@ -59,7 +61,7 @@ class Schedule:
             return attrs.evolve(self._outcome(self._judge(ending)), has_ended=True)
 
     def _watching_for_strays(self, drive: Callable[[], Answer]) -> Answer:
-        """An exception that ends a thread, or an asyncio task that nobody awaits, is only printed."""
+        """Collects the exceptions that Python only prints: a thread's, or an unawaited task's."""
 
         def keep(record: logging.LogRecord) -> bool:
             if "never retrieved" in str(record.msg) and record.exc_info and record.exc_info[1]:
@@ -91,7 +93,7 @@ class Schedule:
         if failure and failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults:
             return None
         if failure is None and rules.same_outcome:
-            is_script = recording.start.data["entry"]["kind"] != "function"
+            is_script = not isinstance(recording.start.entry, FunctionEntry)
             failure = failures.other_outcome(
                 recording.log.events(),
                 self._log.kept,
@@ -108,7 +110,7 @@ class Schedule:
         return user_code.function(check, "check") if isinstance(check, str) else check
 
     def _objection(self) -> Failure | None:
-        """A check cannot judge half a run. But if it passes until a write, it objects to that write."""
+        """The failure if the check passes until a new write and not after. It cannot judge more."""
         write, check = self._source.new_write, self._check()
         if write is None or check is None:
             return None
@@ -184,7 +186,7 @@ class Schedule:
             for spec in (self._job.rules.check, self._job.rules.fakes):
                 if isinstance(spec, str) and (name := spec.partition(":")[0]) not in stage.recording.sources:
                     files.pop(name, None)
-            if start.data["entry"]["kind"] == "module" and "__main__" in files:
+            if isinstance(stage.recording.start.entry, ModuleEntry) and "__main__" in files:
                 files[sys.modules["__main__"].__spec__.name] = files.pop("__main__")  # type: ignore[union-attr]
             sources = self._run.sources.add(files) or codec.encode({})
         data = {**start.data, **process_state.describe(), "sources": sources, "folder": stage.folder}
@@ -196,6 +198,7 @@ def _digest(labels: object) -> bytes:
 
 
 class _Log(MemoryLog):
+    """A schedule's log, without wakes. One comes from a finalizer, and comes again by itself in a replay."""
+
     def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
-        """A wake comes from a finalizer, and comes again by itself in a replay."""
         return len(self) - 1 if kind == "wake" else super().append(kind, task, time, data)

@@ -1,4 +1,7 @@
-"""Which schedules to try, and what they came to. A seed gives the same ones on any number of processes."""
+"""Decides which schedules to try, and shrinks a failing one to its fewest departures.
+
+A seed gives the same schedules on any number of processes.
+"""
 
 import collections
 import itertools
@@ -9,7 +12,6 @@ from typing import Protocol
 import attrs
 
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
-from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Outcome, SchedulePlan, Survey
 from redrive.engine.explore.strategies import Frontier, Node
 from redrive.engine.sources.reorder.choices import Departure
@@ -18,14 +20,21 @@ POLICIES = ("mixed", "random", "pct", "exhaustive")
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
 # Schedules are planned in rounds, each from what the earlier ones showed.
 _LARGEST_ROUND = 40
+# When shrinking: the schedules for each of the two passes, and for one round.
+_BUDGET, _ROUND = 300, 8
+Departures = tuple[Departure, ...]
 
 
 class Runner(Protocol):
+    """Whatever runs schedules: a fork server here, or a cluster."""
+
     def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]: ...
 
 
 @attrs.frozen
 class Budget:
+    """How far to search, and by which policy."""
+
     runs: int = 1000
     seed: int = 0
     policy: str = "mixed"
@@ -36,6 +45,8 @@ class Budget:
 
 @attrs.define
 class Found:
+    """One distinct failure: how many schedules had been tried when it showed, and how many have failed so."""
+
     # Of the schedules that failed so, the one with the fewest departures.
     outcome: Outcome
     after: int
@@ -44,6 +55,8 @@ class Found:
 
 @attrs.define
 class Tally:
+    """The running totals of a search."""
+
     explored: int = 0
     distinct: set[bytes] = attrs.Factory(set)
     unanswered: collections.Counter[str] = attrs.Factory(collections.Counter)
@@ -74,37 +87,42 @@ class Tally:
 
 
 def plainness(outcome: Outcome) -> tuple[bool, int]:
-    """Less is better: a finding that rests on no guess, and then a short one."""
+    """A sort key for failing schedules: first one that rests on no guess, and then a short one."""
     return bool(outcome.assumed), len(outcome.departures)
 
 
 class Search:
-    def __init__(self, forks: Runner, budget: Budget, survey: Survey) -> None:
+    """Plans schedules in rounds, has them run, and keeps the tally.
+
+    "mixed" takes turns among random, PCT and exhaustive, and finishes the exhaustive search if it fits.
+    """
+
+    def __init__(self, runner: Runner, budget: Budget, survey: Survey) -> None:
         self.tally = Tally()
-        self._forks, self._budget, self._survey = forks, budget, survey
+        self._runner, self._budget, self._survey = runner, budget, survey
         self._frontier = Frontier()
-        self._is_whole = budget.policy in ("mixed", "exhaustive")
+        self._is_systematic = budget.policy in ("mixed", "exhaustive")
 
     def begin(self, recorded: Outcome, saved: tuple[Departure, ...]) -> None:
-        """From the recorded order, but first from a finding's, if there is one."""
+        """Takes the recorded order's outcome, after trying a finding's `saved` order if there is one."""
         if saved:
             root = Node(0, 0, 0, saved)
-            self._take(root, *self._forks.run([self._plan(root)]))
+            self._take(root, *self._runner.run([self._plan(root)]))
         if not self._is_done():
             self._take(Node(0, 0, 0, ()), recorded)
 
     def go_on(self, progress: Callable[[Tally], bool]) -> None:
-        """`progress` says whether to."""
+        """Runs rounds until the budget or the schedules run out, or `progress` returns False."""
         while progress(self.tally) and not self._is_done() and not self._is_exhausted():
             size = min(self.tally.explored + 1, _LARGEST_ROUND, self._left())
             nodes, plans = zip(*self._round(size), strict=True)
-            for node, outcome in zip(nodes, self._forks.run(plans), strict=True):
+            for node, outcome in zip(nodes, self._runner.run(plans), strict=True):
                 if not self._is_done():
                     self._take(node, outcome)
 
     def covered(self) -> float:
         """The departures within which every schedule was tried."""
-        return self._frontier.covered() if self._is_whole and not self.tally.unanswered else -1
+        return self._frontier.covered() if self._is_systematic and not self.tally.unanswered else -1
 
     def _left(self) -> int:
         return self._budget.runs - self.tally.explored
@@ -116,7 +134,7 @@ class Search:
         covered = self._frontier.covered()
         if self._budget.policy == "exhaustive":
             return covered >= self._budget.bound or not self._frontier
-        return self._is_whole and covered == math.inf
+        return self._is_systematic and covered == math.inf
 
     def _round(self, size: int) -> list[tuple[Node | None, SchedulePlan]]:
         budget, frontier = self._budget, self._frontier
@@ -147,30 +165,25 @@ class Search:
 
     def _take(self, node: Node | None, outcome: Outcome) -> None:
         self.tally.add(outcome)
-        if node and self._is_whole:
+        if node and self._is_systematic:
             self._frontier.add(node, outcome.branches, self._left())
 
 
-# MERGED: Finds the fewest departures that still give a failure.
-
-Departures = tuple[Departure, ...]
-# Schedules for each of the two passes, and for one round.
-_BUDGET, _ROUND = 300, 8
-
-
 class _Shrinker:
-    def __init__(self, forks: Forks, survey: Survey, best: Outcome) -> None:
+    """Keeps the simplest schedule that is known to give one failure, and proposes simpler ones."""
+
+    def __init__(self, runner: Runner, survey: Survey, best: Outcome) -> None:
         self.best = best
-        self._forks, self._survey = forks, survey
+        self._runner, self._survey = runner, survey
         self._tried: set[Departures] = {best.departures}
 
     def improve(self, candidates: Iterable[Departures], budget: int) -> int:
-        """Stops at the first that is better, and gives the budget that is left. 0 if none was."""
+        """Tries candidates until one is better, and returns the budget that is left. 0 if none was."""
         new = (each for each in candidates if each not in self._tried)
         while budget > 0 and (some := list(itertools.islice(new, _ROUND))):
             budget -= len(some)
             self._tried.update(some)
-            outcomes = self._forks.run([SchedulePlan(each, survey=self._survey) for each in some])
+            outcomes = self._runner.run([SchedulePlan(each, survey=self._survey) for each in some])
             same = [each for each in outcomes if each.failure == self.best.failure]
             best = min([self.best, *same], key=plainness)
             if best is not self.best:
@@ -196,13 +209,14 @@ class _Shrinker:
             return sum(label.task not in tasks for label in departure)
 
         for start in (departures[:length] for length in range(min(len(departures) - 1, 3))):
-            [outcome] = self._forks.run([SchedulePlan(start, survey=self._survey, branches=10 * _BUDGET)])
+            [outcome] = self._runner.run([SchedulePlan(start, survey=self._survey, branches=10 * _BUDGET)])
             near = sorted((each.departure for each in outcome.branches), key=distance)
             yield from ((*start, each) for each in near[: _BUDGET // 4])
 
 
-def shrink(forks: Forks, survey: Survey, outcome: Outcome) -> Outcome:
-    shrinker = _Shrinker(forks, survey, outcome)
+def shrink(runner: Runner, survey: Survey, outcome: Outcome) -> Outcome:
+    """Returns the schedule with the fewest departures that could be found to fail as `outcome` does."""
+    shrinker = _Shrinker(runner, survey, outcome)
     before = None
     while shrinker.best is not before:
         before = shrinker.best

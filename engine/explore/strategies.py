@@ -1,4 +1,4 @@
-"""Every schedule, those with the fewest departures first."""
+"""The two ways to choose schedules: all of them, cheapest first (`Frontier`), or at random (`Sampling`)."""
 
 import collections
 import heapq
@@ -40,6 +40,8 @@ def _branches(choices: Iterable[tuple[Moment, list[Option]]], dearest: float) ->
 
 
 class Node(NamedTuple):
+    """A schedule that the exhaustive search has yet to try. The cheapest sorts first."""
+
     cost: int
     repeats: int
     number: int
@@ -80,10 +82,9 @@ class Frontier:
         return min(self._heap[0].cost if self._heap else math.inf, self.dropped) - 1
 
 
-# MERGED: A random schedule: a policy picks, and interruptions and faults come at rates that the seed draws.
-
-
 class Sampling:
+    """Makes a random schedule: a policy picks, and interruptions and faults come at rates from the seed."""
+
     def __init__(self, policy: str, seed: str, counts: Mapping[Moment, int]) -> None:
         """`counts` says how often each moment comes in the recorded order."""
         rng = self._rng = random.Random(seed)

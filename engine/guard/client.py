@@ -1,4 +1,4 @@
-"""What a guarded process says to its supervisor. In any other process all of this does nothing.
+"""The requests that a guarded process sends to its supervisor. In any other process they do nothing.
 
 A request is an `ioctl` that the filter hands over, so it works from any thread or fork, and names its sender.
 """
@@ -22,6 +22,8 @@ UNGUARDED = "Native code and child processes were not kept from the world"
 
 
 class Request(enum.IntEnum):
+    """The `ioctl` number of each request. The function that sends it says what it means."""
+
     BEGIN_DRIVE = 0x7264_0001
     COPY_DRIVE = enum.auto()
     TAKE_NOTICES = enum.auto()
@@ -36,7 +38,7 @@ class Request(enum.IntEnum):
 
 
 class Kind(enum.StrEnum):
-    """What a notice tells of."""
+    """What happened to a system call that the supervisor leaves a notice about."""
 
     # The caller got an error that it did not get when recorded.
     REFUSED = "refused"
@@ -66,6 +68,8 @@ HAS_PERMIT = contextvars.ContextVar("redrive.permit", default=False)
 
 
 class _ThisThread(threading.local):
+    """Whether the supervisor knows this thread as the agent's, so that it need not be told again."""
+
     is_the_agents = False
 
 
@@ -89,7 +93,7 @@ def _send(request: Request, buffer: bytearray | int = 0) -> None:
 
 
 def begin_drive(as_it_is: bool) -> None:
-    """This process and its children get a throwaway copy of their own, and their own notices."""
+    """Gives this process and its children a throwaway copy of their own, and their own notices."""
     _send(Request.COPY_DRIVE if as_it_is else Request.BEGIN_DRIVE, mailbox)
 
 
@@ -103,28 +107,28 @@ def take_notices(*, even_unflagged: bool) -> list[list[Any]]:
 
 
 def make_folder(path: str) -> None:
-    """In the throwaway copy, with no notice: the log has it, but native code may go on to write there."""
+    """Makes a folder in the throwaway copy, with no notice. Native code may go on to write there."""
     if is_supervised:
         _send(Request.MAKE_FOLDER, bytearray(os.fsencode(path).ljust(MAILBOX_SIZE, b"\0")))
 
 
-def _ask_leave(request: Request) -> None:
+def _ask_permission(request: Request) -> None:
     _this_thread.is_the_agents = False
     _send(request)
 
 
 def permit_once() -> None:
     """Lets this thread's next change through."""
-    _ask_leave(Request.PERMIT_ONCE)
+    _ask_permission(Request.PERMIT_ONCE)
 
 
 def looking_up() -> None:
-    """This thread will connect to each address that it finds, only to sort them."""
-    _ask_leave(Request.LOOK_UP)
+    """Says that this thread will connect to each address of a host, only in order to sort them."""
+    _ask_permission(Request.LOOK_UP)
 
 
 def begin_permit() -> None:
-    _ask_leave(Request.PERMIT)
+    _ask_permission(Request.PERMIT)
 
 
 def end_permit() -> None:
@@ -155,7 +159,7 @@ def agents_turn() -> None:
 
 @contextlib.contextmanager
 def live_body(is_write: bool) -> Iterator[None]:
-    """A function that the user made live may start processes, and hand its work to a library's threads."""
+    """Marks a function that the user made live, which may start processes and use a library's threads."""
     _send(Request.BEGIN_BODY, int(is_write))
     try:
         yield

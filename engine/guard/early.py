@@ -1,6 +1,6 @@
-"""The fork between a command and its supervisor. It imports next to nothing, so can be made first of all.
+"""The fork that splits a command into a supervisor and a guarded child. It imports next to nothing.
 
-Each page that a fork shares is copied when it is touched, and in a Python process nearly all are.
+So it can come first of all: each shared page is copied when it is touched, and in Python nearly all are.
 """
 
 import _socket
@@ -25,7 +25,7 @@ def fork() -> tuple[int, int]:
 
 
 def fork_for_good() -> tuple[int, int]:
-    """The parent will stand for the child, so keeps the signals that it is to pass on blocked."""
+    """Forks, and blocks in the parent the signals that it is to pass on to the child."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
     pid, channel = fork()
     if not pid:
@@ -34,6 +34,7 @@ def fork_for_good() -> tuple[int, int]:
 
 
 def hand_on(channel: int) -> None:
+    """Keeps the channel open across a restart of the interpreter, for `take_back`."""
     os.set_inheritable(channel, True)
     os.environ[_HANDED_ON] = str(channel)
 

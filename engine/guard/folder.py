@@ -10,7 +10,7 @@ _PRIVATE = "private-"
 
 
 def unused_name() -> str:
-    """Not by `tempfile`, whose choice of a folder and of names is the agent's."""
+    """Makes up a path for the folder, without `tempfile`, whose choice of names is the agent's."""
     usable = (
         each for each in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if each and os.access(each, os.W_OK)
     )
@@ -18,7 +18,7 @@ def unused_name() -> str:
 
 
 class Folder:
-    """Is made when it is first needed, and locked, so that one which a kill left behind can be told apart."""
+    """The folder, made when first needed. It is locked, so that one left by a kill can be told apart."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -58,6 +58,7 @@ def remove(path: str) -> None:
 
 
 def _sweep(temporary: Path) -> None:
+    """Removes the folders that killed supervisors have left behind."""
     import fcntl
 
     for folder in temporary.glob(f"{_PREFIX}*"):

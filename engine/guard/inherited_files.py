@@ -1,4 +1,4 @@
-"""Stand-ins for what a fork has open from its host, since writing there is no call that the guard watches."""
+"""Replaces the files and sockets that a fork inherits, since the guard does not watch writes to them."""
 
 import contextlib
 import ctypes
@@ -20,6 +20,7 @@ _FIXED = 0x10
 
 
 def replace_all(keep: Container[int]) -> None:
+    """Gives each descriptor a harmless stand-in, but for `keep` and the standard streams."""
     # The listing's own descriptor is closed by now, and a stand-in will take its number.
     numbers = [int(name) for name in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{name}")]
     for descriptor in numbers:
@@ -50,7 +51,7 @@ def _replace(descriptor: int) -> None:
 
 
 def _for_file(descriptor: int, link: str, name: str, flags: int, found: os.stat_result) -> int:
-    """Even to read, the fork needs a position of its own."""
+    """A stand-in for a file. Even to read, the fork needs a position of its own."""
     position, access = os.lseek(descriptor, 0, os.SEEK_CUR), flags & os.O_ACCMODE
     if access == os.O_RDONLY or (access == os.O_RDWR and found.st_size > _LARGEST):
         stand_in = os.open(link, os.O_RDONLY)
@@ -68,7 +69,7 @@ def _for_file(descriptor: int, link: str, name: str, flags: int, found: os.stat_
 
 
 def _for_connection(descriptor: int, found: os.stat_result) -> int:
-    """One that takes what is sent, as far as its buffer goes, and has nothing to say."""
+    """A socket that takes what is sent, as far as its buffer goes, and has nothing to say."""
     ours, theirs = socket.socketpair()
     ours.shutdown(socket.SHUT_WR)
     theirs.setblocking(False)
@@ -92,7 +93,7 @@ def _peer_of(descriptor: int) -> str:
 
 
 def _make_private(start: int, size: int, offset: int, path: str) -> None:
-    """Memory that the host shares with a file or another process."""
+    """Remaps memory that the host shares with a file or another process, so that changes stay here."""
     access, private = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _FIXED
     if os.path.isfile(path):
         with open(path, "rb", buffering=0) as file:

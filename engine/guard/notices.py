@@ -1,4 +1,4 @@
-"""What a re-drive was kept from doing, by the guard or by the hooks, and how a verdict puts it."""
+"""Collects what the guard or the hooks kept a re-drive from doing, and words it for the verdict."""
 
 import collections
 import contextlib
@@ -29,7 +29,7 @@ _MOST = 80
 
 
 class Phase(enum.Enum):
-    """In order of precedence, since phases nest."""
+    """What the process was doing at a notice. Phases nest, and the first listed counts."""
 
     LIBRARY = "an installed package is being imported, or is setting itself up"
     LOADING = "the agent's module is being loaded"
@@ -39,6 +39,8 @@ class Phase(enum.Enum):
 
 @attrs.frozen
 class Notice:
+    """One thing that was refused, diverted to the throwaway copy, or read unseen."""
+
     kind: Kind
     # A file's path, or else words such as "a connection to 127.0.0.1:5432".
     what: str
@@ -47,7 +49,7 @@ class Notice:
     is_native: bool = True
 
 
-# Those of the present re-drive, in order.
+# The notices of the present re-drive, in order.
 kept: dict[Notice, None] = {}
 # Refusals that the run has yet to be stopped for.
 _unheeded: collections.deque[Notice] = collections.deque()
@@ -55,7 +57,7 @@ _unheeded: collections.deque[Notice] = collections.deque()
 read_by_python: set[str] = set()
 # Those that it opened there to write.
 written_by_python: set[str] = set()
-# Once the verdict is given, this hears of each further notice.
+# Reports what exit handlers and finalizers try after the verdict, each on a line of its own.
 late: Callable[[str], object] | None = None
 # What the guard of this process does not cover.
 unguarded: str | None = f"{client.UNGUARDED}: this system has no guard for them"
@@ -65,7 +67,7 @@ _phases: collections.Counter[Phase] = collections.Counter()
 
 
 def begin_drive(*, as_it_is: bool = False) -> None:
-    """With `as_it_is`, for a fork of a re-drive, that one's throwaway copy is the start of its own."""
+    """Starts a re-drive's notices. With `as_it_is`, a fork's throwaway copy starts from its parent's."""
     for each in (kept, _unheeded, read_by_python, written_by_python):
         each.clear()
     client.begin_drive(as_it_is)
@@ -88,7 +90,7 @@ def hear_supervisor(*, even_unflagged: bool = False) -> None:
 
 
 def collect() -> list[Notice]:
-    # It does not hear of each write to a copy that is open.
+    # The supervisor does not hear of each write to a copy that is open.
     hear_supervisor(even_unflagged=True)
     for look in lookouts:
         look()
@@ -107,14 +109,16 @@ def during(phase: Phase) -> Iterator[None]:
 
 
 def next_refusal() -> Notice | None:
+    """The next refusal that the run has yet to be stopped for."""
+    # A replay asks at every call, so the usual case costs only this test.
     if client.mailbox[client.HAS_NOTICES]:
         hear_supervisor()
     return _unheeded.popleft() if _unheeded else None
 
 
 def lost_writes() -> list[str]:
-    if client.mailbox[client.HAS_NOTICES]:
-        hear_supervisor()
+    """The files that a live write could not really change, since they are in the throwaway copy."""
+    hear_supervisor()
     return [short_path(each.what) for each in kept if each.kind is Kind.LOST]
 
 

@@ -1,4 +1,4 @@
-"""The filter that stops each watched system call, and the kernel's way of handing one to a supervisor."""
+"""The system calls that can change something outside a process, and the seccomp filter that stops them."""
 
 import contextlib
 import ctypes
@@ -17,10 +17,10 @@ from typing import NamedTuple
 from redrive.engine.guard import kernel
 from redrive.engine.guard.client import UNWATCHED, Request
 
-# MERGED: The system calls that can change something outside a process, and what their arguments are.
-
 
 class Act(enum.Enum):
+    """What a system call does, as far as the guard's answer depends on it."""
+
     OPEN = enum.auto()
     LOOK = enum.auto()
     CREATE = enum.auto()
@@ -44,6 +44,8 @@ class Act(enum.Enum):
 
 
 class Watched(NamedTuple):
+    """One system call that the filter stops, and what its arguments are."""
+
     name: str
     act: Act
     # One word for each argument:
@@ -189,7 +191,7 @@ def is_supported() -> bool:
 
 
 def watch() -> int:
-    """From now on each watched call waits for whoever has the descriptor that this gives."""
+    """Installs the filter. Each watched call then waits for whoever holds the returned descriptor."""
     program = _program(frozenset(Act), _NOTIFY)
     try:
         return _install(program, _NEW_LISTENER | _WAIT_KILLABLE)
@@ -199,7 +201,7 @@ def watch() -> int:
 
 
 def forbid(*acts: Act) -> bool:
-    """With no supervisor: makes these fail. False if the kernel cannot."""
+    """Installs a filter that makes these calls fail, for want of a supervisor. False if the kernel cannot."""
     try:
         _install(_program(frozenset(acts), _FAIL | errno.EPERM), 0)
     except OSError:
@@ -208,7 +210,7 @@ def forbid(*acts: Act) -> bool:
 
 
 class Stopped:
-    """One system call, whose thread waits for the answer."""
+    """A system call that the filter has stopped, whose thread waits for the answer."""
 
     __slots__ = ("_id", "_listener", "args", "number", "thread")
 
@@ -239,13 +241,13 @@ class Stopped:
 
 
 def wake_in_place(listener: int) -> None:
-    """The two sides then take turns on one processor, which is several times quicker. From Linux 6.6."""
+    """Has both sides take turns on one processor, which is several times quicker. From Linux 6.6."""
     with contextlib.suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_IN_PLACE)
 
 
 def let_all_through() -> None:
-    """For a process whose standard input is a listener. It ends with the last that has the filter."""
+    """Allows every call that the listener on standard input reports, until no process has the filter."""
     waiting = select.poll()
     waiting.register(0, select.POLLIN)
     while waiting.poll()[0][1] & select.POLLIN:

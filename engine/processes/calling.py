@@ -1,4 +1,4 @@
-"""Calls one function in a guarded process and brings its result back. The caller's process stays unguarded."""
+"""Calls one function in a guarded process and brings its result back to the unguarded caller."""
 
 import contextlib
 import functools
@@ -16,9 +16,8 @@ from typing import Any, NoReturn, TypeVar
 
 from redrive.engine.guard import kernel
 from redrive.engine.processes import guarded
-from redrive.engine.processes.child import how_it_ended
 from redrive.engine.processes.guarded import Terms
-from redrive.engine.processes.interpreters import flush_output
+from redrive.engine.processes.interpreters import flush_output, how_it_ended
 from redrive.engine.run.divergence import Diverged
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError

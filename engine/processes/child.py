@@ -103,10 +103,6 @@ def receive(pipe: Connection, seconds: float | None = None) -> Any:
     return message
 
 
-def how_it_ended(code: int) -> str:
-    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-
-
 def _detach_from_host() -> None:
     # A group of its own, which the terminal's Ctrl-C does not reach.
     os.setpgid(0, 0)

@@ -1,4 +1,4 @@
-"""Puts a process under the guard. The guard cannot be lifted, so it is always a new process that enters it."""
+"""Puts a process under the guard. The guard cannot be lifted, so only a new process ever enters it."""
 
 import functools
 import socket

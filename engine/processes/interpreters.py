@@ -21,3 +21,9 @@ def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):
             stream.flush()
+
+
+def how_it_ended(code: int) -> str:
+    import signal
+
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"

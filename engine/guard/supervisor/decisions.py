@@ -13,11 +13,9 @@ from redrive.engine.guard.client import LOOK_UP, UNWATCHED, Kind, Request
 from redrive.engine.guard.folder import Folder
 from redrive.engine.guard.seccomp import WATCHED, Act, Stopped, Watched
 from redrive.engine.guard.supervisor import files, threads
-from redrive.engine.guard.supervisor.drives import Drive, Leave, Permits
 from redrive.engine.guard.supervisor.files import FileCall
 from redrive.engine.guard.supervisor.shadow import NoCopy, Shadow
-
-# MERGED: Answers a guarded call that gives a socket an address.
+from redrive.engine.guard.supervisor.state import Drive, Permission, Permits
 
 # The C library asks these for users and hosts, and reads the files in /etc if none is there.
 _NAME_SERVICES = (
@@ -28,61 +26,15 @@ _NAME_SERVICES = (
     "/var/lib/sss/",
 )
 _DNS = 53
-_LONGEST = 128
-
-
-def answer(call: Watched, stopped: Stopped, drive: Drive, *, is_live: bool, is_looking_up: bool) -> None:
-    raw = _address_in(call, stopped)
-    family = int.from_bytes(raw[:2], "little")
-    # No address, as on a connection; or a question to the kernel, such as for the machine's addresses.
-    if family in (socket.AF_UNSPEC, socket.AF_NETLINK) or len(raw) <= 2:
-        return stopped.let_through()
-    where, port = _in_words(family, raw)
-    if call.act is Act.BIND:
-        if port == 0:
-            return stopped.let_through()
-        drive.tell(Kind.REFUSED, f"listening at {where}")
-        return stopped.fail(errno.EACCES)
-    if is_live and (port == _DNS or where.startswith(_NAME_SERVICES)):
-        return stopped.let_through()
-    if where.startswith(_NAME_SERVICES):
-        return stopped.fail(errno.ENOENT)
-    if port == _DNS:
-        drive.tell(Kind.DROPPED, LOOK_UP)
-    elif threads.protocol_of(stopped.thread, stopped.args[0]) in ("UDP", "UDPv6", "UNIX"):
-        if is_looking_up and call.name == "connect":
-            return stopped.let_through()
-        drive.tell(Kind.DROPPED, f"a datagram to {where}")
-    else:
-        drive.tell(Kind.REFUSED, f"a connection to {where}")
-    return stopped.fail(errno.EACCES)
-
-
-def _address_in(call: Watched, stopped: Stopped) -> bytes:
-    if (at := call.position_of("address")) is not None:
-        address, size = stopped.args[at : at + 2]
-    else:
-        address, size = struct.unpack("Qi", threads.read(stopped.thread, stopped.args[1], 12))
-    return threads.read(stopped.thread, address, min(threads.as_int(size), _LONGEST)) if address else b""
-
-
-def _in_words(family: int, raw: bytes) -> tuple[str, int | None]:
-    port = int.from_bytes(raw[2:4])
-    if family == socket.AF_INET:
-        return f"{socket.inet_ntop(family, raw[4:8])}:{port}", port
-    if family == socket.AF_INET6:
-        return f"[{socket.inet_ntop(family, raw[8:24])}]:{port}", port
-    if family == socket.AF_UNIX:
-        return os.fsdecode(raw[2:].partition(b"\0")[0] or b"@" + raw[3:].rstrip(b"\0")), None
-    return f"an address of family {family}", None
-
-
+_LONGEST_ADDRESS = 128
 _ON_FILES = (Act.OPEN, Act.LOOK, Act.CREATE, Act.REMOVE, Act.MOVE, Act.ALTER, Act.LABEL)
 # What `setpriority` and `ioprio_set` call a single process.
 _ONE_PROCESS = {"setpriority": 0, "ioprio_set": 1}
 
 
 class Supervisor:
+    """Lets each stopped call through, refuses it or diverts it, and serves the process's own requests."""
+
     def __init__(self, process: int, mailbox: int, copies: str, store: Path | None) -> None:
         """`copies` is a folder for the throwaway copies. With a `store` to write, calls may be live."""
         self._process, self._home, self._store = process, Folder(copies), store and store.resolve()
@@ -120,13 +72,17 @@ class Supervisor:
         is_read = files.is_read(call, stopped)
         if is_read and self._is_installed(call, stopped):
             return stopped.let_through()
-        leave = permits.leave_for(thread, act, is_change=not is_read) if permits else Leave.NONE
-        if act is Act.START or (leave is not Leave.NONE and act not in _ON_FILES):
+        permission = (
+            permits.permission_for(thread, act, is_change=not is_read) if permits else Permission.NONE
+        )
+        if act is Act.START or (permission is not Permission.NONE and act not in _ON_FILES):
             return stopped.let_through()
         drive = self._drive_of(thread)
         if act in (Act.CONNECT, Act.BIND):
             is_looking_up = bool(permits and thread in permits.looking_up)
-            return answer(call, stopped, drive, is_live=bool(permits), is_looking_up=is_looking_up)
+            return _answer_on_a_socket(
+                call, stopped, drive, is_live=bool(permits), is_looking_up=is_looking_up
+            )
         if act in (Act.SIGNAL, Act.STEER):
             return self._on_a_process(call, stopped, drive)
         if act is Act.REFUSE:
@@ -134,9 +90,9 @@ class Supervisor:
             return stopped.fail(errno.EPERM)
         taken, file_call = len(drive.shadow.taken), FileCall(call, stopped, drive, self._store)
         try:
-            if permits and leave is not Leave.NONE:
+            if permits and permission is not Permission.NONE:
                 return file_call.answer_a_live_call(
-                    is_write=permits.is_writing, is_guess=leave is Leave.GUESSED
+                    is_write=permits.is_writing, is_guess=permission is Permission.GUESSED
                 )
             return file_call.answer()
         finally:
@@ -236,10 +192,61 @@ class Supervisor:
         return thread in self._drives or self._process in threads.ancestry(thread)
 
     def untaken(self) -> list[tuple[Kind, str]]:
-        """What came after the guarded process last asked."""
+        """The notices that came after the guarded process last asked for them."""
         drive = self._drives.get(self._process, self._first)
         drive.look_at_opened()
         return list(drive.untaken)
 
     def close(self) -> None:
         self._home.close()
+
+
+def _answer_on_a_socket(
+    call: Watched, stopped: Stopped, drive: Drive, *, is_live: bool, is_looking_up: bool
+) -> None:
+    """Answers a call that gives a socket an address: to connect, send or listen."""
+    raw = _address_in(call, stopped)
+    family = int.from_bytes(raw[:2], "little")
+    # No address, as on a connection; or a question to the kernel, such as for the machine's addresses.
+    if family in (socket.AF_UNSPEC, socket.AF_NETLINK) or len(raw) <= 2:
+        return stopped.let_through()
+    where, port = _in_words(family, raw)
+    if call.act is Act.BIND:
+        if port == 0:
+            return stopped.let_through()
+        drive.tell(Kind.REFUSED, f"listening at {where}")
+        return stopped.fail(errno.EACCES)
+    if is_live and (port == _DNS or where.startswith(_NAME_SERVICES)):
+        return stopped.let_through()
+    if where.startswith(_NAME_SERVICES):
+        return stopped.fail(errno.ENOENT)
+    if port == _DNS:
+        drive.tell(Kind.DROPPED, LOOK_UP)
+    elif threads.protocol_of(stopped.thread, stopped.args[0]) in ("UDP", "UDPv6", "UNIX"):
+        if is_looking_up and call.name == "connect":
+            return stopped.let_through()
+        drive.tell(Kind.DROPPED, f"a datagram to {where}")
+    else:
+        drive.tell(Kind.REFUSED, f"a connection to {where}")
+    return stopped.fail(errno.EACCES)
+
+
+def _address_in(call: Watched, stopped: Stopped) -> bytes:
+    if (at := call.position_of("address")) is not None:
+        address, size = stopped.args[at : at + 2]
+    else:
+        address, size = struct.unpack("Qi", threads.read(stopped.thread, stopped.args[1], 12))
+    return (
+        threads.read(stopped.thread, address, min(threads.as_int(size), _LONGEST_ADDRESS)) if address else b""
+    )
+
+
+def _in_words(family: int, raw: bytes) -> tuple[str, int | None]:
+    port = int.from_bytes(raw[2:4])
+    if family == socket.AF_INET:
+        return f"{socket.inet_ntop(family, raw[4:8])}:{port}", port
+    if family == socket.AF_INET6:
+        return f"[{socket.inet_ntop(family, raw[8:24])}]:{port}", port
+    if family == socket.AF_UNIX:
+        return os.fsdecode(raw[2:].partition(b"\0")[0] or b"@" + raw[3:].rstrip(b"\0")), None
+    return f"an address of family {family}", None

@@ -1,4 +1,4 @@
-"""The parent's side of the fork: it waits for stopped calls, and has the supervisor answer them."""
+"""The supervisor's main loop: it waits for stopped system calls, and has `Supervisor` answer them."""
 
 import contextlib
 import os
@@ -74,10 +74,10 @@ def supervise(
     others: Mapping[int, Callable[[], bool]],
     pulse: Callable[[], None] | None = None,
 ) -> list[tuple[Kind, str]]:
-    """In the parent, until the child has ended. Gives the notices that it never took.
+    """Supervises the child until it has ended, and returns the notices that it never took.
 
-    Each of `others` is called when its descriptor can be read, until it gives False. `pulse` is called
-    a few times a second.
+    Each of `others` is called when its descriptor can be read, until it returns False. `pulse` is called a
+    few times a second.
     """
     with contextlib.ExitStack() as stack:
         mailbox, listener = _hear_from(process, channel, copies)
@@ -125,7 +125,7 @@ def _let_through_until_all_end(listener: int) -> None:
 
 
 def _hear_from(process: int, channel: socket.socket, copies: str) -> tuple[int, int | None]:
-    """The address of its mailbox, and its listener if it can be supervised."""
+    """The handshake with the child. Returns its mailbox's address, and its listener if it has one."""
     with contextlib.suppress(ConnectionError):
         # A child that ends early, as on a wrong option, says nothing.
         address = int.from_bytes(channel.recv(8))

@@ -24,7 +24,7 @@ def failure(number: int) -> OSError:
 
 @contextlib.contextmanager
 def _for_the_copy() -> Iterator[None]:
-    """Such as with a full temporary folder. The caller would take the error for its own file's."""
+    """Turns an error such as a full disk into `NoCopy`. The caller would take it for its own file's."""
     try:
         yield
     except OSError as error:
@@ -39,7 +39,7 @@ def upwards(path: str) -> Iterator[str]:
 
 
 class Shadow:
-    """A path that it has *taken* is what lies under `folder`, or nothing. Any other is the real one."""
+    """A copy-on-write overlay. A path that it has *taken* is under `folder` or deleted. Any other is real."""
 
     def __init__(self, home: Folder, name: str) -> None:
         self.folder, self.home = f"{home.path}/{name}", home
@@ -101,7 +101,7 @@ class Shadow:
         return done or "/"
 
     def take(self, path: str, *, content: bool = True) -> str:
-        """Gives the place at which to change it."""
+        """Copies a path into the overlay if need be, and returns the place at which to change it."""
         place = self.folder + path
         if not self.has(path):
             self._make_room(os.path.dirname(path))
@@ -140,7 +140,7 @@ class Shadow:
             os.mknod(place, stat.S_IMODE(found.st_mode))
 
     def _clear(self, place: str, *, unless_folder: bool = False) -> None:
-        """Of what `listing` has put there."""
+        """Removes the empty stand-ins that `listing` has put at `place`."""
         if os.path.islink(place) or os.path.isfile(place):
             os.unlink(place)
         elif not unless_folder:

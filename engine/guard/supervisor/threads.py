@@ -44,14 +44,14 @@ def read_text(thread: int, address: int) -> str:
 
 
 def write(thread: int, address: int, data: bytes) -> None:
-    """Not through /proc, which a sandbox around the supervisor may keep it from writing."""
+    """Writes to a thread's memory. Not through /proc, which a sandbox around the supervisor may forbid."""
     source = ctypes.create_string_buffer(data)
     here, there = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address & _UNTAGGED))
     kernel.call("process_vm_writev", thread, here, 1, there, 1, 0)
 
 
 def path_of(thread: int, descriptor: int = _HERE) -> str:
-    """Of an open file or the working folder. What is on no disk has a name such as "pipe:[17]"."""
+    """The path of an open file or the working folder. What is on no disk has a name such as "pipe:[17]"."""
     descriptor = as_int(descriptor)
     path: str = _readlink(f"/proc/{thread}/cwd" if descriptor == _HERE else f"/proc/{thread}/fd/{descriptor}")
     return path
@@ -63,7 +63,7 @@ def process_behind(thread: int, descriptor: int) -> int:
 
 
 def protocol_of(thread: int, descriptor: int) -> str:
-    """Such as "TCP", "UDPv6", "UNIX-STREAM", or "UNIX" for datagrams."""
+    """A socket's protocol, such as "TCP", "UDPv6", "UNIX-STREAM", or "UNIX" for datagrams."""
     return (
         os.getxattr(f"/proc/{thread}/fd/{as_int(descriptor)}", "system.sockprotoname").rstrip(b"\0").decode()
     )
@@ -74,7 +74,7 @@ def children_of(thread: int) -> list[int]:
 
 
 def ancestry(thread: int) -> Iterator[int]:
-    """Its process, that one's parent, and so on."""
+    """The thread's process, that one's parent, and so on."""
     with contextlib.suppress(OSError):
         while thread > 1 and (found := _FAMILY.search(_contents(f"/proc/{thread}/status", 1024))):
             yield int(found[1])

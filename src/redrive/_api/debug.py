@@ -1,4 +1,4 @@
-"""Debugging a run from Python."""
+"""`redrive.debug`: opens a debugging session on a run."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -46,8 +46,8 @@ def debug(
         options = attrs.evolve(options, store=os.path.abspath(found._store.path))
         log = found._open()
         try:
-            staged = replay_setup.ReplaySetup(log, options)
+            setup = replay_setup.ReplaySetup(log, options)
         except BaseException:
             log.close()
             raise
-        return Session(Job(os.fspath(found._ref), options, hooks), staged, spares, progress)
+        return Session(Job(os.fspath(found._ref), options, hooks), setup, spares, progress)

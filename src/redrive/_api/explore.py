@@ -1,4 +1,4 @@
-"""Exploring a run from Python."""
+"""`redrive.explore`: checks its options, and builds the job for a recorded run or for a function."""
 
 import contextlib
 import os
@@ -22,7 +22,8 @@ from redrive.engine.explore.report import Exploration
 from redrive.engine.explore.search import POLICIES, Budget, Tally
 from redrive.engine.logs.history import Run
 from redrive.engine.processes.interpreters import usable_processors
-from redrive.engine.program import entry, replay_setup
+from redrive.engine.program import entry
+from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.sources.replay.verdict_builder import quoted
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
@@ -71,7 +72,7 @@ def explore(
         if id is not None:
             chosen.store.check_free(id)
         rules = Rules(faults, preempt, same_outcome, strict, check, fakes)
-        options = replay_setup.Options(
+        options = Options(
             "",
             agent,
             as_recorded=as_recorded,
@@ -88,8 +89,7 @@ def explore(
             ref = os.fspath(found._ref)
             options = attrs.evolve(options, ref=quoted(ref, os.fspath(store) if store else None))
             log = stack.enter_context(found._open())
-            if "finding" in log.start.data:
-                rules = findings.with_saved_rules(rules, log)
+            rules = findings.with_saved_rules(rules, log)
             job, saved = _job_for_run(
                 log, findings.open_parent(found._store, log, ref), rules, options, stack
             )
@@ -100,36 +100,29 @@ def explore(
 
 
 def _job_for_run(
-    log: Log, parent: Log | None, rules: Rules, options: replay_setup.Options, stack: contextlib.ExitStack
+    log: Log, parent: Log | None, rules: Rules, options: Options, stack: contextlib.ExitStack
 ) -> tuple[Job, Any]:
     """A finding's log stops at its failure, so its answers come from its parent, where that is at hand."""
-    finding = log.start.data.get("finding")
+    finding = log.start.finding
     if finding and parent:
         stack.enter_context(parent)
-        return Job(replay_setup.ReplaySetup(parent, options), rules, hooks), findings.departures_of(finding)
+        return Job(ReplaySetup(parent, options), rules, hooks), findings.departures_of(finding)
     if finding:
         rules = attrs.evolve(rules, strict=True, same_outcome=False)
-    return Job(replay_setup.ReplaySetup(log, options), rules, hooks), ()
+    return Job(ReplaySetup(log, options), rules, hooks), ()
 
 
 def _job_for_function(
-    agent: Callable[[], Any], backend: str | None, rules: Rules, options: replay_setup.Options, store: Store
+    agent: Callable[[], Any], backend: str | None, rules: Rules, options: Options, store: Store
 ) -> Job:
     """The first schedule, with its calls answered in the order they are made, stands for the recording."""
     rules, options = attrs.evolve(rules, strict=True), attrs.evolve(options, agent=agent)
     described = entry.describe(agent, backend, "")
     blank = recorder.blank_log(described, recorder.Options(store, secrets=options.secrets, seed=""))
-    job = Job(
-        replay_setup.ReplaySetup(blank, options),
-        attrs.evolve(rules, same_outcome=False),
-        hooks,
-        fakes_first=True,
-    )
+    job = Job(ReplaySetup(blank, options), attrs.evolve(rules, same_outcome=False), hooks, fakes_first=True)
     with contextlib.closing(Forks.after_importing(job, 1, ())) as forks:
         [first] = forks.run([SchedulePlan(keeps_log=True)])
     if first.unanswered:
         why = f"{entry.name_of(agent)} cannot be explored: no fake gives {first.unanswered}."
         raise RedriveError("\n  ".join([why, *first.notes]))
-    return Job(
-        replay_setup.ReplaySetup(MemoryLog(blank.id, first.events), options), rules, hooks, fakes_first=True
-    )
+    return Job(ReplaySetup(MemoryLog(blank.id, first.events), options), rules, hooks, fakes_first=True)

@@ -1,4 +1,4 @@
-"""Re-drives for a caller in Python: in a guarded fork, from which a copy of the agent's result comes back."""
+"""Runs a replay or a rerun for a Python caller in a guarded fork, and brings back a copy of the result."""
 
 import contextlib
 import functools
@@ -31,6 +31,8 @@ _AFRESH = (
 
 @attrs.frozen
 class Ended:
+    """How a re-drive ended: the run's id, the agent's result, and the notes for the user."""
+
     id: str
     # None if the agent did not come to its end.
     ending: Answer | None
@@ -44,7 +46,11 @@ def redrive(
     in_process: bool,
     before_retry: Callable[[], None] | None = lambda: None,
 ) -> Ended:
-    """`work` is pickled if it is tried again in a new interpreter. With no `before_retry` it never is."""
+    """Runs `work` under the guard, unless `in_process` or there is none.
+
+    If the fork gets stuck, `before_retry` is called and `work` is pickled and tried in a new interpreter.
+    With no `before_retry` it never is.
+    """
     if not guarded.can_be_guarded():
         return work()
     if in_process:
@@ -57,13 +63,11 @@ def redrive(
 def _call(
     work: Callable[[], T], terms: Terms | None, before_retry: Callable[[], None] | None
 ) -> tuple[T, bool]:
-    from redrive.engine.processes.calling import Stuck
-
-    # Once here, and not in each fork.
+    # The adapters are installed once here, and not in each fork.
     install()
     try:
         return calling.call(functools.partial(_in_fork, work), terms, may_be_ended=bool(before_retry)), False
-    except Stuck as stuck:
+    except calling.Stuck as stuck:
         assert before_retry
         before_retry()
         # An agent that is a closure exists only here.
@@ -73,7 +77,7 @@ def _call(
 
 
 def _in_fork(work: Callable[[], T]) -> T:
-    # Or the collector would touch, and so copy, every page, and run the finalizers of the host's garbage.
+    # Or garbage collection would touch, and so copy, every page, and finalize the host's garbage.
     gc.freeze()
     return work()
 
@@ -104,7 +108,7 @@ def _rehearse(replay: Callable[[], object], may_diverge: bool) -> list[str] | No
     with open(os.devnull, "r+", encoding="utf-8") as nowhere:
         for descriptor in (0, 1, 2):
             os.dup2(nowhere.fileno(), descriptor)
-        # It will be told of these in earnest.
+        # The real re-drive will print all this.
         with contextlib.redirect_stdout(nowhere), contextlib.redirect_stderr(nowhere):
             try:
                 replay()

@@ -1,4 +1,4 @@
-"""The viewer's features that run the agent, which need `--allow-run`. It never runs in the server's process."""
+"""The viewer's features that run the agent, with `--allow-run`. It never runs in the server's process."""
 
 import contextlib
 import functools
@@ -21,6 +21,7 @@ from redrive._viewer.reading import Reading
 from redrive._viewer.values import shown
 from redrive._workers.service import Died, Service, ServiceProcess
 from redrive.store.errors import RedriveError
+from redrive.store.events import CallEvent
 from redrive.store.runs import Store
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ def _state(session: "Session", seq: int, task: str | None, level: int | None) ->
 
 def editable(reading: Reading, seq: int) -> str:
     """A call's result, as the JSON that `fork --set` takes."""
-    if reading.event(seq).kind != "call":
+    if not isinstance(reading.event(seq), CallEvent):
         raise RedriveError(f"Event {seq} is no call.")
     exchange = reading.exchange(seq)
     if not views.is_http(exchange.call):

@@ -1,4 +1,4 @@
-"""What a service needs in order to re-drive a run on another machine: its bundle's bytes and its variables."""
+"""What a service needs to re-drive a run on another machine: its bundle's bytes and its variables."""
 
 import contextlib
 import os
@@ -32,10 +32,10 @@ def unpacked(bundle: bytes) -> Iterator[Path]:
 
 def environment_for(recording: Recording) -> dict[str, str]:
     """The run's hash seed, and today's values of the variables that it read, keys included."""
-    start = recording.start.data
+    start = recording.start
     read = [name for name in map(name_in, recording.settings) if name]
-    names = [*read, *codec.decode(start["environment"])]
+    names = [*read, *codec.decode(start.environment)]
     todays = {
         name: os.environ[name] for name in names if name in os.environ and not name.startswith(_MACHINES)
     }
-    return todays | ({"PYTHONHASHSEED": seed} if is_seed(seed := start["hash_seed"]) else {})
+    return todays | ({"PYTHONHASHSEED": seed} if is_seed(seed := start.hash_seed or "") else {})

@@ -17,6 +17,7 @@ from redrive.engine.debug.session import Session
 from redrive.engine.events.wording import count
 from redrive.store import codec
 from redrive.store.errors import RedriveError
+from redrive.store.events import OutputMark
 from redrive.store.memory import MemoryLog
 
 _ENDS = {"start": 0, "first": 0, "end": -1, "last": -1}
@@ -191,7 +192,7 @@ def watch(context: Context, text: str) -> None:
     """
     made, value = context.session._watch(_required(text, "watch EXPR"))
     now = "has no value here" if value is None else f"= {value}"
-    context.screen.line(f"{_describe(shell, made)} {now}", fold=True)
+    context.screen.line(f"{_describe(context, made)} {now}", fold=True)
 
 
 @command("delete [N...]", "clear", "cl", "unwatch", repeats=False)
@@ -404,7 +405,7 @@ def output(context: Context, text: str) -> None:
     _nothing(text, "output")
     index = context.session._index
     marks = index.whole([seq for seq in index.matching("output") if seq <= context.session.seq])
-    printed = "".join(codec.decode(mark.data["value"]) for mark in marks)
+    printed = "".join(codec.decode(mark.value) for mark in marks if isinstance(mark, OutputMark))
     context.screen.text(printed.removesuffix("\n") if printed else "Nothing has been printed yet.")
 
 
@@ -430,7 +431,7 @@ def help_(context: Context, text: str) -> None:
     """List the commands, or explain one."""
     screen = context.screen
     if text:
-        if (found := table.find(text)) is None:
+        if (found := find(text)) is None:
             raise RedriveError(f"There is no command {text!r}{hint(text, list(COMMANDS))}")
         screen.line(
             (f"{found.name} {found.arguments}".strip(), "bold"), (f"  {', '.join(found.short)}", "dim")

@@ -1,4 +1,4 @@
-"""What the supervisor keeps for one re-drive. An exploration has one for each schedule."""
+"""What the supervisor remembers: each re-drive's files and notices, and who may reach the world."""
 
 import collections
 import contextlib
@@ -23,6 +23,8 @@ _MOST_NOTICES = 10_000
 
 
 class Drive:
+    """The supervisor's state for one re-drive. An exploration has one for each schedule."""
+
     def __init__(self, process: int, mailbox: int, shadow: Shadow, project: str) -> None:
         self.process, self.shadow, self.project = process, shadow, project
         self.untaken: dict[tuple[Kind, str], None] = {}
@@ -57,7 +59,7 @@ class Drive:
         return times
 
     def tell(self, kind: Kind, what: str) -> None:
-        """The same may be told again in another phase of the run, where it counts for more."""
+        """Leaves a notice. It may be left again in another phase of the run, where it counts for more."""
         if len(self.untaken) < _MOST_NOTICES or kind in (Kind.REFUSED, Kind.LOST):
             was_flagged, self.untaken[kind, what] = bool(self.untaken), None
             if not was_flagged:
@@ -71,7 +73,7 @@ class Drive:
                     self.tell(Kind.DIVERTED, path)
 
     def take(self) -> bytes:
-        """As many notices as fit the mailbox."""
+        """Removes and returns as many notices as fit the mailbox."""
         self.look_at_opened()
         notices, count = list(self.untaken), len(self.untaken)
         while len(taken := json.dumps(notices[:count]).encode()) > MAILBOX_SIZE:
@@ -97,16 +99,17 @@ class Drive:
             threads.write(self.process, self.mailbox + at, flags)
 
 
-# MERGED: Who may reach the world, in a guarded process that makes live calls. The supervisor keeps this.
+class Permission(enum.Enum):
+    """Whether a system call may reach the world, and why."""
 
-
-class Leave(enum.Enum):
     NONE = "it is the agent's, or nobody's"
     GIVEN = "it is a live call's"
     GUESSED = "it is a library's thread, and a live function is running"
 
 
 class Permits:
+    """Tracks which threads and children may reach the world, in a guarded process that makes live calls."""
+
     def __init__(self, process: int) -> None:
         self._process = process
         self._threads: collections.Counter[int] = collections.Counter()
@@ -140,18 +143,18 @@ class Permits:
                 step = 1 if request is Request.PERMIT else -1
                 self._threads[thread] = max(self._threads[thread] + step, 0)
 
-    def leave_for(self, thread: int, act: Act, *, is_change: bool) -> Leave:
+    def permission_for(self, thread: int, act: Act, *, is_change: bool) -> Permission:
         if self._threads[thread] or thread in self._once:
             if is_change:
                 self._once.discard(thread)
-            return Leave.GIVEN
+            return Permission.GIVEN
         if thread in self._agents or not (self._bodies.total() or self.started):
-            return Leave.NONE
+            return Permission.NONE
         if family := list(itertools.takewhile(self._process.__ne__, threads.ancestry(thread))):
-            return Leave.GIVEN if self._is_a_live_calls(family) else Leave.NONE
+            return Permission.GIVEN if self._is_a_live_calls(family) else Permission.NONE
         if act in (Act.CONNECT, Act.BIND):
-            return Leave.GIVEN if self._bodies.total() else Leave.NONE
-        return Leave.GUESSED if self.is_writing else Leave.NONE
+            return Permission.GIVEN if self._bodies.total() else Permission.NONE
+        return Permission.GUESSED if self.is_writing else Permission.NONE
 
     def _is_a_live_calls(self, family: list[int]) -> bool:
         """A child is first heard of as it starts its program, while the thread that made it still waits."""

@@ -1,4 +1,4 @@
-"""Getting to a position, or to the next hit, and staying usable when a re-drive fails on the way."""
+"""Moves a session to a position or to the next hit, and keeps it usable when a re-drive fails on the way."""
 
 import contextlib
 import os
@@ -15,52 +15,54 @@ from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.store.errors import RedriveError
 
 
-class Travel:
-    def __init__(self, job: server.Job, stage: ReplaySetup, spares: int) -> None:
-        self.stage, self.position = stage, Position()
+class Navigator:
+    """The session's position, and the re-drive that is paused there."""
+
+    def __init__(self, job: server.Job, setup: ReplaySetup, spares: int) -> None:
+        self.setup, self.position = setup, Position()
         self.progress: Progress = lambda reached, goal: None
         # Why the agent gets no further than some event.
         self.barrier: Failed | None = None
         self.warnings: list[str] = []
         self.task_at: Callable[[int], str] = lambda seq: "main"
         self._job, self._spares = job, spares
-        self._here: ReplayProcess | None = None
+        self._current: ReplayProcess | None = None
         self._pool = self._start(warm=True)
 
     def _start(self, *, warm: bool) -> ReplayPool:
         self._edits = self._times_of_sources()
-        modules = server.imported_at_the_top(self.stage) if warm else None
-        return ReplayPool(server.start(self._job, self.stage), self._spares, modules)
+        modules = server.imported_at_the_top(self.setup) if warm else None
+        return ReplayPool(server.start(self._job, self.setup), self._spares, modules)
 
     def _times_of_sources(self) -> dict[str, int]:
         times = {}
-        for source in () if self._job.options.as_recorded else self.stage.recording.sources.values():
+        for source in () if self._job.options.as_recorded else self.setup.recording.sources.values():
             with contextlib.suppress(OSError):
-                times[source["path"]] = os.stat(os.path.join(self.stage.folder, source["path"])).st_mtime_ns
+                times[source["path"]] = os.stat(os.path.join(self.setup.folder, source["path"])).st_mtime_ns
         return times
 
     def follow_edits(self) -> None:
-        """Or a step forward would run the old code, and a step back the new."""
+        """Starts afresh after an edit, or a step forward would run the old code and one back the new."""
         if edited := {path for path, _ in self._times_of_sources().items() ^ self._edits.items()}:
             self.close()
-            self.stage, self.barrier = ReplaySetup(self.stage.recording.log, self._job.options), None
+            self.setup, self.barrier = ReplaySetup(self.setup.recording.log, self._job.options), None
             self._pool = self._start(warm=True)
             self.warnings.append(f"Edited just now, and used from here on: {', '.join(sorted(edited))}")
 
     def go(self, target: Position) -> View:
-        """As far as the agent gets. If Ctrl-C comes, the position stays what it was."""
+        """Goes to `target`, or as far as the agent gets. After Ctrl-C the position is what it was."""
         while True:
             if self.barrier and self.barrier.seq < target.seq:
                 target = Position(self.barrier.seq)
             try:
                 return self._go(self._pool, target)
             except Ended as ended:
-                may_be_warmth = self._pool.is_warm and ended.failed.seq >= 0
-                if not (may_be_warmth and self._try_cold(ended, target)):
-                    self._bar(ended.failed, target)
+                may_be_preloading = self._pool.is_warm and ended.failed.seq >= 0
+                if not (may_be_preloading and self._try_cold(ended, target)):
+                    self._set_barrier(ended.failed, target)
                     target = Position(min(target.seq, ended.failed.seq))
 
-    def _bar(self, failed: Failed, target: Position) -> None:
+    def _set_barrier(self, failed: Failed, target: Position) -> None:
         if failed.seq < 0 or target == Position():
             raise RedriveError(failed.report)
         # A re-drive that failed at its very target cannot stand there.
@@ -68,7 +70,10 @@ class Travel:
         self.barrier = failed if is_short else attrs.evolve(failed, seq=target.seq - 1)
 
     def _try_cold(self, ended: Ended, target: Position) -> bool:
-        """A library may act on what the agent did before importing it, such as setting a variable."""
+        """Tries again with no library imported ahead, and keeps to that if the agent gets further.
+
+        A library may act on what the agent did before importing it, such as setting a variable.
+        """
         cold = self._start(warm=False)
         try:
             redrive = cold.take(target)
@@ -91,7 +96,7 @@ class Travel:
             redrive.go(target)
             view = self._view(pool, redrive, target)
         # The line is gone if pdb was used to change the agent's way there.
-        self._here, self.position = redrive, view.position if target.tick else target
+        self._current, self.position = redrive, view.position if target.tick else target
         redrive.goal = self.position
         return view
 
@@ -101,16 +106,16 @@ class Travel:
         return view
 
     def fall_back(self, position: Position) -> None:
-        """To where a move began that has been abandoned. A re-drive gets there when it is needed."""
+        """Returns to where an abandoned move began. A re-drive goes there only when one is needed."""
         if position != self.position:
             self._leave()
             self.position = position
 
     def _leave(self) -> None:
-        if self._here:
-            self._here.send("forget")
-            self._pool.keep(self._here)
-            self._here = None
+        if self._current:
+            self._current.send("forget")
+            self._pool.keep(self._current)
+            self._current = None
 
     def search(self, search: Search) -> Found:
         """Raises `Ended` if the agent fails before the search has its answer."""
@@ -132,15 +137,15 @@ class Travel:
                 redrive.receive()
             raise
         except Ended as ended:
-            self._here = None
+            self._current = None
             raise RedriveError(ended.failed.report) from None
         if isinstance(answer, ExpressionError):
             raise answer
         return answer
 
     def step_by_line(self, task: str, level: int, talk: Callable[[str], str]) -> tuple[str, Position]:
-        """Gives pdb's last words and where it got to. `talk` shows what it says, and gives the next line."""
-        redrive, self._here = self._standing(), None
+        """Runs pdb, and returns its last output and position. `talk` shows output and reads a line."""
+        redrive, self._current = self._standing(), None
         began = Position(redrive.reached, self.position.tick)
         with contextlib.closing(redrive):
             redrive.send("pdb", task, level)
@@ -153,10 +158,10 @@ class Travel:
         return words, self.position if now == began else now
 
     def _standing(self) -> ReplayProcess:
-        if self._here is None:
+        if self._current is None:
             self.go(self.position)
-        assert self._here
-        return self._here
+        assert self._current
+        return self._current
 
     @contextlib.contextmanager
     def _closing_on_error(self, redrive: ReplayProcess) -> Iterator[None]:
@@ -164,7 +169,7 @@ class Travel:
             yield
         except BaseException:
             redrive.close()
-            self._here = None
+            self._current = None
             raise
 
     def close(self) -> None:

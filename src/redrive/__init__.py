@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from redrive.store.system import IS_WINDOWS, USE_WSL
 
 if TYPE_CHECKING:
+    from redrive._api.compare import compare
     from redrive._api.debug import debug
     from redrive._api.explore import explore
-    from redrive._api.record import stats
+    from redrive._api.record import record, stats
+    from redrive._api.replay import areplay, load, replay
     from redrive._api.rerun import fork, rerun
     from redrive._api.resume import resume
-    from redrive._api.runs import areplay, load, record, replay
     from redrive._api.serve import arecord, start
-    from redrive._compare.comparison import compare
     from redrive.engine.logs.history import Run
-    from redrive.engine.run.diagnostics import add_run_context
     from redrive.engine.run.divergence import Diverged
+    from redrive.engine.run.log_context import add_run_context
     from redrive.engine.run.reads import value
     from redrive.engine.serving.mailbox import receive
     from redrive.engine.tools.decorators import idempotency_key, model, step, tag, tool
@@ -57,15 +57,15 @@ __all__ = [
 
 # Loaded on first use, so that the command line can restart itself before it pays for any import.
 _HOMES = {
-    "_api.runs": "areplay load record replay",
-    "_compare.comparison": "compare",
+    "_api.compare": "compare",
     "_api.debug": "debug",
     "_api.explore": "explore",
-    "_api.record": "stats",
+    "_api.record": "record stats",
+    "_api.replay": "areplay load replay",
     "_api.rerun": "fork rerun",
     "_api.resume": "resume",
     "_api.serve": "arecord start",
-    "engine.run.diagnostics": "add_run_context",
+    "engine.run.log_context": "add_run_context",
     "engine.run.divergence": "Diverged",
     "engine.logs.history": "Run",
     "engine.run.reads": "value",

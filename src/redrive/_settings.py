@@ -1,4 +1,4 @@
-"""Lasting settings, from `[tool.redrive]` in the nearest pyproject.toml."""
+"""Settings, from arguments, the environment and `[tool.redrive]` in the nearest pyproject.toml."""
 
 import functools
 import os
@@ -21,19 +21,24 @@ _MOST_RUNS = 1000
 
 @attrs.frozen
 class Settings:
+    """The settings in force for one command or one call of a public function."""
+
     store: Store
     secrets: list[str]
     refuse_writes: bool
-    _lasting: dict[str, Any]
+    _from_file: dict[str, Any]
 
     def lists(self, **given: Iterable[str]) -> dict[str, list[str]]:
         """Each setting's entries in the file, and then those given."""
-        return {key: [*self._lasting.get(key, []), *as_list(more)] for key, more in given.items()}
+        return {key: [*self._from_file.get(key, []), *as_list(more)] for key, more in given.items()}
 
     def max_runs(self, given: int | None) -> int:
-        """By default the logs, at five open files each, leave the server half of what it may have."""
+        """How many runs may be logged at once.
+
+        By default the logs, at five open files each, leave the server half of its limit on open files.
+        """
         files = 0 if IS_WINDOWS else os.sysconf("SC_OPEN_MAX")
-        choices = given, os.environ.get("REDRIVE_MAX_RUNS") or None, self._lasting.get("max_runs")
+        choices = given, os.environ.get("REDRIVE_MAX_RUNS") or None, self._from_file.get("max_runs")
         most = next(
             (each for each in choices if each is not None),
             min(_MOST_RUNS, files // 10 if files > 0 else _MOST_RUNS),
@@ -48,7 +53,7 @@ def settings(
 ) -> Settings:
     """Arguments win over the environment, and that over the file."""
     file, table = _table()
-    lasting = file.parent / os.path.expanduser(table["store"]) if table.get("store") else None
+    from_file = file.parent / os.path.expanduser(table["store"]) if table.get("store") else None
     on_log_error = on_log_error or table.get("on_log_error", "continue")
     if on_log_error not in _ON_LOG_ERROR:
         raise RedriveError(f"on_log_error must be 'continue' or 'refuse_writes', not {on_log_error!r}.")
@@ -58,7 +63,7 @@ def settings(
             re.compile(pattern.encode())
         except (re.error, AttributeError) as error:
             raise RedriveError(f"The secret pattern {pattern!r} is no regular expression: {error}.") from None
-    path = store or os.environ.get("REDRIVE_STORE") or lasting or ".redrive"
+    path = store or os.environ.get("REDRIVE_STORE") or from_file or ".redrive"
     try:
         os.path.realpath(path)
     except ValueError as error:
@@ -71,7 +76,7 @@ _store = functools.lru_cache(8)(Store)
 
 
 def as_list(given: Iterable[str]) -> list[str]:
-    """A lone string is one entry."""
+    """Like `list`, but a lone string is one entry."""
     return [given] if isinstance(given, str) else list(given)
 
 
@@ -94,6 +99,7 @@ def _candidates(folder: str) -> list[Path]:
 
 @functools.lru_cache(8)
 def _read(file: Path, version: object) -> dict[str, Any]:
+    """Reads and checks the table. `version` only keys the cache, so that an edited file is read again."""
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("redrive", {})
         entries = table.items()

@@ -1,4 +1,7 @@
-"""Replaying and exploring as pytest tests. pytest loads this in every project, so it imports little."""
+"""The pytest fixtures and the marker that replay and explore runs.
+
+pytest loads this in every project, so it imports little.
+"""
 
 import functools
 import random
@@ -74,7 +77,7 @@ def _command(
     folder: str | None = None,
     **options: Any,
 ) -> str:
-    """In a new process, which alone can have the run's hash seed and none of the other tests' state."""
+    """Runs a command in a new process, which alone can have the run's hash seed and no other test's state."""
     __tracebackhide__ = True
     home = item.path.parent
     where = home / folder if folder is not None and (home / folder).is_dir() else None
@@ -135,7 +138,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    """A pass says how far it looked, and with which seed."""
+    """Prints how far each passing test explored, and with which seed."""
     passed = terminalreporter.stats.get("passed", ())
     said = [
         (each.nodeid, text) for each in passed for name, text in each.user_properties if name == _EXPLORED

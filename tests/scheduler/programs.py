@@ -17,7 +17,7 @@ from other_programs import OnAsyncio, OnThreads
 from world import WORLD_IS_ON, blocking, call, jitter, stream
 
 import redrive
-from redrive._api.runs import hooks
+from redrive._hooks import hooks
 from redrive.engine import recorder
 from redrive.engine.logs.recording import Lookahead
 from redrive.engine.program import entry

@@ -326,7 +326,7 @@ def test_a_slow_disk_does_not_make_a_run_inexact(project):
 
 BROKEN_POLICY = """\
 import threading, time
-from redrive._api.runs import hooks
+from redrive._hooks import hooks
 from redrive.engine import recorder
 from redrive.engine.program import entry
 from redrive.store.runs import Store

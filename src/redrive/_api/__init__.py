@@ -1,1 +1,5 @@
-"""TODO."""
+"""The public functions that run, replay or compare agents, in a module for each.
+
+They read the settings, find the run, and hand it to the engine. The command line calls the same code. Start
+with `record` and `replay`.
+"""

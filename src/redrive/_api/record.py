@@ -1,21 +1,24 @@
-"""What `record`, `arecord` and `start` have in common: their options, and whether a run is logged at all."""
+"""`redrive.record`, and what `arecord` and `start` share with it: options, and the count of runs."""
 
 import _thread
 import collections
 import functools
+import inspect
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 import attrs
 
+from redrive._hooks import hooks
 from redrive._settings import StorePath, is_disabled, settings
 from redrive.adapters.install import LIBRARIES, install
 from redrive.engine import recorder
 from redrive.engine.logs.history import Run
 from redrive.engine.program import entry
-from redrive.engine.program import entry as installed_agents
 from redrive.engine.run import caller_context, isolation
 from redrive.engine.run.active_run import ActiveRun, WriteRefused, unrecorded
+from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.capture_options import Capture
 from redrive.engine.run.diagnostics import warn
@@ -27,8 +30,14 @@ from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
 from redrive.store.system import IS_WINDOWS, USE_WSL, after_fork
 
+# How many of this process's runs are in each state: see `stats`.
+_counting = _thread.allocate_lock()
+_counts: collections.Counter[str] = collections.Counter()
+
 
 class Keywords(TypedDict, total=False):
+    """The options of `record`, which `arecord` and `start` also take."""
+
     store: StorePath
     id: str | None
     tags: Mapping[str, Any] | None
@@ -45,6 +54,8 @@ class Keywords(TypedDict, total=False):
 
 @attrs.frozen
 class RecordPlan:
+    """An agent, its arguments and its checked options: all that is needed to begin a recording."""
+
     function: entry.Agent
     # As they are logged, so without live handles.
     arguments: dict[str, Any]
@@ -60,15 +71,76 @@ class RecordPlan:
         return self.function(*self.arguments["args"], **self.arguments["kwargs"] | dict(self.handles))
 
 
+def record(
+    agent: Callable[..., Any],
+    /,
+    *args: Any,
+    store: StorePath = None,
+    id: str | None = None,
+    tags: Mapping[str, Any] | None = None,
+    backend: Literal["trio", "asyncio"] | None = None,
+    secrets: Iterable[str] = (),
+    on_log_error: Literal["continue", "refuse_writes"] | None = None,
+    open: Iterable[str] = (),
+    tools: Iterable[str] = (),
+    ambient: Iterable[str] = (),
+    chaos: bool = False,
+    handles: Mapping[str, Any] | None = None,
+    max_runs: int | None = None,
+    on_finish: Callable[[Run], object] | None = None,
+) -> Run:
+    """Runs `agent(*args)` to its end and logs it. What it returned or raised is in `Run.result`.
+
+    `secrets` are regular expressions for text to keep out of the log, beyond what is known to be secret.
+    `open` has globs of tools to re-drive, `tools` functions to treat as tools, as "module:name", and
+    `ambient` modules whose work is neither logged nor compared. `chaos` makes rare orders likely.
+    `handles` are live objects, given to the agent as keywords. Beyond `max_runs` at once, a run is not
+    logged. `on_finish` is called with the run once its log is closed.
+    """
+    given = Keywords(store=store, id=id, tags=tags, handles=handles, backend=backend)
+    given |= {"secrets": secrets, "on_log_error": on_log_error, "open": open, "tools": tools}
+    given |= {"ambient": ambient, "max_runs": max_runs, "on_finish": on_finish}
+    plan = make_plan("record", agent, args, given, chaos)
+    loop = plan.entry["backend"]
+    if inspect.isgeneratorfunction(plan.function) or inspect.isasyncgenfunction(plan.function):
+        raise TypeError("A generator would run after its run has ended: use redrive.start to stream it.")
+    if inspect.iscoroutinefunction(plan.function) and entry.is_running(loop):
+        raise RedriveError(
+            f"redrive.record starts its own {loop} loop, and this thread has one: await redrive.arecord."
+        )
+    start = functools.partial(entry.start, plan.call, loop)
+    if not claim_slot(plan, "record", loop if inspect.iscoroutinefunction(plan.function) else None):
+        try:
+            return Run(plan.outer.id if plan.outer else "", None, ending=Answer("ok", {}, start()))
+        except Exception as error:
+            return Run(plan.outer.id if plan.outer else "", None, ending=Answer("error", {}, error=error))
+    run = None
+    try:
+        with hooks():
+            run = recorder.begin_recording(plan.entry, plan.arguments, plan.options, plan.handles)
+            # As in a threaded server.
+            run.scheduler.has_company = threading.current_thread() is not threading.main_thread()
+            ending = run.drive(start)
+    finally:
+        release_slot(run)
+    if isinstance(ending.error, KeyboardInterrupt):
+        raise ending.error
+    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.notes)
+    if on_finish and run.id:
+        call_on_finish(made, on_finish)
+    return made
+
+
 def stop_if_loading(verb: str) -> None:
-    """A script that is loaded only for its agent is run up to its first use of redrive."""
+    """Stops a script that is being imported only for its agent, at its first use of redrive."""
     if isolation.is_loading():
         raise Stopped(f"it calls redrive.{verb} as it is imported")
 
 
-def plan(
+def make_plan(
     verb: str, agent: entry.Agent, args: tuple[Any, ...], given: Keywords, chaos: bool = False
 ) -> RecordPlan:
+    """Checks the options given to the public function `verb`, and merges them with the settings."""
     stop_if_loading(verb)
     if not callable(agent):
         raise TypeError(f"{verb} needs the agent's function, as in {verb}(agent, 'ticket 17'), not {agent!r}")
@@ -98,14 +170,19 @@ def plan(
 
 
 def adopt_if_installed(described: Mapping[str, Any]) -> None:
-    """A library that has an adapter stays a library, as when the agent is a framework's `run`."""
-    if packages := installed_agents.packages_of(described):
+    """Treats an agent's installed package as the user's code.
+
+    A library that has an adapter stays a library, as when the agent is a framework's `run`.
+    """
+    if packages := entry.packages_of(described):
         adapted = [f"{module}." for modules in LIBRARIES.values() for module in modules]
         if not any(module.startswith(f"{package}.") for package in packages for module in adapted):
             adopt(packages)
 
 
 class _Windows(Misfit):
+    """The reason that nothing is recorded on Windows."""
+
     def __init__(self) -> None:
         super().__init__("Windows", "", "it lacks fork and fcntl")
 
@@ -114,12 +191,8 @@ class _Windows(Misfit):
         return USE_WSL
 
 
-_counting = _thread.allocate_lock()
-_counts: collections.Counter[str] = collections.Counter()
-
-
-def enter(plan: RecordPlan, verb: str, backend: str | None) -> bool:
-    """Whether this run is to be logged. If so, `leave` must follow."""
+def claim_slot(plan: RecordPlan, verb: str, backend: str | None) -> bool:
+    """Returns whether this run is to be logged. If so, it counts toward `max_runs` until `release_slot`."""
     if plan.outer or is_disabled():
         return False
     isolation.refuse_if_sealed(f"redrive.{verb}")
@@ -136,6 +209,7 @@ def enter(plan: RecordPlan, verb: str, backend: str | None) -> bool:
 
 
 def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
+    """Warns that the agent runs without a log, or raises if its writes must be logged."""
     if refuse_writes:
         raise WriteRefused(
             f"The agent was not run, since its writes could not be logged: {misfit}; {misfit.fix}."
@@ -143,7 +217,7 @@ def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
     _warn_once(unrecorded(misfit))
 
 
-def leave(run: ActiveRun | None) -> None:
+def release_slot(run: ActiveRun | None) -> None:
     with _counting:
         _counts["active"] -= 1
         if run:
@@ -160,7 +234,7 @@ def stats() -> dict[str, int]:
     return {name: _counts[name] for name in ("active", "recorded", "gaps", "unrecorded")}
 
 
-def finish(run: Run, on_finish: Callable[[Run], object]) -> None:
+def call_on_finish(run: Run, on_finish: Callable[[Run], object]) -> None:
     try:
         entry.start(lambda: on_finish(run), "asyncio")
     except Exception as error:
@@ -171,10 +245,10 @@ def warn_of_failed_callback(run: Run, error: Exception) -> None:
     warn(f"on_finish failed for run {run.id}: {type(error).__name__}: {error}", run=run.id)
 
 
-def _start_afresh() -> None:
+def _reset_counts() -> None:
     global _counting
     _counting = _thread.allocate_lock()
     _counts.clear()
 
 
-after_fork(_start_afresh)
+after_fork(_reset_counts)

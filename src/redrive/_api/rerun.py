@@ -1,4 +1,4 @@
-"""Rerunning and forking from Python."""
+"""`redrive.rerun` and `fork`: run today's code against a recording, and log that as a new run."""
 
 import functools
 import os
@@ -9,11 +9,13 @@ import attrs
 
 from redrive._api import guarded
 from redrive._api.record import stop_if_loading
-from redrive._api.runs import Ref, find, hooks, replayed, stage_options
+from redrive._api.replay import Ref, find, replay_options, replayed
 from redrive._describe import views
+from redrive._hooks import hooks
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edited_answers, providers
-from redrive.engine.logs.history import Exchange, Run, exchanges
+from redrive.engine.events.call_index import Exchange, exchanges
+from redrive.engine.logs.history import Run
 from redrive.engine.processes.guarded import Terms
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute import runner
@@ -26,7 +28,7 @@ from redrive.store.log import Log
 
 
 class Changes(TypedDict, total=False):
-    """Each means what the command line's option does."""
+    """The options of `rerun` and `fork`. Each means what the command line's option of that name does."""
 
     store: StorePath
     id: str | None
@@ -76,8 +78,11 @@ def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **change
 
 
 def _has_no_unseen_effect(run: Run, changes: Changes) -> bool:
-    """Today's code may stray early, so the recorded code is tried too."""
-    options = stage_options(
+    """Whether a guarded trial replay shows no side effect that the log lacks.
+
+    Today's code may diverge early, so the recorded code is tried too.
+    """
+    options = replay_options(
         run, changes.get("store"), agent=changes.get("agent"), trust=changes.get("trust", False)
     )
     with run._open() as log:
@@ -99,6 +104,7 @@ def _forked(run: Run, at: int, values: Mapping[int, Any], changes: Changes) -> g
 
 
 def terms_for(changes: Changes) -> Terms:
+    """What the guard must allow in a rerun with these options."""
     has_live_tools = bool(changes.get("live") or changes.get("live_write"))
     return Terms(settings(changes.get("store")).store.path, has_live_tools)
 
@@ -106,12 +112,13 @@ def terms_for(changes: Changes) -> Terms:
 def make(
     run: Ref, at: int, values: Mapping[int, Any], changes: Changes, *, owns_process: bool
 ) -> runner.Made:
+    """Makes the rerun or the fork in this process, which the caller has guarded if it wants that."""
     if unknown := changes.keys() - Changes.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}")
     with acting_as(None):
         store = changes.get("store")
         found, chosen = find(run, store), settings(store)
-        options = stage_options(
+        options = replay_options(
             found,
             store,
             agent=changes.get("agent"),
@@ -138,19 +145,19 @@ def make(
 
 
 def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> RerunPlan:
-    """Refuses what cannot apply to this recording, before anything is spent."""
+    """Builds the plan, and refuses options that cannot apply to this recording before anything is spent."""
     if not 0 <= at <= len(log):
         raise RedriveError(f"Run {log.id} has no event {at}: its last is {len(log) - 1}.")
     for name, allowed in (("models", ("live", "recorded")), ("files", ("today", "recorded"))):
         if changes.get(name, allowed[0]) not in allowed:
             raise RedriveError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}.")
-    recorded = [each for each in exchanges(log.events()) if "inner" not in each.call.data]
+    recorded = [each for each in exchanges(log.events()) if not each.call.inner]
     live, live_writes = as_list(changes.get("live", ())), as_list(changes.get("live_write", ()))
     ignore = as_list(changes.get("ignore", ()))
-    for call in (each.call.data for each in recorded):
-        if call["effect"] == "write" and call["name"] in live and not matches(call["name"], live_writes):
+    for call in (each.call for each in recorded):
+        if call.effect == "write" and call.name in live and not matches(call.name, live_writes):
             raise RedriveError(
-                f"{call['name']} is a write, so --live would repeat its effect: that takes --live-write."
+                f"{call.name} is a write, so --live would repeat its effect: that takes --live-write."
             )
     live_models, on_wire = changes.get("models") != "recorded", None
     if changes.get("model") or changes.get("param"):
@@ -167,7 +174,7 @@ def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) ->
         exchange = _exchange_at(log.id, recorded, seq)
         edited[exchange.call.seq] = edited_answers.as_result(exchange, value)
         # What follows an edited answer cannot be replayed.
-        at = min([at, *(each.seq for each in (*exchange.chunks[:1], exchange.result) if each)])
+        at = min([at, *(each.seq for each in exchange.answers[:1])])
     todays_files = changes.get("files") != "recorded"
     return RerunPlan(
         at, live_models, live, live_writes, changes.get("fakes"), edited, ignore, todays_files, on_wire
@@ -175,7 +182,7 @@ def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) ->
 
 
 def _swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> dict[str, str]:
-    """By the name that the agent asks for. OLD may also be the snapshot that answered."""
+    """Keys `--model OLD=NEW` by the name that the agent asks for. OLD may be the snapshot that answered."""
     asked = models_asked(recorded)
     for old in wanted.keys() - asked.keys():
         known = (
@@ -188,9 +195,10 @@ def _swaps(id: str, recorded: Iterable[Exchange], wanted: Mapping[str, str]) -> 
 
 
 def models_asked(recorded: Iterable[Exchange]) -> dict[str, str]:
+    """Maps each model name that was requested or served over HTTP to the name that was requested."""
     asked: dict[str, str] = {}
     for each in recorded:
-        if each.call.data["type"] == "model" and views.is_http(each.call):
+        if each.call.type == "model" and views.is_http(each.call):
             model = views.describe_model(each.call, views.reply_of(each), as_sent=False) or {}
             if name := model.get("requested_model"):
                 asked |= {model["served_model"] or name: name, name: name}
@@ -199,6 +207,6 @@ def models_asked(recorded: Iterable[Exchange]) -> dict[str, str]:
 
 def _exchange_at(id: str, recorded: Iterable[Exchange], seq: int) -> Exchange:
     for each in recorded:
-        if any(event and event.seq == seq for event in (each.call, *each.chunks, each.result)):
+        if any(event.seq == seq for event in (each.call, *each.answers)):
             return each
     raise RedriveError(f"Event {seq} of run {id} is no call of the agent's, so it has no result to set.")

@@ -1,4 +1,4 @@
-"""Resuming a run from Python."""
+"""`redrive.resume`: replays an incomplete run, and then finishes it live in the same log."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -8,7 +8,8 @@ import attrs
 
 from redrive._api import guarded
 from redrive._api.record import stop_if_loading
-from redrive._api.runs import Ref, find, hooks, replayed, stage_options
+from redrive._api.replay import Ref, find, replay_options, replayed
+from redrive._hooks import hooks
 from redrive._settings import StorePath, settings
 from redrive.adapters import edited_answers
 from redrive.engine.guard import notices
@@ -39,13 +40,13 @@ def resume(
         for seq, value in (resolve or {}).items()
     }
     flags = {"take_over": take_over, "repeat_unlogged": repeat_unlogged, "as_recorded": as_recorded}
-    done = go_on(run, store, given, agent=agent, before=None, trust=trust, **flags)
+    done = resume_run(run, store, given, agent=agent, before=None, trust=trust, **flags)
     if isinstance(done.ending.error, KeyboardInterrupt):
         raise done.ending.error
     return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
 
 
-def go_on(
+def resume_run(
     run: Ref,
     store: StorePath,
     resolve: Mapping[int, list[Any] | None],
@@ -57,7 +58,10 @@ def go_on(
     agent: Callable[..., Any] | None = None,
     before: Callable[[ActiveRun], None] | None = None,
 ) -> resumer.Resumed:
-    """`resolve` has each result in a list, or None for a retry. With `before` it owns the process."""
+    """The part of `resume` that the command line shares.
+
+    `resolve` has each result in a list, or None for a retry. A caller that gives `before` owns the process.
+    """
     stop_if_loading("resume")
     isolation.refuse_if_sealed("redrive.resume")
 
@@ -71,7 +75,7 @@ def go_on(
                 f"A bundle cannot be resumed. Import it, and then: redrive resume {found.id} --take-over"
             )
         assert found._store
-        options = stage_options(
+        options = replay_options(
             found,
             store,
             agent=agent,
@@ -96,7 +100,10 @@ def go_on(
 
 
 def _check_for_unlogged_effects(run: Run, options: replay_setup.Options) -> list[str]:
-    """The guard is for life, so cannot hold the replayed part of a run that then goes on. Gives notes."""
+    """Raises if a guarded trial replay shows side effects that the log lacks. Returns notes for the user.
+
+    A process never leaves the guard, so the real resume, which goes on live, cannot run inside it.
+    """
     if run.outcome not in ("incomplete", "running"):
         return []
     effects = guarded.unseen_effects(functools.partial(replayed, run, options))

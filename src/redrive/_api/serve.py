@@ -1,4 +1,4 @@
-"""Recording inside a server: many runs at once, on the server's own loop."""
+"""`redrive.start` and `arecord`: recording inside a server, with many runs at once on its own loop."""
 
 import asyncio
 import collections
@@ -29,25 +29,186 @@ from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
-# MERGED: Sets a served agent going, recorded or not, on its caller's loop or on a thread of its own.
-
 # asyncio keeps only weak references to its tasks.
 _unrecorded_tasks: set[asyncio.Task[None]] = set()
 
 
-@functools.cache
-def _warn_of_no_name(agent: str) -> None:
-    warn(
-        f"the agent {agent} cannot be imported by name, so `redrive replay` cannot run its recordings; "
-        "make it, or the object that it is a method of, at the top of a module"
-    )
+def start(agent: Callable[..., Any], /, *args: Any, **options: Unpack[Keywords]) -> "Started":
+    """Runs `agent(*args)` beside the block that this is entered for, with `async with` or `with`.
+
+    The options are those of `record`, and the agent's own keywords go in a `functools.partial`. `run.id` is
+    known at once. What a generator yields comes out of `run.output()`. On replay, using a handle other than
+    to pass it on is a divergence that names the line.
+    """
+    return Started(record.make_plan("start", agent, args, options), "start")
+
+
+async def arecord(agent: Callable[..., Any], /, *args: Any, **options: Unpack[Keywords]) -> Run:
+    """`record`, from a running loop. An async agent runs on that loop, among its other tasks."""
+    async with Started(record.make_plan("arecord", agent, args, options), "arecord") as run:
+        pass
+    return run
+
+
+class Started(Run):
+    """A run that has begun. Leaving its block waits for its end.
+
+    To leave with an exception, or half way through `output`, says that the client has gone.
+    """
+
+    def __init__(self, plan: RecordPlan, verb: str) -> None:
+        super().__init__(plan.outer.id if plan.outer else "", None)
+        self._plan, self._verb = plan, verb
+        self._launch: Launch | None = None
+        self._output: _Output | None = None
+
+    @property
+    def is_recorded(self) -> bool:
+        """False beyond `max_runs`, and with recording switched off."""
+        return self._begun().run is not None
+
+    @property
+    def result(self) -> Any:
+        if (ending := self._begun().ending) is None:
+            raise RedriveError(f"Run {self.id} has no result yet: it is running.")
+        if ending.error is not None:
+            raise ending.error
+        return ending.value
+
+    def output(self) -> "_Output":
+        """What the agent yields, for `async for` or `for`. If the agent fails, so does the loop."""
+        self._output = self._output or _Output(self._begun())
+        return self._output
+
+    def send(self, name: str, value: Any = None) -> "_OptionalAwait":
+        """Gives `value` to `redrive.receive(name)` in the agent, from any task or thread. Never waits."""
+        launch = self._begun()
+        if launch.ending:
+            raise RedriveError(f"Run {self.id} has ended, and cannot be sent {name!r}.")
+        launch.last_sent = name
+        launch.mailbox.put(name, value)
+        return _OptionalAwait()
+
+    async def __aenter__(self) -> Self:
+        return self._enter(on_loop=True)
+
+    def __enter__(self) -> Self:
+        return self._enter(on_loop=False)
+
+    def _enter(self, *, on_loop: bool) -> Self:
+        if self._launch:
+            raise RedriveError("A run is entered once: call redrive.start again for another.")
+        self._launch = Launch(self._plan, self._verb, on_loop=on_loop)
+        if run := self._launch.run:
+            self.id = self._ref = run.id
+            self._store, self.notes = self._plan.options.store, run.notes
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        launch = self._leaving(kind)
+        try:
+            await launch.notifier.until(lambda: launch.is_done)
+        finally:
+            launch.disconnect()
+            with anyio.CancelScope(shield=True):
+                await launch.notifier.until(lambda: launch.is_done)
+                if callback := self._callback():
+                    try:
+                        is_async = inspect.iscoroutinefunction(callback)
+                        done = callback(self) if is_async else await anyio.to_thread.run_sync(callback, self)
+                        if inspect.isawaitable(done):
+                            await done
+                    except Exception as error:
+                        record.warn_of_failed_callback(self, error)
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        launch = self._leaving(kind)
+        try:
+            launch.notifier.block_until(lambda: launch.is_done)
+        finally:
+            launch.disconnect()
+        if callback := self._callback():
+            record.call_on_finish(self, callback)
+
+    def _leaving(self, kind: object) -> "Launch":
+        launch = self._begun()
+        answer = launch.last_sent
+
+        def leave_once_heard() -> None:
+            # Whoever answers the agent and then leaves wants that answer acted on, but will give no other.
+            if answer is None or not launch.mailbox.holds(answer):
+                launch.disconnect()
+
+        if kind:
+            launch.disconnect()
+        elif self._output:
+            launch.mailbox.on_wait = leave_once_heard
+            leave_once_heard()
+        return launch
+
+    def _callback(self) -> Callable[[Run], object] | None:
+        run = self._begun().run
+        return self._plan.on_finish if run and run.writer.exists else None
+
+    def _begun(self) -> "Launch":
+        if self._launch is None:
+            raise RedriveError("The run has not begun: write `async with redrive.start(...) as run:`.")
+        return self._launch
+
+    def _open(self) -> Log:
+        if run := self._begun().run:
+            run.writer.commit()
+            if not run.writer.exists:
+                raise RedriveError(f"This run was not logged: {run.journal.gap}")
+        return super()._open()
+
+
+class _Output:
+    """An iterator, synchronous or not, over what the agent yields."""
+
+    def __init__(self, launch: "Launch") -> None:
+        self._launch = launch
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __iter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        await self._launch.notifier.until(self._has_news)
+        return self._next(StopAsyncIteration)
+
+    def __next__(self) -> Any:
+        self._launch.notifier.block_until(self._has_news)
+        return self._next(StopIteration)
+
+    def _has_news(self) -> object:
+        return self._launch.output or self._launch.ending
+
+    def _next(self, stop: type[Exception]) -> Any:
+        self._launch.last_sent = None
+        if self._launch.output:
+            return self._launch.output.popleft()
+        assert self._launch.ending
+        raise self._launch.ending.error or stop
+
+
+class _OptionalAwait:
+    """What `send` returns, so that its caller may await it or not."""
+
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
 
 
 class Launch:
-    """Is the audience of the agent's first task, and passes what it hears on to the client."""
+    """Starts a served agent, recorded or not, on the caller's loop or on a thread of its own.
+
+    The agent's first task reports its yields and its ending here, and `Started` hands them to the client.
+    """
 
     def __init__(self, plan: RecordPlan, verb: str, *, on_loop: bool) -> None:
-        self.bell, self.mailbox = Notifier(), Mailbox()
+        self.notifier, self.mailbox = Notifier(), Mailbox()
         self.output: collections.deque[Any] = collections.deque()
         self.ending: Answer | None = None
         # Whether it has ended, and its log is closed.
@@ -62,13 +223,13 @@ class Launch:
         backend = (
             ("trio" if trio.lowlevel.in_trio_task() else "asyncio") if on_loop else plan.entry["backend"]
         )
-        is_logged = record.enter(plan, verb, backend if self._is_async else None)
+        is_logged = record.claim_slot(plan, verb, backend if self._is_async else None)
         # A loop that is some run's own has no room for guests.
         is_owned = is_logged and here.thread is not None and not here.thread.is_guest
         is_inline = on_loop and self._is_async and not is_owned
         if is_logged:
             self._begin_log(backend, is_inline)
-        contextvars.copy_context().run(self._go, backend, is_inline)
+        contextvars.copy_context().run(self._start_agent, backend, is_inline)
 
     def _begin_log(self, backend: str, is_inline: bool) -> None:
         plan = self._plan
@@ -80,13 +241,13 @@ class Launch:
             entry = plan.entry | {"backend": backend, "served": served}
             self.run = ServedRun(entry, plan.arguments, plan.handles, plan.options)
         except BaseException:
-            record.leave(None)
+            record.release_slot(None)
             raise
         self._hooks.enter_context(printing.captured())
         if not entry["importable"]:
             _warn_of_no_name(plan.entry["name"])
 
-    def _go(self, backend: str, is_inline: bool) -> None:
+    def _start_agent(self, backend: str, is_inline: bool) -> None:
         MAILBOX.set(self.mailbox)
         name, call = self._plan.entry["name"].rpartition(".")[2], self._plan.call
         first = functools.partial(served_agent.first_task, name, call, self)
@@ -137,7 +298,7 @@ class Launch:
         if not self._has_left:
             self.output.append(item)
             with acting_as(None if self.run else here.task):
-                self.bell.ring()
+                self.notifier.ring()
 
     def finish(self, ending: Answer) -> None:
         self.ending = ending
@@ -152,173 +313,17 @@ class Launch:
                     self.run.journal.fail(f"its end cannot be logged: {error!r}")
                     self.run.scheduler.end()
             self.run.writer.commit_soon(self._closed)
-        self.bell.ring()
+        self.notifier.ring()
 
     def _closed(self) -> None:
-        record.leave(self.run)
+        record.release_slot(self.run)
         self.is_done = True
-        self.bell.ring()
+        self.notifier.ring()
 
 
-def start(agent: Callable[..., Any], /, *args: Any, **options: Unpack[Keywords]) -> "Started":
-    """Runs `agent(*args)` beside the block that this is entered for, with `async with` or `with`.
-
-    The options are those of `record`. What a generator yields comes out of `run.output()`.
-    """
-    return Started(record.plan("start", agent, args, options), "start")
-
-
-async def arecord(agent: Callable[..., Any], /, *args: Any, **options: Unpack[Keywords]) -> Run:
-    """`record`, from a running loop. An async agent runs on that loop, among its other tasks."""
-    async with Started(record.plan("arecord", agent, args, options), "arecord") as run:
-        pass
-    return run
-
-
-class Started(Run):
-    """A run that has begun. Leaving its block waits for its end.
-
-    To leave with an exception, or half way through `output`, says that the client has gone.
-    """
-
-    def __init__(self, plan: RecordPlan, verb: str) -> None:
-        super().__init__(plan.outer.id if plan.outer else "", None)
-        self._plan, self._verb = plan, verb
-        self._launch: Launch | None = None
-        self._output: _Output | None = None
-
-    @property
-    def is_recorded(self) -> bool:
-        """False beyond `max_runs`, and with recording switched off."""
-        return self._begun().run is not None
-
-    @property
-    def result(self) -> Any:
-        if (ending := self._begun().ending) is None:
-            raise RedriveError(f"Run {self.id} has no result yet: it is running.")
-        if ending.error is not None:
-            raise ending.error
-        return ending.value
-
-    def output(self) -> "_Output":
-        """What the agent yields, for `async for` or `for`. If the agent fails, so does the loop."""
-        self._output = self._output or _Output(self._begun())
-        return self._output
-
-    def send(self, name: str, value: Any = None) -> "_Done":
-        """Gives `value` to `redrive.receive(name)` in the agent, from any task or thread. Never waits."""
-        launch = self._begun()
-        if launch.ending:
-            raise RedriveError(f"Run {self.id} has ended, and cannot be sent {name!r}.")
-        launch.last_sent = name
-        launch.mailbox.put(name, value)
-        return _Done()
-
-    async def __aenter__(self) -> Self:
-        return self._enter(on_loop=True)
-
-    def __enter__(self) -> Self:
-        return self._enter(on_loop=False)
-
-    def _enter(self, *, on_loop: bool) -> Self:
-        if self._launch:
-            raise RedriveError("A run is entered once: call redrive.start again for another.")
-        self._launch = Launch(self._plan, self._verb, on_loop=on_loop)
-        if run := self._launch.run:
-            self.id = self._ref = run.id
-            self._store, self.notes = self._plan.options.store, run.notes
-        return self
-
-    async def __aexit__(self, kind: object, *_: object) -> None:
-        launch = self._leaving(kind)
-        try:
-            await launch.bell.until(lambda: launch.is_done)
-        finally:
-            launch.disconnect()
-            with anyio.CancelScope(shield=True):
-                await launch.bell.until(lambda: launch.is_done)
-                if callback := self._callback():
-                    try:
-                        is_async = inspect.iscoroutinefunction(callback)
-                        done = callback(self) if is_async else await anyio.to_thread.run_sync(callback, self)
-                        if inspect.isawaitable(done):
-                            await done
-                    except Exception as error:
-                        record.warn_of_failed_callback(self, error)
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        launch = self._leaving(kind)
-        try:
-            launch.bell.block_until(lambda: launch.is_done)
-        finally:
-            launch.disconnect()
-        if callback := self._callback():
-            record.finish(self, callback)
-
-    def _leaving(self, kind: object) -> Launch:
-        launch = self._begun()
-        answer = launch.last_sent
-
-        def leave_once_heard() -> None:
-            # Whoever answers the agent and then leaves wants that answer acted on, but will give no other.
-            if answer is None or not launch.mailbox.holds(answer):
-                launch.disconnect()
-
-        if kind:
-            launch.disconnect()
-        elif self._output:
-            launch.mailbox.on_wait = leave_once_heard
-            leave_once_heard()
-        return launch
-
-    def _callback(self) -> Callable[[Run], object] | None:
-        run = self._begun().run
-        return self._plan.on_finish if run and run.writer.exists else None
-
-    def _begun(self) -> Launch:
-        if self._launch is None:
-            raise RedriveError("The run has not begun: write `async with redrive.start(...) as run:`.")
-        return self._launch
-
-    def _open(self) -> Log:
-        if run := self._begun().run:
-            run.writer.commit()
-            if not run.writer.exists:
-                raise RedriveError(f"This run was not logged: {run.journal.gap}")
-        return super()._open()
-
-
-class _Output:
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-
-    def __aiter__(self) -> Self:
-        return self
-
-    def __iter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Any:
-        await self._launch.bell.until(self._has_news)
-        return self._next(StopAsyncIteration)
-
-    def __next__(self) -> Any:
-        self._launch.bell.block_until(self._has_news)
-        return self._next(StopIteration)
-
-    def _has_news(self) -> object:
-        return self._launch.output or self._launch.ending
-
-    def _next(self, stop: type[Exception]) -> Any:
-        self._launch.last_sent = None
-        if self._launch.output:
-            return self._launch.output.popleft()
-        assert self._launch.ending
-        raise self._launch.ending.error or stop
-
-
-class _Done:
-    """May be awaited, or not."""
-
-    def __await__(self) -> Generator[Any, None, None]:
-        yield from ()
+@functools.cache
+def _warn_of_no_name(agent: str) -> None:
+    warn(
+        f"the agent {agent} cannot be imported by name, so `redrive replay` cannot run its recordings; "
+        "make it, or the object that it is a method of, at the top of a module"
+    )

@@ -1,19 +1,15 @@
 """Comparing two runs."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 import attrs
 
-from redrive._api.runs import Ref, find
 from redrive._compare import exact, levels
-from redrive._compare.difference import Difference, Side, prompt_diff, without_ids
+from redrive._compare.difference import Difference, prompt_diff, without_ids
 from redrive._describe import views
-from redrive._settings import StorePath, as_list
-from redrive.engine.explore.failures import failed_check
-from redrive.engine.logs.history import Run, exchanges, notes_of
-from redrive.engine.program import user_code
+from redrive.engine.logs.history import exchanges, notes_of
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
@@ -80,30 +76,6 @@ class Comparison:
 
 def _change(a: float, b: float, form: str = ",", unit: str = "") -> str:
     return f"{a:{form}}{unit} → {b:{form}}{unit}" + (f" ({b / a - 1:+.0%})" if a and a != b else "")
-
-
-def compare(
-    a: Ref,
-    b: Ref,
-    /,
-    *,
-    level: Level = "decision",
-    ignore: Iterable[str] = (),
-    check: str | Callable[[Run], Any] | None = None,
-    store: StorePath = None,
-) -> Comparison:
-    """The first difference between two runs. At the outcome level a `check` of `b` is the whole verdict."""
-    one, other, ignore = find(a, store), find(b, store), as_list(ignore)
-
-    def judge() -> Difference | None:
-        assert check is not None
-        function = user_code.function(check, "check") if isinstance(check, str) else check
-        failure = failed_check(function, b if isinstance(b, Run) else other)
-        sides = Side(None, "", ["-"]), Side(None, "", ["fails the check"])
-        return Difference(failure.error, *sides) if failure else None
-
-    with one._open() as ours, other._open() as theirs:
-        return compare_logs(ours, theirs, level, ignore, None if check is None else judge)
 
 
 def compare_logs(

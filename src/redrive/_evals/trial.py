@@ -11,8 +11,9 @@ from typing import Any
 import attrs
 
 from redrive._api import rerun
-from redrive._api.runs import find, replay_log, stage_options
-from redrive._compare.comparison import Level, compare, usage_of
+from redrive._api.compare import compare
+from redrive._api.replay import find, replay_log, replay_options
+from redrive._compare.comparison import Level, usage_of
 from redrive._describe import views
 from redrive._workers import transfer
 from redrive.engine.child_inputs.digests import name_of
@@ -76,7 +77,7 @@ def judge(now: Written, golden: Path, changes: Mapping[str, Any], *, is_edited: 
 
 
 def _replayed(golden: Path, changes: Mapping[str, Any], *, as_recorded: bool) -> tuple[Written, bool]:
-    options = stage_options(
+    options = replay_options(
         str(golden), changes["store"], as_recorded=as_recorded, trust=changes["trust"], owns_process=True
     )
     with open_bundle(golden) as log:

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from redrive._compare.comparison import compare
+from redrive._api.compare import compare
 from redrive.cli.terminal import echo, inert
 
 

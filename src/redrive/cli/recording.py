@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from redrive._api.record import adopt_if_installed, go_unrecorded
-from redrive._api.runs import hooks
+from redrive._hooks import hooks
 from redrive._settings import is_disabled, settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from redrive._api import rerun
 from redrive._api import resume as _resuming
-from redrive._api.runs import find
+from redrive._api.replay import find
 from redrive._settings import settings
 from redrive.adapters.install import install
 from redrive.adapters.stdlib.signals import commit_on_sigterm
@@ -92,7 +92,7 @@ def resume(run: str, store: str | None, resolve: Mapping[int, str], **options: b
     given = {seq: None if file == "retry" else [value_in(file)] for seq, file in resolve.items()}
     recording.keep_warnings_on_stderr()
     try:
-        done = _resuming.go_on(run, store, given, before=commit_on_sigterm, agent=None, **options)
+        done = _resuming.resume_run(run, store, given, before=commit_on_sigterm, agent=None, **options)
     except (Diverged, InDoubt) as error:
         say(str(error), prefix="")
         raise SystemExit(1 if isinstance(error, Diverged) else 2) from None

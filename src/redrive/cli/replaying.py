@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from redrive._api.runs import replay_log, stage_options
+from redrive._api.replay import replay_log, replay_options
 from redrive.adapters.install import install
 from redrive.cli.terminal import say, say_late
 from redrive.engine.guard import notices
@@ -15,7 +15,7 @@ def replay(log: Log, ref: str, store: str | None, **flags: Any) -> int:
     install()
     guarded.enter(say=say_late)
     name = ref if os.path.isfile(ref) else log.id
-    options = stage_options(name, store, owns_process=True, shows_yields=True, **flags)
+    options = replay_options(name, store, owns_process=True, shows_yields=True, **flags)
     verdict = replay_log(log, options)
     if verdict.failure:
         say(str(verdict), prefix="")

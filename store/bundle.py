@@ -1,4 +1,7 @@
-"""A run as one file, to take to another machine."""
+"""Bundles: a run as one file, to take to another machine.
+
+A bundle's chain, its checksum, any signature and every event are checked before any of it is used.
+"""
 
 import contextlib
 import hashlib
@@ -42,7 +45,7 @@ def _bundle_bytes(log: Log) -> Iterator[bytes]:
 def write_whole(
     path: str | os.PathLike[str], pieces: Iterable[bytes], name: str, *, replacing: bool = True
 ) -> None:
-    """Afterwards `path` holds either what it held before or every piece."""
+    """Writes a file atomically: afterwards `path` holds either what it held before or every piece."""
     target = Path(path)
     partial = target.parent / f".{os.urandom(6).hex()}.partial"
     try:
@@ -61,7 +64,7 @@ def write_whole(
 
 
 def _linked(partial: Path, target: Path) -> bool:
-    """The one way to take a name only if it is free. False on a file system without hard links."""
+    """Takes a name only if it is free, as only a hard link can. False on a file system without them."""
     try:
         os.link(partial, target)
     except FileExistsError:
@@ -80,7 +83,7 @@ def _header(log: Log) -> bytes:
 
 
 def open_bundle(path: str | os.PathLike[str], *, copy: int | None = None) -> Log:
-    """`copy` is the descriptor of a file to read in its place."""
+    """Opens and checks a bundle. `copy` is the descriptor of a file to read in its place."""
     name = f"Bundle {os.fspath(path)}"
     with reading(name), contextlib.ExitStack() as on_error:
         # Opening a pipe would wait for ever.

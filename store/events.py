@@ -621,10 +621,11 @@ def declared(cls: type[Event | Record]) -> dict[str, tuple[Any, bool]]:
 
 def _essentials(cls: type[Event]) -> dict[str, type]:
     found = {}
-    for name, (annotation, _) in declared(cls).items():
-        if ESSENTIAL in getattr(annotation, "__metadata__", ()):
-            bare = annotation.__origin__
-            found[name] = str if get_origin(bare) is Literal else dict if issubclass(bare, Record) else bare
+    for base in reversed(cls.__mro__[:-1]):
+        for name, annotation in base.__annotations__.items():
+            if type(annotation) is type(Essential) and ESSENTIAL in annotation.__metadata__:
+                bare = annotation.__origin__
+                found[name] = str if get_origin(bare) is Literal else dict if bare is AgentEntry else bare
     return found
 
 

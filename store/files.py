@@ -13,7 +13,7 @@ if not IS_WINDOWS:
 
 
 def open_private(path: Path, how: int) -> BinaryIO:
-    """`how` is `os.O_APPEND`, `os.O_TRUNC`, `os.O_EXCL` or 0."""
+    """Opens a file for writing. `how` is `os.O_APPEND`, `os.O_TRUNC`, `os.O_EXCL` or 0."""
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600), "wb")
 
 
@@ -30,7 +30,7 @@ def sync(fd: int) -> None:
 
 
 def flush_drive(fd: int) -> bool:
-    """On macOS `fsync` leaves the data in the drive's cache. False where there is nothing stronger."""
+    """Flushes the drive's cache, which on macOS `fsync` does not. False where there is no such command."""
     if command := getattr(fcntl, "F_FULLFSYNC", None):
         # Not every file system has it.
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""What a run may be called."""
+"""The rules for a run's id, and the entry that a listing has for each."""
 
 from typing import Any, NamedTuple
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class MemoryLog(Log):
-    """Is its own writer."""
+    """A log that is a list of events, and is its own writer."""
 
     def __init__(self, id: str, events: list[Event] | None = None) -> None:
         self.id, self.head = id, ""
@@ -57,6 +57,7 @@ def packed(id: str, events: Iterable[Event], gap: str | None, key: "Ed25519Priva
 
 
 def from_links(id: str, chain: Iterable[Link], gap: str | None, key: "Ed25519PrivateKey | None") -> Log:
+    """A log in memory that has these blocks."""
     stream, tip = io.BytesIO(), Tip()
     for link in chain:
         stream.write(link.stored())
@@ -77,7 +78,7 @@ def from_links(id: str, chain: Iterable[Link], gap: str | None, key: "Ed25519Pri
 
 
 def links(id: str, events: Iterable[Event], tip: Tip, packer: Packer) -> Iterator[Link]:
-    """They follow `tip`."""
+    """These events, packed into blocks that follow `tip`."""
     for entries in _batches(id, events):
         link = tip.extend(packer.pack(entries))
         yield link

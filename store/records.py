@@ -6,12 +6,12 @@ from pathlib import Path
 
 
 def packed(record: bytes, separator: bytes) -> bytes:
-    """No record may hold the separator."""
+    """A record as it is stored. It must not hold the separator."""
     return 2 * b"".join([separator, _checksum(record), b" ", record, separator])
 
 
 def read(file: Path, separator: bytes, is_bare: Callable[[bytes], bool] = lambda line: False) -> list[bytes]:
-    """Each once. `is_bare` knows those that an earlier release wrote with no checksum."""
+    """The file's sound records, each once. `is_bare` knows those from before there were checksums."""
     try:
         lines = file.read_bytes().split(separator)
     except FileNotFoundError:

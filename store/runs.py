@@ -1,4 +1,4 @@
-"""A folder of runs."""
+"""The store: a folder of runs, in which they are created, opened, listed, imported and removed."""
 
 import contextlib
 import itertools
@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.store.ages import made
 from redrive.store.disk import changes, folders
 from redrive.store.disk.folders import RUNS, NewFolder, OldFolder, Taken
-from redrive.store.disk.state import read_state, write_state
+from redrive.store.disk.state import made, read_state, write_state
 from redrive.store.errors import RedriveError
 from redrive.store.ids import LAST, SUFFIX, Listing, objection
 from redrive.store.log import Log, open_run, reading
@@ -31,7 +30,7 @@ _FEW = 200
 
 
 class Store:
-    """Nothing is created on disk until a run is."""
+    """A folder of runs. Nothing is created on disk until a run is."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # Absolute, because the agent may change directory.
@@ -62,7 +61,7 @@ class Store:
             raise LogFailed(f"Run {id} cannot be written: {cause(error)}.") from error
 
     def check_free(self, id: str) -> None:
-        """For whoever will only create the run after long work."""
+        """Raises unless `id` is valid and unused, for a caller that creates the run only after long work."""
         _check_id(id)
         if os.path.exists(self.path / RUNS / id):
             raise RedriveError(f"Another run is called {id} in {self.path}: choose another id.")
@@ -74,7 +73,7 @@ class Store:
         return open_run(self.path / RUNS / self._resolve(os.fspath(ref)))
 
     def summaries(self, summarize: Callable[[Log], dict[str, Any]], **question: Any) -> list[Listing]:
-        """Runs, oldest first. Summaries are cached as JSON. `index.Question` has the keywords."""
+        """Lists runs, oldest first, from cached summaries. `index.summaries.Question` has the keywords."""
         from redrive.store.index import summaries
 
         with reading(f"Store {self.path}"):

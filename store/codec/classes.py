@@ -1,4 +1,4 @@
-"""Naming classes, and finding them again."""
+"""Names classes for the log, and finds them again by those names."""
 
 import contextlib
 import importlib

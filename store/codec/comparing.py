@@ -1,4 +1,4 @@
-"""Where two encoded values differ. Needs no class."""
+"""Finds where two encoded values differ, without needing their classes."""
 
 import enum
 import itertools
@@ -12,8 +12,7 @@ import attrs
 
 from redrive.store.codec import scalars
 from redrive.store.codec.json_form import OBJECTS, elements, form, to_json, type_name
-from redrive.store.codec.parts import extend, parts
-from redrive.store.codec.wire import LEAVES, Node, Tree, load, malformed, pairs, untext
+from redrive.store.codec.wire import LEAVES, Node, Tree, extend, load, malformed, pairs, parts, untext
 
 
 class _Missing(enum.Enum):
@@ -30,7 +29,10 @@ MISSING: Final = _Missing.MISSING
 
 @attrs.frozen
 class Difference:
-    """`recorded` and `now` are `to_json` forms, or MISSING. The path of the whole value is empty."""
+    """One place where two values differ. The path of the whole value is empty.
+
+    `recorded` and `now` are `to_json` forms, or MISSING.
+    """
 
     path: str
     recorded: Any
@@ -38,7 +40,7 @@ class Difference:
 
 
 def differences(recorded: bytes, now: bytes) -> list[Difference]:
-    """Nothing, exactly when the two values are equal and of the same types, as far as they are logged."""
+    """Empty exactly when the two values are equal and of the same types, as far as they are logged."""
     if recorded == now:
         return []
     try:
@@ -152,7 +154,7 @@ def _extend(path: str, key: Tree) -> str:
 
 
 def _inside_json(old: Tree, new: Tree, path: str) -> list[Difference]:
-    """The bodies of HTTP requests are long JSON texts that differ in one field."""
+    """Compares two texts as JSON. The bodies of HTTP requests are long ones that differ in one field."""
     if type(old) not in (str, bytes):
         return []
     try:

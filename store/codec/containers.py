@@ -1,4 +1,8 @@
-"""Tuples, the collections module, and subclasses of the built-in types."""
+"""Encodes tuples, sets, the collections module's types, and subclasses of the built-in types.
+
+A set's order depends on how it was built, and an agent may loop over one that a tool returned, so a result's
+sets come back in their logged order.
+"""
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -47,6 +51,9 @@ _AS_BASE: dict[type, Callable[[Any], object]] = {
     deque: lambda value: deque(deque.__iter__(value), value.maxlen),
     SimpleNamespace: lambda _: SimpleNamespace(),
 }
+# Tries at building a set that iterates in the logged order. The more items, the more collide, and the less
+# likely a try is to place them all.
+_TRIES, _MOST_TO_SHUFFLE = 64, 32
 
 
 def _write_defaultdict(writer: Writer, value: defaultdict[Any, Any]) -> Node:
@@ -139,36 +146,8 @@ def choose(cls: type) -> Write | None:
     return _write_subclass if _is_subclass(cls) else None
 
 
-WRITERS: dict[type, Write] = {
-    tuple: lambda writer, value: Node("tuple", writer.items(value)),
-    OrderedDict: lambda writer, value: Node("ordereddict", writer.mapping(value)),
-    defaultdict: _write_defaultdict,
-    deque: _write_deque,
-    SimpleNamespace: lambda writer, value: Node("namespace", writer.mapping(value.__dict__)),
-}
-
-READERS: dict[str, Read] = {
-    "tuple": lambda reader, node: tuple(reader.read(node.body)),
-    "dict": Reader.mapping,
-    "ordereddict": lambda reader, node: OrderedDict(reader.mapping(node.body)),
-    "defaultdict": _read_defaultdict,
-    "deque": lambda reader, node: deque(reader.read(node.body), node.detail.get("maxlen")),
-    "namespace": lambda reader, node: SimpleNamespace(**reader.mapping(node.body)),
-    "subclass": _read_subclass,
-    "namedtuple": _read_namedtuple,
-}
-
-
-# MERGED: Sets. Their order depends on how they were built, and an agent may loop over one that a tool
-# returned.
-
-_TRIES = 64
-# The more items, the more collide, and the less likely a try is to place them all.
-_MOST_TO_SHUFFLE = 32
-
-
 def _ordered_class(base: Any) -> Any:
-    """For a set whose order no try has reproduced. Items that are added later come last."""
+    """A subclass for a set whose order no try has reproduced. Items that are added later come last."""
 
     def __iter__(self: Any) -> Iterator[Any]:
         return iter(sorted(base.__iter__(self), key=lambda item: self.places.get(item, len(self.places))))
@@ -204,7 +183,7 @@ def _in_order(base: Any, items: list[Any]) -> Any:
     return ordered
 
 
-def _write(writer: Writer, value: set[Any] | frozenset[Any]) -> Node:
+def _write_set(writer: Writer, value: set[Any] | frozenset[Any]) -> Node:
     kind, items = type(value).__name__, writer.items(value)
     if writer.is_result and len(items) > 1:
         return Node(kind, items, detail={"ordered": True})
@@ -212,10 +191,29 @@ def _write(writer: Writer, value: set[Any] | frozenset[Any]) -> Node:
     return Node(kind, sorted(items, key=dump))
 
 
-def _read(reader: Reader, node: Node) -> Any:
+def _read_set(reader: Reader, node: Node) -> Any:
     base, items = set if node.kind == "set" else frozenset, reader.read(node.body)
     return _in_order(base, items) if reader.imports and "ordered" in node.detail else base(items)
 
 
-SET_WRITERS: dict[type, Write] = dict.fromkeys([*_ORDERED, *_ORDERED.values()], _write)
-SET_READERS: dict[str, Read] = {"set": _read, "frozenset": _read}
+WRITERS: dict[type, Write] = {
+    tuple: lambda writer, value: Node("tuple", writer.items(value)),
+    OrderedDict: lambda writer, value: Node("ordereddict", writer.mapping(value)),
+    defaultdict: _write_defaultdict,
+    deque: _write_deque,
+    SimpleNamespace: lambda writer, value: Node("namespace", writer.mapping(value.__dict__)),
+}
+SET_WRITERS: dict[type, Write] = dict.fromkeys([*_ORDERED, *_ORDERED.values()], _write_set)
+
+READERS: dict[str, Read] = {
+    "tuple": lambda reader, node: tuple(reader.read(node.body)),
+    "set": _read_set,
+    "frozenset": _read_set,
+    "dict": Reader.mapping,
+    "ordereddict": lambda reader, node: OrderedDict(reader.mapping(node.body)),
+    "defaultdict": _read_defaultdict,
+    "deque": lambda reader, node: deque(reader.read(node.body), node.detail.get("maxlen")),
+    "namespace": lambda reader, node: SimpleNamespace(**reader.mapping(node.body)),
+    "subclass": _read_subclass,
+    "namedtuple": _read_namedtuple,
+}

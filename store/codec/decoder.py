@@ -1,4 +1,4 @@
-"""From bytes to their value."""
+"""Decodes bytes to their value, choosing the reader for each kind of node."""
 
 from typing import Any
 
@@ -46,7 +46,6 @@ def _read_registered(reader: Reader, node: Node) -> object:
 _KINDS: dict[str, Read] = {
     **scalars.READERS,
     **containers.READERS,
-    **containers.SET_READERS,
     **objects.READERS,
     **pydantic_types.READERS,
     **numpy_types.READERS,

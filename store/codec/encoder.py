@@ -1,14 +1,13 @@
-"""From a value to its bytes."""
+"""Encodes a value as bytes, choosing the writer for each type in it."""
 
 import functools
 from typing import Any
 
 from redrive.store.codec import containers, numpy_types, objects, pydantic_types, registry, scalars
 from redrive.store.codec.exceptions import write_exception
-from redrive.store.codec.parts import extend
 from redrive.store.codec.sizes import plain_size
 from redrive.store.codec.stand_ins import StandIn, by_type
-from redrive.store.codec.wire import Node, Tree, Unencodable, dump, load
+from redrive.store.codec.wire import Node, Tree, Unencodable, dump, extend, load
 from redrive.store.codec.writer import NOTHING, Describe, Instead, Refused, Substitute, Write, Writer
 from redrive.store.events import Encoded
 
@@ -57,6 +56,8 @@ def encode_result(value: object, substitute: Substitute) -> tuple[Encoded, str |
 
 
 class _Snapshot(StandIn):
+    """A value that has been encoded already."""
+
     __slots__ = ("encoded",)
 
     def __init__(self, encoded: bytes) -> None:
@@ -64,12 +65,12 @@ class _Snapshot(StandIn):
 
 
 def snapshot(value: object, *, lenient: bool = False) -> object:
-    """Encodes as `value` does now. Unlike a copy, it runs no `decode` function and no finalizer."""
+    """An object that encodes as `value` does now. Unlike a copy, it runs no `decode` and no finalizer."""
     return _Snapshot(encode(value, lenient=lenient))
 
 
 def already_encoded(encoded: bytes) -> object:
-    """Encodes as these bytes."""
+    """An object that encodes as these bytes."""
     return _Snapshot(encoded)
 
 

@@ -1,4 +1,4 @@
-"""Exceptions. They are rebuilt from their state, since no rule says what their constructors take."""
+"""Encodes exceptions. They are rebuilt from their state, since no rule says what their constructors take."""
 
 import re
 from typing import Any
@@ -36,8 +36,8 @@ def _attributes(error: BaseException) -> dict[str, Any]:
         found.pop("obj", None)  # Python adds it for its spelling hints, and it may be the whole program.
     if isinstance(error, BlockingIOError) and hasattr(error, "characters_written"):
         found["characters_written"] = error.characters_written
-    if pydantic_types.is_one(cls):
-        found |= pydantic_types.attributes(error)
+    if pydantic_types.is_validation_error(cls):
+        found |= pydantic_types.error_attributes(error)
     return found
 
 
@@ -62,8 +62,8 @@ def write_exception(writer: Writer, error: BaseException) -> Node:
 def _build(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Any:
     attributes = dict(attributes)
     base = classes.native_base(cls)
-    if pydantic_types.is_one(cls):
-        error = pydantic_types.build(cls, attributes)
+    if pydantic_types.is_validation_error(cls):
+        error = pydantic_types.build_error(cls, attributes)
     elif issubclass(cls, BaseExceptionGroup):
         members = [
             item if isinstance(item, BaseException) else Exception(item)

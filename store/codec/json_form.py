@@ -7,9 +7,8 @@ from typing import Any
 
 from redrive.store.codec import classes, numpy_types, scalars
 from redrive.store.codec.encoder import encode
-from redrive.store.codec.parts import parts
 from redrive.store.codec.pydantic_types import SECRET
-from redrive.store.codec.wire import LEAVES, Node, Tree, load, malformed, pairs, untext
+from redrive.store.codec.wire import LEAVES, Node, Tree, load, malformed, pairs, parts, untext
 
 OBJECTS = frozenset({"object", "model", "namespace", "namedtuple", "exception", "enum", "registered", SECRET})
 _WRAPPERS = frozenset(

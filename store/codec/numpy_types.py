@@ -1,4 +1,4 @@
-"""numpy's arrays and scalars. Nothing here imports numpy unless a value of its is at hand."""
+"""Encodes numpy's arrays and scalars. Nothing here imports numpy unless a value of its is at hand."""
 
 import math
 from typing import Any
@@ -80,7 +80,7 @@ def from_buffer(node: Node) -> Any:
 
 
 def is_listable(array: Any) -> bool:
-    """Not if it is a billion empty rows, or fields that lie on top of each other."""
+    """Whether `tolist` is affordable: not for a billion empty rows, or fields on top of each other."""
     return _cells(array.shape, array.dtype) <= _room(array.nbytes, _CELLS)
 
 

@@ -1,4 +1,4 @@
-"""Dataclasses, attrs classes and enums, and the attributes of any instance."""
+"""Encodes dataclasses, attrs classes and enums, and reads and sets the attributes of any instance."""
 
 import contextlib
 import enum

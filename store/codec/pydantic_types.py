@@ -1,4 +1,4 @@
-"""pydantic's models, secrets and URLs. Nothing here imports pydantic unless a value of its is at hand."""
+"""Encodes pydantic's models, secrets, URLs and errors. It imports pydantic only for a value of its."""
 
 import contextlib
 import functools
@@ -15,10 +15,60 @@ from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
 
-# MERGED: The type arguments of a generic pydantic model, such as the `list[int]` of `Page[list[int]]`.
+# The kind of a SecretStr or SecretBytes. Bytes in which this does not occur hold neither.
+SECRET = "pydantic-secret"
 
 
-def arguments(cls: Any) -> list[Any]:
+def is_model(cls: type) -> bool:
+    return derives_from(cls, "pydantic.main", "BaseModel")
+
+
+def _write_model(writer: Writer, value: Any) -> Node:
+    cls: Any = type(value)
+    declared = getattr(cls, "__pydantic_fields__", None) or cls.model_fields
+    fields = {name: item for name, item in vars(value).items() if name in declared}
+    others = {
+        name: item for name, item in vars(value).items() if name not in fields and name not in derived(cls)
+    }
+    if writer.is_result:
+        others |= cached(value)
+    extra, private = value.__pydantic_extra__, getattr(value, "__pydantic_private__", None)
+    body = [
+        None if extra is None else writer.mapping(extra),
+        None if private is None else writer.mapping(private, lenient=True),
+        writer.mapping(others, lenient=True) or None,
+    ]
+    # By position, since the name of an extra is the user's text and may be scrubbed.
+    given = value.__pydantic_fields_set__
+    detail: dict[str, Any] = {"set": [i for i, name in enumerate([*fields, *(extra or ())]) if name in given]}
+    generic = cls.__pydantic_generic_metadata__
+    if generic["origin"] is None:
+        return writer.node("model", cls, body, writer.mapping(fields), detail)
+    detail["args"] = _type_arguments(cls)
+    writer.has_live = True
+    return attrs.evolve(
+        writer.node("model", generic["origin"], body, writer.mapping(fields), detail), live=cls
+    )
+
+
+def _read_model(reader: Reader, node: Node) -> Any:
+    cls = reader.find(node, is_model)
+    if "args" in node.detail and node.live is None:
+        cls = _parametrise(reader, cls, node.detail["args"])
+    fields = reader.read(node.fields)
+    extra, private, others = (None if tree is None else reader.mapping(tree) for tree in node.body)
+    given = set(node.detail["set"])
+    value = object.__new__(cls)
+    vars(value).update(fields | (others or {}))
+    names = {name for i, name in enumerate([*fields, *(extra or ())]) if i in given}
+    return restore(
+        value,
+        {"__pydantic_fields_set__": names, "__pydantic_extra__": extra, "__pydantic_private__": private},
+    )
+
+
+def _type_arguments(cls: Any) -> list[Any]:
+    """Describes the type arguments of a generic model, such as the `list[int]` of `Page[list[int]]`."""
     return [_describe(argument) for argument in cls.__pydantic_generic_metadata__["args"]]
 
 
@@ -59,11 +109,11 @@ def _resolve(reader: Reader, description: Any) -> Any:
     return _resolve(reader, head)[args] if args else _resolve(reader, head)
 
 
-def parametrise(reader: Reader, origin: Any, described: list[Any]) -> Any:
+def _parametrise(reader: Reader, origin: Any, described: list[Any]) -> Any:
     """`origin[...]`, or failing that `origin`, whose instances pydantic counts as equal all the same."""
     for cls in reversed(type.__subclasses__(origin)):
         generic = vars(cls).get("__pydantic_generic_metadata__", {})
-        if generic.get("origin") is origin and arguments(cls) == described:
+        if generic.get("origin") is origin and _type_arguments(cls) == described:
             return cls
     # Making a class runs the hooks of its bases, which looking at a log must not.
     if not reader.imports:
@@ -72,58 +122,6 @@ def parametrise(reader: Reader, origin: Any, described: list[Any]) -> Any:
         return origin[tuple(_resolve(reader, item) for item in described)]
     except (LookupError, TypeError):
         return origin
-
-
-# The kind of a SecretStr or SecretBytes. Bytes in which this does not occur hold neither.
-SECRET = "pydantic-secret"
-
-
-def is_model(cls: type) -> bool:
-    return derives_from(cls, "pydantic.main", "BaseModel")
-
-
-def _write_model(writer: Writer, value: Any) -> Node:
-    cls: Any = type(value)
-    declared = getattr(cls, "__pydantic_fields__", None) or cls.model_fields
-    fields = {name: item for name, item in vars(value).items() if name in declared}
-    others = {
-        name: item for name, item in vars(value).items() if name not in fields and name not in derived(cls)
-    }
-    if writer.is_result:
-        others |= cached(value)
-    extra, private = value.__pydantic_extra__, getattr(value, "__pydantic_private__", None)
-    body = [
-        None if extra is None else writer.mapping(extra),
-        None if private is None else writer.mapping(private, lenient=True),
-        writer.mapping(others, lenient=True) or None,
-    ]
-    # By position, since the name of an extra is the user's text and may be scrubbed.
-    given = value.__pydantic_fields_set__
-    detail: dict[str, Any] = {"set": [i for i, name in enumerate([*fields, *(extra or ())]) if name in given]}
-    generic = cls.__pydantic_generic_metadata__
-    if generic["origin"] is None:
-        return writer.node("model", cls, body, writer.mapping(fields), detail)
-    detail["args"] = arguments(cls)
-    writer.has_live = True
-    return attrs.evolve(
-        writer.node("model", generic["origin"], body, writer.mapping(fields), detail), live=cls
-    )
-
-
-def _read_model(reader: Reader, node: Node) -> Any:
-    cls = reader.find(node, is_model)
-    if "args" in node.detail and node.live is None:
-        cls = parametrise(reader, cls, node.detail["args"])
-    fields = reader.read(node.fields)
-    extra, private, others = (None if tree is None else reader.mapping(tree) for tree in node.body)
-    given = set(node.detail["set"])
-    value = object.__new__(cls)
-    vars(value).update(fields | (others or {}))
-    names = {name for i, name in enumerate([*fields, *(extra or ())]) if i in given}
-    return restore(
-        value,
-        {"__pydantic_fields_set__": names, "__pydantic_extra__": extra, "__pydantic_private__": private},
-    )
 
 
 def _is_secret(cls: type) -> bool:
@@ -182,17 +180,12 @@ def choose(cls: type) -> Write | None:
     return _write_url if _is_url(cls) else None
 
 
-READERS: dict[str, Read] = {"model": _read_model, SECRET: _read_secret, "url": _read_url}
-
-
-# MERGED: pydantic's ValidationError, which keeps its state in native code.
-
-
-def is_one(cls: type) -> bool:
+def is_validation_error(cls: type) -> bool:
     return derives_from(cls, "pydantic_core", "ValidationError")
 
 
-def attributes(error: Any) -> dict[str, Any]:
+def error_attributes(error: Any) -> dict[str, Any]:
+    """The state of a ValidationError, which keeps it in native code."""
     return {
         "title": error.title,
         "errors": error.errors(include_url=False),
@@ -200,8 +193,8 @@ def attributes(error: Any) -> dict[str, Any]:
     }
 
 
-def build(cls: Any, attributes: dict[str, Any]) -> Any:
-    """Make the error, taking from `attributes` what the function of that name put there."""
+def build_error(cls: Any, attributes: dict[str, Any]) -> Any:
+    """Makes a ValidationError, taking from `attributes` what `error_attributes` put there."""
     errors = attributes.pop("errors")
     # Some messages are worded for JSON input ("a valid array"), and the error does not say which it had.
     for_json = any(
@@ -223,3 +216,6 @@ def _custom(line: dict[str, Any]) -> dict[str, Any]:
     from pydantic_core import PydanticCustomError
 
     return line | {"type": PydanticCustomError(line["type"], line["msg"], line.get("ctx"))}
+
+
+READERS: dict[str, Read] = {"model": _read_model, SECRET: _read_secret, "url": _read_url}

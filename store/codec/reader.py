@@ -1,17 +1,18 @@
-"""The walk from a tree to its value."""
+"""Walks a tree to make its value."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from redrive.store.codec import classes
-from redrive.store.codec.parts import parts
 from redrive.store.codec.stand_ins import Unknown
-from redrive.store.codec.wire import LEAVES, Node, Tree, Undecodable, pairs
+from redrive.store.codec.wire import LEAVES, Node, Tree, Undecodable, pairs, parts
 
 Read: TypeAlias = Callable[["Reader", Node], Any]
 
 
 class Reader:
+    """One walk over a tree. With `imports`, a class is imported if need be, and a missing one is an error."""
+
     def __init__(self, kinds: Mapping[str, Read], imports: bool) -> None:
         self._kinds = kinds
         self._found: dict[str, type | None] = {}
@@ -44,7 +45,7 @@ class Reader:
         return {self.read(key): self.read(value) for key, value in pairs(tree)}
 
     def tolerate(self, node: Node, missing: classes.NoSuchClass) -> None:
-        """A stand-in will do for looking at a log, but not for handing to the agent."""
+        """Raises if the value is for the agent. A stand-in will do only for looking at a log."""
         if self.imports:
             raise Undecodable(f"The log holds a {classes.dotted(node.cls or node.kind)}, but {missing}.")
 

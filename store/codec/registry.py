@@ -1,4 +1,4 @@
-"""Types that the user has added."""
+"""The types that the user has added with `redrive.register`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 @attrs.frozen
 class Registration:
+    """A registered class's name, and the user's functions for it."""
+
     name: str
     encode: Callable[[Any], object]
     decode: Callable[[Any], object]

@@ -1,4 +1,4 @@
-"""The standard library's values that hold no other value."""
+"""Encodes the standard library's values that hold no other value, such as dates, decimals and paths."""
 
 import contextlib
 import datetime as dt
@@ -14,48 +14,6 @@ from redrive.store.codec import classes
 from redrive.store.codec.reader import Read, Reader
 from redrive.store.codec.wire import Node, text, untext
 from redrive.store.codec.writer import Write, Writer
-
-# MERGED: The time zones of dateutil and pydantic, each as what it takes to make it again.
-
-
-def describe(zone: dt.tzinfo) -> list[Any] | None:
-    """None unless a zone that is equal, and prints the same, can be made from it."""
-    module, _, name = classes.name_of(type(zone)).partition(":")
-    is_dateutils = module.startswith("dateutil.")
-    described: list[Any]
-    if is_dateutils and name == "tzfile":
-        # Older releases have no `key`, and print the path of the file.
-        path = repr(zone).removeprefix("tzfile('").removesuffix("')")
-        described = ["gettz", getattr(zone, "key", None) or path.rpartition("zoneinfo/")[2]]
-    elif is_dateutils and name == "tzoffset":
-        described = [name, zone.tzname(None), _seconds(zone)]
-    elif is_dateutils and name in ("tzutc", "tzlocal"):
-        described = [name]
-    elif module.startswith("pydantic_core") and name == "TzInfo":
-        described = [name, _seconds(zone)]
-    else:
-        return None
-    made = make(described)
-    return described if made is zone or (made == zone and repr(made) == repr(zone)) else None
-
-
-def _seconds(zone: dt.tzinfo) -> int:
-    return int((zone.utcoffset(None) or dt.timedelta()).total_seconds())
-
-
-def make(described: list[Any]) -> Any:
-    """None if this machine lacks the package or the zone."""
-    with contextlib.suppress(ImportError, TypeError, ValueError):
-        match described:
-            case ["TzInfo", int(seconds)]:
-                return importlib.import_module("pydantic_core").TzInfo(seconds)
-            # It would also take the path of any file.
-            case ["gettz", str(key)] if key[:1].isalpha() and ".." not in key:
-                return importlib.import_module("dateutil.tz").gettz(key)
-            case ["tzoffset" | "tzutc" | "tzlocal" as name, *args]:
-                return getattr(importlib.import_module("dateutil.tz"), name)(*args)
-    return None
-
 
 _MAX_FRACTION_BITS = 1 << 18
 _PATHS: dict[str, type[pathlib.PurePath]] = {
@@ -74,7 +32,7 @@ def _write_moment(writer: Writer, value: dt.datetime | dt.time) -> Node:
     elif isinstance(zone, dt.timezone) and str(zone) != str(dt.timezone(zone.utcoffset(None))):
         detail["name"] = zone.tzname(None)
     elif writer.is_result and zone is not None and not isinstance(zone, dt.timezone):
-        if described := describe(zone):
+        if described := _describe_zone(zone):
             detail["made"] = described
         else:
             writer.lose(f"its time zone, {type(zone).__name__}, is logged as a fixed offset")
@@ -94,8 +52,47 @@ def _read_moment(reader: Reader, node: Node) -> dt.datetime | dt.time:
     elif "name" in node.detail:
         zone = dt.timezone(value.utcoffset() or dt.timedelta(), node.detail["name"])
     elif "made" in node.detail and reader.imports:
-        zone = make(node.detail["made"]) or zone
+        zone = _make_zone(node.detail["made"]) or zone
     return value.replace(tzinfo=zone, fold=node.detail.get("fold", 0))
+
+
+def _describe_zone(zone: dt.tzinfo) -> list[Any] | None:
+    """What it takes to make a time zone of dateutil's or pydantic's again, equal and printing the same."""
+    module, _, name = classes.name_of(type(zone)).partition(":")
+    is_dateutils = module.startswith("dateutil.")
+    described: list[Any]
+    if is_dateutils and name == "tzfile":
+        # Older releases have no `key`, and print the path of the file.
+        path = repr(zone).removeprefix("tzfile('").removesuffix("')")
+        described = ["gettz", getattr(zone, "key", None) or path.rpartition("zoneinfo/")[2]]
+    elif is_dateutils and name == "tzoffset":
+        described = [name, zone.tzname(None), _seconds(zone)]
+    elif is_dateutils and name in ("tzutc", "tzlocal"):
+        described = [name]
+    elif module.startswith("pydantic_core") and name == "TzInfo":
+        described = [name, _seconds(zone)]
+    else:
+        return None
+    made = _make_zone(described)
+    return described if made is zone or (made == zone and repr(made) == repr(zone)) else None
+
+
+def _seconds(zone: dt.tzinfo) -> int:
+    return int((zone.utcoffset(None) or dt.timedelta()).total_seconds())
+
+
+def _make_zone(described: list[Any]) -> Any:
+    """The time zone that was described. None if this machine lacks the package or the zone."""
+    with contextlib.suppress(ImportError, TypeError, ValueError):
+        match described:
+            case ["TzInfo", int(seconds)]:
+                return importlib.import_module("pydantic_core").TzInfo(seconds)
+            # It would also take the path of any file.
+            case ["gettz", str(key)] if key[:1].isalpha() and ".." not in key:
+                return importlib.import_module("dateutil.tz").gettz(key)
+            case ["tzoffset" | "tzutc" | "tzlocal" as name, *args]:
+                return getattr(importlib.import_module("dateutil.tz"), name)(*args)
+    return None
 
 
 def _write_bytearray(writer: Writer, value: bytearray) -> Node:

@@ -1,4 +1,4 @@
-"""What takes the place of an object that was not logged, or whose class is not here."""
+"""Stand-ins for an object that was not logged, or whose class is not here."""
 
 import functools
 from typing import Any, NoReturn
@@ -8,7 +8,7 @@ from redrive.store.codec.wire import Node
 
 
 class StandIn:
-    """Keeps the node that it came from, so that it encodes as the original did."""
+    """The base of all stand-ins. Each keeps its node, so that it encodes as the original did."""
 
     __slots__ = ()
     _redrive_stand_in = True

@@ -1,4 +1,4 @@
-"""All the text inside an encoded value, found several times faster than it could be rewritten."""
+"""Finds and replaces the strings inside an encoded value, without looking up any class."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
@@ -23,6 +23,11 @@ from redrive.store.events import Encoded
 # CBOR's major types.
 _BYTES, _TEXT = 2, 3
 _TEXTLESS = frozenset({int, float, bool, type(None)})
+# Their bodies are text only as a way to write a number or a moment.
+_NOT_TEXT = frozenset({"date", "time", "datetime", "decimal"})
+
+Place = tuple[Hashable, ...]
+Change: TypeAlias = Callable[[Any, str | None, bool], str | bytes]
 
 
 def only_text(encoded: bytes) -> tuple[bytes, bool] | None:
@@ -35,7 +40,10 @@ def only_text(encoded: bytes) -> tuple[bytes, bool] | None:
 
 
 def texts_in(encoded: bytes) -> tuple[list[str], list[bytes], set[str]]:
-    """Its str values and keys, in order; its bytes values; and the names that any of them may stand under."""
+    """Its str values and keys, in order; its bytes values; and the names that any of them may stand under.
+
+    This is several times faster than `rewrite`.
+    """
     texts: list[str] = []
     blobs: list[bytes] = []
     names: set[str] = set()
@@ -71,13 +79,10 @@ def texts_in(encoded: bytes) -> tuple[list[str], list[bytes], set[str]]:
     return texts, blobs, names
 
 
-# MERGED: The strings in an encoded value, each with its place. Needs no class.
-
-Place = tuple[Hashable, ...]
-
-
 def strings(encoded: Encoded) -> dict[Place, str | bytes]:
-    """A place is a path, which ends in the string's own key or position. Keys themselves are left out.
+    """The strings in a value, each by its place.
+
+    A place is a path, which ends in the string's own key or position. Keys themselves are left out.
 
     Where things of one kind take turns, a field such as `index` tells them apart. So it is part of the path.
     """
@@ -110,14 +115,6 @@ def _walk(tree: Tree, place: Place, change: Callable[[Place, str | bytes], str |
     return attrs.evolve(tree, body=body, fields=_walk(tree.fields, place, change))
 
 
-# MERGED: Replacing the text inside an encoded value, without looking up any class.
-
-Change: TypeAlias = Callable[[Any, str | None, bool], str | bytes]
-
-# Their bodies are text only as a way to write a number or a moment.
-_NOT_TEXT = frozenset({"date", "time", "datetime", "decimal"})
-
-
 def rewrite(encoded: Encoded, change: Change) -> Encoded:
     """Replace each str and bytes in the value by `change(it, key, secret)`.
 
@@ -144,6 +141,8 @@ def blank_error(encoded: Encoded, message: str) -> Encoded:
 
 
 class _Rewriter:
+    """One walk of `rewrite`."""
+
     def __init__(self, change: Change) -> None:
         self._change = change
         self.changed = False

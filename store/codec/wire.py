@@ -1,6 +1,7 @@
-"""The tree that lies between a value and its bytes: JSON's shapes, bytes, and a `Node` for all else."""
+"""The tree that lies between a value and its CBOR bytes: JSON's shapes, bytes, and a `Node` for all else."""
 
 import io
+import json
 from collections import OrderedDict
 from typing import Any, NoReturn, TypeAlias
 
@@ -50,7 +51,7 @@ class Node:
 
 
 def text(value: str) -> Tree:
-    """CBOR text must be valid UTF-8, which a lone surrogate is not."""
+    """The tree of a string. CBOR text must be valid UTF-8, so one with a lone surrogate becomes a node."""
     if not value.isascii():
         try:
             value.encode()
@@ -130,7 +131,7 @@ _RECENT_LIMIT = 256
 
 
 def dump(tree: Tree, *, remember: bool = False, size: int = 0) -> Encoded:
-    """`size` is roughly that of the bytes."""
+    """The bytes of a tree. `size` is roughly how many they will be."""
     if size > sizes.LARGE:
         sizes.need_room(size, sizes.COPIES_TO_LOG)
     if _IS_CBOR2_5:
@@ -173,3 +174,50 @@ def load(encoded: bytes) -> Tree:
     if stream.read(1):
         raise ValueError("bytes follow the value")
     return tree
+
+
+def parts(node: Node) -> dict[str, Tree]:
+    """What an object's node is made of, by name. It needs no class."""
+    named: dict[str, Tree] = {}
+    others: list[tuple[Tree, Tree]] = []
+    if node.kind == "exception":
+        message, args, cause, *context = node.body
+        named = {"message": message, "args": args}
+        if cause is not None:
+            named["__cause__"] = cause
+        if context:
+            named["__context__"] = context[0]
+        others = [item for item in node.fields.items() if item != ("message", message)]
+    elif node.kind == "model":
+        named = dict(node.fields)
+        extra, private, _ = node.body
+        others = pairs(extra or {}) + pairs(private or {})
+    elif node.kind == "namespace":
+        others = pairs(node.body)
+    else:
+        if node.kind == "enum":
+            named["name"] = node.detail.get("name")
+        if node.kind == "namedtuple":
+            named.update(zip(node.detail["names"], node.body, strict=True))
+        elif node.kind != "object":
+            named["value"] = node.body
+        others = list(node.fields.items())
+    if any(type(name) is not str for name in named):
+        raise ValueError("a field's name is not text")
+    for key, tree in others:
+        name = str(untext(key))
+        while name in named:
+            name += "_"
+        named[name] = tree
+    return named
+
+
+def extend(path: str, step: object) -> str:
+    """`path`, followed by a field name, key or index."""
+    if type(step) is str:
+        if step.isidentifier():
+            return f"{path}.{step}" if path else step
+        return f"{path}[{json.dumps(step)}]"
+    if step is None or type(step) in (bool, int, float, bytes):
+        return f"{path}[{step!r}]"
+    return f"{path}[<{type(step).__name__}>]"

@@ -1,4 +1,4 @@
-"""The walk from a value to its tree."""
+"""Walks a value to make its tree, noting whatever a copy would lose."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -35,7 +35,10 @@ class Refused(Exception):
 
 
 class Writer:
-    """Arguments are only compared. A result is rebuilt for the agent, so more of it is written."""
+    """One walk over a value. With `is_result` more is written, since a result is rebuilt for the agent.
+
+    Arguments are only compared.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class Writer:
         self.lose(f"the {classes.dotted(name)} in it is logged by its type alone")
 
     def grow(self, size: int) -> None:
-        """Call it before copying that many bytes."""
+        """Counts bytes that are about to be copied, and raises `MemoryError` if there is no room."""
         self.size += size
         if self.size > self._next_look:
             sizes.need_room(self.size, sizes.COPIES_TO_LOG)

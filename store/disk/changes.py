@@ -1,4 +1,4 @@
-"""How a writer tells the index that what it has under an id is out of date, without opening it.
+"""Notes by which a writer tells the index that a run has changed, without opening the index.
 
 A new id needs no note, since the index sees it in the folder of runs.
 """

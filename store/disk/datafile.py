@@ -1,7 +1,7 @@
-"""Keeps a run's stream in LMDB.
+"""Writes a run's stream to its LMDB file.
 
 The stream is cut into records that fill whole pages, wherever its blocks begin and end. A record for each
-commit would waste up to half of every page.
+commit would waste up to half of every page. Only the last record is ever rewritten, to make it longer.
 """
 
 import os
@@ -20,7 +20,10 @@ _AT_ONCE = 8 * MIB
 
 
 class DataFile:
-    """The writing side. Its user holds the run's lock, and calls it from one thread at a time."""
+    """A run's data file, open for writing.
+
+    Its user holds the run's lock, and calls it from one thread at a time.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._open(folder)
@@ -36,7 +39,7 @@ class DataFile:
         )
 
     def empty(self, folder: Path) -> None:
-        """This needs no room, and gives back all that the file took."""
+        """Truncates the file. This needs no room, and gives back all that the file took."""
         self._env.close()
         os.truncate(folder / DATA, 0)
         self._open(folder)
@@ -44,7 +47,7 @@ class DataFile:
 
     @property
     def deleted(self) -> bool:
-        """If so, the folder's name may be another run's by now."""
+        """Whether the file has been unlinked. If so, the folder's name may be another run's by now."""
         return not os.fstat(self._file.fileno()).st_nlink
 
     def tip(self) -> Tip:

@@ -1,46 +1,23 @@
-"""How a run's folder appears, is held by its one writer, and goes away."""
+"""The life cycle of a run's folder: it is made in staging, held by its one writer, published and deleted.
+
+The writer holds the run's lock exclusively, and whoever removes the run shares it. A reader tries for a
+shared lock, to see whether the run is active. The staging lock is held while a folder enters staging or is
+deleted there.
+"""
 
 import contextlib
 import errno
-import functools
 import os
 import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 from redrive.store.disk.changes import CHANGED, INDEX
-from redrive.store.disk.locks import LOCK, FolderLock
+from redrive.store.disk.locks import LOCK, FolderLock, why_locks_are_local
 from redrive.store.errors import RedriveError
 from redrive.store.files import open_private, sync
-
-# MERGED: Recognises network file systems that grant a lock without telling their server. Only Linux says.
-
-_TABLE = Path("/proc/self/mountinfo")
-# Of NFS, SMB and Lustre.
-_OPTIONS = frozenset({"nolock", "local_lock=all", "local_lock=posix", "nobrl", "localflock"})
-_TYPES = ("fuse.sshfs", "fuse.s3fs", "fuse.gcsfuse", "fuse.rclone")
-
-
-def why_locks_are_local(path: Path) -> str | None:
-    return _of_device(os.stat(path).st_dev)
-
-
-@functools.cache
-def _of_device(device: int) -> str | None:
-    try:
-        lines = _TABLE.read_bytes().decode(errors="replace").split("\n")
-    except OSError:
-        return None
-    for line in lines:
-        if line.split(" ")[2:3] == [f"{os.major(device)}:{os.minor(device)}"]:
-            kind, *_, options = line.partition(" - ")[2].split(" ")
-            if kind in _TYPES:
-                return f"it is on {kind}"
-            if found := _OPTIONS.intersection(options.split(",")):
-                return f"it is on {kind} mounted with {max(found)}"
-    return None
-
 
 RUNS = "runs"
 STAGING = "staging"
@@ -48,12 +25,20 @@ LEDGER = "removed"
 _OWN_NAMES = (RUNS, STAGING, LEDGER, LOCK, INDEX, CHANGED, ".gitignore")
 
 
+class StoreFolder(Protocol):
+    """What shipping and pruning need of a `Store`, which lies above them."""
+
+    path: Path
+
+    def ids(self) -> list[str]: ...
+
+
 def _run_lock(folder: Path, **how: bool) -> FolderLock:
     return FolderLock(folder, folder / LOCK, **how)
 
 
 def _trusted_lock(folder: Path, *, shared: bool) -> FolderLock:
-    """For deleting a run or adding to it, which takes knowing that no other host is writing it."""
+    """A run's lock for deleting it or adding to it, which takes knowing that no other host is writing it."""
     local = why_locks_are_local(folder)
     lock = _run_lock(folder, shared=shared, wait=False, create=True)
     if why := local or (lock.failure and f"its file system answers {lock.failure.strerror!r}"):
@@ -70,6 +55,7 @@ class Unlockable(RedriveError):
 
 
 def is_held(folder: Path) -> bool:
+    """Whether a writer has the run open."""
     try:
         _run_lock(folder, shared=True, wait=False).release()
     except BlockingIOError:
@@ -95,13 +81,13 @@ def _make_folder(path: Path) -> None:
 
 
 def belongs_to(store: Path, path: Path) -> bool:
-    """Whether writing or removing a run may touch it. The store's folder may hold the user's files too."""
+    """A run's lock for deleting or adding to it, which takes knowing that no other host is writing it."""
     inside = path.relative_to(store).parts if path.is_relative_to(store) else ()
     return bool(inside) and inside[0].startswith(_OWN_NAMES)
 
 
 def make_store(store: Path) -> None:
-    """Runs hold prompts and customers' data, so git is kept out. A folder that is there is the user's."""
+    """Creates the store, with a .gitignore since runs hold private data, unless its folder exists."""
     if not store.is_dir():
         _make_folder(store)
         with open_private(store / ".gitignore", os.O_TRUNC) as file:
@@ -146,7 +132,7 @@ def _delete_moved(folder: Path) -> None:
 
 
 def at_rest(folder: Path) -> FolderLock:
-    """Keeps writers away from a run that has none."""
+    """A lock that keeps writers away from a run. Raises `RedriveError` if it has one already."""
     try:
         return _trusted_lock(folder, shared=True)
     except BlockingIOError:
@@ -154,7 +140,7 @@ def at_rest(folder: Path) -> FolderLock:
 
 
 def delete(store: Path, id: str) -> None:
-    """Moves the run out first, so that it is never seen half deleted."""
+    """Deletes a run. It is moved out first, so that it is never seen half deleted."""
     folder = store / RUNS / id
     with _staging(store) as staging:
         doomed = folder.rename(staging / _unused_name())
@@ -189,7 +175,7 @@ class NewFolder:
             self._lock = _run_lock(self.path, create=True)
 
     def publish(self) -> None:
-        """Safe to call again after it was interrupted."""
+        """Moves it among the runs. Safe to call again after it was interrupted."""
         if self.path != self._target and self.path.exists():
             sync_folder(self.path)
             self.path.rename(self._target)

@@ -8,6 +8,7 @@ closes any descriptor of the file.
 
 import contextlib
 import errno
+import functools
 import os
 import struct
 import sys
@@ -24,12 +25,19 @@ LOCK = "lock"
 _LOCKED_BYTE = 1 << 30
 # F_OFD_SETLK and F_OFD_SETLKW, which a Python that was built for an old Linux has no names for.
 _SET, _SET_OR_WAIT = 37, 38
+_TABLE = Path("/proc/self/mountinfo")
+# The mount options (of NFS, SMB and Lustre) and the file systems that keep locks from their server.
+_OPTIONS = frozenset({"nolock", "local_lock=all", "local_lock=posix", "nobrl", "localflock"})
+_TYPES = ("fuse.sshfs", "fuse.s3fs", "fuse.gcsfuse", "fuse.rclone")
 
 _locks: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
 
 
 class FolderLock:
-    """Raises `BlockingIOError` if it is held and may not `wait`. Without `file` it is this host's."""
+    """A lock on a folder, taken when it is made. Without `file` it holds on this host only.
+
+    Raises `BlockingIOError` if it is held and may not `wait`.
+    """
 
     def __init__(
         self,
@@ -96,7 +104,7 @@ class FolderLock:
 
 
 def _lock_file(fd: int, how: int) -> None:
-    """Not `lockf`, whose lock would end if any code in the process opened and closed the file."""
+    """Locks an open file. Not with `lockf`, whose lock ends if any code in the process closes the file."""
     if sys.platform == "linux":
         # Unlike an `flock`, the file server's own processes see this one too.
         command = _SET if how & fcntl.LOCK_NB else _SET_OR_WAIT
@@ -112,8 +120,29 @@ def _lock_file(fd: int, how: int) -> None:
     fcntl.flock(fd, how)
 
 
+def why_locks_are_local(path: Path) -> str | None:
+    """Why the network file system at `path` grants locks without telling its server. Only Linux says."""
+    return _of_device(os.stat(path).st_dev)
+
+
+@functools.cache
+def _of_device(device: int) -> str | None:
+    try:
+        lines = _TABLE.read_bytes().decode(errors="replace").split("\n")
+    except OSError:
+        return None
+    for line in lines:
+        if line.split(" ")[2:3] == [f"{os.major(device)}:{os.minor(device)}"]:
+            kind, *_, options = line.partition(" - ")[2].split(" ")
+            if kind in _TYPES:
+                return f"it is on {kind}"
+            if found := _OPTIONS.intersection(options.split(",")):
+                return f"it is on {kind} mounted with {max(found)}"
+    return None
+
+
 def store_lock(store: Path) -> FolderLock:
-    """For changing the index or the ledger."""
+    """The lock for changing the index or the ledger of removed runs."""
     return FolderLock(store, store / LOCK, create=True)
 
 

@@ -1,4 +1,4 @@
-"""That a run was pinned, and where it was shipped. Marks are files in its folder, and go with it."""
+"""Marker files in a run's folder, which say that it was pinned and where it was shipped."""
 
 import contextlib
 import hashlib
@@ -29,7 +29,7 @@ CHECKSUM_BYTES = 32
 @final
 @attrs.frozen
 class Receipt:
-    """What tells one bundle's file from another."""
+    """The size and checksum of a bundle's file, which tell it from any other."""
 
     size: int
     checksum: str
@@ -44,6 +44,8 @@ class Receipt:
 
 @attrs.frozen
 class Shipment:
+    """One copy of a run at one destination, as its marker file names it."""
+
     destination: str  # Its key.
     # Tells the bundle's name from that of another run with the same id, if there was one.
     aside: str = ""
@@ -71,7 +73,7 @@ def shipments(folder: Path) -> list[Shipment]:
 
 
 def note(folder: Path, shipment: Shipment) -> None:
-    """In place of any earlier mark of the same bundle."""
+    """Writes a shipment's marker, in place of any earlier one for the same bundle."""
     shipment.file(folder).touch(0o600)
     for old in shipments(folder):
         if old != shipment and (old.destination, old.aside) == (shipment.destination, shipment.aside):
@@ -79,14 +81,14 @@ def note(folder: Path, shipment: Shipment) -> None:
 
 
 def head_of(folder: Path) -> str | None:
-    """As a `Shipment` has it, without reading the log."""
+    """A run's head as a `Shipment` has it, found without reading the log."""
     with contextlib.suppress(OSError, Damaged), open(folder / DATA, "rb", buffering=0) as file:
         return Pages(file.fileno()).tip().head.hex()[:HEAD_DIGITS]
     return None
 
 
 def whole_shipments(folder: Path) -> list[Shipment]:
-    """Those of all of it, as it is now."""
+    """The shipments that have the whole run, as it is now."""
     found = shipments(folder)
     head = head_of(folder) if found else None
     return [each for each in found if each.head == head]
@@ -130,7 +132,7 @@ def copies(folder: Path, places: dict[str, str]) -> list[str]:
 
 
 def _lines(file: Path) -> list[str]:
-    """Each ends in a zero byte, which no path holds."""
+    """The lines of a marker file. Each ends in a zero byte, which no path holds."""
     return list(map(os.fsdecode, records.read(file, b"\0", lambda line: bool(_PATH_OR_URL.match(line)))))
 
 

@@ -17,6 +17,8 @@ TIP_KEY = b"tip"
 # Transaction id, offset of the unfilled record, then the fields of a Tip.
 TIP = struct.Struct(">QQ32sQQQ")
 PAGE_HEADER = 16
+# The key of the record that begins at an offset of the stream.
+offset_key = struct.Struct(">Q").pack
 
 _META = struct.Struct("=16xII16xI84xQ8xQ")
 _PAGE = struct.Struct("=Q2xHH")
@@ -29,11 +31,9 @@ _MAX_DEPTH = 32
 _T = TypeVar("_T")
 
 
-def offset_key(offset: int) -> bytes:
-    return offset.to_bytes(8, "big")
-
-
 class _Meta(NamedTuple):
+    """The fields that matter of one of LMDB's two meta pages."""
+
     magic: int
     version: int
     page_size: int
@@ -42,6 +42,12 @@ class _Meta(NamedTuple):
 
 
 class Pages:
+    """A read-only view of a run's data file, which another process may be writing.
+
+    The two meta pages must hold consecutive transaction ids and the newest tip must name the newer, so damage
+    cannot pass off an earlier commit as the last.
+    """
+
     def __init__(self, fd: int) -> None:
         self._fd = fd
         if not os.fstat(fd).st_size:

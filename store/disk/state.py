@@ -1,8 +1,9 @@
-"""What is known about a stored run besides its events.
+"""A stored run's `state` file, which has what is known besides its events: its age, its length, any gap.
 
 The file has a fixed size and is rewritten in place, so that a gap can be marked on a full disk.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -12,6 +13,8 @@ from typing import Any
 import attrs
 from attrs.validators import instance_of, optional
 
+from redrive.store.disk.pages import DATA
+from redrive.store.errors import RedriveError
 from redrive.store.files import sync
 from redrive.store.format.chain import FORMAT, Damaged, check_format
 
@@ -23,7 +26,7 @@ _MAX_GAP = 800
 
 
 def _shortened(gap: Any) -> Any:
-    """The same in every store, since a signature covers it."""
+    """A gap's reason, cut to 800 characters of JSON. The same in every store, since a signature covers it."""
     while isinstance(gap, str) and len(json.dumps(gap)) > _MAX_GAP:
         gap = gap[:_MAX_GAP][:-4] + "..."
     return gap
@@ -31,6 +34,8 @@ def _shortened(gap: Any) -> Any:
 
 @attrs.frozen
 class State:
+    """The contents of a `state` file."""
+
     made: int = attrs.field(validator=instance_of(int))  # Nanoseconds since the epoch.
     imported: bool = attrs.field(default=False, validator=instance_of(bool))
     # Of the stream and of the data file when the run was closed. Less of either means that a tail was lost.
@@ -94,3 +99,24 @@ def _read(path: Path) -> bytes:
 
 def _intact(data: bytes) -> bool:
     return hashlib.sha256(data[:-_DIGEST]).hexdigest().encode() == data[-_DIGEST:]
+
+
+def made(folder: Path) -> int:
+    """When a run was made or imported, in nanoseconds since the epoch.
+
+    A damaged run has an age too, or `last` and `prune` would skip it.
+    """
+    try:
+        return read_state(folder).made
+    except (Damaged, RedriveError, OSError):
+        return _modified(folder)
+
+
+def last_written(folder: Path) -> int:
+    return max(made(folder), _modified(folder / DATA))
+
+
+def _modified(path: Path) -> int:
+    with contextlib.suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0

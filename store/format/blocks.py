@@ -1,4 +1,4 @@
-"""Packs events into blocks."""
+"""Packs events into compressed blocks, and unpacks them. Unpacking trusts nothing that a block says."""
 
 import functools
 import json
@@ -16,6 +16,10 @@ MAX_VALUE_BYTES = 256 * MIB
 _MAX_VALUES = 64
 _MAX_FIELD_BYTES = 32 * MIB
 MAX_DEPTH = 200
+_MAX_ROW_BYTES = 48 * MIB
+_MAX_WINDOW = 8 * MIB
+# zstd cannot be told to stop at a size, but this much input unpacks to 16 MiB at most.
+_SIP = 512
 
 # Not ASCII-only, which would join two lone surrogates into one character.
 # `JSONEncoder.encode` would make this anew for every event, which takes as long as using it.
@@ -28,7 +32,7 @@ _ZSTD = zstandard.ZstdCompressionParameters.from_level(3, window_log=20, hash_lo
 
 
 class Entry(NamedTuple):
-    """An event that is known to be storable, and that the caller can no longer change."""
+    """An event that is ready to pack: it is known to be storable, and the caller can no longer change it."""
 
     kind: str
     task: str
@@ -48,7 +52,10 @@ def lacking(kind: str, data: Mapping[str, Any]) -> str | None:
 
 
 def prepare(kind: str, task: str, time: float, data: dict[str, Any]) -> Entry:
-    """Raises `ValueError`, `TypeError` or `RecursionError` for whatever a reader would refuse."""
+    """Serializes an event's plain fields.
+
+    Raises `ValueError`, `TypeError` or `RecursionError` for whatever a reader would refuse.
+    """
     if field := lacking(kind, data):
         raise ValueError(f"it has no valid {field!r}")
     plain, values, size = {}, {}, 0
@@ -85,7 +92,7 @@ def _too_deep(plain: dict[str, Any]) -> bool:
 
 
 class Packer:
-    """Its blocks continue one zstd frame, so a commit of a few events compresses as well as a large one."""
+    """Packs entries into blocks that continue one zstd frame, so small commits compress well too."""
 
     def __init__(self) -> None:
         self._zstd = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj()
@@ -117,17 +124,8 @@ class Packer:
         return Block(fresh, len(entries), len(plain), copied, payload)
 
 
-# MERGED: Unpacks blocks into events, trusting nothing that they say.
-
-_MAX_ROW_BYTES = 48 * MIB
-_MAX_WINDOW = 8 * MIB
-
-# zstd cannot be told to stop at a size, but this much input unpacks to 16 MiB at most.
-_SIP = 512
-
-
 def unpack(blocks: Iterable[Block], seq: int = 0) -> Iterator[Event]:
-    """`seq` is the number of their first event."""
+    """The events in these blocks, of which the first must be fresh. `seq` numbers the first event."""
     for block in blocks:
         if block.fresh:
             unpacker = _Unpacker()
@@ -139,6 +137,8 @@ def unpack(blocks: Iterable[Block], seq: int = 0) -> Iterator[Event]:
 
 
 class _Unpacker:
+    """The state that a fresh block resets: the zstd frame, the bases of deltas, and the clock."""
+
     def __init__(self) -> None:
         self._zstd = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW).decompressobj()
         self._deltas = DeltaDecoder()
@@ -194,7 +194,8 @@ class _Unpacker:
             raise Damaged("its first event is not a start")
         if field := lacking(kind, data):
             raise Damaged(f"event {seq}, a {kind}, has no valid {field!r}")
-        return Event(seq, kind, task, time, data)
+        # Quicker than calling the class, which adds nothing to this.
+        return Event.__new__(Event, seq, kind, task, time, data)
 
     def _take(self, count: int) -> memoryview:
         taken = self._literals[self._at : self._at + count]

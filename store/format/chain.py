@@ -1,4 +1,9 @@
-"""The stream of a run: blocks, one after another, chained by SHA-256."""
+"""The byte stream of a run: blocks, one after another, chained by SHA-256.
+
+Limits are checked from the blocks' headers before anything is unpacked, so a bundle that would expand without
+bound is refused cheaply. A block's 4-byte check only locates damage: the comparison that counts is with the
+head. The same events, committed at other moments, have another head.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -57,7 +62,7 @@ class Block:
 
 @attrs.frozen
 class Tip:
-    """Where a stream ends."""
+    """The end of a stream: its last hash, which is its head, and its totals."""
 
     head: bytes = hashlib.sha256(b"redrive log 1").digest()
     length: int = 0
@@ -129,7 +134,7 @@ class _Cursor:
 
 @attrs.frozen
 class Link:
-    """A block in its place in a stream."""
+    """A block together with its header and the stream's tip after it."""
 
     header: bytes
     block: Block

@@ -1,1 +1,1 @@
-"""TODO."""
+"""A SQLite cache of the runs' summaries, which makes listing a large store quick. Start with `summaries`."""

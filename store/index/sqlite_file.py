@@ -42,6 +42,8 @@ _T = TypeVar("_T")
 
 @attrs.frozen
 class Database:
+    """An open index, which is the store's own file or else a copy in memory."""
+
     store: Path
     _connection: sqlite3.Connection
     on_disk: bool
@@ -60,7 +62,7 @@ class Database:
 
 
 def using(store: Path, job: Callable[[Database], _T]) -> _T:
-    """Does `job` on the index; failing that, on a copy in memory. So it may be begun several times."""
+    """Does `job` on the index, or failing that on a copy in memory. So `job` may be begun several times."""
     with contextlib.suppress(OSError, sqlite3.Error):
         try:
             return on_disk(store, job)
@@ -106,7 +108,7 @@ def _sum(store: Path) -> bytes:
 
 
 def _write_sum(store: Path) -> None:
-    """In place, which needs no room. If it fails or is never reached, the index is rebuilt."""
+    """Writes the checksum in place, which needs no room. If that never happens, the index is rebuilt."""
     with contextlib.suppress(OSError), open_private(store / INDEX_SUM, 0) as file:
         file.write(_sum(store))
         file.truncate()

@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from redrive.store.ages import made
 from redrive.store.disk.folders import RUNS, is_held
 from redrive.store.disk.pages import DATA
-from redrive.store.disk.state import STATE
+from redrive.store.disk.state import STATE, made
 from redrive.store.errors import RedriveError
 from redrive.store.format.chain import FORMAT
 from redrive.store.ids import Listing
@@ -35,6 +34,8 @@ Summary = dict[str, Any]
 
 @attrs.frozen
 class Question:
+    """A query for runs: how to summarize one, and which to list."""
+
     summarize: Callable[[Log], Summary]
     # Raise it when `summarize` or `terms` changes.
     version: int = 0
@@ -50,6 +51,8 @@ class Question:
 
 
 class _Look(NamedTuple):
+    """What one reading of a run found, ready to be stored as its row."""
+
     id: str
     stamp: str
     at_rest: bool
@@ -63,6 +66,8 @@ def listings(store: Path, question: Question) -> list[Listing]:
 
 
 class _Answering:
+    """Answers one question, after summarizing the runs whose rows are out of date."""
+
     def __init__(self, database: Database, question: Question) -> None:
         self._database, self._question = database, question
         self._runs = os.path.join(database.store, RUNS)

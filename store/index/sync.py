@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from redrive.store.ages import made
 from redrive.store.disk import changes
 from redrive.store.disk.folders import RUNS
 from redrive.store.disk.locks import store_lock
+from redrive.store.disk.state import made
 from redrive.store.ids import objection
 from redrive.store.index import sqlite_file
 from redrive.store.index.sqlite_file import Database
@@ -20,7 +20,7 @@ _GRAIN_NS = 2_100_000_000
 
 
 def sync(database: Database) -> None:
-    """Afterwards each run has a row, and one that may have changed is not settled."""
+    """Gives each run a row, and marks as unsettled any that may have changed."""
     store = database.store
     with database.transaction() as db:
         noted = [id for id in changes.noted(store) if not objection(id)]
@@ -68,6 +68,8 @@ def set_fact(db: sqlite3.Connection, name: str, value: str) -> None:
 
 
 def last(store: Path) -> str | None:
+    """The id of the newest run."""
+
     def newest(database: Database) -> str | None:
         sync(database)
         renewed = set[object]()

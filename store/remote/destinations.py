@@ -1,4 +1,4 @@
-"""The two kinds of place that runs are shipped to."""
+"""The places that runs are shipped to: a folder, or an object store."""
 
 import contextlib
 import os
@@ -29,13 +29,15 @@ class Missing(RedriveError):
 
 
 class Destination(Protocol):
+    """A place that holds bundles by name. `shown` is its path, or its URL without credentials."""
+
     shown: str
 
     def sizes(self) -> dict[str, int]:
-        """Of the files that are there, by name."""
+        """The sizes of the files that are there, by name."""
 
     def put(self, log: Log, name: str, *, replacing: bool) -> Receipt | None:
-        """None if the name was taken and it is not `replacing`."""
+        """Stores a run's bundle. None if the name was taken and it is not `replacing`."""
 
     def fetched(self, name: str) -> contextlib.AbstractContextManager[str]:
         """The path of that file, or of a copy."""
@@ -51,7 +53,7 @@ def destination_at(url: str) -> Destination:
 
 
 class _Folder:
-    """Not through fsspec, which would neither sync a file nor put it in place whole."""
+    """A local folder. Not through fsspec, which would neither sync a file nor put it in place whole."""
 
     def __init__(self, path: str) -> None:
         self.shown = os.path.realpath(os.path.expanduser(path))
@@ -110,6 +112,8 @@ class _Folder:
 
 
 class _ObjectStore:
+    """A destination that is reached through fsspec, such as an S3 bucket."""
+
     def __init__(self, url: Url) -> None:
         self.shown, self._url = url.shown, url
         with url.failing_as(f"{self.shown} cannot be reached", Unreachable):

@@ -1,4 +1,4 @@
-"""A bundle that is named by a URL."""
+"""Downloads a bundle that is named by a URL."""
 
 import contextlib
 import os
@@ -17,7 +17,10 @@ _MAIN = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as it; it.ma
 
 
 class Remote(str):
-    """Reads as its URL without credentials. It is fetched once, into a file with no name."""
+    """A bundle's URL, which reads as a string without its credentials.
+
+    The bundle is fetched once, into a file with no name.
+    """
 
     _url: str
     _copy: IO[bytes] | None = None
@@ -39,19 +42,19 @@ class Remote(str):
         return open_bundle(self, copy=self._descriptor())
 
     def hand_on(self) -> None:
-        """To the program that this process is about to become, which need not fetch it again."""
+        """Passes the copy to the program that this process is about to exec, to save a second fetch."""
         os.set_inheritable(self._descriptor(), True)
         os.environ[_HANDED_ON] = str(self._descriptor())
 
     @contextlib.contextmanager
     def handed_on(self) -> Iterator[None]:
-        """For when this process may or may not become another program."""
+        """`hand_on`, for a block that may or may not exec another program."""
         self.hand_on()
         yield
         self.take_back()
 
     def take_back(self) -> None:
-        """What was handed on, in this program or the one before."""
+        """Takes the copy that was handed on, by this program or the one before."""
         if descriptor := os.environ.pop(_HANDED_ON, None):
             os.set_inheritable(int(descriptor), False)
             self._copy = self._copy or open(int(descriptor), "rb")  # noqa: SIM115
@@ -74,6 +77,7 @@ class Remote(str):
 
 
 def main() -> None:
+    """The download's own process: it reads the URL from stdin, and writes the bundle to stdout."""
     url = Url.parse(os.fsdecode(sys.stdin.buffer.read()))
     try:
         with url.failing_as(f"Bundle {url.shown} cannot be read"):

@@ -1,4 +1,4 @@
-"""Bundles by path or by URL."""
+"""Opens a bundle by its path or its URL. One at a URL is downloaded once, by a process of its own."""
 
 import os
 import re

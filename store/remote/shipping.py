@@ -1,4 +1,8 @@
-"""Sends a store's runs, as bundles, to a folder or an object store."""
+"""Sends a store's runs, as bundles, to a folder or an object store.
+
+A run is sent again only if it has grown, its copy is missing or of another size, or `prune` found the copy
+damaged. A damaged run is named, and the rest go on.
+"""
 
 import contextlib
 import os
@@ -10,20 +14,21 @@ from typing import Literal
 
 import attrs
 
-from redrive.store.ages import made
 from redrive.store.bundle import export_bundle, open_bundle
 from redrive.store.disk import marks
-from redrive.store.disk.folders import RUNS, is_held
+from redrive.store.disk.folders import RUNS, StoreFolder, is_held
 from redrive.store.disk.marks import HEAD_DIGITS, Receipt, Shipment
+from redrive.store.disk.state import made
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log, open_run, reading
 from redrive.store.remote.destinations import Destination, Unreachable, destination_at
-from redrive.store.runs import Store
 from redrive.store.writing.amending import amendments, earlier_heads, events_named
 
 
 @attrs.frozen
 class Shipped:
+    """What became of one run when the store was shipped."""
+
     run: str
     status: Literal["shipped", "already_there", "active", "failed"]
     url: str | None = None
@@ -36,8 +41,8 @@ class Shipped:
 Clear = Callable[[Log], Log]
 
 
-def ship(store: Store, url: str, clear: Clear) -> Iterator[Shipped]:
-    """Oldest first. Raises `Unreachable` as soon as the destination fails."""
+def ship(store: StoreFolder, url: str, clear: Clear) -> Iterator[Shipped]:
+    """Ships each run, oldest first. Raises `Unreachable` as soon as the destination fails."""
     destination = destination_at(url)
     if Path(destination.shown).is_relative_to(os.path.realpath(store.path)):
         raise RedriveError(f"{destination.shown} is inside the store: ship to a place outside it.")
@@ -97,7 +102,7 @@ def _told_of_amendment(shipped: Shipped, log: Log, copy: Log) -> Shipped:
 def _ship_as(
     folder: Path, log: Log, copy: Log, destination: Destination, shipment: Shipment, is_taken: bool
 ) -> Shipped | None:
-    """`copy` is what is to be sent for `log`. None if another run has that name."""
+    """Ships `copy`, which stands for `log`, under the shipment's name. None if another run has that name."""
     name = shipment.name(log.id)
     if not is_taken:
         # First, so that `erase` knows of the copy however this ends.
@@ -140,7 +145,7 @@ def _relation(theirs: str, log: Log, copy: Log, sent: list[str]) -> Literal["who
 
 
 def _is_remains(damaged: str, whole: Path) -> bool:
-    """It has the same checksum, or as much of the same header as it has of any."""
+    """Whether `damaged` was once `whole`: it has its checksum, or as much of its header as it has of any."""
     with open(damaged, "rb") as theirs, open(whole, "rb") as ours:
         header = ours.readline() + ours.readline()
         return header.startswith(theirs.read(len(header))) or Receipt.of(damaged) == Receipt.of(whole)
@@ -160,7 +165,7 @@ def _arrived(
 
 
 def _note(folder: Path, shipment: Shipment) -> str | None:
-    """A store that cannot be written must still get off its machine."""
+    """Marks a shipment, or returns why it could not. A read-only store must still get off its machine."""
     try:
         marks.note(folder, shipment)
     except OSError as error:

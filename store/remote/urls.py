@@ -19,6 +19,8 @@ _S3 = ("s3", "s3a")
 
 @attrs.frozen
 class Url:
+    """A parsed URL. `shown` is the only part that is safe to print or store."""
+
     shown: str
     _whole: str = attrs.field(repr=False)
     _login: str = attrs.field(repr=False)
@@ -36,7 +38,7 @@ class Url:
         return cls(f"{scheme}://{place.rstrip('/')}", f"{scheme}://{rest}", login[1] if login else "", query)
 
     def file_system(self) -> tuple[Any, str]:
-        """fsspec's, and the path in it."""
+        """Its fsspec file system, and the path in that."""
         import fsspec  # type: ignore[import-untyped]
 
         if self.shown.partition(":")[0] not in _S3:
@@ -49,7 +51,7 @@ class Url:
 
     @contextlib.contextmanager
     def failing_as(self, what: str, kind: type[RedriveError] = RedriveError) -> Iterator[None]:
-        """Each file system has errors of its own, which may quote the URL."""
+        """Turns any error into `kind`, without credentials: a file system's own errors may quote the URL."""
         try:
             yield
         except Exception as error:

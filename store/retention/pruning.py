@@ -1,4 +1,4 @@
-"""Removes a store's oldest runs."""
+"""Removes a store's oldest runs, once it has checked that their shipped copies are still sound."""
 
 import contextlib
 import functools
@@ -12,87 +12,21 @@ from typing import IO
 
 import attrs
 
-from redrive.store.ages import last_written
 from redrive.store.disk import folders, marks
-from redrive.store.disk.folders import RUNS, is_held
+from redrive.store.disk.folders import RUNS, StoreFolder, is_held
 from redrive.store.disk.marks import CHECKSUM_BYTES, HEAD_DIGITS, Shipment
+from redrive.store.disk.state import last_written
 from redrive.store.errors import RedriveError
 from redrive.store.format.chain import MIB
 from redrive.store.remote.destinations import Destination, Missing, Unreachable, destination_at
 from redrive.store.retention import tombstones
-from redrive.store.runs import Store
-
-# MERGED: Whether the bundles that `ship` sent are still where it put them.
-
-
-class Copies:
-    """The shipped copies of one store's runs. A destination that fails is not asked again."""
-
-    def __init__(self, store: Path, urls: Iterable[str] = (), *, dry_run: bool = False) -> None:
-        """`urls` are destinations with their logins, which the store does not keep."""
-        self._places, self._dry_run = marks.destinations(store), dry_run
-        self._opened = {marks.key_of(each.shown): each for each in map(destination_at, urls)}
-        self._failures: dict[str, str] = {}
-
-    def lack(self, folder: Path, shipments: Iterable[Shipment]) -> str | None:
-        """What is wrong with each of them, unless one has been read to its end and is what was sent."""
-        reasons = []
-        for shipment in shipments:
-            if not (reason := self._failures.get(shipment.destination) or self._lack(folder, shipment)):
-                return None
-            reasons.append(reason)
-        return " ".join(reasons)
-
-    def _lack(self, folder: Path, shipment: Shipment) -> str | None:
-        key, name = shipment.destination, shipment.name(folder.name)
-        if key not in self._opened and key not in self._places:
-            return "The store has forgotten where it went."
-        try:
-            destination = self._destination(key)
-            with destination.opened(name) as file:
-                fault = _fault(file, shipment)
-        except Missing:
-            return f"{destination.shown}/{name} is gone."
-        except Unreachable as error:
-            self._failures[key] = str(error)
-            return str(error)
-        if fault and not self._dry_run:
-            # `ship` goes by the mark and the size, and would not notice.
-            with contextlib.suppress(OSError):
-                marks.note(folder, attrs.evolve(shipment, size=0))
-        return fault and f"{destination.shown}/{name} {fault}."
-
-    def _destination(self, key: str) -> Destination:
-        if key not in self._opened:
-            self._opened[key] = destination_at(self._places[key])
-        return self._opened[key]
-
-
-def _fault(file: IO[bytes], shipment: Shipment) -> str | None:
-    """In one pass and with no temporary file, since the disk may be full."""
-    digest, first, rest, size = hashlib.sha256(), b"", b"", 0
-    while piece := file.read(MIB):
-        first, rest, size = first or piece, rest + piece, size + len(piece)
-        digest.update(rest[:-CHECKSUM_BYTES])
-        rest = rest[-CHECKSUM_BYTES:]
-    if not size:
-        return "is empty"
-    if digest.digest() != rest:
-        return "is cut short or damaged"
-    if rest.hex()[:HEAD_DIGITS] == shipment.checksum or _head(first) == shipment.head:
-        return None
-    return "is not the bundle that was sent"
-
-
-def _head(beginning: bytes) -> str | None:
-    """For a mark with no checksum, and for a copy that was exported again."""
-    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-        return str(json.loads(beginning.split(b"\n", 2)[1])["head"])[:HEAD_DIGITS]
-    return None
+from redrive.store.retention.removal import removing
 
 
 @attrs.frozen
 class Candidate:
+    """A run that was old enough to remove, and what became of it."""
+
     run: str
     bytes: int
     shipped: bool
@@ -104,6 +38,8 @@ class Candidate:
 
 @attrs.define
 class Pruned:
+    """The result of pruning a store."""
+
     removed: list[Candidate] = attrs.Factory(list)
     spared: list[Candidate] = attrs.Factory(list)
     # Afterwards: what the runs take, what the disk has free, and how much more would have had to go.
@@ -113,11 +49,11 @@ class Pruned:
 
 
 class _Spared(Exception):
-    pass
+    """A run is to be kept. The message says why."""
 
 
 def prune(
-    store: Store,
+    store: StoreFolder,
     *,
     before: float | None = None,
     max_size: int | None = None,
@@ -126,7 +62,7 @@ def prune(
     destinations: Iterable[str] = (),
     dry_run: bool = False,
 ) -> Pruned:
-    """Takes what was last written `before`, and then more until the rest is within both limits.
+    """Removes what was last written `before`, and then more until the rest is within both limits.
 
     `destinations` are URLs that were shipped to, with their logins.
     """
@@ -144,7 +80,7 @@ def prune(
         return max(0, 0 if max_size is None else pruned.size - max_size, (min_free or 0) - pruned.free)
 
     copies = Copies(store.path, destinations, dry_run=dry_run)
-    with store.removing() as remove:
+    with removing(store.path) as remove:
         for written, id in runs:
             if not (excess() or (before is not None and written < before * 1e9)):
                 break
@@ -188,10 +124,76 @@ def _check(folder: Path, sent: list[Shipment], unshipped: bool) -> None:
 
 
 def _size(folder: Path) -> int:
-    """On the disk, as `du` counts."""
+    """A run's size on the disk, as `du` counts it."""
     try:
         with os.scandir(folder) as entries:
             blocks = sum(entry.stat(follow_symlinks=False).st_blocks for entry in entries)
         return 512 * (blocks + folder.stat().st_blocks)
     except OSError:
         return 0
+
+
+class Copies:
+    """Checks the shipped copies of one store's runs. A destination that fails is not asked again."""
+
+    def __init__(self, store: Path, urls: Iterable[str] = (), *, dry_run: bool = False) -> None:
+        """`urls` are destinations with their logins, which the store does not keep."""
+        self._places, self._dry_run = marks.destinations(store), dry_run
+        self._opened = {marks.key_of(each.shown): each for each in map(destination_at, urls)}
+        self._failures: dict[str, str] = {}
+
+    def lack(self, folder: Path, shipments: Iterable[Shipment]) -> str | None:
+        """What is wrong with each of them, unless one has been read to its end and is what was sent."""
+        reasons = []
+        for shipment in shipments:
+            if not (reason := self._failures.get(shipment.destination) or self._lack(folder, shipment)):
+                return None
+            reasons.append(reason)
+        return " ".join(reasons)
+
+    def _lack(self, folder: Path, shipment: Shipment) -> str | None:
+        key, name = shipment.destination, shipment.name(folder.name)
+        if key not in self._opened and key not in self._places:
+            return "The store has forgotten where it went."
+        try:
+            destination = self._destination(key)
+            with destination.opened(name) as file:
+                fault = _fault(file, shipment)
+        except Missing:
+            return f"{destination.shown}/{name} is gone."
+        except Unreachable as error:
+            self._failures[key] = str(error)
+            return str(error)
+        if fault and not self._dry_run:
+            # `ship` goes by the mark and the size, and would not notice.
+            with contextlib.suppress(OSError):
+                marks.note(folder, attrs.evolve(shipment, size=0))
+        return fault and f"{destination.shown}/{name} {fault}."
+
+    def _destination(self, key: str) -> Destination:
+        if key not in self._opened:
+            self._opened[key] = destination_at(self._places[key])
+        return self._opened[key]
+
+
+def _fault(file: IO[bytes], shipment: Shipment) -> str | None:
+    """What is wrong with a copy. It takes one pass and no temporary file, as the disk may be full."""
+    digest, first, rest, size = hashlib.sha256(), b"", b"", 0
+    while piece := file.read(MIB):
+        first, rest, size = first or piece, rest + piece, size + len(piece)
+        digest.update(rest[:-CHECKSUM_BYTES])
+        rest = rest[-CHECKSUM_BYTES:]
+    if not size:
+        return "is empty"
+    if digest.digest() != rest:
+        return "is cut short or damaged"
+    if rest.hex()[:HEAD_DIGITS] == shipment.checksum or _head(first) == shipment.head:
+        return None
+    return "is not the bundle that was sent"
+
+
+def _head(beginning: bytes) -> str | None:
+    """The head in a bundle's header, for a marker with no checksum or a copy that was exported again."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(json.loads(beginning.split(b"\n", 2)[1])["head"])[:HEAD_DIGITS]
+    return None

@@ -1,4 +1,4 @@
-"""Takes runs out of a store: their folders and their rows, leaving only what the ledger keeps."""
+"""Removes runs from a store: their folders and their rows in the index, leaving only a tombstone."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -14,6 +14,8 @@ from redrive.store.writing.sink import cause
 
 
 class Remove(Protocol):
+    """The function that `removing` gives, which deletes one run."""
+
     def __call__(self, id: str, check: Callable[[], None] = ...) -> None:
         """`check` is called when the run can no longer change, and may raise to keep it."""
 

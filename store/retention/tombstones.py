@@ -1,4 +1,4 @@
-"""What `erase` needs to know of runs that were removed: whose they were, their kin, and where copies went."""
+"""The ledger of removed runs, which has a tombstone for each, so that `erase` can still find their copies."""
 
 import contextlib
 import hashlib
@@ -14,6 +14,7 @@ from redrive.store.disk import marks
 from redrive.store.disk.folders import LEDGER
 from redrive.store.disk.locks import store_lock
 from redrive.store.errors import RedriveError
+from redrive.store.events import StartEvent, TagMark
 from redrive.store.files import open_private, write_synced
 from redrive.store.log import Log, open_run
 from redrive.store.writing.amending import earlier_heads
@@ -26,6 +27,8 @@ _MAX_BYTES = 128 << 20
 
 @attrs.frozen
 class Tombstone:
+    """What is kept of a removed run: whose it was, what it was made from, and where its copies went."""
+
     # Hashes of every tag that it ever had.
     tags: Sequence[str] = ()
     # After each of its blocks, since a run may grow after another was made from it.
@@ -44,8 +47,8 @@ def short(head: str) -> str:
 
 def _every_tag(log: Log) -> Iterator[tuple[str, str]]:
     for event in log.events():
-        is_tagging = event.kind == "start" or (event.kind == "mark" and event.data["type"] == "tag")
-        if is_tagging and isinstance(tags := event.data.get("tags"), dict):
+        # A damaged run must be removable too, so the log has not been validated.
+        if isinstance(event, StartEvent | TagMark) and isinstance(tags := getattr(event, "tags", None), dict):
             yield from tags.items()
 
 
@@ -54,18 +57,18 @@ def entry_for(folder: Path, places: dict[str, str]) -> Tombstone:
     with contextlib.suppress(OSError):
         entry = Tombstone(copies=marks.copies(folder, places))
     with contextlib.suppress(RedriveError), open_run(folder) as log:
-        parent = log.start.data.get("parent")
+        parent = log.start.parent
         return Tombstone(
             sorted({tag_hash(*tag) for tag in _every_tag(log)}),
             [short(head) for head in (*log.heads(), *earlier_heads(log))],
-            short(str(parent.get("head"))) if isinstance(parent, dict) else None,
+            short(str(getattr(parent, "head", None))) if parent else None,
             entry.copies,
         )
     return entry
 
 
 def add(store: Path, entry: Tombstone) -> bool:
-    """False if it could not be written. With neither tag nor parent, no `erase` could ask for it."""
+    """Adds a tombstone, or returns False. One with no tag or parent is skipped: `erase` cannot find it."""
     try:
         if entry.tags or entry.parent:
             with store_lock(store), open_private(store / LEDGER, os.O_APPEND) as file:

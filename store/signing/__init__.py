@@ -1,1 +1,1 @@
-"""TODO."""
+"""Signing runs (`keys`) and verifying them (`proof`)."""

@@ -1,4 +1,4 @@
-"""Ed25519 keys, in the PEM files that OpenSSL reads and writes."""
+"""Signatures of runs, and the Ed25519 keys that make them, in the PEM files that OpenSSL reads and writes."""
 
 import codecs
 import contextlib
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 VARIABLE = "REDRIVE_SIGNING_KEY"
 _MAX_BYTES = 16 << 10
+_SIGNATURE = "signature"
+_VERSION = 1
 
 
 def fingerprint(public: str) -> str:
@@ -84,7 +86,7 @@ def signing_key() -> "Ed25519PrivateKey | None":
 
 
 def signing_key_or_warn() -> "Ed25519PrivateKey | None":
-    """For a run, which goes on whatever is wrong with the key."""
+    """`signing_key` for a run, which goes on unsigned whatever is wrong with the key."""
     try:
         return signing_key()
     except (RedriveError, ImportError) as error:
@@ -94,7 +96,7 @@ def signing_key_or_warn() -> "Ed25519PrivateKey | None":
 
 @functools.lru_cache(maxsize=16)
 def warn_unsigned(reason: str) -> None:
-    """Cached, so that a server says each thing once."""
+    """Logs a warning. Cached, so that a server gives each reason once."""
     logging.getLogger("redrive").warning(
         "redrive: runs are not signed, though %s is set. %s", VARIABLE, reason
     )
@@ -126,14 +128,10 @@ def _read(path: str) -> bytes:
         raise RedriveError(f"The key {path} cannot be read: {error.strerror or error}.") from None
 
 
-# MERGED: A key's word that a run had this id, these events and this gap.
-
-_SIGNATURE = "signature"
-_VERSION = 1
-
-
 @attrs.frozen
 class Signature:
+    """A key's signed statement that a run had this id, these events and this gap."""
+
     id: str = attrs.field(validator=instance_of(str))
     head: str = attrs.field(validator=matches_re("[0-9a-f]{64}"))
     events: int = attrs.field(validator=instance_of(int))
@@ -187,7 +185,7 @@ def from_json(fields: Any, name: str) -> Signature:
 
 
 def write_signature(folder: Path, signature: Signature) -> None:
-    """Whole or not at all, since half a signature would look like tampering."""
+    """Writes it atomically, since half a signature would look like tampering."""
     partial = folder / f"{_SIGNATURE}.partial"
     write_synced(partial, os.O_TRUNC, [json.dumps(signature.as_json()).encode(), b"\n"])
     partial.replace(folder / _SIGNATURE)

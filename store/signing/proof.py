@@ -1,4 +1,8 @@
-"""How far a log can be trusted. Nothing here runs or imports the agent's code."""
+"""Verifies a log: whether it is whole, unchanged and signed. Nothing here runs the agent's code.
+
+The proof names the first event of a damaged block, or the event at which a signed run was cut or added to. If
+the whole chain was computed again, it can say only that these are not the signed events.
+"""
 
 import os
 from typing import Any, Literal
@@ -17,6 +21,8 @@ Verdict = Literal["signed", "unsigned", "incomplete", "redacted", "tampered"]
 
 @attrs.frozen
 class Proof:
+    """The result of verifying a log."""
+
     verdict: Verdict
     text: str
     holds: bool  # The log is intact. If a key was given, it is also complete and signed by that key.
@@ -32,7 +38,7 @@ class Proof:
 
 
 def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
-    """`key` is the file of the public key that must have signed it."""
+    """Verifies an open log. `key` is the file of the public key that must have signed it."""
     expected = None if key is None else keys.public_key(key)
     try:
         amended = amendments(log)
@@ -89,15 +95,16 @@ def _amended(amended: list[dict[str, Any]]) -> str:
 
 def withheld(log: Log) -> str:
     """A sentence on what a redacted log lacks."""
-    note = log.start.data["redacted"]
-    counts = ", ".join(f"{kind} {number:,}" for kind, number in note["withheld"].items())
-    asked = ", ".join(note["asked"])
+    note = log.start.redacted
+    assert note
+    counts = ", ".join(f"{kind} {number:,}" for kind, number in note.withheld.items())
+    asked = ", ".join(note.asked)
     repeats = "" if asked == "all" else ", and whatever repeats that text"
     return f"Withheld: {asked}{repeats}. Payloads left out: {counts or 'none'}."
 
 
 def _original(log: Log, marks: int) -> dict[str, Any] | None:
-    """`marks` counts its amendments, which may have come after it was redacted."""
+    """What a redacted log says of its original, checked. `marks` counts amendments, which may be later."""
     with reading(f"Run {log.id}"):
         match log.start.data:
             case {
@@ -111,7 +118,7 @@ def _original(log: Log, marks: int) -> dict[str, Any] | None:
         if any(type(word) is not str for word in asked) or any(type(n) is not int for n in counts.values()):
             raise Damaged("its note of redaction is malformed", 0)
         signer = None
-        if fields := log.start.data["redacted"].get("signature"):
+        if fields := log.start.redacted and log.start.redacted.signature:
             # Redacting keeps every event, so this also shows that none was dropped on the way.
             signature = from_json(fields, f"Run {log.id}")
             signature.check(head, max(min(signature.events, len(log)), len(log) - marks), None)
@@ -120,7 +127,7 @@ def _original(log: Log, marks: int) -> dict[str, Any] | None:
 
 
 def tampered(error: DamagedRun) -> Proof:
-    """For a log that cannot even be opened. Accidents look the same as intent."""
+    """The proof for a log that cannot even be opened. Accidents look the same as intent."""
     return Proof("tampered", str(error), False, error.event)
 
 

@@ -1,4 +1,4 @@
-"""The one change that is ever made to committed events: taking a credential out of them."""
+"""Amending, the one change that is ever made to committed events: taking a credential out of them."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,14 +6,14 @@ from typing import Any
 
 import attrs
 
-from redrive.store.events import Event
+from redrive.store.events import AmendedMark, Event, MarkType
 from redrive.store.format.blocks import Packer, unpack
 from redrive.store.format.chain import MIB, START, Damaged, Link, Tip
 from redrive.store.log import Log, reading
 from redrive.store.memory import from_links, links
 
 # The type of the mark that tells of one.
-AMENDED = "amended"
+AMENDED = MarkType.AMENDED
 # Bytes of blocks that are held in the hope that a later one is fresh, and they need not be unpacked.
 _MOST_HELD = 16 * MIB
 
@@ -24,6 +24,8 @@ Rewrite = Callable[[Iterator[Event]], Iterable[Event]]
 
 @attrs.frozen
 class Amendment:
+    """A change to some of a log's events: `change` is applied to those numbered in `seqs`."""
+
     seqs: Sequence[int]
     change: Callable[[Event], Event]
     # What is to be said of the gap, if that changes too.
@@ -40,12 +42,16 @@ class Amendment:
         return (self.change(event) if event.seq in seqs else event for event in events)
 
     def mark(self, original: str | None = None) -> dict[str, Any]:
-        fields = {"type": AMENDED, "events": list(self.seqs)}
+        """The fields of the `amended` mark that records it."""
+        fields = {"type": MarkType.AMENDED, "events": list(self.seqs)}
         fields |= {"placeholders": list(self.placeholders)} if self.placeholders else {}
         return fields | ({"gap": True} if self.gap else {}) | ({"original": original} if original else {})
 
     def at_rest(self, tip: Tip, *, names_head: bool) -> tuple[int, Rewrite]:
-        """For a log that nothing is being added to: its first event to be packed anew, and how."""
+        """For a log that nothing is being added to: its first event to be packed anew, and how.
+
+        The mark goes last, or just before the `end`, which is then the only event to get another number.
+        """
         data = self.mark(tip.head.hex() if names_head else None)
 
         def rewrite(events: Iterator[Event]) -> Iterator[Event]:
@@ -60,7 +66,7 @@ class Amendment:
 
 
 def events_from(chain: Iterator[Link], first: int) -> Iterator[Event]:
-    """Unpacks only from the last fresh block before `first`."""
+    """The events from number `first` on. It unpacks only from the last fresh block before that."""
     held, size = list[Link](), 0
     for link in chain:
         if link.block.fresh:
@@ -77,7 +83,7 @@ def events_from(chain: Iterator[Link], first: int) -> Iterator[Event]:
 def amended_links(
     id: str, chain: Chain, tip: Tip, first: int, rewrite: Rewrite, packer: Packer
 ) -> Iterator[Link]:
-    """`chain` gives the blocks after `tip`. Those before event `first` stay, with their hashes."""
+    """The blocks after `tip`, rewritten. Those before event `first` stay as they are, with their hashes."""
     for link in itertools.takewhile(lambda link: link.tip.events <= first, chain()):
         yield link
         tip = link.tip
@@ -85,7 +91,7 @@ def amended_links(
 
 
 def amended_copy(log: Log, amendment: Amendment) -> Log:
-    """It names the original's head, and lacks its signature."""
+    """An amended copy in memory. It names the original's head, and lacks its signature."""
     tip = Tip(bytes.fromhex(log.head), log.length, len(log))
     with reading(f"Run {log.id}"):
         new = amended_links(log.id, log.chain, START, *amendment.at_rest(tip, names_head=True), Packer())
@@ -95,15 +101,16 @@ def amended_copy(log: Log, amendment: Amendment) -> Log:
 
 
 def is_amendment(event: Event) -> bool:
-    return event.kind == "mark" and event.data["type"] == AMENDED
+    return isinstance(event, AmendedMark)
 
 
 def amendments(log: Log) -> list[dict[str, Any]]:
-    """For each of its marks: its `seq`, the `events` that changed, and the `original` head or None."""
+    """For each `amended` mark: its `seq`, the `events` that changed, and the `original` head or None."""
     found = []
     with reading(f"Run {log.id}"):
-        for event in filter(is_amendment, log.events()):
-            seqs, original = event.data.get("events"), event.data.get("original")
+        for event in (each for each in log.events() if isinstance(each, AmendedMark)):
+            # The log has not been validated.
+            seqs, original = getattr(event, "events", None), event.original
             are_numbers = isinstance(seqs, list) and all(type(seq) is int for seq in seqs)
             if not (are_numbers and isinstance(original, str | None)):
                 raise Damaged("its note of an amendment is malformed", event.seq)
@@ -112,7 +119,7 @@ def amendments(log: Log) -> list[dict[str, Any]]:
 
 
 def earlier_heads(log: Log) -> list[str]:
-    """Those of the logs that it is an amended copy of."""
+    """The heads of the logs that this one is an amended copy of."""
     return [each["original"] for each in amendments(log) if each["original"]]
 
 

@@ -1,4 +1,7 @@
-"""A writer that only queues events. Its run is created, committed and closed on other threads."""
+"""Writes the logs of a server's runs on eight shared threads, so that no disk holds up its event loop.
+
+The threads are made of `_thread`'s parts, which redrive never schedules.
+"""
 
 import _queue
 import _thread
@@ -8,21 +11,16 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 from redrive.store.errors import RedriveError
 from redrive.store.events import Event
 from redrive.store.format.chain import MAX_BLOCK_EVENTS, MIB
-from redrive.store.runs import Store
 from redrive.store.system import after_fork
 from redrive.store.writing import flusher
 from redrive.store.writing.amending import Amendment
 from redrive.store.writing.sink import LogFailed
 from redrive.store.writing.writer import COMMIT_BYTES, LogWriter, entry_for
-
-# MERGED: The threads that write the logs of a server's runs, so that no disk holds up its loop.
-# MERGED:
-# MERGED: They are made of `_thread`'s parts, which redrive never schedules.
 
 # A worker gives up the interpreter at each system call, and a busy loop is slow to hand it back.
 _WORKERS = 8
@@ -30,51 +28,25 @@ _WORKERS = 8
 _QUEUE = [_queue.SimpleQueue]
 _jobs: "_queue.SimpleQueue[Callable[[], None]]"
 _unstarted: list[None]
-
-
-def in_background(job: Callable[[], None]) -> None:
-    """Never blocks, since a signal handler or the collector may be calling."""
-    _jobs.put(job)
-    try:
-        _unstarted.pop()
-        _thread.start_new_thread(_work, (_jobs,))
-    except IndexError:
-        pass
-    except RuntimeError:
-        # The process is exiting, or may have no more threads.
-        _unstarted.append(None)
-        if len(_unstarted) == _WORKERS:
-            _jobs.get()()
-
-
-def _work(jobs: "_queue.SimpleQueue[Callable[[], None]]") -> None:
-    while True:
-        try:
-            jobs.get()()
-        except BaseException as error:
-            # Other logs depend on this thread.
-            sys.excepthook(type(error), error, error.__traceback__)
-
-
-def _start_afresh() -> None:
-    global _jobs, _unstarted
-    _jobs, _unstarted = _QUEUE[0](), [None] * _WORKERS
-
-
-_start_afresh()
-after_fork(_start_afresh)
-
-
 # A disk that hangs must not take the server's memory with it.
 _MAX_QUEUED_BYTES = 1024 * MIB
 
+# An event's kind, task, time and fields.
+_Queued = tuple[str, str, float, dict[str, Any]]
 _unclosed: set["BackgroundWriter"] = set()
 
 
-class BackgroundWriter:
-    """`on_failure` hears of whatever goes wrong on another thread. It must mark the gap."""
+class _Store(Protocol):
+    def create(self, id: str, on_failure: Callable[[Exception], None], *, is_fresh: bool) -> LogWriter: ...
 
-    def __init__(self, store: Store, id: str | None, on_failure: Callable[[Exception], None]) -> None:
+
+class BackgroundWriter:
+    """A writer that only queues events. Its run is created, committed and closed on other threads.
+
+    `on_failure` is called with whatever goes wrong on another thread, and must mark the gap.
+    """
+
+    def __init__(self, store: _Store, id: str | None, on_failure: Callable[[Exception], None]) -> None:
         # It is given out before the store is asked, so it is longer than other runs'.
         self.id, self._is_fresh = id or os.urandom(6).hex(), not id
         # Whether there is a run in the store, and whether all that will be done to it has been.
@@ -82,7 +54,7 @@ class BackgroundWriter:
         self._store, self._on_failure = store, on_failure
         self._writer: LogWriter | None = None
         self._queueing, self._writing = _thread.RLock(), _thread.RLock()
-        self._queue: collections.deque[tuple[str, str, float, dict[str, Any]]] = collections.deque()
+        self._queue: collections.deque[_Queued] = collections.deque()
         self._listeners: collections.deque[Callable[[], None]] = collections.deque()
         self._next = self._bytes = 0
         self._gap: str | None = None
@@ -90,7 +62,7 @@ class BackgroundWriter:
         _unclosed.add(self)
 
     def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int:
-        """Takes `data` over. It is checked with its batch, which costs less than doing so now."""
+        """Queues an event, and takes `data` over. It is checked with its batch, which costs less."""
         size = len(data.get("value") or data.get("args") or b"")
         with self._queueing:
             if self._bytes > _MAX_QUEUED_BYTES:
@@ -123,7 +95,10 @@ class BackgroundWriter:
         self.commit_soon()
 
     def events(self, first: int = 0) -> Generator[Event]:
-        """Like `amend`, it waits for the disk. Nothing is written in the background until it is spent."""
+        """The events from number `first` on. Like `amend`, it waits for the disk.
+
+        Nothing is written in the background until the generator is spent.
+        """
         with self._writing:
             if writer := self._caught_up():
                 yield from writer.events(first)
@@ -140,12 +115,15 @@ class BackgroundWriter:
         if self._is_closing:
             self.commit()
         if not self.is_closed:
-            with self._queueing:
-                events, self._queue, self._bytes = self._queue, collections.deque(), 0
-            self._hand_over(events)
+            self._hand_over(self._take_queued())
         return self._writer
 
-    def _hand_over(self, events: Iterable[tuple[str, str, float, dict[str, Any]]]) -> LogWriter:
+    def _take_queued(self) -> collections.deque[_Queued]:
+        with self._queueing:
+            events, self._queue, self._bytes = self._queue, collections.deque(), 0
+        return events
+
+    def _hand_over(self, events: Iterable[_Queued]) -> LogWriter:
         self._writer = self._writer or self._store.create(self.id, self._on_failure, is_fresh=self._is_fresh)
         self._writer.extend(entry_for(self.id, *event) for event in events)
         return self._writer
@@ -167,8 +145,7 @@ class BackgroundWriter:
                     listener()
 
     def _write(self, is_closing: bool) -> None:
-        with self._queueing:
-            events, self._queue, self._bytes = self._queue, collections.deque(), 0
+        events = self._take_queued()
         if self.is_closed or not (events or is_closing or self._writer):
             return
         try:
@@ -197,6 +174,39 @@ class BackgroundWriter:
         self._is_timed = False
         if self._queue:
             self.commit_soon()
+
+
+def in_background(job: Callable[[], None]) -> None:
+    """Queues a job, and never blocks: a signal handler or the garbage collector may be calling."""
+    _jobs.put(job)
+    try:
+        _unstarted.pop()
+        _thread.start_new_thread(_work, (_jobs,))
+    except IndexError:
+        pass
+    except RuntimeError:
+        # The process is exiting, or may have no more threads.
+        _unstarted.append(None)
+        if len(_unstarted) == _WORKERS:
+            _jobs.get()()
+
+
+def _work(jobs: "_queue.SimpleQueue[Callable[[], None]]") -> None:
+    while True:
+        try:
+            jobs.get()()
+        except BaseException as error:
+            # Other logs depend on this thread.
+            sys.excepthook(type(error), error, error.__traceback__)
+
+
+def _start_afresh() -> None:
+    global _jobs, _unstarted
+    _jobs, _unstarted = _QUEUE[0](), [None] * _WORKERS
+
+
+_start_afresh()
+after_fork(_start_afresh)
 
 
 @atexit.register

@@ -15,6 +15,8 @@ _DELAY = 1.0
 
 
 class _Flusher:
+    """A timer thread, started on first use, that calls each function after a fixed delay."""
+
     def __init__(self) -> None:
         # The delay is constant, so the queue is in order of deadline.
         self._due: deque[tuple[float, Callable[[], None]]] = deque()

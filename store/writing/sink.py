@@ -1,4 +1,4 @@
-"""Takes a writer's events to disk, and stays sound whatever interrupts it."""
+"""Commits a writer's events to a run's files, which stay sound whatever interrupts it."""
 
 import contextlib
 import functools
@@ -43,7 +43,7 @@ def cause(error: BaseException) -> str:
 
 
 class Sink:
-    """The files of a run that is being made. One thread at a time may use it."""
+    """The files of a run that is being written. One thread at a time may use it."""
 
     def __init__(self, folder: NewFolder) -> None:
         self._folder = folder
@@ -122,9 +122,13 @@ class Sink:
         return next(tip for tip in reversed(self._fresh) if tip.events <= seq)
 
     def amend(self, amendment: Amendment, first: int, rewrite: Rewrite, *, at_any_cost: bool = True) -> None:
-        """Puts a stream in place that is packed anew from the block of event `first` on.
+        """Replaces the stream by one that is packed anew from the block of event `first` on.
 
-        With no room for two, `at_any_cost` has it overwrite the only one. Losing events makes a gap.
+        First it notes each secret's place in `amending`. Then it builds a new data file in staging, removes
+        the signature and the seal, and renames the new file over the old. Last it deletes the index if that
+        has the secret, and then `amending`.
+
+        With no room for two files, `at_any_cost` has it overwrite the only one. Losing events makes a gap.
         """
         folder, head = self._folder.path, self._file.tip().head.hex()
 
@@ -154,7 +158,10 @@ class Sink:
         (folder / AMENDING).unlink(missing_ok=True)
 
     def amend_at_rest(self, amendment: Amendment, *, is_own: bool) -> None:
-        """`is_own` says that it is for the process that recorded the run, which has just stopped logging."""
+        """Amends a run that nothing is being added to, and signs it again if its key is ours.
+
+        `is_own` says that it is for the process that recorded the run, which has just stopped logging.
+        """
         self.committed()
         signature, key = read_signature(self._folder.path), self._key
         try:
@@ -166,7 +173,10 @@ class Sink:
             write_signature(self._folder.path, again)
 
     def _replace(self, kept: Tip, chain: Iterable[Link], gap: str | None) -> None:
-        """Whoever has the old file open reads on in it. What a kill leaves in staging is amended already."""
+        """Swaps in a new data file. Whoever has the old one open reads on in it.
+
+        What a kill leaves in staging is amended already.
+        """
         sweep(self.store)
         scratch = NewFolder(self.store, os.urandom(8).hex())
         try:
@@ -189,7 +199,11 @@ class Sink:
             sync_folder(self._folder.path)
 
     def _overwrite(self, chain: Iterator[Link], gap: str | None, error: Exception) -> None:
-        """It is better to lose events than to keep a credential."""
+        """Amends in place, since it is better to lose events than to keep a credential.
+
+        It marks a gap, empties the file, writes the new stream from memory, and clears the gap if all of it
+        fits.
+        """
         folder, amended, is_whole = self._folder.path, list[Link](), False
         if self._file.deleted:
             raise OSError("its folder was deleted")
@@ -218,7 +232,7 @@ class Sink:
         raise Dropped(lost)
 
     def _unseal(self, gap: str | None) -> None:
-        """A signature and a seal speak of the old stream."""
+        """Removes the signature and the sealed length, which are those of the old stream."""
         remove_signature(self._folder.path)
         old, self._state = (
             self._state,
@@ -228,6 +242,7 @@ class Sink:
             write_state(self._folder.path, self._state)
 
     def seal(self) -> None:
+        """Notes the run's final length in its state, so that a lost tail shows, and signs it."""
         # The events are safe without it, so failing here is no failure of the log.
         with contextlib.suppress(*WRITE_ERRORS):
             if not self._file.deleted and self.committed():
@@ -235,7 +250,7 @@ class Sink:
                 self._sign()
 
     def _sign(self) -> None:
-        """Only what this writer brought to an end, so a signed run is never added to, or signed twice."""
+        """Signs only what this writer ended, so a signed run is never added to or signed twice."""
         key = self._key
         if self._end == self._tip.events:
             # The agent may have named it, as by loading a .env file.
@@ -261,7 +276,7 @@ class Sink:
 
 
 def _clear_index(store: Path, traces: Sequence[bytes]) -> None:
-    """It has the tags and names of any run that was listed while it went on. It is only a cache."""
+    """Discards the index if it holds a secret, from the tags or names of a run listed while active."""
     with contextlib.suppress(OSError):
         if traces and (store / changes.INDEX).exists():
             with store_lock(store):

@@ -40,7 +40,7 @@ def _event_of(seq: int, entry: Entry) -> Event:
 
 
 def amend_at_rest(store: Path, id: str, plan: Callable[[], Amendment | None], *, is_own: bool) -> bool:
-    """Whether it was amended. `plan` is asked once nobody else can change the run."""
+    """Amends a closed run, and returns whether it did. `plan` is called once nobody else can change it."""
     try:
         with contextlib.closing(Sink(OldFolder(store, id))) as sink:
             if amendment := plan():
@@ -93,7 +93,7 @@ class LogWriter:
             return seq
 
     def extend(self, entries: Iterable[Entry]) -> None:
-        """For a caller that decides when to commit."""
+        """Adds prepared events without committing, for a caller that decides when to."""
         with self._lock:
             for entry in entries:
                 self._pending[self._next] = entry
@@ -112,7 +112,7 @@ class LogWriter:
         self._exclusively(self._close)
 
     def events(self, first: int = 0) -> Generator[Event]:
-        """From number `first` on, committed or not. No other thread can write until it is spent."""
+        """The events from `first` on, committed or not. No other thread can write until it is spent."""
         with self._lock:
             if self._sink:
                 waiting = self._waiting(committed := self._sink.committed())

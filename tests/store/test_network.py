@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from redrive.store.disk import folders, locks
+from redrive.store.disk import locks
 from redrive.store.errors import RedriveError
 from redrive.store.remote import destinations
 
@@ -70,11 +70,11 @@ def mounted(tmp_path, monkeypatch):
         other = "25 1 4095:1 / /other rw - nfs server:/other rw,nolock\n"
         own = f"36 25 {os.major(device)}:{os.minor(device)} / /mnt rw shared:1 - {kind} server:/ {options}\n"
         (tmp_path / "mountinfo").write_text(other + own)
-        monkeypatch.setattr(folders, "_TABLE", tmp_path / "mountinfo")
-        folders._of_device.cache_clear()
+        monkeypatch.setattr(locks, "_TABLE", tmp_path / "mountinfo")
+        locks._of_device.cache_clear()
 
     yield mount
-    folders._of_device.cache_clear()
+    locks._of_device.cache_clear()
 
 
 def check_that_it_records_but_destroys_nothing(store, finished, why):

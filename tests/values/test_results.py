@@ -12,7 +12,7 @@ import redrive
 from redrive.engine.sources.replay.verdict_builder import Moved
 from redrive.engine.values.as_printed import AsPrinted
 from redrive.store import codec
-from redrive.store.codec.headroom import headroom
+from redrive.store.codec.sizes import headroom
 from support import odd_things
 from support.odd_things import by_chunk, by_tool, by_value, change, echo, held, inside, new
 

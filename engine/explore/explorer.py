@@ -38,13 +38,13 @@ class Explorer:
     # Is called after each round of schedules, and says whether to go on.
     progress: Callable[[Tally], bool] = lambda tally: True
     # Runs the search's schedules elsewhere. Findings are still shrunk here.
-    spread: Runner | None = None
+    cluster: Runner | None = None
 
     def explore(self) -> Exploration:
         self._check_recording()
         with self.forks() as (forks, recorded):
             self._check_recorded_order(recorded)
-            search = Search(self.spread or forks, self.budget, recorded.survey)
+            search = Search(self.cluster or forks, self.budget, recorded.survey)
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
             tally = search.tally

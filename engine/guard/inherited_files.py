@@ -117,4 +117,4 @@ def _note_if(was_used: Callable[[], object], kind: Kind, what: str) -> None:
             if was_used():
                 notices.add(kind, what, is_native=True)
 
-    notices.lookouts.append(look)
+    notices.stand_in_checks.append(look)

@@ -62,7 +62,7 @@ late: Callable[[str], object] | None = None
 # What the guard of this process does not cover.
 unguarded: str | None = f"{client.UNGUARDED}: this system has no guard for them"
 # Each adds a notice if a stand-in has been used, which no supervisor sees.
-lookouts: list[Callable[[], None]] = []
+stand_in_checks: list[Callable[[], None]] = []
 _phases: collections.Counter[Phase] = collections.Counter()
 
 
@@ -92,7 +92,7 @@ def hear_supervisor(*, even_unflagged: bool = False) -> None:
 def collect() -> list[Notice]:
     # The supervisor does not hear of each write to a copy that is open.
     hear_supervisor(even_unflagged=True)
-    for look in lookouts:
+    for look in stand_in_checks:
         look()
     return list(kept)
 

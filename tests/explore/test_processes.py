@@ -1,4 +1,4 @@
-"""A schedule's process, or the fork server itself, may end at any time."""
+"""The processes that run schedules: they may end at any time, and may be spread over services."""
 
 import ctypes
 import functools
@@ -12,6 +12,7 @@ import redrive
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import SchedulePlan
 from redrive.engine.processes.fork_server import ForkServer
+from support import bugs
 
 
 @redrive.tool(effect="read")
@@ -55,3 +56,20 @@ def test_a_server_that_has_died_is_an_error():
     server = ForkServer(lambda pipe: posix._exit(0))
     with server, pytest.raises(redrive.RedriveError, match="runs the schedules has died"):
         Forks(server, 2).run([SchedulePlan()] * 3)
+
+
+SPREAD = """
+import sys
+import redrive
+from redrive._workers import executors
+
+executors.OnRay = lambda address, jobs: executors.Local(2)
+for ray in (None, "local"):
+    report = redrive.explore(sys.argv[1], seed=1, runs=12, ray=ray)
+    print(report.distinct, [(each.found_after, each.schedules) for each in report.failures])
+"""
+
+
+def test_schedules_that_are_spread_over_services_come_out_the_same(project):
+    here, spread = project.python("-c", SPREAD, bugs.record_passing(project, "b1_trio")).stdout.splitlines()
+    assert here == spread and "(" in here

@@ -12,7 +12,7 @@ from redrive._api.record import stop_if_loading
 from redrive._api.runs import Ref, find, hooks
 from redrive._settings import StorePath, settings
 from redrive._workers.executors import executor_for
-from redrive._workers.schedules import Spread
+from redrive._workers.schedules import ClusterRunner
 from redrive.engine import recorder
 from redrive.engine.explore import findings
 from redrive.engine.explore.explorer import Explorer
@@ -94,9 +94,9 @@ def explore(
                 log, findings.open_parent(found._store, log, ref), rules, options, stack
             )
         budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
-        spread = Spread(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
+        cluster = ClusterRunner(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
         jobs = jobs or usable_processors()
-        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, spread).explore()
+        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, cluster).explore()
 
 
 def _job_for_run(

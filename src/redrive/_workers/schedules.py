@@ -20,7 +20,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
 
-class Spread:
+class ClusterRunner:
     """Shares each round of schedules out among an executor's processes. Each keeps its own fork server."""
 
     def __init__(self, executor: Executor, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""Reads a file on the side, as far as the agent cannot notice, and only once while it stays as it is."""
+"""Reads files for their digests and the names in them, in a way that the agent cannot notice."""
 
 import contextlib
 import functools
@@ -20,7 +20,7 @@ _GRAIN = 2.1
 
 
 def status_of(path: str) -> os.stat_result | None:
-    """Only of a regular file."""
+    """The `stat` of a regular file, and None for anything else."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -29,7 +29,7 @@ def status_of(path: str) -> os.stat_result | None:
 
 
 class Contents:
-    """For one look at the disk."""
+    """Reads files during one scan of the disk. What is made of a file is cached until the file changes."""
 
     def digest(self, path: str, status: os.stat_result | None, largest: int = LARGEST) -> str:
         if status is None:
@@ -54,7 +54,7 @@ class Contents:
 
     @functools.cached_property
     def _open_files(self) -> set[tuple[int, int]]:
-        """Those that can have a lock for writing."""
+        """The files that this process has open for writing, on which it may have a lock."""
         import fcntl
 
         found = set()

@@ -1,4 +1,4 @@
-"""What a mark of the type `inputs` holds: a line for each file, and for each folder that was listed."""
+"""Logs a digest of each file that a child process may read, in an `inputs` mark, as the process starts."""
 
 import contextlib
 import os
@@ -10,19 +10,23 @@ from typing import Any, NamedTuple
 import attrs
 
 from redrive.engine.child_inputs.contents import LARGEST, LARGEST_UNNAMED, status_of
-from redrive.engine.child_inputs.reach import How, Reach
+from redrive.engine.child_inputs.reach import Certainty, Reach
 from redrive.engine.logs.history import over_http
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
 from redrive.scheduler import real
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import InputsMark, MarkType
 
-MARK = "inputs"
+MARK = MarkType.INPUTS
+_MOST_FILES = 2000
+_MOST_COMMANDS = 100
 
 
 class Row(NamedTuple):
-    how: How
+    """What is logged of one file."""
+
+    how: Certainty
     digest: str
     # Whether the run had changed it by then.
     is_made: bool = False
@@ -30,10 +34,13 @@ class Row(NamedTuple):
 
 @attrs.define
 class Table:
-    """A path is from the run's folder, unless it is absolute."""
+    """The text of an `inputs` mark: a line for each file, and for each folder that was listed.
+
+    A path is from the run's folder, unless it is absolute.
+    """
 
     files: dict[str, Row] = attrs.Factory(dict)
-    folders: dict[str, How] = attrs.Factory(dict)
+    folders: dict[str, Certainty] = attrs.Factory(dict)
     cwd: str = "."
     # Whether a folder had more files than these.
     is_cut: bool = False
@@ -47,27 +54,23 @@ class Table:
         for path, (how, digest, is_made) in self.files.items():
             yield f"{how.name.lower()} {digest}{'+' * is_made} {path}"
 
-    def add(self, mark: Event) -> None:
-        """A tool may start many processes, and the first sight of a file counts."""
-        for line in str(codec.to_json(mark.data["files"])).split("\n"):
+    def add(self, mark: InputsMark) -> None:
+        """Adds the lines of `mark`. A tool may start many processes, and a file's first digest counts."""
+        for line in str(codec.to_json(mark.files)).split("\n"):
             with contextlib.suppress(KeyError, ValueError):
                 how, what, path = line.split(" ", 2)
                 if what == "in":
                     self.cwd, self.is_cut = path, self.is_cut or how == "cut"
                 elif what == "folder":
-                    self.folders[path] = max(How[how.upper()], self.folders.get(path, How.NEAR))
+                    self.folders[path] = max(Certainty[how.upper()], self.folders.get(path, Certainty.NEAR))
                 else:
-                    row = self.files.get(path) or Row(How.NEAR, what.rstrip("+"), what.endswith("+"))
-                    self.files[path] = row._replace(how=max(row.how, How[how.upper()]))
+                    row = self.files.get(path) or Row(Certainty.NEAR, what.rstrip("+"), what.endswith("+"))
+                    self.files[path] = row._replace(how=max(row.how, Certainty[how.upper()]))
 
 
-# MERGED: Logs a digest of each file that a process may read, as a call's body starts it.
+class ProcessStart(NamedTuple):
+    """How a process is started, as far as that decides which files it may read."""
 
-_MOST_FILES = 2000
-_MOST_COMMANDS = 100
-
-
-class Start(NamedTuple):
     command: str | tuple[str, ...]
     cwd: str
     search: tuple[str, ...] = ()
@@ -75,7 +78,7 @@ class Start(NamedTuple):
     stdin: str | None = None
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], cwd: str) -> "Start":
+    def of(cls, options: Mapping[str, Any], cwd: str) -> "ProcessStart":
         """`options` are `Popen`'s."""
         given, executable = options["args"], options.get("executable")
         words = tuple(map(os.fsdecode, given if isinstance(given, list | tuple) else [given]))
@@ -100,8 +103,10 @@ class Start(NamedTuple):
 
 
 class _Noted:
+    """The commands and digests that one run has logged, to be scanned again at its end."""
+
     def __init__(self) -> None:
-        self.starts: dict[Start, None] = {}
+        self.starts: dict[ProcessStart, None] = {}
         self.digests: dict[str, str] = {}
 
 
@@ -109,12 +114,12 @@ _noted: weakref.WeakKeyDictionary[ActiveRun, _Noted] = weakref.WeakKeyDictionary
 
 
 def note_start(body: Call, options: Mapping[str, Any]) -> None:
-    """`options` are `Popen`'s. If they are wrong, that is for it to say."""
+    """Logs the files of a process that `body` starts. If `options` are wrong, `Popen` will say so."""
     run, call = body.run, body.outermost
     if run.scheduler.over or over_http(call.type, call.name):
         return
     with contextlib.suppress(OSError, TypeError, ValueError, LookupError, AttributeError, RecursionError):
-        start, reach = Start.of(options, os.getcwd()), Reach(run.folders[0], _MOST_FILES)
+        start, reach = ProcessStart.of(options, os.getcwd()), Reach(run.folders[0], _MOST_FILES)
         start.add_to(reach)
         table = Table(dict(_rows(run, reach)), cwd=name_of(reach.root, start.cwd), is_cut=reach.is_cut)
         table.folders = {name_of(reach.root, path): how for path, how in reach.folders.items()}
@@ -125,26 +130,26 @@ def note_start(body: Call, options: Mapping[str, Any]) -> None:
             noted.starts[start] = None
         noted.digests |= {name: row.digest for name, row in table.files.items()}
         if table != Table():
-            run.mark(call.task, MARK, call=call.seq, files=run.loggable(str(table)))
+            run.mark(call.task, MarkType.INPUTS, call=call.seq, files=run.loggable(str(table)))
 
 
 def _note_end(run: ActiveRun) -> None:
-    """What the run itself leaves in a file is no edit."""
+    """Logs the digests that have changed, since what the run itself leaves in a file is no edit."""
     noted, reach = _noted[run], Reach(run.folders[0], _MOST_FILES)
     with contextlib.suppress(OSError, ValueError, RecursionError):
         for start in list(noted.starts):
             start.add_to(reach)
     for name in list(noted.digests):
-        reach.found.setdefault(os.path.normpath(os.path.join(reach.root, name)), How.NAMED)
+        reach.found.setdefault(os.path.normpath(os.path.join(reach.root, name)), Certainty.NAMED)
     if files := {name: row for name, row in _rows(run, reach) if noted.digests.get(name) != row.digest}:
-        run.mark(run.scheduler.main.task, MARK, files=run.loggable(str(Table(files))))
+        run.mark(run.scheduler.main.task, MarkType.INPUTS, files=run.loggable(str(Table(files))))
 
 
 def _rows(run: ActiveRun, reach: Reach) -> Iterator[tuple[str, Row]]:
     now = real.time()
     for path, how in reach.found.items():
         status = status_of(path)
-        digest = reach.contents.digest(path, status, LARGEST if how is How.NAMED else LARGEST_UNNAMED)
+        digest = reach.contents.digest(path, status, LARGEST if how is Certainty.NAMED else LARGEST_UNNAMED)
         yield name_of(reach.root, path), Row(how, digest, bool(status and run.began < status.st_mtime <= now))
 
 

@@ -1,4 +1,4 @@
-"""What kind of thing a file or a program is, going by its name."""
+"""Classifies files and programs by their names."""
 
 import functools
 import os
@@ -58,13 +58,13 @@ def is_shell_script(path: str) -> bool:
 
 
 def is_code(path: str) -> bool:
-    """A program's source, or the settings of a tool that builds or tests one."""
+    """Whether it is a program's source, or the settings of a tool that builds or tests one."""
     name = os.path.basename(path)
     return any(kind.fullmatch(name) for kind in (_PROGRAM, _SHELL_SCRIPT, _SETTINGS))
 
 
 def is_found_unasked(path: str) -> bool:
-    """As tests and settings are."""
+    """Whether a program finds it without being given its name, as with tests and settings."""
     return bool(_SETTINGS.fullmatch(os.path.basename(path)) or (_TEST.search(path) and is_code(path)))
 
 
@@ -75,7 +75,7 @@ def is_prose(path: str) -> bool:
 
 @_cached
 def holds_credentials(path: str) -> bool:
-    """A new key is no change, and a digest would let a password be guessed."""
+    """Such a file is left out: a new key is no change, and a digest would let a password be guessed."""
     return bool(_CREDENTIALS.search(os.path.basename(path))) and not is_code(path)
 
 
@@ -86,5 +86,5 @@ def is_output(name: str) -> bool:
 
 @_cached
 def is_database(path: str) -> bool:
-    """It is the world's state, for which the recording stands in."""
+    """Such a file is left out: it is the world's state, for which the recording stands in."""
     return bool(_DATABASE.fullmatch(path))

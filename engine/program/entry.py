@@ -1,4 +1,4 @@
-"""How an agent is started: what the log says of it, and how that is found and run again."""
+"""An agent that is a function: how the log names it, and how it is found, imported and run again."""
 
 import ast
 import asyncio
@@ -23,6 +23,7 @@ from redrive.engine.run.project import project_globals, relative_to, source_text
 from redrive.scheduler.modules import file_of, owners_in
 from redrive.scheduler.stacks import installed_as, realpath
 from redrive.store.errors import RedriveError
+from redrive.store.events import AgentEntry, FunctionEntry, ModuleEntry
 
 Agent = Callable[..., Any]
 BACKENDS = ("trio", "asyncio")
@@ -30,32 +31,34 @@ _ON_ASYNCIO = ("pydantic_ai", "agents.run", "langgraph")
 # Agents that have no name to be imported by, under the seeds of their runs.
 _unnamed: collections.OrderedDict[str, Agent] = collections.OrderedDict()
 _MOST_UNNAMED = 1000
+# What installers write into the script of a command.
+_COMMAND = re.compile(r"^\s*from ([\w.]+) import (\w+)$.*^\s*sys\.exit\(\2[\w.]*\(\)\)\s*\Z", re.M | re.S)
 
 
 def unwrap(agent: Agent, args: tuple[Any, ...]) -> tuple[Agent, dict[str, Any]]:
-    """A partial's arguments are the agent's arguments."""
+    """Splits an agent into its function and its arguments, which include those of a partial."""
     if type(agent) is functools.partial:
         return agent.func, {"args": [*agent.args, *args], "kwargs": agent.keywords}
     return agent, {"args": list(args), "kwargs": {}}
 
 
-def stand_in(agent: Agent, entry: Mapping[str, Any], recorded: Mapping[str, Any]) -> tuple[Agent, Any]:
-    """An agent given to a replay. If it is a partial, its arguments replace the recorded partial's."""
+def stand_in(agent: Agent, entry: FunctionEntry, recorded: Mapping[str, Any]) -> tuple[Agent, Any]:
+    """`unwrap` for an agent given to a replay. A partial's arguments replace the recorded partial's."""
     if type(agent) is not functools.partial:
         return agent, recorded
-    agent, own = unwrap(agent, tuple(recorded["args"][entry.get("bound", 0) :]))
+    agent, own = unwrap(agent, tuple(recorded["args"][entry.bound :]))
     return agent, {**own, "kwargs": {**recorded["kwargs"], **own["kwargs"]}}
 
 
-def adopt_as_main(agent: Agent, entry: Mapping[str, Any]) -> None:
-    """If the script was imported to get `agent` from it, the log's classes of `__main__` are found there."""
+def adopt_as_main(agent: Agent, entry: FunctionEntry) -> None:
+    """If `agent` was imported from the recorded script, makes that `__main__`, for the log's classes."""
     module = sys.modules.get(getattr(unwrap(agent, ())[0], "__module__", ""))
     file = getattr(module, "__file__", None)
     if (
         module
         and file
-        and entry["module"] == "__main__"
-        and os.path.basename(file) == os.path.basename(entry["path"] or "")
+        and entry.module == "__main__"
+        and os.path.basename(file) == os.path.basename(entry.path or "")
     ):
         sys.modules["__main__"] = module
 
@@ -66,12 +69,12 @@ def name_of(agent: Agent) -> str:
 
 
 def names_of(agent: Agent) -> tuple[str, str]:
-    """Those that a recording may have for it."""
+    """The names under which a recording may know `agent`."""
     return name_of(agent), _locate(unwrap(agent, ())[0])[1]
 
 
 def _locate(agent: Agent) -> tuple[types.ModuleType | None, str]:
-    """An object, or its method, is found where one of the project's modules keeps that object."""
+    """The module and name of `agent`. An object or its method goes by a global that holds the object."""
     module, name = sys.modules.get(getattr(agent, "__module__", None) or ""), name_of(agent)
     if inspect.isfunction(agent) or _lookup(module, name) == agent:
         return module, name
@@ -83,6 +86,7 @@ def _locate(agent: Agent) -> tuple[types.ModuleType | None, str]:
 
 
 def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
+    """The start event's `entry` for a function."""
     agent, own = unwrap(agent, ())
     module, name = _locate(agent)
     file, importable = getattr(module, "__file__", None), _lookup(module, name) == agent
@@ -123,35 +127,36 @@ def is_running(backend: str) -> bool:
 
 
 def start(call: Callable[[], Any], backend: str) -> Any:
+    """Calls the agent, and runs the coroutine if it gives one."""
     result = call()
     if not inspect.iscoroutine(result):
         return result
     return asyncio.run(result) if backend == "asyncio" else trio.run(lambda: result)
 
 
-def find(entry: Mapping[str, Any], seed: str, folder: str, *, fresh: bool) -> Agent:
+def find(entry: FunctionEntry, seed: str, folder: str, *, fresh: bool) -> Agent:
     """Imports the recorded function. With `fresh`, a script is loaded even if it is the one running."""
-    label = f"{entry['module']}.{entry['name']}"
-    if seed in _unnamed and not (fresh and entry["importable"]):
+    label = f"{entry.module}.{entry.name}"
+    if seed in _unnamed and not (fresh and entry.importable):
         return _unnamed[seed]
-    if not entry["importable"]:
+    if not entry.importable:
         raise RedriveError(
             f"The agent {label} cannot be imported by name: pass it to redrive.replay as agent=."
         )
     try:
         with isolation.while_loading():
-            module = _import(entry, entry["path"] and os.path.join(folder, entry["path"]), fresh)
+            module = _import(entry, entry.path and os.path.join(folder, entry.path), fresh)
     except (Exception, SystemExit, Stopped) as error:
         raise RedriveError(
             f"The agent {label} cannot be imported: {type(error).__name__}: {error}"
         ) from error
-    if not callable(agent := _lookup(module, entry["name"])):
+    if not callable(agent := _lookup(module, entry.name)):
         raise RedriveError(f"The agent {label} is no longer there: pass it to redrive.replay as agent=.")
     return agent  # type: ignore[no-any-return]
 
 
-def _import(entry: Mapping[str, Any], file: str | None, fresh: bool) -> types.ModuleType:
-    name, package = entry["module"], entry.get("package")
+def _import(entry: FunctionEntry, file: str | None, fresh: bool) -> types.ModuleType:
+    name, package = entry.module, entry.package
     if name == "__main__":
         running = getattr(sys.modules[name], "__file__", None)
         same = file and running and os.path.realpath(running) == os.path.realpath(file) and not fresh
@@ -209,15 +214,9 @@ def new_main(file: str) -> types.ModuleType:
     return module
 
 
-# MERGED: An agent that is itself installed. Its packages are the user's code, wherever they lie.
-
-# What installers write into the script of a command.
-_COMMAND = re.compile(r"^\s*from ([\w.]+) import (\w+)$.*^\s*sys\.exit\(\2[\w.]*\(\)\)\s*\Z", re.M | re.S)
-
-
-def packages_of(entry: Mapping[str, Any]) -> set[str]:
-    """The installed package that a run begins in, and the others of its distribution."""
-    file = _file_of(entry)
+def packages_of(described: Mapping[str, Any]) -> set[str]:
+    """The packages of the distribution that an installed agent is in. They count as the user's code."""
+    file = _file_of(AgentEntry(described))
     if not file or not (inner := installed_as(file)):
         return set()
     root, parts = realpath(file).removesuffix(inner), inner.split("/")
@@ -237,13 +236,13 @@ def _is_package(*folder: str) -> bool:
     return os.path.isfile(os.path.join(*folder, "__init__.py"))
 
 
-def _file_of(entry: Mapping[str, Any]) -> str | None:
-    if entry["kind"] == "module":
-        return file_of(entry["module"]) or file_of(f"{entry['module']}.__main__")
-    if entry["kind"] == "function":
+def _file_of(entry: AgentEntry) -> str | None:
+    if isinstance(entry, ModuleEntry):
+        return file_of(entry.module) or file_of(f"{entry.module}.__main__")
+    if isinstance(entry, FunctionEntry):
         # A method of a framework's object has no name to be imported by.
-        return os.path.abspath(entry["path"]) if entry["importable"] and entry["path"] else None
-    file = os.path.abspath(entry["path"])
+        return os.path.abspath(entry.path) if entry.importable and entry.path else None
+    file = os.path.abspath(str(entry.path))
     is_command = os.path.basename(os.path.dirname(realpath(file))) == "bin"
     command = _COMMAND.search(source_text(file) or "") if is_command else None
     return file_of(command[1]) if command else file

@@ -1,4 +1,7 @@
-"""The process around a run: noted at the start, restored for a replay, and suspected if it differs."""
+"""The state of the process around a run: versions, variables, time zone, locale and hash seed.
+
+A recording logs it. A replay restores what it can, and names the rest as suspects if it diverges.
+"""
 
 import _thread
 import contextlib
@@ -14,7 +17,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.secrets.placeholders import could_stand_for
+from redrive.engine.variables.state import environment as environment
 from redrive.scheduler.modules import imported, installed_versions
+from redrive.store.events import StartEvent
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
@@ -39,6 +44,7 @@ _host: tuple[dict[str, str], str] = {}, ""
 
 
 def describe() -> dict[str, Any]:
+    """The start event's fields about the process."""
     return {
         "python": platform.python_version(),
         "packages": installed_versions(),
@@ -60,12 +66,8 @@ def trace() -> dict[str, Any]:
     return {"trace": {"trace_id": f"{span.trace_id:032x}", "span_id": f"{span.span_id:016x}"}}
 
 
-def environment() -> dict[str, str]:
-    """As it is at one instant. Going through `os.environ` fails if another thread takes a variable out."""
-    return {os.fsdecode(name): os.fsdecode(value) for name, value in vars(os.environ)["_data"].copy().items()}
-
-
 def is_native(name: str) -> bool:
+    """Whether the C library reads this variable itself."""
     return bool(_NATIVE.fullmatch(name))
 
 
@@ -89,9 +91,13 @@ def variables(sources_already_run: Mapping[str, str]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[None]:
-    """These belong to the process, so of replays that overlap the last to end puts the host's back."""
+def restored(start: StartEvent | Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[None]:
+    """Gives the process the recorded variables, time zone, locale and processor counts.
+
+    All threads share these, so of replays that overlap the last to end puts the host's back.
+    """
     global _replays, _host
+    start = start if isinstance(start, StartEvent) else StartEvent(0, "start", "main", 0, start)
     with _restoring:
         if not _replays:
             _host = environment(), locale.setlocale(locale.LC_ALL)
@@ -105,7 +111,7 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
                 for name, now in _host[0].items()
                 if name in recorded and could_stand_for(recorded[name], now)
             }
-            _apply({**unset, "TZ": start["timezone"], **recorded, **own}, start["locale"])
+            _apply({**unset, "TZ": start.timezone, **recorded, **own}, start.locale)
             recorded_processors.clear()
             recorded_processors.update(_processors(start))
         yield
@@ -116,8 +122,8 @@ def restored(start: Mapping[str, Any], recorded: Mapping[str, str]) -> Iterator[
                 _apply({**dict.fromkeys(environment()), **_host[0]}, _host[1])
 
 
-def _processors(start: Mapping[str, Any]) -> dict[str, int]:
-    counts = start.get("processors")
+def _processors(start: StartEvent) -> dict[str, int]:
+    counts = start.processors
     return {name: n for name, n in counts.items() if type(n) is int} if isinstance(counts, dict) else {}
 
 
@@ -133,24 +139,26 @@ def _apply(variables: Mapping[str, str | None], locale_name: str) -> None:
         locale.setlocale(locale.LC_ALL, locale_name)
 
 
-def differences(start: Mapping[str, Any]) -> Iterator[str]:
-    if start["python"] != platform.python_version():
-        yield f"Python was {start['python']}, and is now {platform.python_version()}"
+def differences(start: StartEvent | Mapping[str, Any]) -> Iterator[str]:
+    """How this process differs from the recorded one, in ways that could explain a divergence."""
+    start = start if isinstance(start, StartEvent) else StartEvent(0, "start", "main", 0, start)
+    if start.python != platform.python_version():
+        yield f"Python was {start.python}, and is now {platform.python_version()}"
     now = installed_versions()
     moved = [
-        f"{name} {was} to {now[name]}" for name, was in start["packages"].items() if now.get(name, was) != was
+        f"{name} {was} to {now[name]}" for name, was in start.packages.items() if now.get(name, was) != was
     ]
     if moved:
         more = len(moved) - _MOST_PACKAGES
         yield f"Packages changed: {', '.join(moved[:_MOST_PACKAGES])}" + (
             f", and {more} more" if more > 0 else ""
         )
-    if start["hash_probe"] != hash("redrive"):
-        seed = start["hash_seed"]
+    if start.hash_probe != hash("redrive"):
+        seed = start.hash_seed
         cure = f"set PYTHONHASHSEED={seed}" if seed else "record with PYTHONHASHSEED set"
         yield f"The hash seed differs, and with it the order of sets of strings: {cure}"
-    if start["locale"] != (current := locale.setlocale(locale.LC_ALL)):
-        yield f"The locale at the start was {start['locale']}, and is now {current}"
+    if start.locale != (current := locale.setlocale(locale.LC_ALL)):
+        yield f"The locale at the start was {start.locale}, and is now {current}"
 
 
 def _hash_seed() -> str | None:

@@ -1,4 +1,4 @@
-"""What any run that follows a recording needs: the agent's code, and the process as it was then."""
+"""Prepares any run that follows a recording: finds the agent's code, and restores the process as it was."""
 
 import contextlib
 import contextvars
@@ -21,12 +21,13 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.capture_options import Capture
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.tools import handles, named_tools
+from redrive.engine.variables.state import environment
 from redrive.scheduler.patching import registry
 from redrive.scheduler.runtimes.threads.threads import threads_of
 from redrive.scheduler.stacks import adopt
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded
+from redrive.store.events import Encoded, FunctionEntry, ScriptEntry
 from redrive.store.log import Log
 
 # Seconds for a stopped thread to unwind.
@@ -35,6 +36,8 @@ _UNWINDING = 1.0
 
 @attrs.frozen
 class Options:
+    """The caller's choices for a run that follows a recording."""
+
     # How a command line names this run.
     ref: str
     agent: entries.Agent | None = None
@@ -56,35 +59,36 @@ class Options:
 
 
 class ReplaySetup:
+    """Checks that a recording may be followed here, and prepares each run that follows it."""
+
     def __init__(self, log: Log, options: Options) -> None:
         self.recording, self.options = Recording(log), options
-        if misfit := next((each for each in self.recording.flaws if "misfit" in each.data), None):
+        if misfit := next((each for each in self.recording.flaws if each.misfit is not None), None):
             raise RedriveError(
                 f"Run {log.id} cannot be re-driven, since tools that its log lacks would run for real. "
-                f"When it was recorded, {misfit.data['text']}. Then record it again."
+                f"When it was recorded, {misfit.text}. Then record it again."
             )
         self.folder = folder_of(self.recording, options.store)
         _check_trust(self.recording, self.folder, options)
-        adopt(log.start.data.get("own_packages", ()))
+        adopt(log.start.own_packages)
         self.secrets = Secrets(options.secrets, self.recording.register)
-        self.secrets.learn_environment(process_state.environment())
+        self.secrets.learn_environment(environment())
         if options.learn_keys:
             trusted = options.trust or not log.imported
             todays_files.learn_keys(self.recording, self.folder, self.secrets, trusted=trusted)
-        sources, entry = self.recording.sources, log.start.data["entry"]
+        entry = log.start.entry
+        function = entry if isinstance(entry, FunctionEntry) else None
         self.changed = (
             []
             if options.as_recorded
             else project.changed_files(
-                sources, self.folder, self.secrets, is_script=entry["kind"] != "function"
+                self.recording.sources, self.folder, self.secrets, is_script=not function
             )
         )
-        if options.agent and entry.get("name") not in entries.names_of(options.agent):
+        if options.agent and not (function and function.name in entries.names_of(options.agent)):
             self.changed.append("the agent itself")
         self.recording.register.is_unedited = not self.changed
-        can_import = entry["kind"] != "function" or bool(
-            options.owns_process and entry["importable"] and entry["path"]
-        )
+        can_import = not function or bool(options.owns_process and function.importable and function.path)
         # Whether each run gets its own copies of the project's modules.
         self.is_fresh = options.as_recorded or (can_import and not options.agent)
 
@@ -96,36 +100,36 @@ class ReplaySetup:
         return [*read, *changes.notes(self.recording, self.folder)]
 
     def _with_keys(self, encoded: Encoded) -> Encoded:
-        """A placeholder whose secret is known would be taken for that secret, and sent."""
+        """Refills placeholders for a run that goes live, which would otherwise send them as secrets."""
         return self.secrets.refill(encoded) if self.options.learn_keys else self.secrets.as_replayed(encoded)
 
     @contextlib.contextmanager
     def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
-        """Gives the agent, for `run` to drive."""
-        recording, options, start = self.recording, self.options, self.recording.start.data
-        run.id, run.capture = recording.id, Capture.from_start(start)
-        run.capture_rules = start.get("capture_rules", 1)
+        """Sets up `run` and the process as recorded, and gives the agent for `run` to drive."""
+        recording, options, start = self.recording, self.options, self.recording.start
+        run.id, run.capture = recording.id, Capture.from_start(start.data)
+        run.capture_rules = start.capture_rules
         run.fit_head = functools.partial(recording.responses.fit, run.secrets, has_keys=options.learn_keys)
         run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
-        run.value_rules = start.get("value_rules", 0)
+        run.value_rules = start.value_rules
         run.may_leave_out |= bool(recording.unchecked)
-        run.seed, run.waits = start["seed"], recording.waits
+        run.seed, run.waits = start.seed, recording.waits
         run.file_decisions = recording.file_decisions
-        run.effect_rules = start.get("effects", 0)
+        run.effect_rules = start.effects
         run.scheduler.has_company = bool(recording.waits)
         run.scheduler.watchdog.recorded = recording.overstays
-        run.take_entry(start["entry"])
-        run.loaded_before = frozenset(start.get("loaded", ()))
-        run.folders = [self.folder, start["folder"]]
+        run.take_entry(start.entry.data)
+        run.loaded_before = frozenset(start.loaded)
+        run.folders = [self.folder, start.folder]
         notices.begin_drive()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_refusing_misfits(run))
             if options.shows_yields:
                 stack.enter_context(_showing_yields(run))
-            variables = codec.decode(self._with_keys(start["environment"]))
+            variables = codec.decode(self._with_keys(start.environment))
             todays = {
                 name: value
-                for name, value in process_state.environment().items()
+                for name, value in environment().items()
                 if options.todays_variables and name in variables and not process_state.is_native(name)
             }
             stack.enter_context(process_state.restored(start, variables | todays))
@@ -149,54 +153,54 @@ class ReplaySetup:
 
     def _agent(self, run: ActiveRun) -> Callable[[], Any]:
         recording, options, folder = self.recording, self.options, self.folder
-        start = recording.start.data
-        entry = start["entry"]
-        if entry["kind"] == "function":
-            agent = options.agent or entries.find(entry, start["seed"], folder, fresh=self.is_fresh)
+        start, entry = recording.start, recording.start.entry
+        if isinstance(entry, FunctionEntry):
+            agent = options.agent or entries.find(entry, start.seed, folder, fresh=self.is_fresh)
             if options.agent:
                 entries.adopt_as_main(agent, entry)
             # Its module may have loaded a .env file.
-            run.secrets.learn_environment(process_state.environment())
-            match codec.decode(self._with_keys(start["args"]), imports=True):
+            run.secrets.learn_environment(environment())
+            match codec.decode(self._with_keys(start.args), imports=True):
                 case {"args": list(), "kwargs": dict()} as recorded:
-                    return self._as_it_began(run, agent, recorded)
+                    return self._with_arguments(run, entry, agent, recorded)
             raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
         if options.agent:
             return functools.partial(entries.start, options.agent, "trio")
         source: str | bytes = b""
-        if entry["kind"] == "script":
-            file = os.path.join(folder, entry["path"])
+        if isinstance(entry, ScriptEntry):
+            file = os.path.join(folder, entry.path)
             if not options.as_recorded and not os.path.exists(file):
                 raise RedriveError(
                     f"The script {file} is gone. To run it as it was: {recording.as_recorded(options.ref)}"
                 )
             kept = recording.sources.get("__main__")
             source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
-        argv = codec.decode(self._with_keys(start["args"]))
-        return functools.partial(script.run_as_main, run, entry, argv, folder, source)
+        argv = codec.decode(self._with_keys(start.args))
+        return functools.partial(script.run_as_main, run, entry.data, argv, folder, source)
 
-    def _as_it_began(self, run: ActiveRun, agent: entries.Agent, recorded: Any) -> Callable[[], Any]:
-        entry, given = self.recording.start.data["entry"], self.options.handles
+    def _with_arguments(
+        self, run: ActiveRun, entry: FunctionEntry, agent: entries.Agent, recorded: Any
+    ) -> Callable[[], Any]:
+        """`agent` with its recorded arguments, handles and context variables."""
+        given, trace = self.options.handles, self.recording.start.trace
         agent, arguments = entries.stand_in(agent, entry, recorded)
         run.by_type.adopt(recorded, arguments)
-        for name in given.keys() - entry.get("handles", {}).keys() - arguments["kwargs"].keys():
+        for name in given.keys() - entry.handles.keys() - arguments["kwargs"].keys():
             raise RedriveError(f"Run {run.id} had no handle {name!r}.")
-        keywords = arguments["kwargs"] | handles.adopt(run, entry.get("handles", {}), given)
+        keywords = arguments["kwargs"] | handles.adopt(run, entry.handles, given)
         call = functools.partial(agent, *arguments["args"], **keywords)
         context = contextvars.copy_context()
-        context.run(
-            caller_context.restore, recorded.get("context", {}), self.recording.start.data.get("trace")
-        )
-        if "served" not in entry:
-            return functools.partial(context.run, entries.start, call, entry["backend"])
-        backend = entry["backend"] if entry["served"]["async"] else None
-        name = entry["name"].rpartition(".")[2]
+        context.run(caller_context.restore, recorded.get("context", {}), trace.data if trace else None)
+        if not entry.served:
+            return functools.partial(context.run, entries.start, call, entry.backend)
+        backend = entry.backend if entry.served.is_async else None
+        name = entry.name.rpartition(".")[2]
         return functools.partial(context.run, served_agent.on_this_thread, name, call, run, backend)
 
 
 @contextlib.contextmanager
 def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
-    """Whatever else became of a run that a misfit has stopped, that is the thing to tell."""
+    """Raises if a library's version does not fit its adapter, whatever else became of the run."""
     id = run.id
     try:
         run.heed_misfits()
@@ -204,7 +208,7 @@ def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
         yield
     finally:
         registry.listeners.discard(run)
-        if (misfit := run.misfit) and not run.source.is_live:
+        if misfit := run.stopped_for:
             raise RedriveError(
                 f"Run {id} cannot be re-driven here, since tools could run for real: {misfit}; {misfit.fix}."
             ) from None
@@ -212,7 +216,7 @@ def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _naming_refusals() -> Iterator[None]:
-    """A module that cannot be loaded has often been refused something."""
+    """Adds the guard's refusals to an error in loading the agent, which they have often caused."""
     try:
         yield
     except RedriveError as error:
@@ -238,13 +242,13 @@ def _showing_yields(run: ActiveRun) -> Iterator[None]:
 
 
 def folder_of(recording: Recording, store: str) -> str:
-    """The first with the agent's file: here, as in another checkout; where it was recorded; by its store."""
-    start = recording.start.data
-    paths = [start["entry"].get("path"), *(source["path"] for source in recording.sources.values())]
+    """The first that has the agent's file, of the current folder, the recorded one and the store's."""
+    start = recording.start
+    paths = [start.entry.path, *(source["path"] for source in recording.sources.values())]
     inside = next((path for path in paths if path and not os.path.isabs(path)), None)
-    folders: list[str] = [os.getcwd(), start["folder"], os.path.dirname(os.path.abspath(store))]
+    folders: list[str] = [os.getcwd(), start.folder, os.path.dirname(os.path.abspath(store))]
     found = (folder for folder in folders if inside and os.path.exists(os.path.join(folder, inside)))
-    return next(found, folders[os.path.isdir(start["folder"])])
+    return next(found, folders[os.path.isdir(start.folder)])
 
 
 def _check_trust(recording: Recording, folder: str, options: Options) -> None:

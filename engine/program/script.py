@@ -1,4 +1,4 @@
-"""Running a script or a module as `python` would, down to what happens after its last line."""
+"""Runs a script or a module as `python` would, down to the exit handlers after its last line."""
 
 import atexit
 import contextlib
@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import attrs
 
+from redrive.engine.events.rules import Since
 from redrive.engine.program.entry import new_main
 from redrive.engine.run import tracebacks
 from redrive.engine.run.active_run import ActiveRun
@@ -28,114 +29,10 @@ from redrive.scheduler.runtimes.threads.threads import threads_of
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, ambient, here
 from redrive.store.errors import RedriveError
-
-# MERGED: A script's `atexit` handlers and `weakref.finalize` callbacks are part of its run.
-# MERGED:
-# MERGED: Those of the process around it are not, nor those that a library registers as it is imported.
+from redrive.store.events import AgentEntry, ScriptEntry
 
 _IGNORED = "Exception ignored in atexit callback" + (": %r" if sys.version_info < (3, 13) else " %r:")
 _register, _unregister = atexit.register, atexit.unregister
-
-
-@attrs.frozen(eq=False)
-class _Handler:
-    call: functools.partial[Any]
-    is_agents: bool
-
-
-class Handlers:
-    def __init__(self, run: ActiveRun) -> None:
-        self._run = run
-        # Python runs all finalizers as one handler, which it registers with the first of them.
-        self._finalizers: list[weakref.finalize[..., Any]] = []
-        self._handlers: list[_Handler] = []
-        self._most_finalizers = 100
-
-    def add(self, call: functools.partial[Any], *, is_agents: bool) -> None:
-        self._handlers.append(_Handler(call, is_agents))
-
-    def remove(self, func: object) -> None:
-        self._handlers = [each for each in self._handlers if each.call.func != func]
-
-    def add_finalizer(self, finalizer: "weakref.finalize[..., Any]") -> None:
-        if not self._finalizers:
-            self.add(functools.partial(self._finalize), is_agents=True)
-        elif len(self._finalizers) > self._most_finalizers:
-            self._finalizers = [each for each in self._finalizers if each.alive]
-            self._most_finalizers += len(self._finalizers)
-        self._finalizers.append(finalizer)
-
-    def run(self) -> None:
-        """The world's are left to Python, but for those that must come before one of the agent's."""
-        # Python runs none that is registered from here on.
-        waiting = self._handlers[:] if self._run.capture_rules > 1 else None
-        while handlers := self._handlers if waiting is None else waiting:
-            handler = handlers.pop()
-            if waiting is not None and handler not in self._handlers:
-                continue
-            if handler.is_agents:
-                _call(handler.call)
-            elif self._run.source.is_live and any(each.is_agents for each in handlers):
-                with acting_as(None):
-                    _unregister(handler.call.func)
-                    # That took away each registration of the function.
-                    for other in handlers:
-                        if not other.is_agents and other.call.func == handler.call.func:
-                            _register(other.call.func, *other.call.args, **other.call.keywords)
-                    _call(handler.call)
-
-    def _finalize(self) -> None:
-        if any(each.atexit for each in self._finalizers):
-            # Whether garbage has been collected by now is chance, and a replay must find the same ones.
-            gc.collect()
-        for finalizer in [each for each in reversed(self._finalizers) if each.atexit]:
-            try:
-                finalizer()
-            except Exception as error:
-                tracebacks.hide_machinery(error)
-                sys.excepthook(type(error), error, error.__traceback__)
-
-
-def _call(handler: functools.partial[Any]) -> None:
-    try:
-        handler()
-    except (Exception, SystemExit) as error:
-        tracebacks.hide_machinery(error)
-        print(_IGNORED % (handler.func,), file=sys.stderr)
-        traceback.print_exception(error)
-
-
-@contextlib.contextmanager
-def collected(run: ActiveRun) -> Iterator[Handlers]:
-    handlers, is_open = Handlers(run), True
-    own_register, own_unregister, own_init = atexit.register, atexit.unregister, weakref.finalize.__init__
-
-    def register(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # The standard library's, such as `logging`'s, act on the whole process.
-        if is_open and origin_of(sys._getframe(1).f_code.co_filename) is not Origin.PLUMBING:
-            handlers.add(functools.partial(func, *args, **kwargs), is_agents=bool(here.task))
-            if here.task:
-                return func
-        return own_register(func, *args, **kwargs)
-
-    def unregister(func: Callable[..., Any], /) -> None:
-        handlers.remove(func)
-        own_unregister(func)
-
-    @functools.wraps(own_init)
-    def init(finalizer: Any, /, *args: Any, **kwargs: Any) -> None:
-        own_init(finalizer, *args, **kwargs)
-        if is_open and here.task and run.capture_rules > 1 and nearest_site().origin is Origin.PROJECT:
-            handlers.add_finalizer(finalizer)
-
-    vars(atexit).update(register=register, unregister=unregister)
-    weakref.finalize.__init__ = init  # type: ignore[method-assign]
-    try:
-        yield handlers
-    finally:
-        is_open = False
-        vars(atexit).update(register=own_register, unregister=own_unregister)
-        weakref.finalize.__init__ = own_init  # type: ignore[method-assign]
 
 
 def describe_script(path: str) -> dict[str, Any]:
@@ -154,7 +51,7 @@ def describe_module(name: str) -> dict[str, Any]:
 
 
 def _can_find(top_level: str) -> bool:
-    """Finding more than a module's top level would run its packages."""
+    """Takes only a module's top level, since finding more would run its packages."""
     return top_level != "__main__" and importlib.util.find_spec(top_level) is not None
 
 
@@ -166,20 +63,20 @@ def script_bytes(path: str) -> bytes:
 
 
 def run_as_main(
-    run: ActiveRun, entry: Mapping[str, Any], argv: list[str], folder: str, source: str | bytes
+    run: ActiveRun, described: Mapping[str, Any], argv: list[str], folder: str, source: str | bytes
 ) -> None:
-    """`source` is the script's; a module is found through the import system."""
-    sys.argv = list(argv)
+    """Runs a script or a module to its exit. `source` is the script's; a module is found by importing."""
+    entry, sys.argv = AgentEntry(described), list(argv)
     failures: list[BaseException] = []
-    with collected(run) as handlers, _main_thread_that_ends() as end_main_thread:
+    with _collecting_handlers(run) as handlers, _main_thread_that_ends() as end_main_thread:
         try:
-            if entry["kind"] == "script":
-                file = os.path.join(folder, entry["path"])
+            if isinstance(entry, ScriptEntry):
+                file = os.path.join(folder, entry.path)
                 _search_first(os.path.dirname(os.path.realpath(file)))
                 exec(compile_main(source, file, run.capture.tools), vars(new_main(file)))
             else:
                 _search_first(folder)
-                _run_module(run, entry["module"])
+                _run_module(run, str(entry.module))
         except BaseException as error:
             if run.scheduler.stopped_by:
                 raise
@@ -195,7 +92,7 @@ def run_as_main(
 
 @contextlib.contextmanager
 def _main_thread_that_ends() -> Iterator[Callable[[], None]]:
-    """Other threads may wait for it. Python's ends with the script, and this one goes on."""
+    """Gives a function that makes this thread look ended, as Python's main thread does after a script."""
     thread, ended = threading.current_thread(), threading.Event()
 
     def join(timeout: float | None = None) -> None:
@@ -214,7 +111,7 @@ def _main_thread_that_ends() -> Iterator[Callable[[], None]]:
 
 @ambient
 def _search_first(folder: str) -> None:
-    """The user's `click.py` must win over the click that redrive has imported, as it would under python."""
+    """Puts `folder` first on the path, so that the user's `click.py` wins over the click we imported."""
     if sys.path[:1] != [folder]:
         sys.path.insert(0, folder)
     names: set[str] = set()
@@ -252,7 +149,7 @@ def _run_module(run: ActiveRun, name: str) -> None:
 
 
 def _report(run: ActiveRun, error: BaseException) -> BaseException:
-    """Gives what the process ends with, which `sys.excepthook` may change."""
+    """Prints an uncaught error. Gives what the process ends with, which `sys.excepthook` may change."""
     if not isinstance(error, SystemExit):
         tracebacks.hide_machinery(error)
         vars(sys).update(last_type=type(error), last_value=error, last_traceback=error.__traceback__)
@@ -271,7 +168,7 @@ def _report(run: ActiveRun, error: BaseException) -> BaseException:
         return error
     if not isinstance(error.code, int | None):
         print(error.code, file=sys.stderr)
-    if run.capture_rules > 1:
+    if run.capture_rules >= Since.SCRIPT_EXIT:
         # Python is done with the error here, and so with the variables of the functions that it left.
         for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
             with contextlib.suppress(RuntimeError):
@@ -287,19 +184,138 @@ def _print_error(error: BaseException, hook: Callable[..., object]) -> None:
         hook(type(error), error, error.__traceback__)
 
 
-def _shut_down(run: ActiveRun, handlers: Handlers) -> None:
+@attrs.frozen(eq=False)
+class _Handler:
+    """One registration with `atexit`, by the agent or by the world."""
+
+    call: functools.partial[Any]
+    is_agents: bool
+
+
+class _ExitHandlers:
+    """A script's `atexit` handlers and `weakref.finalize` callbacks, which are part of its run.
+
+    Those of the process around it are not, nor those that a library registers as it is imported.
+    """
+
+    def __init__(self, run: ActiveRun) -> None:
+        self._run = run
+        # Python runs all finalizers as one handler, which it registers with the first of them.
+        self._finalizers: list[weakref.finalize[..., Any]] = []
+        self._handlers: list[_Handler] = []
+        self._most_finalizers = 100
+
+    def add(self, call: functools.partial[Any], *, is_agents: bool) -> None:
+        self._handlers.append(_Handler(call, is_agents))
+
+    def remove(self, func: object) -> None:
+        self._handlers = [each for each in self._handlers if each.call.func != func]
+
+    def add_finalizer(self, finalizer: "weakref.finalize[..., Any]") -> None:
+        if not self._finalizers:
+            self.add(functools.partial(self._finalize), is_agents=True)
+        elif len(self._finalizers) > self._most_finalizers:
+            self._finalizers = [each for each in self._finalizers if each.alive]
+            self._most_finalizers += len(self._finalizers)
+        self._finalizers.append(finalizer)
+
+    def run(self) -> None:
+        """Runs the agent's. The world's are left to Python, unless one must come before the agent's."""
+        # Python runs none that is registered from here on.
+        waiting = self._handlers[:] if self._run.capture_rules >= Since.SCRIPT_EXIT else None
+        while handlers := self._handlers if waiting is None else waiting:
+            handler = handlers.pop()
+            if waiting is not None and handler not in self._handlers:
+                continue
+            if handler.is_agents:
+                _call(handler.call)
+            elif any(each.is_agents for each in handlers):
+                with acting_as(None):
+                    if call := self._run.only_live(functools.partial(_take_from_python, handler, handlers)):
+                        _call(call)
+
+    def _finalize(self) -> None:
+        if any(each.atexit for each in self._finalizers):
+            # Whether garbage has been collected by now is chance, and a replay must find the same ones.
+            gc.collect()
+        for finalizer in [each for each in reversed(self._finalizers) if each.atexit]:
+            try:
+                finalizer()
+            except Exception as error:
+                tracebacks.hide_machinery(error)
+                sys.excepthook(type(error), error, error.__traceback__)
+
+
+def _take_from_python(handler: _Handler, others: list[_Handler]) -> functools.partial[Any]:
+    """Unregisters one of the world's handlers, so that it can be called early."""
+    _unregister(handler.call.func)
+    # That took away each registration of the function.
+    for other in others:
+        if not other.is_agents and other.call.func == handler.call.func:
+            _register(other.call.func, *other.call.args, **other.call.keywords)
+    return handler.call
+
+
+def _call(handler: functools.partial[Any]) -> None:
+    try:
+        handler()
+    except (Exception, SystemExit) as error:
+        tracebacks.hide_machinery(error)
+        print(_IGNORED % (handler.func,), file=sys.stderr)
+        traceback.print_exception(error)
+
+
+@contextlib.contextmanager
+def _collecting_handlers(run: ActiveRun) -> Iterator[_ExitHandlers]:
+    handlers, is_open = _ExitHandlers(run), True
+    own_register, own_unregister, own_init = atexit.register, atexit.unregister, weakref.finalize.__init__
+
+    def register(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        # The standard library's, such as `logging`'s, act on the whole process.
+        if is_open and origin_of(sys._getframe(1).f_code.co_filename) is not Origin.PLUMBING:
+            handlers.add(functools.partial(func, *args, **kwargs), is_agents=bool(here.task))
+            if here.task:
+                return func
+        return own_register(func, *args, **kwargs)
+
+    def unregister(func: Callable[..., Any], /) -> None:
+        handlers.remove(func)
+        own_unregister(func)
+
+    @functools.wraps(own_init)
+    def init(finalizer: Any, /, *args: Any, **kwargs: Any) -> None:
+        own_init(finalizer, *args, **kwargs)
+        if (
+            is_open
+            and here.task
+            and run.capture_rules >= Since.SCRIPT_EXIT
+            and nearest_site().origin is Origin.PROJECT
+        ):
+            handlers.add_finalizer(finalizer)
+
+    vars(atexit).update(register=register, unregister=unregister)
+    weakref.finalize.__init__ = init  # type: ignore[method-assign]
+    try:
+        yield handlers
+    finally:
+        is_open = False
+        vars(atexit).update(register=own_register, unregister=own_unregister)
+        weakref.finalize.__init__ = own_init  # type: ignore[method-assign]
+
+
+def _shut_down(run: ActiveRun, handlers: _ExitHandlers) -> None:
     scheduler = run.scheduler
     retire_twins(scheduler, wait=True)
     while waiting := [thread for thread in threads_of(scheduler) if not thread.daemon]:
         for thread in waiting:
             thread.join()
     handlers.run()
-    if run.capture_rules > 1 and here.task:
+    if run.capture_rules >= Since.SCRIPT_EXIT and here.task:
         _flush_open_files(run)
 
 
 def _flush_open_files(run: ActiveRun) -> None:
-    """Python would, as it exits. By then the log is closed."""
+    """Flushes the agent's files. Python would as it exits, but by then the log is closed."""
     if _still_open(run):
         # Whether garbage has been collected by now is chance, and a replay must find the same files.
         gc.collect()

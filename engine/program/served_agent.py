@@ -1,4 +1,4 @@
-"""The first task of a served agent, which is the same recorded, replayed or neither."""
+"""Runs the agent given to `redrive.start`, in the same way whether it is recorded, replayed or neither."""
 
 import asyncio
 import contextlib
@@ -22,6 +22,8 @@ _LOOKS, _BETWEEN_LOOKS = 500, 0.02
 
 
 class Audience(Protocol):
+    """Receives what a served agent yields and how it ends, and tells it when the client leaves."""
+
     def yielded(self, item: Any) -> None: ...
 
     def on_disconnect(self, stop: Callable[[], object]) -> None: ...
@@ -38,7 +40,7 @@ def is_async(agent: Callable[..., Any]) -> bool:
 
 
 def first_task(name: str, call: Callable[[], Any], audience: Audience) -> Coroutine[Any, Any, None]:
-    """It ends the run itself. In a server no loop closes after it, so the tasks that it leaves live on."""
+    """The coroutine that runs an async agent and then ends its run. Tasks that it leaves behind live on."""
     coroutine = _attend(call, audience)
     coroutine.__name__ = name  # type: ignore[attr-defined]
     return coroutine
@@ -75,7 +77,7 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
 
 
 async def _let_writes_end() -> None:
-    """Those of tasks that it leaves behind, as `asyncio.shield` does. They would stay in doubt."""
+    """Waits for the writes of tasks left behind, as by `asyncio.shield`, which would stay in doubt."""
     run = here.task and current_run()
     for task in asyncio.all_tasks() if run and run.tasks else ():
         if run and task.cancelling() and (member := getattr(task, "_redrive_member", None)):
@@ -101,7 +103,7 @@ async def _consume(result: Any, audience: Audience, sleep: Callable[[float], Any
 
 
 def on_this_thread(name: str, call: Callable[[], Any], audience: Audience, backend: str | None) -> None:
-    """`backend` is None for an agent that is not async."""
+    """Runs a served agent to its end. `backend` is None for one that is not async."""
     if backend == "asyncio":
         asyncio.run(first_task(name, call, audience))
     elif backend == "trio":
@@ -115,7 +117,7 @@ def on_this_thread(name: str, call: Callable[[], Any], audience: Audience, backe
 
 
 def _exhaust(call: Callable[[], Any], audience: Audience) -> Any:
-    """A thread cannot be cancelled. As under any server, its generator is closed at its next `yield`."""
+    """Runs a sync agent. No thread can be cancelled, so it is closed at a `yield` if the client leaves."""
     left: list[None] = []
     audience.on_disconnect(lambda: left.append(None))
     result = call()
@@ -140,10 +142,10 @@ def _left() -> Disconnected:
     return Disconnected("The client left before the agent had ended.")
 
 
-# MERGED: What a served agent streams to its client. On replay it is compared as printed output is.
-
-
 def as_text(item: Encoded) -> str:
-    """Text runs on, since keeping a secret out of the log may move the cuts between its pieces."""
+    """A yielded item as output, which is how a replay compares it.
+
+    Text gets no separator, since keeping a secret out of the log may move the cuts between its pieces.
+    """
     value = codec.to_json(item)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) + "\n"

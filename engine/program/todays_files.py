@@ -1,4 +1,4 @@
-"""Today's copies of the files that a recording read: whether they differ, and the keys in them."""
+"""Compares the files that a recording read with today's copies, and finds the keys in those."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from redrive.engine.child_inputs.changes import CHANGED_NOTE
 from redrive.engine.events import file_events
 from redrive.engine.events.file_events import Stretch
 from redrive.engine.logs.recording import Recording
@@ -13,16 +14,14 @@ from redrive.engine.secrets import comparing
 from redrive.engine.secrets.placeholders import LONGEST, PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 
-# The pytest plugin looks for these words.
-CHANGED_NOTE = "Changed since the recording, and replayed as recorded: "
 _PLACEHOLDER = re.compile(PLACEHOLDER.pattern.encode())
 # Seconds by which the kernel's clock for files may lag.
-_TICK = 0.01
+_FILE_CLOCK_LAG = 0.01
 _NUMBERED = re.compile(rb"__secret_(\w+?_\d+)__")
 
 
 def notes(recording: Recording, folder: str, ref: str) -> Iterator[str]:
-    """Only of the project's files that are there today, and that the run did not write."""
+    """Names the project's files that differ from what the run read, unless they are gone or it wrote them."""
     written, changed = recording.written_files, set()
     for stretch in file_events.stretches(recording.up_to_last_file_read()):
         path = os.path.join(folder, file := stretch.file)
@@ -41,13 +40,13 @@ def _is_in_project(file: str) -> bool:
 
 
 def _is_by_a_tool(recording: Recording, path: str) -> bool:
-    """What tools and processes write is not logged, so only the time can tell."""
+    """Whether a tool or a process may have written it. That is not logged, so only the time can tell."""
     last = recording.last_write
-    return last is not None and recording.start.time - _TICK <= os.path.getmtime(path) <= last.time
+    return last is not None and recording.start.time - _FILE_CLOCK_LAG <= os.path.getmtime(path) <= last.time
 
 
 def _is_held(recording: Recording, stretch: Stretch, path: str) -> bool:
-    """A placeholder stands for any text, so that a new key is no change."""
+    """Whether the file still holds `stretch`. A placeholder matches any text, so a new key is no change."""
     logged = b"".join(stretch.blocks)
     first, *rest = _PLACEHOLDER.split(recorded := _with_placeholders_showing(recording, logged))
     with open(path, "rb") as file:
@@ -65,13 +64,13 @@ def _is_held(recording: Recording, stretch: Stretch, path: str) -> bool:
 
 
 def _with_placeholders_showing(recording: Recording, logged: bytes) -> bytes:
-    """Unpacked and decoded, if that is where its secrets were."""
+    """`logged`, unpacked and decoded if that is where its secrets were."""
     opened = comparing.opened(logged) if recording.fingerprints else logged
     return opened if opened != logged and _PLACEHOLDER.search(opened) else logged
 
 
 def learn_keys(recording: Recording, folder: str, secrets: Secrets, *, trusted: bool) -> None:
-    """From today's copy of each file in which the log has a placeholder, so that it can be refilled."""
+    """Learns the keys in today's copy of each file logged with a placeholder, so that it can be refilled."""
     for stretch in file_events.stretches(recording.up_to_last_file_read()):
         logged, path = b"".join(stretch.blocks), Path(folder, stretch.file)
         recorded = _with_placeholders_showing(recording, logged)
@@ -94,6 +93,6 @@ def _learn_by_name(secrets: Secrets, file: str, data: bytes) -> bytes:
 
 
 def _has_numbered(recorded: bytes) -> bool:
-    """A variable may itself be called KEY_2."""
+    """Whether a placeholder was given a number, as against a variable that is itself called KEY_2."""
     names = _PLACEHOLDER.sub(b"", recorded)
     return any(label not in names for label in _NUMBERED.findall(recorded))

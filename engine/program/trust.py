@@ -1,7 +1,7 @@
-"""Which code a bundle may set running without `--trust`.
+"""Decides which code a bundle may run without `--trust`.
 
-Whoever made it chose its sources, and also the names of its agent and of its values' classes. So a name
-counts only if it leads to a file of the user's own, and the bundle has a version of that file.
+Whoever made the bundle chose its sources, and also the names of its agent and of its values' classes. So a
+name counts only if it leads to a file of the user's own, and the bundle has a version of that file.
 """
 
 import collections
@@ -16,16 +16,15 @@ import symtable
 import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import entry as entries
 from redrive.engine.run import project
-from redrive.engine.run.project import Kept
 from redrive.scheduler.stacks import Origin, installed_as, origin_of
 from redrive.scheduler.task import acting_as
 from redrive.store.codec import classes
 from redrive.store.errors import RedriveError
+from redrive.store.events import AgentEntry, FunctionEntry, KeptSource, ModuleEntry, ScriptEntry
 
 # The share of their text that two versions of one file have in common, at the least.
 _ALIKE = 0.6
@@ -33,39 +32,39 @@ _STORE = ".redrive"
 
 
 def objection(recording: Recording, folder: str, store: str) -> str | None:
-    """Why its agent may not be run. Nothing is imported to find out."""
-    entry = recording.start.data["entry"]
-    if entry.get("importable") is False:
+    """Why a bundle's agent may not be run, if there is a reason. Nothing is imported to find out."""
+    entry = recording.start.entry
+    if isinstance(entry, FunctionEntry) and entry.importable is False:
         # Only the process that recorded it has it.
         return None
     name, file = _agents_file(entry, folder)
-    label = entry["path"] if entry["kind"] == "script" else entry["module"]
+    label = entry.path if isinstance(entry, ScriptEntry) else entry.module
     if file is None:
         # There is nothing to run, and whoever tries will say so.
         return None
-    if not _is_users(file, folder, store):
+    if not _is_own(file, folder, store):
         return f"its agent {label} is not your own"
     if not _was_recorded_from(recording.sources.get(name), file):
         return f"its agent is not a version of your {project.relative_to(os.getcwd(), file)}"
-    if entry["kind"] == "function" and not _defines(file, entry["name"]):
-        return f"its agent {entry['name']} is not defined in your {project.relative_to(os.getcwd(), file)}"
+    if isinstance(entry, FunctionEntry) and not _defines(file, entry.name):
+        return f"its agent {entry.name} is not defined in your {project.relative_to(os.getcwd(), file)}"
     return None
 
 
-def _agents_file(entry: Mapping[str, Any], folder: str) -> tuple[str, str | None]:
-    """Its name among the sources, and the file that would run. That is "" for a module that has none."""
-    name, path = "__main__" if entry["kind"] == "script" else entry["module"], entry.get("path")
-    file = path and os.path.join(folder, path)
-    if entry["kind"] == "module":
+def _agents_file(entry: AgentEntry, folder: str) -> tuple[str, str | None]:
+    """The agent's name among the sources, and the file that would run: "" for a module that has none."""
+    name = "__main__" if isinstance(entry, ScriptEntry) else str(entry.module)
+    file = entry.path and os.path.join(folder, entry.path)
+    if isinstance(entry, ModuleEntry):
         spec = _find(name, [folder, *sys.path])
         if spec and spec.submodule_search_locations is not None:
             spec = _find(name := f"{name}.__main__", [folder, *sys.path])
-    elif name == "__main__":
+    elif name == "__main__" or not isinstance(entry, FunctionEntry):
         return name, "" if not file else file if os.path.exists(file) else None
     elif name in sys.modules:
         return name, getattr(sys.modules[name], "__file__", None) or ""
     else:
-        root = file and entries.root_of(file, entry.get("package"))
+        root = file and entries.root_of(file, entry.package)
         spec = _find(name, [root, *sys.path] if root and root not in sys.path else sys.path)
     if spec is None:
         # To look for it would be to run its package, if that is there.
@@ -74,7 +73,7 @@ def _agents_file(entry: Mapping[str, Any], folder: str) -> tuple[str, str | None
 
 
 def _find(name: str, path: Sequence[str]) -> importlib.machinery.ModuleSpec | None:
-    """As an import would, but without running its packages."""
+    """Finds a module as an import would, but without running its packages."""
     top, *rest = name.split(".")
     spec = None
     with contextlib.suppress(ValueError, ImportError):
@@ -87,8 +86,11 @@ def _find(name: str, path: Sequence[str]) -> importlib.machinery.ModuleSpec | No
     return spec
 
 
-def _is_users(file: str, folder: str, store: str) -> bool:
-    """Anyone can have a copy of an installed program, and the bundle may have chosen `folder` too."""
+def _is_own(file: str, folder: str, store: str) -> bool:
+    """Whether `file` is in the user's own project.
+
+    Anyone can have a copy of an installed program, and the bundle may have chosen `folder` too.
+    """
     homes = [os.getcwd(), os.path.dirname(os.path.abspath(store))]
     if os.path.isdir(os.path.join(folder, _STORE)):
         homes.append(folder)
@@ -106,8 +108,8 @@ def _is_inside(file: str, folder: str) -> bool:
     )
 
 
-def _was_recorded_from(kept: Kept | None, file: str) -> bool:
-    """Padding the copy with likely words does not help, since the share is of both texts."""
+def _was_recorded_from(kept: KeptSource | None, file: str) -> bool:
+    """Whether `kept` is a version of `file`. Padding it does not help, since the share is of both texts."""
     text = project.source_text(file)
     if kept is None or text is None:
         return False
@@ -121,7 +123,7 @@ def _was_recorded_from(kept: Kept | None, file: str) -> bool:
 
 
 def _defines(file: str, name: str) -> bool:
-    """`os.system` is no agent of a module that imports `os`."""
+    """Whether `file` itself defines `name`: `os.system` is no agent of a module that imports `os`."""
     text, (first, *rest) = project.source_text(file) or "", name.split(".")
     try:
         symbol = symtable.symtable(text, file, "exec").lookup(first)
@@ -134,7 +136,9 @@ def _defines(file: str, name: str) -> bool:
 
 
 class _Imports(importlib.abc.MetaPathFinder):
-    def __init__(self, sources: Mapping[str, Kept]) -> None:
+    """An import hook that refuses the codec any of the user's modules that the bundle has no version of."""
+
+    def __init__(self, sources: Mapping[str, KeptSource]) -> None:
         self._sources = sources
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> None:
@@ -156,8 +160,8 @@ def _is_decoding() -> bool:
 
 
 @contextlib.contextmanager
-def guarding_imports(sources: Mapping[str, Kept]) -> Iterator[None]:
-    """To rebuild a value is to import its class's module, which might be any script of the user's."""
+def guarding_imports(sources: Mapping[str, KeptSource]) -> Iterator[None]:
+    """Checks the codec's imports. Decoding a value imports its class's module, which may be any script."""
     sys.meta_path.insert(0, finder := _Imports(sources))
     try:
         yield

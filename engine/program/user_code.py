@@ -1,4 +1,4 @@
-"""Modules and functions that the user names on the command line, such as fakes and checks."""
+"""Imports the modules and functions that the user names on the command line, such as fakes and checks."""
 
 import importlib
 import os
@@ -13,7 +13,7 @@ from redrive.store.errors import RedriveError
 
 
 def module(name: str, role: str) -> ModuleType:
-    """`name` is a module's, or the path of its file."""
+    """Imports a module by its name or its file's path. `role` is what an error calls it."""
     folder, base = os.path.split(name.removesuffix(".py")) if name.endswith(".py") else ("", name)
     script = getattr(sys.modules["__main__"], "__file__", None)
     if script and os.path.realpath(script) == os.path.realpath(os.path.join(folder, f"{base}.py")):

@@ -75,12 +75,13 @@ def adopt(run: ActiveRun, types: Mapping[str, str], given: Mapping[str, Any]) ->
 
 
 def _stop_for_stand_in(what: str) -> None:
+    """Stops the run that has used the other kind of stand-in: that for a result logged as it prints."""
     if run := current_run():
-        task = here.task or run.scheduler.main.task
+        run.refuse_in_replay(what, as_printed.FIX)
+        # Only a resumed run that has gone live gets this far.
+        task, text = here.task or run.scheduler.main.task, f"the run was stopped for {what}; {as_printed.FIX}"
         with acting_as(None):
-            run.source.leaking(task, what, as_printed.FIX)
-            # A resumed run, which has gone live.
-            run.warn_of(task, "leak", text := f"the run was stopped for {what}; {as_printed.FIX}")
+            run.warn_of(task, "leak", text)
             run.scheduler.stop(Stopped(text))
         run.raise_if_stopped()
 

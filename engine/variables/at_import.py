@@ -1,4 +1,4 @@
-"""Which variables a project may have read as it was imported, before any hook was there to see it."""
+"""Finds the variables that a project may have read as it was imported, before any hook could see that."""
 
 import ast
 import re
@@ -18,6 +18,8 @@ def read_at_import(names: Collection[str], sources: Mapping[str, str]) -> set[st
 
 
 class _Project:
+    """The project's sources, each parsed only if it has a name that is sought."""
+
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._sources = sources
         self._parsed: dict[str, Module] = {}
@@ -67,7 +69,7 @@ class _Project:
 
 
 def _is_given_to_redrive(module: Module, node: ast.AST) -> bool:
-    """As the agent, whose reads are logged."""
+    """Whether it is passed to redrive as the agent, whose reads are logged."""
     call = module.parents[node]
     return (
         isinstance(call, ast.Call)

@@ -1,4 +1,4 @@
-"""Works out a test of a name, such as `name.startswith(PREFIX)`, and runs no code of the agent's."""
+"""Evaluates a test of a variable's name, such as `name.startswith(PREFIX)`, and runs no agent code."""
 
 import ast
 import inspect
@@ -31,31 +31,34 @@ _CHANGING = ("add", "append", "extend", "insert", "update", "remove", "discard",
 
 @attrs.frozen
 class Condition:
-    """`test` came out as `outcome`, where the variable `key` holds a name."""
+    """The fact that `test` came out as `outcome`, where the variable `key` holds a name."""
 
     module: Module
     test: ast.expr
     key: str
     outcome: bool
 
-    def may_hold(self, name: str, scene: "Scene") -> bool:
-        return self._truth(self.test, name, scene) in (self.outcome, None)
+    def may_hold(self, name: str, evaluator: "Evaluator") -> bool:
+        return self._truth(self.test, name, evaluator) in (self.outcome, None)
 
-    def _truth(self, test: ast.expr, name: str, scene: "Scene") -> bool | None:
+    def _truth(self, test: ast.expr, name: str, evaluator: "Evaluator") -> bool | None:
         match test:
             case ast.UnaryOp(ast.Not(), inner):
-                return None if (truth := self._truth(inner, name, scene)) is None else not truth
+                return None if (truth := self._truth(inner, name, evaluator)) is None else not truth
             case ast.BoolOp(op, parts):
-                truths, deciding = {self._truth(each, name, scene) for each in parts}, isinstance(op, ast.Or)
+                truths, deciding = (
+                    {self._truth(each, name, evaluator) for each in parts},
+                    isinstance(op, ast.Or),
+                )
                 return deciding if deciding in truths else None if None in truths else not deciding
         try:
-            return bool(scene.value(self.module, test, {self.key: name}))
+            return bool(evaluator.value(self.module, test, {self.key: name}))
         except (Unknown, TypeError, ValueError, LookupError, AttributeError, re.error):
             return None
 
 
-class Scene:
-    """The frame that is making the copy, whose variables the tests may use."""
+class Evaluator:
+    """Evaluates simple expressions in the frame that is making a copy of the environment."""
 
     def __init__(self, frame: FrameType, module: Module, place: ast.AST) -> None:
         self._frame, self._module, self._place = frame, module, place
@@ -101,7 +104,7 @@ class Scene:
         raise Unknown
 
     def _held(self, module: Module, node: ast.AST) -> Any:
-        """What it holds now, provided that it will hold the same when the test is made."""
+        """What a variable or attribute holds now, provided that it will hold the same at the test."""
         if isinstance(node, ast.Attribute):
             self._check_settled(module, [each for each in module.mentions[node.attr] if not is_load(each)])
             return inspect.getattr_static(self._held(module, node.value), node.attr)
@@ -121,7 +124,7 @@ class Scene:
         return self._frame.f_globals[node.id] if scope is module.tree else _local(self._frame, node.id)
 
     def _check_settled(self, module: Module, stores: list[ast.AST], scope: ast.AST | None = None) -> None:
-        """Each store is earlier in the variable's own scope, or for an attribute in `__init__`."""
+        """Checks that each store is earlier in the variable's own scope, or else in `__init__`."""
         for store in (each for each in stores if not isinstance(each, ast.arg)):
             function = module.function_of(store)
             is_earlier = getattr(store, "lineno", 0) < self._frame.f_lineno
@@ -142,7 +145,7 @@ def _local(frame: FrameType, name: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Only values whose methods are Python's own."""
+    """Lets through only values whose methods are Python's own."""
     parts = value if type(value) in (tuple, list, set, frozenset) else [value]
     if not all(type(each) in (str, bytes, int, re.Pattern) for each in parts):
         raise Unknown

@@ -1,6 +1,7 @@
-"""What a run knows of the variables that its agent has met."""
+"""The environment as it is now, and what a run tracks about the variables that its agent has met."""
 
 import collections
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,8 @@ IN_USE = "names in use"
 
 @attrs.define
 class Variables:
+    """One run's state for variables, which the adapters for `os.environ` and `.env` files share."""
+
     # Those that the agent has set or deleted, which are its own state.
     own: set[str] = attrs.Factory(set)
     # How often each was set from a file, how often each file was loaded, and how often all were removed.
@@ -31,9 +34,14 @@ class Variables:
     recorded: Mapping[str, Event] = attrs.Factory(dict)
 
     def source(self, name: str) -> str:
-        """Of the read that looks it up. It is numbered, so that a replay never gives a loaded value early."""
+        """The source of a read of `name`. It is numbered, so a replay never gives a loaded value early."""
         changes = self.loaded[name] + self.clearings
         return f"environment {name} #{changes}" if changes else f"environment {name}"
+
+
+def environment() -> dict[str, str]:
+    """The environment at one instant. Iterating over `os.environ` fails if a thread removes a variable."""
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in vars(os.environ)["_data"].copy().items()}
 
 
 def name_in(source: str) -> str | None:

@@ -16,10 +16,12 @@ _MOST_ENTRIES = 5000
 
 
 class Unknown(Exception):
-    """The source does not tell."""
+    """The answer cannot be told from the source."""
 
 
 class Module:
+    """A parsed source file, indexed by parent node and by name."""
+
     def __init__(self, file: str, text: str) -> None:
         self.file, self.tree = file, ast.parse(text)
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -69,7 +71,7 @@ class Module:
         return [each for each in found if self.scope_of(each, name) is scope]
 
     def dotted(self, node: ast.AST) -> str:
-        """Such as `subprocess.run`, however that was imported."""
+        """The full name of `node`, such as `subprocess.run`, however that was imported."""
         if isinstance(node, ast.Attribute):
             return f"{self.dotted(node.value)}.{node.attr}"
         return self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else "?"
@@ -116,7 +118,7 @@ def parse(file: str, text: str) -> Module:
 
 
 def files_around(file: str) -> list[str]:
-    """The others that may use what `file` defines, including the ones that are yet to be imported."""
+    """The project's other files that may use what `file` defines, including those not yet imported."""
     if not project.is_project_file(file):
         raise Unknown
     top = os.path.dirname(os.path.abspath(file))

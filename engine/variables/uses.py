@@ -1,8 +1,9 @@
-"""Which values of a copy of the environment the program may look at.
+"""Finds which values in a copy of the environment the program may look at, by data-flow analysis.
 
 `dict(os.environ)` must be a real `dict` of real `str`, and those tell nobody of their use. So the copy is
-followed through the source instead. Whatever that cannot account for counts as a use of every value: the
-log then has more than it needs, and never less.
+followed through the source instead: through variables, attributes of plain classes, arguments and returns, to
+each lookup and each filter on the names. Of `in`, only whether the variable is set is logged. Whatever cannot
+be accounted for counts as a use of every value: the log then has more than it needs, and never less.
 """
 
 import ast
@@ -17,7 +18,7 @@ from typing import Any
 
 from redrive.engine.run import project
 from redrive.engine.variables import syntax
-from redrive.engine.variables.conditions import Condition, Scene
+from redrive.engine.variables.conditions import Condition, Evaluator
 from redrive.engine.variables.syntax import Comprehension, Function, Loop, Module, Unknown, is_load, name_of
 
 # What holds of the names that are left in a copy.
@@ -42,7 +43,7 @@ _MOST_STEPS, _MOST_FILES = 2000, 40
 
 
 class _TooFar(Exception):
-    """Gives up the whole search, where `Unknown` gives up one way."""
+    """Ends the whole search, which has grown too large. `Unknown` ends only one branch."""
 
 
 def used(frame: FrameType, origin: re.Pattern[str], names: Iterable[Any]) -> list[Any] | None:
@@ -60,13 +61,13 @@ def _used(frame: FrameType, origin: re.Pattern[str], names: Iterable[Any]) -> li
     place, uses = _uses(module, frame.f_lineno, origin, frame.f_globals.get("__name__") == "__main__")
     if (_ANY, frozenset()) in uses:
         return None
-    scene = Scene(frame, module, place)
+    evaluator = Evaluator(frame, module, place)
     return [
         name
         for name in names
         if any(
             re.fullmatch(pattern, os.fsdecode(name))
-            and all(each.may_hold(name, scene) for each in conditions)
+            and all(each.may_hold(name, evaluator) for each in conditions)
             for pattern, conditions in uses
         )
     ]
@@ -108,7 +109,7 @@ def _is_in_head(line: int, statement: ast.stmt) -> bool:
 
 
 def _origins(module: Module, parts: list[ast.AST], origin: re.Pattern[str]) -> Iterator[ast.AST]:
-    """Not where one variable is asked for by name, which is logged as it happens."""
+    """The expressions that give all of `origin`. A lookup of one variable is logged as it happens."""
     for node in (node for part in parts for node in ast.walk(part)):
         if is_load(node) and origin.fullmatch(module.dotted(node)):
             match parent := module.parents[node]:
@@ -121,7 +122,10 @@ def _origins(module: Module, parts: list[ast.AST], origin: re.Pattern[str]) -> I
 
 
 class _Flow:
-    """Each step is given an expression whose value is the copy, or its items, and looks at what takes it."""
+    """One search for the uses of a copy.
+
+    Each `Step` is given an expression whose value is the copy, or its items, and looks at what takes it.
+    """
 
     def __init__(self, module: Module, is_main: bool) -> None:
         # A pattern for the names, and what else holds of them.
@@ -196,7 +200,7 @@ class _Flow:
             raise Unknown
 
     def _options(self, module: Module, node: ast.AST, kept: Filter) -> None:
-        """A dict that has the copy under "env", or a dict of those."""
+        """Follows a dict that has the copy under "env", or a dict of those."""
         match parent := module.parents[node]:
             case ast.Dict():
                 self.go(self._options, module, parent, kept)
@@ -243,7 +247,7 @@ class _Flow:
                     self.uses.add((_ANY, left))
 
     def _passed_on(self, step: Step, module: Module, node: ast.AST, kept: Filter) -> None:
-        """The ways in which any object gets from one place to another."""
+        """Follows the ways in which any object gets from one place to another."""
         match parent := module.parents[node]:
             case _ if isinstance(parent, ast.Expr) or _is_only_tested(module, node):
                 pass
@@ -269,7 +273,7 @@ class _Flow:
     def _stored(
         self, step: Step, module: Module, target: ast.AST, kept: Filter, *, is_filled: bool = False
     ) -> None:
-        """`is_filled` says that it goes into an object that is there already, and that others may hold."""
+        """Follows an assignment. With `is_filled` it goes into an existing object, which others may hold."""
         if module.dotted(target) == "os.environ":
             return
         if is_filled and not self._is_fresh(module, target):
@@ -315,7 +319,7 @@ class _Flow:
         return [each for each in module.variable(variable, name) if is_load(each)]
 
     def _mentions(self, name: str) -> Iterator[tuple[Module, ast.AST]]:
-        """In the whole project."""
+        """Each mention of `name` in the whole project."""
         yield from ((self._home, each) for each in self._home.mentions[name])
         for file, text in self._others.items():
             if name in text and re.search(rf"\b{name}\b", text):
@@ -362,7 +366,7 @@ class _Flow:
         return [(at, each if is_property else at.parents[each]) for at, each in found]
 
     def _parameters(self, module: Module, argument: ast.AST) -> list[tuple[Module, ast.AST]]:
-        """Of the project's own function that it is passed to."""
+        """The parameters that receive `argument`, in the project's own functions."""
         callee = _callee(module, module.parents[argument])
         name = module.dotted(callee).rpartition(".")[2]
         everywhere = [(module, each) for each in module.mentions[name]]
@@ -459,7 +463,7 @@ def _tests(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[tuple[ast.e
 
 
 def _is_only_tested(module: Module, node: ast.AST) -> bool:
-    """For being empty or None. Such values are always kept."""
+    """Whether it is only tested for being empty or None. Such values are always kept."""
     match parent := module.parents[node]:
         case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Assert(test):
             return test is node
@@ -479,7 +483,7 @@ def _is_rebound(module: Module, node: ast.AST, name: str) -> bool:
 
 
 def _is_in_plain_class(module: Module, node: ast.AST) -> bool:
-    """One whose attributes no library goes through, as those of a dataclass or a model are."""
+    """Whether it is in a class whose attributes no library goes through, unlike a dataclass or a model."""
     cls = next((each for each in module.ancestors(node) if isinstance(each, ast.ClassDef)), None)
     is_reflected = any(module.mentions[word] for word in (*_REFLECTION, "getattr"))
     return cls is not None and not is_reflected and _is_plain(module, cls)

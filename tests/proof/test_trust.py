@@ -5,6 +5,7 @@ import pytest
 import redrive
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import trust
+from redrive.store.events import StartEvent
 from support.commands import Project
 
 AGENT = """
@@ -20,7 +21,7 @@ RESET = "import sqlite3\nprint('Every order has been deleted.')\n"
 def objection(project, entry, sources):
     """`sources` has the bundle's text of each module."""
     recording = Recording.__new__(Recording)
-    recording.start = type("Start", (), {"data": {"entry": entry}})
+    recording.start = StartEvent(0, "start", "main", 0, {"entry": entry})
     recording.sources = {name: {"path": "", "text": text, "sha256": ""} for name, text in sources.items()}
     return trust.objection(recording, str(project.folder), ".redrive")
 

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from redrive.adapters.frameworks.tool_dispatch import made_up_uuid7
-from redrive.engine.run import isolation
 from redrive.engine.run.calls import current_run
+from redrive.engine.run.isolation import unless_sealed
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
 from redrive.scheduler.task import acting_as, ambient, here
@@ -48,26 +48,15 @@ def adapt_client(module: Any, patch: Patch) -> None:
     patch.need_parameters(cls.__init__, "auto_batch_tracing")
     patch.wrap(cls, "__init__", _made_apart)
     for name in ("create_run", "update_run", "flush"):
-        patch.wrap(cls, name, _export)
+        patch.wrap(cls, name, lambda method: ambient(unless_sealed(method)))
 
 
 def _made_apart(init: Any) -> Any:
-    def __init__(client: Any, /, *args: Any, **kwargs: Any) -> None:
+    def unbatched(client: Any, /, *args: Any, **kwargs: Any) -> None:
         # The thread that batches runs starts by asking the server about itself.
-        if isolation.is_sealed():
-            kwargs["auto_batch_tracing"] = False
-        with acting_as(None):
-            init(client, *args, **kwargs)
+        init(client, *args, **kwargs | {"auto_batch_tracing": False})
 
-    return __init__
-
-
-def _export(method: Any) -> Any:
-    def export(*args: Any, **kwargs: Any) -> Any:
-        with acting_as(None):
-            return None if isolation.is_sealed() else method(*args, **kwargs)
-
-    return export
+    return unless_sealed(ambient(init), instead=ambient(unbatched))
 
 
 def adapt_shared_client(module: Any, patch: Patch) -> None:
@@ -75,11 +64,7 @@ def adapt_shared_client(module: Any, patch: Patch) -> None:
     cls = patch.get(module, "Client")
     patch.need_parameters(cls.__init__, "api_key")
     idle = functools.cache(lambda: cls(api_key="unused"))
-
-    def unless_sealed(shared: Any) -> Any:
-        return ambient(lambda **options: idle() if isolation.is_sealed() else shared(**options))
-
-    patch.wrap(module, "get_cached_client", unless_sealed)
+    patch.wrap(module, "get_cached_client", lambda shared: ambient(unless_sealed(shared, lambda **_: idle())))
 
 
 def adapt_uuid7(module: Any, patch: Patch) -> None:

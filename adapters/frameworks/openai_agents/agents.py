@@ -12,7 +12,7 @@ from typing import Any
 from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.openai_agents import tools
 from redrive.adapters.frameworks.tool_dispatch import for_each_subclass, log_by_type
-from redrive.engine.run import isolation
+from redrive.engine.run.isolation import unless_sealed
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.tools.dispatch import in_step
 from redrive.scheduler.patching.patch import Patch
@@ -106,7 +106,8 @@ def _adapt_tracing(patch: Patch) -> None:
         patch.wrap(provider, "create_span", _under_setting)
     for name in _PASSED_ON:
         patch.wrap(providers.SynchronousMultiTracingProcessor, name, ambient)
-        patch.wrap(processors.BatchTraceProcessor, name, _unless_sealed)
+        # A span that a replay left in the queue would be sent once the replay is over.
+        patch.wrap(processors.BatchTraceProcessor, name, lambda method: unless_sealed(ambient(method)))
     _adapt_other_callbacks(processors.TracingProcessor, patch)
     patch.need_parameters(provider.create_trace, "group_id")
     conversations.join_on(patch, provider, "create_trace", "group_id")
@@ -155,9 +156,3 @@ def _under_setting(create: Any) -> Any:
             provider._disabled = own
 
     return creating
-
-
-def _unless_sealed(method: Any) -> Any:
-    """A span that a replay left in the queue would be sent once the replay is over."""
-    in_world = ambient(method)
-    return lambda *args, **options: None if isolation.is_sealed() else in_world(*args, **options)

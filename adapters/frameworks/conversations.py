@@ -6,6 +6,7 @@ from typing import Any
 from redrive.engine.run.active_run import run_of
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
+from redrive.store.events import MarkType
 
 
 def join(source: object, *paths: str) -> None:
@@ -21,7 +22,7 @@ def join(source: object, *paths: str) -> None:
         ids = (_at(source, path) for path in paths)
         if (id := next((each for each in ids if each not in (None, "")), None)) is not None:
             run.is_in_conversation = True
-            run.mark(task, "tag", tags={"conversation": run.secrets.scrub_text(str(id))}, default=True)
+            run.mark(task, MarkType.TAG, tags={"conversation": run.secrets.scrub_text(str(id))}, default=True)
 
 
 def _at(value: Any, path: str) -> object:
@@ -44,15 +45,3 @@ def join_on(patch: Patch, cls: type, method: str, *paths: str) -> None:
         return call
 
     patch.wrap(cls, method, joining)
-
-
-def adapt_adk(module: Any, patch: Patch) -> None:
-    join_on(patch, module.Runner, "run_async", "session_id")
-
-
-def adapt_agent_framework(module: Any, patch: Patch) -> None:
-    join_on(patch, module.RawAgent, "run", "session.session_id")
-
-
-def adapt_strands(module: Any, patch: Patch) -> None:
-    join_on(patch, module.Agent, "stream_async", "self.session_id")

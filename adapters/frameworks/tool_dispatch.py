@@ -11,6 +11,7 @@ from redrive.engine.tools.mutations import ContextChanges, watch_callable
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 from redrive.store import codec
+from redrive.store.events import MarkType
 
 
 async def call_tool(
@@ -34,7 +35,7 @@ def report_use(what: str) -> None:
     if body and not body.run.scheduler.over:
         call = body.outermost
         text = f"the tool {call.name} used {what}, which a replay will not do again"
-        call.run.warn_of(call.task, "memory", f"{text}; use --open {call.name}")
+        call.run.warn_of(call.task, MarkType.MEMORY, f"{text}; use --open {call.name}")
 
 
 def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:

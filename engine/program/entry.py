@@ -20,6 +20,7 @@ import trio
 from redrive.engine.run import isolation
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.run.project import project_globals, relative_to, source_text
+from redrive.engine.values.object_state import attribute_at
 from redrive.scheduler.modules import file_of, owners_in
 from redrive.scheduler.stacks import installed_as, realpath
 from redrive.store.errors import RedriveError
@@ -119,7 +120,7 @@ def _backend_for(module: types.ModuleType | None) -> str:
 
 
 def _lookup(module: object, name: str) -> Any:
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    return attribute_at(module, name.split("."))
 
 
 def is_running(backend: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from redrive.engine.run import isolation
 from redrive.engine.run.divergence import Stopped
+from redrive.engine.values.object_state import attribute_at
 from redrive.store.errors import RedriveError
 
 
@@ -31,9 +32,7 @@ def function(spec: str, role: str) -> Callable[..., Any]:
     home, _, name = spec.rpartition(":")
     if not (home and name):
         raise RedriveError(f"The {role} {spec!r} is not MODULE:FUNCTION.")
-    found: Any = module(home, role)
-    for part in name.split("."):
-        found = getattr(found, part, None)
+    found = attribute_at(module(home, role), name.split("."))
     if not callable(found):
         raise RedriveError(f"The {role} {spec} is not there: {home} has no function {name}.")
     return found  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, overload
 from redrive.engine.run.calls import BODY, Effect, current_run
 from redrive.engine.tools.dispatch import as_call, function_name, in_step, wrap
 from redrive.scheduler.task import acting_as, here
+from redrive.store.events import MarkType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,7 +56,11 @@ def tag(key: str, value: object) -> None:
     if run := current_run():
         task = here.task or run.scheduler.main.task
         with acting_as(None):
-            run.mark(task, "tag", tags={run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))})
+            run.mark(
+                task,
+                MarkType.TAG,
+                tags={run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))},
+            )
 
 
 def idempotency_key() -> str:

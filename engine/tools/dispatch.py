@@ -21,6 +21,7 @@ from redrive.engine.values.object_state import MARK
 from redrive.scheduler.runtimes.loop import current_loop
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
+from redrive.store.events import MarkType
 
 # Takes a function's arguments. Gives a context manager that lasts while it runs, and has its call, if any.
 Around = Callable[[tuple[Any, ...], dict[str, Any]], contextlib.AbstractContextManager[Call | None]]
@@ -61,14 +62,14 @@ def in_step(name: str) -> Iterator[None]:
         return
     with acting_as(None):
         name = run.secrets.scrub_text(name)
-        outer, entered = task.step, run.mark(task, "enter", name=name)
+        outer, entered = task.step, run.mark(task, MarkType.ENTER, name=name)
     task.step = entered
     try:
         yield
     finally:
         task.step = outer
         with acting_as(None):
-            run.mark(task, "leave", name=name, step=entered)
+            run.mark(task, MarkType.LEAVE, name=name, step=entered)
 
 
 def marked_as(fn: object) -> str | None:

@@ -13,6 +13,7 @@ from redrive.scheduler.task import acting_as, here
 from redrive.store.codec.classes import name_of
 from redrive.store.codec.stand_ins import Opaque
 from redrive.store.errors import RedriveError
+from redrive.store.events import MarkType
 
 # Equal ones may be one object, so these cannot be told from other values, and are logged as arguments.
 _PLAIN = (type(None), bool, int, float, str, bytes)
@@ -81,7 +82,7 @@ def _stop_for_stand_in(what: str) -> None:
         # Only a resumed run that has gone live gets this far.
         task, text = here.task or run.scheduler.main.task, f"the run was stopped for {what}; {as_printed.FIX}"
         with acting_as(None):
-            run.warn_of(task, "leak", text)
+            run.warn_of(task, MarkType.LEAK, text)
             run.scheduler.stop(Stopped(text))
         run.raise_if_stopped()
 

@@ -22,6 +22,7 @@ from redrive.engine.values.object_state import is_users_class
 from redrive.engine.values.snapshots import Snapshot
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
+from redrive.store.events import MarkType
 
 # Each root as it was last logged, for as long as tools that overlap are using it.
 _logged: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
@@ -76,7 +77,7 @@ class ContextChanges:
                 where, kind = ".".join(map(str, path)), type(value).__name__
                 fix = f"use --open {self._tool}, or add the type with redrive.register"
                 text = f"the tool {self._tool} put a {kind} in {where}, which cannot be logged; {fix}"
-                run.warn_of(self._task, "memory", text)
+                run.warn_of(self._task, MarkType.MEMORY, text)
             return codec.by_type(value)
 
 
@@ -124,7 +125,9 @@ class Watch:
                     continue
                 changed.append(probe.name)
                 text = f"the tool {self._tool} changed {probe.name}, which a replay will not do again"
-                run.warn_of(self._task, "memory", f"{text}; return the change, or use --open {self._tool}")
+                run.warn_of(
+                    self._task, MarkType.MEMORY, f"{text}; return the change, or use --open {self._tool}"
+                )
 
 
 class Watcher:

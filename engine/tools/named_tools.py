@@ -16,6 +16,7 @@ from typing import Any
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.project import loaded_files
 from redrive.engine.tools.dispatch import Around, as_call, marked_as, wrap
+from redrive.engine.values.object_state import attribute_at
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
@@ -71,9 +72,7 @@ def wrap_in(module: ModuleType, specs: Iterable[str], *, just_imported: bool) ->
     for spec in specs:
         module_name, _, name = spec.partition(":")
         *classes, attribute = name.split(".")
-        owner: Any = module
-        for cls in classes:
-            owner = getattr(owner, cls, None)
+        owner = attribute_at(module, classes)
         fn: Any = inspect.getattr_static(owner, attribute, None) if module_name == module.__name__ else None
         if marked_as(getattr(fn, "__func__", fn)):
             _wrapped.add(spec)

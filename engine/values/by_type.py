@@ -23,6 +23,7 @@ from redrive.store.codec import classes
 from redrive.store.codec.stand_ins import Opaque
 from redrive.store.codec.wire import MAX_DEPTH
 from redrive.store.codec.writer import Fields, Instead
+from redrive.store.events import MarkType
 
 FIX = "use plain data or a dataclass, or add the type with redrive.register"
 FROM = "$from"
@@ -252,12 +253,12 @@ class Look:
             if how is _Logged.TYPE or not run.value_rules:
                 text = f"{what} is logged by its type alone, so a replay cannot check it; {FIX}"
                 if self._is_write and run.value_rules:
-                    run.warn_of(task, "unchecked", text)
+                    run.warn_of(task, MarkType.UNCHECKED, text)
                 else:
-                    run.note(task, "unlogged", text)
+                    run.note(task, MarkType.UNLOGGED, text)
             else:
                 text = f"{what} is logged by its type, and by its state only for a replay to compare"
-                run.note(task, "note", f"{text}; to log it whole, {FIX}")
+                run.note(task, MarkType.NOTE, f"{text}; to log it whole, {FIX}")
 
 
 class Given:
@@ -277,7 +278,7 @@ class Given:
     def tell(self, fix: str = FIX) -> None:
         for name in self._found:
             text = f"the {name} in {self._source} is logged by its type alone, so a replay cannot use it"
-            self._memory.run.warn_of(self._task, "memory", f"{text}; {fix}")
+            self._memory.run.warn_of(self._task, MarkType.MEMORY, f"{text}; {fix}")
 
 
 def _is_incidental(value: object, holders: Sequence[object]) -> bool:

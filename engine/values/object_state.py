@@ -15,7 +15,7 @@ import random
 import re
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from redrive.engine.values.bytecode import names_if_it_stores, nested_code
@@ -75,6 +75,11 @@ def is_users_class(cls: type) -> bool:
 def _file_of(cls: type) -> str | None:
     file = getattr(sys.modules.get(cls.__module__), "__dict__", {}).get("__file__")
     return file if isinstance(file, str) else None
+
+
+def attribute_at(value: object, names: Iterable[str]) -> Any:
+    """Follows a path of attributes with `getattr`. Gives None if one is missing."""
+    return functools.reduce(lambda owner, name: getattr(owner, name, None), names, value)
 
 
 def is_client(value: object) -> bool:

@@ -60,15 +60,8 @@ def _argument_filter(module: Any, base: type, patch: Patch) -> Given:
     return given_by_model
 
 
-def adapt_simple_tool(module: Any, patch: Patch) -> None:
-    _add_wrapper_class(patch.get(module, "Tool"), patch)
-
-
-def adapt_structured_tool(module: Any, patch: Patch) -> None:
-    _add_wrapper_class(patch.get(module, "StructuredTool"), patch)
-
-
-def _add_wrapper_class(cls: type, patch: Patch) -> None:
+def _add_wrapper_class(name: str, module: Any, patch: Patch) -> None:
+    cls = patch.get(module, name)
     patch.need(cls, *_FUNCTIONS.values())
     patch.then(_wrapper_classes.add, cls)
 
@@ -137,8 +130,10 @@ def adapt(package: Any, patch: Patch) -> None:
     patch.when_imported("langchain_core.callbacks.manager", tool_changes.adapt_callbacks)
     patch.when_imported("langchain_core.callbacks.usage", tool_changes.adapt_usage)
     patch.when_imported("langchain_core.tools.base", adapt_tools)
-    patch.when_imported("langchain_core.tools.simple", adapt_simple_tool)
-    patch.when_imported("langchain_core.tools.structured", adapt_structured_tool)
+    patch.when_imported("langchain_core.tools.simple", functools.partial(_add_wrapper_class, "Tool"))
+    patch.when_imported(
+        "langchain_core.tools.structured", functools.partial(_add_wrapper_class, "StructuredTool")
+    )
     patch.when_imported(_CONVERT, check_conversion)
     patch.when_imported("langchain_core.tracers.event_stream", tool_changes.adapt_event_stream)
     patch.when_imported("langchain_core.tracers.langchain", langsmith.adapt_tracer)

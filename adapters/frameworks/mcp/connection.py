@@ -21,6 +21,7 @@ from redrive.engine.run.calls import AsyncBody, Call, Effect, begin, current_bod
 from redrive.engine.run.reads import read
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.task import acting_as, here
+from redrive.store.events import MarkType
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 # The last parts of the names of the methods that change nothing on the server.
@@ -328,4 +329,6 @@ def _report_left_open(call: Call) -> None:
     """Warns of a session that a tool opened. A replay has none, and would have to connect."""
     text = f"the agent used an MCP session that the tool {call.name} left open"
     with acting_as(None):
-        call.run.warn_of(call.task, "memory", f"{text}; connect before that tool, or use --open {call.name}")
+        call.run.warn_of(
+            call.task, MarkType.MEMORY, f"{text}; connect before that tool, or use --open {call.name}"
+        )

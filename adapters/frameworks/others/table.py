@@ -5,18 +5,19 @@ A row may also describe the context that the tool is handed, so that changes to 
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import attrs
 
-from redrive.adapters.frameworks import conversations
+from redrive.adapters.frameworks.conversations import join_on
 from redrive.adapters.frameworks.others import crewai, dspy
 from redrive.adapters.frameworks.tool_dispatch import report_use
 from redrive.engine.run.calls import current_body, current_run
 from redrive.engine.tools.dispatch import marked_as, tool_call, wrap
 from redrive.engine.tools.mutations import ContextChanges, watch_callable
+from redrive.engine.values.object_state import attribute_at
 from redrive.scheduler.patching.patch import Adapter, Patch
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
@@ -264,22 +265,18 @@ class FrameworkContextChanges(ContextChanges):
     """The changes that one call of `tool` makes to `context`, which is of this `kind`."""
 
     def __init__(self, tool: str, context: object, kind: Context) -> None:
-        super().__init__(tool, **{path: _follow(context, path.split(".")) for path in kind.state})
-        self._settle = _follow(context, kind.settle.split(".")) if kind.settle else None
+        # The names were checked at import, but a context need not have a session.
+        super().__init__(tool, **{path: attribute_at(context, path.split(".")) for path in kind.state})
+        self._settle = attribute_at(context, kind.settle.split(".")) if kind.settle else None
         self.steered: dict[tuple[int, str], str] = {}
         for path in kind.steering:
             *way, method = path.split(".")
-            self.steered[id(_follow(context, way)), method] = way[0] if way else method
+            self.steered[id(attribute_at(context, way)), method] = way[0] if way else method
 
     def collect(self) -> Any:
         if self._settle:
             self._settle()
         return super().collect()
-
-
-def _follow(value: object, names: Sequence[str]) -> Any:
-    """Follows attributes. The names were checked at import, but a context need not have a session."""
-    return functools.reduce(lambda holder, name: getattr(holder, name, None), names, value)
 
 
 def _reporting_use(name: str, method: Any) -> Any:
@@ -296,18 +293,17 @@ def _reporting_use(name: str, method: Any) -> Any:
 
 def _adapt_agent_framework_agents(module: Any, patch: Patch) -> None:
     if patch.has(module, "RawAgent", since=_AGENT_FRAMEWORK_RELEASED):
-        conversations.adapt_agent_framework(module, patch)
+        join_on(patch, module.RawAgent, "run", "session.session_id")
 
 
-def _need_llama_index_names(module: Any, patch: Patch) -> None:
-    patch.need(module.ToolMetadata, "name")
-
-
+# By module, what else these frameworks need.
 _OTHERS: dict[str, Adapter] = {
     "agent_framework._agents": _adapt_agent_framework_agents,
     "crewai": crewai.adapt,
     "dspy": dspy.adapt,
-    "google.adk.runners": conversations.adapt_adk,
-    "llama_index.core.tools.types": _need_llama_index_names,
-    "strands.agent.agent": conversations.adapt_strands,
+    "google.adk.runners": lambda module, patch: join_on(patch, module.Runner, "run_async", "session_id"),
+    "llama_index.core.tools.types": lambda module, patch: patch.need(module.ToolMetadata, "name"),
+    "strands.agent.agent": lambda module, patch: join_on(
+        patch, module.Agent, "stream_async", "self.session_id"
+    ),
 }

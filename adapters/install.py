@@ -29,7 +29,7 @@ LIBRARIES = {
     "nest-asyncio": {"nest_asyncio": "libraries.event_loops:adapt_nest_asyncio"},
     "pydevd": {"pydevd": "stdlib.debuggers:adapt_pydevd"},
     # Telemetry
-    "importlib-metadata": {"importlib_metadata": "libraries.importlib_metadata:adapt"},
+    "importlib-metadata": {"importlib_metadata": "libraries.caches:adapt_metadata"},
     "loguru": {"loguru": "libraries.telemetry:adapt_loguru"},
     "opentelemetry-sdk": {"opentelemetry.sdk": "libraries.telemetry:adapt_opentelemetry"},
     "structlog": {"structlog": "libraries.telemetry:adapt_structlog"},
@@ -54,7 +54,7 @@ LIBRARIES = {
     "cryptography": {"cryptography.hazmat.primitives.serialization.base": "libraries.cryptography:adapt"},
     "django-environ": {"environ.environ": "libraries.env_loaders:adapt_django"},
     "environs": {"environs": "libraries.env_loaders:adapt_environs"},
-    "jinja2": {"jinja2": "libraries.jinja:adapt"},
+    "jinja2": {"jinja2": "libraries.caches:adapt_jinja"},
     "prompt-toolkit": {"prompt_toolkit.shortcuts.prompt": "libraries.prompt_toolkit:adapt"},
     "pydantic": {"pydantic": "libraries.pydantic:adapt"},
     "pydantic-settings": {"pydantic_settings": "libraries.pydantic_settings:adapt"},

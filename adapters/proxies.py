@@ -5,18 +5,18 @@ reach the real one through the same `Remote`, so the agent may share it with its
 """
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
 
-from redrive.adapters.databases import sql
+from redrive.engine.guard.notices import TOOL_FIX
 from redrive.engine.run import isolation
 from redrive.engine.run.calls import Call, Effect, begin, current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.task import acting_as, here
 
-TOOL_FIX = "move it into a function marked @redrive.tool"
+_TAKING_ROWS = ("executemany", "fetchmany", "copy_records_to_table")
 # Gives a call's name, its effect and the arguments to compare.
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[str, Effect, Any]]
 
@@ -88,9 +88,6 @@ class Remote:
                 setattr(self._real, name, value)
 
 
-_TAKING_ROWS = ("executemany", "fetchmany", "copy_records_to_table")
-
-
 @attrs.frozen
 class Method:
     """A method of a `Remote`, or with `start` a function that makes one."""
@@ -128,8 +125,8 @@ class Method:
             return perform()
         if self.name in _TAKING_ROWS and run.value_rules:
             # As SQLite's are, or a replay could not compare them.
-            args = tuple(map(sql.repeatable, args))
-            kwargs = {key: sql.repeatable(each) for key, each in kwargs.items()}
+            args = tuple(map(repeatable, args))
+            kwargs = {key: repeatable(each) for key, each in kwargs.items()}
         given = of if self.gives == "self" else self.gives and self.gives(of._label)
 
         def keep(value: Any) -> Any:
@@ -182,6 +179,11 @@ def arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any
     named = {"args": list(args), **kwargs} if args else dict(kwargs)
     named.pop("timeout", None)
     return named
+
+
+def repeatable(rows: Any) -> Any:
+    """Rows must be logged before the driver uses them up."""
+    return list(rows) if isinstance(rows, Iterator) else rows
 
 
 def unlogged(name: str) -> Describe:

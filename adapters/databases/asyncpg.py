@@ -11,7 +11,7 @@ from redrive.adapters.databases import sql
 from redrive.adapters.proxies import Method, Remote, arguments, real_of, unlogged
 from redrive.engine.run.calls import Effect
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import for_agent
 
 
 def _statement(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Effect, Any]:
@@ -137,4 +137,4 @@ def adapt(module: Any, patch: Patch) -> None:
         module.connect: Method("awaited", unlogged("connect"), _Connection),
         module.create_pool: Method("instant", unlogged("pool"), _Pool),
     }
-    patch.rebind(*((each, Replacement(each, _opening(method))) for each, method in methods.items()))
+    patch.rebind(*for_agent({each: _opening(method) for each, method in methods.items()}))

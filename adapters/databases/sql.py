@@ -50,8 +50,3 @@ def _by_column(text: str, parameters: dict[str, Any]) -> Iterator[tuple[str, str
 
 def first_word(text: str) -> str:
     return match[1].lower() if (match := _FIRST_WORD.match(text)) else "query"
-
-
-def repeatable(rows: Any) -> Any:
-    """Rows must be logged before the driver uses them up."""
-    return list(rows) if isinstance(rows, Iterator) else rows

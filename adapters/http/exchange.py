@@ -12,6 +12,7 @@ from redrive.adapters.http import codings
 from redrive.adapters.http import headers as header_rules
 from redrive.adapters.http.headers import Headers
 from redrive.engine.events.effects import SAFE_METHODS
+from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import AsyncBody, Body, Call, Effect, aside, begin
@@ -75,7 +76,7 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
         effect: Effect = "read" if changes_nothing else "write"
         details = {"headers": _lists(header_rules.hide_in_request(run.secrets, headers))}
         args: dict[str, Any] = {"method": method, "url": url, "body": body}
-        if run.capture_rules > 2:
+        if run.capture_rules >= Since.SECRETS_IN_PIECES:
             args["body"] = body and _without_secrets(run, body, headers, details)
             headers = [pair for pair in headers if not OF_BODY.fullmatch(pair[0].lower())]
         if effect == "write":

@@ -18,6 +18,7 @@ import outcome
 
 from redrive.adapters.http.exchange import begin_exchange, begin_transfer
 from redrive.adapters.http.headers import Headers
+from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
@@ -138,7 +139,7 @@ class Sending:
     ) -> None:
         self._request, self._charset = (run, method, url, headers), charset
         # A recording under the first rules read each body whole, and failed, before it sent any.
-        self.is_streaming = run.capture_rules > 1
+        self.is_streaming = run.capture_rules >= Since.STREAMED_REQUESTS
         self.may_pause = self.is_streaming and not run.capture.lists_host(url)
         self.pieces: list[Any] = []
         self.is_whole = True

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.runtimes.asyncio.hooks import drive_runs, is_reentrant, own_class
 from redrive.scheduler.runtimes.asyncio.tasks import StableFuture, StableTask
 from redrive.scheduler.task import here
@@ -58,4 +58,4 @@ def adapt_uvloop(uvloop: Any, patch: Patch) -> None:
 
     patch.set(uvloop.Loop, "__new__", __new__)
     if patch.has(uvloop, "run", since="0.18"):
-        patch.rebind((uvloop.run, Replacement(uvloop.run, _run)))
+        patch.rebind(*for_agent({uvloop.run: _run}))

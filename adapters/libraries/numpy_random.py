@@ -14,7 +14,7 @@ from numpy.random import Generator as NumpysGenerator
 
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import Replacement, for_agent
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
@@ -73,7 +73,6 @@ def adapt(module: Any, patch: Patch) -> None:
             patch.add(Generator, name, _drawing(method))
     patch.need(module.Generator, "bit_generator")
     patch.need(module.BitGenerator, "state")
-    make = module.default_rng
     watched = _Watched(functools.partial(module.get_state, legacy=False), module.set_state)
 
     def default_rng(original: Callable[..., Any], seed: Any = None) -> Any:
@@ -82,5 +81,5 @@ def adapt(module: Any, patch: Patch) -> None:
 
     functions = [getattr(module, name) for name in module.mtrand.__all__ if name != "RandomState"]
     drawing = [each for each in functions if each.__name__ not in ("seed", "set_state", "set_bit_generator")]
-    patch.rebind((make, Replacement(make, default_rng)))
-    patch.rebind(*((each, _Global(each, watched.draw)) for each in drawing))
+    patch.rebind(*for_agent({module.default_rng: default_rng}))
+    patch.rebind(*for_agent(dict.fromkeys(drawing, watched.draw), _Global))

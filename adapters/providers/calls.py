@@ -16,7 +16,7 @@ from redrive.adapters.providers.lenient_json import (
     salvage,
     text,
 )
-from redrive.adapters.providers.openai_chat import CHAT
+from redrive.adapters.providers.openai import CHAT
 from redrive.adapters.providers.routes import Route, find_route
 from redrive.engine.events.effects import request_in
 from redrive.store.events import WITHHELD

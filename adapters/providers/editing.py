@@ -11,8 +11,7 @@ import attrs
 from redrive.adapters.providers.anthropic import MESSAGES
 from redrive.adapters.providers.gemini import GENERATE
 from redrive.adapters.providers.lenient_json import Object, decode, obj, parse
-from redrive.adapters.providers.openai_chat import CHAT
-from redrive.adapters.providers.openai_responses import RESPONSES
+from redrive.adapters.providers.openai import CHAT, RESPONSES
 from redrive.adapters.providers.routes import find_route
 
 

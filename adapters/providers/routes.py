@@ -8,9 +8,7 @@ import attrs
 from redrive.adapters.providers.anthropic import MESSAGES
 from redrive.adapters.providers.formats import Format
 from redrive.adapters.providers.gemini import EMBED, GENERATE
-from redrive.adapters.providers.openai_chat import CHAT, COMPLETIONS
-from redrive.adapters.providers.openai_embeddings import EMBEDDINGS
-from redrive.adapters.providers.openai_responses import RESPONSES
+from redrive.adapters.providers.openai import CHAT, COMPLETIONS, EMBEDDINGS, RESPONSES
 
 _BY_LAST_SEGMENT = {
     "completions": COMPLETIONS,

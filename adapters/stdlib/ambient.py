@@ -9,9 +9,6 @@ import threading
 import uuid
 from typing import Any
 
-from redrive.engine.guard import notices, places
-from redrive.engine.guard.client import Kind
-from redrive.engine.run import isolation
 from redrive.engine.run.calls import BODY
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import Task, ambient, here
@@ -48,37 +45,11 @@ def _leave_run() -> None:
     BODY.set(None)
 
 
-def _spare_log_files(patch: Patch) -> None:
-    """A replay adds nothing to a log on disk, wherever it is and whenever it was opened."""
-    handler = logging.FileHandler
-    open_log, emit = patch.get(handler, "_open"), handler.emit
-
-    def _open(self: logging.FileHandler) -> Any:
-        if not isolation.is_sealed():
-            return open_log(self)
-        vars(self)["_is_spared"] = True
-        return open(os.devnull, "w", encoding="utf-8")
-
-    def emit_unless_sealed(self: logging.FileHandler, record: logging.LogRecord) -> None:
-        if not isolation.is_sealed():
-            if vars(self).pop("_is_spared", False):
-                # A resumed run adds to what it had logged.
-                self.mode = "a"
-                self.setStream(open_log(self))
-            emit(self, record)
-        elif not places.is_harmless(self.baseFilename):
-            notices.add(Kind.DIVERTED, self.baseFilename)
-
-    patch.set(handler, "_open", ambient(_open))
-    patch.set(handler, "emit", emit_unless_sealed)
-
-
 def adapt(patch: Patch) -> None:
-    _spare_log_files(patch)
     patch.then(gc.callbacks.insert, 0, _before_collection)
     patch.then(os.register_at_fork, after_in_child=_leave_run)
     # A record is made by the agent, so its time replays. Where it goes is the world's business.
-    seams: list[tuple[Any, str]] = [
+    functions: list[tuple[Any, str]] = [
         (logging.Handler, "handle"),
         # These ask the machine about itself once a process, through a subprocess.
         (platform, "architecture"),
@@ -86,5 +57,5 @@ def adapt(patch: Patch) -> None:
         (ctypes.util, "find_library"),
         (uuid, "getnode"),
     ]
-    for owner, name in seams:
+    for owner, name in functions:
         patch.set(owner, name, ambient(patch.get(owner, name)))

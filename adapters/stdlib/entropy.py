@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from redrive.adapters.frameworks.tool_dispatch import made_up_uuid6, made_up_uuid7
 from redrive.engine.run.reads import Kind, ReadInventor, read
 from redrive.engine.run.sites import nearest_site
 from redrive.scheduler.patching.patch import Patch
@@ -22,6 +21,8 @@ from redrive.scheduler.task import here
 
 _random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss
 _seed = random.Random.seed
+# From the calendar's reform, where a version 6 id starts counting, to 1970.
+_GREGORIAN_TICKS = 0x01B21DD213814000
 
 
 def _draw(self: random.Random) -> Any:
@@ -45,7 +46,7 @@ def _draw_gauss(self: random.Random, mu: float = 0.0, sigma: float = 1.0) -> Any
     )
 
 
-def _sow(self: random.Random, a: Any = None, version: int = 2) -> None:
+def _set_seed(self: random.Random, a: Any = None, version: int = 2) -> None:
     """Draws come from the log whatever the seed, so another seed has to be a divergence."""
     if here.task and isinstance(a, int | float | str | bytes) and nearest_site().origin is Origin.PROJECT:
         read(f"random seed {zlib.crc32(ascii(a).encode()):08x}", lambda: None, kind=Kind.EXACT)
@@ -58,6 +59,20 @@ def _bytes(original: Callable[..., bytes], size: int, *flags: Any, **options: An
         lambda: original(size, *flags, **options),
         lambda made_up: made_up.random.randbytes(size),
     )
+
+
+def made_up_uuid4(made_up: ReadInventor) -> str:
+    return str(uuid.UUID(int=made_up.random.getrandbits(128), version=4))
+
+
+def made_up_uuid6(made_up: ReadInventor) -> str:
+    ticks = f"{int(made_up.time() * 1e7) + _GREGORIAN_TICKS:015x}"
+    return f"{ticks[:12]}6{ticks[12:]}{2 << 62 | made_up.random.getrandbits(62):016x}"
+
+
+def made_up_uuid7(made_up: ReadInventor) -> uuid.UUID:
+    bits = made_up.random.getrandbits
+    return uuid.UUID(int=int(made_up.time() * 1000) << 80 | 7 << 76 | bits(12) << 64 | 2 << 62 | bits(62))
 
 
 # Each keeps a counter for the whole process, and some ask the machine for its address. So each is one read.
@@ -73,7 +88,12 @@ def _counted_id(original: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -
 
 
 def adapt(patch: Patch) -> None:
-    methods: dict[str, Any] = {"random": _draw, "getrandbits": _draw_bits, "gauss": _draw_gauss, "seed": _sow}
+    methods: dict[str, Any] = {
+        "random": _draw,
+        "getrandbits": _draw_bits,
+        "gauss": _draw_gauss,
+        "seed": _set_seed,
+    }
     for name, method in methods.items():
         method.__name__, shared = name, getattr(random, name)
         patch.set(random.Random, name, method)

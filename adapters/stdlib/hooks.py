@@ -1,8 +1,10 @@
 """What every run needs patched: the runtimes, and the standard library's ways to the world."""
 
+from redrive.adapters.isolation import outside_tasks
 from redrive.adapters.stdlib import (
     ambient,
     clocks,
+    debuggers,
     entropy,
     finalizing,
     imports,
@@ -12,22 +14,25 @@ from redrive.adapters.stdlib import (
     signals,
     stdin,
     threads,
-    tracing,
 )
 from redrive.adapters.stdlib.environment import environ
-from redrive.adapters.stdlib.files import builtin_open, descriptors, folders, unwatched
-from redrive.adapters.stdlib.processes import async_subprocesses, subprocesses
+from redrive.adapters.stdlib.files import builtin_open, descriptors, folders, unwatched, written_modules
+from redrive.adapters.stdlib.processes import async_subprocesses, child_output, subprocesses
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes import patches
+
+# Each has `adapt(patch)`. They come after the scheduler's runtimes, since `threads` wraps what those set.
+_ADAPTERS = (
+    *(clocks, entropy, environ, machine, signals, stdin, debuggers),
+    *(builtin_open, descriptors, folders, written_modules, unwatched),
+    *(subprocesses, async_subprocesses, child_output, threads, shared_locks),
+    *(ambient, leaks, outside_tasks, finalizing, imports),
+)
 
 
 def adapt_python(_: None, patch: Patch) -> None:
     patches.adapt_python(patch)
-    for each in (clocks, entropy, environ, builtin_open, folders, subprocesses, ambient, leaks, threads):
-        each.adapt(patch)
-    for each in (signals, stdin, descriptors, folders, subprocesses, machine, async_subprocesses, tracing):
-        patch.rebind(*each.replacements())
-    for each in (leaks, finalizing, shared_locks, imports, unwatched):
+    for each in _ADAPTERS:
         each.adapt(patch)
 
 

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from redrive.adapters.proxies import TOOL_FIX, leak
-from redrive.adapters.stdlib import outside_tasks
-from redrive.adapters.stdlib.files import paths, write_overlay
-from redrive.adapters.stdlib.outside_tasks import NETWORK, PROCESSES, leads_out
+from redrive.adapters.isolation import outside_tasks
+from redrive.adapters.isolation.outside_tasks import NETWORK, PROCESSES, leads_out
+from redrive.adapters.proxies import leak
+from redrive.adapters.stdlib.files import paths
 from redrive.engine.child_inputs.digests import note_start
-from redrive.engine.run import isolation
+from redrive.engine.guard import client, notices, places
+from redrive.engine.guard.notices import TOOL_FIX
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import current_body, current_run
 from redrive.scheduler.patching.patch import Patch
@@ -22,6 +23,8 @@ from redrive.scheduler.task import acting_as, here
 _INTERPRETER = "cpython.PyInterpreterState_New"
 _WATCHED = outside_tasks.WATCHED | {_INTERPRETER}
 _SERVER_FIX = "start the server without redrive, and record each request with redrive.start or arecord"
+# From `_spawn` up to whoever called `multiprocessing.util.spawnv_passfds`.
+_DEPTH = 3
 _exit = os._exit
 
 
@@ -30,8 +33,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         return
     if event == _INTERPRETER:
         leak("starting another interpreter")
-    elif event == "open" and not args[2] & write_overlay.CHANGING:
-        outside_tasks.reading(args[0])
+    elif event == "open" and not args[2] & places.CHANGING_FLAGS:
+        _note_read(args[0])
     elif not (run := here.task and current_run()):
         if event == "os.system" and (call := current_body()):
             note_start(call, {"args": args[0], "shell": True})
@@ -40,6 +43,17 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         _opening_natively(args[0], sys._getframe(1).f_globals.get("__name__", ""))
     elif event in NETWORK or event in PROCESSES:
         run.leak("a network connection" if event in NETWORK else "starting a process", TOOL_FIX)
+
+
+def _note_read(path: Any) -> None:
+    """A file of the agent's is not opened in a replay, so if the supervisor sees that, it is native code."""
+    if not client.is_supervised or isinstance(path, int):
+        return
+    if (name := os.fsdecode(path)).startswith(places.INSTALLED):
+        return
+    if not (here.task and paths.to_read(path)):
+        with acting_as(None):
+            notices.read_by_python.add(os.path.realpath(name))
 
 
 def _opening_natively(path: Any, opener: str) -> None:
@@ -51,11 +65,10 @@ def _guarded(send: Any) -> Any:
     """A connection that was open before the run raises no audit event."""
 
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
-        if (here.task or isolation.is_sealed()) and leads_out(connection):
-            if run := here.task and current_run():
-                run.leak("a network connection", TOOL_FIX)
-            else:
-                isolation.refuse_if_sealed("sending on an open connection")
+        if not (run := here.task and current_run()):
+            outside_tasks.sending(connection)
+        elif leads_out(connection):
+            run.leak("a network connection", TOOL_FIX)
         return send(connection, *args, **kwargs)
 
     return guarded
@@ -80,24 +93,6 @@ def _exit_with_end(status: int) -> NoReturn:
     _exit(status)
 
 
-def adapt(patch: Patch) -> None:
-    outside_tasks.adapt(patch)
-    patch.then(sys.addaudithook, _audit)
-    # Documented, for all its underscore.
-    patch.add(os, "_exit", _exit_with_end)
-    patch.wrap(socket.socket, "listen", _guarded_listen)
-    for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
-        for name in names:
-            patch.wrap(cls, name, _guarded)
-
-
-# MERGED: Starting a process in the way that `multiprocessing` does, of which Python's audit hooks do not
-# hear.
-
-# From `_spawn` up to whoever called `multiprocessing.util.spawnv_passfds`.
-_DEPTH = 3
-
-
 def _spawn(original: Callable[..., int], *args: object) -> int:
     # Making a lock or a queue starts that process, which runs none of the agent's code.
     if sys._getframe(_DEPTH).f_globals.get("__name__") != "multiprocessing.resource_tracker":
@@ -106,5 +101,12 @@ def _spawn(original: Callable[..., int], *args: object) -> int:
         return original(*args)
 
 
-def adapt_spawning(patch: Patch) -> None:
+def adapt(patch: Patch) -> None:
+    patch.then(sys.addaudithook, _audit)
+    # Documented, for all its underscore.
+    patch.add(os, "_exit", _exit_with_end)
+    patch.wrap(socket.socket, "listen", _guarded_listen)
+    for cls, names in ((socket.socket, ("send", "sendall", "sendfile")), (ssl.SSLSocket, ("send", "write"))):
+        for name in names:
+            patch.wrap(cls, name, _guarded)
     patch.rebind(*for_agent({patch.module("_posixsubprocess").fork_exec: _spawn}))

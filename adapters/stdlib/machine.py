@@ -14,7 +14,8 @@ from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import Replacement, for_agent
 from redrive.scheduler.stacks import Origin, origin_of
 
 # The ids that a run's agent was told, and the real ones that they stand for.
@@ -84,7 +85,7 @@ class _Processors(Replacement):
         return recorded or self._original()
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
     handlers: dict[Any, Any] = {os.getpid: _pid, os.getppid: _pid, os.get_terminal_size: _terminal_size}
     of_platform = (getattr(platform, name) for name in ("node", "platform", "system", "release", "machine"))
     of_os = (os.getloadavg, os.getlogin, os.getuid, os.geteuid, os.getgid)
@@ -92,7 +93,4 @@ def replacements() -> list[tuple[Any, Any]]:
     resolvers = (socket.getaddrinfo, socket.gethostbyname, socket.gethostbyname_ex, socket.gethostbyaddr)
     handlers |= {resource.getrusage: _usage, **dict.fromkeys(resolvers, _look_up)}
     counts = (getattr(os, name) for name in process_state.PROCESSOR_COUNTS)
-    return [
-        *((each, Replacement(each, handler)) for each, handler in handlers.items()),
-        *((each, _Processors(each, each)) for each in counts),
-    ]
+    patch.rebind(*for_agent(handlers), *((each, _Processors(each, each)) for each in counts))

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.adapters.stdlib import stdin
+from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, before_call, current_run
 from redrive.engine.run.output import Printer
@@ -52,7 +53,7 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
         pass_door("print")
     if run.scheduler.stopped_by:
         return len(text)
-    if task and redirected and run.capture_rules > 1:
+    if task and redirected and run.capture_rules >= Since.REDIRECTED_OUTPUT:
         with run.output.lock:
             _before_agent_writes(run, name)
         # The stream is the agent's own code, and what that passes on to a file or the screen is captured.

@@ -13,7 +13,8 @@ from typing import Any
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler import real
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
 
 _set, _get, _mask = signal.signal, signal.getsignal, signal.pthread_sigmask
@@ -99,11 +100,9 @@ def _drop_handler() -> None:
     _let_sigterm()
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    return [
-        (signal.signal, Replacement(signal.signal, _signal)),
-        (
-            signal.getsignal,
-            Replacement(signal.getsignal, lambda original, number: _unwrapped(original(number))),
-        ),
-    ]
+def _getsignal(original: Callable[[int], Any], number: int) -> Any:
+    return _unwrapped(original(number))
+
+
+def adapt(patch: Patch) -> None:
+    patch.rebind(*for_agent({signal.signal: _signal, signal.getsignal: _getsignal}))

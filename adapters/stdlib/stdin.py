@@ -11,13 +11,17 @@ from types import FrameType
 from typing import Any
 
 from redrive.adapters.proxies import Remote, caller_module, leak
-from redrive.adapters.stdlib.processes.pipes import PipeRead, for_the_log, next_read
+from redrive.adapters.stdlib.pipes import PipeRead, for_the_log, next_read
 from redrive.engine.run.calls import Call, begin
 from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.joined import as_kind
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.rebinding import for_agent
+
+_users: list[None] = []
+_swapping = _thread.allocate_lock()
 
 
 class Readable(Remote):
@@ -129,10 +133,6 @@ def _getpass(original: Callable[..., str], prompt: str = "Password: ", *args: An
     return typed[0] if typed else placeholder
 
 
-_users: list[None] = []
-_swapping = _thread.allocate_lock()
-
-
 @contextlib.contextmanager
 def captured() -> Iterator[None]:
     """The stream itself cannot be hooked: looping over it looks up no method."""
@@ -150,8 +150,5 @@ def captured() -> Iterator[None]:
                 sys.stdin = stream._real
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    return [
-        (builtins.input, Replacement(builtins.input, _input)),
-        (getpass.getpass, Replacement(getpass.getpass, _getpass)),
-    ]
+def adapt(patch: Patch) -> None:
+    patch.rebind(*for_agent({builtins.input: _input, getpass.getpass: _getpass}))

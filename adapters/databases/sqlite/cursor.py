@@ -11,6 +11,7 @@ from typing import Any
 
 from redrive.adapters.databases import sql
 from redrive.adapters.databases.sqlite import reach
+from redrive.adapters.proxies import repeatable
 from redrive.engine.run import isolation
 from redrive.engine.run.calls import Effect, begin, current_run
 from redrive.engine.run.reads import Kind, read
@@ -79,7 +80,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
             self._facts = None
             method(self, reach.sparing_files(self.connection, statement), *parameters)
             return self
-        parameters = tuple(map(sql.repeatable, parameters))
+        parameters = tuple(map(repeatable, parameters))
 
         name, effect, args = sql.describe(statement, {"parameters": parameters[0]} if parameters else {})
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from types import FrameType
 from typing import Any
 
+from redrive.engine.events.rules import Since
 from redrive.engine.program import process_state
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
@@ -22,7 +23,7 @@ _OPERATORS = "eq ne lt le gt ge hash len iter contains getitem add mul rmul mod 
 
 def keeps_only_used(run: ActiveRun) -> bool:
     """Earlier runs logged every value of a copy, and every line of a file."""
-    return run.capture_rules > 2
+    return run.capture_rules >= Since.ONLY_USED_VARIABLES
 
 
 def in_use(frame: FrameType, origin: re.Pattern[str], values: Mapping[Any, Any]) -> Collection[str] | None:

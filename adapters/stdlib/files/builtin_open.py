@@ -10,100 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.proxies import leak
-from redrive.adapters.stdlib.files import descriptors, file_objects, paths, write_overlay, written_modules
+from redrive.adapters.stdlib.files import descriptors, file_objects, paths, write_overlay
 from redrive.adapters.stdlib.files.file_objects import FileIO, TextIOWrapper
 from redrive.adapters.stdlib.files.open_file import from_elsewhere
 from redrive.adapters.stdlib.files.paths import Named
+from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.calls import BODY, current_run
 from redrive.engine.run.project import is_project_file
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement, for_agent
+from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
-
-# MERGED: Files that the agent did not get from our `open`: from before the run, or from a tool.
-
-
-def _file_of(stream: Any) -> Named | None:
-    """None for ours, for the standard streams, and for whatever is not on a disk."""
-    try:
-        raw = getattr(buffer := getattr(stream, "buffer", stream), "raw", buffer)
-        if type(raw) is not io.FileIO or not raw.writable() or raw.fileno() <= 2:
-            return None
-    except ValueError:
-        # Closed or detached, which the method itself has the words for.
-        return None
-    if stream is sys.stdout or stream is sys.stderr or not (run := current_run()):
-        return None
-    if run.capture_rules == 1:
-        return paths.named(raw.name)
-    if descriptors.is_the_worlds(raw.fileno()):
-        return None
-    if not isinstance(raw.name, int):
-        return paths.named(raw.name)
-    if own := descriptors.opened(raw.name):
-        return own.file
-    # Its number is another in each process.
-    return Named("a descriptor") if descriptors.is_foreign_file(raw.name) else None
-
-
-def _write(write: Callable[..., Any]) -> Callable[..., Any]:
-    """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
-
-    def for_anyone(stream: Any, data: Any, /) -> Any:
-        if here.task is None and client.lets_files_change and BODY.get():
-            # In a rerun. If the file is only a copy, the guard must see the change before the call ends.
-            written = write(stream, data)
-            stream.flush()
-            return written
-        if here.task is None or (file := _file_of(stream)) is None:
-            return write(stream, data)
-        logged = data if isinstance(data, str) else from_elsewhere(bytes(data))
-        return file.change("write", {"data": logged}, lambda: write(stream, data))
-
-    return for_anyone
-
-
-def _truncate(truncate: Callable[..., Any]) -> Callable[..., Any]:
-    def for_anyone(stream: Any, size: Any = None, /) -> Any:
-        if here.task is None or (file := _file_of(stream)) is None:
-            return truncate(stream, size)
-        return file.change("truncate", {"size": size}, lambda: truncate(stream, size))
-
-    return for_anyone
-
-
-def _flushing(method: Callable[..., Any]) -> Callable[..., Any]:
-    """What this passes to the layer below was logged as it was written, and a replay has none of it."""
-
-    # Python closes files until its last moment, when the module's globals may be gone.
-    def for_anyone(stream: Any, /, *args: Any, here: Any = here) -> Any:
-        if here.task is None or _file_of(stream) is None:
-            return method(stream, *args)
-        with acting_as(None):
-            return method(stream, *args)
-
-    return for_anyone
-
-
-def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *args: Any) -> Any:
-    if flags[:1] != "r" and (file := paths.named(path)):
-        leak(f"the native dbm file {file.name}", "use dbm.dumb, or move it into a tool")
-    return original(path, flags, *args)
-
-
-def adapt_dbm(module: Any, patch: Patch) -> None:
-    """`shelve` prefers these where Python has them."""
-    patch.rebind((module.open, Replacement(module.open, _open_dbm)))
-
-
-def _adapt_native_files(patch: Patch) -> None:
-    for cls in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO):
-        patch.set(cls, "write", _write(cls.write))
-        patch.set(cls, "truncate", _truncate(cls.truncate))
-        for name in ("flush", "close", "seek", "tell", "detach") if cls is not io.FileIO else ():
-            patch.set(cls, name, _flushing(getattr(cls, name)))
-
 
 # The same on every disk, since it decides where one logged block ends.
 _BUFFER = 1 << 16
@@ -137,7 +54,9 @@ def _open(
     options = mode, buffering, encoding, errors, newline, closefd, opener
     # An opener may open anything, and `os.open` tells what.
     is_ours = (
-        named or descriptors.opened(file) or (opener and (run := current_run()) and run.capture_rules > 1)
+        named
+        or descriptors.opened(file)
+        or (opener and (run := current_run()) and run.capture_rules >= Since.ALL_FILE_ACCESS)
     )
     if not _is_valid(*options[:5]) or not (is_ours or (changing and not isinstance(file, int))):
         with acting_as(here.task if opener else None):
@@ -191,15 +110,101 @@ def _flushed_at_exit(stream: Any) -> Any:
 def _package_data(original: Callable[[str, str], Any], package: str, resource: str) -> Any:
     """Python's own reads the file natively."""
     run, spec = current_run(), importlib.util.find_spec(package)
-    if not (run and run.capture_rules > 1 and spec and spec.origin and is_project_file(spec.origin)):
+    if not (
+        run
+        and run.capture_rules >= Since.ALL_FILE_ACCESS
+        and spec
+        and spec.origin
+        and is_project_file(spec.origin)
+    ):
         return original(package, resource)
     importlib.import_module(package)
     with builtins.open(os.path.join(os.path.dirname(spec.origin), resource), "rb") as file:
         return file.read()
 
 
+def _file_of(stream: Any) -> Named | None:
+    """None for ours, for the standard streams, and for whatever is not on a disk."""
+    try:
+        raw = getattr(buffer := getattr(stream, "buffer", stream), "raw", buffer)
+        if type(raw) is not io.FileIO or not raw.writable() or raw.fileno() <= 2:
+            return None
+    except ValueError:
+        # Closed or detached, which the method itself has the words for.
+        return None
+    if stream is sys.stdout or stream is sys.stderr or not (run := current_run()):
+        return None
+    if run.capture_rules < Since.ALL_FILE_ACCESS:
+        return paths.named(raw.name)
+    if descriptors.is_the_worlds(raw.fileno()):
+        return None
+    if not isinstance(raw.name, int):
+        return paths.named(raw.name)
+    if own := descriptors.opened(raw.name):
+        return own.file
+    # Its number is another in each process.
+    return Named("a descriptor") if descriptors.is_foreign_file(raw.name) else None
+
+
+def _write(write: Callable[..., Any]) -> Callable[..., Any]:
+    """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
+
+    def for_anyone(stream: Any, data: Any, /) -> Any:
+        if here.task is None and client.lets_files_change and BODY.get():
+            # In a rerun. If the file is only a copy, the guard must see the change before the call ends.
+            written = write(stream, data)
+            stream.flush()
+            return written
+        if here.task is None or (file := _file_of(stream)) is None:
+            return write(stream, data)
+        logged = data if isinstance(data, str) else from_elsewhere(bytes(data))
+        return file.change("write", {"data": logged}, lambda: write(stream, data))
+
+    return for_anyone
+
+
+def _truncate(truncate: Callable[..., Any]) -> Callable[..., Any]:
+    def for_anyone(stream: Any, size: Any = None, /) -> Any:
+        if here.task is None or (file := _file_of(stream)) is None:
+            return truncate(stream, size)
+        return file.change("truncate", {"size": size}, lambda: truncate(stream, size))
+
+    return for_anyone
+
+
+def _flushing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """What this passes to the layer below was logged as it was written, and a replay has none of it."""
+
+    # Python closes files until its last moment, when the module's globals may be gone.
+    def for_anyone(stream: Any, /, *args: Any, here: Any = here) -> Any:
+        if here.task is None or _file_of(stream) is None:
+            return method(stream, *args)
+        with acting_as(None):
+            return method(stream, *args)
+
+    return for_anyone
+
+
+def _adapt_native_files(patch: Patch) -> None:
+    for cls in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO):
+        patch.set(cls, "write", _write(cls.write))
+        patch.set(cls, "truncate", _truncate(cls.truncate))
+        for name in ("flush", "close", "seek", "tell", "detach") if cls is not io.FileIO else ():
+            patch.set(cls, name, _flushing(getattr(cls, name)))
+
+
+def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *args: Any) -> Any:
+    if flags[:1] != "r" and (file := paths.named(path)):
+        leak(f"the native dbm file {file.name}", "use dbm.dumb, or move it into a tool")
+    return original(path, flags, *args)
+
+
 def adapt(patch: Patch) -> None:
     _adapt_native_files(patch)
-    written_modules.adapt(patch)
     patch.rebind(*paths.noting_hooks(write_overlay.replacing({builtins.open: _open}, write_overlay.opening)))
     patch.rebind(*for_agent({pkgutil.get_data: _package_data}))
+
+
+def adapt_dbm(module: Any, patch: Patch) -> None:
+    """`shelve` prefers these where Python has them."""
+    patch.rebind(*for_agent({module.open: _open_dbm}))

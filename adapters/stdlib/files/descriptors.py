@@ -13,12 +13,15 @@ from redrive.adapters.stdlib import stdin
 from redrive.adapters.stdlib.files import paths, write_overlay, written_modules
 from redrive.adapters.stdlib.files.open_file import Opened, without_secrets
 from redrive.adapters.stdlib.files.paths import Named
+from redrive.engine.events.rules import Since
+from redrive.engine.guard.places import CHANGING_FLAGS
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.file_marks import Marks
 from redrive.engine.run.isolation import Refused
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.detection import private_keys
 from redrive.scheduler.patching import rebinding
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
 _BYPASSING = ("pread", "preadv", "readv", "readinto", "pwrite", "pwritev", "writev")
@@ -55,7 +58,7 @@ def whole_path(path: Any, dir_fd: Any) -> Any:
     folder, run = opened(dir_fd), current_run()
     return (
         os.path.join(folder.file.name, os.fsdecode(path))
-        if folder and run and run.capture_rules > 1
+        if folder and run and run.capture_rules >= Since.ALL_FILE_ACCESS
         else path
     )
 
@@ -73,7 +76,7 @@ def is_the_worlds(fd: int) -> bool:
 def is_foreign_file(fd: Any) -> bool:
     """Whether it is of a file that the agent did not open: it was inherited, or made by `dup` or a tool."""
     run = current_run()
-    if type(fd) is not int or fd <= 2 or not run or run.capture_rules == 1 or opened(fd):
+    if type(fd) is not int or fd <= 2 or not run or run.capture_rules < Since.ALL_FILE_ACCESS or opened(fd):
         return False
     with acting_as(None), contextlib.suppress(OSError):
         status = os.fstat(fd)
@@ -105,7 +108,7 @@ def forget(fd: int) -> None:
 
 def _marks(file: Named, kind: str) -> Marks | None:
     task, run = here.task, current_run()
-    if not (task and run and run.capture_rules > 2):
+    if not (task and run and run.capture_rules >= Since.DESCRIPTOR_MARKS):
         return None
     return Marks(run, task, file.name, task.ordinal(kind, file.name))
 
@@ -148,7 +151,7 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
         unlogged.append(True)
         return body()
 
-    if flags & write_overlay.CHANGING:
+    if flags & CHANGING_FLAGS:
         names = [name for name in _FLAGS if flags & getattr(os, f"O_{name}")]
         position = file.change("open", {"flags": names}, body)
         written_modules.notice(file)
@@ -200,7 +203,7 @@ def _is_private(file: Named, fd: int) -> bool:
 
 
 def _open(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-    whole, changing = whole_path(path, kwargs.get("dir_fd")), flags & write_overlay.CHANGING
+    whole, changing = whole_path(path, kwargs.get("dir_fd")), flags & CHANGING_FLAGS
     if file := paths.to_change(whole) if changing else paths.to_read(whole):
         return open_descriptor(file, flags, lambda: original(path, flags, *args, **kwargs))
     if not changing:
@@ -235,7 +238,7 @@ def _bypass(original: Callable[..., Any], fd: int, /, *args: Any) -> Any:
 def _copy(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     at = _COPYING[original.__name__]
     fd = args[at] if at < len(args) else kwargs.get("out_fd", kwargs.get("dst"))
-    if (file := opened(fd)) and (run := current_run()) and run.capture_rules > 1:
+    if (file := opened(fd)) and (run := current_run()) and run.capture_rules >= Since.ALL_FILE_ACCESS:
         leak(f"using os.{original.__name__} on {file.file.name}", "use read and write")
     leak_if_foreign(fd)
     return original(*args, **kwargs)
@@ -257,11 +260,11 @@ def _close(original: Callable[..., None], fd: int) -> None:
         original(fd)
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
     bypassing = (getattr(os, name) for name in _BYPASSING if hasattr(os, name))
     handlers: dict[Any, Any] = {os.read: _read, os.write: _write, os.lseek: _lseek, os.close: _close}
     handlers |= {getattr(os, name): _copy for name in _COPYING if hasattr(os, name)}
-    return [
+    patch.rebind(
         *paths.noting_hooks(write_overlay.replacing({os.open: _open}, write_overlay.opening_descriptor)),
         *rebinding.for_agent(handlers | dict.fromkeys(bypassing, _bypass)),
-    ]
+    )

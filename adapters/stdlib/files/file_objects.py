@@ -9,6 +9,7 @@ from typing import Any
 from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib.files import descriptors
 from redrive.adapters.stdlib.files.open_file import Opened
+from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler.task import here
 
@@ -133,7 +134,7 @@ class _Writer:
 
     def __repr__(self) -> str:
         text, run = super().__repr__(), current_run()
-        is_plain = text.startswith("<_io.") or (run and run.capture_rules == 1)
+        is_plain = text.startswith("<_io.") or (run and run.capture_rules < Since.ALL_FILE_ACCESS)
         return text if is_plain else f"<_io.{text[1:]}"
 
     def write(self: Any, data: Any, /) -> Any:

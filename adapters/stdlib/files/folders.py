@@ -14,6 +14,7 @@ from typing import Any
 from redrive.adapters.proxies import caller_module, leak
 from redrive.adapters.stdlib.files import descriptors, paths, write_overlay, written_modules
 from redrive.adapters.stdlib.files.paths import Named
+from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
@@ -27,6 +28,9 @@ _ATTRIBUTES = "chmod fchmod lchmod chown fchown lchown chflags lchflags utime se
 _SLOW = "copyfile copymode copystat copy copy2 copytree move rmtree make_archive unpack_archive"
 _MOVING = ("rename", "replace", "move", "copyfile", "copy", "copy2", "copytree", "unpack_archive")
 _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
+
+# For each run whose agent has moved: whether the process could follow.
+_followed: weakref.WeakKeyDictionary[ActiveRun, bool] = weakref.WeakKeyDictionary()
 
 
 def named(path: Any, dir_fd: int | None = None) -> Named | None:
@@ -149,7 +153,11 @@ def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: An
     if not found:
         return paths.as_the_world(next(iter(given), None), original, *args, **kwargs)
     # A package that something is copied out of may be installed elsewhere by the time of a replay.
-    is_from_package = what.startswith("copy") and run.capture_rules > 1 and paths.is_installed(found[0].name)
+    is_from_package = (
+        what.startswith("copy")
+        and run.capture_rules >= Since.ALL_FILE_ACCESS
+        and paths.is_installed(found[0].name)
+    )
     file = found[-1] if is_from_package else found[0]
 
     def plain(value: Any) -> Any:
@@ -199,36 +207,6 @@ def _statx(original: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -
     return original(path, *args, **kwargs)
 
 
-def adapt(patch: Patch) -> None:
-    def same(value: Any) -> Any:
-        return value
-
-    def status(what: str) -> Callable[..., Any]:
-        return _looking(what, lambda found: found.__reduce__()[1], lambda parts: os.stat_result(*parts))
-
-    handlers: dict[Any, Any] = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
-    handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
-    handlers |= {os.scandir: _scandir, **dict.fromkeys(_those_in(os, "statx"), _statx)}
-    handlers |= dict.fromkeys((tempfile.gettempdir, tempfile.gettempdirb), _temporary_folder)
-    handlers |= {os.statvfs: _looking("space on", tuple, os.statvfs_result)}
-    handlers |= {each: _looking(each.__name__, same, same) for each in _those_in(os, "getxattr listxattr")}
-    handlers |= dict.fromkeys(_those_in(shutil, _SLOW), functools.partial(_changing, slow=True))
-    brief = dict.fromkeys(_those_in(os, f"{_BRIEF} {_ATTRIBUTES}"), functools.partial(_changing, slow=False))
-    patch.rebind(
-        *rebinding.for_agent(handlers),
-        *paths.noting_hooks(write_overlay.replacing(brief, write_overlay.changing)),
-    )
-    for name in ("copy", "move"):
-        if patch.has(pathlib.Path, name, since="3.14"):
-            patch.wrap(pathlib.Path, name, _as_one_change)
-
-
-# MERGED: The agent may move into a folder that it has made, and that a replay therefore lacks.
-
-# For each run whose agent has moved: whether the process could follow.
-_followed: weakref.WeakKeyDictionary[ActiveRun, bool] = weakref.WeakKeyDictionary()
-
-
 def _chdir(original: Callable[..., Any], path: Any) -> None:
     run, file = current_run(), named(path)
     if run is None or file is None:
@@ -253,5 +231,26 @@ def _getcwd(original: Callable[[], str]) -> Any:
     return original() if _followed[run] else logged
 
 
-def replacements() -> list[tuple[Any, Any]]:
-    return rebinding.for_agent({os.chdir: _chdir, os.getcwd: _getcwd})
+def adapt(patch: Patch) -> None:
+    def same(value: Any) -> Any:
+        return value
+
+    def status(what: str) -> Callable[..., Any]:
+        return _looking(what, lambda found: found.__reduce__()[1], lambda parts: os.stat_result(*parts))
+
+    handlers: dict[Any, Any] = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
+    handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
+    handlers |= {os.scandir: _scandir, os.chdir: _chdir, os.getcwd: _getcwd}
+    handlers |= dict.fromkeys(_those_in(os, "statx"), _statx)
+    handlers |= dict.fromkeys((tempfile.gettempdir, tempfile.gettempdirb), _temporary_folder)
+    handlers |= {os.statvfs: _looking("space on", tuple, os.statvfs_result)}
+    handlers |= {each: _looking(each.__name__, same, same) for each in _those_in(os, "getxattr listxattr")}
+    handlers |= dict.fromkeys(_those_in(shutil, _SLOW), functools.partial(_changing, slow=True))
+    brief = dict.fromkeys(_those_in(os, f"{_BRIEF} {_ATTRIBUTES}"), functools.partial(_changing, slow=False))
+    patch.rebind(
+        *rebinding.for_agent(handlers),
+        *paths.noting_hooks(write_overlay.replacing(brief, write_overlay.changing)),
+    )
+    for name in ("copy", "move"):
+        if patch.has(pathlib.Path, name, since="3.14"):
+            patch.wrap(pathlib.Path, name, _as_one_change)

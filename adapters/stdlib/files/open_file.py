@@ -15,6 +15,7 @@ from redrive.adapters.proxies import caller_module
 from redrive.adapters.stdlib.files import whole_copies
 from redrive.adapters.stdlib.files.paths import Named
 from redrive.adapters.stdlib.files.whole_copies import Copy, Writes, being_read
+from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import current_body, current_run
 from redrive.engine.run.file_marks import Marks
 from redrive.engine.run.reads import Kind, read
@@ -187,7 +188,11 @@ def readable(data: bytes) -> str | bytes:
 def from_elsewhere(data: bytes) -> str | bytes:
     """For a write to a file that this run did not open. Part of a compressed stream cannot be searched."""
     run = current_run()
-    if run and run.capture_rules > 2 and caller_module().partition(".")[0] in _COMPRESSORS:
+    if (
+        run
+        and run.capture_rules >= Since.SECRETS_IN_PIECES
+        and caller_module().partition(".")[0] in _COMPRESSORS
+    ):
         return f"compressed bytes, which are not logged. SHA-256: {hashlib.sha256(data).hexdigest()}"
     return readable(data)
 

@@ -21,6 +21,7 @@ from typing import Any
 
 import attrs
 
+from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
@@ -114,7 +115,7 @@ def _captured(path: Any, *, changing: bool, spare_libraries: bool) -> Named | No
     text = os.path.normpath(os.fsdecode(path))
     with acting_as(None):
         name = short(run, text)
-        if run.capture_rules == 1:
+        if run.capture_rules < Since.ALL_FILE_ACCESS:
             return _as_first_captured(run, text, name)
         if _STREAMS.fullmatch(text) or (origin := asker(changing=changing)) is None:
             return None

@@ -30,7 +30,6 @@ from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
-CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Which arguments name what a function changes, if not just the first.
 _TARGETS = {"rename": (0, 1), "replace": (0, 1), "link": (1,), "symlink": (1,)}
 _KEYWORDS = (("path", "src"), ("dst",))
@@ -182,7 +181,7 @@ def _reopen(weak: Callable[[], Any], path: str) -> None:
 
 
 def opening_descriptor(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-    if flags & CHANGING and is_spared(path, kwargs.get("dir_fd")):
+    if flags & places.CHANGING_FLAGS and is_spared(path, kwargs.get("dir_fd")):
         return _copy_of(path, flags)
     return original(path, flags, *args, **kwargs)
 

@@ -13,7 +13,7 @@ from redrive.adapters.stdlib.files import paths
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
 
 _written: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictionary()
@@ -71,4 +71,4 @@ def adapt(patch: Patch) -> None:
     # Python drops importlib's frames from a traceback by their file name.
     get_code.__code__ = get_code.__code__.replace(co_filename=from_disk.__code__.co_filename)
     patch.set(loader, "get_code", get_code)
-    patch.rebind((io.open_code, Replacement(io.open_code, _open_code)))
+    patch.rebind(*for_agent({io.open_code: _open_code}))

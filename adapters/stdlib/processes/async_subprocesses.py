@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 import trio
 
 from redrive.adapters.proxies import Method, Remote, caller_module
+from redrive.adapters.stdlib.pipes import Communicate, ExactRead, PipeRead, PipeWrite
 from redrive.adapters.stdlib.processes import child_output
-from redrive.adapters.stdlib.processes.pipes import Communicate, ExactRead, PipeRead, PipeWrite
 from redrive.adapters.stdlib.processes.subprocesses import Process, announce, ended
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.patching.rebinding import Replacement
+from redrive.scheduler.patching.rebinding import Replacement, for_agent
 from redrive.scheduler.task import here
 
 # Their processes are another adapter's, or are leaks.
@@ -118,12 +118,12 @@ def _starter(
 
         return process._adopt(command, await call.aask(body))
 
-    def for_agent(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def handler(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
         if caller_module().startswith(_NOT_OURS):
             return original(*args, **options)
         return start(original, args, options)
 
-    return for_agent
+    return handler
 
 
 def adapt_anyio(module: ModuleType, patch: Patch) -> None:
@@ -131,10 +131,10 @@ def adapt_anyio(module: ModuleType, patch: Patch) -> None:
     patch.wrap(module, "open_process", lambda original: Replacement(original, starter))
 
 
-def replacements() -> list[tuple[Any, Any]]:
+def adapt(patch: Patch) -> None:
     handlers: dict[Any, Any] = {
         asyncio.create_subprocess_exec: _starter(_AsyncioProcess, spread=True),
         asyncio.create_subprocess_shell: _starter(_AsyncioProcess),
         trio.lowlevel.open_process: _starter(_TrioProcess),
     }
-    return [(each, Replacement(each, handler)) for each, handler in handlers.items()]
+    patch.rebind(*for_agent(handlers))

@@ -13,8 +13,8 @@ from redrive.adapters.proxies import Method, Remote, attach, caller_module, leak
 from redrive.adapters.stdlib import machine
 from redrive.adapters.stdlib.environment import unlogged_values
 from redrive.adapters.stdlib.files import paths
+from redrive.adapters.stdlib.pipes import Communicate, CountedWrite, PipeWrite, whole_output
 from redrive.adapters.stdlib.processes import child_output
-from redrive.adapters.stdlib.processes.pipes import Communicate, CountedWrite, PipeWrite, whole_output
 from redrive.adapters.stdlib.stdin import Readable
 from redrive.engine.child_inputs.digests import note_start
 from redrive.engine.run.active_run import ActiveRun
@@ -23,66 +23,14 @@ from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import acting_as, here
 
-# MERGED: Dealing with a process by its id. On replay a recorded id may belong to anyone.
-
-_children: weakref.WeakKeyDictionary[ActiveRun, set[int]] = weakref.WeakKeyDictionary()
-
-
-def adopt(pid: int) -> None:
-    if run := current_run():
-        _children.setdefault(run, set()).add(pid)
-
-
-def _call(effect: Effect, original: Callable[..., Any], pid: int, *args: Any) -> Any:
-    def body() -> Any:
-        answer = original(pid, *args)
-        child_output.drain()
-        return answer
-
-    call = begin("process", f"os.{original.__name__}", effect, lambda: {"pid": pid, "args": list(args)})
-    return call.ask(body) if call else original(pid, *args)
-
-
-def _signal(original: Callable[..., None], pid: int, *args: Any) -> Any:
-    if _is_child(pid):
-        return _call("write", original, pid, *args)
-    real, group = machine.real_pid(pid), os.getpgrp()
-    is_group = real in ((0, group) if original.__name__ == "killpg" else (0, -group))
-    if not is_group and real == os.getpid():
-        return original(real, *args)
-    # A replay has other ids for these, and a signal to the group reaches the agent itself.
-    if is_group or real in (os.getppid(), group) or caller_module().startswith("multiprocessing."):
-        if any(args):
-            leak("a signal to a process that the agent did not start")
-        return original(real, *args)
-    return _call("write", original, pid, *args)
-
-
-def _signal_by_descriptor(original: Callable[..., None], *args: Any) -> None:
-    leak("a signal through a process's descriptor", "use os.kill")
-    original(*args)
-
-
-def _ask_about(original: Callable[..., Any], pid: int, *args: Any) -> Any:
-    return _call("read", original, pid, *args) if _is_child(pid) else original(machine.real_pid(pid), *args)
-
-
-def _is_child(pid: int) -> bool:
-    return (run := current_run()) is not None and pid in _children.get(run, ())
-
-
-def replacements() -> list[tuple[Any, Any]]:
-    handlers: dict[Any, Any] = dict.fromkeys((os.kill, os.killpg), _signal)
-    handlers |= dict.fromkeys((os.waitpid, os.getpgid), _ask_about)
-    if hasattr(signal, "pidfd_send_signal"):
-        handlers[signal.pidfd_send_signal] = _signal_by_descriptor
-    return for_agent(handlers)
-
-
-_POSITIONAL = ("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds")
-_POSITIONAL_TOO = ("shell", "cwd", "env", "universal_newlines")
+_POSITIONAL = (
+    *("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds"),
+    *("shell", "cwd", "env", "universal_newlines"),
+)
 # These work a process's descriptors themselves. Where no adapter is above them, they are leaks.
 _NOT_OURS = ("asyncio.unix_events", "trio._subprocess", "multiprocessing.", "mcp.")
+
+_children: weakref.WeakKeyDictionary[ActiveRun, set[int]] = weakref.WeakKeyDictionary()
 
 
 def ended(value: Any) -> Any:
@@ -103,7 +51,8 @@ class Process(Remote):
         return {"pid": real.pid, "pipes": [name for name in self._pipes if getattr(real, name) is not None]}
 
     def _adopt(self, command: Any, started: dict[str, Any]) -> "Process":
-        adopt(started["pid"])
+        if run := current_run():
+            _children.setdefault(run, set()).add(started["pid"])
         vars(self).update(dict.fromkeys(self._pipes), args=command, pid=started["pid"])
         for name in started["pipes"]:
             pipe = vars(self)[name] = self._pipes[name](f"{self._label} {name}")
@@ -154,10 +103,8 @@ def _pipe_class(name: str, options: dict[str, Any]) -> type:
 
 
 def begin_process(command: Any, options: dict[str, Any]) -> Call | None:
-    run = here.task and current_run()
-    if not run or caller_module().startswith(_NOT_OURS):
-        return None
-    return announce(command, options)
+    is_ours = here.task and current_run() and not caller_module().startswith(_NOT_OURS)
+    return announce(command, options) if is_ours else None
 
 
 def announce(command: Any, options: dict[str, Any]) -> Call:
@@ -187,7 +134,7 @@ def announce(command: Any, options: dict[str, Any]) -> Call:
 
 
 def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    options = dict(zip((*_POSITIONAL, *_POSITIONAL_TOO), args, strict=False)) | kwargs
+    options = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
     if not isinstance(command := options.get("args"), str | bytes | os.PathLike | list | tuple | None):
         options["args"] = list(command)
     return options
@@ -196,7 +143,7 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
 def _new_popen(cls: Any, *args: Any, **kwargs: Any) -> Any:
     """A subclass is left to start its process itself, which is a leak."""
     if call := current_body():
-        note_start(call, dict(zip((*_POSITIONAL, *_POSITIONAL_TOO), args, strict=False)) | kwargs)
+        note_start(call, dict(zip(_POSITIONAL, args, strict=False)) | kwargs)
     if here.task is None or cls is not _Popen._poses_as or not (args or "args" in kwargs):
         return object.__new__(cls)
     options = _named(args, kwargs)
@@ -247,8 +194,49 @@ def _system(original: Callable[..., int], command: Any) -> Any:
     return call.ask(body)
 
 
+def _call(effect: Effect, original: Callable[..., Any], pid: int, *args: Any) -> Any:
+    def body() -> Any:
+        answer = original(pid, *args)
+        child_output.drain()
+        return answer
+
+    call = begin("process", f"os.{original.__name__}", effect, lambda: {"pid": pid, "args": list(args)})
+    return call.ask(body) if call else original(pid, *args)
+
+
+def _signal(original: Callable[..., None], pid: int, *args: Any) -> Any:
+    if _is_child(pid):
+        return _call("write", original, pid, *args)
+    real, group = machine.real_pid(pid), os.getpgrp()
+    is_group = real in ((0, group) if original.__name__ == "killpg" else (0, -group))
+    if not is_group and real == os.getpid():
+        return original(real, *args)
+    # A replay has other ids for these, and a signal to the group reaches the agent itself.
+    if is_group or real in (os.getppid(), group) or caller_module().startswith("multiprocessing."):
+        if any(args):
+            leak("a signal to a process that the agent did not start")
+        return original(real, *args)
+    return _call("write", original, pid, *args)
+
+
+def _signal_by_descriptor(original: Callable[..., None], *args: Any) -> None:
+    leak("a signal through a process's descriptor", "use os.kill")
+    original(*args)
+
+
+def _ask_about(original: Callable[..., Any], pid: int, *args: Any) -> Any:
+    return _call("read", original, pid, *args) if _is_child(pid) else original(machine.real_pid(pid), *args)
+
+
+def _is_child(pid: int) -> bool:
+    return (run := current_run()) is not None and pid in _children.get(run, ())
+
+
 def adapt(patch: Patch) -> None:
-    child_output.adapt(patch)
     _new_popen.__wrapped__ = subprocess.Popen.__init__  # type: ignore[attr-defined]
     patch.set(subprocess.Popen, "__new__", staticmethod(_new_popen))
-    patch.rebind(*for_agent({subprocess.run: _run, os.system: _system}))
+    handlers: dict[Any, Any] = {subprocess.run: _run, os.system: _system}
+    handlers |= {os.kill: _signal, os.killpg: _signal, os.waitpid: _ask_about, os.getpgid: _ask_about}
+    if hasattr(signal, "pidfd_send_signal"):
+        handlers[signal.pidfd_send_signal] = _signal_by_descriptor
+    patch.rebind(*for_agent(handlers))

@@ -6,12 +6,12 @@ from typing import Any
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.task import here
+from redrive.scheduler.task import ambient, here
 
 _caches: weakref.WeakKeyDictionary[ActiveRun, dict[int, tuple[Any, Any]]] = weakref.WeakKeyDictionary()
 
 
-def adapt(package: Any, patch: Patch) -> None:
+def adapt_jinja(package: Any, patch: Patch) -> None:
     module = package.environment
     copy_cache = patch.get(module, "copy_cache")
 
@@ -29,3 +29,7 @@ def adapt(package: Any, patch: Patch) -> None:
         vars(environment)["cache"] = cache
 
     patch.set(module.Environment, "cache", property(get, put))
+
+
+def adapt_metadata(module: Any, patch: Patch) -> None:
+    patch.wrap(patch.get(module, "FastPath"), "search", ambient)

@@ -5,6 +5,7 @@ That is loading a module, finalizers, exit handlers, stray threads, and the bodi
 
 import atexit
 import contextlib
+import logging
 import os
 import re
 import socket
@@ -14,13 +15,13 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.stdlib.files import paths, write_overlay
+from redrive.adapters.stdlib.files import write_overlay
 from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.client import Kind
 from redrive.engine.run import isolation
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import ambient
 
 NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"})
 PROCESSES = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"})
@@ -76,15 +77,10 @@ def _asker() -> str:
     return name if frame else ""
 
 
-def reading(path: Any) -> None:
-    """A file of the agent's is not opened in a replay, so if the supervisor sees that, it is native code."""
-    if not client.is_supervised or isinstance(path, int):
-        return
-    if (name := os.fsdecode(path)).startswith(places.INSTALLED):
-        return
-    if not (here.task and paths.to_read(path)):
-        with acting_as(None):
-            notices.read_by_python.add(os.path.realpath(name))
+def sending(connection: socket.socket) -> None:
+    """Refuses a send by sealed code on a connection that was open already."""
+    if isolation.is_sealed() and leads_out(connection):
+        isolation.refuse("sending on an open connection")
 
 
 def _guarded_bind(bind: Any) -> Any:
@@ -141,6 +137,32 @@ def leads_out(connection: socket.socket) -> bool:
     return False
 
 
+def _spare_log_files(patch: Patch) -> None:
+    """A replay adds nothing to a log on disk, wherever it is and whenever it was opened."""
+    handler = logging.FileHandler
+    open_log, emit = patch.get(handler, "_open"), handler.emit
+
+    def _open(self: logging.FileHandler) -> Any:
+        if not isolation.is_sealed():
+            return open_log(self)
+        vars(self)["_is_spared"] = True
+        return open(os.devnull, "w", encoding="utf-8")
+
+    def emit_unless_sealed(self: logging.FileHandler, record: logging.LogRecord) -> None:
+        if not isolation.is_sealed():
+            if vars(self).pop("_is_spared", False):
+                # A resumed run adds to what it had logged.
+                self.mode = "a"
+                self.setStream(open_log(self))
+            emit(self, record)
+        elif not places.is_harmless(self.baseFilename):
+            notices.add(Kind.DIVERTED, self.baseFilename)
+
+    patch.set(handler, "_open", ambient(_open))
+    patch.set(handler, "emit", emit_unless_sealed)
+
+
 def adapt(patch: Patch) -> None:
+    _spare_log_files(patch)
     patch.wrap(atexit, "register", _guarded_register)
     patch.wrap(socket.socket, "bind", _guarded_bind)

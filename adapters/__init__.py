@@ -1,1 +1,8 @@
-"""One module for each outside thing that an agent touches."""
+"""Adapters: the code that captures each library through which an agent reaches the world.
+
+An adapter turns a library's operations into calls and reads. It never asks whether the run is being recorded
+or replayed: it says what it needs, and the engine decides. To add one, start at `install.py`.
+
+Each of these imports only those after it: `frameworks`, `libraries`, `databases`, `http`, `providers`,
+`stdlib`, `isolation`, `proxies`.
+"""

@@ -1,4 +1,4 @@
-"""A value that the user wrote for a call, as the answers that its client expects."""
+"""Turns a value that the user supplies for a call, in a fork or a resume, into that call's answers."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from redrive.adapters import providers
-from redrive.engine.logs.history import Exchange, over_http
+from redrive.engine.events.call_index import Exchange
+from redrive.engine.logs.history import over_http
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
@@ -19,11 +20,11 @@ _REPLY = 'text, or an object with "text" and "tool_calls", each of those with "n
 
 
 def as_result(exchange: Exchange, value: Any) -> Values:
-    """In place of all that the recorded call answered."""
+    """Returns answers that replace everything the recorded call answered."""
     call = exchange.call
-    if not over_http(call.data["type"], call.data["name"]):
+    if not over_http(call.type, call.name):
         return lambda _: _like(exchange, value)
-    if call.data["type"] == "model":
+    if call.type == "model":
         return _as_reply(exchange, value)
     match value:
         case {"status": int(status), "body": body, **rest} if not rest and 100 <= status < 600:
@@ -32,17 +33,17 @@ def as_result(exchange: Exchange, value: Any) -> Values:
 
 
 def as_ending(exchange: Exchange, value: Any) -> Values:
-    """For a write in doubt. The agent has had the chunks that are logged."""
-    if exchange.call.data["type"] == "transfer":
+    """Returns answers that finish a write in doubt. The agent already has the logged chunks."""
+    if exchange.call.type == "transfer":
         seq = exchange.call.seq
         raise RedriveError(
             f"Event {seq} was still sending its request, so it has no result to give: use retry."
         )
     if not exchange.chunks:
         return as_result(exchange, value)
-    if not over_http(exchange.call.data["type"], exchange.call.data["name"]):
+    if not over_http(exchange.call.type, exchange.call.name):
         return lambda _: iter([value])
-    had = b"".join(codec.decode(chunk.data["value"]) for chunk in exchange.chunks[1:])
+    had = b"".join(codec.decode(chunk.value) for chunk in exchange.chunks[1:])
 
     def rest(call: Call) -> Iterator[Any]:
         _, body, end = as_result(exchange, value)(call)
@@ -82,7 +83,7 @@ def _as_reply(exchange: Exchange, value: Any) -> Values:
             return reply
         raise RedriveError(f"Event {seq} is no chat with a model, so it has no reply in words to set.")
 
-    write(codec.decode(exchange.call.data["args"]))
+    write(codec.decode(exchange.call.args))
 
     def values(call: Call) -> Iterator[Any]:
         content_type, body = write(codec.decode(call.args))
@@ -93,11 +94,11 @@ def _as_reply(exchange: Exchange, value: Any) -> Values:
 
 def _like(exchange: Exchange, value: Any) -> Iterator[Any]:
     if exchange.chunks:
-        sample = codec.decode(exchange.chunks[0].data["value"], imports=True)
+        sample = codec.decode(exchange.chunks[0].value, imports=True)
         yield from (Chunk(_typed(sample, each)) for each in (value if isinstance(value, list) else [value]))
         yield None
-    elif exchange.result and "value" in exchange.result.data:
-        yield _typed(codec.decode(exchange.result.data["value"], imports=True), value)
+    elif exchange.result and exchange.result.value is not None:
+        yield _typed(codec.decode(exchange.result.value, imports=True), value)
     else:
         yield value
 

@@ -1,4 +1,9 @@
-"""Puts the hooks in place, once a process. Outside a run each one calls straight through."""
+"""Installs redrive's hooks once per process, and lists the adapter of each library.
+
+To support another library, write one file with a function `adapt(module, patch)` and add one row to
+`LIBRARIES`. That file is loaded when the program imports the module, and not before. `adapt` changes nothing
+itself: it tells a `Patch` what to replace. Outside a run, every hook calls straight through.
+"""
 
 import _thread
 import functools
@@ -11,8 +16,8 @@ from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Adapter, Patch
 from redrive.scheduler.patching.registry import PYTHON, Misfit
 
-# By the name that each library is installed under: its public modules, and the adapter of each. An
-# adapter is not loaded until its module is.
+# DISTRIBUTION: {MODULE: "FILE:FUNCTION"}. The distribution is the name that the library is installed under,
+# the module is a public one of the library, and the file is named from this folder.
 LIBRARIES = {
     PYTHON: {
         "concurrent.futures.process": "stdlib.processes.futures_pools:adapt_processes",
@@ -92,7 +97,7 @@ _installing = _thread.allocate_lock()
 
 
 def install(backend: str | None = None) -> Misfit | None:
-    """Gives what keeps an agent on this backend from being scheduled at all, if anything does."""
+    """Installs the hooks. Returns the mismatch that keeps an agent on this backend from running, if any."""
     with _installing:
         of_python, of_trio = _install_once()
     return of_python or (of_trio if backend == "trio" else None)

@@ -1,7 +1,8 @@
-"""Objects that live in the world, such as a pipe or a connection, and that the agent uses from afar.
+"""Proxies for objects that live in the world, such as a pipe or a database connection.
 
-The agent holds a `Remote`, whose methods are calls. A replay has no real object behind it. Bodies
-reach the real one through the same `Remote`, so the agent may share it with its tools.
+The agent holds a `Remote`, whose methods are calls. In a replay there is no real object behind it. The bodies
+of calls reach the real object through the same proxy, so the agent may share it with its tools. `leak` and
+`caller_module` are helpers for every adapter.
 """
 
 import sys
@@ -22,6 +23,7 @@ Describe = Callable[[tuple[Any, ...], dict[str, Any]], tuple[str, Effect, Any]]
 
 
 def leak(what: str, fix: str = TOOL_FIX) -> None:
+    """Reports a leak if the caller is one of the agent's tasks."""
     if run := here.task and current_run():
         run.leak(what, fix)
 
@@ -31,6 +33,7 @@ def attach(remote: "Remote", real: Any) -> None:
 
 
 def real_of(value: Any) -> Any:
+    """Returns the object behind a proxy, or any other value as it is."""
     if not issubclass(type(value), Remote):
         return value
     if value._real is None:
@@ -39,7 +42,7 @@ def real_of(value: Any) -> Any:
 
 
 class Remote:
-    """What a subclass does not name is a leak."""
+    """The base class of proxies. Using anything that a subclass does not declare is a leak."""
 
     _type: ClassVar[str]
     # Attributes that are reads.
@@ -90,7 +93,10 @@ class Remote:
 
 @attrs.frozen
 class Method:
-    """A method of a `Remote`, or with `start` a function that makes one."""
+    """A descriptor that makes a proxy's method a call.
+
+    With `start`, it also wraps a function that makes one.
+    """
 
     how: Literal["blocks", "awaited", "instant"]
     effect: Effect | Describe = "read"
@@ -175,24 +181,24 @@ class Method:
 
 
 def arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """A timeout is left out, since it is often what remains of another."""
+    """Returns the arguments to log. A timeout is left out, since it is often what remains of another."""
     named = {"args": list(args), **kwargs} if args else dict(kwargs)
     named.pop("timeout", None)
     return named
 
 
 def repeatable(rows: Any) -> Any:
-    """Rows must be logged before the driver uses them up."""
+    """Turns an iterator of rows into a list, since they must be logged before the driver uses them up."""
     return list(rows) if isinstance(rows, Iterator) else rows
 
 
 def unlogged(name: str) -> Describe:
-    """For arguments that are this machine's business, such as where a server is and who may use it."""
+    """Describes a call without its arguments, for local details such as a server's address and login."""
     return lambda args, kwargs: (name, "read", {})
 
 
 def caller_module() -> str:
-    """The nearest one that is not redrive's."""
+    """Returns the name of the nearest module on the stack that is not redrive's."""
     frame: Any = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").startswith("redrive."):
         frame = frame.f_back

@@ -1,1 +1,4 @@
-"""Database drivers: a query is a call."""
+"""Adapters for database drivers. A query is a call, and `sql.py` tells a read from a write.
+
+A new driver takes a file here and a row in `install.py`. `asyncpg.py` is the shortest to follow.
+"""

@@ -1,4 +1,4 @@
-"""aiosqlite, which is under the async savers and sessions. No thread may serve both agent and world.
+"""Adapts aiosqlite, which async savers and sessions use, so that no thread serves both agent and world.
 
 A connection's own thread stays the agent's, and bodies that share the connection get another.
 """

@@ -1,4 +1,4 @@
-"""asyncpg. What the agent opens lives in the world, where its tools share it."""
+"""Adapts asyncpg. The agent gets proxies for its connections and pools, which its tools may share."""
 
 import uuid
 from collections.abc import Callable, Generator
@@ -40,6 +40,8 @@ def _rows(describe: Any = "read") -> Method:
 
 
 class _Postgres(Remote):
+    """The base of the proxies for asyncpg's objects."""
+
     _type = "query"
 
 
@@ -57,6 +59,8 @@ def _awaitable(gives: Any) -> Callable[[Remote], Generator[Any, None, Any]]:
 
 
 class _Transaction(_Postgres):
+    """A proxy for a transaction."""
+
     __aenter__ = Method("awaited")
     __aexit__ = Method("awaited", "write")
     start = Method("awaited")
@@ -65,6 +69,8 @@ class _Transaction(_Postgres):
 
 
 class _Cursor(_Postgres):
+    """A proxy for a cursor, or for its iterator."""
+
     __anext__ = _rows()
     fetch = _rows()
     fetchrow = _rows()
@@ -72,11 +78,15 @@ class _Cursor(_Postgres):
 
 
 class _CursorFactory(_Postgres):
+    """A proxy for what `cursor()` returns, which is awaited or looped over."""
+
     __aiter__ = Method("instant", gives=_Cursor)
     __await__ = _awaitable(_Cursor)
 
 
 class _Prepared(_Postgres):
+    """A proxy for a prepared statement."""
+
     fetch = _rows("write")
     fetchrow = _rows("write")
     fetchval = _rows("write")
@@ -86,6 +96,8 @@ class _Prepared(_Postgres):
 
 
 class _Queried(_Postgres):
+    """The methods that connections and pools have in common."""
+
     execute = _rows(_statement)
     executemany = _rows(_statement)
     fetch = _rows(_statement)
@@ -98,6 +110,8 @@ class _Queried(_Postgres):
 
 
 class _Connection(_Queried):
+    """A proxy for a connection."""
+
     _poses_as = asyncpg.Connection
     transaction = Method("instant", gives=_Transaction)
     cursor = Method("instant", _statement, _CursorFactory)
@@ -108,12 +122,16 @@ class _Connection(_Queried):
 
 
 class _Acquiring(_Postgres):
+    """A proxy for what `Pool.acquire()` returns."""
+
     __aenter__ = Method("awaited", gives=_Connection)
     __aexit__ = Method("awaited")
     __await__ = _awaitable(_Connection)
 
 
 class _Pool(_Queried):
+    """A proxy for a pool."""
+
     _poses_as = asyncpg.Pool
     __aenter__ = Method("awaited", gives="self")
     __aexit__ = Method("awaited")

@@ -1,4 +1,4 @@
-"""Libraries whose I/O is in native code, where no hook sees it: each has a row that names its doors."""
+"""Adapts libraries whose I/O is native, where no hook sees it. Their entry points become calls or leaks."""
 
 import functools
 import inspect
@@ -54,7 +54,7 @@ def adapt_leaks(module: Any, patch: Patch) -> None:
 
 
 def adapt_duckdb(module: Any, patch: Patch) -> None:
-    """A replay may ask again, and build again what is in memory, but must change no file."""
+    """Makes changing a DuckDB file a leak. A replay may query again, and rebuild what is in memory."""
 
     def check(connection: Any, /, query: object = "", *args: Any, **kwargs: Any) -> None:
         if sql.describe(query, {})[1] == "write":
@@ -71,7 +71,10 @@ def adapt_duckdb(module: Any, patch: Patch) -> None:
 
 
 def adapt_chroma(module: Any, patch: Patch) -> None:
-    """Below its collections all is plain data, so those are calls. Embedding stays agent code."""
+    """Makes the methods below Chroma's collections calls, as they take plain data.
+
+    Embedding stays agent code.
+    """
     cls = module.RustBindingsAPI
     patch.wrap(cls, "start", _opening_its_files)
     for effect, names in _CHROMA.items():
@@ -80,7 +83,7 @@ def adapt_chroma(module: Any, patch: Patch) -> None:
 
 
 def _opening_its_files(start: Any) -> Any:
-    """What is in them reaches the agent only through calls, so they need not be as they were."""
+    """Lets Chroma open its files under the guard. Their content reaches the agent only through calls."""
 
     def opening(*args: Any, **kwargs: Any) -> Any:
         with notices.during(notices.Phase.LIBRARY):

@@ -1,4 +1,4 @@
-"""psycopg 3 and its pools. What the agent opens lives in the world, where its tools share it."""
+"""Adapts psycopg 3. The agent gets proxies for its connections and pools, which its tools may share."""
 
 import collections
 import functools
@@ -20,7 +20,7 @@ _FIX = "open it inside the run, or use it only in functions marked @redrive.tool
 
 
 def _plain(value: Any) -> Any:
-    """Otherwise psycopg's own wrappers would be logged by their types alone, and so not compared."""
+    """Unwraps psycopg's own wrappers, which would be logged by type alone, and so not compared."""
     if type(value) in (list, tuple):
         return list(map(_plain, value))
     if isinstance(value, Mapping):
@@ -42,7 +42,10 @@ def _statement(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Effe
 
 
 def _pack(rows: Any) -> Any:
-    """The class of a named row is made on the spot, so a replay could not import it."""
+    """Logs named rows as tuples and names.
+
+    Their class is made on the spot, so a replay could not import it.
+    """
     first = rows[0] if type(rows) is list and rows else rows
     if type(first).__module__ != "psycopg.rows":
         return {"rows": rows}
@@ -66,15 +69,19 @@ Column = collections.namedtuple("Column", "name type_code display_size internal_
 
 
 class _Postgres(Remote):
+    """The base of the proxies for psycopg's objects."""
+
     _type = "query"
 
     def _tidy(self, error: BaseException) -> None:
-        """Its `diag` reads from native memory, or else from a dict as after pickling."""
+        """Copies an error's `diag` out of native memory into a dict, as pickling does."""
         if isinstance(error, psycopg.Error):
             error._info = psycopg.errors._info_to_dict(error._info)
 
 
 class _Cursor(_Postgres):
+    """The base of the proxies for sync and async cursors."""
+
     _attributes = ("rowcount", "rownumber", "statusmessage", "closed", "arraysize", "name")
 
     @property
@@ -95,7 +102,7 @@ class _Cursor(_Postgres):
 
 
 def _kinds(how: Literal["blocks", "awaited"]) -> tuple[type[Remote], type[Remote]]:
-    """The classes for a connection and for a pool."""
+    """Makes the proxy classes for a connection and for a pool, either sync or async."""
     a = "a" if how == "awaited" else ""
     prefix, enter, leave = "Async" if a else "", f"__{a}enter__", f"__{a}exit__"
 
@@ -149,7 +156,7 @@ def _opening(how: Any, name: str, gives: type[Remote]) -> Callable[..., Any]:
 
 
 def _hook(patch: Patch, cls: Any, opening: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the new `connect`."""
+    """Patches a connection class, and returns its new `connect`."""
     connect, wait = patch.get(cls, "connect").__func__, patch.get(cls, "wait")
 
     @functools.wraps(connect)
@@ -184,7 +191,7 @@ def adapt_pools(module: Any, patch: Patch) -> None:
         pool = patch.get(module, f"{prefix}ConnectionPool")
 
         def new(cls: Any, *args: Any, _kind: Any = kind, **kwargs: Any) -> Any:
-            """Its workers must be the world's, since they serve tools too."""
+            """Makes the pool as the world, since its workers serve tools too."""
             if here.task and current_run():
                 return _opening("instant", "pool", _kind)(cls, args, kwargs)
             return object.__new__(cls)

@@ -1,4 +1,4 @@
-"""How a query is named in the log, whatever its driver."""
+"""Names an SQL statement for the log and guesses its effect, whatever the driver."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|s
 
 
 def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
-    """Only what looks like a question is a read, and that is a guess: see `effects`."""
+    """Returns a statement's name, effect and arguments. That it is a read is only a guess: see `effects`."""
     text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
     word = first_word(text)
     effect: Effect = "read" if word in _READING and not _WRITING.search(text) else "write"
@@ -30,7 +30,7 @@ def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]
 
 
 def _by_column(text: str, parameters: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """The text among positional parameters that goes to a column such as `password`."""
+    """Yields the text among positional parameters that goes to a column such as `password`."""
     inserted = _INSERTED.search(text)
     columns = {}
     for number, mark in enumerate(_MARK.finditer(text)):

@@ -1,4 +1,4 @@
-"""The body of aiohttp's response."""
+"""The body of an aiohttp response, read from a call instead of a socket."""
 
 import contextlib
 from typing import Any, cast
@@ -15,7 +15,7 @@ from redrive.scheduler.task import acting_as
 
 
 class StandInProtocol(BaseProtocol):
-    """There is no socket on the agent's side, so nothing to parse, pause or resume."""
+    """A protocol for the agent's side, which has no socket, and so nothing to parse, pause or resume."""
 
     connected, upgraded = True, False
     options: dict[str, Any]
@@ -35,7 +35,10 @@ class StandInProtocol(BaseProtocol):
 
 
 class _TotalTimeout:
-    """The session's. It ends when the whole body has arrived, whether or not the agent has read it."""
+    """The session's total timeout.
+
+    It ends when the whole body has arrived, whether or not the agent has read it.
+    """
 
     def __init__(self, timer: Any, body: Body) -> None:
         self._timer, self._body, self._was_met = timer or TimerNoop(), body, False
@@ -64,7 +67,7 @@ class _TotalTimeout:
 
 
 class Content(aiohttp.StreamReader):
-    """Asks for a chunk where the stock reader would wait, or would have been fed meanwhile."""
+    """A `StreamReader` that asks its call for a chunk where the stock one would wait or be fed."""
 
     def __init__(self, call: Call, loop: Any, limit: int, timer: Any) -> None:
         self.body = Body(call)
@@ -76,7 +79,7 @@ class Content(aiohttp.StreamReader):
         self._taken = 0
 
     def opened(self, real: Any) -> bool:
-        """As the world. Gives whether any of the body came with the head."""
+        """Takes the real response, as the world. Returns whether any of the body came with the head."""
         self._real = real
         real.content.on_eof(self._total.arrived)
         return self._has_arrived()
@@ -137,8 +140,7 @@ class Content(aiohttp.StreamReader):
 
     def _catch_up(self) -> None:
         body, call = self.body, self.body.call
-        # A rerun performs no live call without waiting for it.
-        if call.finished or self._is_waiting or not body.is_exact or call.is_live > call.run.source.is_live:
+        if call.finished or self._is_waiting or not body.is_exact or call.must_be_awaited:
             return
         if read("more of a body has come", self._has_arrived, lambda made_up: False):
             try:

@@ -1,4 +1,4 @@
-"""The agent's code that aiohttp runs as it sends a request: a body's payload, and trace callbacks."""
+"""Runs the agent's code that aiohttp calls as it sends a request: a body's payload, and trace callbacks."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -23,7 +23,7 @@ Exchange = Callable[[AsyncIterator[bytes], list[Any]], Awaitable[Any]]
 
 
 def added_headers(request: Any) -> dict[str, str]:
-    """With no parameter, since a form's boundary is in its request's call."""
+    """Returns the headers that sending added, but none with a parameter: a form's boundary is in its call."""
     return {name: value for name in _ADDED if ";" not in (value := request.headers.get(name, ";"))}
 
 
@@ -33,7 +33,7 @@ def add_headers(request: Any, added: dict[str, str]) -> None:
 
 
 class Pieces(aiohttp.Payload):
-    """What the real request has for a body."""
+    """The payload of the real request, which writes the pieces that the agent's own payload made."""
 
     _autoclose = True
 
@@ -46,6 +46,8 @@ class Pieces(aiohttp.Payload):
 
 
 class _Writer:
+    """The writer that the agent's payload is given, which passes each chunk to a callback."""
+
     def __init__(self, write: Callable[[Any], Awaitable[None]]) -> None:
         self._write = write
 
@@ -94,7 +96,10 @@ async def read_ahead(sending: Sending, request: Any, *, as_bytes: bool) -> None:
 
 
 class Upload:
-    """Pauses the client for each callback, and writes the body in a task of its own, as aiohttp does."""
+    """One request being sent.
+
+    It pauses for each callback, and writes the body in its own task, as aiohttp does.
+    """
 
     def __init__(self, sending: Sending, request: Any, traces: list[Any]) -> None:
         self._sending, self._request, self._traces = sending, request, traces
@@ -181,7 +186,7 @@ class Upload:
                 self._pieces.put_nowait(piece)
 
     async def _relay(self, exchange: Exchange, turn: Callable[[Any], Awaitable[Any]]) -> Any:
-        """As the world. aiohttp turns to the agent from several tasks, and only this one can pause."""
+        """Sends as the world. aiohttp turns to the agent from several tasks, and only this can pause."""
         pauses: asyncio.Queue[tuple[Any, asyncio.Future[None]] | None] = asyncio.Queue()
         handed = self._pieces = asyncio.Queue[Any]()
         demands = self._demands = asyncio.Queue[None]()
@@ -221,7 +226,7 @@ class Upload:
 
 
 class _Trace:
-    """What the real connection and request have for the agent's traces."""
+    """The trace that the real connection and request get. It pauses them for the agent's own traces."""
 
     def __init__(self, pause: Callable[[Any], Awaitable[None]], request: Any) -> None:
         self._pause, self._request = pause, request

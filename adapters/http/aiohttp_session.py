@@ -1,7 +1,7 @@
-"""aiohttp's client, at the connection: below middlewares, redirects, cookies and retries.
+"""Adapts aiohttp's client at the connection: below middlewares, redirects, cookies and retries.
 
-For each attempt a session takes a connection from its connector, has the request send itself over it,
-and has the response start from it. In a run the connection is a stand-in, and sending is the call.
+For each attempt a session takes a connection from its connector, has the request send itself over it, and has
+the response start from it. In a run the connection is a stand-in, and sending is the call.
 """
 
 import asyncio
@@ -30,14 +30,14 @@ from redrive.adapters.http.aiohttp_request import (
     is_streamed,
     read_ahead,
 )
-from redrive.adapters.http.exchange import sent_length
+from redrive.adapters.http.exchange import closing_as_world, sent_length
 from redrive.adapters.http.headers import as_text
 from redrive.adapters.http.sending import Sending
 from redrive.adapters.proxies import leak
 from redrive.engine.run import unlogged_work
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Chunk
-from redrive.engine.run.calls import aside, current_run
+from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as
@@ -63,6 +63,8 @@ class _Release:
 
 
 class _Transport(asyncio.Transport):
+    """A stand-in transport, whose addresses are reads."""
+
     def __init__(self) -> None:
         super().__init__()
         self.real: Any = None
@@ -80,7 +82,7 @@ class _Transport(asyncio.Transport):
 
 
 class _Connection:
-    """The agent's side. The real one is made by the call's body."""
+    """The stand-in connection that the session gets. The call's body makes the real one."""
 
     def __init__(
         self, run: ActiveRun, release: _Release, connect: Any, request: Any, traces: Any, timeout: Any
@@ -156,7 +158,10 @@ class _Connection:
     async def _exchange(
         self, request: Any, pieces: Any, traces: Any, changed: tuple[str, bytes] | None
     ) -> Any:
-        """As the session would. The total timeout is the agent's, and cancels this from outside."""
+        """Sends the request as the session would.
+
+        The total timeout is the agent's, and cancels this from outside.
+        """
         request = copy.copy(request)
         request._timer, request._traces = TimerNoop(), traces
         if request.body:
@@ -238,13 +243,6 @@ def _standing_in(release: _Release, connect: Any) -> Any:
     return connecting
 
 
-def _as_world(close: Any) -> Any:
-    async def closing(session: Any) -> None:
-        await aside(lambda: close(session))
-
-    return closing
-
-
 def _release_of(package: Any, patch: Patch) -> _Release:
     parameters = inspect.signature(package.ClientResponse)
     takes_writer = "stream_writer" in parameters.parameters
@@ -287,4 +285,4 @@ def adapt(package: Any, patch: Patch) -> None:
 
     patch.wrap(package.BaseConnector, "connect", standing_in)
     for_each_subclass(patch, package.BaseConnector, adapt_connector)
-    patch.wrap(package.ClientSession, "close", _as_world)
+    patch.wrap(package.ClientSession, "close", closing_as_world)

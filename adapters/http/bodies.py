@@ -1,4 +1,7 @@
-"""A response's body. The live agent gets it as it came, and the log decompressed and without secrets."""
+"""HTTP response bodies.
+
+A live agent gets one as it came; the log gets it decompressed and without secrets.
+"""
 
 import collections
 import functools
@@ -14,68 +17,6 @@ from redrive.engine.secrets.streams.cutting import Pieces
 from redrive.engine.secrets.streams.logged_stream import LoggedStream, Unsettled
 from redrive.scheduler.task import acting_as
 
-# MERGED: The compressed bytes of a body that the agent reads as they were sent, such as to save them.
-
-# Bytes. They wait in memory.
-_MOST = 64 << 20
-
-
-class Compressed:
-    """Adds them to the logged head once the whole body is known to hold no secret."""
-
-    def __init__(self, call: Call, head: Mapping[str, Any]) -> None:
-        self._call, self._head, self._cutter = call, head, Pieces(call.run.secrets)
-        self._event = call.run.unsettled[call.seq] = Unsettled()
-        self._answers: list[Sequence[bytes | int]] | None = []
-        self._size = 0
-        # Whether what it decodes to may be packed too, so that no piece shows its secrets.
-        self._is_nested = False
-
-    def add(self, pieces: Sequence[bytes | int], decoded: bytes) -> None:
-        call, run = self._call, self._call.run
-        if self._answers is None:
-            return
-        self._is_nested = self._is_nested or not codings.is_text(decoded)
-        self._size += sum(len(piece) for piece in pieces if isinstance(piece, bytes))
-        if self._size > _MOST:
-            text = (
-                f"the compressed bytes of the response to {call} are too many to log, and a replay has others"
-            )
-            run.warn_of(call.task, "memory", text)
-        if self._size > _MOST or self._has_secret(self._cutter.feed(decoded)):
-            self._answers = None
-        else:
-            self._answers.append(pieces)
-            run.streams.add(self)
-
-    def end(self, *, is_whole: bool = False) -> None:
-        run, answers, self._answers = self._call.run, self._answers, None
-        run.streams.discard(self)
-        if not (answers and self._event.seq and (is_whole or self._shows_all())):
-            return
-        with acting_as(None):
-            if self._is_nested and self._has_packed_secret(answers):
-                return
-            if not (self._cutter.gives_much_away(is_whole=is_whole) or self._has_secret(self._cutter.rest())):
-                value = run.loggable({**self._head, "sent": answers})
-                run.mark(self._call.task, "revision", of=self._event.seq, value=value, encodes=self._call.seq)
-
-    def _has_secret(self, text: bytes) -> bool:
-        return self._call.run.secrets.scrub_text(text) != text
-
-    def _has_packed_secret(self, answers: list[Sequence[bytes | int]]) -> bool:
-        body = b"".join(piece for pieces in answers for piece in pieces if isinstance(piece, bytes))
-        names, secrets = codings.named_in(self._head["headers"]), self._call.run.secrets
-        try:
-            return codings.rewrite(body, names, secrets.copy().scrub_text) != body
-        except MemoryError:
-            return True
-
-    def _shows_all(self) -> bool:
-        """Other decoders give nothing of a block that they have only part of."""
-        return set(codings.named_in(self._head["headers"])) <= codings.WINDOW_BITS.keys()
-
-
 # Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.
 CHUNK_END, END = -1, -2
 Piece = bytes | int
@@ -85,7 +26,16 @@ _TELLING = 16
 Decode = Callable[[bytes | None], Iterable[bytes]]
 
 
+# The most compressed bytes of one body that are kept for the log. They wait in memory.
+_MOST = 64 << 20
+
+
 class Body:
+    """One response's body.
+
+    `head`, `pull` and `end` are the world's side; `begin` and `pieces` are the agent's.
+    """
+
     def __init__(self, call: Call) -> None:
         self.call = call
         # Whether the agent reads the bytes as they were sent. Its client says so before the first read.
@@ -108,7 +58,7 @@ class Body:
         self._counts = [(0, 0)]
 
     def head(self, status: int, headers: Headers, decode: Decode | None = None, **more: object) -> Chunk:
-        """As the world, like `pull`, `apull` and `end`."""
+        """Returns the call's first answer: the status and the headers."""
         chunk = exchange.head(self.call.run, status, headers, decoded=decode is not None, exact=True, **more)
         self._decode, self._codings = decode, codings.named_in(headers)
         if decode and self._stream and not self.call.inner:
@@ -116,7 +66,7 @@ class Body:
         return chunk
 
     def pull(self, receive: Callable[[], Sequence[Piece]]) -> Chunk | None:
-        """`receive` gives what has arrived, once anything has."""
+        """Returns the call's next answer. `receive` returns what has arrived, once anything has."""
         try:
             while not self._has_ended:
                 if chunk := self._chunk(receive()):
@@ -169,7 +119,10 @@ class Body:
         return Chunk(**fields(texts), is_clean=bool(self._stream and self._stream.is_clean))
 
     def _notice_codings(self, first: bytes) -> None:
-        """The client may have left some undecoded. Those with magic need no telling."""
+        """Has the scrubber undo codings that the client may have left.
+
+        It knows those with magic bytes by itself.
+        """
         names, self._codings = self._codings, []
         may_be_left = codings.unknown_among(names) or not (self._decode or set(names) <= {"gzip", "zstd"})
         packed = self._stream and self._stream.packed
@@ -199,7 +152,7 @@ class Body:
         return decoded
 
     def begin(self, head: Mapping[str, Any]) -> Headers:
-        """As the agent, like all below. Gives the response's headers."""
+        """Takes the call's first answer, and returns the response's headers."""
         self._head, self.is_decoded, self.is_exact = head, head.get("decoded", False), "exact" in head
         self._sent += head.get("sent", ())
         headers = [(name, value) for name, value in head["headers"]]
@@ -210,12 +163,13 @@ class Body:
         return headers
 
     def pieces(self, chunk: Chunk | None) -> Sequence[Piece]:
-        """What an answer holds for the agent. Some may be empty."""
+        """Returns the pieces that an answer holds for the agent. Some may be empty."""
         arrived, self._arrived, self.has_begun = self._arrived, None, True
         if arrived is not None:
             return arrived
         pieces = _pieces_in(chunk) if chunk else []
-        if not (self.is_decoded and self.is_raw) or self.call.is_live:
+        # Only a response from the network has a decoder, and the agent has had its bytes as they were sent.
+        if not (self.is_decoded and self.is_raw) or self._decode:
             return pieces
         if "sent" in self._head:
             return self._sent.popleft() if chunk and self._sent else []
@@ -242,7 +196,7 @@ class Body:
 
 
 def _fields(pieces: list[Piece], texts: list[bytes]) -> dict[str, Any]:
-    """One answer for several pieces costs little more than one for one."""
+    """Packs several pieces into one answer, which costs little more than an answer for one."""
     if len(pieces) == len(texts) < 2:
         return {"value": b"".join(texts)}
     sizes = map(len, texts)
@@ -262,3 +216,62 @@ def _pieces_in(chunk: Chunk) -> list[Piece]:
         pieces.append(cut if cut < 0 else chunk.value[at : None if index == last else at + cut])
         at += max(cut, 0)
     return pieces
+
+
+class Compressed:
+    """The compressed bytes of a body that the agent reads as they were sent, such as to save them.
+
+    They are added to the logged head once the whole body is known to hold no secret.
+    """
+
+    def __init__(self, call: Call, head: Mapping[str, Any]) -> None:
+        self._call, self._head, self._cutter = call, head, Pieces(call.run.secrets)
+        self._event = call.run.unsettled[call.seq] = Unsettled()
+        self._answers: list[Sequence[bytes | int]] | None = []
+        self._size = 0
+        # Whether what it decodes to may be packed too, so that no piece shows its secrets.
+        self._is_nested = False
+
+    def add(self, pieces: Sequence[bytes | int], decoded: bytes) -> None:
+        call, run = self._call, self._call.run
+        if self._answers is None:
+            return
+        self._is_nested = self._is_nested or not codings.is_text(decoded)
+        self._size += sum(len(piece) for piece in pieces if isinstance(piece, bytes))
+        if self._size > _MOST:
+            text = (
+                f"the compressed bytes of the response to {call} are too many to log, and a replay has others"
+            )
+            run.warn_of(call.task, "memory", text)
+        if self._size > _MOST or self._has_secret(self._cutter.feed(decoded)):
+            self._answers = None
+        else:
+            self._answers.append(pieces)
+            run.streams.add(self)
+
+    def end(self, *, is_whole: bool = False) -> None:
+        run, answers, self._answers = self._call.run, self._answers, None
+        run.streams.discard(self)
+        if not (answers and self._event.seq and (is_whole or self._shows_all())):
+            return
+        with acting_as(None):
+            if self._is_nested and self._has_packed_secret(answers):
+                return
+            if not (self._cutter.gives_much_away(is_whole=is_whole) or self._has_secret(self._cutter.rest())):
+                value = run.loggable({**self._head, "sent": answers})
+                run.mark(self._call.task, "revision", of=self._event.seq, value=value, encodes=self._call.seq)
+
+    def _has_secret(self, text: bytes) -> bool:
+        return self._call.run.secrets.scrub_text(text) != text
+
+    def _has_packed_secret(self, answers: list[Sequence[bytes | int]]) -> bool:
+        body = b"".join(piece for pieces in answers for piece in pieces if isinstance(piece, bytes))
+        names, secrets = codings.named_in(self._head["headers"]), self._call.run.secrets
+        try:
+            return codings.rewrite(body, names, secrets.copy().scrub_text) != body
+        except MemoryError:
+            return True
+
+    def _shows_all(self) -> bool:
+        """Whether all bytes so far were decoded. Only zlib's decoder gives part of an unfinished block."""
+        return set(codings.named_in(self._head["headers"])) <= codings.WINDOW_BITS.keys()

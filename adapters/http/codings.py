@@ -1,4 +1,4 @@
-"""Content codings. Secrets cannot be found in compressed bytes, so the log has bodies without them."""
+"""HTTP content codings. Secrets cannot be found in compressed bytes, so bodies are logged decoded."""
 
 import codecs
 import importlib
@@ -25,7 +25,7 @@ def names_in(header: str) -> list[str]:
 
 
 class Gunzip:
-    """A body may be several gzip members, with padding after each."""
+    """A decoder for gzip. A body may be several members, with padding after each."""
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(WINDOW_BITS["gzip"])
@@ -41,7 +41,10 @@ class Gunzip:
 
 
 def encoder(header: str) -> Coder:
-    """For a replay that lacks the bytes that were sent. It leaves out a coding that no client knows."""
+    """Returns an encoder for a replay that lacks the bytes that were sent.
+
+    It skips a coding that no client knows.
+    """
     steps = [step for name in names_in(header) if (step := _encoder(name))]
     is_empty = True
 
@@ -80,7 +83,10 @@ def _brotli() -> Any:
 
 
 class _Unbrotli:
-    """As the standard library's decompressors are. Releases before 1.2 cannot limit what they give."""
+    """A Brotli decompressor shaped like the standard library's.
+
+    Releases before 1.2 cannot limit their output.
+    """
 
     unused_data = b""
 
@@ -112,19 +118,19 @@ _HINTS = {"br": "; install brotli"}
 
 
 def named_in(headers: list[tuple[str, str]]) -> list[str]:
-    """In the order in which they were applied."""
+    """Returns the codings that the headers name, in the order in which they were applied."""
     values = (value for name, value in headers if name.lower() == "content-encoding")
     return [name for name in names_in(",".join(values)) if name != "identity"]
 
 
 def unknown_among(names: list[str]) -> str | None:
-    """One that cannot be decoded here."""
+    """Returns the first coding that cannot be decoded here."""
     unknown = (name for name in names if name not in _FORMATS or (name == "br" and not _brotli()))
     return next((name for name in unknown if name != "aws-chunked"), None)
 
 
 def is_text(data: bytes) -> bool:
-    """Then it is not compressed, whatever its headers say. Some name a character set there."""
+    """Whether the data is text, and so not compressed. Some servers name a character set as the coding."""
     try:
         return not re.search("[\0-\x08]", codecs.getincrementaldecoder("utf-8")().decode(data[: 1 << 16]))
     except UnicodeDecodeError:
@@ -132,7 +138,10 @@ def is_text(data: bytes) -> bool:
 
 
 def rewrite(body: bytes, names: list[str], change: unpacking.Change) -> bytes:
-    """`body` in its own codings, with its content changed. One that it does not have is passed over."""
+    """Changes the content of `body` inside its codings.
+
+    A coding that it does not really have is passed over.
+    """
     if not (names and body):
         return change(body)
     *inner, name = names
@@ -149,7 +158,7 @@ def rewrite(body: bytes, names: list[str], change: unpacking.Change) -> bytes:
 
 
 def unchunked(body: bytes) -> bytes:
-    """Without the framing of `aws-chunked`, whose lengths, checksums and signatures a placeholder changes."""
+    """Strips the framing of `aws-chunked`, whose lengths, checksums and signatures a placeholder changes."""
     chunks, at = list[bytes](), 0
     while match := _CHUNK.match(body, at):
         if not (size := int(match[1], 16)):

@@ -1,4 +1,4 @@
-"""Which headers are secret, and which a replay compares."""
+"""Decides which HTTP headers are secret, and which a replay compares."""
 
 import base64
 import contextlib
@@ -47,7 +47,10 @@ def hide_in_response(secrets: Secrets, headers: Headers) -> Headers:
 
 
 def marked(headers: Headers) -> list[list[Any]]:
-    """For headers inside a value: the live agent gets them back whole, and the log without credentials."""
+    """Marks the credentials in headers inside a value.
+
+    A live agent gets them back whole; the log does not.
+    """
     rows: list[list[Any]] = []
     for name, value in headers:
         parts = [value] if _only_sounds_secret(name.lower(), value) else _split(name.lower(), value)
@@ -68,7 +71,7 @@ def _only_sounds_secret(name: str, value: str) -> bool:
 
 
 def _split(name: str, value: str) -> list[str]:
-    """Text to keep and credentials, by turns."""
+    """Splits a header's value into text to keep and credentials, by turns."""
     if name in ("cookie", "set-cookie"):
         # After a Set-Cookie's first pair come its attributes.
         first, semicolon, attributes = value.partition(";") if name == "set-cookie" else (value, "", "")

@@ -1,4 +1,4 @@
-"""For clients built on `http.client`: a response that reads from a call instead of a socket."""
+"""What urllib and urllib3 share: `http.client` responses that read from a call, and their request bodies."""
 
 from __future__ import annotations
 
@@ -15,82 +15,11 @@ from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
 from redrive.scheduler.task import acting_as
 
-# MERGED: The response of `http.client` over a `Wire`.
-
-
-def _counted(name: str, nothing: Any) -> Callable[..., Any]:
-    stock = getattr(http.client.HTTPResponse, name)
-
-    def method(self: HTTPResponse, *args: Any, **kwargs: Any) -> Any:
-        if self.chunked:
-            try:
-                return stock(self, *args, **kwargs)
-            except http.client.IncompleteRead as error:
-                kept = error.partial[: max(len(error.partial) - self.wire.dropped, 0)]
-                error.partial, error.args = kept, (kept,)
-                raise
-        if not self.length or self.fp is None:
-            return stock(self, *args, **kwargs)
-        self.length, got = None, b""
-        try:
-            got = stock(self, *args, **kwargs)
-        finally:
-            self.count(got if isinstance(got, int) else len(got))
-        if self.length == 0:
-            # Whether this method then closes the response depends on the Python.
-            stock(self, nothing)
-        return got
-
-    return method
-
-
-class HTTPResponse(http.client.HTTPResponse):
-    """Secrets and compression change a body's length, so its end is where the call's is."""
-
-    declared: int | None = None
-
-    def __init__(self, wire: Wire, method: str) -> None:
-        super().__init__(wire, method=method)  # type: ignore[arg-type]
-        self.wire, self._taken = wire, 0
-        # Gives urllib3's response, which keeps count too.
-        self.outer: Callable[[], Any] = lambda: None
-
-    readinto = _counted("readinto", bytearray())
-    readline = _counted("readline", 0)
-    read1 = _counted("read1", 0)
-    _read = _counted("read", 0)
-
-    def read(self, amt: int | None = None) -> bytes:
-        wire, is_to_end = self.wire, self.fp is not None and (amt is None or amt < 0)
-        data: bytes = self._read(amt)
-        if is_to_end and self.declared and wire.missing:
-            # The error tells of the bytes that were received, which were not these.
-            is_decoded = wire.body.is_decoded and not wire.body.is_raw
-            partial = bytes(self.declared - wire.missing) if is_decoded else data
-            raise http.client.IncompleteRead(partial, wire.missing)
-        return data
-
-    def count(self, size: int) -> None:
-        assert self.declared
-        wire = self.wire
-        self._taken += size
-        unread = wire.given - self._taken
-        if wire.body.call.finished and not wire.has_failed:
-            self.length = unread + wire.missing
-        else:
-            self.length = max(self.declared - self._taken, unread + 1)
-        if (outer := self.outer()) is not None and outer.length_remaining is not None:
-            # It is about to take off `size`.
-            outer.length_remaining = self.length + size
-            if wire.missing and not size:
-                outer._fp_bytes_read = self.declared - wire.missing
-
-
 READ_SIZE = 1 << 16
 
 
 class _Socket(Remote):
-    """Agents reach for it to learn the server's address, or to change the timeout."""
+    """A proxy for the socket, which agents reach for to learn the server's address or change the timeout."""
 
     _type = "transfer"
     getpeername = Method("instant")
@@ -102,7 +31,7 @@ class _Socket(Remote):
 
 
 class Wire(io.RawIOBase):
-    """Asks for each piece of the body when the client reads on."""
+    """A stand-in for a response's socket. It asks its call for each piece as the client reads."""
 
     def __init__(self, call: Call) -> None:
         self.body = Body(call)
@@ -123,7 +52,7 @@ class Wire(io.RawIOBase):
         self._begun, self._surplus = 0, bytearray()
 
     def opened(self, real: Any, headers: Headers, decode: Decode | None) -> Chunk:
-        """As the world. `real` is the response of `http.client`."""
+        """Takes the real response of `http.client`, as the world, and returns the head."""
         self._real = real
         attach(self._sock, getattr(getattr(real.fp, "raw", None), "_sock", None))
         names = ("version", "chunked", "length", "will_close")
@@ -131,7 +60,7 @@ class Wire(io.RawIOBase):
         return self.body.head(real.status, headers, decode, reason_phrase=real.reason, **more)
 
     def response(self, head: Mapping[str, Any], method: str, cls: Any = None) -> Any:
-        """`cls` is for a head that does not say how the body was framed."""
+        """Builds the agent's response. `cls` is for a head that does not say how the body was framed."""
         message = http.client.HTTPMessage()
         for name, value in self.body.begin(head):
             message[name] = value
@@ -192,7 +121,7 @@ class Wire(io.RawIOBase):
         self.given += len(self._buffer)
 
     def _cut_short(self, error: Any) -> None:
-        """Clients and their methods differ in what they make of that, so they are left to notice it."""
+        """Passes a truncated body on as it came, since clients differ in what they make of it."""
         self.missing, self.dropped = error.expected or 0, getattr(error, "dropped", 0)
         if self._is_chunked and self.missing:
             self._buffer = memoryview(b"%x\r\n%b" % (len(error.partial) + self.missing, error.partial))
@@ -225,7 +154,7 @@ class Wire(io.RawIOBase):
         return [END]
 
     def _of_a_chunk(self) -> bytes:
-        """Waits for no more than the client would."""
+        """Reads from the current HTTP chunk, waiting for no more than the client would."""
         real, unit, data = self._real, self.unit or 1, self._surplus
         try:
             while len(data) < unit and (real.chunk_left or not data):
@@ -241,11 +170,8 @@ class Wire(io.RawIOBase):
         return bytes(data[:size])
 
 
-# MERGED: The bodies of requests as `http.client` and urllib3 take them: text, bytes, a file or an iterable.
-
-
 def is_in_one_piece(body: Any) -> bool:
-    """Also what the client will refuse."""
+    """Whether a request's body is text or bytes, or something that the client will refuse."""
     if hasattr(body, "read"):
         return False
     try:
@@ -256,7 +182,10 @@ def is_in_one_piece(body: Any) -> bool:
 
 
 def begin(sending: Sending, send: Send, body: Any, block: int | None, charset: str) -> Call:
-    """A file is read `block` bytes at a time, or with None by lines."""
+    """Takes a request's body and begins its call.
+
+    A file is read `block` bytes at a time, or with None by lines.
+    """
     is_file = hasattr(body, "read")
     if is_in_one_piece(body):
         sending.add(body)
@@ -284,3 +213,74 @@ def _blocks(file: Any, size: int | None, charset: str) -> Iterator[Any]:
         yield block.encode(charset) if isinstance(block, str) else block
         if not size:
             return
+
+
+def _counted(name: str, nothing: Any) -> Callable[..., Any]:
+    stock = getattr(http.client.HTTPResponse, name)
+
+    def method(self: HTTPResponse, *args: Any, **kwargs: Any) -> Any:
+        if self.chunked:
+            try:
+                return stock(self, *args, **kwargs)
+            except http.client.IncompleteRead as error:
+                kept = error.partial[: max(len(error.partial) - self.wire.dropped, 0)]
+                error.partial, error.args = kept, (kept,)
+                raise
+        if not self.length or self.fp is None:
+            return stock(self, *args, **kwargs)
+        self.length, got = None, b""
+        try:
+            got = stock(self, *args, **kwargs)
+        finally:
+            self.count(got if isinstance(got, int) else len(got))
+        if self.length == 0:
+            # Whether this method then closes the response depends on the Python.
+            stock(self, nothing)
+        return got
+
+    return method
+
+
+class HTTPResponse(http.client.HTTPResponse):
+    """A response over a `Wire`.
+
+    Secrets and compression change a body's length, so it ends where the call does.
+    """
+
+    declared: int | None = None
+
+    def __init__(self, wire: Wire, method: str) -> None:
+        super().__init__(wire, method=method)  # type: ignore[arg-type]
+        self.wire, self._taken = wire, 0
+        # Gives urllib3's response, which keeps count too.
+        self.outer: Callable[[], Any] = lambda: None
+
+    readinto = _counted("readinto", bytearray())
+    readline = _counted("readline", 0)
+    read1 = _counted("read1", 0)
+    _read = _counted("read", 0)
+
+    def read(self, amt: int | None = None) -> bytes:
+        wire, is_to_end = self.wire, self.fp is not None and (amt is None or amt < 0)
+        data: bytes = self._read(amt)
+        if is_to_end and self.declared and wire.missing:
+            # The error tells of the bytes that were received, which were not these.
+            is_decoded = wire.body.is_decoded and not wire.body.is_raw
+            partial = bytes(self.declared - wire.missing) if is_decoded else data
+            raise http.client.IncompleteRead(partial, wire.missing)
+        return data
+
+    def count(self, size: int) -> None:
+        assert self.declared
+        wire = self.wire
+        self._taken += size
+        unread = wire.given - self._taken
+        if wire.body.call.finished and not wire.has_failed:
+            self.length = unread + wire.missing
+        else:
+            self.length = max(self.declared - self._taken, unread + 1)
+        if (outer := self.outer()) is not None and outer.length_remaining is not None:
+            # It is about to take off `size`.
+            outer.length_remaining = self.length + size
+            if wire.missing and not size:
+                outer._fp_bytes_read = self.declared - wire.missing

@@ -1,4 +1,4 @@
-"""httpx and httpx2, at the transport: below retries, redirects and authentication."""
+"""Adapts httpx and httpx2 at the transport: below retries, redirects and authentication."""
 
 import contextlib
 import copy
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.adapters.http import httpx_values
+from redrive.adapters.http.exchange import closing_as_world
 from redrive.adapters.http.httpx_response import Stream, Trace, decoder_for
 from redrive.adapters.http.httpx_values import as_extensions, raw_headers, text_headers
 from redrive.adapters.http.sending import Sending, is_plain_file
-from redrive.engine.run import isolation, unlogged_work
+from redrive.adapters.isolation import outside_tasks
+from redrive.engine.run import unlogged_work
 from redrive.engine.run.answers import Chunk
-from redrive.engine.run.calls import Call, aside, current_run
+from redrive.engine.run.calls import Call, current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient
 
@@ -38,8 +40,7 @@ def adapt(httpx: Any, patch: Patch) -> None:
 
     def prepare(request: Any) -> tuple[Sending, Trace | None] | None:
         if (run := current_run()) is None:
-            if isolation.is_sealed():
-                raise httpx.ConnectError(isolation.refusal(f"{request.method} {request.url.path}"))
+            outside_tasks.requesting(f"{request.method} {request.url.path}", httpx.ConnectError)
             unlogged_work.sent_outside(request.method)
             return None
         sending = Sending(run, request.method, str(request.url), text_headers(request))
@@ -47,7 +48,7 @@ def adapt(httpx: Any, patch: Patch) -> None:
         return sending, Trace(callback) if callback else None
 
     def is_streamed(sending: Sending, request: Any) -> bool:
-        """Otherwise its body is read now."""
+        """Whether the body is made as it is sent. If not, this reads it now."""
         stream = request.stream
         file = getattr(stream, "_stream", None)
         is_form = isinstance(stream, multipart) and "content-length" in request.headers
@@ -136,7 +137,7 @@ def adapt(httpx: Any, patch: Patch) -> None:
         return respond(await call.aask(body), stream)
 
     def get_decoder(response: Any) -> Any:
-        """Only `iter_raw` asks for none."""
+        """Notes that the agent wants the body decoded. Only `iter_raw` asks for no decoder."""
         if type(decoder := get_content_decoder(response)) is decoded_class:
             decoder.body.is_raw = False
         return decoder
@@ -154,11 +155,13 @@ def adapt(httpx: Any, patch: Patch) -> None:
     for cls, name in [(sync, "__init__"), (asynchronous, "__init__"), (sync, "close"), (sync, "__exit__")]:
         patch.wrap(cls, name, ambient)
     for name in ("aclose", "__aexit__"):
-        patch.wrap(asynchronous, name, _set_aside)
+        patch.wrap(asynchronous, name, closing_as_world)
     httpx_values.register(httpx, patch)
 
 
 class _Pieces:
+    """A byte stream over an iterator, for the body of the real request."""
+
     def __init__(self, pieces: Any) -> None:
         self._pieces = pieces
 
@@ -177,10 +180,3 @@ def _pausing(trace: Trace | None, turn: Any) -> Iterator[None]:
     finally:
         if trace:
             trace.turn = None
-
-
-def _set_aside(method: Any) -> Any:
-    async def as_world(*args: Any, **kwargs: Any) -> None:
-        await aside(lambda: method(*args, **kwargs))
-
-    return as_world

@@ -1,4 +1,4 @@
-"""httpx's requests and responses as values, since tools return them and errors carry them."""
+"""Teaches the codec httpx's requests and responses, since tools return them and errors carry them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from redrive.adapters.http.headers import Headers, marked, unmarked
 from redrive.scheduler.patching.patch import Patch
 from redrive.store import codec
+
+_STATUS_LINE = ("http_version", "reason_phrase")
 
 
 def text_headers(message: Any) -> Headers:
@@ -17,18 +19,16 @@ def raw_headers(headers: Iterable[Iterable[str]]) -> list[tuple[bytes, bytes]]:
 
 
 def status_line(response: Any) -> dict[str, str]:
-    names = ("http_version", "reason_phrase")
-    return {name: response.extensions.get(name, b"").decode("latin-1") for name in names}
+    return {name: response.extensions.get(name, b"").decode("latin-1") for name in _STATUS_LINE}
 
 
 def as_extensions(fields: dict[str, Any]) -> dict[str, bytes]:
     """The reverse of `status_line`."""
-    names = ("http_version", "reason_phrase")
-    return {name: fields[name].encode("latin-1") for name in names if fields[name]}
+    return {name: fields[name].encode("latin-1") for name in _STATUS_LINE if fields[name]}
 
 
 def _if_set(message: Any, name: str) -> Any:
-    """None for a body that has not been read, or for a request or a duration that was never given."""
+    """Returns None for an unread body, or for a request or a duration that was never given."""
     try:
         return getattr(message, name)
     except RuntimeError:

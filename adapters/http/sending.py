@@ -1,8 +1,8 @@
-"""A request's way out. A client may run the agent's code on it: a body's generator, or a trace hook.
+"""Sends an HTTP request, during which the client may run the agent's code: a body's generator or a hook.
 
-That code must run as the agent, at the moment it would unrecorded, and on replay too. So the client then
-pauses, and each pause is an answer to a call of type `transfer`. The request's own call follows, with
-the whole body.
+That code must run as the agent, at the moment it would unrecorded, and in a replay too. So the client pauses
+for it, and each pause is an answer to a call of type `transfer`. The request's own call follows, with the
+whole body.
 """
 
 import _thread
@@ -25,91 +25,6 @@ from redrive.engine.run.calls import Call
 from redrive.engine.run.reads import read
 from redrive.scheduler.task import acting_as
 
-# MERGED: Two ways to run a client's code so that it can pause in the middle, and be resumed by a later
-# call's body.
-# MERGED:
-# MERGED: The code is given `turn`, which pauses it with a value and gives the reply. `resume` takes a
-# reply, and
-# MERGED: gives the value of the next pause, or None once the code has ended. All of this is the world's.
-
-
-class _Abandoned(BaseException):
-    """Unwinds the client, which then closes its connection."""
-
-
-class _Pausable:
-    _ending: outcome.Outcome[Any] | None = None
-
-    def result(self) -> Any:
-        ending, self._ending = self._ending, None
-        assert ending
-        return ending.unwrap()
-
-
-class InThread(_Pausable):
-    def __init__(self, code: Callable[[Callable[[Any], Any]], Any]) -> None:
-        self._pauses: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._replies: queue.SimpleQueue[outcome.Outcome[Any]] = queue.SimpleQueue()
-        _thread.start_new_thread(contextvars.copy_context().run, (self._run, code))
-
-    def resume(self, reply: outcome.Outcome[Any]) -> Any:
-        self._replies.put(reply)
-        return self._pauses.get()
-
-    def abandon(self) -> None:
-        self._replies.put(outcome.Error(_Abandoned()))
-
-    def _run(self, code: Callable[[Callable[[Any], Any]], Any]) -> None:
-        self._replies.get()
-        self._ending = outcome.capture(code, self._turn)
-        self._pauses.put(None)
-
-    def _turn(self, value: Any) -> Any:
-        self._pauses.put(value)
-        try:
-            return self._replies.get().unwrap()
-        except _Abandoned:
-            # It may pause again as it unwinds.
-            self.abandon()
-            raise
-
-
-@attrs.frozen
-class _Pause:
-    value: Any
-
-    def __await__(self) -> Generator["_Pause", Any, Any]:
-        return (yield self)
-
-
-class InCoroutine(_Pausable):
-    def __init__(self, code: Callable[[Callable[[Any], Awaitable[Any]]], Any]) -> None:
-        self._coroutine = code(_Pause)
-
-    @types.coroutine
-    def resume(self, reply: outcome.Outcome[Any]) -> Generator[Any, Any, Any]:
-        while True:
-            try:
-                awaited = reply.send(self._coroutine)
-            except StopIteration as stop:
-                self._ending = outcome.Value(stop.value)
-                return None
-            except Exception as error:
-                self._ending = outcome.Error(error)
-                return None
-            if type(awaited) is _Pause:
-                return awaited.value
-            try:
-                reply = outcome.Value((yield awaited))
-            except BaseException as error:
-                reply = outcome.Error(error)
-
-    async def abandon(self) -> None:
-        with contextlib.suppress(_Abandoned):
-            while self._ending is None:
-                await self.resume(outcome.Error(_Abandoned()))
-
-
 # The pauses: for the body's next piece, and for good. Any other is a list, of a hook's arguments.
 MORE, _SENT = "more", "sent"
 # Sends for real. It is given the body's pieces, a way to run a hook, and the URL and body to use instead.
@@ -118,14 +33,14 @@ _PLAIN = (str, int, float, type(None), BaseException)
 
 
 def is_plain_file(file: Any) -> bool:
-    """Whether it can be read ahead and wound back unnoticed. Another class may be reporting progress."""
+    """Whether a file can be read ahead and wound back unnoticed. Another class may be reporting progress."""
     with contextlib.suppress(AttributeError, OSError, ValueError):
         return type(file).__module__.startswith(("_io", "tempfile", "redrive.")) and bool(file.seekable())
     return False
 
 
 def plain(value: Any) -> Any:
-    """What a replay's hooks get: None in place of any of the client's own objects."""
+    """Returns what a replay's hooks get: None in place of any of the client's own objects."""
     if isinstance(value, list):
         return list(map(plain, value))
     if isinstance(value, dict):
@@ -134,6 +49,8 @@ def plain(value: Any) -> Any:
 
 
 class Sending:
+    """One request on its way out: it collects the body, serves the pauses, and begins the request's call."""
+
     def __init__(
         self, run: ActiveRun, method: str, url: str, headers: Headers, charset: str = "utf-8"
     ) -> None:
@@ -155,7 +72,7 @@ class Sending:
         return piece
 
     def read_ahead(self, pieces: Iterator[Any], file: Any = None) -> None:
-        """For a body that is all there already."""
+        """Collects a body that is all there already."""
         if file is not None and self.is_streaming:
             start = file.tell()
             self._rewind = lambda: file.seek(start)
@@ -166,14 +83,14 @@ class Sending:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        """Reading ahead raised. The client is to meet that after the pieces."""
+        """Keeps an error from reading ahead, for the client to meet after the pieces."""
         if not self.is_streaming:
             raise error
         self._failure = error
 
     @contextlib.contextmanager
     def rewinding(self) -> Iterator[None]:
-        """A client that fails to connect has not touched the file, and the agent may send it again."""
+        """Winds the file back if the client failed before touching it, since the agent may send it again."""
         try:
             yield
         except Exception:
@@ -226,7 +143,7 @@ class Sending:
         hook: Callable[..., Awaitable[object]] | None,
         read_ahead: Callable[[], Awaitable[None]],
     ) -> None:
-        """`more` gives the next piece, or raises StopAsyncIteration."""
+        """Like `pause`. `more` returns the next piece, or raises StopAsyncIteration."""
 
         async def pieces(turn: Callable[[Any], Awaitable[Any]]) -> AsyncIterator[Any]:
             while (piece := await turn(MORE)) is not _SENT:
@@ -264,7 +181,7 @@ class Sending:
             raise
 
     def begin(self) -> Call:
-        """The request's own call."""
+        """Begins the request's own call."""
         data = b"".join(_as_bytes(piece, self._charset) for piece in self.pieces)
         call = begin_exchange(*self._request, data)
         if self.transfer:
@@ -273,7 +190,7 @@ class Sending:
         return call
 
     def response(self, call: Call, send: Send) -> Any:
-        """For the body of the request's call."""
+        """Returns the real response, sending the request if that is still to do. For the body of its call."""
         if self._paused:
             return self._paused.result()
         self._check_whole(call)
@@ -297,7 +214,7 @@ class Sending:
         return piece if self.is_whole else self.add(piece)
 
     def _check_whole(self, call: Call) -> None:
-        """The pauses may have come from a recording, in which the client never asked for all of it."""
+        """Fails if the pauses came from a recording in which the client never asked for the whole body."""
         if not self.is_whole:
             raise (call.broken or ConnectionError)("the request was cut off when it was recorded")
 
@@ -334,3 +251,92 @@ def _as_bytes(piece: Any, charset: str) -> bytes:
             return piece.encode(charset, errors="replace")
         return piece if type(piece) is bytes else bytes(memoryview(piece))
     return b""
+
+
+class _Abandoned(BaseException):
+    """Raised at a pause to unwind the client, which then closes its connection."""
+
+
+class _Pausable:
+    """A client's code that can pause in the middle, and be resumed by a later call's body. Used as the world.
+
+    The code is given `turn`, which pauses it with a value and returns the reply. `resume` takes a reply, and
+    returns the value of the next pause, or None once the code has ended.
+    """
+
+    _ending: outcome.Outcome[Any] | None = None
+
+    def result(self) -> Any:
+        ending, self._ending = self._ending, None
+        assert ending
+        return ending.unwrap()
+
+
+class InThread(_Pausable):
+    """Pausable blocking code, on a thread of its own."""
+
+    def __init__(self, code: Callable[[Callable[[Any], Any]], Any]) -> None:
+        self._pauses: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[outcome.Outcome[Any]] = queue.SimpleQueue()
+        _thread.start_new_thread(contextvars.copy_context().run, (self._run, code))
+
+    def resume(self, reply: outcome.Outcome[Any]) -> Any:
+        self._replies.put(reply)
+        return self._pauses.get()
+
+    def abandon(self) -> None:
+        self._replies.put(outcome.Error(_Abandoned()))
+
+    def _run(self, code: Callable[[Callable[[Any], Any]], Any]) -> None:
+        self._replies.get()
+        self._ending = outcome.capture(code, self._turn)
+        self._pauses.put(None)
+
+    def _turn(self, value: Any) -> Any:
+        self._pauses.put(value)
+        try:
+            return self._replies.get().unwrap()
+        except _Abandoned:
+            # It may pause again as it unwinds.
+            self.abandon()
+            raise
+
+
+@attrs.frozen
+class _Pause:
+    """The awaitable with which a coroutine pauses."""
+
+    value: Any
+
+    def __await__(self) -> Generator["_Pause", Any, Any]:
+        return (yield self)
+
+
+class InCoroutine(_Pausable):
+    """Pausable async code, stepped by whichever body resumes it."""
+
+    def __init__(self, code: Callable[[Callable[[Any], Awaitable[Any]]], Any]) -> None:
+        self._coroutine = code(_Pause)
+
+    @types.coroutine
+    def resume(self, reply: outcome.Outcome[Any]) -> Generator[Any, Any, Any]:
+        while True:
+            try:
+                awaited = reply.send(self._coroutine)
+            except StopIteration as stop:
+                self._ending = outcome.Value(stop.value)
+                return None
+            except Exception as error:
+                self._ending = outcome.Error(error)
+                return None
+            if type(awaited) is _Pause:
+                return awaited.value
+            try:
+                reply = outcome.Value((yield awaited))
+            except BaseException as error:
+                reply = outcome.Error(error)
+
+    async def abandon(self) -> None:
+        with contextlib.suppress(_Abandoned):
+            while self._ending is None:
+                await self.resume(outcome.Error(_Abandoned()))

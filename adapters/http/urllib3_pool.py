@@ -1,4 +1,4 @@
-"""urllib3, and so `requests` and boto3: one call for each attempt."""
+"""Adapts urllib3, and so `requests` and boto3, with one call for each attempt."""
 
 import functools
 import http.client
@@ -26,14 +26,14 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def _url(pool: Any, target: str) -> str:
-    """Through a proxy, the target is the whole URL already."""
+    """Returns a request's whole URL. Through a proxy, the target is that already."""
     host = f"[{pool.host}]" if ":" in pool.host else pool.host
     port = "" if pool.port in (None, _DEFAULT_PORTS.get(pool.scheme)) else f":{pool.port}"
     return f"{pool.scheme}://{host}{port}{target}" if target.startswith("/") else target
 
 
 class _Version2:
-    """A pool makes a request, and gives back urllib3's own response."""
+    """Sending and responding in urllib3 2, where a pool returns urllib3's own response."""
 
     charset, chunks_files_by_line = "utf-8", False
 
@@ -83,7 +83,7 @@ class _Version2:
 
 
 class _Version1:
-    """A pool makes a request and gives back `http.client`'s response, which its caller wraps."""
+    """Sending and responding in urllib3 1, where a pool returns `http.client`'s response."""
 
     charset, chunks_files_by_line = "latin-1", True
 
@@ -111,7 +111,7 @@ class _Version1:
 
 
 class _Lenient(http.client.HTTPResponse):
-    """For a head that does not give the framing. Version 1 takes a body that is cut short for whole."""
+    """A response whose logged head lacks the framing. Version 1 takes a truncated body for a whole one."""
 
     is_strict = False
 
@@ -148,7 +148,7 @@ def _decoder(real: Any, sent: Headers) -> Decode | None:
 
 
 def _telling_the_wire(read: Any, *, by_chunks: bool, may_decode: bool) -> Any:
-    """Only a read says whether the agent wants the body decoded, and in what parts."""
+    """Hooks a read, since only that says whether the agent wants the body decoded, and in what parts."""
 
     def reading(response: Any, amt: Any = None, decode_content: Any = None, *args: Any, **kwargs: Any) -> Any:
         if type(inner := getattr(response, "_original_response", None)) is HTTPResponse:

@@ -1,4 +1,4 @@
-"""`urllib.request`, below its redirects, cookies and errors."""
+"""Adapts `urllib.request`, below its redirects, cookies and errors."""
 
 import copy
 from typing import Any
@@ -57,7 +57,7 @@ def _as_call(do_open: Any) -> Any:
 
 
 def _with_data(request: Any, data: Any) -> Any:
-    """Its setter would drop Content-Length."""
+    """Copies a request with another body. Its own setter would drop Content-Length."""
     twin = copy.copy(request)
     twin.headers, twin.unredirected_hdrs = {}, {}
     twin.data = data

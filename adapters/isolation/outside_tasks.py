@@ -1,6 +1,7 @@
-"""What a re-drive's process does outside the agent's tasks: refused if it is sealed, else shown to the guard.
+"""Polices what runs outside the agent's tasks: module loading, finalizers, exit handlers, threads and bodies.
 
-That is loading a module, finalizers, exit handlers, stray threads, and the bodies of live calls.
+Sealed code is refused its connections, processes and signals. What a live call's body does is announced to
+the guard, which then permits it.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import os
 import re
 import socket
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -19,9 +21,12 @@ from redrive.adapters.stdlib.files import write_overlay
 from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.client import Kind
 from redrive.engine.run import isolation
+from redrive.engine.run.calls import BODY
+from redrive.engine.run.divergence import Stopped
+from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import ambient
+from redrive.scheduler.task import ambient, here
 
 NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"})
 PROCESSES = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty"})
@@ -37,7 +42,7 @@ _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 
 def changing(event: str, args: tuple[Any, ...]) -> None:
-    """Is told of each audit event that may change something."""
+    """Handles an audit event that may change something, raised outside the agent's tasks."""
     if event == "open" and client.is_supervised and not isinstance(args[0], int):
         notices.written_by_python.add(os.path.realpath(os.fsdecode(args[0])))
     if isolation.is_sealed():
@@ -49,7 +54,7 @@ def changing(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _in_sealed_world(event: str, args: tuple[Any, ...]) -> None:
-    """A supervisor deals with files, signals and children, but has no better words for a connection."""
+    """Refuses the change. A supervisor handles files, signals and children, but words a connection badly."""
     if event in NETWORK and isinstance(args[0], socket.socket):
         if args[1] is not None or leads_out(args[0]):
             where = args[1] or args[0].getpeername()
@@ -70,7 +75,7 @@ def _in_sealed_world(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _asker() -> str:
-    """The module that wants something done, behind those that only pass its wish on."""
+    """Returns the name of the calling module, skipping those that only pass the request on."""
     frame: FrameType | None = sys._getframe(1)
     while frame and _GO_BETWEENS.match(name := frame.f_globals.get("__name__") or ""):
         frame = frame.f_back
@@ -83,8 +88,43 @@ def sending(connection: socket.socket) -> None:
         isolation.refuse("sending on an open connection")
 
 
+def requesting(what: str, error_class: type[Exception]) -> None:
+    """Refuses an HTTP request by sealed code, with the error that its client would raise."""
+    if isolation.is_sealed():
+        raise error_class(isolation.refusal(what))
+
+
+def adapt_or_refuse(name: str, module: Any) -> None:
+    """Adapts a module that was just imported. If it does not fit, a replay stops: it would run real tools."""
+    if registry.adapt(name, module):
+        return
+    if (here.thread and here.thread.scheduler.stopped_by) or (isolation.is_sealed() and registry.listeners):
+        sys.modules.pop(name, None)
+        raise Stopped
+
+
+def on_behalf(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `fn` so that another thread runs it for the current call, and sealed if the caller is."""
+    call, sealed, has_permit = BODY.get(), isolation.is_sealed(), client.HAS_PERMIT.get()
+
+    def work(*args: Any, **kwargs: Any) -> Any:
+        token = BODY.set(call)
+        try:
+            with isolation.sealed_thread(sealed), client.permitted(has_permit):
+                return fn(*args, **kwargs)
+        finally:
+            BODY.reset(token)
+
+    return work
+
+
+def works_for_a_run() -> bool:
+    """Whether the caller is a body or sealed code, whose threads need `on_behalf`."""
+    return here.task is None and (BODY.get() is not None or isolation.is_sealed())
+
+
 def _guarded_bind(bind: Any) -> Any:
-    """A server that starts as a module is loaded, such as for metrics, gets a port that nobody knows."""
+    """Gives a server that sealed code starts, such as for metrics, a loopback port that nobody knows."""
 
     def guarded(listener: socket.socket, address: Any) -> Any:
         if (
@@ -101,7 +141,7 @@ def _guarded_bind(bind: Any) -> Any:
 
 
 def _guarded_register(register: Any) -> Any:
-    """A handler that a re-drive leaves behind runs when the caller's own process ends."""
+    """Keeps an exit handler that a replay registers sealed, since it runs when the caller's process ends."""
 
     def guarded(handler: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_replayed = isolation.is_sealed() and not write_overlay.is_importing()
@@ -115,7 +155,7 @@ def _guarded_register(register: Any) -> Any:
 
 @attrs.frozen(eq=False, repr=False)
 class _SealedHandler:
-    """Is equal to its handler, so that `atexit.unregister` finds it."""
+    """An exit handler that runs sealed. It equals the original, so that `atexit.unregister` finds it."""
 
     handler: Any
 
@@ -131,14 +171,14 @@ class _SealedHandler:
 
 
 def leads_out(connection: socket.socket) -> bool:
-    """A loop wakes itself through a pair of sockets, which have no name."""
+    """Whether a socket has a named peer. An event loop wakes itself through a pair that has none."""
     with contextlib.suppress(OSError):
         return bool(connection.getpeername())
     return False
 
 
 def _spare_log_files(patch: Patch) -> None:
-    """A replay adds nothing to a log on disk, wherever it is and whenever it was opened."""
+    """Keeps a replay from adding to a log file, wherever it is and whenever it was opened."""
     handler = logging.FileHandler
     open_log, emit = patch.get(handler, "_open"), handler.emit
 

@@ -1,4 +1,4 @@
-"""anyio: its asyncio backend under the baton, its locks, and its subprocesses."""
+"""Adapts anyio: its asyncio backend, its locks and its subprocesses."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def _adapt_asyncio(backend: Any, patch: Patch) -> None:
 
 
 def _adapt_handles(module: Any, patch: Patch) -> None:
-    """A task is named after the user's coroutine, and not the handle's that awaits it."""
+    """Names a task after the user's coroutine, and not after the handle's that awaits it."""
     if patch.has(module, "TaskHandle", since="4.16"):
         patch.need(module.TaskHandle, "_coro", "_run_coro")
         patch.then(task.wrappers.update, {"TaskHandle._run_coro": _coroutine_of})

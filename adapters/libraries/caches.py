@@ -1,4 +1,4 @@
-"""Jinja keeps the templates that it has read. Each run has a cache of its own, so reads them itself."""
+"""Adapts libraries that cache what they read from disk, so that a warm and a cold process log the same."""
 
 import weakref
 from typing import Any
@@ -12,6 +12,7 @@ _caches: weakref.WeakKeyDictionary[ActiveRun, dict[int, tuple[Any, Any]]] = weak
 
 
 def adapt_jinja(package: Any, patch: Patch) -> None:
+    """Gives each run a template cache of its own, so that it reads its templates itself."""
     module = package.environment
     copy_cache = patch.get(module, "copy_cache")
 
@@ -32,4 +33,8 @@ def adapt_jinja(package: Any, patch: Patch) -> None:
 
 
 def adapt_metadata(module: Any, patch: Patch) -> None:
+    """Makes importlib_metadata's search ambient, since it lists a folder again only once that has changed.
+
+    OpenTelemetry looks for its plugins with it, in releases that many frameworks still bring.
+    """
     patch.wrap(patch.get(module, "FastPath"), "search", ambient)

@@ -1,6 +1,6 @@
-"""A replayed agent has placeholders for its private key's lines, so it is given a new key of that kind.
+"""Adapts cryptography: loading a private key whose lines are placeholders gives a new key of that kind.
 
-What it signs is compared, and the signature is not: see `engine/secrets/register.py`.
+What a replayed agent signs is compared, and the signature is not.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""The libraries besides python-dotenv and pydantic-settings that load `.env` files."""
+"""Adapts the `.env` loaders of python-dotenv, python-decouple, environs, Starlette and django-environ."""
 
 import collections
 import inspect
@@ -15,9 +15,79 @@ from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 
+_VALUES = re.compile(r"dotenv\.(main\.)?dotenv_values")
+
+
+def _file_of(loader: Any) -> Named | None:
+    return env_files.captured(loader.dotenv_path or loader.stream)
+
+
+def _on_todays_file(method: Callable[[Any], Any], loader: Any) -> Callable[[], Any]:
+    def load() -> Any:
+        loader.stream = env_files.todays(loader.stream)
+        return method(loader)
+
+    return load
+
+
+def _loading(load: Callable[[Any], bool]) -> Callable[[Any], Any]:
+    def set_as_environment_variables(loader: Any) -> Any:
+        if file := _file_of(loader):
+            return env_files.into_environment(file, _on_todays_file(load, loader))
+        with environ.giving_way():
+            return load(loader)
+
+    return set_as_environment_variables
+
+
+def _parsing(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def as_dict(loader: Any) -> Any:
+        if not (file := _file_of(loader)) or not (run := current_run()):
+            return parse(loader)
+        values = env_files.variables(file, _on_todays_file(parse, loader))
+        if sys._getframe(1).f_code.co_qualname == "DotEnv.get":
+            return values
+        todays = {name: values.today(name) for name in values}
+        kept = unlogged_values.in_use(unlogged_values.frame_outside("dotenv"), _VALUES, todays)
+        return collections.OrderedDict(
+            (
+                name,
+                values[name] if kept is None or name in kept else unlogged_values.unlogged(run, name, today),
+            )
+            for name, today in todays.items()
+        )
+
+    return as_dict
+
+
+def _editing(edit: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes an edit of the file one write, in place of a read and a write of every line."""
+
+    def as_call(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(edit).bind(*args, **kwargs).arguments
+        path, key, *rest = given.values()
+        if not (env_files.captured(path) and (file := paths.to_change(path)) and (run := current_run())):
+            return edit(*args, **kwargs)
+        if isinstance(value := given.get("value_to_set"), str):
+            run.secrets.learn_environment({key: value})
+            rest[0] = run.secrets.hide_if_password(value, key)
+        done = file.change(edit.__name__, {"args": [key, *rest]}, lambda: edit(*args, **kwargs)[0])
+        return (done, key, value) if "value_to_set" in given else (done, key)
+
+    return as_call
+
+
+def adapt_dotenv(module: Any, patch: Patch) -> None:
+    patch.need(module.DotEnv, "dotenv_path", "stream")
+    patch.wrap(module.DotEnv, "set_as_environment_variables", _loading)
+    patch.wrap(module.DotEnv, "dict", _parsing)
+    patch.need_parameters(module.set_key, "value_to_set")
+    for name in ("set_key", "unset_key"):
+        patch.wrap(module, name, _editing)
+
 
 def _filling(attribute: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """For a method that reads the file of its first argument into a dict of its object."""
+    """Hooks a method that reads the file of its first argument into a dict of its object."""
 
     def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
         def fill(owner: Any, *args: Any, **kwargs: Any) -> None:
@@ -84,76 +154,3 @@ def adapt_django(module: Any, patch: Patch) -> None:
         return load(cls, env_file, *args, **kwargs)
 
     patch.set(module.Env, "read_env", classmethod(read_env))
-
-
-# MERGED: python-dotenv, which pydantic-settings, environs and many frameworks load their `.env` files with.
-
-_VALUES = re.compile(r"dotenv\.(main\.)?dotenv_values")
-
-
-def _file_of(loader: Any) -> Named | None:
-    return env_files.captured(loader.dotenv_path or loader.stream)
-
-
-def _on_todays_file(method: Callable[[Any], Any], loader: Any) -> Callable[[], Any]:
-    def load() -> Any:
-        loader.stream = env_files.todays(loader.stream)
-        return method(loader)
-
-    return load
-
-
-def _loading(load: Callable[[Any], bool]) -> Callable[[Any], Any]:
-    def set_as_environment_variables(loader: Any) -> Any:
-        if file := _file_of(loader):
-            return env_files.into_environment(file, _on_todays_file(load, loader))
-        with environ.giving_way():
-            return load(loader)
-
-    return set_as_environment_variables
-
-
-def _parsing(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def as_dict(loader: Any) -> Any:
-        if not (file := _file_of(loader)) or not (run := current_run()):
-            return parse(loader)
-        values = env_files.variables(file, _on_todays_file(parse, loader))
-        if sys._getframe(1).f_code.co_qualname == "DotEnv.get":
-            return values
-        todays = {name: values.today(name) for name in values}
-        kept = unlogged_values.in_use(unlogged_values.frame_outside("dotenv"), _VALUES, todays)
-        return collections.OrderedDict(
-            (
-                name,
-                values[name] if kept is None or name in kept else unlogged_values.unlogged(run, name, today),
-            )
-            for name, today in todays.items()
-        )
-
-    return as_dict
-
-
-def _editing(edit: Callable[..., Any]) -> Callable[..., Any]:
-    """One write, in place of a read and a write of every line."""
-
-    def as_call(*args: Any, **kwargs: Any) -> Any:
-        given = inspect.signature(edit).bind(*args, **kwargs).arguments
-        path, key, *rest = given.values()
-        if not (env_files.captured(path) and (file := paths.to_change(path)) and (run := current_run())):
-            return edit(*args, **kwargs)
-        if isinstance(value := given.get("value_to_set"), str):
-            run.secrets.learn_environment({key: value})
-            rest[0] = run.secrets.hide_if_password(value, key)
-        done = file.change(edit.__name__, {"args": [key, *rest]}, lambda: edit(*args, **kwargs)[0])
-        return (done, key, value) if "value_to_set" in given else (done, key)
-
-    return as_call
-
-
-def adapt_dotenv(module: Any, patch: Patch) -> None:
-    patch.need(module.DotEnv, "dotenv_path", "stream")
-    patch.wrap(module.DotEnv, "set_as_environment_variables", _loading)
-    patch.wrap(module.DotEnv, "dict", _parsing)
-    patch.need_parameters(module.set_key, "value_to_set")
-    for name in ("set_key", "unset_key"):
-        patch.wrap(module, name, _editing)

@@ -1,4 +1,4 @@
-"""nest_asyncio replaces how a loop runs. Its methods go beneath redrive's, which allow re-entry."""
+"""Adapts libraries that change asyncio's event loop: nest_asyncio and uvloop."""
 
 import asyncio
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def _beneath_ours(patch_loop: Callable[..., None]) -> Callable[..., None]:
 
 def _keeping_classes(patch_asyncio: Callable[..., None]) -> Callable[..., None]:
     def patch_the_rest() -> None:
-        """It would swap them for those written in Python, which hash by address."""
+        """Keeps our task and future classes. nest_asyncio would put in Python's, which hash by address."""
         patch_asyncio()
         again = Patch("nest-asyncio", "")
         again.set(asyncio, "Task", StableTask)
@@ -38,11 +38,9 @@ def _keeping_classes(patch_asyncio: Callable[..., None]) -> Callable[..., None]:
 
 
 def adapt_nest_asyncio(module: Any, patch: Patch) -> None:
+    """Puts nest_asyncio's loop methods beneath redrive's, which allow re-entry."""
     patch.wrap(module, "_patch_loop", _beneath_ours)
     patch.wrap(module, "_patch_asyncio", _keeping_classes)
-
-
-# MERGED: uvloop's queue is native code, so an agent that asks for it gets asyncio's own loop.
 
 
 def _run(original: Any, main: Any, *, debug: bool | None = None, **options: Any) -> Any:
@@ -51,6 +49,7 @@ def _run(original: Any, main: Any, *, debug: bool | None = None, **options: Any)
 
 
 def adapt_uvloop(uvloop: Any, patch: Patch) -> None:
+    """Gives an agent that asks for uvloop asyncio's own loop, since uvloop's queue is native code."""
     new = uvloop.Loop.__new__
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,7 @@
-"""numpy's global generator, and those from `default_rng`.
+"""Adapts numpy's global generator, and those from `default_rng`.
 
-What is logged is the generator's state before a draw, and only if someone else has moved it since the
-agent's last. So a million numbers cost no more than one.
+What is logged is the generator's state before a draw, and only if someone else has moved it since the agent's
+last. So a million numbers cost no more than one.
 """
 
 import _thread
@@ -20,6 +20,8 @@ from redrive.store import codec
 
 
 class _Watched:
+    """The state of one generator, which is a read before each of the agent's draws."""
+
     def __init__(self, get: Callable[[], Any], put: Callable[[Any], None]) -> None:
         self._get, self._put = get, put
         # Keeps a body's draw from coming between the reading and the agent's draw.
@@ -45,6 +47,8 @@ class _Watched:
 
 
 class Generator(NumpysGenerator):
+    """The generator that the agent gets from `default_rng`."""
+
     def __init__(self, bit_generator: Any) -> None:
         super().__init__(bit_generator)
         self._watched = _Watched(
@@ -61,7 +65,7 @@ def _drawing(method: Any) -> Callable[..., Any]:
 
 
 class _Global(Replacement):
-    """Bodies come this way too, for the lock."""
+    """A replacement for a function of the global generator. Bodies go through it too, for the lock."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._for_agent(self._original, *args, **kwargs)

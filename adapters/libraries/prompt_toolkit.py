@@ -1,4 +1,7 @@
-"""prompt_toolkit hands the terminal to an event loop, so a whole prompt is one call, as `input()` is."""
+"""Adapts prompt_toolkit.
+
+It hands the terminal to an event loop, so a whole prompt is one call, like `input()`.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,6 +14,8 @@ from redrive.scheduler.task import ambient
 
 
 class _Prompt:
+    """The call for one prompt, and what was typed at it."""
+
     def __init__(self, module: Any, session: Any, message: Any, is_password: Any) -> None:
         self._is_password = module.is_true(session.is_password if is_password is None else is_password)
         message = module.to_formatted_text(session.message if message is None else message)
@@ -30,7 +35,7 @@ class _Prompt:
 
 @contextlib.contextmanager
 def _drawing() -> Iterator[None]:
-    """Not logged. It asks the terminal questions, whose answers a replay would leave to the shell."""
+    """Keeps the prompt's drawing out of the log. A replay would leave the terminal's replies to the shell."""
     token = BODY.set(None)
     try:
         yield

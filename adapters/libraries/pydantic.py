@@ -1,4 +1,4 @@
-"""pydantic: its search for plugins, and the private names by which the codec knows its URLs."""
+"""Adapts pydantic's search for plugins, and checks the private names by which the codec knows its URLs."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def adapt(package: Any, patch: Patch) -> None:
 
 
 def _adapt_loader(module: Any, patch: Patch) -> None:
-    """A schema may be built on first use, so only a cold process looks for them."""
+    """Makes the search ambient. A schema may be built on first use, so only a cold process searches."""
     patch.wrap(module, "get_plugins", ambient)
 
 

@@ -1,4 +1,7 @@
-"""pydantic-settings copies the environment and each `.env` file. What a class takes from one is a read."""
+"""Adapts pydantic-settings, which copies the environment and each `.env` file.
+
+What a class takes is a read.
+"""
 
 import contextlib
 import functools
@@ -19,7 +22,7 @@ from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.detection import variables
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import here
 
 
 def _fields(types: list[Any], key: Any) -> list[Any]:
@@ -42,7 +45,10 @@ def _names(name: str, field: Any) -> set[str]:
 
 
 def _hidden(secrets: Secrets, value: Any, name: str, types: list[Any]) -> Any:
-    """These are still plain strings, so a `SecretStr` is known only by its field."""
+    """Hides the secrets in a setting.
+
+    It is still a plain string, so a `SecretStr` is known only by its field.
+    """
     if isinstance(value, dict):
         return {key: _hidden(secrets, each, str(key), _fields(types, key)) for key, each in value.items()}
     if isinstance(value, list):
@@ -54,7 +60,7 @@ def _hidden(secrets: Secrets, value: Any, name: str, types: list[Any]) -> Any:
 
 
 def _variables(base: Any) -> dict[str, str]:
-    """Those that the user's own classes may have read before the run."""
+    """Returns the variables that the user's own settings classes may have read before the run."""
     found: dict[str, str] = {}
     for cls in base.__subclasses__():
         found |= _variables(cls)
@@ -80,7 +86,7 @@ def _as_logged(cls: Any, name: str) -> str | None:
 
 
 def _taken(cls: Any, found: dict[str, Any]) -> dict[str, Any]:
-    """A file's source also gives the lines that no field is for, which the class may go on to ignore."""
+    """Drops the lines of a file that no field is for, if the class will ignore them."""
     validators = cls.__pydantic_decorators__.model_validators.values()
     if cls.model_config.get("extra") != "ignore" or any(each.info.mode != "after" for each in validators):
         return found
@@ -111,11 +117,9 @@ def _from_files(collect: Callable[[Any], Any]) -> Callable[[Any], Any]:
             real.append(collect(source))
             return _hidden(run.secrets, _taken(cls, real[0]), "", [cls])
 
-        if run.variables.are_todays and not run.source.is_live:
-            # Only the fields tell which of today's values are keys.
-            with acting_as(None), contextlib.suppress(Exception):
-                fetch()
-            real.clear()
+        # Only the fields tell which of today's values are keys.
+        run.learn_todays_keys(fetch)
+        real.clear()
         logged = read(f"variables for {cls.__qualname__} {source.env_vars.origin}", fetch, kind=Kind.EXACT)
         return real[0] if real else logged
 

@@ -1,4 +1,4 @@
-"""Log handlers and exporters are ambient: their work is the world's, and is neither logged nor compared."""
+"""Makes log handlers and exporters ambient: their work is the world's, and is neither logged nor compared."""
 
 import inspect
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def adapt_opentelemetry(package: Any, patch: Patch) -> None:
 
 
 def _adapt_metrics(module: Any, patch: Patch) -> None:
-    """These public modules only pass their classes on, from private ones that move."""
+    """Finds the private module behind a public one, since it moves between releases."""
     adapt_whole(inspect.getmodule(patch.get(module, "PeriodicExportingMetricReader")), patch)
 
 
@@ -37,12 +37,11 @@ def _adapt_logs(module: Any, patch: Patch) -> None:
     adapt_whole(inspect.getmodule(patch.get(module, "BatchLogRecordProcessor")), patch)
 
 
-# MERGED: In a served run, structlog's lines are ambient, as those of `logging` always are.
-# MERGED:
-# MERGED: How they look is set as the server starts, and by its middleware, and a replay runs neither.
-
-
 def adapt_structlog(module: Any, patch: Patch) -> None:
+    """Makes structlog's lines ambient in a served run, as those of `logging` always are.
+
+    How they look is set as the server starts, and by its middleware, and a replay runs neither.
+    """
     for logger in (module.PrintLogger, module.WriteLogger, module.BytesLogger):
         write = patch.get(logger, "msg")
         for name in [name for name, method in vars(logger).items() if method is write]:

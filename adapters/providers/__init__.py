@@ -1,4 +1,7 @@
-"""What a model provider's bytes mean. The log keeps only the bytes; these pure functions read them."""
+"""Pure functions that read and write the wire formats of model providers. The log keeps only the bytes.
+
+These patch nothing. Start at `calls.py`. A new format takes a file with a `Format`, and a row in `routes.py`.
+"""
 
 from redrive.adapters.providers.calls import describe, is_model_call, withhold
 from redrive.adapters.providers.editing import change_request, write_reply

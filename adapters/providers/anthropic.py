@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Reads the format of Anthropic's Messages API."""
 
 from redrive.adapters.providers.formats import (
     Format,

@@ -1,4 +1,4 @@
-"""Telling a model call from other HTTP, and describing one."""
+"""Tells a model call from other HTTP, describes one, and redacts one down to its model and token counts."""
 
 import json
 from typing import Any
@@ -21,39 +21,7 @@ from redrive.adapters.providers.routes import Route, find_route
 from redrive.engine.events.effects import request_in
 from redrive.store.events import WITHHELD
 
-# MERGED: The request of a model call that was redacted: which model and how many tokens, and no text.
-
 _START = b'{"redrive withheld": '
-
-
-def withhold(described: Object) -> bytes:
-    """A request body that `describe` reads as this call without its messages."""
-    return _START + json.dumps(_facts(described)).encode() + b"}"
-
-
-def describe_withheld(body: bytes) -> Object | None:
-    if not body.startswith(_START):
-        return None
-    facts = _facts(obj(obj(parse(decode(body))).get("redrive withheld")))
-    calls = [{"id": None, "name": name, "arguments": WITHHELD} for name in facts["tool_calls"]]
-    reply = {"text": WITHHELD if facts["replied"] else "", "tool_calls": calls}
-    del facts["replied"]
-    return facts | {"messages": [{"role": "user", "content": WITHHELD}], "tools": [], "reply": reply}
-
-
-def _facts(call: Object) -> Object:
-    names = ("provider", "operation", "requested_model", "served_model")
-    return {
-        **{name: text(call.get(name)) or None for name in names},
-        **{name: count(call.get(name)) for name in ("input_tokens", "output_tokens")},
-        "tool_calls": list(map(text, items(call.get("tool_calls")))),
-        "finish_reasons": list(map(text, items(call.get("finish_reasons")))) or None,
-        "streamed": call.get("streamed") is True,
-        "parameters": {
-            name: value for name, value in obj(call.get("parameters")).items() if type(value) in (int, float)
-        },
-        "replied": bool(call.get("replied") or obj(call.get("reply")).get("text")),
-    }
 
 
 def is_model_call(method: str, url: str, body: bytes) -> bool:
@@ -68,9 +36,17 @@ def is_model_call(method: str, url: str, body: bytes) -> bool:
 def describe(
     method: str, url: str, request_body: bytes, status: int | None, response_body: bytes
 ) -> dict[str, Any] | None:
-    """The meaning of a model call as JSON-able data, or None for any other request.
+    """Returns the meaning of a model call as JSON-able data, or None for any other request.
 
     `response_body` is decompressed; `status` is None when no reply came. A damaged body gives what it holds.
+
+    - `operation` is chat, text_completion, embeddings or generate_content.
+    - `requested_model` comes from the URL, or else the body.
+    - `messages` has the system prompt first, and one entry for each input of a batch. Gemini's `parts` are
+      the `content`, and its `generationConfig` is flattened into `parameters`.
+    - `reply.text` leaves out reasoning. Tool arguments that are not JSON stay text.
+    - `tool_calls` includes tools that Anthropic or Responses ran themselves.
+    - `finish_reasons` is None for errors, embeddings and Responses.
     """
     if withheld := describe_withheld(request_body):
         return withheld
@@ -118,3 +94,33 @@ def _read_response(body: str) -> tuple[list[Object], bool]:
     document = salvage(body)
     events = objects(document)
     return events, isinstance(document, list) and any("candidates" in event for event in events)
+
+
+def withhold(described: Object) -> bytes:
+    """A request body that `describe` reads as this call without its messages."""
+    return _START + json.dumps(_facts(described)).encode() + b"}"
+
+
+def describe_withheld(body: bytes) -> Object | None:
+    if not body.startswith(_START):
+        return None
+    facts = _facts(obj(obj(parse(decode(body))).get("redrive withheld")))
+    calls = [{"id": None, "name": name, "arguments": WITHHELD} for name in facts["tool_calls"]]
+    reply = {"text": WITHHELD if facts["replied"] else "", "tool_calls": calls}
+    del facts["replied"]
+    return facts | {"messages": [{"role": "user", "content": WITHHELD}], "tools": [], "reply": reply}
+
+
+def _facts(call: Object) -> Object:
+    names = ("provider", "operation", "requested_model", "served_model")
+    return {
+        **{name: text(call.get(name)) or None for name in names},
+        **{name: count(call.get(name)) for name in ("input_tokens", "output_tokens")},
+        "tool_calls": list(map(text, items(call.get("tool_calls")))),
+        "finish_reasons": list(map(text, items(call.get("finish_reasons")))) or None,
+        "streamed": call.get("streamed") is True,
+        "parameters": {
+            name: value for name, value in obj(call.get("parameters")).items() if type(value) in (int, float)
+        },
+        "replied": bool(call.get("replied") or obj(call.get("reply")).get("text")),
+    }

@@ -1,4 +1,4 @@
-"""Asking a provider which models it has."""
+"""Asks a provider which models it has."""
 
 import json
 import os
@@ -16,7 +16,10 @@ _SECONDS = 30
 
 
 def listed(provider: str, url: str) -> set[str]:
-    """`url` is that of a recorded call. A log may name any host, so only known ones are asked."""
+    """Returns the provider's models.
+
+    `url` is from a log, which may name any host, so only known ones are asked.
+    """
     name, route = _NAMES.get(provider, provider.upper()), find_route("POST", url)
     parts = urllib.parse.urlsplit(url)
     base = f"{parts.scheme}://{parts.netloc}{_OPERATION.sub('', parts.path)}"

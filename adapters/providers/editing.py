@@ -1,4 +1,4 @@
-"""A reply that the user wrote, as text and tool calls, in the wire format that its request expects."""
+"""Edits model calls on the wire: writes a reply that the user gave, or changes a request."""
 
 import json
 import re
@@ -14,9 +14,14 @@ from redrive.adapters.providers.lenient_json import Object, decode, obj, parse
 from redrive.adapters.providers.openai import CHAT, RESPONSES
 from redrive.adapters.providers.routes import find_route
 
+# Azure's deployment, or what comes before Google's verb.
+_MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+(?=/[a-z/]+$)|[^/]+(?=(?::|%3[Aa])[A-Za-z]+/?$)")
+
 
 @attrs.frozen
 class _Said:
+    """A reply that the user wrote, as text and tool calls."""
+
     id: str
     model: str
     text: str
@@ -25,7 +30,7 @@ class _Said:
 
 
 def write_reply(url: str, body: bytes, id: str, text: str, calls: list[Object]) -> tuple[str, bytes] | None:
-    """The content type and the body. None for a kind of call that has no such reply, such as embeddings."""
+    """Returns a reply's content type and body. None for a call that has no such reply, such as embeddings."""
     route, request = find_route("POST", url), obj(parse(decode(body)))
     if route is None or route.format not in _WRITERS:
         return None
@@ -163,16 +168,13 @@ _WRITERS: dict[Any, tuple[Callable[[_Said], Object], Callable[[Object], Iterator
 }
 
 
-# MERGED: Changing a model call on the wire: another model, or other sampling parameters.
-
-# Azure's deployment, or what comes before Google's verb.
-_MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+(?=/[a-z/]+$)|[^/]+(?=(?::|%3[Aa])[A-Za-z]+/?$)")
-
-
 def change_request(
     url: str, body: bytes, models: Mapping[str, str], parameters: Mapping[str, Any]
 ) -> tuple[str, bytes] | None:
-    """None if nothing applies. A parameter whose value is None is left out."""
+    """Returns the new URL and body, or None if nothing applies.
+
+    A parameter whose value is None is left out.
+    """
     route, request = find_route("POST", url), parse(decode(body))
     if route is None or not isinstance(request, dict):
         return None

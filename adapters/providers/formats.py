@@ -1,4 +1,4 @@
-"""What every wire format is decoded into."""
+"""The types that every wire format is decoded into, their helpers, and a reader of server-sent events."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,9 +8,15 @@ import attrs
 
 from redrive.adapters.providers.lenient_json import Object, count, items, obj, objects, parse, text
 
+_START = re.compile(r"\s*(?:data|event|id|retry)?:")
+# Not str.splitlines, which also splits at U+2028 and other characters that JSON strings may hold.
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
 
 @attrs.frozen
 class Prompt:
+    """A model request, in a form that is the same for every provider."""
+
     messages: list[Object]
     tools: list[Any]
     parameters: Object
@@ -18,6 +24,8 @@ class Prompt:
 
 @attrs.define
 class ToolCall:
+    """A tool call in a model's reply."""
+
     id: str = ""
     name: str = ""
     arguments: Any = None
@@ -32,6 +40,8 @@ class ToolCall:
 
 @attrs.define
 class Reply:
+    """A model's reply, built up from its events."""
+
     model: str = ""
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -52,6 +62,8 @@ class Reply:
 
 @attrs.frozen
 class Format:
+    """One wire format: how to recognise its requests, and read them and their replies."""
+
     provider: str
     operation: str
     # Whether a request body has this format's shape. The flag says that the URL names the model.
@@ -90,20 +102,15 @@ def has_model(request: Object) -> bool:
     return bool(text(request.get("model")))
 
 
-# MERGED: Server-sent events. Every provider repeats an event's name inside its data, so only the data is
-# read.
-
-_START = re.compile(r"\s*(?:data|event|id|retry)?:")
-# Not str.splitlines, which also splits at U+2028 and other characters that JSON strings may hold.
-_LINE_END = re.compile(r"\r\n|\r|\n")
-
-
 def is_event_stream(body: str) -> bool:
     return _START.match(body) is not None
 
 
 def events(body: str) -> Iterator[Object]:
-    """The JSON object of each event. `[DONE]`, comments and a cut event have none."""
+    """Yields the JSON object of each server-sent event. `[DONE]`, comments and a cut event have none.
+
+    Every provider repeats an event's name inside its data, so only the data is read.
+    """
     data: list[str] = []
     for line in [*_LINE_END.split(body), ""]:
         if line.startswith("data:"):

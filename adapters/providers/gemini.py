@@ -1,4 +1,4 @@
-"""Gemini, on Google's own API and on Vertex. Requests may spell a key in camelCase or snake_case."""
+"""Reads Gemini's formats, on Google's own API and on Vertex. A key may be in camelCase or snake_case."""
 
 from typing import Any
 

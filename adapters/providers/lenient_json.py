@@ -1,4 +1,4 @@
-"""Reading JSON that may be cut short or hold any type in any place, without raising."""
+"""Reads JSON that may be cut short or hold any type in any place, without raising."""
 
 import json
 import math

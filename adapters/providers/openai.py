@@ -1,4 +1,4 @@
-"""OpenAI's chat completions and legacy completions, which most other servers speak too."""
+"""Reads OpenAI's formats: chat and legacy completions, which most servers speak, Responses and embeddings."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a URL says: the wire format by its path, the provider by its host, and sometimes the model."""
+"""Reads a URL: the wire format by its path, the provider by its host, and sometimes the model."""
 
 import re
 from urllib.parse import unquote, urlsplit
@@ -51,6 +51,8 @@ _PROVIDERS = {
 
 @attrs.frozen
 class Route:
+    """What a model call's URL says about it."""
+
     format: Format
     host: str
     model: str | None

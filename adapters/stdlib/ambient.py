@@ -1,4 +1,8 @@
-"""Work that belongs to the world, whoever sets it off: neither logged nor compared."""
+"""Runs housekeeping as the world, whoever sets it off, so that it is neither logged nor compared.
+
+That covers garbage collection, log handlers and one-off questions about the machine. A forked child leaves
+the run.
+"""
 
 import ctypes.util
 import gc
@@ -15,6 +19,8 @@ from redrive.scheduler.task import Task, ambient, here
 
 
 class _Collecting(threading.local):
+    """The task that the garbage collector has interrupted on this thread."""
+
     instead_of: Task | None = None
 
 
@@ -22,9 +28,10 @@ _collecting = _Collecting()
 
 
 def _before_collection(phase: str, info: object) -> None:
-    """The collector strikes anywhere, so its finalizers must not count as the agent's steps.
+    """Leaves the task while the garbage collector runs, since it can start anywhere.
 
-    Nor must other libraries' callbacks, which read clocks. So ours come first and last.
+    Neither finalizers nor other libraries' callbacks, which read clocks, may count as the agent's steps. So
+    our two callbacks come first and last.
     """
     if phase == "start":
         _collecting.instead_of, here.task = here.task, None

@@ -1,4 +1,4 @@
-"""Every clock is a read."""
+"""Makes every clock of `time`, `datetime` and `os` a read, and `time.sleep` a timer of the scheduler."""
 
 import datetime
 import gc

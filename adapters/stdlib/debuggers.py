@@ -1,4 +1,8 @@
-"""A debugger's work is the world's: its prompt is no call, and what it shows is not the agent's output."""
+"""Keeps debuggers from disturbing a run: pdb, pydevd, and the trace function that they set.
+
+A debugger's prompt is not a call, and what it shows is not the agent's output. Whether one is tracing is a
+read, since code behaves differently then: python-dotenv, for one, looks for its file elsewhere.
+"""
 
 import functools
 import inspect
@@ -25,6 +29,8 @@ _TRACING_FOR_REAL = re.compile(r"(redrive|_?pydev\w*|debugpy|bdb|pdb|coverage|th
 
 
 class _Tracers(threading.local):
+    """What this thread's agent has set with `sys.settrace`, and has been shown by `sys.gettrace`."""
+
     # The one that the agent set itself, which is its own state.
     own: Any = None
     # What it was last given, and the one that this stood for.
@@ -36,20 +42,20 @@ _tracers = _Tracers()
 
 
 def _is_for_real() -> bool:
-    """Past the handler and its `Replacement`."""
+    """Whether the caller, past the handler and its `Replacement`, is a debugger or redrive itself."""
     caller = sys._getframe(2).f_back
     return caller is None or bool(_TRACING_FOR_REAL.match(caller.f_globals.get("__name__") or ""))
 
 
 def _without_ours(tracer: Any) -> Any:
-    """The debugger's keeps the one that it displaced as `other`."""
+    """Skips redrive's own trace functions, each of which keeps the one that it displaced as `other`."""
     while str(getattr(tracer, "__module__", "")).startswith("redrive."):
         tracer = getattr(tracer, "other", None)
     return tracer
 
 
 def _stand_in(*event: object) -> None:
-    """For a run that was traced when it was recorded, and is not now."""
+    """A trace function to show in a run that was traced when it was recorded, and is not now."""
 
 
 def _gettrace(original: Callable[[], Any]) -> Any:
@@ -101,7 +107,7 @@ def adapt_pdb(pdb: Any, patch: Patch) -> None:
 
 
 def adapt_pydevd(pydevd: Any, patch: Patch) -> None:
-    """The debugger of VS Code and PyCharm. It waits for the user on the thread that it has stopped."""
+    """Adapts the debugger of VS Code and PyCharm, which waits for the user on the thread that it stopped."""
     for name in _PYDEVD:
         # Each IDE ships a copy of its own, with no version, and with only some of these.
         if name in vars(pydevd.PyDB):
@@ -109,5 +115,5 @@ def adapt_pydevd(pydevd: Any, patch: Patch) -> None:
 
 
 def _unless_guarded(suspend: Any) -> Any:
-    """A guarded fork has the IDE's breakpoints, but no way to hear from the IDE."""
+    """Skips a suspension in a guarded fork, which has the IDE's breakpoints but cannot hear from the IDE."""
     return ambient(lambda *args, **kwargs: None if client.is_supervised else suspend(*args, **kwargs))

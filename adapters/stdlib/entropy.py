@@ -1,7 +1,7 @@
-"""`random`, `os.urandom`, and through those `secrets` and `uuid`.
+"""Makes each draw from `random` and `os.urandom` a read, and so each from `secrets` and `uuid` too.
 
-Each draw is a read. Logging a seed would not do: bodies draw from the same generators, and a
-replay does not run them.
+Logging a seed would not do: bodies draw from the same generators, and a replay does not run them. The
+`made_up_` functions invent an id for a run whose log has no such read.
 """
 
 import os
@@ -40,7 +40,7 @@ def _draw_bits(self: random.Random, k: int, /) -> Any:
 
 
 def _draw_gauss(self: random.Random, mu: float = 0.0, sigma: float = 1.0) -> Any:
-    """It draws two numbers at a time, and keeps one for whoever comes next."""
+    """One read, since `gauss` draws two numbers at a time and keeps one for the next caller."""
     return mu + sigma * read(
         "random gauss", lambda: _gauss(self, 0, 1), lambda made_up: made_up.random.gauss(0, 1)
     )

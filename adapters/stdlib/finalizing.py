@@ -1,8 +1,8 @@
-"""As Python exits, it finalizes what the modules hold: files are flushed, and `__del__` runs.
+"""Lets Python finalize the user's globals at exit as it would without redrive: files flush, `__del__` runs.
 
-That is the work of a last garbage collection, once the modules have been let go. The hooks outlive it, and
-so does all that they refer to: `typing` and its caches, for example, and through a class in those, the
-globals of that class's module. So the user's modules hand their contents to the collector themselves.
+That is the work of a last garbage collection, after the modules are dropped. Our hooks outlive it, and so
+does all that they refer to: `typing` and its caches, for example, and through a class in those, the globals
+of that class's module. So the contents of the user's modules are handed to the collector explicitly.
 """
 
 import atexit
@@ -39,7 +39,7 @@ class _Garbage:
 
 
 class _LastModule(types.ModuleType):
-    """Is dropped after the real ones, and just before the collection."""
+    """A dummy module that Python drops after the real ones, just before the last collection."""
 
     def __init__(self, namespaces: list[_Names]) -> None:
         super().__init__(f"{__name__}.last")
@@ -54,7 +54,7 @@ class _LastModule(types.ModuleType):
 
 
 def _kept_by_others(namespaces: list[_Names]) -> list[_Names]:
-    """Lets go of the rest, which with no function to refer to them die at once, as they would have."""
+    """Returns the namespaces that something else refers to. The rest die at once, as they would have."""
     kept: list[_Names] = []
     while namespaces:
         names, unshared = namespaces.pop(0), dict[str, Any]()
@@ -74,7 +74,7 @@ def _classes_in(namespaces: list[_Names]) -> list[type]:
 
 
 def _class_attributes(cls: type) -> tuple[_Names, list[str]]:
-    """From its own dictionary, since a metaclass may refuse to delete them."""
+    """Returns a class's real dictionary and its plain names. A metaclass may refuse `delattr`."""
     names = gc.get_referents(vars(cls))[0]
     return names, [key for key in names if not str(key).startswith("__")]
 

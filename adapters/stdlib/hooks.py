@@ -1,4 +1,4 @@
-"""What every run needs patched: the runtimes, and the standard library's ways to the world."""
+"""The patches that every run needs: the scheduler's runtimes, and the standard library's adapters."""
 
 from redrive.adapters.isolation import outside_tasks
 from redrive.adapters.stdlib import (

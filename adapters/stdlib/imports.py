@@ -1,4 +1,7 @@
-"""Importing an installed package is the world's work. Importing the user's own file keeps its source."""
+"""The import hook. It applies each library's adapter, and stores the source of the user's own modules.
+
+An installed package is imported as the world.
+"""
 
 import contextlib
 import sys
@@ -6,12 +9,12 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from redrive.adapters.isolation.outside_tasks import adapt_or_refuse
 from redrive.adapters.stdlib.files import write_overlay, written_modules
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.capture_options import Capture
-from redrive.engine.run.divergence import Stopped
 from redrive.engine.run.project import is_project_file
 from redrive.engine.tools import named_tools
 from redrive.scheduler.modules import imported
@@ -41,7 +44,7 @@ def adapt(patch: Patch) -> None:
         ):
             module = load(spec)
         with acting_as(None):
-            _adapt_or_refuse(spec.name, module)
+            adapt_or_refuse(spec.name, module)
             capture.mute_if_listed(module)
             named_tools.wrap_in(module, capture.tools, just_imported=True)
         return module
@@ -51,7 +54,7 @@ def adapt(patch: Patch) -> None:
         execute(loader, module)
         if imported(loader.name) is module:
             with acting_as(None):
-                _adapt_or_refuse(loader.name, module)
+                adapt_or_refuse(loader.name, module)
 
     execute = SourceFileLoader.exec_module
     for owner, hook in ((bootstrap, _load_unlocked), (SourceFileLoader, exec_module)):
@@ -62,7 +65,7 @@ def adapt(patch: Patch) -> None:
 
 
 def _resolve_lazy_imports() -> None:
-    """With `-X lazy_imports=all`, the hook would otherwise import what it needs from within itself."""
+    """Resolves our own imports now. With `-X lazy_imports=all`, the hook would import from within itself."""
     seen: set[str] = set()
     while getattr(sys, "get_lazy_imports", str)() == "all" and (
         names := {name for name in sys.modules.copy() if name.startswith("redrive.")} - seen
@@ -73,17 +76,8 @@ def _resolve_lazy_imports() -> None:
                 getattr(module, name)
 
 
-def _adapt_or_refuse(name: str, module: Any) -> None:
-    """Code that is being re-driven would run the tools of a library that has no adapter."""
-    if registry.adapt(name, module):
-        return
-    if (here.thread and here.thread.scheduler.stopped_by) or (isolation.is_sealed() and registry.listeners):
-        sys.modules.pop(name, None)
-        raise Stopped
-
-
 def adapt_loaded() -> None:
-    """The libraries that the hook came too late for."""
+    """Adapts the libraries that were imported, or half imported, before the hook went in."""
     for module in sys.modules.copy().values():
         spec = vars(module).get("__spec__") if type(module) is ModuleType else None
         if type(spec) is ModuleSpec and vars(spec).get("_initializing"):
@@ -94,7 +88,7 @@ def adapt_loaded() -> None:
 
 
 class _StillLoading(ModuleSpec):
-    """The spec of a module that was half imported as the hook went in. Hears when it is whole."""
+    """The spec of a module that was half imported when the hook went in. It adapts the module once loaded."""
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
@@ -106,6 +100,6 @@ class _StillLoading(ModuleSpec):
 
 
 def _capture() -> Capture:
-    """By the thread, since what an installed package imports is imported as the world."""
+    """Returns the capture options of this thread's run. There is no task while a package is imported."""
     run = here.thread and here.thread.scheduler.world
     return run.capture if isinstance(run, ActiveRun) else Capture()

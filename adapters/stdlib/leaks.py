@@ -1,4 +1,8 @@
-"""Contact with the world that passes through neither door: marked when recording, else refused."""
+"""Detects leaks: contact with the world that is neither a call nor a read.
+
+An audit hook sees most of it. Wrappers cover open sockets, and the way in which `multiprocessing` starts a
+process. A recording marks a leak, and a replay refuses it.
+"""
 
 import os
 import socket
@@ -46,7 +50,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _note_read(path: Any) -> None:
-    """A file of the agent's is not opened in a replay, so if the supervisor sees that, it is native code."""
+    """Tells the guard that Python opened this file, so that it can tell which ones native code opened."""
     if not client.is_supervised or isinstance(path, int):
         return
     if (name := os.fsdecode(path)).startswith(places.INSTALLED):
@@ -85,7 +89,7 @@ def _guarded_listen(listen: Any) -> Any:
 
 
 def _exit_with_end(status: int) -> NoReturn:
-    """`os._exit` unwinds nothing, so the run has to be ended here."""
+    """Ends the run before `os._exit`, which unwinds nothing."""
     if run := here.task and current_run():
         run.finish(Answer("error", {}, error=SystemExit(status)))
         # A replay has a verdict to give first.

@@ -1,4 +1,4 @@
-"""What the agent asks about its process and its machine, which a replay's would answer otherwise."""
+"""Captures what the agent asks about its process and its machine: ids, host names, DNS and usage."""
 
 import os
 import platform
@@ -28,11 +28,15 @@ _PRINT_IT = frozenset({"LogRecord.__init__", "make_msgid"})
 
 
 def real_pid(pid: int) -> int:
+    """Returns today's process id for one that the agent got from the log."""
     return _told.get(run, {}).get(pid, pid) if (run := current_run()) else pid
 
 
 def _is_asked_by_user() -> bool:
-    """A library keeps such facts for the whole process, and compares them with what the world is told."""
+    """Whether the user's code is asking.
+
+    A library caches such facts, and compares them with the real ones.
+    """
     code = sys._getframe(3).f_code
     return origin_of(code.co_filename) is Origin.PROJECT and _LOOKS_IT_UP.isdisjoint(code.co_names)
 
@@ -65,24 +69,26 @@ def _usage(original: Callable[[int], Any], who: int) -> Any:
 
 
 def _look_up(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """An agent may check where a URL leads. A library asks only in order to connect, which is a leak."""
+    """Makes the user's own DNS lookup a call. A library looks up only to connect, which is a leak."""
     name = f"dns {original.__name__}"
     call = begin("query", name, "read", lambda: {"args": args, **kwargs}) if _is_asked_by_user() else None
     return call.ask(lambda: original(*args, **kwargs)) if call else original(*args, **kwargs)
 
 
 def _terminal_size(original: Callable[..., Any], *fd: int) -> os.terminal_size:
-    """Libraries wrap their output to it."""
+    """A read, whoever asks, since libraries wrap their output to it."""
     source = f"size of terminal {fd[0] if fd else 1}"
     return os.terminal_size(read(source, lambda: list(original(*fd)), kind=Kind.SETTING))
 
 
 class _Processors(Replacement):
-    """It sizes pools, also those that an agent's module makes as it is loaded."""
+    """A processor count that sealed code gets as recorded. It sizes pools, also as a module is loaded."""
 
     def __call__(self) -> Any:
-        recorded = isolation.is_sealed() and process_state.recorded_processors.get(self._original.__name__)
-        return recorded or self._original()
+        return isolation.unless_sealed(self._original, self._as_recorded)()
+
+    def _as_recorded(self) -> Any:
+        return process_state.recorded_processors.get(self._original.__name__) or self._original()
 
 
 def adapt(patch: Patch) -> None:

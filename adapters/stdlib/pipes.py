@@ -1,4 +1,4 @@
-"""Reads and writes of a pipe. Each is a call of its own, and a secret may lie across several."""
+"""Proxy methods for reading and writing a pipe. Each use is a call, and a secret may lie across several."""
 
 import asyncio
 import functools
@@ -28,7 +28,7 @@ def _stream_of(pipe: Remote, run: ActiveRun, *, is_outgoing: bool = False) -> Lo
 
 
 def for_the_log(stream: LoggedStream, call: Call, value: Any, *, is_last: bool = False) -> Any:
-    """The log's copy of one read, which may be a list of lines."""
+    """Returns the log's copy of one read, which may be a list of lines."""
     if not value:
         stream.end(is_whole=True)
         return value
@@ -43,6 +43,7 @@ def for_the_log(stream: LoggedStream, call: Call, value: Any, *, is_last: bool =
 
 
 def next_read(read: Callable[[], Any]) -> Any:
+    """Reads again while the log's copy of a read is empty because a placeholder swallowed it."""
     while (value := read()) is SWALLOWED:
         pass
     return value
@@ -54,7 +55,7 @@ def _last(pipe: Remote, call: Call, value: Any) -> Any:
 
 
 def whole_output(call: Call, value: Any) -> Any:
-    """The log's copy of all that a child printed, in which a model may have spelled out a secret."""
+    """Returns the log's copy of all that a child printed, in which a model may have spelled out a secret."""
     data = to_bytes(value or b"")
     if not (b'\n{"' in data or b"\ndata:" in data):
         return value
@@ -63,7 +64,7 @@ def whole_output(call: Call, value: Any) -> Any:
 
 @attrs.frozen
 class PipeRead(Method):
-    """The live agent gets what was read, whatever is logged."""
+    """A method that reads from a pipe. A live agent gets what was really read, whatever is logged."""
 
     def _logged(self, of: Remote, call: Call, value: Any, *, is_unlimited: bool) -> Any:
         is_all = self.name in ("read", "readlines") or (
@@ -99,7 +100,7 @@ class PipeRead(Method):
 
 @attrs.frozen
 class ExactRead(Method):
-    """asyncio's reads that raise at the end of the stream, with its last bytes in the error."""
+    """One of asyncio's reads that raise at the end of the stream, with its last bytes in the error."""
 
     def start(
         self, of: Remote, find: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -132,6 +133,8 @@ class ExactRead(Method):
 
 @attrs.frozen
 class PipeWrite(Method):
+    """A method that writes to a pipe."""
+
     effect: Any = "write"
 
     def _begin(self, of: Remote, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
@@ -140,7 +143,10 @@ class PipeWrite(Method):
 
 @attrs.frozen
 class CountedWrite(PipeWrite):
-    """One that sent all it was given is logged as None, since a placeholder has another length."""
+    """A write that returns a count.
+
+    A complete one is logged as None, since a placeholder has another length.
+    """
 
     def start(
         self, of: Remote, find: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -162,6 +168,8 @@ class CountedWrite(PipeWrite):
 
 @attrs.frozen
 class Communicate(PipeRead):
+    """A process's `communicate`: the last write to its input, and the last read of both its outputs."""
+
     def _logged(self, of: Remote, call: Call, value: Any, *, is_unlimited: bool) -> Any:
         pipes = zip((of.stdout, of.stderr), value, strict=True)
         return tuple(

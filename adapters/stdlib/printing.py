@@ -1,4 +1,4 @@
-"""Standard output and error.
+"""Captures standard output and standard error.
 
 The streams stay the same objects, with `write` hooked, since loggers hold on to them.
 """
@@ -15,7 +15,6 @@ from typing import Any
 
 from redrive.adapters.stdlib import stdin
 from redrive.engine.events.rules import Since
-from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, before_call, current_run
 from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, read
@@ -24,17 +23,20 @@ from redrive.scheduler.task import acting_as, here
 
 
 class _Writing(threading.local):
-    """Set while a text stream passes on to its buffer what has been captured already."""
+    """A flag that is set while a text stream passes text that is already captured on to its buffer."""
 
     below = False
 
 
 _writing = _Writing()
+# By the address of each hooked stream: how many runs use it, and the attributes that the hooks displaced.
 _users: collections.Counter[int] = collections.Counter()
+_own: dict[int, dict[str, Any]] = {}
 _hooking = _thread.allocate_lock()
 
 
 def _below(method: Callable[..., Any], *args: Any) -> Any:
+    """Calls a method as the world, without capturing what it writes."""
     before, _writing.below = _writing.below, True
     try:
         with acting_as(None):
@@ -55,12 +57,12 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
         return len(text)
     if task and redirected and run.capture_rules >= Since.REDIRECTED_OUTPUT:
         with run.output.lock:
-            _before_agent_writes(run, name)
+            _below(run.output.agent_will_write, name)
         # The stream is the agent's own code, and what that passes on to a file or the screen is captured.
         return write(text)
     with run.output.lock:
         if task:
-            _before_agent_writes(run, name)
+            _below(run.output.agent_will_write, name)
             writer = Printer(name, task.path)
         else:
             call = BODY.get()
@@ -73,11 +75,6 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
             except MemoryError as error:
                 _below(run.leave_out, "what was printed", error)
     return written
-
-
-def _before_agent_writes(run: ActiveRun, name: str) -> None:
-    _below(run.source.about_to_print)
-    run.output.agent_writes += name == "stdout"
 
 
 def _as_bytes(text: Any) -> bytes:
@@ -100,7 +97,10 @@ def _hooks(name: str, stream: Any) -> dict[str, Callable[..., Any]]:
 
 
 def _follow_redirections() -> None:
-    """The agent's own stream, as from `redirect_stdout`. What a body prints to it must come again."""
+    """Hooks a stream that the agent has set, as with `redirect_stdout`.
+
+    A replay must refill what bodies print.
+    """
     for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
         if "write" not in getattr(stream, "__dict__", ("write",)) and hasattr(type(stream), "write"):
             _follow(name, stream)
@@ -122,6 +122,7 @@ before_call.append(_follow_redirections)
 
 @contextlib.contextmanager
 def captured() -> Iterator[None]:
+    """Captures the three standard streams while the context lasts."""
     streams = [("stdout", sys.stdout), ("stderr", sys.stderr)]
     streams += [(name, getattr(stream, "buffer", None)) for name, stream in streams]
     with contextlib.ExitStack() as stack:
@@ -132,12 +133,9 @@ def captured() -> Iterator[None]:
         yield
 
 
-_own: dict[int, dict[str, Any]] = {}
-
-
 @contextlib.contextmanager
 def _hooked(name: str, stream: Any) -> Iterator[None]:
-    """Runs on other threads may share the stream, so the last one to leave unhooks it."""
+    """Hooks one stream. Runs on other threads may share it, so the last one to leave unhooks it."""
     key, attributes = id(stream), vars(stream)
     with _hooking:
         if not _users[key]:

@@ -1,4 +1,4 @@
-"""The locks and semaphores whose waits are logged when a run has company."""
+"""Logs the waits for locks, semaphores and limiters that a run may share with the rest of its process."""
 
 import asyncio
 import functools
@@ -58,7 +58,10 @@ def _threads_semaphore(patch: Patch) -> None:
 
 
 def _threads_lock(task: Task, lock: locks.Lock, blocking: bool, timeout: float) -> bool | None:
-    """A library holds its locks briefly, and a cold process may take other ones than a warm one did."""
+    """Logs a wait for the user's own lock.
+
+    A library's are brief, and differ between a cold and a warm process.
+    """
     caller = sys._getframe(2)
     if caller.f_code.co_qualname == "_RLock.acquire" and caller.f_back:
         caller = caller.f_back

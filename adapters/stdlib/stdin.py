@@ -25,6 +25,8 @@ _swapping = _thread.allocate_lock()
 
 
 class Readable(Remote):
+    """A proxy for a readable pipe or stream."""
+
     read = PipeRead("blocks")
     read1 = PipeRead("blocks")
     readline = PipeRead("blocks")
@@ -46,7 +48,7 @@ class Readable(Remote):
 
 
 class _Stdin(Readable):
-    """Unlike other remotes, it has a real stream on replay too, which is never read."""
+    """The proxy for `sys.stdin`. Unlike others, it has a real stream in a replay too, which is never read."""
 
     _type = "input"
 
@@ -69,12 +71,12 @@ class _Stdin(Readable):
 
 
 def _is_waiting_on_it(caller: FrameType) -> bool:
-    """Most code wants the descriptor only to ask about the terminal."""
+    """Whether the caller will poll the descriptor. Most code wants it only to ask about the terminal."""
     return "select" in caller.f_code.co_names or caller_module().startswith(("asyncio", "selectors"))
 
 
 def log_as_shown(call: Call, text: str) -> None:
-    """For what the terminal showed past `sys.stdout`, so that a replay shows it too."""
+    """Logs text that reached the terminal without passing `sys.stdout`, so that a replay shows it too."""
     writer = Printer("stdout", call.task.path, call.seq, call.run.output.agent_writes)
     call.run.output.add(writer, text.encode(errors="replace"))
 
@@ -102,7 +104,7 @@ def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
 
 
 def read_descriptor(original: Callable[[int, int], bytes], size: int) -> Any:
-    """`os.read(0, size)`."""
+    """Performs `os.read(0, size)` as a call."""
     own: list[bytes] = []
 
     def once() -> Any:
@@ -135,7 +137,7 @@ def _getpass(original: Callable[..., str], prompt: str = "Password: ", *args: An
 
 @contextlib.contextmanager
 def captured() -> Iterator[None]:
-    """The stream itself cannot be hooked: looping over it looks up no method."""
+    """Puts a proxy in `sys.stdin`. The stream itself cannot be hooked: looping over it looks up no method."""
     with _swapping:
         _users.append(None)
         if sys.stdin is not None and type(sys.stdin) is not _Stdin:

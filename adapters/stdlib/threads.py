@@ -1,4 +1,7 @@
-"""Threads that are not the agent's: whose work they do, and the agent handing work to them."""
+"""Hooks threads that are not the agent's.
+
+They inherit the call that started them, and feeding one is a leak.
+"""
 
 import functools
 import queue
@@ -7,8 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from redrive.engine.guard import client
-from redrive.engine.run import isolation
+from redrive.adapters.isolation.outside_tasks import on_behalf, works_for_a_run
 from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.threads.locks import Lock
@@ -17,27 +19,8 @@ from redrive.scheduler.task import here
 _OUTSIDE = "_redrive_read_outside"
 
 
-def _on_behalf(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """What a body starts belongs to its call. What a replay's world starts must not reach out either."""
-    call, sealed, has_permit = BODY.get(), isolation.is_sealed(), client.HAS_PERMIT.get()
-
-    def work(*args: Any, **kwargs: Any) -> Any:
-        token = BODY.set(call)
-        try:
-            with isolation.sealed_thread(sealed), client.permitted(has_permit):
-                return fn(*args, **kwargs)
-        finally:
-            BODY.reset(token)
-
-    return work
-
-
-def _is_in_the_world_of_a_run() -> bool:
-    return here.task is None and (BODY.get() is not None or isolation.is_sealed())
-
-
 def _has_outside_reader(jobs: Any) -> bool:
-    """A reader from before the first run waits on a native lock."""
+    """Whether a thread outside the run reads this queue. One from before any run waits on a native lock."""
     if any(type(waiter) is not Lock for waiter in list(jobs.not_empty._waiters)):
         setattr(jobs, _OUTSIDE, True)
     return hasattr(jobs, _OUTSIDE)
@@ -53,13 +36,13 @@ def adapt(patch: Patch) -> None:
     def start_thread(thread: Any) -> None:
         # A pool's worker outlives the job that it was started for.
         is_worker = getattr(thread._target, "__module__", None) == "concurrent.futures.thread"
-        if _is_in_the_world_of_a_run() and thread.ident is None and not is_worker:
-            thread.run = _on_behalf(thread.run)
+        if works_for_a_run() and thread.ident is None and not is_worker:
+            thread.run = on_behalf(thread.run)
         start(thread)
 
     @functools.wraps(submit)
     def submit_job(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return submit(pool, _on_behalf(fn) if _is_in_the_world_of_a_run() else fn, *args, **kwargs)
+        return submit(pool, on_behalf(fn) if works_for_a_run() else fn, *args, **kwargs)
 
     @functools.wraps(get)
     def get_job(jobs: Any, *args: Any, **kwargs: Any) -> Any:

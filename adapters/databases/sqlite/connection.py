@@ -1,6 +1,8 @@
-"""`sqlite3`. A query of a database on disk is a call; a database in memory is the agent's own state.
+"""Hooks `sqlite3.connect` and the methods of connections.
 
-On replay a connection is to an empty database in memory, so all but its queries work as ever.
+The agent gets our `Connection` for a file. In a replay it is connected to an empty database in memory, so all
+but its queries work as ever. The native classes are hooked too, for connections in memory, from before the
+run or from a tool.
 """
 
 import contextlib
@@ -23,144 +25,22 @@ from redrive.engine.run.calls import BODY, Effect, current_run
 from redrive.engine.run.isolation import Refused
 from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import acting_as, ambient, here
 
-# MERGED: Connections that are not of our class: in memory, from before the run, or from a tool.
+# Where `factory` is among the arguments after the database.
+_FACTORY = 4
 
+
+# Extended in ways that their stubs forbid.
 _Connection: Any = sqlite3.Connection
 _Cursor: Any = sqlite3.Cursor
+# The native methods, as they were before `_hook_native_classes`.
+_native = dict(vars(_Connection))
 _STATEMENTS = ("execute", "executemany", "executescript")
 _METHODS = ("cursor", "commit", "rollback", "serialize", "blobopen", "__exit__")
 _DEFINING = ("create_function", "create_aggregate", "create_window_function", "enable_load_extension")
 _CURSOR_FIX = "make the cursor in the agent, or call the connection's own execute"
 _OLD_RUN_FIX = "record it again with this redrive"
-
-
-def _as_no_call(connection: Any, method: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Gives the arguments to run a statement with. A database in memory is agent state, like a list."""
-    known = reach.of(connection)
-    if known.clock:
-        known.clock.begin(is_one_statement=method == "execute")
-    if here.task is None and args:
-        call = (body := BODY.get()) and body.outermost
-        if call and call.type == "tool" and sql.describe(args[0], {})[1] == "write":
-            known.changed_by = call.run.id, call.name
-        elif not call and reach.names_a_file(args[0]):
-            known.file = None
-        return reach.sparing_files(connection, args[0]), *args[1:]
-    change, known.changed_by = known.changed_by, None
-    if change and (task := here.task) and (run := current_run()) and run.id == change[0]:
-        text = f"the tool {change[1]} changed an SQLite database in memory, which a replay will not do again"
-        with acting_as(None):
-            run.warn_of(task, "memory", f"{text}; keep it in a file, or use --open {change[1]}")
-    return args
-
-
-def _is_on_disk(connection: Any) -> bool:
-    if reach.of(connection).is_attached:
-        return True
-    return bool(file := reach.file_of(connection)) and paths.named(file) is not None
-
-
-def _leak_unless_copied(run: ActiveRun, what: str, fix: str) -> None:
-    """An old log has nothing of this, so it is done again, on the supervisor's copy of the file."""
-    if run.effect_rules or not client.lets_files_change:
-        leak(f"reaching a file from {what}", fix)
-
-
-def _reaches_out(connection: Any, method: str, args: tuple[Any, ...]) -> bool:
-    """Whether a statement of the agent's takes a database in memory to a file, and so is a call."""
-    if not (args and reach.names_a_file(args[0]) and (run := current_run())):
-        return False
-    if not run.effect_rules:
-        _leak_unless_copied(run, "an SQLite database in memory", _OLD_RUN_FIX)
-        return False
-    # A lone VACUUM INTO leaves the database as it was, and still the agent's own.
-    reach.of(connection).is_attached = method != "execute" or sql.first_word(args[0]) != "vacuum"
-    return True
-
-
-def _lent(native: Callable[..., Any], method: Callable[..., Any], ours: type) -> Callable[..., Any]:
-    name = native.__name__
-    is_statement = name in _STATEMENTS
-
-    @functools.wraps(native)
-    def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_agents = here.task and not isinstance(connection, ours)
-        if is_agents and (_is_on_disk(connection) or (is_statement and _reaches_out(connection, name, args))):
-            return method(connection, *args, **kwargs)
-        return native(connection, *(_as_no_call(connection, name, args) if is_statement else args), **kwargs)
-
-    return for_anyone
-
-
-def _native_leaking(native: Callable[..., Any]) -> Callable[..., Any]:
-    """Looping over a native cursor looks up no method, so its rows cannot be served."""
-
-    @functools.wraps(native)
-    def for_anyone(cursor: Any, /, *args: Any) -> Any:
-        if here.task and _is_on_disk(cursor.connection):
-            leak("using an SQLite cursor from outside the run", _CURSOR_FIX)
-        elif here.task and args and reach.names_a_file(args[0]) and (run := current_run()):
-            fix = "call the connection's own execute, and make cursors only after that"
-            _leak_unless_copied(run, "a cursor of an SQLite database in memory", fix)
-        else:
-            args = _as_no_call(cursor.connection, native.__name__, args)
-        return native(cursor, *args)
-
-    return for_anyone
-
-
-def _backing_up(native: Callable[..., Any], ours: type, as_call: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(native)
-    def backup(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
-        target = args[0] if args else kwargs.get("target")
-        body = functools.partial(native, connection, *args, **kwargs)
-        if not (run := here.task and current_run()):
-            return body()
-        if isinstance(connection, ours) or _is_on_disk(connection):
-            leak("using .backup of an SQLite database")
-        elif isinstance(target, ours) or (isinstance(target, _Connection) and _is_on_disk(target)):
-            if run.effect_rules:
-                return as_call(target, "backup", "write", {}, body)
-            # An old log has no such call, but has all that was then read from the target.
-            if not run.source.is_live and run.on_going_live is None:
-                return None
-            leak("a backup of an SQLite database in memory", _OLD_RUN_FIX)
-        return body()
-
-    return backup
-
-
-def _defining(native: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(native)
-    def define(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs.get("deterministic"):
-            reach.of(connection).has_functions = True
-        return native(connection, *args, **kwargs)
-
-    return define
-
-
-def lend_methods(patch: Patch, ours: type, as_call: Callable[..., Any]) -> None:
-    for name in (*_STATEMENTS, *_METHODS):
-        patch.set(_Connection, name, _lent(patch.get(_Connection, name), getattr(ours, name), ours))
-    patch.set(_Connection, "backup", _backing_up(patch.get(_Connection, "backup"), ours, as_call))
-    for name in ("in_transaction", "total_changes"):
-        fetch = _lent(patch.get(_Connection, name).__get__, getattr(ours, name).fget, ours)
-        patch.set(_Connection, name, property(fetch))
-    for name in _STATEMENTS:
-        patch.set(_Cursor, name, _native_leaking(patch.get(_Cursor, name)))
-    # Python can be built without extensions.
-    for name in filter(vars(_Connection).__contains__, _DEFINING):
-        patch.set(_Connection, name, _defining(patch.get(_Connection, name)))
-
-
-# Where `factory` is among the arguments after the database.
-_FACTORY = 4
-# Extended in ways that its stub forbids.
-# Its methods as they were, before they were lent ours.
-_native = dict(vars(_Connection))
 
 
 def _on_new_cursor(name: str) -> Callable[..., Any]:
@@ -191,6 +71,8 @@ def _leaking(name: str) -> Callable[..., Any]:
 
 
 class Connection(_Connection):  # type: ignore[misc]
+    """A connection to a database on disk, whose statements, commits and rollbacks are calls."""
+
     # None outside one. Inside, the name of the savepoint that began it, or else "".
     replayed_transaction: str | None = None
     execute, executemany, executescript = map(_on_new_cursor, ("execute", "executemany", "executescript"))
@@ -214,7 +96,7 @@ class Connection(_Connection):  # type: ignore[misc]
 
 @functools.cache
 def _mixed(theirs: Any, ours: type) -> Any:
-    """The user's subclass, with ours between it and the native class."""
+    """Returns the user's subclass with ours between it and the native class."""
     if theirs is ours.__base__:
         return ours
     if isinstance(theirs, type) and issubclass(theirs, ours.__bases__):
@@ -235,7 +117,10 @@ def _file_in(database: Any) -> str | None:
 def _as_ours(
     original: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]
 ) -> Callable[[Any], Any]:
-    """Connects with our class. Each option stays where it was given, for this Python to accept or refuse."""
+    """Returns a way to connect with our class.
+
+    Each option stays in its place, for Python to accept or refuse.
+    """
     if len(args) > _FACTORY:
         args = (*args[:_FACTORY], _mixed(args[_FACTORY], Connection), *args[_FACTORY + 1 :])
     else:
@@ -248,7 +133,7 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
         connection = original(database, *args, **options)
         reach.of(connection).file = ""
         if _file_in(database) is None:
-            reach.of(connection).clock = reach.replace_in(connection)
+            reach.of(connection).clock = reach.replace_clock_and_random(connection)
         return connection
     connect, real = _as_ours(original, args, options), []
     # No call, since a program that keeps its connection makes it in whichever run or tool comes first.
@@ -259,10 +144,9 @@ def _connect_for_agent(original: Callable[..., Any], /, database: Any, *args: An
     )
     if real:
         return real[0]
-    if (run := current_run()) and run.on_going_live is not None:
-        with acting_as(None):
-            connection = connect(database)
-        run.on_going_live.append(lambda: _refuse_transaction(connection, file.name))
+    run = current_run()
+    if run and (connection := run.prepare_to_go_live(ambient(lambda: connect(database)))) is not None:
+        run.before_going_live(lambda: _refuse_transaction(connection, file.name))
         return connection
     with acting_as(None):
         stand_in = connect(":memory:")
@@ -288,6 +172,130 @@ def _connect_to_copy(original: Callable[..., Any], /, database: Any, *args: Any,
     return copy
 
 
+def _hook_native_classes(patch: Patch) -> None:
+    for name in (*_STATEMENTS, *_METHODS):
+        patch.set(
+            _Connection, name, _ours_if_on_disk(patch.get(_Connection, name), getattr(Connection, name))
+        )
+    patch.set(_Connection, "backup", _backing_up(patch.get(_Connection, "backup")))
+    for name in ("in_transaction", "total_changes"):
+        fetch = _ours_if_on_disk(patch.get(_Connection, name).__get__, getattr(Connection, name).fget)
+        patch.set(_Connection, name, property(fetch))
+    for name in _STATEMENTS:
+        patch.set(_Cursor, name, _native_leaking(patch.get(_Cursor, name)))
+    # Python can be built without extensions.
+    for name in filter(vars(_Connection).__contains__, _DEFINING):
+        patch.set(_Connection, name, _defining(patch.get(_Connection, name)))
+
+
+def _ours_if_on_disk(native: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
+    """Hooks a native method, so that the agent gets our `method` wherever a file is reached."""
+    name = native.__name__
+    is_statement = name in _STATEMENTS
+
+    @functools.wraps(native)
+    def for_anyone(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_agents = here.task and not isinstance(connection, Connection)
+        if is_agents and (_is_on_disk(connection) or (is_statement and _reaches_out(connection, name, args))):
+            return method(connection, *args, **kwargs)
+        return native(connection, *(_as_no_call(connection, name, args) if is_statement else args), **kwargs)
+
+    return for_anyone
+
+
+def _is_on_disk(connection: Any) -> bool:
+    if reach.of(connection).is_attached:
+        return True
+    return bool(file := reach.file_of(connection)) and paths.named(file) is not None
+
+
+def _reaches_out(connection: Any, method: str, args: tuple[Any, ...]) -> bool:
+    """Whether a statement of the agent's takes a database in memory to a file, and so is a call."""
+    if not (args and reach.names_a_file(args[0]) and (run := current_run())):
+        return False
+    if not run.effect_rules:
+        _leak_unless_copied(run, "an SQLite database in memory", _OLD_RUN_FIX)
+        return False
+    # A lone VACUUM INTO leaves the database as it was, and still the agent's own.
+    reach.of(connection).is_attached = method != "execute" or sql.first_word(args[0]) != "vacuum"
+    return True
+
+
+def _leak_unless_copied(run: ActiveRun, what: str, fix: str) -> None:
+    """Reports a leak, unless the log is too old to have this and it is redone on the supervisor's copy."""
+    if run.effect_rules or not client.lets_files_change:
+        leak(f"reaching a file from {what}", fix)
+
+
+def _as_no_call(connection: Any, method: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Returns the arguments for a statement that is not a call, as on a database in memory."""
+    known = reach.of(connection)
+    if known.clock:
+        known.clock.begin(is_one_statement=method == "execute")
+    if here.task is None and args:
+        call = (body := BODY.get()) and body.outermost
+        if call and call.type == "tool" and sql.describe(args[0], {})[1] == "write":
+            known.changed_by = call.run.id, call.name
+        elif not call and reach.names_a_file(args[0]):
+            known.file = None
+        return reach.sparing_files(connection, args[0]), *args[1:]
+    change, known.changed_by = known.changed_by, None
+    if change and (task := here.task) and (run := current_run()) and run.id == change[0]:
+        text = f"the tool {change[1]} changed an SQLite database in memory, which a replay will not do again"
+        with acting_as(None):
+            run.warn_of(task, "memory", f"{text}; keep it in a file, or use --open {change[1]}")
+    return args
+
+
+def _native_leaking(native: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a native cursor on a file a leak.
+
+    Looping over it looks up no method, so rows cannot be served.
+    """
+
+    @functools.wraps(native)
+    def for_anyone(cursor: Any, /, *args: Any) -> Any:
+        if here.task and _is_on_disk(cursor.connection):
+            leak("using an SQLite cursor from outside the run", _CURSOR_FIX)
+        elif here.task and args and reach.names_a_file(args[0]) and (run := current_run()):
+            fix = "call the connection's own execute, and make cursors only after that"
+            _leak_unless_copied(run, "a cursor of an SQLite database in memory", fix)
+        else:
+            args = _as_no_call(cursor.connection, native.__name__, args)
+        return native(cursor, *args)
+
+    return for_anyone
+
+
+def _backing_up(native: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(native)
+    def backup(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        target = args[0] if args else kwargs.get("target")
+        body = functools.partial(native, connection, *args, **kwargs)
+        if not (run := here.task and current_run()):
+            return body()
+        if isinstance(connection, Connection) or _is_on_disk(connection):
+            leak("using .backup of an SQLite database")
+        elif isinstance(target, Connection) or (isinstance(target, _Connection) and _is_on_disk(target)):
+            if run.effect_rules:
+                return query(target, "backup", "write", {}, body)
+            # An old log has no such call, but has all that was then read from the target.
+            return run.skip_or_leak(body, "a backup of an SQLite database in memory", _OLD_RUN_FIX)
+        return body()
+
+    return backup
+
+
+def _defining(native: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(native)
+    def define(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("deterministic"):
+            reach.of(connection).has_functions = True
+        return native(connection, *args, **kwargs)
+
+    return define
+
+
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "sqlite3.connect/handle":
         reach.notice_new(args[0])
@@ -295,7 +303,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 def adapt(module: Any, patch: Patch) -> None:
     patch.then(sys.addaudithook, _audit)
-    lend_methods(patch, Connection, query)
+    _hook_native_classes(patch)
     patch.rebind(
         (module.connect, write_overlay.Sparing(module.connect, _connect_for_agent, _connect_to_copy))
     )

@@ -1,4 +1,4 @@
-"""A cursor of a database on disk, whose statements and fetches are calls."""
+"""SQLite cursors on a database on disk, whose statements and fetches are calls."""
 
 import collections
 import contextlib
@@ -25,8 +25,8 @@ _Cursor: Any = sqlite3.Cursor
 
 def query(connection: Any, name: str, effect: Effect, args: Any, body: Callable[[], Any]) -> Any:
     def checked() -> Any:
-        if reach.of(connection).is_hollow and not isolation.is_sealed():
-            isolation.refuse("an SQLite connection with a file attached")
+        if reach.of(connection).is_hollow:
+            isolation.unless_sealed(isolation.refuse)("an SQLite connection with a file attached")
         return body()
 
     if here.task is None:
@@ -36,16 +36,16 @@ def query(connection: Any, name: str, effect: Effect, args: Any, body: Callable[
     return call.ask(checked) if call else checked()
 
 
-def _refuse_stand_in(connection: Any) -> None:
-    """A pool or a cache may keep one, and what was then written to it would be lost."""
-    if (file := getattr(connection, "stands_in_for", None)) and not isolation.is_sealed():
-        raise sqlite3.ProgrammingError(
-            f"A replay made this connection, so it does not reach {file}: connect again"
-        )
+@isolation.unless_sealed
+def _refuse_stand_in(file: str) -> None:
+    """A pool or a cache may keep a replay's connection, and what was then written to it would be lost."""
+    raise sqlite3.ProgrammingError(
+        f"A replay made this connection, so it does not reach {file}: connect again"
+    )
 
 
 def note_transaction(connection: Any, statement: object) -> None:
-    """A replay opens none, so a run that is resumed inside one has to be told."""
+    """Tracks whether a transaction is open. A replay opens none, so a resume inside one has to be refused."""
     if not hasattr(connection, "replayed_transaction"):
         return
     word, words = sql.first_word(str(statement)), re.findall(r"\w+", str(statement).lower())
@@ -58,6 +58,8 @@ def note_transaction(connection: Any, statement: object) -> None:
 
 
 class Cursor(_Cursor):  # type: ignore[misc]
+    """A cursor that logs its statements and rows, and applies the row factory as the agent."""
+
     # Set while the last statement is the agent's: what the cursor would say of it.
     _facts: dict[str, Any] | None = None
     # A statement that the real cursor has not run, since it was replayed: its effect and its arguments.
@@ -73,7 +75,8 @@ class Cursor(_Cursor):  # type: ignore[misc]
     def _execute(self, method: Callable[..., Any], statement: Any, *parameters: Any) -> "Cursor":
         self._ahead.clear()
         self._replayed = self._error_ahead = None
-        _refuse_stand_in(self.connection)
+        if file := getattr(self.connection, "stands_in_for", None):
+            _refuse_stand_in(file)
         if clock := reach.of(self.connection).clock:
             clock.begin(is_one_statement=method.__name__ == "execute")
         if here.task is None:
@@ -93,13 +96,13 @@ class Cursor(_Cursor):  # type: ignore[misc]
         try:
             self._facts = query(self.connection, name, effect, args, body)
         finally:
-            if self._replayed and (run := current_run()) and run.on_going_live is not None:
-                self._attach_again(method, name, statement, *parameters)
+            if self._replayed and (run := current_run()):
+                run.prepare_to_go_live(lambda: self._attach_again(method, name, statement, *parameters))
         note_transaction(self.connection, statement)
         return self
 
     def _attach_again(self, method: Callable[..., Any], verb: str, statement: Any, *parameters: Any) -> None:
-        """For a run that is being resumed, whose real connection runs none of what is replayed."""
+        """Repeats a replayed ATTACH for a resume, whose real connection runs none of what is replayed."""
         known, is_alone = reach.of(self.connection), method.__name__ == "execute"
         if is_alone and verb in ("attach", "detach") and not known.is_attached:
             # If it fails, it did then too.
@@ -113,7 +116,7 @@ class Cursor(_Cursor):  # type: ignore[misc]
     executescript = functools.partialmethod(_execute, _Cursor.executescript)
 
     def _run_replayed(self) -> None:
-        """For a run that was resumed between a query and its last row."""
+        """Runs the last query for real, in a run that was resumed between the query and its last row."""
         if self._replayed and self._facts and self._facts["columns"]:
             (effect, arguments), self._replayed = self._replayed, None
             if effect == "write" or reach.has_functions(self.connection):
@@ -203,14 +206,14 @@ class Cursor(_Cursor):  # type: ignore[misc]
 
 
 def _means_all(size: int) -> bool:
-    """Newer Pythons give no rows for a size of 0, and refuse a negative one."""
+    """Whether this size fetches all rows. Newer Pythons give none for 0, and refuse a negative size."""
     with contextlib.closing(sqlite3.Connection(":memory:")) as empty:
         return bool(empty.execute("select 1").fetchmany(size))
 
 
 @functools.lru_cache(256)
 def _cursor_with(columns: tuple[str, ...]) -> Any:
-    """A `Row` takes its names from a real cursor."""
+    """Returns a real cursor with these columns, since a `Row` takes its names from one."""
     names = (name.replace('"', '""') for name in columns)
     with contextlib.closing(sqlite3.Connection(":memory:")) as empty:
         return empty.execute("select " + ", ".join(f'null as "{name}"' for name in names))

@@ -1,1 +1,4 @@
-"""TODO."""
+"""Environment variables and `.env` files. The log gets all names, but only the values in use.
+
+Start at `environ.py`.
+"""

@@ -1,4 +1,7 @@
-"""A library's loader of `.env` files runs as the world. The log gets the names, and the values in use."""
+"""Support for libraries that load `.env` files.
+
+The loader runs as the world, and only used values are logged.
+"""
 
 import collections.abc
 import functools
@@ -24,7 +27,10 @@ Values = Mapping[str, str | None]
 
 
 def captured(file: Any) -> Named | None:
-    """For a path or an open file. None if the loader is to run as it is, as for text that is in memory."""
+    """Names the file, given a path or an open file.
+
+    None if the loader is to run unhooked, as on text in memory.
+    """
     if not (run := here.task and current_run()) or not unlogged_values.keeps_only_used(run):
         return None
     if isinstance(file, io.TextIOWrapper):
@@ -33,11 +39,18 @@ def captured(file: Any) -> Named | None:
 
 
 def todays(stream: Any) -> Any:
-    """A file that was opened in the replayed part of a run is an empty stand-in. Called as the world."""
-    if isinstance(stream, io.TextIOWrapper) and not _run_of_thread().source.is_live:
+    """Returns a stream with the file's real content: one opened during a replay is empty.
+
+    Called as the world.
+    """
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream
+
+    def from_disk() -> Any:
         with open(stream.name, encoding=stream.encoding) as real:
             return io.StringIO(real.read())
-    return stream
+
+    return _run_of_thread().only_live(lambda: stream, from_disk)
 
 
 def _run_of_thread() -> ActiveRun:
@@ -46,7 +59,10 @@ def _run_of_thread() -> ActiveRun:
 
 
 def _as_world(file: Named, load: Callable[[], tuple[Values, Any]]) -> tuple[Any, list[str], Values]:
-    """`load` gives the variables and a result. This gives the logged result and names, and today's values."""
+    """Runs `load`, which returns variables and a result.
+
+    Returns the logged result and names, and today's values.
+    """
     run, values = _run_of_thread(), dict[str, str | None]()
 
     @functools.cache
@@ -86,14 +102,17 @@ def _as_world(file: Named, load: Callable[[], tuple[Values, Any]]) -> tuple[Any,
 
 
 def _keep_place(run: ActiveRun, name: str) -> None:
-    """Keys of one name are numbered as they are met, and the next must not get a missing one's number."""
+    """Reserves a missing key's placeholder.
+
+    Keys of one name are numbered as met, and the next must not shift.
+    """
     label = "_".join(re.findall("[A-Za-z0-9]+", name))
     names = (numbered(label, count) for count in itertools.count(1))
     run.secrets.reserve([next(each for each in names if not label or run.secrets.unknown_in(each.encode()))])
 
 
 def into_environment(file: Named, load: Callable[[], Any]) -> Any:
-    """For a loader that sets variables. Each is then logged as any other is, when it is looked up."""
+    """Runs a loader that sets variables. Each is then logged like any other, when it is looked up."""
 
     def changes() -> tuple[Values, Any]:
         before = process_state.environment()
@@ -111,7 +130,7 @@ def into_environment(file: Named, load: Callable[[], Any]) -> Any:
 
 
 def variables(file: Named, load: Callable[[], Values]) -> "OnDemand":
-    """For a loader that gives a dict."""
+    """Runs a loader that returns a dict."""
     _, names, values = _as_world(file, lambda: (load(), None))
     found = OnDemand({name: values.get(name) for name in names})
     loads = _run_of_thread().variables.files
@@ -122,7 +141,7 @@ def variables(file: Named, load: Callable[[], Values]) -> "OnDemand":
 
 
 class OnDemand(dict[str, Any]):
-    """Stands for a dict that a library keeps to itself. Looking up a value is a read."""
+    """A dict of variables, for a library to keep, in which looking up a value is a read."""
 
     # Which loading of which file it is from, and each of its values. One that was set since has none.
     origin = ""

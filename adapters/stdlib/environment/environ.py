@@ -1,6 +1,6 @@
-"""A lookup in `os.environ` is a read, so a replay needs neither the keys nor the settings.
+"""Makes each lookup in `os.environ` a read, so that a replay needs neither the keys nor the settings.
 
-Of a copy or a scan, the log gets the names, and the values that the agent's code goes on to use.
+For a copy or a scan, the log gets the names, and the values that the agent's code goes on to use.
 """
 
 import collections.abc
@@ -27,18 +27,11 @@ from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 
 _Environ: Any = type(os.environ)
-_get, _set, _delete, _names, _default, _has, _count, _text, _empty = (
-    _Environ.__getitem__,
-    _Environ.__setitem__,
-    _Environ.__delitem__,
-    _Environ.__iter__,
-    _Environ.setdefault,
-    _Environ.__contains__,
-    _Environ.__len__,
-    _Environ.__repr__,
-    _Environ.clear,
-)
+_get, _set, _delete = _Environ.__getitem__, _Environ.__setitem__, _Environ.__delitem__
+_names, _has, _count = _Environ.__iter__, _Environ.__contains__, _Environ.__len__
+_default, _text, _empty = _Environ.setdefault, _Environ.__repr__, _Environ.clear
 _ENVIRON = re.compile(r"os\.environb?")
+_GO_BETWEENS = ("os", "collections.abc", "_collections_abc", __name__)
 _KEYS = collections.abc.KeysView.__iter__.__code__
 # These go through the names, and look up each.
 _COPYING = {
@@ -49,7 +42,7 @@ _COPYING = {
 
 
 class _Scan(threading.local):
-    """The very strings that a library was last given as names, by address."""
+    """The string objects that a library was last given as names, by address."""
 
     names: dict[int, str] = {}  # noqa: RUF012
 
@@ -59,7 +52,7 @@ _scan = _Scan()
 
 @attrs.define
 class _Copy:
-    """A scan by the user's code. One that asks for no value is never looked into."""
+    """A scan of the environment by the user's code. It is analysed only once a value is asked for."""
 
     # Holds them, so that their addresses are not used again.
     names: dict[int, Any]
@@ -108,7 +101,7 @@ def _getitem(environ: Any, key: Any) -> Any:
 
 
 def _place(frame: FrameType) -> tuple[int, int]:
-    """`dict(os.environ)` asks for the names and for the values in one instruction."""
+    """Identifies the instruction that is scanning. `dict(os.environ)` gets names and values in one."""
     if frame.f_code is _KEYS and frame.f_back:
         frame = frame.f_back
     return id(frame), -1 if frame.f_code in _COPYING else frame.f_lasti
@@ -126,7 +119,7 @@ def _is_wanted(run: ActiveRun, environ: Any, key: Any, caller: FrameType) -> boo
 
 
 def _contains(environ: Any, key: Any) -> Any:
-    """Asking whether a variable is set makes no use of its value."""
+    """Logs only whether the variable is set, since `in` makes no use of its value."""
     run = here.task and current_run()
     if not _is_name(environ, key) or (run and not unlogged_values.keeps_only_used(run)):
         return _has(environ, key)
@@ -214,12 +207,7 @@ def _logged_names(environ: Any) -> Any:
 
 
 def _asker(frame: FrameType | None) -> FrameType | None:
-    while frame and frame.f_globals.get("__name__") in (
-        "os",
-        "collections.abc",
-        "_collections_abc",
-        __name__,
-    ):
+    while frame and frame.f_globals.get("__name__") in _GO_BETWEENS:
         frame = frame.f_back
     return frame
 
@@ -229,7 +217,7 @@ def _is_users(frame: FrameType | None) -> bool:
 
 
 def run_of_thread() -> ActiveRun | None:
-    """Also while the agent's thread imports a library, which it does as the world."""
+    """Returns this thread's run, even while it imports a library, which it does as the world."""
     run = here.thread and here.thread.scheduler.world
     return run if isinstance(run, ActiveRun) and not run.scheduler.over else None
 
@@ -247,7 +235,7 @@ def _keep_for_import(name: str) -> None:
 
 
 def _keep_for_scan(run: ActiveRun, asker: FrameType) -> None:
-    """What a library picks out of the loaded variables, as by a prefix."""
+    """Logs the loaded variables that a library picks out of a scan, as by a prefix."""
     if run.variables.are_todays and origin_of(asker.f_code.co_filename) is Origin.LIBRARY:
         from redrive.engine.variables.uses import used
 
@@ -258,7 +246,10 @@ def _keep_for_scan(run: ActiveRun, asker: FrameType) -> None:
 
 
 def _keep(run: ActiveRun, name: str) -> None:
-    """Logs a loaded variable that was used past the door. `take_as_loaded` sets it for a replay."""
+    """Logs a loaded variable that was used outside the agent's tasks.
+
+    `take_as_loaded` sets it for a replay.
+    """
     source = run.variables.source(name)
     if source not in run.settings and name not in run.variables.own and (held := _lookup(name)) is not None:
         fields = run.settings[source] = {"value": run.loggable(run.secrets.hide_if_password(held, name))}
@@ -266,13 +257,16 @@ def _keep(run: ActiveRun, name: str) -> None:
 
 
 def take_as_loaded(run: ActiveRun, name: str) -> None:
-    """It was set to a value that the agent has not seen, as by a file. A replay sets what was used."""
+    """Notes a variable that was set to a value the agent has not seen, as by a file.
+
+    A replay sets what was used.
+    """
     variables = run.variables
     variables.own.discard(name)
     variables.loaded.setdefault(name, 0)
     with acting_as(None):
         event = variables.recorded.get(variables.source(name))
-        value = codec.decode(event.data["value"]) if event and "value" in event.data else None
+        value = None if event is None or event.value is None else codec.decode(event.value)
         if isinstance(value, str) and not (variables.are_todays and _lookup(name) is not None):
             _set(os.environ, name, value)
         if process_state.is_native(name):
@@ -281,7 +275,7 @@ def take_as_loaded(run: ActiveRun, name: str) -> None:
 
 @contextlib.contextmanager
 def giving_way() -> Iterator[None]:
-    """For a loader of defaults, as a recorded agent's module is imported.
+    """Lets a loader of defaults replace placeholders, while a recorded agent's module is imported.
 
     A variable restored from the log must not keep out the very key that its placeholder stands for.
     """
@@ -305,7 +299,7 @@ def _setdefault(environ: Any, key: Any, value: Any) -> Any:
 
 
 def adapt(patch: Patch) -> None:
-    # For `surroundings.environment`.
+    # For `process_state.environment`.
     patch.need(_Environ, "_data")
     for method in (_getitem, _setitem, _delitem, _contains, _iter, _len, _repr):
         patch.set(_Environ, f"_{method.__name__}__", method)

@@ -1,4 +1,7 @@
-"""Values that went into a copy of the environment or of a `.env` file, and that the log does not have."""
+"""Handles the values in a copy of the environment, or of a `.env` file, that the log leaves out.
+
+A replay puts a stand-in string in the place of each. It may be passed on, but any other use stops the run.
+"""
 
 import os
 import re
@@ -22,12 +25,12 @@ _OPERATORS = "eq ne lt le gt ge hash len iter contains getitem add mul rmul mod 
 
 
 def keeps_only_used(run: ActiveRun) -> bool:
-    """Earlier runs logged every value of a copy, and every line of a file."""
+    """Whether the run logs only values in use. Older runs logged all of a copy, and every line of a file."""
     return run.capture_rules >= Since.ONLY_USED_VARIABLES
 
 
 def in_use(frame: FrameType, origin: re.Pattern[str], values: Mapping[Any, Any]) -> Collection[str] | None:
-    """The names whose values are to be logged, for the copy that `frame` is making. None stands for all."""
+    """Returns the names whose values to log, for the copy that `frame` is making. None stands for all."""
 
     def find() -> list[str] | None:
         from redrive.engine.variables.uses import used
@@ -42,12 +45,12 @@ def in_use(frame: FrameType, origin: re.Pattern[str], values: Mapping[Any, Any])
 
 
 def handed_out(run: ActiveRun, name: str, value: Any) -> Any:
-    """So that it is known again if it is set, or given to a child."""
+    """Remembers an unlogged value, so that it is recognised if it is set again or given to a child."""
     return run.variables.unkept.setdefault((name, value), value) if keeps_only_used(run) else value
 
 
 def unlogged(run: ActiveRun, name: str, today: Any, kind: type = str) -> Any:
-    """What the copy gets: today's value in a run that may hand it to a process, and otherwise a stand-in."""
+    """Returns today's value in a run that may hand it to a process, and otherwise a stand-in."""
     if today is not None and run.variables.are_todays:
         return handed_out(run, name, today)
     text = f"__not_kept_{name}__"
@@ -55,7 +58,7 @@ def unlogged(run: ActiveRun, name: str, today: Any, kind: type = str) -> Any:
 
 
 def is_stand_in(value: Any) -> bool:
-    """By its text, since a model such as MCP's parameters makes a plain string of it."""
+    """Goes by the text, since a model such as MCP's parameters makes a plain string of a stand-in."""
     with acting_as(None):
         return isinstance(value, str | bytes) and bool(_STAND_IN.fullmatch(os.fsdecode(value)))
 
@@ -68,18 +71,18 @@ def is_unlogged(run: ActiveRun, name: str, value: Any) -> bool:
 
 def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     def use(value: Any, *args: Any, **kwargs: Any) -> Any:
-        if (task := here.task) and (run := current_run()):
+        if run := here.task and current_run():
             with acting_as(None):
                 name = _STAND_IN.sub(r"\1", os.fsdecode(value))
-                what = f"using the variable {name}, which the recorded code did not use and the log lacks"
-                run.source.leaking(task, what, "record the run again")
+            what = f"using the variable {name}, which the recorded code did not use and the log lacks"
+            run.refuse_in_replay(what, "record the run again")
         return method(value, *args, **kwargs)
 
     return use
 
 
 def _stand_in(base: type) -> type:
-    """Stops the run at any use but being handed on."""
+    """Makes a subclass of `base` that stops the run at any use but being passed on."""
     names = [name for name in vars(base) if name[0] != "_"] + [f"__{each}__" for each in _OPERATORS.split()]
     methods = {name: _refusing(getattr(base, name)) for name in names}
     methods["__radd__"] = _refusing(lambda value, other: other + value[:])
@@ -94,7 +97,7 @@ _Text, _Bytes = _stand_in(str), _stand_in(bytes)
 
 
 def additions(run: ActiveRun, env: Mapping[Any, Any]) -> dict[str, str | None]:
-    """How the environment for a child differs from the agent's, in a form that a replay can compare."""
+    """Returns how a child's environment differs from the agent's, in a form that a replay can compare."""
     if env is os.environ or env is os.environb or not keeps_only_used(run):
         return {}
     with acting_as(None):
@@ -117,7 +120,7 @@ def additions(run: ActiveRun, env: Mapping[Any, Any]) -> dict[str, str | None]:
 
 
 def for_child(run: ActiveRun, env: Any) -> dict[str, str | None]:
-    """What a library adds is not compared, since it builds on variables that it read past the log."""
+    """Like `additions`, but empty if a library built `env`, from variables that are not logged."""
     if not isinstance(env, Mapping):
         return {}
     if nearest_site(else_at=NOWHERE).origin is not Origin.LIBRARY:
@@ -130,7 +133,7 @@ def for_child(run: ActiveRun, env: Any) -> dict[str, str | None]:
 
 
 def without_stand_ins(env: Any) -> Any:
-    """For a real child of a re-driven run. They are for variables that are not set today."""
+    """Drops the stand-ins from a real child's environment. They are for variables that are not set today."""
     with acting_as(None):
         if isinstance(env, dict) and any(map(is_stand_in, env.values())):
             return {name: value for name, value in env.items() if not is_stand_in(value)}
@@ -138,7 +141,7 @@ def without_stand_ins(env: Any) -> Any:
 
 
 def frame_outside(*packages: str) -> FrameType:
-    """The nearest that belongs neither to redrive nor to one of these."""
+    """Returns the nearest frame that belongs neither to redrive nor to one of these packages."""
     frame, inside = sys._getframe(1), ("redrive", *packages)
     while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in inside:
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""`open()`."""
+"""Hooks `open()`, and writes to files that the agent got elsewhere: from before the run, or from a tool."""
 
 import builtins
 import importlib.util
@@ -24,11 +24,10 @@ from redrive.scheduler.task import acting_as, here
 
 # The same on every disk, since it decides where one logged block ends.
 _BUFFER = 1 << 16
-_CHANGING = frozenset("wxa+")
 
 
 def _is_valid(mode: Any, buffering: Any, *text_options: Any) -> bool:
-    """If not, the real `open` has the words for it."""
+    """Whether `open` accepts these options. If not, the real one raises the error."""
     if not (isinstance(mode, str) and isinstance(buffering, int)) or len(set(mode)) != len(mode):
         return False
     if not set(mode) <= set("rwxabt+") or len(set(mode) & set("rwxa")) != 1:
@@ -47,7 +46,7 @@ def _open(
     closefd: bool = True,
     opener: Callable[[Any, int], int] | None = None,
 ) -> Any:
-    changing = isinstance(mode, str) and not _CHANGING.isdisjoint(mode)
+    changing = isinstance(mode, str) and not write_overlay.CHANGING_MODES.isdisjoint(mode)
     named = paths.to_change(file) if changing else paths.to_read(file)
     if file == 0:
         leak("opening standard input by its descriptor", "use sys.stdin")
@@ -108,7 +107,7 @@ def _flushed_at_exit(stream: Any) -> Any:
 
 
 def _package_data(original: Callable[[str, str], Any], package: str, resource: str) -> Any:
-    """Python's own reads the file natively."""
+    """Reads a project's package data through `open`, since `pkgutil` reads it natively."""
     run, spec = current_run(), importlib.util.find_spec(package)
     if not (
         run
@@ -124,7 +123,10 @@ def _package_data(original: Callable[[str, str], Any], package: str, resource: s
 
 
 def _file_of(stream: Any) -> Named | None:
-    """None for ours, for the standard streams, and for whatever is not on a disk."""
+    """Names the file behind a stream that our `open` did not make.
+
+    None for standard streams and non-files.
+    """
     try:
         raw = getattr(buffer := getattr(stream, "buffer", stream), "raw", buffer)
         if type(raw) is not io.FileIO or not raw.writable() or raw.fileno() <= 2:
@@ -147,7 +149,7 @@ def _file_of(stream: Any) -> Named | None:
 
 
 def _write(write: Callable[..., Any]) -> Callable[..., Any]:
-    """At whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
+    """Hooks `write` at whichever layer the agent uses, so that a replay leaves nothing in a buffer either."""
 
     def for_anyone(stream: Any, data: Any, /) -> Any:
         if here.task is None and client.lets_files_change and BODY.get():
@@ -173,7 +175,10 @@ def _truncate(truncate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _flushing(method: Callable[..., Any]) -> Callable[..., Any]:
-    """What this passes to the layer below was logged as it was written, and a replay has none of it."""
+    """Runs a method that flushes as the world.
+
+    The data was logged as it was written, and a replay has none.
+    """
 
     # Python closes files until its last moment, when the module's globals may be gone.
     def for_anyone(stream: Any, /, *args: Any, here: Any = here) -> Any:
@@ -206,5 +211,5 @@ def adapt(patch: Patch) -> None:
 
 
 def adapt_dbm(module: Any, patch: Patch) -> None:
-    """`shelve` prefers these where Python has them."""
+    """Reports writing to a native dbm file as a leak. `shelve` prefers those where Python has them."""
     patch.rebind(*for_agent({module.open: _open_dbm}))

@@ -1,4 +1,7 @@
-"""Files that the agent has open, by descriptor. On replay each descriptor is of an empty stand-in."""
+"""Tracks the agent's open files by descriptor, and hooks `os.open`, `os.read` and their kin.
+
+In a replay, each descriptor refers to an empty stand-in file.
+"""
 
 import contextlib
 import errno
@@ -40,7 +43,7 @@ _worlds: dict[int, int] = {}
 
 
 def opened(fd: Any) -> Opened | None:
-    """Native code may have closed the descriptor, and something else have got its number."""
+    """Returns the agent's file with this descriptor. Native code may have closed it and reused the number."""
     found = _opened.get(fd) if type(fd) is int else None
     if found:
         with acting_as(None):
@@ -52,7 +55,10 @@ def opened(fd: Any) -> Opened | None:
 
 
 def whole_path(path: Any, dir_fd: Any) -> Any:
-    """With the folder that `dir_fd` stands for, which runs with the first capture rules left out."""
+    """Joins `path` to the folder that `dir_fd` stands for.
+
+    Runs under the first capture rules left that out.
+    """
     if dir_fd is None or not isinstance(path, str | bytes | os.PathLike):
         return path
     folder, run = opened(dir_fd), current_run()
@@ -74,7 +80,7 @@ def is_the_worlds(fd: int) -> bool:
 
 
 def is_foreign_file(fd: Any) -> bool:
-    """Whether it is of a file that the agent did not open: it was inherited, or made by `dup` or a tool."""
+    """Whether `fd` is a file that the agent did not open: it was inherited, or made by `dup` or a tool."""
     run = current_run()
     if type(fd) is not int or fd <= 2 or not run or run.capture_rules < Since.ALL_FILE_ACCESS or opened(fd):
         return False
@@ -98,7 +104,10 @@ def leak_if_foreign(fd: Any) -> None:
 
 
 def forget(fd: int) -> None:
-    """As it is closed. A copy that the world closes is logged when the run ends."""
+    """Stops tracking a descriptor as it is closed.
+
+    A copy that the world closes is logged when the run ends.
+    """
     try:
         if here.task and (file := _opened.get(fd)):
             file.log_copy()
@@ -114,24 +123,27 @@ def _marks(file: Named, kind: str) -> Marks | None:
 
 
 def size_in_replay(file: Named, path: Any) -> int | None:
-    """How many bytes a replay gets of a file, where that is not its size. tarfile insists on knowing."""
+    """Returns how many bytes a replay gets of a file, if that is not its size. tarfile must know."""
     if not (marks := _marks(file, "size")):
         return None
+    run, recorded = marks.run, marks.recorded("size")
+
+    def measure() -> list[int] | None:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return recorded
+        with io.FileIO(path, closefd=not isinstance(path, int)) as real:
+            found = without_secrets(run.secrets, file.name, real.fileno())
+        return [len(found[1])] if found and found[0] != found[1] else None
+
     with acting_as(None), contextlib.suppress(OSError):
-        numbers = marks.recorded("size")
-        if marks.run.source.is_live and stat.S_ISREG(os.stat(path).st_mode):
-            with io.FileIO(path, closefd=not isinstance(path, int)) as real:
-                found = without_secrets(marks.run.secrets, file.name, real.fileno())
-            numbers = [len(found[1])] if found and found[0] != found[1] else None
-        if numbers:
+        if numbers := run.only_live(measure, lambda: recorded):
             marks.add("size", *numbers)
-            # A rerun or a resumed run has the secrets put back.
-            return None if marks.run.keeps_sources else numbers[0]
+            return None if run.has_real_secrets else numbers[0]
     return None
 
 
 def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_folder: Any = None) -> int:
-    """`not_folder` is the path to complain of if it is one."""
+    """Opens a captured file. If `not_folder` is given, a folder is an error that names that path."""
     real: list[int] = []
     unlogged: list[bool] = []
 
@@ -167,8 +179,8 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
         made = _opened[fd] = Opened(
             file, fd, inode, seekable, known, flags, marks, bool(real), bool(unlogged)
         )
-    if not real and (run := current_run()) and run.on_going_live is not None:
-        run.on_going_live.append(lambda: _reopen(made))
+    if not real and (run := current_run()):
+        run.before_going_live(lambda: _reopen(made))
     return fd
 
 
@@ -193,7 +205,10 @@ def _reopen(file: Opened) -> None:
 
 
 def _is_private(file: Named, fd: int) -> bool:
-    """A credential must stay out of the log, and the library could do nothing with a placeholder."""
+    """Whether a library's file is a credential.
+
+    It must stay out of the log, and a placeholder would not work.
+    """
     mode = os.fstat(fd).st_mode
     if not stat.S_ISREG(mode):
         return False

@@ -1,4 +1,4 @@
-"""Python's own buffers and text layer, over a raw file that uses the doors."""
+"""The file objects that our `open` returns: Python's own buffers and text layer, over a logged raw file."""
 
 import functools
 import io
@@ -22,6 +22,8 @@ _CAN_DO_WITHOUT = ("numpy.lib._format_impl", "numpy.lib.format", "PIL.ImageFile"
 
 
 class _Body(threading.local):
+    """A flag that is set while a body on this thread writes to one of the agent's files."""
+
     is_writing = False
 
 
@@ -29,6 +31,8 @@ _body = _Body()
 
 
 class FileIO(io.FileIO):
+    """A raw file whose use by the agent goes through its `Opened`, and so through the log."""
+
     _opened: Opened | None = None
     _buffered = _read_by_a_body = False
 
@@ -107,7 +111,7 @@ class FileIO(io.FileIO):
 
 
 class _Reader:
-    """Only for a replay of a file in which placeholders have changed lengths."""
+    """A mixin for replaying a file whose length placeholders have changed."""
 
     __slots__ = ()
     opened: Opened
@@ -117,6 +121,8 @@ class _Reader:
 
 
 class ShiftedReader(_Reader, io.BufferedReader):
+    """A buffered reader for a file whose offsets placeholders have shifted."""
+
     def seek(self, offset: int, whence: int = 0, /) -> int:
         # That corrects the position which it has reckoned from the lengths of what it read.
         self.tell()
@@ -124,11 +130,11 @@ class ShiftedReader(_Reader, io.BufferedReader):
 
 
 class ShiftedText(_Reader, io.TextIOWrapper):
-    pass
+    """A text reader for a file whose offsets placeholders have shifted."""
 
 
 class _Writer:
-    """What a body writes must not wait in the buffer, where it would become part of the agent's write."""
+    """A mixin that flushes around a body's write, which in the buffer would become part of the agent's."""
 
     __slots__ = ()
 
@@ -152,12 +158,12 @@ class _Writer:
 
 
 class BufferedWriter(_Writer, io.BufferedWriter):
-    pass
+    """`io.BufferedWriter`, keeping a body's writes apart from the agent's."""
 
 
 class BufferedRandom(_Writer, io.BufferedRandom):
-    pass
+    """`io.BufferedRandom`, keeping a body's writes apart from the agent's."""
 
 
 class TextIOWrapper(_Writer, io.TextIOWrapper):
-    pass
+    """`io.TextIOWrapper`, keeping a body's writes apart from the agent's."""

@@ -1,4 +1,7 @@
-"""Looking at files and folders is a read. Changing them is a write, which a replay does not repeat."""
+"""Hooks the functions of `os`, `shutil` and `pathlib` that look at or change files without opening them.
+
+That includes the working folder: the agent may move into one that it made, and that a replay therefore lacks.
+"""
 
 import contextlib
 import functools
@@ -34,7 +37,7 @@ _followed: weakref.WeakKeyDictionary[ActiveRun, bool] = weakref.WeakKeyDictionar
 
 
 def named(path: Any, dir_fd: int | None = None) -> Named | None:
-    """To look at."""
+    """Names a path or a descriptor that is to be looked at. None if it is not captured."""
     if file := descriptors.opened(path):
         return file.file
     return paths.to_read(descriptors.whole_path("." if path is None else path, dir_fd))
@@ -58,7 +61,7 @@ def _looking(what: str, pack: Callable[[Any], Any], unpack: Callable[[Any], Any]
 
 
 class DirEntry:
-    """The real one cannot be made from its parts."""
+    """A stand-in for `os.DirEntry`, which cannot be built from its parts."""
 
     def __init__(self, folder: Any, name: Any, inode: int, link: bool, is_dir: bool, is_file: bool) -> None:
         self.name, self._fd = name, folder if isinstance(folder, int) else None
@@ -95,6 +98,8 @@ class DirEntry:
 
 
 class _Scan(contextlib.AbstractContextManager["_Scan"]):
+    """A stand-in for the iterator that `os.scandir` returns."""
+
     def __init__(self, entries: list[DirEntry]) -> None:
         self._entries = iter(entries)
 
@@ -175,7 +180,7 @@ def _changing(original: Callable[..., Any], *args: Any, slow: bool, **kwargs: An
 
 
 def _temporary_folder(original: Callable[[], Any]) -> Any:
-    """Finding it writes a file, once a process."""
+    """One read, since finding the folder writes a file, once per process."""
     return read("temporary folder", original, lambda made_up: original())
 
 
@@ -184,7 +189,7 @@ def _those_in(module: Any, names: str) -> list[Any]:
 
 
 def _as_one_change(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For `Path.copy` and `Path.move`, which hand descriptors to the kernel."""
+    """Makes `Path.copy` or `Path.move` a single write, since they hand descriptors to the kernel."""
 
     def without_result(*args: Any, **kwargs: Any) -> None:
         method(*args, **kwargs)
@@ -201,7 +206,7 @@ def _as_one_change(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _statx(original: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its result cannot be made from its parts."""
+    """A leak, since its result cannot be built from its parts."""
     if file := named(path):
         leak(f"using os.statx on {file.name}", "use os.stat")
     return original(path, *args, **kwargs)
@@ -223,7 +228,7 @@ def _chdir(original: Callable[..., Any], path: Any) -> None:
 
 
 def _getcwd(original: Callable[[], str]) -> Any:
-    """Today's folder where there is one, since a run may be replayed in another checkout."""
+    """Returns today's folder where there is one, since a run may be replayed in another checkout."""
     run = current_run()
     if run is None or run not in _followed:
         return original()

@@ -1,4 +1,9 @@
-"""One file that the agent has open. Its reads, writes and seeks are logged one by one, or as a whole copy."""
+"""Logs the use of one open file: each read, write and seek, or a whole copy where a secret requires that.
+
+An archive that is written in parts, or a file with a secret across two writes, is logged as `start_writing`,
+and then as one `write` when it is closed or the run ends. A plain file too large to search whole is logged in
+blocks that are cut around its secrets.
+"""
 
 import collections
 import contextlib
@@ -28,191 +33,20 @@ from redrive.engine.secrets.streams.logged_stream import LoggedStream
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 
-# MERGED: The log's copy of each block that is read from a file. The file itself shows what lies around a
-# block.
+# Bytes of the largest plain file, and of the largest packed one, that is searched whole when it is read.
+_MOST_PLAIN, _MOST_PACKED = 256 << 10, 16 << 20
+_COMPRESSORS = ("gzip", "bz2", "lzma", "zipfile", "tarfile", "compression")
+
 
 # Bytes by which a block may be made longer.
 _EXTENSIONS = [0, *(64 << power for power in range(8))]
 _LINE, _NEAR = 256, 2048
 
 
-def size_of(fd: int) -> int:
-    """0 for whatever cannot be read again unnoticed, such as a pipe or a file under /proc."""
-    status = os.fstat(fd)
-    return status.st_size if stat.S_ISREG(status.st_mode) else 0
-
-
-def pieces_of(fd: int, start: int = 0) -> Iterator[bytes]:
-    while piece := os.pread(fd, STEP, start):
-        yield piece
-        start += len(piece)
-
-
-def read_exactly(fd: int, size: int) -> bytes:
-    data = b""
-    while len(data) < size and (more := os.read(fd, size - len(data))):
-        data += more
-    return data
-
-
-class Blocks:
-    """Is used as the world, and only on a real file."""
-
-    def __init__(self, marks: Marks, fd: int) -> None:
-        self._marks, self._fd, self._secrets = marks, fd, marks.run.secrets
-        # The size that the file had when all of it was searched, and had no secret.
-        self.harmless_size = 0
-        # Offsets: where the agent's last block ended, where the log's did, and up to where no secret lies.
-        self._end = self._logged_to = self._clear_to = 0
-        # Of the latest block.
-        self._length = 0
-        self._head: bytes | None = None
-        self._search: unpacking.Search | None = None
-        self._searched_from = 0
-        self._stream: LoggedStream | None = None
-
-    def logged(self, data: bytes, source: str, *, is_all: bool) -> bytes | Literal[False]:
-        """For the block that has just been read, by a read of that `source`."""
-        if not (size := size_of(self._fd)):
-            return self._streamed(data, source, is_last=is_all or not data)
-        if not data or size == self.harmless_size:
-            return data
-        end = os.lseek(self._fd, 0, os.SEEK_CUR)
-        start = end - len(data)
-        follows, self._end, self._length = start == self._end, end, len(data)
-        if start == 0 and end >= size:
-            self._logged_to = end
-            return data
-        self._head = self._head or os.pread(self._fd, unpacking.BEGINNING, 0)
-        try:
-            if unpacking.begins(self._head):
-                return self._packed(data, start, follows)
-            return self._plain(data, start, follows, size)
-        except Unsearchable as error:
-            self._marks.warn(f"part of what was read from {self._marks.name} is not logged: {error}")
-            return b""
-
-    def _streamed(self, data: bytes, source: str, *, is_last: bool) -> bytes | Literal[False]:
-        """A pipe does not show what is to come, so the log's copy waits for that."""
-        if not (self._stream or data) or stat.S_ISCHR(os.fstat(self._fd).st_mode):
-            return data
-        self._stream = self._stream or LoggedStream(self._marks.run, f"what was read from {self._marks.name}")
-        if not data:
-            self._stream.end(is_whole=True)
-            return data
-        [text] = self._stream.feed(
-            source, [data], lambda texts: {"value": texts[0] or SWALLOWED}, is_last=is_last
-        )
-        return text or SWALLOWED
-
-    def _packed(self, data: bytes, start: int, follows: bool) -> bytes:
-        """Only as much is searched as the agent reads. A zip file's members can be unpacked each alone."""
-        assert self._head
-        is_zip = self._head.startswith(b"PK")
-        if self._search is None or (is_zip and not follows):
-            self._searched_from = start if is_zip and (data.startswith(b"PK") or len(data) < _LINE) else 0
-            self._search = unpacking.Search(
-                pieces_of(self._fd, self._searched_from), self._secrets.copy().scrub_text
-            )
-        if not self._search.is_clear_to(self._end - self._searched_from):
-            raise Unsearchable("it holds a secret, and is too large to be packed again without it")
-        return data
-
-    def _plain(self, data: bytes, start: int, follows: bool, size: int) -> bytes | Literal[False]:
-        end, before = self._end, b""
-        if not follows:
-            self._clear_to = 0
-            self._logged_to = self._edge_after(start) if start else 0
-            before = self._placeholder_before(self._logged_to) if self._logged_to > start else b""
-        if end <= self._logged_to:
-            return before or SWALLOWED
-        skipped, self._logged_to = self._logged_to - start, self._edge_after(end) if end < size else end
-        return before + data[skipped:] + os.pread(self._fd, self._logged_to - end, end)
-
-    def _edge_after(self, offset: int) -> int:
-        """The first place from `offset` on where the file can be cut without hiding less."""
-        if offset <= self._clear_to:
-            return offset
-        origin = max(offset - LONGEST, 0)
-        text, at = os.pread(self._fd, offset + LONGEST - origin, origin), offset - origin
-        if self._is_plainly_clear(text, at):
-            return offset
-        if self._tried(text) == text:
-            self._clear_to = origin + len(text) - LONGEST // 2
-            return offset
-        for _ in range(2):
-            whole = self._tried(text)
-            for more in _EXTENSIONS:
-                line_end = more and text.find(b"\n", at + more, at + more + _LINE) + 1
-                cut = min(line_end or at + more, len(text))
-                if self._tried(text[:cut], text[cut:]) == whole:
-                    return origin + cut
-            # What shows a word to be a secret may be far from it.
-            self._secrets.scrub_text(text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1])
-        raise Unsearchable("a secret lies across two of its blocks")
-
-    def _is_plainly_clear(self, text: bytes, at: int) -> bool:
-        """A quick look near the edge of a large block. A longer secret shows as unfinished."""
-        if self._length < LONGEST:
-            return False
-        near = text[max(at - _NEAR, 0) : at + _NEAR]
-        ends = (text[:at], text[: at + _NEAR])
-        return (
-            all(self._secrets.safe_length(b"", each) == len(each) for each in ends)
-            and self._tried(near) == near
-        )
-
-    def _placeholder_before(self, offset: int) -> bytes:
-        """For an agent that has sought into a secret: its placeholder, and what follows that."""
-        origin = max(offset - LONGEST, 0)
-        text = self._tried(os.pread(self._fd, offset - origin, origin))
-        return text[at:] if (at := text.rfind(START)) >= 0 else b""
-
-    def _tried(self, *texts: bytes) -> bytes:
-        """A text may end in half a secret, which the run must not learn as a whole one."""
-        return b"".join(map(self._secrets.copy().scrub_text, texts))
-
-
-# Bytes of the largest plain file, and of the largest packed one, that is searched whole when it is read.
-_MOST_PLAIN, _MOST_PACKED = 256 << 10, 16 << 20
-_COMPRESSORS = ("gzip", "bz2", "lzma", "zipfile", "tarfile", "compression")
-
-
-def readable(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
-
-
-def from_elsewhere(data: bytes) -> str | bytes:
-    """For a write to a file that this run did not open. Part of a compressed stream cannot be searched."""
-    run = current_run()
-    if (
-        run
-        and run.capture_rules >= Since.SECRETS_IN_PIECES
-        and caller_module().partition(".")[0] in _COMPRESSORS
-    ):
-        return f"compressed bytes, which are not logged. SHA-256: {hashlib.sha256(data).hexdigest()}"
-    return readable(data)
-
-
-def without_secrets(secrets: Secrets, name: str, fd: int) -> tuple[bytes, bytes] | None:
-    """A small file's content, and what the log would have of it."""
-    with contextlib.suppress(OSError, MemoryError):
-        size = size_of(fd)
-        if (
-            0
-            < size
-            <= (_MOST_PACKED if unpacking.begins(os.pread(fd, unpacking.BEGINNING, 0)) else _MOST_PLAIN)
-        ):
-            secrets.learn_file(name, content := os.pread(fd, size, 0))
-            return content, secrets.scrub_text(content)
-    return None
-
-
 @attrs.define(eq=False)
 class Opened:
+    """A file that the agent has open, with its position and what has been logged of it."""
+
     file: Named
     fd: int
     inode: int
@@ -231,7 +65,7 @@ class Opened:
     # Where the real file would stand.
     offset: int = 0
     copy: Copy | None = None
-    _blocks: Blocks | None = None
+    _blocks: "Blocks | None" = None
     _is_searched: bool = False
     _writes: Writes = attrs.Factory(Writes)
     _counts: collections.Counter[str] = attrs.Factory(collections.Counter)
@@ -243,12 +77,12 @@ class Opened:
 
     @property
     def real_size(self) -> int | None:
-        """Only for a replay that is given the file with placeholders."""
+        """The real file's size, in a replay that is given the file with placeholders. Otherwise None."""
         numbers = self.marks.recorded("read") if self.marks and not self.is_real else None
         return numbers[1] if numbers else None
 
     def enough(self, size: int) -> int:
-        """An agent that asks for as many bytes as the real file has wants them all."""
+        """Enlarges a read of the real file's size or more, to take in its longer placeholders."""
         return size + 8 * whole + LONGEST if (whole := self.real_size) and size >= whole else size
 
     def read(self, size: int, fetch: Callable[[], bytes], *, may_stop_short: bool = False) -> bytes:
@@ -347,7 +181,7 @@ class Opened:
             return copy.truncate(perform() if self.is_real else size)
 
     def _leave_other_run(self) -> None:
-        """A server's file may outlive the run that opened it."""
+        """Drops the state of the run that opened the file, which a server's file may outlive."""
         if self.marks and current_run() is not self.marks.run:
             self.marks = self.copy = None
 
@@ -356,7 +190,10 @@ class Opened:
         return f"{kind} {self._counts[kind]}"
 
     def _copy_if_secret(self, *, is_seek: bool) -> None:
-        """Before the first use of a file that shows only part of it."""
+        """Switches to a whole copy if the file has a secret.
+
+        Comes before the first use that shows only a part.
+        """
         if not (marks := self.marks) or self._is_searched or self.is_unlogged or self.copy:
             return
         self._counts["use"] += 1
@@ -385,7 +222,10 @@ class Opened:
         being_read.add(self.copy)
 
     def _search(self, marks: Marks, *, is_seek: bool) -> tuple[bytes, bytes] | None:
-        """Gives what is to be copied. An archive that may be added to is, since it is compared whole."""
+        """Returns the content to copy, and its logged form.
+
+        An archive open for update is copied, to be compared whole.
+        """
         mode = self.flags & os.O_ACCMODE
         if mode == os.O_WRONLY or not size_of(self.fd):
             return None
@@ -401,7 +241,7 @@ class Opened:
         return found
 
     def _read_copy(self, copy: Copy, size: int, *, may_stop_short: bool) -> bytes:
-        """Gives up the copy at its end, if the file has grown meanwhile."""
+        """Reads from the copy, and gives the copy up at its end if the file has grown meanwhile."""
         assert self.marks
         with acting_as(None):
             data = copy.read(size, may_stop_short=may_stop_short)
@@ -455,7 +295,7 @@ class Opened:
                 raise
 
     def log_copy(self) -> None:
-        """Logs what was written to it. From here on each use of the file is logged again."""
+        """Logs what was written to the copy. From here on, each use of the file is logged again."""
         if not (copy := self.copy) or not (marks := self.marks):
             return
         try:
@@ -472,7 +312,11 @@ class Opened:
         with acting_as(None):
             try:
                 run = marks.run
-                if copy.is_large and run.keeps_sources and copy.holds_secret(run.secrets.copy().scrub_text):
+                if (
+                    copy.is_large
+                    and run.has_real_secrets
+                    and copy.holds_secret(run.secrets.copy().scrub_text)
+                ):
                     raise Unsearchable("it holds a secret, and is too large to be logged whole without it")
             except Unsearchable as error:
                 marks.warn(f"what was written to {self.file.name} is not logged: {error}")
@@ -484,3 +328,182 @@ class Opened:
             }:
                 run.amend(fields)
             return itertools.chain([self._writes.take_held() + first], blocks)
+
+
+def readable(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
+
+
+def from_elsewhere(data: bytes) -> str | bytes:
+    """Returns what to log of a write to a file that this run did not open.
+
+    A compressed part cannot be searched.
+    """
+    run = current_run()
+    if (
+        run
+        and run.capture_rules >= Since.SECRETS_IN_PIECES
+        and caller_module().partition(".")[0] in _COMPRESSORS
+    ):
+        return f"compressed bytes, which are not logged. SHA-256: {hashlib.sha256(data).hexdigest()}"
+    return readable(data)
+
+
+def without_secrets(secrets: Secrets, name: str, fd: int) -> tuple[bytes, bytes] | None:
+    """Returns a small file's content, and what the log would have of it."""
+    with contextlib.suppress(OSError, MemoryError):
+        size = size_of(fd)
+        if (
+            0
+            < size
+            <= (_MOST_PACKED if unpacking.begins(os.pread(fd, unpacking.BEGINNING, 0)) else _MOST_PLAIN)
+        ):
+            secrets.learn_file(name, content := os.pread(fd, size, 0))
+            return content, secrets.scrub_text(content)
+    return None
+
+
+def size_of(fd: int) -> int:
+    """Returns 0 for what cannot be read again unnoticed, such as a pipe or a file in /proc."""
+    status = os.fstat(fd)
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+
+def pieces_of(fd: int, start: int = 0) -> Iterator[bytes]:
+    while piece := os.pread(fd, STEP, start):
+        yield piece
+        start += len(piece)
+
+
+def read_exactly(fd: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size and (more := os.read(fd, size - len(data))):
+        data += more
+    return data
+
+
+class Blocks:
+    """Makes the log's copy of each block read from a real file, looking around it for secrets.
+
+    Used as the world.
+    """
+
+    def __init__(self, marks: Marks, fd: int) -> None:
+        self._marks, self._fd, self._secrets = marks, fd, marks.run.secrets
+        # The size that the file had when all of it was searched, and had no secret.
+        self.harmless_size = 0
+        # Offsets: where the agent's last block ended, where the log's did, and up to where no secret lies.
+        self._end = self._logged_to = self._clear_to = 0
+        # Of the latest block.
+        self._length = 0
+        self._head: bytes | None = None
+        self._search: unpacking.Search | None = None
+        self._searched_from = 0
+        self._stream: LoggedStream | None = None
+
+    def logged(self, data: bytes, source: str, *, is_all: bool) -> bytes | Literal[False]:
+        """Returns the log's copy of the block that a read of this `source` has just got."""
+        if not (size := size_of(self._fd)):
+            return self._streamed(data, source, is_last=is_all or not data)
+        if not data or size == self.harmless_size:
+            return data
+        end = os.lseek(self._fd, 0, os.SEEK_CUR)
+        start = end - len(data)
+        follows, self._end, self._length = start == self._end, end, len(data)
+        if start == 0 and end >= size:
+            self._logged_to = end
+            return data
+        self._head = self._head or os.pread(self._fd, unpacking.BEGINNING, 0)
+        try:
+            if unpacking.begins(self._head):
+                return self._packed(data, start, follows)
+            return self._plain(data, start, follows, size)
+        except Unsearchable as error:
+            self._marks.warn(f"part of what was read from {self._marks.name} is not logged: {error}")
+            return b""
+
+    def _streamed(self, data: bytes, source: str, *, is_last: bool) -> bytes | Literal[False]:
+        """Handles a pipe, which does not show what is to come, so that the log's copy has to wait for it."""
+        if not (self._stream or data) or stat.S_ISCHR(os.fstat(self._fd).st_mode):
+            return data
+        self._stream = self._stream or LoggedStream(self._marks.run, f"what was read from {self._marks.name}")
+        if not data:
+            self._stream.end(is_whole=True)
+            return data
+        [text] = self._stream.feed(
+            source, [data], lambda texts: {"value": texts[0] or SWALLOWED}, is_last=is_last
+        )
+        return text or SWALLOWED
+
+    def _packed(self, data: bytes, start: int, follows: bool) -> bytes:
+        """Searches a compressed file only as far as the agent reads.
+
+        A zip file's members can be unpacked singly.
+        """
+        assert self._head
+        is_zip = self._head.startswith(b"PK")
+        if self._search is None or (is_zip and not follows):
+            self._searched_from = start if is_zip and (data.startswith(b"PK") or len(data) < _LINE) else 0
+            self._search = unpacking.Search(
+                pieces_of(self._fd, self._searched_from), self._secrets.copy().scrub_text
+            )
+        if not self._search.is_clear_to(self._end - self._searched_from):
+            raise Unsearchable("it holds a secret, and is too large to be packed again without it")
+        return data
+
+    def _plain(self, data: bytes, start: int, follows: bool, size: int) -> bytes | Literal[False]:
+        end, before = self._end, b""
+        if not follows:
+            self._clear_to = 0
+            self._logged_to = self._edge_after(start) if start else 0
+            before = self._placeholder_before(self._logged_to) if self._logged_to > start else b""
+        if end <= self._logged_to:
+            return before or SWALLOWED
+        skipped, self._logged_to = self._logged_to - start, self._edge_after(end) if end < size else end
+        return before + data[skipped:] + os.pread(self._fd, self._logged_to - end, end)
+
+    def _edge_after(self, offset: int) -> int:
+        """The first place from `offset` on where the file can be cut without hiding less."""
+        if offset <= self._clear_to:
+            return offset
+        origin = max(offset - LONGEST, 0)
+        text, at = os.pread(self._fd, offset + LONGEST - origin, origin), offset - origin
+        if self._is_plainly_clear(text, at):
+            return offset
+        if self._tried(text) == text:
+            self._clear_to = origin + len(text) - LONGEST // 2
+            return offset
+        for _ in range(2):
+            whole = self._tried(text)
+            for more in _EXTENSIONS:
+                line_end = more and text.find(b"\n", at + more, at + more + _LINE) + 1
+                cut = min(line_end or at + more, len(text))
+                if self._tried(text[:cut], text[cut:]) == whole:
+                    return origin + cut
+            # What shows a word to be a secret may be far from it.
+            self._secrets.scrub_text(text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1])
+        raise Unsearchable("a secret lies across two of its blocks")
+
+    def _is_plainly_clear(self, text: bytes, at: int) -> bool:
+        """A quick look near the edge of a large block. A longer secret shows as unfinished."""
+        if self._length < LONGEST:
+            return False
+        near = text[max(at - _NEAR, 0) : at + _NEAR]
+        ends = (text[:at], text[: at + _NEAR])
+        return (
+            all(self._secrets.safe_length(b"", each) == len(each) for each in ends)
+            and self._tried(near) == near
+        )
+
+    def _placeholder_before(self, offset: int) -> bytes:
+        """Returns the placeholder, and what follows it, for a seek into the middle of a secret."""
+        origin = max(offset - LONGEST, 0)
+        text = self._tried(os.pread(self._fd, offset - origin, origin))
+        return text[at:] if (at := text.rfind(START)) >= 0 else b""
+
+    def _tried(self, *texts: bytes) -> bytes:
+        """Scrubs with a throwaway scrubber: a text may end in half a secret, which the run must not learn."""
+        return b"".join(map(self._secrets.copy().scrub_text, texts))

@@ -1,10 +1,10 @@
-"""Which files are the agent's, and what the log calls them.
+"""Decides which files are captured, and what the log calls them.
 
-All are, but for those that a library keeps for itself in the machine's folders, the hidden ones of a home,
-or its own package. It reads those once a process, and they hold credentials and huge caches. So they are
+All are, except those that a library keeps for itself in the machine's folders, the hidden folders of a home,
+or its own package. It reads those once per process, and they hold credentials and huge caches. So they are
 left to the world, which in a replay is sealed.
 
-Nothing here looks at the disk, which on replay may hold other files or none.
+Nothing here looks at the disk, which in a replay may hold other files or none.
 """
 
 import dis
@@ -67,18 +67,21 @@ _hooks: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 @attrs.frozen
 class Named:
+    """A captured file, under its name in the log."""
+
     name: str
     by_library: bool = False
     # Whether another process may ask where this one did not, or by another path. The disk then answers.
     may_be_unlogged: bool = False
 
     def look(self, what: str, fetch: Callable[[], Any]) -> Any:
-        """A library's search of the folders above the project goes otherwise in another checkout."""
+        """Logs a read of the file. A library's search above the project may differ in another checkout."""
         is_search = self.by_library and os.path.isabs(self.name)
         invent = (lambda _: fetch()) if is_search or self.may_be_unlogged else None
         return read(f"{what} {self.name}", fetch, invent, Kind.EXACT)
 
     def change(self, what: str, args: dict[str, Any], body: Callable[[], Any], *, slow: bool = False) -> Any:
+        """Makes a change to the file as a write call."""
         call = begin("file", f"{what} {self.name}", "write", lambda: args) if here.task else None
         if call is None:
             return body()
@@ -86,7 +89,7 @@ class Named:
 
 
 def short(run: ActiveRun, text: str) -> str:
-    """From the run's folder, if `text` is a path inside it."""
+    """Makes `text` relative to the run's folder, if it is a path inside it."""
     for folder in sorted(run.folders, key=len, reverse=True):
         if folder != "/" and (text == folder or text.startswith(f"{folder}/")):
             return text[len(folder) + 1 :] or "."
@@ -94,17 +97,17 @@ def short(run: ActiveRun, text: str) -> str:
 
 
 def to_read(path: Any) -> Named | None:
-    """None for what is not captured. Like the next two, it is only for the agent to ask."""
+    """Names a file that the agent is to read. None if it is not captured."""
     return _captured(path, changing=False, spare_libraries=True)
 
 
 def to_change(path: Any) -> Named | None:
-    """If this gives None, the change is for `as_the_world` to make."""
+    """Names a file that the agent is to change. If this returns None, `as_the_world` makes the change."""
     return _captured(path, changing=True, spare_libraries=True)
 
 
 def named(path: Any) -> Named | None:
-    """For a change that the world could not make harmlessly, as native code's: also a library's own file."""
+    """Like `to_change`, but also names a library's own file. For changes that cannot be diverted."""
     return _captured(path, changing=True, spare_libraries=False)
 
 
@@ -131,7 +134,10 @@ def _captured(path: Any, *, changing: bool, spare_libraries: bool) -> Named | No
 
 
 def notice_content(file: Named) -> None:
-    """The agent is filling this file or folder, which a replay will not do. So reading it must be logged."""
+    """Notes that the agent is filling this file or folder.
+
+    A replay will not, so reading it must be logged.
+    """
     name = file.name
     if (run := current_run()) and (
         _is_among_libraries(os.path.join("/", name), name) or _CODE_OR_CERTIFICATE.search(name)
@@ -149,7 +155,7 @@ def _as_first_captured(run: ActiveRun, text: str, name: str) -> Named | None:
 
 
 def _is_among_libraries(text: str, name: str) -> bool:
-    """Whether libraries keep their own files there. `name` is the path from the run's folder."""
+    """Whether libraries keep their own files at this path. `name` is the path from the run's folder."""
     if is_installed(text):
         return not is_adopted(text)
     return name.startswith(_PYTHONS) or bool(_MACHINES.match(name) or HIDDEN_AT_HOME.match(name))
@@ -168,7 +174,7 @@ def _is_within(name: str, places: set[str]) -> bool:
 
 
 def _is_agents(run: ActiveRun, text: str, name: str) -> bool:
-    """Whether it lies beside the agent's code, or the agent has told a library of it."""
+    """Whether the path lies beside the agent's code, or the agent has told a library of it."""
     places = _named.setdefault(run, set())
     if _is_within(name, places):
         return True
@@ -181,7 +187,7 @@ def _is_agents(run: ActiveRun, text: str, name: str) -> bool:
 
 
 def _given_to_library() -> Iterator[str]:
-    """The folder of the user's nearest code, and the paths among the arguments of the call that it is in."""
+    """Yields the folder of the user's nearest code, and the paths among the arguments of its current call."""
     called = sys._getframe()
     while (caller := called.f_back) and origin_of(caller.f_code.co_filename) is not Origin.PROJECT:
         called = caller
@@ -198,7 +204,10 @@ def _given_to_library() -> Iterator[str]:
 
 @functools.lru_cache(256)
 def _unchanged_parameters(code: CodeType) -> list[str]:
-    """One that is assigned to may hold the library's default by now."""
+    """Returns the parameters that `code` never assigns to.
+
+    Any other may hold the library's default by now.
+    """
     stored = [step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_")]
     assigned = {name for names in stored for name in (names if isinstance(names, tuple) else [names])}
     named, rest, keywords = inspect.getargs(code)
@@ -206,13 +215,16 @@ def _unchanged_parameters(code: CodeType) -> list[str]:
 
 
 def noting_hooks(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """For `as_the_world`, which cannot go by a function's name: the program may have wrapped that."""
+    """Remembers each function's hook for `as_the_world`.
+
+    Looking it up by name might find the program's wrapper.
+    """
     _hooks.update(pairs)
     return pairs
 
 
 def as_the_world(path: Any, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Makes a change that is not captured, by way of the hook that keeps a replay's world from making it."""
+    """Makes a change that is not captured, through the hook that diverts it if the caller is sealed."""
     task, run = here.task, current_run()
     with acting_as(None):
         if task and run and isinstance(path, str | bytes | os.PathLike):
@@ -226,7 +238,10 @@ def as_the_world(path: Any, original: Callable[..., Any], /, *args: Any, **kwarg
 
 
 def asker(*, changing: bool = False) -> Origin | None:
-    """Whose code wants a file. None for the parts of Python and redrive that mind their own."""
+    """Returns whose code wants a file.
+
+    None for the parts of Python and redrive that use files of their own.
+    """
     return _asker(_AMBIENT_WRITERS if changing else _AMBIENT)
 
 

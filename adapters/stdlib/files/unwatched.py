@@ -1,6 +1,7 @@
-"""Under the guard, Python looks at files and reads modules without stopping at the supervisor.
+"""A fast path under the guard: Python looks at files and reads modules without stopping at the supervisor.
 
-Importing an SDK makes thousands of such calls. They need it only once the throwaway copy has something.
+Importing an SDK makes thousands of such calls. They need the supervisor only once its throwaway copy has
+changed.
 """
 
 import functools
@@ -89,7 +90,7 @@ def _reading(original: Callable[..., bytes]) -> Callable[..., bytes]:
 
 @functools.cache
 def begin() -> None:
-    """For a guarded process with the hooks in, so that a recording pays nothing."""
+    """Switches the fast path on, in a guarded process with the hooks in. A recording pays nothing for it."""
     wraps = dict.fromkeys((os.stat, os.lstat, os.readlink), _looking) | {os.listdir: _listing, open: _opening}
     for hook, wrap in wraps.items():
         if isinstance(hook, Replacement):

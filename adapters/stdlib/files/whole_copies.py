@@ -1,7 +1,7 @@
-"""A copy of a file that is logged as a whole, since a secret makes its blocks and offsets others on replay.
+"""Copies of files that are logged whole, since a placeholder shifts their blocks and offsets in a replay.
 
-While a file has one, its reads, writes and seeks are not logged. The live agent's go to the file and to
-the copy, and a replayed agent's only to the copy.
+While a file has a copy, its reads, writes and seeks are not logged. A live agent's go to both the file and
+the copy, and a replayed agent's only to the copy. `Writes` decides when writing needs one.
 """
 
 import collections
@@ -19,6 +19,11 @@ from redrive.engine.run.isolation import Refused
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
 from redrive.engine.secrets.scrubber import Secrets
+
+# Bytes that a full buffer passes on.
+_FULL_BUFFER = range(32 << 10, 64 << 10)
+# Bytes: as many of a secret's start as innocent writes often end on, and what its name may take up.
+_TRIFLE, _CONTEXT = 3, 256
 
 # Bytes of a copy that is too large to be logged as one value.
 _BLOCK = 4 << 20
@@ -48,12 +53,12 @@ def _moved(offset: int, places: list[list[int]]) -> int:
 
 
 class Copy:
-    """Is used as the world. The offsets that the agent gives and gets are those of the real file."""
+    """The content of an open file, addressed by the real file's offsets. Used as the world."""
 
     def __init__(
         self, fd: int, content: bytes, *, start: int = 0, size: int = 0, places: list[list[int]] | None = None
     ) -> None:
-        """It holds the file from `start` on. `size` is that of a file which may go on beyond it."""
+        """The copy holds the file from `start` on. `size` is that of a file which may go on beyond it."""
         self._fd, self.start, self._size, self._places = fd, start, size, places or []
         self._bytes: io.BytesIO | io.FileIO = io.BytesIO(content)
         # Counted from `start`.
@@ -114,7 +119,7 @@ class Copy:
         return self.tell() if size is None else size
 
     def blocks(self) -> Iterator[bytes]:
-        """One, unless it is large."""
+        """Yields the content: in one block, unless it is large."""
         self._bytes.seek(0)
         yield self._bytes.read(_BLOCK if self.is_large else -1)
         yield from iter(lambda: self._bytes.read(_BLOCK), b"")
@@ -123,7 +128,10 @@ class Copy:
         return unpacking.would_change(self.blocks(), self._length, scrub)
 
     def put_on_disk(self, name: str) -> None:
-        """For a resumed run. How much of it the interrupted run wrote is not in the log, but on the disk."""
+        """Finishes the real file for a resumed run.
+
+        Only the disk shows how much the interrupted run wrote.
+        """
         if self.is_written:
             refusal = Refused(f"{name} was half written, and cannot be finished from the log")
             if self.holds_secret(lambda text: IN_BYTES.sub(b"", text)):
@@ -146,19 +154,15 @@ class Copy:
         self._bytes.close()
 
 
-# MERGED: Tells when a write to a file cannot be cleared of secrets, or compared, without those that follow
-# it.
-
-# Bytes that a full buffer passes on.
-_FULL_BUFFER = range(32 << 10, 64 << 10)
-# Bytes: as many of a secret's start as innocent writes often end on, and what its name may take up.
-_TRIFLE, _CONTEXT = 3, 256
 # Of the files with secrets that the agent may be copying piece by piece.
 being_read: weakref.WeakSet[Copy] = weakref.WeakSet()
 
 
 class Writes:
-    """Those to one open file. Is used as the world."""
+    """Watches one file's writes for one that cannot be scrubbed or compared without the next.
+
+    Used as the world.
+    """
 
     def __init__(self) -> None:
         self._count = 0
@@ -172,7 +176,7 @@ class Writes:
         step, held = f"write {self._count}", self._held
         numbers = marks.recorded(step)
         # A mere replay knows other secrets than its recording did, and logs nothing.
-        if numbers is None and marks.run.keeps_sources and self._needs_more(marks.run.secrets, content):
+        if numbers is None and marks.run.has_real_secrets and self._needs_more(marks.run.secrets, content):
             numbers = [len(held)]
         if numbers is None:
             self._last = (self._last + content[-_CONTEXT:])[-_CONTEXT:]
@@ -182,14 +186,14 @@ class Writes:
         return True
 
     def note(self, call: int, content: bytes) -> None:
-        """Of a write that is logged as it is."""
+        """Remembers a write that is logged as it is."""
         if not self._held:
             self._logged.clear()
         elif content:
             self._logged.append((call, content))
 
     def amended(self, secrets: Secrets, following: bytes) -> dict[int, bytes]:
-        """By call: each write that ended as a secret began, with its placeholder's start instead."""
+        """Returns, by call, each write that ended in a secret's start, with the placeholder's instead."""
         held, found = self._held, {}
         start = secrets.scrub_text(held + following)[: len(held)] if held and self._logged else held
         while start != held[: len(start)] and self._logged:
@@ -200,7 +204,10 @@ class Writes:
         return found
 
     def take_held(self) -> bytes:
-        """A secret's first letters, which went with an earlier write. They are logged again, to be found."""
+        """Returns a secret's first letters, which went with an earlier write.
+
+        They are logged again, to be found.
+        """
         held, self._last, self._held = self._held, b"", b""
         return held
 
@@ -222,5 +229,5 @@ class Writes:
 
 
 def _is_cut_by_size(size: int) -> bool:
-    """Whether a full buffer or a loop that copies cut it from more, at a place that a placeholder moves."""
+    """Whether a full buffer or a copying loop cut this write, at a place that a placeholder moves."""
     return size in _FULL_BUFFER or (size > _FULL_BUFFER.start and size.bit_count() == 1)

@@ -1,7 +1,7 @@
-"""Where no supervisor does it, keeps a replay's world from the user's files, with copies that have no name.
+"""Diverts sealed code's changes to files into nameless copies, where no supervisor does so.
 
-That world is the top level of an agent's module as it is loaded, ambient modules, finalizers and exit
-handlers. Refusing them would end a replay that is otherwise faithful.
+That code is the top level of the agent's module as it is loaded, ambient modules, finalizers and exit
+handlers. Refusing its changes would end a replay that is otherwise faithful.
 """
 
 import contextlib
@@ -30,6 +30,7 @@ from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
+CHANGING_MODES = frozenset("wxa+")
 # Which arguments name what a function changes, if not just the first.
 _TARGETS = {"rename": (0, 1), "replace": (0, 1), "link": (1,), "symlink": (1,)}
 _KEYWORDS = (("path", "src"), ("dst",))
@@ -49,7 +50,7 @@ _removed: set[str] = set()
 
 @contextlib.contextmanager
 def exempt(is_exempt: bool = True) -> Iterator[None]:
-    """For importing an installed package, which may build a cache and then count on it."""
+    """Lets an installed package write as it is imported: it may build a cache and then count on it."""
     token = _exempt.set(is_exempt)
     try:
         with notices.during(Phase.LIBRARY) if is_exempt else contextlib.nullcontext():
@@ -63,7 +64,7 @@ def is_importing() -> bool:
 
 
 def _is_by_the_store() -> bool:
-    """A rerun logs its new run."""
+    """Whether the caller is the store, as when a rerun logs its new run."""
     frame: FrameType | None = sys._getframe(1)
     while frame and origin_of(frame.f_code.co_filename) is not Origin.PROJECT:
         if frame.f_globals.get("__name__", "").startswith("redrive.store."):
@@ -73,7 +74,7 @@ def _is_by_the_store() -> bool:
 
 
 def must_leave(path: Any, dir_fd: int | None = None) -> bool:
-    """Whether the caller is a sealed world, and must leave `path` as it is."""
+    """Whether the caller is sealed, and must leave `path` as it is."""
     if (
         here.task
         or client.lets_files_change
@@ -90,14 +91,14 @@ def must_leave(path: Any, dir_fd: int | None = None) -> bool:
 
 
 def is_spared(path: Any, dir_fd: int | None = None) -> bool:
-    """`must_leave`, for a caller that then pretends to change it. The verdict will say so."""
+    """Like `must_leave`, for a caller that then pretends to change the file. The verdict will say so."""
     if is_left := must_leave(path, dir_fd):
         notices.add(Kind.DIVERTED, _full(path, dir_fd))
     return is_left
 
 
 def is_there(path: Any) -> bool:
-    """As this world would have left it."""
+    """Whether the file exists, and sealed code has not pretended to remove it."""
     return os.path.isfile(path) and not _is_within(_full(path, None), _removed)
 
 
@@ -107,14 +108,14 @@ def _full(path: Any, dir_fd: int | None) -> str:
 
 
 def _path_of(fd: int) -> str:
-    """No one call gives it on both macOS and Linux."""
+    """Returns a descriptor's path. No one system call does that on both macOS and Linux."""
     if command := getattr(fcntl, "F_GETPATH", None):
         return os.fsdecode(fcntl.fcntl(fd, command, bytes(_LONGEST_PATH)).partition(b"\0")[0])
     return os.readlink(f"/proc/self/fd/{fd}")
 
 
 def _resolved(full: str) -> str:
-    """As `_path_of` would spell it. On macOS the temporary folder lies behind a link."""
+    """Spells a path as `_path_of` would. On macOS the temporary folder lies behind a link."""
     folder, name = os.path.split(full)
     return os.path.join(os.path.realpath(folder), name)
 
@@ -127,7 +128,7 @@ def _is_within(full: str, places: set[str]) -> bool:
 
 
 def stand_in(folders: tuple[str, ...] = (_IN_MEMORY, *ON_DISK)) -> int:
-    """An empty file with no name, which can be locked and synced."""
+    """Opens an empty file with no name, which can be locked and synced."""
     if folders[0] == _IN_MEMORY and client.is_supervised:
         from redrive.engine.guard import kernel
 
@@ -159,19 +160,17 @@ def _copy_of(path: Any, flags: int) -> int:
 
 def opening(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = dict(zip(("file", "mode"), args, strict=False)) | kwargs
-    changes = not set(str(given.get("mode", ""))).isdisjoint("wxa+")
+    changes = not CHANGING_MODES.isdisjoint(str(given.get("mode", "")))
     if changes and len(args) < 8 and not kwargs.get("opener") and is_spared(given.get("file")):
         file = original(*args, **kwargs | {"opener": _copy_of})
-        if isolation.is_loading() and (run := isolation.loading_for.get()) and run.on_going_live is not None:
-            run.on_going_live.append(
-                functools.partial(_reopen, weakref.ref(file), _full(given["file"], None))
-            )
+        if isolation.is_loading() and (run := isolation.loading_for.get()):
+            run.before_going_live(functools.partial(_reopen, weakref.ref(file), _full(given["file"], None)))
         return file
     return original(*args, **kwargs)
 
 
 def _reopen(weak: Callable[[], Any], path: str) -> None:
-    """A resumed run goes on writing to a file that its module opened, after what is there."""
+    """Lets a resumed run go on writing to a file that its module opened, after what is there."""
     if (file := weak()) and not file.closed:
         file.flush()
         real = os.open(path, os.O_CREAT | (os.O_RDWR if file.readable() else os.O_WRONLY), 0o666)
@@ -200,7 +199,7 @@ def changing(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Sparing(Replacement):
-    """A replacement with a handler for a sealed world as well."""
+    """A `Replacement` that has a second handler, for sealed code."""
 
     __slots__ = ("_for_sealed",)
 

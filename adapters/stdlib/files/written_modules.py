@@ -1,4 +1,4 @@
-"""Python files that the agent writes and then runs. They are data, so their text is a read."""
+"""Imports Python files that the agent itself wrote. They are data, so their text is a read."""
 
 import importlib.machinery
 import importlib.util
@@ -20,7 +20,7 @@ _written: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictio
 
 
 def notice(file: paths.Named) -> None:
-    """The agent is writing this file, or putting another in its place."""
+    """Notes that the agent is writing this file, or putting another in its place."""
     paths.notice_content(file)
     if file.name.endswith(".py") and (run := current_run()):
         _written.setdefault(run, set()).add(file.name)
@@ -37,7 +37,7 @@ def written(path: Any) -> paths.Named | None:
 
 
 class _Finder:
-    """A replay has not made the file, so no search of the disk would find it."""
+    """An import finder for modules that the agent wrote, which in a replay are not on the disk."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> Any:

@@ -1,4 +1,4 @@
-"""The subprocesses of asyncio, trio and anyio, each behind its own library's methods."""
+"""Proxies for the subprocesses of asyncio, trio and anyio, each with its own library's methods."""
 
 import asyncio
 import functools
@@ -23,6 +23,8 @@ _NOT_OURS = ("mcp.", "anyio.to_process")
 
 
 class _Stream(Remote):
+    """The base of the proxies for a child's async pipes."""
+
     _type = "process"
     __anext__ = PipeRead("awaited")
     aclose = Method("awaited")
@@ -38,6 +40,8 @@ class _Stream(Remote):
 
 
 class _Reader(_Stream):
+    """A proxy for asyncio's `StreamReader`."""
+
     _poses_as = asyncio.StreamReader
     read = PipeRead("awaited")
     readline = PipeRead("awaited")
@@ -47,6 +51,8 @@ class _Reader(_Stream):
 
 
 class _Writer(_Stream):
+    """A proxy for asyncio's `StreamWriter`."""
+
     _poses_as = asyncio.StreamWriter
     write = PipeWrite("instant")
     writelines = PipeWrite("instant")
@@ -59,6 +65,8 @@ class _Writer(_Stream):
 
 
 class _AsyncioProcess(Process):
+    """A proxy for asyncio's `Process`."""
+
     _poses_as = asyncio.subprocess.Process
     _pipes: ClassVar = {"stdin": _Writer, "stdout": _Reader, "stderr": _Reader}
     wait = Method("awaited", pack=ended)
@@ -66,6 +74,8 @@ class _AsyncioProcess(Process):
 
 
 class _TrioStream(_Stream):
+    """A proxy for a pipe of trio's `Process`."""
+
     receive_some = PipeRead("awaited")
     send_all = PipeWrite("awaited")
     wait_send_all_might_not_block = Method("awaited")
@@ -73,6 +83,8 @@ class _TrioStream(_Stream):
 
 
 class _TrioProcess(Process):
+    """A proxy for trio's `Process`."""
+
     _poses_as = trio.Process
     _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _TrioStream)
     poll = Method("instant", pack=ended)
@@ -84,11 +96,15 @@ class _TrioProcess(Process):
 
 
 class _AnyioStream(_Stream):
+    """A proxy for a pipe of anyio's `Process`."""
+
     receive = PipeRead("awaited")
     send = PipeWrite("awaited")
 
 
 class _AnyioProcess(Process):
+    """A proxy for anyio's `Process`."""
+
     _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _AnyioStream)
     wait = Method("awaited", pack=ended)
     aclose = Method("awaited", pack=ended)
@@ -103,7 +119,7 @@ class _AnyioProcess(Process):
 def _starter(
     kind: type[Process], *, spread: bool = False, default: int | None = None
 ) -> Callable[..., Awaitable[Any]]:
-    """`spread` says that each word of the command is an argument."""
+    """Makes the handler of a function that starts a process. With `spread`, each word is its own argument."""
 
     async def start(original: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if not (here.task and current_run()):

@@ -1,7 +1,7 @@
-"""What a child process prints on the agent's own standard output and error.
+"""Captures what a child process prints on the agent's own standard output and error.
 
-It comes through a pipe and is printed as the output of the call that started the child, so that a
-replay prints it again.
+It comes through a pipe, and is logged as the output of the call that started the child, so that a replay
+prints it again.
 """
 
 import _thread
@@ -27,6 +27,8 @@ _MOST_BLOCKS = 64
 
 
 class _Pump:
+    """A pipe or pseudo-terminal, and a thread that copies from it to the real stream and the log."""
+
     def __init__(self, name: str, call: Call) -> None:
         self.name, self._call, self._lock = name, call, _thread.allocate_lock()
         if os.isatty(_NUMBERS[name]):
@@ -64,7 +66,7 @@ class _Pump:
                     return
 
     def _print(self, data: bytes) -> None:
-        """Past `sys.stdout` and what waits in its buffer, as the child itself would."""
+        """Writes past `sys.stdout` and what waits in its buffer, as the child itself would."""
         call, run = self._call, self._call.run
         with run.output.lock:
             written = 0
@@ -74,7 +76,10 @@ class _Pump:
                 run.output.add(Printer(self.name, call.task.path, call.seq, run.output.agent_writes), data)
 
     def hand_over(self) -> None:
-        """A child that outlives this process would die of its next print, with nobody reading."""
+        """Leaves the pipe to `cat`.
+
+        A child that outlives this process would otherwise die at its next print.
+        """
         self.drain()
         with self._lock:
             if self in _pumps:
@@ -103,7 +108,7 @@ def _destination(name: str, given: Any) -> str | None:
 
 
 def _shared(target: str, pumps: dict[str, _Pump]) -> str:
-    """Where both streams go to one place, two pipes would lose the order of what the child printed."""
+    """Picks one pump if both streams go to one place, where two would lose the order of what was printed."""
     with contextlib.suppress(OSError):
         if pumps and os.path.sameopenfile(1, 2):
             return next(iter(pumps))
@@ -112,7 +117,7 @@ def _shared(target: str, pumps: dict[str, _Pump]) -> str:
 
 @contextlib.contextmanager
 def captured(options: dict[str, Any], default: int | None = None) -> Iterator[dict[str, Any]]:
-    """Gives `Popen`'s options with our pipes in them. Only for the body of a call."""
+    """Yields `Popen`'s options with our pipes in them. Only for the body of a call."""
     call, pumps, options = BODY.get(), dict[str, _Pump](), dict(options)
     assert call
     try:

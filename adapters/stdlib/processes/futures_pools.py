@@ -1,4 +1,4 @@
-"""A job for a pool of processes or of interpreters is a call. A replay starts neither."""
+"""Makes each job for a `concurrent.futures` pool of processes or interpreters a call."""
 
 import functools
 import inspect
@@ -13,12 +13,12 @@ from redrive.store import codec
 
 
 def _plain(value: Any) -> Any:
-    """`map` hands the user's function over inside a partial."""
+    """Logs a function by its name. `map` hands the user's function over inside a partial."""
     return name_of(value) if callable(value) else value
 
 
 def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Callable[[], Any]:
-    """For a thread of the agent's to run. `body` hands `fn` to the real pool, and waits for it."""
+    """Returns a job for a thread of the agent's. `body` hands `fn` to the real pool, and waits for it."""
     # As they are now: a pool takes its own copy too.
     arguments: object = {"args": list(args), "kwargs": kwargs}
     if (task := here.task) and (run := current_run()):

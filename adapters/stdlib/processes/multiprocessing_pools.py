@@ -1,7 +1,7 @@
-"""`multiprocessing`'s pools, whose own threads wait on pipes.
+"""Adapts the pools of `multiprocessing`, whose own threads wait on pipes.
 
-A `ThreadPool` that the agent makes gets a queue in the pipe's place. Any other pool gets such a one
-as its twin, which for a process pool hands each job to the real one, as a call.
+A `ThreadPool` that the agent makes gets a queue in the pipe's place. Any other pool gets such a thread pool
+as its twin. The twin of a process pool hands each job to the real one, as a call.
 """
 
 import functools
@@ -28,7 +28,7 @@ _PULSE = 0.05
 
 
 class _Notifier:
-    """In place of the pipe that tells a pool's keeper to look at it."""
+    """A queue in place of the pipe that wakes a pool's managing thread."""
 
     _reader = None
 
@@ -38,6 +38,8 @@ class _Notifier:
 
 
 class _Twin(_ThreadPool):  # type: ignore[misc,valid-type]
+    """A pool of the agent's threads that takes the jobs of another pool."""
+
     def __init__(self, real: Any) -> None:
         self._real = None if isinstance(real, _ThreadPool) else real
         super().__init__(real._processes, *(() if self._real else (real._initializer, real._initargs)))
@@ -75,7 +77,10 @@ def _wait_for_updates(sentinels: list[Any], notifier: Any, timeout: float | None
 
 
 def _twin_of(pool: Any) -> Any:
-    """None for the world, and for a pool that is made of the agent's threads already."""
+    """Returns the pool's twin.
+
+    None for the world, and for a pool that is made of the agent's threads already.
+    """
     if here.task is None or isinstance(getattr(pool, "_change_notifier", None), _Notifier):
         return None
     twins = here.task.scheduler.pools
@@ -103,7 +108,7 @@ def _submitting(name: str) -> Callable[..., Any]:
 
 
 def _close(pool: Any) -> None:
-    """The real one is closed at `join`, since jobs that are queued have yet to reach it."""
+    """Closes only the twin. The real pool is closed at `join`, since queued jobs have yet to reach it."""
     _own["close"](_twin_of(pool) or pool)
 
 
@@ -112,9 +117,7 @@ def _terminate(pool: Any) -> None:
         _own["terminate"](pool)
         return
     twin.terminate()
-    if _is_live(pool):
-        with acting_as(None):
-            _own["terminate"](pool)
+    _stop_workers(pool, "terminate")
 
 
 def _join(pool: Any) -> None:
@@ -122,14 +125,16 @@ def _join(pool: Any) -> None:
         _own["join"](pool)
         return
     twin.join()
-    if _is_live(pool):
+    _stop_workers(pool, "close", "join")
+
+
+@isolation.unless_sealed
+def _stop_workers(pool: Any, *methods: str) -> None:
+    """Calls these methods of the real pool, if it was ever started."""
+    if pool._state != _module.INIT:
         with acting_as(None):
-            _own["close"](pool)
-            _own["join"](pool)
-
-
-def _is_live(pool: Any) -> bool:
-    return pool._state != _module.INIT and not isolation.is_sealed()
+            for name in methods:
+                _own[name](pool)
 
 
 def adapt(module: Any, patch: Patch) -> None:

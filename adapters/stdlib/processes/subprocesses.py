@@ -1,4 +1,8 @@
-"""Subprocesses. Starting one is a write, and each later dealing with it is a call of its own."""
+"""Hooks `subprocess`, `os.system` and signals to a process id.
+
+Starting a process is a write, and each later use of it is a call of its own. In a replay, a recorded process
+id may belong to anyone.
+"""
 
 import io
 import os
@@ -34,11 +38,14 @@ _children: weakref.WeakKeyDictionary[ActiveRun, set[int]] = weakref.WeakKeyDicti
 
 
 def ended(value: Any) -> Any:
+    """Lets a child's output out before the agent hears that the child has ended."""
     child_output.drain()
     return value
 
 
 class Process(Remote):
+    """The base of the proxies for a child process."""
+
     _type = "process"
     _attributes = ("returncode",)
     _pipes: ClassVar[dict[str, Callable[[str], Remote]]]
@@ -61,6 +68,8 @@ class Process(Remote):
 
 
 class _Pipe(Readable):
+    """A proxy for a pipe of `subprocess.Popen`."""
+
     _type = "process"
     _attributes = ("closed", "encoding", "errors", "line_buffering", "mode", "name")
     write = CountedWrite("blocks")
@@ -77,6 +86,8 @@ class _Pipe(Readable):
 
 
 class _Popen(Process):
+    """A proxy for `subprocess.Popen`."""
+
     _poses_as = subprocess.Popen
     _pipes: ClassVar = dict.fromkeys(("stdin", "stdout", "stderr"), _Pipe)
     poll = Method("blocks", pack=ended)
@@ -108,6 +119,7 @@ def begin_process(command: Any, options: dict[str, Any]) -> Call | None:
 
 
 def announce(command: Any, options: dict[str, Any]) -> Call:
+    """Begins the call that starts a process, logging its command without local paths."""
     run = current_run()
     assert run
 
@@ -141,7 +153,7 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _new_popen(cls: Any, *args: Any, **kwargs: Any) -> Any:
-    """A subclass is left to start its process itself, which is a leak."""
+    """Replaces `Popen.__new__`. A subclass is left to start its process itself, which is a leak."""
     if call := current_body():
         note_start(call, dict(zip(_POSITIONAL, args, strict=False)) | kwargs)
     if here.task is None or cls is not _Popen._poses_as or not (args or "args" in kwargs):

@@ -16,11 +16,11 @@ import outcome
 from redrive.adapters.stdlib.environment import environ, unlogged_values
 from redrive.adapters.stdlib.files import paths
 from redrive.adapters.stdlib.files.paths import Named
-from redrive.engine.program import process_state
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.placeholders import numbered
+from redrive.engine.variables.state import environment
 from redrive.scheduler.task import acting_as, here
 
 Values = Mapping[str, str | None]
@@ -115,10 +115,10 @@ def into_environment(file: Named, load: Callable[[], Any]) -> Any:
     """Runs a loader that sets variables. Each is then logged like any other, when it is looked up."""
 
     def changes() -> tuple[Values, Any]:
-        before = process_state.environment()
+        before = environment()
         with environ.giving_way():
             result = load()
-        now = process_state.environment()
+        now = environment()
         return {name: value for name, value in now.items() if before.get(name) != value}, result
 
     result, names, _ = _as_world(file, changes)

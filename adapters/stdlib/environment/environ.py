@@ -21,6 +21,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.placeholders import PLACEHOLDER, could_stand_for
+from redrive.engine.variables.state import environment
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
@@ -279,7 +280,7 @@ def giving_way() -> Iterator[None]:
 
     A variable restored from the log must not keep out the very key that its placeholder stands for.
     """
-    now = {} if here.task else process_state.environment()
+    now = {} if here.task else environment()
     held = {name: value for name, value in now.items() if PLACEHOLDER.search(value)}
     for name in held:
         del os.environ[name]
@@ -299,7 +300,7 @@ def _setdefault(environ: Any, key: Any, value: Any) -> Any:
 
 
 def adapt(patch: Patch) -> None:
-    # For `process_state.environment`.
+    # For `environment`.
     patch.need(_Environ, "_data")
     for method in (_getitem, _setitem, _delitem, _contains, _iter, _len, _repr):
         patch.set(_Environ, f"_{method.__name__}__", method)

@@ -11,12 +11,11 @@ from types import FrameType
 from typing import Any
 
 from redrive.engine.events.rules import Since
-from redrive.engine.program import process_state
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.run.sites import NOWHERE, nearest_site
-from redrive.engine.variables.state import IN_USE
+from redrive.engine.variables.state import IN_USE, environment
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import acting_as, here
 
@@ -101,7 +100,7 @@ def additions(run: ActiveRun, env: Mapping[Any, Any]) -> dict[str, str | None]:
     if env is os.environ or env is os.environb or not keeps_only_used(run):
         return {}
     with acting_as(None):
-        inherited, given = process_state.environment(), {}
+        inherited, given = environment(), {}
         for key, value in env.items():
             if isinstance(key, str | bytes) and isinstance(value, str | bytes | os.PathLike):
                 name = os.fsdecode(key)

@@ -26,6 +26,7 @@ from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
+from redrive.store.events import ReadEvent
 
 _Environ: Any = type(os.environ)
 _get, _set, _delete = _Environ.__getitem__, _Environ.__setitem__, _Environ.__delitem__
@@ -267,7 +268,9 @@ def take_as_loaded(run: ActiveRun, name: str) -> None:
     variables.loaded.setdefault(name, 0)
     with acting_as(None):
         event = variables.recorded.get(variables.source(name))
-        value = None if event is None or event.value is None else codec.decode(event.value)
+        value = (
+            codec.decode(event.value) if isinstance(event, ReadEvent) and event.value is not None else None
+        )
         if isinstance(value, str) and not (variables.are_todays and _lookup(name) is not None):
             _set(os.environ, name, value)
         if process_state.is_native(name):

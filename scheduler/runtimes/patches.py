@@ -19,8 +19,9 @@ from redrive.scheduler.task import acting_as, here
 
 
 def adapt_python(patch: Patch) -> None:
-    for module in (locks, threads, pools, hooks, locks):
+    for module in (locks, threads, pools, hooks):
         module.adapt(patch)
+    locks.adapt_early_locks(patch)
     for cls in (threading.Thread, Future, queue.Queue):
         hash_stably(patch, cls)
 

@@ -1,28 +1,54 @@
-"""Looking into a library that the program may or may not use."""
+"""Facts about the modules and distributions that are installed, found without importing them."""
 
 import contextlib
 import functools
+import importlib.util
 import os
+import site
 import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
+
+# Each ends in a separator, and is spelled as Python spells it, with no link resolved.
+LIBRARY_FOLDERS = tuple(
+    os.path.join(each, "") for each in (*site.getsitepackages(), os.path.dirname(os.__file__))
+)
+PYTHON_PREFIXES = tuple({os.path.join(each, "") for each in (sys.prefix, sys.base_prefix)})
 
 
 def imported(name: str) -> Any:
-    """The module, or None. A thread that is still importing it has put it in `sys.modules` already."""
+    """The module, or None unless it is fully imported: it is in `sys.modules` from the start of that."""
     module = sys.modules.get(name)
     return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
 
 
 def file_of(module: str) -> str | None:
-    """Where on `sys.path` it would be imported from, found without running its packages."""
+    """Where on `sys.path` the module would be imported from, found without running its packages."""
     folders, file = sys.path, None
     for part in module.split("."):
         if not (spec := PathFinder.find_spec(part, folders)):
             return None
         folders, file = list(spec.submodule_search_locations or ()), spec.origin
     return file
+
+
+def installed_file(module: str) -> str | None:
+    """Where the top level of `module` would be imported from, by any finder, without running it."""
+    with contextlib.suppress(ValueError):
+        if spec := importlib.util.find_spec(module.partition(".")[0]):
+            # A built-in or frozen module has no file, and counts as the standard library does.
+            return spec.origin if spec.has_location or spec.origin is None else os.__file__
+    return None
+
+
+def source_text(file: str) -> str | None:
+    """A source file's text, decoded as Python would, or None if it cannot be read."""
+    try:
+        return importlib.util.decode_source(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
 
 
 @functools.cache
@@ -32,7 +58,7 @@ def installed_versions() -> dict[str, str]:
 
 @functools.cache
 def versions_in(folder: str) -> dict[str, str]:
-    """From the names of their folders: opening each one's metadata takes a hundred times as long."""
+    """Versions by distribution, from folders' names: opening the metadata takes a hundred times as long."""
     return {name.lower(): version for name, version, _ in _distributions(folder)}
 
 

@@ -1,4 +1,7 @@
-"""Telling the user's frames from those of libraries."""
+"""Whose code something is: the user's, a library's, or that of Python and redrive.
+
+`origin_of` decides it for a file. Each test of a module, class or frame is built on that one.
+"""
 
 import enum
 import functools
@@ -9,7 +12,7 @@ import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 
 import outcome
@@ -19,6 +22,8 @@ from redrive.scheduler.task import ambient
 
 
 class Origin(enum.Enum):
+    """The three owners that a piece of code can have."""
+
     PLUMBING = "the standard library, trio, anyio and redrive"
     LIBRARY = "any other installed package"
     PROJECT = "the user's own files"
@@ -49,9 +54,9 @@ _real_folder = functools.cache(os.path.realpath)
 
 
 def realpath(filename: str) -> str:
-    """Every loaded module is asked about as the hooks go in, and they share a few folders.
+    """`os.path.realpath` with a cache by folder: every loaded module is asked about, and they share a few.
 
-    The hooks on files know it by this name, and log nothing that it looks at.
+    The file hooks recognise this function by its name, and log nothing that it looks at.
     """
     if not os.path.isabs(filename) or os.path.islink(filename):
         return os.path.realpath(filename)
@@ -61,6 +66,7 @@ def realpath(filename: str) -> str:
 
 @functools.cache
 def origin_of(filename: str) -> Origin:
+    """Whose file this is. Code without a file, such as `<stdin>`, is the user's unless it is generated."""
     if filename.startswith("<"):
         return Origin.PLUMBING if filename.startswith(("<frozen ", "<attrs ")) else Origin.PROJECT
     path = realpath(filename)
@@ -75,8 +81,58 @@ def origin_of(filename: str) -> Origin:
     return Origin.PROJECT if _is_in_adopted(inner) else Origin.LIBRARY
 
 
+def is_users_file(filename: str) -> bool:
+    return origin_of(filename) is Origin.PROJECT
+
+
+def is_users_frame(frame: FrameType | None) -> bool:
+    return frame is not None and origin_of(frame.f_code.co_filename) is Origin.PROJECT
+
+
+def is_users_source(file: object) -> bool:
+    """Whether `file` names a `.py` file of the user's, whose text can therefore be kept or parsed."""
+    return isinstance(file, str) and file.endswith(".py") and origin_of(file) is Origin.PROJECT
+
+
+def is_users_module(module: object) -> bool:
+    """`__main__` always counts, since in a notebook or at the prompt it has no file."""
+    file = _file_of(module)
+    return bool(file and is_users_file(file)) or getattr(module, "__dict__", {}).get("__name__") == "__main__"
+
+
+def _origin_of_class(cls: type) -> Origin:
+    name = cls.__module__
+    if name == "__main__":
+        return Origin.PROJECT
+    if file := _file_of(sys.modules.get(name)):
+        return origin_of(file)
+    # A native class may give no real name for its module.
+    return Origin.PLUMBING if str(name).partition(".")[0] in sys.stdlib_module_names else Origin.LIBRARY
+
+
+_cached_origin_of_class = functools.lru_cache(1024)(_origin_of_class)
+# Whose module defines the class. The annotation is for mypy, which takes a class to be unhashable.
+origin_of_class: Callable[[type], Origin] = _cached_origin_of_class
+
+
+def is_users_class(cls: type) -> bool:
+    return origin_of_class(cls) is Origin.PROJECT
+
+
+def _file_of(module: object) -> str | None:
+    """Looks in `__dict__`, so as not to set off a lazy module."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else None
+
+
+def loaded_files() -> dict[str, str]:
+    """The source file of each loaded module of the user's, by the module's name."""
+    files = {name: _file_of(module) for name, module in sys.modules.copy().items()}
+    return {name: file for name, file in files.items() if file and is_users_source(file)}
+
+
 def installed_as(filename: str) -> str | None:
-    """Its path from the folder that it was installed in, if it is a library's or an adopted package's."""
+    """The file's path from the folder it was installed in, if it is a library's or an adopted package's."""
     path = realpath(filename)
     inner = None if path.startswith(_OWN) else _installed_as(path)
     return None if origin_of(filename) is Origin.PLUMBING else inner
@@ -94,7 +150,7 @@ def _in_packages(path: str) -> str | None:
 
 @ambient
 def _installed_in_place(path: str) -> str | None:
-    """If `pip install --target` put it there, perhaps among the user's own files."""
+    """Finds a file that `pip install --target` installed, perhaps among the user's own files."""
     for entry in map(os.path.abspath, map(str, sys.path[:])):
         if path.startswith(folder := os.path.join(_real_folder(entry), "")):
             inner = path.removeprefix(folder)
@@ -104,11 +160,12 @@ def _installed_in_place(path: str) -> str | None:
 
 
 def adopt(packages: Iterable[str]) -> None:
-    """For the life of the process, since each thing that is known of a file is kept."""
+    """Makes installed packages count as the user's. It lasts as long as the process, as the caches do."""
     global _adopted
     if not _adopted.issuperset(packages := set(packages)):
         _adopted |= packages
         origin_of.cache_clear()
+        _cached_origin_of_class.cache_clear()
 
 
 def adopted() -> frozenset[str]:
@@ -116,7 +173,7 @@ def adopted() -> frozenset[str]:
 
 
 def is_adopted(path: str) -> bool:
-    """Goes by the path's text alone."""
+    """Whether a path lies in an adopted package, judged by its text alone."""
     return bool(_adopted and (inner := _in_packages(path)) and _is_in_adopted(inner))
 
 
@@ -133,7 +190,7 @@ def short_path(filename: str) -> str:
 def users_lines(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
     """The user's frames among `frames`, or all of them if none is the user's."""
     frames = list(frames)
-    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    own = [each for each in frames if is_users_frame(each[0])]
     return [
         f"{short_path(frame.f_code.co_filename)}:{line}, in {frame.f_code.co_name}"
         for frame, line in own or frames
@@ -142,7 +199,7 @@ def users_lines(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
 
 def own_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
     """The first of the user's frames, if there is one."""
-    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    own = [each for each in frames if is_users_frame(each[0])]
     return users_lines(own)[0] if own else None
 
 

@@ -108,6 +108,27 @@ class Patch:
         if inspect.ismodule(owner):
             self.then(_replace_imports, name, original, wrapper)
 
+    def for_each_subclass(self, base: Any, adapt: Callable[[type], None]) -> None:
+        """Calls `adapt` with each subclass that exists once the patch applies, parents first, and later ones.
+
+        `adapt` changes the class itself, so it must look up nothing that could be missing.
+        """
+        own = vars(base).get("__init_subclass__")
+
+        def __init_subclass__(cls: Any, /, **options: Any) -> None:
+            (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+            adapt(cls)
+
+        def below(cls: Any) -> set[type]:
+            return {each for child in cls.__subclasses__() for each in (child, *below(child))}
+
+        def adapt_existing() -> None:
+            for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
+                adapt(cls)
+
+        self.add(base, "__init_subclass__", classmethod(__init_subclass__))
+        self.then(adapt_existing)
+
     def rebind(self, *pairs: tuple[Any, Any]) -> None:
         """Replaces the first of each pair by the second wherever it is held, by a search of the heap."""
         self._rebindings += pairs

@@ -67,7 +67,11 @@ class Misfit:
 
     @property
     def fix(self) -> str:
-        return f"use a version of {self.library} that docs/versions.md lists, or a newer redrive"
+        return f"use a version of {self.library} that docs/limits.md lists, or a newer redrive"
+
+    @property
+    def with_fix(self) -> str:
+        return f"{self}; {self.fix}"
 
 
 class Listener(Protocol):

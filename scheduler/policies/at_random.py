@@ -1,4 +1,4 @@
-"""A random walk. Each seed also draws its own habits, since no one habit finds every bug."""
+"""The "random" policy: a random walk. Each seed has its own biases, since no one bias finds every bug."""
 
 import random
 from collections.abc import Sequence
@@ -8,7 +8,9 @@ from redrive.scheduler.task import Task, kind_of
 
 
 class AtRandom:
-    def __init__(self, rng: random.Random) -> None:
+    """Picks at random, with biases that are themselves drawn from `rng`. It has no use for `picks`."""
+
+    def __init__(self, rng: random.Random, picks: int = 0) -> None:
         self._rng = rng
         # A fair coin hardly ever lets one task get several steps ahead.
         self._stickiness = rng.choice([0, 0.5, 0.8])

@@ -1,4 +1,4 @@
-"""The default: whoever has waited longest runs next."""
+"""The default policy: whoever has waited longest runs next."""
 
 from collections.abc import Sequence
 
@@ -6,5 +6,7 @@ from redrive.scheduler.policies.policy import Runnable
 
 
 class FirstCome:
+    """Runs tasks in the order in which they became ready."""
+
     def pick(self, runnable: Sequence[Runnable]) -> int:
         return 0

@@ -1,4 +1,4 @@
-"""Probabilistic concurrency testing (Burckhardt and others, ASPLOS 2010).
+"""The "pct" policy: probabilistic concurrency testing (Burckhardt and others, ASPLOS 2010).
 
 Tasks get random priorities, and the highest always goes. At a few random picks it drops to the lowest.
 """
@@ -12,6 +12,8 @@ _MOST_DROPS = 3
 
 
 class PCT:
+    """Runs the task of highest priority, and lowers that priority at up to three points in the run."""
+
     def __init__(self, rng: random.Random, picks: int) -> None:
         """`picks` is about how many a whole run has."""
         self._rng = rng

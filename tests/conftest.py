@@ -1,8 +1,11 @@
+import inspect
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
+from support import own_modules
 from support.commands import Project
 from support.provider import MockProvider
 
@@ -23,8 +26,18 @@ UNHURRIED = {"test_record.py", "test_failures.py"}
 def pytest_collection_modifyitems(items):
     """Tests that share a module's fixture go to one worker, so that it is made once."""
     for item in items:
-        if any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):
+        fixtures = item._fixtureinfo.name2fixturedefs
+        if any(
+            each[-1].scope == "module" for name, each in fixtures.items() if name != "only_its_own_modules"
+        ):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def only_its_own_modules(request):
+    plugins = filter(inspect.ismodule, request.config.pluginmanager.get_plugins())
+    conftests = (each for each in plugins if request.path.is_relative_to(Path(each.__file__).parent))
+    own_modules.keep_only(request.module, *conftests)
 
 
 @pytest.fixture

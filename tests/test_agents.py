@@ -30,6 +30,15 @@ AGENTS = Path(__file__).parent / "agents"
 SETTINGS = {"REGION": "eu-west", "TZ": "<+0545>-5:45", "LC_ALL": "C.UTF-8"}
 # Each racy agent has thousands of likely orders, so three recordings never all agree by chance.
 MOST_RECORDINGS = 3
+# These run in new interpreters: one agent for each runtime, and those about how a process starts or ends.
+COLD = {
+    "asyncio/r3_sub_agents",
+    "threads/pool",
+    "trio/r3_sub_agents",
+    "http/r8_keys",
+    "world/r13_memory_file",
+}
+COLD |= {f"sync/{name}" for name in ("finalizers", "own_streams", "set_of_strings", "time_zone_and_locale")}
 
 
 def admissions(events):
@@ -65,7 +74,7 @@ def test_agent(path, project):
     assert words.keys() <= {"varies", "erratic", "racy", "exit", "edit", "warns", "since"}
     if sys.version_info < tuple(map(int, words.get("since", "3").split("."))):
         pytest.skip(f"needs Python {words['since']}")
-    if path.parent.name != "sync":
+    if f"{path.parent.name}/{path.stem}" not in COLD:
         project.hurried(to_exit=path.parent.name == "http")
     shutil.copy(AGENTS / "kit.py", project.folder)
     project.write("agent.py", source)

@@ -42,7 +42,7 @@ def runs(tmp_path_factory):
     ids += ["traced-0", "swallowing-0", "counting-0"]
 
     def drive(mode, ids, env):
-        done = project.python("driver.py", mode, *ids, env=env, timeout=90 * RECORDINGS)
+        done = project.python("driver.py", mode, *ids, env=env, timeout=90 * RECORDINGS, cold=True)
         return {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
 
     with MockProvider() as collector:

@@ -22,6 +22,13 @@ TOGETHER = [
     {"importlib", "frozen_importlib"},
     {"httpcore", "httpx"},
 ]
+# Slow libraries that these import. A process starts cold after all if one has the name that is renamed.
+PRELOADED = {
+    "openai-agents": ["openai"],
+    "mcp": ["mcp_types"],
+    "pydantic-ai-slim": ["httpx", "httpx2", "pydantic"],
+    **dict.fromkeys(("langgraph", "langgraph-checkpoint", "langchain-core"), ("langsmith.run_trees",)),
+}
 
 
 def is_installed(library):
@@ -43,7 +50,7 @@ def test_without_a_name_the_agent_runs_and_nothing_replays(library, project, ser
     env = server.env | QUIET | {"PYTHONPATH": str(HERE / "site-packages"), "HOME": str(project.folder.parent)}
 
     def drive(*args, **more):
-        done = project.python("driver.py", library, *args, env=env | more)
+        done = project.python("driver.py", library, *args, env=env | more, preload=PRELOADED.get(library, []))
         return json.loads(done.stdout), done.stderr
 
     good, _ = drive("good", *LIBRARIES.get(library, ()) if library != "Python" else ())

@@ -1,8 +1,8 @@
 """Runs the real command line, in a folder of its own."""
 
+import itertools
 import json
 import os
-import random
 import subprocess
 import sys
 import textwrap
@@ -18,7 +18,6 @@ SHARED = ROOT.parent / "shared"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 _COMMAND = ("-P", "-m", "redrive")
 _TO_EXIT_FAST = {"PYTHONPATH": str(Path(__file__).with_name("site-packages"))}
-_HASH_SEED = str(random.SystemRandom().getrandbits(32))
 
 
 class Project:
@@ -30,13 +29,14 @@ class Project:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.store = self.folder / ".redrive"
         self._for_all, self._for_commands = {}, {}
+        self._script, self._programs = self.folder / "agent.py", itertools.count()
 
     def hurried(self, *, to_exit=True):
         """For tests whose subject is not how a process starts or ends, which is most of its time.
 
         A command is given the hash seed that it would restart itself to take, and starts warm.
         """
-        self._for_commands = {"PYTHONHASHSEED": _HASH_SEED}
+        self._for_commands = {"PYTHONHASHSEED": warm.HASH_SEED}
         self._for_all = dict(_TO_EXIT_FAST) if to_exit else {}
         return self
 
@@ -52,40 +52,53 @@ class Project:
         assert old in text
         path.write_text(text.replace(old, new), encoding="utf-8")
 
-    def start(self, *args, env=None, **options):
-        """Python with these arguments, as a `Popen`."""
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            [self.interpreter, *map(str, args)],
-            **{"cwd": self.folder, "encoding": "utf-8", "errors": "surrogateescape", **pipes, **options},
-            env=self._environment(args, env),
-        )
+    def start(self, *args, env=None, cold=False, preload=None, **options):
+        """Python with these arguments, as a `Popen`. In a hurried project it is a fork, unless `cold`.
 
-    def _environment(self, args, env):
+        `preload` names the libraries to load beforehand, in place of the program's first imports. A
+        `sitecustomize` on the PYTHONPATH then runs after them, rather than making the start a cold one.
+        """
+        args, env = list(map(str, args)), dict(env or {})
+        is_command = ["-m", "redrive"] in (args[:2], args[1:3])
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        return (
-            inherited | self._for_all | (self._for_commands if args[:3] == _COMMAND else {}) | dict(env or {})
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        usual = {"cwd": self.folder, "encoding": "utf-8", "errors": "surrogateescape", **pipes}
+        usual["env"] = inherited | self._for_all | (self._for_commands if is_command else {}) | env
+        runs_sitecustomize = preload is not None and bool(env.pop("PYTHONPATH", None))
+        if cold or not (self._may_start_warm() and warm.can_start(args, env, options)):
+            return subprocess.Popen([self.interpreter, *args], **usual | options)
+        libraries = self._libraries(args, is_command) if preload is None else preload
+        return warm.Process(
+            [self.interpreter, *args],
+            layers=["hooks", *libraries] if is_command else libraries,
+            # A program that replays must not have the hash seed of the one before it, which recorded.
+            family=0 if is_command or preload is not None else next(self._programs) % 2,
+            how={"exits_fast": bool(self._for_all), "runs_sitecustomize": runs_sitecustomize},
+            **usual | options,
         )
 
-    def _may_start_warm(self, args, env=None, **options):
+    def _may_start_warm(self):
         is_usual = self.interpreter == sys.executable and self._for_all in ({}, _TO_EXIT_FAST)
-        is_plain = is_usual and all(each is None for each in options.values())
-        return is_plain and self._for_commands and args[:3] == _COMMAND and warm.can_run(env or {})
+        return is_usual and self._for_commands
+
+    def _libraries(self, args, is_command):
+        """A command that names no script, such as `replay`, is taken to run the last one."""
+        if args[0] in ("-c", "-m") and not is_command:
+            return warm.libraries_of(args[1] if args[0] == "-c" else f"import {args[1]}", self.folder)
+        self._script = next((self.folder / each for each in args if each.endswith(".py")), self._script)
+        if not self._script.is_file():
+            return []
+        return warm.libraries_of(self._script.read_bytes(), self._script.parent)
 
     def python(self, *args, expect=0, timeout=120, **options):
         """Runs to the end, and fails the test unless the exit code is `expect` (None for any)."""
-        if self._may_start_warm(args, **options):
-            env = self._environment(args, options.get("env"))
-            code, stdout, stderr = warm.run(args[3:], self.folder, env, timeout)
-        else:
-            with self.start(*args, **options) as process:
-                try:
-                    stdout, stderr = process.communicate(timeout=timeout)
-                finally:
-                    process.kill()
-            code = process.returncode
-        assert expect in (None, code), f"exit {code}\n{stdout}\n{stderr}"
-        return subprocess.CompletedProcess(args, code, stdout, stderr)
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert expect in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
     def redrive(self, *args, **options):
         return self.python(*_COMMAND, *args, **options)

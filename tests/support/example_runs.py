@@ -61,7 +61,7 @@ class Runs:
         self.replayed = self._harness(module, "replay", env={})
 
     def _harness(self, *args, env):
-        self.project.python("harness.py", *args, env=QUIET | env, timeout=PATIENCE)
+        self.project.python("harness.py", *args, env=QUIET | env, timeout=PATIENCE, cold=True)
         return json.loads((self.project.folder / "report.json").read_text())
 
     def of(self, example):

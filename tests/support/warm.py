@@ -1,121 +1,233 @@
-"""Runs a command in a fork of a process that has imported redrive, which is most of a short command's time.
+"""Starts Python as a fork of a server that has done the imports, which are most of a short process's time.
 
-No hook is in place there, and none of the agent's libraries is loaded. `REDRIVE_TEST_COLD=1` turns it off.
+A server is a stack of layers, each loaded by a fork of the server below: redrive, then its hooks if the
+process is a command, then each slow library that the program imports first. So hooks and libraries meet in
+the order of a cold start. All of pytest's workers share the servers. `REDRIVE_TEST_COLD=1` turns them off.
 """
 
+import ast
 import atexit
 import contextlib
+import fcntl
+import hashlib
 import json
 import os
-import selectors
+import re
+import select
+import shutil
 import signal
 import socket
 import subprocess
 import sys
-import threading
-import time
+import tempfile
+import warnings
+import zlib
 from pathlib import Path
+from typing import NamedTuple
+
+from support import confined
 
 _SERVER = Path(__file__).with_name("site-packages") / "warm_server.py"
-# These are read as Python starts or as redrive is imported, so each set of them needs a server of its own.
-_READ_AT_START = ("PYTHON", "LANG", "LC_", "TMPDIR", "HOME")
-_servers = {}
-_lock = threading.Lock()
+# Each with the parts that it would load on first use. The slowest is first, so that more servers build on it.
+_LIBRARIES = {
+    "anthropic": "anthropic.resources",
+    "openai": "openai.resources",
+    "agents": "",
+    "pydantic_ai": "",
+    "langchain_core": "",
+    "langchain_openai": "",
+    "langgraph": "langgraph.graph",
+    "mcp": "",
+    "pytest": "",
+    "boto3": "",
+    "aiohttp": "",
+    "httpx": "httpcore",
+    "httpx2": "httpcore2",
+    "requests": "",
+    "urllib3": "",
+    "numpy": "",
+    "pydantic": "pydantic.main",
+}
+# The variables that a library may read as it is imported. Each set of values needs a server of its own.
+_READ_AT_IMPORT = {
+    "anthropic": ("ANTHROPIC_LOG",),
+    "openai": ("OPENAI_LOG", "OPENAI_API_TYPE", "OPENAI_API_VERSION", "AZURE_"),
+    "agents": ("OPENAI_AGENTS_",),
+    "pydantic_ai": ("PYDANTIC_AI_", "LOGFIRE_"),
+    **dict.fromkeys(("langsmith", "langchain_core", "langchain_openai", "langgraph"), ("LANGSMITH_",)),
+}
+# And those that are read as Python starts or as redrive is imported.
+_READ_AT_START = re.compile("PYTHONHASHSEED|LANG|LC_.*|TMPDIR")
+_FOLDER = "REDRIVE_TEST_SERVERS"
 
 
-def can_run(env):
-    """`env` is what a test adds. Such a variable would need a server for that test alone."""
-    is_unusual = any(name.startswith(("PYTHON", "TMPDIR", "HOME", "LD_")) for name in env)
-    return sys.platform == "linux" and not (
-        is_unusual or os.environ.get("REDRIVE_TEST_COLD") or _lock.locked()
+def _make_folder():
+    """The servers end once nothing has `lifeline` open for writing, however this process ends."""
+    folder, pid = tempfile.mkdtemp(prefix="redrive-warm-"), os.getpid()
+    os.mkfifo(f"{folder}/lifeline")
+    os.open(f"{folder}/lifeline", os.O_RDWR)
+    Path(folder, "log").touch()
+    # For a server that runs as another user. The folder keeps everyone else out.
+    os.chmod(f"{folder}/log", 0o666)
+    atexit.register(lambda: os.getpid() == pid and shutil.rmtree(folder))
+    return folder
+
+
+# pytest's first process makes it, and the workers inherit its name.
+_folder = Path(os.environ.get(_FOLDER) or os.environ.setdefault(_FOLDER, _make_folder()))
+HASH_SEED = str(zlib.crc32(bytes(_folder)))
+
+
+def can_start(args, env, options):
+    """`env` and `options` are what a test adds. Most of them would need a server for that test alone."""
+    first = args[args[0] == "-P"]
+    return (
+        sys.platform == "linux"
+        and not os.environ.get("REDRIVE_TEST_COLD")
+        and (first in ("-m", "-c") or first.endswith(".py"))
+        and not any(name.startswith(("PYTHON", "TMPDIR", "LD_")) for name in env)
+        and all(value is None or _allows(name, value) for name, value in options.items())
     )
 
 
-def run(args, folder, env, timeout):
-    """Gives the exit code, the output and the error output."""
-    env = {name: os.fspath(value) for name, value in env.items()}
-    early = frozenset(each for each in env.items() if each[0].startswith(_READ_AT_START))
-    with _lock:
-        server = _servers.pop(early, None) or _Server(dict(early))
+def _allows(option, value):
+    if option == "stdin":
+        # A server's `sys.stdin` has learnt that it can seek.
+        return hasattr(value, "seekable") and value.seekable() and not os.isatty(value.fileno())
+    if option == "preexec_fn":
+        # The server is started under it, and its forks inherit the limits.
+        return value.__module__ == "support.confined"
+    return option in ("cwd", "pass_fds") or (option in ("stdout", "stderr") and value != subprocess.STDOUT)
+
+
+def libraries_of(source, folder):
+    """The slow ones that a program imports before all else, itself or through its modules in `folder`."""
+    names, sources = set(), [source]
+    for each in sources:
+        new = set(_first_imports(each)) - names
+        names |= new
+        sources += [own.read_bytes() for name in new if (own := folder / f"{name}.py").is_file()]
+    own = {each.stem for each in folder.iterdir()}
+    return [name for name in _LIBRARIES if name in names - own]
+
+
+def _first_imports(source):
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        for statement in ast.parse(source).body:
+            match statement:
+                case ast.Import(names):
+                    yield from (each.name.partition(".")[0] for each in names)
+                case ast.ImportFrom(str(module), level=0):
+                    yield module.partition(".")[0]
+                case ast.Expr(ast.Constant()):
+                    pass
+                case _:
+                    return
+
+
+class _Server(NamedTuple):
+    has_safe_path: bool
+    env: dict
+    # The name of a function in support/confined.py, if any.
+    confinement: str | None
+    # With no hash seed in `env`, each family has a random one of its own.
+    family: int
+    # Each with the variables that it sees as it is loaded.
+    layers: list
+
+
+class Process(subprocess.Popen):
+    """`layers` are "hooks" and the names of libraries. `how` has the flags that warm_server.py looks at."""
+
+    def __init__(self, args, layers, family, how, **options):
+        self._layers, self._family, self._how = layers, family, how
+        super().__init__(args, **options)
+
+    def _execute_child(self, args, executable, preexec_fn, close_fds, pass_fds, cwd, env, *rest):
+        stdin, _, _, stdout, _, stderr = pipes = rest[3:9]
+        env = {name: os.fspath(env[name]) for name in sorted(env)}
+        server = _Server(
+            has_safe_path=args[1] == "-P",
+            env={name: value for name, value in env.items() if _READ_AT_START.fullmatch(name)},
+            confinement=preexec_fn and preexec_fn.__name__,
+            family=self._family,
+            layers=[_layer(name, env) for name in self._layers],
+        )
+        request = {"args": args[1:], "folder": str(cwd), "env": env, "numbers": [0, 1, 2, *pass_fds]}
         try:
-            done = server.run({"args": list(map(str, args)), "folder": str(folder), "env": env}, timeout)
-        except BaseException:
-            server.close()
-            raise
-        _servers[early] = server
-    return done
-
-
-class _Server:
-    def __init__(self, env):
-        self._channel, theirs = socket.socketpair()
-        self._answers = self._channel.makefile()
-        with theirs:
-            # Python chooses how to buffer its streams by what they are at its start.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", _SERVER, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                cwd="/",
-                env=env,
-            )
-
-    def run(self, request, timeout):
-        deadline = time.monotonic() + timeout
-        ours, theirs = zip(os.pipe(), os.pipe(), strict=True)
-        try:
-            try:
-                socket.send_fds(self._channel, [b"!"], theirs)
-                self._channel.sendall(json.dumps(request).encode() + b"\n")
-            finally:
-                for each in theirs:
-                    os.close(each)
-            pid = self._answer(deadline)
-            try:
-                outputs = _read_to_the_end(ours, deadline)
-                return self._answer(deadline), *outputs
-            except BaseException:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-                raise
+            forked = _fork(server, request | self._how, [stdin, stdout, stderr, *pass_fds])
         finally:
-            for each in ours:
-                os.close(each)
+            self._close_pipe_fds(*pipes)
+        self._channel, self.pid, self._pidfd = forked
 
-    def _answer(self, deadline):
-        self._channel.settimeout(max(deadline - time.monotonic(), 0.001))
-        line = self._answers.readline()
-        assert line, f"the server has ended:\n{self._process.stderr.read().decode()}"
-        return int(line)
+    def poll(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
 
-    def close(self):
-        self._channel.shutdown(socket.SHUT_RDWR)
-        with self._process, self._channel, self._answers:
-            pass
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            waiting = select.poll()
+            waiting.register(self._channel, select.POLLIN)
+            if not waiting.poll(None if timeout is None else max(timeout, 0) * 1000):
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            with self._channel:
+                self.returncode = int(self._channel.recv(32))
+            os.close(self._pidfd)
+        return self.returncode
 
-
-def _read_to_the_end(pipes, deadline):
-    read = {pipe: bytearray() for pipe in pipes}
-    with selectors.DefaultSelector() as selector:
-        for pipe in pipes:
-            selector.register(pipe, selectors.EVENT_READ)
-        while selector.get_map():
-            if (left := deadline - time.monotonic()) < 0:
-                raise TimeoutError(f"the command has not ended, and has printed {list(read.values())}")
-            for key, _ in selector.select(left):
-                read[key.fd] += (data := os.read(key.fd, 1 << 16))
-                if not data:
-                    selector.unregister(key.fd)
-    texts = (each.decode(errors="surrogateescape") for each in read.values())
-    return [text.replace("\r\n", "\n").replace("\r", "\n") for text in texts]
+    def send_signal(self, number):
+        if self.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._pidfd, number)
 
 
-@atexit.register
-def _close_all():
-    while _servers:
-        _servers.popitem()[1].close()
+def _layer(library, env):
+    prefixes = _READ_AT_IMPORT.get(library.partition(".")[0], ())
+    seen = {name: value for name, value in env.items() if name.startswith(prefixes)}
+    return {"layer": f"{library} {_LIBRARIES.get(library, '')}".strip(), "env": seen}
 
 
-os.register_at_fork(after_in_child=_servers.clear)
+def _fork(server, request, descriptors):
+    """Gives the socket on which the fork's exit code will come, its id, and a descriptor of the process."""
+    channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    try:
+        channel.connect(_address(server))
+        socket.send_fds(channel, [json.dumps(request).encode()], descriptors)
+        pid, [pidfd], *_ = socket.recv_fds(channel, 32, 1)
+    except (ConnectionError, ValueError) as error:
+        channel.close()
+        raise AssertionError(f"the server {server} has ended:\n{(_folder / 'log').read_text()}") from error
+    os.set_inheritable(pidfd, False)
+    return channel, int(pid), pidfd
+
+
+def _address(server):
+    """Starts the server if no worker has. Requests wait at its socket until it is ready."""
+    address = _folder / hashlib.sha256(repr(server).encode()).hexdigest()[:16]
+    with open(address.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not address.exists():
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+                listener.bind(str(address))
+                listener.listen()
+                _start(server, listener.fileno())
+    return str(address)
+
+
+def _start(server, listener):
+    if server.layers:
+        channel, _, pidfd = _fork(server._replace(layers=server.layers[:-1]), server.layers[-1], [listener])
+        channel.close()
+        os.close(pidfd)
+        return
+    subprocess.run(
+        [sys.executable, *["-P"] * server.has_safe_path, _SERVER, str(listener), _folder],
+        # Python chooses how to buffer its streams by what they are at its start.
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        pass_fds=[listener],
+        preexec_fn=server.confinement and getattr(confined, server.confinement),
+        cwd="/",
+        env=server.env,
+        check=True,
+    )

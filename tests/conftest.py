@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 import signal
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from redrive.adapters.install import install
 from support import own_modules
 from support.commands import Project
 from support.provider import MockProvider
@@ -20,6 +22,21 @@ HURRIED |= {"secrets", "values", "viewer"}
 HURRIED_TO_START = {"scheduler", "serving", "verdicts", "world"}
 # And these, how a command starts.
 UNHURRIED = {"test_record.py", "test_failures.py"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests import many objects, which the garbage collector would search again and again.
+
+    The hooks go in first, since they would not find what is frozen.
+    """
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        install()
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -96,7 +96,7 @@ def _allows(option, value):
         return hasattr(value, "seekable") and value.seekable() and not os.isatty(value.fileno())
     if option == "preexec_fn":
         # The server is started under it, and its forks inherit the limits.
-        return value.__module__ == "support.confined"
+        return value in (confined.as_in_a_container, confined.without_a_supervisor)
     return option in ("cwd", "pass_fds") or (option in ("stdout", "stderr") and value != subprocess.STDOUT)
 
 

@@ -13,7 +13,7 @@ def test_an_edited_prompt_is_a_note_and_a_warning(project):
     project.write("prompt.txt", "refund half")
     project.redrive("record", "--id", "p", "agent.py")
     project.redrive("pin", "p", "tests")
-    assert "warning" not in project.python("-m", "pytest", "tests").stdout
+    assert "warning" not in project.python("-m", "pytest", "tests", cold=True).stdout
     project.write("prompt.txt", "refund all")
     done = project.redrive("replay", "p", "--strict")
     assert done.stdout == "refund half\n" and f"{NOTE}prompt.txt." in done.stderr

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from redrive.adapters.frameworks import conversations
-from redrive.adapters.frameworks.tool_dispatch import call_tool, log_by_type, made_up_uuid7, report_use
+from redrive.adapters.frameworks.tool_dispatch import call_tool, log_by_type, report_use
+from redrive.adapters.stdlib.entropy import made_up_uuid7
 from redrive.engine.run.reads import read
 from redrive.engine.tools.dispatch import in_step
 from redrive.scheduler.patching.patch import Patch

@@ -1,11 +1,9 @@
 """What the framework adapters share: running a framework's tool as a call, and small patching helpers."""
 
-import uuid
 from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.run.calls import AsyncBody, current_body
-from redrive.engine.run.reads import ReadInventor
 from redrive.engine.tools.dispatch import marked_as, offering, tool_call
 from redrive.engine.tools.mutations import ContextChanges, watch_callable
 from redrive.scheduler.patching.patch import Patch
@@ -77,21 +75,3 @@ def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
 def log_by_type(patch: Patch, cls: type) -> None:
     """Logs a context by its type: it reaches all of the framework, and is no part of a tool's request."""
     patch.then(codec.register, cls, codec.by_type, lambda stand_in: stand_in)
-
-
-# Between the calendar's reform, from which a version 6 id counts, and 1970.
-_GREGORIAN_TICKS = 0x01B21DD213814000
-
-
-def made_up_uuid4(made_up: ReadInventor) -> str:
-    return str(uuid.UUID(int=made_up.random.getrandbits(128), version=4))
-
-
-def made_up_uuid6(made_up: ReadInventor) -> str:
-    ticks = f"{int(made_up.time() * 1e7) + _GREGORIAN_TICKS:015x}"
-    return f"{ticks[:12]}6{ticks[12:]}{2 << 62 | made_up.random.getrandbits(62):016x}"
-
-
-def made_up_uuid7(made_up: ReadInventor) -> uuid.UUID:
-    bits = made_up.random.getrandbits
-    return uuid.UUID(int=int(made_up.time() * 1000) << 80 | 7 << 76 | bits(12) << 64 | 2 << 62 | bits(62))

@@ -210,7 +210,7 @@ def _refusing_misfits(run: ActiveRun) -> Iterator[None]:
         registry.listeners.discard(run)
         if misfit := run.stopped_for:
             raise RedriveError(
-                f"Run {id} cannot be re-driven here, since tools could run for real: {misfit}; {misfit.fix}."
+                f"Run {id} cannot be re-driven here, since tools could run for real: {misfit.with_fix}."
             ) from None
 
 

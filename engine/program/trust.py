@@ -20,7 +20,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import entry as entries
 from redrive.engine.run import project
-from redrive.scheduler.stacks import Origin, installed_as, origin_of
+from redrive.scheduler.modules import source_text
+from redrive.scheduler.stacks import installed_as, is_users_file, is_users_source
 from redrive.scheduler.task import acting_as
 from redrive.store.codec import classes
 from redrive.store.errors import RedriveError
@@ -94,7 +95,7 @@ def _is_own(file: str, folder: str, store: str) -> bool:
     homes = [os.getcwd(), os.path.dirname(os.path.abspath(store))]
     if os.path.isdir(os.path.join(folder, _STORE)):
         homes.append(folder)
-    if not file or origin_of(file) is not Origin.PROJECT or installed_as(file):
+    if not file or not is_users_file(file) or installed_as(file):
         return False
     return not _is_inside(file, os.path.join(sys.prefix, "bin")) and any(
         _is_inside(file, home) for home in homes
@@ -110,7 +111,7 @@ def _is_inside(file: str, folder: str) -> bool:
 
 def _was_recorded_from(kept: KeptSource | None, file: str) -> bool:
     """Whether `kept` is a version of `file`. Padding it does not help, since the share is of both texts."""
-    text = project.source_text(file)
+    text = source_text(file)
     if kept is None or text is None:
         return False
     if kept["sha256"] == hashlib.sha256(text.encode(errors="replace")).hexdigest():
@@ -124,7 +125,7 @@ def _was_recorded_from(kept: KeptSource | None, file: str) -> bool:
 
 def _defines(file: str, name: str) -> bool:
     """Whether `file` itself defines `name`: `os.system` is no agent of a module that imports `os`."""
-    text, (first, *rest) = project.source_text(file) or "", name.split(".")
+    text, (first, *rest) = source_text(file) or "", name.split(".")
     try:
         symbol = symtable.symtable(text, file, "exec").lookup(first)
     except SyntaxError:
@@ -144,7 +145,7 @@ class _Imports(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> None:
         with acting_as(None):
             spec = importlib.machinery.PathFinder.find_spec(name, path) if _is_decoding() else None
-            if not (spec and spec.origin and project.is_project_file(spec.origin)):
+            if not (spec and spec.origin and is_users_source(spec.origin)):
                 return
             if not _was_recorded_from(self._sources.get(name), spec.origin):
                 file = project.relative_to(os.getcwd(), spec.origin)

@@ -8,7 +8,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.values import as_printed
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import acting_as, here
 from redrive.store.codec.classes import name_of
 from redrive.store.codec.stand_ins import Opaque
@@ -43,7 +43,7 @@ class Inert:
         fix = "only pass it to tools, or give the real one with redrive.replay(..., handles=...)"
         frame = sys._getframe(1)
         user = frame.f_back if frame.f_code is Inert.__getattr__.__code__ else frame
-        if here.task and user and origin_of(user.f_code.co_filename) is Origin.PROJECT:
+        if here.task and is_users_frame(user):
             run = current_run()
             assert run
             run.leak(what, fix)

@@ -14,12 +14,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from redrive.engine.run.active_run import run_of
-from redrive.engine.run.project import is_project_file
 from redrive.engine.tools.handles import is_handle
 from redrive.engine.values import snapshots
 from redrive.engine.values.bytecode import names_if_it_stores
-from redrive.engine.values.object_state import is_users_class
 from redrive.engine.values.snapshots import Snapshot
+from redrive.scheduler.stacks import Origin, is_users_class, is_users_source, origin_of_class
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
 from redrive.store.events import MarkType
@@ -136,7 +135,7 @@ class Watcher:
     def __init__(self, tool: str, fn: Any) -> None:
         self._tool, self._fn = tool, inspect.unwrap(getattr(fn, "__func__", fn))
         self._code: Any = getattr(self._fn, "__code__", None)
-        self._is_users = self._code is not None and is_project_file(self._code.co_filename)
+        self._is_users = self._code is not None and is_users_source(self._code.co_filename)
 
     @functools.cached_property
     def _stores(self) -> tuple[frozenset[str], frozenset[str]] | None:
@@ -151,7 +150,7 @@ class Watcher:
             # Then only a method of one of the user's objects could change anything.
             named = map(fn.__globals__.get, self._code.co_names)
             values = *named, *map(_contents, fn.__closure__ or ()), *given.values()
-            if not any(map(is_users_class, map(type, values))):
+            if Origin.PROJECT not in map(origin_of_class, map(type, values)):
                 return None
         watch = Watch(task, self._tool)
         try:

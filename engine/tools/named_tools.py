@@ -14,9 +14,9 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from redrive.engine.run.calls import current_run
-from redrive.engine.run.project import loaded_files
 from redrive.engine.tools.dispatch import Around, as_call, marked_as, wrap
 from redrive.engine.values.object_state import attribute_at
+from redrive.scheduler.stacks import loaded_files
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 

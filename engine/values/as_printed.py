@@ -14,7 +14,7 @@ import attrs
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
 from redrive.engine.values.by_type import FROM
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import here
 from redrive.store import codec
 from redrive.store.codec import classes, objects
@@ -94,7 +94,7 @@ class _Unlogged(StandIn):
 
     def __getattr__(self, name: str) -> NoReturn:
         # Libraries ask any object whether it has this or that, which the real one mostly had not.
-        if origin_of(sys._getframe(1).f_code.co_filename) is Origin.PROJECT or any(
+        if is_users_frame(sys._getframe(1)) or any(
             name in vars(base) for base in (_real_class(self) or object).__mro__[:-1]
         ):
             _stop_run(self)

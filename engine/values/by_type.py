@@ -16,7 +16,7 @@ import attrs
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
-from redrive.scheduler.stacks import Origin
+from redrive.scheduler.stacks import Origin, is_users_class, origin_of_class
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes
@@ -181,7 +181,7 @@ class Look:
 
         A function's run may be given one that earlier runs have used, so only a script's are compared.
         """
-        if self._memory.run.is_function or not object_state.is_users_class(type(client)):
+        if self._memory.run.is_function or not is_users_class(type(client)):
             return {}
         fields = self._as_the_agent_left(client, self.encoded_state(client, is_client=True) or {})
         self.seen.append(Seen(client, fields, is_client=True))
@@ -283,10 +283,10 @@ class Given:
 
 def _is_incidental(value: object, holders: Sequence[object]) -> bool:
     """Whether it is part of a library's own machinery, such as the request in an HTTP error."""
-    if object_state.is_users_class(type(value)) or object_state.is_table(value):
+    if is_users_class(type(value)) or object_state.is_table(value):
         return any(issubclass(type(each), enum.Enum) for each in holders)
     return any(
-        issubclass(cls, BaseException | enum.Enum) or object_state.home_of(cls) is Origin.LIBRARY
+        issubclass(cls, BaseException | enum.Enum) or origin_of_class(cls) is Origin.LIBRARY
         for cls in map(type, holders)
     )
 

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from redrive.engine.values.bytecode import names_if_it_stores, nested_code
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import Origin, is_users_class, is_users_file, origin_of_class
 from redrive.store.codec import classes, objects
 from redrive.store.codec.sizes import LEAVES, plain_size
 
@@ -55,26 +55,6 @@ _HARMLESS = frozenset(
 # A library is trusted to print without doing anything, but these run a query or make an object.
 _LAZY = (("django.db.models.query", "QuerySet"), ("django.utils.functional", "LazyObject"))
 _DEEPEST = 8
-
-
-def _home_of(cls: type) -> Origin:
-    if cls.__module__ == "__main__":
-        return Origin.PROJECT
-    if cls.__module__.partition(".")[0] in sys.stdlib_module_names and not _file_of(cls):
-        return Origin.PLUMBING
-    return origin_of(file) if (file := _file_of(cls)) else Origin.LIBRARY
-
-
-home_of: Callable[[type], Origin] = functools.lru_cache(1024)(_home_of)
-
-
-def is_users_class(cls: type) -> bool:
-    return home_of(cls) is Origin.PROJECT
-
-
-def _file_of(cls: type) -> str | None:
-    file = getattr(sys.modules.get(cls.__module__), "__dict__", {}).get("__file__")
-    return file if isinstance(file, str) else None
 
 
 def attribute_at(value: object, names: Iterable[str]) -> Any:
@@ -147,7 +127,7 @@ def is_table(value: object) -> bool:
 
 def is_readable(value: object) -> bool:
     """Whether `state_of` gives what it means, and not a library's private attributes."""
-    return home_of(type(value)) is not Origin.LIBRARY or _reader_of(type(value)) is not None
+    return origin_of_class(type(value)) is not Origin.LIBRARY or _reader_of(type(value)) is not None
 
 
 def state_of(value: Any) -> State | None:
@@ -310,9 +290,9 @@ def _is_safe(value: Any, name: str, depth: int) -> bool:
     method = method.fget if type(method) is property else method
     if type(method) is not types.FunctionType:
         return type(method) in (types.WrapperDescriptorType, types.MethodDescriptorType) or (
-            name in ("__repr__", "__str__") and not _is_users(method)
+            name in ("__repr__", "__str__") and not _is_users_method(method)
         )
-    if not _is_users(method):
+    if not _is_users_method(method):
         return True
     code, state = inspect.unwrap(method).__code__, objects.state(value)
     if names_if_it_stores(code):
@@ -331,6 +311,6 @@ def _is_safe(value: Any, name: str, depth: int) -> bool:
     )
 
 
-def _is_users(method: Any) -> bool:
+def _is_users_method(method: Any) -> bool:
     code = getattr(inspect.unwrap(method), "__code__", None) if callable(method) else None
-    return code is not None and origin_of(code.co_filename) is Origin.PROJECT
+    return code is not None and is_users_file(code.co_filename)

@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 
-from redrive.engine.run import project
+from redrive.scheduler.stacks import is_users_source, loaded_files
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -119,13 +119,13 @@ def parse(file: str, text: str) -> Module:
 
 def files_around(file: str) -> list[str]:
     """The project's other files that may use what `file` defines, including those not yet imported."""
-    if not project.is_project_file(file):
+    if not is_users_source(file):
         raise Unknown
     top = os.path.dirname(os.path.abspath(file))
     while os.path.exists(os.path.join(top, "__init__.py")) and top != os.path.dirname(top):
         top = os.path.dirname(top)
     top = os.getcwd() if top.startswith(os.path.join(os.getcwd(), "")) else top
-    found, entries = list(project.loaded_files().values()), 0
+    found, entries = list(loaded_files().values()), 0
     for folder, folders, files in os.walk(top):
         if (entries := entries + len(files)) > _MOST_ENTRIES:
             raise Unknown
@@ -135,4 +135,4 @@ def files_around(file: str) -> list[str]:
             folders.clear()
         found += [os.path.join(folder, name) for name in files if name.endswith(".py")]
     others = set(map(os.path.abspath, found)) - {os.path.abspath(file)}
-    return sorted(filter(project.is_project_file, others))
+    return sorted(filter(is_users_source, others))

@@ -16,10 +16,11 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
-from redrive.engine.run import project
 from redrive.engine.variables import syntax
 from redrive.engine.variables.conditions import Condition, Evaluator
 from redrive.engine.variables.syntax import Comprehension, Function, Loop, Module, Unknown, is_load, name_of
+from redrive.scheduler.modules import installed_file, source_text
+from redrive.scheduler.stacks import is_users_source
 
 # What holds of the names that are left in a copy.
 Filter = frozenset[Condition]
@@ -138,7 +139,7 @@ class _Flow:
 
     @functools.cached_property
     def _others(self) -> dict[str, str]:
-        return {file: project.source_text(file) or "" for file in syntax.files_around(self._home.file)}
+        return {file: source_text(file) or "" for file in syntax.files_around(self._home.file)}
 
     def _count_step(self) -> None:
         if next(self._steps) > _MOST_STEPS or len(self._parsed) > _MOST_FILES:
@@ -509,7 +510,7 @@ def _starts_child(module: Module, holder: ast.AST) -> bool:
     if _imported(module, callee) in _FORWARDING:
         callee = next(iter(getattr(module.parents[callee], "args", ())), callee)
     if _OF_MCP.fullmatch(name := _imported(module, callee)):
-        return (file := project.installed_file(name)) is not None and not project.is_project_file(file)
+        return (file := installed_file(name)) is not None and not is_users_source(file)
     return bool(_STARTING.fullmatch(name))
 
 

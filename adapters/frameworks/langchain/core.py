@@ -8,7 +8,6 @@ from typing import Any
 
 from redrive.adapters.frameworks.langchain import langsmith, tool_changes
 from redrive.adapters.frameworks.langchain.tool_changes import ToolChanges
-from redrive.adapters.frameworks.tool_dispatch import for_each_subclass
 from redrive.engine.run.calls import Call, current_run
 from redrive.engine.tools.dispatch import in_step, marked_as, offering, tool_call
 from redrive.engine.tools.mutations import watch_callable
@@ -43,7 +42,7 @@ def adapt_tools(module: Any, patch: Patch) -> None:
             if inspect.isfunction(method) and not inherited:
                 setattr(cls, name, _as_call(cls, name, method, given_by_model))
 
-    for_each_subclass(patch, base, adapt)
+    patch.for_each_subclass(base, adapt)
 
 
 def _argument_filter(module: Any, base: type, patch: Patch) -> Given:

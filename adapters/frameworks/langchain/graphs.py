@@ -10,7 +10,8 @@ from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.langchain.core import graph_classes
 from redrive.adapters.frameworks.langchain.persistence import log_by_fields
 from redrive.adapters.frameworks.langchain.tool_changes import learn_settings, outlet, running
-from redrive.adapters.frameworks.tool_dispatch import after_init, made_up_uuid6
+from redrive.adapters.frameworks.tool_dispatch import after_init
+from redrive.adapters.stdlib.entropy import made_up_uuid6
 from redrive.engine.run.calls import BODY
 from redrive.engine.run.reads import read
 from redrive.engine.tools.dispatch import in_step

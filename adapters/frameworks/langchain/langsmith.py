@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from redrive.adapters.frameworks.tool_dispatch import made_up_uuid7
+from redrive.adapters.stdlib.entropy import made_up_uuid7
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.isolation import unless_sealed
 from redrive.engine.run.reads import read

@@ -6,7 +6,6 @@ import inspect
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
-from redrive.adapters.frameworks.tool_dispatch import for_each_subclass
 from redrive.engine.run.calls import Call, Effect, begin, current_body, current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient
@@ -82,7 +81,7 @@ def _patch(patch: Patch, base: Any, kind: str) -> None:
                 setattr(cls, twin, _as_call(method, f"{kind}.{name}", effect))
 
     patch.then(adapt, base)
-    for_each_subclass(patch, base, adapt)
+    patch.for_each_subclass(base, adapt)
 
 
 def _as_call(method: Any, name: str, effect: Effect) -> Any:

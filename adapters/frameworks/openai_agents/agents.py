@@ -11,7 +11,7 @@ from typing import Any
 
 from redrive.adapters.frameworks import conversations
 from redrive.adapters.frameworks.openai_agents import tools
-from redrive.adapters.frameworks.tool_dispatch import for_each_subclass, log_by_type
+from redrive.adapters.frameworks.tool_dispatch import log_by_type
 from redrive.engine.run.isolation import unless_sealed
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.tools.dispatch import in_step
@@ -127,7 +127,7 @@ def _adapt_other_callbacks(base: Any, patch: Patch) -> None:
             if inspect.isfunction(method) and method is not vars(base)[name]:
                 setattr(cls, name, ambient(method))
 
-    for_each_subclass(patch, base, adapt_processor)
+    patch.for_each_subclass(base, adapt_processor)
 
 
 def _is_disabled(provider: Any) -> Any:

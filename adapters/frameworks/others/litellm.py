@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from redrive.adapters.frameworks.tool_dispatch import made_up_uuid4
+from redrive.adapters.stdlib.entropy import made_up_uuid4
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import Patch
 

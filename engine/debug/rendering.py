@@ -3,12 +3,11 @@
 import collections
 import hashlib
 import re
-import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from redrive.engine.debug.evaluation import summary
-from redrive.engine.run.project import is_project_file
+from redrive.scheduler.stacks import is_users_class
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _BRACKETS: dict[type, tuple[str, str]] = {
@@ -48,9 +47,9 @@ def _parts(value: Any, above: tuple[int, ...], *, opens_records: bool) -> _Node 
         if cls is dict:
             return _Node(opening, inside((f"{_repr(key)}: ", each) for key, each in value.items()), closing)
         return _Node(opening, inside(("", each) for each in value), closing)
-    is_bare = _has_no_repr(cls) and (_is_users(cls) or not above)
+    is_bare = _has_no_repr(cls) and (is_users_class(cls) or not above)
     if (is_bare or (opens_records and _is_record(cls))) and (fields := _fields(value)):
-        shown = [(name, each) for name, each in fields.items() if _is_users(cls) or name[:1] != "_"]
+        shown = [(name, each) for name, each in fields.items() if is_users_class(cls) or name[:1] != "_"]
         if shown:
             return _Node(f"{cls.__name__}(", inside((f"{name}=", each) for name, each in shown), ")")
     return _repr(value)
@@ -74,11 +73,6 @@ def _repr(value: Any) -> str:
     except Exception as error:
         return f"<{type(value).__name__}, whose repr raised {summary(error)}>"
     return _ADDRESS.sub("", text) if text.startswith("<") else text
-
-
-def _is_users(cls: type) -> bool:
-    module = sys.modules.get(cls.__module__)
-    return cls.__module__ == "__main__" or is_project_file(getattr(module, "__file__", None))
 
 
 def _has_no_repr(cls: Any) -> bool:
@@ -118,7 +112,7 @@ def fingerprint(value: Any) -> bytes:
             inside = [part for pair in dict.items(each) for part in pair]
         elif issubclass(cls, _SEQUENCES):
             inside = list(each)
-        elif _is_record(cls) or _is_users(cls) or (each is value and _has_no_repr(cls)):
+        elif _is_record(cls) or is_users_class(cls) or (each is value and _has_no_repr(cls)):
             inside = [part for pair in _fields(each).items() for part in pair] or [_repr(each)]
         elif cls.__module__ == "numpy" and hasattr(each, "tobytes"):
             digest.update(each.tobytes())

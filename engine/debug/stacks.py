@@ -17,15 +17,11 @@ from redrive.engine.debug.following import FollowedRun, frames_of_error, without
 from redrive.engine.debug.positions import Frame, TaskState
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.deadlock import Frames, awaited_frames, blocked_tasks
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.unwinding import EDGE
 
 # The functions in which an event loop runs a callback.
 _LOOP_STEPS = ("AsyncioLoop._step", "Loop.read_mail")
-
-
-def is_own(frame: FrameType) -> bool:
-    return origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +44,7 @@ class LiveFrame(NamedTuple):
 
     @property
     def is_own(self) -> bool:
-        return is_own(self.frame)
+        return is_users_frame(self.frame)
 
     def described(self) -> Frame:
         code, line = self.frame.f_code, self.line or 0

@@ -13,8 +13,8 @@ from contextlib import AbstractContextManager
 from types import FrameType
 from typing import Any
 
-from redrive.engine.debug.stacks import is_own
 from redrive.engine.debug.ticks import Tick
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import EDGE
 
@@ -27,7 +27,7 @@ def callers(frame: FrameType) -> Stack:
     for each, line in traceback.walk_stack(frame):
         if each.f_code.co_qualname == EDGE:
             break
-        if is_own(each) or each is frame:
+        if is_users_frame(each) or each is frame:
             stack.append((each, line))
     return stack[::-1]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.debug.stacks import is_own
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import EDGE
 
@@ -64,7 +64,7 @@ class _OnThread:
             self.other(frame, kind, value)
         if not ticks.is_on:
             return None
-        if not is_own(frame):
+        if not is_users_frame(frame):
             if here.task is not ticks.task:
                 ticks.tick(None, "", None, 0)
             return None
@@ -93,7 +93,7 @@ class Ticks:
     def _trace_this_thread(self) -> None:
         frame: FrameType | None = sys._getframe(1)
         while frame and frame.f_code.co_qualname != EDGE:
-            if is_own(frame):
+            if is_users_frame(frame):
                 self.follow(frame)
             frame = frame.f_back
         tracer = sys.gettrace()

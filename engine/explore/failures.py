@@ -14,7 +14,7 @@ from redrive.engine.logs.history import Run
 from redrive.engine.run import answers
 from redrive.engine.run.divergence import changed_fields, contrast
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCalls
-from redrive.scheduler.stacks import Origin, origin_of, short_path
+from redrive.scheduler.stacks import is_users_file, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
 from redrive.store.events import EndEvent, Event, ExitEvent, OutputMark, SpawnEvent
@@ -71,7 +71,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _place(error: BaseException) -> str:
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [each for each in frames if origin_of(each[0].co_filename) is Origin.PROJECT]
+    own = [each for each in frames if is_users_file(each[0].co_filename)]
     return next((f"{short_path(code.co_filename)}:{line}, in {code.co_name}" for code, line in own[::-1]), "")
 
 

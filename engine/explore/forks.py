@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import random
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
@@ -11,8 +12,8 @@ from redrive.engine.explore.job import Job, Outcome, SchedulePlan
 from redrive.engine.explore.schedule import Schedule
 from redrive.engine.processes.child import exit_with, receive
 from redrive.engine.processes.fork_server import Fork, ForkServer, serve
-from redrive.engine.run import project
-from redrive.scheduler import real
+from redrive.scheduler import policies, real
+from redrive.scheduler.stacks import loaded_files
 from redrive.store.errors import RedriveError
 
 _DIED = Outcome(unanswered="an end: its process died")
@@ -43,7 +44,7 @@ class Forks:
         def main(pipe: Connection) -> None:
             before = set(sys.modules)
             if _drive(job, pipe, plan).has_ended:
-                for name in project.loaded_files().keys() - before:
+                for name in loaded_files().keys() - before:
                     del sys.modules[name]
                 _serve(job, pipe)
 
@@ -85,6 +86,9 @@ class Forks:
 
 
 def _serve(job: Job, pipe: Connection) -> NoReturn:
+    # Building a policy imports it, which each fork would otherwise do.
+    for name in policies.SEEDED:
+        policies.build(name, random.Random(0), 1)
     gc.collect()
     serve(pipe, job.stage, job.hooks, functools.partial(_drive, job))
 

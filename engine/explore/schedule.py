@@ -17,11 +17,11 @@ from redrive.engine.explore.strategies import Sampling
 from redrive.engine.guard import notices
 from redrive.engine.logs.history import Run
 from redrive.engine.program import process_state, user_code
-from redrive.engine.run import project
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.sources.reorder.choices import FAULTS, Following, Strategy, Way
 from redrive.engine.sources.replay.verdict_builder import judge_reads
+from redrive.scheduler.stacks import loaded_files
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -182,7 +182,7 @@ class Schedule:
         if stage.options.as_recorded:
             sources = codec.encode(stage.recording.sources)
         else:
-            files = project.loaded_files()
+            files = loaded_files()
             for spec in (self._job.rules.check, self._job.rules.fakes):
                 if isinstance(spec, str) and (name := spec.partition(":")[0]) not in stage.recording.sources:
                     files.pop(name, None)

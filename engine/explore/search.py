@@ -16,7 +16,7 @@ from redrive.engine.explore.job import Outcome, SchedulePlan, Survey
 from redrive.engine.explore.strategies import Frontier, Node
 from redrive.engine.sources.reorder.choices import Departure
 
-POLICIES = ("mixed", "random", "pct", "exhaustive")
+# The turns that "mixed" takes. A new policy is not added here, or every seed would give other schedules.
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
 # Schedules are planned in rounds, each from what the earlier ones showed.
 _LARGEST_ROUND = 40

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from redrive.engine.sources.reorder.choices import FAULTS, Departure, Label, Moment, Option
-from redrive.scheduler.policies.at_random import AtRandom
-from redrive.scheduler.policies.pct import PCT
+from redrive.scheduler import policies
 from redrive.scheduler.task import kind_of
 
 
@@ -89,7 +88,7 @@ class Sampling:
         """`counts` says how often each moment comes in the recorded order."""
         rng = self._rng = random.Random(seed)
         picks = counts[Moment.IDLE] + counts[Moment.TURN] + counts[Moment.LOCK]
-        self._policy = PCT(rng, picks) if policy == "pct" else AtRandom(rng)
+        self._policy = policies.build(policy, rng, picks)
         few = {moment: 2 / (count + 2) for moment, count in counts.items()}
         self._rates = {
             Moment.BYTECODE: rng.choice([few[Moment.BYTECODE], few[Moment.BYTECODE], 0.2]),

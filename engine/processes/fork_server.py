@@ -22,7 +22,8 @@ from typing import Any, NoReturn
 from redrive.engine.processes.child import Child, fork, run_and_exit
 from redrive.engine.processes.guarded import Terms
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.run import project
+from redrive.scheduler.modules import installed_file
+from redrive.scheduler.stacks import is_users_source
 
 # Installs the adapters. It is passed in, since the engine cannot import them.
 Hooks = Callable[[], AbstractContextManager[None]]
@@ -163,7 +164,7 @@ def _import_libraries(setup: ReplaySetup, hooks: Hooks, modules: Sequence[str]) 
             top = name.partition(".")[0]
             if top not in own and name not in sys.modules:
                 with contextlib.suppress(Exception, SystemExit):
-                    if (file := project.installed_file(top)) and not project.is_project_file(file):
+                    if (file := installed_file(top)) and not is_users_source(file):
                         importlib.import_module(name)
 
 

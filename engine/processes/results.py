@@ -12,8 +12,9 @@ from typing import Any
 
 import attrs
 
-from redrive.engine.run import answers, project, tracebacks
+from redrive.engine.run import answers, tracebacks
 from redrive.engine.run.answers import Answer
+from redrive.scheduler.stacks import is_users_source, loaded_files
 from redrive.store import codec
 from redrive.store.codec import classes
 from redrive.store.codec.encoder import encode_with_classes
@@ -60,7 +61,7 @@ def pack(ending: Answer, new_modules: set[str]) -> Packed:
     for cls in named:
         name, module = classes.name_of(cls), sys.modules.get(cls.__module__)
         is_new = cls.__module__ in new_modules
-        is_own = is_new and project.is_project_file(getattr(module, "__file__", None))
+        is_own = is_new and is_users_source(getattr(module, "__file__", None))
         if is_own or cls.__module__ == "__main__" or "<locals>" in name:
             with contextlib.suppress(Exception):
                 packed.classes[name] = _by_value(cls, new_modules)
@@ -72,7 +73,7 @@ def pack(ending: Answer, new_modules: set[str]) -> Packed:
 def _by_value(cls: type, new_modules: set[str]) -> bytes:
     import cloudpickle
 
-    for name in project.loaded_files().keys() & new_modules:
+    for name in loaded_files().keys() & new_modules:
         cloudpickle.register_pickle_by_value(sys.modules[name])
     pickled: bytes = cloudpickle.dumps(cls)
     return pickled

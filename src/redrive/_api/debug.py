@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from redrive._api.record import stop_if_loading
-from redrive._api.runs import Ref, find, hooks, stage_options
+from redrive._api.replay import Ref, find, replay_options
+from redrive._hooks import hooks
 from redrive._settings import StorePath
 from redrive.engine.debug.server import Job
 from redrive.engine.debug.session import Session
@@ -39,7 +40,7 @@ def debug(
     with acting_as(None):
         found = find(run, store)
         assert found._store
-        options = stage_options(
+        options = replay_options(
             found, store, secrets, agent=agent, as_recorded=as_recorded, trust=trust, owns_process=True
         )
         # The re-drives open the run again, and a `Run` may be of another store than the one given.

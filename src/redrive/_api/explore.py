@@ -9,7 +9,8 @@ from typing import Any, Literal
 import attrs
 
 from redrive._api.record import stop_if_loading
-from redrive._api.runs import Ref, find, hooks
+from redrive._api.replay import Ref, find
+from redrive._hooks import hooks
 from redrive._settings import StorePath, settings
 from redrive._workers.executors import executor_for
 from redrive._workers.schedules import ClusterRunner
@@ -19,12 +20,13 @@ from redrive.engine.explore.explorer import Explorer
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Rules, SchedulePlan
 from redrive.engine.explore.report import Exploration
-from redrive.engine.explore.search import POLICIES, Budget, Tally
+from redrive.engine.explore.search import Budget, Tally
 from redrive.engine.logs.history import Run
 from redrive.engine.processes.interpreters import usable_processors
 from redrive.engine.program import entry
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.sources.replay.verdict_builder import quoted
+from redrive.scheduler.policies import EXPLORE_POLICIES
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
@@ -39,7 +41,7 @@ def explore(
     store: StorePath = None,
     runs: int = 1000,
     seed: int | None = None,
-    policy: Literal["mixed", "random", "pct", "exhaustive"] = "mixed",
+    policy: str = "mixed",
     bound: int = 3,
     first: bool = False,
     jobs: int | None = None,
@@ -63,8 +65,8 @@ def explore(
     In place of a run it takes a function with no arguments, whose calls `fakes` must all answer.
     """
     stop_if_loading("explore")
-    if policy not in POLICIES:
-        raise RedriveError(f"policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
+    if policy not in EXPLORE_POLICIES:
+        raise RedriveError(f"policy must be one of {', '.join(EXPLORE_POLICIES)}, not {policy!r}.")
     if runs < 1 or bound < 0 or (jobs is not None and jobs < 1):
         raise RedriveError("runs and jobs must be at least 1, and bound at least 0.")
     with acting_as(None), contextlib.ExitStack() as stack:

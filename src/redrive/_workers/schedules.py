@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from redrive._hooks import hooks
 from redrive._workers import transfer
 from redrive._workers.executors import Executor, as_they_end
 from redrive._workers.service import Service
 from redrive.engine.explore.explorer import Explorer
 from redrive.engine.explore.job import Job, Outcome, Rules, SchedulePlan
 from redrive.engine.explore.search import Budget
-from redrive.engine.processes.fork_server import Hooks
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.store.bundle import open_bundle
 from redrive.store.errors import RedriveError
@@ -34,7 +34,7 @@ class ClusterRunner:
         log = stage.recording.log
         trust = stage.options.trust or not log.imported
         options = attrs.evolve(stage.options, trust=trust, owns_process=True, store=".")
-        open = functools.partial(_forks, transfer.packed(log), options, rules, job.hooks)
+        open = functools.partial(_forks, transfer.packed(log), options, rules)
         self._executor = executor
         self._service = Service(
             open, stage.folder, transfer.environment_for(stage.recording), os.urandom(8).hex()
@@ -49,7 +49,7 @@ class ClusterRunner:
 
 @contextlib.contextmanager
 def _forks(
-    bundle: bytes, options: Options, rules: Rules, hooks: Hooks
+    bundle: bytes, options: Options, rules: Rules
 ) -> Iterator[Callable[[Sequence[SchedulePlan]], list[Outcome]]]:
     with transfer.unpacked(bundle) as file, open_bundle(file) as log:
         job = Job(ReplaySetup(log, options), rules, hooks)

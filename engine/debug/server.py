@@ -90,7 +90,7 @@ def _serve(job: Job, setup: ReplaySetup, pipe: Connection) -> None:
     start = setup.recording.start
     # Before the server freezes the garbage collector's lists.
     fork_handlers()
-    with process_state.restored(start.data, codec.decode(start.environment)):
+    with process_state.restored(start, codec.decode(start.environment)):
         serve(pipe, setup, job.hooks, functools.partial(_drive, job, setup))
 
 

@@ -27,7 +27,7 @@ import zstandard
 
 from redrive._export import messages, otlp, redaction, spans
 from redrive.adapters import providers
-from redrive.cli import showing
+from redrive.cli.show import print_run
 from redrive.engine.logs.recording import Recording
 from redrive.store import codec
 from redrive.store.bundle import open_bundle
@@ -169,7 +169,7 @@ def look_at(path):
         proof.verify(log)
         attempt(Recording, log)
         for as_json in (True, False):
-            showing.show(log, task=None, seq=None, everything=True, full=False, as_json=as_json)
+            print_run(log, task=None, seq=None, everything=True, full=False, as_json=as_json)
         otlp.write(spans.spans(log, content=True), "fuzzed.json")
         proof.verify(redaction.redact(log, ["models", "input"]))
 

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import redrive as library
 from redrive._export import messages, otlp
 from redrive.adapters import providers
-from redrive.cli.exporting import CAPTURE
+from redrive.cli.export import CAPTURE
 from redrive.store.bundle import export_bundle
 from redrive.store.events import Event
 from redrive.store.memory import packed

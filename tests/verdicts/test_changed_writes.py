@@ -11,7 +11,7 @@ COUNT = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "28"))
 # Each command is a fork of this, which has never seen a program, since starting Python is most of the cost.
 DRIVER = """
 import json, os, resource, runpy, sys
-import redrive.cli.commands, redrive.cli.recording, redrive.cli.replaying, structlog
+import redrive.cli.commands, redrive.cli.record, redrive.cli.replay, redrive._api.replay, structlog
 
 for folder, words, env, room in json.load(open(sys.argv[1])):
     reading, writing = os.pipe()

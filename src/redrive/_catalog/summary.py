@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive._describe import views
-from redrive._export.ids import trace_id
 from redrive.engine.events import validation
 from redrive.engine.logs.history import Exchange, exchanges, outcome_of, tags_of
 from redrive.store.events import Event
@@ -50,7 +49,7 @@ def summarize(log: Log) -> dict[str, Any]:
         "parent": start.get("parent", {}).get("run"),
         "made_from": dict.fromkeys(originals, log.id)
         | {start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start},
-        "trace": trace_id(log),
+        "trace": views.trace_id(log),
         "called": sorted(called),
         "models": list(models.values()),
     }

@@ -1,5 +1,6 @@
 """A log as JSON, with what its model calls mean."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -156,3 +157,17 @@ def agent_of(start: Event) -> str:
     if entry["kind"] == "function":
         return f"{entry['module']}.{entry['name']}"
     return str(entry["path"]) if entry["kind"] == "script" else f"-m {entry['module']}"
+
+
+def trace_id(log: Log) -> str:
+    """The id of the OpenTelemetry trace that the run began in, or else of one of its own."""
+    return log.start.trace.trace_id if log.start.trace else _digest(log, "trace")[:32]
+
+
+def span_id(log: Log, seq: int) -> str:
+    return _digest(log, seq)[:16]
+
+
+def _digest(log: Log, what: object) -> str:
+    """Ids are derived from the run, so that each export gives the same."""
+    return hashlib.sha256(f"{log.id} {log.start.time!r} {what}".encode()).hexdigest()

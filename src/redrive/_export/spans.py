@@ -15,7 +15,6 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from redrive._describe import views
 from redrive._describe.json_text import as_text
 from redrive._export import messages
-from redrive._export.ids import span_id, trace_id
 from redrive.engine.logs.history import Exchange, exchanges, outcome_of, tags_of
 from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
@@ -133,7 +132,7 @@ def spans(log: Log, *, content: bool) -> Iterator[ReadableSpan]:
 
 class _Maker:
     def __init__(self, log: Log, content: bool) -> None:
-        self._log, self._content, self._trace = log, content, int(trace_id(log), 16)
+        self._log, self._content, self._trace = log, content, int(views.trace_id(log), 16)
         self.tags = tags_of(log.events())
         self._scope = InstrumentationScope("redrive", importlib.metadata.version("redrive"), _SCHEMA)
         self._resource = Resource.create()
@@ -174,7 +173,7 @@ class _Maker:
         )
 
     def _context(self, seq: int) -> SpanContext:
-        return SpanContext(self._trace, int(span_id(self._log, seq), 16), False, _SAMPLED)
+        return SpanContext(self._trace, int(views.span_id(self._log, seq), 16), False, _SAMPLED)
 
     def _caller(self) -> SpanContext | None:
         trace = self._log.start.data.get("trace")

@@ -1,4 +1,8 @@
-"""The command line. Each command imports what it needs when it runs."""
+"""The command line. `commands` lists the commands, and each has its options and its body in one module.
+
+`--help` imports all of those modules, and some commands restart Python before they do any work. So the
+modules import whatever is slow to load inside their functions.
+"""
 
 import sys
 from typing import NoReturn
@@ -26,6 +30,7 @@ def main() -> NoReturn:
 
 
 def _fork_for_the_guard() -> None:
+    """Forks while the process is still small. The child goes on, and the parent becomes its supervisor."""
     from redrive.engine.guard import early
 
     pid, channel = early.fork_for_good()

@@ -1,53 +1,62 @@
-"""`redrive doctor`: what stands in the way of an exact replay."""
+"""`redrive doctor`: finds what stands in the way of an exact replay."""
 
-import json
+from __future__ import annotations
+
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
-from redrive._settings import settings
-from redrive.cli.terminal import inert
-from redrive.engine.events import validation
-from redrive.engine.events.wording import count
-from redrive.engine.guard import notices
-from redrive.engine.logs.history import notes_of
-from redrive.engine.sources.replay.verdict_builder import quoted
-from redrive.scheduler.patching.registry import PYTHON
+from redrive.cli.options import id_option, json_option, opened_store, store_option
+from redrive.cli.terminal import echo_json, inert
 from redrive.store.errors import RedriveError
-from redrive.store.log import Log
+
+if TYPE_CHECKING:
+    from redrive.store.log import Log
 
 _REDRIVE = (sys.executable, "-P", "-m", "redrive")
 
 
-def examine(
-    store_option: str | None, id: str | None, record_arguments: Sequence[str], *, as_json: bool
-) -> int:
-    store, token = settings(store_option).store, os.urandom(4).hex()
-    id, where = id or f"doctor-{token}", ["--store", str(store.path)]
+@click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+@store_option
+@id_option
+@json_option
+@click.argument("script", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
+def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: bool) -> None:
+    """Record SCRIPT, replay it, and list what stands in the way.
+
+    The agent really runs, once. Any of record's options may come before SCRIPT, after doctor's own.
+    """
+    import subprocess
+
+    from redrive.engine.events.wording import count
+    from redrive.engine.sources.replay.verdict_builder import quoted
+    from redrive.scheduler.patching.registry import PYTHON
+    from redrive.store.events import EndEvent, TextMark
+
+    opened, token = opened_store(store), os.urandom(4).hex()
+    id, where = id or f"doctor-{token}", ["--store", str(opened.path)]
     # Standard output is the report's.
     options = [*where, "--id", id, "--tag", f"doctor={token}"]
-    subprocess.run([*_REDRIVE, "record", *options, *record_arguments], stdout=sys.stderr)
+    subprocess.run([*_REDRIVE, "record", *options, *script], stdout=sys.stderr)
     try:
-        log = store.open(id)
+        log = opened.open(id)
     except RedriveError:
-        return 2
+        sys.exit(2)
     with log:
         # Recording refused an id that was taken, and has said so.
-        if log.start.data["tags"].get("doctor") != token:
-            return 2
-        problems, patched = _problems_in(log), log.last.data.get("patched", {})
+        if log.start.tags.get("doctor") != token:
+            sys.exit(2)
+        problems, patched = _problems_in(log), log.last.patched if isinstance(log.last, EndEvent) else {}
         # It would be refused, in the same words.
-        is_misfit = any("misfit" in event.data for event in log.events())
+        is_misfit = any(isinstance(event, TextMark) and event.misfit is not None for event in log.events())
     if not is_misfit:
         problems += _problems_in_replay(id, where)
     if as_json:
-        click.echo(
-            json.dumps({"run": id, "replayable": not problems, "problems": problems, "patched": patched})
-        )
-        return int(bool(problems))
+        echo_json({"run": id, "replayable": not problems, "problems": problems, "patched": dict(patched)})
+        sys.exit(int(bool(problems)))
     if patched:
         names = sorted(patched, key=lambda name: (name != PYTHON, name))
         click.echo(inert("Patched: " + ", ".join(f"{name} {patched[name]}".rstrip() for name in names)))
@@ -56,18 +65,25 @@ def examine(
         for problem in problems:
             click.echo("- " + "\n  ".join(map(inert, problem.split("\n"))))
     else:
-        click.echo(f"Nothing stands in the way. To replay it: redrive replay {quoted(id, store_option)}")
-    return int(bool(problems))
+        click.echo(f"Nothing stands in the way. To replay it: redrive replay {quoted(id, store)}")
+    sys.exit(int(bool(problems)))
 
 
 def _problems_in(log: Log) -> list[str]:
-    problems = notes_of(log, validation.TROUBLE)
-    if log.gap is None and log.last.kind != "end":
+    from redrive.engine.logs.history import notes_of
+    from redrive.store.events import EndEvent, MarkType
+
+    problems = notes_of(log, MarkType.TROUBLE)
+    if log.gap is None and not isinstance(log.last, EndEvent):
         problems.append("the agent was killed, so only part of it was recorded")
     return problems
 
 
 def _problems_in_replay(id: str, where: Sequence[str]) -> list[str]:
+    import subprocess
+
+    from redrive.engine.guard import notices
+
     replayed = subprocess.run(
         [*_REDRIVE, "replay", *where, id], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )

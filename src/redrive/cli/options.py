@@ -1,9 +1,10 @@
-"""Options and arguments that several commands share."""
+"""The options and arguments that several commands share, and their parsers."""
 
 import contextlib
-import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import datetime
+import re
+import time
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,8 +12,21 @@ if TYPE_CHECKING:
     from redrive.store.log import Log
     from redrive.store.runs import Store
 
+# A number and its unit.
+QUANTITY = r"([0-9]{1,18}(?:\.[0-9]+)?) ?([a-z]*)"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _or_the_groups(context: click.Context, option: click.Parameter, given: str | None) -> str | None:
+    """`--store` may come before the command's name or after it."""
+    return given or (context.parent.params["store"] if context.parent else given)
+
+
 store_option = click.option(
-    "--store", metavar="DIR", help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]"
+    "--store",
+    metavar="DIR",
+    callback=_or_the_groups,
+    help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]",
 )
 id_option = click.option("--id", metavar="NAME", help="The run's id.")
 as_recorded_option = click.option(
@@ -23,10 +37,19 @@ json_option = click.option("--json", "as_json", is_flag=True, help="The report a
 check_option = click.option(
     "--check", metavar="MODULE:FUNCTION", help="Gets each Run; fails by raising or returning False."
 )
+ignore_option = click.option(
+    "--ignore", metavar="PATH", multiple=True, help="An argument, field or written file that need not match."
+)
+level_option = click.option(
+    "--level",
+    type=click.Choice(["exact", "decision", "outcome"]),
+    default="decision",
+    help="What must be the same. [decision]",
+)
 
 
 def _located(context: click.Context, argument: click.Parameter, run: str) -> str:
-    """From here on a URL is safe to print, and is fetched only once."""
+    """Parses RUN. A URL becomes an object that is safe to print, and is fetched only once."""
     if "://" not in run:
         return run
     from redrive.store.remote.download import Remote
@@ -47,49 +70,45 @@ def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...
     return dict(pair.split("=", 1) for pair in given)
 
 
-def by_seq(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
+def distinct_pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """Like `pairs`, but refuses a repeated key: keeping only its last value would skip the other's runs."""
+    if len(tags := pairs(context, option, given)) < len(set(given)):
+        raise click.BadParameter("a run must have all the tags, so give each key once")
+    return tags
+
+
+def moment(context: click.Context, option: click.Parameter, given: str | None) -> float | None:
+    """Parses an age or a date into seconds since the epoch."""
+    if given is None:
+        return None
+    if parts := re.fullmatch(QUANTITY, given.strip()):
+        if parts[2] in _SECONDS:
+            return time.time() - float(parts[1]) * _SECONDS[parts[2]]
+        # A small number is more likely an age that lacks its unit.
+        if not parts[2] and float(parts[1]) >= 1e8:
+            return float(parts[1])
     try:
-        return {int(seq): each for seq, each in pairs(context, option, given).items()}
-    except ValueError:
-        raise click.BadParameter(f"in {option.metavar}, SEQ is the number of an event") from None
-
-
-def json_pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    def value(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text
-
-    return {name: value(text) for name, text in pairs(context, option, given).items()}
-
-
-def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def chosen_store(given: str | None) -> str | None:
-    return given or click.get_current_context().find_root().params["store"]
+        return datetime.datetime.fromisoformat(given.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{given!r} is neither an age (90s, 30m, 12h, 7d, 2w) nor a time (2026-03-17, 2026-03-17T09:30)"
+        ) from None
 
 
 def opened_store(given: str | None) -> "Store":
     from redrive._settings import settings
 
-    return settings(chosen_store(given)).store
+    return settings(given).store
 
 
 def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
+    """Opens a run, and restarts the command if Python lacks the hash seed that the run was recorded with."""
     from redrive.cli import restart
     from redrive.engine.processes.interpreters import is_seed
     from redrive.store.remote.download import Remote
 
     log = opened_store(store).open(run)
-    if is_seed(seed := log.start.data.get("hash_seed")):
+    if is_seed(seed := getattr(log.start, "hash_seed", None)):
         with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
             restart.with_hash_seed(seed)
     return log

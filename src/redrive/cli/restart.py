@@ -1,4 +1,7 @@
-"""The order of a set of strings follows the hash seed, which only a new interpreter can take."""
+"""Restarts a command with a known hash seed.
+
+The order of a set of strings follows the seed, and only a new interpreter can take another.
+"""
 
 import os
 import re
@@ -40,7 +43,7 @@ def take_a_hash_seed(seed: str | None = None) -> None:
 
 
 def python_flags() -> list[str]:
-    """Those that this interpreter was started with, up to the one that names the program."""
+    """The flags that this interpreter was started with, up to the one that names the program."""
     words = sys.orig_argv[1 : -len(sys.argv)]
     if words and re.fullmatch("-[A-VYZa-z]*[mc]", words[-1]):
         words[-1] = words[-1][:-1]

@@ -1,4 +1,4 @@
-"""Writing for people. Recorded text is shown, never obeyed."""
+"""Printing reports and messages, so that recorded text cannot control the terminal."""
 
 import contextlib
 import os
@@ -10,24 +10,34 @@ import click
 
 
 def inert(text: str) -> str:
-    """Control characters become escapes, so that they cannot move the cursor or fake a line."""
+    """Escapes control characters, so that they cannot move the cursor or fake a line."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def encodable(text: str) -> str:
-    """What the terminal's encoding lacks becomes an escape."""
+    """Escapes the characters that the terminal's encoding lacks."""
     return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
 
 
 def echo(line: str = "") -> None:
-    """A line of a report."""
+    """Prints a line of a report to standard output."""
     click.echo(encodable(line))
 
 
+def echo_json(report: Any, **more: Any) -> None:
+    """Prints a dict or an attrs instance, and any `more` fields, as one line of JSON."""
+    import json
+
+    import attrs
+
+    fields = report if isinstance(report, dict) else attrs.asdict(report)
+    echo(json.dumps(fields | more, default=attrs.asdict))
+
+
 def progress_bar(label: str, length: int) -> Any:
-    """Its `update` may be given words to show beside it."""
+    """A bar on standard error, if that is a terminal. Its `update` may be given words to show beside it."""
     return click.progressbar(
         length=length,
         label=label,
@@ -51,7 +61,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def say(message: str, *, prefix: str = "redrive: ") -> None:
-    """redrive's own words, apart from the agent's output."""
+    """Prints a message from redrive to standard error, after any output that the agent has buffered."""
     # The agent may have replaced, detached or closed the streams.
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):
@@ -62,5 +72,5 @@ def say(message: str, *, prefix: str = "redrive: ") -> None:
 
 
 def say_late(line: str) -> None:
-    """Of what exit handlers and finalizers were kept from, after the verdict."""
+    """Reports what the guard kept an exit handler or a finalizer from doing, after the verdict."""
     say(f"as the process ended: {line}")

@@ -1,30 +1,48 @@
-"""`redrive eval`."""
+"""`redrive eval`, with its reports: text, JSON and JUnit."""
+
+from __future__ import annotations
 
 import collections
-import json
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Any
 
-import attrs
+import click
 
-from redrive._compare.comparison import Level
-from redrive._evals.evaluation import Case, Evaluation
-from redrive._evals.goldens import goldens
-from redrive._settings import settings
-from redrive._workers.executors import executor_for
-from redrive.cli.terminal import echo, inert, progress_bar, say
-from redrive.engine.events.wording import count
-from redrive.store.bundle import export_bundle
+from redrive.cli.options import json_option, level_option, opened_store, pairs
+from redrive.cli.rerun import change_options
+from redrive.cli.terminal import echo, echo_json, inert, progress_bar, say
 from redrive.store.errors import RedriveError
+
+if TYPE_CHECKING:
+    from redrive._compare.comparison import Level
+    from redrive._evals.evaluation import Case, Evaluation
 
 _VERDICTS = ("same", "differs", "flaky", "unanswered", "error", "skipped")
 
 
-def evaluate(
+@click.command("eval")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option(
+    "--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="The store's runs with this tag."
+)
+@level_option
+@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Reruns of each. [1]")
+@click.option(
+    "--baseline", is_flag=True, help="Also rerun without --model and --param, to measure the noise."
+)
+@change_options
+@click.option(
+    "--max-tokens", type=click.IntRange(0), metavar="N", help="Start no rerun once this many are spent."
+)
+@click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Reruns at once. [one a processor]")
+@click.option("--ray", metavar="ADDRESS", help="Run them on this Ray cluster.")
+@click.option("--junit", metavar="FILE", help="Write a JUnit report.")
+@click.option("--accept", is_flag=True, help="Replace each bundle that differs with its rerun.")
+@json_option
+def eval_(
     store: str | None,
-    *,
     paths: Sequence[str],
     tags: Mapping[str, str],
     level: Level,
@@ -38,12 +56,18 @@ def evaluate(
     accept: bool,
     as_json: bool,
     **changes: Any,
-) -> int:
+) -> None:
+    """Rerun a golden set: bundles, folders of them, or runs of the store."""
+    from redrive._evals.evaluation import Evaluation
+    from redrive._evals.goldens import goldens
+    from redrive._workers.executors import executor_for
+    from redrive.engine.events.wording import count
+
     if junit and not Path(junit).parent.is_dir():
         raise RedriveError(f"{junit} cannot be written: there is no folder {Path(junit).parent}.")
     if changes["models"] == "recorded" and (changes["model"] or changes["param"]):
         raise RedriveError("With --models recorded no model is asked, so --model and --param change nothing.")
-    opened = settings(store).store
+    opened = opened_store(store)
     evaluation = Evaluation(opened, goldens(opened, paths, tags), changes, level, check, repeat, baseline)
     slots = evaluation.slots()
     if had := sum(slot in evaluation.done for slot in slots):
@@ -63,19 +87,19 @@ def evaluate(
         _write_junit(junit, cases)
     if as_json:
         report = {"level": level, "totals": {name: totals[name] for name in _VERDICTS}, "tokens": tokens}
-        echo(json.dumps(report | {"accepted": accepted, "cases": list(map(attrs.asdict, cases))}))
+        echo_json(report, accepted=accepted, cases=cases)
     else:
         summary = ", ".join(f"{totals[name]:,} {name}" for name in _VERDICTS if totals[name])
         for line in (*_lines(cases, repeat), *(f"Accepted the rerun of {ref}." for ref in accepted)):
             echo(inert(line))
         echo(f"{count(len(cases), 'run')} at the {level} level: {summary}. {count(tokens, 'token')} spent.")
     if any(_is_regression(case) and case.golden not in accepted for case in cases):
-        return 1
-    return 2 if totals["error"] or totals["skipped"] else 0
+        sys.exit(1)
+    sys.exit(2 if totals["error"] or totals["skipped"] else 0)
 
 
 def _is_regression(case: Case) -> bool:
-    """What also fails now and then on the old model is not the new one's doing."""
+    """Whether a case fails the eval. One that is also flaky on the old model does not."""
     is_noise = case.baseline is not None and case.baseline.passes < case.baseline.trials
     return case.verdict in ("differs", "unanswered") or (case.verdict == "flaky" and not is_noise)
 
@@ -94,7 +118,9 @@ def _assumed(case: Case) -> list[str]:
 
 
 def _accept(evaluation: Evaluation, cases: Sequence[Case]) -> list[str]:
-    """Only a rerun that ran to its end, and passed any check, can be a golden run."""
+    """Replaces each bundle that differs with a rerun that ran to its end and passed any check."""
+    from redrive.store.bundle import export_bundle
+
     accepted = []
     for golden, case in zip(evaluation.goldens, cases, strict=True):
         runs = (each.run for each in case.trials if each.verdict == "differs" and each.run and each.is_sound)
@@ -109,6 +135,8 @@ def _accept(evaluation: Evaluation, cases: Sequence[Case]) -> list[str]:
 
 
 def _write_junit(file: str, cases: Sequence[Case]) -> None:
+    from xml.etree import ElementTree
+
     suite = ElementTree.Element("testsuite", name="redrive eval", tests=str(len(cases)))
     totals = dict.fromkeys(("failure", "error", "skipped"), 0)
     for case in cases:

@@ -1,32 +1,59 @@
 """`redrive export`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from redrive._export.ids import trace_id
-from redrive._settings import Settings
-from redrive.cli.scrubbing import notes_on
+import click
+
+from redrive.cli.options import run_argument, store_option
+from redrive.cli.scrub import notes_on_copy
 from redrive.cli.terminal import echo, inert
-from redrive.engine.events.wording import count
-from redrive.engine.secrets.logged.rescan import without_secrets
-from redrive.store.bundle import export_bundle
 from redrive.store.errors import RedriveError
-from redrive.store.ids import SUFFIX
-from redrive.store.runs import Log
-from redrive.store.signing import keys, proof
+
+if TYPE_CHECKING:
+    from redrive.store.log import Log
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _KINDS = "a bundle's name ends in .redrive, a page's in .html, and that of OTLP spans in .json"
 
 
+@click.command()
+@run_argument
+@store_option
+@click.option(
+    "-o", "--output", metavar="FILE", help="A .redrive bundle, an .html page, or OTLP spans as .json."
+)
+@click.option("--otlp", metavar="URL", help="Send the spans to this OTLP/HTTP receiver.")
+@click.option(
+    "--redact",
+    metavar="WHAT",
+    multiple=True,
+    is_flag=False,
+    flag_value="all",
+    help="Withhold all, models, tools, world, input, output, tags, sources, or the tools that match a glob. "
+    "May be repeated.",
+)
+@click.option(
+    "--content/--no-content", default=None, help="Put messages, arguments and results in the spans."
+)
 def export(
-    chosen: Settings,
     run: str,
+    store: str | None,
     output: str | None,
     otlp: str | None,
     redact: Sequence[str],
     content: bool | None,
 ) -> None:
+    """Write a run to one file, or send it to a tracing backend."""
+    from redrive._settings import settings
+    from redrive.engine.secrets.logged.rescan import without_secrets
+    from redrive.store.ids import SUFFIX
+    from redrive.store.signing import keys, proof
+
+    chosen = settings(store)
     if output is None and otlp is None:
         raise RedriveError(f"Give -o FILE or --otlp URL: {_KINDS}.")
     if output is not None and not output.endswith((SUFFIX, ".html", ".json")):
@@ -36,7 +63,7 @@ def export(
         raise RedriveError(f"{output} is the original, which redacting would lose: choose another name.")
     with chosen.store.open(run) as original:
         log = without_secrets(original, chosen.secrets)
-        if (notes := notes_on(chosen.store, original, log)) and is_same and original.signature:
+        if (notes := notes_on_copy(chosen.store, original, log)) and is_same and original.signature:
             raise RedriveError(
                 f"{output} is the signed original, and has secrets to take out: choose another name."
             )
@@ -58,6 +85,9 @@ def export(
 
 
 def _export_whole(log: Log, output: str) -> None:
+    from redrive.store.bundle import export_bundle
+    from redrive.store.ids import SUFFIX
+
     if output.endswith(SUFFIX):
         export_bundle(log, output)
     else:
@@ -68,6 +98,9 @@ def _export_whole(log: Log, output: str) -> None:
 
 
 def _export_spans(log: Log, file: str | None, url: str | None, content: bool | None) -> None:
+    from redrive._describe.views import trace_id
+    from redrive.engine.events.wording import count
+
     try:
         from redrive._export import otlp, spans
     except ModuleNotFoundError:

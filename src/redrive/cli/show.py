@@ -1,28 +1,71 @@
-"""`redrive show`."""
+"""`redrive show` and `ui`, which show a run in the terminal and in a browser."""
+
+from __future__ import annotations
 
 import datetime
-import json
 import shutil
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from redrive._catalog.summary import summarize
-from redrive._describe import views
-from redrive._describe.timeline import Timeline
+from redrive.cli.options import as_recorded_option, opened_store, run_argument, store_option, trust_option
 from redrive.cli.terminal import echo, inert
-from redrive.engine.events import revisions, validation
-from redrive.engine.events.wording import count
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
-from redrive.store.log import Log
+
+if TYPE_CHECKING:
+    from redrive.store.events import Event
+    from redrive.store.log import Log
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
 _WIDEST_TASK = 36
 _NARROWEST_TEXT = 50
 
 
-def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full: bool, as_json: bool) -> None:
+@click.command()
+@run_argument
+@store_option
+@click.option("--task", metavar="PATH", help="Only this task and those it started.")
+@click.option("--seq", type=click.IntRange(0), metavar="N", help="Only event N, whole.")
+@click.option("--all", "everything", is_flag=True, help="Reads, chunks, timers and task starts too.")
+@click.option("--full", is_flag=True, help="Fold nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Every event, whole, one a line.")
+def show(run: str, store: str | None, **options: Any) -> None:
+    """Print a run's timeline."""
+    with opened_store(store).open(run) as log:
+        print_run(log, **options)
+
+
+@click.command()
+@click.argument("run", required=False)
+@store_option
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1. [any free]"
+)
+@click.option("--eval", "report", metavar="FILE", help="Show this report, from eval --json.")
+@click.option("--key", metavar="FILE.pub", help="The key that runs must be signed with to verify.")
+@click.option(
+    "--allow-run", is_flag=True, help="Let the page run the agent's code: for its state, and forks."
+)
+@click.option("--fakes", metavar="MODULE", help="Functions that answer what a fork's recording cannot.")
+@as_recorded_option
+@trust_option
+def ui(store: str | None, **options: Any) -> None:
+    """Serve the viewer to this machine, and print its address."""
+    from redrive._viewer import launch
+
+    launch.serve(store, announce=echo, **options)
+
+
+def print_run(
+    log: Log, *, task: str | None, seq: int | None, everything: bool, full: bool, as_json: bool
+) -> None:
+    import json
+
+    from redrive._describe import views
+    from redrive._describe.timeline import Timeline
+    from redrive.engine.events import revisions, validation
+
     tasks = dict.fromkeys(event.task for event in validation.checked(log))
     if seq is not None and seq >= len(log):
         raise RedriveError(f"Run {log.id} has no event {seq}: its last is {len(log) - 1}.")
@@ -55,6 +98,9 @@ def show(log: Log, *, task: str | None, seq: int | None, everything: bool, full:
 
 
 def _print_header(log: Log) -> None:
+    from redrive._catalog.summary import summarize
+    from redrive.engine.events.wording import count
+
     run = summarize(log)
     started = f"{datetime.datetime.fromtimestamp(run['started']):%Y-%m-%d %H:%M:%S}"
     echo(click.style(inert(f"Run {log.id} of {run['agent']}: {run['outcome']}"), bold=True))

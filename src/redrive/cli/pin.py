@@ -1,26 +1,25 @@
-"""`redrive pin`: a run as a bundle, with a test that uses the pytest plugin."""
+"""`redrive pin`: writes a run as a bundle, with a test that uses the pytest plugin."""
+
+from __future__ import annotations
 
 import contextlib
 import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from redrive._settings import settings
-from redrive.cli.scrubbing import notes_on
+import click
+
+from redrive.cli.options import run_argument, store_option
+from redrive.cli.scrub import notes_on_copy
 from redrive.cli.terminal import echo, inert, say
-from redrive.engine.explore import findings
-from redrive.engine.logs.recording import Recording
-from redrive.engine.program import replay_setup
-from redrive.engine.run.divergence import error_summary
-from redrive.engine.secrets.logged.rescan import without_secrets
-from redrive.store.bundle import export_bundle, open_bundle
-from redrive.store.disk import marks
-from redrive.store.disk.folders import RUNS
 from redrive.store.errors import RedriveError
-from redrive.store.log import Log
-from redrive.store.writing.amending import earlier_heads
+
+if TYPE_CHECKING:
+    from redrive.engine.logs.recording import Recording
+    from redrive.store.events import SavedFinding
+    from redrive.store.log import Log
 
 _RUNS = 200
 _TEST = """\
@@ -33,33 +32,43 @@ def test_{name}({fixture}):
 """
 
 
-def pin(run: str, store_option: str | None, folder: str) -> None:
-    store = (chosen := settings(store_option)).store
+@click.command()
+@run_argument
+@click.argument("folder", metavar="DIR")
+@store_option
+def pin(run: str, folder: str, store: str | None) -> None:
+    """Write a bundle, and a pytest test that fails until its bug is fixed."""
+    from redrive._settings import settings
+    from redrive.engine.explore import findings
+    from redrive.engine.logs.recording import Recording
+    from redrive.engine.program import replay_setup
+    from redrive.engine.secrets.logged.rescan import without_secrets
+
+    opened = (chosen := settings(store)).store
     with contextlib.ExitStack() as stack:
-        log = stack.enter_context(store.open(run))
+        log = stack.enter_context(opened.open(run))
         recording, name = Recording(log), re.sub(r"\W", "_", log.id, flags=re.ASCII)
         _check(recording)
         test, bundle = Path(folder, f"test_{name}.py"), Path(folder, f"{name}.redrive")
         bundles = {bundle: log}
-        if parent := findings.open_parent(store, log, run):
-            bundles[
-                Path(folder, findings.PARENTS, findings.bundle_name(log.start.data["parent"]["head"]))
-            ] = parent
+        if parent := findings.open_parent(opened, log, run):
+            assert log.start.parent
+            bundles[Path(folder, findings.PARENTS, findings.bundle_name(log.start.parent.head))] = parent
             stack.enter_context(parent)
-        elif "finding" in log.start.data:
+        elif log.start.finding:
             say(f"the recording that {log.id} came from is gone, so fixed code may lack answers.")
         copies = {path: without_secrets(each, chosen.secrets) for path, each in bundles.items()}
         if copies[bundle] is not log:
             # The test quotes its error.
             recording = Recording(copies[bundle])
-        text = _test(recording, name, bundle, replay_setup.folder_of(recording, str(store.path)))
+        text = _test(recording, name, bundle, replay_setup.folder_of(recording, str(opened.path)))
         try:
             _write(test, text, copies)
         except OSError as error:
             raise RedriveError(f"{error.filename} cannot be written: {error.strerror}.") from None
         for path, pinned in bundles.items():
-            _mark(store.path, pinned, path)
-            for note in notes_on(store, pinned, copies[path]):
+            _mark(opened.path, pinned, path)
+            for note in notes_on_copy(opened, pinned, copies[path]):
                 echo(inert(note))
     echo(inert(f"Wrote {', '.join(map(str, [test, *bundles]))}."))
     verdict = "It fails until the bug is fixed" if _failure(recording) else "It fails if the agent strays"
@@ -67,7 +76,10 @@ def pin(run: str, store_option: str | None, folder: str) -> None:
 
 
 def _mark(store: Path, log: Log, bundle: Path) -> None:
-    """So that `prune` spares it, and `erase` can tell of the bundle."""
+    """Marks the run as pinned, so that `prune` spares it and `erase` can name the bundle."""
+    from redrive.store.disk import marks
+    from redrive.store.disk.folders import RUNS
+
     try:
         if marks.is_in(store, log):
             marks.pin(store / RUNS / log.id, os.path.abspath(bundle))
@@ -76,38 +88,46 @@ def _mark(store: Path, log: Log, bundle: Path) -> None:
 
 
 def _check(recording: Recording) -> None:
-    start = recording.start.data
+    from redrive.store.events import FunctionEntry
+
+    start = recording.start
     if recording.flaws:
-        raise RedriveError(f"Run {recording.id} cannot be pinned: {recording.flaws[0].data['text']}.")
+        raise RedriveError(f"Run {recording.id} cannot be pinned: {recording.flaws[0].text}.")
     if recording.unchecked:
         raise RedriveError(f"Run {recording.id} cannot be pinned: {recording.unchecked[0].rstrip('.')}.")
-    if start["entry"].get("importable") is False:
+    if isinstance(start.entry, FunctionEntry) and not start.entry.importable:
         raise RedriveError(f"Run {recording.id} cannot be pinned: its agent cannot be imported by name.")
-    for role in ("check", "fakes"):
-        if start.get("finding", {}).get(role) == "":
+    for role, name in _functions_named(start.finding).items():
+        if name == "":
             raise RedriveError(
                 f"Run {recording.id} cannot be pinned: its {role} cannot be imported by name. "
                 "Explore it again with one that is at the top of a module."
             )
 
 
+def _functions_named(finding: SavedFinding | None) -> dict[str, str | None]:
+    return {"check": finding.check, "fakes": finding.fakes} if finding else {}
+
+
 def _failure(recording: Recording) -> str | None:
-    if finding := recording.start.data.get("finding"):
-        return str(finding["error"])
-    if recording.end and recording.end.data["outcome"] == "failed":
-        return error_summary(recording.end.data["error"])
+    from redrive.engine.run.divergence import error_summary
+
+    if finding := recording.start.finding:
+        return finding.error
+    if recording.end and recording.end.outcome == "failed" and recording.end.error:
+        return error_summary(recording.end.error)
     return recording.deadlock and "a deadlock"
 
 
 def _test(recording: Recording, name: str, bundle: Path, project: str) -> str:
-    failure, finding = _failure(recording), recording.start.data.get("finding")
+    failure, finding = _failure(recording), recording.start.finding
     relative = os.path.relpath(os.path.realpath(project), bundle.parent.resolve())
     options: dict[str, Any] = {"folder": relative}
     if failure:
         options |= {"runs": _RUNS, "seed": 0}
     if finding:
         # Named here, where they can be read, since a bundle does not get to name code to run.
-        options |= {role: finding[role] for role in ("check", "fakes") if finding[role]}
+        options |= {role: spec for role, spec in _functions_named(finding).items() if spec}
     elif failure:
         options["strict"] = True
     if not recording.log.imported:
@@ -131,6 +151,9 @@ def _literal(value: object) -> str:
 
 
 def _write(test: Path, text: str, bundles: dict[Path, Log]) -> None:
+    from redrive.store.bundle import export_bundle, open_bundle
+    from redrive.store.writing.amending import earlier_heads
+
     for path, log in bundles.items():
         if path.exists():
             with open_bundle(path) as there:

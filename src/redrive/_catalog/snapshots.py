@@ -1,22 +1,18 @@
-"""`redrive models`."""
+"""The model snapshots that stored runs depend on, and whether their providers still list them."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
-from redrive._catalog.listing import find
-from redrive._settings import settings
 from redrive.adapters.providers import catalogue
-from redrive.cli.terminal import echo, inert, print_table, say
 from redrive.store.errors import RedriveError
-
-_MOVED = "{alias} was {from} in run {last_run}, and {to} in run {run}, at event {seq}."
 
 
 @attrs.define
 class Snapshot:
+    """One version of a model, with the name it was asked for by and the runs that used it."""
+
     provider: str | None
     requested: str | None
     served: str | None
@@ -29,28 +25,7 @@ class Snapshot:
     url: str | None = None
 
 
-def report(store: str | None, *, check: bool, as_json: bool) -> int:
-    runs = sorted(find(settings(store).store), key=lambda run: run.get("started", 0))
-    for run in runs:
-        if "error" in run:
-            say(f"left out: {run['error']}")
-    found, changes = _snapshots(runs), list(_changes(runs))
-    problems = list(_check(found)) if check else []
-    if as_json:
-        snapshots = list(map(attrs.asdict, found))
-        echo(json.dumps({"snapshots": snapshots, "changes": changes, "problems": problems}))
-    elif not found:
-        say("no stored run has an answer from a model.")
-    else:
-        print_table(["PROVIDER", "ASKED FOR", "SNAPSHOT", "RUNS", "CALLS", "NOTE"], list(map(_row, found)))
-        for each in changes:
-            echo(inert(_MOVED.format_map(each)))
-    for problem in problems:
-        say(problem)
-    return 1 if any(each.listed is False for each in found) else 2 if problems else 0
-
-
-def _snapshots(runs: list[dict[str, Any]]) -> list[Snapshot]:
+def used_by(runs: list[dict[str, Any]]) -> list[Snapshot]:
     snapshots: dict[tuple[Any, ...], Snapshot] = {}
     for run in runs:
         for use in run.get("models", ()):
@@ -63,8 +38,8 @@ def _snapshots(runs: list[dict[str, Any]]) -> list[Snapshot]:
     return list(snapshots.values())
 
 
-def _changes(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Where a name came to stand for another snapshot."""
+def alias_changes(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yields each place where a name came to stand for another snapshot. `runs` are oldest first."""
     behind: dict[tuple[str, str], tuple[str, str]] = {}
     # A rerun has its parent's time, and so no place in the order.
     for run in (each for each in runs if not each.get("parent")):
@@ -77,13 +52,11 @@ def _changes(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             behind[provider, alias] = served, run["id"]
 
 
-def _row(snapshot: Snapshot) -> list[str]:
-    notes = ["alias" * snapshot.alias, {True: "listed", False: "NO LONGER LISTED", None: ""}[snapshot.listed]]
-    names = [name or "-" for name in (snapshot.provider, snapshot.requested, snapshot.served)]
-    return [*names, f"{len(snapshot.runs):,}", f"{snapshot.calls:,}", ", ".join(filter(None, notes))]
+def check_listed(snapshots: list[Snapshot]) -> Iterator[str]:
+    """Sets each snapshot's `listed`, and yields why any provider could not be asked.
 
-
-def _check(snapshots: list[Snapshot]) -> Iterator[str]:
+    A log could name any host, so only known providers and the configured base URL are asked.
+    """
     lists: dict[tuple[str, str], set[str] | None] = {}
     for each in snapshots:
         if each.provider and each.url:

@@ -1,0 +1,89 @@
+"""`redrive explore`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from redrive.cli.options import (
+    as_recorded_option,
+    check_option,
+    json_option,
+    open_with_its_hash_seed,
+    run_argument,
+    store_option,
+    trust_option,
+)
+from redrive.cli.terminal import echo, echo_json, inert, progress_bar, say
+
+if TYPE_CHECKING:
+    from redrive.engine.explore.search import Tally
+
+
+@click.command()
+@run_argument
+@store_option
+@click.option("--id", metavar="NAME", help="The id of the first finding.")
+@click.option("--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]")
+@click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]")
+@click.option("--policy", type=click.Choice(["mixed", "random", "pct", "exhaustive"]), default="mixed")
+@click.option("--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]")
+@click.option("--first", is_flag=True, help="Stop at the first failure.")
+@click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Processes. [one a processor]")
+@click.option("--ray", metavar="ADDRESS", help="Run the schedules on this Ray cluster.")
+@check_option
+@click.option("--same-outcome", is_flag=True, help="Another result is a failure.")
+@click.option("--strict", is_flag=True, help="The recording's own exception is a failure too.")
+@click.option("--faults", is_flag=True, help="Also make calls time out or fail.")
+@click.option("--preempt", is_flag=True, help="Also switch threads between your code's bytecodes.")
+@click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot.")
+@as_recorded_option
+@trust_option
+@json_option
+def explore(run: str, store: str | None, as_json: bool, **options: Any) -> None:
+    """Look for races: re-drive a run's answers in other legal orders."""
+    open_with_its_hash_seed(run, store).close()
+    from redrive._api.explore import explore as explore_run
+
+    with _progress(options["runs"]) as progress:
+        report = explore_run(run, store=store, _progress=progress, **options)
+    if as_json:
+        echo_json(report)
+    else:
+        for line in report._lines(store or ""):
+            echo(inert(line))
+    if report.unanswered == report.explored:
+        say(f"no schedule could be completed: the recording lacks {next(iter(report.lacking))}.")
+        sys.exit(2)
+    sys.exit(int(report.verdict == "failed"))
+
+
+@contextlib.contextmanager
+def _progress(runs: int) -> Iterator[Callable[[Tally], bool]]:
+    """The first Ctrl-C ends the search, and what it has found is still shrunk and saved."""
+    import signal
+
+    from redrive.engine.events.wording import count
+
+    is_wanted = True
+
+    def enough(number: int, frame: object) -> None:
+        nonlocal is_wanted
+        is_wanted = False
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def progress(tally: Tally) -> bool:
+        if is_wanted and tally.found:
+            signal.signal(signal.SIGINT, enough)
+        bar.update(
+            tally.explored - bar.pos,
+            f"{len(tally.distinct):,} distinct, {count(len(tally.found), 'failure')}",
+        )
+        return is_wanted
+
+    with progress_bar("Exploring", runs) as bar:
+        yield progress

@@ -1,0 +1,138 @@
+"""`redrive record`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from redrive.cli.options import id_option, pairs, store_option
+from redrive.cli.terminal import say
+from redrive.store.errors import RedriveError
+
+if TYPE_CHECKING:
+    from redrive.engine.run.active_run import ActiveRun
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@store_option
+@id_option
+@click.option(
+    "--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="Tag the run. May be repeated."
+)
+@click.option("--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob.")
+@click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
+@click.option("--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does.")
+@click.option("--chaos", is_flag=True, help="Pick at random who runs next, and whose answer comes next.")
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
+@click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
+@click.option(
+    "--on-log-error",
+    type=click.Choice(["continue", "refuse_writes"]),
+    help="Whether a write may go ahead once the log has failed. [default: continue]",
+)
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def record(
+    store: str | None,
+    script: str,
+    args: tuple[str, ...],
+    is_module: bool,
+    chaos: bool,
+    id: str | None,
+    tags: dict[str, str],
+    secrets: tuple[str, ...],
+    on_log_error: str | None,
+    **lists: tuple[str, ...],
+) -> None:
+    """Run SCRIPT as python would, and log it."""
+    from redrive.cli import restart
+
+    restart.with_hash_seed()
+    import atexit
+
+    from redrive._api.record import adopt_if_installed, go_unrecorded
+    from redrive._hooks import hooks
+    from redrive._settings import is_disabled, settings
+    from redrive.adapters.install import install
+    from redrive.adapters.stdlib.signals import commit_on_sigterm
+    from redrive.cli import live_run
+    from redrive.engine import recorder
+    from redrive.engine.program import script as scripts
+    from redrive.engine.run.capture_options import Capture
+    from redrive.engine.tools import dispatch, named_tools
+
+    argv = [script, *args]
+    if not is_module:
+        _refuse_command(script, args)
+    if is_disabled():
+        _become_python(argv, is_module=is_module)
+    chosen = settings(store, secrets, on_log_error)
+    capture = Capture(**chosen.lists(**lists))
+    options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
+    entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
+    source = b"" if is_module else scripts.script_bytes(entry["path"])
+    adopt_if_installed(entry)
+    live_run.keep_warnings_on_stderr()
+    if misfit := install():
+        go_unrecorded(misfit, refuse_writes=chosen.refuse_writes)
+        _become_python(argv, is_module=is_module)
+    pid = os.getpid()
+    with hooks():
+        run = recorder.begin_recording(entry, argv, options)
+        atexit.register(_drop_traceback, run)
+        commit_on_sigterm(run)
+        error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
+    if os.getpid() == pid and not run.misfit:
+        for spec in named_tools.never_found(run.capture.tools):
+            say(f"the tool {spec} was never defined or imported.")
+        # Those in the settings are for all the project's agents, so need not match in each.
+        for glob in dispatch.never_opened(run, lists["open"]):
+            say(f"--open {shlex.quote(glob)} matched no tool that the agent called.")
+        say(live_run.closing_words(run, store, "recorded"))
+        if run.id:
+            live_run.warn_of_late_effects(run.id)
+    live_run.exit_as_python_would(error)
+
+
+def _refuse_command(script: str, args: Sequence[str]) -> None:
+    """Explains what to type instead, if `script` is a shell command."""
+    import sysconfig
+
+    is_python = re.fullmatch(r"python[\d.]*", os.path.basename(script))
+    if is_python and (shutil.which(script) or not os.path.exists(script)):
+        rest = shlex.join(args) if args and (args[0] == "-m" or not args[0].startswith("-")) else "SCRIPT"
+        raise RedriveError(f"redrive takes the place of {script}, so leave that out: redrive record {rest}")
+    folders = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    if os.path.exists(script) or not (file := shutil.which(script, path=folders)):
+        return
+    if _is_python_script(file):
+        words = shlex.join([file, *args])
+        raise RedriveError(f"{script} is a command, so give the path of its script: redrive record {words}")
+    raise RedriveError(f"{script} is a command, and no Python script: give record a script, or -m MODULE.")
+
+
+def _is_python_script(file: str) -> bool:
+    """Looks for Python in the shebang. Where its path is long or has spaces, pip names it on line two."""
+    if not os.access(file, os.R_OK):
+        return False
+    with open(file, "rb") as opened:
+        return bool(re.match(rb"#!(.*\n'''exec')?.*python", opened.read(4096)))
+
+
+def _drop_traceback(run: ActiveRun) -> None:
+    """Frees the traceback's variables before the modules, as Python does, so that their finalizers run."""
+    if run.ending and run.ending.error:
+        run.ending.error.__traceback__ = None
+
+
+def _become_python(argv: list[str], *, is_module: bool) -> NoReturn:
+    from redrive.cli.restart import python_flags
+
+    os.execv(sys.executable, [sys.executable, *python_flags(), *(["-m"] if is_module else []), *argv])

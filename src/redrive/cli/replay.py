@@ -1,0 +1,57 @@
+"""`redrive replay` and `debug`. The debugger's own commands are in `debugger/`."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from redrive.cli.options import (
+    as_recorded_option,
+    open_with_its_hash_seed,
+    run_argument,
+    store_option,
+    trust_option,
+)
+from redrive.cli.terminal import say, say_late
+
+
+@click.command()
+@run_argument
+@store_option
+@click.option("--strict", is_flag=True, help="After an edit, take changed output as a divergence too.")
+@as_recorded_option
+@trust_option
+def replay(run: str, store: str | None, **flags: bool) -> None:
+    """Re-drive the agent from its log, touching nothing outside."""
+    with open_with_its_hash_seed(run, store) as log:
+        from redrive._api.replay import replay_log, replay_options
+        from redrive.adapters.install import install
+        from redrive.engine.guard import notices
+        from redrive.engine.processes import guarded
+
+        install()
+        guarded.enter(say=say_late)
+        name = run if os.path.isfile(run) else log.id
+        verdict = replay_log(
+            log, replay_options(name, store, (), owns_process=True, shows_yields=True, **flags)
+        )
+        say(str(verdict), prefix="" if verdict.failure else "redrive: ")
+        notices.late = say_late
+        sys.exit(int(verdict.failure is not None))
+
+
+@click.command()
+@run_argument
+@store_option
+@click.option("--ex", "commands", metavar="COMMAND", multiple=True, help="Run these commands, and exit.")
+@click.option(
+    "--spares", type=click.IntRange(0), default=3, metavar="N", help="Re-drives kept for going back. [3]"
+)
+@as_recorded_option
+@trust_option
+def debug(run: str, store: str | None, **options: Any) -> None:
+    """Step forward and back through a run, with the agent's real state."""
+    from redrive.cli.debugger import shell
+
+    sys.exit(shell.run(run, store, **options))

@@ -7,10 +7,13 @@ import attrs
 import pytest
 
 import redrive as library
-from redrive._export import pieces
-from redrive._export.pieces import Echoes
+from redrive._export import echoes
+from redrive._export.echoes import Echoes
+from redrive._export.redaction import redact
+from redrive.engine.events import validation
 from redrive.store import codec
-from redrive.store.bundle import export_bundle
+from redrive.store.bundle import export_bundle, open_bundle
+from redrive.store.events import WITHHELD, Event
 from redrive.store.memory import packed
 from redrive.store.runs import Store
 from support.exports import decoded, redrive, spans_in, verify
@@ -161,8 +164,21 @@ def test_a_bad_key_or_the_originals_own_name_is_refused(clinic, out):
     assert "is the original" in redrive("export", clinic, "-o", clinic, "--redact", expect=2).text
 
 
+@pytest.mark.parametrize(
+    ("what", "name"),
+    [("all", WITHHELD), ("world", WITHHELD), ("tags", WITHHELD), ("sources", "qdiagnosis.txt")],
+)
+def test_a_mark_about_a_file_stays_valid_and_its_path_is_withheld(what, name, clinic):
+    with open_bundle(clinic) as original:
+        start = attrs.evolve(original.start, data=original.start.data | {"tags": {"illness": "qdiagnosis"}})
+    fields = {"type": "file", "name": "qdiagnosis.txt", "nth": 0, "what": "read", "numbers": [1]}
+    log = packed("marked", [start, Event(1, "mark", "main", start.time, fields)], None, None)
+    *_, mark = validation.checked(redact(log, [what]))
+    assert (mark.name, mark.nth, mark.what, mark.numbers) == (name, 0, "read", [1])
+
+
 def test_too_much_text_to_compare_withholds_everything(clinic, out, monkeypatch):
-    monkeypatch.setattr(pieces, "MAX_TEXT", 20)
+    monkeypatch.setattr(echoes, "MAX_TEXT", 20)
     redrive("export", clinic, "-o", out, "--redact", "look_up_patient")
     assert found(EVERYTHING, decoded(out)) == []
 

@@ -1,1 +1,1 @@
-"""TODO."""
+"""Questions about all the runs in a store: listing, searching, and erasing by tag. Start with `listing`."""

@@ -22,6 +22,8 @@ from redrive.store.runs import Store
 
 @attrs.frozen
 class Removed:
+    """A run that `erase` removed, or would."""
+
     run: str
     # None if it had the tags itself.
     made_from: str | None
@@ -29,6 +31,8 @@ class Removed:
 
 @attrs.define
 class Erased:
+    """The report of `erase`: what it removed, and what may be left."""
+
     removed: list[Removed] = attrs.Factory(list)
     # Why, by run.
     remaining: dict[str, str] = attrs.Factory(dict)
@@ -48,7 +52,9 @@ def erase(
     on_backlog: Callable[[int], object] = lambda runs: None,
     report: Callable[[Erased], object] = lambda erased: None,
 ) -> Erased:
-    """Safe to interrupt and to repeat: `report` hears of the copies before the store forgets them."""
+    """Erases the runs with `tags`. Safe to interrupt and repeat: `report` gets the copies before the store
+    forgets them.
+    """
     if not tags:
         raise RedriveError("erase needs --tag K=V.")
     runs, places = find(store, on_backlog=on_backlog), marks.destinations(store.path)
@@ -87,7 +93,7 @@ def _family(
     places: dict[str, str],
     known: Sequence[Tombstone] = (),
 ) -> tuple[list[Removed], list[Tombstone]]:
-    """Kin go by heads: an id may be changed on import, or be used again."""
+    """Finds the tagged runs and their descendants, by head: an id may be changed on import, or used again."""
     hashes = {tombstones.tag_hash(*tag) for tag in tags.items()}
     children = defaultdict[str | None, list[Removed | Tombstone]](list)
     waiting: list[Removed | Tombstone] = list(known)
@@ -110,7 +116,7 @@ def _family(
 
 
 def _drop_progress(store: Path, erased: set[str]) -> None:
-    """A stopped eval keeps a file for each rerun, which quotes it and its golden run."""
+    """Deletes the files of an interrupted eval that quote an erased run. It keeps one for each rerun."""
     for folder in store.glob("evals/*/"):
         for file in folder.iterdir():
             golden = None

@@ -1,4 +1,4 @@
-"""Finding runs by what they hold. The engine is loaded only if a run has to be read."""
+"""Finds runs through the store's index. The engine is loaded only if a run has to be read."""
 
 import itertools
 import json
@@ -12,10 +12,11 @@ from redrive.store.runs import Store
 _SUMMARY_VERSION = 7
 
 
-def summarize(log: Log) -> dict[str, Any]:
-    from redrive._catalog import summary as _summary
+def _summarize(log: Log) -> dict[str, Any]:
+    """`summary.summarize`, imported late because it loads the engine."""
+    from redrive._catalog import summary
 
-    return _summary.summarize(log)
+    return summary.summarize(log)
 
 
 def find(
@@ -44,7 +45,7 @@ def find(
         "in_doubt": in_doubt,
     }
     listings = store.summaries(
-        summarize,
+        _summarize,
         version=_SUMMARY_VERSION,
         terms=_terms,
         having=list(_terms(wanted)),
@@ -66,6 +67,7 @@ def find(
 
 
 def _terms(summary: dict[str, Any]) -> Iterator[str]:
+    """The index terms by which a run with this summary is found."""
     yield from (f"tag {json.dumps(pair)}" for pair in summary["tags"].items())
     yield from (f"call {name}" for name in summary["called"])
     for use in summary.get("models", ()):

@@ -1,27 +1,28 @@
-"""What a listing says of one run."""
+"""Computes a run's summary, which the index keeps and `ls --json` prints."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from redrive._describe import views
 from redrive.engine.events import validation
-from redrive.engine.logs.history import Exchange, exchanges, outcome_of, tags_of
-from redrive.store.events import Event
+from redrive.engine.events.call_index import Exchange, exchanges
+from redrive.engine.logs.history import outcome_of, tags_of
+from redrive.store.events import AmendedMark, Event, StartEvent, TagMark
 from redrive.store.log import Log
-from redrive.store.writing.amending import is_amendment
 
 
 def summarize(log: Log) -> dict[str, Any]:
-    taggings: list[Event] = []
-    last, originals = log.start, list[str]()
+    taggings: list[StartEvent | TagMark] = []
+    originals: list[str] = []
+    last: Event = log.start
 
     def events() -> Iterator[Event]:
         nonlocal last
         for last in validation.checked(log):
-            if last.kind == "start" or (last.kind == "mark" and last.data["type"] == "tag"):
+            if isinstance(last, (StartEvent, TagMark)):
                 taggings.append(last)
-            elif is_amendment(last) and "original" in last.data:
-                originals.append(last.data["original"])
+            elif isinstance(last, AmendedMark) and last.original is not None:
+                originals.append(last.original)
             yield last
 
     totals = dict.fromkeys(("calls", "in_doubt", "input_tokens", "output_tokens"), 0)
@@ -29,11 +30,11 @@ def summarize(log: Log) -> dict[str, Any]:
     for exchange in exchanges(events()):
         totals["calls"] += 1
         totals["in_doubt"] += exchange.status == "in_doubt"
-        called.add(exchange.call.data["name"])
-        if exchange.call.data["type"] == "model":
+        called.add(exchange.call.name)
+        if exchange.call.type == "model":
             _count_model(exchange, totals, models)
-    outcome, tags, start = outcome_of(log, last), tags_of(taggings), log.start.data
-    ever = dict.fromkeys(pair for event in taggings for pair in event.data["tags"].items())
+    outcome, tags, start = outcome_of(log, last), tags_of(taggings), log.start
+    ever = dict.fromkeys(pair for event in taggings for pair in event.tags.items())
     if outcome == "running":
         totals["in_doubt"] = 0
     return {
@@ -46,9 +47,9 @@ def summarize(log: Log) -> dict[str, Any]:
         "tokens": totals["input_tokens"] + totals["output_tokens"],
         "tags": tags,
         "earlier_tags": [[key, value] for key, value in ever if tags[key] != value],
-        "parent": start.get("parent", {}).get("run"),
+        "parent": start.parent and start.parent.run,
         "made_from": dict.fromkeys(originals, log.id)
-        | {start[key]["head"]: start[key]["run"] for key in ("parent", "redacted") if key in start},
+        | {each.head: each.run for each in (start.parent, start.redacted) if each},
         "trace": views.trace_id(log),
         "called": sorted(called),
         "models": list(models.values()),
@@ -60,7 +61,7 @@ def _count_model(exchange: Exchange, totals: dict[str, int], models: dict[Any, d
     model = views.model_of(exchange) or {}
     for name in ("input_tokens", "output_tokens"):
         totals[name] += model.get(name) or 0
-    if model.get("served_model") and call.data.get("label", "live") in ("live", "recorded"):
+    if model.get("served_model") and call.label in ("live", "recorded"):
         key = model["provider"], model["requested_model"], model["served_model"]
         url = views.request_of(call).url if is_http else None
         use = dict(zip(("provider", "requested", "served"), key, strict=True))

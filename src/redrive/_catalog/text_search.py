@@ -1,4 +1,4 @@
-"""Whether a run holds some text. No index could say, so the run is read."""
+"""Searches a run for text. The index does not have it, so the run is read."""
 
 import contextlib
 import json
@@ -7,10 +7,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive._describe import views
-from redrive.engine.logs.history import Exchange, exchanges
+from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import (
+    CallEvent,
+    Event,
+    FileMark,
+    OutputMark,
+    StartEvent,
+    StepMark,
+    TagMark,
+    YieldMark,
+)
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
@@ -19,7 +28,7 @@ _VALUES = ("args", "sent", "value", "error", "changes")
 
 
 def forms(text: str) -> set[str]:
-    """Bodies are JSON, in which quotes, new lines and often accents are escaped."""
+    """`text` and its escaped forms, since JSON bodies escape quotes, new lines and often accents."""
     return {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
 
 
@@ -36,8 +45,8 @@ def holds(store: Store, id: str, text: str) -> bool:
 def _texts(log: Log) -> Iterator[str]:
     output = defaultdict[str, list[str]](list)
     for event in log.events():
-        if event.kind == "mark" and event.data["type"] in ("output", "yield"):
-            output[event.data.get("stream", "")] += in_event(event)
+        if isinstance(event, (OutputMark, YieldMark)):
+            output[event.stream if isinstance(event, OutputMark) else ""] += in_event(event)
         else:
             yield from in_event(event)
     # A word may have come in several pieces.
@@ -47,17 +56,17 @@ def _texts(log: Log) -> Iterator[str]:
 
 
 def in_event(event: Event) -> Iterator[str]:
-    data = event.data
-    yield from (f"{key}={value}" for key, value in data.get("tags", {}).items())
-    yield str(data.get("name", ""))
-    for field in _VALUES:
-        if isinstance(data.get(field), bytes):
+    if isinstance(event, (StartEvent, TagMark)):
+        yield from (f"{key}={value}" for key, value in event.tags.items())
+    yield event.name if isinstance(event, (CallEvent, StepMark, FileMark)) else ""
+    for value in map(event.data.get, _VALUES):
+        if isinstance(value, bytes):
             with contextlib.suppress(codec.Undecodable):
-                yield from _leaves(codec.to_json(data[field]))
+                yield from _leaves(codec.to_json(value))
 
 
 def in_stream(exchange: Exchange) -> Iterator[str]:
-    """What a call's chunks say once they are joined."""
+    """The texts of a call's chunks once they are joined."""
     if not exchange.chunks:
         return
     with contextlib.suppress(codec.Undecodable):

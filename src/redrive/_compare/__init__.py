@@ -1,1 +1,1 @@
-"""Whether two runs are the same, at three levels."""
+"""Compares two runs at the exact, decision or outcome level. Start with `comparison`."""

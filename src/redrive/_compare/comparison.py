@@ -1,4 +1,4 @@
-"""Comparing two runs."""
+"""Compares two logs at a chosen level, and reports the first difference with each run's use of models."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +9,10 @@ import attrs
 from redrive._compare import exact, levels
 from redrive._compare.difference import Difference, prompt_diff, without_ids
 from redrive._describe import views
-from redrive.engine.logs.history import exchanges, notes_of
+from redrive.engine.events.call_index import exchanges
+from redrive.engine.logs.history import notes_of
 from redrive.store.errors import RedriveError
+from redrive.store.events import CallEvent, EndEvent, MarkType
 from redrive.store.log import Log
 
 Level = Literal["exact", "decision", "outcome"]
@@ -23,6 +25,8 @@ _LEVELS = {
 
 @attrs.frozen
 class Usage:
+    """The totals of a run's model calls."""
+
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -32,7 +36,10 @@ class Usage:
 
 @attrs.frozen
 class Comparison:
-    """`verdict` is "same", "differs", or "unchecked" if a log lacks too much. `str()` gives the report."""
+    """The result of comparing two runs. `str()` gives the report.
+
+    `verdict` is "same", "differs", or "unchecked" if a log lacks too much.
+    """
 
     a: str
     b: str
@@ -100,18 +107,18 @@ def compare_logs(
 
 
 def _lacks(log: Log) -> Iterator[str]:
-    yield from (f"In {log.id}, {text}" for text in notes_of(log, ("leak", "unchecked")))
-    if log.gap is None and log.last.kind != "end":
+    yield from (f"In {log.id}, {text}" for text in notes_of(log, (MarkType.LEAK, MarkType.UNCHECKED)))
+    if log.gap is None and not isinstance(log.last, EndEvent):
         yield f"The log of {log.id} stops before its run did."
 
 
 def _first_prompt(a: Log, b: Log) -> list[str]:
-    """Calls are paired by their task and their place in it."""
+    """The diff of the first prompt that differs. Calls are paired by their task and their place in it."""
     ours, theirs = (
         {
-            (each.task, each.data["name"], each.data["ordinal"]): each
+            (each.task, each.name, each.ordinal): each
             for each in log.events()
-            if each.kind == "call" and each.data["type"] == "model" and "inner" not in each.data
+            if isinstance(each, CallEvent) and each.type == "model" and not each.inner
         }
         for log in (a, b)
     )
@@ -131,10 +138,10 @@ def usage_of(log: Log, *, only_live: bool = False) -> Usage:
     seconds = 0.0
     for each in exchanges(log.events()):
         call = each.call
-        if call.data["type"] == "model" and not (only_live and call.data.get("label", "live") != "live"):
+        if call.type == "model" and not (only_live and call.label != "live"):
             model = views.model_of(each) or {}
             calls += 1
             input_tokens += model.get("input_tokens") or 0
             output_tokens += model.get("output_tokens") or 0
-            seconds += (each.result or [call, *each.chunks][-1]).time - call.time
+            seconds += [call, *each.answers][-1].time - call.time
     return Usage(calls, input_tokens, output_tokens, round(seconds, 6))

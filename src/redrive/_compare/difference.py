@@ -1,4 +1,4 @@
-"""A difference between two runs, as data and in words."""
+"""A difference between two runs, and how values, prompts and secrets are compared to describe one."""
 
 import difflib
 import itertools
@@ -21,8 +21,13 @@ _IDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 _PAYLOADS = ("input", "args", "arguments", "response", "output")
 
 
+_BY_TWO_KEYS = "stands for another secret in each run, or was recorded by two users"
+
+
 @attrs.frozen
 class Side:
+    """What one of the two runs has where they differ."""
+
     # None where this run has nothing in that place.
     seq: int | None
     task: str
@@ -31,6 +36,8 @@ class Side:
 
 @attrs.frozen
 class Difference:
+    """The first place where two runs differ."""
+
     what: str
     a: Side
     b: Side
@@ -69,13 +76,13 @@ def changed(a: Any, b: Any) -> list[str]:
 
 
 def prompt_diff(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
-    """Of two model calls, as `show --json` describes them."""
+    """A diff of the prompts of two model calls, given as `views.describe_model` returns them."""
     lines = difflib.unified_diff(list(_prompt(a)), list(_prompt(b)), n=1, lineterm="")
     return ["…" if line.startswith("@@") else line[:400] for line in itertools.islice(lines, 3, None)]
 
 
 def without_ids(message: Any) -> Any:
-    """A provider makes up new ids for its tool calls in every run."""
+    """Drops the ids of tool calls, which a provider makes up anew in every run."""
     if isinstance(message, list):
         return [without_ids(each) for each in message]
     if not isinstance(message, dict):
@@ -100,16 +107,10 @@ def _prompt(model: dict[str, Any]) -> Iterator[str]:
             yield f"{role}: {text(rest)}"
 
 
-# MERGED: Whether a placeholder in one run and one in another stand for the same secret.
-
-_BY_TWO_KEYS = "stands for another secret in each run, or was recorded by two users"
-
-
 def fingerprints_of(a: Log, b: Log) -> list[dict[str, str]]:
-    """Of each, by placeholder. One run's are of no use if the other has none."""
+    """Each run's fingerprints of secrets, by placeholder. One run's are of no use if the other has none."""
     ours, theirs = (
-        {name: each for event in log.events() for name, each in event.data.get("fingerprints", {}).items()}
-        for log in (a, b)
+        {name: each for event in log.events() for name, each in event.fingerprints.items()} for log in (a, b)
     )
     if not (ours and theirs):
         return [{}, {}]
@@ -122,13 +123,13 @@ def fingerprints_of(a: Log, b: Log) -> list[dict[str, str]]:
 
 
 def _is_parent(log: Log, child: Log) -> bool:
-    parent = child.start.data.get("parent") or {}
+    parent = child.start.parent
     # Not by its head, which changes when it is amended. A rerun keeps its parent's seed.
-    return parent.get("run") == log.id and child.start.data["seed"] == log.start.data["seed"]
+    return parent is not None and parent.run == log.id and child.start.seed == log.start.seed
 
 
 def identity(placeholder: str, fingerprints: Mapping[str, str]) -> str:
-    """A variable is the same secret though its value has been changed."""
+    """A key that placeholders of the same secret share. A variable keeps it when its value changes."""
     label = placeholder.removeprefix("__secret_")
     if re.match("[A-Z]+[_A-Z]", label):
         return label

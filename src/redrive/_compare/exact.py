@@ -1,4 +1,4 @@
-"""The exact level: every event that the agent saw or made, in order."""
+"""The exact level of comparison: every event that the agent saw or made, in order."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,16 @@ from redrive._describe import views
 from redrive._describe.timeline import Timeline
 from redrive.engine.reexecute.arguments import without
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import (
+    AmendedMark,
+    CallEvent,
+    Encoded,
+    Event,
+    InputsMark,
+    ResumeMark,
+    SourceMark,
+    StartEvent,
+)
 from redrive.store.log import Log
 
 # When and where it happened, and how redrive came by it.
@@ -20,6 +29,8 @@ _INCIDENTAL = frozenset(
 
 
 class Seen(NamedTuple):
+    """An event, the fields of it that are compared, and its line of text."""
+
     event: Event
     gist: dict[str, Any]
     words: str
@@ -40,13 +51,13 @@ def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[Seen]:
     timeline = Timeline(log, everything=True)
     names: dict[int, list[Any]] = {}
     for event in log.events():
-        words, data = timeline.describe(event), event.data
-        if "inner" in data or data.get("type") in ("source", "resume", "inputs", "amended"):
+        words = timeline.describe(event)
+        if event.inner or isinstance(event, (SourceMark, ResumeMark, InputsMark, AmendedMark)):
             continue
-        if event.kind == "call":
-            names[event.seq] = [data["name"], data["ordinal"]]
-        kept = {"args": data["args"]} if event.kind == "start" else data
-        name, ordinal = names.get(data.get("call", event.seq), ["", 0])
+        if isinstance(event, CallEvent):
+            names[event.seq] = [event.name, event.ordinal]
+        kept = {"args": event.args} if isinstance(event, StartEvent) else event.data
+        name, ordinal = names.get(event.seq if event.call is None else event.call, ["", 0])
         fields = {
             key: without(codec.to_json(value), ignore, (name,)) if isinstance(value, Encoded) else value
             for key, value in kept.items()
@@ -63,8 +74,8 @@ def _side(seen: Seen | None) -> Side:
 def _details(one: Seen | None, other: Seen | None) -> list[str]:
     if not (one and other) or any(one.gist[key] != other.gist[key] for key in ("kind", "task", "of")):
         return []
-    if one.event.kind == "call":
-        a, b = (views.describe_model(each.event) for each in (one, other))
+    if isinstance(one.event, CallEvent) and isinstance(other.event, CallEvent):
+        a, b = map(views.describe_model, (one.event, other.event))
         if a and b and (lines := prompt_diff(a, b)):
             return lines
     return changed(one.gist, other.gist)

@@ -1,4 +1,4 @@
-"""JSON as people read it, and text that may be JSON."""
+"""Writes JSON for people to read, and parses text that may be JSON."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ def as_text(value: Any) -> str:
 
 
 def parsed(text: str | bytes) -> Any:
-    """None if it is no JSON."""
+    """The parsed value, or None if `text` is not JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -18,7 +18,7 @@ def parsed(text: str | bytes) -> Any:
 
 
 def maybe_json(text: Any) -> Any:
-    """Objects and lists often travel as JSON inside a string."""
+    """Parses a string that holds a JSON object or array, and returns anything else as it is."""
     if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(text, parse_constant=str)

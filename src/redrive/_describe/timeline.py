@@ -1,67 +1,72 @@
-"""One line of words for each event."""
+"""Describes each event of a log in one line of text."""
 
 from typing import Any
 
 from redrive._describe import views
 from redrive._describe.json_text import as_text
-from redrive.engine.events import revisions
+from redrive.engine.events.call_index import CallIndex, Exchange, exchanges
 from redrive.engine.events.wording import count
-from redrive.engine.logs.history import Exchange, exchanges
 from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import (
+    AmendedMark,
+    CallEvent,
+    ChunkEvent,
+    Encoded,
+    EndEvent,
+    Event,
+    ExitEvent,
+    InputsMark,
+    Mark,
+    OutputMark,
+    OverstayChoice,
+    ReadEvent,
+    ResumeMark,
+    RevisionMark,
+    SourceMark,
+    StartEvent,
+    StepMark,
+    SwitchChoice,
+    TagMark,
+    WakeEvent,
+    YieldMark,
+)
 from redrive.store.log import Log
 from redrive.store.writing.amending import events_named
 
 
-def _value(encoded: Encoded) -> str:
-    return as_text(codec.to_json(encoded))
-
-
 class Timeline:
-    """Must be shown every event, in order."""
+    """Describes a log's events for `show`. Pass every event to `describe`, in order."""
 
     def __init__(self, log: Log, *, everything: bool) -> None:
         self._everything = everything
-        self._open: dict[int, Exchange] = {}
+        self._calls = CallIndex()
         self._unfinished = {each.call.seq: each.status for each in exchanges(log.events()) if not each.result}
         if log.active:
             self._unfinished = dict.fromkeys(self._unfinished, "running")
 
     def describe(self, event: Event) -> str | None:
-        data = event.data
-        match event.kind:
-            case "call":
-                self._open[event.seq] = Exchange(event)
-                return self._call(event)
-            case "result" if data["call"] in self._open:
-                exchange = self._open.pop(data["call"])
-                exchange.result = event
-                name, answer = result_words(exchange)
-                return f"{'  ' * ('inner' in exchange.call.data)}← {name}: {answer}"
-            case "chunk" if data["call"] in self._open:
-                self._open[data["call"]].chunks.append(event)
-            case "mark" if revisions.is_revision(event):
-                any(revisions.revise(each.chunks, event) for each in self._open.values())
-        return news(event) or (detail(event) if self._everything else None)
+        exchange = self._calls.add(event)
+        if isinstance(event, CallEvent):
+            return self._call(event)
+        if exchange and exchange.result:
+            name, answer = result_words(exchange)
+            return f"{'  ' * exchange.call.inner}← {name}: {answer}"
+        return major_words(event) or (minor_words(event) if self._everything else None)
 
-    def _call(self, call: Event) -> str:
-        data = call.data
-        flags = [
-            "write" * (data["effect"] == "write"),
-            data.get("label"),
-            None if data.get("label", "live") != "live" else self._unfinished.get(call.seq),
-        ]
+    def _call(self, call: CallEvent) -> str:
+        unfinished = self._unfinished.get(call.seq) if call.label == "live" else None
+        flags = ["write" * (call.effect == "write"), views.rerun_label(call), unfinished]
         label = "".join(f"[{flag.replace('_', ' ').upper()}] " for flag in flags if flag)
-        form = "{}({})" if not views.is_http(call) else "{}, {}" if data["type"] == "model" else "{} {}"
-        return f"{'  ' * ('inner' in data)}→ {label}{form.format(*call_words(call))}".rstrip()
+        form = "{}({})" if not views.is_http(call) else "{}, {}" if call.type == "model" else "{} {}"
+        return f"{'  ' * call.inner}→ {label}{form.format(*call_words(call))}".rstrip()
 
 
-def call_words(call: Event) -> tuple[str, str]:
-    """Who was asked, and what."""
+def call_words(call: CallEvent) -> tuple[str, str]:
+    """Returns the name of what was called, and a summary of the request."""
     if not views.is_http(call):
         arguments = views.arguments_of(call).items()
-        return call.data["name"], ", ".join(f"{name}={as_text(value)}" for name, value in arguments)
+        return call.name, ", ".join(f"{name}={as_text(value)}" for name, value in arguments)
     if model := views.describe_model(call):
         messages = model["messages"] or [{}]
         # In the Responses API, what a tool gave is no content.
@@ -73,21 +78,21 @@ def call_words(call: Event) -> tuple[str, str]:
 
 
 def result_words(exchange: Exchange) -> tuple[str, str]:
-    """Who answered, and what."""
+    """Returns the name of what answered, and a summary of the answer."""
     assert exchange.result
-    call, data, name = exchange.call, exchange.result.data, exchange.call.data["name"]
-    parts = [] if data["status"] in ("ok", "error") else [data["status"]]
-    if "error" in data:
-        parts.append(f"raised {error_summary(data['error'])}")
+    call, result, name = exchange.call, exchange.result, exchange.call.name
+    parts = [] if result.status in ("ok", "error") else [result.status]
+    if result.error:
+        parts.append(f"raised {error_summary(result.error)}")
     if views.is_http(call):
         reply = views.reply_of(exchange)
         model = views.describe_model(call, reply)
         name = (model["served_model"] or model["requested_model"]) if model else name
         parts += _reply(reply, model)
-    elif chunks := [chunk.data["value"] for chunk in exchange.chunks]:
+    elif chunks := [chunk.value for chunk in exchange.chunks]:
         parts.append(f"{count(len(chunks), 'chunk')}: {', '.join(map(_value, chunks))}")
-    elif data["status"] == "ok":
-        parts.append(_value(data["value"]))
+    elif result.status == "ok":
+        parts.append(_value(result.value))
     return str(name), ", ".join(parts)
 
 
@@ -103,65 +108,66 @@ def _reply(reply: views.Reply, model: dict[str, Any] | None) -> list[str]:
     return [*parts, as_text(model["reply"]["text"])] if model["reply"]["text"] else parts
 
 
-def news(event: Event) -> str | None:
-    """For what is no part of a call, and always worth a line."""
-    data = event.data
-    match event.kind:
-        case "mark" if data["type"] not in ("source", "revision", "inputs"):
+def major_words(event: Event) -> str | None:
+    """Describes an event that is no part of a call, if it is always worth a line."""
+    match event:
+        case SourceMark() | RevisionMark() | InputsMark():
+            return None
+        case Mark():
             return _mark(event)
-        case "choice" if "switch" in data:
-            return f"lets others run at {data['line']}"
-        case "choice" if "overstay" in data:
-            return f"is busy at {data['line']}, and others run meanwhile"
-        case "wake" if "signal" in data:
-            return f"signal {data['signal']}"
-        case "wake" if "error" in data:
-            return f"interrupted by {error_summary(data['error'])}"
-        case "wake" if "cancel" in data:
-            return "the client left"
-        case "wake":
-            return "woken from outside"
-        case "end" if "error" in data:
-            return f"end: {error_summary(data['error'])}"
-        case "end":
-            return f"end: {_value(data['value'])}".removesuffix(": null")
+        case SwitchChoice():
+            return f"lets others run at {event.line}"
+        case OverstayChoice():
+            return f"is busy at {event.line}, and others run meanwhile"
+        case WakeEvent() if event.signal is not None:
+            return f"signal {event.signal}"
+        case WakeEvent() if event.error:
+            return f"interrupted by {error_summary(event.error)}"
+        case WakeEvent():
+            return "the client left" if event.cancel else "woken from outside"
+        case EndEvent() if event.error:
+            return f"end: {error_summary(event.error)}"
+        case EndEvent():
+            return f"end: {_value(event.value)}".removesuffix(": null")
     return None
 
 
-def detail(event: Event) -> str:
-    """For the rest."""
-    data = event.data
-    match event.kind:
-        case "start":
-            return f"start with {_value(data['args'])}"
-        case "read":
-            return f"read {data['source']} = {_value(data['value'] if 'value' in data else data['error'])}"
-        case "chunk":
-            return f"chunk of {data['call']}: {_value(data['value'])}"
-        case "exit" if "error" in data:
-            return f"exit with {data['error']}"
-        case "mark" if data["type"] == "revision":
-            return f"revision of {data['of']}" + (f": {_value(data['value'])}" if "value" in data else "")
-        case "mark" if data["type"] == "inputs":
-            return f"files that a process may read: {_value(data['files'])}"
-        case "mark":
-            return f"import {', '.join(codec.decode(data['sources']))}"
+def minor_words(event: Event) -> str:
+    """Describes an event that only `show --all` lists."""
+    match event:
+        case ReadEvent():
+            return f"read {event.source} = {_value(event.value or event.error)}"
+        case ChunkEvent():
+            return f"chunk of {event.call}: {_value(event.value)}"
+        case StartEvent():
+            return f"start with {_value(event.args)}"
+        case ExitEvent() if event.error is not None:
+            return f"exit with {event.error}"
+        case RevisionMark():
+            return f"revision of {event.of}" + (f": {_value(event.value)}" if event.value else "")
+        case InputsMark():
+            return f"files that a process may read: {_value(event.files)}"
+        case SourceMark():
+            return f"import {', '.join(codec.decode(event.sources))}"
     return event.kind
 
 
-def _mark(mark: Event) -> str:
-    data = mark.data
-    match data["type"]:
-        case "output":
-            return f"{data['stream']}: {_value(data['value'])}"
-        case "yield":
-            return f"yield {_value(data['value'])}"
-        case "enter" | "leave":
-            return f"{data['type']} {data['name']}"
-        case "resume":
-            return "RESUMED" + (f", resolving {as_text(data['resolved'])}" if data.get("resolved") else "")
-        case "amended":
-            return f"AMENDED: a secret was taken out of {events_named(data['events'])}"
-        case "tag":
-            return f"tag {as_text(data['tags'])}"
-    return f"{data['type'].upper()}: {' '.join(str(data.get('text', '')).split())}"
+def _mark(mark: Mark) -> str:
+    match mark:
+        case OutputMark():
+            return f"{mark.stream}: {_value(mark.value)}"
+        case YieldMark():
+            return f"yield {_value(mark.value)}"
+        case StepMark():
+            return f"{mark.type} {mark.name}"
+        case ResumeMark():
+            return "RESUMED" + (f", resolving {as_text(mark.resolved)}" if mark.resolved else "")
+        case AmendedMark():
+            return f"AMENDED: a secret was taken out of {events_named(mark.events)}"
+        case TagMark():
+            return f"tag {as_text(mark.tags)}"
+    return f"{mark.type.upper()}: {' '.join(views.text_of(mark).split())}"
+
+
+def _value(encoded: Encoded | None) -> str:
+    return as_text(encoded and codec.to_json(encoded))

@@ -1,4 +1,4 @@
-"""Runs an eval's trials through an executor, and keeps them so that it can be interrupted."""
+"""Runs an eval's trials through an executor, and gives each golden run a verdict from their pass rate."""
 
 import contextlib
 import hashlib
@@ -23,14 +23,12 @@ from redrive.store.disk.folders import make_store
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
 
-# MERGED: From a golden run's trials to its verdict.
-
 _Z, _SIGNIFICANT = 1.96, 0.05
 
 
 @attrs.frozen
 class Rate:
-    """Errors say nothing about the agent, and are left out."""
+    """The pass rate of some trials. Errors say nothing of the agent, and are left out."""
 
     passes: int
     trials: int
@@ -41,38 +39,9 @@ class Rate:
         return f"{self.passes} of {self.trials} ({self.interval[0]:.0%} to {self.interval[1]:.0%})"
 
 
-def rate_of(trials: Sequence[Trial]) -> Rate:
-    count = sum(each.verdict != "error" for each in trials)
-    passes = sum(each.verdict == "same" for each in trials)
-    if not count:
-        return Rate(0, 0, (0, 1))
-    middle = (passes + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(passes * (count - passes) / count + _Z**2 / 4) / (count + _Z**2)
-    return Rate(passes, count, (round(max(middle - half, 0), 3), round(min(middle + half, 1), 3)))
-
-
-def is_worse(now: Rate, baseline: Rate) -> bool:
-    """Fisher's exact test, one-sided: would so few of all the passes fall to `now` by chance?"""
-    passes, trials = now.passes + baseline.passes, now.trials + baseline.trials
-    ways = sum(
-        math.comb(passes, few) * math.comb(trials - passes, now.trials - few) for few in range(now.passes + 1)
-    )
-    return ways / math.comb(trials, now.trials) < _SIGNIFICANT
-
-
-def verdict_of(trials: Sequence[Trial], baseline: Sequence[Trial]) -> str:
-    now, before = rate_of(trials), rate_of(baseline)
-    if not now.trials:
-        return "error"
-    if now.passes == now.trials:
-        return "same"
-    is_noisy = now.passes > 0 or before.passes < before.trials
-    if is_noisy and not (before.trials and is_worse(now, before)):
-        return "flaky"
-    return "differs" if any(each.verdict == "differs" for each in trials) else "unanswered"
-
-
 class Slot(NamedTuple):
+    """Identifies one trial: its golden run, its side and its repetition."""
+
     ref: str
     is_baseline: bool
     number: int
@@ -80,6 +49,8 @@ class Slot(NamedTuple):
 
 @attrs.frozen
 class Case:
+    """The verdict on one golden run, with its trials."""
+
     golden: str
     # "same", "differs", "flaky", "unanswered" or "error"; or "skipped" once the tokens are spent.
     verdict: str
@@ -91,6 +62,8 @@ class Case:
 
 @attrs.define
 class Evaluation:
+    """An eval in progress. It saves each trial in the store, so that it can go on after an interruption."""
+
     store: Store
     goldens: Sequence[Golden]
     changes: dict[str, Any]
@@ -121,7 +94,7 @@ class Evaluation:
 
     @property
     def _folder(self) -> Path:
-        """One for each question, so that an edit or another option starts afresh."""
+        """Where the trials are saved. It depends on the runs, code and options, so a change starts afresh."""
         named = (
             spec.partition(":")[0].removesuffix(".py") for spec in (self.check, self.changes["fakes"]) if spec
         )
@@ -197,3 +170,34 @@ class Evaluation:
             why = "" if verdict == "same" else telling[0].why if is_whole else "The token budget was spent."
             baseline = rate_of(before) if self.has_baseline else None
             yield Case(golden.ref, verdict, why, rate_of(now), baseline, now)
+
+
+def rate_of(trials: Sequence[Trial]) -> Rate:
+    count = sum(each.verdict != "error" for each in trials)
+    passes = sum(each.verdict == "same" for each in trials)
+    if not count:
+        return Rate(0, 0, (0, 1))
+    middle = (passes + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(passes * (count - passes) / count + _Z**2 / 4) / (count + _Z**2)
+    return Rate(passes, count, (round(max(middle - half, 0), 3), round(min(middle + half, 1), 3)))
+
+
+def is_worse(now: Rate, baseline: Rate) -> bool:
+    """Fisher's exact test, one-sided: would so few of all the passes fall to `now` by chance?"""
+    passes, trials = now.passes + baseline.passes, now.trials + baseline.trials
+    ways = sum(
+        math.comb(passes, few) * math.comb(trials - passes, now.trials - few) for few in range(now.passes + 1)
+    )
+    return ways / math.comb(trials, now.trials) < _SIGNIFICANT
+
+
+def verdict_of(trials: Sequence[Trial], baseline: Sequence[Trial]) -> str:
+    now, before = rate_of(trials), rate_of(baseline)
+    if not now.trials:
+        return "error"
+    if now.passes == now.trials:
+        return "same"
+    is_noisy = now.passes > 0 or before.passes < before.trials
+    if is_noisy and not (before.trials and is_worse(now, before)):
+        return "flaky"
+    return "differs" if any(each.verdict == "differs" for each in trials) else "unanswered"

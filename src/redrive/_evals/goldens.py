@@ -1,4 +1,4 @@
-"""Which runs an eval takes, and what it needs to know of each."""
+"""Selects the golden runs of an eval, from bundles, folders, ids and tags."""
 
 import contextlib
 import hashlib
@@ -12,18 +12,21 @@ from redrive._api.rerun import models_asked
 from redrive._catalog.listing import find
 from redrive._workers import transfer
 from redrive.engine.child_inputs import changes
+from redrive.engine.events.call_index import exchanges
 from redrive.engine.explore.findings import PARENTS
-from redrive.engine.logs.history import exchanges
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import trust
 from redrive.engine.program.replay_setup import folder_of
 from redrive.store.errors import RedriveError
+from redrive.store.events import ReadEvent
 from redrive.store.remote.refs import is_url, located
 from redrive.store.runs import Store
 
 
 @attrs.frozen
 class Golden:
+    """A recorded run that reruns are compared with, and what is needed to rerun it."""
+
     # A bundle's path or URL, or a run's id.
     ref: str
     id: str
@@ -58,7 +61,7 @@ def _in(path: str) -> Iterator[str]:
 
 
 def _tagged(store: Store, tags: Mapping[str, str]) -> list[str]:
-    """Reruns have their parents' tags, and are left out."""
+    """The finished recordings with these tags. Reruns have their parents' tags, and are left out."""
     runs = find(store, tags=tags)
     ids = [each["id"] for each in runs if not each["parent"] and each["outcome"] in ("ok", "failed")]
     if not ids:
@@ -70,7 +73,7 @@ def _golden(store: Store, ref: str) -> Golden:
     with store.open(ref) as log:
         recording = Recording(log)
         folder, is_bundle = folder_of(recording, str(store.path)), log.imported and os.path.isfile(ref)
-        opened = (each.data["source"] for each in log.events() if each.kind == "read")
+        opened = (each.source for each in log.events() if isinstance(each, ReadEvent))
         files = [source["path"] for source in recording.sources.values()]
         files += [source.removeprefix("open ") for source in opened if source.startswith("open ")]
         times = [changed_at(folder, file) for file in files]

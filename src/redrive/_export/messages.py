@@ -1,4 +1,4 @@
-"""Each provider's messages, in the shape of OpenTelemetry's GenAI conventions (1.41)."""
+"""Converts each provider's messages to the shape of OpenTelemetry's GenAI conventions (1.41)."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Spans on their way out: to a file of OTLP's JSON, or to a receiver."""
+"""Writes spans to a file of OTLP's JSON, or sends them to an OTLP/HTTP receiver."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ _BATCH_CHARACTERS = 1 << 20
 
 
 def write(spans: Iterable[ReadableSpan], path: str) -> int:
-    """One request on one line, as the Collector's file receiver reads it. Returns how many spans."""
+    """Writes one request on one line, as the Collector's file receiver reads it. Returns how many spans."""
     request = MessageToDict(encode_spans(every := list(spans)), use_integers_for_enums=True)
     scopes = (scope for resource in request["resourceSpans"] for scope in resource["scopeSpans"])
     for span in (span for scope in scopes for span in scope["spans"]):
@@ -44,7 +44,7 @@ def endpoint(url: str) -> str:
 
 
 def shown(url: str) -> str:
-    """Without the parts that may hold a credential."""
+    """The URL without the parts that may hold a credential."""
     parts = urllib.parse.urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

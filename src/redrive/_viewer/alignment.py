@@ -1,4 +1,4 @@
-"""Two runs as rows of events that answer to one another."""
+"""Aligns the events of two runs in rows, for the viewer's side-by-side comparison."""
 
 import bisect
 import collections
@@ -11,6 +11,7 @@ from redrive._compare import exact
 from redrive._compare.comparison import Level, compare_logs
 from redrive._compare.difference import text
 from redrive._viewer.reading import MINOR
+from redrive.store.events import ResultEvent
 from redrive.store.log import Log
 
 # Each run's event, if it has one; "same", "changed", "moved" or "only"; and a moved event's twin.
@@ -18,6 +19,8 @@ Row = tuple[int | None, int | None, str, int | None]
 
 
 class _Item(NamedTuple):
+    """An event to align, with a hash of what is compared."""
+
     seq: int
     content: int
     is_minor: bool
@@ -41,14 +44,14 @@ def comparison(a: Log, b: Log, level: Level) -> dict[str, Any]:
 
 
 def _items(log: Log) -> dict[Hashable, _Item]:
-    """By what each event is: its task, its kind, its call, and how many such came before."""
+    """A log's events, keyed by what each is: its task, its kind, its call, and how many such came before."""
     items: dict[Hashable, _Item] = {}
     counts = collections.Counter[Hashable]()
     for event, gist, words in exact.seen_in(log, ()):
         what = event.kind, event.task, *gist["of"], gist.get("type"), gist.get("name"), gist.get("source")
         counts[what] += 1
         # A streamed answer is not in its result, but its words have it.
-        content = hash(text([gist, words if event.kind == "result" else ""]))
+        content = hash(text([gist, words if isinstance(event, ResultEvent) else ""]))
         items[what, counts[what]] = _Item(event.seq, content, event.kind in MINOR)
     return items
 
@@ -77,7 +80,7 @@ def _unpaired(key: Hashable, other: dict[Hashable, _Item]) -> tuple[str, int | N
 
 
 def _in_step(keys: list[Hashable], other: dict[Hashable, _Item]) -> set[Hashable]:
-    """The most keys that `other` has in this order. Keys are unique, so this avoids difflib's square time."""
+    """The longest subsequence of `keys` that `other` has in order. Unlike difflib, it is not quadratic."""
     # For each length, the chain of that length that ends earliest: its last key, and the chain before it.
     chains: list[tuple[Hashable, Any]] = []
     for key in keys:

@@ -1,7 +1,7 @@
-"""What the page needs of every event to draw a run, and the words for those that are on the screen."""
+"""The viewer's outline of a run: enough of every event to draw it, and text for the events on the screen."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 from redrive._describe import timeline, views
 from redrive._describe.json_text import as_text
@@ -10,11 +10,27 @@ from redrive.engine.debug.index import CANCELLATIONS
 from redrive.engine.events.call_keys import is_bookkeeping
 from redrive.engine.logs.history import outcome_of
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    ChunkEvent,
+    EndEvent,
+    Event,
+    ExitEvent,
+    InputsMark,
+    LeaveMark,
+    Mark,
+    MarkType,
+    OutputMark,
+    ResultEvent,
+    SourceMark,
+    StartEvent,
+    WakeEvent,
+)
 
 BLOCK = 128
 _WIDEST = 240
-_WARNINGS = ("leak", "inexact", "memory", "unchecked", "unlogged", "deadlock")
+_WARNINGS = (*MarkType.TROUBLE, MarkType.UNLOGGED, MarkType.DEADLOCK)
 _ESCAPE = re.compile(r'\\(["\\n])')
 
 # An event's kind, its type, its name, words that say more of it, and whether it is minor.
@@ -22,7 +38,7 @@ Shape = tuple[str, str, str, str, bool]
 
 
 def outline(reading: Reading, first: int = 0) -> dict[str, Any]:
-    """Columns, since a run may have millions of events. No large value is decoded."""
+    """The events from `first` on, in columns, since a run may have millions. No large value is decoded."""
     log, events = reading.log, reading.events[first:]
     shapes: dict[Shape, int] = {}
     tasks = {task: number for number, task in enumerate(reading.tasks)}
@@ -32,7 +48,7 @@ def outline(reading: Reading, first: int = 0) -> dict[str, Any]:
         "started": began,
         "outcome": outcome_of(log, reading.events[-1]),
         "open": {seq: reading.status(reading.exchange(seq)) for seq in reading.in_flight(reading.last)},
-        "redacted": "redacted" in log.start.data,
+        "redacted": log.start.redacted is not None,
         "block": BLOCK,
         "tasks": reading.tasks,
         "task": [tasks[event.task] for event in events],
@@ -45,63 +61,57 @@ def outline(reading: Reading, first: int = 0) -> dict[str, Any]:
 
 def _back(event: Event) -> int:
     """How far back its call is, or the entry of the step that it leaves."""
-    kind, data = event.kind, event.data
-    earlier = data["call"] if kind in ("chunk", "result") else data.get("step") if kind == "mark" else None
+    earlier = (
+        event.call if isinstance(event, AnswerEvent) else event.step if type(event) is LeaveMark else None
+    )
     return event.seq - earlier if type(earlier) is int and 0 <= earlier < event.seq else 0
 
 
 def _shape(reading: Reading, event: Event) -> Shape:
-    kind, data = event.kind, event.data
-    if kind == "call":
-        flags = f"{data['effect']} {data.get('label', '')} {'aside' * is_aside(event)}"
-        return kind, data["type"], data["name"], flags, _is_bookkeeping(event)
-    if kind == "result":
+    kind = event.kind
+    if type(event) is CallEvent:
+        flags = f"{event.effect} {views.rerun_label(event) or ''} {'aside' * is_aside(event)}"
+        # A framework's bookkeeping would bury what the agent did.
+        return kind, event.type, event.name, flags, is_bookkeeping(event.name)
+    if type(event) is ResultEvent:
         ending = _ending(reading, event)
-        return kind, "", "", ending, not ending and _is_bookkeeping(reading.events[data["call"]])
-    if kind == "mark":
-        what, name = data["type"], str(data.get("name", data.get("stream", "")))
+        return kind, "", "", ending, not ending and is_bookkeeping(reading.call_answered_by(event).name)
+    if isinstance(event, Mark):
+        name = event.stream if type(event) is OutputMark else getattr(event, "name", "")
+        is_minor = isinstance(event, (SourceMark, InputsMark)) or reading.is_continuation(event.seq)
+        return kind, event.type, str(name), event.type * (event.type in _WARNINGS), is_minor
+    # Frameworks take each item of a stream in a task, and the last of those ends in this way.
+    if type(event) is ExitEvent and event.error not in (None, "StopAsyncIteration"):
+        is_cancelled = str(event.error).endswith(CANCELLATIONS)
+        return kind, "", "", "cancelled" if is_cancelled else "error", is_cancelled
+    if type(event) is WakeEvent:
+        is_interrupt = event.error or event.signal is not None
         return (
             kind,
-            what,
-            name,
-            what * (what in _WARNINGS),
-            what in ("source", "inputs") or reading.is_sequel(event.seq),
+            "",
+            "",
+            "disconnected" if event.cancel else "cancelled" if is_interrupt else "leak",
+            False,
         )
-    # Frameworks take each item of a stream in a task, and the last of those ends in this way.
-    if kind == "exit" and data.get("error") not in (None, "StopAsyncIteration"):
-        is_cancelled = str(data["error"]).endswith(CANCELLATIONS)
-        return kind, "", "", "cancelled" if is_cancelled else "error", is_cancelled
-    if kind == "wake":
-        return kind, "", "", _waking(event), False
-    if kind == "end":
-        return kind, "", "", {"ok": "", "failed": "error"}.get(data["outcome"], data["outcome"]), False
+    if type(event) is EndEvent:
+        return kind, "", "", {"ok": "", "failed": "error"}.get(event.outcome, event.outcome), False
     return kind, "", "", "", kind in MINOR
 
 
-def _is_bookkeeping(call: Event) -> bool:
-    """It would bury what the agent did."""
-    return is_bookkeeping(call.data["name"])
+def is_aside(call: CallEvent) -> bool:
+    """Whether a call is not the agent's own act: it is inside a tool, bookkeeping, or a wait for a lock."""
+    return call.inner or is_bookkeeping(call.name) or call.type == "wait"
 
 
-def is_aside(call: Event) -> bool:
-    """No deed of the agent's: it was made inside a tool, is bookkeeping, or is a wait for a shared lock."""
-    return "inner" in call.data or _is_bookkeeping(call) or call.data["type"] == "wait"
-
-
-def _ending(reading: Reading, result: Event) -> str:
-    status, seq = result.data["status"], result.data["call"]
-    first = reading.events[reading.answers[seq][0]]
-    if status in ("ok", "closed") and first.kind == "chunk" and views.is_http(reading.events[seq]):
-        head = codec.to_json(reading.event(first.seq).data["value"])
+def _ending(reading: Reading, result: ResultEvent) -> str:
+    """How a call ended, or "" if that was well. An HTTP error status counts as an error."""
+    first = reading.events[reading.answers[result.call][0]]
+    is_streamed = type(first) is ChunkEvent and result.status in ("ok", "closed")
+    if is_streamed and views.is_http(reading.call_answered_by(result)):
+        head = codec.to_json(cast(ChunkEvent, reading.event(first.seq)).value)
         if isinstance(head, dict) and isinstance(head.get("status"), int) and head["status"] >= 400:
             return "error"
-    return "" if status == "ok" else str(status)
-
-
-def _waking(wake: Event) -> str:
-    if "cancel" in wake.data:
-        return "disconnected"
-    return "cancelled" if wake.data.keys() & {"error", "signal"} else "leak"
+    return "" if result.status == "ok" else result.status
 
 
 def lines(reading: Reading, block: int) -> list[tuple[str, str]]:
@@ -115,24 +125,26 @@ def _words(reading: Reading, seq: int) -> tuple[str, str]:
     if seq in reading.passages:
         said = reading.said(seq)
         text = said if isinstance(said, str) else as_text(said)
-        return event.data.get("stream", "yield"), text[: 2 * _WIDEST].rstrip("\n").replace("\n", " ↵ ")
-    if event.kind == "start":
+        return event.stream if isinstance(event, OutputMark) else "yield", text[: 2 * _WIDEST].rstrip(
+            "\n"
+        ).replace("\n", " ↵ ")
+    if isinstance(event, StartEvent):
         given = question(event)
         name, text = "start", "" if given is None else as_text(given)
-    elif event.kind == "call":
+    elif isinstance(event, CallEvent):
         name, text = timeline.call_words(event)
-    elif event.kind == "result":
-        name, text = timeline.result_words(reading.exchange(event.data["call"]))
+    elif isinstance(event, ResultEvent):
+        name, text = timeline.result_words(reading.exchange(event.call))
     else:
-        name, _, text = (timeline.news(event) or timeline.detail(event)).partition(" ")
+        name, _, text = (timeline.major_words(event) or timeline.minor_words(event)).partition(" ")
     # A gist is for glancing at, and JSON inside JSON is all backslashes.
     plain = _ESCAPE.sub(lambda found: found[1].replace("n", " ↵ "), text[: 2 * _WIDEST + 2])
     return name.removesuffix(":"), plain
 
 
-def question(start: Event) -> Any:
+def question(start: StartEvent) -> Any:
     """What the agent was given: a function's arguments, or a script's command line."""
-    given = codec.to_json(start.data["args"])
+    given = codec.to_json(start.args)
     match given:
         case {"args": list(args), "kwargs": dict(named)}:
             given = [*args, *([named] if named else [])]

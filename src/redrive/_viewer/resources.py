@@ -3,23 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from redrive._catalog.listing import summarize
+from redrive._catalog.summary import summarize
 from redrive._viewer import details, outline, story
 from redrive._viewer.reading import Reading
 from redrive.store.signing.proof import verify
-
-
-def summary(reading: Reading, _: int) -> dict[str, Any]:
-    log = reading.log
-    start = log.start.data
-    return summarize(log) | {
-        "caller_trace": "trace" in start,
-        "gap": log.gap,
-        "head": log.head,
-        "forked_at": start.get("parent", {}).get("at"),
-        "finding": start.get("finding", {}).get("error"),
-    }
-
 
 _VERDICTS = {
     "signed": ("good", "verified", "This record verifies: it is whole, unchanged and signed."),
@@ -28,6 +15,17 @@ _VERDICTS = {
     "redacted": ("info", "redacted", "This is an intact copy, from which some things were withheld."),
     "tampered": ("bad", "does not verify", "This record does not verify."),
 }
+
+
+def summary(reading: Reading, _: int) -> dict[str, Any]:
+    log, start = reading.log, reading.log.start
+    return summarize(log) | {
+        "caller_trace": start.trace is not None,
+        "gap": log.gap,
+        "head": log.head,
+        "forked_at": start.parent and start.parent.at,
+        "finding": start.finding and start.finding.error,
+    }
 
 
 def proof(reading: Reading, _: int) -> dict[str, Any]:

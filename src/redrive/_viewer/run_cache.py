@@ -1,4 +1,4 @@
-"""The runs that the server may show, and those that it has in memory."""
+"""The runs that the viewer's server may show, and a cache of those that it has read."""
 
 import collections
 import itertools
@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from redrive._catalog import listing
+from redrive._catalog.summary import summarize
 from redrive._catalog.text_search import holds
 from redrive._viewer.reading import Reading
 from redrive.store.disk.folders import RUNS
@@ -20,6 +21,8 @@ _KEPT, _SEARCHED = 4, 5
 
 
 class RunCache:
+    """Opens and lists runs for the server, and keeps the last few in memory."""
+
     def __init__(self, store: Store, bundles: Iterable[str], key: str | None) -> None:
         """A page may name a run of the store, or one of `bundles`, but no other file."""
         self.store, self._bundles, self._key = store, set(bundles), key
@@ -32,7 +35,9 @@ class RunCache:
         return self.store.open(ref)
 
     def reading(self, ref: str, *, fresh: bool = False) -> Reading:
-        """A page asks for a fresh one as it opens, and then while the run goes on."""
+        """The run in memory. `fresh` looks for changes: a page asks so as it opens, and while the run goes
+        on.
+        """
         if not fresh and (known := self._readings.get(ref)):
             return known
         with self._lock:
@@ -48,7 +53,7 @@ class RunCache:
             return known
 
     def runs(self, *, tags: list[str], text: str, only: str, age: int, limit: int, **more: Any) -> Any:
-        """Newest first. No index has what runs hold, so `text` is looked for in so many of them at a time."""
+        """Lists runs, newest first. The index has no text, so `text` is looked for in only the newest few."""
         within = limit * _SEARCHED if text else limit
         listed = listing.find(
             self.store,
@@ -76,7 +81,7 @@ class RunCache:
         if objection(id) or not (self.store.path / RUNS / id).is_dir():
             return []
         with self.store.open(id) as log:
-            return [{"id": id, **listing.summarize(log)}]
+            return [{"id": id, **summarize(log)}]
 
 
 def _version(log: Log) -> tuple[Any, ...]:

@@ -1,13 +1,20 @@
-"""The page, and the answers to its questions."""
+"""The viewer's local web server, behind `redrive ui`: it serves the page and answers its requests."""
 
 import contextlib
+import gc
 import hmac
 import json
+import os
 import re
+import secrets
+import socket
 import typing
+import urllib.parse
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import uvicorn
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
@@ -19,25 +26,131 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from redrive._compare.comparison import Level
 from redrive._describe.json_text import parsed
-from redrive._viewer import alignment, assets, details, running
+from redrive._settings import settings
+from redrive._viewer import alignment, details, page, running
 from redrive._viewer.resources import RESOURCES
 from redrive._viewer.run_cache import RunCache
 from redrive._viewer.running import Runner
 from redrive.engine.events import validation
 from redrive.store.errors import RedriveError
-
-# MERGED: Who may ask. A run holds prompts and customers' data, and any web page can send a request to
-# loopback.
+from redrive.store.signing import keys
 
 # Any port, since a tunnel may change it.
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
 
 
-class Guard:
+_MOST_RUNS = 100_000
+
+
+def serve(
+    store: str | None,
+    *,
+    announce: Callable[[str], None],
+    run: str | None,
+    port: int,
+    report: str | None,
+    key: str | None,
+    allow_run: bool,
+    fakes: str | None,
+    as_recorded: bool,
+    trust: bool,
+) -> None:
+    """Serves until it is interrupted. `announce` is given the address once requests will be answered."""
+    if not allow_run and (fakes or as_recorded or trust):
+        raise RedriveError("--fakes, --as-recorded and --trust are about running code: add --allow-run.")
+    opened, fields = settings(store).store, {"token": secrets.token_urlsafe(24)}
+    results = _read_report(report) if report else None
+    bundles = [case["golden"] for case in results["cases"]] if results else []
+    if key:
+        keys.public_key(key)
+    if run is not None:
+        with opened.open(run) as log:
+            # `last` may soon be another run.
+            fields["run"] = run if log.imported and os.path.isfile(run) else log.id
+        bundles.append(fields["run"])
+    elif results:
+        fields["eval"] = "1"
+    runner = Runner(opened, fakes, as_recorded, trust) if allow_run else None
+    cache = RunCache(opened, bundles, key)
+    app = application(fields["token"], cache, runner, results)
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+    )
+    with _listening(port) as listener, contextlib.closing(runner) if runner else contextlib.nullcontext():
+        # A run is many objects with no cycles, and looking among them for some nearly doubles its reading.
+        gc.set_threshold(1_000_000)
+        if run is not None:
+            cache.reading(fields["run"])
+        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urllib.parse.urlencode(fields)}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise RedriveError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
+
+
+def _read_report(file: str) -> dict[str, Any]:
+    """Reads and checks the report of an eval, as `redrive eval --json` prints it."""
+    try:
+        report = parsed(Path(file).read_bytes())
+    except OSError as error:
+        raise RedriveError(f"{file} cannot be read: {error.strerror}.") from None
+    match report:
+        case {"level": str(level), "tokens": int(tokens), "cases": list(cases)} if all(map(_is_case, cases)):
+            return {"name": file, "level": level, "tokens": tokens, "cases": cases}
+    raise RedriveError(f"{file} is no report of an eval. To make one: redrive eval PATH --json > FILE")
+
+
+def _is_case(case: Any) -> bool:
+    match case:
+        case {
+            "golden": str(),
+            "verdict": str(),
+            "why": str(),
+            "rate": {"interval": list()},
+            "trials": list(),
+        }:
+            return True
+    return False
+
+
+def application(token: str, cache: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:
+    """Builds the ASGI application. Without a `runner`, nothing in it runs the agent's code."""
+    answers, html = _Answers(cache, runner, report), "".join(page.frame(connects=True))
+
+    def read_ahead(ref: str) -> None:
+        # The page will ask, and be told what is wrong.
+        with contextlib.suppress(RedriveError):
+            cache.reading(ref, fresh=True)
+
+    def front(request: Request) -> Response:
+        ref = request.query_params.get("run")
+        return HTMLResponse(html, background=BackgroundTask(read_ahead, ref) if ref else None)
+
+    reads = ("settings", "runs", "search", "comparison", "eval", "editable")
+    routes = [
+        Route("/", front),
+        *(_route(name, getattr(answers, name)) for name in reads),
+        *(_route(f"run/{name}", answers.resource(name)) for name in RESOURCES),
+        *(_route(name, getattr(answers, name), "POST") for name in ("state", "fork")),
+    ]
+    return _AccessCheck(Starlette(routes=routes), token)
+
+
+class _AccessCheck:
+    """ASGI middleware that checks the host, the origin and the token, and adds security headers.
+
+    A run holds prompts and customers' data, and any web page can send a request to loopback.
+    """
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token
         headers = {
-            "content-security-policy": f"{assets.policy(connects=True)}; frame-ancestors 'none'",
+            "content-security-policy": f"{page.policy(connects=True)}; frame-ancestors 'none'",
             "x-content-type-options": "nosniff",
             "referrer-policy": "no-referrer",
             "cross-origin-resource-policy": "same-origin",
@@ -68,11 +181,8 @@ class Guard:
         return None
 
 
-_MOST_RUNS = 100_000
-
-
 class _NotAllowed(RedriveError):
-    pass
+    """A request needs `--allow-run`. Its status is 403."""
 
 
 def _number(query: QueryParams, name: str, default: int = 0) -> int:
@@ -82,17 +192,17 @@ def _number(query: QueryParams, name: str, default: int = 0) -> int:
 
 
 class _Answers:
-    """Each takes a request's query, and its body if it has one."""
+    """The handlers of the API. Each takes a request's query, and its body if it has one."""
 
-    def __init__(self, shelf: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> None:
-        self._shelf, self._runner, self._report = shelf, runner, report
+    def __init__(self, cache: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> None:
+        self._cache, self._runner, self._report = cache, runner, report
 
     def settings(self, query: QueryParams) -> Any:
-        store = str(self._shelf.store.path)
+        store = str(self._cache.store.path)
         return {"store": store, "allowRun": self._runner is not None, "hasEval": self._report is not None}
 
     def runs(self, query: QueryParams) -> Any:
-        return self._shelf.runs(
+        return self._cache.runs(
             tags=query.getlist("tag"),
             only=query.get("only", ""),
             age=_number(query, "age"),
@@ -104,7 +214,7 @@ class _Answers:
 
     def resource(self, name: str) -> Callable[[QueryParams], Any]:
         def answer(query: QueryParams) -> Any:
-            reading = self._shelf.reading(query.get("run", ""), fresh=name == "outline")
+            reading = self._cache.reading(query.get("run", ""), fresh=name == "outline")
             try:
                 return RESOURCES[name](reading, _number(query, "number"))
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
@@ -115,11 +225,11 @@ class _Answers:
         return answer
 
     def search(self, query: QueryParams) -> Any:
-        return details.search(self._shelf.reading(query.get("run", "")), query.get("text", ""))
+        return details.search(self._cache.reading(query.get("run", "")), query.get("text", ""))
 
     def comparison(self, query: QueryParams) -> Any:
         level = typing.cast(Level, query.get("level", "exact"))
-        with self._shelf.open(query.get("run", "")) as a, self._shelf.open(query.get("with", "")) as b:
+        with self._cache.open(query.get("run", "")) as a, self._cache.open(query.get("with", "")) as b:
             return alignment.comparison(a, b, level)
 
     def eval(self, query: QueryParams) -> Any:
@@ -128,20 +238,20 @@ class _Answers:
         return self._report
 
     def editable(self, query: QueryParams) -> Any:
-        return running.editable(self._shelf.reading(query.get("run", "")), _number(query, "seq"))
+        return running.editable(self._cache.reading(query.get("run", "")), _number(query, "seq"))
 
     def state(self, query: QueryParams, body: Any) -> Any:
         runner, ref = self._allowed(), query.get("run", "")
         match body:
             case {"seq": int(seq), "task": str() | None as task, "level": int() | None as level}:
-                return runner.state(ref, self._shelf.reading(ref).log.head, (seq, task, level))
+                return runner.state(ref, self._cache.reading(ref).log.head, (seq, task, level))
         raise RedriveError("The request needs seq, task and level.")
 
     def fork(self, query: QueryParams, body: Any) -> Any:
         runner, ref = self._allowed(), query.get("run", "")
         match body:
             case {"seq": int(seq), "value": str(value), "live": bool(live)}:
-                self._shelf.reading(ref).event(seq)
+                self._cache.reading(ref).event(seq)
                 return runner.fork(ref, seq, value, live=live)
         raise RedriveError("The request needs seq, value and live.")
 
@@ -165,26 +275,3 @@ def _route(path: str, answer: Callable[..., Any], method: str = "GET") -> Route:
         return await run_in_threadpool(respond, request.query_params, await request.body())
 
     return Route(f"/api/{path}", endpoint, methods=[method])
-
-
-def application(token: str, shelf: RunCache, runner: Runner | None, report: dict[str, Any] | None) -> ASGIApp:
-    """Without a `runner`, nothing here runs the agent's code."""
-    answers, page = _Answers(shelf, runner, report), "".join(assets.frame(connects=True))
-
-    def read_ahead(ref: str) -> None:
-        # The page will ask, and be told what is wrong.
-        with contextlib.suppress(RedriveError):
-            shelf.reading(ref, fresh=True)
-
-    def front(request: Request) -> Response:
-        ref = request.query_params.get("run")
-        return HTMLResponse(page, background=BackgroundTask(read_ahead, ref) if ref else None)
-
-    reads = ("settings", "runs", "search", "comparison", "eval", "editable")
-    routes = [
-        Route("/", front),
-        *(_route(name, getattr(answers, name)) for name in reads),
-        *(_route(f"run/{name}", answers.resource(name)) for name in RESOURCES),
-        *(_route(name, getattr(answers, name), "POST") for name in ("state", "fork")),
-    ]
-    return Guard(Starlette(routes=routes), token)

@@ -1,4 +1,6 @@
-"""A run for someone who is no engineer: what the agent was asked, saw, decided and did."""
+"""The viewer's story of a run, for a reader who is no engineer: what the agent was asked, saw, decided and
+did.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +10,23 @@ from redrive._viewer import model_calls
 from redrive._viewer.outline import clipped, is_aside, question
 from redrive._viewer.reading import Reading
 from redrive._viewer.values import Shown, body, shown
-from redrive.engine.events import validation
-from redrive.engine.logs.history import Exchange
+from redrive.engine.events.call_index import Exchange
 from redrive.engine.run.divergence import error_summary
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import (
+    AmendedMark,
+    CallEvent,
+    EndEvent,
+    Event,
+    Mark,
+    MarkType,
+    OutcomeEvent,
+    OutputMark,
+    ResultEvent,
+    StartEvent,
+    WakeEvent,
+    YieldMark,
+)
 from redrive.store.writing.amending import events_named
 
 # `verb` says what sort it is, and `seq` is the event that tells it in full.
@@ -33,30 +47,29 @@ def story(reading: Reading, first: int) -> dict[str, Any]:
 
 
 def _entries(reading: Reading, event: Event) -> Iterator[Entry]:
-    kind, what = event.kind, event.data.get("type")
-    if kind == "start":
-        if (given := question(reading.event(0))) is not None:
+    match event:
+        case StartEvent() if (given := question(reading.log.start)) is not None:
             yield {"verb": "asked", "input": shown(given)}
-    elif kind == "call" and not is_aside(event):
-        if what == "model":
-            yield from _questions(reading, reading.exchange(event.seq))
-        if what != "model" or event.data["effect"] == "write":
-            yield _deed(reading, reading.exchange(event.seq))
-    elif kind == "result":
-        call = reading.events[event.data["call"]]
-        if call.data["type"] == "model" and not is_aside(call):
+        case CallEvent() if not is_aside(event):
+            if event.type == "model":
+                yield from _questions(reading, reading.exchange(event.seq))
+            if event.type != "model" or event.effect == "write":
+                yield _action(reading, reading.exchange(event.seq))
+        case ResultEvent() if (call := reading.call_answered_by(event)).type == "model" and not is_aside(
+            call
+        ):
             yield _decision(reading.exchange(call.seq))
-    elif kind == "mark" and (what == "yield" or (what == "output" and event.data["stream"] == "stdout")):
-        if "call" not in event.data and not reading.is_sequel(event.seq):
-            yield {"verb": "said", "output": shown(reading.said(event.seq))}
-    elif kind == "wake" and "cancel" in event.data:
-        yield {"verb": "note", "name": "left"}
-    elif kind == "mark" and what in (*validation.NOTES, "deadlock", "resume"):
-        yield {"verb": "note", "name": what, "output": shown(event.data.get("text", ""))}
-    elif kind == "mark" and what == "amended":
-        yield {"verb": "note", "name": what, "output": shown(f"In {events_named(event.data['events'])}.")}
-    elif kind == "end":
-        yield {"verb": "ended", "status": event.data["outcome"], **_outcome(reading.event(event.seq))}
+        case YieldMark() | OutputMark(stream="stdout"):
+            if event.call is None and not reading.is_continuation(event.seq):
+                yield {"verb": "said", "output": shown(reading.said(event.seq))}
+        case WakeEvent() if event.cancel:
+            yield {"verb": "note", "name": "left"}
+        case Mark() if event.type in (*MarkType.NOTES, MarkType.DEADLOCK, MarkType.RESUME):
+            yield {"verb": "note", "name": event.type, "output": shown(views.text_of(event))}
+        case AmendedMark():
+            yield {"verb": "note", "name": event.type, "output": shown(f"In {events_named(event.events)}.")}
+        case EndEvent() if isinstance(end := reading.event(event.seq), EndEvent):
+            yield {"verb": "ended", "status": end.outcome, **_outcome(end, end.outcome)}
 
 
 def _questions(reading: Reading, exchange: Exchange) -> Iterator[Entry]:
@@ -75,19 +88,19 @@ def _decision(exchange: Exchange) -> Entry:
     reply = model.get("reply", {"text": "", "tool_calls": []})
     entry = {
         "verb": "decided",
-        "name": model.get("served_model") or model.get("requested_model") or exchange.call.data["name"],
+        "name": model.get("served_model") or model.get("requested_model") or exchange.call.name,
         "calls": [[each["name"], _short(shown(each["arguments"] or ""))] for each in reply["tool_calls"]],
-        "label": exchange.call.data.get("label", "live"),
+        "label": exchange.call.label,
     }
     answer = _answer(exchange)
     is_told = (reply["text"] or reply["tool_calls"]) and "error" not in answer
     return entry | answer | ({"output": shown(reply["text"])} if is_told else {})
 
 
-def _deed(reading: Reading, exchange: Exchange) -> Entry:
+def _action(reading: Reading, exchange: Exchange) -> Entry:
     call = exchange.call
-    verb = "heard" if call.data["type"] == "input" else "did" if call.data["effect"] == "write" else "saw"
-    entry = {"verb": verb, "name": call.data["name"], "label": call.data.get("label", "live")}
+    verb = "heard" if call.type == "input" else "did" if call.effect == "write" else "saw"
+    entry: Entry = {"verb": verb, "name": call.name, "label": call.label}
     if views.is_http(call):
         request = views.request_of(call)
         entry |= {"name": f"{request.method} {request.url}"} | (
@@ -103,7 +116,7 @@ def _answer(exchange: Exchange) -> Entry:
     result = exchange.result
     if result is None:
         return {}
-    found = {"status": result.data["status"], **_outcome(result)}
+    found = {"status": result.status, **_outcome(result, result.status)}
     if views.is_http(exchange.call):
         reply = views.reply_of(exchange)
         is_refused = reply.status is not None and reply.status >= 400
@@ -112,13 +125,13 @@ def _answer(exchange: Exchange) -> Entry:
     return found | ({"output": shown(timeline.result_words(exchange)[1])} if exchange.chunks else {})
 
 
-def _outcome(event: Event) -> Entry:
+def _outcome(event: OutcomeEvent, status: str) -> Entry:
     # The exception that stops an agent on purpose is no error to this reader.
-    if event.data.get("status") == "cancelled" or event.data.get("outcome") == "disconnected":
+    if status in ("cancelled", "disconnected"):
         return {}
-    if "error" in event.data:
-        return {"error": clipped(error_summary(event.data["error"]), _LONGEST)}
-    value = codec.to_json(event.data["value"]) if "value" in event.data else None
+    if event.error:
+        return {"error": clipped(error_summary(event.error), _LONGEST)}
+    value = event.value and codec.to_json(event.value)
     return {} if value is None else {"output": shown(value)}
 
 
@@ -130,7 +143,7 @@ def _brief(entries: list[Entry]) -> list[Entry]:
 
 
 def _short(value: Shown) -> Shown:
-    """`cut` tells the page to say that the event has more."""
+    """Shortens a long value. `cut` tells the page to say that the event has more."""
     if "fields" in value:
         return {"fields": [[name, _short(each)] for name, each in value["fields"] if name != "$type"]}
     text, most = (value["text"], _LONGEST) if "text" in value else (value["json"], _LONGEST_DATA)

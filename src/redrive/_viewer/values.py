@@ -13,7 +13,7 @@ _MOST_FIELDS = 60
 
 
 def shown(value: Any, *, depth: int = 2) -> Shown:
-    """Objects are laid out as fields down to `depth`."""
+    """Lays out a value for the page. Objects become fields down to `depth`, and JSON below that."""
     match value:
         case str():
             return {"text": value}
@@ -29,7 +29,7 @@ def logged(encoded: bytes) -> Shown:
 
 
 def body(data: bytes) -> Shown:
-    """Bytes as they were sent. The page may indent those that are JSON."""
+    """Lays out an HTTP body as it was sent. The page may indent one that is JSON."""
     form = codec.to_json(codec.encode(data))
     if "$bytes" not in form:
         return shown(form)

@@ -52,9 +52,9 @@ def show(run: str, store: str | None, **options: Any) -> None:
 @trust_option
 def ui(store: str | None, **options: Any) -> None:
     """Serve the viewer to this machine, and print its address."""
-    from redrive._viewer import launch
+    from redrive._viewer import server
 
-    launch.serve(store, announce=echo, **options)
+    server.serve(store, announce=echo, **options)
 
 
 def print_run(

@@ -15,7 +15,7 @@ from redrive.store.errors import RedriveError
 def hooks() -> Iterator[None]:
     """Installs the adapters and captures printed output. Enter it around anything that drives an agent."""
     if misfit := install():
-        raise RedriveError(f"No run can be re-driven here: {misfit}; {misfit.fix}.")
+        raise RedriveError(f"No run can be re-driven here: {misfit.with_fix}.")
     if client.is_supervised:
         unwatched.begin()
     # A run begun by a tool's body is a run of its own.

@@ -211,9 +211,7 @@ def claim_slot(plan: RecordPlan, verb: str, backend: str | None) -> bool:
 def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
     """Warns that the agent runs without a log, or raises if its writes must be logged."""
     if refuse_writes:
-        raise WriteRefused(
-            f"The agent was not run, since its writes could not be logged: {misfit}; {misfit.fix}."
-        )
+        raise WriteRefused(f"The agent was not run, since its writes could not be logged: {misfit.with_fix}.")
     _warn_once(unrecorded(misfit))
 
 

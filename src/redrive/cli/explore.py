@@ -19,6 +19,7 @@ from redrive.cli.options import (
     trust_option,
 )
 from redrive.cli.terminal import echo, echo_json, inert, progress_bar, say
+from redrive.scheduler.policies import EXPLORE_POLICIES
 
 if TYPE_CHECKING:
     from redrive.engine.explore.search import Tally
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--id", metavar="NAME", help="The id of the first finding.")
 @click.option("--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]")
 @click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]")
-@click.option("--policy", type=click.Choice(["mixed", "random", "pct", "exhaustive"]), default="mixed")
+@click.option("--policy", type=click.Choice(EXPLORE_POLICIES), default="mixed")
 @click.option("--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]")
 @click.option("--first", is_flag=True, help="Stop at the first failure.")
 @click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Processes. [one a processor]")

@@ -46,10 +46,10 @@ def _before(first: Callable[..., None], original: Any) -> Any:
 
 
 def adapt_leaks(module: Any, patch: Patch) -> None:
-    what, doors = _LEAKS[module.__name__]
+    what, methods = _LEAKS[module.__name__]
     leaking = functools.partial(_before, lambda *args, **kwargs: leak(what))
-    for door in doors:
-        path, _, name = door.rpartition(".")
+    for method in methods:
+        path, _, name = method.rpartition(".")
         patch.wrap(patch.get(module, path) if path else module, name, leaking)
 
 

@@ -19,7 +19,6 @@ import multidict
 from aiohttp.helpers import TimerNoop, ceil_timeout
 from aiohttp.http import RawResponseMessage
 
-from redrive.adapters.frameworks.tool_dispatch import for_each_subclass
 from redrive.adapters.http.aiohttp_body import Content, StandInProtocol
 from redrive.adapters.http.aiohttp_request import (
     SIGNALS,
@@ -284,5 +283,5 @@ def adapt(package: Any, patch: Patch) -> None:
             cls.connect = standing_in(cls.connect)
 
     patch.wrap(package.BaseConnector, "connect", standing_in)
-    for_each_subclass(patch, package.BaseConnector, adapt_connector)
+    patch.for_each_subclass(package.BaseConnector, adapt_connector)
     patch.wrap(package.ClientSession, "close", closing_as_world)

@@ -8,7 +8,6 @@ import functools
 import json
 import os
 import re
-import sys
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +16,11 @@ from redrive.adapters.stdlib.environment import env_files
 from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.program import process_state
 from redrive.engine.run.calls import current_run
-from redrive.engine.run.project import is_project_file
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.detection import variables
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
+from redrive.scheduler.stacks import is_users_class
 from redrive.scheduler.task import here
 
 
@@ -64,7 +63,7 @@ def _variables(base: Any) -> dict[str, str]:
     found: dict[str, str] = {}
     for cls in base.__subclasses__():
         found |= _variables(cls)
-        if is_project_file(getattr(sys.modules.get(cls.__module__), "__file__", None)):
+        if is_users_class(cls):
             found |= {name: logged for name in os.environ if (logged := _as_logged(cls, name)) is not None}
     return found
 

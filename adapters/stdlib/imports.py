@@ -15,11 +15,11 @@ from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.capture_options import Capture
-from redrive.engine.run.project import is_project_file
 from redrive.engine.tools import named_tools
 from redrive.scheduler.modules import imported
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.stacks import is_users_source
 from redrive.scheduler.task import acting_as, here
 
 
@@ -30,7 +30,7 @@ def adapt(patch: Patch) -> None:
 
     def _load_unlocked(spec: ModuleSpec) -> Any:
         capture = _capture()
-        is_own = is_project_file(spec.origin)
+        is_own = is_users_source(spec.origin)
         if is_own and spec.origin and not written_modules.written(spec.origin) and (run := current_run()):
             with acting_as(None):
                 run.keep_source(spec.name, spec.origin)

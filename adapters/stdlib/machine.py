@@ -16,7 +16,7 @@ from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import Replacement, for_agent
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_file
 
 # The ids that a run's agent was told, and the real ones that they stand for.
 _told: weakref.WeakKeyDictionary[ActiveRun, dict[int, int]] = weakref.WeakKeyDictionary()
@@ -38,7 +38,7 @@ def _is_asked_by_user() -> bool:
     A library caches such facts, and compares them with the real ones.
     """
     code = sys._getframe(3).f_code
-    return origin_of(code.co_filename) is Origin.PROJECT and _LOOKS_IT_UP.isdisjoint(code.co_names)
+    return is_users_file(code.co_filename) and _LOOKS_IT_UP.isdisjoint(code.co_names)
 
 
 def _pid(original: Callable[[], int]) -> int:

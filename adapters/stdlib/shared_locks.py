@@ -12,7 +12,7 @@ import trio
 from redrive.engine.run import waits
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.threads import locks
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import Task, here
 
 
@@ -47,7 +47,7 @@ def _threads_semaphore(patch: Patch) -> None:
     @functools.wraps(acquire)
     def shared(self: Any, blocking: bool = True, timeout: float | None = None) -> bool:
         task = here.task
-        if task is None or not task.scheduler.has_company or not _is_users(sys._getframe(1)):
+        if task is None or not task.scheduler.has_company or not is_users_frame(sys._getframe(1)):
             return acquire(self, blocking, timeout)
         return waits.acquire(
             task, "a semaphore", lambda: acquire(self, False), lambda: acquire(self, blocking, timeout)
@@ -65,13 +65,9 @@ def _threads_lock(task: Task, lock: locks.Lock, blocking: bool, timeout: float) 
     caller = sys._getframe(2)
     if caller.f_code.co_qualname == "_RLock.acquire" and caller.f_back:
         caller = caller.f_back
-    if not _is_users(caller):
+    if not is_users_frame(caller):
         return None
     return waits.acquire(task, "a lock", lambda: lock.take(False, -1), lambda: lock.take(blocking, timeout))
-
-
-def _is_users(frame: Any) -> bool:
-    return origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
 def _is_locked_or_awaited(lock: Any) -> Any:

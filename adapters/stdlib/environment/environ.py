@@ -23,7 +23,7 @@ from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.placeholders import PLACEHOLDER, could_stand_for
 from redrive.engine.variables.state import environment
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import Origin, is_users_frame, origin_of
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 from redrive.store.events import ReadEvent
@@ -172,7 +172,7 @@ def _iter(environ: Any) -> Any:
         return _names(environ)
     caller, run = sys._getframe(1), current_run()
     asker, is_selective = _asker(caller), bool(run and unlogged_values.keeps_only_used(run))
-    if here.task and _is_users(asker) and (environ is os.environ or is_selective):
+    if here.task and is_users_frame(asker) and (environ is os.environ or is_selective):
         names = _logged_names(environ)
         if run and is_selective:
             run.variables.copies[_place(caller)] = _Copy({id(name): name for name in names})
@@ -190,7 +190,7 @@ def _len(environ: Any) -> Any:
     if (
         (run := here.task and current_run())
         and unlogged_values.keeps_only_used(run)
-        and _is_users(sys._getframe(1))
+        and is_users_frame(sys._getframe(1))
     ):
         return read("number of variables", lambda: _count(environ), lambda made_up: _count(environ))
     return _count(environ)
@@ -198,7 +198,7 @@ def _len(environ: Any) -> Any:
 
 def _repr(environ: Any) -> Any:
     run = here.task and current_run()
-    if not (run and unlogged_values.keeps_only_used(run) and _is_users(sys._getframe(1))):
+    if not (run and unlogged_values.keeps_only_used(run) and is_users_frame(sys._getframe(1))):
         return _text(environ)
     return f"environ({ {key: environ[key] for key in _logged_names(environ)} })"
 
@@ -212,10 +212,6 @@ def _asker(frame: FrameType | None) -> FrameType | None:
     while frame and frame.f_globals.get("__name__") in _GO_BETWEENS:
         frame = frame.f_back
     return frame
-
-
-def _is_users(frame: FrameType | None) -> bool:
-    return frame is not None and origin_of(frame.f_code.co_filename) is Origin.PROJECT
 
 
 def run_of_thread() -> ActiveRun | None:

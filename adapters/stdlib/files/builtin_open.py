@@ -17,9 +17,9 @@ from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.calls import BODY, current_run
-from redrive.engine.run.project import is_project_file
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
+from redrive.scheduler.stacks import is_users_source
 from redrive.scheduler.task import acting_as, here
 
 # The same on every disk, since it decides where one logged block ends.
@@ -114,7 +114,7 @@ def _package_data(original: Callable[[str, str], Any], package: str, resource: s
         and run.capture_rules >= Since.ALL_FILE_ACCESS
         and spec
         and spec.origin
-        and is_project_file(spec.origin)
+        and is_users_source(spec.origin)
     ):
         return original(package, resource)
     importlib.import_module(package)

@@ -134,7 +134,7 @@ def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
 
 
 def _changed(given: list[Any]) -> list[Named | None]:
-    """For each of a function's first arguments, the file that it names, if that is captured."""
+    """Names the file behind each of a function's first arguments, where it is captured."""
     if given and type(given[0]) is int:
         descriptors.leak_if_foreign(given[0])
         return [file.file if (file := descriptors.opened(given[0])) else None]

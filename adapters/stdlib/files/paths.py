@@ -12,7 +12,6 @@ import functools
 import inspect
 import os
 import re
-import site
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -25,14 +24,12 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
-from redrive.scheduler.stacks import Origin, is_adopted, origin_of
+from redrive.scheduler.modules import LIBRARY_FOLDERS, PYTHON_PREFIXES
+from redrive.scheduler.stacks import Origin, is_adopted, is_users_frame, origin_of
 from redrive.scheduler.task import acting_as, here
 
-_INSTALLED = tuple(
-    os.path.join(folder, "") for folder in (*site.getsitepackages(), os.path.dirname(os.__file__))
-)
 # Such as a conda environment, which has its own certificates and settings.
-_PYTHONS = tuple({os.path.join(each, "") for each in (sys.prefix, sys.base_prefix)} - {"/"})
+_PYTHONS = tuple(set(PYTHON_PREFIXES) - {"/"})
 _PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
 _STREAMS = re.compile(r"/dev/(null|zero|tty|stdout|stderr|fd/[012])")
 _MACHINES = re.compile(r"/(dev|etc|lib(32|64|exec)?|proc|run|s?bin|sys|usr|System|Library)(/|$)")
@@ -147,7 +144,7 @@ def notice_content(file: Named) -> None:
 
 def _as_first_captured(run: ActiveRun, text: str, name: str) -> Named | None:
     origin = _asker(_ONCE_AMBIENT)
-    if origin is None or text.startswith(_INSTALLED) or _ONCE_ANYONES.search(text):
+    if origin is None or text.startswith(LIBRARY_FOLDERS) or _ONCE_ANYONES.search(text):
         return None
     if origin is Origin.LIBRARY and _ONCE_LIBRARIES.search(name):
         return None
@@ -162,7 +159,7 @@ def _is_among_libraries(text: str, name: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED) or bool(_PACKAGES.search(path))
+    return path.startswith(LIBRARY_FOLDERS) or bool(_PACKAGES.search(path))
 
 
 def _is_within(name: str, places: set[str]) -> bool:
@@ -189,7 +186,7 @@ def _is_agents(run: ActiveRun, text: str, name: str) -> bool:
 def _given_to_library() -> Iterator[str]:
     """Yields the folder of the user's nearest code, and the paths among the arguments of its current call."""
     called = sys._getframe()
-    while (caller := called.f_back) and origin_of(caller.f_code.co_filename) is not Origin.PROJECT:
+    while (caller := called.f_back) and not is_users_frame(caller):
         called = caller
     if caller is None:
         return

@@ -26,7 +26,7 @@ from redrive.engine.guard.notices import Phase
 from redrive.engine.run import isolation
 from redrive.scheduler.patching import rebinding
 from redrive.scheduler.patching.rebinding import Replacement
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 
@@ -66,7 +66,7 @@ def is_importing() -> bool:
 def _is_by_the_store() -> bool:
     """Whether the caller is the store, as when a rerun logs its new run."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and origin_of(frame.f_code.co_filename) is not Origin.PROJECT:
+    while frame and not is_users_frame(frame):
         if frame.f_globals.get("__name__", "").startswith("redrive.store."):
             return True
         frame = frame.f_back

@@ -131,7 +131,7 @@ def answer_of(exchange: Exchange) -> Any:
 
 
 def replies(log: Log) -> dict[int, Reply]:
-    """Every HTTP reply by its call's number, since a call is shown with a reply that the log has only later."""
+    """Each HTTP reply by its call's number. A call is shown with its reply, which is logged later."""
     return {each.call.seq: reply_of(each) for each in exchanges(log.events()) if is_http(each.call)}
 
 

@@ -74,7 +74,7 @@ class Reading(Index):
 
     @functools.cached_property
     def _unfinished(self) -> dict[int, str]:
-        """The status of each call with no result. Whether it is in doubt depends on more than its own events."""
+        """The status of each call with no result, which depends on more than its own events."""
         return {each.call.seq: each.status for each in exchanges(self.log.events()) if not each.result}
 
     @functools.cached_property

@@ -28,6 +28,8 @@ import attrs
 
 # What a redacted log has in place of a payload.
 WITHHELD = "[withheld]"
+# Among the lengths in `cuts`: the end of one HTTP chunk, and of the whole body.
+CHUNK_END, BODY_END = -1, -2
 
 
 class Encoded(bytes):
@@ -68,6 +70,8 @@ _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 @attrs.frozen(init=False)
 class _StoredRecord:
+    """The attrs class behind every record, which makes them all frozen and comparable."""
+
     data: Mapping[str, Any]
 
 
@@ -190,6 +194,8 @@ class SavedFinding(Record):
 
 @attrs.frozen(init=False)
 class _StoredEvent:
+    """The attrs class behind every event, which makes them all frozen and comparable."""
+
     seq: int
     kind: str
     task: str

@@ -9,12 +9,18 @@ from redrive.engine.secrets import body_headers, comparing
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams import edits
 from redrive.store import codec
-from redrive.store.events import AmendedMark, CallEvent, ChunkEvent, Event, ResultEvent, RevisionMark
+from redrive.store.events import (
+    BODY_END,
+    AmendedMark,
+    CallEvent,
+    ChunkEvent,
+    Event,
+    ResultEvent,
+    RevisionMark,
+)
 
 # Bytes of bodies that are kept. Each of the others costs a reading of the log.
 _MOST_KEPT = 64 << 20
-# In a chunk's `cuts`.
-_END = -2
 
 
 class Responses:
@@ -38,7 +44,7 @@ class Responses:
             if self._sizes[call] and not self._has_old_rules and comparing.may_have_placeholder(event.value):
                 self._changed.add(call)
             self._sizes[call] += len(event.value)
-            if event.cuts and _END in event.cuts:
+            if event.cuts and BODY_END in event.cuts:
                 self._whole.add(call)
         elif type(event) is ResultEvent and event.call in self._sizes and event.status == "ok":
             self._whole.add(event.call)

@@ -16,6 +16,8 @@ from redrive.store.codec.wire import LEAVES, Node, Tree, extend, load, malformed
 
 
 class _Missing(enum.Enum):
+    """The type of `MISSING`, which stands for a part that one of two values lacks."""
+
     MISSING = enum.auto()
 
     def __repr__(self) -> str:

@@ -81,7 +81,7 @@ def _make_folder(path: Path) -> None:
 
 
 def belongs_to(store: Path, path: Path) -> bool:
-    """A run's lock for deleting or adding to it, which takes knowing that no other host is writing it."""
+    """Whether writing or removing a run may touch `path`. The store may hold the user's files too."""
     inside = path.relative_to(store).parts if path.is_relative_to(store) else ()
     return bool(inside) and inside[0].startswith(_OWN_NAMES)
 

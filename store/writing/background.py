@@ -37,6 +37,8 @@ _unclosed: set["BackgroundWriter"] = set()
 
 
 class _Store(Protocol):
+    """What a background writer needs of a `Store`, which lies above it."""
+
     def create(self, id: str, on_failure: Callable[[Exception], None], *, is_fresh: bool) -> LogWriter: ...
 
 

@@ -17,7 +17,7 @@ from redrive.engine.secrets.logged.removing import Removal, Wanted
 from redrive.engine.secrets.logged.stream_pieces import Joint, Seams, between
 from redrive.engine.secrets.logged.text_filter import REACH, TextFilter
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.store.events import Event
+from redrive.store.events import Event, RevisionMark
 from redrive.store.writing.amending import Amendment
 
 # Bytes of events that are kept: at most, and when the rest are forgotten; and what each one adds.
@@ -151,7 +151,7 @@ class LateSecrets:
         for seq, kind, task, data, _ in self._recent:
             text = self._text_of(event := Event(seq, kind, task, 0, data))
             if wanted.is_in(event) if text is None else wanted.spans(text):
-                yield data["of"] if revisions.is_revision(event) else seq
+                yield event.of if type(event) is RevisionMark and revisions.is_revision(event) else seq
             joints += seams.add(event)
         if any(_is_cut(wanted, joint) for joint in (*joints, *seams.end())):
             # What tells one stream from another may be far back.

@@ -33,7 +33,7 @@ from redrive.engine.secrets.streams.edits import shared
 from redrive.engine.secrets.streams.joined import as_kind
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded, Event
+from redrive.store.events import ChunkEvent, Encoded, Event, ReadEvent, ResultEvent, RevisionMark
 from redrive.store.writing.amending import Amendment
 
 _PART = re.compile(r"(\d{1,12})\.(s?)(\d{1,12})\.(\d{1,12})\.(\d{1,12})")
@@ -86,13 +86,13 @@ class Removal:
         seams = Seams(max(map(len, self._wanted), default=1))
         # Of those that change if others do.
         chunks: dict[int, int] = {}
-        marks: list[Event] = []
+        marks: list[RevisionMark] = []
         harmless: set[tuple[object, ...]] = set()
         for logged in events:
             event = revisions.revised(logged, revised[logged.seq]) if logged.seq in revised else logged
-            if event.kind == "chunk":
-                chunks[event.seq] = event.data["call"]
-            elif event.kind == "mark" and event.data["type"] == "revision":
+            if type(event) is ChunkEvent:
+                chunks[event.seq] = event.call
+            elif type(event) is RevisionMark:
                 marks.append(event)
             elif is_outgoing(event):
                 self._outgoing.add(event.seq)
@@ -141,16 +141,16 @@ class Removal:
             edit = piece.start, piece.start + len(piece.text), share
             self._edits.setdefault(piece.seq, {}).setdefault(piece.string, set()).add(edit)
 
-    def _add_revisions(self, marks: list[Event], chunks: Mapping[int, int]) -> None:
+    def _add_revisions(self, marks: list[RevisionMark], chunks: Mapping[int, int]) -> None:
         """An event and its revisions have the same text, and a compressed body has that of its chunks."""
-        revising = [mark for mark in marks if "encodes" not in mark.data]
-        self._seqs.update([mark.data["of"] for mark in revising if mark.seq in self._seqs])
+        revising = [mark for mark in marks if mark.encodes is None]
+        self._seqs.update([mark.of for mark in revising if mark.seq in self._seqs])
         for mark in revising:
-            if mark.data["of"] in self._seqs:
+            if mark.of in self._seqs:
                 self._seqs.add(mark.seq)
-                self._revisions[mark.data["of"]] = mark.data
+                self._revisions[mark.of] = mark.data
         self.calls.update(chunks[seq] for seq in self._seqs & chunks.keys())
-        self._seqs.update(mark.seq for mark in marks if mark.data.get("encodes") in self.calls)
+        self._seqs.update(mark.seq for mark in marks if mark.encodes in self.calls)
 
     def amendment(self, gap: str | None = None) -> Amendment | None:
         """`gap` is why the log stopped, if it did."""
@@ -162,21 +162,21 @@ class Removal:
         return Amendment(sorted(self._seqs), self.event, new_gap, traces, list(self.places.values()))
 
     def event(self, event: Event) -> Event:
-        is_revision = event.kind == "mark" and event.data["type"] == "revision"
-        if is_revision and event.data.get("encodes") in self.calls:
-            return attrs.evolve(event, data={name: event.data[name] for name in ("type", "of")})
+        if type(event) is RevisionMark and event.encodes in self.calls:
+            return attrs.evolve(event, data={"type": event.type, "of": event.of})
+        original = event.of if type(event) is RevisionMark else event.seq
         if is_revised := event.seq in self._revisions:
             event = revisions.revised(event, self._revisions[event.seq])
         data = dict(event.data)
-        if (edits := self._edits.get(data["of"] if is_revision else event.seq)) and field_of(event) in data:
+        if (edits := self._edits.get(original)) and field_of(event) in data:
             data[field_of(event)] = _edited(data[field_of(event)], edits)
             # It has the same text, at other offsets.
             data.pop("slices", None)
-            if (data["of"] if is_revision else event.seq) in self._outgoing:
+            if original in self._outgoing:
                 data.setdefault("split", True)
                 if not any(share for each in edits.values() for _, _, share in each):
                     data["emptied"] = True
-        if event.kind in ("read", "result") and data.get("value") in _EMPTY and (edits or is_revised):
+        if type(event) in (ReadEvent, ResultEvent) and data.get("value") in _EMPTY and (edits or is_revised):
             data["value"] = codec.encode(SWALLOWED)
         return attrs.evolve(event, task=self.text(event.task), data=self.fields(data))
 
@@ -211,9 +211,8 @@ class Removal:
 
 def _names_if_of_a_float(event: Event) -> tuple[object, ...] | None:
     """All the text of a read of a clock or of entropy, of which a log may have millions."""
-    data = event.data
-    if event.kind == "read" and data.keys() == _OF_A_READ and data["value"][:1] == _FLOAT:
-        return event.task, data["source"], *data["site"]
+    if type(event) is ReadEvent and event.data.keys() == _OF_A_READ and (event.value or b"")[:1] == _FLOAT:
+        return event.task, event.source, *event.site
     return None
 
 
@@ -254,8 +253,8 @@ def secret_at(place: str, events: Iterable[Event]) -> bytes | None:
     for event in events:
         if event.seq in wanted:
             logged[event.seq] = event
-        if revisions.is_revision(event) and "short" in logged.get(event.data["of"], event).data:
-            revised[event.data["of"]] = revisions.revised(logged[event.data["of"]], event.data)
+        if type(event) is RevisionMark and revisions.is_revision(event) and logged.get(event.of, event).short:
+            revised[event.of] = revisions.revised(logged[event.of], event.data)
     secret = b""
     for part in parts:
         seq, number, start, end = map(int, part.group(1, 3, 4, 5))

@@ -8,7 +8,6 @@ from typing import Any
 import attrs
 
 from redrive.engine.events import file_events, revisions, validation
-from redrive.engine.program import process_state
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.logged import removing
 from redrive.engine.secrets.logged.event_text import change_strings, show_event
@@ -19,10 +18,21 @@ from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.joined import Draft, Joined, item_with
 from redrive.engine.secrets.streams.running_text import Findings
-from redrive.engine.variables.state import name_in
+from redrive.engine.variables.state import environment, name_in
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded, Event
+from redrive.store.events import (
+    CallEvent,
+    ChunkEvent,
+    Encoded,
+    Event,
+    FunctionEntry,
+    ReadEvent,
+    ResultEvent,
+    RevisionMark,
+    StartEvent,
+    YieldMark,
+)
 from redrive.store.log import PLACE_DIGITS, Log
 from redrive.store.writing.amending import Amendment, amended_copy
 
@@ -45,7 +55,7 @@ def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amen
 
     secrets = Secrets(patterns)
     # First, since the log's name for a variable's secret is right for it still.
-    secrets.learn_environment(process_state.environment())
+    secrets.learn_environment(environment())
     secrets.reserve(taken := _placeholders_in(events()))
     for place, is_given in [*((each, False) for each in log.stranded), *((each, True) for each in found)]:
         if secret := _secret_at(place, log, events):
@@ -100,7 +110,7 @@ def _placeholders_in(events: Iterable[Event]) -> set[str]:
         show_event(event, see)
         for joint in seams.add(event):
             see(joint.text)
-        taken.update(map(to_bytes, event.data.get("fingerprints", ())))
+        taken.update(map(to_bytes, event.fingerprints))
     for joint in seams.end():
         see(joint.text)
     return {name.decode(errors="replace") for name in taken}
@@ -117,13 +127,13 @@ class _Rules:
         # The events that break a rule, and the new fields of those that had part of a secret.
         self.broken: set[int] = set()
         self.revised: dict[int, Mapping[str, Any]] = {}
-        self._marks: list[Event] = []
+        self._marks: list[RevisionMark] = []
 
     def learn(self, event: Event) -> None:
         self._learn_names(event)
         names, is_last = self._streams.of(event)
-        is_piece = names and field_of(event) in event.data and not (is_last and event.kind == "result")
-        if revisions.is_revision(event):
+        is_piece = names and field_of(event) in event.data and not (is_last and type(event) is ResultEvent)
+        if type(event) is RevisionMark and revisions.is_revision(event):
             self._marks.append(event)
         elif not (is_piece and self._is_held(event, names[-1])):
             self._check(event)
@@ -136,8 +146,8 @@ class _Rules:
             joined.end(is_whole=True)
         self._settle(list(self._open))
         for mark in self._marks:
-            if mark.data["of"] in self.revised:
-                self.revised[mark.seq] = self.revised[mark.data["of"]]
+            if mark.of in self.revised:
+                self.revised[mark.seq] = self.revised[mark.of]
             else:
                 self._check(mark)
 
@@ -146,9 +156,11 @@ class _Rules:
         if not (pieces := pieces_in(event)):
             return False
         if not (joined := self._joined.get(name)):
-            joined = self._joined[name] = Joined(Findings(self._secrets), has_events=event.kind != "read")
+            joined = self._joined[name] = Joined(
+                Findings(self._secrets), has_events=type(event) is not ReadEvent
+            )
         value, texts = event.data[field_of(event)], [piece.text for _, piece in pieces]
-        is_item = event.kind == "chunk" or event.data.get("type") == "yield"
+        is_item = type(event) in (ChunkEvent, YieldMark)
         whole = functools.partial(_with_pieces, value, [piece.string for _, piece in pieces])
         if is_item and (text := codec.only_text(value)) is None:
             draft, whole = joined.add_item(value), functools.partial(item_with, value)
@@ -178,17 +190,16 @@ class _Rules:
 
     def _learn_names(self, event: Event) -> None:
         """Learns the values that are secret by the name that they were read under."""
-        data = event.data
         with contextlib.suppress(codec.Undecodable):
-            if event.kind == "start":
-                self._secrets.learn_environment(codec.decode(data["environment"], imports=False))
-                if data["entry"]["kind"] != "function":
-                    self._secrets.learn_command_line(codec.decode(data["args"], imports=False))
-            elif event.kind == "read" and "value" in data and (text := codec.only_text(data["value"])):
+            if type(event) is StartEvent:
+                self._secrets.learn_environment(codec.decode(event.environment, imports=False))
+                if not isinstance(event.entry, FunctionEntry):
+                    self._secrets.learn_command_line(codec.decode(event.args, imports=False))
+            elif type(event) is ReadEvent and event.value and (text := codec.only_text(event.value)):
                 content, is_str = text
-                if is_str and (name := name_in(data["source"])):
-                    self._secrets.learn_environment({name: codec.decode(data["value"])})
-                elif (file := file_events.CONTENT.fullmatch(data["source"])) and not is_str:
+                if is_str and (name := name_in(event.source)):
+                    self._secrets.learn_environment({name: codec.decode(event.value)})
+                elif (file := file_events.CONTENT.fullmatch(event.source)) and not is_str:
                     self._secrets.learn_file(file[1], content)
 
     def scrubbed(self, event: Event) -> Event:
@@ -213,7 +224,7 @@ def _with_pieces(value: Encoded, strings: list[int], texts: dict[Any, bytes]) ->
 
 
 def _is_named_by_data(event: Event) -> bool:
-    return event.kind == "call" and event.data["type"] != "tool"
+    return type(event) is CallEvent and event.type != "tool"
 
 
 class _Thorough(Removal):

@@ -14,7 +14,18 @@ from redrive.engine.events import file_events, revisions
 from redrive.engine.secrets.logged.event_text import strings_in
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import MAGIC
-from redrive.store.events import Encoded, Event
+from redrive.store.events import (
+    CallEvent,
+    ChunkEvent,
+    Encoded,
+    Event,
+    Mark,
+    OutputMark,
+    ReadEvent,
+    ResultEvent,
+    RevisionMark,
+    YieldMark,
+)
 
 # Bytes: of the small pieces that are searched together, of an event's line, and of a packed stream.
 _BATCH, _LONGEST_LINE, _LONGEST_PACKED = 4096, 1 << 16, unpacking.MOST_HELD
@@ -64,7 +75,7 @@ def field_of(event: Event) -> str:
 
 def is_outgoing(event: Event) -> bool:
     """Whether its piece is the agent's own text, which a replay compares."""
-    return event.kind in ("mark", "call")
+    return isinstance(event, Mark | CallEvent)
 
 
 @attrs.define
@@ -99,32 +110,37 @@ class Streams:
 
     def whole(self, event: Event) -> Event | None:
         """The event that is complete with this one."""
-        if "short" in event.data:
+        if event.short:
             self.short[event.seq] = event
             return None
-        if revisions.is_revision(event):
-            short = self.short.pop(event.data["of"], None)
+        if type(event) is RevisionMark and revisions.is_revision(event):
+            short = self.short.pop(event.of, None)
             return short and revisions.revised(short, event.data)
         return event
 
     def of(self, event: Event) -> tuple[list[Hashable], bool]:
         """The names of the event's streams, and whether they end here. Each task may read a file apart."""
-        kind, data, name = event.kind, event.data, None
-        if kind == "chunk" or (kind == "result" and data["call"] not in self._pipes):
-            return [data["call"]], kind == "result"
-        if kind == "mark" and data["type"] in ("output", "yield"):
-            return [(data["type"], data.get("stream"))], False
-        if kind == "result":
-            name = self._pipes.pop(data["call"])
-        elif kind == "read" and (match := file_events.READ.fullmatch(data["source"])):
-            name = None if match[1] == "position in" else match[2]
-            if name and match[1] != "file":
-                return [name, (name, event.task)], True
-        elif kind == "call" and data["type"] in ("process", "input"):
-            name = self._pipes[event.seq] = data["name"].rpartition(" ")[0] or data["name"]
-            name = data["name"] if data["effect"] == "write" else None
-        elif kind == "call" and data["type"] == "file":
-            name = data["name"]
+        name = None
+        match event:
+            case ReadEvent() if match := file_events.READ.fullmatch(event.source):
+                name = None if match[1] == "position in" else match[2]
+                if name and match[1] != "file":
+                    return [name, (name, event.task)], True
+            case ChunkEvent():
+                return [event.call], False
+            case ResultEvent() if event.call in self._pipes:
+                name = self._pipes.pop(event.call)
+            case ResultEvent():
+                return [event.call], True
+            case OutputMark():
+                return [(event.type, event.stream)], False
+            case YieldMark():
+                return [(event.type, None)], False
+            case CallEvent() if event.type in ("process", "input"):
+                self._pipes[event.seq] = event.name.rpartition(" ")[0] or event.name
+                name = event.name if event.effect == "write" else None
+            case CallEvent() if event.type == "file":
+                name = event.name
         return ([name, (name, event.task)] if name else []), False
 
 
@@ -170,7 +186,7 @@ class Seams:
 
     def _add_whole(self, event: Event) -> Iterator[Joint]:
         names, is_last = self._names.of(event)
-        is_answer = is_last and event.kind == "result"
+        is_answer = is_last and type(event) is ResultEvent
         pieces = pieces_in(event) if names and not is_answer else []
         for name in names:
             if name not in self._streams and (pieces or name in self._before):
@@ -179,7 +195,7 @@ class Seams:
                 stream = self._streams[name].setdefault(key, _Stream())
                 yield from self._add_packed(stream, piece)
                 yield from self._add_piece(stream, piece)
-                if key is None and event.kind not in ("read", "call"):
+                if key is None and type(event) not in (ReadEvent, CallEvent):
                     yield from self._add_lines(stream, piece)
             if is_last:
                 self._touched.discard(name)

@@ -26,6 +26,7 @@ from redrive.engine.run.answers import Answer
 from redrive.engine.sources.replay.checks import SyntheticReads
 from redrive.engine.sources.replay.verdict import Verdict
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.task import acting_as, here
 from redrive.store.events import Event, FunctionEntry, Mark
 
@@ -128,8 +129,9 @@ class Driver:
     def _answer_session(self) -> None:
         """Keeps the agent paused, and answers requests until one sets a new goal."""
         scheduler, goal = self._run.scheduler, self._goal
+        current = here.thread if isinstance(here.thread, AgentThread) else scheduler.main
         # With no holder, the loops on other threads would spin on their overdue timers.
-        holder, scheduler.holder = scheduler.holder, scheduler.holder or here.thread or scheduler.main
+        holder, scheduler.holder = scheduler.holder, scheduler.holder or current
         self._source.is_paused = True
         try:
             goal.report(self._pipe)

@@ -15,17 +15,21 @@ from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
 from redrive.engine.tools import handles, named_tools
 from redrive.engine.values.by_type import FIX, Given
+from redrive.engine.variables.state import environment
 from redrive.scheduler import RULES
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
 from redrive.scheduler.stacks import adopted
 from redrive.store import codec
+from redrive.store.events import AgentEntry
 from redrive.store.memory import MemoryLog
 from redrive.store.runs import LogFailed, Store
 
 
 @attrs.frozen
 class Options:
+    """How a run is recorded."""
+
     store: Store
     id: str | None = None
     tags: Mapping[str, str] = attrs.Factory(dict)
@@ -40,9 +44,9 @@ class Options:
 def begin_recording(
     entry: Mapping[str, Any], arguments: Any, options: Options, live: Mapping[str, Any] | None = None
 ) -> ActiveRun:
-    """A bad id is an error. A store that cannot be written is only a gap."""
+    """Makes a run and logs its start. A bad id is an error; a store that fails is only a gap."""
     secrets = Secrets(options.secrets)
-    secrets.learn_environment(process_state.environment())
+    secrets.learn_environment(environment())
     secrets.learn_dotenv()
     chaos = Chaos(options.seed) if options.chaos else None
     policy = options.policy or chaos or FirstCome()
@@ -61,14 +65,14 @@ def begin_recording(
 def blank_log(entry: Mapping[str, Any], options: Options) -> MemoryLog:
     """The start of a run of a function with no arguments, and nothing more."""
     run, log = ActiveRun(Live(), FirstCome(), Secrets(options.secrets)), MemoryLog(entry["name"])
-    run.secrets.learn_environment(process_state.environment())
+    run.secrets.learn_environment(environment())
     run.journal.open(log, describe_start(run, entry, {"args": [], "kwargs": {}}, options))
     return log
 
 
 def prepare(run: ActiveRun, entry: Mapping[str, Any], live: Mapping[str, Any], options: Options) -> None:
     run.capture, run.seed = options.capture, options.seed
-    run.take_entry(entry)
+    run.take_entry(AgentEntry(entry))
     handles.adopt(run, entry.get("handles", {}), live)
     named_tools.check(run.capture.tools)
     named_tools.wrap_in_loaded(run.capture.tools)
@@ -107,11 +111,12 @@ def describe_process(
 
 
 def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
-    given = Given(run.by_type, "the agent's arguments", run.scheduler.main.task)
-    run.at_start.append(lambda: given.tell(f"{FIX}, or if only tools use it, pass it in handles="))
+    """The fields of the start event that differ between the runs of one process."""
+    given = Given(run.encoder.by_type, "the agent's arguments", run.scheduler.main.task)
+    run.caveats.once_begun(lambda: given.tell(f"{FIX}, or if only tools use it, pass it in handles="))
     return {
         "entry": dict(entry),
-        "args": run.loggable(arguments, given, "an argument of the agent"),
+        "args": run.encoder.loggable(arguments, given, "an argument of the agent"),
         "tags": {
             run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))
             for key, value in options.tags.items()

@@ -10,13 +10,13 @@ from redrive.store.log import Log
 
 
 def replay(log: Log, options: Options) -> Verdict:
-    stage = ReplaySetup(log, options)
-    judge = VerdictBuilder(stage.recording, stage.changed, options.ref, strict=options.strict)
-    judge.folder = stage.folder
-    judge.moved.folders = [stage.folder, stage.recording.start.data["folder"]]
-    source = Replay(stage.recording, judge)
-    run = ActiveRun(source, source, stage.secrets)
-    with stage.set_for(run) as agent:
+    setup = ReplaySetup(log, options)
+    judge = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=options.strict)
+    judge.folder = setup.folder
+    judge.moved.folders = [setup.folder, setup.recording.start.folder]
+    source = Replay(setup.recording, judge)
+    run = ActiveRun(source, source, setup.secrets)
+    with setup.set_for(run) as agent:
         ending = run.drive(agent)
     # Ctrl-C, or a closed pipe.
     if not isinstance(run.scheduler.stopped_by, Diverged | Stopped | None):
@@ -25,4 +25,4 @@ def replay(log: Log, options: Options) -> Verdict:
     if judge.divergence and isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
     judge.conclude(run.scheduler.stopped_by)
-    return Verdict(stage.recording, judge, ending, stage.file_notes)
+    return Verdict(setup.recording, judge, ending, setup.file_notes)

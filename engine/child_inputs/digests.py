@@ -119,7 +119,7 @@ def note_start(body: Call, options: Mapping[str, Any]) -> None:
     if run.scheduler.over or over_http(call.type, call.name):
         return
     with contextlib.suppress(OSError, TypeError, ValueError, LookupError, AttributeError, RecursionError):
-        start, reach = ProcessStart.of(options, os.getcwd()), Reach(run.folders[0], _MOST_FILES)
+        start, reach = ProcessStart.of(options, os.getcwd()), Reach(run.files.folders[0], _MOST_FILES)
         start.add_to(reach)
         table = Table(dict(_rows(run, reach)), cwd=name_of(reach.root, start.cwd), is_cut=reach.is_cut)
         table.folders = {name_of(reach.root, path): how for path, how in reach.folders.items()}
@@ -135,7 +135,7 @@ def note_start(body: Call, options: Mapping[str, Any]) -> None:
 
 def _note_end(run: ActiveRun) -> None:
     """Logs the digests that have changed, since what the run itself leaves in a file is no edit."""
-    noted, reach = _noted[run], Reach(run.folders[0], _MOST_FILES)
+    noted, reach = _noted[run], Reach(run.files.folders[0], _MOST_FILES)
     with contextlib.suppress(OSError, ValueError, RecursionError):
         for start in list(noted.starts):
             start.add_to(reach)

@@ -1,6 +1,6 @@
-"""Runs the user's expressions as the agent of a run of their own, whose world says no.
+"""Evaluates the debugger's expressions, as the agent of a separate run whose source refuses every call.
 
-So every door is shut that a replay knows, and the run that is being looked at hears of none of it.
+So an expression cannot reach the world, and the run that is being looked at hears nothing of it.
 """
 
 import _thread
@@ -8,7 +8,7 @@ import ast
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any, NoReturn
 
@@ -23,7 +23,7 @@ from redrive.engine.run.source import Admission
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.task import Task, here
-from redrive.store.events import Event
+from redrive.store.events import ReadEvent
 
 _FILE = "<expression>"
 
@@ -32,18 +32,19 @@ def refuse(what: object) -> NoReturn:
     raise Refused(f"an expression never reaches the world: {what}")
 
 
-class _Shut:
-    """A `Source`, as far as a run that makes no call needs one."""
+class _Refusing:
+    """The source for expressions. It has clocks and settings, lets timers fire, and refuses all else."""
 
     is_live = False
+    observer = switches = repairs = None
 
-    def __init__(self, made_up: ReadInventor, settings: Mapping[str, Event]) -> None:
+    def __init__(self, made_up: ReadInventor, settings: Mapping[str, ReadEvent]) -> None:
         self._made_up, self._settings = made_up, settings
 
     def attach(self, run: ActiveRun) -> None:
         self._scheduler = run.scheduler
 
-    def called(self, call: Call) -> None:
+    def route(self, call: Call, data: Mapping[str, Any]) -> NoReturn:
         refuse(call)
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
@@ -65,23 +66,34 @@ class _Shut:
             scheduler.stop(Refused("it would wait for the agent, which stands still"))
         return None
 
-    def __getattr__(self, name: str) -> Callable[..., bool]:
-        """Whatever else a run tells its source, or asks of it."""
-        return lambda *args: False
+    def is_overdue(self) -> bool:
+        return False
+
+    def wants_baton(self) -> bool:
+        return False
+
+    def wake(self, admission: Admission, interrupt: BaseException | None) -> None:
+        pass
+
+    def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
+        pass
 
 
 class Evaluator:
-    def __init__(self, made_up: ReadInventor, settings: Mapping[str, Event], secrets: Secrets) -> None:
+    """Keeps the run in which expressions are evaluated."""
+
+    def __init__(self, made_up: ReadInventor, settings: Mapping[str, ReadEvent], secrets: Secrets) -> None:
         self._made_up = made_up
         self._settings, self.secrets = settings, secrets
         self._run: ActiveRun | None = None
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
+        """Makes the calling thread that run's agent for a while."""
         host = here.task, here.thread
         try:
             if self._run is None or self._run.scheduler.over:
-                source: Any = _Shut(self._made_up, self._settings)
+                source = _Refusing(self._made_up, self._settings)
                 self._run = ActiveRun(source, FirstCome(), self.secrets)
                 self._run.scheduler.begin()
             main = self._run.scheduler.main
@@ -118,7 +130,7 @@ def names_in(text: str) -> list[str]:
 
 
 def evaluate(code: CodeType, namespace: dict[str, Any]) -> Any:
-    """One namespace, so that a comprehension sees the frame's variables."""
+    """Runs an expression in a single namespace, so that a comprehension sees the frame's variables."""
     value = eval(code, namespace)
     if not code.co_flags & inspect.CO_COROUTINE:
         return value

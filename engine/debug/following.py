@@ -1,4 +1,4 @@
-"""A replay that says which event of the log it has come to.
+"""The debugger's replay, which reports each event of the log as the agent comes to it.
 
 Calls, reads and admissions are matched by the replay itself. Spawns, exits and marks are matched here,
 among those logged between the same two admissions.
@@ -31,7 +31,9 @@ def _key(kind: str, task: str, data: Mapping[str, Any]) -> tuple[Any, ...]:
 
 
 class Following(Replay):
-    _may_hurry = False
+    """A replay that calls `on_event` at each event."""
+
+    _allows_fast_path = False
 
     def __init__(
         self, recording: Recording, judge: VerdictBuilder, on_event: Callable[[Event], None]
@@ -40,13 +42,13 @@ class Following(Replay):
         self.is_paused = False
         self._on_event = on_event
         self._expected: dict[tuple[Any, ...], collections.deque[Event]] = {}
-        self._last = recording.start
+        self._last: Event = recording.start
         self._events = self._noting(self._events)
 
     def _noting(self, events: Iterator[Event]) -> Iterator[Event]:
         for event in events:
             self._last = event
-            if event.kind in _UNMATCHED and "call" not in event.data:
+            if event.kind in _UNMATCHED and event.call is None:
                 key = _key(event.kind, event.task, event.data)
                 self._expected.setdefault(key, collections.deque()).append(event)
             yield event
@@ -77,6 +79,8 @@ class Following(Replay):
 
 
 class _Telling(Journal):
+    """A journal that keeps nothing, and shows each event to the source."""
+
     def __init__(self, source: Following, secrets: Secrets) -> None:
         super().__init__(secrets)
         self._source = source
@@ -87,11 +91,10 @@ class _Telling(Journal):
 
 
 class FollowedRun(ActiveRun):
-    """Knows its live tasks, and the error that one is ending with."""
+    """A run that tracks its live tasks, and the error that one is ending with."""
 
     def __init__(self, source: Following, secrets: Secrets) -> None:
-        super().__init__(source, source, secrets)
-        self.journal = _Telling(source, secrets)
+        super().__init__(source, source, secrets, _Telling(source, secrets))
         self.live = {"main": self.scheduler.main.task}
         self.error: BaseException | None = None
         self.has_returned = False
@@ -116,13 +119,13 @@ class FollowedRun(ActiveRun):
 
 
 def frames_of_error(error: BaseException) -> Frames:
-    """Outermost first, and on into a group's first member."""
+    """The frames of an error's traceback, outermost first, and on into a group's first member."""
     frames = without_plumbing(list(traceback.walk_tb(error.__traceback__)))
     return frames + frames_of_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else frames
 
 
 def without_plumbing(frames: Frames) -> Frames:
-    """None of redrive's frames, and at either end none of a runtime's, which differ as threads race."""
+    """Drops redrive's frames, and at either end a runtime's, which differ as threads race."""
     origins = [origin_of(frame.f_code.co_filename) for frame, _ in frames]
     kept = [at for at, origin in enumerate(origins) if origin is not Origin.PLUMBING]
     return [

@@ -12,7 +12,7 @@ from redrive.scheduler.task import Task, acting_as
 
 
 def pause(run: ActiveRun, task: Task, frame: FrameType) -> None:
-    """Is called as the world. In a debugger's re-drive or an explored schedule there is nobody to ask."""
+    """Opens pdb at `frame`, unless the run is a debugger's or an explored schedule. Called as the world."""
     source = run.source
     if type(source) is Replay:
         stepper = Stepper(Evaluator(*source.made_up_and_settings(), run.secrets).apart)

@@ -18,7 +18,6 @@ from redrive.engine.program import process_state, script, served_agent, todays_f
 from redrive.engine.program.served_agent import as_text
 from redrive.engine.run import caller_context, isolation, project
 from redrive.engine.run.active_run import ActiveRun
-from redrive.engine.run.capture_options import Capture
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.tools import handles, named_tools
 from redrive.engine.variables.state import environment
@@ -107,20 +106,13 @@ class ReplaySetup:
     def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
         """Sets up `run` and the process as recorded, and gives the agent for `run` to drive."""
         recording, options, start = self.recording, self.options, self.recording.start
-        run.id, run.capture = recording.id, Capture.from_start(start.data)
-        run.capture_rules = start.capture_rules
-        run.fit_head = functools.partial(recording.responses.fit, run.secrets, has_keys=options.learn_keys)
+        run.id = recording.id
+        run.take_start(start)
         run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
-        run.value_rules = start.value_rules
-        run.may_leave_out |= bool(recording.unchecked)
-        run.seed, run.waits = start.seed, recording.waits
-        run.file_decisions = recording.file_decisions
-        run.effect_rules = start.effects
-        run.scheduler.has_company = bool(recording.waits)
+        run.encoder.may_leave_out |= bool(recording.unchecked)
+        run.files.folders, run.files.decisions = [self.folder, start.folder], recording.file_decisions
+        run.waits, run.scheduler.has_company = recording.waits, bool(recording.waits)
         run.scheduler.watchdog.recorded = recording.overstays
-        run.take_entry(start.entry.data)
-        run.loaded_before = frozenset(start.loaded)
-        run.folders = [self.folder, start.folder]
         notices.begin_drive()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_refusing_misfits(run))
@@ -184,7 +176,7 @@ class ReplaySetup:
         """`agent` with its recorded arguments, handles and context variables."""
         given, trace = self.options.handles, self.recording.start.trace
         agent, arguments = entries.stand_in(agent, entry, recorded)
-        run.by_type.adopt(recorded, arguments)
+        run.encoder.by_type.adopt(recorded, arguments)
         for name in given.keys() - entry.handles.keys() - arguments["kwargs"].keys():
             raise RedriveError(f"Run {run.id} had no handle {name!r}.")
         keywords = arguments["kwargs"] | handles.adopt(run, entry.handles, given)
@@ -234,7 +226,7 @@ def _showing_yields(run: ActiveRun) -> Iterator[None]:
         print(text := as_text(item), end="")
         last = text[-1:] or last
 
-    run.on_yield.append(show)
+    run.output.on_yield.append(show)
     yield
     # The verdict begins a line of its own.
     if last != "\n" and os.isatty(1):

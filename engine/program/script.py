@@ -327,7 +327,7 @@ def _flush_open_files(run: ActiveRun) -> None:
 
 def _still_open(run: ActiveRun) -> list[IO[Any]]:
     files = []
-    for file in list(run.open_files):
+    for file in list(run.files.open):
         # One whose buffer has been detached.
         with contextlib.suppress(ValueError):
             files += [] if file.closed else [file]

@@ -1,1 +1,5 @@
-"""Runs that start from a recording and may reach the world: reruns, forks and resumes."""
+"""Runs that begin from a log and go on in the world: rerun, fork and resume.
+
+`runner.py` drives a rerun or a fork, whose sources are in `rerun.py`. `resumer.py` drives a resumed run,
+whose sources are in `resume.py`.
+"""

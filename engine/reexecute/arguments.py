@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from redrive.engine.logs.history import over_http
+from redrive.engine.run.calls import Call
 from redrive.engine.run.divergence import Alike, changed_fields
 from redrive.engine.sources.reorder.recorded_calls import RecordedCall, RecordedCalls
 from redrive.store import codec
@@ -46,13 +47,17 @@ def is_ignored(path: tuple[str, ...], ignore: Sequence[str]) -> bool:
 
 
 class LooselyMatchedCalls(RecordedCalls):
+    """A recording's calls, matched without an HTTP call's host and without the paths in `ignore`."""
+
     def __init__(self, events: Iterable[Event], alike: Alike, ignore: Sequence[str]) -> None:
         super().__init__(events, alike)
         self._ignore = ignore
         self._texts: dict[RecordedCall, str] = {}
-        self.by_place = {
-            (e.call.task, e.call.data["name"], e.call.data["ordinal"]): e for e in self.by_seq.values()
-        }
+        self._by_place = {(e.call.task, e.call.name, e.call.ordinal): e for e in self.by_seq.values()}
+
+    def in_place_of(self, call: Call) -> RecordedCall | None:
+        """The recorded call with the same task, name and ordinal, whatever its arguments."""
+        return self._by_place.get((call.task.path, call.name, call.ordinal))
 
     def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
         if found := super().asking(name, args, is_write=is_write):
@@ -77,9 +82,9 @@ class LooselyMatchedCalls(RecordedCalls):
 
     def _own_text(self, entry: RecordedCall) -> str:
         if entry not in self._texts:
-            self._texts[entry] = self._text(entry, entry.call.data["args"])
+            self._texts[entry] = self._text(entry, entry.call.args)
         return self._texts[entry]
 
     def _text(self, like: RecordedCall, args: Encoded) -> str:
-        type, name = like.call.data["type"], like.call.data["name"]
+        type, name = like.call.type, like.call.name
         return json.dumps(without(plain(type, name, args), self._ignore, (name,)), sort_keys=True)

@@ -17,13 +17,15 @@ _Definitions = dict[str, list[tuple[str, ast.AST]]]
 
 
 class EditedTools:
-    def __init__(self, stage: ReplaySetup) -> None:
-        self._stage = stage
+    """Compares the recorded code of each tool with today's, so that a rerun can say what it assumes."""
+
+    def __init__(self, setup: ReplaySetup) -> None:
+        self._setup = setup
         self.files_of = functools.cache(self._files_of)
 
     def _files_of(self, tool: str) -> list[str]:
-        """Those in which its function has changed, or anything of the project's that this names."""
-        if not self._stage.changed:
+        """The files in which its function has changed, or anything of the project's that it names."""
+        if not self._setup.changed:
             return []
         then, now = self._definitions
         names, files = [tool], set[str]()
@@ -38,12 +40,12 @@ class EditedTools:
 
     @functools.cached_property
     def _definitions(self) -> tuple[_Definitions, _Definitions]:
-        stage = self._stage
-        then = {source["path"]: source["text"] for source in stage.recording.sources.values()}
+        setup = self._setup
+        then = {source["path"]: source["text"] for source in setup.recording.sources.values()}
         now = then | {
-            file: stage.secrets.scrub_text(source_text(os.path.join(stage.folder, file)) or "")
+            file: setup.secrets.scrub_text(source_text(os.path.join(setup.folder, file)) or "")
             for file in then
-            if file in stage.changed or f"{file} (gone)" in stage.changed
+            if file in setup.changed or f"{file} (gone)" in setup.changed
         }
         return _defined(then.items()), _defined(now.items())
 

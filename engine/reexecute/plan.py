@@ -16,10 +16,12 @@ CAN_BE_LIVE = ("tool", "model", "http", "process")
 
 @attrs.frozen
 class RerunPlan:
+    """The user's options for a rerun or a fork."""
+
     # The events before this one are replayed. 0 makes it a rerun.
     at: int = 0
     live_models: bool = True
-    # Globs of the names of calls.
+    # Globs of the names of calls as `show` prints them, such as `refund` or `POST /refunds`.
     live: Sequence[str] = ()
     live_writes: Sequence[str] = ()
     fakes: object = None
@@ -50,7 +52,7 @@ class RerunPlan:
         return call.effect == "read" and is_wanted
 
     def allows_inside(self, call: Call) -> bool:
-        """For a call that a live body makes. A read's word covers a POST, but not what is known to write."""
+        """Whether a live body may make this call. A live read may POST, but not do what is known to write."""
         is_known_write = call.effect == "write" and call.type in ("tool", "model")
         return not is_known_write or any(
             matches(each.name, self.live_writes) for each in (call, call.outermost)

@@ -1,46 +1,40 @@
-"""The source of a rerun or a fork: the recording as a fixture, and the world for the calls that may have it.
+"""The source of a rerun: the recording's answers where they fit, and the world for calls that may be live.
 
 Time is the recording's. It passes for real only while a live call runs, so nothing else is waited for.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
 
-from redrive.engine.child_inputs.digests import MARK
 from redrive.engine.guard import client, notices
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.reexecute import live_bodies
 from redrive.engine.reexecute.arguments import LooselyMatchedCalls
+from redrive.engine.reexecute.live_bodies import LiveBodies
 from redrive.engine.reexecute.offline_answers import OfflineAnswers
 from redrive.engine.reexecute.plan import RerunPlan, process_of
-from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.rereads import Rereads
 from redrive.engine.reexecute.routing import CallRouter
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
-from redrive.engine.run.calls import AsyncBody, Body, Call
+from redrive.engine.run.calls import Call
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.run.reads import Read
-from redrive.engine.run.sites import Site, nearest_site
-from redrive.engine.run.source import Admission
+from redrive.engine.run.source import Admission, Route
 from redrive.engine.sources.live import Live
+from redrive.engine.sources.logged import LoggedAnswers, recorded_switches
 from redrive.engine.sources.reorder.choices import Chooser, Following, Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes
-from redrive.engine.sources.reorder.interleaving import Interleaving
-from redrive.engine.sources.reorder.matcher import Matcher
-from redrive.engine.sources.reorder.reads import Clocks
-from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.engine.sources.reorder.matcher import Match
+from redrive.engine.sources.reorder.reads import ReadIndex, Reads
+from redrive.engine.sources.reorder.source import Reordering
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
-from redrive.scheduler.policies.policy import Runnable
-from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import raise_stop
-from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded
+from redrive.store.events import Encoded, MarkType
 
-T = TypeVar("T")
 # Admissions in a row with no call answered, or spins, after which the agent is taken never to end.
 _ENDLESS = 100_000
 _ENDLESS_SPINS = 2000
@@ -50,191 +44,160 @@ class Unanswered(Exception):
     """The ending of a run that asked for something that its recording lacks."""
 
 
-class Rerun(Live):
-    """Is also the run's policy."""
+class Rerun(Reordering):
+    """Answers today's code from a recording, in its order where it can, and passes live calls to `Live`."""
 
-    is_live = False
+    _undecodable = "a value that can be rebuilt"
+    pending: OfflineAnswers
 
-    def __init__(self, stage: ReplaySetup, plan: RerunPlan, judge: VerdictBuilder) -> None:
-        super().__init__()
+    def __init__(self, setup: ReplaySetup, plan: RerunPlan) -> None:
+        recording = setup.recording
+        self.calls = LooselyMatchedCalls(recording.events(), recording.alike, plan.ignore)
+        as_recorded = Chooser(Following((), sees_all=False), lambda taken, passed: None)
+        super().__init__(recording, self.calls, as_recorded, _ENDLESS_SPINS)
+        self.switches = recorded_switches(recording)
         # Why redrive ended the run, if it did.
         self.stop: BaseException | None = None
-        self._stage, self._plan, self._judge = stage, plan, judge
+        # Set by a fork while admissions before its point are still to come.
+        self.is_replaying = False
+        self._setup, self._plan = setup, plan
+        self._logged = LoggedAnswers(recording, setup.secrets, has_keys=True)
+        self._world = Live()
+        self._live = LiveBodies(self._world, self._tick)
         self._ticked = real.monotonic()
         self._alarm = 0.0
         self._timers_in_a_row = 0
         self._inputs: dict[int | None, list[Encoded]] = {}
+        for mark in recording.inputs:
+            self._inputs.setdefault(mark.call, []).append(mark.files)
 
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
-        recording, plan, scheduler = self._stage.recording, self._plan, run.scheduler
-        book = LooselyMatchedCalls(recording.events(), recording.alike, plan.ignore)
-        clocks = self._clocks = Clocks(recording.start, book, scheduler.timers)
-        self.matcher, fakes = Matcher(book), None if plan.fakes is None else Fakes(plan.fakes)
-        self._fixture = OfflineAnswers(run, self.matcher, clocks, fakes)
-        chooser = Chooser(Following((), sees_all=False), lambda taken, passed: None)
-        self._order = Interleaving(scheduler, chooser, self._fixture, clocks, book)
-        self._prefix = Prefix(book, plan.at, self._judge)
-        self.labels = CallRouter(run, self._stage, book, plan, self._fixture, self._prefix)
-        self.reads = Rereads(run, recording, book, clocks, self.labels.written)
-        for mark in recording.inputs:
-            self._inputs.setdefault(mark.data.get("call"), []).append(mark.data["files"])
-        run.before_end.append(lambda run: self._pass_on_inputs(None, scheduler.main.task))
-        scheduler.switches_at = recording.switches_at
+        self._world.attach(run)
+        self.router = CallRouter(run, self._setup, self.calls, self._plan, self.pending)
+        reads = Reads(ReadIndex(self.calls.reads), self._recording, self._logged, run.encoder, self.clocks)
+        self.reads = Rereads(run, self._recording, reads, self._plan, self.router.written)
+        run.before_end.append(lambda run: self._pass_on_inputs(None, run.scheduler.main.task))
         if client.has_live_calls:
-            scheduler.on_turn = client.agents_turn
+            run.scheduler.on_turn = client.agents_turn
             client.agents_turn()
-        run.labeller, run.keeps_sources = self._label, True
-        run.journal.epoch, run.journal.clock = recording.start.data["epoch"], clocks.monotonic
         self._tick()
+
+    @property
+    def labels(self) -> CallRouter:  # INTERIM
+        return self.router
+
+    def _make_pending(self) -> OfflineAnswers:
+        fakes = None if self._plan.fakes is None else Fakes(self._plan.fakes)
+        return OfflineAnswers(self._run, self.matcher, self._logged, self.clocks, fakes)
 
     def _tick(self) -> None:
-        clocks, now = self._clocks, real.monotonic()
+        """Moves the clocks on by the time for which a live call has run."""
+        clocks, now = self.clocks, real.monotonic()
         if clocks.is_held:
             clocks.elapse(now - self._ticked)
-        self._ticked, is_replaying = now, self._prefix.is_ahead()
-        clocks.is_held = bool(self._pending) and not is_replaying
-        is_as_recorded = is_replaying or not (self._stage.changed or self.labels.has_departed)
-        clocks.is_in_step = self._fixture.is_as_recorded = is_as_recorded
+        self._ticked = now
+        clocks.is_held = bool(self._world.pending) and not self.is_replaying
+        is_as_recorded = self.is_replaying or not (self._setup.changed or self.router.has_departed)
+        clocks.is_in_step = self.pending.is_as_recorded = is_as_recorded
         self._run.scheduler.timers.shift = clocks.monotonic() - now
 
-    def pick(self, runnable: Sequence[Runnable]) -> int:
-        return self._order.pick(runnable)
-
-    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
-        return self._stage.recording.has_switch(task.path, at, site, ordinal)
-
-    def _label(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+    def route(self, call: Call, data: Mapping[str, Any]) -> Route[Call]:
         if call.inner:
-            return self.labels.of_inner(call)
+            return Route(self._live, self.router.route_inner(call))
         self._tick()
         if lost := _lost_write():
-            self._raise(lost)
-        fields = self._guarded(self.labels.of, call, data)
-        if self._judge.divergence:
-            self._raise(self._judge.divergence)
-        return fields
+            self._halt(lost)
+        fields = self.guarded(self.router.route, call, data)
+        return Route(self._live if call.is_live else self, fields, functools.partial(self._logged_call, call))
 
-    def called(self, call: Call) -> None:
-        if (match := self._fixture.matches.get(call)) and match.entry:
+    def _logged_call(self, call: Call) -> None:
+        if (match := self.pending.matches.get(call)) and match.entry:
             self._pass_on_inputs(match.entry.call.seq, call.task, call=call.seq)
 
     def _pass_on_inputs(self, recorded: int | None, task: Task, **fields: int) -> None:
         """The new run's answer was made from the same files as the old one's."""
         for files in self._inputs.get(recorded, ()):
-            self._run.mark(task, MARK, files=files, **fields)
+            self._run.mark(task, MarkType.INPUTS, files=files, **fields)
 
-    def asked(self, call: Call) -> None:
-        if call.is_live:
-            super().asked(call)
-        elif call in self._fixture.matches:
-            self._fixture.ask(call)
+    def _ask(self, call: Call) -> Match | None:
+        match = self.pending.ask(call) if call in self.pending.matches else None
         self._tick()
-
-    def perform(self, call: Call, body: Body) -> None:
-        if call.is_live:
-            self._answered(call, call.capture(lambda: live_bodies.perform(call, body)))
-
-    async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
-        if call.is_live:
-            return await super().aperform(call, lambda: live_bodies.aperform(call, body), loop)
-        match = self._fixture.waiting.get(call)
-        return bool(match and match.next and "at_once" in match.next.data) and self.perform_at_once(call, int)
-
-    def perform_at_once(self, call: Call, body: Body) -> bool:
-        if call.is_live:
-            return super().perform_at_once(call, lambda: live_bodies.perform(call, body))
-        if call not in self._fixture.waiting or not self._fixture.has_answer(call):
-            return False
-        self._guarded(self._fixture.answer_at_once, call)
-        return True
+        return match
 
     def read(self, request: Read) -> Answer:
         self._tick()
-        plan = self._plan
-        if process_of(request.source) in self.labels.live_processes:
-            return request.capture(self._run)
-        answer = self._guarded(lambda: self.reads.answer(request, plan.at, todays_files=plan.todays_files))
-        return self._raise(Unanswered(answer)) if isinstance(answer, str) else answer
+        if process_of(request.source) in self.router.live_processes:
+            return self._world.read(request)
+        answer = self.guarded(self.reads.answer, request)
+        return self._halt(answer) if isinstance(answer, str) else answer
 
-    def next_admission(self, busy: bool) -> Admission | None:
+    def next_admission(
+        self, busy: bool, allows: Callable[[Option | None], bool] | None = None
+    ) -> Admission | None:
         self._tick()
-        scheduler = self._run.scheduler
-        if lacking := self.labels.lacking:
+        world = self._world
+        if lacking := self.router.lacking:
             # A write that is under way is seen to its end, so that it is not left in doubt.
-            if any(call.effect == "write" for call in self._pending):
-                return super().next_admission(busy) if self._inbox else None
-            if not scheduler.between_steps:
-                self._end(Unanswered(lacking))
+            if any(call.effect == "write" for call in world.pending):
+                return world.next_admission(busy) if world.inbox else None
+            if not self._run.scheduler.between_steps:
+                self.end(Unanswered(lacking))
             return None
-        if self._clocks.is_held:
+        if self.clocks.is_held:
             return self._beside_live_calls(busy)
-        if self._inbox and not self._pending:
-            return super().next_admission(busy)
-        if scheduler.between_steps:
-            option = self._order.between_steps()
-        else:
-            option = self._order.when_polling() if busy else self._order.when_idle()
-        if not (busy and option is None) and (divergence := self._prefix.admitted(option)):
-            self._end(divergence)
-            return None
-        if option is None and not (busy and scheduler.spins < _ENDLESS_SPINS):
-            option = self._fixture.timer(Way.TIMER)
-            if option is None:
-                self._end(self._stuck_for_good())
-        return self._admit(option) if option else None
+        if world.inbox and not world.pending:
+            return world.next_admission(busy)
+        return self._next_in_order(busy, allows)
 
     def _beside_live_calls(self, busy: bool) -> Admission | None:
-        answers = [each for each in self._fixture.options() if each.way is not Way.TIMER]
-        now, scheduler = self._clocks.monotonic(), self._run.scheduler
-        if due := next((each for each in answers if self._fixture.due_at(each) <= now), None):
+        answers = [each for each in self.pending.options() if each.way is not Way.TIMER]
+        now = self.clocks.monotonic()
+        if due := next((each for each in answers if self.pending.due_at(each) <= now), None):
             return self._admit(due)
-        soonest = min(map(self._fixture.due_at, answers), default=None)
+        soonest = min(map(self.pending.due_at, answers), default=None)
         if soonest is not None and soonest != self._alarm:
             self._alarm = soonest
-            scheduler.poke_after(soonest - now)
-        return super().next_admission(busy)
+            self._run.scheduler.poke_after(soonest - now)
+        return self._world.next_admission(busy)
+
+    def _last_resort(self, busy: bool) -> Option | None:
+        if (timer := self.pending.timer(Way.TIMER)) is None:
+            self._end_as_stuck()
+        return timer
 
     def _admit(self, option: Option) -> Admission | None:
         self._timers_in_a_row = self._timers_in_a_row + 1 if option.way is Way.TIMER else 0
         if self._timers_in_a_row > _ENDLESS:
-            self._end(self._stuck_for_good())
+            self._end_as_stuck()
             return None
         try:
-            return self._guarded(self._fixture.admission, option)
+            return self.guarded(self.pending.admission, option)
         except Stopped:
             return None
 
-    def _stuck_for_good(self) -> Unanswered:
-        if call := next(iter(self._fixture.waiting), None):
-            return Unanswered(f"an end to {call} at {call.site}, which had none when recorded")
+    def _end_as_stuck(self) -> None:
+        if call := next(iter(self.pending.waiting), None):
+            return self.end(Unanswered(f"an end to {call} at {call.site}, which had none when recorded"))
         waits = "".join(f"\n  {line}" for line in describe_waits(self._run.scheduler))
-        return Unanswered(f"whatever would wake it:{waits}")
+        return self.end(Unanswered(f"whatever would wake it:{waits}"))
 
     def is_overdue(self) -> bool:
-        return super().is_overdue() if self._clocks.is_held else self._order.is_overdue()
+        return self._world.is_overdue() if self.clocks.is_held else self._order.is_overdue()
 
-    def leaking(self, task: Task, what: str, fix: str) -> None:
-        self._run.raise_if_stopped()
-        self._raise(Unanswered(f"{what.partition(',')[0]}{nearest_site(project_first=True).suffix}"))
+    def wants_baton(self) -> bool:
+        return self._world.wants_baton()
+
+    def wake(self, admission: Admission, interrupt: BaseException | None) -> None:
+        self._world.wake(admission, interrupt)
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
-        if self.stop is None:
-            self.stop = self._prefix.ended()
         self.stop = _lost_write() or self.stop
         # Threads that live on must not pass to the world, where their tools would run.
         self._run.scheduler.stop(Stopped())
 
-    def _guarded(self, action: Callable[..., T], *args: Any) -> T:
-        try:
-            return action(*args)
-        except codec.Undecodable as error:
-            self._raise(Unanswered(f"a value that can be rebuilt: {error}"))
-        except RedriveError as error:
-            self._raise(error)
-
-    def _end(self, why: BaseException) -> None:
-        """The log ends here, before the agent is unwound."""
+    def end(self, why: BaseException) -> None:
+        """Ends the log here, and then has the agent unwound."""
         run = self._run
         if self.stop is None:
             self.stop = why
@@ -244,8 +207,8 @@ class Rerun(Live):
             run.journal.close()
         run.scheduler.stop(Stopped())
 
-    def _raise(self, why: BaseException) -> NoReturn:
-        self._end(why)
+    def _halt(self, why: str | RedriveError) -> NoReturn:
+        self.end(Unanswered(why) if isinstance(why, str) else why)
         raise_stop(self._run.scheduler.stopped_by or Stopped())
 
 

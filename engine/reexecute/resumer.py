@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from redrive.engine.logs.history import Exchange, exchanges
+from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program.replay_setup import Options, ReplaySetup
-from redrive.engine.reexecute.offline_answers import of_prompts
 from redrive.engine.reexecute.plan import Values
-from redrive.engine.reexecute.resume import Resume
+from redrive.engine.reexecute.resume import ResumedLog, ResumedWorld, was_always_durable
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import brief
+from redrive.engine.sources.handover import Handover
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.store.errors import RedriveError
+from redrive.store.events import FunctionEntry
 from redrive.store.runs import Store
 
 # For a call in doubt: gives its answers, or None to have it run again.
@@ -25,6 +26,8 @@ _UNLOGGED = "it may have been made already, since the redrive that recorded this
 
 @attrs.frozen
 class Resumed:
+    """A run that was resumed, how it ended, and what its user should know."""
+
     run: ActiveRun
     ending: Answer
     notes: list[str]
@@ -43,36 +46,57 @@ def resume(
     runs: list[ActiveRun] = []
     writer = store.reopen(id, lambda error: runs[0].journal.fail(error))
     with contextlib.closing(writer), store.open(id) as log:
-        stage = ReplaySetup(log, options)
-        recording = stage.recording
+        setup = ReplaySetup(log, options)
+        recording = setup.recording
         unfinished = {each.call.seq: each for each in exchanges(log.events()) if _is_unfinished(each)}
         _check(recording, unfinished, take_over=take_over)
-        judge = VerdictBuilder(recording, stage.changed, options.ref, strict=False)
-        source = Resume(recording, judge, unfinished, _resolved(unfinished, resolutions, options.ref))
-        run = ActiveRun(source, source, stage.secrets, refuse_writes=refuse_writes)
+        judge = VerdictBuilder(recording, setup.changed, options.ref, strict=False)
+        resolved = _resolved(unfinished, resolutions, options.ref)
+        world = ResumedWorld(
+            recording, setup.secrets, may_lack_calls=_may_lack_calls(recording, unfinished, resolved)
+        )
+        past = ResumedLog(recording, judge, setup.secrets, world, unfinished, resolved)
+        run = ActiveRun(
+            Handover(past, world),
+            past,
+            setup.secrets,
+            past.journal,
+            has_real_secrets=True,
+            refuse_writes=refuse_writes,
+        )
         runs.append(run)
-        source.journal.go_on(writer, log.events())
-        run.first_own_event = len(log)
-        run.sources.go_on_from(stage.folder, recording.sources)
+        past.journal.go_on(writer, log.events())
+        run.streams.first_own_event = len(log)
+        run.sources.go_on_from(setup.folder, recording.sources)
         if before:
             before(run)
-        with stage.set_for(run) as agent:
+        with setup.set_for(run) as agent:
             ending = run.drive(agent)
-    if source.held:
-        raise _in_doubt([source.held], options.ref, _UNLOGGED)
-    if not source.is_live:
-        stop = source.refusal or judge.divergence or run.scheduler.stopped_by
-        if isinstance(stop, KeyboardInterrupt) or stop is source.refusal or stop is judge.divergence:
+    if world.held:
+        raise _in_doubt([world.held], options.ref, _UNLOGGED)
+    if not past.has_handed_over:
+        stop = world.refusal or judge.divergence or run.scheduler.stopped_by
+        if isinstance(stop, KeyboardInterrupt) or stop is world.refusal or stop is judge.divergence:
             raise stop.with_traceback(None)  # type: ignore[union-attr]
         raise judge.diverge(len(log) - 1, "main", "", "The agent goes another way before the end of its log.")
-    notes = [f"Changed since the recording: {', '.join(stage.changed)}"] if stage.changed else []
-    notes += of_prompts(run)
+    notes = [f"Changed since the recording: {', '.join(setup.changed)}"] if setup.changed else []
+    notes += world.unknown_secrets.notes()
     return Resumed(run, ending, notes + [f"Before it was resumed, {text}" for text in recording.memory])
 
 
 def _is_unfinished(exchange: Exchange) -> bool:
     """What a body did inside is done again with it, or not at all, so it is the body that is in doubt."""
-    return exchange.result is None and "inner" not in exchange.call.data
+    return exchange.result is None and not exchange.call.inner
+
+
+def _may_lack_calls(
+    recording: Recording, unfinished: Mapping[int, Exchange], resolved: Mapping[int, Values]
+) -> bool:
+    """An old run got no further than a write that has no result, or than a call which is to be retried."""
+    return not recording.start.effects and not any(
+        was_always_durable(each.call) or (each.status == "in_doubt" and seq not in resolved)
+        for seq, each in unfinished.items()
+    )
 
 
 def _check(recording: Recording, unfinished: Mapping[int, Exchange], *, take_over: bool) -> None:
@@ -81,13 +105,13 @@ def _check(recording: Recording, unfinished: Mapping[int, Exchange], *, take_ove
         why = "it has ended"
     elif log.gap is not None:
         why = f"it went on after its log stopped: {log.gap}"
-    elif "parent" in log.start.data:
+    elif log.start.parent:
         why = "it was made from another run, not by record"
-    elif "served" in log.start.data["entry"] or "handles" in log.start.data["entry"]:
+    elif isinstance(entry := log.start.entry, FunctionEntry) and (entry.served or entry.handles):
         why = "its client or its handles went with its process"
     elif recording.flaws:
-        why = recording.flaws[0].data["text"]
-    elif any(each.call.data["type"] == "mcp" for each in unfinished.values()):
+        why = recording.flaws[0].text
+    elif any(each.call.type == "mcp" for each in unfinished.values()):
         why = "its connection to an MCP server is gone"
     elif log.imported and not take_over:
         why = (
@@ -114,14 +138,14 @@ class InDoubt(RedriveError):
 
 
 def _in_doubt(calls: Sequence[Exchange], ref: str, why: str) -> InDoubt:
-    what = "write" if all(each.call.data["effect"] == "write" for each in calls) else "call"
+    what = "write" if all(each.call.effect == "write" for each in calls) else "call"
     lines = [f"A {what} is in doubt: {why}."]
     for each in calls:
-        data = each.call.data
-        lines.append(f"  event {each.call.seq}: {data['name']} with {brief(data['args'])} ({data['site']})")
+        call = each.call
+        lines.append(f"  event {call.seq}: {call.name} with {brief(call.args)} ({call.site})")
         if each.inner_write:
-            lines.append(f"    It is a read, but made the write {each.inner_write.data['name']}.")
-        elif data["effect"] == "read":
+            lines.append(f"    It is a read, but made the write {each.inner_write.name}.")
+        elif call.effect == "read":
             lines.append("    It looks like a read, but is not known to change nothing.")
     lines.append("Find out which, and then give its result as a JSON file, or have it run again:")
     for how in ("result.json", "retry"):

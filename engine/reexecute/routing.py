@@ -13,9 +13,9 @@ from redrive.engine.logs.history import over_http
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute.arguments import LooselyMatchedCalls
 from redrive.engine.reexecute.edited_tools import EditedTools
-from redrive.engine.reexecute.offline_answers import OfflineAnswers, lacking_secret
+from redrive.engine.reexecute.live_bodies import UnknownSecrets
+from redrive.engine.reexecute.offline_answers import OfflineAnswers
 from redrive.engine.reexecute.plan import CAN_BE_LIVE, RerunPlan, matches, process_of
-from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.stale_files import Scripts, WrittenFiles, why_not_live, why_outdated
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
@@ -23,18 +23,19 @@ from redrive.engine.run.divergence import brief
 from redrive.engine.sources.reorder.recorded_calls import RecordedCall
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Event
+from redrive.store.events import CallEvent
 
 
 class CallRouter:
+    """Labels each call as recorded, live, faked, edited or unanswered, and keeps what the report needs."""
+
     def __init__(
         self,
         run: ActiveRun,
-        stage: ReplaySetup,
-        book: LooselyMatchedCalls,
+        setup: ReplaySetup,
+        calls: LooselyMatchedCalls,
         plan: RerunPlan,
-        fixture: OfflineAnswers,
-        prefix: Prefix,
+        offline: OfflineAnswers,
     ) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
         # The first call that nothing answers.
@@ -42,46 +43,42 @@ class CallRouter:
         self.has_departed = False
         self.changed_on_wire = 0
         self.unused_edits = dict(plan.edits)
-        self.written = WrittenFiles((entry.call for entry in book.writes), plan.ignore)
-        self._changes, self._tools = Changes(stage.recording, stage.folder), EditedTools(stage)
-        self._scripts = Scripts(self._changes, (entry.call for entry in book.writes), self.written, plan)
+        self.written = WrittenFiles((entry.call for entry in calls.writes), plan.ignore)
+        self._changes, self._tools = Changes(setup.recording, setup.folder), EditedTools(setup)
+        self._scripts = Scripts(self._changes, (entry.call for entry in calls.writes), self.written, plan)
         # The names of the calls that have really started a process.
         self.live_processes: set[str] = set()
         # The type, name and effect of each call, recorded or made now.
-        self._kinds = {
-            (data["type"], data["name"], data["effect"])
-            for data in (e.call.data for e in book.by_seq.values())
-        }
+        self._kinds = {(e.call.type, e.call.name, e.call.effect) for e in calls.by_seq.values()}
+        self.unknown_secrets = UnknownSecrets(run.secrets)
         # Why calls that the user may take to be live were not. A dict, as an ordered set.
         self.not_sent: dict[str, None] = {}
         self.has_held_a_model = False
         # Why the last call could not have the answer that fits it.
         self._outdated: str | None = None
-        self._run, self._book, self._plan, self._fixture, self._prefix = run, book, plan, fixture, prefix
+        self._run, self._calls, self._plan, self._offline = run, calls, plan, offline
 
-    def of(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields for its event."""
-        own = self._book.by_place.get((call.task.path, call.name, call.ordinal))
-        if self._prefix.called(call, own):
-            return {}
+    def route(self, call: Call, data: Mapping[str, Any]) -> dict[str, Any]:
+        """Settles whether a call is live, and gives more fields for its event."""
+        own = self._calls.in_place_of(call)
         self._kinds.add((call.type, call.name, call.effect))
         label = "unanswered" if self.lacking else self._label(call, own)
         self.written.notice(call)
         self._scripts.notice(call)
-        if label == "live" and (why := lacking_secret(self._run, call, data)):
+        if label == "live" and (why := self.unknown_secrets.objection(call, data)):
             raise RedriveError(f"{why}, or give --models recorded." if call.type == "model" else f"{why}.")
         call.is_live = label == "live"
         self.counts[label] += 1
         self.has_departed |= label != "recorded"
         if label == "unanswered":
-            self._fixture.matches.pop(call, None)
+            self._offline.matches.pop(call, None)
             self.lacking = (
                 self.lacking or f"{call} with {brief(call.args)} at {call.site}{self._why(call, own)}"
             )
         return {"label": label} | (self._on_wire(call) if call.is_live else {})
 
-    def of_inner(self, call: Call) -> dict[str, Any]:
-        """`of`, for a call that a live body makes, on whatever thread."""
+    def route_inner(self, call: Call) -> dict[str, Any]:
+        """`route`, for a call that a live body makes, on whatever thread."""
         if not call.is_live or self._plan.allows_inside(call):
             return {}
         call.is_live = False
@@ -101,7 +98,7 @@ class CallRouter:
     def _why(self, call: Call, own: RecordedCall | None) -> str:
         if self._outdated:
             return self._outdated
-        entry, fields = self._book.nearest(call.name, call.args, own)
+        entry, fields = self._calls.nearest(call.name, call.args, own)
         if entry is None:
             return ""
         if not fields:
@@ -126,7 +123,7 @@ class CallRouter:
         ]
 
     def _label(self, call: Call, own: RecordedCall | None) -> str:
-        plan, fixture = self._plan, self._fixture
+        plan, offline = self._plan, self._offline
         is_replayed = own is not None and self._is_replayed(call, own)
         is_edited = own is not None and own.call.seq in self.unused_edits
         if not (is_replayed or is_edited):
@@ -138,24 +135,24 @@ class CallRouter:
                 self._note_not_sent(call, f"it {call.also_does}", "--live-write")
             elif call.is_guess and call.type in CAN_BE_LIVE and matches(call.name, plan.live):
                 self._note_not_sent(call, "it is not known to change nothing", "--live")
-        match = fixture.match(call)
+        match = offline.match(call)
         for each in (own, match.entry):
             if each and (values := self.unused_edits.pop(each.call.seq, None)):
-                fixture.edit(call, values)
+                offline.edit(call, values)
                 return "edited"
-        label = fixture.label(call, may_fake=not is_replayed)
+        label = offline.label(call, may_fake=not is_replayed)
         if label != "recorded" or is_replayed or match.entry is None:
             return label
         if why := self._why_outdated(call, match.entry.call):
             match.entry = match.silent = None
-            label = fixture.label(call, may_fake=True)
+            label = offline.label(call, may_fake=True)
             self._outdated = why if label == "unanswered" else None
         elif call.type in ("tool", "model") and (files := self._tools.files_of(call.name)):
             text = f"{call} gives the same answer, though its code has changed in {', '.join(files)}"
             self.written.assumed[f"{text}. To run it, give {_option_for(call)}"] = None
         return label
 
-    def _why_outdated(self, call: Call, recorded: Event) -> str | None:
+    def _why_outdated(self, call: Call, recorded: CallEvent) -> str | None:
         is_start = self._changes.starts_process(recorded)
         if files := self.written.outdating_call(call, recorded, starts_process=is_start):
             return why_outdated(files)
@@ -166,7 +163,7 @@ class CallRouter:
         return f"{why}\n  To run it for real: {_option_for(call)}"
 
     def _live(self, call: Call, own: RecordedCall | None) -> str:
-        """Unless its process would run an old copy of what the agent has written."""
+        """Makes a call live, unless its process would run an old copy of what the agent has written."""
         recorded = own.call if own else None
         is_start = starts_process(call.type, call.name)
         if is_start or (recorded and self._changes.starts_process(recorded)):
@@ -181,7 +178,7 @@ class CallRouter:
     def _is_replayed(self, call: Call, own: RecordedCall) -> bool:
         """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
         first = own.answers[0] if own.answers else own.stop
-        begun = own.call if "write" in (call.effect, own.call.data["effect"]) else first
+        begun = own.call if "write" in (call.effect, own.call.effect) else first
         return begun is not None and begun.seq < self._plan.at
 
     def _on_wire(self, call: Call) -> dict[str, Any]:

@@ -10,14 +10,15 @@ from redrive.engine import recorder
 from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
 from redrive.engine.program.replay_setup import Options, ReplaySetup
-from redrive.engine.reexecute.offline_answers import of_prompts
 from redrive.engine.reexecute.plan import RerunPlan
+from redrive.engine.reexecute.prefix import Prefix
 from redrive.engine.reexecute.rerun import Rerun
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.divergence import Diverged
 from redrive.engine.secrets.logged.rescan import clear_in
+from redrive.engine.sources.handover import Handover
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.store.disk import marks
 from redrive.store.errors import RedriveError
@@ -28,6 +29,8 @@ from redrive.store.writing.amending import events_named
 
 @attrs.frozen
 class Made:
+    """The new run that a rerun or a fork has made."""
+
     id: str
     ending: Answer
     source: Rerun
@@ -38,19 +41,21 @@ class Made:
 
 def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | None) -> Made:
     """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
-    stage = ReplaySetup(log, attrs.evolve(options, todays_variables=True))
-    if flaw := next((each for each in stage.recording.flaws if each.seq < plan.at), None):
-        raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.data['text']}.")
-    if signal := next((each for each in stage.recording.signals if each.seq < plan.at), None):
-        what = "its client left" if "cancel" in signal.data else "it got a signal"
+    setup = ReplaySetup(log, attrs.evolve(options, todays_variables=True))
+    if flaw := next((each for each in setup.recording.flaws if each.seq < plan.at), None):
+        raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.text}.")
+    if signal := next((each for each in setup.recording.signals if each.seq < plan.at), None):
+        what = "its client left" if signal.cancel else "it got a signal"
         raise RedriveError(f"Run {log.id} cannot be forked after event {signal.seq}, where {what}.")
-    source = Rerun(stage, plan, VerdictBuilder(stage.recording, stage.changed, options.ref, strict=False))
-    run = ActiveRun(source, source, stage.secrets, refuse_writes=True)
+    source = Rerun(setup, plan)
+    judge = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=False)
+    whole = Handover(Prefix(source, plan.at, judge), source) if plan.at else source
+    run = ActiveRun(whole, source, setup.secrets, has_real_secrets=True, refuse_writes=True)
     writer = store.create(id, run.journal.fail)
     try:
-        with stage.set_for(run) as agent:
+        with setup.set_for(run) as agent:
             run.id = writer.id
-            if not run.journal.open(writer, _start(run, stage, plan, store)):
+            if not run.journal.open(writer, _start(run, setup, plan, store)):
                 raise RedriveError(f"The new run cannot be logged: {run.journal.gap}")
             ending = run.drive(agent)
     finally:
@@ -60,10 +65,10 @@ def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | N
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
     if isinstance(source.stop, Diverged | RedriveError):
-        if not source.labels.counts["live"]:
+        if not source.router.counts["live"]:
             store.remove(writer.id)
         raise source.stop.with_traceback(None)
-    return Made(writer.id, ending, source, list(_notes(run, stage, source, plan.at)), bool(stage.changed))
+    return Made(writer.id, ending, source, list(_notes(run, setup, source, plan.at)), bool(setup.changed))
 
 
 def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[str]) -> str:
@@ -75,35 +80,35 @@ def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[st
     return f"run {log.id} holds a credential in clear, in {events_named(seqs)}. To take it out: {fix}"
 
 
-def _start(run: ActiveRun, stage: ReplaySetup, plan: RerunPlan, store: Store) -> dict[str, Any]:
-    log = stage.recording.log
-    old, entry = log.start.data, log.start.data["entry"]
-    run.sources.go_on_from(stage.folder)
-    options = recorder.Options(store, tags=old["tags"], capture=run.capture, seed=old["seed"])
-    fresh = recorder.describe_start(run, entry, [], options)
-    if "inputs" not in old:
+def _start(run: ActiveRun, setup: ReplaySetup, plan: RerunPlan, store: Store) -> dict[str, Any]:
+    log = setup.recording.log
+    old = log.start
+    run.sources.go_on_from(setup.folder)
+    options = recorder.Options(store, tags=old.tags, capture=run.capture, seed=old.seed)
+    fresh = recorder.describe_start(run, old.entry.data, [], options)
+    if old.inputs is None:
         # Its recorded answers come with no digests either.
         del fresh["inputs"]
     parent = {"run": log.id, "head": log.head} | ({"at": plan.at} if plan.at else {})
-    return fresh | {"args": old["args"], "loaded": old.get("loaded", []), "parent": parent}
+    return fresh | {"args": old.args, "loaded": list(old.loaded), "parent": parent}
 
 
 def assumptions(source: Rerun) -> list[str]:
-    assumed = (*source.matcher.assumed, *source.labels.written.assumed)
-    return [*source.labels.not_sent, *(f"Assumed: {text}" for text in assumed)]
+    assumed = (*source.matcher.assumed, *source.router.written.assumed)
+    return [*source.router.not_sent, *(f"Assumed: {text}" for text in assumed)]
 
 
-def _notes(run: ActiveRun, stage: ReplaySetup, source: Rerun, at: int) -> Iterator[str]:
-    if changed := [*stage.changed, *source.reads.changed_files]:
+def _notes(run: ActiveRun, setup: ReplaySetup, source: Rerun, at: int) -> Iterator[str]:
+    if changed := [*setup.changed, *source.reads.changed_files]:
         yield f"Changed since the recording: {', '.join(changed)}"
-    yield from changes.notes(stage.recording, stage.folder, before=at)
-    yield from (f"When recorded, {text}" for text in stage.recording.memory)
+    yield from changes.notes(setup.recording, setup.folder, before=at)
+    yield from (f"When recorded, {text}" for text in setup.recording.memory)
     yield from assumptions(source)
-    yield from of_prompts(run)
-    yield from source.labels.idle_options()
-    for seq in source.labels.unused_edits:
+    yield from source.router.unknown_secrets.notes()
+    yield from source.router.idle_options()
+    for seq in source.router.unused_edits:
         yield f"The call of event {seq} was not made this time, so its edit was not used."
-    yield from (f"Not fully replayable: {text}" for text in run.flaws)
+    yield from (f"Not fully replayable: {text}" for text in run.caveats.flaws)
     if run.journal.gap is not None:
         yield f"The log has a gap: {run.journal.gap}"
     yield from notices.for_verdict()

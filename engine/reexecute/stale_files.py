@@ -1,4 +1,4 @@
-"""Whether the processes of a recorded call would find the same files in a rerun."""
+"""Finds recorded answers that are out of date, since the files that their call read would now differ."""
 
 import bisect
 import functools
@@ -22,13 +22,11 @@ from redrive.engine.reexecute.plan import RerunPlan, matches
 from redrive.engine.run.calls import Call
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
-
-# MERGED: What the agent has put into files, now and when recorded, and which recorded answers that
-# outdates.
+from redrive.store.events import CallEvent, Encoded, ReadEvent
 
 # Whatever answers these runs on the agent's machine, or may.
 _SEE_FILES = ("process", "tool", "mcp", "query")
+_MAY_WRITE = ("tool", "mcp", "process")
 # These only see a process to its end, as an agent may after its last report.
 _ENDINGS = frozenset(["wait", "poll", "terminate", "kill", "send_signal", "close", "aclose", "exit", "aexit"])
 # A file that the run has not touched, or has removed again.
@@ -67,15 +65,17 @@ class _Contents:
 
 
 class WrittenFiles:
-    def __init__(self, writes: Iterable[Event], ignore: Sequence[str]) -> None:
+    """What the agent has put into files, now and when recorded, and which recorded answers that outdates."""
+
+    def __init__(self, writes: Iterable[CallEvent], ignore: Sequence[str]) -> None:
         # What had to be taken on trust. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
         self._ignore, self._now = ignore, _Contents()
         # For each file, the recorded calls that changed it, with what each left.
-        self._history: dict[str, list[tuple[Event, bytes]]] = {}
+        self._history: dict[str, list[tuple[CallEvent, bytes]]] = {}
         then = _Contents()
-        for call in (each for each in writes if each.data["type"] == "file"):
-            for file, digest in then.change(call.data["name"], call.data["args"]).items():
+        for call in (each for each in writes if each.type == "file"):
+            for file, digest in then.change(call.name, call.args).items():
                 self._history.setdefault(file, []).append((call, digest))
 
     def notice(self, call: Call) -> None:
@@ -94,7 +94,7 @@ class WrittenFiles:
                 return original if is_put_in_folder else original + file.removeprefix(target)
         return None
 
-    def outdating_call(self, call: Call, recorded: Event, *, starts_process: bool) -> list[str]:
+    def outdating_call(self, call: Call, recorded: CallEvent, *, starts_process: bool) -> list[str]:
         """The files for whose sake `recorded` cannot answer `call`. Lesser doubts go to `assumed`.
 
         A new process may read any file unasked, as `pytest` does. Other calls seldom do.
@@ -111,10 +111,10 @@ class WrittenFiles:
             self.assumed[f"{call} gives the same answer with other content in {', '.join(files)}"] = None
         return sure
 
-    def differing_before(self, recorded: Event | None) -> list[str]:
+    def differing_before(self, recorded: CallEvent | None) -> list[str]:
         return list(self._differing(recorded.seq if recorded else 0))
 
-    def outdating_read(self, file: str, recorded: Event | None) -> list[str]:
+    def outdating_read(self, file: str, recorded: ReadEvent | None) -> list[str]:
         """With nothing recorded the disk would answer, and a rerun's writes never reach it."""
         return list(self._differing(recorded.seq if recorded else 0, holding=file))
 
@@ -128,7 +128,10 @@ class WrittenFiles:
                     yield file
 
     def _is_only_reordered(self, file: str, call: Call) -> bool:
-        """Tasks beside this one write it as they did, and are just further on or further behind."""
+        """Whether tasks beside this one write the file as they did, and are just further on or behind.
+
+        A new process then gets its recorded answer, with a note of what is assumed.
+        """
         history, path = self._history.get(file, []), call.task.path
         known = {_UNTOUCHED, *(digest for _, digest in history)}
         is_related = any(_is_in(path, each.task) or _is_in(each.task, path) for each, _ in history)
@@ -174,9 +177,6 @@ def _names(text: str, file: str) -> bool:
     return bool(re.search(rf"(?<![\w.-]){re.escape(os.path.basename(file))}(?![\w-]|\.\w)", text))
 
 
-_MAY_WRITE = ("tool", "mcp", "process")
-
-
 class _Write(NamedTuple):
     """A call that may have changed a file where no hook saw it."""
 
@@ -194,8 +194,14 @@ def _as_write(task: str, type: str, name: str, args: Encoded) -> _Write | None:
 
 
 class Scripts:
+    """Decides whether a recorded process would find other scripts today, edited or written by a tool.
+
+    A file that a tool wrote counts as changed if the calls that name it, or else the task's last write, had
+    other arguments when recorded.
+    """
+
     def __init__(
-        self, changes: Changes, writes: Iterable[Event], written: WrittenFiles, plan: RerunPlan
+        self, changes: Changes, writes: Iterable[CallEvent], written: WrittenFiles, plan: RerunPlan
     ) -> None:
         self._changes, self._writes, self._written, self._plan = changes, list(writes), written, plan
         self._calls: list[tuple[str, str, str, Encoded]] = []
@@ -205,8 +211,8 @@ class Scripts:
         if call.effect == "write" and call.type in _MAY_WRITE:
             self._calls.append((call.task.path, call.type, call.name, call.args))
 
-    def why_outdated(self, call: Call, recorded: Event) -> str | None:
-        """If `recorded` cannot answer `call`. Lesser doubts go to what is assumed."""
+    def why_outdated(self, call: Call, recorded: CallEvent) -> str | None:
+        """Why `recorded` cannot answer `call`, if so. Lesser doubts go to what is assumed."""
         changes, table = self._changes, self._changes.table_of(recorded)
         if files := self._heeded(self._written_otherwise(call, recorded, table)):
             return _why("Other calls than when that was recorded have written", files)
@@ -219,7 +225,7 @@ class Scripts:
             self._written.assumed[text] = None
         return None
 
-    def missing_on_disk(self, recorded: Event) -> list[str]:
+    def missing_on_disk(self, recorded: CallEvent) -> list[str]:
         """The agent's files that a live process would not find as they were, since a rerun writes none."""
         rows = self._changes.table_of(recorded).files.items()
         files = (
@@ -235,7 +241,7 @@ class Scripts:
     def _is_ignored(self, file: str) -> bool:
         return matches(file, self._plan.ignore)
 
-    def _written_otherwise(self, call: Call, recorded: Event, table: Table) -> Iterator[str]:
+    def _written_otherwise(self, call: Call, recorded: CallEvent, table: Table) -> Iterator[str]:
         """The log does not have what a tool wrote, but the same calls will have written the same."""
         if not (table.files or table.folders):
             return
@@ -258,8 +264,8 @@ class Scripts:
             listed = set(map(os.path.basename, table.files))
             yield from sorted(filter(kinds.is_found_unasked, filter(kinds.is_code, in_new_writes - listed)))
 
-    def _edited_originals(self, recorded: Event, table: Table) -> Iterator[str]:
-        """Of the copies that the agent has made."""
+    def _edited_originals(self, recorded: CallEvent, table: Table) -> Iterator[str]:
+        """The originals of the agent's copies that have been edited since."""
         for file, row in table.files.items():
             if original := self._written.original_of(file):
                 then = [write for seq, write in self._recorded_writes if seq < recorded.seq]
@@ -270,10 +276,7 @@ class Scripts:
 
     @functools.cached_property
     def _recorded_writes(self) -> Sequence[tuple[int, _Write]]:
-        found = (
-            (each.seq, _as_write(each.task, each.data["type"], each.data["name"], each.data["args"]))
-            for each in self._writes
-        )
+        found = ((each.seq, _as_write(each.task, each.type, each.name, each.args)) for each in self._writes)
         return [(seq, write) for seq, write in found if write]
 
 

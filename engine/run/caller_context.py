@@ -13,7 +13,7 @@ _STRUCTLOG = "structlog.contextvars"
 
 
 def current() -> dict[str, Any]:
-    """By the module and the name that each is found under."""
+    """The values of those variables, by the module and the name that each is found under."""
     context = contextvars.copy_context()
     own = {place: value for variable, value in context.items() if (place := place_of(variable))}
     bound = structlog.get_contextvars() if (structlog := imported(_STRUCTLOG)) else {}
@@ -33,7 +33,7 @@ def place_of(variable: contextvars.ContextVar[Any]) -> str | None:
 
 
 def restore(values: Mapping[str, Any], trace: Mapping[str, str] | None) -> None:
-    """One whose module a replay has not loaded is passed over, since that may be the server itself."""
+    """Sets them again, but for one whose module a replay has not loaded: that may be the server itself."""
     for place, value in values.items():
         name, _, path = place.partition(":")
         module: Any = sys.modules.get(name)

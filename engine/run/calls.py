@@ -1,10 +1,14 @@
-"""The door for whatever takes time. An adapter gives a request, and a body that would perform it."""
+"""Calls: how an adapter has something recorded that takes time, such as a tool or an HTTP request.
+
+The adapter calls `begin` with the request, and then asks the `Call` for each answer with a *body*: a function
+that would get that answer from the world. Whether the body runs is up to the run's source.
+"""
 
 from __future__ import annotations
 
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 import attrs
 import outcome
@@ -13,10 +17,11 @@ from redrive.engine.events import effects
 from redrive.engine.events.call_keys import is_bookkeeping
 from redrive.engine.events.wording import call_named
 from redrive.engine.guard import client
-from redrive.engine.run import answers, isolation, unlogged_work
+from redrive.engine.run import isolation, unlogged_work
 from redrive.engine.run.active_run import ActiveRun, run_of
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.sites import nearest_site
+from redrive.engine.run.source import Performer, Source
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.joined import as_kind
 from redrive.engine.secrets.streams.logged_stream import LoggedStream
@@ -28,63 +33,6 @@ from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
 from redrive.store.events import Encoded
 
-if TYPE_CHECKING:
-    from redrive.engine.run.active_run import ActiveRun
-
-
-# MERGED: The arguments of a call that sends one piece of a longer text, as a write to a pipe does.
-
-_TEXTS = (str, bytes, bytearray, memoryview)
-
-
-@attrs.define
-class TextPiece:
-    stream: LoggedStream
-    args: dict[str, Any]
-    is_last: bool = False
-
-    @property
-    def data(self) -> bytes:
-        return b"".join(pieces_in(self.args))
-
-    def for_the_log(self, call: Call) -> Any:
-        pieces = pieces_in(self.args)
-        # The agent may fill the same buffer again.
-        args = self.args = _with_pieces(self.args, pieces)
-
-        def fields(texts: list[bytes]) -> dict[str, Any]:
-            return {"args": _with_pieces(args, texts)}
-
-        return fields(self.stream.feed(call, pieces, fields, is_last=self.is_last))["args"]
-
-    def to_compare(self, run: ActiveRun) -> Encoded | None:
-        """The whole arguments, if the log's lack an end that may begin a secret."""
-        if not (self.stream.is_packed or (self.stream.draft and self.stream.draft.is_short)):
-            return None
-        # A copy, which may learn the first half of a key as if it were all.
-        return run.secrets.copy().scrub(codec.encode(self.args, lenient=True))
-
-
-def pieces_in(value: Any) -> list[bytes]:
-    if isinstance(value, _TEXTS):
-        return [to_bytes(value)]
-    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-    return [piece for item in items for piece in pieces_in(item)]
-
-
-def _with_pieces(args: dict[str, Any], pieces: list[bytes]) -> Any:
-    rest = iter(pieces)
-
-    def changed(value: Any) -> Any:
-        if isinstance(value, _TEXTS):
-            return as_kind(next(kind for kind in _TEXTS if isinstance(value, kind)), next(rest))
-        if type(value) is dict:
-            return {key: changed(item) for key, item in value.items()}
-        return type(value)(map(changed, value)) if type(value) in (list, tuple) else value
-
-    return changed(args)
-
-
 Effect = Literal["read", "write"]
 Body = Callable[[], Any]
 AsyncBody = Callable[[], Awaitable[Any]]
@@ -93,6 +41,7 @@ AsyncBody = Callable[[], Awaitable[Any]]
 BODY: contextvars.ContextVar[Call | None] = contextvars.ContextVar("redrive.body", default=None)
 # The types of call whose results the user's code makes. An adapter's are new each time.
 _OF_THE_USER = ("tool", "model", "input")
+_TEXTS = (str, bytes, bytearray, memoryview)
 before_call: list[Callable[[], None]] = []
 
 
@@ -162,7 +111,10 @@ def begin(
 
 
 class Call:
-    """Is asked once, or for a stream once a chunk. An `inner` one is made by another's body."""
+    """One request of the agent's to the world. It is asked once, or for a stream once for each chunk.
+
+    An `inner` call is made by another's body. It is logged, but no task of the agent's waits for it.
+    """
 
     def __init__(
         self,
@@ -189,14 +141,16 @@ class Call:
         self.written = args if args.__class__ is TextPiece else None
         if self.written:
             args = self.written.for_the_log(self)
-        self.args = run.to_show(args) if outer or is_bookkeeping(name) else self._compared(name, args)
+        self.args = run.encoder.to_show(args) if outer or is_bookkeeping(name) else self._compared(name, args)
         self._logged_args = self.args
         if self.written:
             self.args = self.written.to_compare(run) or self.args
         self.name = run.secrets.scrub_text(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
+        # Its event's number. A source that finds it in a log sets that.
         self.seq = -1
+        self._performer: Performer[Call]
         self.finished = self.is_safe = False
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
@@ -210,11 +164,11 @@ class Call:
         self.may_end: Callable[[], bool] | None = None
 
     def _compared(self, name: str, args: Any) -> Encoded:
-        encoded, self.seen = self.run.handed_over(
+        encoded, self.seen = self.run.encoder.handed_over(
             args, self.task, f"given to {call_named(name)}", is_write=self.effect == "write"
         )
         if self.seen:
-            self.run.by_type.calls.add(self)
+            self.run.encoder.by_type.calls.add(self)
         return encoded
 
     @property
@@ -223,7 +177,7 @@ class Call:
 
     @property
     def is_guess(self) -> bool:
-        """Whether it only looks like a read. One that a body makes has that body's word."""
+        """Whether it is only presumed to be a read, as a GET is. An inner call has its body's effect."""
         is_open_question = self.effect == "read" and not (self.is_safe or self.inner)
         return is_open_question and effects.is_guessed(self.type, self.name)
 
@@ -242,6 +196,7 @@ class Call:
                 self.run.secure_write(self)
 
     def announce(self, parent: int | None, details: Any) -> None:
+        """Has the source route the call, and logs it. A write is on disk when this returns."""
         run = self.run
         data = {
             "type": self.type,
@@ -254,7 +209,7 @@ class Call:
         if parent is not None:
             data["parent"] = parent
         if details is not None:
-            data["details"] = run.to_show(details)
+            data["details"] = run.encoder.to_show(details)
         if self.inner:
             data["inner"] = True
         if self.is_safe and effects.is_guessed(self.type, self.name):
@@ -262,18 +217,20 @@ class Call:
         run.output.flush()
         for hook in before_call:
             hook()
-        if run.labeller:
-            data |= run.labeller(self, data)
-        self.seq = run.log_unsettled("call", self.task.path, data, self)
+        source = cast("Source[ActiveRun, Call]", run.source)
+        self._performer, fields, on_logged = source.route(self, data)
+        seq = run.streams.log("call", self.task.path, {**data, **fields} if fields else data, self)
+        if self.seq < 0:
+            self.seq = seq
         if self.effect == "write":
             run.secure_write(self)
         elif self.is_guess:
             # Its result can wait: with that lost the call is in doubt, and so is not made again.
             run.commit_for_resume()
-        if not self.inner:
-            if self.effect == "write":
-                run.writes.add(self)
-            run.source.called(self)
+        if self.effect == "write" and not self.inner:
+            run.writes.add(self)
+        if on_logged:
+            on_logged()
 
     def ask(self, body: Body) -> Any:
         """Gives what `body` returned or raises what it raised, now or when recorded."""
@@ -284,8 +241,7 @@ class Call:
             return self._as_world(self.capture(body, for_agent=False))
         self.run.raise_if_stopped()
         waiter = self.waiter = Waiter(self, interruptible=False)
-        self.run.source.asked(self)
-        waiter.wait(meanwhile=lambda: self.run.source.perform(self, body))
+        waiter.wait(meanwhile=self._performer.perform(self, body, False))
         return self._take_answer().unwrap()
 
     def ask_at_once(self, body: Body) -> Any:
@@ -294,12 +250,11 @@ class Call:
             return self.ask(body)
         pass_door("body", to_body=True)
         self.run.raise_if_stopped()
-        self.run.source.asked(self)
         with acting_as(None):
-            answered = self.run.source.perform_at_once(self, body)
-        if not answered:
+            work = self._performer.perform(self, body, True)
+        if self.answer is None:
             waiter = self.waiter = Waiter(self, interruptible=False)
-            waiter.wait()
+            waiter.wait(meanwhile=work)
         return self._take_answer().unwrap()
 
     async def aask(self, body: AsyncBody) -> Any:
@@ -315,10 +270,9 @@ class Call:
         pass_door("body", to_body=True)
         self.run.raise_if_stopped()
         waiter = self.waiter = loop.waiter(self)
-        self.run.source.asked(self)
         loop.own_current(None)
         try:
-            answered = await self.run.source.aperform(self, body, loop)
+            answered = await self._performer.aperform(self, body, loop)
         finally:
             loop.own_current(task)
         if not answered and here.task:
@@ -326,7 +280,7 @@ class Call:
         return self._take_answer().unwrap()
 
     def close(self, body: Body) -> None:
-        """Ends a stream early. This is no admission, since it may be the collector that asks."""
+        """Ends a stream early. This is no admission, since it may be the garbage collector that asks."""
         if self._closing():
             with acting_as(None):
                 self._as_world(self.capture(body, for_agent=False), status="closed")
@@ -339,11 +293,12 @@ class Call:
             await aside(closing)
 
     def capture(self, body: Body, *, for_agent: bool = True) -> Answer:
+        """Runs the body for real, and gives what it returned or raised."""
         context, token = contextvars.copy_context(), BODY.set(self)
         try:
             value = body()
         except BaseException as error:
-            return answers.raised(self.run, error, given=self._giving_error(for_agent))
+            return self.run.encoder.raised(error, given=self._giving_error(for_agent))
         finally:
             self._leave_body(token, context)
         return self._returned(value, for_agent)
@@ -353,40 +308,40 @@ class Call:
         try:
             value = await body()
         except GeneratorExit:
-            # The collector is closing us, in a context that the token is not from.
+            # The garbage collector is closing us, in a context that the token is not from.
             raise
         except BaseException as error:
             self._leave_body(token, context)
             cancelled = bool(loop and loop.is_cancellation(error))
-            return answers.raised(self.run, error, cancelled=cancelled, given=self._giving_error(for_agent))
+            return self.run.encoder.raised(error, cancelled=cancelled, given=self._giving_error(for_agent))
         self._leave_body(token, context)
         return self._returned(value, for_agent)
 
     def _leave_body(self, token: contextvars.Token[Call | None], before: contextvars.Context) -> None:
         BODY.reset(token)
         if self.type == "tool" and not self.inner:
-            unlogged_work.note_context(self, before)
+            unlogged_work.note_context(self.run.caveats, self.task, self.name, before)
 
     def _giving_error(self, for_agent: bool) -> Given | None:
-        return Given(self.run.by_type, f"the error from {self}", self.task) if for_agent else None
+        return Given(self.run.encoder.by_type, f"the error from {self}", self.task) if for_agent else None
 
     def _returned(self, value: Any, for_agent: bool) -> Answer:
         if self.type == "tool" and type(value) in (str, bytes):
             self.run.secrets.learn_answer(self.name, self.args, value)
         if not for_agent:
-            return answers.returned_to_world(self.run, value)
-        answer = answers.returned(self.run, value, self, self.task)
+            return self.run.encoder.returned_to_world(value)
+        answer = self.run.encoder.returned(value, self, self.task)
         if self.type not in _OF_THE_USER:
             answer.encoded = None
         return answer
 
     def collect_changes(self, answer: Answer) -> None:
         if self.seen:
-            self.run.by_type.settle(self)
+            self.run.encoder.by_type.settle(self)
         if self.after_body:
             self.after_body()
         if self.changes and (changes := self.changes.collect()) is not None:
-            collected = answers.returned(self.run, changes, f"the changes made by {self}")
+            collected = self.run.encoder.returned(changes, f"the changes made by {self}")
             answer.changes = collected.value
             answer.fields["changes"] = collected.fields["value"]
 
@@ -396,6 +351,7 @@ class Call:
         return "result", {"call": self.seq, "status": answer.status, **answer.fields}
 
     def deliver(self) -> None:
+        """Wakes the task that waits for `answer`, which has been admitted."""
         if self.waiter and self.answer:
             # A busy agent takes other steps before this task's turn, which applying must not undo.
             if self.changes and getattr(self.changes, "at_admission", False) and self.answer.changes:
@@ -425,7 +381,7 @@ class Call:
             isolation.refuse(self.name)
 
     def _as_world(self, answer: Answer, status: str | None = None) -> Any:
-        """An answer that no task of the agent waits for is logged, but not admitted."""
+        """Logs an answer that no task of the agent waits for, and so is not admitted."""
         self.finished = answer.status != "chunk"
         kind, data = self.event_for(answer)
         data |= {"inner": True, "status": status} if status else {"inner": True}
@@ -483,3 +439,53 @@ async def aside(body: Callable[[], Awaitable[None]]) -> None:
         await loop.aside(body)
     else:
         await body()
+
+
+@attrs.define
+class TextPiece:
+    """The arguments of a call that sends one piece of a longer text, as a write to a pipe does."""
+
+    stream: LoggedStream
+    args: dict[str, Any]
+    is_last: bool = False
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(pieces_in(self.args))
+
+    def for_the_log(self, call: Call) -> Any:
+        pieces = pieces_in(self.args)
+        # The agent may fill the same buffer again.
+        args = self.args = _with_pieces(self.args, pieces)
+
+        def fields(texts: list[bytes]) -> dict[str, Any]:
+            return {"args": _with_pieces(args, texts)}
+
+        return fields(self.stream.feed(call, pieces, fields, is_last=self.is_last))["args"]
+
+    def to_compare(self, run: ActiveRun) -> Encoded | None:
+        """The whole arguments, if the log's lack an end that may begin a secret."""
+        if not (self.stream.is_packed or (self.stream.draft and self.stream.draft.is_short)):
+            return None
+        # A copy, which may learn the first half of a key as if it were all.
+        return run.secrets.copy().scrub(codec.encode(self.args, lenient=True))
+
+
+def pieces_in(value: Any) -> list[bytes]:
+    if isinstance(value, _TEXTS):
+        return [to_bytes(value)]
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+    return [piece for item in items for piece in pieces_in(item)]
+
+
+def _with_pieces(args: dict[str, Any], pieces: list[bytes]) -> Any:
+    rest = iter(pieces)
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, _TEXTS):
+            return as_kind(next(kind for kind in _TEXTS if isinstance(value, kind)), next(rest))
+        if type(value) is dict:
+            return {key: changed(item) for key, item in value.items()}
+        return type(value)(map(changed, value)) if type(value) in (list, tuple) else value
+
+    return changed(args)

@@ -1,12 +1,12 @@
-"""Where the user has moved the line between agent and world. A replay draws it as its recording did."""
+"""The options by which the user moves the line between agent and world. A replay has its recording's."""
 
 import fnmatch
 import inspect
 import sys
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import attrs
 
@@ -17,6 +17,8 @@ _MARK = "_redrive_ambient"
 
 @attrs.frozen
 class Capture:
+    """The values of `--open`, `--tool` and `--ambient`."""
+
     # Globs of the tools that are re-driven.
     open: Sequence[str] = ()
     # Functions that are tools with no decorator, as MODULE:NAME.
@@ -24,15 +26,11 @@ class Capture:
     # Modules and packages whose work is the world's, and globs of hosts whose requests are.
     ambient: Sequence[str] = ()
 
-    @classmethod
-    def from_start(cls, start: Mapping[str, Any]) -> Self:
-        return cls(*(start.get(field.name, ()) for field in attrs.fields(cls)))
-
     def lists(self, module: str) -> bool:
         return any(f"{module}.".startswith(f"{name}.") for name in self.ambient)
 
     def lists_host(self, url: str) -> bool:
-        """With its port or without. An entry may be written as a URL, whose path does not count."""
+        """Whether the host is ambient, with or without its port. In an entry, a URL's path is ignored."""
         if not self.ambient:
             return False
         parts = urllib.parse.urlsplit(url)
@@ -51,7 +49,7 @@ class Capture:
 
 
 def make_ambient(module: ModuleType) -> None:
-    """Every plain function and method that it defines. Threads that those start are the world's too."""
+    """Makes a module's plain functions and methods run as the world, with any threads that they start."""
     own = [
         each for each in vars(module).values() if inspect.isclass(each) and each.__module__ == module.__name__
     ]

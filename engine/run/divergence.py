@@ -1,4 +1,4 @@
-"""Saying where and why a replay left its recording."""
+"""The errors that end a replay, and the wording of differences between recorded values and today's."""
 
 import base64
 import contextlib
@@ -74,7 +74,7 @@ def _same_text(recorded: Any, now: Any, same: Alike) -> bool:
 
 
 def _as_text(form: dict[str, Any]) -> Any:
-    """Of the JSON form of bytes."""
+    """The text in the JSON form of bytes."""
     if len(form) == 1 and isinstance(encoded := form.get("$base64"), str):
         with contextlib.suppress(ValueError):
             return base64.b64decode(encoded).decode(errors="surrogateescape")

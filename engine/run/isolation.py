@@ -1,6 +1,6 @@
-"""Which code the hooks keep from the world though it is no task of the agent: a finalizer, a stray thread.
+"""Keeps code outside the agent's tasks, such as a finalizer or a stray thread, from the world in a replay.
 
-The hooks see only Python. `guard/` has what the kernel does about the rest.
+Such code is *sealed*. The hooks see only Python: `engine/guard/` has what the kernel does about the rest.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ class Refused(RedriveError, ConnectionError):
 
 
 def seal_process() -> None:
-    """For a process that exists only to re-drive."""
+    """Seals every thread, in a process that exists only to re-drive."""
     global _whole_process
     _whole_process = True
     _sealed_thread.set(None)
@@ -52,7 +52,7 @@ def sealed_thread(sealed: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def while_loading() -> Iterator[None]:
-    """For loading an agent's code, before its replay begins."""
+    """Seals the loading of an agent's code, which comes before its replay begins."""
     token = _loading.set(True)
     try:
         with notices.during(notices.Phase.LOADING):
@@ -87,7 +87,7 @@ def is_loading() -> bool:
 
 
 def refusal(what: str) -> str:
-    """Notes it for the verdict, since the caller may well catch the error. Gives the error's words."""
+    """Gives the message of a refusal, and notes it for the verdict, since the caller may catch the error."""
     notices.add(Kind.REFUSED, what)
     return f"{what} is outside the recording, and a replay never touches the world"
 

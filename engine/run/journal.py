@@ -1,4 +1,4 @@
-"""A run's log, as the engine writes it: stamped with the time, and never failing the agent."""
+"""The engine's handle on a run's log. It stamps events with the time, and never fails the agent."""
 
 import _thread
 import itertools
@@ -10,7 +10,7 @@ from redrive.engine.run.diagnostics import warn
 from redrive.engine.secrets.logged.late_secrets import Amendable, LateSecrets
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler import real
-from redrive.scheduler.task import acting_as
+from redrive.scheduler.task import Task, acting_as
 from redrive.store.errors import RedriveError
 from redrive.store.memory import MemoryLog
 from redrive.store.system import after_fork
@@ -24,6 +24,8 @@ class _Stranded(RedriveError):
 
 
 class EventWriter(Protocol):
+    """Where a journal's events go: a log on disk or in memory."""
+
     id: str
 
     def append(self, kind: str, task: str, time: float, data: dict[str, Any]) -> int: ...
@@ -37,7 +39,10 @@ class EventWriter(Protocol):
 
 
 class Journal:
-    """Until `open` succeeds it keeps nothing, which is all that a replay needs."""
+    """Appends a run's events to its writer. With no writer it keeps nothing, as in a replay.
+
+    An error of the writer's becomes a gap in the log and a warning.
+    """
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -45,7 +50,7 @@ class Journal:
         self._writer: EventWriter | None = None
         self._id = ""
         # It outlasts the writer: what a log got before its gap may still turn out to be secret.
-        self._look_back: LateSecrets | None = None
+        self._late_secrets: LateSecrets | None = None
         # No event may slip in between a look for a secret and the amendment.
         self._lock = _thread.RLock()
         self._is_amending = False
@@ -54,13 +59,17 @@ class Journal:
         self.epoch = round(real.time() - real.monotonic(), 6)
         self.clock: Callable[[], float] = real.monotonic
 
+    def follow_clock(self, epoch: float, clock: Callable[[], float]) -> None:
+        """Stamps events by a clock that is not the real one, such as a recording's."""
+        self.epoch, self.clock = epoch, clock
+
     def open(self, writer: EventWriter, start: dict[str, Any], *, wait: bool = True) -> bool:
-        """Whether there is now a run in the store."""
+        """Logs the start event, and gives whether there is now a run in the store."""
         if self.gap is not None:
             writer.close()
             return False
         self._take(writer, is_new=True)
-        self.log("start", "main", self._look_back.cleared_start(start) if self._look_back else start)
+        self.log("start", "main", self._late_secrets.cleared_start(start) if self._late_secrets else start)
         if wait:
             self.commit()
         self._id = writer.id
@@ -69,17 +78,17 @@ class Journal:
     def _take(self, writer: EventWriter, *, is_new: bool) -> None:
         self._writer = writer
         if not isinstance(writer, MemoryLog):
-            self._look_back = LateSecrets(self._secrets, cast(Amendable, writer), is_new=is_new)
+            self._late_secrets = LateSecrets(self._secrets, cast(Amendable, writer), is_new=is_new)
             _stored.add(self)
 
     def log(self, kind: str, task: str, data: dict[str, Any]) -> int:
-        """The event's number, which is negative if it was not logged.
+        """Appends an event and gives its number, which is negative if it was not logged.
 
         First, any secret that has been learned since the last event is taken out of those before.
         """
         try:
             with self._lock:
-                look = self._look_back
+                look = self._late_secrets
                 if look and (len(look.late.learned) != look.done or look.late.revisions):
                     self._amend(look)
                 if writer := self._writer:
@@ -94,6 +103,9 @@ class Journal:
         except (RedriveError, MemoryError) as error:
             self._failed(error)
         return next(self._unlogged)
+
+    def mark(self, task: Task, type: str, **fields: Any) -> int:
+        return self.log("mark", task.path, {"type": type, **fields})
 
     def _amend(self, look: LateSecrets) -> None:
         if self._is_amending:
@@ -123,8 +135,8 @@ class Journal:
             warn(f"run {self._id} has lost more of its log: {error}", run=self._id)
 
     def catch_up(self) -> None:
-        """For a secret after which nothing is logged."""
-        if (look := self._look_back) and (len(look.late.learned) != look.done or look.late.revisions):
+        """Takes newly learned secrets out of the log now, without waiting for another event."""
+        if (look := self._late_secrets) and (len(look.late.learned) != look.done or look.late.revisions):
             try:
                 with self._lock:
                     self._amend(look)
@@ -170,7 +182,7 @@ class Journal:
 def _disown_all() -> None:
     """A forked child leaves its parent's logs alone, and lacks the thread that may hold a lock."""
     for journal in list(_stored):
-        journal._look_back, journal._lock = None, _thread.RLock()
+        journal._late_secrets, journal._lock = None, _thread.RLock()
 
 
 after_fork(_disown_all)

@@ -54,7 +54,7 @@ def installed_file(module: str) -> str | None:
 
 
 def loaded_files() -> dict[str, str]:
-    """By module name. Looks in `__dict__`, so as not to set off a lazy module."""
+    """The project's loaded files, by module. Looks in `__dict__`, so as not to set off a lazy module."""
     files = {
         name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
     }
@@ -62,7 +62,7 @@ def loaded_files() -> dict[str, str]:
 
 
 def project_globals() -> Iterator[tuple[str, str, Any]]:
-    """The module, name and value of each. It is quick, since a server asks for every run."""
+    """The module, name and value of each global of the project. A server asks for every run."""
     for module in _project_modules(len(sys.modules), adopted()):
         for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
             yield module, name, value
@@ -79,6 +79,8 @@ def relative_to(folder: str, file: str) -> str:
 
 
 class KeptSources:
+    """The text of the project's modules, as a run logs it: each once, and cleared of secrets."""
+
     def __init__(self, secrets: Secrets) -> None:
         self.folder = os.getcwd()
         self._secrets = secrets
@@ -128,6 +130,8 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets, *, is
 
 
 class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
+    """An import hook that loads modules from a recording's text instead of from the disk."""
+
     def __init__(self, kept: Mapping[str, Kept], folder: str) -> None:
         self._kept, self._folder = kept, folder
 

@@ -16,19 +16,17 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from redrive.engine.run.answers import Answer
+from redrive.engine.run.caveats import Caveats
 from redrive.engine.values.bytecode import compares_identities
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes, containers, objects, pydantic_types, scalars
 from redrive.store.codec.sizes import LEAVES
-from redrive.store.events import Encoded
-
-if TYPE_CHECKING:
-    from redrive.engine.run.active_run import LoggedWorld
+from redrive.store.events import Encoded, MarkType
 
 # What is watched is kept alive. Beyond these, the oldest gets a last look.
 _MOST_PARTS, _MOST_BYTES = 4096, 8 << 20
@@ -39,6 +37,8 @@ _FIX = "return a copy"
 
 
 class _Kind(enum.Enum):
+    """What a class's instances are to the search for shared parts."""
+
     FIXED = "cannot change, or is no part of a value"
     CONTAINER = "all that it refers to is logged"
     RECORD = "the same, for an instance of a class of someone's own"
@@ -80,7 +80,7 @@ def _shared_parts(answer: Answer) -> list[Any]:
 
 
 def may_be_shared(answer: Answer) -> bool:
-    """For an answer that is about to wait for its turn. If it is not shared, it is spared a second look."""
+    """Looks at an answer that is about to wait for its turn. One that is not shared needs no second look."""
     answer.has_waited = True
     if answer.encoded and not _shared_parts(answer):
         answer.encoded = None
@@ -145,6 +145,8 @@ def _is_in_transit() -> bool:
 
 
 class _Watched(NamedTuple):
+    """A shared part, and its state when the agent got it."""
+
     part: Any
     state: bytes
     task: Task
@@ -154,17 +156,17 @@ class _Watched(NamedTuple):
 
 
 class SharedResults:
-    """Called as the world."""
+    """Watches the shared parts of one run's results for changes. Called as the world."""
 
-    def __init__(self, run: "LoggedWorld") -> None:
-        self._run = run
+    def __init__(self, caveats: Caveats) -> None:
+        self._caveats = caveats
         self._watched: collections.OrderedDict[int, _Watched] = collections.OrderedDict()
         # The addresses of the last result's parts, which get a look at the next one.
         self.newest: list[int] = []
         self._bytes = 0
 
     def note(self, task: Task, origin: object, answer: Answer) -> None:
-        """For the moment when the agent gets `answer`, which must be all that redrive holds of its value."""
+        """Looks at an answer as the agent gets it. It must be all that redrive holds of its value."""
         # A change that is undone again may still have been seen.
         for address in self.newest:
             if watched := self._watched.get(address):
@@ -188,12 +190,14 @@ class SharedResults:
                 text = (
                     f"the {type(special).__name__} from {origin} is held elsewhere, and known by its identity"
                 )
-                self._run.warn_of(task, "memory", f"{text}, which a replay's copy lacks; return its key")
+                self._caveats.warn_of(
+                    task, MarkType.MEMORY, f"{text}, which a replay's copy lacks; return its key"
+                )
             return
         code = None if is_chunk else _calling_code()
         if code and compares_identities(code) and not _FROZEN.issuperset(map(type, _all_in(parts))):
             text = f"what {origin} gave is held elsewhere, and {code.co_name} compares with `is`"
-            self._run.warn_of(task, "memory", f"{text}, which a replay's copy would fail; {_FIX}")
+            self._caveats.warn_of(task, MarkType.MEMORY, f"{text}, which a replay's copy would fail; {_FIX}")
             return
         if answer.has_waited and not is_chunk and _encoded(answer.value) != encoded:
             self._changed(task, str(origin), parts[0])
@@ -219,7 +223,7 @@ class SharedResults:
 
     def _changed(self, task: Task, origin: str, part: object) -> None:
         text = f"the {type(part).__name__} from {origin} is held elsewhere too, and has since been changed"
-        self._run.warn_of(task, "memory", f"{text}, but a replay has two of it; {_FIX}")
+        self._caveats.warn_of(task, MarkType.MEMORY, f"{text}, but a replay has two of it; {_FIX}")
 
     def end(self) -> None:
         for address, watched in list(self._watched.items()):
@@ -227,7 +231,7 @@ class SharedResults:
 
 
 def _state(part: Any) -> bytes:
-    """Only ever compared. `marshal` is quick, and in its version 2 equal data gives equal bytes."""
+    """A snapshot to compare. `marshal` is quick, and in its version 2 equal data gives equal bytes."""
     try:
         return marshal.dumps(part, 2)
     except ValueError:

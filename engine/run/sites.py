@@ -15,6 +15,8 @@ from redrive.scheduler.unwinding import EDGE
 
 @attrs.frozen(slots=False)
 class Site:
+    """A line of code, named so that a replay still recognises it after edits elsewhere."""
+
     function: str
     # Stands for the line's text, which survives edits elsewhere as its number does not.
     checksum: int

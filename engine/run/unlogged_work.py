@@ -1,28 +1,26 @@
-"""What a run cannot log: tasks and callbacks that outlive the run, greenlets, a tool's context, Ctrl-C."""
-
-from __future__ import annotations
+"""Warns of what a run cannot log: tasks that outlive it, greenlets, a tool's context variables, Ctrl-C."""
 
 import contextvars
 import opcode
 import sys
 import threading
 import types
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Collection
+from typing import Any, Protocol, cast
 
 import attrs
 
 from redrive.engine.events.effects import SAFE_METHODS
 from redrive.engine.events.wording import call_named
 from redrive.engine.run import caller_context
+from redrive.engine.run.caveats import Caveats
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.sites import nearest_site
+from redrive.scheduler.core import Scheduler
 from redrive.scheduler.runtimes.threads.threads import pool_workers, task_of
 from redrive.scheduler.stacks import Origin, origin_of
-from redrive.scheduler.task import acting_as, here
-
-if TYPE_CHECKING:
-    from redrive.engine.run.active_run import ActiveRun
-    from redrive.engine.run.calls import Call
+from redrive.scheduler.task import Task, acting_as, here
+from redrive.store.events import MarkType
 
 
 @attrs.define
@@ -34,6 +32,15 @@ class Remains:
     id: str = ""
 
 
+class _Run(Protocol):
+    scheduler: Scheduler
+    caveats: Caveats
+    remains: Remains
+
+    @property
+    def tasks(self) -> Collection[Task]: ...
+
+
 # Tasks inherit it, and keep it when their run has ended.
 BEGUN_BY: contextvars.ContextVar[Remains | None] = contextvars.ContextVar("redrive.begun_by", default=None)
 _GREENLET_FIX = "use threads, asyncio or trio, or keep all the greenlets inside one tool"
@@ -41,8 +48,8 @@ _WAIT_FIX = "wait for it before the agent returns, or give it a run of its own"
 _MOST_NAMED = 3
 
 
-def note_tasks_left(run: ActiveRun) -> None:
-    """As a function's run ends. A script's takes its process with it."""
+def note_tasks_left(run: _Run) -> None:
+    """Reports what outlives a function's run. A script's run takes its process with it."""
     # Only a loop that is still running will call them.
     if here.thread and here.thread.loop:
         _note_left(run, list(here.thread.loop.callbacks_left()), "scheduled")
@@ -56,25 +63,27 @@ def note_tasks_left(run: ActiveRun) -> None:
     _note_left(run, left, "running")
 
 
-def _note_left(run: ActiveRun, left: list[str], how: str) -> None:
+def _note_left(run: _Run, left: list[str], how: str) -> None:
     if left:
         names = ", ".join(left[:_MOST_NAMED]) + (" and others" if left[_MOST_NAMED:] else "")
         text = f"the agent left {names} {how}, and what that does after the run's end is not logged"
-        run.note(run.scheduler.main.task, "unlogged", f"{text}; {_WAIT_FIX}", is_quiet=True)
+        run.caveats.note(run.scheduler.main.task, MarkType.UNLOGGED, f"{text}; {_WAIT_FIX}", is_quiet=True)
 
 
 def called_outside(name: str, is_write: bool) -> None:
-    """For a call that is in no run, and is about to be made for real."""
+    """Reports a call that is in no run and is about to be made for real, if a run should have had it."""
     if (thread := here.thread) and not thread.scheduler.over and _in_greenlet():
-        run = cast("ActiveRun", thread.scheduler.world)
+        run = cast(_Run, thread.scheduler.world)
         text = f"{call_named(name)} was called by a greenlet while another was in a tool, and is not recorded"
-        run.warn_of(thread.task, "leak" if is_write else "memory", f"{text}; {_GREENLET_FIX}")
+        run.caveats.warn_of(
+            thread.task, MarkType.LEAK if is_write else MarkType.MEMORY, f"{text}; {_GREENLET_FIX}"
+        )
     elif is_write:
         _tell_if_late(f"the write {call_named(name)}")
 
 
 def sent_outside(method: str) -> None:
-    """For an HTTP request that is in no run. Its URL is left out, since that may hold a credential."""
+    """The same for an HTTP request. Its URL is left out, since that may hold a credential."""
     if method.upper() not in SAFE_METHODS:
         _tell_if_late(f"a {method.upper()} request")
 
@@ -82,7 +91,7 @@ def sent_outside(method: str) -> None:
 def _tell_if_late(what: str) -> None:
     run = BEGUN_BY.get()
     if run is None and (task := task_of(threading.current_thread())):
-        run = cast("ActiveRun", task.scheduler.world).remains
+        run = cast(_Run, task.scheduler.world).remains
     if not (run and run.id):
         return
     with acting_as(None):
@@ -92,22 +101,20 @@ def _tell_if_late(what: str) -> None:
             warn(f"run {run.id} is not fully replayable: {text}", run=run.id)
 
 
-def note_context(call: Call, before: contextvars.Context) -> None:
-    """After a tool's body, which shares its caller's context variables."""
+def note_context(caveats: Caveats, task: Task, tool: str, before: contextvars.Context) -> None:
+    """Reports context variables that a tool's body has set, since it shares them with its caller."""
     for variable, value in contextvars.copy_context().items():
         if before.get(variable, before) is not value and caller_context.place_of(variable):
-            text = (
-                f"the tool {call.name} set the ContextVar {variable.name}, which a replay will not do again"
-            )
-            call.run.warn_of(call.task, "memory", f"{text}; return the value, or use --open {call.name}")
+            text = f"the tool {tool} set the ContextVar {variable.name}, which a replay will not do again"
+            caveats.warn_of(task, MarkType.MEMORY, f"{text}; return the value, or use --open {tool}")
 
 
-def note_interrupt(run: ActiveRun, error: BaseException | None) -> None:
-    """For the error that a run ends with. Ctrl-C is logged if it comes in a wait, but not in a computation.
+def note_interrupt(run: _Run, error: BaseException | None) -> None:
+    """Reports a Ctrl-C that ended the run unlogged. One is logged in a wait, but not in a computation.
 
     A handler of ours would tell more, but asyncio and trio install theirs only over Python's own.
     """
-    if not (interrupt := _interrupt_in(error)) or run.has_logged_interrupt:
+    if not (interrupt := _interrupt_in(error)) or run.caveats.has_logged_interrupt:
         return
     last = interrupt.__traceback__
     while last and last.tb_next:
@@ -115,11 +122,11 @@ def note_interrupt(run: ActiveRun, error: BaseException | None) -> None:
     if last and _is_a_raise(last.tb_frame.f_code, last.tb_lasti):
         return
     text = "Ctrl-C came while the agent was computing, where a replay will not stop"
-    run.warn_of(run.scheduler.main.task, "memory", text)
+    run.caveats.warn_of(run.scheduler.main.task, MarkType.MEMORY, text)
 
 
 def _is_a_raise(code: types.CodeType, offset: int) -> bool:
-    """Other than in trio's or asyncio's handler for the signal."""
+    """Whether the instruction is a `raise`, other than in trio's or asyncio's handler for the signal."""
     is_raise = code.co_code[offset] == opcode.opmap["RAISE_VARARGS"]
     return is_raise and origin_of(code.co_filename) is not Origin.PLUMBING
 
@@ -131,11 +138,11 @@ def _interrupt_in(error: BaseException | None, depth: int = 8) -> BaseException 
     return next((found for each in inner if (found := _interrupt_in(each, depth - 1)) is not None), None)
 
 
-def note_if_on_a_hub(run: ActiveRun) -> None:
+def note_if_on_a_hub(run: _Run) -> None:
     """gevent and eventlet switch by timers and sockets of their own."""
     if ("gevent" in sys.modules or "eventlet" in sys.modules) and _in_greenlet():
         text = "the agent makes calls from greenlets, whose order is not recorded"
-        run.warn_of(run.scheduler.main.task, "memory", f"{text}; {_GREENLET_FIX}")
+        run.caveats.warn_of(run.scheduler.main.task, MarkType.MEMORY, f"{text}; {_GREENLET_FIX}")
 
 
 def _in_greenlet() -> bool:

@@ -16,34 +16,34 @@ MAILBOX: contextvars.ContextVar["Mailbox"] = contextvars.ContextVar("redrive.mai
 
 
 class Mailbox:
-    """Each message is received once, in the order sent, however early it came."""
+    """The messages for one run. Each is received once, in the order sent, however early it came."""
 
     def __init__(self) -> None:
         self._messages: dict[str, collections.deque[Any]] = collections.defaultdict(collections.deque)
-        self._bell = Notifier()
+        self._notifier = Notifier()
         self._is_closed = False
         # Told when the agent asks for a message that has not come.
         self.on_wait: Callable[[], None] = lambda: None
 
     def put(self, name: str, value: Any) -> None:
         self._messages[name].append(value)
-        self._bell.ring()
+        self._notifier.notify()
 
     def holds(self, name: str) -> bool:
         return bool(self._messages.get(name))
 
     def close(self) -> None:
         self._is_closed = True
-        self._bell.ring()
+        self._notifier.notify()
 
     def take(self, name: str) -> Any:
         self._ask(name)
-        self._bell.block_until(lambda: self._messages[name] or self._is_closed)
+        self._notifier.block_until(lambda: self._messages[name] or self._is_closed)
         return self._pop(name)
 
     async def atake(self, name: str) -> Any:
         self._ask(name)
-        await self._bell.until(lambda: self._messages[name] or self._is_closed)
+        await self._notifier.until(lambda: self._messages[name] or self._is_closed)
         return self._pop(name)
 
     def _ask(self, name: str) -> None:

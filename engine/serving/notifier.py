@@ -11,16 +11,18 @@ Condition = Callable[[], object]
 
 
 class Notifier:
-    """Whoever changes what others may be waiting for rings it."""
+    """A condition variable for threads, trio and asyncio alike. Whoever changes something calls `notify`."""
 
     def __init__(self) -> None:
         self._sleepers: dict[Callable[[], None], None] = {}
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         for wake in list(self._sleepers):
             # Its loop may have closed.
             with contextlib.suppress(RuntimeError):
                 wake()
+
+    ring = notify  # INTERIM
 
     def block_until(self, holds: Condition) -> None:
         while not holds():
@@ -43,7 +45,7 @@ class Notifier:
                 del self._sleepers[wake]
 
     async def surely_until(self, holds: Condition) -> None:
-        """A cancellation lands at the caller's next wait instead."""
+        """Like `until`, but a cancellation lands at the caller's next wait instead."""
         if trio.lowlevel.in_trio_task():
             with trio.CancelScope(shield=True):
                 return await self.until(holds)

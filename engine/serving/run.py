@@ -1,4 +1,4 @@
-"""A run whose log is written on other threads, and which may be a guest on its caller's loop."""
+"""A run in a server: its log is written on other threads, and its client may leave."""
 
 import enum
 import functools
@@ -11,15 +11,15 @@ import attrs
 import trio
 
 from redrive.engine import recorder
-from redrive.engine.program import process_state
 from redrive.engine.run import unlogged_work
-from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.active_run import ActiveRun, Write
 from redrive.engine.run.calls import AsyncBody, Body, Call
 from redrive.engine.run.project import KeptSources, loaded_files
-from redrive.engine.run.source import Admission
+from redrive.engine.run.source import Action, Admission
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.notifier import Notifier
 from redrive.engine.sources.live import Live
+from redrive.engine.variables.state import environment
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.runtimes.asyncio.host import AsyncioGuest
 from redrive.scheduler.runtimes.loop import Loop, Root
@@ -28,10 +28,10 @@ from redrive.scheduler.stacks import adopted
 from redrive.scheduler.task import Task, here
 from redrive.store.writing.background import BackgroundWriter
 
-# MERGED: The real world, as a run in a server hears it: its disk is waited for, and its client may leave.
-
 
 class _Client(enum.Enum):
+    """How far a run is with its client's leaving."""
+
     THERE = enum.auto()
     # From here until GONE no write begins, or one after another could put off the news for ever.
     LEAVING = enum.auto()
@@ -42,6 +42,8 @@ class _Client(enum.Enum):
 
 
 class Served(Live):
+    """The source of a served run: the world, where a write waits for the disk and the client may leave."""
+
     _run: "ServedRun"
 
     def __init__(self) -> None:
@@ -49,7 +51,7 @@ class Served(Live):
         self._client = _Client.THERE
         self._when_gone: Callable[[], None] = lambda: None
         self._unbegun: set[Call] = set()
-        self._bell = Notifier()
+        self._notifier = Notifier()
 
     def disconnect(self, when_gone: Callable[[], None]) -> None:
         """From any thread. The agent is told once no write is under way, so that none is left in doubt."""
@@ -57,14 +59,11 @@ class Served(Live):
             self._when_gone, self._client = when_gone, _Client.LEAVING
             self._run.scheduler.poke()
 
-    def perform(self, call: Call, body: Body) -> None:
-        super().perform(call, self._secured(call, body))
-
-    def perform_at_once(self, call: Call, body: Body) -> bool:
-        super().perform_at_once(call, self._secured(call, body))
-        if call.effect == "write":
+    def perform(self, call: Call, body: Body, at_once: bool) -> Action | None:
+        work = super().perform(call, self._secured(call, body), at_once)
+        if at_once and call.effect == "write":
             self._run.journal.commit()
-        return True
+        return work
 
     def _secured(self, call: Call, body: Body) -> Body:
         """A body that is not async holds up the loop, recorded or not, and so does its commit."""
@@ -84,11 +83,12 @@ class Served(Live):
             self._run.refuse_if_unlogged(call)
             self._unbegun.add(call)
             try:
-                await self._bell.until(lambda: self._client in (_Client.THERE, _Client.GONE))
+                await self._notifier.until(lambda: self._client in (_Client.THERE, _Client.GONE))
             finally:
                 self._unbegun.remove(call)
             return await body()
 
+        self.pending.add(call)
         # Unrecorded, no other task of the agent would run before the body, or after one that never waits.
         with loop.standing_still():
             await self._run.on_disk()
@@ -106,7 +106,7 @@ class Served(Live):
         return super().next_admission(busy)
 
     def _is_writing(self) -> bool:
-        return any(call.effect == "write" and call not in self._unbegun for call in list(self._pending))
+        return any(call.effect == "write" and call not in self._unbegun for call in list(self.pending))
 
     def _tell(self) -> None:
         self._client = _Client.TOLD
@@ -114,7 +114,7 @@ class Served(Live):
 
     def _be_gone(self) -> None:
         self._client = _Client.GONE
-        self._bell.ring()
+        self._notifier.notify()
         self._when_gone()
 
     def is_overdue(self) -> bool:
@@ -122,18 +122,17 @@ class Served(Live):
         return self._run.scheduler.spins > 0 and (self._client is _Client.LEAVING or super().is_overdue())
 
     def _stuck(self, now: float) -> None:
-        """It may well be waiting for its host."""
+        """Reports no deadlock, since the agent may well be waiting for its host."""
 
     def ended(self, data: Any, error: BaseException | None) -> None:
         super().ended(data, error)
         self._be_gone()
 
 
-# MERGED: What the runs of one server all begin with. Finding it takes longer than most of a run's logging.
-
-
 @attrs.frozen
 class Preamble:
+    """What the runs of one server all begin with. Finding it takes longer than most of a run's logging."""
+
     secrets: Secrets
     modules: frozenset[str]
     start: dict[str, Any]
@@ -147,13 +146,15 @@ def preamble(patterns: Sequence[str]) -> Preamble:
 @functools.lru_cache(4)
 def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
     secrets, files = Secrets(patterns), loaded_files()
-    secrets.learn_environment(process_state.environment())
+    secrets.learn_environment(environment())
     secrets.learn_dotenv()
     start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
     return Preamble(secrets, frozenset(files), start)
 
 
 class ServedRun(ActiveRun):
+    """A run that never blocks its loop for the disk. It may be a guest on its caller's loop."""
+
     source: Served
 
     def __init__(
@@ -185,16 +186,16 @@ class ServedRun(ActiveRun):
             (here.task, here.thread), main.is_away = host, True
 
     async def on_disk(self) -> None:
-        bell, done = Notifier(), list[None]()
+        notifier, done = Notifier(), list[None]()
 
         def tell() -> None:
             done.append(None)
-            bell.ring()
+            notifier.notify()
 
         self.writer.commit_soon(tell)
-        await bell.surely_until(lambda: done)
+        await notifier.surely_until(lambda: done)
 
-    def secure_write(self, call: Call) -> None:
+    def secure_write(self, call: Write) -> None:
         """The source waits for the disk, except for a call inside a body, which a replay does not need."""
         if call.inner:
             self.writer.commit_soon()

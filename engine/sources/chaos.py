@@ -1,12 +1,12 @@
-"""The real world, heard in a random order: `record --chaos`."""
+"""The source of `record --chaos`: the real world, heard in a random order."""
 
 import math
 import random
 from collections.abc import Sequence
 
-from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
 from redrive.engine.run.sites import Site
+from redrive.engine.run.source import Switches
 from redrive.engine.sources.live import Live
 from redrive.scheduler import real
 from redrive.scheduler.policies.at_random import AtRandom
@@ -23,10 +23,15 @@ _PICKS = 30
 
 
 class Chaos(Live):
-    """Is also the run's policy."""
+    """A live source that makes rare orders likely, and the policy of its run.
+
+    It picks which trio task or thread goes next, and switches threads at the user's own locks. It holds an
+    answer back for a slower one, for at most a second and a quarter of the time left to the nearest deadline.
+    """
 
     def __init__(self, seed: str) -> None:
         super().__init__()
+        self.switches = Switches(frozenset([LOCK]), self._switches)
         rng = self._rng = random.Random(seed)
         self._policy: Policy = PCT(rng, _PICKS) if rng.random() < 0.5 else AtRandom(rng)
         self._awaited: Call | None = None
@@ -35,10 +40,6 @@ class Chaos(Live):
         # Each has been waited for in vain, and may not end until the agent has gone on.
         self._slow: set[Call] = set()
 
-    def attach(self, run: ActiveRun) -> None:
-        super().attach(run)
-        run.scheduler.switches_at = frozenset([LOCK])
-
     def pick(self, runnable: Sequence[Runnable]) -> int:
         if self._is_switching and runnable is self._run.scheduler.ready:
             # The last is the thread that has just given way.
@@ -46,18 +47,18 @@ class Chaos(Live):
         # A polling agent needs its others to have their turn.
         return 0 if self._run.scheduler.spins else self._policy.pick(runnable)
 
-    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
+    def _switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         is_wanted = site.origin is Origin.PROJECT and self._rng.random() < 0.5 / math.sqrt(ordinal)
         self._is_switching = is_wanted and bool(self._run.scheduler.ready)
         return self._is_switching
 
     def _next_in_inbox(self, busy: bool) -> int | None:
-        arrived = [admission.data.get("call") for _, admission in list(self._inbox)]
+        arrived = [admission.data.get("call") for _, admission in list(self.inbox)]
         awaited, self._awaited = self._awaited, None
         if busy or None in arrived:
             return 0
         if awaited is None:
-            calls = sorted(self._pending - self._slow, key=lambda call: call.seq)
+            calls = sorted(self.pending - self._slow, key=lambda call: call.seq)
             if len(calls) < 2:
                 return 0
             awaited = calls[self._policy.pick(calls)]
@@ -74,8 +75,6 @@ class Chaos(Live):
     def _hold(self) -> None:
         scheduler, now = self._run.scheduler, real.monotonic()
         timer = scheduler.timers.earliest()
-        seconds = min(
-            self._inbox[0][0] + _LONGEST_HOLD - now, (timer.deadline - now) * _SHARE if timer else 1
-        )
+        seconds = min(self.inbox[0][0] + _LONGEST_HOLD - now, (timer.deadline - now) * _SHARE if timer else 1)
         self._until = now + seconds
         scheduler.poke_after(seconds)

@@ -31,7 +31,7 @@ class _Items:
     def __init__(self, call: Call | None) -> None:
         self._call = call
         # Only a tool sees what its own calls yield, so a replay needs none of that.
-        self._stream = call and LoggedStream(call.run, "" if call.inner else f"what {call} yielded")
+        self._stream = call and LoggedStream(call.run.streams, "" if call.inner else f"what {call} yielded")
 
     def chunk(self, item: Any) -> Chunk:
         if not (self._call and self._stream):

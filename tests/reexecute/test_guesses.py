@@ -11,7 +11,7 @@ import pytest
 HOST = """
 import os, sqlite3, sys, urllib.request
 import redrive
-from redrive.engine.events import effects
+from redrive.engine.events import effects, rules
 from redrive.engine.run.calls import current_run
 
 def get(path, body=None):
@@ -39,7 +39,7 @@ def agent():
 
 if __name__ == "__main__":
     if "--old" in sys.argv:
-        effects.EFFECT_RULES, effects.is_guessed = 0, lambda *args: False
+        rules.EFFECT_RULES, effects.is_guessed = 0, lambda *args: False
         effects.effect_of_model = lambda *args: None
     redrive.record(agent, id="run")
 """

@@ -1,4 +1,4 @@
-"""The moments at which a schedule could go several ways, and the ways."""
+"""The moments at which a schedule could go several ways, the options at each, and who chooses."""
 
 import enum
 import posixpath
@@ -11,6 +11,8 @@ from redrive.scheduler.task import Task
 
 
 class Moment(enum.IntEnum):
+    """A kind of point at which there is a choice."""
+
     # Which answer or timer comes next to an agent with nothing to do.
     IDLE = 0
     # Which runnable task goes next.
@@ -23,11 +25,13 @@ class Moment(enum.IntEnum):
 
     @property
     def cost(self) -> int:
-        """In departures. The last two are many and seldom matter, so a search comes to them later."""
+        """How many departures it counts as. The last two are many and seldom matter, so are tried later."""
         return 2 if self >= Moment.LIBRARY_LOCK else 1
 
 
 class Way(enum.Enum):
+    """What taking an option does."""
+
     GO_ON = enum.auto()
     TURN = enum.auto()
     ANSWER = enum.auto()
@@ -51,12 +55,16 @@ class Label(NamedTuple):
 
 
 class Departure(NamedTuple):
+    """A choice of something other than what the recorded order has next."""
+
     taken: Label
     instead_of: Label
 
 
 @attrs.define(eq=False)
 class Option:
+    """One thing that could happen next."""
+
     task: Task
     label: Label
     way: Way
@@ -66,14 +74,9 @@ class Option:
     rank: float = 0
 
 
-# MERGED: Makes a schedule's choices, and keeps them as departures from the recorded order.
-# MERGED:
-# MERGED: After a departure the task that went ahead, with its branch of the tree, keeps the lead for as
-# long
-# MERGED: as it can use it. So "billing runs all its calls before shipping's first" is one departure.
-
-
 class Strategy(Protocol):
+    """Chooses among options: at random, say, or as an earlier schedule did."""
+
     def may_interrupt(self, busy: Label) -> bool:
         """Asked before the options of a busy moment are gathered, since most are passed by."""
 
@@ -82,7 +85,7 @@ class Strategy(Protocol):
 
 
 class Following:
-    """Makes the given departures where they apply, and no others."""
+    """A strategy that makes the given departures where they apply, and no others."""
 
     def __init__(self, departures: Sequence[Departure], *, sees_all: bool) -> None:
         self._sees_all = sees_all
@@ -108,6 +111,12 @@ class Following:
 
 
 class Chooser:
+    """Makes a schedule's choices, and keeps them as departures from the recorded order.
+
+    After a departure the task that went ahead, with its branch of the tree, keeps the lead for as long as it
+    can use it. So "billing runs all its calls before shipping's first" is one departure.
+    """
+
     def __init__(self, strategy: Strategy, on_departure: Callable[[Option, Option], None]) -> None:
         self.departures: list[Departure] = []
         self.taken: list[Option] = []

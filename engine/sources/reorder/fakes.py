@@ -13,7 +13,6 @@ import trio
 
 from redrive.engine.logs.history import over_http
 from redrive.engine.program import user_code
-from redrive.engine.run import answers
 from redrive.engine.run.answers import Answer, Chunk
 from redrive.engine.run.calls import Call
 from redrive.scheduler.runtimes.asyncio.tasks import CallWaiter
@@ -22,13 +21,15 @@ from redrive.store.errors import RedriveError
 
 
 class Fakes:
+    """The functions that `--fakes` names, each called as the tool that it stands in for."""
+
     def __init__(self, given: object) -> None:
         """`given` names a module, or has the functions as its attributes or items."""
         self._given = given
 
     @functools.cached_property
     def holder(self) -> object:
-        """Imported no sooner than needed, so that it finds the modules that the agent has loaded."""
+        """What has the functions. It is imported late, so that it finds the agent's modules."""
         return user_code.module(self._given, "fakes") if isinstance(self._given, str) else self._given
 
     def answers_to(self, call: Call) -> Iterator[Answer] | None:
@@ -44,11 +45,11 @@ class Fakes:
 def as_answers(call: Call, values: Iterator[Any]) -> Iterator[Answer]:
     try:
         for value in values:
-            yield answers.returned(call.run, value, f"the fake of {call}")
+            yield call.run.encoder.returned(value, f"the fake of {call}")
     except RedriveError:
         raise
     except Exception as error:
-        yield answers.raised(call.run, error)
+        yield call.run.encoder.raised(error)
 
 
 def _values(fake: Callable[..., Any], call: Call) -> Iterator[Any]:
@@ -79,7 +80,7 @@ async def _drained(items: Any) -> list[Any]:
 
 
 def _awaited(coroutine: Any, call: Call) -> Any:
-    """On a loop of its own, since the agent's stands still."""
+    """Runs an async fake on a loop of its own, since the agent's stands still."""
     with ThreadPoolExecutor(1) as pool:
         if isinstance(call.waiter, CallWaiter):
             return pool.submit(asyncio.run, coroutine).result()

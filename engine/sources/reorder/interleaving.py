@@ -1,7 +1,6 @@
 """Puts each of the scheduler's questions to the chooser, with the ways that the real runtime allows."""
 
 import collections
-import math
 from collections.abc import Sequence
 
 from redrive.engine.logs.recording import Recording
@@ -17,6 +16,7 @@ from redrive.scheduler.stacks import Origin
 from redrive.scheduler.switches import LOCK, MOST_VISITS
 from redrive.scheduler.task import Task, here
 from redrive.scheduler.timers import Timer
+from redrive.store.events import TimedEvent
 
 # A loop repeats itself, so only its first rounds are worth interrupting.
 _MOST_STEPS = 100
@@ -25,13 +25,15 @@ _DUE = 0.002
 
 
 class Interleaving:
+    """Lists the options wherever the scheduler has a choice, and carries out the one that is chosen."""
+
     def __init__(
-        self, scheduler: Scheduler, chooser: Chooser, pending: Pending, clocks: Clocks, book: RecordedCalls
+        self, scheduler: Scheduler, chooser: Chooser, pending: Pending, clocks: Clocks, calls: RecordedCalls
     ) -> None:
         self.faults_left = 0
         self.admitted = 0
         self._scheduler, self._chooser, self._pending = scheduler, chooser, pending
-        self._clocks, self._book = clocks, book
+        self._clocks, self._calls = clocks, calls
         self._turns: collections.Counter[str] = collections.Counter()
         self._next_turns: dict[Task, Option] = {}
         self._last = Label("main", "start", 0)
@@ -48,7 +50,7 @@ class Interleaving:
         if scheduler.spins >= SPINS_IN_SILENCE:
             return 0
         options = [self._turn(each) for each in runnable]
-        recorded = self._book.choices.get((self.admitted, scheduler.picks), 0)
+        recorded = self._calls.choices.get((self.admitted, scheduler.picks), 0)
         if recorded < len(options) and not self._chooser.departures:
             options.insert(0, options.pop(recorded))
         return runnable.index(self._decide(Moment.TURN, options).subject)
@@ -86,10 +88,10 @@ class Interleaving:
         return here.thread.loop is None or isinstance(option.subject.call.waiter, Waiter)
 
     def is_overdue(self) -> bool:
-        """Between two steps of a busy agent."""
+        """Whether an answer is to interrupt a busy agent between these two steps."""
         if self._next_answer or self._is_switching:
             return self._next_answer is not None
-        steps, recorded = self._scheduler.steps, self._recorded_next("step", self._scheduler.steps)
+        steps, recorded = self._scheduler.steps, self._recorded_at_step()
         if steps > _MOST_STEPS and recorded is None:
             return False
         label = Label(self._last.task, f"after {self._last.what} #{self._last.number}", steps)
@@ -105,12 +107,15 @@ class Interleaving:
         self._next_answer = None if chosen.way is Way.GO_ON else chosen
         return self._next_answer is not None
 
-    def _recorded_next(self, counter: str, count: int) -> int | None:
-        """The event that the recording admitted at this count of steps or spins."""
-        upcoming = (
-            [] if self._chooser.departures else self._book.admissions[self.admitted : self.admitted + 1]
-        )
-        return next((each.seq for each in upcoming if each.data.get(counter, math.inf) <= count), None)
+    def _upcoming(self) -> TimedEvent | None:
+        """The recorded admission that is next by count."""
+        admissions = self._calls.admissions
+        return admissions[self.admitted] if self.admitted < len(admissions) else None
+
+    def _recorded_at_step(self) -> int | None:
+        """The number of the event that the recording had admitted by this step."""
+        event = None if self._chooser.departures else self._upcoming()
+        return event.seq if event and event.step is not None and event.step <= self._scheduler.steps else None
 
     def between_steps(self) -> Option | None:
         chosen, self._next_answer = (self._next_answer if self.is_overdue() else None), None
@@ -118,10 +123,10 @@ class Interleaving:
 
     def when_polling(self) -> Option | None:
         """The agent has been busy for long: it may be waiting for an answer, or only working."""
-        spins = self._scheduler.spins
-        upcoming = self._book.admissions[self.admitted : self.admitted + 1]
-        if any(spins < each.data.get("spins", each.data.get("spun", 0) + 1) for each in upcoming):
-            return None
+        if event := self._upcoming():
+            due = (event.spun or 0) + 1 if event.spins is None else event.spins
+            if self._scheduler.spins < due:
+                return None
         return self.when_idle()
 
     def when_idle(self) -> Option | None:

@@ -8,37 +8,13 @@ import attrs
 from redrive.engine.events import call_keys
 from redrive.engine.run.calls import Call
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCall, RecordedCalls
-from redrive.store.events import Event
-
-# MERGED: One question that got several answers: which of them holds after the writes made so far.
-
-
-def holding(book: RecordedCalls, entries: list[RecordedCall], done: int) -> tuple[list[RecordedCall], bool]:
-    """The answers of the world's present state, and whether the recording proves that they are."""
-    states, passed, is_sure = [[entries[0]]], [], True
-    for earlier, later in itertools.pairwise(entries):
-        between = later.by & ~earlier.after
-        if between and earlier.said() != later.said():
-            states.append([])
-            passed.append(bool(done & _likeliest_cause(book, earlier, between).bit))
-            is_sure &= done & between in (0, between)
-        states[-1].append(later)
-    return states[sum(passed)], is_sure and passed == sorted(passed, reverse=True)
-
-
-def _likeliest_cause(book: RecordedCalls, earlier: RecordedCall, between: int) -> RecordedCall:
-    """A write about the same things, by whoever had just asked."""
-    asked = set(call_keys.words(earlier.call.data["args"]))
-
-    def likelihood(write: RecordedCall) -> tuple[bool, bool]:
-        is_related = not asked.isdisjoint(call_keys.words(write.call.data["args"]))
-        return is_related, write.call.task == earlier.call.task
-
-    return max((write for write in book.writes if write.bit & between), key=likelihood)
+from redrive.store.events import AnswerEvent
 
 
 @attrs.define(eq=False)
 class Match:
+    """A call of this run, and the recorded call that answers it."""
+
     call: Call
     # Every recorded call that asked the same.
     entries: list[RecordedCall]
@@ -54,12 +30,12 @@ class Match:
     is_counted: bool = False
 
     @property
-    def next(self) -> Event | None:
+    def next(self) -> AnswerEvent | None:
         answers = self.entry.answers if self.entry else ()
         return answers[self.had] if self.had < len(answers) else None
 
     @property
-    def stop(self) -> Event | None:
+    def stop(self) -> AnswerEvent | None:
         own = self.silent if self.silent and not self.had else self.entry
         return own.stop if own else None
 
@@ -69,8 +45,10 @@ class Repeated(Exception):
 
 
 class Matcher:
-    def __init__(self, book: RecordedCalls) -> None:
-        self.book = book
+    """Matches one run's calls, and tracks which recorded writes have taken effect so far."""
+
+    def __init__(self, calls: RecordedCalls) -> None:
+        self.calls = calls
         # What had to be guessed. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
         self._used: set[RecordedCall] = set()
@@ -83,10 +61,10 @@ class Matcher:
         self._keyed: dict[tuple[str, str], Match] = {}
 
     def match(self, call: Call) -> Match:
-        entries = self.book.asking(call.name, call.args, is_write=call.effect == "write")
-        entries = entries or self.book.asking_but_for(self.drawn, call.name, call.args)
+        entries = self.calls.asking(call.name, call.args, is_write=call.effect == "write")
+        entries = entries or self.calls.asking_but_for(self.drawn, call.name, call.args)
         if not entries and call.type == "model":
-            entries = self.book.asking_in_another_order(call.name, call.args)
+            entries = self.calls.asking_in_another_order(call.name, call.args)
             if entries:
                 text = f"the model gives the same answer to a prompt in another order ({call.site})"
                 self.assumed[text] = None
@@ -113,7 +91,7 @@ class Matcher:
                 self.assumed[f"{call} says the same after the write as before it ({call.site})"] = None
 
     def _match_write(self, match: Match) -> None:
-        call, named = match.call, self.book.named(match.call.name)
+        call, named = match.call, self.calls.named(match.call.name)
         key = call_keys.idempotency_key(call.args)
         match.is_counted = not key or self._keyed.setdefault((call.name, key), match) is match
         if self._unheard_keys and (bare := call_keys.bare_key(call.args)):
@@ -152,7 +130,7 @@ class Matcher:
             return None, True
         is_sure = True
         if call.type != "model":
-            answered, is_sure = holding(self.book, answered, self._done)
+            answered, is_sure = _holding(self.calls, answered, self._done)
         if own := self._own(call, answered):
             return own, is_sure
         earlier = [entry for entry in answered if entry.call.task == call.task.path]
@@ -160,7 +138,7 @@ class Matcher:
         is_sure &= bool(earlier) or len({entry.said() for entry in answered}) == 1
         return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
 
-    def take(self, match: Match) -> Event:
+    def take(self, match: Match) -> AnswerEvent:
         """The call takes effect with its first answer, so only then is a read's answer settled."""
         if not match.had and match.call.effect == "read":
             match.entry, is_sure = self._for_read(match)
@@ -199,6 +177,30 @@ class Matcher:
             self._used -= {match.silent or match.entry}
             self._keyed = {key: each for key, each in self._keyed.items() if each is not match}
             self._made[match.call.name] -= match.is_counted
+
+
+def _holding(calls: RecordedCalls, entries: list[RecordedCall], done: int) -> tuple[list[RecordedCall], bool]:
+    """Of several answers to one question, those that hold after the writes `done`, and if that is sure."""
+    states, passed, is_sure = [[entries[0]]], [], True
+    for earlier, later in itertools.pairwise(entries):
+        between = later.by & ~earlier.after
+        if between and earlier.said() != later.said():
+            states.append([])
+            passed.append(bool(done & _likeliest_cause(calls, earlier, between).bit))
+            is_sure &= done & between in (0, between)
+        states[-1].append(later)
+    return states[sum(passed)], is_sure and passed == sorted(passed, reverse=True)
+
+
+def _likeliest_cause(calls: RecordedCalls, earlier: RecordedCall, between: int) -> RecordedCall:
+    """A write about the same things, by whoever had just asked."""
+    asked = set(call_keys.words(earlier.call.args))
+
+    def likelihood(write: RecordedCall) -> tuple[bool, bool]:
+        is_related = not asked.isdisjoint(call_keys.words(write.call.args))
+        return is_related, write.call.task == earlier.call.task
+
+    return max((write for write in calls.writes if write.bit & between), key=likelihood)
 
 
 def _once_more(recorded: list[RecordedCall]) -> str:

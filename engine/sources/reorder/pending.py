@@ -1,4 +1,4 @@
-"""What the world could say next in an explored schedule, and saying it."""
+"""What could be admitted next in a reordered run, and the admission for each of those options."""
 
 import functools
 import math
@@ -6,11 +6,11 @@ import operator
 import sys
 from collections.abc import Iterator
 
-from redrive.engine.run import answers
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call
 from redrive.engine.run.source import Admission
+from redrive.engine.sources.logged import LoggedAnswers
 from redrive.engine.sources.reorder.choices import Label, Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.matcher import Match, Matcher
@@ -18,7 +18,7 @@ from redrive.engine.sources.reorder.reads import Clocks
 from redrive.scheduler.runtimes.cancellations import cancellation_of
 from redrive.scheduler.timers import Timer
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import AnswerEvent
 
 _FALLIBLE = ("tool", "model", "http", "query", "mcp")
 # After this many used answers in a row, a polling task has to let the others be answered.
@@ -31,10 +31,14 @@ class Fault(ConnectionError, TimeoutError):
 
 
 class Pending:
+    """The calls and timers that the agent is waiting for, with their recorded or faked answers."""
+
     # Whether a user watches, and so should see what a body printed even if the agent cannot.
     _shows_output = False
 
-    def __init__(self, run: ActiveRun, matcher: Matcher, clocks: Clocks, fakes: Fakes | None) -> None:
+    def __init__(
+        self, run: ActiveRun, matcher: Matcher, logged: LoggedAnswers, clocks: Clocks, fakes: Fakes | None
+    ) -> None:
         self.matches: dict[Call, Match] = {}
         self.waiting: dict[Call, Match] = {}
         # The names of calls whose bodies go on when they are cancelled.
@@ -44,6 +48,7 @@ class Pending:
         # Whether this is still the recording itself, so that its answers show what a cancellation did.
         self.is_as_recorded = False
         self._run, self._matcher, self._clocks, self._fakes = run, matcher, clocks, fakes
+        self._logged = logged
         self._faked: dict[Call, Iterator[Answer]] = {}
         self._answers: dict[Call, Option | None] = {}
         self._any_changes = False
@@ -56,7 +61,7 @@ class Pending:
         self._clocks.identify(timer)
 
     def add(self, call: Call, *, fakes_first: bool) -> bool:
-        """Whether anything is known of the call."""
+        """Matches a new call, and gives whether anything is known of it."""
         match = self.matches[call] = self._matcher.match(call)
         if self._fakes and (fakes_first or not match.entry) and (fake := self._fakes.answers_to(call)):
             self._faked[call], match.entry = fake, None
@@ -68,7 +73,7 @@ class Pending:
         return call in self._faked or self.matches[call].next is not None
 
     def options(self) -> list[Option]:
-        """All but faults, in the recorded order."""
+        """What could be admitted now, but for faults, in the recorded order."""
         found = [option for call in self.waiting if (option := self._option(call))]
         if self._repeats > _MOST_REPEATS:
             found = [each for each in found if not each.subject.is_repeat] or found
@@ -95,7 +100,7 @@ class Pending:
         if option and call.may_end and not call.may_end():
             # It may still fail, as it did when recorded.
             event = option.subject.next
-            return option if event and "error" in event.data else None
+            return option if event and event.error is not None else None
         return option
 
     def _answer_option(self, match: Match) -> Option:
@@ -115,7 +120,7 @@ class Pending:
         return self.is_as_recorded or match.call.name in self.shielded
 
     def timer(self, way: Way) -> Option | None:
-        """The next one to fire. Its rank is infinite if it did not fire in the recording."""
+        """The next timer to fire. Its rank is infinite if it did not fire in the recording."""
         timer = self._run.scheduler.timers.earliest()
         if timer is None:
             return None
@@ -152,7 +157,7 @@ class Pending:
             self._matcher.give_up(match)
             error = cancellation_of(call.waiter)
             assert error
-            answer = answers.raised(self._run, error, cancelled=True)
+            answer = self._run.encoder.raised(error, cancelled=True)
         else:
             answer = self._fault(match, is_lost=way is Way.LOST_REPLY)
         call.answer = answer
@@ -171,13 +176,11 @@ class Pending:
         event = self._matcher.take(match)
         self._clocks.reach(event)
         self._print_again(match, event)
-        if "changes" in event.data:
+        if event.changes is not None:
             if event.seq < self._last_change:
                 self._matcher.assumed[f"{match.call} changed its context as it did when recorded"] = None
             self._last_change = event.seq
-        answer = answers.for_replay(self._run, event.data, event.data.get("status", "chunk"))
-        answer.fields = answers.fields_in(event.data)
-        return answer
+        return self._logged.answer_to_log(event)
 
     def _go_unheard(self, match: Match) -> None:
         if match.call in self._faked:
@@ -190,9 +193,9 @@ class Pending:
         else:
             self._matcher.undo(match)
         what = "its reply was lost" if is_lost else "it could not be sent"
-        return answers.raised(self._run, (match.call.broken or Fault)(f"injected fault: {what}"))
+        return self._run.encoder.raised((match.call.broken or Fault)(f"injected fault: {what}"))
 
-    def _print_again(self, match: Match, event: Event) -> None:
+    def _print_again(self, match: Match, event: AnswerEvent) -> None:
         assert match.entry
         run, call = self._run, match.call
         since = match.entry.answers[match.had - 2].seq if match.had > 1 else 0
@@ -200,9 +203,9 @@ class Pending:
             if since < mark.seq < event.seq:
                 data = {**mark.data, "call": call.seq, "after": run.output.agent_writes}
                 run.journal.log("mark", call.task.path, data)
-                if self._shows_output or "redirected" in data:
-                    stream = sys.stdout if data["stream"] == "stdout" else sys.stderr
-                    stream.write(codec.decode(data["value"]))
+                if self._shows_output or mark.redirected:
+                    stream = sys.stdout if mark.stream == "stdout" else sys.stderr
+                    stream.write(codec.decode(mark.value))
 
 
 def _label(match: Match) -> Label:
@@ -211,4 +214,4 @@ def _label(match: Match) -> Label:
 
 def _has_changes(option: Option) -> bool:
     event = option.subject.next
-    return option.way is Way.ANSWER and event is not None and "changes" in event.data
+    return option.way is Way.ANSWER and event is not None and event.changes is not None

@@ -1,9 +1,10 @@
-"""A recording's calls with their answers, indexed. No run that looks in it changes it."""
+"""A recording's calls with their answers, indexed by what they ask. No run that looks in it changes it."""
 
 import bisect
 import collections
 import functools
 import json
+import operator
 import re
 import time
 from collections.abc import Callable, Container, Hashable, Iterable
@@ -14,9 +15,19 @@ import attrs
 from redrive.engine.events import call_keys
 from redrive.engine.run.divergence import Alike, changed_fields
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
-
-# MERGED: Times and ids that the agent drew itself. They differ in every order, and mean nothing by it.
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    Encoded,
+    Event,
+    ExitEvent,
+    OutputMark,
+    PickChoice,
+    ReadEvent,
+    ResultEvent,
+    TimedEvent,
+    TimerEvent,
+)
 
 _CLOCK_FACE = r"\d\d:\d\d:\d\d(?:\.\d+)?"
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{6,}(?!\.?\d)"
@@ -24,10 +35,130 @@ _DURATION = r"\d+(?:\.\d+)?(?:e-\d+)? ?ms\b|\d+\.\d+(?:e-\d+)?"
 TOKEN = re.compile(f"({_CLOCK_FACE}|{_ID}|{_DURATION})")
 # Enough of an id to know it by, and seconds by which a timestamp may be rounded.
 _PREFIX, _ROUNDING = 6, 1.0
+_deadline = operator.attrgetter("deadline")
+
+
+@attrs.define(eq=False)
+class RecordedCall:
+    """One recorded call. Sets of writes are masks of their `bit`s."""
+
+    call: CallEvent
+    # Its chunks and its result, unless that is a cancellation or a closing, which is its `stop`.
+    answers: list[AnswerEvent] = attrs.Factory(list)
+    stop: AnswerEvent | None = None
+    output: list[OutputMark] = attrs.Factory(list)
+    bit: int = 0
+    # The writes that had ended when it began, and those that had begun when it was answered.
+    after: int = 0
+    by: int = 0
+
+    def said(self) -> Hashable:
+        return tuple(event.error if event.value is None else event.value for event in self.answers)
+
+
+class RecordedCalls:
+    """The calls, reads and admissions of a recording. Calls made inside a body are left out."""
+
+    def __init__(self, events: Iterable[Event], alike: Alike) -> None:
+        self.alike = alike
+        self.by_seq: dict[int, RecordedCall] = {}
+        self.by_name: dict[str, list[RecordedCall]] = collections.defaultdict(list)
+        self.writes: list[RecordedCall] = []
+        self.reads: list[ReadEvent] = []
+        self.admissions: list[TimedEvent] = []
+        # By how many admissions came before, and the pick's number.
+        self.choices: dict[tuple[int, int], int] = {}
+        self.errors = {""}
+        self.printed: list[OutputMark] = []
+        self._begun = self._ended = 0
+        for event in events:
+            self._add(event)
+        timers = (event for event in self.admissions if isinstance(event, TimerEvent))
+        self._timers = sorted(timers, key=_deadline)
+        self._index = functools.cache(self._make_index)
+
+    def _add(self, event: Event) -> None:
+        entry = None if event.call is None else self.by_seq.get(event.call)
+        if type(event) is CallEvent and not event.inner:
+            self._add_call(RecordedCall(event, after=self._ended))
+        elif isinstance(event, AnswerEvent) and entry:
+            if not entry.answers:
+                entry.by = self._begun
+            if event.inner or (type(event) is ResultEvent and event.status == "cancelled"):
+                entry.stop = event
+            else:
+                entry.answers.append(event)
+                self._ended |= entry.bit
+        elif type(event) is ReadEvent:
+            self.reads.append(event)
+        elif type(event) is PickChoice:
+            self.choices[len(self.admissions), event.pick] = event.index
+        elif type(event) is ExitEvent:
+            self.errors.add(event.error or "")
+        elif type(event) is OutputMark:
+            (entry.output if entry else self.printed).append(event)
+        if isinstance(event, TimedEvent) and event.is_admission:
+            self.admissions.append(event)
+
+    def _add_call(self, entry: RecordedCall) -> None:
+        self.by_seq[entry.call.seq] = entry
+        self.by_name[entry.call.name].append(entry)
+        if entry.call.effect == "write":
+            entry.bit = 1 << len(self.writes)
+            self.writes.append(entry)
+            self._begun |= entry.bit
+
+    def named(self, name: str) -> list[RecordedCall]:
+        same = (entries for other, entries in self.by_name.items() if self.alike(other, name))
+        return self.by_name.get(name) or next(same, [])
+
+    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
+        key = call_keys.but_for_key if is_write else bytes
+        return self._index(name, key).get(key(args)) or [
+            entry for entry in self.named(name) if not changed_fields(entry.call.args, args, self.alike)
+        ]
+
+    def asking_in_another_order(self, name: str, args: Encoded) -> list[RecordedCall]:
+        return self._index(name, call_keys.in_any_order).get(call_keys.in_any_order(args), [])
+
+    def asking_but_for(self, drawn: "GeneratedValues", name: str, args: Encoded) -> list[RecordedCall]:
+        """The same but for the times and ids that each run drew."""
+        asked = call_keys.but_for_key(args)
+        return [
+            entry
+            for text, entries in self._index(name, call_keys.but_for_key).items()
+            if self.redrawn(str(text), asked, drawn) is not None
+            for entry in entries
+        ]
+
+    def redrawn(self, recorded: str, now: str, drawn: "GeneratedValues") -> list[tuple[str, str]] | None:
+        return redrawn(recorded, now, self.drawn, drawn, self._heard)
+
+    @functools.cached_property
+    def drawn(self) -> "GeneratedValues":
+        return GeneratedValues.of(self.reads)
+
+    @functools.cached_property
+    def _heard(self) -> set[str]:
+        said = (event.value for entry in self.by_seq.values() for event in entry.answers)
+        return {token for each in said if each for token in TOKEN.findall(json.dumps(codec.to_json(each)))}
+
+    def _make_index(
+        self, name: str, key: Callable[[Encoded], Hashable]
+    ) -> dict[Hashable, list[RecordedCall]]:
+        index: dict[Hashable, list[RecordedCall]] = {}
+        for entry in self.named(name):
+            index.setdefault(key(entry.call.args), []).append(entry)
+        return index
+
+    def timer_at(self, deadline: float) -> TimerEvent | None:
+        """The timer that fired with this deadline, give or take rounding."""
+        at = bisect.bisect_left(self._timers, deadline - 1e-7, key=_deadline)
+        return next((each for each in self._timers[at : at + 1] if each.deadline < deadline + 1e-7), None)
 
 
 class GeneratedValues:
-    """What one run has read from clocks and entropy."""
+    """The times and ids that one run drew itself. They differ in every order, and mean nothing by it."""
 
     def __init__(self) -> None:
         self._ids: set[str] = set()
@@ -37,8 +168,8 @@ class GeneratedValues:
     def of(cls, events: Iterable[Event]) -> "GeneratedValues":
         drawn = cls()
         for event in events:
-            if event.kind == "read" and "value" in event.data and _is_drawn(event.data["source"]):
-                drawn.add(event.data["source"], codec.decode(event.data["value"]))
+            if isinstance(event, ReadEvent) and event.value is not None and _is_drawn(event.source):
+                drawn.add(event.source, codec.decode(event.value))
         return drawn
 
     def add(self, source: str, value: Any) -> None:
@@ -94,127 +225,3 @@ def redrawn(
     pairs = [(one, other) for one, other in zip(before, after, strict=True) if one != other]
     is_drawn = all(recorded.explains(one) and drawn.explains(other) for one, other in pairs)
     return pairs if is_drawn and not any(one in heard for one, _ in pairs) else None
-
-
-@attrs.define(eq=False)
-class RecordedCall:
-    """One recorded call. Sets of writes are masks of their `bit`s."""
-
-    call: Event
-    # Its chunks and its result, unless that is a cancellation or a closing, which is its `stop`.
-    answers: list[Event] = attrs.Factory(list)
-    stop: Event | None = None
-    output: list[Event] = attrs.Factory(list)
-    bit: int = 0
-    # The writes that had ended when it began, and those that had begun when it was answered.
-    after: int = 0
-    by: int = 0
-
-    def said(self) -> Hashable:
-        return tuple(event.data.get("value", event.data.get("error")) for event in self.answers)
-
-
-class RecordedCalls:
-    def __init__(self, events: Iterable[Event], alike: Alike) -> None:
-        self.alike = alike
-        self.by_seq: dict[int, RecordedCall] = {}
-        self.by_name: dict[str, list[RecordedCall]] = collections.defaultdict(list)
-        self.writes: list[RecordedCall] = []
-        self.reads: list[Event] = []
-        self.admissions: list[Event] = []
-        # By how many admissions came before, and the pick's number.
-        self.choices: dict[tuple[int, int], int] = {}
-        self.errors = {""}
-        self.printed: list[Event] = []
-        self._begun = self._ended = 0
-        for event in events:
-            self._add(event)
-        timers = (event for event in self.admissions if event.kind == "timer")
-        self._timers = sorted(timers, key=_deadline)
-        self._index = functools.cache(self._make_index)
-
-    def _add(self, event: Event) -> None:
-        kind, data = event.kind, event.data
-        entry = self.by_seq.get(data.get("call", -1))
-        if kind == "call" and "inner" not in data:
-            self._add_call(RecordedCall(event, after=self._ended))
-        elif kind in ("chunk", "result") and entry:
-            if not entry.answers:
-                entry.by = self._begun
-            if "inner" in data or data.get("status") == "cancelled":
-                entry.stop = event
-            else:
-                entry.answers.append(event)
-                self._ended |= entry.bit
-        elif kind == "read":
-            self.reads.append(event)
-        elif kind == "choice" and "pick" in data:
-            self.choices[len(self.admissions), data["pick"]] = data["index"]
-        elif kind == "exit":
-            self.errors.add(data.get("error", ""))
-        elif kind == "mark" and data["type"] == "output":
-            (entry.output if entry else self.printed).append(event)
-        if kind in ("chunk", "result", "timer", "wake") and not ("inner" in data or "at_once" in data):
-            self.admissions.append(event)
-
-    def _add_call(self, entry: RecordedCall) -> None:
-        self.by_seq[entry.call.seq] = entry
-        self.by_name[entry.call.data["name"]].append(entry)
-        if entry.call.data["effect"] == "write":
-            entry.bit = 1 << len(self.writes)
-            self.writes.append(entry)
-            self._begun |= entry.bit
-
-    def named(self, name: str) -> list[RecordedCall]:
-        same = (entries for other, entries in self.by_name.items() if self.alike(other, name))
-        return self.by_name.get(name) or next(same, [])
-
-    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
-        key = call_keys.but_for_key if is_write else bytes
-        return self._index(name, key).get(key(args)) or [
-            entry
-            for entry in self.named(name)
-            if not changed_fields(entry.call.data["args"], args, self.alike)
-        ]
-
-    def asking_in_another_order(self, name: str, args: Encoded) -> list[RecordedCall]:
-        return self._index(name, call_keys.in_any_order).get(call_keys.in_any_order(args), [])
-
-    def asking_but_for(self, drawn: GeneratedValues, name: str, args: Encoded) -> list[RecordedCall]:
-        """The same but for the times and ids that each run drew."""
-        asked = call_keys.but_for_key(args)
-        return [
-            entry
-            for text, entries in self._index(name, call_keys.but_for_key).items()
-            if self.redrawn(str(text), asked, drawn) is not None
-            for entry in entries
-        ]
-
-    def redrawn(self, recorded: str, now: str, drawn: GeneratedValues) -> list[tuple[str, str]] | None:
-        return redrawn(recorded, now, self.drawn, drawn, self._heard)
-
-    @functools.cached_property
-    def drawn(self) -> GeneratedValues:
-        return GeneratedValues.of(self.reads)
-
-    @functools.cached_property
-    def _heard(self) -> set[str]:
-        said = (event.data.get("value") for entry in self.by_seq.values() for event in entry.answers)
-        return {token for each in said if each for token in TOKEN.findall(json.dumps(codec.to_json(each)))}
-
-    def _make_index(
-        self, name: str, key: Callable[[Encoded], Hashable]
-    ) -> dict[Hashable, list[RecordedCall]]:
-        index: dict[Hashable, list[RecordedCall]] = {}
-        for entry in self.named(name):
-            index.setdefault(key(entry.call.data["args"]), []).append(entry)
-        return index
-
-    def timer_at(self, deadline: float) -> Event | None:
-        """The timer that fired with this deadline, give or take rounding."""
-        at = bisect.bisect_left(self._timers, deadline - 1e-7, key=_deadline)
-        return next((each for each in self._timers[at : at + 1] if _deadline(each) < deadline + 1e-7), None)
-
-
-def _deadline(timer: Event) -> float:
-    return float(timer.data["deadline"])

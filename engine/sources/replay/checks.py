@@ -1,4 +1,4 @@
-"""Compares what the agent does with what it did. Each check gives the divergence, or None."""
+"""Compares what a replayed agent does with its recording, and makes up the reads that the recording lacks."""
 
 import random
 import traceback
@@ -17,55 +17,42 @@ from redrive.engine.sources.replay.window import Window
 from redrive.scheduler.deadlock import blocked_tasks, describe_waits
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.store import codec
-from redrive.store.events import Event
-
-# MERGED: Clocks and entropy for reads that a recording lacks.
-
-
-class SyntheticReads:
-    def __init__(self, start: Event, resumes: Sequence[Event] = ()) -> None:
-        self.random = random.Random(start.data["seed"])
-        # The monotonic clock stands still until a run is resumed, so each resume has its own epoch.
-        self._beginnings = [start, *resumes]
-        self._now = start.time
-
-    def reach(self, event: Event) -> None:
-        self._now = max(self._now, event.time)
-
-    def time(self) -> float:
-        return self._now
-
-    def monotonic(self) -> float:
-        return self.on_monotonic_clock(self._now)
-
-    def on_monotonic_clock(self, time: float) -> float:
-        last = next((each for each in reversed(self._beginnings) if each.time <= time), self._beginnings[0])
-        return time - float(last.data["epoch"])
-
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    Event,
+    ResumeMark,
+    StartEvent,
+    TimedEvent,
+    TimerEvent,
+    WakeEvent,
+)
 
 # Seconds by which logged times may be off.
 _SLACK = 0.005
 
 
-def _label(call: Event) -> str:
-    return call_named(call.data["name"])
+def _label(call: CallEvent) -> str:
+    return call_named(call.name)
 
 
 class Checks:
+    """The comparisons of one replay. Each gives the divergence, or None."""
+
     def __init__(
-        self, run: ActiveRun, recording: Recording, judge: VerdictBuilder, made_up: SyntheticReads
+        self, run: ActiveRun, recording: Recording, judge: VerdictBuilder, made_up: "SyntheticReads"
     ) -> None:
         self._run, self._recording, self._judge, self._made_up = run, recording, judge, made_up
         self.writes = Writes(run.secrets, recording.alike)
 
-    def call(self, call: Call, recorded: Event | None, window: Window) -> Diverged | None:
+    def call(self, call: Call, recorded: CallEvent | None, window: Window) -> Diverged | None:
         diverge, path = self._judge.diverge, call.task.path
-        if recorded and self._recording.alike(recorded.data["name"], call.name):
+        if recorded and self._recording.alike(recorded.name, call.name):
             if call.written and self.writes.fits(call, recorded):
                 return None
-            changes = changed_fields(recorded.data["args"], call.args, self._judge.moved.alike)
+            changes = changed_fields(recorded.args, call.args, self._judge.moved.alike)
             if call.effect == "write" and not changes:
-                zeros = codec.other_zeros(recorded.data["args"], call.args)
+                zeros = codec.other_zeros(recorded.args, call.args)
                 changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
             if call.written and not changes and (unmatched := self.writes.first_unmatched()):
                 return self._sent_other_text(unmatched)
@@ -77,7 +64,7 @@ class Checks:
         details = [f"arguments: {brief(call.args)}"]
         if recorded and later:
             what = f"{_label(recorded)} is missing: the agent went on to {call} without it."
-            details = [f"recorded at {recorded.data['site']}, with {brief(recorded.data['args'])}"]
+            details = [f"recorded at {recorded.site}, with {brief(recorded.args)}"]
         elif recorded:
             what = f"{call} is an extra call: the recording has {_label(recorded)} here."
         elif later:
@@ -109,61 +96,57 @@ class Checks:
         stack = next((each.stack for each in blocked_tasks(scheduler) if each.path == task), [])
         return self._judge.diverge(seq, task, next(iter(stack), ""), what, describe_waits(scheduler))
 
-    def can_admit(self, event: Event, waiting: Mapping[int, Call]) -> bool:
-        if event.kind == "timer":
-            return self._run.scheduler.timers.earliest_of(event.task) is not None
-        if event.kind == "wake":
-            data = event.data
-            return (
-                "error" in data
-                or "cancel" in data
-                or data.get("signal") in self._run.scheduler.signal_handlers
-            )
-        return event.data.get("call") in waiting
+    def can_admit(self, event: TimedEvent, waiting: Mapping[int, Call]) -> bool:
+        scheduler = self._run.scheduler
+        if type(event) is TimerEvent:
+            return scheduler.timers.earliest_of(event.task) is not None
+        if type(event) is WakeEvent:
+            return event.error is not None or event.cancel or event.signal in scheduler.signal_handlers
+        return event.call in waiting
 
-    def admission(self, event: Event, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:
-        """The agent has nothing left to do, and `event` is what the recording has next."""
+    def admission(self, event: TimedEvent, window: Window, waiting: Mapping[int, Call]) -> Diverged | None:
+        """Checks that `event`, which the recording has next, can be given to an agent that is idle."""
         possible = self.can_admit(event, waiting)
-        if ("spins" not in event.data or not possible) and (divergence := self.leftovers(window)):
+        if (event.spins is None or not possible) and (divergence := self.leftovers(window)):
             return divergence
         if possible:
             return self._timing(event, waiting) if self._judge.changed else None
-        if event.kind == "end":
+        if isinstance(event, AnswerEvent):
+            call = _label(self._recording.call(event.call))
+            what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
+        elif event.kind == "end":
             what = "The recording ends here, but the agent is still waiting:"
         elif event.kind == "timer":
             what = "A sleep or a timeout ended here in the recording, but this task has none now."
-        elif event.kind == "wake":
-            what = "Something outside the run woke this task here, which a replay cannot do."
         else:
-            call = _label(self._recording.call(event.data["call"]))
-            what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
+            what = "Something outside the run woke this task here, which a replay cannot do."
         return self._diverge_waiting(event.seq, event.task, what)
 
     def leftovers(self, window: Window, instead: list[str] | None = None) -> Diverged | None:
-        """What the recording did in this window, and the agent has not."""
+        """Checks that the agent has done all that the recording did in this window."""
         if call := window.first_unmade_call():
-            what = f"{_label(call)} is missing: the recording calls it here, with {brief(call.data['args'])}."
+            what = f"{_label(call)} is missing: the recording calls it here, with {brief(call.args)}."
             return self._judge.diverge_at(call, what, instead or describe_waits(self._run.scheduler))
         if answer := window.first_unasked_answer():
-            call = self._recording.call(answer.data["call"])
+            call = self._recording.call(answer.call)
             return self._judge.diverge_at(
                 call, f"The agent read less of {_label(call)} than it did.", instead or []
             )
         return None
 
-    def _timing(self, event: Event, waiting: Mapping[int, Call]) -> Diverged | None:
+    def _timing(self, event: TimedEvent, waiting: Mapping[int, Call]) -> Diverged | None:
         """After an edit, a deadline may have moved to the other side of what was recorded."""
         timers = self._run.scheduler.timers
         first = timers.earliest()
-        moment = self._made_up.on_monotonic_clock(event.time) - event.data.get("late", 0)
-        if event.kind == "timer" and (own := timers.earliest_of(event.task)):
+        moment = self._made_up.on_monotonic_clock(event.time) - event.late
+        if type(event) is TimerEvent and (own := timers.earliest_of(event.task)):
             longer = own.deadline - moment
             if longer > _SLACK and (waiting or own is not first):
                 what = (
                     f"A sleep or a timeout ended here in the recording, but now lasts {longer:.3g} s longer."
                 )
                 return self._diverge_waiting(event.seq, event.task, what)
-            moment = min(own.deadline, event.data["deadline"])
+            moment = min(own.deadline, event.deadline)
         if first and first.deadline < moment - _SLACK:
             what = f"A new or shorter sleep or timeout now ends {moment - first.deadline:.3g} s before this."
             return self._diverge_waiting(event.seq, first.task.path, what)
@@ -189,8 +172,8 @@ class Checks:
             self._judge.diverge_at(
                 event, f"The recording goes on with a {event.kind} for this task.", instead
             )
-        elif end and "value" in end.data and "value" in data:
-            if changes := changed_fields(end.data["value"], data["value"], self._judge.moved.alike):
+        elif end and end.value is not None and "value" in data:
+            if changes := changed_fields(end.value, data["value"], self._judge.moved.alike):
                 self._judge.diverge_at(end, "The agent returned another result:", changes)
         elif end and not self._judge.moved.alike(_outcome(end.data), now):
             self._judge.diverge_at(
@@ -199,9 +182,9 @@ class Checks:
 
     def conclude(self) -> None:
         """Today's code may hand over what cannot be compared, where the recorded code did not."""
-        for text in self._run.unchecked:
+        for text in self._run.caveats.unchecked:
             self._judge.unchecked(text)
-        self._judge.unlogged |= dict.fromkeys(self._run.unlogged)
+        self._judge.unlogged |= dict.fromkeys(self._run.caveats.unlogged)
         self._judge.conclude(self._run.scheduler.stopped_by)
 
 
@@ -218,3 +201,26 @@ def _raised_at(error: BaseException) -> str:
     frames = traceback.walk_tb(error.__traceback__)
     own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
     return users_lines(own)[-1] if own else ""
+
+
+class SyntheticReads:
+    """Clocks and entropy for reads that a recording lacks. The clocks follow the events that were reached."""
+
+    def __init__(self, start: StartEvent, resumes: Sequence[ResumeMark] = ()) -> None:
+        self.random = random.Random(start.seed)
+        # The monotonic clock stands still until a run is resumed, so each resume has its own epoch.
+        self._beginnings: list[StartEvent | ResumeMark] = [start, *resumes]
+        self._now = start.time
+
+    def reach(self, event: Event) -> None:
+        self._now = max(self._now, event.time)
+
+    def time(self) -> float:
+        return self._now
+
+    def monotonic(self) -> float:
+        return self.on_monotonic_clock(self._now)
+
+    def on_monotonic_clock(self, time: float) -> float:
+        last = next((each for each in reversed(self._beginnings) if each.time <= time), self._beginnings[0])
+        return time - last.epoch

@@ -1,21 +1,20 @@
-"""The log in the world's place. Holds nothing live: bodies are handed to it, and never run."""
+"""The source of a replay: the log in the world's place. It holds nothing live, and never runs a body."""
 
 import collections
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from redrive.engine.events.wording import call_named
 from redrive.engine.logs.recording import Recording
-from redrive.engine.run import answers
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import AsyncBody, Body, Call
 from redrive.engine.run.divergence import Stopped
-from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, Read
-from redrive.engine.run.sites import NOWHERE, Site, nearest_site
-from redrive.engine.run.source import Admission
+from redrive.engine.run.sites import NOWHERE, nearest_site
+from redrive.engine.run.source import Action, Admission, Route
+from redrive.engine.sources.logged import LoggedAnswers, recorded_switches
 from redrive.engine.sources.replay.checks import Checks, SyntheticReads
 from redrive.engine.sources.replay.split_text import Yields
 from redrive.engine.sources.replay.transcript import Transcript
@@ -27,21 +26,40 @@ from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import (
+    AnswerEvent,
+    CallEvent,
+    Event,
+    Mark,
+    MarkType,
+    OutcomeEvent,
+    OutputMark,
+    ReadEvent,
+    TimedEvent,
+    WakeEvent,
+    YieldMark,
+)
 
 # Spins beyond the recording's after which the agent is taken to be waiting, not working.
 _EXTRA_SPINS = 1000
 
 
 class Replay:
-    """Is also the run's policy, since the log holds its choices."""
+    """Gives the agent its recorded answers in their order, and stops it at the first thing it does otherwise.
+
+    It is also its run's policy, since the log has the recorded choices, and the observer of its output.
+    """
 
     is_live = False
-    # Not for a subclass that looks on, which must find the whole window read and each task waiting.
-    _may_hurry = True
+    repairs: list[Action] | None = None
+    # False in a subclass that needs each window read to its end, and each task waiting before its answer.
+    _allows_fast_path = True
+    _has_keys = False
 
     def __init__(self, recording: Recording, judge: VerdictBuilder) -> None:
         self._recording, self._judge = recording, judge
+        self.observer, self.switches = self, recorded_switches(recording)
+        self._route: Route[Call] = Route(self)
         self._events = recording.events()
         self._made_up = SyntheticReads(recording.start, recording.resumes)
         self._settings = dict(recording.settings)
@@ -50,20 +68,20 @@ class Replay:
         self._newest_call = 0
         self._is_inexact = False
         # In an inexact run two threads may be in the window at once.
-        self._outlook = recording.outlook if self._may_hurry and not recording.flaws else None
+        self._lookahead = recording.outlook if self._allows_fast_path and not recording.flaws else None
 
-    def made_up_and_settings(self) -> tuple[SyntheticReads, Mapping[str, Event]]:
+    def made_up_and_settings(self) -> tuple[SyntheticReads, Mapping[str, ReadEvent]]:
         """The clocks and the settings as they are now, for a debugger's expressions."""
         return self._made_up, self._settings
 
     def attach(self, run: ActiveRun) -> None:
         self._run = run
+        self._logged = LoggedAnswers(self._recording, run.secrets, has_keys=self._has_keys)
         self._checks = Checks(run, self._recording, self._judge, self._made_up)
         self._transcript = Transcript(run.output.flush, self._same_line)
         self._yields = Transcript(lambda: None, self._same_line, "yielded")
         self._yielded, now = Yields(self._recording.split_fields), Yields(self._recording.split_fields)
-        run.on_yield.append(lambda item: self._compare(self._yields, now.text(item), "main"))
-        run.scheduler.switches_at = self._recording.switches_at
+        run.output.on_yield.append(lambda item: self._compare(self._yields, now.text(item), "main"))
         run.scheduler.watchdog.is_exact = True
         self._open_window()
 
@@ -73,14 +91,14 @@ class Replay:
         return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
 
     def _open_window(self) -> None:
-        self._window = Window(self._events, self._outlook, self._expect)
+        self._window = Window(self._events, self._lookahead, self._expect)
 
-    def _expect(self, mark: Event) -> None:
-        if mark.data["type"] == "output":
+    def _expect(self, mark: Mark) -> None:
+        if type(mark) is OutputMark:
             self._transcript.expect(mark)
-        elif mark.data["type"] == "yield":
-            self._yields.expect_text(self._yielded.text(mark.data["value"]), mark)
-        elif mark.data["type"] == "inexact":
+        elif type(mark) is YieldMark:
+            self._yields.expect_text(self._yielded.text(mark.value), mark)
+        elif mark.type == MarkType.INEXACT:
             self._is_inexact = True
 
     def _compare(self, transcript: Transcript, text: str, task: str) -> None:
@@ -92,20 +110,20 @@ class Replay:
         index = self._window.choice(self._run.scheduler.picks)
         return index if index < len(runnable) else 0
 
-    def switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
-        return self._recording.has_switch(task.path, at, site, ordinal)
+    def route(self, call: Call, data: Mapping[str, Any]) -> Route[Call]:
+        self._match(call)
+        return self._route
 
-    def called(self, call: Call) -> None:
+    def _match(self, call: Call) -> None:
+        """Compares a call with its task's next one in the log."""
         event = self._window.next_call(call.task.path)
-        is_skipped = (
-            event and "emptied" in event.data and event.data["args"] != call.args and not call.written
-        )
-        if not event or event.data["name"] != call.name or is_skipped:
+        is_skipped = event and event.emptied and event.args != call.args and not call.written
+        if not event or event.name != call.name or is_skipped:
             if self._checks.writes.is_extra(call, event):
                 call.is_extra = True
                 return
             if event and self._pass_over(event, call):
-                return Replay.called(self, call)
+                return self._match(call)
         if not event and self._window.is_cut:
             self._judge.past_the_end = self._judge.past_the_end or f"the call {call} ({call.site})"
             self._raise(self._cut_short())
@@ -117,8 +135,8 @@ class Replay:
         self._newest_call = max(self._newest_call, event.seq)
         self._arrive(event)
 
-    def _pass_over(self, call: Event | None, instead: Call | None = None) -> bool:
-        """A recorded piece of some text, which the agent has sent with others, or had nothing of."""
+    def _pass_over(self, call: CallEvent | None, instead: Call | None = None) -> bool:
+        """Skips a recorded piece of some text, if the agent has sent it with others or had nothing of it."""
         if not (call and self._checks.writes.is_spare(call, instead)):
             return False
         window = self._window
@@ -137,21 +155,21 @@ class Replay:
             passed = True
         return passed
 
-    def asked(self, call: Call) -> None:
+    def perform(self, call: Call, body: Body, at_once: bool) -> None:
         self._waiting[call.seq] = call
-
-    def perform(self, call: Call, body: Body) -> None:
-        pass
+        if at_once:
+            self._answer_at_once(call)
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
-        if self.perform_at_once(call, int):
+        self._waiting[call.seq] = call
+        if self._answer_at_once(call):
             return True
         # Only if all is well: a report, or a debugger, must find the task waiting.
-        if self._may_hurry and not self._judge.changed and self._window.closes_with(call.seq):
+        if self._allows_fast_path and not self._judge.changed and self._window.closes_with(call.seq):
             loop.rest_early()
         return False
 
-    def perform_at_once(self, call: Call, body: Body) -> bool:
+    def _answer_at_once(self, call: Call) -> bool:
         if not (event := self._window.take_answer_at_once(call.seq)):
             return False
         self._reach(event)
@@ -162,7 +180,7 @@ class Replay:
     def read(self, request: Read) -> Answer:
         event = self._window.take_read(request.task.path, request.source, request.site)
         if not event and self._pass_over_all():
-            return Replay.read(self, request)
+            return self.read(request)
         if event:
             self._arrive(event)
         if request.kind is Kind.SETTING:
@@ -170,7 +188,7 @@ class Replay:
             if event:
                 self._settings[request.source] = event
         if event:
-            answer = self._decode(event, "error" if "error" in event.data else "ok")
+            answer = self._decode(event)
             self._run.raise_if_stopped()
             return answer
         if self._window.is_spent():
@@ -201,12 +219,9 @@ class Replay:
         event = window.upcoming()
         if self._run.scheduler.between_steps:
             return self._admit(event) if event and self.is_overdue() else None
-        if (
-            busy
-            and spins <= (event.data.get("spun", event.data.get("spins", 0)) if event else 0) + _EXTRA_SPINS
-        ):
-            due = event and "step" not in event.data and spins >= event.data.get("spins", spins + 1)
-            if not (event and due and self._checks.can_admit(event, self._waiting)):
+        if busy and spins <= (_spins_before(event) if event else 0) + _EXTRA_SPINS:
+            is_due = event and event.step is None and event.spins is not None and spins >= event.spins
+            if not (event and is_due and self._checks.can_admit(event, self._waiting)):
                 return None
         if event is None:
             self._run.scheduler.stop(self._checks.leftovers(window) or self._cut_short())
@@ -216,34 +231,31 @@ class Replay:
             return self._admit(event)
         return None
 
-    def _admit(self, event: Event) -> Admission:
+    def _admit(self, event: TimedEvent) -> Admission:
         scheduler = self._run.scheduler
         self._window.take_admission()
         self._reach(event)
-        if "spins" not in event.data:
+        if event.spins is None:
             self._open_window()
-        fire: Callable[[], None]
-        if event.kind == "timer":
+        fire: Action
+        if isinstance(event, AnswerEvent):
+            call = self._answer(event)
+            task, fire = call.task, call.deliver
+        elif isinstance(event, WakeEvent):
+            task, fire = scheduler.main.task, self._waking(event)
+        else:
             timer = scheduler.timers.earliest_of(event.task)
             assert timer
             task, fire = timer.task, functools.partial(scheduler.timers.fire, timer)
-        elif "signal" in event.data:
-            task, fire = (
-                scheduler.main.task,
-                functools.partial(scheduler.main.handle_signal, event.data["signal"]),
-            )
-        elif "cancel" in event.data:
-            task, fire = (
-                scheduler.main.task,
-                functools.partial(scheduler.main.handle, scheduler.on_disconnect),
-            )
-        elif event.kind == "wake":
-            error = self._decode(event, "error").error or Stopped()
-            task, fire = scheduler.main.task, functools.partial(scheduler.main.interrupt, error)
-        else:
-            call = self._answer(event)
-            task, fire = call.task, call.deliver
         return Admission(event.kind, task, dict(event.data), fire, seq=event.seq)
+
+    def _waking(self, event: WakeEvent) -> Action:
+        scheduler = self._run.scheduler
+        if event.signal is not None:
+            return functools.partial(scheduler.main.handle_signal, event.signal)
+        if event.cancel:
+            return functools.partial(scheduler.main.handle, scheduler.on_disconnect)
+        return functools.partial(scheduler.main.interrupt, self._decode(event).error or Stopped())
 
     def _arrive(self, event: Event) -> None:
         """The agent has come to this call, read or admission of the log."""
@@ -252,20 +264,20 @@ class Replay:
         self._window.keep_ahead_of(event)
 
     def _arrive_at_last(self) -> None:
-        """It has come to the end of the log, and is yet to be unwound."""
+        """The agent has come to the end of the log, and is yet to be unwound."""
 
     def _reach(self, event: Event) -> None:
         self._arrive(event)
         self._transcript.echo(lambda mark: mark.seq < event.seq)
 
-    def _answer(self, event: Event) -> Call:
-        call = self._waiting.pop(event.data["call"])
-        call.answer = self._decode(event, event.data.get("status", "chunk"))
+    def _answer(self, event: AnswerEvent) -> Call:
+        call = self._waiting.pop(event.call)
+        call.answer = self._decode(event)
         return call
 
-    def _decode(self, event: Event, status: str) -> Answer:
+    def _decode(self, event: OutcomeEvent) -> Answer:
         try:
-            return answers.for_replay(self._run, event.data, status)
+            return self._logged.answer(event)
         except MemoryError as error:
             self._run.scheduler.stop(MemoryError(*error.args))
             return Answer("ok", {})
@@ -276,41 +288,36 @@ class Replay:
 
     def is_overdue(self) -> bool:
         event, steps = self._window.upcoming(), self._run.scheduler.steps
-        if event is None or event.data.get("step", steps + 1) > steps:
+        if event is None or event.step is None or event.step > steps:
             return False
         return self._checks.can_admit(event, self._waiting)
 
     def wants_baton(self) -> bool:
         return self._is_inexact
 
-    def woken(self, task: Task, fire: Callable[[], None]) -> None:
-        self._wakes.append(Admission("wake", task, {}, fire, seq=self._run.position))
+    def wake(self, admission: Admission, interrupt: BaseException | None) -> None:
+        if interrupt is not None:
+            return self._run.scheduler.stop(interrupt)
+        admission.seq = self._run.position
+        self._wakes.append(admission)
         self._run.scheduler.poke()
-
-    def interrupted(self, task: Task, error: BaseException) -> None:
-        self._run.scheduler.stop(error)
-
-    def signalled(self, number: int) -> None:
-        self._run.scheduler.stop(KeyboardInterrupt())
 
     def leaking(self, task: Task, what: str, fix: str) -> None:
         self._run.raise_if_stopped()
         site = nearest_site(project_first=True)
         if self._window.is_spent() and not self._recording.flaws:
             self._raise(self._cut_short())
-        later = (each.seq for each in self._recording.flaws if f"({site})" in each.data["text"])
+        later = (each.seq for each in self._recording.flaws if f"({site})" in each.text)
         seq = next(later, self._run.position)
         self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}.", is_explained=True))
 
     def about_to_print(self) -> None:
         writes = self._run.output.agent_writes
-        self._transcript.echo(
-            lambda mark: mark.data["after"] <= writes and mark.data["call"] <= self._newest_call
-        )
+        self._transcript.echo(lambda mark: mark.after <= writes and (mark.call or 0) <= self._newest_call)
 
-    def printed(self, writer: Printer, text: str) -> None:
-        if writer.stream == "stdout" and not self._run.scheduler.over:
-            self._compare(self._transcript, text, writer.task)
+    def printed(self, task: str, text: str) -> None:
+        if not self._run.scheduler.over:
+            self._compare(self._transcript, text, task)
 
     def ended(self, data: Mapping[str, Any], error: BaseException | None) -> None:
         if not self._run.scheduler.over:
@@ -330,7 +337,7 @@ class Replay:
         self._judge.cut_short = True
         if call := self._window.first_unmade_call():
             self._judge.unchecked(
-                f"the agent went past the log's end before it called {call_named(call.data['name'])}, "
+                f"the agent went past the log's end before it called {call_named(call.name)}, "
                 f"as the recording does at event {call.seq}"
             )
         self._transcript.echo(lambda mark: True)
@@ -340,3 +347,7 @@ class Replay:
     def _raise(self, error: BaseException) -> NoReturn:
         self._run.scheduler.stop(error)
         raise_stop(error)
+
+
+def _spins_before(event: TimedEvent) -> int:
+    return (event.spins or 0) if event.spun is None else event.spun

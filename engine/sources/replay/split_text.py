@@ -16,7 +16,7 @@ from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.model_events import PLAIN
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import CallEvent, Encoded
 
 _WRITING, _FLUSHING = ("write", "writelines", "send", "send_all"), ("flush", "drain")
 # Bytes before a piece, in which the name of its secret may be.
@@ -32,12 +32,14 @@ class Unmatched:
     now: bytes = b""
     before: bytes = b""
     # The recorded write at which they parted.
-    since: Event | None = None
+    since: CallEvent | None = None
     # Whether the last write had no counterpart, so that the flush after it has none either.
     is_extra: bool = False
 
 
 class Writes:
+    """Compares what the agent writes to each process's pipe as one text, wherever it is cut."""
+
     def __init__(self, secrets: Secrets, alike: Callable[[bytes, bytes], bool]) -> None:
         self._secrets, self._alike = secrets, alike
         self._pipes: dict[str, Unmatched] = {}
@@ -49,28 +51,28 @@ class Writes:
     def first_unmatched(self) -> Unmatched | None:
         return next((each for each in self._pipes.values() if each.since), None)
 
-    def fits(self, call: Call, recorded: Event) -> bool:
+    def fits(self, call: Call, recorded: CallEvent) -> bool:
         """Whether a write may be the recorded one."""
         assert call.written
         pipe = self._pipes.setdefault(_pipe_of(call.name), Unmatched())
         pipe.is_extra, now = False, pipe.now + call.written.data
-        if not (pipe.since or "split" in recorded.data) and recorded.data["args"] == call.args:
+        if not (pipe.since or recorded.split) and recorded.args == call.args:
             pipe.before = (pipe.before + now[-_CONTEXT:])[-_CONTEXT:]
             return True
         was = pipe.recorded + _written_by(recorded)
-        if "short" in recorded.data and now.startswith(was):
+        if recorded.short and now.startswith(was):
             return True
-        may_differ = pipe.since or "split" in recorded.data or IN_BYTES.search(was)
+        may_differ = pipe.since or recorded.split or IN_BYTES.search(was)
         return self._keep(pipe, was, now, recorded if may_differ else None)
 
-    def is_extra(self, call: Call, upcoming: Event | None) -> bool:
+    def is_extra(self, call: Call, upcoming: CallEvent | None) -> bool:
         """Whether a call that the recording lacks only sends what the recorded ones do, up to `upcoming`."""
         if not (pipe := self._pipes.get(_pipe_of(call.name))):
             return False
         if not (call.written and _verb_of(call.name) in _WRITING):
             return pipe.is_extra and _verb_of(call.name) in _FLUSHING
         now = pipe.now + call.written.data
-        is_last = upcoming and upcoming.data["name"] == f"{_pipe_of(call.name)} communicate"
+        is_last = upcoming and upcoming.name == f"{_pipe_of(call.name)} communicate"
         if not (
             pipe.since
             and (pipe.recorded + (_written_by(upcoming) if upcoming and is_last else b"")).startswith(now)
@@ -79,23 +81,23 @@ class Writes:
         pipe.is_extra = True
         return self._keep(pipe, pipe.recorded, now, pipe.since)
 
-    def is_spare(self, recorded: Event, call: Call | None) -> bool:
+    def is_spare(self, recorded: CallEvent, call: Call | None) -> bool:
         """Whether a recorded call that the agent has not made only sends what it does, up to `call`."""
-        name = recorded.data["name"]
-        if recorded.data["type"] != "process" or not (pipe := self._pipes.get(_pipe_of(name))):
-            return "emptied" in recorded.data
+        name = recorded.name
+        if recorded.type != "process" or not (pipe := self._pipes.get(_pipe_of(name))):
+            return recorded.emptied
         if _verb_of(name) not in _WRITING:
             return pipe.is_extra and _verb_of(name) in _FLUSHING
         was = pipe.recorded + _written_by(recorded)
         last = call.written.data if call and call.written and _pipe_of(call.name) == _pipe_of(name) else b""
-        pipe.is_extra = bool(pipe.since or "split" in recorded.data) and (pipe.now + last).startswith(was)
+        pipe.is_extra = bool(pipe.since or recorded.split) and (pipe.now + last).startswith(was)
         return pipe.is_extra and self._keep(pipe, was, pipe.now, recorded)
 
-    def _keep(self, pipe: Unmatched, was: bytes, now: bytes, parting: Event | None) -> bool:
+    def _keep(self, pipe: Unmatched, was: bytes, now: bytes, parting: CallEvent | None) -> bool:
         """False if the two can no longer come to the same. Without `parting`, they must be so now."""
         # A copy, which may learn the first half of a key as if it were all.
         scrub = self._secrets.copy().scrub_text
-        start = _UNFINISHED.search(IN_BYTES.sub(b" ", was)) if parting and "split" in parting.data else None
+        start = _UNFINISHED.search(IN_BYTES.sub(b" ", was)) if parting and parting.split else None
         if was == now or (not start and self._alike(scrub(pipe.before) + was, scrub(pipe.before + now))):
             pipe.before = (pipe.before + now[-_CONTEXT:])[-_CONTEXT:]
             pipe.recorded, pipe.now, pipe.since = b"", b"", None
@@ -117,12 +119,12 @@ def _verb_of(name: str) -> str:
     return name.rpartition(" ")[2]
 
 
-def _written_by(call: Event) -> bytes:
-    return b"".join(pieces_in(codec.decode(call.data["args"], imports=False)))
+def _written_by(call: CallEvent) -> bytes:
+    return b"".join(pieces_in(codec.decode(call.args, imports=False)))
 
 
 class Yields:
-    """Gives each item as the text to compare. Where secrets were cut, a field's strings run on."""
+    """Turns what an agent yields into text to compare. Where secrets were cut, a field's strings run on."""
 
     def __init__(self, fields: Collection[str | bool]) -> None:
         self._has_cuts, self._last = bool(fields), ""

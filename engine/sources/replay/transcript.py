@@ -11,7 +11,7 @@ from redrive.engine.run.divergence import contrast, shortened
 from redrive.engine.run.sites import Site, nearest_site
 from redrive.scheduler.stacks import Origin
 from redrive.store import codec
-from redrive.store.events import Event
+from redrive.store.events import Event, OutputMark
 
 # Lines kept after the first difference, to tell an added line from a changed one.
 _LOOKAHEAD = 100
@@ -19,12 +19,16 @@ _LOOKAHEAD = 100
 
 @attrs.frozen
 class _Line:
+    """A line or a piece of one, with its mark if it was recorded, or else the site that printed it."""
+
     text: str
     event: Event | None = None
     site: Site | None = None
 
 
 class _Lines:
+    """Text that comes in pieces, cut into lines."""
+
     def __init__(self) -> None:
         self.whole: collections.deque[_Line] = collections.deque()
         self._begun: list[str] = []
@@ -65,23 +69,26 @@ class Mismatch:
 
 
 class Transcript:
-    """Standard error is not compared: warnings and tracebacks differ between honest runs."""
+    """Compares the agent's output with the recorded, line by line, and prints again what bodies printed.
+
+    Standard error is not compared: warnings and tracebacks differ between honest runs.
+    """
 
     def __init__(
         self, before_echo: Callable[[], None], same: Callable[[str, str], bool], verb: str = "printed"
     ) -> None:
         self._before_echo, self._same, self._verb = before_echo, same, verb
-        self._echoes: collections.deque[Event] = collections.deque()
+        self._echoes: collections.deque[OutputMark] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
         self._lines_ahead = 0
         self._streams = {"stdout": sys.stdout, "stderr": sys.stderr}
 
-    def expect(self, mark: Event) -> None:
-        if "call" in mark.data:
+    def expect(self, mark: OutputMark) -> None:
+        if mark.call is not None:
             self._echoes.append(mark)
-        elif mark.data["stream"] == "stdout":
-            self.expect_text(codec.decode(mark.data["value"]), mark)
+        elif mark.stream == "stdout":
+            self.expect_text(codec.decode(mark.value), mark)
 
     def lacks(self, text: str) -> bool:
         """Whether more must be expected before `text` can be compared."""
@@ -92,14 +99,14 @@ class Transcript:
         if self._wants(self._recorded):
             self._recorded.add(_Line(text, mark))
 
-    def echo(self, is_due: Callable[[Event], bool]) -> None:
+    def echo(self, is_due: Callable[[OutputMark], bool]) -> None:
         while self._echoes and is_due(self._echoes[0]):
             self._before_echo()
-            data = self._echoes.popleft().data
-            text = codec.decode(data["value"])
-            name = "stdout" if data["stream"] == "stdout" else "stderr"
-            stream = getattr(sys, name) if "redirected" in data else self._stream(name)
-            if "unbuffered" in data and (raw := getattr(getattr(stream, "buffer", None), "raw", None)):
+            mark = self._echoes.popleft()
+            text = codec.decode(mark.value)
+            name = "stdout" if mark.stream == "stdout" else "stderr"
+            stream = getattr(sys, name) if mark.redirected else self._stream(name)
+            if mark.unbuffered and (raw := getattr(getattr(stream, "buffer", None), "raw", None)):
                 unwritten = text.encode(errors="surrogateescape")
                 while unwritten:
                     unwritten = unwritten[raw.write(unwritten) or 0 :]
@@ -142,7 +149,7 @@ class Transcript:
             if now and self._same(recorded[0].text, now[0].text):
                 now.popleft()
             # An agent may skip an empty piece, which had part of a secret when it was recorded.
-            elif not ((now or ended) and recorded[0].event and "emptied" in recorded[0].event.data):
+            elif not ((now or ended) and recorded[0].event and recorded[0].event.emptied):
                 break
             recorded.popleft()
         self._differs = bool((recorded or now) if ended else (recorded and now))

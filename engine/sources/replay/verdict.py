@@ -12,6 +12,8 @@ from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 
 @attrs.frozen
 class Verdict:
+    """How a replay went. `str()` gives the report."""
+
     recording: Recording
     judge: VerdictBuilder
     ending: Answer
@@ -30,9 +32,9 @@ class Verdict:
         is_whole = not (self.judge.cut_short or self.judge.unlogged or recording.memory)
         how = "faithfully" if is_whole else "as far as its log goes"
         words = f"run {recording.id} replayed {how}: {count(len(recording.log), 'event')}"
-        if end and end.data["outcome"] == "failed":
-            words += f", and the same failure ({error_summary(end.data['error'])})"
-        elif end and end.data["outcome"] == "disconnected":
+        if end and end.outcome == "failed" and end.error:
+            words += f", and the same failure ({error_summary(end.error)})"
+        elif end and end.outcome == "disconnected":
             words += ", until its client left"
         return "\n".join([f"{words}.", *(f"  {line}" for note in self.notes() for line in note.split("\n"))])
 
@@ -58,8 +60,6 @@ class Verdict:
             if judge.past_the_end:
                 notes.append(f"Not checked: {judge.past_the_end}, and whatever else lies past the log's end")
         for call in recording.in_doubt:
-            what = "write" if call.data["effect"] == "write" else "call"
-            notes.append(
-                f"In doubt: the {what} {call.data['name']} at event {call.seq} began, and has no result."
-            )
+            what = "write" if call.effect == "write" else "call"
+            notes.append(f"In doubt: the {what} {call.name} at event {call.seq} began, and has no result.")
         return notes

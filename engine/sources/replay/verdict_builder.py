@@ -1,4 +1,4 @@
-"""Hears all that goes wrong in a replay, and words the report: the first divergence, or what is unchecked."""
+"""Collects what goes wrong in a replay, and words the report: the first divergence, or what is unchecked."""
 
 import collections
 import contextlib
@@ -20,104 +20,19 @@ from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.scheduler.stacks import short_path
 from redrive.store.disk.folders import RUNS
-from redrive.store.events import Event
-
-# MERGED: A run that is replayed in another checkout has that one's path wherever its agent says where it
-# is.
+from redrive.store.events import CallEvent, Event
 
 _OWN_FRAME = re.compile(
     r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'
     r"(?:(?: *\|)? {4,}[^ |].*\n)*"
 )
-
-
-class Moved:
-    def __init__(self, alike: Alike) -> None:
-        self._alike = alike
-        # Today's, and the recording's.
-        self.folders = ["/", "/"]
-        # Set once the move has excused a difference.
-        self.note: str | None = None
-
-    def alike(self, recorded: str, now: str) -> bool:
-        """Equal but for secrets, redrive's own frames, and today's folder in the recording's place."""
-        if self._alike(recorded, now):
-            return True
-        # A traceback's frames in redrive itself differ from one release to the next.
-        recorded, now = _OWN_FRAME.sub("", recorded), _OWN_FRAME.sub("", now)
-        if self._alike(recorded, now):
-            return True
-        folders = self.folders
-        if folders[0] == folders[-1] or "/" in folders:
-            return False
-        either = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
-        if not self._alike(*(re.sub(rf"(?:{either})(?![\w-])", "\0", text) for text in (recorded, now))):
-            return False
-        self.note = f"The agent has {folders[0]} where the recording has its own folder, {folders[-1]}."
-        return True
-
-
-# MERGED: Files that native code read in a replay. They are not in the log, so only their times vouch for
-# them.
-
 FIX = "open it with Python and hand the library that file, or read it in a function marked @redrive.tool"
-
-
-@attrs.frozen
-class NativeReads:
-    changed: list[str]
-    # These may be as they were, as on another machine, or may not.
-    unchecked: list[str]
-
-    @property
-    def note(self) -> str | None:
-        if not (files := self.changed + self.unchecked):
-            return None
-        state = "changed since the recording" if self.changed else "may have changed since the recording"
-        return (
-            f"{notices.NATIVE_READ}so not in the log, and {state}: {notices.listed(files)}. To log it, {FIX}."
-        )
-
-
-def judge_reads(
-    recording: Recording, folder: str, read_after: Mapping[str, float] | None = None
-) -> NativeReads:
-    """`read_after` has, for each file, the time of the last event before the agent read it."""
-    found, home = NativeReads([], []), recording.start.data["folder"]
-    # A bundle may come from another machine, which had other files in a folder of the same name.
-    is_here = not recording.log.imported or os.path.isdir(os.path.join(home, ".redrive", RUNS, recording.id))
-    if read_after is None:
-        read_after = dict.fromkeys(notices.native_reads(), recording.start.time)
-    for path, moment in read_after.items():
-        inner = os.path.relpath(path, folder)
-        original = path if inner.startswith(os.pardir) else os.path.join(home, inner)
-        try:
-            changed_at = os.stat(original).st_ctime
-        except OSError:
-            found.unchecked.append(short_path(path))
-            continue
-        if is_here and changed_at <= moment:
-            if not _is_same(original, path):
-                found.changed.append(short_path(path))
-        elif folder == home and changed_at > recording.log.last.time:
-            found.changed.append(short_path(path))
-        else:
-            found.unchecked.append(short_path(path))
-    return found
-
-
-def _is_same(original: str, path: str) -> bool:
-    # The guard would take reading the original for the agent's own.
-    notices.read_by_python.update({original} - {path})
-    with contextlib.suppress(OSError):
-        return original == path or filecmp.cmp(original, path, shallow=False)
-    return False
-
-
 _MOST_READS = 5
 
 
 class VerdictBuilder:
+    """The findings of one replay so far. `changed` lists the source files that differ from the recorded."""
+
     def __init__(self, recording: Recording, changed: list[str], ref: str, *, strict: bool) -> None:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
@@ -128,9 +43,10 @@ class VerdictBuilder:
         self.unlogged = dict.fromkeys(recording.unlogged)
         self._unchecked = dict.fromkeys(recording.unchecked)
         self._read_after: dict[str, float] = {}
+        self._native_reads: NativeReads | None = None
         self._time, self._notices = recording.start.time, 0
         # Where the agent is re-driven.
-        self.folder: str = recording.start.data["folder"]
+        self.folder: str = recording.start.folder
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
         self._output: tuple[int, str, Mismatch] | None = None
@@ -180,12 +96,12 @@ class VerdictBuilder:
         is_explained: bool = False,
     ) -> Diverged:
         """`place` is today's line, where there is one."""
-        site = event.data["site"] if event.kind == "call" else None
+        site = event.site if isinstance(event, CallEvent) else None
         where = place or (site and f"recorded at {site}")
         return self.diverge(event.seq, event.task, where, what, details, is_explained=is_explained)
 
     def output_differs(self, seq: int, task: str, mismatch: Mismatch) -> None:
-        """No divergence yet: a changed call often follows, and tells more."""
+        """Notes other output. It is no divergence yet: a changed call often follows, and tells more."""
         self._output = self._output or (seq, task, mismatch)
 
     def output_notes(self) -> Iterator[str]:
@@ -194,6 +110,7 @@ class VerdictBuilder:
             yield f"The {mismatch.verb} output differs from event {seq} on: {mismatch}"
 
     def settle(self) -> None:
+        """Makes a divergence of other output or of a changed file, if none has come to explain it."""
         if self._output and (self.strict or not self.changed):
             (seq, task, mismatch), self._output = self._output, None
             self.diverge(
@@ -223,31 +140,32 @@ class VerdictBuilder:
             self.divergence = Diverged(report, recording.id, len(recording.log) - 1, "main")
 
     def reach(self, event: Event) -> None:
-        """What native code has read by now, it read before this event."""
+        """Notes that the agent has come to `event`: what native code has read by now, it read before that."""
         if client.mailbox[client.HAS_NOTICES] or len(notices.kept) != self._notices:
             self._note_native_reads()
         self._time = event.time
 
     def _note_native_reads(self) -> None:
         for path in notices.native_reads():
-            self._read_after.setdefault(path, self._time)
+            if path not in self._read_after:
+                self._read_after[path], self._native_reads = self._time, None
         self._notices = len(notices.kept)
 
-    def native_reads(self) -> NativeReads:
+    def native_reads(self) -> "NativeReads":
         self._note_native_reads()
-        return judge_reads(self._recording, self.folder, self._read_after)
+        self._native_reads = self._native_reads or judge_reads(self._recording, self.folder, self._read_after)
+        return self._native_reads
 
     def unmatched_reads(self) -> Iterator[str]:
         for what, count in self.unmatched.most_common(_MOST_READS):
             yield f"{what}, {count} times" if count > 1 else what
 
     def _suspects(self, seq: int, is_explained: bool) -> Iterator[str]:
-        start = self._recording.start.data
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
-        yield from (surrounding := list(process_state.differences(start)))
+        yield from (surrounding := list(process_state.differences(self._recording.start)))
         for flaw in self._recording.flaws:
-            yield f"Not recorded, at event {flaw.seq}: {flaw.data['text']}"
+            yield f"Not recorded, at event {flaw.seq}: {flaw.text}"
         yield from (f"When recorded, {text}" for text in self._recording.memory)
         yield from (f"Not checked: {text}" for text in self._unchecked)
         for line in self.unmatched_reads():
@@ -264,11 +182,11 @@ class VerdictBuilder:
         yield from notices.of_what_is_unguarded()
 
     def _usual_causes(self, seq: int) -> Iterator[str]:
-        """Less those that cannot apply."""
+        """The usual causes of a divergence, less those that cannot apply."""
         before = itertools.takewhile(lambda event: event.seq < seq, self._recording.events())
-        if any(event.kind == "call" and event.data["type"] in ("tool", "model") for event in before):
+        if any(isinstance(event, CallEvent) and event.type in ("tool", "model") for event in before):
             yield "a tool changed memory that the agent reads (return the change instead)"
-        if self._recording.start.data["entry"]["kind"] == "function":
+        if self._recording.start.entry.kind == "function":
             yield "a warm cache, or a file opened before the run, was read (use a tool or redrive.value)"
         if self._recording.fingerprints:
             yield "the agent measured, sliced or parsed a text with a hidden credential (do that in a tool)"
@@ -276,6 +194,87 @@ class VerdictBuilder:
         what = "the clock or randomness" if client.is_supervised else "a file, the clock or randomness"
         yield f"native code read {what} (use a tool or redrive.value)"
         yield "the agent used an object's address, or looped over a set of its own objects (sort them)"
+
+
+class Moved:
+    """Compares texts for a run that may be replayed in another checkout, and so has another path."""
+
+    def __init__(self, alike: Alike) -> None:
+        self._alike = alike
+        # Today's, and the recording's.
+        self.folders = ["/", "/"]
+        # Set once the move has excused a difference.
+        self.note: str | None = None
+
+    def alike(self, recorded: str, now: str) -> bool:
+        """Equal but for secrets, redrive's own frames, and today's folder in the recording's place."""
+        if self._alike(recorded, now):
+            return True
+        # A traceback's frames in redrive itself differ from one release to the next.
+        recorded, now = _OWN_FRAME.sub("", recorded), _OWN_FRAME.sub("", now)
+        if self._alike(recorded, now):
+            return True
+        folders = self.folders
+        if folders[0] == folders[-1] or "/" in folders:
+            return False
+        either = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        if not self._alike(*(re.sub(rf"(?:{either})(?![\w-])", "\0", text) for text in (recorded, now))):
+            return False
+        self.note = f"The agent has {folders[0]} where the recording has its own folder, {folders[-1]}."
+        return True
+
+
+@attrs.frozen
+class NativeReads:
+    """Files that native code read in a replay. The log lacks them, so only their times vouch for them."""
+
+    changed: list[str]
+    # These may be as they were, as on another machine, or may not.
+    unchecked: list[str]
+
+    @property
+    def note(self) -> str | None:
+        if not (files := self.changed + self.unchecked):
+            return None
+        state = "changed since the recording" if self.changed else "may have changed since the recording"
+        return (
+            f"{notices.NATIVE_READ}so not in the log, and {state}: {notices.listed(files)}. To log it, {FIX}."
+        )
+
+
+def judge_reads(
+    recording: Recording, folder: str, read_after: Mapping[str, float] | None = None
+) -> NativeReads:
+    """`read_after` has, for each file, the time of the last event before the agent read it."""
+    found, home = NativeReads([], []), recording.start.folder
+    # A bundle may come from another machine, which had other files in a folder of the same name.
+    is_here = not recording.log.imported or os.path.isdir(os.path.join(home, ".redrive", RUNS, recording.id))
+    if read_after is None:
+        read_after = dict.fromkeys(notices.native_reads(), recording.start.time)
+    for path, moment in read_after.items():
+        inner = os.path.relpath(path, folder)
+        original = path if inner.startswith(os.pardir) else os.path.join(home, inner)
+        try:
+            changed_at = os.stat(original).st_ctime
+        except OSError:
+            found.unchecked.append(short_path(path))
+            continue
+        if is_here and changed_at <= moment:
+            if not _is_same(original, path):
+                found.changed.append(short_path(path))
+        elif folder == home and changed_at > recording.log.last.time:
+            found.changed.append(short_path(path))
+        else:
+            found.unchecked.append(short_path(path))
+    return found
+
+
+def _is_same(original: str, path: str) -> bool:
+    # The guard would take reading the original for the agent's own.
+    notices.read_by_python.update({original} - {path})
+    with contextlib.suppress(OSError):
+        return original == path or filecmp.cmp(original, path, shallow=False)
+    return False
 
 
 def quoted(ref: str, store: str | None) -> str:

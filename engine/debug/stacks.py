@@ -21,7 +21,7 @@ from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.unwinding import EDGE
 
 # The functions in which an event loop runs a callback.
-_LOOP_STEPS = ("AsyncioLoop._step", "Loop.read_mail")
+_LOOP_STEPS = ("AsyncioDriver._step", "Loop.read_mail")
 
 
 @attrs.frozen(eq=False)

@@ -169,3 +169,24 @@ def test_a_write_just_after_a_switch_inside_a_line_is_that_threads(project):
         session.watch("total")
         stop = session.reverse()
         assert (stop.task, stop.frame.code) == ("main/add#1", "total += amount")
+
+
+def test_an_asyncio_callbacks_frames_are_those_of_the_task_that_scheduled_it(project):
+    text = """
+    import asyncio, redrive
+
+    def callback(done):
+        done.set_result(redrive.tool(abs)(-1))
+
+    async def worker():
+        done = asyncio.Future()
+        asyncio.get_running_loop().call_soon(callback, done)
+        await done
+
+    asyncio.run(worker())
+    """
+    project.record("agent", text)
+    with project.session("agent") as session:
+        stop = session.next(by="call")
+        assert (stop.task, stop.frame.function) == (session.event.task, "callback")
+        assert stop.task != "main" and "callback" not in [each.function for each in session.where("main")]

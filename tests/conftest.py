@@ -16,12 +16,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or each process of an installed copy would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-HURRIED = {"adapters", "cli", "engine", "explore", "frameworks", "keeping", "misfits", "proof", "reexecute"}
-HURRIED |= {"secrets", "values", "viewer"}
+# These test how a process starts, or choose for each test whether it is hurried.
+UNHURRIED = {"test_agents.py", "test_docs.py", "test_hooks.py", "test_record.py"}
 # These also test what happens as a process ends: files left open are written, and threads are joined.
-HURRIED_TO_START = {"scheduler", "serving", "verdicts", "world"}
-# And these, how a command starts.
-UNHURRIED = {"test_record.py", "test_failures.py"}
+HURRIED_TO_START = {
+    "guard",
+    "scheduler",
+    "serving",
+    "verdicts",
+    "world",
+    "test_failures.py",
+    "test_golden.py",
+}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,13 +47,14 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a module's fixture go to one worker, so that it is made once."""
+    """Tests that share a module's or a package's fixture go to one worker, so that it is made once."""
     for item in items:
         fixtures = item._fixtureinfo.name2fixturedefs
-        if any(
-            each[-1].scope == "module" for name, each in fixtures.items() if name != "only_its_own_modules"
-        ):
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        scopes = {each[-1].scope for name, each in fixtures.items() if name != "only_its_own_modules"}
+        if scopes & {"module", "package"}:
+            item.add_marker(
+                pytest.mark.xdist_group((item.path.parent if "package" in scopes else item.path).stem)
+            )
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -59,10 +66,8 @@ def only_its_own_modules(request):
 
 @pytest.fixture
 def project(tmp_path, request):
-    project, subject = Project(tmp_path / "my projé"), request.path.parent.name
-    if request.path.name in UNHURRIED or subject not in HURRIED | HURRIED_TO_START:
-        return project
-    return project.hurried(to_exit=subject in HURRIED)
+    project, names = Project(tmp_path / "my projé"), {request.path.name, request.path.parent.name}
+    return project if names & UNHURRIED else project.hurried(to_exit=not names & HURRIED_TO_START)
 
 
 @pytest.fixture

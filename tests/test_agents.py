@@ -23,6 +23,7 @@ import pytest
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
 from support import outcomes
+from support.commands import checked_events
 from support.provider import MockProvider
 
 AGENTS = Path(__file__).parent / "agents"
@@ -92,7 +93,7 @@ def test_agent(path, project):
             printed[id] = recording.stdout
             ledger.unlink(missing_ok=True)
             with Store(project.store).open(id) as log:
-                events = list(log.events())
+                events = checked_events(log)
             for secret in (server.env["OPENAI_API_KEY"], server.env["ANTHROPIC_API_KEY"], *server.issued):
                 assert secret.encode() not in everything_in(events)
             orders.append(admissions(events))

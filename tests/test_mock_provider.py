@@ -2,7 +2,6 @@ import base64
 import gzip
 import time
 
-import anthropic
 import httpx
 import openai
 import pytest
@@ -52,6 +51,8 @@ def test_the_openai_sdk_accepts_the_answers(server):
 
 
 def test_the_anthropic_sdk_accepts_the_answers(server):
+    import anthropic
+
     request = {"max_tokens": 9, "tools": [{"name": name, "input_schema": SCHEMA} for name in "ab"]}
     with anthropic.Anthropic() as client:
         for reply in both_ways(client.messages, "get_final_message", messages=HI, **request):

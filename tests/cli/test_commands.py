@@ -129,7 +129,7 @@ def test_a_module_and_its_traceback_as_recorded(project):
 def test_a_bundle_on_another_machine_runs_only_with_trust(project, tmp_path):
     project.write("agent.py", "import random; print(random.random())")
     stdout = project.redrive("record", "--id", "bug", "agent.py").stdout
-    other = Project(tmp_path / "other")
+    other = Project(tmp_path / "other").hurried()
     project.redrive("export", "last", "-o", other.folder / "bug.redrive")
     shutil.rmtree(project.folder)
     assert "--as-recorded --trust" in other.redrive("replay", "bug.redrive", expect=2).stderr

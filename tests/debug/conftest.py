@@ -33,7 +33,7 @@ def project(tmp_path):
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory):
     """The same agent on each runtime, recorded as on_trio, on_asyncio and on_threads."""
-    project = Debugged(tmp_path_factory.mktemp("shop"))
+    project = Debugged(tmp_path_factory.mktemp("shop")).hurried(to_exit=False)
     shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
     for runtime in ("trio", "asyncio", "threads"):
         project.record(f"on_{runtime}")

@@ -63,7 +63,7 @@ def test_a_pinned_finding_fails_until_the_fix_in_another_checkout(bug, project, 
     [finding] = bugs.explore(project, bug, run, "--first", "--seed", 0)["failures"]
     project.redrive("pin", finding["run"], "tests")
     shutil.rmtree(project.store)
-    clone = Project(shutil.move(project.folder, tmp_path / "clone"))
+    clone = Project(shutil.move(project.folder, tmp_path / "clone")).hurried()
     said = run_pytest(clone, "--redrive-runs", 1, expect=1, cwd=clone.folder / "tests")
     assert finding["error"].partition(" (")[0] in said
     clone.edit("lag.py", '"fixed" in sys.argv', "True")

@@ -46,12 +46,12 @@ COMMANDS = [
 def test_no_mode_re_drives_with_a_misfit_then_or_now(project, command):
     project.write("agent.py", AGENT)
     project.redrive("record", "--id", "a", "agent.py")
-    now = project.redrive(*command, env=NEW_ANYIO, expect=None)
+    now = project.redrive(*command, env=NEW_ANYIO, expect=None, preload=[])
     assert "does not fit anyio" in now.stderr + now.stdout and "Traceback" not in now.stderr
     assert now.returncode and not (project.folder / "paid").exists()
 
     project.redrive("rm", "a")
-    recording = project.redrive("record", "--id", "a", "agent.py", env=NEW_ANYIO)
+    recording = project.redrive("record", "--id", "a", "agent.py", env=NEW_ANYIO, preload=[])
     assert recording.stdout == "1\n" and "which is not fully replayable" in recording.stderr
     (project.folder / "paid").unlink()
     then = project.redrive(*command, expect=None)

@@ -4,7 +4,6 @@ import datetime as dt
 import threading
 from typing import Generic, TypeVar
 
-import anthropic.types
 import openai.types.chat
 import pydantic
 import pydantic_core
@@ -76,7 +75,6 @@ MODELS = [
     Places(site="https://a.test/b?c", database="postgres://u:p@a:1,b:2/d", key="k", raw=b"r"),
     openai.types.chat.ChatCompletion.construct(**COMPLETION),
     openai.types.chat.ParsedChatCompletion[User].model_validate(COMPLETION),
-    anthropic.types.Message.construct(**MESSAGE),
 ]
 
 
@@ -89,6 +87,13 @@ def test_round_trip(model):
     assert back.model_dump_json(exclude_unset=True) == model.model_dump_json(exclude_unset=True)
     assert back.model_fields_set == model.model_fields_set
     assert encode(back) == encode(model)
+
+
+def test_round_trip_of_an_anthropic_message():
+    # Here, since it takes seconds, which every worker would spend as it collects the tests.
+    import anthropic.types
+
+    test_round_trip(anthropic.types.Message.construct(**MESSAGE))
 
 
 def test_a_request_id_comes_back_but_is_no_difference():

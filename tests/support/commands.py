@@ -10,6 +10,7 @@ from pathlib import Path
 
 from redrive._describe import views
 from redrive.engine.events import validation
+from redrive.store.events import declared
 from redrive.store.runs import Store
 from support import warm
 
@@ -18,6 +19,16 @@ SHARED = ROOT.parent / "shared"
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 _COMMAND = ("-P", "-m", "redrive")
 _TO_EXIT_FAST = {"PYTHONPATH": str(Path(__file__).with_name("site-packages"))}
+# A folder with none. Otherwise each httpx client parses the machine's, which is most of a short request.
+_NO_CERTIFICATES = {"SSL_CERT_DIR": str(Path(__file__).parent)}
+
+
+def checked_events(log):
+    """Also holds whatever wrote them to the schema, since a reader lets an unknown field pass."""
+    events = list(validation.checked(log))
+    for event in events:
+        assert event.data.keys() <= declared(type(event)).keys(), event
+    return events
 
 
 class Project:
@@ -28,15 +39,16 @@ class Project:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.store = self.folder / ".redrive"
-        self._for_all, self._for_commands = {}, {}
+        self._is_hurried, self._for_all = False, {}
         self._script, self._programs = self.folder / "agent.py", itertools.count()
 
     def hurried(self, *, to_exit=True):
         """For tests whose subject is not how a process starts or ends, which is most of its time.
 
-        A command is given the hash seed that it would restart itself to take, and starts warm.
+        Its processes start warm, and a command is given the hash seed that it would restart itself to take.
+        With `to_exit`, they also skip the garbage collector's last passes.
         """
-        self._for_commands = {"PYTHONHASHSEED": warm.HASH_SEED}
+        self._is_hurried = True
         self._for_all = dict(_TO_EXIT_FAST) if to_exit else {}
         return self
 
@@ -63,9 +75,10 @@ class Project:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         usual = {"cwd": self.folder, "encoding": "utf-8", "errors": "surrogateescape", **pipes}
-        usual["env"] = inherited | self._for_all | (self._for_commands if is_command else {}) | env
-        runs_sitecustomize = preload is not None and bool(env.pop("PYTHONPATH", None))
-        if cold or not (self._may_start_warm() and warm.can_start(args, env, options)):
+        usual["env"] = inherited | self._hurrying(is_command) | env
+        runs_sitecustomize = preload is not None and "PYTHONPATH" in env
+        unusual = env.keys() - ({"PYTHONPATH", "PYTHONHASHSEED"} if preload is not None else set())
+        if cold or not (self._may_start_warm() and warm.can_start(args, unusual, options)):
             return subprocess.Popen([self.interpreter, *args], **usual | options)
         libraries = self._libraries(args, is_command) if preload is None else preload
         return warm.Process(
@@ -77,9 +90,13 @@ class Project:
             **usual | options,
         )
 
+    def _hurrying(self, is_command):
+        for_all = (_NO_CERTIFICATES if self._is_hurried else {}) | self._for_all
+        return for_all | ({"PYTHONHASHSEED": warm.HASH_SEED} if self._is_hurried and is_command else {})
+
     def _may_start_warm(self):
         is_usual = self.interpreter == sys.executable and self._for_all in ({}, _TO_EXIT_FAST)
-        return is_usual and self._for_commands
+        return is_usual and self._is_hurried
 
     def _libraries(self, args, is_command):
         """A command that names no script, such as `replay`, is taken to run the last one."""
@@ -106,7 +123,5 @@ class Project:
     def events(self, run="last"):
         """As `show --json` gives them, with no process to start."""
         with Store(self.store).open(self.folder / run if run.endswith(".redrive") else run) as log:
-            replies = views.replies(log)
-            return json.loads(
-                json.dumps([views.as_json(event, replies) for event in validation.checked(log)])
-            )
+            replies, events = views.replies(log), checked_events(log)
+            return json.loads(json.dumps([views.as_json(event, replies) for event in events]))

@@ -99,7 +99,7 @@ def record_script(project, *args, env=None):
         recorded = project.redrive("record", *args, env=QUIET | server.env | (env or {}))
     assert "not fully replayable" not in recorded.stderr
     (project.folder / "ledger.txt").unlink()
-    replayed = project.redrive("replay", "last", env=QUIET)
+    replayed = project.redrive("replay", "last", env=QUIET, cold=True)
     assert replayed.stdout == recorded.stdout != ""
     assert "Not in the recording" not in replayed.stderr
     middle = len(project.events()) // 2

@@ -47,6 +47,9 @@ _LIBRARIES = {
     "urllib3": "",
     "numpy": "",
     "pydantic": "pydantic.main",
+    "anyio": "anyio._backends._asyncio anyio._backends._trio",
+    "structlog": "",
+    "dotenv": "",
 }
 # The variables that a library may read as it is imported. Each set of values needs a server of its own.
 _READ_AT_IMPORT = {
@@ -78,14 +81,14 @@ _folder = Path(os.environ.get(_FOLDER) or os.environ.setdefault(_FOLDER, _make_f
 HASH_SEED = str(zlib.crc32(bytes(_folder)))
 
 
-def can_start(args, env, options):
-    """`env` and `options` are what a test adds. Most of them would need a server for that test alone."""
+def can_start(args, variables, options):
+    """`variables` and `options` are what a test adds. Most would need a server for that test alone."""
     first = args[args[0] == "-P"]
     return (
         sys.platform == "linux"
         and not os.environ.get("REDRIVE_TEST_COLD")
         and (first in ("-m", "-c") or first.endswith(".py"))
-        and not any(name.startswith(("PYTHON", "TMPDIR", "LD_")) for name in env)
+        and not any(name.startswith(("PYTHON", "TMPDIR", "LD_")) for name in variables)
         and all(value is None or _allows(name, value) for name, value in options.items())
     )
 

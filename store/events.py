@@ -56,7 +56,9 @@ class KeptSource(TypedDict):
 
 
 _T = TypeVar("_T")
-ESSENTIAL, NULLABLE = "essential", "nullable"
+ESSENTIAL = "essential"
+# For a field that may be stored as null. In any other that has a default, None stands only for absence.
+NULLABLE = "nullable"
 # The store neither writes nor reads an event that lacks such a field.
 Essential = Annotated[_T, ESSENTIAL]
 _Sources = Annotated[Encoded, Holding(dict[str, KeptSource])]

@@ -42,7 +42,7 @@ class Exchange:
             return self.result.status
         if self.is_explored or self.call.label != "live":
             return "attempted"
-        may_have_acted = self.is_cut and (self.inner_write or effects.may_have_acted(self.call.data))
+        may_have_acted = self.is_cut and (self.inner_write or effects.may_have_acted(self.call))
         return "in_doubt" if self.call.effect == "write" or may_have_acted else "unfinished"
 
 

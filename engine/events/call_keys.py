@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from redrive.store import codec
-from redrive.store.events import Encoded, Event
+from redrive.store.events import AnswerEvent, Encoded
 
 _KEY = re.compile(
     r"(x-)?(idem(potency|potence|potent)?|dedup(e|lication)?)([-_]?(key|token|id))?|client[-_]?(request[-_]?)?token",
@@ -35,9 +35,9 @@ def bare_key(args: Encoded) -> str | None:
     return json.dumps(named) if is_given else None
 
 
-def says_no(answer: Event) -> bool:
+def says_no(answer: AnswerEvent) -> bool:
     """Whether an answer is empty or false, as a status check's is before the write that it asks about."""
-    value = codec.to_json(answer.data["value"]) if "value" in answer.data else None
+    value = None if answer.value is None else codec.to_json(answer.value)
     return not value or (isinstance(value, dict) and any(each is False for each in value.values()))
 
 

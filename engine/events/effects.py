@@ -9,15 +9,13 @@ import functools
 import json
 import re
 import urllib.parse
-from collections.abc import Mapping
 from typing import Any
 
-from redrive.engine.events import rules
 from redrive.store import codec
+from redrive.store.events import CallEvent
 
 Object = dict[str, Any]
 
-EFFECT_RULES = rules.EFFECT_RULES
 # A request by any other method of HTTP is a write.
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -61,12 +59,12 @@ def effect_of_model(name: str, args: Any) -> str | None:
     return None
 
 
-def may_have_acted(call: Mapping[str, Any]) -> bool:
-    """Whether a logged read, given by its fields, may have changed something."""
-    if call["type"] == "model":
+def may_have_acted(call: CallEvent) -> bool:
+    """Whether a logged read may have changed something."""
+    if call.type == "model":
         with contextlib.suppress(codec.Undecodable, ValueError):
-            return effect_of_model(call["name"], codec.decode(call["args"])) is not None
-    return "safe" not in call and is_guessed(call["type"], call["name"])
+            return effect_of_model(call.name, codec.decode(call.args)) is not None
+    return not call.safe and is_guessed(call.type, call.name)
 
 
 def starts_process(type: str, name: str) -> bool:

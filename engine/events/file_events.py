@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from redrive.store import codec
-from redrive.store.events import Encoded, Event, ReadEvent
+from redrive.store.events import CallEvent, Encoded, Event, ReadEvent
 
 READ = re.compile(
     r"(open|file|rest of file|whole of file|secrets in|position in|seek \S+ from \d in) (.+)", re.DOTALL
@@ -28,10 +28,10 @@ def target_of(call: str, args: Encoded) -> str | None:
     return None
 
 
-def changed_by(call: Event) -> Iterator[str]:
+def changed_by(call: CallEvent) -> Iterator[str]:
     """The files that a call of the type `file` may change. A target may be a folder."""
-    verb, _, file = call.data["name"].partition(" ")
-    if target := target_of(call.data["name"], call.data["args"]):
+    verb, _, file = call.name.partition(" ")
+    if target := target_of(call.name, call.args):
         yield from (target, os.path.join(target, os.path.basename(file)))
     if not target or verb in REMOVING:
         yield file

@@ -31,9 +31,10 @@ def revised(event: _E, revision: Mapping[str, Any]) -> _E:
 
 def revise(events: list[_E], mark: Event) -> bool:
     """Applies `mark` in place to one of `events`, which are in order. Returns whether its event is there."""
+    assert isinstance(mark, RevisionMark)
     for index in reversed(range(len(events))):
-        if events[index].seq <= mark.data["of"]:
-            if is_there := bool(events[index].seq == mark.data["of"]):
+        if events[index].seq <= mark.of:
+            if is_there := events[index].seq == mark.of:
                 events[index] = revised(events[index], mark.data)
             return is_there
     return False

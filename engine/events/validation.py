@@ -19,7 +19,6 @@ from redrive.store.events import (
     Event,
     FunctionEntry,
     Holding,
-    MarkType,
     OutputMark,
     ReadEvent,
     Record,
@@ -29,7 +28,6 @@ from redrive.store.events import (
 )
 from redrive.store.log import Log
 
-TROUBLE, NOTES = MarkType.TROUBLE, MarkType.NOTES
 _LAST_YEAR = 2.5e11
 _Test = Callable[[Any], bool]
 _WaitArgs = TypedDict("_WaitArgs", {"in": str, "nth": int})

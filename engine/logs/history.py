@@ -7,8 +7,7 @@ from typing import Any
 import attrs
 
 from redrive.engine.events import revisions, validation
-from redrive.engine.events.call_index import Exchange as Exchange
-from redrive.engine.events.call_index import exchanges as exchanges
+from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.run import answers
 from redrive.engine.run.answers import Answer
 from redrive.store import codec

@@ -212,10 +212,6 @@ def _is_live_write(call: CallEvent) -> bool:
     return call.effect == "write" and call.label == "live"
 
 
-def is_admission(event: Event) -> bool:
-    return event.is_admission
-
-
 class Lookahead:
     """An index of what lies far ahead in a log, so that a replay need not read that far to find out.
 

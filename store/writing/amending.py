@@ -12,8 +12,6 @@ from redrive.store.format.chain import MIB, START, Damaged, Link, Tip
 from redrive.store.log import Log, reading
 from redrive.store.memory import from_links, links
 
-# The type of the mark that tells of one.
-AMENDED = MarkType.AMENDED
 # Bytes of blocks that are held in the hope that a later one is fresh, and they need not be unpacked.
 _MOST_HELD = 16 * MIB
 
@@ -98,10 +96,6 @@ def amended_copy(log: Log, amendment: Amendment) -> Log:
         copy = from_links(log.id, new, amendment.gap or log.gap, None)
     copy.imported, copy.active = log.imported, log.active
     return copy
-
-
-def is_amendment(event: Event) -> bool:
-    return isinstance(event, AmendedMark)
 
 
 def amendments(log: Log) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The command line. `commands` lists the commands, and each has its options and its body in one module.
 
-`--help` imports all of those modules, and some commands restart Python before they do any work. So the
-modules import whatever is slow to load inside their functions.
+Those modules import whatever is slow to load inside their functions: a command's `--help` needs none of it,
+and some commands restart Python before they do any work.
 """
 
 import sys

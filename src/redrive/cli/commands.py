@@ -11,33 +11,57 @@ from redrive.cli.options import store_option
 from redrive.cli.terminal import say
 from redrive.store.errors import RedriveError
 
-# Each module of this package that has commands, and their names.
-_MODULES = {
-    "demo": "demo",
-    "diff": "diff",
-    "doctor": "doctor",
-    "eval": "eval",
-    "explore": "explore",
-    "export": "export",
-    "ls": "ls models",
-    "pin": "pin",
-    "prune": "rm prune erase",
-    "record": "record",
-    "replay": "replay debug",
-    "rerun": "rerun fork resume",
-    "scrub": "scrub",
-    "ship": "ship import",
-    "show": "show ui",
-    "verify": "verify keygen",
+# Each command's module in this package, and its help. That is here so that `--help` imports none of them.
+_COMMANDS = {
+    "record": ("record", "Run SCRIPT as python would, and log it."),
+    "replay": ("replay", "Re-drive the agent from its log, touching nothing outside."),
+    "debug": ("replay", "Step forward and back through a run, with the agent's real state."),
+    "explore": ("explore", "Look for races: re-drive a run's answers in other legal orders."),
+    "pin": ("pin", "Write a bundle, and a pytest test that fails until its bug is fixed."),
+    "rerun": ("rerun", "Run today's code and live models against the recorded tools."),
+    "fork": ("rerun", "Replay up to an event, and go on from there as rerun does."),
+    "resume": ("rerun", "Finish an incomplete run, repeating no write."),
+    "diff": ("diff", "Show the first difference between two runs."),
+    "eval": ("eval", "Rerun a golden set: bundles, folders of them, or runs of the store."),
+    "show": ("show", "Print a run's timeline."),
+    "ui": ("show", "Serve the viewer to this machine, and print its address."),
+    "ls": ("ls", "List runs, with their outcome, calls and tokens."),
+    "models": ("ls", "List the model snapshots that the stored runs depend on."),
+    "export": ("export", "Write a run to one file, or send it to a tracing backend."),
+    "verify": ("verify", "Say whether a run is signed, unsigned, incomplete, redacted or tampered."),
+    "keygen": ("verify", "Make a signing key in FILE, and its public half in FILE.pub."),
+    "scrub": (
+        "scrub",
+        "Take the secrets that today's rules find out of a stored run.\n\n"
+        "The run gets a mark that says so, and a new head.",
+    ),
+    "ship": (
+        "ship",
+        "Send runs, as bundles, to a folder or an object store.\n\n"
+        "URL is a folder, or such as s3://bucket/path. Runs that are already there are not sent again.",
+    ),
+    "import": ("ship", "Bring a bundle, from a file or a URL, into the store."),
+    "rm": ("prune", "Remove runs."),
+    "prune": ("prune", "Remove the oldest runs, sparing active, pinned and unshipped ones."),
+    "erase": ("prune", "Remove the runs with a tag, and every run made from them."),
+    "doctor": (
+        "doctor",
+        "Record SCRIPT, replay it, and list what stands in the way.\n\n"
+        "The agent really runs, once. Any of record's options may come before SCRIPT, after doctor's own.",
+    ),
+    "demo": ("demo", "Record a racy agent and replay it. Needs no key."),
 }
 
 
 class _LazyCommands(collections.UserDict[str, Any]):
-    """The commands by name. It stores each one's module name, and imports that when the command is wanted."""
+    """A view of `_COMMANDS` that imports a command's module when the command is looked up."""
 
     def __getitem__(self, name: str) -> click.Command:
-        members = vars(importlib.import_module(f"redrive.cli.{self.data[name]}")).values()
-        return next(each for each in members if isinstance(each, click.Command) and each.name == name)
+        module, help = self.data[name]
+        members = vars(importlib.import_module(f"redrive.cli.{module}")).values()
+        command = next(each for each in members if isinstance(each, click.Command) and each.name == name)
+        command.help = help
+        return command
 
 
 class _Interrupted(BaseException):
@@ -46,6 +70,10 @@ class _Interrupted(BaseException):
 
 class _Group(click.Group):
     """A group of commands that reports an error in one line, and exits 2."""
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        stand_ins = [click.Command(name, help=help) for name, (_, help) in _COMMANDS.items()]
+        click.Group(commands=stand_ins).format_commands(context, formatter)
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -69,7 +97,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=_LazyCommands({name: module for module, names in _MODULES.items() for name in names.split()}),
+    commands=_LazyCommands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="redrive")

@@ -23,7 +23,6 @@ _REPLAYS = 3
 @store_option
 @id_option
 def demo(store: str | None, id: str | None) -> None:
-    """Record a racy agent and replay it. Needs no key."""
     from redrive.engine.sources.replay.verdict_builder import quoted
 
     opened = opened_store(store)

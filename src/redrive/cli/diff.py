@@ -1,4 +1,4 @@
-"""`redrive diff`."""
+"""`redrive diff`: prints the first difference between two runs."""
 
 import sys
 from typing import Any
@@ -18,7 +18,6 @@ from redrive.cli.terminal import echo, echo_json, inert
 @check_option
 @json_option
 def diff(a: str, b: str, store: str | None, as_json: bool, **options: Any) -> None:
-    """Show the first difference between two runs."""
     from redrive._api.compare import compare
 
     comparison = compare(a, b, store=store, **options)

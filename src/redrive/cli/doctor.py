@@ -25,10 +25,6 @@ _REDRIVE = (sys.executable, "-P", "-m", "redrive")
 @json_option
 @click.argument("script", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
 def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: bool) -> None:
-    """Record SCRIPT, replay it, and list what stands in the way.
-
-    The agent really runs, once. Any of record's options may come before SCRIPT, after doctor's own.
-    """
     import subprocess
 
     from redrive.engine.events.wording import count

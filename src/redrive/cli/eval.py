@@ -57,7 +57,6 @@ def eval_(
     as_json: bool,
     **changes: Any,
 ) -> None:
-    """Rerun a golden set: bundles, folders of them, or runs of the store."""
     from redrive._evals.evaluation import Evaluation
     from redrive._evals.goldens import goldens
     from redrive._workers.executors import executor_for

@@ -1,4 +1,4 @@
-"""`redrive explore`."""
+"""`redrive explore`: searches for races, with a progress bar."""
 
 from __future__ import annotations
 
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
 @trust_option
 @json_option
 def explore(run: str, store: str | None, as_json: bool, **options: Any) -> None:
-    """Look for races: re-drive a run's answers in other legal orders."""
     open_with_its_hash_seed(run, store).close()
     from redrive._api.explore import explore as explore_run
 

@@ -1,4 +1,4 @@
-"""`redrive export`."""
+"""`redrive export`: writes a run as a bundle, a page or OpenTelemetry spans, redacted if asked."""
 
 from __future__ import annotations
 
@@ -47,7 +47,6 @@ def export(
     redact: Sequence[str],
     content: bool | None,
 ) -> None:
-    """Write a run to one file, or send it to a tracing backend."""
     from redrive._settings import settings
     from redrive.engine.secrets.logged.rescan import without_secrets
     from redrive.store.ids import SUFFIX

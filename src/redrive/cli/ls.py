@@ -40,7 +40,6 @@ def _trace_id(context: click.Context, option: click.Parameter, given: str | None
 @click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the newest N.")
 @click.option("--json", "as_json", is_flag=True, help="One run a line.")
 def ls(store: str | None, as_json: bool, limit: int | None, **filters: Any) -> None:
-    """List runs, with their outcome, calls and tokens."""
     import json
 
     from redrive._catalog.listing import find
@@ -63,7 +62,6 @@ def ls(store: str | None, as_json: bool, limit: int | None, **filters: Any) -> N
 @click.option("--check", is_flag=True, help="Ask each provider which of them it still lists.")
 @json_option
 def models(store: str | None, check: bool, as_json: bool) -> None:
-    """List the model snapshots that the stored runs depend on."""
     from redrive._catalog import snapshots
     from redrive._catalog.listing import find
 

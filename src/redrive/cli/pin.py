@@ -37,7 +37,6 @@ def test_{name}({fixture}):
 @click.argument("folder", metavar="DIR")
 @store_option
 def pin(run: str, folder: str, store: str | None) -> None:
-    """Write a bundle, and a pytest test that fails until its bug is fixed."""
     from redrive._settings import settings
     from redrive.engine.explore import findings
     from redrive.engine.logs.recording import Recording

@@ -45,7 +45,6 @@ def _size(context: click.Context, option: click.Parameter, given: str | None) ->
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 @store_option
 def rm(runs: tuple[str, ...], store: str | None) -> None:
-    """Remove runs."""
     for run in runs:
         echo(f"Removed run {opened_store(store).remove(run)}.")
 
@@ -64,7 +63,6 @@ def rm(runs: tuple[str, ...], store: str | None) -> None:
 @_dry_run_option
 @json_option
 def prune(store: str | None, dry_run: bool, as_json: bool, **limits: Any) -> None:
-    """Remove the oldest runs, sparing active, pinned and unshipped ones."""
     from redrive.store.retention import pruning
 
     if all(limits[name] is None for name in ("before", "max_size", "min_free")):
@@ -86,7 +84,6 @@ def prune(store: str | None, dry_run: bool, as_json: bool, **limits: Any) -> Non
 @_dry_run_option
 @json_option
 def erase(store: str | None, tags: dict[str, str], dry_run: bool, as_json: bool) -> None:
-    """Remove the runs with a tag, and every run made from them."""
     from redrive._catalog import erasing
     from redrive.engine.events.wording import count
 

@@ -1,4 +1,4 @@
-"""`redrive record`."""
+"""`redrive record`: runs a script or a module as Python would, and logs it."""
 
 from __future__ import annotations
 
@@ -51,7 +51,6 @@ def record(
     on_log_error: str | None,
     **lists: tuple[str, ...],
 ) -> None:
-    """Run SCRIPT as python would, and log it."""
     from redrive.cli import restart
 
     restart.with_hash_seed()

@@ -23,7 +23,6 @@ from redrive.cli.terminal import say, say_late
 @as_recorded_option
 @trust_option
 def replay(run: str, store: str | None, **flags: bool) -> None:
-    """Re-drive the agent from its log, touching nothing outside."""
     with open_with_its_hash_seed(run, store) as log:
         from redrive._api.replay import replay_log, replay_options
         from redrive.adapters.install import install
@@ -51,7 +50,6 @@ def replay(run: str, store: str | None, **flags: bool) -> None:
 @as_recorded_option
 @trust_option
 def debug(run: str, store: str | None, **options: Any) -> None:
-    """Step forward and back through a run, with the agent's real state."""
     from redrive.cli.debugger import shell
 
     sys.exit(shell.run(run, store, **options))

@@ -101,7 +101,6 @@ def change_options(command: Callable[..., None]) -> Callable[..., None]:
 @_live_write_option
 @_repeat_unlogged_option
 def rerun(run: str, store: str | None, check: str | None, **changes: Any) -> None:
-    """Run today's code and live models against the recorded tools."""
     sys.exit(_fork(run, store, 0, {}, check, changes))
 
 
@@ -120,7 +119,6 @@ def rerun(run: str, store: str | None, check: str | None, **changes: Any) -> Non
 def fork(
     run: str, store: str | None, at: int, edits: dict[int, str], check: str | None, **changes: Any
 ) -> None:
-    """Replay up to an event, and go on from there as rerun does."""
     sys.exit(_fork(run, store, at, edits, check, changes))
 
 
@@ -139,7 +137,6 @@ def fork(
 @as_recorded_option
 @trust_option
 def resume(run: str, store: str | None, resolve: dict[int, str], **options: bool) -> None:
-    """Finish an incomplete run, repeating no write."""
     open_with_its_hash_seed(run, store).close()
     from redrive._api.resume import resume_run
     from redrive.adapters.stdlib.signals import commit_on_sigterm

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
 @click.option("--secret", "patterns", metavar="REGEX", multiple=True, help="Also hide whatever matches.")
 @click.option("--found", metavar="PLACE", multiple=True, help="Also hide the secret that a fork found there.")
 def scrub(run: str, store: str | None, patterns: tuple[str, ...], found: tuple[str, ...]) -> None:
-    """Take the secrets that today's rules find out of a stored run.
-
-    The run gets a mark that says so, and a new head.
-    """
     from redrive._settings import settings
     from redrive.engine.secrets.logged.rescan import rescan
     from redrive.store.disk import marks

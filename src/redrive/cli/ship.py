@@ -14,10 +14,6 @@ from redrive.cli.terminal import echo, echo_json, inert, say
 @store_option
 @click.option("--json", "as_json", is_flag=True, help="One run a line.")
 def ship(url: str, store: str | None, as_json: bool) -> None:
-    """Send runs, as bundles, to a folder or an object store.
-
-    URL is a folder, or such as s3://bucket/path. Runs that are already there are not sent again.
-    """
     from redrive._settings import settings
     from redrive.engine.events.wording import count
     from redrive.engine.secrets.logged.rescan import without_secrets
@@ -47,7 +43,6 @@ def ship(url: str, store: str | None, as_json: bool) -> None:
 @store_option
 @id_option
 def import_(file: str, store: str | None, id: str | None) -> None:
-    """Bring a bundle, from a file or a URL, into the store."""
     from redrive.engine.events import validation
     from redrive.store.remote.refs import located, open_anywhere
 

@@ -31,7 +31,6 @@ _NARROWEST_TEXT = 50
 @click.option("--full", is_flag=True, help="Fold nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Every event, whole, one a line.")
 def show(run: str, store: str | None, **options: Any) -> None:
-    """Print a run's timeline."""
     with opened_store(store).open(run) as log:
         print_run(log, **options)
 
@@ -51,7 +50,6 @@ def show(run: str, store: str | None, **options: Any) -> None:
 @as_recorded_option
 @trust_option
 def ui(store: str | None, **options: Any) -> None:
-    """Serve the viewer to this machine, and print its address."""
     from redrive._viewer import server
 
     server.serve(store, announce=echo, **options)

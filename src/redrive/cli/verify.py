@@ -18,7 +18,6 @@ from redrive.store.errors import DamagedRun
 @click.option("--key", metavar="FILE.pub", help="It must be complete, and signed with this key.")
 @json_option
 def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
-    """Say whether a run is signed, unsigned, incomplete, redacted or tampered."""
     from redrive.store.signing import proof
 
     try:
@@ -44,7 +43,6 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
 @click.argument("file")
 @store_option
 def keygen(file: str, store: str | None) -> None:
-    """Make a signing key in FILE, and its public half in FILE.pub."""
     from redrive.store.signing import keys
 
     made = keys.fingerprint(keys.generate(file))

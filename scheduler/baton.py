@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import _thread
+import collections
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, cast
 
 from redrive.scheduler import switches
-from redrive.scheduler.overstays import TURN, Doors, pass_door
-from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.overstays import TURN, Baton, Doors, pass_door
+from redrive.scheduler.task import Task, TaskLoop, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.scheduler.watchdog import PULSE, own_cpu_clock
-
-if TYPE_CHECKING:
-    from redrive.scheduler.runtimes.loop import Loop
 
 _FOREVER = float("inf")
 
 
 class AgentThread:
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        self.scheduler = task.scheduler
+    def __init__(self, scheduler: ThreadScheduler, task: Task) -> None:
+        self.scheduler, self.task = scheduler, task
         self.ident = self.native_id = 0
         self.cpu_clock: int | None = None
         # A list, since both this thread and the watchdog may take the token, and only one must.
         self.held: list[None] = []
-        self.doors = Doors(self)
+        self.doors = Doors(self, scheduler)
         self._here: dict[str, Any] = {}
-        self.loop: Loop | None = None
+        self.loop: TaskLoop | None = None
         self.waiter: Waiter | None = None
         # A guest shares its host's thread, and is away while that does other work.
         self.is_guest = self.is_away = False
@@ -59,6 +56,10 @@ class AgentThread:
     def is_agent(self) -> bool:
         """Whether it is acting as a task, and not as the world. For another thread to ask."""
         return self._here.get("task") is not None
+
+    def queue_up(self) -> None:
+        """Joins the queue for the baton. Only for whoever has it."""
+        self.scheduler.ready.append(self)
 
     def grant(self) -> None:
         self.doors.is_asked = False
@@ -104,6 +105,7 @@ class AgentThread:
             scheduler.on_turn()
         here.task = task
         if scheduler.stopped_by:
+            self.doors.was_out = False
             raise_stop(scheduler.stopped_by)
         while self._handlers:
             self._handlers.pop(0)()
@@ -172,7 +174,7 @@ class Waiter:
     def __init__(self, reason: object, *, interruptible: bool = True) -> None:
         pass_door("wait")
         assert here.task and here.thread
-        self.task, self.thread = here.task, here.thread
+        self.task, self.thread = here.task, cast(AgentThread, here.thread)
         self.reason = reason
         self.interruptible = interruptible
         self.fired = False
@@ -182,7 +184,7 @@ class Waiter:
         """Only for whoever has the baton."""
         if not self.fired:
             self.fired, self.value = True, value
-            self.thread.scheduler.ready.append(self.thread)
+            self.thread.queue_up()
 
     def wake(self) -> None:
         """For anyone. From outside the run, it takes an admission."""
@@ -224,3 +226,16 @@ def fresh_clock(task: Task) -> float:
     pass_door("deadline")
     with acting_as(None):
         return task.scheduler.world.clock(task)
+
+
+class ThreadScheduler(Baton, Protocol):
+    """What an `AgentThread` needs of the `Scheduler`."""
+
+    main: AgentThread
+    ready: collections.deque[AgentThread]
+    signal_handlers: dict[int, Callable[[], object]]
+
+    @property
+    def threads(self) -> dict[AgentThread, None]: ...
+
+    def end(self) -> None: ...

@@ -7,21 +7,21 @@ just given it back, or one that brings news from the world.
 import _thread
 import collections
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread
-from redrive.scheduler.overstays import Door, Overstay
+from redrive.scheduler.overstays import OverstayWorld
 from redrive.scheduler.patching.registry import Misfit
 from redrive.scheduler.policies.policy import Policy, Runnable
 from redrive.scheduler.task import Task
 from redrive.scheduler.timers import Timers
 from redrive.scheduler.watchdog import Watchdog
 
-# MERGED: All that the scheduler knows of the world. It is always called as the world.
 
+class World(OverstayWorld, Protocol):
+    """All that the scheduler knows of the world, with the methods of its bases. It is called as the world."""
 
-class World(Protocol):
     def admit(self, busy: bool) -> bool:
         """Lets one result, chunk, timer or wake in, if one is at hand. Never blocks.
 
@@ -31,47 +31,8 @@ class World(Protocol):
     def is_overdue(self) -> bool:
         """Whether the world must be heard between these two steps of a busy agent."""
 
-    def wants_baton(self) -> bool:
-        """Whether a thread or an answer is waiting for the baton's holder to give it back."""
-
-    def is_live(self) -> bool:
-        """Whether time really passes for the agent, which is then owed its deadlines."""
-
-    def now(self) -> float:
-        """The time on the scale of the agent's deadlines. It is not logged."""
-
-    def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
-        """The thread whose first task this is has lost the baton, at this line."""
-
-    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
-        """The timer that stands for that thread's return has been admitted."""
-
-    def woken(self, task: Task, fire: Callable[[], None]) -> None:
-        """Something outside the run woke `task`. `fire` delivers that, once admitted."""
-
-    def interrupted(self, task: Task, error: BaseException) -> None:
-        """A signal's handler raised `error` in the main thread while it waited."""
-
     def signalled(self, number: int) -> None:
         """A signal came while the agent waited, and it has a handler for it."""
-
-    def clock(self, task: Task) -> float:
-        """A fresh reading, on the scale of `time.monotonic`, to start a deadline from."""
-
-    def switches(self, task: Task, at: str) -> bool:
-        """Whether `task`'s thread is to let the others run, at this lock or bytecode."""
-
-    def chose(self, task: Task, index: int) -> None: ...
-
-    def spawned(self, task: Task) -> None: ...
-
-    def exited(self, task: Task, error: BaseException | None) -> None: ...
-
-    def inexact(self, task: Task, reason: str) -> None:
-        """The order of the agent's work is no longer the scheduler's alone."""
-
-    def leaked(self, task: Task, what: str, fix: str) -> None:
-        """The agent is about to do something that the scheduler cannot follow. May refuse it."""
 
     def cannot_schedule(self, misfit: Misfit) -> None:
         """The agent is about to start a runtime that does not fit. Ends the run, or refuses."""
@@ -92,6 +53,8 @@ class Scheduler:
         self.watchdog = Watchdog(self)
         # Whether the agent has ever started a thread.
         self.is_threaded = False
+        # The process in which it did so.
+        self.pid = 0
         self.threads: dict[AgentThread, None] = {}
         self.ready: collections.deque[AgentThread] = collections.deque()
         self.signal_handlers: dict[int, Callable[[], object]] = {}
@@ -115,7 +78,7 @@ class Scheduler:
         # How far trio's clock is ahead of the monotonic one. A host has its own.
         self.trio_offset = 0.0
         self.pools: dict[Any, Any] = {}
-        self.main = AgentThread(Task(self, "main"))
+        self.main = AgentThread(self, Task(self, "main"))
         self.holder: AgentThread | None = None
         self.passes = 0
         # These count from the last time that the agent had nothing to do.
@@ -143,6 +106,10 @@ class Scheduler:
                 self.world.chose(chosen.task, index)
                 return chosen
         return runnable.popleft()
+
+    def count_name(self, kind: str) -> int:
+        """Numbers the run's default names of one kind, such as those of threads, from 1."""
+        return self.main.task.ordinal("name", kind)
 
     def spun(self) -> None:
         """Counts the next pass of the baton as a whole spin."""
@@ -220,3 +187,8 @@ class Scheduler:
         """Unwinds the agent: from now on, whatever waits raises `error`."""
         self.stopped_by = self.stopped_by or error
         self.end()
+
+
+def scheduler_of(task: Task) -> Scheduler:
+    """The task's scheduler with its full type, of which `Task` itself knows only a part."""
+    return cast(Scheduler, task.scheduler)

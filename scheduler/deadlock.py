@@ -1,16 +1,17 @@
 """What each task waits for, and where."""
 
-import gc
 import itertools
 import sys
 import traceback
 from collections.abc import Iterator
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
-from typing import Any
+from types import FrameType
 
 import attrs
 
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.runtimes.loop import Frames as Frames
+from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.runtimes.loop import awaited_frames as awaited_frames
 from redrive.scheduler.runtimes.threads.locks import NOTIFICATION
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.scheduler.unwinding import EDGE
@@ -44,7 +45,7 @@ def blocked_tasks(scheduler: Scheduler) -> Iterator[Blocked]:
         if (waiter := thread.waiter) and thread.ident in frames:
             stack = list(itertools.takewhile(_is_the_agents, traceback.walk_stack(frames[thread.ident])))
             yield Blocked(waiter.task.path, _in_users_terms(waiter.reason, stack), users_lines(stack))
-        if thread.loop:
+        if isinstance(thread.loop, Loop):
             for task, reason, awaits in thread.loop.waits():
                 yield Blocked(task.path, reason, users_lines(reversed(awaits)))
 
@@ -53,7 +54,7 @@ def _is_the_agents(entry: tuple[FrameType, int]) -> bool:
     return entry[0].f_code.co_qualname != EDGE
 
 
-def _in_users_terms(reason: object, stack: list[tuple[FrameType, int]]) -> str:
+def _in_users_terms(reason: object, stack: Frames) -> str:
     plumbing = itertools.takewhile(
         lambda code: origin_of(code.co_filename) is Origin.PLUMBING, (frame.f_code for frame, _ in stack)
     )
@@ -67,29 +68,3 @@ def describe_waits(scheduler: Scheduler) -> list[str]:
         lines.append(f"{blocked.path} waits for {blocked.waits_for}")
         lines.extend(f"  {line}" for line in blocked.stack)
     return lines
-
-
-# MERGED: The frames of a coroutine that is waiting, down to what it waits in.
-
-Frames = list[tuple[FrameType, int]]
-# The attributes that hold its frame, and what it waits for.
-_SUSPENDED: dict[type, tuple[str, str]] = {
-    CoroutineType: ("cr_frame", "cr_await"),
-    AsyncGeneratorType: ("ag_frame", "ag_await"),
-    GeneratorType: ("gi_frame", "gi_yieldfrom"),
-}
-# These tell only the collector what they wrap.
-_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
-
-
-def awaited_frames(coroutine: Any) -> Frames:
-    frames = []
-    while coroutine is not None:
-        if (names := _SUSPENDED.get(type(coroutine))) and (frame := getattr(coroutine, names[0])):
-            frames.append((frame, frame.f_lineno))
-            coroutine = getattr(coroutine, names[1])
-        elif type(coroutine).__name__ in _WRAPPERS:
-            coroutine = next((each for each in gc.get_referents(coroutine) if type(each) in _SUSPENDED), None)
-        else:
-            break
-    return frames

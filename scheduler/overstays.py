@@ -16,20 +16,20 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import attrs
 
 from redrive.scheduler import real
 from redrive.scheduler.places import Breakpoint, Place, users_place
 from redrive.scheduler.stacks import innermost_line
-from redrive.scheduler.task import acting_as, here
-
-if TYPE_CHECKING:
-    from redrive.scheduler.baton import AgentThread
+from redrive.scheduler.task import Task, TaskScheduler, TaskThread, TaskWorld, acting_as, here
+from redrive.scheduler.timers import Timers
 
 # The kinds of door that mean something here. Logs hold these names, and those of all the others.
 CALL, TURN, EXIT = "call", "turn", "exit"
+# A thread may pass these for ever without waiting, and an error raised at one leaves nothing half done.
+_POLLING = ("lock", "look", "get")
 
 
 class Position(NamedTuple):
@@ -81,8 +81,8 @@ def leave_body() -> None:
 class Doors:
     """One thread's count of its doors, and its ways out and back. It counts once the run has threads."""
 
-    def __init__(self, thread: AgentThread) -> None:
-        self._thread, self._scheduler = thread, thread.scheduler
+    def __init__(self, thread: Holder, scheduler: Baton) -> None:
+        self._thread, self._scheduler = thread, scheduler
         # The recording's overstays that are still to come.
         self.expected: collections.deque[Overstay] = collections.deque()
         self.last_expected: Overstay | None = None
@@ -98,15 +98,16 @@ class Doors:
         self._calls = self._turns = 0
         self._last = ""
         self._counts: dict[str, int] = {}
-        self._was_out = False
+        # Whether it has been out, and has yet to hear what happened meanwhile.
+        self.was_out = False
         self._on_arrival: Callable[[str | None], None] | None = None
         self._breakpoint: Breakpoint | None = None
 
     def enter(self, kind: str, to_body: bool = False) -> None:
         if self.is_pinned and not self.is_out:
             return
-        if self.gate.locked() or self.is_asked or self._was_out or self.expected:
-            if real.getpid() != self._scheduler.watchdog.pid:
+        if self.gate.locked() or self.is_asked or self.was_out or self.expected:
+            if real.getpid() != self._scheduler.pid:
                 # A forked child takes locks before it hears that it has left the run.
                 return
             self._arrive(kind)
@@ -117,7 +118,7 @@ class Doors:
 
     def pass_at_once(self, kind: str) -> bool:
         """Like `enter`, unless that might let another thread run."""
-        if is_open := not (self.gate.locked() or self._was_out or self.expected):
+        if is_open := not (self.gate.locked() or self.was_out or self.expected):
             self._count(kind)
         return is_open
 
@@ -131,6 +132,10 @@ class Doors:
             counts.clear()
         counts[kind] = counts.get(kind, 0) + 1
         self._last, self.is_in_body = kind, False
+
+    def must_keep_baton(self) -> bool:
+        """Whatever its stack says. Past its last door it may run the user's code, but only to log the end."""
+        return self.is_pinned or self._last is EXIT
 
     def position(self) -> Position:
         return Position(self._calls, self._turns, self._last, self._counts.get(self._last, 0))
@@ -154,10 +159,11 @@ class Doors:
                 self._step_aside(overstay)
             while self.expected and self._ends_at(self.expected[0], kind):
                 self._step_aside(attrs.evolve(self.take_expected(), places=[], door=_this_door(kind)))
-        if self._was_out and kind is not TURN:
-            self._was_out = False
-            if task and not self._scheduler.over:
-                # A signal may have been admitted meanwhile.
+        is_stopped = self._scheduler.stopped_by is not None
+        if self.was_out and (kind in _POLLING or not (is_stopped or kind is TURN)):
+            self.was_out = False
+            if task and (is_stopped or not self._scheduler.over):
+                # Raises what came meanwhile: a signal, or the error that stopped the run.
                 thread.resume(task)
 
     def _ends_at(self, overstay: Overstay, kind: str) -> bool:
@@ -206,7 +212,7 @@ class Doors:
     def put_out(self, overstay: Overstay, frame: FrameType) -> None:
         """For whoever has taken this thread's token, and is yet to hand the baton on."""
         scheduler, task = self._scheduler, self._thread.task
-        self.is_out = self._was_out = True
+        self.is_out = self.was_out = True
         self._on_arrival = self._announce if overstay.until is None else None
         scheduler.world.overstayed(task, overstay, innermost_line(frame))
         if overstay.until is not None:
@@ -215,12 +221,12 @@ class Doors:
 
     def put_out_unlogged(self) -> None:
         """Like `put_out`. The thread only queues for the baton again."""
-        self.is_out = self._was_out = True
-        self._on_arrival = lambda kind: self._scheduler.ready.append(self._thread)
+        self.is_out = self.was_out = True
+        self._on_arrival = lambda kind: self._thread.queue_up()
 
     def _readmit(self, door: Door | None, deadline: float) -> None:
         self._scheduler.world.came_back(self._thread.task, door, deadline)
-        self._scheduler.ready.append(self._thread)
+        self._thread.queue_up()
 
     def _announce(self, kind: str | None) -> None:
         back = functools.partial(self._readmit, _this_door(kind) if kind else None)
@@ -255,3 +261,49 @@ class Doors:
 
 def _this_door(kind: str) -> Door:
     return Door(kind, users_place(sys._getframe()))
+
+
+class OverstayWorld(TaskWorld, Protocol):
+    """The methods of `core.World` that overstays and the watchdog need."""
+
+    def wants_baton(self) -> bool:
+        """Whether a thread or an answer is waiting for the baton's holder to give it back."""
+
+    def is_live(self) -> bool:
+        """Whether time really passes for the agent, which is then owed its deadlines."""
+
+    def now(self) -> float:
+        """The time on the scale of the agent's deadlines. It is not logged."""
+
+    def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
+        """The thread whose first task this is has lost the baton, at this line."""
+
+    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
+        """The timer that stands for that thread's return has been admitted."""
+
+
+class Baton(TaskScheduler, Protocol):
+    """What `Doors` needs of the `Scheduler`."""
+
+    timers: Timers
+    pid: int
+    on_turn: Callable[[], None] | None
+
+    @property
+    def world(self) -> OverstayWorld: ...
+
+    def poke(self) -> None: ...
+
+    def hand_on(self) -> None: ...
+
+
+class Holder(TaskThread, Protocol):
+    """What `Doors` needs of its `AgentThread`."""
+
+    def take_token(self) -> bool: ...
+
+    def queue_up(self) -> None: ...
+
+    def await_baton(self) -> None: ...
+
+    def wake(self) -> None: ...

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import acting_as, here
 from redrive.scheduler.unwinding import EDGE
 
@@ -21,18 +21,11 @@ _NEED_THE_BATON = (
 # Their functions that do not, and through which the agent's or the standard library's code is called.
 _WRAPPERS = frozenset(
     {
-        "job",
-        "in_world",
-        "__call__",
-        "<lambda>",
-        "_start",
-        "acquire",
-        "submit",
-        "shutdown",
-        "join",
-        "retire_twins",
+        *("job", "in_world", "__call__", "<lambda>", "_start", "acquire", "submit", "shutdown", "join"),
+        *("retire_twins", "only_live", "prepare_to_go_live", "skip_or_leak"),
     }
 )
+_WRAPPER_CLASS = "UnloggedCall."
 # Waits for the disk, a reader of the output, a debugger's user or a new thread. They end by themselves.
 _OWN_WAITS = ("redrive.store.", "redrive.adapters.stdlib.printing", "redrive.engine.debug.")
 # Where the world's part of a call or a read begins, which never needs the baton, and the agent's own work.
@@ -60,12 +53,27 @@ def _module(frame: FrameType) -> str:
 
 
 def needs_baton(frame: FrameType) -> bool:
-    is_in_ours = False
-    outer: FrameType | None = frame
-    for each in _outwards(frame):
-        is_in_ours |= _module(each).startswith(_NEED_THE_BATON) and each.f_code.co_name not in _WRAPPERS
-        outer = each.f_back
-    return is_in_ours and not (outer and outer.f_code.co_qualname in _BODIES)
+    """Whether the thread is inside a function of ours that must not run beside another thread."""
+    frames = list(_outwards(frame))
+    beginning = frames[-1].f_back if frames else frame
+    name = beginning and beginning.f_code.co_qualname
+    if name in _BODIES:
+        return False
+    if beginning and name == EDGE:
+        frames = _without_launchers(frames, _module(beginning))
+    return any(_module(each).startswith(_NEED_THE_BATON) and not _is_wrapper(each.f_code) for each in frames)
+
+
+def _is_wrapper(code: CodeType) -> bool:
+    return code.co_name in _WRAPPERS or code.co_qualname.startswith(_WRAPPER_CLASS)
+
+
+def _without_launchers(frames: list[FrameType], module: str) -> list[FrameType]:
+    """Leaves out helpers of `EDGE` that called the agent. They are only waiting for it, as `EDGE` is."""
+    inner = frames[:]
+    while inner and _module(inner[-1]) == module:
+        inner.pop()
+    return inner if len(inner) < len(frames) and any(map(is_users_frame, inner)) else frames
 
 
 def is_in_our_own_wait(frame: FrameType) -> bool:
@@ -79,8 +87,7 @@ def is_importing(frame: FrameType) -> bool:
 
 
 def users_place(frame: FrameType) -> Place | None:
-    own = (each for each in _outwards(frame) if origin_of(each.f_code.co_filename) is Origin.PROJECT)
-    return next(map(_place_of, own), None)
+    return next(map(_place_of, filter(is_users_frame, _outwards(frame))), None)
 
 
 def places_of(frame: FrameType, *, is_agent: bool) -> list[Place]:

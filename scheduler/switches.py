@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import Origin, is_users_file, origin_of
 from redrive.scheduler.task import Task, acting_as, here
 
 LOCK, BYTECODE = "lock", "bytecode"
@@ -71,7 +71,7 @@ def trace_bytecodes() -> None:
 
     def on_call(frame: FrameType, event: str, arg: object) -> _Tracer | None:
         code = frame.f_code
-        if origin_of(code.co_filename) is not Origin.PROJECT:
+        if not is_users_file(code.co_filename):
             return None
         key = here.task, id(code)
         tracer = frame.f_trace = (tracers.get(key) or tracers.setdefault(key, (_tracer(code), code)))[0]

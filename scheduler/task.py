@@ -1,16 +1,16 @@
-"""Who is running: a task of the agent, or the world."""
+"""Tasks, and `here`, which says who is running on this thread: a task of the agent, or the world.
+
+Nearly everything imports this module, so it imports nothing of redrive's. The protocols at its end are the
+parts of the scheduler that any code may reach from a task or from `here`.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
-
-if TYPE_CHECKING:
-    from redrive.scheduler.baton import AgentThread
-    from redrive.scheduler.core import Scheduler
+from collections.abc import Callable, Iterator, Sized
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,7 +21,7 @@ class Task:
 
     __slots__ = ("__weakref__", "_counts", "has_ended", "path", "scheduler", "started_at", "step")
 
-    def __init__(self, scheduler: Scheduler, path: str, step: int | None = None) -> None:
+    def __init__(self, scheduler: TaskScheduler, path: str, step: int | None = None) -> None:
         self.scheduler = scheduler
         self.path = path
         self.step = step
@@ -53,7 +53,7 @@ class _Here(threading.local):
 
     task: Task | None = None
     # Stays set while an agent's thread does the world's work.
-    thread: AgentThread | None = None
+    thread: TaskThread | None = None
 
 
 here = _Here()
@@ -105,3 +105,95 @@ def name_of(fn: Any, args: tuple[Any, ...] = ()) -> str:
     if unwrap := wrappers.get(getattr(fn, "__qualname__", "")):
         return name_of(unwrap(fn))
     return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+class TaskWorld(Protocol):
+    """The methods of `core.World` that concern a single task."""
+
+    def woken(self, task: Task, fire: Callable[[], None]) -> None:
+        """Something outside the run woke `task`. `fire` delivers that, once admitted."""
+
+    def interrupted(self, task: Task, error: BaseException) -> None:
+        """A signal's handler raised `error` in the main thread while it waited."""
+
+    def clock(self, task: Task) -> float:
+        """A fresh reading, on the scale of `time.monotonic`, to start a deadline from."""
+
+    def switches(self, task: Task, at: str) -> bool:
+        """Whether `task`'s thread is to let the others run, at this lock or bytecode."""
+
+    def chose(self, task: Task, index: int) -> None: ...
+
+    def spawned(self, task: Task) -> None: ...
+
+    def exited(self, task: Task, error: BaseException | None) -> None: ...
+
+    def inexact(self, task: Task, reason: str) -> None:
+        """The order of the agent's work is no longer the scheduler's alone."""
+
+    def leaked(self, task: Task, what: str, fix: str) -> None:
+        """The agent is about to do something that the scheduler cannot follow. May refuse it."""
+
+
+class TaskScheduler(Protocol):
+    """The state of a task's run. `core.Scheduler` explains each field, and `scheduler_of` gives the rest."""
+
+    over: bool
+    stopped_by: BaseException | None
+    is_threaded: bool
+    has_company: bool
+    salt: str
+    passes: int
+    switches_at: frozenset[str]
+    pools: dict[Any, Any]
+    on_switched_back: Callable[[], None]
+
+    @property
+    def world(self) -> TaskWorld: ...
+
+    @property
+    def threads(self) -> Sized: ...
+
+
+class TaskThread(Protocol):
+    """The `AgentThread` that a task runs on."""
+
+    task: Task
+    held: list[None]
+    is_guest: bool
+    is_away: bool
+    loop: TaskLoop | None
+
+    @property
+    def scheduler(self) -> TaskScheduler: ...
+
+    @property
+    def doors(self) -> TaskDoors: ...
+
+    def let_others_run(self) -> None: ...
+
+    def resume(self, task: Task) -> None: ...
+
+
+class TaskDoors(Protocol):
+    """That thread's `Doors`."""
+
+    def enter(self, kind: str, to_body: bool = False) -> None: ...
+
+    def rejoin(self, kind: str | None) -> None: ...
+
+
+class TaskLoop(Protocol):
+    """The event loop that a thread is running: a `runtimes.loop.Loop`, which `current_loop` gives in full."""
+
+    home: Task
+
+    def post(self, task: Task, fn: Callable[[], object]) -> None: ...
+
+    def nudge(self) -> None: ...
+
+    def interrupt(self, error: BaseException) -> None: ...
+
+    def coroutines(self) -> Iterator[tuple[Task, Any]]: ...
+
+    def callbacks_left(self) -> Iterator[str]: ...

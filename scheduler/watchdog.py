@@ -12,20 +12,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import attrs
 
 from redrive.scheduler import real
-from redrive.scheduler.overstays import Overstay, Position
+from redrive.scheduler.overstays import Baton, Doors, Holder, Overstay, Position
 from redrive.scheduler.places import is_importing, is_in_our_own_wait, needs_baton, places_of
 from redrive.scheduler.stacks import innermost_line
-
-if TYPE_CHECKING:
-    from redrive.scheduler.baton import AgentThread
-    from redrive.scheduler.core import Scheduler
 
 # Seconds between two looks at a thread that has the baton, and at a run in which none has.
 _TICK, PULSE = 0.004, 0.1
@@ -42,6 +38,34 @@ _MOVED = 60.0
 # Seconds that a thread may be blocked where it cannot do without the baton, before it must all the same.
 _DEADLOCK = 1.0
 _IDLE_SHARE = 0.1
+
+
+class WatchedThread(Holder, Protocol):
+    """What the watchdog needs of an `AgentThread`."""
+
+    ident: int
+    native_id: int
+    cpu_clock: int | None
+
+    @property
+    def doors(self) -> Doors: ...
+
+    def is_agent(self) -> bool: ...
+
+
+class WatchedRun(Baton, Protocol):
+    """What the watchdog needs of the `Scheduler`."""
+
+    @property
+    def main(self) -> WatchedThread: ...
+
+    @property
+    def holder(self) -> WatchedThread | None: ...
+
+    @property
+    def threads(self) -> Collection[WatchedThread]: ...
+
+    def stop(self, error: BaseException) -> None: ...
 
 
 @attrs.define
@@ -64,7 +88,7 @@ class _Stay:
 class Watchdog:
     """Watches one run, from when it has a second thread."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: WatchedRun) -> None:
         self._scheduler = scheduler
         # A recording's overstays, by the path of each thread's first task.
         self.recorded: Mapping[str, Sequence[Overstay]] = {}
@@ -72,18 +96,17 @@ class Watchdog:
         self.is_exact = False
         # Whether it has sent the run's first thread a Ctrl-C, which is then not the user's.
         self.has_interrupted = False
-        self.pid = 0
         self._stay: _Stay | None = None
         self._granted_at = self._bitten_at = float("-inf")
 
     def begin(self) -> None:
         """The agent is about to start a thread."""
         if not self._scheduler.is_threaded:
-            self._scheduler.is_threaded, self.pid = True, real.getpid()
+            self._scheduler.is_threaded, self._scheduler.pid = True, real.getpid()
             self.watch(self._scheduler.main)
         _patrol.add(self)
 
-    def watch(self, thread: AgentThread) -> None:
+    def watch(self, thread: WatchedThread) -> None:
         thread.doors.expected.extend(self.recorded.get(thread.task.path, ()))
 
     def excuse(self) -> None:
@@ -123,7 +146,7 @@ class Watchdog:
         else:
             self._look_redriven(holder, stay)
 
-    def _look_live(self, holder: AgentThread, stay: _Stay) -> None:
+    def _look_live(self, holder: WatchedThread, stay: _Stay) -> None:
         scheduler, now = self._scheduler, stay.seen_at
         if is_due := scheduler.timers.any_due(but_of=holder):
             patience, (since, spent) = _FOR_A_DEADLINE, (self._granted_at, 0.0)
@@ -154,7 +177,7 @@ class Watchdog:
         if is_taken:
             self._hand_on(holder)
 
-    def _look_redriven(self, holder: AgentThread, stay: _Stay) -> None:
+    def _look_redriven(self, holder: WatchedThread, stay: _Stay) -> None:
         """The holder may be waiting, in native code or in a loop, for what another thread has yet to do."""
         if stay.blocked < _PATIENCE and stay.spent < 1:
             return
@@ -162,7 +185,11 @@ class Watchdog:
         with doors.gate:
             frame = self._frame_of(holder, stay)
             # A debugger that has paused it is the world.
-            if not (frame and (holder.is_agent() or is_importing(frame)) and _can_do_without(holder, frame)):
+            if not (frame and (holder.is_agent() or is_importing(frame))):
+                return
+            # The recording lost the baton here, whatever today's stack says. To refuse would be to hang.
+            is_stuck = doors.due() and (stay.blocked >= _DEADLOCK or stay.spent >= _MOVED)
+            if not (_can_do_without(holder, frame) or (is_stuck and not is_in_our_own_wait(frame))):
                 return
             stopped = [each.doors for each in list(scheduler.threads) if each.doors.is_stopped]
             around = (doors.due(), doors.last_expected, *(each.last_expected for each in stopped))
@@ -185,8 +212,11 @@ class Watchdog:
         if is_taken:
             self._hand_on(holder)
 
-    def _break_deadlock(self, holder: AgentThread, stay: _Stay) -> None:
-        """The run is inexact from here. Its replay goes the same way, as do those of runs under rules 1."""
+    def _break_deadlock(self, holder: WatchedThread, stay: _Stay) -> None:
+        """Takes the baton from a stuck thread that needs it, and says that the run is inexact from here.
+
+        The replay of such a run goes the same way, as do the replays of runs under rules 1.
+        """
         scheduler, world = self._scheduler, self._scheduler.world
         if not (world.wants_baton() or (world.is_live() and scheduler.timers.any_due(but_of=holder))):
             return
@@ -216,17 +246,17 @@ class Watchdog:
             signal.pthread_kill(main.ident, signal.SIGINT)
         return is_overdue
 
-    def _frame_of(self, holder: AgentThread, stay: _Stay) -> FrameType | None:
+    def _frame_of(self, holder: WatchedThread, stay: _Stay) -> FrameType | None:
         is_same_turn = self._scheduler.passes == stay.number and holder.held and not self._scheduler.over
         return sys._current_frames().get(holder.ident) if is_same_turn else None
 
-    def _take(self, holder: AgentThread, frame: FrameType, overstay: Overstay) -> bool:
+    def _take(self, holder: WatchedThread, frame: FrameType, overstay: Overstay) -> bool:
         if not holder.take_token():
             return False
         holder.doors.put_out(overstay, frame)
         return True
 
-    def _hand_on(self, holder: AgentThread) -> None:
+    def _hand_on(self, holder: WatchedThread) -> None:
         if loop := holder.loop:
             loop.nudge()
         self._scheduler.hand_on()
@@ -246,11 +276,11 @@ def _hurrying() -> Iterator[None]:
             sys.setswitchinterval(usual + 1e-7)
 
 
-def _can_do_without(holder: AgentThread, frame: FrameType) -> bool:
-    return not holder.doors.is_pinned and (holder.is_away or not needs_baton(frame))
+def _can_do_without(holder: WatchedThread, frame: FrameType) -> bool:
+    return not holder.doors.must_keep_baton() and (holder.is_away or not needs_baton(frame))
 
 
-def _seen(holder: AgentThread, frame: FrameType) -> Overstay:
+def _seen(holder: WatchedThread, frame: FrameType) -> Overstay:
     doors, is_agent = holder.doors, holder.is_agent()
     is_in_its_code = not (holder.is_away or doors.is_in_body) and (is_agent or is_importing(frame))
     places = places_of(frame, is_agent=is_agent) if is_in_its_code else []

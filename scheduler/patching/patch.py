@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from redrive.scheduler.modules import imported
@@ -178,12 +178,13 @@ def _has(owner: Any, name: str) -> bool:
         return True
     if any(field.name == name for field in getattr(owner, "__attrs_attrs__", ())):
         return True
-    return any(
-        step.opname == "STORE_ATTR" and step.argval == name
-        for code in _method_codes(owner)
-        if name in code.co_names
-        for step in dis.get_instructions(code)
-    )
+    return any(_stores(code, name) for code in _method_codes(owner) if name in code.co_names)
+
+
+def _stores(code: CodeType, name: str) -> bool:
+    """Whether the code assigns to such an attribute. Disassembling it would slow every start."""
+    wanted = dis.opmap["STORE_ATTR"], code.co_names.index(name) % 256
+    return wanted in zip(code.co_code[::2], code.co_code[1::2], strict=True)
 
 
 def _method_codes(cls: type) -> Iterator[Any]:

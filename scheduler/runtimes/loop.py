@@ -7,20 +7,32 @@ baton, and the bodies of their calls run in between, as the world, whether it do
 import abc
 import collections
 import contextlib
+import gc
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from typing import Any, Protocol
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+from typing import Any, Protocol, cast
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, has_baton
-from redrive.scheduler.core import TURNS_A_SPIN
-from redrive.scheduler.deadlock import Frames
+from redrive.scheduler.core import TURNS_A_SPIN, scheduler_of
 from redrive.scheduler.overstays import TURN
-from redrive.scheduler.task import Task, here
+from redrive.scheduler.task import Task, TaskThread, here
 from redrive.scheduler.watchdog import PULSE
 
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
-_UNTIL_TOLD = float("inf")
+_NEVER = float("inf")
+# The first coroutine of a guest run.
+Root = Callable[[], Coroutine[Any, Any, None]]
+Frames = list[tuple[FrameType, int]]
+# The attributes that hold its frame, and what it waits for.
+_SUSPENDED: dict[type, tuple[str, str]] = {
+    CoroutineType: ("cr_frame", "cr_await"),
+    AsyncGeneratorType: ("ag_frame", "ag_await"),
+    GeneratorType: ("gi_frame", "gi_yieldfrom"),
+}
+# These tell only the garbage collector what they wrap.
+_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
 
 
 class AsyncWaiter(Protocol):
@@ -30,6 +42,9 @@ class AsyncWaiter(Protocol):
         """`error` is what the task is about to raise."""
 
     async def wait(self) -> None: ...
+
+    def cancellation(self) -> BaseException | None:
+        """The cancellation that has come for the task while it waits, if any."""
 
 
 class Loop(abc.ABC):
@@ -48,7 +63,8 @@ class Loop(abc.ABC):
     def move_here(self) -> None:
         """The calling task is about to run the loop."""
         assert here.task and here.thread
-        self.home, self.thread, self.scheduler = here.task, here.thread, here.task.scheduler
+        self.home, self.thread = here.task, cast(AgentThread, here.thread)
+        self.scheduler = scheduler_of(here.task)
         self._resting = self._queued = False
 
     @abc.abstractmethod
@@ -137,11 +153,11 @@ class Loop(abc.ABC):
     @contextlib.contextmanager
     def standing_still(self) -> Iterator[None]:
         """For a body: the agent takes no step meanwhile, however long that is."""
-        self._still_until.append(_UNTIL_TOLD)
+        self._still_until.append(_NEVER)
         try:
             yield
         finally:
-            self._still_until.remove(_UNTIL_TOLD)
+            self._still_until.remove(_NEVER)
 
     def stands_still(self) -> bool:
         return bool(self._still_until) and real.monotonic() < self._still_until[-1]
@@ -245,18 +261,11 @@ class Loop(abc.ABC):
 
 
 def current_loop() -> Loop | None:
-    return here.thread.loop if here.thread else None
-
-
-# MERGED: A run on a loop that is not its own. It shares the host's thread, and is only there for its own
-# steps.
-
-Root = Callable[[], Coroutine[Any, Any, None]]
-_NEVER = float("inf")
+    return cast("Loop | None", here.thread.loop) if here.thread else None
 
 
 class Guest(Loop):
-    _host: tuple[Task | None, AgentThread | None]
+    _host: tuple[Task | None, TaskThread | None]
     _alarm_at = _NEVER
 
     @abc.abstractmethod
@@ -294,3 +303,17 @@ class Guest(Loop):
 
     def interrupt(self, error: BaseException) -> None:
         raise AssertionError("signals are the host's")
+
+
+def awaited_frames(coroutine: Any) -> Frames:
+    """The frames of a suspended coroutine, outermost first, down to the one that it waits in."""
+    frames = []
+    while coroutine is not None:
+        if (names := _SUSPENDED.get(type(coroutine))) and (frame := getattr(coroutine, names[0])):
+            frames.append((frame, frame.f_lineno))
+            coroutine = getattr(coroutine, names[1])
+        elif type(coroutine).__name__ in _WRAPPERS:
+            coroutine = next((each for each in gc.get_referents(coroutine) if type(each) in _SUSPENDED), None)
+        else:
+            break
+    return frames

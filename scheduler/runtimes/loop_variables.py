@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.task import here
 
 
@@ -15,7 +16,7 @@ class OneEach:
     def __getattr__(self, name: str) -> Any:
         if here.task is None:
             return getattr(self._worlds, name)
-        scheduler = here.task.scheduler
+        scheduler = scheduler_of(here.task)
         if scheduler.main.is_guest and here.thread is scheduler.main:
             return getattr(scheduler.variables.setdefault(self, _Variable()), name)
         return getattr(self._agents, name)

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from redrive.scheduler import real
+from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.registry import Misfit
@@ -41,7 +42,7 @@ def do_without_trio(patch: Patch, misfit: Misfit) -> None:
     def run(*args: Any, **options: Any) -> Any:
         if task := here.task:
             with acting_as(None):
-                task.scheduler.world.cannot_schedule(misfit)
+                scheduler_of(task).world.cannot_schedule(misfit)
         return real.trio_run(*args, **options)
 
     patch.rebind((trio.run, run))

@@ -138,3 +138,66 @@ def test_a_replay_that_diverges_while_its_first_thread_is_blocked_says_so(projec
     # The replay now misses the place where it would have stopped that thread.
     project.edit("agent.py", "print(near.recv(2))", "print(near.recv(3))")
     assert "was called with other arguments" in project.redrive("replay", "last", expect=1).stderr
+
+
+POLLING = """
+    import socket, sys, threading, time, redrive
+    from redrive.engine.run import active_run
+    from redrive.scheduler import watchdog
+
+    @redrive.tool(effect="read")
+    def shout(word):
+        return word.upper()
+
+    def agent():
+        near, far = socket.socketpair()
+        done = threading.Event()
+
+        def answer():
+            far.sendall(far.recv(2))
+            time.sleep(0.005)
+            shout("hi")
+            done.set()
+
+        threading.Thread(target=answer).start()
+        near.sendall(b"hi")
+        heard = near.recv(2)
+        while not done.is_set():
+            pass
+        return heard
+
+    if __name__ == "__main__":
+        if sys.argv[1] == "record":
+            print(redrive.record(agent, id="a").result)
+        else:
+            print(redrive.replay("a").result)
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "patience"),
+    [("redrive.engine.run.active_run", 600), ("redrive.scheduler.core", 0.2)],
+    ids=["a helper of drive is passed over", "any other delays the replay"],
+)
+def test_a_frame_of_ours_between_the_run_and_the_agent_hangs_no_replay(project, module, patience):
+    project.write("agent.py", POLLING)
+    assert project.python("agent.py", "record").stdout == "b'hi'\n"
+    assert overstays(project, "a")
+    more = f"""
+watchdog._DEADLOCK = {patience}
+between = {{"__name__": "{module}"}}
+exec(compile("def call(agent): return agent()", active_run.__file__, "exec"), between)
+drive, call = active_run.ActiveRun.drive, between["call"]
+active_run.ActiveRun.drive = lambda run, agent: drive(run, __import__("functools").partial(call, agent))
+if __name__"""
+    project.edit("agent.py", "if __name__", more)
+    assert project.python("agent.py", "replay", timeout=30).stdout == "b'hi'\n"
+
+
+def test_a_replay_that_diverges_during_an_overstay_stops_the_thread_that_then_polls(project):
+    project.write("agent.py", POLLING.replace("time.sleep(0.005)", "pass"))
+    project.python("agent.py", "record")
+    project.edit("agent.py", 'shout("hi")', 'shout("ho")')
+    # The replay now misses the place where it would have stopped the first thread.
+    project.edit("agent.py", "near.recv(2)", "near.recv(3)")
+    assert "other arguments" in project.python("agent.py", "replay", expect=1, timeout=30).stderr

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.scheduler import real
-from redrive.scheduler.deadlock import Frames, awaited_frames
 from redrive.scheduler.runtimes.asyncio.tasks import IN_BODY, CallWaiter, Lane, NativeTask, member_of
-from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.task import Task, here
 
 _UNWINDING_STEPS = 1000
@@ -159,9 +158,6 @@ def _primitive(frames: Frames) -> str:
         if frame.f_globals.get("__name__", "").startswith("asyncio."):
             return f"asyncio's {frame.f_code.co_qualname}"
     return "a task or a future"
-
-
-# MERGED: Runs an asyncio loop under the baton, for as long as the agent is in its `run_forever`.
 
 
 class AsyncioLoop(AsyncioDriver):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,17 +10,9 @@ from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.runtimes.asyncio.driver import AsyncioDriver, AsyncioLoop
 from redrive.scheduler.runtimes.asyncio.host import Hosting
-from redrive.scheduler.runtimes.asyncio.queue import TwoQueues
+from redrive.scheduler.runtimes.asyncio.queue import TwoQueues, with_mixin
 from redrive.scheduler.runtimes.asyncio.tasks import NativeTask, StableFuture, StableTask, member_of
 from redrive.scheduler.task import acting_as, here
-
-# MERGED: Starting an asyncio loop as the agent, and starting it again from within, which nest_asyncio
-# allows.
-
-
-@functools.cache
-def _with_two_queues(cls: type) -> type:
-    return type(cls.__name__, (TwoQueues, cls), {"__module__": cls.__module__})
 
 
 def is_reentrant(loop: Any) -> bool:
@@ -42,7 +33,7 @@ def adopt(loop: Any) -> bool:
         return False
     if (isinstance(loop, Hosting) and not loop.stop_hosting()) or isinstance(loop, TwoQueues):
         return False
-    loop.__class__ = _with_two_queues(loop.__class__)
+    loop.__class__ = with_mixin(loop.__class__, TwoQueues)
     loop.adopted()
     return True
 

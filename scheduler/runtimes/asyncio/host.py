@@ -3,17 +3,15 @@
 import asyncio
 import contextlib
 import contextvars
-import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import fresh_clock
-from redrive.scheduler.core import Scheduler
 from redrive.scheduler.runtimes.asyncio.driver import AsyncioDriver
-from redrive.scheduler.runtimes.asyncio.queue import TwoQueues
+from redrive.scheduler.runtimes.asyncio.queue import TwoQueues, with_mixin
 from redrive.scheduler.runtimes.asyncio.tasks import Context, Lane, StableFuture, new_task, route
 from redrive.scheduler.runtimes.loop import Guest, Root
-from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.task import Task, TaskScheduler, acting_as, here
 
 _Base = Any if TYPE_CHECKING else object
 # Steps in a row, after which the host and the other runs have theirs.
@@ -23,7 +21,7 @@ _STEPS_A_TURN = 64
 class Hosting(_Base):  # type: ignore[misc, valid-type]
     """The host's own work goes straight through."""
 
-    _redrive_lanes: dict[Scheduler, Lane]
+    _redrive_lanes: dict[TaskScheduler, Lane]
 
     def stop_hosting(self) -> bool:
         """Gives the loop its own class again, unless it has guests."""
@@ -73,11 +71,6 @@ class Hosting(_Base):  # type: ignore[misc, valid-type]
         return super().create_task(coro, name=name, **options)
 
 
-@functools.cache
-def _hosting(cls: type) -> type:
-    return type(cls.__name__, (Hosting, cls), {"__module__": cls.__module__})
-
-
 class AsyncioGuest(Guest, AsyncioDriver):
     def __init__(self) -> None:
         loop: Any = asyncio.get_running_loop()
@@ -85,7 +78,7 @@ class AsyncioGuest(Guest, AsyncioDriver):
             if isinstance(loop, TwoQueues):
                 loop.give_up()
             loop._redrive_lanes = {}
-            loop.__class__ = _hosting(loop.__class__)
+            loop.__class__ = with_mixin(loop.__class__, Hosting)
         super().__init__(Lane(loop))
         self._lane.driver, loop._redrive_lanes[self.scheduler] = self, self._lane
         self._world: Any = super(Hosting, loop)

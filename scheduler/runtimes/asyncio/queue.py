@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock
+from redrive.scheduler.core import scheduler_of
+from redrive.scheduler.runtimes.asyncio.driver import AsyncioLoop
 from redrive.scheduler.runtimes.asyncio.tasks import (
     Context,
     Lane,
@@ -20,12 +22,13 @@ from redrive.scheduler.runtimes.asyncio.tasks import (
 )
 from redrive.scheduler.task import Task, acting_as, here
 
-if TYPE_CHECKING:
-    from redrive.scheduler.runtimes.asyncio.driver import AsyncioLoop
+_Base = Any if TYPE_CHECKING else object
 
-    _Base = Any
-else:
-    _Base = object
+
+@functools.cache
+def with_mixin(cls: type, mixin: type) -> type:
+    """A subclass that a loop can be switched to, and that passes for the loop's own class."""
+    return type(cls.__name__, (mixin, cls), {"__module__": cls.__module__})
 
 
 class _BodyStep(asyncio.Handle):
@@ -58,7 +61,7 @@ def _select(loop: Any, select: Callable[[float | None], Any], timeout: float | N
     return select(timeout)
 
 
-class TwoQueues(_Base):  # type: ignore[misc]
+class TwoQueues(_Base):  # type: ignore[misc, valid-type]
     """The stock queue and timers serve the world."""
 
     _selector: Any
@@ -140,7 +143,7 @@ class TwoQueues(_Base):  # type: ignore[misc]
     def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
         super().add_signal_handler(sig, callback, *args)
         if here.task:
-            here.task.scheduler.signal_handlers[sig] = lambda: self.call_soon(callback, *args)
+            scheduler_of(here.task).signal_handlers[sig] = lambda: self.call_soon(callback, *args)
 
     def _handle_signal(self, sig: int) -> None:
         if self.driver and sig in self._signal_handlers and sig in self.driver.scheduler.signal_handlers:

@@ -9,22 +9,20 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from redrive.scheduler.baton import has_baton
+from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_file, is_users_frame
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
 from redrive.scheduler.unwinding import raise_stop
 
-if TYPE_CHECKING:
-    from redrive.scheduler.runtimes.asyncio.driver import AsyncioDriver
-
-
+Context = contextvars.Context | None
 # Marks the callbacks that a body registers, which stay the world's whoever sets them off.
 IN_BODY = contextvars.ContextVar("redrive.in_body", default=False)
 # Called as the agent when a task comes back from a call.
@@ -135,6 +133,14 @@ class CallWaiter:
         for hook in after_call:
             hook(self._task)
 
+    def cancellation(self) -> BaseException | None:
+        for find in scoped_cancellations:
+            if error := find(self._task):
+                return error
+        owed_above = self._member.owed_above
+        is_cancelled = self._task.cancelling() > (self._cancelling if owed_above is None else owed_above)
+        return asyncio.CancelledError() if is_cancelled else None
+
     def _land(self) -> None:
         task, member = self._task, self._member
         if member.owed_above is not None and task.cancelling() > member.owed_above and task.cancel():
@@ -144,18 +150,13 @@ class CallWaiter:
         member.owed_above = None
 
 
-# MERGED: One run's share of an asyncio loop: its tasks, its ready queue and its timers.
-
-Context = contextvars.Context | None
-
-
 class Lane:
     """The agent's turns stay first in, first out. To their handles, the lane stands for the loop."""
 
     def __init__(self, loop: Any) -> None:
         self.loop = loop
         self.get_debug, self.call_exception_handler = loop.get_debug, loop.call_exception_handler
-        self.driver: AsyncioDriver | None = None
+        self.driver: Loop | None = None
         self.turns: collections.deque[tuple[asyncio.Handle, Task]] = collections.deque()
         self.members: dict[asyncio.Task[Any], Member] = {}
         # Whether the world has woken a task, perhaps behind callbacks of its own that must run first.
@@ -173,7 +174,7 @@ class Lane:
             # Not `exception()`, which would silence "never retrieved".
             member.task.exit(asyncio.CancelledError() if task.cancelled() else task._exception)
             if task._log_traceback:
-                member.task.scheduler.on_failed_task(task)
+                scheduler_of(member.task).on_failed_task(task)
 
     def schedule(self, owner: Task, callback: Any, args: Any, context: Context) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)  # type: ignore[arg-type]
@@ -204,13 +205,13 @@ class Lane:
         pass_door("timer")
         if _is_called_by_the_user():
             self._users_timers[id(handle)] = handle
-        self._timers[id(handle)] = handle, owner.scheduler.timers.add(when, owner, fire)
+        self._timers[id(handle)] = handle, scheduler_of(owner).timers.add(when, owner, fire)
         return handle
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         pass_door("timer")
         if entry := self._timers.pop(id(handle), None):
-            entry[1].task.scheduler.timers.cancel(entry[1])
+            scheduler_of(entry[1].task).timers.cancel(entry[1])
 
     def callbacks_left(self) -> Iterator[str]:
         """Names the user's callbacks that have yet to run."""
@@ -225,7 +226,7 @@ class Lane:
             # What only ends a wait has no effect of its own.
             if issubclass(owner, asyncio.Future | asyncio.Event):
                 continue
-            if id(handle) in self._users_timers or _is_the_users(callback):
+            if id(handle) in self._users_timers or _leads_to_users_code(callback):
                 yield (is_named and getattr(callback, "__name__", "")) or type(callback).__name__
 
     def pass_to_world(self) -> bool:
@@ -239,15 +240,15 @@ class Lane:
                 self.loop.call_soon(_run, self.turns.popleft()[0])
             while self._timers:
                 handle, timer = self._timers.popitem()[1]
-                timer.task.scheduler.timers.cancel(timer)
+                scheduler_of(timer.task).timers.cancel(timer)
                 self.loop.call_at(handle.when(), _run, handle)
         return had_work
 
 
-def _is_the_users(callback: Any) -> bool:
+def _leads_to_users_code(callback: Any) -> bool:
     function = callback.__func__ if type(callback) is MethodType else callback
     while type(function) is FunctionType:
-        if origin_of(function.__code__.co_filename) is Origin.PROJECT:
+        if is_users_file(function.__code__.co_filename):
             return True
         function = vars(function).get("__wrapped__")
     return False
@@ -257,7 +258,7 @@ def _is_called_by_the_user() -> bool:
     frame = sys._getframe(2)
     while frame.f_back and frame.f_code.co_name in ("call_at", "call_later"):
         frame = frame.f_back
-    return origin_of(frame.f_code.co_filename) is Origin.PROJECT
+    return is_users_frame(frame)
 
 
 def _run(handle: asyncio.Handle) -> None:
@@ -295,7 +296,7 @@ def route(loop: Any, soon: Callable[..., Any], callback: Any, args: Any, context
 
 def next_name(creator: Task) -> str:
     """asyncio's own count takes in the world's tasks."""
-    return f"Task-{creator.scheduler.main.task.ordinal('name', 'asyncio')}"
+    return f"Task-{scheduler_of(creator).count_name('asyncio')}"
 
 
 def new_task(loop: Any, creator: Task, coro: Any, name: str | None, options: Any) -> Any:

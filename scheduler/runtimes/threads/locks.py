@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
+from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_module
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
 
@@ -23,6 +24,10 @@ from redrive.scheduler.task import Task, here
 _BRIEFLY = 0.2
 # Uses of one lock in one turn that count as polling.
 _POLLING = 1000
+_NativeQueue = _queue.SimpleQueue
+_NATIVE = (_thread.LockType, _thread.RLock, _NativeQueue)
+# How far into the user's globals to look for native locks.
+_DEPTH = 3
 NOTIFICATION = "a notification"
 # Takes a lock that other runs may hold, or gives None to have it taken like any other.
 in_company: Callable[[Task, "Lock", bool, float], bool | None] = lambda *_: None  # noqa: E731
@@ -99,7 +104,7 @@ class Lock:
             self._pass, self._uses = scheduler.passes, 0
         self._uses += 1
         if self._uses >= _POLLING and len(scheduler.threads) > 1 and here.thread:
-            scheduler.spun()
+            scheduler_of(task).spun()
             here.thread.let_others_run()
 
     def _wait(self, task: Task, timeout: float) -> bool:
@@ -119,7 +124,7 @@ class Lock:
             elif self._real.acquire(False):
                 return True
         # The run has ended, and this thread is the world's.
-        now = task.scheduler.timers.now()
+        now = scheduler_of(task).timers.now()
         return self._real.acquire(True, -1 if deadline is None else max(deadline - now, 0))
 
     def _wait_for_release(self, task: Task, deadline: float | None) -> bool:
@@ -205,28 +210,12 @@ def adapt(patch: Patch) -> None:
         patch.set(module, "SimpleQueue", SimpleQueue)
 
 
-# MERGED: Locks that the user's modules made before the first run, when `threading.Lock` was still the
-# native one.
-
-_NativeQueue = _queue.SimpleQueue
-_NATIVE = (_thread.LockType, _thread.RLock, _NativeQueue)
-_DEPTH = 3
-
-
-def _is_users(module: object) -> bool:
-    names = getattr(module, "__dict__", {})
-    return (
-        origin_of(names.get("__file__") or "<frozen >") is Origin.PROJECT
-        or names.get("__name__") == "__main__"
-    )
-
-
 def _within(value: Any, depth: int) -> Iterator[Any]:
     """Looks into dicts, and into the user's classes and their instances."""
     cls = value if issubclass(type(value), type) else type(value)
     if cls in (*_NATIVE, threading.Condition):
         yield value
-    elif depth and (cls is dict or _is_users(sys.modules.get(cls.__module__))):
+    elif depth and (cls is dict or is_users_module(sys.modules.get(cls.__module__))):
         for inner in list((value if type(value) is dict else getattr(value, "__dict__", {})).values()):
             yield from _within(inner, depth - 1)
 
@@ -244,6 +233,7 @@ def _stand_in(native: Any) -> Any:
 
 
 def adapt_early_locks(patch: Patch) -> None:
+    """Replaces the native locks that the user's modules made before `threading.Lock` was patched."""
     patch.need(threading.Condition, "_lock", "_waiters")
     # Not sooner, since making the stand-ins changes what they stand in for.
     patch.then(lambda: patch.rebind(*_replacements()))
@@ -251,7 +241,7 @@ def adapt_early_locks(patch: Patch) -> None:
 
 def _replacements() -> list[tuple[Any, Any]]:
     """With other threads about, only plain locks: one that waits in the others would be left behind."""
-    modules = [module for module in sys.modules.copy().values() if _is_users(module)]
+    modules = [module for module in sys.modules.copy().values() if is_users_module(module)]
     found = {id(each): each for module in modules for each in _within(vars(module), _DEPTH)}
     alone = threading.active_count() == 1
     conditions = [each for each in found.values() if type(each) is threading.Condition]

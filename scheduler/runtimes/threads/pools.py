@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from redrive.scheduler.core import Scheduler
+from redrive.scheduler.core import Scheduler, scheduler_of
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.threads.threads import counted_by_run
@@ -27,7 +27,7 @@ else:
 def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
     if here.task is None or pool._shutdown:
         return _submit(pool, fn, *args, **kwargs)
-    twin = _twin_of(pool, here.task.scheduler)
+    twin = _twin_of(pool, scheduler_of(here.task))
     future = _submit(twin, as_job(here.task.spawn(name_of(fn, args)), fn), *args, **kwargs)
     offer_switch(LOCK)
     return future

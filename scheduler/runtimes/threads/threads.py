@@ -10,55 +10,31 @@ from typing import Any
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
-from redrive.scheduler.core import Scheduler
+from redrive.scheduler.core import Scheduler, scheduler_of
 from redrive.scheduler.overstays import EXIT, pass_door
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
-# MERGED: Threads that would have come and gone all live at once in a run, since each waits for its turn.
-# MERGED:
-# MERGED: Two things then take longer with every thread, one in Python and one in Linux.
-
+_start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
+_POOLS = ("concurrent.futures.", "multiprocessing.", "anyio.")
+_managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Task, threading.Event]]
+_managed = weakref.WeakKeyDictionary()
+# Threads that would have come and gone all live at once in a run, since each waits for its turn.
+# Beyond this many, two things take longer with every thread, one in Linux and one in Python.
 _CROWD = 512
 _PR_FUTEX_HASH, _SET_SLOTS = 78, 1
 _slots = _CROWD
 
 
-def make_room(threads: int) -> None:
-    """From 6.17, Linux sizes a process's table of waiting threads by its cores. Older ones refuse this."""
-    global _slots
-    if threads > _slots and sys.platform == "linux":
-        _slots *= 4
-        ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_FUTEX_HASH, _SET_SLOTS, _slots, 0, 0)))
-
-
-def _adapt_to_many_threads(patch: Patch) -> None:
-    """Before 3.13, each start and join goes through every thread's lock, to drop those that have ended."""
-    if sys.version_info < (3, 13):
-        tidy = patch.get(threading, "_maintain_shutdown_locks")
-        patch.need(threading, "_shutdown_locks")
-
-        def tidy_unless_crowded() -> None:
-            if (count := len(vars(threading)["_shutdown_locks"])) < _CROWD or count % _CROWD == 0:
-                tidy()
-
-        patch.set(threading, "_maintain_shutdown_locks", tidy_unless_crowded)
-
-
-_start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
-_POOLS = ("concurrent.futures.", "multiprocessing.", "anyio.")
-_managed: weakref.WeakKeyDictionary[threading.Thread, tuple[Task, threading.Event]]
-_managed = weakref.WeakKeyDictionary()
-
-
 def start_as(thread: Any, parent: Task, name: str) -> None:
-    parent.scheduler.watchdog.begin()
+    scheduler = scheduler_of(parent)
+    scheduler.watchdog.begin()
     pass_door("start")
-    scheduler, body, finished = parent.scheduler, thread.run, threading.Event()
-    agent_thread = AgentThread(parent.spawn(name))
+    body, finished = thread.run, threading.Event()
+    agent_thread = AgentThread(scheduler, parent.spawn(name))
     scheduler.watchdog.watch(agent_thread)
-    make_room(len(scheduler.threads))
+    _grow_futex_table(len(scheduler.threads))
 
     def run() -> None:
         del thread.run
@@ -130,7 +106,7 @@ def sleep(seconds: float) -> None:
         while here.task and Waiter("a sleep to end").wait(deadline):
             pass
         if here.task is None:
-            real.sleep(max(deadline - task.scheduler.timers.now(), 0))
+            real.sleep(max(deadline - scheduler_of(task).timers.now(), 0))
 
 
 def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
@@ -158,7 +134,28 @@ def pool_workers(scheduler: Scheduler) -> list[Task | None]:
 
 def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callable[[], int]:
     """For default names, whose count would take in the world's threads, and those of earlier runs."""
-    return lambda: here.task.scheduler.main.task.ordinal("name", what) - 1 + first if here.task else counter()
+    return lambda: scheduler_of(here.task).count_name(what) - 1 + first if here.task else counter()
+
+
+def _grow_futex_table(threads: int) -> None:
+    """From 6.17, Linux sizes a process's table of waiting threads by its cores. Older ones refuse this."""
+    global _slots
+    if threads > _slots and sys.platform == "linux":
+        _slots *= 4
+        ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (_PR_FUTEX_HASH, _SET_SLOTS, _slots, 0, 0)))
+
+
+def _adapt_to_many_threads(patch: Patch) -> None:
+    """Before 3.13, each start and join goes through every thread's lock, to drop those that have ended."""
+    if sys.version_info < (3, 13):
+        tidy = patch.get(threading, "_maintain_shutdown_locks")
+        patch.need(threading, "_shutdown_locks")
+
+        def tidy_unless_crowded() -> None:
+            if (count := len(vars(threading)["_shutdown_locks"])) < _CROWD or count % _CROWD == 0:
+                tidy()
+
+        patch.set(threading, "_maintain_shutdown_locks", tidy_unless_crowded)
 
 
 def adapt(patch: Patch) -> None:

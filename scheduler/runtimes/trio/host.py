@@ -9,12 +9,11 @@ from typing import Any
 import trio
 
 from redrive.scheduler import real
-from redrive.scheduler.core import Scheduler
 from redrive.scheduler.runtimes.loop import Guest, Root
 from redrive.scheduler.runtimes.trio import private
 from redrive.scheduler.runtimes.trio.loop import LOOPS, Deadlines, TrioLoop
 from redrive.scheduler.runtimes.trio.tasks import TrioTask
-from redrive.scheduler.task import here
+from redrive.scheduler.task import TaskScheduler, here
 
 
 class _Host(trio.abc.Instrument):
@@ -22,7 +21,7 @@ class _Host(trio.abc.Instrument):
 
     def __init__(self) -> None:
         runner = self.runner = private.Runner()
-        self.guests: dict[Scheduler, TrioGuest] = {}
+        self.guests: dict[TaskScheduler, TrioGuest] = {}
         self.owners: dict[int, TrioGuest] = {}
         # Those that may have something to run. Any thread may add to it.
         self.due: dict[TrioGuest, None] = {}

@@ -10,64 +10,15 @@ import trio
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock
-from redrive.scheduler.deadlock import Frames, awaited_frames
 from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.runtimes.threads import threads
 from redrive.scheduler.runtimes.threads.locks import SimpleQueue
 from redrive.scheduler.runtimes.trio import private
 from redrive.scheduler.runtimes.trio.tasks import CallWaiter, Member, RunQueue, TrioTask
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
-
-# MERGED: Stands in for trio's heap of deadlines: the agent's become timers, the world's stay trio's.
-
-
-class Deadlines:
-    _holders: ClassVar[dict[int, "Deadlines"]] = {}
-
-    def __init__(self, loop: Loop, worlds: Any) -> None:
-        self._loop = loop
-        self._agents: dict[int, tuple[trio.CancelScope, Timer]] = {}
-        self._worlds = worlds
-        self.next_deadline, self.expire = self._worlds.next_deadline, self._worlds.expire
-
-    @classmethod
-    def holding(cls, scope: trio.CancelScope) -> "Deadlines | None":
-        return cls._holders.get(id(scope))
-
-    def add(self, deadline: float, scope: trio.CancelScope) -> None:
-        task = here.task
-        if task is None:
-            self._worlds.add(deadline, scope)
-            return
-
-        def expire() -> None:
-            # The scope may have ended between the admission and the loop's next turn.
-            if self._agents.get(id(scope)) is entry:
-                private.expire(scope)
-
-        pass_door("timer")
-        scheduler, self._holders[id(scope)] = self._loop.scheduler, self
-        when = deadline - scheduler.trio_offset
-        timer = scheduler.timers.add(when, task, lambda: self._loop.post(task, expire))
-        entry = self._agents[id(scope)] = scope, timer
-
-    def remove(self, deadline: float, scope: trio.CancelScope) -> None:
-        pass_door("timer")
-        if entry := self._agents.pop(id(scope), None):
-            del self._holders[id(scope)]
-            self._loop.scheduler.timers.cancel(entry[1])
-        else:
-            self._worlds.remove(deadline, scope)
-
-    def pass_to_world(self) -> None:
-        while self._agents:
-            scope, _ = self._agents.popitem()[1]
-            del self._holders[id(scope)]
-            self._worlds.add(scope.deadline, scope)
-
 
 # By the address of the loop's queue of callbacks.
 LOOPS: dict[int, Any] = {}
@@ -188,6 +139,51 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
                 yield member.task, str(member.waiter.reason) if member.waiter else _primitive(frames), frames
 
 
+class Deadlines:
+    _holders: ClassVar[dict[int, "Deadlines"]] = {}
+
+    def __init__(self, loop: Loop, worlds: Any) -> None:
+        self._loop = loop
+        self._agents: dict[int, tuple[trio.CancelScope, Timer]] = {}
+        self._worlds = worlds
+        self.next_deadline, self.expire = self._worlds.next_deadline, self._worlds.expire
+
+    @classmethod
+    def holding(cls, scope: trio.CancelScope) -> "Deadlines | None":
+        return cls._holders.get(id(scope))
+
+    def add(self, deadline: float, scope: trio.CancelScope) -> None:
+        task = here.task
+        if task is None:
+            self._worlds.add(deadline, scope)
+            return
+
+        def expire() -> None:
+            # The scope may have ended between the admission and the loop's next turn.
+            if self._agents.get(id(scope)) is entry:
+                private.expire(scope)
+
+        pass_door("timer")
+        scheduler, self._holders[id(scope)] = self._loop.scheduler, self
+        when = deadline - scheduler.trio_offset
+        timer = scheduler.timers.add(when, task, lambda: self._loop.post(task, expire))
+        entry = self._agents[id(scope)] = scope, timer
+
+    def remove(self, deadline: float, scope: trio.CancelScope) -> None:
+        pass_door("timer")
+        if entry := self._agents.pop(id(scope), None):
+            del self._holders[id(scope)]
+            self._loop.scheduler.timers.cancel(entry[1])
+        else:
+            self._worlds.remove(deadline, scope)
+
+    def pass_to_world(self) -> None:
+        while self._agents:
+            scope, _ = self._agents.popitem()[1]
+            del self._holders[id(scope)]
+            self._worlds.add(scope.deadline, scope)
+
+
 def _primitive(frames: Frames) -> str:
     for frame, _ in frames:
         name = frame.f_code.co_qualname.removeprefix("_").replace("Impl.", ".")
@@ -215,10 +211,7 @@ def run(*args: Any, **options: Any) -> Any:
         thread.resume(task)
 
 
-# MERGED: trio's worker threads, and their way back into the loop.
-
-
-def _start(job: Any, deliver: Any, name: str | None, fn: object, args: tuple[Any, ...]) -> bool:
+def _start_worker(job: Any, deliver: Any, name: str | None, fn: object, args: tuple[Any, ...]) -> bool:
     """A thread for each job: trio's cache of idle threads is shared with the world."""
     if here.task is None:
         return False
@@ -234,4 +227,4 @@ def _take_callback(queue: object, fn: Callable[..., object], args: tuple[Any, ..
 
 def adapt(patch: Patch) -> None:
     private.intercept_callbacks(patch, _take_callback)
-    private.intercept_workers(patch, _start, SimpleQueue)
+    private.intercept_workers(patch, _start_worker, SimpleQueue)

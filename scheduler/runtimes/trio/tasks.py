@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 import attrs
+import outcome
 import trio
 
 from redrive.scheduler.baton import has_baton
@@ -32,7 +33,7 @@ class Member:
 class CallWaiter:
     def __init__(self, loop: Loop, runner: private.Runner, member: Member, reason: object) -> None:
         self._loop, self._runner, self._member, self.reason = loop, runner, member, reason
-        self.raise_cancel: Callable[[], NoReturn] | None = None
+        self._raise_cancel: Callable[[], NoReturn] | None = None
 
     def fire(self, error: BaseException | None) -> None:
         if isinstance(error, KeyboardInterrupt):
@@ -45,8 +46,11 @@ class CallWaiter:
             self._member.waiter = None
             trio.lowlevel.reschedule(self._member.trio_task)
 
+    def cancellation(self) -> BaseException | None:
+        return outcome.capture(self._raise_cancel).error if self._raise_cancel else None
+
     def _refuse(self, raise_cancel: Callable[[], NoReturn]) -> trio.lowlevel.Abort:
-        self.raise_cancel = raise_cancel
+        self._raise_cancel = raise_cancel
         return trio.lowlevel.Abort.FAILED
 
     async def wait(self) -> None:

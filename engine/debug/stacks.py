@@ -16,7 +16,8 @@ import attrs
 from redrive.engine.debug.following import FollowedRun, frames_of_error, without_plumbing
 from redrive.engine.debug.positions import Frame, TaskState
 from redrive.scheduler.baton import AgentThread
-from redrive.scheduler.deadlock import Frames, awaited_frames, blocked_tasks
+from redrive.scheduler.deadlock import blocked_tasks
+from redrive.scheduler.runtimes.loop import Frames, awaited_frames
 from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.unwinding import EDGE
 

@@ -7,11 +7,12 @@ import aiohttp
 from aiohttp.base_protocol import BaseProtocol
 from aiohttp.helpers import TimerNoop
 
-from redrive.adapters.http.bodies import CHUNK_END, END, Body, Piece
+from redrive.adapters.http.bodies import Body, Piece
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call, begin
 from redrive.engine.run.reads import read
 from redrive.scheduler.task import acting_as
+from redrive.store.events import BODY_END, CHUNK_END
 
 
 class StandInProtocol(BaseProtocol):
@@ -128,7 +129,7 @@ class Content(aiohttp.StreamReader):
             self._is_waiting = True
             try:
                 pieces = [*body.pieces(await body.call.aask(self._pull))]
-                if END in pieces:
+                if BODY_END in pieces:
                     await body.call.aask(self._pull)
             except Exception as error:
                 if body.is_exact:
@@ -145,7 +146,7 @@ class Content(aiohttp.StreamReader):
         if read("more of a body has come", self._has_arrived, lambda made_up: False):
             try:
                 pieces = [*body.pieces(call.ask_at_once(self._pull_at_once))]
-                if END in pieces:
+                if BODY_END in pieces:
                     call.ask_at_once(self._pull_at_once)
             except Exception as error:
                 return self.set_exception(error)
@@ -176,7 +177,7 @@ class Content(aiohttp.StreamReader):
                 pieces += [data] * bool(data) + [CHUNK_END] * is_chunk_end
                 self._taken += len(data)
                 limit = 0 if content.exception() else limit or content.total_bytes
-            return [*pieces, END] if content.at_eof() else pieces
+            return [*pieces, BODY_END] if content.at_eof() else pieces
 
         return await self.body.apull(receive)
 

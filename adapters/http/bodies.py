@@ -16,10 +16,11 @@ from redrive.engine.run.reads import read
 from redrive.engine.secrets.streams.cutting import Pieces
 from redrive.engine.secrets.streams.logged_stream import LoggedStream, Unsettled
 from redrive.scheduler.task import acting_as
+from redrive.store.events import BODY_END
 
-# Among the pieces of a body, and in `cuts`: the end of one of HTTP's chunks, and that of the whole body.
-CHUNK_END, END = -1, -2
+# Bytes of a body, or one of the marks CHUNK_END and BODY_END.
 Piece = bytes | int
+END = BODY_END
 # Bytes that are unlikely to look like text if they are compressed.
 _TELLING = 16
 # Is given each piece from the network, and then None.
@@ -47,7 +48,7 @@ class Body:
         self._encode: codings.Coder | None = None
         self._sent: collections.deque[list[Piece]] = collections.deque()
         # The rest is the world's.
-        self._stream = LoggedStream(call.run, f"the response to {call}") if call.seq >= 0 else None
+        self._stream = LoggedStream(call.run.streams, f"the response to {call}") if call.seq >= 0 else None
         self._decode: Decode | None = None
         self._codings: list[str] = []
         self._compressed: Compressed | None = None
@@ -100,12 +101,12 @@ class Body:
         return None
 
     def _chunk(self, pieces: Sequence[Piece]) -> Chunk | None:
-        self._has_ended = pieces[-1] == END
+        self._has_ended = pieces[-1] == BODY_END
         decoded = arrived = list(pieces)
         if self._decode:
             decoded = self._decoded(self._decode, pieces)
             arrived = arrived if self.is_raw else decoded
-        if all(piece == END for piece in (*arrived, *decoded)):
+        if all(piece == BODY_END for piece in (*arrived, *decoded)):
             return None
         self._arrived = arrived
         texts = [piece for piece in decoded if isinstance(piece, bytes)]
@@ -115,7 +116,7 @@ class Body:
             self._compressed.add(arrived, b"".join(texts))
         fields = functools.partial(_fields, decoded)
         if self._stream:
-            texts = self._stream.feed(self.call.seq, texts, fields, is_last=END in decoded)
+            texts = self._stream.feed(self.call.seq, texts, fields, is_last=BODY_END in decoded)
         return Chunk(**fields(texts), is_clean=bool(self._stream and self._stream.is_clean))
 
     def _notice_codings(self, first: bytes) -> None:
@@ -176,7 +177,7 @@ class Body:
         with acting_as(None):
             encode = self._encode = self._encode or codings.encoder(self._coding())
         texts = [encode(piece) for piece in pieces if isinstance(piece, bytes)]
-        return [*texts, encode(None), END] if chunk is None or END in pieces else texts
+        return [*texts, encode(None), BODY_END] if chunk is None or BODY_END in pieces else texts
 
     def received(self, given: int) -> int:
         """How many bytes had come from the network when `given` had been decoded."""
@@ -226,7 +227,7 @@ class Compressed:
 
     def __init__(self, call: Call, head: Mapping[str, Any]) -> None:
         self._call, self._head, self._cutter = call, head, Pieces(call.run.secrets)
-        self._event = call.run.unsettled[call.seq] = Unsettled()
+        self._event = call.run.streams.unsettled[call.seq] = Unsettled()
         self._answers: list[Sequence[bytes | int]] | None = []
         self._size = 0
         # Whether what it decodes to may be packed too, so that no piece shows its secrets.

@@ -7,13 +7,14 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from redrive.adapters.http.bodies import END, Body, Decode, Piece
+from redrive.adapters.http.bodies import Body, Decode, Piece
 from redrive.adapters.http.headers import Headers
 from redrive.adapters.http.sending import Send, Sending, is_plain_file
 from redrive.adapters.proxies import Method, Remote, attach
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
 from redrive.scheduler.task import acting_as
+from redrive.store.events import BODY_END
 
 READ_SIZE = 1 << 16
 
@@ -105,7 +106,7 @@ class Wire(io.RawIOBase):
         body = self.body
         try:
             pieces = [*body.pieces(body.call.ask(self._pull))]
-            if END in pieces and not body.call.finished:
+            if BODY_END in pieces and not body.call.finished:
                 pieces += body.pieces(body.call.ask(self._pull))
         except BaseException as error:
             if body.is_exact and isinstance(error, http.client.IncompleteRead):
@@ -146,12 +147,12 @@ class Wire(io.RawIOBase):
             data = self._of_a_chunk()
             if data and unit and self.body.is_decoded and not self.body.is_raw:
                 return [data[start : start + unit] for start in range(0, len(data), unit)]
-            return [data or END]
+            return [data or BODY_END]
         if data := real.read1(READ_SIZE):
-            return [data, END] if real.length == 0 else [data]
+            return [data, BODY_END] if real.length == 0 else [data]
         if real.length:
             raise http.client.IncompleteRead(b"", real.length)
-        return [END]
+        return [BODY_END]
 
     def _of_a_chunk(self) -> bytes:
         """Reads from the current HTTP chunk, waiting for no more than the client would."""

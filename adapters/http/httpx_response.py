@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
-from redrive.adapters.http.bodies import END, Body, Decode, Piece
+from redrive.adapters.http.bodies import Body, Decode, Piece
 from redrive.adapters.http.httpx_values import status_line, text_headers
 from redrive.adapters.http.sending import plain
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
 from redrive.engine.run.reads import read
 from redrive.scheduler.task import acting_as, here
+from redrive.store.events import BODY_END
 
 # The way to h11's parser. It is not asked of the patch, since nothing depends on it but speed: where it
 # leads nowhere, as under HTTP/2, the same pieces reach the agent, each as an event of its own.
@@ -121,9 +122,9 @@ class Upstream:
         raw = self.iterator = self.iterator or iter(self.response.stream)
 
         def receive() -> list[Piece]:
-            pieces = [next(raw, END)]
-            while pieces[-1] != END and self._has_another():
-                pieces.append(next(raw, END))
+            pieces = [next(raw, BODY_END)]
+            while pieces[-1] != BODY_END and self._has_another():
+                pieces.append(next(raw, BODY_END))
             return pieces
 
         chunk = None
@@ -138,9 +139,9 @@ class Upstream:
         raw = self.iterator = self.iterator or aiter(self.response.stream)
 
         async def receive() -> list[Piece]:
-            pieces = [await anext(raw, END)]
-            while pieces[-1] != END and self._has_another():
-                pieces.append(await anext(raw, END))
+            pieces = [await anext(raw, BODY_END)]
+            while pieces[-1] != BODY_END and self._has_another():
+                pieces.append(await anext(raw, BODY_END))
             return pieces
 
         chunk = None

@@ -18,11 +18,11 @@ from redrive.engine.secrets.streams.logged_stream import LoggedStream
 
 def _stream_of(pipe: Remote, run: ActiveRun, *, is_outgoing: bool = False) -> LoggedStream:
     if pipe._type == "input":
-        return run.standard_input
+        return run.files.standard_input
     owner, stream = vars(pipe).get("_logged", (None, None))
     if owner is not run:
         what = f"what was {'written to' if is_outgoing else 'read from'} {pipe._label}"
-        stream = LoggedStream(run, what, is_outgoing=is_outgoing)
+        stream = LoggedStream(run.streams, what, is_outgoing=is_outgoing)
         vars(pipe)["_logged"] = run, stream
     return stream  # type: ignore[no-any-return]
 
@@ -59,7 +59,7 @@ def whole_output(call: Call, value: Any) -> Any:
     data = to_bytes(value or b"")
     if not (b'\n{"' in data or b"\ndata:" in data):
         return value
-    return as_kind(type(value), LoggedStream(call.run, f"the output of {call}").last(data))
+    return as_kind(type(value), LoggedStream(call.run.streams, f"the output of {call}").last(data))
 
 
 @attrs.frozen
@@ -184,7 +184,7 @@ def _begin_writing(
     method: Method, of: Remote, pipe: Any, named: dict[str, Any], *, is_last: bool = False
 ) -> Call:
     def args() -> Any:
-        if not (run and run.joins_pieces and issubclass(type(pipe), Remote)):
+        if not (run and run.output.joins_pieces and issubclass(type(pipe), Remote)):
             return named
         return TextPiece(_stream_of(pipe, run, is_outgoing=True), named, is_last)
 

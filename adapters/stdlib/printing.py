@@ -73,7 +73,7 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
             try:
                 _below(run.output.add, writer, _as_bytes(text))
             except MemoryError as error:
-                _below(run.leave_out, "what was printed", error)
+                _below(run.encoder.leave_out, "what was printed", error)
     return written
 
 

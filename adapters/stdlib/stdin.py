@@ -94,7 +94,7 @@ def _input(original: Callable[..., str], prompt: object = "", /) -> Any:
         typed.append(line := original(text))
         if sys.stdin.isatty() and sys.stdout.isatty():
             log_as_shown(call, f"{text}{line}\n")
-        return fields(call.run.standard_input.feed(call.seq, [to_bytes(line), b"\n"], fields))["value"]
+        return fields(call.run.files.standard_input.feed(call.seq, [to_bytes(line), b"\n"], fields))["value"]
 
     def fields(texts: list[bytes]) -> dict[str, str]:
         return {"value": as_kind(str, texts[0])}
@@ -113,7 +113,7 @@ def read_descriptor(original: Callable[[int, int], bytes], size: int) -> Any:
 
         def body() -> Any:
             own.append(original(0, size))
-            return for_the_log(call.run.standard_input, call, own[0])
+            return for_the_log(call.run.files.standard_input, call, own[0])
 
         logged = call.ask(body)
         return own[0] if own else logged

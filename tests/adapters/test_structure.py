@@ -2,6 +2,9 @@
 
 import ast
 import json
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -61,10 +64,8 @@ def test_each_row_names_a_function_of_a_module_and_a_patch():
         assert [each.arg for each in found.args.args][1:] == ["patch"], (file, function)
 
 
-def test_neither_a_library_nor_its_adapter_is_loaded_until_the_program_imports_it(project):
-    project.write(
-        "program.py",
-        """
+def test_neither_a_library_nor_its_adapter_is_loaded_until_the_program_imports_it():
+    program = """
         import json, sys
         from redrive.adapters.install import install
 
@@ -73,9 +74,9 @@ def test_neither_a_library_nor_its_adapter_is_loaded_until_the_program_imports_i
         import httpx
 
         assert "redrive.adapters.http.httpx_transport" in sys.modules
-        """,
-    )
-    loaded = set(json.loads(project.python("program.py").stdout))
+    """
+    # Not through `project`, whose processes are forks of one that has loaded libraries.
+    loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)])))
     libraries = {module for module, _, _ in ROWS} - install.LIBRARIES[install.PYTHON].keys()
     assert not libraries & loaded
     folders = ("databases", "frameworks", "http", "libraries")

@@ -102,7 +102,7 @@ def _open(
 
 def _flushed_at_exit(stream: Any) -> Any:
     if run := current_run():
-        run.open_files[stream] = None
+        run.files.open[stream] = None
     return stream
 
 

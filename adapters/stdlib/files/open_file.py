@@ -153,7 +153,7 @@ class Opened:
                 run.secrets.learn_file(self.file.name, content := bytes(data))
                 return content
             except MemoryError as error:
-                run.leave_out(f"what was written to {self.file.name}", error)
+                run.encoder.leave_out(f"what was written to {self.file.name}", error)
                 return None
 
     def seek(self, offset: int, whence: int, perform: Callable[[], Any]) -> Any:
@@ -279,7 +279,7 @@ class Opened:
             start, size = self.file.change("start_writing", {}, place) or (self.offset, 0)
             self.copy = self.copy or Copy(self.fd, b"", start=start, size=size)
             self.copy.is_written = True
-            self.marks.run.unlogged_files[self] = self.log_copy
+            self.marks.run.files.unlogged[self] = self.log_copy
         if self.flags & os.O_APPEND:
             self.copy.seek(0, os.SEEK_END)
         return self.copy
@@ -299,7 +299,7 @@ class Opened:
         if not (copy := self.copy) or not (marks := self.marks):
             return
         try:
-            if marks.run.unlogged_files.pop(self, None) is not None:
+            if marks.run.files.unlogged.pop(self, None) is not None:
                 for block in self._to_log(copy, marks):
                     self.file.change("write", {"data": readable(block)}, lambda: None)
         finally:
@@ -326,7 +326,7 @@ class Opened:
             if fields := {
                 call: {"args": run.loggable({"data": readable(data)})} for call, data in amended.items()
             }:
-                run.amend(fields)
+                run.streams.amend(fields)
             return itertools.chain([self._writes.take_held() + first], blocks)
 
 

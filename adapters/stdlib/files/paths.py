@@ -87,7 +87,7 @@ class Named:
 
 def short(run: ActiveRun, text: str) -> str:
     """Makes `text` relative to the run's folder, if it is a path inside it."""
-    for folder in sorted(run.folders, key=len, reverse=True):
+    for folder in sorted(run.files.folders, key=len, reverse=True):
         if folder != "/" and (text == folder or text.startswith(f"{folder}/")):
             return text[len(folder) + 1 :] or "."
     return text

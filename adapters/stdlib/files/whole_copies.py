@@ -19,6 +19,7 @@ from redrive.engine.run.isolation import Refused
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.secrets.streams.edits import _placeholders
 
 # Bytes that a full buffer passes on.
 _FULL_BUFFER = range(32 << 10, 64 << 10)
@@ -31,14 +32,10 @@ _BLOCK = 4 << 20
 
 def places(real: bytes, logged: bytes) -> list[list[int]]:
     """For each secret: where it starts and ends in `real`, and where its placeholder does in `logged`."""
-    found, at, done = [], 0, 0
-    matches = list(IN_BYTES.finditer(logged))
-    for match, following in zip(matches, [*matches[1:], None], strict=False):
-        start, after = at + match.start() - done, logged[match.end() : following and following.start()]
-        end = real.find(after, start + 1) if following else len(real) - len(after)
-        if end <= start or not real.startswith(logged[done : match.start()], at):
-            return []
-        found.append([start, at := end, match.start(), done := match.end()])
+    found, shift = [], 0
+    for start, end, placeholder in _placeholders(real, logged):
+        found.append([start, end, start + shift, start + shift + len(placeholder)])
+        shift += len(placeholder) - (end - start)
     return found
 
 

@@ -40,7 +40,7 @@ class _Pump:
             self.ours, self.theirs = os.pipe()
         os.set_blocking(self.ours, False)
         _pumps.add(self)
-        call.run.children.add(call.seq)
+        call.run.output.children.add(call.seq)
         _thread.start_new_thread(self._serve, ())
 
     def _serve(self) -> None:

@@ -23,7 +23,9 @@ def job_as_call(fn: Any, args: Any, kwargs: Any, body: Callable[[], Any]) -> Cal
     arguments: object = {"args": list(args), "kwargs": kwargs}
     if (task := here.task) and (run := current_run()):
         with acting_as(None):
-            encoded, _ = run.handed_over(arguments, task, f"given to {name_of(fn)}(...)", is_write=True)
+            encoded, _ = run.encoder.handed_over(
+                arguments, task, f"given to {name_of(fn)}(...)", is_write=True
+            )
             arguments = codec.already_encoded(encoded)
 
     def job() -> Any:

@@ -125,7 +125,7 @@ def record(
         release_slot(run)
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.notes)
+    made = Run(run.id, plan.options.store if run.id else None, ending=ending, notes=run.caveats.notes)
     if on_finish and run.id:
         call_on_finish(made, on_finish)
     return made

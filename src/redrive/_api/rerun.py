@@ -129,15 +129,15 @@ def make(
         with found._open() as log, hooks():
             plan = _plan_for(log, at, values, changes)
             made = runner.rerun(log, options, plan, chosen.store, changes.get("id"))
-    labels = made.source.labels
+    router = made.source.router
     if (
         (changes.get("model") or changes.get("param"))
-        and labels.has_held_a_model
-        and not labels.changed_on_wire
+        and router.has_held_a_model
+        and not router.changed_on_wire
     ):
         why = f"Run {made.id} was made, but --model and --param changed nothing."
-        raise RedriveError("\n  ".join([why, *labels.not_sent]))
-    if changes.get("model") and labels.counts["live"] and not labels.changed_on_wire:
+        raise RedriveError("\n  ".join([why, *router.not_sent]))
+    if changes.get("model") and router.counts["live"] and not router.changed_on_wire:
         raise RedriveError(
             f"Run {made.id} was made, but today's code asks for none of {', '.join(changes['model'])}."
         )

@@ -43,7 +43,9 @@ def resume(
     done = resume_run(run, store, given, agent=agent, before=None, trust=trust, **flags)
     if isinstance(done.ending.error, KeyboardInterrupt):
         raise done.ending.error
-    return Run(done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.flaws])
+    return Run(
+        done.run.id, settings(store).store, ending=done.ending, notes=[*done.notes, *done.run.caveats.flaws]
+    )
 
 
 def resume_run(

@@ -101,7 +101,7 @@ class Started(Run):
         self._launch = Launch(self._plan, self._verb, on_loop=on_loop)
         if run := self._launch.run:
             self.id = self._ref = run.id
-            self._store, self.notes = self._plan.options.store, run.notes
+            self._store, self.notes = self._plan.options.store, run.caveats.notes
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
@@ -298,7 +298,7 @@ class Launch:
         if not self._has_left:
             self.output.append(item)
             with acting_as(None if self.run else here.task):
-                self.notifier.ring()
+                self.notifier.notify()
 
     def finish(self, ending: Answer) -> None:
         self.ending = ending
@@ -313,12 +313,12 @@ class Launch:
                     self.run.journal.fail(f"its end cannot be logged: {error!r}")
                     self.run.scheduler.end()
             self.run.writer.commit_soon(self._closed)
-        self.notifier.ring()
+        self.notifier.notify()
 
     def _closed(self) -> None:
         record.release_slot(self.run)
         self.is_done = True
-        self.notifier.ring()
+        self.notifier.notify()
 
 
 @functools.cache

@@ -111,7 +111,7 @@ def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, Written
     else:
         verdict, why = comparison.verdict, "" if comparison.same else str(comparison)
     tokens = usage.input_tokens + usage.output_tokens
-    notes = [*assumptions(made.source), *notices.for_verdict()], made.source.labels.idle_options()
+    notes = [*assumptions(made.source), *notices.for_verdict()], made.source.router.idle_options()
     return (
         Trial(verdict, why, made.id, tokens, usage.model_seconds, is_sound, *notes),
         written,

@@ -36,12 +36,12 @@ def closing_words(run: ActiveRun, store: str | None, did: str) -> str:
         return f"nothing was recorded: {run.journal.gap}"
     if run.journal.gap is not None:
         return f"{did} run {run.id} up to a gap, so it is not fully replayable: {run.journal.gap}"
-    if run.flaws:
-        return "\n  ".join([f"{did} run {run.id}, which is not fully replayable:", *run.flaws])
+    if run.caveats.flaws:
+        return "\n  ".join([f"{did} run {run.id}, which is not fully replayable:", *run.caveats.flaws])
     command = f"redrive replay {quoted(run.id, store)}"
-    if run.unlogged:
+    if run.caveats.unlogged:
         return "\n  ".join(
-            [f"{did} run {run.id}. A replay ({command}) cannot check all of it:", *run.unlogged]
+            [f"{did} run {run.id}. A replay ({command}) cannot check all of it:", *run.caveats.unlogged]
         )
     return f"{did} run {run.id}, and saw no trouble. To check that it replays: {command}"
 

@@ -63,7 +63,7 @@ def record(
     from redrive.adapters.stdlib.signals import commit_on_sigterm
     from redrive.cli import live_run
     from redrive.engine import recorder
-    from redrive.engine.program import script as scripts
+    from redrive.engine.program.script import describe_module, describe_script, run_as_main, script_bytes
     from redrive.engine.run.capture_options import Capture
     from redrive.engine.tools import dispatch, named_tools
 
@@ -75,8 +75,8 @@ def record(
     chosen = settings(store, secrets, on_log_error)
     capture = Capture(**chosen.lists(**lists))
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
-    entry = scripts.describe_module(script) if is_module else scripts.describe_script(script)
-    source = b"" if is_module else scripts.script_bytes(entry["path"])
+    entry = describe_module(script) if is_module else describe_script(script)
+    source = b"" if is_module else script_bytes(entry["path"])
     adopt_if_installed(entry)
     live_run.keep_warnings_on_stderr()
     if misfit := install():
@@ -87,8 +87,8 @@ def record(
         run = recorder.begin_recording(entry, argv, options)
         atexit.register(_drop_traceback, run)
         commit_on_sigterm(run)
-        error = run.drive(lambda: scripts.run_as_main(run, entry, argv, run.sources.folder, source)).error
-    if os.getpid() == pid and not run.misfit:
+        error = run.drive(lambda: run_as_main(run, entry, argv, run.sources.folder, source)).error
+    if os.getpid() == pid and not run.unrecorded_for:
         for spec in named_tools.never_found(run.capture.tools):
             say(f"the tool {spec} was never defined or imported.")
         # Those in the settings are for all the project's agents, so need not match in each.

@@ -208,7 +208,7 @@ def _report(made: Made, parent: Run, new: Run) -> Iterator[str]:
     from redrive.engine.run.divergence import error_summary
     from redrive.store.events import EndEvent
 
-    counts = made.source.labels.counts
+    counts = made.source.router.counts
     calls = ", ".join(f"{counts[label]:,} {label}" for label in _LABELS if counts[label]) or "none"
     yield f"made run {made.id} from run {parent.id}. Calls: {calls}."
     if made.source.stop:

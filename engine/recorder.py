@@ -9,7 +9,7 @@ import attrs
 from redrive.engine.program import process_state
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.capture_options import Capture
-from redrive.engine.run.project import KeptSources, loaded_files, source_text
+from redrive.engine.run.project import KeptSources
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
@@ -17,9 +17,10 @@ from redrive.engine.tools import handles, named_tools
 from redrive.engine.values.by_type import FIX, Given
 from redrive.engine.variables.state import environment
 from redrive.scheduler import RULES
+from redrive.scheduler.modules import source_text
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
-from redrive.scheduler.stacks import adopted
+from redrive.scheduler.stacks import adopted, loaded_files
 from redrive.store import codec
 from redrive.store.events import AgentEntry
 from redrive.store.memory import MemoryLog

@@ -11,10 +11,9 @@ from redrive.engine.guard import client, notices
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute.arguments import LooselyMatchedCalls
 from redrive.engine.reexecute.live_bodies import LiveBodies
-from redrive.engine.reexecute.offline_answers import OfflineAnswers
 from redrive.engine.reexecute.plan import RerunPlan, process_of
 from redrive.engine.reexecute.rereads import Rereads
-from redrive.engine.reexecute.routing import CallRouter
+from redrive.engine.reexecute.routing import CallRouter, OfflineAnswers
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call

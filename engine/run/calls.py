@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Literal, Protocol, cast
+from typing import Any, Literal, Protocol
 
 import attrs
 import outcome
@@ -217,7 +217,7 @@ class Call:
         run.output.flush()
         for hook in before_call:
             hook()
-        source = cast("Source[ActiveRun, Call]", run.source)
+        source: Source[ActiveRun, Call] = run.source  # type: ignore[assignment]
         self._performer, fields, on_logged = source.route(self, data)
         seq = run.streams.log("call", self.task.path, {**data, **fields} if fields else data, self)
         if self.seq < 0:

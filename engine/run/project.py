@@ -10,55 +10,18 @@ import linecache
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from types import CodeType
-from typing import Any, TypedDict
+from typing import Any
 
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.scheduler.modules import file_of
-from redrive.scheduler.stacks import Origin, adopted, is_adopted, origin_of
+from redrive.scheduler.modules import file_of, source_text
+from redrive.scheduler.stacks import adopted, is_adopted, loaded_files
 from redrive.store import codec
-from redrive.store.events import Encoded
-
-
-class Kept(TypedDict):
-    # Relative to the run's folder, if it is inside.
-    path: str
-    text: str
-    # Of the text before its secrets were taken out.
-    sha256: str
-
-
-def source_text(file: str) -> str | None:
-    try:
-        return importlib.util.decode_source(Path(file).read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return None
+from redrive.store.events import Encoded, KeptSource
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
-def is_project_file(file: object) -> bool:
-    return isinstance(file, str) and file.endswith(".py") and origin_of(file) is Origin.PROJECT
-
-
-def installed_file(module: str) -> str | None:
-    """Where the top level of `module` would be imported from, found without running it."""
-    with contextlib.suppress(ValueError):
-        if spec := importlib.util.find_spec(module.partition(".")[0]):
-            # A built-in or frozen module has no file, and counts as the standard library does.
-            return spec.origin if spec.has_location or spec.origin is None else os.__file__
-    return None
-
-
-def loaded_files() -> dict[str, str]:
-    """The project's loaded files, by module. Looks in `__dict__`, so as not to set off a lazy module."""
-    files = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
-    }
-    return {name: str(file) for name, file in files.items() if is_project_file(file)}
 
 
 def project_globals() -> Iterator[tuple[str, str, Any]]:
@@ -101,7 +64,7 @@ class KeptSources:
         for text in texts.values():
             self._secrets.learn_source(text)
         kept = {
-            name: Kept(
+            name: KeptSource(
                 path=relative_to(self.folder, files[name]),
                 text=self._secrets.scrub_text(text),
                 sha256=_digest(text),
@@ -111,7 +74,9 @@ class KeptSources:
         return codec.encode(kept) if kept else None
 
 
-def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets, *, is_script: bool) -> list[str]:
+def changed_files(
+    kept: Mapping[str, KeptSource], folder: str, secrets: Secrets, *, is_script: bool
+) -> list[str]:
     """The kept files that read otherwise today. Learns the secrets written into them on the way."""
     loaded, changed = loaded_files(), set()
     for name, source in kept.items():
@@ -132,7 +97,7 @@ def changed_files(kept: Mapping[str, Kept], folder: str, secrets: Secrets, *, is
 class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
     """An import hook that loads modules from a recording's text instead of from the disk."""
 
-    def __init__(self, kept: Mapping[str, Kept], folder: str) -> None:
+    def __init__(self, kept: Mapping[str, KeptSource], folder: str) -> None:
         self._kept, self._folder = kept, folder
 
     def file_of(self, name: str) -> str:
@@ -162,7 +127,7 @@ def runs_as_recorded() -> bool:
 
 
 @contextlib.contextmanager
-def as_recorded(kept: Mapping[str, Kept], folder: str) -> Iterator[None]:
+def as_recorded(kept: Mapping[str, KeptSource], folder: str) -> Iterator[None]:
     """Imports and tracebacks see the kept sources, under the names of the files they came from."""
     finder = _KeptModules(kept, folder)
     for name, source in kept.items():
@@ -179,7 +144,7 @@ def as_recorded(kept: Mapping[str, Kept], folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def imported_afresh(kept: Mapping[str, Kept]) -> Iterator[None]:
+def imported_afresh(kept: Mapping[str, KeptSource]) -> Iterator[None]:
     """Sets aside the copies that this process has of the kept modules, with whatever state is in them."""
     names = [name for name in kept if name != "__main__"]
     todays = {name: sys.modules.pop(name) for name in names if name in sys.modules}

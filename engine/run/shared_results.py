@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.values.bytecode import compares_identities
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes, containers, objects, pydantic_types, scalars
@@ -126,7 +126,7 @@ def _is_known_by_identity(part: object) -> bool:
 
 def _calling_code() -> types.CodeType | None:
     frame: types.FrameType | None = sys._getframe(1)
-    while frame and origin_of(frame.f_code.co_filename) is not Origin.PROJECT:
+    while frame and not is_users_frame(frame):
         frame = frame.f_back
     return frame.f_code if frame else None
 

@@ -14,7 +14,7 @@ from redrive.engine import recorder
 from redrive.engine.run import unlogged_work
 from redrive.engine.run.active_run import ActiveRun, Write
 from redrive.engine.run.calls import AsyncBody, Body, Call
-from redrive.engine.run.project import KeptSources, loaded_files
+from redrive.engine.run.project import KeptSources
 from redrive.engine.run.source import Action, Admission
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.notifier import Notifier
@@ -24,7 +24,7 @@ from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.runtimes.asyncio.host import AsyncioGuest
 from redrive.scheduler.runtimes.loop import Loop, Root
 from redrive.scheduler.runtimes.trio.host import TrioGuest
-from redrive.scheduler.stacks import adopted
+from redrive.scheduler.stacks import adopted, loaded_files
 from redrive.scheduler.task import Task, here
 from redrive.store.writing.background import BackgroundWriter
 

@@ -8,10 +8,8 @@ from redrive.engine.run.calls import Call
 from redrive.engine.run.sites import Site
 from redrive.engine.run.source import Switches
 from redrive.engine.sources.live import Live
-from redrive.scheduler import real
-from redrive.scheduler.policies.at_random import AtRandom
-from redrive.scheduler.policies.pct import PCT
-from redrive.scheduler.policies.policy import Policy, Runnable
+from redrive.scheduler import policies, real
+from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.stacks import Origin
 from redrive.scheduler.switches import LOCK
 from redrive.scheduler.task import Task
@@ -33,7 +31,7 @@ class Chaos(Live):
         super().__init__()
         self.switches = Switches(frozenset([LOCK]), self._switches)
         rng = self._rng = random.Random(seed)
-        self._policy: Policy = PCT(rng, _PICKS) if rng.random() < 0.5 else AtRandom(rng)
+        self._policy = policies.build("pct" if rng.random() < 0.5 else "random", rng, _PICKS)
         self._awaited: Call | None = None
         self._until = 0.0
         self._is_switching = False

@@ -15,11 +15,12 @@ from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.engine.sources.replay.window import Window
 from redrive.scheduler.deadlock import blocked_tasks, describe_waits
-from redrive.scheduler.stacks import Origin, origin_of, users_lines
+from redrive.scheduler.stacks import is_users_frame, users_lines
 from redrive.store import codec
 from redrive.store.events import (
     AnswerEvent,
     CallEvent,
+    EndEvent,
     Event,
     ResumeMark,
     StartEvent,
@@ -46,6 +47,8 @@ class Checks:
         self.writes = Writes(run.secrets, recording.alike)
 
     def call(self, call: Call, recorded: CallEvent | None, window: Window) -> Diverged | None:
+        if recorded and recorded.args == call.args and recorded.name == call.name and not call.written:
+            return None
         diverge, path = self._judge.diverge, call.task.path
         if recorded and self._recording.alike(recorded.name, call.name):
             if call.written and self.writes.fits(call, recorded):
@@ -114,9 +117,9 @@ class Checks:
         if isinstance(event, AnswerEvent):
             call = _label(self._recording.call(event.call))
             what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
-        elif event.kind == "end":
+        elif type(event) is EndEvent:
             what = "The recording ends here, but the agent is still waiting:"
-        elif event.kind == "timer":
+        elif type(event) is TimerEvent:
             what = "A sleep or a timeout ended here in the recording, but this task has none now."
         else:
             what = "Something outside the run woke this task here, which a replay cannot do."
@@ -199,7 +202,7 @@ def _raised_at(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup) and (inner := _raised_at(error.exceptions[0])):
         return inner
     frames = traceback.walk_tb(error.__traceback__)
-    own = [each for each in frames if origin_of(each[0].f_code.co_filename) is Origin.PROJECT]
+    own = [each for each in frames if is_users_frame(each[0])]
     return users_lines(own)[-1] if own else ""
 
 

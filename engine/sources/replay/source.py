@@ -148,10 +148,10 @@ class Replay:
         return True
 
     def _pass_over_all(self) -> bool:
-        passed = False
-        while (self._recording.has_emptied or self._checks.writes.is_under_way) and self._pass_over(
-            self._window.first_unmade_call()
-        ):
+        passed, writes = False, self._checks.writes
+        while self._recording.has_emptied or (writes.pipes and writes.is_under_way):
+            if not self._pass_over(self._window.first_unmade_call()):
+                break
             passed = True
         return passed
 
@@ -268,7 +268,8 @@ class Replay:
 
     def _reach(self, event: Event) -> None:
         self._arrive(event)
-        self._transcript.echo(lambda mark: mark.seq < event.seq)
+        if self._transcript.echoes:
+            self._transcript.echo(lambda mark: mark.seq < event.seq)
 
     def _answer(self, event: AnswerEvent) -> Call:
         call = self._waiting.pop(event.call)

@@ -42,19 +42,19 @@ class Writes:
 
     def __init__(self, secrets: Secrets, alike: Callable[[bytes, bytes], bool]) -> None:
         self._secrets, self._alike = secrets, alike
-        self._pipes: dict[str, Unmatched] = {}
+        self.pipes: dict[str, Unmatched] = {}
 
     @property
     def is_under_way(self) -> bool:
-        return bool(self._pipes) and any(each.since or each.is_extra for each in self._pipes.values())
+        return any(each.since or each.is_extra for each in self.pipes.values())
 
     def first_unmatched(self) -> Unmatched | None:
-        return next((each for each in self._pipes.values() if each.since), None)
+        return next((each for each in self.pipes.values() if each.since), None)
 
     def fits(self, call: Call, recorded: CallEvent) -> bool:
         """Whether a write may be the recorded one."""
         assert call.written
-        pipe = self._pipes.setdefault(_pipe_of(call.name), Unmatched())
+        pipe = self.pipes.setdefault(_pipe_of(call.name), Unmatched())
         pipe.is_extra, now = False, pipe.now + call.written.data
         if not (pipe.since or recorded.split) and recorded.args == call.args:
             pipe.before = (pipe.before + now[-_CONTEXT:])[-_CONTEXT:]
@@ -67,7 +67,7 @@ class Writes:
 
     def is_extra(self, call: Call, upcoming: CallEvent | None) -> bool:
         """Whether a call that the recording lacks only sends what the recorded ones do, up to `upcoming`."""
-        if not (pipe := self._pipes.get(_pipe_of(call.name))):
+        if not (pipe := self.pipes.get(_pipe_of(call.name))):
             return False
         if not (call.written and _verb_of(call.name) in _WRITING):
             return pipe.is_extra and _verb_of(call.name) in _FLUSHING
@@ -84,7 +84,7 @@ class Writes:
     def is_spare(self, recorded: CallEvent, call: Call | None) -> bool:
         """Whether a recorded call that the agent has not made only sends what it does, up to `call`."""
         name = recorded.name
-        if recorded.type != "process" or not (pipe := self._pipes.get(_pipe_of(name))):
+        if recorded.type != "process" or not (pipe := self.pipes.get(_pipe_of(name))):
             return recorded.emptied
         if _verb_of(name) not in _WRITING:
             return pipe.is_extra and _verb_of(name) in _FLUSHING

@@ -78,7 +78,8 @@ class Transcript:
         self, before_echo: Callable[[], None], same: Callable[[str, str], bool], verb: str = "printed"
     ) -> None:
         self._before_echo, self._same, self._verb = before_echo, same, verb
-        self._echoes: collections.deque[OutputMark] = collections.deque()
+        # What bodies printed, and has yet to be printed again.
+        self.echoes: collections.deque[OutputMark] = collections.deque()
         self._recorded, self._now = _Lines(), _Lines()
         self._differs = False
         self._lines_ahead = 0
@@ -86,7 +87,7 @@ class Transcript:
 
     def expect(self, mark: OutputMark) -> None:
         if mark.call is not None:
-            self._echoes.append(mark)
+            self.echoes.append(mark)
         elif mark.stream == "stdout":
             self.expect_text(codec.decode(mark.value), mark)
 
@@ -100,9 +101,9 @@ class Transcript:
             self._recorded.add(_Line(text, mark))
 
     def echo(self, is_due: Callable[[OutputMark], bool]) -> None:
-        while self._echoes and is_due(self._echoes[0]):
+        while self.echoes and is_due(self.echoes[0]):
             self._before_echo()
-            mark = self._echoes.popleft()
+            mark = self.echoes.popleft()
             text = codec.decode(mark.value)
             name = "stdout" if mark.stream == "stdout" else "stderr"
             stream = getattr(sys, name) if mark.redirected else self._stream(name)

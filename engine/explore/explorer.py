@@ -59,7 +59,7 @@ class Explorer:
             for call in cut_short[:_MOST_NOTES]
         ]
         return Exploration(
-            run=self.job.stage.recording.id,
+            run=self.job.setup.recording.id,
             verdict="failed" if made else "exhausted" if covered >= self.budget.bound else "not_found",
             explored=tally.explored,
             distinct=len(tally.distinct),
@@ -86,7 +86,7 @@ class Explorer:
         return others, [f"{passed_on.times:,} passed on a fault, which fails only with --strict: {error}"]
 
     def _check_recording(self) -> None:
-        recording = self.job.stage.recording
+        recording = self.job.setup.recording
         if recording.flaws:
             raise RedriveError(f"Run {recording.id} cannot be explored: {recording.flaws[0].text}.")
         if recording.log.gap is not None:
@@ -96,7 +96,7 @@ class Explorer:
 
     def _unseen(self) -> Iterator[str]:
         """Why no search of this recording can be exhaustive."""
-        recording = self.job.stage.recording
+        recording = self.job.setup.recording
         yield from recording.unchecked
         # A function that is explored with no recording has a log of one event.
         if recording.end is None and len(recording.log) > 1:
@@ -104,21 +104,21 @@ class Explorer:
 
     def _check_recorded_order(self, recorded: Outcome) -> None:
         """If a tool's changes to memory are missed, every schedule fails, and none for its order."""
-        recording = self.job.stage.recording
-        if recording.memory and (recorded.failure or recorded.unanswered) and not self.job.stage.changed:
+        recording = self.job.setup.recording
+        if recording.memory and (recorded.failure or recorded.unanswered) and not self.job.setup.changed:
             raise RedriveError(f"Run {recording.id} cannot be explored: {recording.memory[0]}.")
 
     def _notes(self) -> Iterator[str]:
-        stage, recording = self.job.stage, self.job.stage.recording
-        if stage.changed:
-            yield f"Changed since the recording: {', '.join(stage.changed)}"
-        yield from stage.file_notes
+        setup, recording = self.job.setup, self.job.setup.recording
+        if setup.changed:
+            yield f"Changed since the recording: {', '.join(setup.changed)}"
+        yield from setup.file_notes
         if recording.end and recording.end.outcome == "failed" and not self.job.rules.strict:
             yield "The recording itself failed. Its own exception counts only with --strict."
         yield from (f"Not explored: {text}" for text in recording.memory)
         changing = {
             name
-            for name, entries in self.job.book.by_name.items()
+            for name, entries in self.job.calls.by_name.items()
             if any(isinstance(e, AnswerEvent) and e.changes for entry in entries for e in entry.answers)
         }
         if changing:
@@ -141,7 +141,7 @@ class Explorer:
         try:
             forks.patience = patience = max(10 * (real.monotonic() - began), _LEAST_PATIENCE)
             again = SchedulePlan(survey=recorded.survey, branches=self.budget.runs)
-            warm = forks.run([again])[0] if recorded.has_ended and job.stage.is_fresh else None
+            warm = forks.run([again])[0] if recorded.has_ended and job.setup.is_fresh else None
             if warm and _gist(warm) == _gist(recorded):
                 recorded = attrs.evolve(warm, modules=recorded.modules, notes=recorded.notes)
             else:

@@ -111,7 +111,7 @@ def failed_check(check: Callable[[Run], Any], run: Run) -> Failure | None:
 def other_outcome(
     recorded: Iterable[Event],
     now: Iterable[Event],
-    book: RecordedCalls,
+    calls: RecordedCalls,
     drawn: GeneratedValues,
     *,
     is_script: bool,
@@ -124,15 +124,15 @@ def other_outcome(
     def differ(one: Any, other: Any) -> bool:
         if one == other or codec.MISSING in (one, other):
             return bool(one != other)
-        pairs = book.redrawn(json.dumps(one), json.dumps(other), drawn)
-        return pairs is None or any(book.drawn.has_id(token) for _, token in pairs)
+        pairs = calls.redrawn(json.dumps(one), json.dumps(other), drawn)
+        return pairs is None or any(calls.drawn.has_id(token) for _, token in pairs)
 
     (was, before), (end, after) = _result(recorded), _result(now)
     if was.outcome != end.outcome:
         return Failure("outcome", "", "Another outcome: the agent no longer fails")
     changes = []
     if was.value is not None and end.value is not None:
-        changes = changed_fields(was.value, end.value, book.alike)
+        changes = changed_fields(was.value, end.value, calls.alike)
         if changes and not differ(codec.to_json(was.value), codec.to_json(end.value)):
             changes = []
     if is_script and not changes:

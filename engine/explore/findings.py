@@ -27,7 +27,7 @@ _FLAGS = ("faults", "preempt", "same_outcome", "strict")
 def as_run(job: Job, outcome: Outcome) -> list[Event]:
     """A failing schedule's events, with its failure, options and parent added to the start event."""
     assert outcome.failure
-    rules, parent = job.rules, job.stage.recording.log
+    rules, parent = job.rules, job.setup.recording.log
     start, *rest = outcome.events
     finding = {
         "kind": outcome.failure.kind,
@@ -55,7 +55,7 @@ def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
 
     def replay(pipe: Connection) -> None:
         with job.hooks():
-            verdict = replayer.replay(MemoryLog(job.stage.recording.id, events), job.stage.options)
+            verdict = replayer.replay(MemoryLog(job.setup.recording.id, events), job.setup.options)
         pipe.send(str(verdict.failure or ""))
 
     with Child(replay) as child:

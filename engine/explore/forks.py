@@ -90,7 +90,7 @@ def _serve(job: Job, pipe: Connection) -> NoReturn:
     for name in policies.SEEDED:
         policies.build(name, random.Random(0), 1)
     gc.collect()
-    serve(pipe, job.stage, job.hooks, functools.partial(_drive, job))
+    serve(pipe, job.setup, job.hooks, functools.partial(_drive, job))
 
 
 def _drive(job: Job, pipe: Connection, plan: SchedulePlan) -> Outcome:

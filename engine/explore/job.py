@@ -37,13 +37,13 @@ class Rules:
 class Job:
     """What all schedules share: the recording, indexed for answering in any order, and the rules."""
 
-    def __init__(self, stage: ReplaySetup, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
+    def __init__(self, setup: ReplaySetup, rules: Rules, hooks: Hooks, *, fakes_first: bool = False) -> None:
         """With `fakes_first` there was no real recording, and so files are read from the disk."""
-        self.stage, self.rules, self.hooks, self.fakes_first = stage, rules, hooks, fakes_first
-        recording = stage.recording
-        self.book = RecordedCalls(recording.events(), recording.alike)
-        self.reads = ReadIndex(self.book.reads)
-        counted = [each for each in (*self.book.admissions, recording.end) if isinstance(each, TimedEvent)]
+        self.setup, self.rules, self.hooks, self.fakes_first = setup, rules, hooks, fakes_first
+        recording = setup.recording
+        self.calls = RecordedCalls(recording.events(), recording.alike)
+        self.reads = ReadIndex(self.calls.reads)
+        counted = [each for each in (*self.calls.admissions, recording.end) if isinstance(each, TimedEvent)]
         self.most_spins = max(
             ((each.spins or 0) if each.spun is None else each.spun for each in counted), default=0
         )

@@ -46,15 +46,15 @@ class Schedule:
         if plan.policy:
             strategy = Sampling(plan.policy, plan.seed, survey.counts)
         self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)
-        self._run = ActiveRun(self._source, self._source, job.stage.secrets)
+        self._run = ActiveRun(self._source, self._source, job.setup.secrets)
         self._source.pending.shielded |= survey.shielded
-        self._log = _Log(job.stage.recording.id)
+        self._log = _Log(job.setup.recording.id)
         self._strays: list[BaseException] = []
 
     def drive(self) -> Outcome:
         job, run = self._job, self._run
-        run.journal.open(self._log, dict(job.stage.recording.start.data))
-        with job.hooks(), job.stage.set_for(run) as agent:
+        run.journal.open(self._log, dict(job.setup.recording.start.data))
+        with job.hooks(), job.setup.set_for(run) as agent:
             ending = self._watching_for_strays(lambda: run.drive(agent))
             if run.journal.gap is not None:
                 return self._outcome(f"a log for what a fake returned: {run.journal.gap}")
@@ -82,11 +82,11 @@ class Schedule:
             self._strays += [task._exception for task in held if task and task._log_traceback]
 
     def _stray(self) -> Failure | None:
-        had = {"SystemExit"} | (set() if self._job.rules.strict else self._job.book.errors)
+        had = {"SystemExit"} | (set() if self._job.rules.strict else self._job.calls.errors)
         return next((Failure.of_error(each) for each in self._strays if type(each).__name__ not in had), None)
 
     def _judge(self, ending: Answer) -> Failure | None:
-        rules, recording = self._job.rules, self._job.stage.recording
+        rules, recording = self._job.rules, self._job.setup.recording
         timed_out = any(each.way is Way.TIMEOUT for each in self._source.chooser.taken)
         end = None if rules.strict else recording.end
         failure = self._stray() or failures.new_error(ending.error, end, timed_out=timed_out)
@@ -97,7 +97,7 @@ class Schedule:
             failure = failures.other_outcome(
                 recording.log.events(),
                 self._log.kept,
-                self._job.book,
+                self._job.calls,
                 self._source.matcher.drawn,
                 is_script=is_script,
             )
@@ -141,7 +141,7 @@ class Schedule:
             why = objection
         if why.kind == "deadlock":
             run.mark(run.scheduler.main.task, "deadlock", text="\n".join(f"  {line}" for line in why.details))
-            if job.stage.recording.deadlock and not job.rules.strict:
+            if job.setup.recording.deadlock and not job.rules.strict:
                 return self._outcome(self._stray())
         why = self._stray() or why
         error = run.loggable(Finding(why.error))
@@ -149,7 +149,7 @@ class Schedule:
         return self._outcome(why)
 
     def _outcome(self, ending: Failure | str | None) -> Outcome:
-        plan, source, chooser, stage = self._plan, self._source, self._source.chooser, self._job.stage
+        plan, source, chooser, setup = self._plan, self._source, self._source.chooser, self._job.setup
         if plan.survey is None:
             # A name that is wrong must be told even if no schedule would have come to it.
             self._check()
@@ -172,24 +172,24 @@ class Schedule:
             modules=list(sys.modules) if plan.survey is None else [],
             events=self._events() if plan.keeps_log else [],
             story=source.story or [],
-            notes=(*filter(None, [judge_reads(stage.recording, stage.folder).note]), *notices.for_verdict()),
+            notes=(*filter(None, [judge_reads(setup.recording, setup.folder).note]), *notices.for_verdict()),
         )
 
     def _events(self) -> list[Event]:
         """The log, with a start that says what this process ran."""
         start, *rest = self._log.kept
-        stage = self._job.stage
-        if stage.options.as_recorded:
-            sources = codec.encode(stage.recording.sources)
+        setup = self._job.setup
+        if setup.options.as_recorded:
+            sources = codec.encode(setup.recording.sources)
         else:
             files = loaded_files()
             for spec in (self._job.rules.check, self._job.rules.fakes):
-                if isinstance(spec, str) and (name := spec.partition(":")[0]) not in stage.recording.sources:
+                if isinstance(spec, str) and (name := spec.partition(":")[0]) not in setup.recording.sources:
                     files.pop(name, None)
-            if isinstance(stage.recording.start.entry, ModuleEntry) and "__main__" in files:
+            if isinstance(setup.recording.start.entry, ModuleEntry) and "__main__" in files:
                 files[sys.modules["__main__"].__spec__.name] = files.pop("__main__")  # type: ignore[union-attr]
             sources = self._run.sources.add(files) or codec.encode({})
-        data = {**start.data, **process_state.describe(), "sources": sources, "folder": stage.folder}
+        data = {**start.data, **process_state.describe(), "sources": sources, "folder": setup.folder}
         return [attrs.evolve(start, data=data), *rest]
 
 

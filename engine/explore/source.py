@@ -37,9 +37,9 @@ class Exploring(Reordering):
     _undecodable = "a value that cannot be rebuilt"
 
     def __init__(self, job: Job, strategy: Strategy, halt: Halt, *, tells_story: bool) -> None:
-        recording = job.stage.recording
+        recording = job.setup.recording
         super().__init__(
-            recording, job.book, Chooser(strategy, self._departed), job.most_spins + _ENDLESS_SPINS
+            recording, job.calls, Chooser(strategy, self._departed), job.most_spins + _ENDLESS_SPINS
         )
         self.story: list[report.Swap] | None = [] if tells_story else None
         # What the schedule stopped at, if that is a write of a name that the recording lacks.
@@ -47,7 +47,7 @@ class Exploring(Reordering):
         preempts = [BYTECODE] if job.rules.preempt else []
         self.switches = Switches(recording.switches_at.union([LOCK], preempts), self._switches)
         self._job, self._end_schedule = job, halt
-        self._logged = LoggedAnswers(recording, job.stage.secrets, has_keys=False)
+        self._logged = LoggedAnswers(recording, job.setup.secrets, has_keys=False)
         self._wakes: collections.deque[Admission] = collections.deque()
         # Known as soon as a call is made. The agent first does all that it can without the answer.
         self._verdict: Failure | str | None = None
@@ -56,7 +56,7 @@ class Exploring(Reordering):
     def attach(self, run: ActiveRun) -> None:
         super().attach(run)
         self._reads = Reads(self._job.reads, self._recording, self._logged, run.encoder, self.clocks)
-        self.clocks.is_in_step = self.pending.is_as_recorded = not self._job.stage.changed
+        self.clocks.is_in_step = self.pending.is_as_recorded = not self._job.setup.changed
         self._order.faults_left = self._job.rules.faults
 
     def _make_pending(self) -> Pending:

@@ -24,20 +24,20 @@ class ClusterRunner:
     """Shares each round of schedules out among an executor's processes. Each keeps its own fork server."""
 
     def __init__(self, executor: Executor, job: Job) -> None:
-        stage, rules = job.stage, job.rules
-        if stage.options.agent or not all(
+        setup, rules = job.setup, job.rules
+        if setup.options.agent or not all(
             isinstance(each, str | None) for each in (rules.check, rules.fakes)
         ):
             raise RedriveError(
                 "Only names travel to a cluster: give a recorded run, and name its check and fakes."
             )
-        log = stage.recording.log
-        trust = stage.options.trust or not log.imported
-        options = attrs.evolve(stage.options, trust=trust, owns_process=True, store=".")
+        log = setup.recording.log
+        trust = setup.options.trust or not log.imported
+        options = attrs.evolve(setup.options, trust=trust, owns_process=True, store=".")
         open = functools.partial(_forks, transfer.packed(log), options, rules)
         self._executor = executor
         self._service = Service(
-            open, stage.folder, transfer.environment_for(stage.recording), os.urandom(8).hex()
+            open, setup.folder, transfer.environment_for(setup.recording), os.urandom(8).hex()
         )
 
     def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]:

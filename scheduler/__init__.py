@@ -1,4 +1,8 @@
-"""Runs one task of the agent at a time, and lets the world speak in between. Knows no log."""
+"""The scheduler: runs one task of the agent at a time, and admits the world's answers in between.
+
+It knows nothing of logs. Start with `core.py` (who gets the baton next) and `baton.py` (one thread's side of
+that). `runtimes/` brings threads, asyncio and trio under the baton.
+"""
 
 # A log is replayed by the rules it was recorded under. Any change to who runs when, the numbers
 # in core.py included, needs a new version here and the old rules kept beside it.

@@ -1,4 +1,4 @@
-"""A thread of the agent, which runs only while it holds the baton, and its waits."""
+"""A thread of the agent, which runs only while it holds the baton, and how such a thread waits."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _FOREVER = float("inf")
 
 
 class AgentThread:
+    """The scheduler's record of one thread. `task` is its first task; an event loop on it may run more."""
+
     def __init__(self, scheduler: ThreadScheduler, task: Task) -> None:
         self.scheduler, self.task = scheduler, task
         self.ident = self.native_id = 0
@@ -37,6 +39,7 @@ class AgentThread:
         self.scheduler.threads[self] = None
 
     def enter(self) -> None:
+        """Binds this record to the calling thread, and waits for its first turn."""
         self.ident, self.cpu_clock = _thread.get_ident(), own_cpu_clock()
         self.native_id, self._here = _thread.get_native_id(), vars(here)
         here.thread = self
@@ -62,6 +65,7 @@ class AgentThread:
         self.scheduler.ready.append(self)
 
     def grant(self) -> None:
+        """Gives this thread the baton, and wakes it or its event loop."""
         self.doors.is_asked = False
         self.held.append(None)
         if self.ident != _thread.get_ident():
@@ -76,6 +80,7 @@ class AgentThread:
             self._gate.release()
 
     def take_token(self) -> bool:
+        """Takes the baton from this thread, atomically. Says whether it had it."""
         try:
             self.held.pop()
         except IndexError:
@@ -95,6 +100,7 @@ class AgentThread:
             self.doors.enter(TURN)
 
     def resume(self, task: Task, *, is_new_turn: bool = False) -> None:
+        """Goes on as `task` after a wait, first raising or handling whatever was admitted meanwhile."""
         scheduler = self.scheduler
         if is_new_turn and not scheduler.over:
             self.begin_turn()
@@ -141,6 +147,7 @@ class AgentThread:
                 self.waiter.fire(True)
 
     def await_baton(self, deadline: float = _FOREVER) -> None:
+        """Blocks until this thread has the baton. At `deadline` it pokes the scheduler, to fire its timer."""
         scheduler = self.scheduler
         while not (self.held or scheduler.over or self.doors.is_released):
             try:
@@ -167,7 +174,7 @@ class AgentThread:
 
 
 class Waiter:
-    """One wait of the current thread. The first thing to fire it wins."""
+    """One blocking wait of the current thread, which gives the baton back. It fires at most once."""
 
     __slots__ = ("fired", "interruptible", "reason", "task", "thread", "value")
 
@@ -181,13 +188,13 @@ class Waiter:
         self.value: Any = None
 
     def fire(self, value: Any = None) -> None:
-        """Only for whoever has the baton."""
+        """Makes the waiting thread ready. The caller must hold the baton."""
         if not self.fired:
             self.fired, self.value = True, value
             self.thread.queue_up()
 
     def wake(self) -> None:
-        """For anyone. From outside the run, it takes an admission."""
+        """Like `fire`, for any caller. From outside the run, it takes an admission."""
         if has_baton(self.task):
             self.fire(True)
         else:
@@ -223,6 +230,7 @@ def has_baton(of: Task) -> bool:
 
 
 def fresh_clock(task: Task) -> float:
+    """Reads the clock through the world, for a deadline that a replay must compute alike."""
     pass_door("deadline")
     with acting_as(None):
         return task.scheduler.world.clock(task)

@@ -1,7 +1,7 @@
-"""One baton, the threads that want it, and the moments at which the world may speak.
+"""The `Scheduler` of one run, which passes the baton between threads, and the `World` that it admits from.
 
-There is no scheduling thread. Whoever finds the baton free runs `hand_on`: the thread that has
-just given it back, or one that brings news from the world.
+There is no scheduling thread. Whoever finds the baton free runs `hand_on`: the thread that has just given it
+back, or one that brings news from the world.
 """
 
 import _thread
@@ -20,16 +20,19 @@ from redrive.scheduler.watchdog import Watchdog
 
 
 class World(OverstayWorld, Protocol):
-    """All that the scheduler knows of the world, with the methods of its bases. It is called as the world."""
+    """The scheduler's view of the world, together with the methods of its bases. The engine implements it.
+
+    The scheduler always calls it as the world, never as a task.
+    """
 
     def admit(self, busy: bool) -> bool:
         """Lets one result, chunk, timer or wake in, if one is at hand. Never blocks.
 
-        `busy` says that the agent has work left, but has gone on for long without a word.
+        `busy` says that the agent has work left, but has gone on for long without an admission.
         """
 
     def is_overdue(self) -> bool:
-        """Whether the world must be heard between these two steps of a busy agent."""
+        """Whether an admission must come between these two steps of a busy agent."""
 
     def signalled(self, number: int) -> None:
         """A signal came while the agent waited, and it has a handler for it."""
@@ -40,13 +43,15 @@ class World(OverstayWorld, Protocol):
 
 # Passes of the baton, or steps of one loop, that make a spin.
 TURNS_A_SPIN = 100
-# The world is heard at every spin from this one on, or a polling agent would starve it.
+# The world may admit at every spin from this one on, or a polling agent would starve it.
 SPINS_IN_SILENCE = 10
 
 R = TypeVar("R", bound=Runnable)
 
 
 class Scheduler:
+    """Lets one of a run's threads go at a time, and asks the world for an admission when none is ready."""
+
     def __init__(self, world: World, policy: Policy) -> None:
         self.world = world
         self.timers = Timers()
@@ -60,14 +65,15 @@ class Scheduler:
         self.signal_handlers: dict[int, Callable[[], object]] = {}
         # Where a thread may be asked to give the baton back: see `switches`.
         self.switches_at: frozenset[str] = frozenset()
-        # Hears of an exception that ends a thread, which Python only prints.
+        # Called with an exception that ends a thread, which Python only prints.
         self.on_uncaught: Callable[[BaseException], None] = lambda error: None
-        # Hears of an asyncio task that ends in an exception, which someone may yet retrieve.
+        # Called with an asyncio task that ends in an exception, which someone may yet retrieve.
         self.on_failed_task: Callable[[Any], None] = lambda task: None
-        # Is called on each thread that has the baton back, since a thread can only trace itself.
+        # Called on each thread that has the baton back, since a thread can only trace itself.
         self.on_turn: Callable[[], None] | None = None
-        # Is called as a task that had been switched out between two bytecodes, and now goes on.
+        # Called as a task that had been switched out between two bytecodes, and now goes on.
         self.on_switched_back: Callable[[], None] = lambda: None
+        # This run's values of libraries' per-loop variables, when it is a guest on another's loop.
         self.variables: dict[object, Any] = {}
         # Called as the agent when its client has left.
         self.on_disconnect: Callable[[], object] = lambda: None
@@ -77,13 +83,16 @@ class Scheduler:
         self.salt = ""
         # How far trio's clock is ahead of the monotonic one. A host has its own.
         self.trio_offset = 0.0
+        # This run's own copy of each thread pool that it uses.
         self.pools: dict[Any, Any] = {}
         self.main = AgentThread(self, Task(self, "main"))
         self.holder: AgentThread | None = None
+        # How often the baton has been granted.
         self.passes = 0
         # These count from the last time that the agent had nothing to do.
         self.spins = self.picks = self.steps = 0
         self.between_steps = False
+        # Whether the run has ended, and the error that is unwinding it if it was cut short.
         self.over = False
         self.stopped_by: BaseException | None = None
         self._policy = policy
@@ -98,6 +107,7 @@ class Scheduler:
         self.main.enter()
 
     def pick(self, runnable: collections.deque[R]) -> R:
+        """Removes and returns the policy's choice. The world is told of any choice but the first in line."""
         if len(runnable) > 1:
             self.picks += 1
             if index := self._policy.pick(runnable):
@@ -115,8 +125,8 @@ class Scheduler:
         """Counts the next pass of the baton as a whole spin."""
         self._turns = TURNS_A_SPIN
 
-    def hear_if_overdue(self) -> None:
-        """Between two steps. However slow they are, a deadline holds as it would unrecorded."""
+    def admit_overdue(self) -> None:
+        """Makes overdue admissions between two steps, so that a deadline holds however slow the steps are."""
         self.steps += 1
         if self.world.is_overdue():
             self.between_steps = True
@@ -162,7 +172,7 @@ class Scheduler:
 
     def _admit_until_ready(self) -> bool:
         if self.ready:
-            self.hear_if_overdue()
+            self.admit_overdue()
             self._turns += 1
             if self._turns >= TURNS_A_SPIN:
                 self._turns = 0
@@ -176,7 +186,7 @@ class Scheduler:
         return not self.over
 
     def end(self) -> None:
-        """Threads and loops that live on pass to the world."""
+        """Ends the run. Threads and loops that live on pass to the world."""
         self.over = True
         for thread in list(self.threads):
             thread.grant()

@@ -1,4 +1,4 @@
-"""What each task waits for, and where."""
+"""Describes what each blocked task waits for, and where, for deadlock reports and the debugger."""
 
 import itertools
 import sys
@@ -16,7 +16,7 @@ from redrive.scheduler.runtimes.threads.locks import NOTIFICATION
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.scheduler.unwinding import EDGE
 
-# All of these rest on a condition.
+# What each of these functions waits for. To the scheduler, they all just wait on a condition variable.
 _WAITS = {
     "join": "a thread to end",
     "Event.wait": "an event to be set",
@@ -33,6 +33,8 @@ _WAITS = {
 
 @attrs.frozen
 class Blocked:
+    """A task that is waiting, described for the user."""
+
     path: str
     waits_for: str
     # Innermost first.

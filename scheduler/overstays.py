@@ -1,10 +1,10 @@
-"""A thread that keeps the baton too long loses it, and asks for it again at its next door.
+"""Overstays: a thread that keeps the baton too long loses it, and asks for it again at its next door.
 
-A door is anything by which a thread deals with the others or with the log: a call, a read, a print, a lock,
-a timer, a step of a loop. Between two doors it can only meet them in a data race, so it may as well run
-beside them. Its return is a timer, so the sources admit it as they do any other.
+A door is a synchronisation point: anything by which a thread deals with the others or with the log, such as a
+call, a read, a print, a lock, a timer or a step of a loop. Between two doors it can only meet the others in a
+data race, so it may as well run beside them. Its return is a timer, which sources admit like any other.
 
-A re-drive counts the doors too. It stops the thread where it was seen to overstay, and runs the rest of that
+A replay counts the doors too. It stops the thread where it was seen to overstay, and runs the rest of that
 stretch when the timer is admitted. So no two threads run at once, unless one is found to wait for the other.
 """
 
@@ -46,16 +46,20 @@ class Position(NamedTuple):
 
 
 class Door(NamedTuple):
+    """One synchronisation point: its kind, and the place in the user's code that came to it."""
+
     kind: str
     place: Place | None
 
 
 @attrs.frozen
 class Overstay:
+    """One time that a thread lost the baton, as the log keeps it."""
+
     after: Position
     # Where the thread was. With none, it was at a door or doing the world's work.
     places: list[Place] = attrs.Factory(list)
-    # Whether that work was the body of the call or read that it had just made, which a re-drive does not run.
+    # Whether that work was the body of the call or read that it had just made, which a replay does not run.
     in_body: bool = False
     # What is known once it is back: the door that it came to, its timer's deadline, and how long it took.
     door: Door | None = None
@@ -64,7 +68,7 @@ class Overstay:
 
 
 def pass_door(kind: str, *, to_body: bool = False) -> None:
-    """For the agent, before it does what another thread could notice. Others may run meanwhile.
+    """Called before the agent does what another thread could notice. Others may run meanwhile.
 
     `to_body` says that the world's part of a call or a read comes next, with the baton still in hand.
     """
@@ -73,13 +77,13 @@ def pass_door(kind: str, *, to_body: bool = False) -> None:
 
 
 def leave_body() -> None:
-    """Comes between such a body and the logging of its answer."""
+    """Gets the baton back, if it was lost in the body of a call or read, before the answer is logged."""
     if (thread := here.thread) and thread.scheduler.is_threaded:
         thread.doors.rejoin(None)
 
 
 class Doors:
-    """One thread's count of its doors, and its ways out and back. It counts once the run has threads."""
+    """Counts one thread's doors, once the run has threads. Handles its loss of the baton and its return."""
 
     def __init__(self, thread: Holder, scheduler: Baton) -> None:
         self._thread, self._scheduler = thread, scheduler
@@ -134,7 +138,7 @@ class Doors:
         self._last, self.is_in_body = kind, False
 
     def must_keep_baton(self) -> bool:
-        """Whatever its stack says. Past its last door it may run the user's code, but only to log the end."""
+        """True whatever the stack says. After its last door a thread runs user code only to log its end."""
         return self.is_pinned or self._last is EXIT
 
     def position(self) -> Position:
@@ -210,7 +214,7 @@ class Doors:
             self._breakpoint = None
 
     def put_out(self, overstay: Overstay, frame: FrameType) -> None:
-        """For whoever has taken this thread's token, and is yet to hand the baton on."""
+        """Logs an overstay. The caller has taken this thread's token, and is yet to hand the baton on."""
         scheduler, task = self._scheduler, self._thread.task
         self.is_out = self.was_out = True
         self._on_arrival = self._announce if overstay.until is None else None
@@ -220,7 +224,7 @@ class Doors:
             scheduler.timers.add(overstay.until, task, back)
 
     def put_out_unlogged(self) -> None:
-        """Like `put_out`. The thread only queues for the baton again."""
+        """Like `put_out`, but nothing is logged: at its next door the thread only queues for the baton."""
         self.is_out = self.was_out = True
         self._on_arrival = lambda kind: self._thread.queue_up()
 

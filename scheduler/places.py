@@ -1,4 +1,4 @@
-"""Where in its code a thread is: whether it can do without the baton there, and how to find it again."""
+"""Reads a thread's stack: whether it can lose the baton there, and how a replay finds the place again."""
 
 import dis
 import functools
@@ -87,11 +87,12 @@ def is_importing(frame: FrameType) -> bool:
 
 
 def users_place(frame: FrameType) -> Place | None:
+    """The place of the user's innermost frame."""
     return next(map(_place_of, filter(is_users_frame, _outwards(frame))), None)
 
 
 def places_of(frame: FrameType, *, is_agent: bool) -> list[Place]:
-    """The innermost place, and the user's that it was reached from. The world's work has only the latter."""
+    """The innermost place, and the user's place that led to it. The world's work has only the latter."""
     theirs = (each for each in _outwards(frame) if is_agent and not _module(each).startswith("redrive."))
     found = (next(map(_place_of, theirs), None), users_place(frame))
     return list(dict.fromkeys(filter(None, found)))
@@ -129,7 +130,7 @@ def _spots(code: CodeType) -> dict[int, tuple[int, int]]:
 
 
 class Breakpoint:
-    """Calls `on_hit` when the current thread, as the agent, is about to run the first of `places`.
+    """A one-shot tracer, which calls `on_hit` when this thread's agent is about to run `places[0]`.
 
     It stands in front of any other tracer, such as a debugger's, until it is removed.
     """

@@ -1,4 +1,4 @@
-"""The functions that redrive replaces, as they were. Rebinding spares this module alone."""
+"""The originals of functions that redrive replaces. `rebind` spares this module alone."""
 
 from os import getpid
 from time import monotonic, sleep, time

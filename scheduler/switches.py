@@ -1,4 +1,4 @@
-"""Places where a thread could lose the baton though it has no need to wait: locks and bytecodes."""
+"""Forced thread switches, at locks and between bytecodes, by which explore and `--chaos` look for races."""
 
 import dis
 import functools

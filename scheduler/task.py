@@ -17,7 +17,10 @@ T = TypeVar("T")
 
 
 class Task:
-    """A trio task, a thread or a pool's job. Its path names it the same way in every process."""
+    """One line of the agent's work: a thread, a trio or asyncio task, or a pool's job.
+
+    Its path, such as `main/fetch#2`, names it the same way in every process.
+    """
 
     __slots__ = ("__weakref__", "_counts", "has_ended", "path", "scheduler", "started_at", "step")
 
@@ -49,7 +52,7 @@ class Task:
 
 
 class _Here(threading.local):
-    """A context variable would not do: contexts are copied into the world's callbacks."""
+    """Per-thread state. A context variable would not do: contexts are copied into the world's callbacks."""
 
     task: Task | None = None
     # Stays set while an agent's thread does the world's work.
@@ -76,7 +79,7 @@ class acting_as:
 
 
 def ambient(fn: Callable[P, T]) -> Callable[P, T]:
-    """Makes `fn` the world's work, whoever calls it."""
+    """Wraps `fn` to run as the world, whoever calls it, so that nothing it does is logged."""
 
     @functools.wraps(fn)
     def in_world(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -88,7 +91,7 @@ def ambient(fn: Callable[P, T]) -> Callable[P, T]:
 
 @functools.lru_cache(1 << 16)
 def kind_of(path: str) -> str:
-    """What tasks have in common that differ only in their ordinals."""
+    """A path without its ordinals, which tasks that do the same work have in common."""
     return re.sub(r"#\d+", "", path)
 
 

@@ -1,4 +1,4 @@
-"""The agent's deadlines. None fires by itself: firing is an admission."""
+"""The agent's deadlines. No timer fires by itself: firing one is an admission."""
 
 import collections
 import functools
@@ -12,11 +12,14 @@ import attrs
 from redrive.scheduler import real
 from redrive.scheduler.task import Task, here
 
+# Cancelled timers that the heap may keep, beyond half its size.
 _DEAD_WEIGHT = 1000
 
 
 @attrs.define(eq=False)
 class Timer:
+    """One deadline of a task. `fire` is None once it has fired or been cancelled."""
+
     deadline: float
     task: Task
     fire: Callable[[], None] | None
@@ -24,6 +27,8 @@ class Timer:
 
 
 class Timers:
+    """A run's timers, in a heap. A method needs the baton unless it says otherwise."""
+
     def __init__(self) -> None:
         self._heap: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
@@ -38,7 +43,7 @@ class Timers:
         return real.monotonic() + self.shift
 
     def add(self, deadline: float, task: Task, fire: Callable[[], None]) -> Timer:
-        """Only for whoever has the baton."""
+        """Sets a timer. One that is set for the same deadline later also fires later."""
         if self._cancelled > len(self._heap) // 2 + _DEAD_WEIGHT:
             self._heap[:] = sorted(entry for entry in self._heap if entry[2].fire)
             self._cancelled = 0
@@ -49,7 +54,7 @@ class Timers:
         return timer
 
     def add_now(self, task: Task, fire: Callable[[float], None]) -> None:
-        """Safe without the baton. Adds one that is due already, and passes it its deadline."""
+        """Adds a timer that is due already, whose `fire` is passed its deadline. Safe without the baton."""
         self._arrivals.append((self.now(), task, fire))
 
     def cancel(self, timer: Timer) -> None:
@@ -58,12 +63,12 @@ class Timers:
         self._cancelled += 1
 
     def no_sooner_than(self) -> float:
-        """Safe without the baton, and so perhaps the deadline of a cancelled timer."""
+        """The first deadline, perhaps that of a cancelled timer. Safe without the baton."""
         first = self._heap[:1]
         return first[0][0] if first else float("inf")
 
     def any_due(self, *, but_of: object) -> bool:
-        """Safe without the baton. Leaves out those that one thread has set."""
+        """Whether a timer is due that the thread `but_of` did not set. Safe without the baton."""
         now = self.now()
         return self.no_sooner_than() <= now and any(
             deadline <= now and timer.fire and timer.thread is not but_of

@@ -1,4 +1,4 @@
-"""Getting out of an agent that must not go on."""
+"""Unwinding an agent that must not go on, even one that catches every exception."""
 
 import sys
 from types import FrameType
@@ -12,6 +12,7 @@ _PATIENCE = 1000
 
 
 def raise_stop(error: BaseException) -> NoReturn:
+    """Raises the error that stopped the run, more forcefully once the agent has swallowed it too often."""
     raised = error.__dict__["_raised"] = error.__dict__.get("_raised", 0) + 1
     if raised > _PATIENCE:
         _raise_in_handlers(error)

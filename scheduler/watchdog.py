@@ -1,6 +1,7 @@
-"""Notices a thread that overstays with the baton, and gets the baton from it. See `overstays`.
+"""The watchdog, which takes the baton from a thread that blocks or computes while others wait.
 
-A thread that only waits for a processor is left alone, so that a busy machine costs no thread its turn.
+`overstays.py` says what happens next. A thread that only waits for a processor is left alone, so that a busy
+machine costs no thread its turn.
 """
 
 from __future__ import annotations
@@ -30,8 +31,8 @@ _TICK, PULSE = 0.004, 0.1
 _FOR_A_DEADLINE, _FOR_OTHERS, _OWN_SHARE = 0.01, 0.015, 0.4
 # Seconds after which a thread is taken to be blocked, and not to be about to pass a door.
 _PATIENCE, _FAR_FROM_A_DOOR = 0.02, 0.003
-# Seconds, blocked and computing, before a re-drive that need not keep to its recording steps in. It does
-# so only to keep from hanging, since what it does then depends on the machine.
+# Seconds, blocked and computing, before the watchdog steps in where a run need not keep to its
+# log, as in explore. It does so only to prevent a hang, since the result depends on the machine.
 _BLOCKED, _COMPUTING = 0.25, 5.0
 # Seconds after which a replay takes it that an edit has moved an overstay to before its door.
 _MOVED = 60.0
@@ -86,7 +87,7 @@ class _Stay:
 
 
 class Watchdog:
-    """Watches one run, from when it has a second thread."""
+    """Samples the baton's holder in one run, from when the run has a second thread."""
 
     def __init__(self, scheduler: WatchedRun) -> None:
         self._scheduler = scheduler
@@ -97,10 +98,10 @@ class Watchdog:
         # Whether it has sent the run's first thread a Ctrl-C, which is then not the user's.
         self.has_interrupted = False
         self._stay: _Stay | None = None
-        self._granted_at = self._bitten_at = float("-inf")
+        self._granted_at = self._preempted_at = float("-inf")
 
     def begin(self) -> None:
-        """The agent is about to start a thread."""
+        """Starts watching, as the agent is about to start a thread."""
         if not self._scheduler.is_threaded:
             self._scheduler.is_threaded, self._scheduler.pid = True, real.getpid()
             self.watch(self._scheduler.main)
@@ -110,17 +111,18 @@ class Watchdog:
         thread.doors.expected.extend(self.recorded.get(thread.task.path, ()))
 
     def excuse(self) -> None:
-        """The holder is handing out work. Those that it has started can wait until it is done with that."""
+        """Restarts the holder's allowance: it is handing out work, and its new threads can wait for that."""
         if stay := self._stay:
             stay.wanted = None
 
     def notice(self) -> None:
-        """The baton has been granted, or the run has ended."""
+        """Called when the baton has been granted, or the run has ended."""
         self._granted_at = real.monotonic()
         if self not in _patrol.busy:
             _patrol.rouse(self)
 
     def look(self) -> None:
+        """Takes one sample of the holder, and acts on it."""
         scheduler = self._scheduler
         passes, holder, now = scheduler.passes, scheduler.holder, real.monotonic()
         if holder is None:
@@ -144,7 +146,7 @@ class Watchdog:
         if scheduler.world.is_live():
             self._look_live(holder, stay)
         else:
-            self._look_redriven(holder, stay)
+            self._look_in_replay(holder, stay)
 
     def _look_live(self, holder: WatchedThread, stay: _Stay) -> None:
         scheduler, now = self._scheduler, stay.seen_at
@@ -155,7 +157,7 @@ class Watchdog:
             patience, (since, spent) = _FOR_OTHERS, wanted
         else:
             return
-        if now < self._bitten_at + PULSE:
+        if now < self._preempted_at + PULSE:
             # Several threads are busy, and a deadline may have to queue behind them all.
             patience = _TICK
         if now - since < patience or stay.spent - spent < patience * _OWN_SHARE:
@@ -173,12 +175,12 @@ class Watchdog:
                 # It is waiting for the disk, or for a new thread to start, through no fault of the agent's.
                 stay.wanted = None
                 return
-        self._bitten_at = now
+        self._preempted_at = now
         if is_taken:
             self._hand_on(holder)
 
-    def _look_redriven(self, holder: WatchedThread, stay: _Stay) -> None:
-        """The holder may be waiting, in native code or in a loop, for what another thread has yet to do."""
+    def _look_in_replay(self, holder: WatchedThread, stay: _Stay) -> None:
+        """For a run that follows a log. The holder may be waiting for what another thread has yet to do."""
         if stay.blocked < _PATIENCE and stay.spent < 1:
             return
         scheduler, doors = self._scheduler, holder.doors
@@ -264,7 +266,7 @@ class Watchdog:
 
 @contextlib.contextmanager
 def _hurrying() -> Iterator[None]:
-    """Naming a line takes system calls, and after each a thread that computes would keep this one waiting."""
+    """Shortens Python's switch interval, or each system call here would wait for the busy thread."""
     usual = sys.getswitchinterval()
     sys.setswitchinterval(min(usual, 1e-4))
     hurried = sys.getswitchinterval()
@@ -288,13 +290,13 @@ def _seen(holder: WatchedThread, frame: FrameType) -> Overstay:
 
 
 class _Patrol:
-    """The one thread that watches all of a process's runs. It lasts as long as any of them has threads."""
+    """The one thread that runs all of a process's watchdogs. It lasts as long as any run has threads."""
 
     def __init__(self) -> None:
         self._all: set[Watchdog] = set()
         # Those whose baton was held at the last look.
         self.busy: set[Watchdog] = set()
-        self._running, self._bell = _thread.allocate_lock(), _thread.allocate_lock()
+        self._running, self._wakeup = _thread.allocate_lock(), _thread.allocate_lock()
 
     def add(self, watchdog: Watchdog) -> None:
         self._all.add(watchdog)
@@ -308,9 +310,9 @@ class _Patrol:
     def rouse(self, watchdog: Watchdog) -> None:
         if watchdog in self._all:
             self.busy.add(watchdog)
-        if self._bell.locked():
+        if self._wakeup.locked():
             with contextlib.suppress(RuntimeError):
-                self._bell.release()
+                self._wakeup.release()
 
     def _run(self) -> None:
         pulsed = real.monotonic()
@@ -318,7 +320,7 @@ class _Patrol:
             if self.busy:
                 real.sleep(_TICK)
             else:
-                self._bell.acquire(True, PULSE)
+                self._wakeup.acquire(True, PULSE)
             is_pulse = real.monotonic() >= pulsed + PULSE
             pulsed = real.monotonic() if is_pulse else pulsed
             for watchdog in list(self._all if is_pulse else self.busy):
@@ -352,7 +354,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def own_cpu_clock() -> int:
-    """Asked by the thread itself: to ask about one that has just ended crashes the process."""
+    """The calling thread's CPU clock. To ask about another that has just ended crashes the process."""
     if hasattr(time, "pthread_getcpuclockid"):
         return time.pthread_getcpuclockid(_thread.get_ident())
     # macOS. The agent's other threads are waiting, so only the world's work is counted too.
@@ -367,7 +369,7 @@ def _cpu_time(clock: int | None) -> float:
 
 
 def _is_asleep(native_id: int) -> bool:
-    """Rather than waiting for a processor. Only Linux tells."""
+    """Whether a thread is blocked, rather than waiting for a processor. Only Linux tells."""
     try:
         with open(f"/proc/self/task/{native_id}/stat", "rb", buffering=0) as status:
             return not status.read(128).rpartition(b") ")[2].startswith(b"R")

@@ -45,7 +45,10 @@ class Patch:
         return bool(self.version) and _numbers(self.version) < _numbers(version)
 
     def need(self, owner: Any, *names: str) -> None:
-        """Also a class's fields and what its methods set, and the attributes that a function uses."""
+        """Raises `DoesNotFit` unless `owner` has each name.
+
+        A class's fields count, as do attributes that its methods set, and those that a function uses.
+        """
         for name in names:
             if not _has(owner, name):
                 raise DoesNotFit(f"{_title(owner).replace(':', '.')} has no {name}")
@@ -53,7 +56,7 @@ class Patch:
                 self.private_names.add(f"{_title(owner)}{':' if inspect.ismodule(owner) else '.'}{name}")
 
     def has(self, owner: Any, name: str, *, since: str) -> bool:
-        """For what older versions do without. From `since` on, its absence means that it has moved."""
+        """Like `need`, but gives False if the name is missing from a version older than `since`."""
         if self.is_before(since) and not _has(owner, name):
             return False
         self.need(owner, name)
@@ -76,7 +79,7 @@ class Patch:
         return owner
 
     def module(self, name: str) -> Any:
-        """Imports it. For one that the program may never load, use `when_imported`."""
+        """Imports a module of the library. For one that the program may never load, use `when_imported`."""
         self._need_module(name)
         return importlib.import_module(name)
 
@@ -134,11 +137,11 @@ class Patch:
         self._rebindings += pairs
 
     def then(self, step: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
-        """For any other change, such as registering a type. It must look up nothing that could be missing."""
+        """Plans any other change, such as registering a type. It must look up nothing that may be missing."""
         self._steps.append(functools.partial(step, *args, **kwargs))
 
     def apply(self, *others: "Patch") -> None:
-        """Patches that go in together share one search of the heap."""
+        """Makes the planned changes. Patches that go in together share one search of the heap."""
         for patch in (self, *others):
             for owner, name, value in patch._values.values():
                 set_anywhere(owner, name, value)
@@ -195,7 +198,7 @@ def _method_codes(cls: type) -> Iterator[Any]:
 
 
 def _exists(name: str) -> bool:
-    """Without importing it or its packages, which would change what the program loads."""
+    """Finds a module without importing it or its packages, which would change what the program loads."""
     return name in sys.modules or _spec(name) is not None
 
 
@@ -210,7 +213,7 @@ def _spec(name: str) -> Any:
 
 
 def _replace_imports(name: str, original: Any, wrapper: Any) -> None:
-    """`from module import name`, in the library or in a script that was loaded before redrive."""
+    """Updates each `from module import name`, in the library or in a script loaded before redrive."""
     for module in list(sys.modules.values()):
         if issubclass(type(module), ModuleType):
             names = object.__getattribute__(module, "__dict__")

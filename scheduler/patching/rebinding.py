@@ -16,7 +16,10 @@ _IMMUTABLE = 1 << 8
 
 
 class Replacement:
-    """Is no function, so that like a built-in it does not turn into a method in a class."""
+    """Stands in for a built-in function: the agent gets a handler, and the world the original.
+
+    It is not a function, so that like a built-in it does not turn into a method in a class.
+    """
 
     __slots__ = ("__dict__", "__weakref__", "_for_agent", "_original")
 
@@ -44,6 +47,8 @@ class Replacement:
 
 
 class _Module:
+    """Unpickles as the named module."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -52,7 +57,7 @@ class _Module:
 
 
 def set_anywhere(owner: Any, name: str, value: Any) -> None:
-    """A built-in type takes new methods only through its own dictionary."""
+    """`setattr` that also works on a built-in type, which takes methods only through its own dictionary."""
     if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE:
         gc.get_referents(vars(owner))[0][name] = value
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
@@ -61,7 +66,7 @@ def set_anywhere(owner: Any, name: str, value: Any) -> None:
 
 
 def rebind(replacements: list[tuple[Any, Any]]) -> None:
-    """In globals, classes, closures and default arguments: `from time import time` and its kin."""
+    """Replaces objects in globals, classes, closures and defaults, as after `from time import time`."""
     originals = tuple(original for original, _ in replacements)
     by_id = {id(original): replacement for original, replacement in replacements}
     # Each tuple more to look for makes the second search slower.

@@ -34,6 +34,8 @@ class Misfit:
 
 
 class Listener(Protocol):
+    """A run in progress, which is told when an adapter does not fit."""
+
     def does_not_fit(self, misfit: Misfit) -> None: ...
 
 
@@ -77,7 +79,7 @@ def adapt(name: str, module: Any) -> bool:
 
 
 def plan(library: str, version: str, adapter: Adapter, module: Any) -> Patch | Misfit:
-    """Changes nothing."""
+    """Runs an adapter to learn its changes, or why it does not fit. Changes nothing."""
     patch = Patch(library, version)
     try:
         adapter(module, patch)

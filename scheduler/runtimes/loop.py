@@ -1,7 +1,7 @@
 """What every event loop under the baton does, whichever library it comes from.
 
-A loop serves two masters: the agent's tasks run one step at a time while its thread holds the
-baton, and the bodies of their calls run in between, as the world, whether it does or not.
+A loop does two kinds of work. The agent's tasks run one step at a time while its thread holds the baton. The
+bodies of their calls run in between, as the world, whether it holds the baton or not.
 """
 
 import abc
@@ -39,7 +39,7 @@ class AsyncWaiter(Protocol):
     """One wait of a task for an admission. Cancelling the task does not end it."""
 
     def fire(self, error: BaseException | None) -> None:
-        """`error` is what the task is about to raise."""
+        """Ends the wait. `error` is what the task is about to raise."""
 
     async def wait(self) -> None: ...
 
@@ -48,6 +48,11 @@ class AsyncWaiter(Protocol):
 
 
 class Loop(abc.ABC):
+    """The scheduler's side of one event loop. It rests, giving the baton back, when no task can step.
+
+    `home` is the task that runs the loop. Work for the agent reaches it through `post` and `send`.
+    """
+
     def __init__(self) -> None:
         self.move_here()
         # Goes up with every step of any task, so that a body can tell whether it ever waited.
@@ -56,12 +61,12 @@ class Loop(abc.ABC):
         self._streak = 0
         self._still_until: list[float] = []
         self._looked = 0.0
-        # Whether a task may run the loop again from within its step. A round must then end where it would on
-        # any other day, so the two short cuts are not taken.
+        # Whether a task may run the loop again from within its step. A round must then end at the same
+        # point in every run, so `rest_early` and `skips_to` do nothing.
         self.is_reentrant = False
 
     def move_here(self) -> None:
-        """The calling task is about to run the loop."""
+        """Binds the loop to the calling task, which is about to run it."""
         assert here.task and here.thread
         self.home, self.thread = here.task, cast(AgentThread, here.thread)
         self.scheduler = scheduler_of(here.task)
@@ -91,7 +96,7 @@ class Loop(abc.ABC):
 
     @abc.abstractmethod
     def pass_to_world(self) -> None:
-        """The run has ended, and the loop goes on without it."""
+        """Lets the loop go on by itself, once the run has ended."""
 
     @abc.abstractmethod
     def waits(self) -> Iterator[tuple[Task, str, Frames]]:
@@ -106,12 +111,12 @@ class Loop(abc.ABC):
         return iter(())
 
     def post(self, task: Task, fn: Callable[[], object]) -> None:
-        """Has the loop call `fn` as `task`, in its next turn. Only for whoever has the baton."""
+        """Has the loop call `fn` as `task`, in its next turn. The caller must hold the baton."""
         self._mail.append((task, fn))
         self.rouse()
 
     def rouse(self) -> None:
-        """Says that the agent has work in this loop. Only for whoever has the baton."""
+        """Queues the loop for the baton, since the agent has work in it. The caller must hold the baton."""
         if self.scheduler.over:
             self.nudge()
         elif self._resting and not self._queued:
@@ -119,7 +124,7 @@ class Loop(abc.ABC):
             self.scheduler.ready.append(self.thread)
 
     def send(self, task: Task, fn: Callable[[], object]) -> None:
-        """Like `post`, for anyone. From outside the run, it takes an admission."""
+        """Like `post`, for any caller. From outside the run, it takes an admission."""
         if has_baton(task) or self.scheduler.over:
             self.post(task, fn)
         else:
@@ -152,7 +157,7 @@ class Loop(abc.ABC):
 
     @contextlib.contextmanager
     def standing_still(self) -> Iterator[None]:
-        """For a body: the agent takes no step meanwhile, however long that is."""
+        """Keeps the agent from taking any step during a body's block, however long that is."""
         self._still_until.append(_NEVER)
         try:
             yield
@@ -176,7 +181,7 @@ class Loop(abc.ABC):
             self._streak += 1
             busy = has_work()
             if busy and self._streak < TURNS_A_SPIN:
-                scheduler.hear_if_overdue()
+                scheduler.admit_overdue()
                 self.read_mail()
                 return True
             self._streak, self._resting, self._queued = 0, True, busy
@@ -194,7 +199,7 @@ class Loop(abc.ABC):
         return has_work()
 
     def rest_early(self) -> None:
-        """For a task that is about to wait. If it is the last with work, gives the baton back now."""
+        """Gives the baton back now, if the task that is about to wait is the last with work."""
         scheduler = self.scheduler
         if self._resting or self._mail or self._still_until or self.is_reentrant or self._has_work():
             return
@@ -249,6 +254,7 @@ class Loop(abc.ABC):
         return bool(self._mail)
 
     def read_mail(self) -> None:
+        """Runs the callbacks that were posted to the loop."""
         while self._mail:
             task, fn = self._mail.popleft()
             here.task = task if here.thread else None
@@ -265,6 +271,11 @@ def current_loop() -> Loop | None:
 
 
 class Guest(Loop):
+    """A run on a loop that was running already, such as a server's, which is its host.
+
+    It shares the host's thread, and takes that over only for its own steps.
+    """
+
     _host: tuple[Task | None, TaskThread | None]
     _alarm_at = _NEVER
 
@@ -285,7 +296,7 @@ class Guest(Loop):
         self.thread.is_away = True
 
     def rest(self) -> None:
-        """Nothing is left to do now, so the host must come back when something may be."""
+        """Sets an alarm, so that the host comes back when the run may next have something to do."""
         scheduler, now = self.scheduler, real.monotonic()
         if scheduler.over:
             return

@@ -7,7 +7,7 @@ from redrive.scheduler.task import here
 
 
 class OneEach:
-    """One value for the agent and another for the world. Runs that share a loop have one each."""
+    """Splits such a variable: one value for the world, and one for each run's agent."""
 
     def __init__(self, worlds: Any) -> None:
         # Before anyio 4.10, variables of one name are one variable.
@@ -23,6 +23,8 @@ class OneEach:
 
 
 class _Variable:
+    """A plain holder with a loop variable's interface."""
+
     def __init__(self) -> None:
         self._value: tuple[Any, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Brings every runtime under the baton."""
+"""The patches that bring threads, asyncio and trio under the baton."""
 
 import functools
 import queue
@@ -36,7 +36,7 @@ def adapt_trio(patch: Patch) -> None:
 
 
 def do_without_trio(patch: Patch, misfit: Misfit) -> None:
-    """Only an agent that runs trio is hindered by a trio that does not fit."""
+    """For a trio that does not fit: only an agent that calls `trio.run` is then stopped or warned of."""
 
     @functools.wraps(trio.run, updated=())
     def run(*args: Any, **options: Any) -> Any:

@@ -1,1 +1,4 @@
-"""TODO."""
+"""asyncio under the baton. The agent's callbacks get a queue of their own in the real loop.
+
+Start with `tasks.py` for that queue, and `driver.py` for what runs it. trio plays no part here.
+"""

@@ -36,10 +36,11 @@ def _is_driven(scope: Any) -> bool:
 
 
 class _Scopes:
-    """A cancelled scope cancels its tasks again at every round of the loop until they leave.
+    """Delivers anyio's cancellations separately to the agent's tasks and to the world's.
 
-    How long a body takes to leave must not show in the agent's rounds, so the world does that
-    part for itself, and the agent takes over when the call comes back.
+    A cancelled scope cancels its tasks again at every round of the loop until they leave. How long a body
+    takes to leave must not show in the agent's rounds, so the world does that part for itself, and the agent
+    takes over when the call comes back.
     """
 
     def __init__(self, backend: Any, patch: Patch) -> None:

@@ -1,4 +1,4 @@
-"""What steps the agent's asyncio tasks, on a loop of its own or on its host's."""
+"""Drivers, which step the agent's asyncio tasks under the baton."""
 
 import abc
 import asyncio
@@ -19,6 +19,8 @@ _POLL = 32
 
 
 class AsyncioDriver(Loop):
+    """Runs a lane's callbacks in order, with rounds of the world's queue in between."""
+
     def __init__(self, lane: Lane) -> None:
         super().__init__()
         self._lane, self.loop = lane, lane.loop
@@ -26,7 +28,7 @@ class AsyncioDriver(Loop):
 
     @contextlib.contextmanager
     def held_back(self) -> Iterator[None]:
-        """The loop's rounds in this block are the world's alone."""
+        """Keeps the agent's callbacks out of the loop's rounds during the block."""
         self.holds += 1
         try:
             yield
@@ -161,6 +163,8 @@ def _primitive(frames: Frames) -> str:
 
 
 class AsyncioLoop(AsyncioDriver):
+    """The driver of a loop that the agent runs itself, for as long as it is in `run_forever`."""
+
     def _serve_world(self, *, may_sleep: bool = False) -> None:
         loop, self._polled = self.loop, self.steps
         # The stock round sleeps until it has something to do.

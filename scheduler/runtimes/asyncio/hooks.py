@@ -1,4 +1,7 @@
-"""Where asyncio is patched, so that any loop that the agent makes or runs joins its run."""
+"""Patches asyncio, so that any loop that the agent makes or runs joins its run.
+
+That includes running a loop again from within one of its tasks, which nest_asyncio allows.
+"""
 
 import asyncio
 import contextlib
@@ -39,7 +42,7 @@ def adopt(loop: Any) -> bool:
 
 
 def _driver_in(loop: Any) -> AsyncioDriver | None:
-    """The one whose step the calling thread is in the middle of."""
+    """The loop's driver, if the calling thread is in the middle of one of its steps."""
     driver = here.thread and here.thread.loop
     return driver if isinstance(driver, AsyncioDriver) and driver.loop is loop else None
 

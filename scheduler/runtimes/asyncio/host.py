@@ -1,4 +1,4 @@
-"""Makes room for runs on an asyncio loop that is running already, uvloop's too."""
+"""Runs as guests on an asyncio loop that is running already, such as a server's. uvloop works too."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ _STEPS_A_TURN = 64
 
 
 class Hosting(_Base):  # type: ignore[misc, valid-type]
-    """The host's own work goes straight through."""
+    """The mixin for such a loop. It keeps a lane for each run, and passes the host's work straight on."""
 
     _redrive_lanes: dict[TaskScheduler, Lane]
 
@@ -72,6 +72,8 @@ class Hosting(_Base):  # type: ignore[misc, valid-type]
 
 
 class AsyncioGuest(Guest, AsyncioDriver):
+    """The driver of one run on a host's loop. Its turns are callbacks in the host's queue."""
+
     def __init__(self) -> None:
         loop: Any = asyncio.get_running_loop()
         if not isinstance(loop, Hosting):
@@ -113,7 +115,7 @@ class AsyncioGuest(Guest, AsyncioDriver):
             self.leave()
 
     def step_body(self, inside: Callable[..., object], callback: Any, args: Any) -> None:
-        """The task may come back from its body in this step, and act as the agent until it waits."""
+        """Steps a call's body. The task may return from it and act as the agent until it next waits."""
         self.arrive()
         self.steps += 1
         try:

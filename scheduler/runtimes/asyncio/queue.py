@@ -1,4 +1,4 @@
-"""What is mixed into an asyncio loop that the agent makes or runs: a lane beside the world's queue."""
+"""The mixin for an asyncio loop that the agent makes or runs. It adds a lane beside the stock queue."""
 
 import asyncio
 import functools
@@ -32,7 +32,7 @@ def with_mixin(cls: type, mixin: type) -> type:
 
 
 class _BodyStep(asyncio.Handle):
-    """The task may come back from its body in this step, and act as the agent until it waits."""
+    """A step of a call's body. The task may return from it and act as the agent until it next waits."""
 
     __slots__ = ()
 
@@ -48,7 +48,7 @@ class _BodyStep(asyncio.Handle):
 
 
 def _select(loop: Any, select: Callable[[float | None], Any], timeout: float | None = None) -> Any:
-    """Whatever replaces the loop's own methods still waits here, and would never run the agent's queue."""
+    """Wraps the selector, to catch code that replaces the loop's methods and would never run the lane."""
     is_ours, loop._is_our_round = loop._is_our_round, False
     if task := here.task:
         with acting_as(None):
@@ -62,7 +62,7 @@ def _select(loop: Any, select: Callable[[float | None], Any], timeout: float | N
 
 
 class TwoQueues(_Base):  # type: ignore[misc, valid-type]
-    """The stock queue and timers serve the world."""
+    """Sends the agent's callbacks and timers to a lane. The stock queue and timers serve the world."""
 
     _selector: Any
 
@@ -76,7 +76,7 @@ class TwoQueues(_Base):  # type: ignore[misc, valid-type]
         self._selector.select = functools.partial(_select, weakref.proxy(self), self._selector.select)
 
     def mend(self) -> None:
-        """A replay is forked, and cut off from its parent's files. The loop may be older than that."""
+        """Renews the selector if it is closed: a replay is forked, and cut off from its parent's files."""
         try:
             self._is_our_round = True
             self._selector.select(0)
@@ -162,7 +162,7 @@ class TwoQueues(_Base):  # type: ignore[misc, valid-type]
         super()._run_once()
 
     async def shutdown_asyncgens(self) -> None:
-        """They close in the order of a set, so as the world. So do tasks that bodies left behind."""
+        """Closes them as the world, since their order is a set's. Also ends tasks that bodies left."""
 
         async def close() -> None:
             strays = {task for task in asyncio.all_tasks() if not member_of(task)} - {asyncio.current_task()}

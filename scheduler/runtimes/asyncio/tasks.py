@@ -1,4 +1,4 @@
-"""The agent's asyncio tasks, and how one waits for an admission."""
+"""A run's share of an asyncio loop: its tasks, ready queue and timers, and their waits for admissions."""
 
 import _asyncio
 import asyncio
@@ -32,7 +32,7 @@ scoped_cancellations: list[Callable[[asyncio.Task[Any]], BaseException | None]] 
 
 
 class _InItsPlace(type):
-    """For a class that takes its base's public name, and so must take that one's instances for its own."""
+    """The metaclass of our `asyncio.Task` and `Future`, for which the originals' instances pass too."""
 
     def __instancecheck__(cls, instance: object) -> bool:
         first, second = cls._judges()
@@ -49,7 +49,7 @@ class _InItsPlace(type):
 
 
 def _start(task: Any, /, coro: Any, **options: Any) -> None:
-    """An eager task takes its first step here, and may get as far as a body."""
+    """`Task.__init__`. An eager task takes its first step here, and may get as far as a body."""
     creator = here.task
     lane_of = getattr(options.get("loop"), "lane_of", None) if options.get("eager_start") else None
     lane = creator and lane_of and asyncio.iscoroutine(coro) and lane_of(creator)
@@ -66,6 +66,8 @@ StableFuture: Any = _InItsPlace("Future", (_asyncio.Future,), {"__module__": "as
 
 @attrs.define(eq=False)
 class Member:
+    """What a run knows of one asyncio task of its agent's."""
+
     task: Task
     lane: "Lane"
     in_body: bool = False
@@ -86,12 +88,17 @@ def member_of(task: object) -> Member | None:
 
 
 class _Uncancellable(_asyncio.Future[None]):
+    """A future that accepts a cancellation, but stays pending."""
+
     def cancel(self, msg: object = None) -> bool:
         return not self.done()
 
 
 class CallWaiter:
-    """A cancellation that the body did not end with lands at the task's next `await`."""
+    """An asyncio task's wait for an admission.
+
+    A cancellation that the body did not end with lands at the task's next `await`.
+    """
 
     def __init__(self, loop: Loop, task: asyncio.Task[Any], member: Member, reason: object) -> None:
         self.reason = reason
@@ -151,7 +158,7 @@ class CallWaiter:
 
 
 class Lane:
-    """The agent's turns stay first in, first out. To their handles, the lane stands for the loop."""
+    """One run's ready queue and timers in a loop, first in, first out. Its handles take it for their loop."""
 
     def __init__(self, loop: Any) -> None:
         self.loop = loop
@@ -162,7 +169,7 @@ class Lane:
         # Whether the world has woken a task, perhaps behind callbacks of its own that must run first.
         self.was_woken = False
         self._timers: dict[int, tuple[asyncio.TimerHandle, Timer]] = {}
-        # The timers that the user's own code has set. A library's only keep its house.
+        # The timers that the user's own code has set. A library's are only housekeeping.
         self._users_timers: weakref.WeakValueDictionary[int, asyncio.Handle] = weakref.WeakValueDictionary()
 
     def enrol(self, task: Any, creator: Task, coro: Any) -> Member:
@@ -230,7 +237,7 @@ class Lane:
                 yield (is_named and getattr(callback, "__name__", "")) or type(callback).__name__
 
     def pass_to_world(self) -> bool:
-        """Says whether anything was scheduled."""
+        """Moves every callback and timer to the loop's own queue. Says whether there were any."""
         had_work = bool(self.turns or self._timers)
         for task in self.members:
             task._redrive_member = None  # type: ignore[attr-defined]
@@ -295,7 +302,7 @@ def route(loop: Any, soon: Callable[..., Any], callback: Any, args: Any, context
 
 
 def next_name(creator: Task) -> str:
-    """asyncio's own count takes in the world's tasks."""
+    """A task's default name, counted by run: asyncio's own count takes in the world's tasks."""
     return f"Task-{scheduler_of(creator).count_name('asyncio')}"
 
 

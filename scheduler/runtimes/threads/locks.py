@@ -34,6 +34,8 @@ in_company: Callable[[Task, "Lock", bool, float], bool | None] = lambda *_: None
 
 
 class Lock:
+    """Replaces `threading.Lock`. The agent waits for it through the scheduler, and the world natively."""
+
     __slots__ = ("__weakref__", "_holder", "_pass", "_real", "_uses", "_waiters")
 
     def __init__(self, native: _thread.LockType | None = None) -> None:
@@ -150,16 +152,16 @@ class Lock:
 
 
 class SimpleQueue:
-    """Like the one in C, `put` never waits, so that finalizers and signal handlers may call it."""
+    """Replaces the C queue. Its `put` never waits either, so finalizers and signal handlers may call it."""
 
     def __init__(self) -> None:
         self._items: collections.deque[Any] = collections.deque()
-        self._bell = Lock()
+        self._signal = Lock()
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         pass_door("put")
         self._items.append(item)
-        self._bell.ring()
+        self._signal.ring()
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if block and timeout is not None and timeout < 0:
@@ -170,9 +172,11 @@ class SimpleQueue:
             with contextlib.suppress(IndexError):
                 item = self._items.popleft()
                 if self._items:
-                    self._bell.ring()
+                    self._signal.ring()
                 return item
-            if not self._bell.acquire(block, -1 if deadline is None else max(deadline - time.monotonic(), 0)):
+            if not self._signal.acquire(
+                block, -1 if deadline is None else max(deadline - time.monotonic(), 0)
+            ):
                 raise queue.Empty
 
     def put_nowait(self, item: Any) -> None:
@@ -240,7 +244,10 @@ def adapt_early_locks(patch: Patch) -> None:
 
 
 def _replacements() -> list[tuple[Any, Any]]:
-    """With other threads about, only plain locks: one that waits in the others would be left behind."""
+    """Stand-ins for the user's native locks.
+
+    With other threads about, only plain locks get one: a thread that waits in any other kind would be lost.
+    """
     modules = [module for module in sys.modules.copy().values() if is_users_module(module)]
     found = {id(each): each for module in modules for each in _within(vars(module), _DEPTH)}
     alone = threading.active_count() == 1

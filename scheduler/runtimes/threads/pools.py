@@ -1,4 +1,4 @@
-"""Thread pools. Each run gets its own twin of a pool, so that no worker serves agent and world."""
+"""Thread pools. Each run gets its own copy, or twin, of a pool, so that no worker serves agent and world."""
 
 import functools
 import logging
@@ -43,7 +43,7 @@ def _twin_of(pool: Any, scheduler: Scheduler) -> Any:
 
 
 def as_job(task: Task, fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Which worker takes a job is an accident, so the job is the task."""
+    """Wraps `fn` to run as `task`. Which worker takes a job is an accident, so the job is the task."""
 
     def job(*args: Any, **kwargs: Any) -> Any:
         with acting_as(task if here.thread else None):
@@ -83,13 +83,13 @@ def retire_twins(scheduler: Scheduler, *, wait: bool) -> None:
 
 
 def _workers(pool: ThreadPoolExecutor) -> Any:
-    """Private, but programs count them."""
+    """A pool's `_threads`, which is private, but which programs count."""
     twin = here.task and here.task.scheduler.pools.get(pool)
     return vars(twin or pool)["_threads"]
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """An idle worker logs whatever ends its wait, and so would repeat why its run was stopped."""
+    """A log filter. An idle worker logs whatever ends its wait, and would repeat why its run was stopped."""
     stop = here.thread and here.thread.scheduler.stopped_by
     return not (stop and record.exc_info and record.exc_info[1] is stop)
 

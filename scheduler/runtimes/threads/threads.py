@@ -28,6 +28,7 @@ _slots = _CROWD
 
 
 def start_as(thread: Any, parent: Task, name: str) -> None:
+    """Starts `thread` as a child task of `parent`. It runs nothing until it is granted the baton."""
     scheduler = scheduler_of(parent)
     scheduler.watchdog.begin()
     pass_door("start")
@@ -110,7 +111,7 @@ def sleep(seconds: float) -> None:
 
 
 def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
-    """Those still running, in the order they were started."""
+    """The run's threads that are still running, in the order they were started."""
     return [
         thread
         for thread, (task, finished) in list(_managed.items())
@@ -119,12 +120,12 @@ def threads_of(scheduler: Scheduler) -> list[threading.Thread]:
 
 
 def task_of(thread: threading.Thread) -> Task | None:
-    """Also once its run has ended."""
+    """The thread's first task, also once its run has ended."""
     return _managed[thread][0] if thread in _managed else None
 
 
 def pool_workers(scheduler: Scheduler) -> list[Task | None]:
-    """These only wait for jobs, each of which is a task of its own."""
+    """The tasks of pools' workers. These only wait for jobs, each of which is a task of its own."""
     homes = {
         thread: str(getattr(vars(thread).get("_target") or type(thread), "__module__", ""))
         for thread in threads_of(scheduler)
@@ -133,7 +134,7 @@ def pool_workers(scheduler: Scheduler) -> list[Task | None]:
 
 
 def counted_by_run(counter: Callable[[], int], what: str, first: int) -> Callable[[], int]:
-    """For default names, whose count would take in the world's threads, and those of earlier runs."""
+    """A counter for default names that leaves out the world's threads, and those of earlier runs."""
     return lambda: scheduler_of(here.task).count_name(what) - 1 + first if here.task else counter()
 
 

@@ -1,1 +1,4 @@
-"""TODO."""
+"""trio under the baton: the real `trio.run`, with our run queue, deadlines and clock.
+
+Start with `loop.py`.
+"""

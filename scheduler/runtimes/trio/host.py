@@ -1,4 +1,4 @@
-"""Makes room for runs on a trio loop that is running already."""
+"""Runs as guests on a trio loop that is running already, such as a server's."""
 
 import contextvars
 import heapq
@@ -103,6 +103,8 @@ class _Host(trio.abc.Instrument):
 
 
 class _Clock:
+    """The host's clock, except that a guest's tasks read their own run's."""
+
     def __init__(self, host: _Host) -> None:
         self._host = host
 
@@ -125,6 +127,8 @@ class _Clock:
 
 
 class TrioGuest(Guest, TrioLoop):
+    """One run on a host's trio loop. Its first task is a system task of that loop."""
+
     def __init__(self) -> None:
         # Not by its truth: as a queue, an idle host is false.
         if (host := LOOPS.get(id(private.Runner().entry_queue))) is None:

@@ -1,4 +1,4 @@
-"""The agent's own `trio.run`: the real one, with our clock, run queue and deadlines."""
+"""The agent's own `trio.run`: the real one, with our clock, run queue, deadlines and worker threads."""
 
 import functools
 import threading
@@ -25,6 +25,8 @@ LOOPS: dict[int, Any] = {}
 
 
 class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
+    """Joins a trio loop to a run. As the loop's clock and instrument, it sees every task and every step."""
+
     def __init__(self, worlds_deadlines: object) -> None:
         super().__init__()
         self.queue, self.deadlines = RunQueue(self), Deadlines(self, worlds_deadlines)
@@ -140,6 +142,8 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
 
 
 class Deadlines:
+    """Stands in for trio's heap of deadlines: the agent's become timers, and the world's stay trio's."""
+
     _holders: ClassVar[dict[int, "Deadlines"]] = {}
 
     def __init__(self, loop: Loop, worlds: Any) -> None:

@@ -49,7 +49,7 @@ def resolve(patch: Patch) -> None:
 
 @functools.cache
 def _reporting_runner() -> type:
-    """An instrument is told that a task exited, but not how."""
+    """A subclass of trio's runner that reports how a task exited, which an instrument is not told."""
     stock = _run.Runner.task_exited
 
     def task_exited(runner: object, task: trio.lowlevel.Task, result: outcome.Outcome[object]) -> None:
@@ -60,7 +60,7 @@ def _reporting_runner() -> type:
 
 
 class Runner:
-    """The running trio loop."""
+    """Access to the private state of the running trio loop."""
 
     def __init__(self) -> None:
         self._runner: Any = _run.GLOBAL_RUN_CONTEXT.runner

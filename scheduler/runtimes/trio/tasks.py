@@ -31,6 +31,8 @@ class Member:
 
 
 class CallWaiter:
+    """A trio task's wait for an admission. A cancellation is noted, but does not end the wait."""
+
     def __init__(self, loop: Loop, runner: private.Runner, member: Member, reason: object) -> None:
         self._loop, self._runner, self._member, self.reason = loop, runner, member, reason
         self._raise_cancel: Callable[[], NoReturn] | None = None
@@ -63,7 +65,7 @@ class CallWaiter:
 
 
 class RunQueue:
-    """Stands in for trio's, which trio empties at every tick."""
+    """Stands in for trio's run queue, and hands trio one task of the agent's at a time."""
 
     def __init__(self, loop: Loop) -> None:
         self.members: dict[int, Member] = {}

@@ -11,7 +11,6 @@ import attrs
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.runtimes.loop import Frames as Frames
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.runtimes.loop import awaited_frames as awaited_frames
 from redrive.scheduler.runtimes.threads.locks import NOTIFICATION
 from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.scheduler.unwinding import EDGE

@@ -13,10 +13,11 @@ from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import acting_as, here
 from redrive.scheduler.unwinding import EDGE
 
+# These tables go by name; tests/scheduler/test_own_names.py checks that each name still exists.
 # The modules that count on the baton, from one of their lines to the next.
 _NEED_THE_BATON = (
-    *("redrive.scheduler.", "redrive.store.", "redrive.adapters.stdlib.printing"),
-    *(f"redrive.engine.{name}" for name in ("run.calls", "run.reads", "run.active_run", "debug.")),
+    *("redrive.scheduler.", "redrive.store.", "redrive.adapters.stdlib.printing", "redrive.engine.debug."),
+    *(f"redrive.engine.run.{name}" for name in ("calls", "reads", "active_run", "caveats", "encoder")),
 )
 # Their functions that do not, and through which the agent's or the standard library's code is called.
 _WRAPPERS = frozenset(

@@ -9,6 +9,7 @@ from types import CodeType
 import pytest
 
 import redrive
+from redrive.engine.debug import stacks
 from redrive.engine.run import sites
 from redrive.scheduler import deadlock, places, switches, unwinding
 
@@ -22,6 +23,7 @@ FUNCTIONS = {
     "sites._GUESTS_EDGES": sites._GUESTS_EDGES,
     "switches._WITH_INCIDENTAL_LOCKS": switches._WITH_INCIDENTAL_LOCKS,
     "deadlock._WAITS": deadlock._WAITS,
+    "stacks._LOOP_STEPS": stacks._LOOP_STEPS,
 }
 
 

@@ -15,7 +15,6 @@ import os
 import re
 import select
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -140,7 +139,10 @@ class _Server(NamedTuple):
 
 
 class Process(subprocess.Popen):
-    """`layers` are "hooks" and the names of libraries. `how` has the flags that warm_server.py looks at."""
+    """A `Popen` whose process is a server's child.
+
+    `layers` are "hooks" and the names of libraries. `how` has the flags that warm_server.py looks at.
+    """
 
     def __init__(self, args, layers, family, how, **options):
         self._layers, self._family, self._how = layers, family, how
@@ -161,7 +163,7 @@ class Process(subprocess.Popen):
             forked = _fork(server, request | self._how, [stdin, stdout, stderr, *pass_fds])
         finally:
             self._close_pipe_fds(*pipes)
-        self._channel, self.pid, self._pidfd = forked
+        self._channel, self.pid = forked
 
     def poll(self):
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -175,13 +177,7 @@ class Process(subprocess.Popen):
                 raise subprocess.TimeoutExpired(self.args, timeout)
             with self._channel:
                 self.returncode = int(self._channel.recv(32))
-            os.close(self._pidfd)
         return self.returncode
-
-    def send_signal(self, number):
-        if self.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._pidfd, number)
 
 
 def _layer(library, env):
@@ -191,17 +187,15 @@ def _layer(library, env):
 
 
 def _fork(server, request, descriptors):
-    """Gives the socket on which the fork's exit code will come, its id, and a descriptor of the process."""
+    """Gives the socket on which the fork's exit code will come, and its id."""
     channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
         channel.connect(_address(server))
         socket.send_fds(channel, [json.dumps(request).encode()], descriptors)
-        pid, [pidfd], *_ = socket.recv_fds(channel, 32, 1)
+        return channel, int(channel.recv(32))
     except (ConnectionError, ValueError) as error:
         channel.close()
         raise AssertionError(f"the server {server} has ended:\n{(_folder / 'log').read_text()}") from error
-    os.set_inheritable(pidfd, False)
-    return channel, int(pid), pidfd
 
 
 def _address(server):
@@ -219,9 +213,8 @@ def _address(server):
 
 def _start(server, listener):
     if server.layers:
-        channel, _, pidfd = _fork(server._replace(layers=server.layers[:-1]), server.layers[-1], [listener])
+        channel, _ = _fork(server._replace(layers=server.layers[:-1]), server.layers[-1], [listener])
         channel.close()
-        os.close(pidfd)
         return
     subprocess.run(
         [sys.executable, *["-P"] * server.has_safe_path, _SERVER, str(listener), _folder],

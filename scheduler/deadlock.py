@@ -9,7 +9,7 @@ from types import FrameType
 import attrs
 
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.runtimes.loop import Frames as Frames
+from redrive.scheduler.runtimes.loop import Frames
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.runtimes.threads.locks import NOTIFICATION
 from redrive.scheduler.stacks import Origin, origin_of, users_lines

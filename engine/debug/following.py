@@ -17,7 +17,7 @@ from redrive.engine.run.journal import Journal
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.replay.source import Replay
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
-from redrive.scheduler.deadlock import Frames
+from redrive.scheduler.runtimes.loop import Frames
 from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task
 from redrive.store.events import Event

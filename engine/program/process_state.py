@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from redrive.engine.secrets.placeholders import could_stand_for
-from redrive.engine.variables.state import environment as environment
+from redrive.engine.variables.state import environment
 from redrive.scheduler.modules import imported, installed_versions
 from redrive.store.events import StartEvent
 

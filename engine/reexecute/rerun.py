@@ -82,10 +82,6 @@ class Rerun(Reordering):
             client.agents_turn()
         self._tick()
 
-    @property
-    def labels(self) -> CallRouter:  # INTERIM
-        return self.router
-
     def _make_pending(self) -> OfflineAnswers:
         fakes = None if self._plan.fakes is None else Fakes(self._plan.fakes)
         return OfflineAnswers(self._run, self.matcher, self._logged, self.clocks, fakes)

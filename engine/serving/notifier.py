@@ -22,8 +22,6 @@ class Notifier:
             with contextlib.suppress(RuntimeError):
                 wake()
 
-    ring = notify  # INTERIM
-
     def block_until(self, holds: Condition) -> None:
         while not holds():
             event = threading.Event()

@@ -12,7 +12,7 @@ import attrs
 from redrive.adapters.frameworks.tool_dispatch import after_init
 from redrive.engine.run.calls import BODY, current_body
 from redrive.engine.tools.mutations import ContextChanges
-from redrive.scheduler.core import Scheduler
+from redrive.scheduler.task import TaskScheduler
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.stacks import is_users_class
 from redrive.scheduler.task import Task, here
@@ -51,7 +51,7 @@ class _Outlet:
         return self.put(*args)
 
 
-_outlets: weakref.WeakKeyDictionary[Scheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
+_outlets: weakref.WeakKeyDictionary[TaskScheduler, weakref.WeakValueDictionary[str, _Outlet]] = (
     weakref.WeakKeyDictionary()
 )
 

@@ -429,7 +429,8 @@ class Blocks:
         """Handles a pipe, which does not show what is to come, so that the log's copy has to wait for it."""
         if not (self._stream or data) or stat.S_ISCHR(os.fstat(self._fd).st_mode):
             return data
-        self._stream = self._stream or LoggedStream(self._marks.run, f"what was read from {self._marks.name}")
+        marks = self._marks
+        self._stream = self._stream or LoggedStream(marks.run.streams, f"what was read from {marks.name}")
         if not data:
             self._stream.end(is_whole=True)
             return data

@@ -120,15 +120,14 @@ class LoggedStream:
 
     def __init__(
         self,
-        streams: Any,  # INTERIM
+        streams: Streams,
         what: str,
         *,
         is_outgoing: bool = False,
         has_events: bool = True,
         is_text: bool = False,
     ) -> None:
-        streams = getattr(streams, "streams", streams)  # INTERIM
-        self._streams: Streams = streams
+        self._streams = streams
         self._what, self._is_outgoing = what, is_outgoing
         self._findings = Findings(streams.secrets, streams.scattered.add)
         self._joined = Joined(self._findings, has_events=has_events)

@@ -2,7 +2,4 @@
 
 An adapter turns a library's operations into calls and reads. It never asks whether the run is being recorded
 or replayed: it says what it needs, and the engine decides. To add one, start at `install.py`.
-
-Each of these imports only those after it: `frameworks`, `libraries`, `databases`, `http`, `providers`,
-`stdlib`, `isolation`, `proxies`.
 """

@@ -18,9 +18,9 @@ from redrive.engine.values.by_type import FIX, Given
 from redrive.engine.variables.state import environment
 from redrive.scheduler import RULES
 from redrive.scheduler.modules import source_text
+from redrive.scheduler.origins import adopted, loaded_files
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.policies.policy import Policy
-from redrive.scheduler.stacks import adopted, loaded_files
 from redrive.store import codec
 from redrive.store.events import AgentEntry
 from redrive.store.memory import MemoryLog

@@ -1,12 +1,72 @@
-"""Drives a run whose source is a log, and gives the verdict."""
+"""Drives a run whose source is a log, and gives the verdict that the command line, Python and pytest show."""
 
+import attrs
+
+from redrive.engine.events.wording import count
+from redrive.engine.guard import notices
+from redrive.engine.logs.recording import Recording
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.run.active_run import ActiveRun
-from redrive.engine.run.divergence import Diverged, Stopped
+from redrive.engine.run.answers import Answer
+from redrive.engine.run.divergence import Diverged, Stopped, error_summary
 from redrive.engine.sources.replay.source import Replay
-from redrive.engine.sources.replay.verdict import Verdict
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.store.log import Log
+
+
+@attrs.frozen
+class Verdict:
+    """How a replay went. `str()` gives the report."""
+
+    recording: Recording
+    judge: VerdictBuilder
+    ending: Answer
+    # Apart from the judge's changed sources, since an edit that is not read excuses no other output.
+    file_notes: list[str]
+
+    @property
+    def failure(self) -> Diverged | None:
+        """Why the replay does not pass: it strayed, or it could check only part of the run."""
+        return self.judge.divergence
+
+    def __str__(self) -> str:
+        if self.failure:
+            return str(self.failure)
+        recording, end = self.recording, self.recording.end
+        is_whole = not (self.judge.cut_short or self.judge.unlogged or recording.memory)
+        how = "faithfully" if is_whole else "as far as its log goes"
+        words = f"run {recording.id} replayed {how}: {count(len(recording.log), 'event')}"
+        if end and end.outcome == "failed" and end.error:
+            words += f", and the same failure ({error_summary(end.error)})"
+        elif end and end.outcome == "disconnected":
+            words += ", until its client left"
+        return "\n".join([f"{words}.", *(f"  {line}" for note in self.notes() for line in note.split("\n"))])
+
+    def notes(self) -> list[str]:
+        """What the user should know of a replay that held."""
+        judge, recording = self.judge, self.recording
+        notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
+        notes += [
+            *self.file_notes,
+            *judge.output_notes(),
+            *filter(None, [judge.moved.note]),
+            *(f"When recorded, {text}" for text in recording.memory),
+            *(f"Not checked: {text}" for text in (*recording.unchecked, *judge.unlogged)),
+            *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
+            *filter(None, [judge.native_reads().note]),
+            *notices.for_verdict(),
+        ]
+        if recording.deadlock:
+            notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
+        if judge.cut_short and recording.log.gap is None:
+            why = "was stopped" if recording.end else "is still being made" if recording.log.active else None
+            notes.append(f"The recording {why or 'is incomplete'}, and was replayed as far as it goes.")
+            if judge.past_the_end:
+                notes.append(f"Not checked: {judge.past_the_end}, and whatever else lies past the log's end")
+        for call in recording.in_doubt:
+            what = "write" if call.effect == "write" else "call"
+            notes.append(f"In doubt: the {what} {call.name} at event {call.seq} began, and has no result.")
+        return notes
 
 
 def replay(log: Log, options: Options) -> Verdict:

@@ -1,7 +1,8 @@
 """The scheduler: runs one task of the agent at a time, and admits the world's answers in between.
 
 It knows nothing of logs. Start with `core.py` (who gets the baton next) and `baton.py` (one thread's side of
-that). `runtimes/` brings threads, asyncio and trio under the baton.
+that). `runtimes/` brings threads, asyncio and trio under the baton, and `preemption/` takes it from a thread
+that keeps it too long.
 """
 
 # A log is replayed by the rules it was recorded under. Any change to who runs when, the numbers

@@ -8,11 +8,11 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, Protocol, cast
 
-from redrive.scheduler import switches
-from redrive.scheduler.overstays import TURN, Baton, Doors, pass_door
+from redrive.scheduler.preemption import switches
+from redrive.scheduler.preemption.overstays import TURN, Baton, Doors, pass_door
+from redrive.scheduler.preemption.watchdog import PULSE, own_cpu_clock
 from redrive.scheduler.task import Task, TaskLoop, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
-from redrive.scheduler.watchdog import PULSE, own_cpu_clock
 
 _FOREVER = float("inf")
 

@@ -11,12 +11,12 @@ from typing import Any, Protocol, TypeVar, cast
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread
-from redrive.scheduler.overstays import OverstayWorld
 from redrive.scheduler.patching.registry import Misfit
 from redrive.scheduler.policies.policy import Policy, Runnable
+from redrive.scheduler.preemption.overstays import OverstayWorld
+from redrive.scheduler.preemption.watchdog import Watchdog
 from redrive.scheduler.task import Task
 from redrive.scheduler.timers import Timers
-from redrive.scheduler.watchdog import Watchdog
 
 
 class World(OverstayWorld, Protocol):

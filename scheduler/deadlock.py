@@ -9,10 +9,9 @@ from types import FrameType
 import attrs
 
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.runtimes.loop import Frames
-from redrive.scheduler.runtimes.loop import Loop
+from redrive.scheduler.origins import Origin, origin_of, users_lines
+from redrive.scheduler.runtimes.loop import Frames, Loop
 from redrive.scheduler.runtimes.threads.locks import NOTIFICATION
-from redrive.scheduler.stacks import Origin, origin_of, users_lines
 from redrive.scheduler.unwinding import EDGE
 
 # What each of these functions waits for. To the scheduler, they all just wait on a condition variable.

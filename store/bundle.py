@@ -19,8 +19,8 @@ from redrive.store.errors import RedriveError
 from redrive.store.files import write_synced
 from redrive.store.format.chain import FORMAT, MIB, Damaged, check_format
 from redrive.store.ids import objection
+from redrive.store.keys import from_json
 from redrive.store.log import Log, reading
-from redrive.store.signing.keys import from_json
 
 _MAX_HEADER = 64 << 10
 _DIGEST = 32

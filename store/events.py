@@ -172,7 +172,7 @@ class Redaction(Record):
     head: str
     asked: list[str]
     withheld: Mapping[str, int]
-    # The original's, which `signing.proof` checks.
+    # The original's, which `store.proof` checks.
     signature: object = None
 
 

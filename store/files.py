@@ -1,8 +1,9 @@
-"""Writing the small files of a store, which only its owner may read."""
+"""The small files of a store, which only its owner may read, and the records in some of them."""
 
 import contextlib
 import os
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,3 +38,30 @@ def flush_drive(fd: int) -> bool:
             fcntl.fcntl(fd, command)
             return True
     return False
+
+
+def packed_record(record: bytes, separator: bytes) -> bytes:
+    """A record twice, with a checksum, so that damage at one place changes none. It must lack `separator`."""
+    return 2 * b"".join([separator, _checksum(record), b" ", record, separator])
+
+
+def read_records(
+    file: Path, separator: bytes, is_bare: Callable[[bytes], bool] = lambda line: False
+) -> list[bytes]:
+    """The file's sound records, each once. `is_bare` knows those from before there were checksums."""
+    try:
+        lines = file.read_bytes().split(separator)
+    except FileNotFoundError:
+        return []
+    found: dict[bytes, None] = {}
+    for line in dict.fromkeys(lines):
+        checksum, _, record = line.partition(b" ")
+        if checksum == _checksum(record) and record:
+            found[record] = None
+        elif is_bare(line):
+            found[line] = None
+    return list(found)
+
+
+def _checksum(record: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(record)

@@ -16,7 +16,7 @@ from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.events import Event, StartEvent
 from redrive.store.format.blocks import unpack
 from redrive.store.format.chain import Damaged, Link, read_chain
-from redrive.store.signing.keys import Signature, read_signature
+from redrive.store.keys import Signature, read_signature
 
 # In a run's folder while it is being amended: a line for each place that has a secret.
 AMENDING = "amending"

@@ -8,8 +8,8 @@ from redrive.store.errors import RedriveError
 from redrive.store.events import Event, StartEvent
 from redrive.store.format.blocks import Entry, Packer, prepare
 from redrive.store.format.chain import MAX_BLOCK_EVENTS, MIB, Link, Tip
+from redrive.store.keys import sign
 from redrive.store.log import Log
-from redrive.store.signing.keys import sign
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

@@ -13,8 +13,8 @@ from redrive.adapters.http.headers import Headers
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import Call
 from redrive.engine.run.reads import read
+from redrive.engine.run.streams import LoggedStream, Unsettled
 from redrive.engine.secrets.streams.cutting import Pieces
-from redrive.engine.secrets.streams.logged_stream import LoggedStream, Unsettled
 from redrive.scheduler.task import acting_as
 from redrive.store.events import BODY_END
 

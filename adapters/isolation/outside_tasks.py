@@ -17,15 +17,15 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.stdlib.files import write_overlay
+from redrive.adapters.isolation import write_overlay
 from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.client import Kind
 from redrive.engine.run import isolation
 from redrive.engine.run.calls import BODY
 from redrive.engine.run.divergence import Stopped
+from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import ambient, here
 
 NETWORK = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"})

@@ -17,10 +17,10 @@ from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.program import process_state
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
-from redrive.engine.secrets.detection import variables
+from redrive.engine.secrets import named_values
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.scheduler.origins import is_users_class
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
-from redrive.scheduler.stacks import is_users_class
 from redrive.scheduler.task import here
 
 
@@ -53,7 +53,7 @@ def _hidden(secrets: Secrets, value: Any, name: str, types: list[Any]) -> Any:
     if isinstance(value, list):
         return [_hidden(secrets, each, name, types) for each in value]
     is_typed_so = re.search(r"\bSecret(Str|Bytes|\[)", repr(types))
-    if isinstance(value, str) and (is_typed_so or variables.is_secret_variable(name, value)):
+    if isinstance(value, str) and (is_typed_so or named_values.is_secret_variable(name, value)):
         return secrets.hide(value, name)
     return secrets.hide_if_password(value, name) if isinstance(value, str) else value
 

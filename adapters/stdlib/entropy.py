@@ -14,9 +14,9 @@ from typing import Any
 
 from redrive.engine.run.reads import Kind, ReadInventor, read
 from redrive.engine.run.sites import nearest_site
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
-from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import here
 
 _random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss

@@ -15,8 +15,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from redrive.scheduler.origins import loaded_files
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import loaded_files
 
 _Names = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """The patches that every run needs: the scheduler's runtimes, and the standard library's adapters."""
 
-from redrive.adapters.isolation import outside_tasks
+from redrive.adapters.isolation import outside_tasks, unwatched
 from redrive.adapters.stdlib import (
     ambient,
     clocks,
@@ -16,7 +16,7 @@ from redrive.adapters.stdlib import (
     threads,
 )
 from redrive.adapters.stdlib.environment import environ
-from redrive.adapters.stdlib.files import builtin_open, descriptors, folders, unwatched, written_modules
+from redrive.adapters.stdlib.files import builtin_open, descriptors, folders, written_modules
 from redrive.adapters.stdlib.processes import async_subprocesses, child_output, subprocesses
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes import patches

@@ -9,17 +9,18 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.isolation.outside_tasks import adapt_or_refuse
-from redrive.adapters.stdlib.files import write_overlay, written_modules
+from redrive.adapters.stdlib.files import written_modules
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.capture_options import Capture
 from redrive.engine.tools import named_tools
 from redrive.scheduler.modules import imported
+from redrive.scheduler.origins import is_users_source
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import is_users_source
 from redrive.scheduler.task import acting_as, here
 
 

@@ -14,9 +14,9 @@ from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
+from redrive.scheduler.origins import is_users_file
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import Replacement, for_agent
-from redrive.scheduler.stacks import is_users_file
 
 # The ids that a run's agent was told, and the real ones that they stand for.
 _told: weakref.WeakKeyDictionary[ActiveRun, dict[int, int]] = weakref.WeakKeyDictionary()

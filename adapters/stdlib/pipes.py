@@ -10,10 +10,10 @@ import attrs
 from redrive.adapters.proxies import Method, Remote, arguments
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call, TextPiece, begin, current_body, current_run
+from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.cutting import SWALLOWED
 from redrive.engine.secrets.streams.joined import as_kind
-from redrive.engine.secrets.streams.logged_stream import LoggedStream
 
 
 def _stream_of(pipe: Remote, run: ActiveRun, *, is_outgoing: bool = False) -> LoggedStream:

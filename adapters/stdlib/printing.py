@@ -18,7 +18,7 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import BODY, before_call, current_run
 from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, read
-from redrive.scheduler.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_door
 from redrive.scheduler.task import acting_as, here
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import trio
 
 from redrive.engine.run import waits
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.threads import locks
-from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import Task, here
 
 

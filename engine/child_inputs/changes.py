@@ -11,7 +11,7 @@ from redrive.engine.child_inputs.digests import ProcessStart, Row, Table, name_o
 from redrive.engine.child_inputs.reach import Certainty, Reach
 from redrive.engine.guard import notices
 from redrive.engine.logs.recording import Recording
-from redrive.scheduler.stacks import loaded_files
+from redrive.scheduler.origins import loaded_files
 from redrive.store import codec
 from redrive.store.events import CallEvent
 

@@ -22,9 +22,9 @@ from redrive.engine.debug.search import Search, Searching
 from redrive.engine.debug.stacks import LiveFrame, TaskStacks
 from redrive.engine.debug.ticks import Tick, Ticks
 from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.replayer import Verdict
 from redrive.engine.run.answers import Answer
 from redrive.engine.sources.replay.checks import SyntheticReads
-from redrive.engine.sources.replay.verdict import Verdict
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.task import acting_as, here

@@ -17,8 +17,8 @@ from redrive.engine.run.journal import Journal
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.replay.source import Replay
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.runtimes.loop import Frames
-from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task
 from redrive.store.events import Event
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from redrive.engine.debug.evaluation import summary
-from redrive.scheduler.stacks import is_users_class
+from redrive.scheduler.origins import is_users_class
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _BRACKETS: dict[type, tuple[str, str]] = {

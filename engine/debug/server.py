@@ -24,7 +24,7 @@ from redrive.engine.program import process_state
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.remote.download import Remote
+from redrive.store.remote.refs import Remote
 from redrive.store.runs import Store
 from redrive.store.system import python_command
 

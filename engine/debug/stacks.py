@@ -17,8 +17,8 @@ from redrive.engine.debug.following import FollowedRun, frames_of_error, without
 from redrive.engine.debug.positions import Frame, TaskState
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.deadlock import blocked_tasks
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.runtimes.loop import Frames, awaited_frames
-from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.unwinding import EDGE
 
 # The functions in which an event loop runs a callback.

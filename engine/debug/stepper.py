@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from redrive.engine.debug.ticks import Tick
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import EDGE
 

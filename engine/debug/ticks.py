@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import EDGE
 

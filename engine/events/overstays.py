@@ -4,8 +4,8 @@ from typing import Any
 
 import attrs
 
-from redrive.scheduler.overstays import Door, Overstay, Position
-from redrive.scheduler.places import Place
+from redrive.scheduler.preemption.overstays import Door, Overstay, Position
+from redrive.scheduler.preemption.places import Place
 from redrive.store.events import Event, OverstayChoice, ReturnChoice
 
 

@@ -14,7 +14,7 @@ from redrive.engine.logs.history import Run
 from redrive.engine.run import answers
 from redrive.engine.run.divergence import changed_fields, contrast
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCalls
-from redrive.scheduler.stacks import is_users_file, short_path
+from redrive.scheduler.origins import is_users_file, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
 from redrive.store.events import EndEvent, Event, ExitEvent, OutputMark, SpawnEvent

@@ -13,7 +13,7 @@ from redrive.engine.explore.schedule import Schedule
 from redrive.engine.processes.child import exit_with, receive
 from redrive.engine.processes.fork_server import Fork, ForkServer, serve
 from redrive.scheduler import policies, real
-from redrive.scheduler.stacks import loaded_files
+from redrive.scheduler.origins import loaded_files
 from redrive.store.errors import RedriveError
 
 _DIED = Outcome(unanswered="an end: its process died")

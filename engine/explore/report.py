@@ -17,8 +17,8 @@ from redrive.engine.sources.reorder.choices import FAULTS, Option, Way
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.deadlock import blocked_tasks
+from redrive.scheduler.origins import own_line
 from redrive.scheduler.runtimes.loop import awaited_frames
-from redrive.scheduler.stacks import own_line
 from redrive.store.events import (
     CallEvent,
     EnterMark,

@@ -21,7 +21,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.sources.reorder.choices import FAULTS, Following, Strategy, Way
 from redrive.engine.sources.replay.verdict_builder import judge_reads
-from redrive.scheduler.stacks import loaded_files
+from redrive.scheduler.origins import loaded_files
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.errors import RedriveError

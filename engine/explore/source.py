@@ -21,7 +21,7 @@ from redrive.engine.sources.reorder.pending import Pending
 from redrive.engine.sources.reorder.reads import Reads
 from redrive.engine.sources.reorder.source import Reordering
 from redrive.scheduler.deadlock import describe_waits
-from redrive.scheduler.switches import BYTECODE, LOCK
+from redrive.scheduler.preemption.switches import BYTECODE, LOCK
 from redrive.scheduler.task import Task
 from redrive.store.errors import RedriveError
 

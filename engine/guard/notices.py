@@ -10,7 +10,7 @@ import attrs
 
 from redrive.engine.guard import client
 from redrive.engine.guard.client import Kind
-from redrive.scheduler.stacks import short_path
+from redrive.scheduler.origins import short_path
 
 TOOL_FIX = "move it into a function marked @redrive.tool"
 # The pytest plugin looks for these words.

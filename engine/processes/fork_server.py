@@ -23,7 +23,7 @@ from redrive.engine.processes.child import Child, fork, run_and_exit
 from redrive.engine.processes.guarded import Terms
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.scheduler.modules import installed_file
-from redrive.scheduler.stacks import is_users_source
+from redrive.scheduler.origins import is_users_source
 
 # Installs the adapters. It is passed in, since the engine cannot import them.
 Hooks = Callable[[], AbstractContextManager[None]]

@@ -22,7 +22,7 @@ from redrive.engine.run.divergence import Stopped
 from redrive.engine.run.project import project_globals, relative_to
 from redrive.engine.values.object_state import attribute_at
 from redrive.scheduler.modules import file_of, owners_in, source_text
-from redrive.scheduler.stacks import installed_as, realpath
+from redrive.scheduler.origins import installed_as, realpath
 from redrive.store.errors import RedriveError
 from redrive.store.events import AgentEntry, FunctionEntry, ModuleEntry
 

@@ -21,9 +21,9 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.tools import handles, named_tools
 from redrive.engine.variables.state import environment
+from redrive.scheduler.origins import adopt
 from redrive.scheduler.patching import registry
 from redrive.scheduler.runtimes.threads.threads import threads_of
-from redrive.scheduler.stacks import adopt
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, FunctionEntry, ScriptEntry

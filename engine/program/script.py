@@ -24,9 +24,9 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.project import relative_to, runs_as_recorded
 from redrive.engine.run.sites import nearest_site
 from redrive.engine.tools.named_tools import compile_main
+from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.runtimes.threads.pools import retire_twins
 from redrive.scheduler.runtimes.threads.threads import threads_of
-from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import acting_as, ambient, here
 from redrive.store.errors import RedriveError
 from redrive.store.events import AgentEntry, ScriptEntry

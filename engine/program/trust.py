@@ -21,7 +21,7 @@ from redrive.engine.logs.recording import Recording
 from redrive.engine.program import entry as entries
 from redrive.engine.run import project
 from redrive.scheduler.modules import source_text
-from redrive.scheduler.stacks import installed_as, is_users_file, is_users_source
+from redrive.scheduler.origins import installed_as, is_users_file, is_users_source
 from redrive.scheduler.task import acting_as
 from redrive.store.codec import classes
 from redrive.store.errors import RedriveError

@@ -20,9 +20,9 @@ from redrive.engine.run.divergence import Diverged
 from redrive.engine.secrets.logged.rescan import clear_in
 from redrive.engine.sources.handover import Handover
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
-from redrive.store.disk import marks
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log
+from redrive.store.remote import marks
 from redrive.store.runs import Store
 from redrive.store.writing.amending import events_named
 

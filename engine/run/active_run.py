@@ -26,18 +26,18 @@ from redrive.engine.run.reads import USERS_VALUE, Invent, Kind, Read
 from redrive.engine.run.shared_results import SharedResults
 from redrive.engine.run.sites import NOWHERE, nearest_site
 from redrive.engine.run.source import Action, Admission, Source
+from redrive.engine.run.streams import LoggedStream, Streams
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.secrets.streams.logged_stream import LoggedStream, Streams
 from redrive.engine.values.by_type import ByType
 from redrive.engine.variables.state import Variables
 from redrive.scheduler import real
 from redrive.scheduler.core import Scheduler
-from redrive.scheduler.overstays import EXIT, Door, Overstay, leave_body
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.registry import Misfit
 from redrive.scheduler.policies.policy import Policy
+from redrive.scheduler.preemption.overstays import EXIT, Door, Overstay, leave_body
 from redrive.scheduler.runtimes.threads.pools import retire_twins
-from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store.codec.writer import Instead

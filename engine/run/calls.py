@@ -22,12 +22,12 @@ from redrive.engine.run.active_run import ActiveRun, run_of
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.sites import nearest_site
 from redrive.engine.run.source import Performer, Source
+from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.joined import as_kind
-from redrive.engine.secrets.streams.logged_stream import LoggedStream
 from redrive.engine.values.by_type import Given, Seen
 from redrive.scheduler.baton import Waiter
-from redrive.scheduler.overstays import CALL, pass_door
+from redrive.scheduler.preemption.overstays import CALL, pass_door
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec

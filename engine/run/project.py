@@ -15,7 +15,7 @@ from typing import Any
 
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.modules import file_of, source_text
-from redrive.scheduler.stacks import adopted, is_adopted, loaded_files
+from redrive.scheduler.origins import adopted, is_adopted, loaded_files
 from redrive.store import codec
 from redrive.store.events import Encoded, KeptSource
 

@@ -10,7 +10,7 @@ import attrs
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.encoder import Encoder
 from redrive.engine.run.sites import Site
-from redrive.scheduler.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_door
 from redrive.scheduler.task import Task, here
 
 # How the name of a `redrive.value` begins.

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.values.bytecode import compares_identities
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes, containers, objects, pydantic_types, scalars

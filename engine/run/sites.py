@@ -8,7 +8,7 @@ from types import CodeType, FrameType
 
 import attrs
 
-from redrive.scheduler.stacks import Origin, origin_of, short_path
+from redrive.scheduler.origins import Origin, origin_of, short_path
 from redrive.scheduler.task import here
 from redrive.scheduler.unwinding import EDGE
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
-from redrive.scheduler.stacks import Origin, origin_of
+from redrive.scheduler.origins import Origin, origin_of
 
 # File, function, first and last line, first and last column.
 Place = list[Any]

@@ -17,8 +17,8 @@ from redrive.engine.run.caveats import Caveats
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.sites import nearest_site
 from redrive.scheduler.core import Scheduler
+from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.runtimes.threads.threads import pool_workers, task_of
-from redrive.scheduler.stacks import Origin, origin_of
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store.events import MarkType
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, AnyStr, cast
 
-from redrive.engine.secrets import base64_text, comparing
-from redrive.engine.secrets.detection import detector, fields, names, values, variables
+from redrive.engine.secrets import base64_text, comparing, named_values
+from redrive.engine.secrets.detection import detector, fields, names, values
 from redrive.engine.secrets.detection.fields import Found
 from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.engine.secrets.detection.values import SHORTEST
@@ -74,7 +74,7 @@ class Secrets:
     def learn_environment(self, environ: Mapping[str, str]) -> None:
         with self._lock, self.register.by_name():
             for name, value in environ.items():
-                if credential := variables.in_variable(name, value):
+                if credential := named_values.in_variable(name, value):
                     self._learn_whole(to_bytes(credential), name)
             # Others have a credential inside them, as a database's URL does.
             for name, value in environ.items():
@@ -85,19 +85,21 @@ class Secrets:
 
     def learn_command_line(self, words: Iterable[object]) -> None:
         texts = [word for word in words if isinstance(word, str)]
-        for option, value in variables.in_command_line(texts):
+        for option, value in named_values.in_command_line(texts):
             self._learn_whole(to_bytes(value), option)
         self.learn(" ".join(texts))
 
     def learn_file(self, path: str, data: bytes) -> None:
         """Learns a file's content if only the file's name shows it to be a credential."""
-        if found := variables.in_file(path, data):
+        if found := named_values.in_file(path, data):
             self._learn_whole(to_bytes(found[1]), found[0])
 
     def learn_answer(self, name: str, args: Encoded | None, answer: object) -> None:
         """Learns a call's answer if only the call shows it to be a credential."""
         is_word = isinstance(answer, str | bytes) and SHORTEST_AS_WORD < len(answer) <= _LONGEST_CLEARED
-        if is_word and (found := variables.in_answer(name, _strings_in(args), to_bytes(cast(bytes, answer)))):
+        if is_word and (
+            found := named_values.in_answer(name, _strings_in(args), to_bytes(cast(bytes, answer)))
+        ):
             self._learn_whole(to_bytes(found[1]), found[0])
 
     def learn_dotenv(self) -> None:
@@ -106,7 +108,7 @@ class Secrets:
             if os.path.isfile(".env") and os.path.getsize(".env") <= _LARGEST_SETTINGS:
                 text = Path(".env").read_text("utf-8-sig", "replace")
                 # Under the names that they get when a loader puts them in the environment.
-                self.learn_environment(variables.in_dotenv(text))
+                self.learn_environment(named_values.in_dotenv(text))
                 self.learn(text)
 
     def learn(self, text: str | bytes) -> None:
@@ -192,7 +194,7 @@ class Secrets:
 
     def hide_if_password(self, value: str, name: str) -> str:
         """A variable's value for the log. A plain password is known only by the variable's name."""
-        if not variables.is_short_password(name, value):
+        if not named_values.is_short_password(name, value):
             return value
         with self._lock, self.register.by_name():
             return self.hide(value, name)

@@ -20,11 +20,11 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.notifier import Notifier
 from redrive.engine.sources.live import Live
 from redrive.engine.variables.state import environment
+from redrive.scheduler.origins import adopted, loaded_files
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.runtimes.asyncio.host import AsyncioGuest
 from redrive.scheduler.runtimes.loop import Loop, Root
 from redrive.scheduler.runtimes.trio.host import TrioGuest
-from redrive.scheduler.stacks import adopted, loaded_files
 from redrive.scheduler.task import Task, here
 from redrive.store.writing.background import BackgroundWriter
 

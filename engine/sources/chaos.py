@@ -9,9 +9,9 @@ from redrive.engine.run.sites import Site
 from redrive.engine.run.source import Switches
 from redrive.engine.sources.live import Live
 from redrive.scheduler import policies, real
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.policies.policy import Runnable
-from redrive.scheduler.stacks import Origin
-from redrive.scheduler.switches import LOCK
+from redrive.scheduler.preemption.switches import LOCK
 from redrive.scheduler.task import Task
 
 # Seconds that answers are held for a slower one, and the share of the time left to a deadline.

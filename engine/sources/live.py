@@ -13,7 +13,7 @@ from redrive.engine.run.shared_results import may_be_shared
 from redrive.engine.run.source import Action, Admission, Route, Switches
 from redrive.scheduler import real
 from redrive.scheduler.deadlock import describe_waits
-from redrive.scheduler.overstays import leave_body
+from redrive.scheduler.preemption.overstays import leave_body
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task
 from redrive.store.events import MarkType

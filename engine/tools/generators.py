@@ -7,7 +7,7 @@ from typing import Any
 
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import AsyncBody, Body, Call
-from redrive.engine.secrets.streams.logged_stream import LoggedStream
+from redrive.engine.run.streams import LoggedStream
 
 
 class _Direct:

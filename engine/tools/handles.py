@@ -8,7 +8,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.values import as_printed
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import acting_as, here
 from redrive.store.codec.classes import name_of
 from redrive.store.codec.stand_ins import Opaque

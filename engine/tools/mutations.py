@@ -18,7 +18,7 @@ from redrive.engine.tools.handles import is_handle
 from redrive.engine.values import snapshots
 from redrive.engine.values.bytecode import names_if_it_stores
 from redrive.engine.values.snapshots import Snapshot
-from redrive.scheduler.stacks import Origin, is_users_class, is_users_source, origin_of_class
+from redrive.scheduler.origins import Origin, is_users_class, is_users_source, origin_of_class
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
 from redrive.store.events import MarkType

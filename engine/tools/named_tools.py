@@ -16,7 +16,7 @@ from typing import Any
 from redrive.engine.run.calls import current_run
 from redrive.engine.tools.dispatch import Around, as_call, marked_as, wrap
 from redrive.engine.values.object_state import attribute_at
-from redrive.scheduler.stacks import loaded_files
+from redrive.scheduler.origins import loaded_files
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 

@@ -14,7 +14,7 @@ import attrs
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
 from redrive.engine.values.by_type import FROM
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import here
 from redrive.store import codec
 from redrive.store.codec import classes, objects

@@ -16,7 +16,7 @@ import attrs
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.values import object_state
-from redrive.scheduler.stacks import Origin, is_users_class, origin_of_class
+from redrive.scheduler.origins import Origin, is_users_class, origin_of_class
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from redrive.engine.values.bytecode import names_if_it_stores, nested_code
-from redrive.scheduler.stacks import Origin, is_users_class, is_users_file, origin_of_class
+from redrive.scheduler.origins import Origin, is_users_class, is_users_file, origin_of_class
 from redrive.store.codec import classes, objects
 from redrive.store.codec.sizes import LEAVES, plain_size
 

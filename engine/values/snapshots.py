@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from redrive.scheduler.stacks import is_users_class
+from redrive.scheduler.origins import is_users_class
 from redrive.store import codec
 from redrive.store.codec import objects
 from redrive.store.codec.classes import derives_from

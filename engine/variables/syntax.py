@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 
-from redrive.scheduler.stacks import is_users_source, loaded_files
+from redrive.scheduler.origins import is_users_source, loaded_files
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -20,7 +20,7 @@ from redrive.engine.variables import syntax
 from redrive.engine.variables.conditions import Condition, Evaluator
 from redrive.engine.variables.syntax import Comprehension, Function, Loop, Module, Unknown, is_load, name_of
 from redrive.scheduler.modules import installed_file, source_text
-from redrive.scheduler.stacks import is_users_source
+from redrive.scheduler.origins import is_users_source
 
 # What holds of the names that are left in a copy.
 Filter = frozenset[Condition]

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import attrs
 
 from redrive.scheduler.modules import installed_versions, is_checkout_of, owners_in, versions_in
+from redrive.scheduler.origins import installed_as, is_users_file
 from redrive.scheduler.patching.patch import Adapter, DoesNotFit, Patch
-from redrive.scheduler.stacks import installed_as, is_users_file
 
 PYTHON = "Python"
 

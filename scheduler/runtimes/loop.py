@@ -13,11 +13,11 @@ from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, Protocol, cast
 
 from redrive.scheduler import real
-from redrive.scheduler.baton import AgentThread, has_baton
+from redrive.scheduler.baton import AgentThread, Waiter, has_baton
 from redrive.scheduler.core import TURNS_A_SPIN, scheduler_of
-from redrive.scheduler.overstays import TURN
+from redrive.scheduler.preemption.overstays import TURN
+from redrive.scheduler.preemption.watchdog import PULSE
 from redrive.scheduler.task import Task, TaskThread, here
-from redrive.scheduler.watchdog import PULSE
 
 # Seconds that the agent stands still for work that is no call, such as closing a connection.
 _ASIDE = 2.0
@@ -328,3 +328,38 @@ def awaited_frames(coroutine: Any) -> Frames:
         else:
             break
     return frames
+
+
+def cancellation_of(waiter: Waiter | AsyncWaiter | None) -> BaseException | None:
+    """What a call's body would be cancelled with, for a source that runs no body."""
+    return None if waiter is None or isinstance(waiter, Waiter) else waiter.cancellation()
+
+
+class OneEach:
+    """Splits such a variable: one value for the world, and one for each run's agent."""
+
+    def __init__(self, worlds: Any) -> None:
+        # Before anyio 4.10, variables of one name are one variable.
+        self._worlds, self._agents = worlds, type(worlds)(f"the agent's {id(self)}")
+
+    def __getattr__(self, name: str) -> Any:
+        if here.task is None:
+            return getattr(self._worlds, name)
+        scheduler = scheduler_of(here.task)
+        if scheduler.main.is_guest and here.thread is scheduler.main:
+            return getattr(scheduler.variables.setdefault(self, _Variable()), name)
+        return getattr(self._agents, name)
+
+
+class _Variable:
+    """A plain holder with a loop variable's interface."""
+
+    def __init__(self) -> None:
+        self._value: tuple[Any, ...] = ()
+
+    def get(self, *default: Any) -> Any:
+        # An IndexError is the LookupError that callers expect.
+        return (self._value + default)[0]
+
+    def set(self, value: Any) -> None:
+        self._value = (value,)

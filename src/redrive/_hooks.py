@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from redrive.adapters.install import install
+from redrive.adapters.isolation import unwatched
 from redrive.adapters.stdlib import printing
-from redrive.adapters.stdlib.files import unwatched
 from redrive.engine.guard import client
 from redrive.engine.run.calls import BODY
 from redrive.store.errors import RedriveError

@@ -29,7 +29,7 @@ _ROWS = (
     ),
     ("adapters.stdlib.folders", "adapters.stdlib.files.folders", "DirEntry _Scan"),
     ("adapters.stdlib.processes", "adapters.stdlib.processes.subprocesses", "_Pipe _Popen"),
-    ("adapters.stdlib.scratch", "adapters.stdlib.files.write_overlay", "Sparing"),
+    ("adapters.stdlib.scratch", "adapters.isolation.write_overlay", "Sparing"),
     ("engine.as_printed", "engine.values.as_printed", "AsPrinted"),
     ("engine.divergence", "engine.run.divergence", "Diverged Stopped"),
     ("engine.explore.pending", "engine.sources.reorder.pending", "Fault"),

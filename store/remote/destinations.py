@@ -11,9 +11,9 @@ from typing import IO, Protocol
 
 from redrive.store.bundle import NameTaken, export_bundle
 from redrive.store.disk.locks import FolderLock
-from redrive.store.disk.marks import Receipt
 from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.log import Log
+from redrive.store.remote.marks import Receipt
 from redrive.store.remote.refs import local_path
 from redrive.store.remote.urls import Url
 

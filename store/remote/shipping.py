@@ -15,13 +15,13 @@ from typing import Literal
 import attrs
 
 from redrive.store.bundle import export_bundle, open_bundle
-from redrive.store.disk import marks
 from redrive.store.disk.folders import RUNS, StoreFolder, is_held
-from redrive.store.disk.marks import HEAD_DIGITS, Receipt, Shipment
 from redrive.store.disk.state import made
 from redrive.store.errors import RedriveError
 from redrive.store.log import Log, open_run, reading
+from redrive.store.remote import marks
 from redrive.store.remote.destinations import Destination, Unreachable, destination_at
+from redrive.store.remote.marks import HEAD_DIGITS, Receipt, Shipment
 from redrive.store.writing.amending import amendments, earlier_heads, events_named
 
 

@@ -12,13 +12,14 @@ from typing import IO
 
 import attrs
 
-from redrive.store.disk import folders, marks
+from redrive.store.disk import folders
 from redrive.store.disk.folders import RUNS, StoreFolder, is_held
-from redrive.store.disk.marks import CHECKSUM_BYTES, HEAD_DIGITS, Shipment
 from redrive.store.disk.state import last_written
 from redrive.store.errors import RedriveError
 from redrive.store.format.chain import MIB
+from redrive.store.remote import marks
 from redrive.store.remote.destinations import Destination, Missing, Unreachable, destination_at
+from redrive.store.remote.marks import CHECKSUM_BYTES, HEAD_DIGITS, Shipment
 from redrive.store.retention import tombstones
 from redrive.store.retention.removal import removing
 

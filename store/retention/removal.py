@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from redrive.store.disk import folders, marks
+from redrive.store.disk import folders
 from redrive.store.disk.folders import RUNS
 from redrive.store.errors import RedriveError
 from redrive.store.index import sync
+from redrive.store.remote import marks
 from redrive.store.retention import tombstones
 from redrive.store.writing.sink import cause
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import attrs
 
-from redrive.store import records
-from redrive.store.disk import marks
+from redrive.store import files
 from redrive.store.disk.folders import LEDGER
 from redrive.store.disk.locks import store_lock
 from redrive.store.errors import RedriveError
 from redrive.store.events import StartEvent, TagMark
 from redrive.store.files import open_private, write_synced
 from redrive.store.log import Log, open_run
+from redrive.store.remote import marks
 from redrive.store.writing.amending import earlier_heads
 
 # Present once old entries have been dropped.
@@ -80,7 +80,7 @@ def add(store: Path, entry: Tombstone) -> bool:
 
 def read(store: Path) -> list[Tombstone]:
     entries = []
-    for line in records.read(store / LEDGER, b"\n", lambda line: line.startswith(b"[")):
+    for line in files.read_records(store / LEDGER, b"\n", lambda line: line.startswith(b"[")):
         # A full disk may have cut one with no checksum short.
         with contextlib.suppress(ValueError, TypeError):
             entries.append(Tombstone(*json.loads(line)))
@@ -108,6 +108,6 @@ def trim(store: Path) -> None:
 
 
 def _line(entry: Tombstone) -> bytes:
-    return records.packed(
+    return files.packed_record(
         json.dumps(attrs.astuple(entry, recurse=False), separators=(",", ":")).encode(), b"\n"
     )

@@ -11,6 +11,7 @@ import attrs
 import lmdb
 import zstandard
 
+from redrive.store import keys
 from redrive.store.disk import changes
 from redrive.store.disk.datafile import DataFile
 from redrive.store.disk.folders import NewFolder, sweep, sync_folder
@@ -22,9 +23,8 @@ from redrive.store.events import Event
 from redrive.store.files import open_private
 from redrive.store.format.blocks import Entry, Packer
 from redrive.store.format.chain import MIB, START, Link, Tip
+from redrive.store.keys import Signature, read_signature, remove_signature, sign, write_signature
 from redrive.store.log import AMENDING, PLACE_DIGITS, reading
-from redrive.store.signing import keys
-from redrive.store.signing.keys import Signature, read_signature, remove_signature, sign, write_signature
 from redrive.store.writing.amending import Amendment, Rewrite, amended_links, events_from
 
 WRITE_ERRORS = (OSError, lmdb.Error, zstandard.ZstdError, MemoryError)

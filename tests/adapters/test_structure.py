@@ -50,8 +50,8 @@ def test_no_adapter_touches_the_source_or_asks_for_its_mode():
         (file.relative_to(ADAPTERS).as_posix(), name)
         for file in files
         for name in questions_about_the_mode(file.read_text(encoding="utf-8"))
-        # These two are no adapters: they keep sealed code from the world.
-        if not (name == "is_sealed" and (file.parent.name == "isolation" or file.stem == "write_overlay"))
+        # These are no adapters: they keep sealed code from the world.
+        if not (name == "is_sealed" and file.parent.name == "isolation")
     }
     assert len(files) > 50 and not asked
 

@@ -8,8 +8,8 @@ import pytest
 from redrive._catalog import erasing as _erasing
 from redrive._catalog import listing
 from redrive.store import runs
-from redrive.store.disk import marks
 from redrive.store.index import sync
+from redrive.store.remote import marks
 from redrive.store.retention import pruning, tombstones
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from redrive.store.disk import marks
+from redrive.store.remote import marks
 from redrive.store.retention import tombstones
 
 

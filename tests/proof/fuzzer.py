@@ -29,13 +29,12 @@ from redrive._export import messages, otlp, redaction, spans
 from redrive.adapters import providers
 from redrive.cli.show import print_run
 from redrive.engine.logs.recording import Recording
-from redrive.store import codec
+from redrive.store import codec, proof
 from redrive.store.bundle import open_bundle
 from redrive.store.codec import wire
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
 from redrive.store.format.chain import Block
-from redrive.store.signing import proof
 from support.forging import forged
 from support.mutating import JUNK, garbled, mutated, mutated_json, mutated_value
 

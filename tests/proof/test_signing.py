@@ -12,8 +12,8 @@ import trio
 from cryptography.hazmat.primitives import serialization
 
 import redrive as library
+from redrive.store import keys
 from redrive.store.runs import Store
-from redrive.store.signing import keys
 from redrive.store.writing import sink
 from support.exports import redrive, verify
 

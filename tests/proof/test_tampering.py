@@ -8,11 +8,11 @@ import random
 import attrs
 import pytest
 
+from redrive.store import proof
 from redrive.store.bundle import export_bundle, open_bundle
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded
 from redrive.store.runs import Store
-from redrive.store.signing import proof
 from support.exports import redrive, verify
 from support.forging import forged, parts, with_checksum
 

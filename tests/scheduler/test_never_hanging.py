@@ -304,7 +304,8 @@ def test_a_lock_that_two_runs_share_hangs_neither(project):
 
 SLOW_DISK = """\
 import threading, time, redrive
-from redrive.scheduler import real, watchdog
+from redrive.scheduler import real
+from redrive.scheduler.preemption import watchdog
 from redrive.store.disk.datafile import DataFile
 
 def agent():

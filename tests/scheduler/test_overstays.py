@@ -36,7 +36,7 @@ def test_agents_whose_threads_wait_for_each_other_end_as_unrecorded_and_replay(p
 
 HASTY = """
     import runpy, sys
-    from redrive.scheduler import watchdog
+    from redrive.scheduler.preemption import watchdog
 
     # At every look. These threads pass doors and so give way at one, where their data races do no harm.
     watchdog._FOR_A_DEADLINE = watchdog._FOR_OTHERS = watchdog._OWN_SHARE = 0
@@ -143,7 +143,7 @@ def test_a_replay_that_diverges_while_its_first_thread_is_blocked_says_so(projec
 POLLING = """
     import socket, sys, threading, time, redrive
     from redrive.engine.run import active_run
-    from redrive.scheduler import watchdog
+    from redrive.scheduler.preemption import watchdog
 
     @redrive.tool(effect="read")
     def shout(word):

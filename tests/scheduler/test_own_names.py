@@ -11,7 +11,8 @@ import pytest
 import redrive
 from redrive.engine.debug import stacks
 from redrive.engine.run import sites
-from redrive.scheduler import deadlock, places, switches, unwinding
+from redrive.scheduler import deadlock, unwinding
+from redrive.scheduler.preemption import places, switches
 
 PACKAGE = Path(redrive.__file__).parent
 # Several of the package's folders are links, which `rglob` does not enter.

@@ -10,7 +10,8 @@ import pytest
 from pydantic import SecretStr
 
 from redrive.adapters.http import headers
-from redrive.engine.secrets.detection import names, variables
+from redrive.engine.secrets import named_values
+from redrive.engine.secrets.detection import names
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.cutting import Pieces
@@ -282,4 +283,4 @@ def test_a_program_that_builds_a_connection_string_is_left_alone(text):
 
 def test_an_objects_key_on_a_command_line_is_no_credential():
     words = ["aws", "--key", "reports/2026/summary.pdf", "--key", CANARY]
-    assert list(variables.in_command_line(words)) == [("--key", CANARY)]
+    assert list(named_values.in_command_line(words)) == [("--key", CANARY)]

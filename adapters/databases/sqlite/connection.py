@@ -17,8 +17,9 @@ from typing import Any
 from redrive.adapters.databases import sql
 from redrive.adapters.databases.sqlite import reach
 from redrive.adapters.databases.sqlite.cursor import Cursor, note_transaction, query
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
-from redrive.adapters.stdlib.files import paths, write_overlay
+from redrive.adapters.stdlib.files import paths
 from redrive.engine.guard import client
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, Effect, current_run

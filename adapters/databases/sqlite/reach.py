@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from redrive.adapters.databases import sql
-from redrive.adapters.stdlib.files import write_overlay
+from redrive.adapters.isolation import write_overlay
 from redrive.engine.guard import client, notices
 from redrive.engine.guard.client import Kind
 from redrive.engine.run import isolation

@@ -12,10 +12,9 @@ import attrs
 from redrive.adapters.frameworks.tool_dispatch import after_init
 from redrive.engine.run.calls import BODY, current_body
 from redrive.engine.tools.mutations import ContextChanges
-from redrive.scheduler.task import TaskScheduler
+from redrive.scheduler.origins import is_users_class
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import is_users_class
-from redrive.scheduler.task import Task, here
+from redrive.scheduler.task import Task, TaskScheduler, here
 from redrive.store import codec
 
 _CONFIG = "langchain_core.runnables.config"

@@ -22,8 +22,8 @@ from redrive.engine.run.calls import BODY, current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.placeholders import PLACEHOLDER, could_stand_for
 from redrive.engine.variables.state import environment
+from redrive.scheduler.origins import Origin, is_users_frame, origin_of
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import Origin, is_users_frame, origin_of
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
 from redrive.store.events import ReadEvent

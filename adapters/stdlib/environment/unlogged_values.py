@@ -16,7 +16,7 @@ from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.run.sites import NOWHERE, nearest_site
 from redrive.engine.variables.state import IN_USE, environment
-from redrive.scheduler.stacks import Origin
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.task import acting_as, here
 
 _STAND_IN = re.compile(r"__not_kept_(.*)__", re.DOTALL)

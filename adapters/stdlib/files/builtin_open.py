@@ -9,17 +9,18 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
-from redrive.adapters.stdlib.files import descriptors, file_objects, paths, write_overlay
+from redrive.adapters.stdlib.files import descriptors, file_objects, paths
 from redrive.adapters.stdlib.files.file_objects import FileIO, TextIOWrapper
 from redrive.adapters.stdlib.files.open_file import from_elsewhere
 from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.calls import BODY, current_run
+from redrive.scheduler.origins import is_users_source
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
-from redrive.scheduler.stacks import is_users_source
 from redrive.scheduler.task import acting_as, here
 
 # The same on every disk, since it decides where one logged block ends.

@@ -11,9 +11,10 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib import stdin
-from redrive.adapters.stdlib.files import paths, write_overlay, written_modules
+from redrive.adapters.stdlib.files import paths, written_modules
 from redrive.adapters.stdlib.files.open_file import Opened, without_secrets
 from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.events.rules import Since

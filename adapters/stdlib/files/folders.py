@@ -14,8 +14,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import caller_module, leak
-from redrive.adapters.stdlib.files import descriptors, paths, write_overlay, written_modules
+from redrive.adapters.stdlib.files import descriptors, paths, written_modules
 from redrive.adapters.stdlib.files.paths import Named
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client

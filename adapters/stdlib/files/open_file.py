@@ -24,12 +24,12 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import current_body, current_run
 from redrive.engine.run.file_marks import Marks
 from redrive.engine.run.reads import Kind, read
+from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import STEP, Unsearchable
 from redrive.engine.secrets.placeholders import LONGEST, START
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.cutting import SWALLOWED
-from redrive.engine.secrets.streams.logged_stream import LoggedStream
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 

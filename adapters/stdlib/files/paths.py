@@ -25,7 +25,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import begin, current_run
 from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.modules import LIBRARY_FOLDERS, PYTHON_PREFIXES
-from redrive.scheduler.stacks import Origin, is_adopted, is_users_frame, origin_of
+from redrive.scheduler.origins import Origin, is_adopted, is_users_frame, origin_of
 from redrive.scheduler.task import acting_as, here
 
 # Such as a conda environment, which has its own certificates and settings.

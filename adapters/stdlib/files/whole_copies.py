@@ -13,7 +13,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator
 
-from redrive.adapters.stdlib.files import write_overlay
+from redrive.adapters.isolation import write_overlay
 from redrive.engine.run.file_marks import Marks
 from redrive.engine.run.isolation import Refused
 from redrive.engine.secrets.packed import unpacking

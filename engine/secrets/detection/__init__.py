@@ -2,5 +2,4 @@
 
 `detector` scans a text, and asks `vendors`, `private_keys`, `fields`, `forms` and `vaults`, each of which
 knows one family of shapes. `names` and `values` judge whether a name or a value suggests a secret.
-`variables` is for values that arrive with a name of their own.
 """

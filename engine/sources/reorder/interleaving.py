@@ -11,9 +11,9 @@ from redrive.engine.sources.reorder.reads import Clocks
 from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
 from redrive.scheduler.baton import AgentThread, Waiter
 from redrive.scheduler.core import SPINS_IN_SILENCE, Scheduler
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.policies.policy import Runnable
-from redrive.scheduler.stacks import Origin
-from redrive.scheduler.switches import LOCK, MOST_VISITS
+from redrive.scheduler.preemption.switches import LOCK, MOST_VISITS
 from redrive.scheduler.task import Task, here
 from redrive.scheduler.timers import Timer
 from redrive.store.events import TimedEvent

@@ -15,7 +15,7 @@ from redrive.engine.sources.reorder.choices import Label, Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.matcher import Match, Matcher
 from redrive.engine.sources.reorder.reads import Clocks
-from redrive.scheduler.runtimes.cancellations import cancellation_of
+from redrive.scheduler.runtimes.loop import cancellation_of
 from redrive.scheduler.timers import Timer
 from redrive.store import codec
 from redrive.store.events import AnswerEvent

@@ -15,7 +15,7 @@ from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.engine.sources.replay.window import Window
 from redrive.scheduler.deadlock import blocked_tasks, describe_waits
-from redrive.scheduler.stacks import is_users_frame, users_lines
+from redrive.scheduler.origins import is_users_frame, users_lines
 from redrive.store import codec
 from redrive.store.events import (
     AnswerEvent,

@@ -20,9 +20,9 @@ from redrive.engine.sources.replay.split_text import Yields
 from redrive.engine.sources.replay.transcript import Transcript
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.engine.sources.replay.window import Window
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.stacks import Origin
 from redrive.scheduler.task import Task
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec

@@ -9,7 +9,7 @@ import attrs
 
 from redrive.engine.run.divergence import contrast, shortened
 from redrive.engine.run.sites import Site, nearest_site
-from redrive.scheduler.stacks import Origin
+from redrive.scheduler.origins import Origin
 from redrive.store import codec
 from redrive.store.events import Event, OutputMark
 

@@ -18,7 +18,7 @@ from redrive.engine.run.divergence import Alike, Diverged
 from redrive.engine.run.sites import NOWHERE
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.replay.transcript import Mismatch
-from redrive.scheduler.stacks import short_path
+from redrive.scheduler.origins import short_path
 from redrive.store.disk.folders import RUNS
 from redrive.store.events import CallEvent, Event
 

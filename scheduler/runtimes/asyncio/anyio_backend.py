@@ -11,8 +11,7 @@ from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.asyncio import tasks as asyncio_tasks
 from redrive.scheduler.runtimes.asyncio.tasks import member_of
-from redrive.scheduler.runtimes.loop import current_loop
-from redrive.scheduler.runtimes.loop_variables import OneEach
+from redrive.scheduler.runtimes.loop import OneEach, current_loop
 from redrive.scheduler.runtimes.threads.pools import as_job
 from redrive.scheduler.task import acting_as, here, name_of
 

@@ -15,9 +15,9 @@ import attrs
 
 from redrive.scheduler.baton import has_baton
 from redrive.scheduler.core import scheduler_of
-from redrive.scheduler.overstays import pass_door
+from redrive.scheduler.origins import is_users_file, is_users_frame
+from redrive.scheduler.preemption.overstays import pass_door
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.stacks import is_users_file, is_users_frame
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
 from redrive.scheduler.unwinding import raise_stop

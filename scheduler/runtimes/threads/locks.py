@@ -14,10 +14,10 @@ from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
 from redrive.scheduler.core import scheduler_of
-from redrive.scheduler.overstays import pass_door
+from redrive.scheduler.origins import is_users_module
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.stacks import is_users_module
-from redrive.scheduler.switches import LOCK, offer_switch
+from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
 
 # Seconds that the agent stands still for a lock that the world holds. A replay will find it free.

@@ -8,10 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from redrive.scheduler.core import Scheduler, scheduler_of
-from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.runtimes.threads.threads import counted_by_run
-from redrive.scheduler.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit

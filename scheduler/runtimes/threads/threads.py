@@ -11,9 +11,9 @@ from typing import Any
 from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler, scheduler_of
-from redrive.scheduler.overstays import EXIT, pass_door
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.switches import LOCK, offer_switch
+from redrive.scheduler.preemption.overstays import EXIT, pass_door
+from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
 _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive

@@ -10,8 +10,8 @@ import trio
 
 from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock
-from redrive.scheduler.overstays import pass_door
 from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.preemption.overstays import pass_door
 from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.runtimes.threads import threads
 from redrive.scheduler.runtimes.threads.locks import SimpleQueue

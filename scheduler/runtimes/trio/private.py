@@ -11,7 +11,7 @@ import outcome
 import trio
 
 from redrive.scheduler.patching.patch import DoesNotFit, Patch
-from redrive.scheduler.runtimes.loop_variables import OneEach
+from redrive.scheduler.runtimes.loop import OneEach
 from redrive.scheduler.task import here
 
 Exited = Callable[[trio.lowlevel.Task, BaseException | None], None]

@@ -9,7 +9,7 @@ import outcome
 import trio
 
 from redrive.scheduler.baton import has_baton
-from redrive.scheduler.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_door
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.runtimes.trio import private
 from redrive.scheduler.task import Task, acting_as

@@ -16,8 +16,8 @@ from redrive.engine.guard import client, notices
 from redrive.engine.guard.client import LOOK_UP, Kind
 from redrive.engine.guard.notices import Phase
 from redrive.engine.processes import calling, guarded
+from redrive.engine.processes.calling import Packed, pack
 from redrive.engine.processes.guarded import Terms
-from redrive.engine.processes.results import Packed, pack
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import Diverged
 from redrive.store.errors import RedriveError

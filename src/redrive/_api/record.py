@@ -24,8 +24,8 @@ from redrive.engine.run.capture_options import Capture
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.tools import handles
+from redrive.scheduler.origins import adopt
 from redrive.scheduler.patching.registry import Misfit
-from redrive.scheduler.stacks import adopt
 from redrive.scheduler.task import acting_as, here
 from redrive.store.errors import RedriveError
 from redrive.store.system import IS_WINDOWS, USE_WSL, after_fork

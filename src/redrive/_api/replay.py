@@ -17,7 +17,7 @@ from redrive.engine import replayer
 from redrive.engine.guard import notices
 from redrive.engine.logs.history import Run, notes_of
 from redrive.engine.program import replay_setup
-from redrive.engine.sources.replay.verdict import Verdict
+from redrive.engine.replayer import Verdict
 from redrive.engine.sources.replay.verdict_builder import quoted
 from redrive.scheduler.task import acting_as
 from redrive.store.errors import RedriveError

@@ -10,11 +10,12 @@ from typing import Any
 import attrs
 
 from redrive._catalog.listing import find
-from redrive.store import records
-from redrive.store.disk import folders, marks
+from redrive.store import files
+from redrive.store.disk import folders
 from redrive.store.disk.folders import RUNS
 from redrive.store.errors import RedriveError
 from redrive.store.index import sync
+from redrive.store.remote import marks
 from redrive.store.retention import tombstones
 from redrive.store.retention.tombstones import Tombstone
 from redrive.store.runs import Store
@@ -121,6 +122,6 @@ def _drop_progress(store: Path, erased: set[str]) -> None:
         for file in folder.iterdir():
             golden = None
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                golden = json.loads(records.read(file, b"\n")[0])[0][0]
+                golden = json.loads(files.read_records(file, b"\n")[0])[0][0]
             if golden in erased or not (store / RUNS / file.stem).is_dir():
                 file.unlink(missing_ok=True)

@@ -18,7 +18,7 @@ from redrive._evals.trial import Request, Trial
 from redrive._workers import transfer
 from redrive._workers.executors import Executor, as_they_end
 from redrive._workers.service import Service
-from redrive.store import records
+from redrive.store import files
 from redrive.store.disk.folders import make_store
 from redrive.store.errors import RedriveError
 from redrive.store.runs import Store
@@ -89,7 +89,7 @@ class Evaluation:
             raise RedriveError("--baseline reruns without --model and --param, so it needs one of them.")
         with contextlib.suppress(FileNotFoundError):
             for file in self._folder.glob("*.json"):
-                for slot, fields in map(json.loads, records.read(file, b"\n")):
+                for slot, fields in map(json.loads, files.read_records(file, b"\n")):
                     self.done[Slot(*slot)] = Trial(**fields)
 
     @property
@@ -130,7 +130,9 @@ class Evaluation:
             # An error is tried again next time.
             if made.verdict != "error":
                 partial = folder / f"{made.run}.partial"
-                partial.write_bytes(records.packed(json.dumps([slot, attrs.asdict(made)]).encode(), b"\n"))
+                partial.write_bytes(
+                    files.packed_record(json.dumps([slot, attrs.asdict(made)]).encode(), b"\n")
+                )
                 partial.replace(partial.with_suffix(".json"))
             progress(made)
         if all(slot in self.done for slot in self.slots()):

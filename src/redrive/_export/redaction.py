@@ -16,7 +16,7 @@ from redrive._export.pieces import Piece, kind_of, pieces, start_kind
 from redrive.adapters import providers
 from redrive.engine.events import revisions, validation
 from redrive.engine.events.call_index import Exchange
-from redrive.store import codec
+from redrive.store import codec, keys
 from redrive.store.errors import RedriveError
 from redrive.store.events import (
     WITHHELD,
@@ -33,7 +33,6 @@ from redrive.store.events import (
 )
 from redrive.store.log import Log
 from redrive.store.memory import packed
-from redrive.store.signing import keys
 
 KINDS = ("models", "tools", "world", "input", "output", "tags", "sources")
 _OTHER_WORDS = {

@@ -6,7 +6,7 @@ from typing import Any
 from redrive._catalog.summary import summarize
 from redrive._viewer import details, outline, story
 from redrive._viewer.reading import Reading
-from redrive.store.signing.proof import verify
+from redrive.store.proof import verify
 
 _VERDICTS = {
     "signed": ("good", "verified", "This record verifies: it is whole, unchanged and signed."),

@@ -32,8 +32,8 @@ from redrive._viewer.resources import RESOURCES
 from redrive._viewer.run_cache import RunCache
 from redrive._viewer.running import Runner
 from redrive.engine.events import validation
+from redrive.store import keys
 from redrive.store.errors import RedriveError
-from redrive.store.signing import keys
 
 # Any port, since a tunnel may change it.
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")

@@ -49,8 +49,8 @@ def export(
 ) -> None:
     from redrive._settings import settings
     from redrive.engine.secrets.logged.rescan import without_secrets
+    from redrive.store import keys, proof
     from redrive.store.ids import SUFFIX
-    from redrive.store.signing import keys, proof
 
     chosen = settings(store)
     if output is None and otlp is None:

@@ -10,7 +10,7 @@ from redrive.cli.terminal import say
 from redrive.engine.guard.places import CHANGING_FLAGS
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.sources.replay.verdict_builder import quoted
-from redrive.scheduler.stacks import own_line
+from redrive.scheduler.origins import own_line
 
 _PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty")
 _FILE = ("open", "os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.symlink")

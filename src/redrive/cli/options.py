@@ -52,8 +52,7 @@ def _located(context: click.Context, argument: click.Parameter, run: str) -> str
     """Parses RUN. A URL becomes an object that is safe to print, and is fetched only once."""
     if "://" not in run:
         return run
-    from redrive.store.remote.download import Remote
-    from redrive.store.remote.refs import located
+    from redrive.store.remote.refs import Remote, located
 
     if isinstance(found := located(run), Remote):
         found.take_back()
@@ -105,7 +104,7 @@ def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
     """Opens a run, and restarts the command if Python lacks the hash seed that the run was recorded with."""
     from redrive.cli import restart
     from redrive.engine.processes.interpreters import is_seed
-    from redrive.store.remote.download import Remote
+    from redrive.store.remote.refs import Remote
 
     log = opened_store(store).open(run)
     if is_seed(seed := getattr(log.start, "hash_seed", None)):

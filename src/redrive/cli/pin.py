@@ -76,8 +76,8 @@ def pin(run: str, folder: str, store: str | None) -> None:
 
 def _mark(store: Path, log: Log, bundle: Path) -> None:
     """Marks the run as pinned, so that `prune` spares it and `erase` can name the bundle."""
-    from redrive.store.disk import marks
     from redrive.store.disk.folders import RUNS
+    from redrive.store.remote import marks
 
     try:
         if marks.is_in(store, log):

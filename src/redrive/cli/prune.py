@@ -114,7 +114,7 @@ def erase(store: str | None, tags: dict[str, str], dry_run: bool, as_json: bool)
 
 def _report_pruned(store: Store, pruned: pruning.Pruned, dry_run: bool) -> None:
     from redrive.engine.events.wording import count
-    from redrive.store.disk import marks
+    from redrive.store.remote import marks
 
     removed, spared = ("Would remove", "Would spare") if dry_run else ("Removed", "Spared")
     for each in pruned.removed:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 def scrub(run: str, store: str | None, patterns: tuple[str, ...], found: tuple[str, ...]) -> None:
     from redrive._settings import settings
     from redrive.engine.secrets.logged.rescan import rescan
-    from redrive.store.disk import marks
     from redrive.store.disk.folders import RUNS, is_held
     from redrive.store.index import sync
+    from redrive.store.remote import marks
     from redrive.store.writing.writer import amend_at_rest
 
     opened = (chosen := settings(store, patterns)).store
@@ -55,7 +55,7 @@ def scrub(run: str, store: str | None, patterns: tuple[str, ...], found: tuple[s
 
 def notes_on_copy(store: Store, original: Log, copy: Log) -> list[str]:
     """The lines that tell the user of secrets taken out of `copy`, if any were."""
-    from redrive.store.disk import marks
+    from redrive.store.remote import marks
 
     if copy is original:
         return []

@@ -18,7 +18,7 @@ from redrive.store.errors import DamagedRun
 @click.option("--key", metavar="FILE.pub", help="It must be complete, and signed with this key.")
 @json_option
 def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
-    from redrive.store.signing import proof
+    from redrive.store import proof
 
     try:
         with opened_store(store).open(run) as log:
@@ -43,7 +43,7 @@ def verify(run: str, store: str | None, key: str | None, as_json: bool) -> None:
 @click.argument("file")
 @store_option
 def keygen(file: str, store: str | None) -> None:
-    from redrive.store.signing import keys
+    from redrive.store import keys
 
     made = keys.fingerprint(keys.generate(file))
     echo(inert(f"Wrote the key {made} to {file}, and its public half to {file}.pub."))

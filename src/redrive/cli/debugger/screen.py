@@ -14,7 +14,7 @@ from redrive.engine.debug.index import Index
 from redrive.engine.debug.positions import Frame, Stop, TaskState
 from redrive.engine.events.wording import count
 from redrive.scheduler import real
-from redrive.scheduler.stacks import short_path
+from redrive.scheduler.origins import short_path
 from redrive.store.memory import MemoryLog
 
 Piece = str | tuple[str, str]

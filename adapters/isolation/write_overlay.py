@@ -24,9 +24,9 @@ from redrive.engine.guard import client, notices, places
 from redrive.engine.guard.client import Kind
 from redrive.engine.guard.notices import Phase
 from redrive.engine.run import isolation
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.patching import rebinding
 from redrive.scheduler.patching.rebinding import Replacement
-from redrive.scheduler.stacks import is_users_frame
 from redrive.scheduler.task import here
 from redrive.store.errors import RedriveError
 

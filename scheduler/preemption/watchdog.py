@@ -20,9 +20,9 @@ from typing import Protocol
 import attrs
 
 from redrive.scheduler import real
-from redrive.scheduler.overstays import Baton, Doors, Holder, Overstay, Position
-from redrive.scheduler.places import is_importing, is_in_our_own_wait, needs_baton, places_of
-from redrive.scheduler.stacks import innermost_line
+from redrive.scheduler.origins import innermost_line
+from redrive.scheduler.preemption.overstays import Baton, Doors, Holder, Overstay, Position
+from redrive.scheduler.preemption.places import is_importing, is_in_our_own_wait, needs_baton, places_of
 
 # Seconds between two looks at a thread that has the baton, and at a run in which none has.
 _TICK, PULSE = 0.004, 0.1

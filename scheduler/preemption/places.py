@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from redrive.scheduler.stacks import is_users_frame
+from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import acting_as, here
 from redrive.scheduler.unwinding import EDGE
 

@@ -21,8 +21,8 @@ from typing import NamedTuple, Protocol
 import attrs
 
 from redrive.scheduler import real
-from redrive.scheduler.places import Breakpoint, Place, users_place
-from redrive.scheduler.stacks import innermost_line
+from redrive.scheduler.origins import innermost_line
+from redrive.scheduler.preemption.places import Breakpoint, Place, users_place
 from redrive.scheduler.task import Task, TaskScheduler, TaskThread, TaskWorld, acting_as, here
 from redrive.scheduler.timers import Timers
 

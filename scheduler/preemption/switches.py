@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 
-from redrive.scheduler.stacks import Origin, is_users_file, origin_of
+from redrive.scheduler.origins import Origin, is_users_file, origin_of
 from redrive.scheduler.task import Task, acting_as, here
 
 LOCK, BYTECODE = "lock", "bytecode"

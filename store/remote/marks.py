@@ -9,7 +9,7 @@ from typing import final
 
 import attrs
 
-from redrive.store import records
+from redrive.store import files
 from redrive.store.disk.folders import RUNS
 from redrive.store.disk.pages import DATA, Pages
 from redrive.store.files import open_private
@@ -133,10 +133,12 @@ def copies(folder: Path, places: dict[str, str]) -> list[str]:
 
 def _lines(file: Path) -> list[str]:
     """The lines of a marker file. Each ends in a zero byte, which no path holds."""
-    return list(map(os.fsdecode, records.read(file, b"\0", lambda line: bool(_PATH_OR_URL.match(line)))))
+    return list(
+        map(os.fsdecode, files.read_records(file, b"\0", lambda line: bool(_PATH_OR_URL.match(line))))
+    )
 
 
 def _add_line(file: Path, line: str) -> None:
     if line not in _lines(file):
         with open_private(file, os.O_APPEND) as opened:
-            opened.write(records.packed(os.fsencode(line), b"\0"))
+            opened.write(files.packed_record(os.fsencode(line), b"\0"))

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import attrs
 
+from redrive.store import keys
 from redrive.store.errors import DamagedRun
 from redrive.store.format.chain import Damaged
+from redrive.store.keys import from_json
 from redrive.store.log import Log, reading
-from redrive.store.signing import keys
-from redrive.store.signing.keys import from_json
 from redrive.store.writing.amending import amendments, events_named
 
 Verdict = Literal["signed", "unsigned", "incomplete", "redacted", "tampered"]

@@ -1,1 +1,0 @@
-"""A recording's answers, found by what is asked rather than by when."""

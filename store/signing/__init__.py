@@ -1,1 +1,0 @@
-"""Signing runs (`keys`) and verifying them (`proof`)."""

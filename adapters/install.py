@@ -26,6 +26,7 @@ LIBRARIES = {
         "logging.handlers": "libraries.telemetry:adapt_whole",
         "pdb": "stdlib.debuggers:adapt_pdb",
         "sqlite3": "databases.sqlite.connection:adapt",
+        "ssl": "stdlib.ambient:adapt_ssl",
         "urllib.request": "http.urllib_handler:adapt",
         **dict.fromkeys(("_dbm", "_gdbm"), "stdlib.files.builtin_open:adapt_dbm"),
     },

@@ -36,28 +36,6 @@ def report_use(what: str) -> None:
         call.run.warn_of(call.task, MarkType.MEMORY, f"{text}; use --open {call.name}")
 
 
-def for_each_subclass(patch: Patch, base: Any, adapt: Callable[[type], None]) -> None:
-    """Those that exist once the patch applies, parents first, and those to come.
-
-    `adapt` changes the class itself, so it must look up nothing that could be missing.
-    """
-    own = vars(base).get("__init_subclass__")
-
-    def __init_subclass__(cls: Any, /, **options: Any) -> None:
-        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
-        adapt(cls)
-
-    def below(cls: Any) -> set[type]:
-        return {each for child in cls.__subclasses__() for each in (child, *below(child))}
-
-    def adapt_existing() -> None:
-        for cls in sorted(below(base), key=lambda cls: len(cls.__mro__)):
-            adapt(cls)
-
-    patch.add(base, "__init_subclass__", classmethod(__init_subclass__))
-    patch.then(adapt_existing)
-
-
 def after_init(patch: Patch, cls: type, then: Callable[[Any], None]) -> None:
     """Calls `then` with each instance of `cls` that the agent makes."""
 

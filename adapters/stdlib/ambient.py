@@ -66,3 +66,8 @@ def adapt(patch: Patch) -> None:
     ]
     for owner, name in functions:
         patch.set(owner, name, ambient(patch.get(owner, name)))
+
+
+def adapt_ssl(ssl: Any, patch: Patch) -> None:
+    """Certificates are the machine's own, and libraries make one context for the whole process."""
+    patch.wrap(ssl, "create_default_context", ambient)

@@ -7,7 +7,7 @@ import weakref
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from redrive.store.codec.own_classes import LOGGED_NAMES, REAL_NAMES
+from redrive.store.codec.own_classes import LIBRARY_FIRST, LOGGED_NAMES, REAL_NAMES
 from redrive.store.codec.wire import Undecodable
 
 _IMMUTABLE_TYPE = 1 << 8
@@ -54,6 +54,7 @@ def import_home(name: str) -> None:
     if module in sys.modules or module.rpartition(".")[2] == "__main__":
         return
     try:
+        importlib.import_module(LIBRARY_FIRST.get(module, module))
         importlib.import_module(module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):

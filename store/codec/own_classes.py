@@ -51,3 +51,9 @@ LOGGED_NAMES = {
     for name in names.split()
 }
 REAL_NAMES = {logged: real for real, logged in LOGGED_NAMES.items()}
+# Importing one of these libraries applies its adapter, which must not be half imported by then.
+LIBRARY_FIRST = {
+    "redrive.adapters.databases.sqlite.connection": "sqlite3",
+    "redrive.adapters.databases.sqlite.cursor": "sqlite3",
+    "redrive.adapters.libraries.numpy_random": "numpy.random",
+}

@@ -14,7 +14,7 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.sources.chaos import Chaos
 from redrive.engine.sources.live import Live
 from redrive.engine.tools import handles, named_tools
-from redrive.engine.values.by_type import FIX, Given
+from redrive.engine.values.by_type import FIX, IncomingObjects
 from redrive.engine.variables.state import environment
 from redrive.scheduler import RULES
 from redrive.scheduler.modules import source_text
@@ -113,7 +113,7 @@ def describe_process(
 
 def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, options: Options) -> dict[str, Any]:
     """The fields of the start event that differ between the runs of one process."""
-    given = Given(run.encoder.by_type, "the agent's arguments", run.scheduler.main.task)
+    given = IncomingObjects(run.encoder.by_type, "the agent's arguments", run.scheduler.main.task)
     run.caveats.once_begun(lambda: given.tell(f"{FIX}, or if only tools use it, pass it in handles="))
     return {
         "entry": dict(entry),

@@ -19,7 +19,7 @@ class Verdict:
     """How a replay went. `str()` gives the report."""
 
     recording: Recording
-    judge: VerdictBuilder
+    verdict_builder: VerdictBuilder
     ending: Answer
     # Apart from the judge's changed sources, since an edit that is not read excuses no other output.
     file_notes: list[str]
@@ -27,13 +27,13 @@ class Verdict:
     @property
     def failure(self) -> Diverged | None:
         """Why the replay does not pass: it strayed, or it could check only part of the run."""
-        return self.judge.divergence
+        return self.verdict_builder.divergence
 
     def __str__(self) -> str:
         if self.failure:
             return str(self.failure)
         recording, end = self.recording, self.recording.end
-        is_whole = not (self.judge.cut_short or self.judge.unlogged or recording.memory)
+        is_whole = not (self.verdict_builder.cut_short or self.verdict_builder.unlogged or recording.memory)
         how = "faithfully" if is_whole else "as far as its log goes"
         words = f"run {recording.id} replayed {how}: {count(len(recording.log), 'event')}"
         if end and end.outcome == "failed" and end.error:
@@ -44,25 +44,31 @@ class Verdict:
 
     def notes(self) -> list[str]:
         """What the user should know of a replay that held."""
-        judge, recording = self.judge, self.recording
-        notes = [f"Changed since the recording: {', '.join(judge.changed)}"] if judge.changed else []
+        verdict_builder, recording = self.verdict_builder, self.recording
+        notes = (
+            [f"Changed since the recording: {', '.join(verdict_builder.changed)}"]
+            if verdict_builder.changed
+            else []
+        )
         notes += [
             *self.file_notes,
-            *judge.output_notes(),
-            *filter(None, [judge.moved.note]),
+            *verdict_builder.output_notes(),
+            *filter(None, [verdict_builder.moved.note]),
             *(f"When recorded, {text}" for text in recording.memory),
-            *(f"Not checked: {text}" for text in (*recording.unchecked, *judge.unlogged)),
-            *(f"Not in the recording: {line}" for line in judge.unmatched_reads()),
-            *filter(None, [judge.native_reads().note]),
+            *(f"Not checked: {text}" for text in (*recording.unchecked, *verdict_builder.unlogged)),
+            *(f"Not in the recording: {line}" for line in verdict_builder.unmatched_reads()),
+            *filter(None, [verdict_builder.native_reads().note]),
             *notices.for_verdict(),
         ]
         if recording.deadlock:
             notes.append(f"The recording was in a deadlock:\n{recording.deadlock}")
-        if judge.cut_short and recording.log.gap is None:
+        if verdict_builder.cut_short and recording.log.gap is None:
             why = "was stopped" if recording.end else "is still being made" if recording.log.active else None
             notes.append(f"The recording {why or 'is incomplete'}, and was replayed as far as it goes.")
-            if judge.past_the_end:
-                notes.append(f"Not checked: {judge.past_the_end}, and whatever else lies past the log's end")
+            if verdict_builder.past_the_end:
+                notes.append(
+                    f"Not checked: {verdict_builder.past_the_end}, and whatever else lies past the log's end"
+                )
         for call in recording.in_doubt:
             what = "write" if call.effect == "write" else "call"
             notes.append(f"In doubt: the {what} {call.name} at event {call.seq} began, and has no result.")
@@ -71,10 +77,10 @@ class Verdict:
 
 def replay(log: Log, options: Options) -> Verdict:
     setup = ReplaySetup(log, options)
-    judge = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=options.strict)
-    judge.folder = setup.folder
-    judge.moved.folders = [setup.folder, setup.recording.start.folder]
-    source = Replay(setup.recording, judge)
+    verdict_builder = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=options.strict)
+    verdict_builder.folder = setup.folder
+    verdict_builder.moved.folders = [setup.folder, setup.recording.start.folder]
+    source = Replay(setup.recording, verdict_builder)
     run = ActiveRun(source, source, setup.secrets)
     with setup.set_for(run) as agent:
         ending = run.drive(agent)
@@ -82,7 +88,7 @@ def replay(log: Log, options: Options) -> Verdict:
     if not isinstance(run.scheduler.stopped_by, Diverged | Stopped | None):
         raise run.scheduler.stopped_by
     # Ctrl-C that lands in the agent's own code looks like its error.
-    if judge.divergence and isinstance(ending.error, KeyboardInterrupt):
+    if verdict_builder.divergence and isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
-    judge.conclude(run.scheduler.stopped_by)
-    return Verdict(setup.recording, judge, ending, setup.file_notes)
+    verdict_builder.conclude(run.scheduler.stopped_by)
+    return Verdict(setup.recording, verdict_builder, ending, setup.file_notes)

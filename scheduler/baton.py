@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, cast
 
 from redrive.scheduler.preemption import switches
-from redrive.scheduler.preemption.overstays import TURN, Baton, Doors, pass_door
+from redrive.scheduler.preemption.overstays import TURN, Baton, SyncPoints, pass_sync_point
 from redrive.scheduler.preemption.watchdog import PULSE, own_cpu_clock
 from redrive.scheduler.task import Task, TaskLoop, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
@@ -26,7 +26,7 @@ class AgentThread:
         self.cpu_clock: int | None = None
         # A list, since both this thread and the watchdog may take the token, and only one must.
         self.held: list[None] = []
-        self.doors = Doors(self, scheduler)
+        self.sync_points = SyncPoints(self, scheduler)
         self._here: dict[str, Any] = {}
         self.loop: TaskLoop | None = None
         self.waiter: Waiter | None = None
@@ -66,7 +66,7 @@ class AgentThread:
 
     def grant(self) -> None:
         """Gives this thread the baton, and wakes it or its event loop."""
-        self.doors.is_asked = False
+        self.sync_points.is_asked = False
         self.held.append(None)
         if self.ident != _thread.get_ident():
             self.wake()
@@ -88,8 +88,8 @@ class AgentThread:
         return True
 
     def give_back(self) -> None:
-        if self.doors.is_out:
-            self.doors.rejoin(None)
+        if self.sync_points.is_out:
+            self.sync_points.rejoin(None)
         if not self.scheduler.over and self.take_token():
             self.scheduler.hand_on()
 
@@ -97,7 +97,7 @@ class AgentThread:
         if self.scheduler.on_turn:
             self.scheduler.on_turn()
         if self.scheduler.is_threaded:
-            self.doors.enter(TURN)
+            self.sync_points.enter(TURN)
 
     def resume(self, task: Task, *, is_new_turn: bool = False) -> None:
         """Goes on as `task` after a wait, first raising or handling whatever was admitted meanwhile."""
@@ -111,7 +111,7 @@ class AgentThread:
             scheduler.on_turn()
         here.task = task
         if scheduler.stopped_by:
-            self.doors.was_out = False
+            self.sync_points.was_out = False
             raise_stop(scheduler.stopped_by)
         while self._handlers:
             self._handlers.pop(0)()
@@ -149,7 +149,7 @@ class AgentThread:
     def await_baton(self, deadline: float = _FOREVER) -> None:
         """Blocks until this thread has the baton. At `deadline` it pokes the scheduler, to fire its timer."""
         scheduler = self.scheduler
-        while not (self.held or scheduler.over or self.doors.is_released):
+        while not (self.held or scheduler.over or self.sync_points.is_released):
             try:
                 if (left := deadline - scheduler.timers.now()) > 0:
                     self._doze(left)
@@ -179,7 +179,7 @@ class Waiter:
     __slots__ = ("fired", "interruptible", "reason", "task", "thread", "value")
 
     def __init__(self, reason: object, *, interruptible: bool = True) -> None:
-        pass_door("wait")
+        pass_sync_point("wait")
         assert here.task and here.thread
         self.task, self.thread = here.task, cast(AgentThread, here.thread)
         self.reason = reason
@@ -231,7 +231,7 @@ def has_baton(of: Task) -> bool:
 
 def fresh_clock(task: Task) -> float:
     """Reads the clock through the world, for a deadline that a replay must compute alike."""
-    pass_door("deadline")
+    pass_sync_point("deadline")
     with acting_as(None):
         return task.scheduler.world.clock(task)
 

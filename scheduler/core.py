@@ -78,7 +78,7 @@ class Scheduler:
         # Called as the agent when its client has left.
         self.on_disconnect: Callable[[], object] = lambda: None
         # Whether other runs, or a host, may hold the locks that this one takes.
-        self.has_company = False
+        self.shares_process = False
         # Runs that share a process must not all hash alike.
         self.salt = ""
         # How far trio's clock is ahead of the monotonic one. A host has its own.

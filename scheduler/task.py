@@ -144,7 +144,7 @@ class TaskScheduler(Protocol):
     over: bool
     stopped_by: BaseException | None
     is_threaded: bool
-    has_company: bool
+    shares_process: bool
     salt: str
     passes: int
     switches_at: frozenset[str]
@@ -171,15 +171,15 @@ class TaskThread(Protocol):
     def scheduler(self) -> TaskScheduler: ...
 
     @property
-    def doors(self) -> TaskDoors: ...
+    def sync_points(self) -> TaskSyncPoints: ...
 
     def let_others_run(self) -> None: ...
 
     def resume(self, task: Task) -> None: ...
 
 
-class TaskDoors(Protocol):
-    """That thread's `Doors`."""
+class TaskSyncPoints(Protocol):
+    """That thread's `SyncPoints`."""
 
     def enter(self, kind: str, to_body: bool = False) -> None: ...
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from redrive.adapters.stdlib.environment import env_files, environ, unlogged_values
 from redrive.adapters.stdlib.files import paths
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
@@ -18,7 +18,7 @@ from redrive.scheduler.task import here
 _VALUES = re.compile(r"dotenv\.(main\.)?dotenv_values")
 
 
-def _file_of(loader: Any) -> Named | None:
+def _file_of(loader: Any) -> CapturedPath | None:
     return env_files.captured(loader.dotenv_path or loader.stream)
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.stdlib.environment import env_files
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.program import process_state
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
@@ -100,7 +100,7 @@ def _on_demand(load: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if not named or not all(named):
             return load(source)
         names = [each.name for each in named if each]
-        together = Named(", ".join(names), may_be_unlogged=any(map(os.path.isabs, names)))
+        together = CapturedPath(", ".join(names), may_be_unlogged=any(map(os.path.isabs, names)))
         return env_files.variables(together, lambda: load(source))
 
     return load_files

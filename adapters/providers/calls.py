@@ -17,7 +17,7 @@ from redrive.adapters.providers.lenient_json import (
     text,
 )
 from redrive.adapters.providers.openai import CHAT
-from redrive.adapters.providers.routes import Route, find_route
+from redrive.adapters.providers.routes import Endpoint, find_route
 from redrive.engine.events.effects import request_in
 from redrive.store.events import WITHHELD
 
@@ -77,7 +77,7 @@ def describe(
     }
 
 
-def _read_request(route: Route, body: str) -> Object | None:
+def _read_request(route: Endpoint, body: str) -> Object | None:
     request = parse(body)
     if not isinstance(request, dict):
         request = obj(salvage(body))

@@ -50,7 +50,7 @@ _PROVIDERS = {
 
 
 @attrs.frozen
-class Route:
+class Endpoint:
     """What a model call's URL says about it."""
 
     format: Format
@@ -64,7 +64,7 @@ class Route:
         return next((name for host, name in _PROVIDERS.items() if dotted.endswith(f".{host}")), None)
 
 
-def find_route(method: str, url: str) -> Route | None:
+def find_route(method: str, url: str) -> Endpoint | None:
     if method.upper() != "POST":
         return None
     try:
@@ -80,4 +80,4 @@ def find_route(method: str, url: str) -> Route | None:
         found = CHAT if path.endswith("/chat/completions") else _BY_LAST_SEGMENT.get(last)
         if found and (deployment := _AZURE_DEPLOYMENT.search(path)):
             model = deployment[1]
-    return Route(found, parts.hostname or "", model or None) if found else None
+    return Endpoint(found, parts.hostname or "", model or None) if found else None

@@ -13,7 +13,7 @@ from redrive.engine.run.calls import Call, TextPiece, begin, current_body, curre
 from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.cutting import SWALLOWED
-from redrive.engine.secrets.streams.joined import as_kind
+from redrive.engine.secrets.streams.scanner import as_kind
 
 
 def _stream_of(pipe: Remote, run: ActiveRun, *, is_outgoing: bool = False) -> LoggedStream:

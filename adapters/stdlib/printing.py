@@ -18,7 +18,7 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import BODY, before_call, current_run
 from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, read
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.task import acting_as, here
 
 
@@ -52,7 +52,7 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
         return _below(write, text)
     if task and run.scheduler.is_threaded:
         # The order of what threads print is compared.
-        pass_door("print")
+        pass_sync_point("print")
     if run.scheduler.stopped_by:
         return len(text)
     if task and redirected and run.capture_rules >= Since.REDIRECTED_OUTPUT:

@@ -24,7 +24,7 @@ def _async(
     @functools.wraps(acquire)
     async def shared(self: Any, *args: Any, **kwargs: Any) -> Any:
         task = here.task
-        if task is None or not task.scheduler.has_company:
+        if task is None or not task.scheduler.shares_process:
             return await acquire(self, *args, **kwargs)
         return await waits.aacquire(
             task,
@@ -47,7 +47,7 @@ def _threads_semaphore(patch: Patch) -> None:
     @functools.wraps(acquire)
     def shared(self: Any, blocking: bool = True, timeout: float | None = None) -> bool:
         task = here.task
-        if task is None or not task.scheduler.has_company or not is_users_frame(sys._getframe(1)):
+        if task is None or not task.scheduler.shares_process or not is_users_frame(sys._getframe(1)):
             return acquire(self, blocking, timeout)
         return waits.acquire(
             task, "a semaphore", lambda: acquire(self, False), lambda: acquire(self, blocking, timeout)

@@ -16,7 +16,7 @@ from redrive.engine.run.calls import Call, begin
 from redrive.engine.run.output import Printer
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.known_secrets import to_bytes
-from redrive.engine.secrets.streams.joined import as_kind
+from redrive.engine.secrets.streams.scanner import as_kind
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 

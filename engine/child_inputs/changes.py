@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from redrive.engine.child_inputs import kinds
 from redrive.engine.child_inputs.contents import GONE, UNREAD, Contents, status_of
 from redrive.engine.child_inputs.digests import ProcessStart, Row, Table, name_of
-from redrive.engine.child_inputs.reach import Certainty, Reach
+from redrive.engine.child_inputs.possible_inputs import Certainty, PossibleInputs
 from redrive.engine.guard import notices
 from redrive.engine.logs.recording import Recording
 from redrive.scheduler.origins import loaded_files
@@ -20,7 +20,7 @@ CHANGED_NOTE = "Changed since the recording, and replayed as recorded: "
 _MOST_FILES = 50_000
 
 
-class Changes:
+class InputChanges:
     """Tells which of the files that a recording's processes may have read are different in `folder`."""
 
     def __init__(self, recording: Recording, folder: str) -> None:
@@ -105,7 +105,7 @@ class Changes:
     def _reached_today(self, call: CallEvent, table: Table) -> dict[str, Certainty]:
         start, key = self._start_of(call, table), tuple(table.folders.items())
         if (start, key) not in self._reaches:
-            reach = Reach(self._folder, _MOST_FILES)
+            reach = PossibleInputs(self._folder, _MOST_FILES)
             if start:
                 start.add_to(reach)
             for name, how in table.folders.items():
@@ -115,7 +115,7 @@ class Changes:
 
     def _named_by(self, found_unasked: tuple[str, ...], cwd: str) -> dict[str, Certainty]:
         if (found_unasked, cwd) not in self._reaches:
-            reach = Reach(self._folder, _MOST_FILES)
+            reach = PossibleInputs(self._folder, _MOST_FILES)
             for name in found_unasked:
                 if name not in self._sources:
                     reach.add_file(self._path(name), self._path(cwd))
@@ -136,13 +136,13 @@ class Changes:
     def _path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self._folder, name))
 
-    def _names(self, reach: Reach) -> dict[str, Certainty]:
+    def _names(self, reach: PossibleInputs) -> dict[str, Certainty]:
         return {name_of(self._folder, path): how for path, how in reach.found.items()}
 
 
 def notes(recording: Recording, folder: str, before: float = float("inf")) -> Iterator[str]:
     """Names the edited files that processes read, for a replay or the replayed part of a fork."""
-    changes = Changes(recording, folder)
+    changes = InputChanges(recording, folder)
     calls = (call for seq, call in recording.process_starts.items() if seq < before)
     if edited := {name for call in calls for name in changes.edited(call)} - recording.written_files:
         yield f"{CHANGED_NOTE}{notices.listed(sorted(edited))}. A process ran or read what was there then."

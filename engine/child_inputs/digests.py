@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from redrive.engine.child_inputs.contents import LARGEST, LARGEST_UNNAMED, status_of
-from redrive.engine.child_inputs.reach import Certainty, Reach
+from redrive.engine.child_inputs.possible_inputs import Certainty, PossibleInputs
 from redrive.engine.logs.history import over_http
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
@@ -95,7 +95,7 @@ class ProcessStart(NamedTuple):
             os.path.join(cwd, stdin) if isinstance(stdin, str) else None,
         )
 
-    def add_to(self, reach: Reach) -> None:
+    def add_to(self, reach: PossibleInputs) -> None:
         inside = (each for each in self.search if not os.path.isabs(each) or each.startswith(reach.root))
         reach.add_command(self.command, self.cwd, inside)
         if self.stdin:
@@ -119,7 +119,10 @@ def note_start(body: Call, options: Mapping[str, Any]) -> None:
     if run.scheduler.over or over_http(call.type, call.name):
         return
     with contextlib.suppress(OSError, TypeError, ValueError, LookupError, AttributeError, RecursionError):
-        start, reach = ProcessStart.of(options, os.getcwd()), Reach(run.files.folders[0], _MOST_FILES)
+        start, reach = (
+            ProcessStart.of(options, os.getcwd()),
+            PossibleInputs(run.files.folders[0], _MOST_FILES),
+        )
         start.add_to(reach)
         table = Table(dict(_rows(run, reach)), cwd=name_of(reach.root, start.cwd), is_cut=reach.is_cut)
         table.folders = {name_of(reach.root, path): how for path, how in reach.folders.items()}
@@ -135,7 +138,7 @@ def note_start(body: Call, options: Mapping[str, Any]) -> None:
 
 def _note_end(run: ActiveRun) -> None:
     """Logs the digests that have changed, since what the run itself leaves in a file is no edit."""
-    noted, reach = _noted[run], Reach(run.files.folders[0], _MOST_FILES)
+    noted, reach = _noted[run], PossibleInputs(run.files.folders[0], _MOST_FILES)
     with contextlib.suppress(OSError, ValueError, RecursionError):
         for start in list(noted.starts):
             start.add_to(reach)
@@ -145,7 +148,7 @@ def _note_end(run: ActiveRun) -> None:
         run.mark(run.scheduler.main.task, MarkType.INPUTS, files=run.loggable(str(Table(files))))
 
 
-def _rows(run: ActiveRun, reach: Reach) -> Iterator[tuple[str, Row]]:
+def _rows(run: ActiveRun, reach: PossibleInputs) -> Iterator[tuple[str, Row]]:
     now = real.time()
     for path, how in reach.found.items():
         status = status_of(path)

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NoReturn, Protocol
 
 from redrive.engine.debug.evaluation import Evaluator, summary
-from redrive.engine.debug.following import FollowedRun, Following
+from redrive.engine.debug.following import FollowedReplay, FollowedRun
 from redrive.engine.debug.index import actor_of
 from redrive.engine.debug.inspector import Inspector
 from redrive.engine.debug.positions import Failed, Frame, Position, TaskState, View
@@ -54,13 +54,13 @@ class Driver:
         recording = setup.recording
         self._verdict = VerdictBuilder(recording, setup.changed, setup.options.ref, strict=False)
         self._verdict.folder = setup.folder
-        self._source = Following(recording, self._verdict, self._on_event)
+        self._source = FollowedReplay(recording, self._verdict, self._on_event)
         self._run = FollowedRun(self._source, setup.secrets)
         self._ticks = Ticks(self._run.scheduler, self._on_tick)
         # Separate from the replay's, since an expression that draws a number must not take it from the agent.
         self._clock = SyntheticReads(recording.start)
         self._evaluator = Evaluator(self._clock, self._source.made_up_and_settings()[1], setup.secrets)
-        self._goal: Goal = Going(Position())
+        self._goal: Goal = GoTo(Position())
         self._event: Event = recording.start
         self._tick_count = 0
         self._tick: Tick | None = None
@@ -149,7 +149,7 @@ class Driver:
         scheduler.holder, self._source.is_paused = holder, False
 
     def _do_go(self, position: Position) -> None:
-        self._goal = Going(position)
+        self._goal = GoTo(position)
 
     def _do_search(self, search: Search) -> None:
         self._goal = Searching(search, self._setup.recording.log.events(), self._evaluator)
@@ -206,7 +206,7 @@ class Driver:
             self._inspector = None
 
 
-class Going:
+class GoTo:
     """The goal of reaching a position.
 
     An event that a replay passes over, such as one in a tool's body, has the state of the next that it meets.

@@ -30,15 +30,15 @@ def _key(kind: str, task: str, data: Mapping[str, Any]) -> tuple[Any, ...]:
     return kind, task, data.get("type"), data.get("name"), data.get("value")
 
 
-class Following(Replay):
+class FollowedReplay(Replay):
     """A replay that calls `on_event` at each event."""
 
     _allows_fast_path = False
 
     def __init__(
-        self, recording: Recording, judge: VerdictBuilder, on_event: Callable[[Event], None]
+        self, recording: Recording, verdict_builder: VerdictBuilder, on_event: Callable[[Event], None]
     ) -> None:
-        super().__init__(recording, judge)
+        super().__init__(recording, verdict_builder)
         self.is_paused = False
         self._on_event = on_event
         self._expected: dict[tuple[Any, ...], collections.deque[Event]] = {}
@@ -81,7 +81,7 @@ class Following(Replay):
 class _Telling(Journal):
     """A journal that keeps nothing, and shows each event to the source."""
 
-    def __init__(self, source: Following, secrets: Secrets) -> None:
+    def __init__(self, source: FollowedReplay, secrets: Secrets) -> None:
         super().__init__(secrets)
         self._source = source
 
@@ -93,7 +93,7 @@ class _Telling(Journal):
 class FollowedRun(ActiveRun):
     """A run that tracks its live tasks, and the error that one is ending with."""
 
-    def __init__(self, source: Following, secrets: Secrets) -> None:
+    def __init__(self, source: FollowedReplay, secrets: Secrets) -> None:
         super().__init__(source, source, secrets, _Telling(source, secrets))
         self.live = {"main": self.scheduler.main.task}
         self.error: BaseException | None = None

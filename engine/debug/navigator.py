@@ -9,7 +9,7 @@ import attrs
 
 from redrive.engine.debug import server
 from redrive.engine.debug.positions import ExpressionError, Failed, Position, View
-from redrive.engine.debug.replay_process import Ended, Progress, ReplayPool, ReplayProcess
+from redrive.engine.debug.replay_process import EndedEarly, Progress, ReplayPool, ReplayProcess
 from redrive.engine.debug.search import Found, Search
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.store.errors import RedriveError
@@ -56,7 +56,7 @@ class Navigator:
                 target = Position(self.barrier.seq)
             try:
                 return self._go(self._pool, target)
-            except Ended as ended:
+            except EndedEarly as ended:
                 may_be_preloading = self._pool.is_warm and ended.failed.seq >= 0
                 if not (may_be_preloading and self._try_cold(ended, target)):
                     self._set_barrier(ended.failed, target)
@@ -69,7 +69,7 @@ class Navigator:
         is_short = failed.seq < target.seq or target.tick
         self.barrier = failed if is_short else attrs.evolve(failed, seq=target.seq - 1)
 
-    def _try_cold(self, ended: Ended, target: Position) -> bool:
+    def _try_cold(self, ended: EndedEarly, target: Position) -> bool:
         """Tries again with no library imported ahead, and keeps to that if the agent gets further.
 
         A library may act on what the agent did before importing it, such as setting a variable.
@@ -81,7 +81,7 @@ class Navigator:
                 redrive.go(target)
                 self._view(cold, redrive, target)
                 cold.keep(redrive)
-            except Ended as again:
+            except EndedEarly as again:
                 if again.failed.seq <= ended.failed.seq:
                     return False
             self._pool, cold = cold, self._pool
@@ -118,7 +118,7 @@ class Navigator:
             self._current = None
 
     def search(self, search: Search) -> Found:
-        """Raises `Ended` if the agent fails before the search has its answer."""
+        """Raises `EndedEarly` if the agent fails before the search has its answer."""
         begins = [search.start, *filter(None, (watch.since for watch in search.watches))]
         redrive = self._pool.take(min(begins))
         with contextlib.closing(redrive):
@@ -136,7 +136,7 @@ class Navigator:
                 redrive.send("forget")
                 redrive.receive()
             raise
-        except Ended as ended:
+        except EndedEarly as ended:
             self._current = None
             raise RedriveError(ended.failed.report) from None
         if isinstance(answer, ExpressionError):
@@ -152,7 +152,7 @@ class Navigator:
             try:
                 while isinstance(said := redrive.receive(), str):
                     redrive.fork.send(talk(said))
-            except Ended as ended:
+            except EndedEarly as ended:
                 return f"{ended.failed.report}\n", max(self.position, Position(ended.failed.seq))
         words, now = said
         return words, self.position if now == began else now

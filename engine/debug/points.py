@@ -12,7 +12,7 @@ from redrive.engine.debug import evaluation
 from redrive.engine.debug.index import KINDS, Index
 from redrive.engine.debug.navigator import Navigator
 from redrive.engine.debug.positions import Position
-from redrive.engine.debug.replay_process import Ended
+from redrive.engine.debug.replay_process import EndedEarly
 from redrive.engine.debug.search import Breakpoint, Hit, Search
 from redrive.engine.debug.watches import Location, Watch
 from redrive.store.errors import RedriveError
@@ -117,7 +117,7 @@ class Points:
                 search = attrs.evolve(search, until=Position(navigator.barrier.seq))
             try:
                 found = navigator.search(search)
-            except Ended as ended:
+            except EndedEarly as ended:
                 # A re-drive that runs no expression shows whose fault it is.
                 navigator.go(Position(min(ended.failed.seq + 1, search.until.seq)))
                 navigator.go(here)

@@ -32,7 +32,7 @@ _PULSE = 0.1
 _SIZE, _HEAD = 1 << 20, struct.Struct("qd")
 
 
-class Ended(Exception):
+class EndedEarly(Exception):
     """A re-drive diverged or crashed before it could answer."""
 
     def __init__(self, failed: Failed) -> None:
@@ -68,7 +68,7 @@ class ReplayProcess:
         self.fork.send(request)
 
     def receive(self, waiting: Callable[[], None] = lambda: None) -> Any:
-        """Returns its next answer, or raises `Ended`. Calls `waiting` several times a second meanwhile."""
+        """Returns its next answer, or raises `EndedEarly`. Meanwhile it often calls `waiting`."""
         try:
             while not self._server.wait([self.fork], _PULSE):
                 waiting()
@@ -77,7 +77,7 @@ class ReplayProcess:
             answer = self._why_it_died()
         if isinstance(answer, Failed):
             self.close()
-            raise Ended(answer)
+            raise EndedEarly(answer)
         return answer
 
     def _why_it_died(self) -> Failed:

@@ -18,7 +18,7 @@ from redrive.engine.debug.positions import Failed
 from redrive.engine.debug.replay_process import SharedProgress
 from redrive.engine.processes.child import enter_guard, fork_handlers
 from redrive.engine.processes.fork_server import ForkServer, Hooks, serve
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.processes.interpreters import is_seed
 from redrive.engine.program import process_state
 from redrive.engine.program.replay_setup import Options, ReplaySetup
@@ -57,7 +57,7 @@ def start(job: Job, setup: ReplaySetup) -> ForkServer:
         os.set_inheritable(pipe.fileno(), True)
         os.execve(sys.executable, python_command(main, pipe.fileno()), environment)
 
-    server = ForkServer(become, later=(terms := Terms()))
+    server = ForkServer(become, later=(terms := GuardOptions()))
     server.pipe.send((job, terms))
     return server
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from redrive.scheduler.preemption.overstays import Door, Overstay, Position
+from redrive.scheduler.preemption.overstays import Overstay, Position, SyncPoint
 from redrive.scheduler.preemption.places import Place
 from redrive.store.events import Event, OverstayChoice, ReturnChoice
 
@@ -15,10 +15,12 @@ def leaving(overstay: Overstay, line: str) -> dict[str, Any]:
     return data | {"line": line} | ({"in_body": True} if overstay.in_body else {})
 
 
-def returning(door: Door | None, deadline: float) -> dict[str, Any]:
+def returning(point: SyncPoint | None, deadline: float) -> dict[str, Any]:
     """The fields of a `ReturnChoice`."""
     data: dict[str, Any] = {"index": 0, "back": deadline}
-    return data | ({"door": door.kind, "places": [list(door.place)] if door.place else []} if door else {})
+    return data | (
+        {"door": point.kind, "places": [list(point.place)] if point.place else []} if point else {}
+    )
 
 
 class Overstays:
@@ -51,5 +53,5 @@ def _overstay(left: OverstayChoice, back: ReturnChoice | None, last: Event, epoc
     )
     if back and back.door is not None:
         place = next((Place(*each) for each in back.places), None)
-        return attrs.evolve(overstay, door=Door(back.door, place))
+        return attrs.evolve(overstay, point=SyncPoint(back.door, place))
     return overstay

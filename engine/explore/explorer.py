@@ -11,7 +11,7 @@ from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
 from redrive.engine.explore.report import Exploration, Finding, side_by_side
-from redrive.engine.explore.search import Budget, Found, Runner, Search, Tally, shrink
+from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally, shrink
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
@@ -72,7 +72,7 @@ class Explorer:
             notes=[*notes, *self._notes(), *list(tally.notes)[: 2 * _MOST_NOTES]],
         )
 
-    def _to_report(self, tally: Tally) -> tuple[list[Found], list[str]]:
+    def _to_report(self, tally: Tally) -> tuple[list[FoundFailure], list[str]]:
         """The failures to report, and notes. An agent that copes with some faults may pass others on."""
         found = dict(tally.found)
         passed_on = found.pop(Failure(UNHANDLED_FAULT, "", ""), None)
@@ -152,7 +152,7 @@ class Explorer:
         finally:
             forks.close()
 
-    def _finding(self, forks: Forks, recorded: Outcome, found: Found, number: int) -> Finding:
+    def _finding(self, forks: Forks, recorded: Outcome, found: FoundFailure, number: int) -> Finding:
         survey = recorded.survey
         shrunk = shrink(forks, survey, found.outcome)
         kept, events, doubt = self._confirmed(forks, survey, shrunk)

@@ -19,7 +19,7 @@ from redrive.engine.logs.history import Run
 from redrive.engine.program import process_state, user_code
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
-from redrive.engine.sources.reorder.choices import FAULTS, Following, Strategy, Way
+from redrive.engine.sources.reorder.choices import FAULTS, GivenDepartures, Strategy, Way
 from redrive.engine.sources.replay.verdict_builder import judge_reads
 from redrive.scheduler.origins import loaded_files
 from redrive.scheduler.task import acting_as
@@ -42,7 +42,7 @@ class Schedule:
         """An agent that cannot go on is not unwound: `leave` reports, and ends the process."""
         self._job, self._plan, self._leave = job, plan, leave
         survey = plan.survey or Survey()
-        strategy: Strategy = Following(plan.departures, sees_all=bool(plan.branches))
+        strategy: Strategy = GivenDepartures(plan.departures, sees_all=bool(plan.branches))
         if plan.policy:
             strategy = Sampling(plan.policy, plan.seed, survey.counts)
         self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)

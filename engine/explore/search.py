@@ -44,7 +44,7 @@ class Budget:
 
 
 @attrs.define
-class Found:
+class FoundFailure:
     """One distinct failure: how many schedules had been tried when it showed, and how many have failed so."""
 
     # Of the schedules that failed so, the one with the fewest departures.
@@ -61,7 +61,7 @@ class Tally:
     distinct: set[bytes] = attrs.Factory(set)
     unanswered: collections.Counter[str] = attrs.Factory(collections.Counter)
     assumed: int = 0
-    found: dict[Failure, Found] = attrs.Factory(dict)
+    found: dict[Failure, FoundFailure] = attrs.Factory(dict)
     notes: dict[str, None] = attrs.Factory(dict)
     # Whether the agent has gone on after some fault.
     survives: bool = False
@@ -83,7 +83,7 @@ class Tally:
             found.times += 1
             found.outcome = min(found.outcome, outcome, key=plainness)
         elif outcome.failure:
-            self.found[outcome.failure] = Found(outcome, self.explored)
+            self.found[outcome.failure] = FoundFailure(outcome, self.explored)
 
 
 def plainness(outcome: Outcome) -> tuple[bool, int]:

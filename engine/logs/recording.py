@@ -13,7 +13,7 @@ from redrive.engine.logs.http_heads import Responses
 from redrive.engine.run import file_marks
 from redrive.engine.run.sites import Site
 from redrive.engine.secrets import comparing
-from redrive.engine.secrets.register import Register
+from redrive.engine.secrets.placeholder_table import PlaceholderTable
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import (
@@ -76,11 +76,11 @@ class Recording:
         # The calls that started a process, by number, and the marks that say which files those may have read.
         self.process_starts: dict[int, CallEvent] = {}
         self.inputs: list[InputsMark] = []
-        self.outlook = Lookahead()
+        self.lookahead = Lookahead()
         # Not `<`, since the field has not been checked yet and may hold anything.
         has_old_rules = log.start.capture_rules in range(1, Since.SECRETS_IN_PIECES)
         self.responses = Responses(self.events, has_old_rules=has_old_rules)
-        self.register = Register()
+        self.register = PlaceholderTable()
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.
         self.split_fields: set[str | bool] = set()
@@ -108,7 +108,7 @@ class Recording:
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
 
     def _add(self, event: Event, calls: CallIndex, overstays: Overstays) -> None:
-        self.outlook.note(event)
+        self.lookahead.note(event)
         if event.fingerprints:
             self.fingerprints |= event.fingerprints
         if event.emptied:

@@ -23,7 +23,7 @@ import attrs
 
 from redrive.engine.guard import kernel
 from redrive.engine.processes import guarded
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.processes.interpreters import flush_output, how_it_ended
 from redrive.engine.run import answers, tracebacks
 from redrive.engine.run.answers import Answer
@@ -45,7 +45,11 @@ _NOTHING = 5_000_000
 
 
 def call(
-    work: Callable[[], T], terms: Terms | None = None, *, afresh: bool = False, may_be_ended: bool = True
+    work: Callable[[], T],
+    terms: GuardOptions | None = None,
+    *,
+    afresh: bool = False,
+    may_be_ended: bool = True,
 ) -> T:
     """Calls `work` in a guarded fork, or with `afresh` in a new interpreter. With no guard, it runs here.
 
@@ -58,7 +62,7 @@ def call(
     from redrive.engine.guard import inherited_files  # noqa: F401
     from redrive.engine.guard.supervisor import main_loop
 
-    terms = terms or Terms()
+    terms = terms or GuardOptions()
     # A notebook's or a test's stream is an object in this process.
     relayed = [name for name in _STREAMS if getattr(sys, name) is not getattr(sys, f"__{name}__")]
     request = pickle.dumps((work, terms, relayed)) if afresh else b""
@@ -127,7 +131,7 @@ def main() -> NoReturn:
 
 
 def _work(
-    get: Callable[[], tuple[Callable[[], object], Terms, Sequence[str]]],
+    get: Callable[[], tuple[Callable[[], object], GuardOptions, Sequence[str]]],
     pipe: Connection,
     channel: socket.socket,
 ) -> NoReturn:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, Self
 
 from redrive.engine.guard import folder
 from redrive.engine.processes import guarded
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.store.errors import RedriveError
 
 
@@ -24,14 +24,18 @@ class Child:
     """A forked process that runs `work`, and the caller's end of a pipe to it."""
 
     def __init__(
-        self, work: Callable[[Connection], object], *, is_first: bool = True, later: Terms | None = None
+        self,
+        work: Callable[[Connection], object],
+        *,
+        is_first: bool = True,
+        later: GuardOptions | None = None,
     ) -> None:
         """With `is_first`, the child enters the guard. Without, it inherits this process's.
 
         With `later`, `work` enters the guard itself on those terms, as after starting a new interpreter.
         """
         self.pipe, theirs = Pipe()
-        self._terms = (later or Terms()) if is_first else None
+        self._terms = (later or GuardOptions()) if is_first else None
         self._pid = fork()
         if self._pid:
             theirs.close()
@@ -116,7 +120,7 @@ def _detach_from_host() -> None:
     sys.stdout, sys.stderr = (os.fdopen(each, "w", encoding="utf-8", closefd=False) for each in (1, 2))
 
 
-def enter_guard(terms: Terms, keep: Collection[int] | None = None) -> None:
+def enter_guard(terms: GuardOptions, keep: Collection[int] | None = None) -> None:
     guarded.enter(terms, keep=keep, owns_group=True)
     if sys.platform == "darwin":
         import urllib.request

@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
 from redrive.engine.processes.child import Child, fork, run_and_exit
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.scheduler.modules import installed_file
 from redrive.scheduler.origins import is_users_source
@@ -35,7 +35,7 @@ _CONFIRMATION_POLL = 0.1
 class ForkServer(Child):
     """The caller's handle on a fork server. Only `Fork.exit_code` waits for the server to act."""
 
-    def __init__(self, main: Callable[[Connection], object], *, later: Terms | None = None) -> None:
+    def __init__(self, main: Callable[[Connection], object], *, later: GuardOptions | None = None) -> None:
         """`main` runs in the new process. It prepares what all forks are to share, and then calls `serve`."""
         super().__init__(main, later=later)
         self._numbers = itertools.count()

@@ -14,7 +14,7 @@ from redrive.engine.processes.interpreters import flush_output
 
 
 @attrs.frozen
-class Terms:
+class GuardOptions:
     """What a guarded process may do, and where its changes to files go."""
 
     # The store to log a new run in. Only a re-drive that makes live calls has one.
@@ -48,7 +48,7 @@ def fork(*, for_good: bool = False) -> tuple[int, socket.socket]:
     return pid, socket.socket(fileno=channel)
 
 
-def confine(channel: socket.socket, terms: Terms, keep: Collection[int] | None) -> None:
+def confine(channel: socket.socket, terms: GuardOptions, keep: Collection[int] | None) -> None:
     """Enters the guard, in the child. With `keep`, all other open descriptors get stand-ins."""
     from redrive.engine.guard import confining
 
@@ -70,7 +70,7 @@ def _seal() -> None:
 
 
 def enter(
-    terms: Terms | None = None,
+    terms: GuardOptions | None = None,
     *,
     keep: Collection[int] | None = None,
     say: Callable[[str], object] = lambda line: None,
@@ -83,12 +83,12 @@ def enter(
     """
     from redrive.engine.guard import early
 
-    terms, made_early = terms or Terms(), early.take_back()
+    terms, made_early = terms or GuardOptions(), early.take_back()
     if not can_be_guarded():
         return _seal()
     pid, channel = (0, socket.socket(fileno=made_early)) if made_early else fork(for_good=True)
     if pid:
         from redrive.engine.guard.supervisor import main_loop
 
-        main_loop.stand_for(pid, channel, terms.copies, terms.store, say, owns_group=owns_group)
+        main_loop.supervise_and_exit(pid, channel, terms.copies, terms.store, say, owns_group=owns_group)
     return confine(channel, terms, keep)

@@ -111,7 +111,7 @@ class ReplaySetup:
         run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
         run.encoder.may_leave_out |= bool(recording.unchecked)
         run.files.folders, run.files.decisions = [self.folder, start.folder], recording.file_decisions
-        run.waits, run.scheduler.has_company = recording.waits, bool(recording.waits)
+        run.waits, run.scheduler.shares_process = recording.waits, bool(recording.waits)
         run.scheduler.watchdog.recorded = recording.overstays
         notices.begin_drive()
         with contextlib.ExitStack() as stack:

@@ -25,8 +25,8 @@ class Prefix(Forwarding):
 
     switches = None
 
-    def __init__(self, rerun: Rerun, at: int, judge: VerdictBuilder) -> None:
-        self._rerun, self._calls, self._judge = rerun, rerun.calls, judge
+    def __init__(self, rerun: Rerun, at: int, verdict_builder: VerdictBuilder) -> None:
+        self._rerun, self._calls, self._verdict_builder = rerun, rerun.calls, verdict_builder
         self._admissions = collections.deque(event for event in self._calls.admissions if event.seq < at)
         self._unmade = {seq: entry.call for seq, entry in self._calls.by_seq.items() if seq < at}
         rerun.is_replaying = bool(self._admissions)
@@ -68,7 +68,7 @@ class Prefix(Forwarding):
         return divergence is None
 
     def _check_call(self, call: Call) -> Diverged | None:
-        diverge, path, own = self._judge.diverge, call.task.path, self._calls.in_place_of(call)
+        diverge, path, own = self._verdict_builder.diverge, call.task.path, self._calls.in_place_of(call)
         if own and self._unmade.pop(own.call.seq, None):
             if own in self._calls.asking(call.name, call.args, is_write=call.effect == "write"):
                 return None
@@ -88,10 +88,10 @@ class Prefix(Forwarding):
             self._rerun.is_replaying = bool(self._admissions)
             return None
         what = f"The recording has a {event.kind} for this task here, which the agent is not waiting for."
-        return self._missing_call(event.seq) or self._judge.diverge_at(event, what)
+        return self._missing_call(event.seq) or self._verdict_builder.diverge_at(event, what)
 
     def _missing_call(self, before: float = float("inf")) -> Diverged | None:
         call = next((each for each in self._unmade.values() if each.seq < before), None)
         if call is None:
             return None
-        return self._judge.diverge_at(call, f"{call.name} is missing: the recording calls it here.")
+        return self._verdict_builder.diverge_at(call, f"{call.name} is missing: the recording calls it here.")

@@ -27,7 +27,7 @@ from redrive.engine.run.source import Admission, Route
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.live import Live
 from redrive.engine.sources.logged import LoggedAnswers, recorded_switches
-from redrive.engine.sources.reorder.choices import Chooser, Following, Option, Way
+from redrive.engine.sources.reorder.choices import Chooser, GivenDepartures, Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.matcher import Match
 from redrive.engine.sources.reorder.reads import ReadIndex, Reads
@@ -132,7 +132,7 @@ class Rerun(Reordering):
     def __init__(self, setup: ReplaySetup, plan: RerunPlan) -> None:
         recording = setup.recording
         self.calls = LooselyMatchedCalls(recording.events(), recording.alike, plan.ignore)
-        as_recorded = Chooser(Following((), sees_all=False), lambda taken, passed: None)
+        as_recorded = Chooser(GivenDepartures((), sees_all=False), lambda taken, passed: None)
         super().__init__(recording, self.calls, as_recorded, _ENDLESS_SPINS)
         self.switches = recorded_switches(recording)
         # Why redrive ended the run, if it did.

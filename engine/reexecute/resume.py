@@ -127,14 +127,14 @@ class ResumedLog(Replay):
     def __init__(
         self,
         recording: Recording,
-        judge: VerdictBuilder,
+        verdict_builder: VerdictBuilder,
         secrets: Secrets,
         world: ResumedWorld,
         unfinished: Mapping[int, Exchange],
         resolved: Mapping[int, Values],
     ) -> None:
         """Of the `unfinished` calls, those that are not `resolved` run again."""
-        super().__init__(recording, judge)
+        super().__init__(recording, verdict_builder)
         self.repairs = []
         self.journal = ResumeJournal(secrets, self.is_past_log)
         self._world, self._unfinished, self._resolved = world, unfinished, resolved
@@ -168,9 +168,9 @@ class ResumedLog(Replay):
 
     def _go_live(self) -> None:
         run = self._run
-        self._judge.settle()
-        if self._judge.divergence:
-            return run.scheduler.stop(self._judge.divergence)
+        self._verdict_builder.settle()
+        if self._verdict_builder.divergence:
+            return run.scheduler.stop(self._verdict_builder.divergence)
         try:
             with isolation.sealed_thread(False), acting_as(None):
                 for repair in self.repairs:

@@ -50,12 +50,12 @@ def resume(
         recording = setup.recording
         unfinished = {each.call.seq: each for each in exchanges(log.events()) if _is_unfinished(each)}
         _check(recording, unfinished, take_over=take_over)
-        judge = VerdictBuilder(recording, setup.changed, options.ref, strict=False)
+        verdict_builder = VerdictBuilder(recording, setup.changed, options.ref, strict=False)
         resolved = _resolved(unfinished, resolutions, options.ref)
         world = ResumedWorld(
             recording, setup.secrets, may_lack_calls=_may_lack_calls(recording, unfinished, resolved)
         )
-        past = ResumedLog(recording, judge, setup.secrets, world, unfinished, resolved)
+        past = ResumedLog(recording, verdict_builder, setup.secrets, world, unfinished, resolved)
         run = ActiveRun(
             Handover(past, world),
             past,
@@ -75,10 +75,12 @@ def resume(
     if world.held:
         raise _in_doubt([world.held], options.ref, _UNLOGGED)
     if not past.has_handed_over:
-        stop = world.refusal or judge.divergence or run.scheduler.stopped_by
-        if isinstance(stop, KeyboardInterrupt) or stop is world.refusal or stop is judge.divergence:
+        stop = world.refusal or verdict_builder.divergence or run.scheduler.stopped_by
+        if isinstance(stop, KeyboardInterrupt) or stop is world.refusal or stop is verdict_builder.divergence:
             raise stop.with_traceback(None)  # type: ignore[union-attr]
-        raise judge.diverge(len(log) - 1, "main", "", "The agent goes another way before the end of its log.")
+        raise verdict_builder.diverge(
+            len(log) - 1, "main", "", "The agent goes another way before the end of its log."
+        )
     notes = [f"Changed since the recording: {', '.join(setup.changed)}"] if setup.changed else []
     notes += world.unknown_secrets.notes()
     return Resumed(run, ending, notes + [f"Before it was resumed, {text}" for text in recording.memory])

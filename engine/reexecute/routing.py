@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from redrive.engine.child_inputs.changes import Changes
+from redrive.engine.child_inputs.changes import InputChanges
 from redrive.engine.events.effects import starts_process
 from redrive.engine.logs.history import over_http
 from redrive.engine.program.replay_setup import ReplaySetup
@@ -110,7 +110,7 @@ class CallRouter:
         self.changed_on_wire = 0
         self.unused_edits = dict(plan.edits)
         self.written = WrittenFiles((entry.call for entry in calls.writes), plan.ignore)
-        self._changes, self._tools = Changes(setup.recording, setup.folder), EditedTools(setup)
+        self._changes, self._tools = InputChanges(setup.recording, setup.folder), EditedTools(setup)
         self._scripts = Scripts(self._changes, (entry.call for entry in calls.writes), self.written, plan)
         # The names of the calls that have really started a process.
         self.live_processes: set[str] = set()

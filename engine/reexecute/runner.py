@@ -28,7 +28,7 @@ from redrive.store.writing.amending import events_named
 
 
 @attrs.frozen
-class Made:
+class NewRun:
     """The new run that a rerun or a fork has made."""
 
     id: str
@@ -39,7 +39,7 @@ class Made:
     is_edited: bool
 
 
-def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | None) -> Made:
+def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | None) -> NewRun:
     """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
     setup = ReplaySetup(log, attrs.evolve(options, todays_variables=True))
     if flaw := next((each for each in setup.recording.flaws if each.seq < plan.at), None):
@@ -48,8 +48,8 @@ def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | N
         what = "its client left" if signal.cancel else "it got a signal"
         raise RedriveError(f"Run {log.id} cannot be forked after event {signal.seq}, where {what}.")
     source = Rerun(setup, plan)
-    judge = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=False)
-    whole = Handover(Prefix(source, plan.at, judge), source) if plan.at else source
+    verdict_builder = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=False)
+    whole = Handover(Prefix(source, plan.at, verdict_builder), source) if plan.at else source
     run = ActiveRun(whole, source, setup.secrets, has_real_secrets=True, refuse_writes=True)
     writer = store.create(id, run.journal.fail)
     try:
@@ -68,7 +68,7 @@ def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | N
         if not source.router.counts["live"]:
             store.remove(writer.id)
         raise source.stop.with_traceback(None)
-    return Made(writer.id, ending, source, list(_notes(run, setup, source, plan.at)), bool(setup.changed))
+    return NewRun(writer.id, ending, source, list(_notes(run, setup, source, plan.at)), bool(setup.changed))
 
 
 def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[str]) -> str:

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from redrive.engine.child_inputs import kinds
-from redrive.engine.child_inputs.changes import Changes
+from redrive.engine.child_inputs.changes import InputChanges
 from redrive.engine.child_inputs.contents import GONE, UNREAD
 from redrive.engine.child_inputs.digests import Table
 from redrive.engine.events import call_keys, file_events
@@ -209,7 +209,7 @@ class Scripts:
     """
 
     def __init__(
-        self, changes: Changes, writes: Iterable[CallEvent], written: WrittenFiles, plan: RerunPlan
+        self, changes: InputChanges, writes: Iterable[CallEvent], written: WrittenFiles, plan: RerunPlan
     ) -> None:
         self._changes, self._writes, self._written, self._plan = changes, list(writes), written, plan
         self._calls: list[tuple[str, str, str, Encoded]] = []

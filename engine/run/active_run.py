@@ -36,7 +36,7 @@ from redrive.scheduler.origins import Origin
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.registry import Misfit
 from redrive.scheduler.policies.policy import Policy
-from redrive.scheduler.preemption.overstays import EXIT, Door, Overstay, leave_body
+from redrive.scheduler.preemption.overstays import EXIT, Overstay, SyncPoint, leave_body
 from redrive.scheduler.runtimes.threads.pools import retire_twins
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.scheduler.unwinding import raise_stop
@@ -136,7 +136,7 @@ class ActiveRun:
         # The fields that were last logged for each setting.
         self.settings: dict[str, object] = {}
         self.ending: Answer | None = None
-        self.remains = unlogged_work.Remains(self.caveats.notes)
+        self.remains = unlogged_work.EndedRun(self.caveats.notes)
         # The adapter for lack of which a re-drive was stopped, or a recording went on unrecorded.
         self.stopped_for: Misfit | None = None
         self.unrecorded_for: Misfit | None = None
@@ -204,7 +204,7 @@ class ActiveRun:
         self.tasks.pop(here.task or main, None)
         here.task, self.ending = None, ending
         if here.thread and self.scheduler.is_threaded:
-            here.thread.doors.enter(EXIT)
+            here.thread.sync_points.enter(EXIT)
         with contextlib.suppress(Diverged, Stopped):
             self.heed_guard(main)
         registry.listeners.discard(self)
@@ -368,8 +368,8 @@ class ActiveRun:
     def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
         self.journal.log("choice", task.path, overstays.leaving(overstay, line))
 
-    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
-        self.journal.log("choice", task.path, overstays.returning(door, deadline))
+    def came_back(self, task: Task, point: SyncPoint | None, deadline: float) -> None:
+        self.journal.log("choice", task.path, overstays.returning(point, deadline))
 
     def spawned(self, task: Task) -> None:
         site = nearest_site(project_first=True, else_at=task.started_at, skip=1)

@@ -24,10 +24,10 @@ from redrive.engine.run.sites import nearest_site
 from redrive.engine.run.source import Performer, Source
 from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.known_secrets import to_bytes
-from redrive.engine.secrets.streams.joined import as_kind
-from redrive.engine.values.by_type import Given, Seen
+from redrive.engine.secrets.streams.scanner import as_kind
+from redrive.engine.values.by_type import IncomingObjects, LoggedState
 from redrive.scheduler.baton import Waiter
-from redrive.scheduler.preemption.overstays import CALL, pass_door
+from redrive.scheduler.preemption.overstays import CALL, pass_sync_point
 from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
@@ -91,7 +91,7 @@ def begin(
         unlogged_work.called_outside(name, effect == "write")
         return None
     if task:
-        pass_door(CALL)
+        pass_sync_point(CALL)
         run.raise_if_stopped()
     outer = None if task else BODY.get()
     owner = task or (outer and outer.task)
@@ -135,7 +135,7 @@ class Call:
         self.answer: Answer | None = None
         self.waiter: Waiter | AsyncWaiter | None = None
         # The objects among its arguments that are logged by their state.
-        self.seen: Sequence[Seen] = ()
+        self.seen: Sequence[LoggedState] = ()
         # Set by a replay, if it is only a further piece of what the recorded calls have sent.
         self.is_extra = False
         self.written = args if args.__class__ is TextPiece else None
@@ -248,7 +248,7 @@ class Call:
         """Like `ask`, for a body that is too brief to let anyone else run, such as a write to a file."""
         if self.inner or self.is_extra or here.task is None:
             return self.ask(body)
-        pass_door("body", to_body=True)
+        pass_sync_point("body", to_body=True)
         self.run.raise_if_stopped()
         with acting_as(None):
             work = self._performer.perform(self, body, True)
@@ -267,7 +267,7 @@ class Call:
             self._check_world_may_ask()
             with acting_as(None):
                 return self._as_world(await self.acapture(body, None, for_agent=False))
-        pass_door("body", to_body=True)
+        pass_sync_point("body", to_body=True)
         self.run.raise_if_stopped()
         waiter = self.waiter = loop.waiter(self)
         loop.own_current(None)
@@ -322,8 +322,12 @@ class Call:
         if self.type == "tool" and not self.inner:
             unlogged_work.note_context(self.run.caveats, self.task, self.name, before)
 
-    def _giving_error(self, for_agent: bool) -> Given | None:
-        return Given(self.run.encoder.by_type, f"the error from {self}", self.task) if for_agent else None
+    def _giving_error(self, for_agent: bool) -> IncomingObjects | None:
+        return (
+            IncomingObjects(self.run.encoder.by_type, f"the error from {self}", self.task)
+            if for_agent
+            else None
+        )
 
     def _returned(self, value: Any, for_agent: bool) -> Answer:
         if self.type == "tool" and type(value) in (str, bytes):

@@ -9,7 +9,7 @@ from redrive.engine.run import tracebacks
 from redrive.engine.run.answers import Answer, Chunk, Edit
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.values import as_printed
-from redrive.engine.values.by_type import ByType, Given, Look, Seen
+from redrive.engine.values.by_type import ByType, IncomingObjects, LoggedState, OutgoingObjects
 from redrive.scheduler.core import Scheduler
 from redrive.scheduler.task import Task
 from redrive.store import codec
@@ -54,14 +54,14 @@ class Encoder:
 
     def handed_over(
         self, value: object, task: Task, whom: str, *, is_write: bool = False, edit: Edit | None = None
-    ) -> tuple[Encoded, Sequence[Seen]]:
+    ) -> tuple[Encoded, Sequence[LoggedState]]:
         """Encodes a value that a replay compares. Also gives the objects that are logged by their state."""
-        look: Look | None = None
+        look: OutgoingObjects | None = None
 
         def describe(part: object, holders: Sequence[object]) -> Any:
             # Most values are plain data, and never need one.
             nonlocal look
-            look = look or Look(self.by_type, whom, is_write=is_write)
+            look = look or OutgoingObjects(self.by_type, whom, is_write=is_write)
             return look(part, holders)
 
         encoded = self.loggable(value, describe, f"a value {whom}", edit)
@@ -142,7 +142,9 @@ class Encoder:
             return Answer("chunk", {"value": logged, **cuts}, value.value, cuts=value.cuts)
         return Answer("ok", {"value": self.to_show(value)}, value)
 
-    def raised(self, error: BaseException, *, cancelled: bool = False, given: Given | None = None) -> Answer:
+    def raised(
+        self, error: BaseException, *, cancelled: bool = False, given: IncomingObjects | None = None
+    ) -> Answer:
         """The answer for an error, which the agent gets as it is, with its live frames."""
         if cancelled:
             return Answer("cancelled", {"error": self.loggable(error)}, error=error)
@@ -153,7 +155,7 @@ class Encoder:
             given.tell()
         return Answer("error", fields, error=error)
 
-    def error_fields(self, error: BaseException, given: Given | None = None) -> dict[str, Any]:
+    def error_fields(self, error: BaseException, given: IncomingObjects | None = None) -> dict[str, Any]:
         return {
             "error": self.loggable(error, given, "an error"),
             "traceback": codec.encode(tracebacks.places(error)),

@@ -10,7 +10,7 @@ import attrs
 from redrive.engine.run.source import Source
 from redrive.engine.run.streams import LoggedStream, Streams
 from redrive.engine.secrets.streams.cutting import TELLING
-from redrive.engine.secrets.streams.joined import Draft
+from redrive.engine.secrets.streams.scanner import Draft
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.events import Encoded, MarkType

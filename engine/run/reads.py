@@ -10,7 +10,7 @@ import attrs
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.encoder import Encoder
 from redrive.engine.run.sites import Site
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.task import Task, here
 
 # How the name of a `redrive.value` begins.
@@ -74,7 +74,7 @@ def read(
     if task is None:
         return fetch()
     if task.scheduler.is_threaded:
-        pass_door(source.partition(" ")[0], to_body=True)
+        pass_sync_point(source.partition(" ")[0], to_body=True)
     run: _Run = task.scheduler.world  # type: ignore[assignment]
     here.task = None
     try:

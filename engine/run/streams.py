@@ -23,8 +23,8 @@ from redrive.engine.secrets.logged.scattered import Scattered
 from redrive.engine.secrets.packed import compression, unpacking
 from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.engine.secrets.streams.cutting import TELLING
-from redrive.engine.secrets.streams.joined import Draft, Joined, item_with
 from redrive.engine.secrets.streams.running_text import Findings
+from redrive.engine.secrets.streams.scanner import Draft, StreamScanner, item_with
 from redrive.scheduler.task import Task, acting_as
 from redrive.store.events import Encoded, MarkType
 
@@ -130,7 +130,7 @@ class LoggedStream:
         self._streams = streams
         self._what, self._is_outgoing = what, is_outgoing
         self._findings = Findings(streams.secrets, streams.scattered.add)
-        self._joined = Joined(self._findings, has_events=has_events)
+        self._joined = StreamScanner(self._findings, has_events=has_events)
         self._open: set[Draft] = set()
         self.packed = None if is_text else PackedStream(streams, what)
         # Whether the latest piece was held back whole, as part of packed data.

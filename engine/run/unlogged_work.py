@@ -24,7 +24,7 @@ from redrive.store.events import MarkType
 
 
 @attrs.define
-class Remains:
+class EndedRun:
     """All that is kept of a run for the tasks that outlive it."""
 
     notes: list[str]
@@ -35,14 +35,14 @@ class Remains:
 class _Run(Protocol):
     scheduler: Scheduler
     caveats: Caveats
-    remains: Remains
+    remains: EndedRun
 
     @property
     def tasks(self) -> Collection[Task]: ...
 
 
 # Tasks inherit it, and keep it when their run has ended.
-BEGUN_BY: contextvars.ContextVar[Remains | None] = contextvars.ContextVar("redrive.begun_by", default=None)
+BEGUN_BY: contextvars.ContextVar[EndedRun | None] = contextvars.ContextVar("redrive.begun_by", default=None)
 _GREENLET_FIX = "use threads, asyncio or trio, or keep all the greenlets inside one tool"
 _WAIT_FIX = "wait for it before the agent returns, or give it a run of its own"
 _MOST_NAMED = 3

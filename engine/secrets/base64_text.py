@@ -4,7 +4,7 @@ import base64
 import binascii
 from collections.abc import Callable, Iterator
 
-from redrive.engine.secrets.lazy_patterns import compiled, spliced
+from redrive.engine.secrets.text import compiled, spliced
 
 # Four characters that decode to three of text.
 _OF_TEXT = rb"[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][\w+/-]"

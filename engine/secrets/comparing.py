@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.detection import detector, fields
 from redrive.engine.secrets.known_secrets import spell, to_bytes
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.packed import unpacking
+from redrive.engine.secrets.placeholder_table import PlaceholderTable
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
-from redrive.engine.secrets.register import Register
+from redrive.engine.secrets.text import compiled
 
 _QUOTED = compiled(rb"""(\\*["'])([^\s"']{0,200}?__secret_\w+?__[^\s"']{0,200}?)\1""")
 _STARTS = (START, *base64_text.spell(START))
@@ -27,7 +27,7 @@ _CHECKSUM = 8
 _MOST_ENDS = 300
 
 
-def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
+def alike(register: PlaceholderTable, recorded: str | bytes, now: str | bytes) -> bool:
     if recorded == now:
         return True
     one, other = _as_bytes(recorded), _as_bytes(now)
@@ -47,7 +47,7 @@ def alike(register: Register, recorded: str | bytes, now: str | bytes) -> bool:
     return (has_hidden or is_packed) and _fits(register, *both)
 
 
-def _without_served(register: Register, recorded: bytes, now: bytes) -> tuple[bytes, bytes]:
+def _without_served(register: PlaceholderTable, recorded: bytes, now: bytes) -> tuple[bytes, bytes]:
     """An agent may repeat a length or a checksum that was changed to fit a body with a placeholder."""
     for served, originals in list(register.served.items()):
         # An edit may well bring in a small number.
@@ -83,7 +83,7 @@ def opened(data: bytes, depth: int = 0) -> bytes:
     return base64_text.rewrite(data, odd, lambda plain: opened(plain, depth + 1), encode=False)
 
 
-def _fits(register: Register, recorded: bytes, now: bytes) -> bool:
+def _fits(register: PlaceholderTable, recorded: bytes, now: bytes) -> bool:
     """Whether the two texts are equal once each placeholder is matched with its secret."""
     # Where each text has been read to, and its next placeholder.
     at, to = 0, 0
@@ -110,7 +110,7 @@ def _fits(register: Register, recorded: bytes, now: bytes) -> bool:
     return recorded[at:] == now[to:]
 
 
-def _is_same(register: Register, recorded: bytes, now: bytes) -> bool:
+def _is_same(register: PlaceholderTable, recorded: bytes, now: bytes) -> bool:
     if recorded == now or register.may_be_twins(recorded, now):
         return True
     if (value := register.values.get(now)) is None:
@@ -118,7 +118,7 @@ def _is_same(register: Register, recorded: bytes, now: bytes) -> bool:
     return _stood_for(register, recorded, [value])
 
 
-def _stood_for(register: Register, name: bytes, readings: list[bytes]) -> bool:
+def _stood_for(register: PlaceholderTable, name: bytes, readings: list[bytes]) -> bool:
     answers = {register.stood_for(name, each) for each in readings}
     if None in answers and not register.is_unedited:
         register.unchecked.add(name)
@@ -126,7 +126,7 @@ def _stood_for(register: Register, name: bytes, readings: list[bytes]) -> bool:
 
 
 def _end_of_secret(
-    register: Register, placeholder: re.Match[bytes], text: bytes, at: int, *, is_todays: bool = False
+    register: PlaceholderTable, placeholder: re.Match[bytes], text: bytes, at: int, *, is_todays: bool = False
 ) -> int:
     """Where the secret ends that `text` has in the clear at `at`, or 0 if it has another or none."""
     name = placeholder[0]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from redrive.engine.secrets.detection.detector import SHORTEST_WORD, WORD_BYTES
 from redrive.engine.secrets.detection.values import SHORTEST
-from redrive.engine.secrets.lazy_patterns import compiled, spliced
+from redrive.engine.secrets.text import compiled, spliced
 
 # A text is sampled as words of 8 bytes, one every 4, so 11 bytes in a row always hold a whole sample.
 _WORD, _STRIDE = 8, 4

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from redrive.engine.secrets.detection import detector, fields, values
 from redrive.engine.secrets.detection.names import Strength, is_secret_name, strength
 from redrive.engine.secrets.known_secrets import to_bytes
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.text import compiled
 
 _SETTING = compiled(r"""(?m)^(?:export )?(\w+) ?= ?(?:(["'])([^\n\\$]+?)\2|([^\s"'$]+))(?:\s|$)""")
 _OPTION = compiled(r"[\w.-]{1,80}")

@@ -13,15 +13,15 @@ from typing import Any, AnyStr, cast
 
 from redrive.engine.secrets import base64_text, comparing, named_values
 from redrive.engine.secrets.detection import detector, fields, names, values
-from redrive.engine.secrets.detection.fields import Found
+from redrive.engine.secrets.detection.fields import Credential
 from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.engine.secrets.detection.values import SHORTEST
 from redrive.engine.secrets.known_secrets import SHORTEST_AS_WORD, KnownSecrets, spell, to_bytes
-from redrive.engine.secrets.lazy_patterns import spliced
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import Unsearchable
+from redrive.engine.secrets.placeholder_table import PlaceholderTable
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, PATTERN_LABEL, START
-from redrive.engine.secrets.register import Register
+from redrive.engine.secrets.text import spliced
 from redrive.store import codec
 from redrive.store.events import Encoded
 
@@ -45,14 +45,14 @@ class Secrets:
     `patterns` are the user's own regular expressions for more text to hide.
     """
 
-    def __init__(self, patterns: Iterable[str] = (), register: Register | None = None) -> None:
+    def __init__(self, patterns: Iterable[str] = (), register: PlaceholderTable | None = None) -> None:
         self._patterns = [re.compile(pattern.encode()) for pattern in patterns]
-        self.register = register or Register()
+        self.register = register or PlaceholderTable()
         self._spellings, self._in_base64 = KnownSecrets(), KnownSecrets()
         # Passwords that are plain words. They are replaced only as the whole of a value.
         self._words: set[bytes] = set()
         # Is given every spelling as it is learned, so that the journal can look for it in what it has logged.
-        self.late = Late()
+        self.late = LearnedSecrets()
         # Recent values that only looked as if they held one, as every request's headers do.
         self._cleared: dict[object, None] = {}
         self._lock = _thread.RLock()
@@ -123,7 +123,7 @@ class Secrets:
         for found in _found_in_source(text):
             self._learn_found(data, found)
 
-    def _learn_found(self, data: bytes, found: Found) -> bytes:
+    def _learn_found(self, data: bytes, found: Credential) -> bytes:
         """Learns what the detector found, and gives what is to stand in its place."""
         stand_in = self._learn_encoded(found.value, found.name) or self._learn_one(found.value, found.name)
         written = data[found.start : found.end]
@@ -326,7 +326,7 @@ class Secrets:
             self._used(data)
         return data
 
-    def _replaced(self, data: bytes, found: list[Found], *, is_logged: bool = True) -> bytes:
+    def _replaced(self, data: bytes, found: list[Credential], *, is_logged: bool = True) -> bytes:
         changes = []
         for each in found:
             stand_in = self._learn_found(data, each)
@@ -395,7 +395,7 @@ class Secrets:
                     self._learn_found(text, found)
 
 
-class Late:
+class LearnedSecrets:
     """The secrets that a run has learned, in order, so that they can be looked for in its earlier events."""
 
     def __init__(self) -> None:
@@ -412,7 +412,7 @@ class Late:
 
 
 @functools.lru_cache(1024)
-def _found_in_source(text: str) -> tuple[Found, ...]:
+def _found_in_source(text: str) -> tuple[Credential, ...]:
     """Searching is most of what it costs to begin a run, and a process may begin many from the same files."""
     return tuple(detector.find(to_bytes(text)))
 

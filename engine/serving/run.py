@@ -168,7 +168,7 @@ class ServedRun(ActiveRun):
         self.sources.go_on_from(self.sources.folder, known.modules)
         start = known.start | recorder.particulars(self, entry, arguments, options)
         self.writer = BackgroundWriter(options.store, options.id, self.journal.fail)
-        self.id, self.scheduler.has_company = self.writer.id, True
+        self.id, self.scheduler.shares_process = self.writer.id, True
         self.journal.open(self.writer, start, wait=False)
         self.has_begun()
         self.writer.commit_soon()

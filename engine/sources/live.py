@@ -135,7 +135,7 @@ class Live:
         self._stuck_since = self._stuck_since or now
         if now - self._stuck_since > _DEADLOCK and not run.caveats.has_leaked:
             self._stuck_since = float("inf")
-            if any(thread.doors.is_out for thread in list(run.scheduler.threads)):
+            if any(thread.sync_points.is_out for thread in list(run.scheduler.threads)):
                 # It is still at work, without the baton.
                 return
             waits = run.secrets.scrub_text("\n".join(f"  {line}" for line in describe_waits(run.scheduler)))

@@ -16,7 +16,7 @@ from redrive.engine.run import tracebacks
 from redrive.engine.run.active_run import run_of
 from redrive.engine.run.calls import Call, Changes, Effect, begin
 from redrive.engine.tools.generators import AsyncRelay, relay
-from redrive.engine.tools.mutations import Watch, Watcher
+from redrive.engine.tools.mutations import MutationWatch, MutationWatcher
 from redrive.engine.values.object_state import MARK
 from redrive.scheduler.runtimes.loop import current_loop
 from redrive.scheduler.task import acting_as, here
@@ -35,7 +35,7 @@ def tool_call(
     effect: Effect,
     args: Callable[[], Any],
     changes: Changes | None = None,
-    watch: Watch | None = None,
+    watch: MutationWatch | None = None,
 ) -> contextlib.AbstractContextManager[Call | None]:
     """Begins a tool's call. Enter it at once: it gives the call, or None if the caller is to run the tool."""
     if _is_open(name):
@@ -150,7 +150,7 @@ def function_name(fn: object) -> str:
 def as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any = None) -> Around:
     """The `Around` that makes each use of `fn` a call of this `type`: "tool" or "model"."""
     label, parameters = name or function_name(fn), Parameters(fn)
-    watcher = Watcher(label, fn)
+    watcher = MutationWatcher(label, fn)
 
     def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         watch = watcher.watch(parameters.given(args, kwargs)) if here.task else None

@@ -1,7 +1,7 @@
 """What a tool's body changes in the agent's memory, which a replay must do without running that body.
 
 `ContextChanges` logs the changes to the objects that a framework hands a tool, and a replay makes them again.
-`Watcher` notices any other change, and warns of it.
+`MutationWatcher` notices any other change, and warns of it.
 """
 
 import copy
@@ -100,7 +100,7 @@ class _Probe(NamedTuple):
             return True
 
 
-class Watch:
+class MutationWatch:
     """The places that one call of a tool might change."""
 
     def __init__(self, task: Task, tool: str) -> None:
@@ -129,8 +129,8 @@ class Watch:
                 )
 
 
-class Watcher:
-    """Makes a `Watch` for each call of one function, over the globals, cells and arguments that it names."""
+class MutationWatcher:
+    """Watches each call of one function: the globals, cells and arguments that the function names."""
 
     def __init__(self, tool: str, fn: Any) -> None:
         self._tool, self._fn = tool, inspect.unwrap(getattr(fn, "__func__", fn))
@@ -141,7 +141,7 @@ class Watcher:
     def _stores(self) -> tuple[frozenset[str], frozenset[str]] | None:
         return names_if_it_stores(self._code)
 
-    def watch(self, given: Mapping[str, Any]) -> Watch | None:
+    def watch(self, given: Mapping[str, Any]) -> MutationWatch | None:
         """Called as the agent, just before the call. Gives None if the call can change nothing."""
         task, fn = here.task, self._fn
         if task is None or not self._is_users:
@@ -152,7 +152,7 @@ class Watcher:
             values = *named, *map(_contents, fn.__closure__ or ()), *given.values()
             if Origin.PROJECT not in map(origin_of_class, map(type, values)):
                 return None
-        watch = Watch(task, self._tool)
+        watch = MutationWatch(task, self._tool)
         try:
             for name, (read, owner) in self._places(given).items():
                 watch.add(name, read, owner)
@@ -180,8 +180,10 @@ class Watcher:
         return places
 
 
-def watch_callable(tool: str, fn: Any, arguments: Mapping[str, Any], owner: object = None) -> Watch | None:
-    """`Watcher.watch` for a framework's tool, which may be a method, partial or object with attributes."""
+def watch_callable(
+    tool: str, fn: Any, arguments: Mapping[str, Any], owner: object = None
+) -> MutationWatch | None:
+    """Watches a call of a framework's tool, which may be a method, a partial or an object with attributes."""
     if here.task is None:
         return None
     held = dict(arguments)
@@ -192,7 +194,7 @@ def watch_callable(tool: str, fn: Any, arguments: Mapping[str, Any], owner: obje
         fn = fn.__call__
     owner = getattr(fn, "__self__", owner)
     held |= {f"self.{name}": value for name, value in _attributes(owner).items()}
-    watch = Watcher(tool, fn).watch(held)
+    watch = MutationWatcher(tool, fn).watch(held)
     if watch and owner is not None:
         # Only those that the code names, since a framework keeps its counts and caches in a tool too.
         for name in getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_names", ()):

@@ -57,7 +57,7 @@ class _Table:
 
 
 @attrs.frozen
-class Seen:
+class LoggedState:
     """An argument that was logged by its state, with that state as the agent left it."""
 
     value: object
@@ -80,7 +80,7 @@ class _Run(Protocol):
 class _Call(Protocol):
     """What this module needs of a call."""
 
-    seen: Sequence[Seen]
+    seen: Sequence[LoggedState]
     is_live: bool
 
     @property
@@ -121,7 +121,7 @@ class ByType:
     def settle(self, call: _Call) -> None:
         """Puts any change to a call's arguments since it began down to its body."""
         for seen in call.seen:
-            look = Look(self, "", is_write=call.effect == "write")
+            look = OutgoingObjects(self, "", is_write=call.effect == "write")
             with contextlib.suppress(MemoryError):
                 now = look.encoded_state(seen.value, is_client=seen.is_client)
                 if now is not None and (now != seen.agents or self.changed_by_tools.get(seen.value)):
@@ -135,7 +135,7 @@ class _Logged(enum.Enum):
     TYPE = enum.auto()
 
 
-class Look:
+class OutgoingObjects:
     """The codec's callback for the unencodable parts of one value that the agent hands to `whom`.
 
     It gives the fields to log beside each part's type. Afterwards `tell` warns of what is missing.
@@ -147,7 +147,7 @@ class Look:
         self._found: dict[tuple[str, _Logged], None] = {}
         # How many objects are open, how many of those get a digest, and how many could not be read.
         self._depth = self._digests = self._unread = 0
-        self.seen: list[Seen] = []
+        self.seen: list[LoggedState] = []
 
     def __call__(self, value: object, holders: Sequence[object]) -> Fields:
         memory = self._memory
@@ -184,7 +184,7 @@ class Look:
         if self._memory.run.is_function or not is_users_class(type(client)):
             return {}
         fields = self._as_the_agent_left(client, self.encoded_state(client, is_client=True) or {})
-        self.seen.append(Seen(client, fields, is_client=True))
+        self.seen.append(LoggedState(client, fields, is_client=True))
         return fields if self._is_write else {}
 
     def _as_the_agent_left(self, value: object, actual: Fields) -> Fields:
@@ -205,7 +205,7 @@ class Look:
         if actual is None:
             return self._by_type(value)
         fields = self._as_the_agent_left(value, actual)
-        self.seen.append(Seen(value, fields))
+        self.seen.append(LoggedState(value, fields))
         if is_digested:
             # A library's attributes may hold a credential that it found for itself.
             text = b"".join(name.encode() + fields[name] for name in sorted(fields))
@@ -261,7 +261,7 @@ class Look:
                 run.note(task, MarkType.NOTE, f"{text}; to log it whole, {FIX}")
 
 
-class Given:
+class IncomingObjects:
     """The codec's callback for the unencodable parts of what the agent gets: its arguments, or an error."""
 
     def __init__(self, memory: ByType, source: object, task: Task) -> None:

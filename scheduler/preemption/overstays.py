@@ -1,11 +1,13 @@
-"""Overstays: a thread that keeps the baton too long loses it, and asks for it again at its next door.
+"""Overstays: a thread that keeps the baton too long loses it, and asks for it again at its next sync point.
 
-A door is a synchronisation point: anything by which a thread deals with the others or with the log, such as a
-call, a read, a print, a lock, a timer or a step of a loop. Between two doors it can only meet the others in a
-data race, so it may as well run beside them. Its return is a timer, which sources admit like any other.
+A sync point is anything by which a thread deals with the others or with the log, such as a
+call, a read, a print, a lock, a timer or a step of a loop. Between two sync points it can only meet the
+others in a data race, so it may as well run beside them. Its return is a timer, which sources admit like any
+other.
 
-A replay counts the doors too. It stops the thread where it was seen to overstay, and runs the rest of that
-stretch when the timer is admitted. So no two threads run at once, unless one is found to wait for the other.
+A replay counts the sync points too. It stops the thread where it was seen to overstay, and runs the rest of
+that stretch when the timer is admitted. So no two threads run at once, unless one is found to wait for the
+other.
 """
 
 from __future__ import annotations
@@ -26,26 +28,26 @@ from redrive.scheduler.preemption.places import Breakpoint, Place, users_place
 from redrive.scheduler.task import Task, TaskScheduler, TaskThread, TaskWorld, acting_as, here
 from redrive.scheduler.timers import Timers
 
-# The kinds of door that mean something here. Logs hold these names, and those of all the others.
+# The kinds of sync point that mean something here. Logs hold these names, and those of all the others.
 CALL, TURN, EXIT = "call", "turn", "exit"
 # A thread may pass these for ever without waiting, and an error raised at one leaves nothing half done.
 _POLLING = ("lock", "look", "get")
 
 
 class Position(NamedTuple):
-    """The last door that a thread passed.
+    """The last sync point that a thread passed.
 
-    Turns count from its last call, and doors of each kind from the start of the turn. So a lock that only a
-    cold process takes moves little else.
+    Turns count from its last call, and sync points of each kind from the start of the turn. So a lock that
+    only a cold process takes moves little else.
     """
 
     calls: int
     turns: int
-    door: str
+    point: str
     nth: int
 
 
-class Door(NamedTuple):
+class SyncPoint(NamedTuple):
     """One synchronisation point: its kind, and the place in the user's code that came to it."""
 
     kind: str
@@ -57,46 +59,48 @@ class Overstay:
     """One time that a thread lost the baton, as the log keeps it."""
 
     after: Position
-    # Where the thread was. With none, it was at a door or doing the world's work.
+    # Where the thread was. With none, it was at a sync point or doing the world's work.
     places: list[Place] = attrs.Factory(list)
     # Whether that work was the body of the call or read that it had just made, which a replay does not run.
     in_body: bool = False
-    # What is known once it is back: the door that it came to, its timer's deadline, and how long it took.
-    door: Door | None = None
+    # What is known once it is back: the sync point that it came to, its timer's deadline, and how long it
+    # took.
+    point: SyncPoint | None = None
     until: float | None = None
     seconds: float = 0
 
 
-def pass_door(kind: str, *, to_body: bool = False) -> None:
+def pass_sync_point(kind: str, *, to_body: bool = False) -> None:
     """Called before the agent does what another thread could notice. Others may run meanwhile.
 
     `to_body` says that the world's part of a call or a read comes next, with the baton still in hand.
     """
     if (thread := here.thread) and thread.scheduler.is_threaded and here.task:
-        thread.doors.enter(kind, to_body)
+        thread.sync_points.enter(kind, to_body)
 
 
 def leave_body() -> None:
     """Gets the baton back, if it was lost in the body of a call or read, before the answer is logged."""
     if (thread := here.thread) and thread.scheduler.is_threaded:
-        thread.doors.rejoin(None)
+        thread.sync_points.rejoin(None)
 
 
-class Doors:
-    """Counts one thread's doors, once the run has threads. Handles its loss of the baton and its return."""
+class SyncPoints:
+    """Counts one thread's sync points once the run has threads, and handles its overstays."""
 
     def __init__(self, thread: Holder, scheduler: Baton) -> None:
         self._thread, self._scheduler = thread, scheduler
         # The recording's overstays that are still to come.
         self.expected: collections.deque[Overstay] = collections.deque()
         self.last_expected: Overstay | None = None
-        # The watchdog holds this lock while it looks at the thread's stack, which must then pass no door.
+        # The watchdog holds this lock while it looks at the thread's stack, which must then pass no sync
+        # point.
         self.gate = _thread.allocate_lock()
-        # Whether it is to give the baton up at its next door, and whether it has done so or lost it.
+        # Whether it is to give the baton up at its next sync point, and whether it has done so or lost it.
         self.is_asked = self.is_out = False
-        # Whether it is stopped short of its door, and whether it is to go on there without the baton.
+        # Whether it is stopped short of its sync point, and whether it is to go on there without the baton.
         self.is_stopped = self.is_released = False
-        # While this is set, it passes no door and must keep the baton.
+        # While this is set, it passes no sync point and must keep the baton.
         self.is_pinned = False
         self.is_in_body = False
         self._calls = self._turns = 0
@@ -138,17 +142,17 @@ class Doors:
         self._last, self.is_in_body = kind, False
 
     def must_keep_baton(self) -> bool:
-        """True whatever the stack says. After its last door a thread runs user code only to log its end."""
+        """True whatever the stack says. Past its last sync point, a thread only logs its end."""
         return self.is_pinned or self._last is EXIT
 
     def position(self) -> Position:
         return Position(self._calls, self._turns, self._last, self._counts.get(self._last, 0))
 
     def due(self) -> Overstay | None:
-        """The recording's next overstay, if this thread is past the door that came before it."""
+        """The recording's next overstay, if this thread is past the sync point that came before it."""
         for overstay in self.expected:
-            calls, turns, door, nth = overstay.after
-            is_past = (calls, turns) == (self._calls, self._turns) and self._counts.get(door, 0) >= nth
+            calls, turns, point, nth = overstay.after
+            is_past = (calls, turns) == (self._calls, self._turns) and self._counts.get(point, 0) >= nth
             return overstay if is_past else None
         return None
 
@@ -158,11 +162,11 @@ class Doors:
         with acting_as(None):
             if self.is_asked and kind is not TURN:
                 overstay = Overstay(
-                    self.position(), door=_this_door(kind), until=self._scheduler.timers.now()
+                    self.position(), point=_this_point(kind), until=self._scheduler.timers.now()
                 )
                 self._step_aside(overstay)
             while self.expected and self._ends_at(self.expected[0], kind):
-                self._step_aside(attrs.evolve(self.take_expected(), places=[], door=_this_door(kind)))
+                self._step_aside(attrs.evolve(self.take_expected(), places=[], point=_this_point(kind)))
         is_stopped = self._scheduler.stopped_by is not None
         if self.was_out and (kind in _POLLING or not (is_stopped or kind is TURN)):
             self.was_out = False
@@ -171,13 +175,15 @@ class Doors:
                 thread.resume(task)
 
     def _ends_at(self, overstay: Overstay, kind: str) -> bool:
-        """An edit may have taken its door away. It is then over by the next call or turn."""
+        """An edit may have taken its sync point away. It is then over by the next call or turn."""
         if kind is CALL or kind is EXIT:
             return overstay.after.calls <= self._calls
         if kind is TURN:
             return overstay.after[:2] <= (self._calls, self._turns)
-        door = overstay.door
-        return self.due() is overstay and (door is None or (door.kind == kind and door == _this_door(kind)))
+        point = overstay.point
+        return self.due() is overstay and (
+            point is None or (point.kind == kind and point == _this_point(kind))
+        )
 
     def _prepare(self) -> None:
         while (overstay := self.due()) and overstay.in_body and self.is_in_body:
@@ -220,24 +226,24 @@ class Doors:
         self._on_arrival = self._announce if overstay.until is None else None
         scheduler.world.overstayed(task, overstay, innermost_line(frame))
         if overstay.until is not None:
-            back = functools.partial(self._readmit, overstay.door, overstay.until)
+            back = functools.partial(self._readmit, overstay.point, overstay.until)
             scheduler.timers.add(overstay.until, task, back)
 
     def put_out_unlogged(self) -> None:
-        """Like `put_out`, but nothing is logged: at its next door the thread only queues for the baton."""
+        """Like `put_out`, but nothing is logged: at its next sync point the thread only queues again."""
         self.is_out = self.was_out = True
         self._on_arrival = lambda kind: self._thread.queue_up()
 
-    def _readmit(self, door: Door | None, deadline: float) -> None:
-        self._scheduler.world.came_back(self._thread.task, door, deadline)
+    def _readmit(self, point: SyncPoint | None, deadline: float) -> None:
+        self._scheduler.world.came_back(self._thread.task, point, deadline)
         self._thread.queue_up()
 
     def _announce(self, kind: str | None) -> None:
-        back = functools.partial(self._readmit, _this_door(kind) if kind else None)
+        back = functools.partial(self._readmit, _this_point(kind) if kind else None)
         self._scheduler.timers.add_now(self._thread.task, back)
 
     def rejoin(self, kind: str | None) -> None:
-        """Waits for the baton, if this thread has lost it. `kind` is that of the door that it has come to."""
+        """Waits for the baton, if this thread has lost it. `kind` is that of the sync point it has reached."""
         if self.gate.locked():
             with self.gate:
                 pass
@@ -258,13 +264,13 @@ class Doors:
             self._scheduler.on_turn()
 
     def release(self) -> None:
-        """Has a stopped thread go on to its door without the baton."""
+        """Has a stopped thread go on to its sync point without the baton."""
         self.is_stopped, self.is_released = False, True
         self._thread.wake()
 
 
-def _this_door(kind: str) -> Door:
-    return Door(kind, users_place(sys._getframe()))
+def _this_point(kind: str) -> SyncPoint:
+    return SyncPoint(kind, users_place(sys._getframe()))
 
 
 class OverstayWorld(TaskWorld, Protocol):
@@ -282,12 +288,12 @@ class OverstayWorld(TaskWorld, Protocol):
     def overstayed(self, task: Task, overstay: Overstay, line: str) -> None:
         """The thread whose first task this is has lost the baton, at this line."""
 
-    def came_back(self, task: Task, door: Door | None, deadline: float) -> None:
+    def came_back(self, task: Task, point: SyncPoint | None, deadline: float) -> None:
         """The timer that stands for that thread's return has been admitted."""
 
 
 class Baton(TaskScheduler, Protocol):
-    """What `Doors` needs of the `Scheduler`."""
+    """What `SyncPoints` needs of the `Scheduler`."""
 
     timers: Timers
     pid: int
@@ -302,7 +308,7 @@ class Baton(TaskScheduler, Protocol):
 
 
 class Holder(TaskThread, Protocol):
-    """What `Doors` needs of its `AgentThread`."""
+    """What `SyncPoints` needs of its `AgentThread`."""
 
     def take_token(self) -> bool: ...
 

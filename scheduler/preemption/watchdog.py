@@ -21,7 +21,7 @@ import attrs
 
 from redrive.scheduler import real
 from redrive.scheduler.origins import innermost_line
-from redrive.scheduler.preemption.overstays import Baton, Doors, Holder, Overstay, Position
+from redrive.scheduler.preemption.overstays import Baton, Holder, Overstay, Position, SyncPoints
 from redrive.scheduler.preemption.places import is_importing, is_in_our_own_wait, needs_baton, places_of
 
 # Seconds between two looks at a thread that has the baton, and at a run in which none has.
@@ -29,12 +29,12 @@ _TICK, PULSE = 0.004, 0.1
 # Seconds that a live thread may keep a deadline waiting, and other threads or answers. It must also have
 # used a share of that time, and not spent it all waiting for a processor.
 _FOR_A_DEADLINE, _FOR_OTHERS, _OWN_SHARE = 0.01, 0.015, 0.4
-# Seconds after which a thread is taken to be blocked, and not to be about to pass a door.
+# Seconds after which a thread is taken to be blocked, and not to be about to pass a sync point.
 _PATIENCE, _FAR_FROM_A_DOOR = 0.02, 0.003
 # Seconds, blocked and computing, before the watchdog steps in where a run need not keep to its
 # log, as in explore. It does so only to prevent a hang, since the result depends on the machine.
 _BLOCKED, _COMPUTING = 0.25, 5.0
-# Seconds after which a replay takes it that an edit has moved an overstay to before its door.
+# Seconds after which a replay takes it that an edit has moved an overstay to before its sync point.
 _MOVED = 60.0
 # Seconds that a thread may be blocked where it cannot do without the baton, before it must all the same.
 _DEADLOCK = 1.0
@@ -49,7 +49,7 @@ class WatchedThread(Holder, Protocol):
     cpu_clock: int | None
 
     @property
-    def doors(self) -> Doors: ...
+    def sync_points(self) -> SyncPoints: ...
 
     def is_agent(self) -> bool: ...
 
@@ -76,7 +76,7 @@ class _Stay:
     number: int
     seen_at: float
     cpu: float
-    # The last door that the holder has passed, and `spent` when it was first seen to be past it.
+    # The last sync point that the holder has passed, and `spent` when it was first seen to be past it.
     position: Position | None = None
     spent_at_door: float = 0
     # Seconds that the holder has computed or been blocked, and the last of them that it was blocked.
@@ -108,7 +108,7 @@ class Watchdog:
         _patrol.add(self)
 
     def watch(self, thread: WatchedThread) -> None:
-        thread.doors.expected.extend(self.recorded.get(thread.task.path, ()))
+        thread.sync_points.expected.extend(self.recorded.get(thread.task.path, ()))
 
     def excuse(self) -> None:
         """Restarts the holder's allowance: it is handing out work, and its new threads can wait for that."""
@@ -139,7 +139,7 @@ class Watchdog:
             spent = min(elapsed, 1.5 * _TICK)
             stay.blocked += spent
         stay.spent += spent
-        if (position := holder.doors.position()) != stay.position:
+        if (position := holder.sync_points.position()) != stay.position:
             stay.position, stay.spent_at_door = position, stay.spent
         if stay.blocked >= _DEADLOCK or stay.spent >= _COMPUTING:
             self._break_deadlock(holder, stay)
@@ -162,15 +162,15 @@ class Watchdog:
             patience = _TICK
         if now - since < patience or stay.spent - spent < patience * _OWN_SHARE:
             return
-        with holder.doors.gate, _hurrying():
+        with holder.sync_points.gate, _hurrying():
             if not (frame := self._frame_of(holder, stay)):
                 return
             is_free = _can_do_without(holder, frame)
-            # One that passes doors can stop at the next, which leaves no room for a data race.
+            # One that passes sync points can stop at the next, which leaves no room for a data race.
             if is_free and stay.spent - stay.spent_at_door >= _FAR_FROM_A_DOOR:
                 is_taken = self._take(holder, frame, _seen(holder, frame))
             elif is_free or is_due or not stay.blocked:
-                is_taken, holder.doors.is_asked = False, True
+                is_taken, holder.sync_points.is_asked = False, True
             else:
                 # It is waiting for the disk, or for a new thread to start, through no fault of the agent's.
                 stay.wanted = None
@@ -183,31 +183,35 @@ class Watchdog:
         """For a run that follows a log. The holder may be waiting for what another thread has yet to do."""
         if stay.blocked < _PATIENCE and stay.spent < 1:
             return
-        scheduler, doors = self._scheduler, holder.doors
-        with doors.gate:
+        scheduler, sync_points = self._scheduler, holder.sync_points
+        with sync_points.gate:
             frame = self._frame_of(holder, stay)
             # A debugger that has paused it is the world.
             if not (frame and (holder.is_agent() or is_importing(frame))):
                 return
             # The recording lost the baton here, whatever today's stack says. To refuse would be to hang.
-            is_stuck = doors.due() and (stay.blocked >= _DEADLOCK or stay.spent >= _MOVED)
+            is_stuck = sync_points.due() and (stay.blocked >= _DEADLOCK or stay.spent >= _MOVED)
             if not (_can_do_without(holder, frame) or (is_stuck and not is_in_our_own_wait(frame))):
                 return
-            stopped = [each.doors for each in list(scheduler.threads) if each.doors.is_stopped]
-            around = (doors.due(), doors.last_expected, *(each.last_expected for each in stopped))
+            stopped = [each.sync_points for each in list(scheduler.threads) if each.sync_points.is_stopped]
+            around = (sync_points.due(), sync_points.last_expected, *(each.last_expected for each in stopped))
             longest = max((each.seconds for each in around if each), default=0)
             if stay.blocked < _PATIENCE and stay.spent < 1 + 3 * longest:
                 return
-            if doors.due():
-                overstay = doors.take_expected()
+            if sync_points.due():
+                overstay = sync_points.take_expected()
             elif stopped:
                 stopped[0].release()
                 stay.blocked = 0
                 return
             elif not self.is_exact and (stay.blocked >= _BLOCKED or stay.spent >= _COMPUTING):
                 overstay = attrs.evolve(_seen(holder, frame), until=scheduler.world.now() + stay.spent)
-            elif self.is_exact and doors.expected and stay.spent >= _MOVED + 3 * doors.expected[0].seconds:
-                overstay = doors.take_expected()
+            elif (
+                self.is_exact
+                and sync_points.expected
+                and stay.spent >= _MOVED + 3 * sync_points.expected[0].seconds
+            ):
+                overstay = sync_points.take_expected()
             else:
                 return
             is_taken = self._take(holder, frame, overstay)
@@ -222,13 +226,13 @@ class Watchdog:
         scheduler, world = self._scheduler, self._scheduler.world
         if not (world.wants_baton() or (world.is_live() and scheduler.timers.any_due(but_of=holder))):
             return
-        with holder.doors.gate:
+        with holder.sync_points.gate:
             if not (frame := self._frame_of(holder, stay)) or is_in_our_own_wait(frame):
                 return
             is_replay = self.is_exact and not world.is_live()
             if (_can_do_without(holder, frame) and not is_replay) or not holder.take_token():
                 return
-            holder.doors.put_out_unlogged()
+            holder.sync_points.put_out_unlogged()
             how = "blocked" if stay.blocked else "kept computing"
             world.inexact(holder.task, f"it {how} at {innermost_line(frame)} while others waited")
         self._hand_on(holder)
@@ -240,7 +244,9 @@ class Watchdog:
         """
         main = self._scheduler.main
         if not (
-            self._scheduler.stopped_by and main.doors.is_out and main.ident == threading.main_thread().ident
+            self._scheduler.stopped_by
+            and main.sync_points.is_out
+            and main.ident == threading.main_thread().ident
         ):
             return True
         if is_overdue := real.monotonic() > self._granted_at + _DEADLOCK:
@@ -255,7 +261,7 @@ class Watchdog:
     def _take(self, holder: WatchedThread, frame: FrameType, overstay: Overstay) -> bool:
         if not holder.take_token():
             return False
-        holder.doors.put_out(overstay, frame)
+        holder.sync_points.put_out(overstay, frame)
         return True
 
     def _hand_on(self, holder: WatchedThread) -> None:
@@ -279,14 +285,14 @@ def _hurrying() -> Iterator[None]:
 
 
 def _can_do_without(holder: WatchedThread, frame: FrameType) -> bool:
-    return not holder.doors.must_keep_baton() and (holder.is_away or not needs_baton(frame))
+    return not holder.sync_points.must_keep_baton() and (holder.is_away or not needs_baton(frame))
 
 
 def _seen(holder: WatchedThread, frame: FrameType) -> Overstay:
-    doors, is_agent = holder.doors, holder.is_agent()
-    is_in_its_code = not (holder.is_away or doors.is_in_body) and (is_agent or is_importing(frame))
+    sync_points, is_agent = holder.sync_points, holder.is_agent()
+    is_in_its_code = not (holder.is_away or sync_points.is_in_body) and (is_agent or is_importing(frame))
     places = places_of(frame, is_agent=is_agent) if is_in_its_code else []
-    return Overstay(doors.position(), places, doors.is_in_body)
+    return Overstay(sync_points.position(), places, sync_points.is_in_body)
 
 
 class _Patrol:

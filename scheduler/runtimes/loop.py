@@ -174,7 +174,7 @@ class Loop(abc.ABC):
             return False
         if not self._resting:
             if scheduler.is_threaded:
-                thread.doors.enter("step")
+                thread.sync_points.enter("step")
             self.read_mail()
             if scheduler.over:
                 return has_work()
@@ -191,7 +191,7 @@ class Loop(abc.ABC):
             thread.give_back()
         elif not thread.held:
             self._look_around()
-        if not (thread.held or thread.doors.is_out or scheduler.over):
+        if not (thread.held or thread.sync_points.is_out or scheduler.over):
             return False
         thread.begin_turn()
         self._resting = False
@@ -218,7 +218,9 @@ class Loop(abc.ABC):
             return False
         if self._has_work() or self._still_until or self.scheduler.over or self.scheduler.on_turn:
             return False
-        if self.is_reentrant or (self.scheduler.is_threaded and not self.thread.doors.pass_at_once(TURN)):
+        if self.is_reentrant or (
+            self.scheduler.is_threaded and not self.thread.sync_points.pass_at_once(TURN)
+        ):
             return False
         mail.clear()
         self._resting = False
@@ -230,7 +232,7 @@ class Loop(abc.ABC):
             return False
         if self.scheduler.over:
             return bool(self._mail) or self._resting or self.scheduler.stopped_by is not None
-        return not self._resting or bool(self.thread.held) or self.thread.doors.is_out
+        return not self._resting or bool(self.thread.held) or self.thread.sync_points.is_out
 
     def longest_sleep(self) -> float:
         left = self.scheduler.timers.no_sooner_than() - self.scheduler.timers.now()
@@ -258,12 +260,12 @@ class Loop(abc.ABC):
         while self._mail:
             task, fn = self._mail.popleft()
             here.task = task if here.thread else None
-            # Its doors cannot count, since `skips_to` does without some mail.
-            self.thread.doors.is_pinned = True
+            # Its sync points cannot count, since `skips_to` does without some mail.
+            self.thread.sync_points.is_pinned = True
             try:
                 fn()
             finally:
-                here.task, self.thread.doors.is_pinned = None, False
+                here.task, self.thread.sync_points.is_pinned = None, False
 
 
 def current_loop() -> Loop | None:

@@ -142,7 +142,7 @@ def _of_device(device: int) -> str | None:
 
 
 def store_lock(store: Path) -> FolderLock:
-    """The lock for changing the index or the ledger of removed runs."""
+    """The lock for changing the index or the tombstones of removed runs."""
     return FolderLock(store, store / LOCK, create=True)
 
 

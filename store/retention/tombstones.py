@@ -1,4 +1,4 @@
-"""The ledger of removed runs, which has a tombstone for each, so that `erase` can still find their copies."""
+"""A file with a tombstone for each removed run, so that `erase` can still find their copies."""
 
 import contextlib
 import hashlib
@@ -99,7 +99,7 @@ def drop(store: Path, entries: Iterable[Tombstone]) -> None:
 
 
 def trim(store: Path) -> None:
-    """Drops the older half of a ledger that has grown large, or it would fill the disk in the end."""
+    """Drops the older half of a file that has grown large, or it would fill the disk in the end."""
     with contextlib.suppress(OSError):
         if (store / LEDGER).stat().st_size > _MAX_BYTES:
             entries = read(store)

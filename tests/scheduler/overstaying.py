@@ -67,7 +67,7 @@ def on_a_file_lock():
 
 
 def on_each_other():
-    """Neither can be run to its next door alone."""
+    """Neither can be run to its next sync point alone."""
     near, far = socket.socketpair()
     with near, far, ThreadPoolExecutor() as pool:
         pool.submit(lambda: [far.sendall(far.recv(1).upper()) for _ in range(3)])
@@ -107,7 +107,7 @@ def between_doors():
 
 
 def polled():
-    """A data race, but the usual one: the flag is set between the long work and the next door."""
+    """A data race, but the usual one: the flag is set between the long work and the next sync point."""
     done, polls = [], 0
 
     def work():

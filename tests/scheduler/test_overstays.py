@@ -38,7 +38,7 @@ HASTY = """
     import runpy, sys
     from redrive.scheduler.preemption import watchdog
 
-    # At every look. These threads pass doors and so give way at one, where their data races do no harm.
+    # At every look. These threads pass sync points and so give way at one, where their data races do no harm.
     watchdog._FOR_A_DEADLINE = watchdog._FOR_OTHERS = watchdog._OWN_SHARE = 0
     watchdog._TICK = 0.00005
     sys.setswitchinterval(0.00002)

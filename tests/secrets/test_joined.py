@@ -8,8 +8,8 @@ import random
 import pytest
 
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.secrets.streams.joined import Joined, item_with
 from redrive.engine.secrets.streams.running_text import Findings
+from redrive.engine.secrets.streams.scanner import StreamScanner, item_with
 from redrive.store import codec
 from support.commands import SHARED
 from support.made_up_credentials import credentials
@@ -61,7 +61,7 @@ def cut(text, rng, longest):
 
 def logged(secrets, pieces, add=lambda joined, piece: joined.add([piece])):
     """Each piece as it is logged at once, and as it is in the end."""
-    joined, at_once, drafts = Joined(Findings(secrets)), [], []
+    joined, at_once, drafts = StreamScanner(Findings(secrets)), [], []
     for piece in pieces:
         drafts.append(draft := add(joined, piece))
         at_once.append(secrets.scrub_text(draft.texts()[0] if draft else piece))
@@ -135,7 +135,7 @@ def test_answers_that_take_turns_are_joined_apart():
     got = [event["choices"][0] for event in events_in(logged(knowing_key(), events)[1])]
     assert "".join(each["delta"] for each in got[::2]) == PLACEHOLDER and got[1::2] == choices[1::2]
 
-    joined = Joined(Findings(knowing_key()))
+    joined = StreamScanner(Findings(knowing_key()))
     drafts = [(item := codec.encode(choice), joined.add_item(item)) for choice in choices]
     assert [codec.decode(item_with(item, draft.texts()) if draft else item) for item, draft in drafts] == got
 
@@ -151,7 +151,7 @@ def test_lines_without_their_ends_are_not_taken_for_one_secret(name):
     first, second = (credentials(seed)[0].text for seed in (1, 2))
     texts = {"variables": f"API_KEY={first}\nDEBUG=1\nPORT=8080", "keys": f"{first}\n{second}\ndone"}
     text, secrets = (texts.get(name) or CREDENTIALS[name].text).encode(), Secrets()
-    _, final = logged(secrets, text.splitlines(), Joined.add_text_item)
+    _, final = logged(secrets, text.splitlines(), StreamScanner.add_text_item)
     assert b"\n".join(final) == Secrets().scrub_text(text) != text
 
 

@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 import redrive
-from redrive.engine.sources.replay.verdict_builder import Moved
+from redrive.engine.sources.replay.verdict_builder import MovedPaths
 from redrive.engine.values.as_printed import AsPrinted
 from redrive.store import codec
 from redrive.store.codec.sizes import headroom
@@ -164,8 +164,8 @@ def test_what_an_older_run_logged_as_it_prints_still_does():
 def test_an_older_runs_traceback_may_have_frames_of_redrive():
     ours = '  File "/lib/redrive/engine/run/calls.py", line 154, in ask\n    answer.unwrap()\n    ^^^\n'
     theirs = '  File "agent.py", line 3, in run\n    int(text)\nValueError\n'
-    assert Moved(str.__eq__).alike(ours + theirs, theirs)
-    assert not Moved(str.__eq__).alike(ours + theirs, theirs.replace("int", "float"))
+    assert MovedPaths(str.__eq__).alike(ours + theirs, theirs)
+    assert not MovedPaths(str.__eq__).alike(ours + theirs, theirs.replace("int", "float"))
 
 
 LARGE = """\

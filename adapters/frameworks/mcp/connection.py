@@ -1,6 +1,6 @@
 """What the adapters for mcp 1 and 2 share: the connection to a server, and the messages in each direction.
 
-The connection lives in the body of one long call, so a replay never makes it. A `Route` turns the agent's
+The connection lives in the body of one long call, so a replay never makes it. A `Channel` turns the agent's
 requests into calls, and an `Inbox` and a `Listener` bring it what the server says unasked.
 """
 
@@ -281,7 +281,7 @@ class Listener:
 
 
 @attrs.frozen
-class Route:
+class Channel:
     """How a session's requests reach the other end. The default is for one that is older than the run."""
 
     # The agent's side of a connection that the world holds.
@@ -292,7 +292,7 @@ class Route:
     opener: Call | None = None
 
     @classmethod
-    def without_connection(cls) -> "Route":
+    def without_connection(cls) -> "Channel":
         return cls(is_local=is_agent(), opener=current_body())
 
     def begin(self, method: str, params: Any) -> Call | None:
@@ -306,11 +306,11 @@ def is_agent() -> bool:
     return bool(here.task and current_run())
 
 
-def route_of(sender: Any) -> Route:
-    return getattr(sender, "_redrive_route", None) or Route()
+def route_of(sender: Any) -> Channel:
+    return getattr(sender, "_redrive_route", None) or Channel()
 
 
-def set_route(sender: Any, route: Route) -> None:
+def set_route(sender: Any, route: Channel) -> None:
     sender._redrive_route = route
 
 

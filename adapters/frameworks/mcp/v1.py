@@ -15,8 +15,8 @@ import attrs
 from anyio.streams.memory import MemoryObjectStreamStatistics
 
 from redrive.adapters.frameworks.mcp.connection import (
+    Channel,
     Listener,
-    Route,
     Stream,
     ask,
     is_agent,
@@ -61,9 +61,9 @@ def _with_stand_ins(classes: _Classes, init: Any) -> Any:
             given = signature.bind(session, read_stream, write_stream, *args, **kwargs).arguments
             relay = _Relay(classes, read_stream, write_stream, given.get("read_timeout_seconds"))
             read_stream = write_stream = _StandIn(relay)
-            set_route(session, Route(relay))
+            set_route(session, Channel(relay))
         else:
-            set_route(session, Route.without_connection())
+            set_route(session, Channel.without_connection())
         init(session, read_stream, write_stream, *args, **kwargs)
 
     return __init__

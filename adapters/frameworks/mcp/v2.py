@@ -8,9 +8,9 @@ from typing import Any
 import anyio
 
 from redrive.adapters.frameworks.mcp.connection import (
+    Channel,
     Connection,
     Listener,
-    Route,
     Stream,
     ask,
     is_agent,
@@ -53,11 +53,11 @@ def _listening(run: Any) -> Any:
     ) -> None:
         stream = getattr(dispatcher, "_redrive_stream", None)
         if not (is_agent() and isinstance(stream, Stream)):
-            set_route(dispatcher, Route.without_connection())
+            set_route(dispatcher, Channel.without_connection())
             await run(dispatcher, on_request, on_notify, on_notify_intercept, task_status=task_status)
             return
         loop = _Loop(stream.connection, dispatcher, on_request, on_notify, on_notify_intercept)
-        set_route(dispatcher, Route(loop))
+        set_route(dispatcher, Channel(loop))
         try:
             await loop.listen(run, task_status)
         finally:

@@ -15,7 +15,7 @@ import outcome
 
 from redrive.adapters.stdlib.environment import environ, unlogged_values
 from redrive.adapters.stdlib.files import paths
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import Kind, read
@@ -26,7 +26,7 @@ from redrive.scheduler.task import acting_as, here
 Values = Mapping[str, str | None]
 
 
-def captured(file: Any) -> Named | None:
+def captured(file: Any) -> CapturedPath | None:
     """Names the file, given a path or an open file.
 
     None if the loader is to run unhooked, as on text in memory.
@@ -58,7 +58,7 @@ def _run_of_thread() -> ActiveRun:
     return cast(ActiveRun, here.thread.scheduler.world)
 
 
-def _as_world(file: Named, load: Callable[[], tuple[Values, Any]]) -> tuple[Any, list[str], Values]:
+def _as_world(file: CapturedPath, load: Callable[[], tuple[Values, Any]]) -> tuple[Any, list[str], Values]:
     """Runs `load`, which returns variables and a result.
 
     Returns the logged result and names, and today's values.
@@ -111,7 +111,7 @@ def _keep_place(run: ActiveRun, name: str) -> None:
     run.secrets.reserve([next(each for each in names if not label or run.secrets.unknown_in(each.encode()))])
 
 
-def into_environment(file: Named, load: Callable[[], Any]) -> Any:
+def into_environment(file: CapturedPath, load: Callable[[], Any]) -> Any:
     """Runs a loader that sets variables. Each is then logged like any other, when it is looked up."""
 
     def changes() -> tuple[Values, Any]:
@@ -129,7 +129,7 @@ def into_environment(file: Named, load: Callable[[], Any]) -> Any:
     return result
 
 
-def variables(file: Named, load: Callable[[], Values]) -> "OnDemand":
+def variables(file: CapturedPath, load: Callable[[], Values]) -> "OnDemand":
     """Runs a loader that returns a dict."""
     _, names, values = _as_world(file, lambda: (load(), None))
     found = OnDemand({name: values.get(name) for name in names})

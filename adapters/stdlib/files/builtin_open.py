@@ -14,7 +14,7 @@ from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib.files import descriptors, file_objects, paths
 from redrive.adapters.stdlib.files.file_objects import FileIO, TextIOWrapper
 from redrive.adapters.stdlib.files.open_file import from_elsewhere
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.calls import BODY, current_run
@@ -123,7 +123,7 @@ def _package_data(original: Callable[[str, str], Any], package: str, resource: s
         return file.read()
 
 
-def _file_of(stream: Any) -> Named | None:
+def _file_of(stream: Any) -> CapturedPath | None:
     """Names the file behind a stream that our `open` did not make.
 
     None for standard streams and non-files.
@@ -146,7 +146,7 @@ def _file_of(stream: Any) -> Named | None:
     if own := descriptors.opened(raw.name):
         return own.file
     # Its number is another in each process.
-    return Named("a descriptor") if descriptors.is_foreign_file(raw.name) else None
+    return CapturedPath("a descriptor") if descriptors.is_foreign_file(raw.name) else None
 
 
 def _write(write: Callable[..., Any]) -> Callable[..., Any]:

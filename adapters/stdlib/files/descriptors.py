@@ -15,8 +15,8 @@ from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib import stdin
 from redrive.adapters.stdlib.files import paths, written_modules
-from redrive.adapters.stdlib.files.open_file import Opened, without_secrets
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.open_file import OpenFile, without_secrets
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.events.rules import Since
 from redrive.engine.guard.places import CHANGING_FLAGS
 from redrive.engine.run.calls import current_run
@@ -38,12 +38,12 @@ _PRIVATE = "private"
 _KEYS_WITHIN = 1 << 16
 
 
-_opened: dict[int, Opened] = {}
+_opened: dict[int, OpenFile] = {}
 # The inode behind each descriptor that the agent has had the world open for writing.
 _worlds: dict[int, int] = {}
 
 
-def opened(fd: Any) -> Opened | None:
+def opened(fd: Any) -> OpenFile | None:
     """Returns the agent's file with this descriptor. Native code may have closed it and reused the number."""
     found = _opened.get(fd) if type(fd) is int else None
     if found:
@@ -116,14 +116,14 @@ def forget(fd: int) -> None:
         _opened.pop(fd, None)
 
 
-def _marks(file: Named, kind: str) -> Marks | None:
+def _marks(file: CapturedPath, kind: str) -> Marks | None:
     task, run = here.task, current_run()
     if not (task and run and run.capture_rules >= Since.DESCRIPTOR_MARKS):
         return None
     return Marks(run, task, file.name, task.ordinal(kind, file.name))
 
 
-def size_in_replay(file: Named, path: Any) -> int | None:
+def size_in_replay(file: CapturedPath, path: Any) -> int | None:
     """Returns how many bytes a replay gets of a file, if that is not its size. tarfile must know."""
     if not (marks := _marks(file, "size")):
         return None
@@ -143,7 +143,9 @@ def size_in_replay(file: Named, path: Any) -> int | None:
     return None
 
 
-def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_folder: Any = None) -> int:
+def open_descriptor(
+    file: CapturedPath, flags: int, perform: Callable[[], int], not_folder: Any = None
+) -> int:
     """Opens a captured file. If `not_folder` is given, a folder is an error that names that path."""
     real: list[int] = []
     unlogged: list[bool] = []
@@ -177,7 +179,7 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
         fd = real[0] if real else write_overlay.stand_in()
         known = None if flags & os.O_APPEND else position
         inode, seekable = os.fstat(fd).st_ino, position is not None
-        made = _opened[fd] = Opened(
+        made = _opened[fd] = OpenFile(
             file, fd, inode, seekable, known, flags, marks, bool(real), bool(unlogged)
         )
     if not real and (run := current_run()):
@@ -185,7 +187,7 @@ def open_descriptor(file: Named, flags: int, perform: Callable[[], int], not_fol
     return fd
 
 
-def _reopen(file: Opened) -> None:
+def _reopen(file: OpenFile) -> None:
     """Puts the real file behind a stand-in that is still open, for a run that is being resumed."""
     if opened(file.fd) is not file:
         return
@@ -205,7 +207,7 @@ def _reopen(file: Opened) -> None:
     file.is_real = True
 
 
-def _is_private(file: Named, fd: int) -> bool:
+def _is_private(file: CapturedPath, fd: int) -> bool:
     """Whether a library's file is a credential.
 
     It must stay out of the log, and a placeholder would not work.

@@ -8,7 +8,7 @@ from typing import Any
 
 from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib.files import descriptors
-from redrive.adapters.stdlib.files.open_file import Opened
+from redrive.adapters.stdlib.files.open_file import OpenFile
 from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler.task import here
@@ -31,12 +31,12 @@ _body = _Body()
 
 
 class FileIO(io.FileIO):
-    """A raw file whose use by the agent goes through its `Opened`, and so through the log."""
+    """A raw file whose use by the agent goes through its `OpenFile`, and so through the log."""
 
-    _opened: Opened | None = None
+    _opened: OpenFile | None = None
     _buffered = _read_by_a_body = False
 
-    def _for_agent(self, *, reading: bool = False) -> Opened | None:
+    def _for_agent(self, *, reading: bool = False) -> OpenFile | None:
         if here.task is None:
             self._read_by_a_body |= reading and BODY.get() is not None
             if self._opened:
@@ -114,7 +114,7 @@ class _Reader:
     """A mixin for replaying a file whose length placeholders have changed."""
 
     __slots__ = ()
-    opened: Opened
+    opened: OpenFile
 
     def read(self: Any, size: int | None = -1, /) -> Any:
         return super().read(size and self.opened.enough(size))  # type: ignore[misc]

@@ -17,7 +17,7 @@ from typing import Any
 from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import caller_module, leak
 from redrive.adapters.stdlib.files import descriptors, paths, written_modules
-from redrive.adapters.stdlib.files.paths import Named
+from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.active_run import ActiveRun
@@ -37,7 +37,7 @@ _PATH_KEYWORDS = ("path", "fd", "src", "dst", "base_name", "filename")
 _followed: weakref.WeakKeyDictionary[ActiveRun, bool] = weakref.WeakKeyDictionary()
 
 
-def named(path: Any, dir_fd: int | None = None) -> Named | None:
+def named(path: Any, dir_fd: int | None = None) -> CapturedPath | None:
     """Names a path or a descriptor that is to be looked at. None if it is not captured."""
     if file := descriptors.opened(path):
         return file.file
@@ -134,7 +134,7 @@ def _scandir(original: Callable[..., Any], path: Any = None) -> Any:
     return _Scan([DirEntry(folder, *parts) for parts in found])
 
 
-def _changed(given: list[Any]) -> list[Named | None]:
+def _changed(given: list[Any]) -> list[CapturedPath | None]:
     """Names the file behind each of a function's first arguments, where it is captured."""
     if given and type(given[0]) is int:
         descriptors.leak_if_foreign(given[0])

@@ -18,8 +18,8 @@ import attrs
 
 from redrive.adapters.proxies import caller_module
 from redrive.adapters.stdlib.files import whole_copies
-from redrive.adapters.stdlib.files.paths import Named
-from redrive.adapters.stdlib.files.whole_copies import Copy, Writes, being_read
+from redrive.adapters.stdlib.files.paths import CapturedPath
+from redrive.adapters.stdlib.files.whole_copies import Copy, WriteWatcher, being_read
 from redrive.engine.events.rules import Since
 from redrive.engine.run.calls import current_body, current_run
 from redrive.engine.run.file_marks import Marks
@@ -44,10 +44,10 @@ _LINE, _NEAR = 256, 2048
 
 
 @attrs.define(eq=False)
-class Opened:
+class OpenFile:
     """A file that the agent has open, with its position and what has been logged of it."""
 
-    file: Named
+    file: CapturedPath
     fd: int
     inode: int
     seekable: bool
@@ -67,7 +67,7 @@ class Opened:
     copy: Copy | None = None
     _blocks: "Blocks | None" = None
     _is_searched: bool = False
-    _writes: Writes = attrs.Factory(Writes)
+    _writes: WriteWatcher = attrs.Factory(WriteWatcher)
     _counts: collections.Counter[str] = attrs.Factory(collections.Counter)
 
     def ask(self, what: str, fetch: Callable[[], Any]) -> Any:

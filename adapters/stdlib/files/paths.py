@@ -63,7 +63,7 @@ _hooks: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 @attrs.frozen
-class Named:
+class CapturedPath:
     """A captured file, under its name in the log."""
 
     name: str
@@ -93,22 +93,22 @@ def short(run: ActiveRun, text: str) -> str:
     return text
 
 
-def to_read(path: Any) -> Named | None:
+def to_read(path: Any) -> CapturedPath | None:
     """Names a file that the agent is to read. None if it is not captured."""
     return _captured(path, changing=False, spare_libraries=True)
 
 
-def to_change(path: Any) -> Named | None:
+def to_change(path: Any) -> CapturedPath | None:
     """Names a file that the agent is to change. If this returns None, `as_the_world` makes the change."""
     return _captured(path, changing=True, spare_libraries=True)
 
 
-def named(path: Any) -> Named | None:
+def named(path: Any) -> CapturedPath | None:
     """Like `to_change`, but also names a library's own file. For changes that cannot be diverted."""
     return _captured(path, changing=True, spare_libraries=False)
 
 
-def _captured(path: Any, *, changing: bool, spare_libraries: bool) -> Named | None:
+def _captured(path: Any, *, changing: bool, spare_libraries: bool) -> CapturedPath | None:
     run = current_run()
     if run is None or not isinstance(path, str | bytes | os.PathLike):
         return None
@@ -127,10 +127,10 @@ def _captured(path: Any, *, changing: bool, spare_libraries: bool) -> Named | No
             return None
         # The agent's package may be installed elsewhere by the time of a replay.
         may_be_unlogged = not changing and (is_asked_once or is_adopted(text))
-        return Named(run.secrets.scrub_text(name), by_library, may_be_unlogged)
+        return CapturedPath(run.secrets.scrub_text(name), by_library, may_be_unlogged)
 
 
-def notice_content(file: Named) -> None:
+def notice_content(file: CapturedPath) -> None:
     """Notes that the agent is filling this file or folder.
 
     A replay will not, so reading it must be logged.
@@ -142,13 +142,13 @@ def notice_content(file: Named) -> None:
         _filled.setdefault(run, set()).add(name)
 
 
-def _as_first_captured(run: ActiveRun, text: str, name: str) -> Named | None:
+def _as_first_captured(run: ActiveRun, text: str, name: str) -> CapturedPath | None:
     origin = _asker(_ONCE_AMBIENT)
     if origin is None or text.startswith(LIBRARY_FOLDERS) or _ONCE_ANYONES.search(text):
         return None
     if origin is Origin.LIBRARY and _ONCE_LIBRARIES.search(name):
         return None
-    return Named(run.secrets.scrub_text(name), origin is Origin.LIBRARY)
+    return CapturedPath(run.secrets.scrub_text(name), origin is Origin.LIBRARY)
 
 
 def _is_among_libraries(text: str, name: str) -> bool:

@@ -1,7 +1,7 @@
 """Copies of files that are logged whole, since a placeholder shifts their blocks and offsets in a replay.
 
 While a file has a copy, its reads, writes and seeks are not logged. A live agent's go to both the file and
-the copy, and a replayed agent's only to the copy. `Writes` decides when writing needs one.
+the copy, and a replayed agent's only to the copy. `WriteWatcher` decides when writing needs one.
 """
 
 import collections
@@ -155,7 +155,7 @@ class Copy:
 being_read: weakref.WeakSet[Copy] = weakref.WeakSet()
 
 
-class Writes:
+class WriteWatcher:
     """Watches one file's writes for one that cannot be scrubbed or compared without the next.
 
     Used as the world.

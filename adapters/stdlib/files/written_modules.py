@@ -19,7 +19,7 @@ from redrive.scheduler.task import acting_as, here
 _written: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictionary()
 
 
-def notice(file: paths.Named) -> None:
+def notice(file: paths.CapturedPath) -> None:
     """Notes that the agent is writing this file, or putting another in its place."""
     paths.notice_content(file)
     if file.name.endswith(".py") and (run := current_run()):
@@ -28,12 +28,12 @@ def notice(file: paths.Named) -> None:
             sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder)
 
 
-def written(path: Any) -> paths.Named | None:
+def written(path: Any) -> paths.CapturedPath | None:
     if not (run := here.task and current_run()) or run not in _written or not isinstance(path, str):
         return None
     with acting_as(None):
         name = paths.short(run, os.path.abspath(path))
-    return paths.Named(name) if name in _written[run] else None
+    return paths.CapturedPath(name) if name in _written[run] else None
 
 
 class _Finder:
@@ -48,7 +48,7 @@ class _Finder:
         return None
 
 
-def _text(file: paths.Named, path: str) -> Any:
+def _text(file: paths.CapturedPath, path: str) -> Any:
     def fetch() -> bytes:
         with io.FileIO(path) as real:
             return real.readall()

@@ -22,7 +22,7 @@ _OLDEST = (5, 9)
 _PULSE = 0.25
 
 
-def stand_for(
+def supervise_and_exit(
     process: int,
     channel: socket.socket,
     copies: str,

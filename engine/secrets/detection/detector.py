@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 
 from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.detection import fields, forms, names, private_keys, values, vaults, vendors
-from redrive.engine.secrets.detection.fields import Found
-from redrive.engine.secrets.lazy_patterns import compiled
+from redrive.engine.secrets.detection.fields import Credential
 from redrive.engine.secrets.placeholders import IN_BYTES, LONGEST, START
+from redrive.engine.secrets.text import compiled
 
 # `re` skips quickly to one fixed byte, so each sign is found by the first of these that it has.
 _ANCHORS = b"k:=$\t\\j@_-bpcu"
@@ -126,9 +126,9 @@ class _Kind(enum.Enum):
     TOKEN = "with a vendor's prefix, or base64"
 
 
-def find(data: bytes, odd: Words | None = None) -> list[Found]:
+def find(data: bytes, odd: Words | None = None) -> list[Credential]:
     """The credentials in `data`, in order and none inside another. `odd` are its odd words, if known."""
-    found: list[Found] = []
+    found: list[Credential] = []
     name_ends, key_starts, vault_starts = [], [], []
     for sign, start, end in _SIGNS.in_text(data):
         if sign in fields.SIGNS:
@@ -148,7 +148,7 @@ def find(data: bytes, odd: Words | None = None) -> list[Found]:
             found += _beside_placeholders(data, start, end)
         if _AFTER_VARIABLE.search(data, start - 10, start):
             found += _under_any_name(data, start)
-    kept: list[Found] = []
+    kept: list[Credential] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if not kept or each.start >= kept[-1].end:
             kept.append(each)
@@ -204,7 +204,7 @@ def has_odd_word(encoded: bytes, words: Words) -> bool:
     return False
 
 
-def _beside_placeholders(data: bytes, start: int, end: int) -> Iterator[Found]:
+def _beside_placeholders(data: bytes, start: int, end: int) -> Iterator[Credential]:
     """What was known may have been only part of a token, such as the start that someone printed."""
     pieces, at = IN_BYTES.split(data[start:end]), start
     for index, piece in enumerate(pieces):
@@ -213,13 +213,13 @@ def _beside_placeholders(data: bytes, start: int, end: int) -> Iterator[Found]:
             before = piece[len(piece.rstrip(_TOKEN_BYTES)) :] if index < len(pieces) - 1 else b""
             # With a mark between them, they are more likely two things.
             if after[:1].isalnum() and values.looks_random(after, values.SHORTEST):
-                yield Found(at, at + len(after), "key", after)
+                yield Credential(at, at + len(after), "key", after)
             elif before[-1:].isalnum() and values.looks_random(before, values.SHORTEST):
-                yield Found(at + len(piece) - len(before), at + len(piece), "key", before)
+                yield Credential(at + len(piece) - len(before), at + len(piece), "key", before)
         at += len(piece)
 
 
-def _under_any_name(data: bytes, start: int) -> Iterator[Found]:
+def _under_any_name(data: bytes, start: int) -> Iterator[Credential]:
     before = data[max(start - 120, 0) : start]
     if not (value := _WHOLE_VALUE.match(data, start)):
         return
@@ -229,9 +229,9 @@ def _under_any_name(data: bytes, start: int) -> Iterator[Found]:
             value[0].islower() or value[0].isupper() or b"abcdefghijklm" in value[0]
         )
         if is_any_key(name := (match["name"] or match["field"]).decode(), value[0]) and not is_digest:
-            yield Found(*value.span(), name, value[0])
+            yield Credential(*value.span(), name, value[0])
     elif _PART_OF_JWK.search(before[-12:]) and b"kty" in data[max(start - CONTEXT, 0) : start + CONTEXT]:
-        yield Found(*value.span(), "private_key", value[0])
+        yield Credential(*value.span(), "private_key", value[0])
 
 
 def is_any_key(name: str, value: bytes) -> bool:

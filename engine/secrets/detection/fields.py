@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from redrive.engine.secrets.detection import names, values
 from redrive.engine.secrets.detection.names import Strength, strength
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import LONGEST, START
+from redrive.engine.secrets.text import compiled
 
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _LOOK_BACK = 2048
 
 
-class Found(NamedTuple):
+class Credential(NamedTuple):
     """A credential in a text: where it is, and the name that its placeholder is to have."""
 
     start: int
@@ -93,7 +93,7 @@ _COOKIE = compiled(rb"""=([^\s;,"]{8,})""")
 _PART = compiled(rb"""\\[nrt]|([^\s"'\\{}\[\],:/=&?@]{8,})""")
 
 
-def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Found]:
+def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Credential]:
     """The credentials after the names that end at the offsets `ends`."""
     read_to = 0
     for end in sorted(set(ends)):
@@ -113,7 +113,7 @@ def in_text(data: bytes, ends: Iterable[int]) -> Iterator[Found]:
                     read_to = max(read_to, rest.end())
 
 
-def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) -> Iterator[Found]:
+def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) -> Iterator[Credential]:
     at, name_at = separator.end(), separator.start() - len(name)
     before = data[max(name_at - 200, 0) : name_at]
     is_option = name.startswith("-")
@@ -123,7 +123,7 @@ def _after(data: bytes, name: str, level: Strength, separator: re.Match[bytes]) 
             if item[1] and values.is_credential(
                 "key", level if is_password else Strength.WEAK, item[1], is_data=True
             ):
-                yield Found(*item.span(), name, item[1])
+                yield Credential(*item.span(), name, item[1])
     elif separator["element"]:
         if _IN_OPENING_TAG.search(before[-60:]) and (match := _IN_ELEMENT.match(data, at)):
             yield from in_value(name, level, match[1].rstrip(), at)
@@ -167,7 +167,7 @@ def _items(data: bytes, name_at: int, separator: re.Match[bytes]) -> tuple[int, 
 
 def _bare(
     data: bytes, name: str, level: Strength, separator: re.Match[bytes], before: bytes, match: re.Match[bytes]
-) -> Iterator[Found]:
+) -> Iterator[Credential]:
     """Judges a value with no quotes. It may be a program's variable, so what is around it decides."""
     value, is_tight = match[0], separator[0] == b"="
     if separator["colon"] and separator[0][:1] in b"\\\"'":
@@ -222,22 +222,22 @@ def _in_netrc(before: bytes) -> bool:
 
 def in_value(
     name: str, level: Strength, value: bytes, at: int = 0, *, is_data: bool = True
-) -> Iterator[Found]:
+) -> Iterator[Credential]:
     """The secret parts of a field's value, which begins at `at`. What an agent will parse keeps its form."""
     if name.lower().endswith("cookie") and b"=" in value.rstrip(b"="):
         for match in _COOKIE.finditer(value):
             if values.is_credential(name, Strength.WEAK, match[1], is_data=True):
-                yield Found(at + match.start(1), at + match.end(1), "cookie", match[1])
+                yield Credential(at + match.start(1), at + match.end(1), "cookie", match[1])
     elif has_parts(value):
         for match in _PART.finditer(value) if level > Strength.WEAK and b"-----BEGIN" not in value else ():
             if match[1] and values.looks_random(match[1]) and not values.is_reference(match[1]):
-                yield Found(at + match.start(), at + match.end(), name, match[1])
+                yield Credential(at + match.start(), at + match.end(), name, match[1])
     else:
         if scheme := _SCHEME.match(value):
             value, at = value[scheme.end() :], at + scheme.end()
             level = min(level, Strength.KEY)
         if values.is_credential(name, level, value, is_data=is_data):
-            yield Found(at, at + len(value), name, value)
+            yield Credential(at, at + len(value), name, value)
 
 
 def has_parts(value: bytes) -> bool:

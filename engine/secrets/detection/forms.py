@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from redrive.engine.secrets.detection import values
-from redrive.engine.secrets.detection.fields import Found, unquoted
+from redrive.engine.secrets.detection.fields import Credential, unquoted
 
 
 class Form(NamedTuple):
@@ -93,14 +93,14 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode())
 
 
-def at_sign(data: bytes, sign: bytes, at: int) -> Iterator[Found]:
+def at_sign(data: bytes, sign: bytes, at: int) -> Iterator[Credential]:
     if sign == _GO_DSN:
         match = _compiled(rf"(?<![\w.-])[\w.-]{{1,64}}:{_PASSWORD}\Z").search(data, max(at - _NEAR, 0), at)
         if match and not values.is_reference(match[1]):
-            yield Found(*match.span(1), "password", match[1])
+            yield Credential(*match.span(1), "password", match[1])
     for form in _BY_SIGN.get(sign, ()):
         if form.after and not _compiled(rf"(?:{form.after})\Z").search(data, max(at - _NEAR, 0), at):
             continue
         match = _compiled(form.pattern).match(data, at + len(sign))
         if match and not values.is_reference(value := match[1]):
-            yield Found(*match.span(1), form.name, unquoted(value) if form.is_in_url else value)
+            yield Credential(*match.span(1), form.name, unquoted(value) if form.is_in_url else value)

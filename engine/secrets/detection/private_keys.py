@@ -5,9 +5,9 @@ Each line is a secret of its own, so a key that is read, sent or printed line by
 
 from collections.abc import Iterable, Iterator
 
-from redrive.engine.secrets.detection.fields import Found
+from redrive.engine.secrets.detection.fields import Credential
 from redrive.engine.secrets.detection.values import looks_random
-from redrive.engine.secrets.lazy_patterns import compiled
+from redrive.engine.secrets.text import compiled
 
 _MARKER = compiled(rb"(?:PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d+|Static key V1-----)")
 _RUN = compiled(rb"\\+[nrt]|%0[AD]|__secret_\w+?__|((?:[A-Za-z0-9+/]++|\\/){2,}+=*|[A-Za-z0-9+/]{2,}=*)")
@@ -17,7 +17,7 @@ _FIRST_GAP, _GAP, _LONGEST = 400, 120, 16384
 SIGNS = {b"private key": b"(?: block)? ?----", b"private-lines": b":", b"static key v1": b"-"}
 
 
-def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
+def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Credential]:
     """The lines of the keys whose markers begin at the offsets `starts`."""
     read_to = 0
     for marker in filter(None, (_MARKER.match(data, at) for at in sorted(starts))):
@@ -32,9 +32,9 @@ def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
         yield from lines
 
 
-def _lines(data: bytes, start: int, end: int, gap: int) -> list[Found]:
+def _lines(data: bytes, start: int, end: int, gap: int) -> list[Credential]:
     """The last run of lines in that stretch, or with a small `gap`, the first."""
-    lines: list[Found] = []
+    lines: list[Credential] = []
     is_searching, last = gap == _LONGEST, start
     for match in _RUN.finditer(data, start, end):
         if match.start() - last > gap:
@@ -51,7 +51,9 @@ def _lines(data: bytes, start: int, end: int, gap: int) -> list[Found]:
         at = match.start() + (run[:1] == b"+" and len(run) in (65, 71, 77))
         is_last = last > start and bool(_END.match(data, match.end(), end + 40)) and not run.isdigit()
         if (len(run) >= 16 and looks_random(run.replace(b"/", b"").replace(b"+", b""))) or is_last:
-            lines.append(Found(at, match.end(), "private_key", data[at : match.end()].replace(b"\\/", b"/")))
+            lines.append(
+                Credential(at, match.end(), "private_key", data[at : match.end()].replace(b"\\/", b"/"))
+            )
             last, gap = match.end(), _GAP
             if is_last:
                 break

@@ -5,8 +5,8 @@ import string
 
 from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.detection.names import Strength, strength
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import LONGEST, START
+from redrive.engine.secrets.text import compiled
 
 # Shorter values are too likely to be ordinary words, unless they are passwords.
 SHORTEST = 12

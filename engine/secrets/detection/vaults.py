@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from redrive.engine.secrets import base64_text
 from redrive.engine.secrets.detection import fields, values
-from redrive.engine.secrets.detection.fields import Found
+from redrive.engine.secrets.detection.fields import Credential
 from redrive.engine.secrets.detection.names import Strength
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import LONGEST
+from redrive.engine.secrets.text import compiled
 
 # AWS Parameter Store, Azure Key Vault, Google's Secret Manager, HashiCorp Vault and Kubernetes.
 SIGNS = {
@@ -32,7 +32,7 @@ _FIELD = compiled(
 _LEAF = compiled(rb"""(?::\s*\\*["']?|\n)([^\s"'\\,{}]{6,}+)(?!\\*["']?:)""")
 
 
-def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
+def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Credential]:
     """The secrets near the signs that begin at the offsets `starts`."""
     read_to = 0
     for at in sorted(starts):
@@ -40,7 +40,7 @@ def in_text(data: bytes, starts: Iterable[int]) -> Iterator[Found]:
             yield from _between(data, max(at - _NEAR, read_to - _NEAR // 2, 0), read_to := at + _NEAR)
 
 
-def _between(data: bytes, start: int, end: int) -> Iterator[Found]:
+def _between(data: bytes, start: int, end: int) -> Iterator[Credential]:
     for field in _FIELD.finditer(data, start, end + LONGEST):
         if field.start() > end:
             return

@@ -4,10 +4,10 @@ import bisect
 import re
 from collections.abc import Iterator
 
-from redrive.engine.secrets.detection.fields import Found
+from redrive.engine.secrets.detection.fields import Credential
 from redrive.engine.secrets.detection.values import looks_random
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import START
+from redrive.engine.secrets.text import compiled
 
 # Followed by letters, digits, "-" and "_", in parts that dots may join.
 _PREFIXES = """
@@ -66,13 +66,13 @@ _ALSO_RANDOM = compiled(rb"-[0-9a-f]{4}-[0-9a-f]{12}$|(?![xX]{4})[A-Za-z]{32}")
 _LONGEST_SEARCHED = 4096
 
 
-def in_word(data: bytes, start: int, end: int) -> Iterator[Found]:
+def in_word(data: bytes, start: int, end: int) -> Iterator[Credential]:
     inside = _INSIDE.finditer(data, start, end if end - start <= _LONGEST_SEARCHED else start + 2)
     read_to = 0
     for at in (start, *(match.end() for match in inside)):
         if at >= read_to and end - at >= 16 and (match := _FORM.match(data, at) or _prefixed(data, at)):
             read_to = match.end()
-            yield Found(at, read_to, "key", match[0].replace(b"\\/", b"/"))
+            yield Credential(at, read_to, "key", match[0].replace(b"\\/", b"/"))
 
 
 def _prefixed(data: bytes, at: int) -> re.Match[bytes] | None:

@@ -11,7 +11,7 @@ from typing import Any
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import Unsearchable
-from redrive.engine.secrets.streams.joined import as_kind
+from redrive.engine.secrets.streams.scanner import as_kind
 from redrive.store import codec
 from redrive.store.events import Encoded, Event
 

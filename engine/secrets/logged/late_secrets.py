@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from redrive.engine.events import revisions
 from redrive.engine.secrets.logged.event_text import plain_text, show, show_event
 from redrive.engine.secrets.logged.removing import Removal, Wanted
-from redrive.engine.secrets.logged.stream_pieces import Joint, Seams, between
+from redrive.engine.secrets.logged.stream_pieces import Joint, PieceJoints, between
 from redrive.engine.secrets.logged.text_filter import REACH, TextFilter
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.store.events import Event, RevisionMark
@@ -57,7 +57,7 @@ class LateSecrets:
         self._has_forgotten = not is_new
         # These have every event before the recent ones.
         self._filter: TextFilter | None = None
-        self._seams = Seams(REACH)
+        self._seams = PieceJoints(REACH)
         self._wanted = Wanted()
         self._removal = Removal(secrets, self._wanted)
         # Since the last look: the number of the last event then, and what has been checked.
@@ -146,7 +146,7 @@ class LateSecrets:
         if any(map(self._filter.may_hold, wanted)) if self._filter else self._has_forgotten:
             yield 0
             return
-        seams = Seams(max(REACH, *map(len, wanted)), self._seams)
+        seams = PieceJoints(max(REACH, *map(len, wanted)), self._seams)
         joints: list[Joint] = []
         for seq, kind, task, data, _ in self._recent:
             text = self._text_of(event := Event(seq, kind, task, 0, data))
@@ -173,7 +173,7 @@ class LateSecrets:
         return self._texts[event.seq]
 
     def _make_filter(self) -> None:
-        made, self._seams = TextFilter(), Seams(REACH)
+        made, self._seams = TextFilter(), PieceJoints(REACH)
         if self._has_forgotten:
             end = self._recent[0][0] if self._recent else float("inf")
             with contextlib.closing(self._log.events()) as events:

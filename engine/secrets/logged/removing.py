@@ -23,14 +23,21 @@ from redrive.engine.secrets.logged.event_text import (
     show_event,
     strings_in,
 )
-from redrive.engine.secrets.logged.stream_pieces import Joint, Piece, Seams, between, field_of, is_outgoing
+from redrive.engine.secrets.logged.stream_pieces import (
+    Joint,
+    Piece,
+    PieceJoints,
+    between,
+    field_of,
+    is_outgoing,
+)
 from redrive.engine.secrets.packed import unpacking
 from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.cutting import SWALLOWED
 from redrive.engine.secrets.streams.edits import shared
-from redrive.engine.secrets.streams.joined import as_kind
+from redrive.engine.secrets.streams.scanner import as_kind
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import ChunkEvent, Encoded, Event, ReadEvent, ResultEvent, RevisionMark
@@ -83,7 +90,7 @@ class Removal:
 
     def search(self, events: Iterable[Event], revised: Mapping[int, Mapping[str, Any]]) -> None:
         """The events in `revised` are to change in any case, and get those fields."""
-        seams = Seams(max(map(len, self._wanted), default=1))
+        seams = PieceJoints(max(map(len, self._wanted), default=1))
         # Of those that change if others do.
         chunks: dict[int, int] = {}
         marks: list[RevisionMark] = []

@@ -12,12 +12,12 @@ from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.logged import removing
 from redrive.engine.secrets.logged.event_text import change_strings, show_event
 from redrive.engine.secrets.logged.removing import Removal, Wanted
-from redrive.engine.secrets.logged.stream_pieces import Seams, Streams, field_of, is_outgoing, pieces_in
+from redrive.engine.secrets.logged.stream_pieces import PieceJoints, Streams, field_of, is_outgoing, pieces_in
 from redrive.engine.secrets.packed.compression import Unsearchable
 from redrive.engine.secrets.placeholders import IN_BYTES
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.secrets.streams.joined import Draft, Joined, item_with
 from redrive.engine.secrets.streams.running_text import Findings
+from redrive.engine.secrets.streams.scanner import Draft, StreamScanner, item_with
 from redrive.engine.variables.state import environment, name_in
 from redrive.store import codec
 from redrive.store.errors import RedriveError
@@ -101,7 +101,7 @@ def _secret_at(place: str, log: Log, events: Callable[[], Iterable[Event]]) -> b
 
 
 def _placeholders_in(events: Iterable[Event]) -> set[str]:
-    taken, seams = set[bytes](), Seams(_LONGEST_NAME)
+    taken, seams = set[bytes](), PieceJoints(_LONGEST_NAME)
 
     def see(text: bytes) -> None:
         taken.update(IN_BYTES.findall(text))
@@ -121,7 +121,7 @@ class _Rules:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets, self._streams = secrets, Streams()
-        self._joined: dict[Hashable, Joined] = {}
+        self._joined: dict[Hashable, StreamScanner] = {}
         # The events of which more will be known, each with what makes its value from its draft's texts.
         self._open: dict[Draft, tuple[Event, Callable[[dict[Any, bytes]], Encoded]]] = {}
         # The events that break a rule, and the new fields of those that had part of a secret.
@@ -156,7 +156,7 @@ class _Rules:
         if not (pieces := pieces_in(event)):
             return False
         if not (joined := self._joined.get(name)):
-            joined = self._joined[name] = Joined(
+            joined = self._joined[name] = StreamScanner(
                 Findings(self._secrets), has_events=type(event) is not ReadEvent
             )
         value, texts = event.data[field_of(event)], [piece.text for _, piece in pieces]

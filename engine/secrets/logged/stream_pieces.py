@@ -157,10 +157,10 @@ def pieces_in(event: Event) -> list[tuple[str | None, Piece]]:
     ]
 
 
-class Seams:
+class PieceJoints:
     """Joins a log's pieces, so that any `reach` bytes in a row of a stream are in one piece or joint."""
 
-    def __init__(self, reach: int, before: "Seams | None" = None) -> None:
+    def __init__(self, reach: int, before: "PieceJoints | None" = None) -> None:
         """It goes on from where `before` stands, and leaves that as it is."""
         self._reach, self._before = reach, before._streams if before else {}
         self._names: Streams = before._names.copy() if before else Streams()

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from redrive.engine.secrets.known_secrets import to_bytes
-from redrive.engine.secrets.lazy_patterns import spliced
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.secrets.streams.cutting import TRIFLE
+from redrive.engine.secrets.text import spliced
 from redrive.store import codec
 from redrive.store.events import Encoded
 

@@ -84,7 +84,7 @@ class Strategy(Protocol):
         """An index among two or more. 0 is what happens by default."""
 
 
-class Following:
+class GivenDepartures:
     """A strategy that makes the given departures where they apply, and no others."""
 
     def __init__(self, departures: Sequence[Departure], *, sees_all: bool) -> None:

@@ -10,7 +10,7 @@ from redrive.engine.logs.recording import Recording
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
 from redrive.engine.run.divergence import Diverged, brief, changed_fields, contrast, error_summary
-from redrive.engine.sources.replay.split_text import Unmatched, Writes
+from redrive.engine.sources.replay.split_text import PipeWrites, Unmatched
 from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
 from redrive.engine.sources.replay.window import Window
@@ -41,19 +41,24 @@ class Checks:
     """The comparisons of one replay. Each gives the divergence, or None."""
 
     def __init__(
-        self, run: ActiveRun, recording: Recording, judge: VerdictBuilder, made_up: "SyntheticReads"
+        self, run: ActiveRun, recording: Recording, verdict_builder: VerdictBuilder, made_up: "SyntheticReads"
     ) -> None:
-        self._run, self._recording, self._judge, self._made_up = run, recording, judge, made_up
-        self.writes = Writes(run.secrets, recording.alike)
+        self._run, self._recording, self._verdict_builder, self._made_up = (
+            run,
+            recording,
+            verdict_builder,
+            made_up,
+        )
+        self.writes = PipeWrites(run.secrets, recording.alike)
 
     def call(self, call: Call, recorded: CallEvent | None, window: Window) -> Diverged | None:
         if recorded and recorded.args == call.args and recorded.name == call.name and not call.written:
             return None
-        diverge, path = self._judge.diverge, call.task.path
+        diverge, path = self._verdict_builder.diverge, call.task.path
         if recorded and self._recording.alike(recorded.name, call.name):
             if call.written and self.writes.fits(call, recorded):
                 return None
-            changes = changed_fields(recorded.args, call.args, self._judge.moved.alike)
+            changes = changed_fields(recorded.args, call.args, self._verdict_builder.moved.alike)
             if call.effect == "write" and not changes:
                 zeros = codec.other_zeros(recorded.args, call.args)
                 changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
@@ -86,7 +91,7 @@ class Checks:
         texts = (
             self._run.secrets.scrub_text(each).decode(errors="replace") for each in (pipe.recorded, pipe.now)
         )
-        return self._judge.diverge_at(
+        return self._verdict_builder.diverge_at(
             pipe.since, f"{_label(pipe.since)} sent other text:", [contrast(*texts)]
         )
 
@@ -97,7 +102,9 @@ class Checks:
         """The place is where `task` waits now."""
         scheduler = self._run.scheduler
         stack = next((each.stack for each in blocked_tasks(scheduler) if each.path == task), [])
-        return self._judge.diverge(seq, task, next(iter(stack), ""), what, describe_waits(scheduler))
+        return self._verdict_builder.diverge(
+            seq, task, next(iter(stack), ""), what, describe_waits(scheduler)
+        )
 
     def can_admit(self, event: TimedEvent, waiting: Mapping[int, Call]) -> bool:
         scheduler = self._run.scheduler
@@ -113,7 +120,7 @@ class Checks:
         if (event.spins is None or not possible) and (divergence := self.leftovers(window)):
             return divergence
         if possible:
-            return self._timing(event, waiting) if self._judge.changed else None
+            return self._timing(event, waiting) if self._verdict_builder.changed else None
         if isinstance(event, AnswerEvent):
             call = _label(self._recording.call(event.call))
             what = f"The recording has more of the answer to {call}, but the agent is not waiting for it."
@@ -129,10 +136,12 @@ class Checks:
         """Checks that the agent has done all that the recording did in this window."""
         if call := window.first_unmade_call():
             what = f"{_label(call)} is missing: the recording calls it here, with {brief(call.args)}."
-            return self._judge.diverge_at(call, what, instead or describe_waits(self._run.scheduler))
+            return self._verdict_builder.diverge_at(
+                call, what, instead or describe_waits(self._run.scheduler)
+            )
         if answer := window.first_unasked_answer():
             call = self._recording.call(answer.call)
-            return self._judge.diverge_at(
+            return self._verdict_builder.diverge_at(
                 call, f"The agent read less of {_label(call)} than it did.", instead or []
             )
         return None
@@ -157,7 +166,7 @@ class Checks:
 
     def output(self, mismatch: Mismatch | None, task: str) -> None:
         if mismatch:
-            self._judge.output_differs(
+            self._verdict_builder.output_differs(
                 mismatch.event.seq if mismatch.event else self._run.position, task, mismatch
             )
 
@@ -172,23 +181,23 @@ class Checks:
         end = window.end
         if window.admissions:
             event = window.admissions[0]
-            self._judge.diverge_at(
+            self._verdict_builder.diverge_at(
                 event, f"The recording goes on with a {event.kind} for this task.", instead
             )
         elif end and end.value is not None and "value" in data:
-            if changes := changed_fields(end.value, data["value"], self._judge.moved.alike):
-                self._judge.diverge_at(end, "The agent returned another result:", changes)
-        elif end and not self._judge.moved.alike(_outcome(end.data), now):
-            self._judge.diverge_at(
+            if changes := changed_fields(end.value, data["value"], self._verdict_builder.moved.alike):
+                self._verdict_builder.diverge_at(end, "The agent returned another result:", changes)
+        elif end and not self._verdict_builder.moved.alike(_outcome(end.data), now):
+            self._verdict_builder.diverge_at(
                 end, f"In the recording the agent {_outcome(end.data)}", [f"Now it {now}"], place
             )
 
     def conclude(self) -> None:
         """Today's code may hand over what cannot be compared, where the recorded code did not."""
         for text in self._run.caveats.unchecked:
-            self._judge.unchecked(text)
-        self._judge.unlogged |= dict.fromkeys(self._run.caveats.unlogged)
-        self._judge.conclude(self._run.scheduler.stopped_by)
+            self._verdict_builder.unchecked(text)
+        self._verdict_builder.unlogged |= dict.fromkeys(self._run.caveats.unlogged)
+        self._verdict_builder.conclude(self._run.scheduler.stopped_by)
 
 
 def _outcome(data: Mapping[str, Any]) -> str:

@@ -56,8 +56,8 @@ class Replay:
     _allows_fast_path = True
     _has_keys = False
 
-    def __init__(self, recording: Recording, judge: VerdictBuilder) -> None:
-        self._recording, self._judge = recording, judge
+    def __init__(self, recording: Recording, verdict_builder: VerdictBuilder) -> None:
+        self._recording, self._verdict_builder = recording, verdict_builder
         self.observer, self.switches = self, recorded_switches(recording)
         self._route: Route[Call] = Route(self)
         self._events = recording.events()
@@ -68,7 +68,7 @@ class Replay:
         self._newest_call = 0
         self._is_inexact = False
         # In an inexact run two threads may be in the window at once.
-        self._lookahead = recording.outlook if self._allows_fast_path and not recording.flaws else None
+        self._lookahead = recording.lookahead if self._allows_fast_path and not recording.flaws else None
 
     def made_up_and_settings(self) -> tuple[SyntheticReads, Mapping[str, ReadEvent]]:
         """The clocks and the settings as they are now, for a debugger's expressions."""
@@ -77,7 +77,7 @@ class Replay:
     def attach(self, run: ActiveRun) -> None:
         self._run = run
         self._logged = LoggedAnswers(self._recording, run.secrets, has_keys=self._has_keys)
-        self._checks = Checks(run, self._recording, self._judge, self._made_up)
+        self._checks = Checks(run, self._recording, self._verdict_builder, self._made_up)
         self._transcript = Transcript(run.output.flush, self._same_line)
         self._yields = Transcript(lambda: None, self._same_line, "yielded")
         self._yielded, now = Yields(self._recording.split_fields), Yields(self._recording.split_fields)
@@ -87,7 +87,7 @@ class Replay:
 
     def _same_line(self, recorded: str, now: str) -> bool:
         """A secret that came in pieces is in today's line as it was."""
-        alike = self._judge.moved.alike
+        alike = self._verdict_builder.moved.alike
         return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
 
     def _open_window(self) -> None:
@@ -125,7 +125,9 @@ class Replay:
             if event and self._pass_over(event, call):
                 return self._match(call)
         if not event and self._window.is_cut:
-            self._judge.past_the_end = self._judge.past_the_end or f"the call {call} ({call.site})"
+            self._verdict_builder.past_the_end = (
+                self._verdict_builder.past_the_end or f"the call {call} ({call.site})"
+            )
             self._raise(self._cut_short())
         if divergence := self._checks.call(call, event, self._window):
             self._raise(divergence)
@@ -165,7 +167,11 @@ class Replay:
         if self._answer_at_once(call):
             return True
         # Only if all is well: a report, or a debugger, must find the task waiting.
-        if self._allows_fast_path and not self._judge.changed and self._window.closes_with(call.seq):
+        if (
+            self._allows_fast_path
+            and not self._verdict_builder.changed
+            and self._window.closes_with(call.seq)
+        ):
             loop.rest_early()
         return False
 
@@ -199,16 +205,16 @@ class Replay:
             return Answer("ok", {}, request.invent(self._made_up))
         what = f"{request.source} ({request.site})"
         if request.invent:
-            self._judge.unmatched[f"{what}, made up"] += 1
+            self._verdict_builder.unmatched[f"{what}, made up"] += 1
             return Answer("ok", {}, request.invent(self._made_up))
         # A library reads its settings once a process, so a warm one may have left them out.
         if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
             # Such as whether to colour the traceback of the agent's error.
             if request.site is not NOWHERE:
-                self._judge.unmatched[f"{what}, taken from this machine"] += 1
+                self._verdict_builder.unmatched[f"{what}, taken from this machine"] += 1
             return Answer("ok", {}, request.fetch())
         what = f"The agent made a read that is not in the recording: {request.source}."
-        self._raise(self._judge.diverge(self._run.position, request.task.path, request.site, what))
+        self._raise(self._verdict_builder.diverge(self._run.position, request.task.path, request.site, what))
 
     def next_admission(self, busy: bool) -> Admission | None:
         if self._wakes:
@@ -260,7 +266,7 @@ class Replay:
     def _arrive(self, event: Event) -> None:
         """The agent has come to this call, read or admission of the log."""
         self._made_up.reach(event)
-        self._judge.reach(event)
+        self._verdict_builder.reach(event)
         self._window.keep_ahead_of(event)
 
     def _arrive_at_last(self) -> None:
@@ -284,7 +290,7 @@ class Replay:
             return Answer("ok", {})
         except codec.Undecodable as error:
             what = f"The recorded value cannot be rebuilt: {error}"
-            self._run.scheduler.stop(self._judge.diverge_at(event, what, is_explained=True))
+            self._run.scheduler.stop(self._verdict_builder.diverge_at(event, what, is_explained=True))
             return Answer("ok", {})
 
     def is_overdue(self) -> bool:
@@ -310,7 +316,9 @@ class Replay:
             self._raise(self._cut_short())
         later = (each.seq for each in self._recording.flaws if f"({site})" in each.text)
         seq = next(later, self._run.position)
-        self._raise(self._judge.diverge(seq, task.path, site, f"Refused: {what}; {fix}.", is_explained=True))
+        self._raise(
+            self._verdict_builder.diverge(seq, task.path, site, f"Refused: {what}; {fix}.", is_explained=True)
+        )
 
     def about_to_print(self) -> None:
         writes = self._run.output.agent_writes
@@ -324,20 +332,20 @@ class Replay:
         if not self._run.scheduler.over:
             self._pass_over_all()
             self._checks.ending(self._window, data, error)
-            if self._judge.divergence is None:
+            if self._verdict_builder.divergence is None:
                 self._transcript.echo(lambda mark: True)
                 for output in (self._transcript, self._yields):
                     self._checks.output(output.finish(log_is_cut=self._window.is_cut), "main")
-                self._judge.cut_short, self._judge.has_ended = self._window.is_cut, True
+                self._verdict_builder.cut_short, self._verdict_builder.has_ended = self._window.is_cut, True
                 self._arrive_at_last()
         self._checks.conclude()
         # Threads that live on must not pass to the world, where their tools would run.
         self._run.scheduler.stop(Stopped())
 
     def _cut_short(self) -> Stopped:
-        self._judge.cut_short = True
+        self._verdict_builder.cut_short = True
         if call := self._window.first_unmade_call():
-            self._judge.unchecked(
+            self._verdict_builder.unchecked(
                 f"the agent went past the log's end before it called {call_named(call.name)}, "
                 f"as the recording does at event {call.seq}"
             )

@@ -37,7 +37,7 @@ class Unmatched:
     is_extra: bool = False
 
 
-class Writes:
+class PipeWrites:
     """Compares what the agent writes to each process's pipe as one text, wherever it is cut."""
 
     def __init__(self, secrets: Secrets, alike: Callable[[bytes, bytes], bool]) -> None:

@@ -36,7 +36,7 @@ class VerdictBuilder:
     def __init__(self, recording: Recording, changed: list[str], ref: str, *, strict: bool) -> None:
         self.changed, self.strict = changed, strict
         self.divergence: Diverged | None = None
-        self.moved = Moved(recording.alike)
+        self.moved = MovedPaths(recording.alike)
         self.cut_short = self.has_ended = False
         # The call at which a log that was cut short had no more to say.
         self.past_the_end = ""
@@ -196,7 +196,7 @@ class VerdictBuilder:
         yield "the agent used an object's address, or looped over a set of its own objects (sort them)"
 
 
-class Moved:
+class MovedPaths:
     """Compares texts for a run that may be replayed in another checkout, and so has another path."""
 
     def __init__(self, alike: Alike) -> None:

@@ -16,7 +16,7 @@ import attrs
 from redrive.scheduler.baton import has_baton
 from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.origins import is_users_file, is_users_frame
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.task import Task, acting_as, here, name_of
 from redrive.scheduler.timers import Timer
@@ -185,7 +185,7 @@ class Lane:
 
     def schedule(self, owner: Task, callback: Any, args: Any, context: Context) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)  # type: ignore[arg-type]
-        pass_door("wake")
+        pass_sync_point("wake")
         if has_baton(owner) or owner.scheduler.over:
             self._enqueue(handle, owner)
         else:
@@ -209,14 +209,14 @@ class Lane:
             self._timers.pop(id(handle), None)
             self._enqueue(handle, owner)
 
-        pass_door("timer")
+        pass_sync_point("timer")
         if _is_called_by_the_user():
             self._users_timers[id(handle)] = handle
         self._timers[id(handle)] = handle, scheduler_of(owner).timers.add(when, owner, fire)
         return handle
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        pass_door("timer")
+        pass_sync_point("timer")
         if entry := self._timers.pop(id(handle), None):
             scheduler_of(entry[1].task).timers.cancel(entry[1])
 

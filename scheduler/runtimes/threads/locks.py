@@ -16,7 +16,7 @@ from redrive.scheduler.baton import Waiter, fresh_clock
 from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.origins import is_users_module
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, here
 
@@ -49,7 +49,7 @@ class Lock:
         # The real lock has the words for a timeout that makes no sense.
         if task is None or (timeout != -1 and not (blocking and 0 <= timeout <= threading.TIMEOUT_MAX)):
             return self._real.acquire(blocking, timeout)
-        if task.scheduler.has_company and (got := in_company(task, self, blocking, timeout)) is not None:
+        if task.scheduler.shares_process and (got := in_company(task, self, blocking, timeout)) is not None:
             return got
         return self.take(blocking, timeout)
 
@@ -57,7 +57,7 @@ class Lock:
         if (task := here.task) is None:
             return self._real.acquire(blocking, timeout)
         if task.scheduler.is_threaded:
-            pass_door("lock")
+            pass_sync_point("lock")
         self._notice_polling(task)
         if task.scheduler.switches_at and not (blocking and self._real.locked()):
             offer_switch(LOCK)
@@ -67,7 +67,7 @@ class Lock:
         return True
 
     def release(self) -> None:
-        pass_door("release")
+        pass_sync_point("release")
         self._holder = None
         self._real.release()
         if self._waiters:
@@ -82,7 +82,7 @@ class Lock:
             self._wake_one()
 
     def locked(self) -> bool:
-        pass_door("look")
+        pass_sync_point("look")
         return self._real.locked()
 
     __enter__ = acquire
@@ -159,7 +159,7 @@ class SimpleQueue:
         self._signal = Lock()
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        pass_door("put")
+        pass_sync_point("put")
         self._items.append(item)
         self._signal.ring()
 
@@ -168,7 +168,7 @@ class SimpleQueue:
             raise ValueError("'timeout' must be a non-negative number")
         deadline = None if timeout is None or not block else time.monotonic() + timeout
         while True:
-            pass_door("get")
+            pass_sync_point("get")
             with contextlib.suppress(IndexError):
                 item = self._items.popleft()
                 if self._items:
@@ -189,7 +189,7 @@ class SimpleQueue:
         return not self.qsize()
 
     def qsize(self) -> int:
-        pass_door("look")
+        pass_sync_point("look")
         return len(self._items)
 
     __class_getitem__: Any = classmethod(types.GenericAlias)
@@ -197,7 +197,7 @@ class SimpleQueue:
 
 def _as_door(is_set: Callable[[threading.Event], bool]) -> Callable[[threading.Event], bool]:
     def look(event: threading.Event) -> bool:
-        pass_door("look")
+        pass_sync_point("look")
         return is_set(event)
 
     return look

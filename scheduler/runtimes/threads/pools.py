@@ -9,7 +9,7 @@ from typing import Any
 
 from redrive.scheduler.core import Scheduler, scheduler_of
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.runtimes.threads.threads import counted_by_run
 from redrive.scheduler.task import Task, acting_as, here, name_of
@@ -34,7 +34,7 @@ def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> F
 
 
 def _twin_of(pool: Any, scheduler: Scheduler) -> Any:
-    pass_door("submit")
+    pass_sync_point("submit")
     scheduler.watchdog.excuse()
     if pool not in (twins := scheduler.pools):
         twins[pool] = ThreadPoolExecutor(pool._max_workers, pool._thread_name_prefix)

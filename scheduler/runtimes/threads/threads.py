@@ -12,7 +12,7 @@ from redrive.scheduler import real
 from redrive.scheduler.baton import AgentThread, Waiter, fresh_clock
 from redrive.scheduler.core import Scheduler, scheduler_of
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.preemption.overstays import EXIT, pass_door
+from redrive.scheduler.preemption.overstays import EXIT, pass_sync_point
 from redrive.scheduler.preemption.switches import LOCK, offer_switch
 from redrive.scheduler.task import Task, acting_as, here, name_of
 
@@ -31,7 +31,7 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
     """Starts `thread` as a child task of `parent`. It runs nothing until it is granted the baton."""
     scheduler = scheduler_of(parent)
     scheduler.watchdog.begin()
-    pass_door("start")
+    pass_sync_point("start")
     body, finished = thread.run, threading.Event()
     agent_thread = AgentThread(scheduler, parent.spawn(name))
     scheduler.watchdog.watch(agent_thread)
@@ -50,9 +50,9 @@ def start_as(thread: Any, parent: Task, name: str) -> None:
                 thread._invoke_excepthook(thread)
         finally:
             here.task = None
-            agent_thread.doors.enter(EXIT)
+            agent_thread.sync_points.enter(EXIT)
             # Whoever joins it will wait for its native end, with the baton in hand.
-            agent_thread.doors.is_pinned = True
+            agent_thread.sync_points.is_pinned = True
             here.task = agent_thread.task if here.thread else None
             agent_thread.task.exit(failure)
             del failure

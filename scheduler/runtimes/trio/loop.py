@@ -11,7 +11,7 @@ import trio
 from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.runtimes.threads import threads
 from redrive.scheduler.runtimes.threads.locks import SimpleQueue
@@ -102,7 +102,7 @@ class TrioLoop(Loop, trio.abc.Clock, trio.abc.Instrument):
                 with self._runner.inside_a_task():
                     fn(*args)
 
-        pass_door("wake")
+        pass_sync_point("wake")
         self.send(here.task, call)
         return True
 
@@ -167,14 +167,14 @@ class Deadlines:
             if self._agents.get(id(scope)) is entry:
                 private.expire(scope)
 
-        pass_door("timer")
+        pass_sync_point("timer")
         scheduler, self._holders[id(scope)] = self._loop.scheduler, self
         when = deadline - scheduler.trio_offset
         timer = scheduler.timers.add(when, task, lambda: self._loop.post(task, expire))
         entry = self._agents[id(scope)] = scope, timer
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
-        pass_door("timer")
+        pass_sync_point("timer")
         if entry := self._agents.pop(id(scope), None):
             del self._holders[id(scope)]
             self._loop.scheduler.timers.cancel(entry[1])

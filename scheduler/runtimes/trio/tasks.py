@@ -9,7 +9,7 @@ import outcome
 import trio
 
 from redrive.scheduler.baton import has_baton
-from redrive.scheduler.preemption.overstays import pass_door
+from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.runtimes.loop import Loop
 from redrive.scheduler.runtimes.trio import private
 from redrive.scheduler.task import Task, acting_as
@@ -82,7 +82,7 @@ class RunQueue:
         if member is None or member.in_body:
             self._worlds.append(task)
             return
-        pass_door("wake")
+        pass_sync_point("wake")
         if self.in_init or has_baton(member.task):
             self._woken.append(member)
         else:

@@ -17,7 +17,7 @@ from redrive.engine.guard.client import LOOK_UP, Kind
 from redrive.engine.guard.notices import Phase
 from redrive.engine.processes import calling, guarded
 from redrive.engine.processes.calling import Packed, pack
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import Diverged
 from redrive.store.errors import RedriveError
@@ -30,7 +30,7 @@ _AFRESH = (
 
 
 @attrs.frozen
-class Ended:
+class Ending:
     """How a re-drive ended: the run's id, the agent's result, and the notes for the user."""
 
     id: str
@@ -40,12 +40,12 @@ class Ended:
 
 
 def redrive(
-    work: Callable[[], Ended],
-    terms: Terms | None = None,
+    work: Callable[[], Ending],
+    terms: GuardOptions | None = None,
     *,
     in_process: bool,
     before_retry: Callable[[], None] | None = lambda: None,
-) -> Ended:
+) -> Ending:
     """Runs `work` under the guard, unless `in_process` or there is none.
 
     If the fork gets stuck, `before_retry` is called and `work` is pickled and tried in a new interpreter.
@@ -57,11 +57,11 @@ def redrive(
         notices.unguarded = f"{client.UNGUARDED}, since this ran in the caller's process"
         return work()
     (ended, packed), is_afresh = _call(functools.partial(_for_caller, work), terms, before_retry)
-    return Ended(ended.id, packed.unpack() if packed else None, ended.notes + [_AFRESH] * is_afresh)
+    return Ending(ended.id, packed.unpack() if packed else None, ended.notes + [_AFRESH] * is_afresh)
 
 
 def _call(
-    work: Callable[[], T], terms: Terms | None, before_retry: Callable[[], None] | None
+    work: Callable[[], T], terms: GuardOptions | None, before_retry: Callable[[], None] | None
 ) -> tuple[T, bool]:
     # The adapters are installed once here, and not in each fork.
     install()
@@ -82,7 +82,7 @@ def _in_fork(work: Callable[[], T]) -> T:
     return work()
 
 
-def _for_caller(work: Callable[[], Ended]) -> tuple[Ended, Packed | None]:
+def _for_caller(work: Callable[[], Ending]) -> tuple[Ending, Packed | None]:
     before = set(sys.modules)
     ended = work()
     packed = pack(ended.ending, set(sys.modules) - before) if ended.ending else None

@@ -119,7 +119,7 @@ def record(
         with hooks():
             run = recorder.begin_recording(plan.entry, plan.arguments, plan.options, plan.handles)
             # As in a threaded server.
-            run.scheduler.has_company = threading.current_thread() is not threading.main_thread()
+            run.scheduler.shares_process = threading.current_thread() is not threading.main_thread()
             ending = run.drive(start)
     finally:
         release_slot(run)

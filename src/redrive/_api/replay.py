@@ -77,13 +77,15 @@ def replay(
     return Run(found.id, found._store, found._ref, ended.ending, ended.notes)
 
 
-def replayed(run: Run, options: replay_setup.Options) -> guarded.Ended:
+def replayed(run: Run, options: replay_setup.Options) -> guarded.Ending:
     """Replays `run` in this process, and raises if the replay fails."""
     with run._open() as log:
         verdict = replay_log(log, options)
     if verdict.failure:
         raise verdict.failure.with_traceback(None)
-    return guarded.Ended(run.id, None if verdict.judge.cut_short else verdict.ending, verdict.notes())
+    return guarded.Ending(
+        run.id, None if verdict.verdict_builder.cut_short else verdict.ending, verdict.notes()
+    )
 
 
 async def areplay(run: Ref, /, **options: Any) -> Run:

@@ -16,7 +16,7 @@ from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edited_answers, providers
 from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.logs.history import Run
-from redrive.engine.processes.guarded import Terms
+from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute import runner
 from redrive.engine.reexecute.plan import RerunPlan, matches
@@ -27,7 +27,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
 
-class Changes(TypedDict, total=False):
+class RerunOptions(TypedDict, total=False):
     """The options of `rerun` and `fork`. Each means what the command line's option of that name does."""
 
     store: StorePath
@@ -46,7 +46,7 @@ class Changes(TypedDict, total=False):
     in_process: bool
 
 
-def rerun(run: Ref, /, **changes: Unpack[Changes]) -> Run:
+def rerun(run: Ref, /, **changes: Unpack[RerunOptions]) -> Run:
     """Runs today's code, with live models, against the tools' recorded answers. Gives the new run.
 
     If the agent asks for something that nothing answers, that run's `outcome` is "unanswered".
@@ -54,7 +54,9 @@ def rerun(run: Ref, /, **changes: Unpack[Changes]) -> Run:
     return fork(run, at=0, **changes)
 
 
-def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **changes: Unpack[Changes]) -> Run:
+def fork(
+    run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **changes: Unpack[RerunOptions]
+) -> Run:
     """Replays the events before `at`, and goes on as `rerun` does. `set` has results by `seq`."""
     stop_if_loading("rerun")
     isolation.refuse_if_sealed("redrive.rerun")
@@ -77,7 +79,7 @@ def fork(run: Ref, /, *, at: int, set: Mapping[int, Any] | None = None, **change
     return Run(ended.id, store, ending=ended.ending, notes=ended.notes)
 
 
-def _has_no_unseen_effect(run: Run, changes: Changes) -> bool:
+def _has_no_unseen_effect(run: Run, changes: RerunOptions) -> bool:
     """Whether a guarded trial replay shows no side effect that the log lacks.
 
     Today's code may diverge early, so the recorded code is tried too.
@@ -98,22 +100,22 @@ def _has_no_unseen_effect(run: Run, changes: Changes) -> bool:
         return False
 
 
-def _forked(run: Run, at: int, values: Mapping[int, Any], changes: Changes) -> guarded.Ended:
+def _forked(run: Run, at: int, values: Mapping[int, Any], changes: RerunOptions) -> guarded.Ending:
     made = make(run, at, values, changes, owns_process=False)
-    return guarded.Ended(made.id, None if made.source.stop else made.ending, made.notes)
+    return guarded.Ending(made.id, None if made.source.stop else made.ending, made.notes)
 
 
-def terms_for(changes: Changes) -> Terms:
+def terms_for(changes: RerunOptions) -> GuardOptions:
     """What the guard must allow in a rerun with these options."""
     has_live_tools = bool(changes.get("live") or changes.get("live_write"))
-    return Terms(settings(changes.get("store")).store.path, has_live_tools)
+    return GuardOptions(settings(changes.get("store")).store.path, has_live_tools)
 
 
 def make(
-    run: Ref, at: int, values: Mapping[int, Any], changes: Changes, *, owns_process: bool
-) -> runner.Made:
+    run: Ref, at: int, values: Mapping[int, Any], changes: RerunOptions, *, owns_process: bool
+) -> runner.NewRun:
     """Makes the rerun or the fork in this process, which the caller has guarded if it wants that."""
-    if unknown := changes.keys() - Changes.__optional_keys__:
+    if unknown := changes.keys() - RerunOptions.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}")
     with acting_as(None):
         store = changes.get("store")
@@ -144,7 +146,7 @@ def make(
     return made
 
 
-def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: Changes) -> RerunPlan:
+def _plan_for(log: Log, at: int, values: Mapping[int, Any], changes: RerunOptions) -> RerunPlan:
     """Builds the plan, and refuses options that cannot apply to this recording before anything is spent."""
     if not 0 <= at <= len(log):
         raise RedriveError(f"Run {log.id} has no event {at}: its last is {len(log) - 1}.")

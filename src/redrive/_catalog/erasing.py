@@ -73,7 +73,7 @@ def erase(
                 if (store.path / RUNS / run.run).exists():
                     erased.remaining[run.run] = str(error)
     if not dry_run:
-        # Removing has entered them in the ledger, with any copy that was made in the meantime.
+        # Removing has left tombstones for them, with any copy that was made in the meantime.
         entries += _family(store, [], tags, places, entries)[1]
     erased.copies = sorted({copy for entry in entries for copy in entry.copies})
     erased.unreadable = {run["id"]: run["error"] for run in runs if "error" in run}

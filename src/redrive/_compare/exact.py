@@ -28,7 +28,7 @@ _INCIDENTAL = frozenset(
 )
 
 
-class Seen(NamedTuple):
+class ComparedEvent(NamedTuple):
     """An event, the fields of it that are compared, and its line of text."""
 
     event: Event
@@ -47,7 +47,7 @@ def first_difference(a: Log, b: Log, ignore: Sequence[str]) -> Difference | None
     return None
 
 
-def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[Seen]:
+def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[ComparedEvent]:
     timeline = Timeline(log, everything=True)
     names: dict[int, list[Any]] = {}
     for event in log.events():
@@ -64,14 +64,14 @@ def seen_in(log: Log, ignore: Sequence[str]) -> Iterator[Seen]:
             if key not in _INCIDENTAL
         }
         gist = {"kind": event.kind, "task": event.task, "of": [name, ordinal], **fields}
-        yield Seen(event, gist, words or event.kind)
+        yield ComparedEvent(event, gist, words or event.kind)
 
 
-def _side(seen: Seen | None) -> Side:
+def _side(seen: ComparedEvent | None) -> Side:
     return Side(seen.event.seq, seen.event.task, [seen.words]) if seen else Side(None, "", [])
 
 
-def _details(one: Seen | None, other: Seen | None) -> list[str]:
+def _details(one: ComparedEvent | None, other: ComparedEvent | None) -> list[str]:
     if not (one and other) or any(one.gist[key] != other.gist[key] for key in ("kind", "task", "of")):
         return []
     if isinstance(one.event, CallEvent) and isinstance(other.event, CallEvent):

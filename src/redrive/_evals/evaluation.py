@@ -14,7 +14,7 @@ import attrs
 from redrive._compare.comparison import Level
 from redrive._evals import trial
 from redrive._evals.goldens import Golden, changed_at
-from redrive._evals.trial import Request, Trial
+from redrive._evals.trial import Trial, TrialRequest
 from redrive._workers import transfer
 from redrive._workers.executors import Executor, as_they_end
 from redrive._workers.service import Service
@@ -138,7 +138,7 @@ class Evaluation:
         if all(slot in self.done for slot in self.slots()):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _work(self, max_tokens: int | None) -> Iterator[tuple[Slot, Service, Request]]:
+    def _work(self, max_tokens: int | None) -> Iterator[tuple[Slot, Service, TrialRequest]]:
         goldens = {each.ref: each for each in self.goldens}
         for slot in self.slots():
             if slot not in self.done and (max_tokens is None or self.tokens < max_tokens):
@@ -152,7 +152,7 @@ class Evaluation:
                     bundle = transfer.packed(log)
                 changes |= {"model": {}, "param": {}} if slot.is_baseline else {}
                 service = Service(trial.service, golden.folder, golden.environment)
-                yield slot, service, Request(bundle, changes, self.level, self.check)
+                yield slot, service, TrialRequest(bundle, changes, self.level, self.check)
 
     def cases(self) -> Iterator[Case]:
         for golden in self.goldens:

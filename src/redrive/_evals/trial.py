@@ -43,7 +43,7 @@ _OUR_FAULT = (400, 413, 422)
 
 
 @attrs.frozen
-class Request:
+class TrialRequest:
     """What a worker is sent for one trial."""
 
     bundle: bytes
@@ -72,11 +72,11 @@ class Trial:
 
 
 @contextlib.contextmanager
-def service() -> Iterator[Callable[[Request], tuple[Trial, bytes]]]:
+def service() -> Iterator[Callable[[TrialRequest], tuple[Trial, bytes]]]:
     yield _try
 
 
-def _try(request: Request) -> tuple[Trial, bytes]:
+def _try(request: TrialRequest) -> tuple[Trial, bytes]:
     with transfer.unpacked(request.bundle) as golden:
         changes: Any = request.changes | {"store": golden.with_name("store")}
         work = functools.partial(_rerun, request, golden, changes)
@@ -88,7 +88,7 @@ def _try(request: Request) -> tuple[Trial, bytes]:
             return trial, transfer.packed(log)
 
 
-def _rerun(request: Request, golden: Path, changes: Any) -> tuple[Trial, Written, bool]:
+def _rerun(request: TrialRequest, golden: Path, changes: Any) -> tuple[Trial, Written, bool]:
     made = rerun.make(golden, 0, {}, changes, owns_process=True)
     written = _native_writes(changes["ignore"])
     new = Run(made.id, Store(changes["store"]))
@@ -182,5 +182,5 @@ def _replayed(golden: Path, changes: Mapping[str, Any], *, as_recorded: bool) ->
         str(golden), changes["store"], as_recorded=as_recorded, trust=changes["trust"], owns_process=True
     )
     with open_bundle(golden) as log:
-        judge = replay_log(log, options).judge
-    return _native_writes(changes["ignore"]), not (judge.divergence or judge.cut_short)
+        found = replay_log(log, options).verdict_builder
+    return _native_writes(changes["ignore"]), not (found.divergence or found.cut_short)

@@ -41,7 +41,7 @@ def _fork_for_the_guard() -> None:
     from redrive.engine.guard import folder
     from redrive.engine.guard.supervisor import main_loop
 
-    main_loop.stand_for(pid, socket.socket(fileno=channel), folder.unused_name(), None, _say_late)
+    main_loop.supervise_and_exit(pid, socket.socket(fileno=channel), folder.unused_name(), None, _say_late)
 
 
 def _say_late(line: str) -> None:

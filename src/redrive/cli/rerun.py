@@ -26,7 +26,7 @@ from redrive.store.errors import RedriveError
 
 if TYPE_CHECKING:
     from redrive.engine.logs.history import Run
-    from redrive.engine.reexecute.runner import Made
+    from redrive.engine.reexecute.runner import NewRun
 
 
 def _by_seq(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
@@ -204,7 +204,7 @@ def _fork(
     return int(bool(made.source.stop or failure or has_new_error))
 
 
-def _report(made: Made, parent: Run, new: Run) -> Iterator[str]:
+def _report(made: NewRun, parent: Run, new: Run) -> Iterator[str]:
     from redrive.engine.run.divergence import error_summary
     from redrive.store.events import EndEvent
 

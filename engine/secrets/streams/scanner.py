@@ -102,7 +102,7 @@ class Draft:
         }
 
 
-class Joined:
+class StreamScanner:
     """The scanner of one stream. Each `add…` gives a draft, or None for what can be logged as it is."""
 
     def __init__(self, findings: Findings, *, has_events: bool = True) -> None:

@@ -18,8 +18,8 @@ from pathlib import Path
 from redrive.engine.secrets.detection import values
 from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.engine.secrets.detection.values import SHORTEST, looks_random
-from redrive.engine.secrets.lazy_patterns import compiled
 from redrive.engine.secrets.placeholders import PATTERN_LABEL, numbered
+from redrive.engine.secrets.text import compiled
 from redrive.scheduler.task import acting_as
 
 # For a signature, which a replayed agent makes with a placeholder for its key. What it signs is compared.
@@ -112,7 +112,7 @@ _STRING = compiled(rb"""(["'])((?:\\.|(?!\1)[^\n\\]){0,200})\1""")
 _WORD = compiled(rb"""[^\s"'=:\\]{4,}""")
 
 
-class Register:
+class PlaceholderTable:
     """The table of secrets and their placeholders, with the fingerprints of those in the recording."""
 
     def __init__(self) -> None:
@@ -141,8 +141,8 @@ class Register:
         self._is_by_name = False
         self._lock = _thread.RLock()
 
-    def copy(self) -> "Register":
-        twin = Register()
+    def copy(self) -> "PlaceholderTable":
+        twin = PlaceholderTable()
         vars(twin).update({name: copy.copy(part) for name, part in vars(self).items() if name != "_lock"})
         return twin
 

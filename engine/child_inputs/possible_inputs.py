@@ -76,7 +76,7 @@ class Certainty(enum.IntEnum):
     NAMED = 3
 
 
-class Reach:
+class PossibleInputs:
     """Collects in `found` the files that the commands added to it may read."""
 
     def __init__(self, root: str, most: int) -> None:

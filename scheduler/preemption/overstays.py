@@ -243,7 +243,7 @@ class SyncPoints:
         self._scheduler.timers.add_now(self._thread.task, back)
 
     def rejoin(self, kind: str | None) -> None:
-        """Waits for the baton, if this thread has lost it. `kind` is that of the sync point it has reached."""
+        """Waits for the baton, if this thread has lost it. `kind` says which sync point it is at."""
         if self.gate.locked():
             with self.gate:
                 pass

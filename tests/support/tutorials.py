@@ -8,7 +8,7 @@ import sys
 from support.commands import ROOT
 
 # Such a block is saved under that name, not run.
-NAMED_FILE = re.compile(r"# (\w+\.py)\n")
+NAMED_FILE = re.compile(r"# ([\w/]+\.py)\n")
 
 
 def _side(diff, sign):

@@ -30,6 +30,11 @@ HURRIED_TO_START = {
 }
 
 
+def pytest_xdist_auto_num_workers():
+    """More than there are cores, since tests also wait: for timers, servers and the disk."""
+    return len(os.sched_getaffinity(0)) + 1 if hasattr(os, "sched_getaffinity") else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """The tests import many objects, which the garbage collector would search again and again.

@@ -46,7 +46,7 @@ class Project:
         """For tests whose subject is not how a process starts or ends, which is most of its time.
 
         Its processes start warm, and a command is given the hash seed that it would restart itself to take.
-        With `to_exit`, they also skip the garbage collector's last passes.
+        With `to_exit`, they also skip most of the garbage collector's passes.
         """
         self._is_hurried = True
         self._for_all = dict(_TO_EXIT_FAST) if to_exit else {}

@@ -12,7 +12,9 @@ COUNT = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "28"))
 DRIVER = """
 import json, os, resource, runpy, sys
 import redrive.cli.commands, redrive.cli.record, redrive.cli.replay, redrive._api.replay, structlog
+from redrive.adapters.install import install
 
+install()
 for folder, words, env, room in json.load(open(sys.argv[1])):
     reading, writing = os.pipe()
     if (pid := os.fork()) == 0:

@@ -107,7 +107,7 @@ class Scheduler:
         self.main.enter()
 
     def pick(self, runnable: collections.deque[R]) -> R:
-        """Removes and returns the policy's choice. The world is told of any choice but the first in line."""
+        """Removes and returns the policy's choice. Any but the first in line goes to `World.chose`."""
         if len(runnable) > 1:
             self.picks += 1
             if index := self._policy.pick(runnable):

@@ -31,7 +31,7 @@ AGENT = """
 
 def test_each_path_exists():
     paths = re.findall(r"`([\w/]+(?:/|\.py))`", PAGE)
-    folders = [ROOT / each for each in ("", "engine", "store", "src/redrive")]
+    folders = [ROOT / each for each in ("", "engine", "scheduler", "store", "src/redrive")]
     assert len(paths) > 40
     assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 

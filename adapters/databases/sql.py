@@ -18,7 +18,7 @@ _WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|s
 
 
 def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
-    """Returns a statement's name, effect and arguments. That it is a read is only a guess: see `effects`."""
+    """Returns a statement's name, effect and arguments. A SELECT is only presumed to be a read."""
     text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
     word = first_word(text)
     effect: Effect = "read" if word in _READING and not _WRITING.search(text) else "write"

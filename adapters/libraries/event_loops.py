@@ -7,7 +7,7 @@ from typing import Any
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.runtimes.asyncio.hooks import drive_runs, is_reentrant, own_class
-from redrive.scheduler.runtimes.asyncio.tasks import StableFuture, StableTask
+from redrive.scheduler.runtimes.asyncio.lane import StableFuture, StableTask
 from redrive.scheduler.task import here
 
 

@@ -41,7 +41,7 @@ def says_no(answer: AnswerEvent) -> bool:
     return not value or (isinstance(value, dict) and any(each is False for each in value.values()))
 
 
-def but_for_key(args: Encoded) -> str:
+def without_idempotency_key(args: Encoded) -> str:
     """The arguments without any idempotency key, which is often random, and adding which is the usual fix."""
     return json.dumps(_without_keys(codec.to_json(args), []), sort_keys=True)
 

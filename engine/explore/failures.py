@@ -124,7 +124,7 @@ def other_outcome(
     def differ(one: Any, other: Any) -> bool:
         if one == other or codec.MISSING in (one, other):
             return bool(one != other)
-        pairs = calls.redrawn(json.dumps(one), json.dumps(other), drawn)
+        pairs = calls.generated_differences(json.dumps(one), json.dumps(other), drawn)
         return pairs is None or any(calls.drawn.has_id(token) for _, token in pairs)
 
     (was, before), (end, after) = _result(recorded), _result(now)

@@ -1,5 +1,5 @@
 """Runs that begin from a log and go on in the world: rerun, fork and resume.
 
-`runner.py` drives a rerun or a fork, whose sources are in `rerun.py`. `resumer.py` drives a resumed run,
-whose sources are in `resume.py`.
+`rerunner.py` drives a rerun or a fork, from `rerun_source.py` and `prefix.py`. `resumer.py` decides whether a
+run may be resumed, and drives it from `resume_sources.py`.
 """

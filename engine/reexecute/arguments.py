@@ -18,7 +18,10 @@ _HOST = re.compile(r"^\w+://[^/]*")
 
 
 def plain(type: str, name: str, args: Encoded) -> Any:
-    """An HTTP call goes without its host, which differs between machines, and with its body parsed."""
+    """A call's arguments as plain data.
+
+    An HTTP call goes without its host, which differs between machines, and with its body parsed.
+    """
     value = codec.to_json(args)
     if over_http(type, name) and isinstance(value, dict):
         body = codec.decode(args).get("body", b"")
@@ -29,7 +32,10 @@ def plain(type: str, name: str, args: Encoded) -> Any:
 
 
 def without(value: Any, ignore: Sequence[str], path: tuple[str, ...]) -> Any:
-    """A glob in `ignore` names the end of a dotted path, as in `note`, `refund.note` or `items.*.id`."""
+    """Drops the fields that `ignore` names.
+
+    Each glob matches the end of a dotted path, as in `note`, `refund.note` or `items.*.id`.
+    """
     if not ignore or not isinstance(value, dict | list):
         return value
     items = value.items() if isinstance(value, dict) else enumerate(value)

@@ -157,6 +157,6 @@ _TRIO_TASKS = _TrioTasks()
 
 @contextlib.contextmanager
 def users_check() -> Iterator[None]:
-    """A check of a finished rerun may ask a model, or keep a score in a file."""
+    """Lets the user's check of a finished rerun reach the world: it may ask a model, or save a score."""
     with isolation.sealed_thread(False), client.live_body(is_write=True), client.permitted():
         yield

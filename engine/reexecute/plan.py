@@ -34,7 +34,7 @@ class RerunPlan:
     on_wire: Callable[[str, bytes], tuple[str, bytes] | None] | None = None
 
     def is_live(self, call: Call) -> bool:
-        """Only `live_writes` can make a write live, even if it is a model's."""
+        """Whether the options make this call live. For a write, even a model's, only `live_writes` can."""
         if call.type not in CAN_BE_LIVE:
             return False
         if call.type == "process":

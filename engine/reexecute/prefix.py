@@ -4,7 +4,7 @@ import collections
 from collections.abc import Mapping
 from typing import Any
 
-from redrive.engine.reexecute.rerun import Rerun
+from redrive.engine.reexecute.rerun_source import Rerun
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call

@@ -9,7 +9,7 @@ from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.reexecute.plan import Values
-from redrive.engine.reexecute.resume import ResumedLog, ResumedWorld, was_always_durable
+from redrive.engine.reexecute.resume_sources import ResumedLog, ResumedWorld, was_logged_first_by_old_runs
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import brief
@@ -87,16 +87,19 @@ def resume(
 
 
 def _is_unfinished(exchange: Exchange) -> bool:
-    """What a body did inside is done again with it, or not at all, so it is the body that is in doubt."""
+    """Whether a call has no answer. Inner calls never count, since their body is redone as a whole."""
     return exchange.result is None and not exchange.call.inner
 
 
 def _may_lack_calls(
     recording: Recording, unfinished: Mapping[int, Exchange], resolved: Mapping[int, Values]
 ) -> bool:
-    """An old run got no further than a write that has no result, or than a call which is to be retried."""
+    """Whether an old run may have made calls that it did not log.
+
+    It got no further than a write that has no result, or than a call which is to be retried.
+    """
     return not recording.start.effects and not any(
-        was_always_durable(each.call) or (each.status == "in_doubt" and seq not in resolved)
+        was_logged_first_by_old_runs(each.call) or (each.status == "in_doubt" and seq not in resolved)
         for seq, each in unfinished.items()
     )
 

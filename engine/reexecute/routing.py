@@ -77,7 +77,7 @@ class OfflineAnswers(Pending):
             self._faked[call], match.entry = fake, None
             self._has_faked_a_write |= call.effect == "write"
             return "faked"
-        return "recorded" if match.entry or match.silent else "unanswered"
+        return "recorded" if match.entry or match.cut_off else "unanswered"
 
     def ask(self, call: Call) -> Match:
         self._asked_at[call] = self._clocks.monotonic()
@@ -210,7 +210,7 @@ class CallRouter:
         if label != "recorded" or is_replayed or match.entry is None:
             return label
         if why := self._why_outdated(call, match.entry.call):
-            match.entry = match.silent = None
+            match.entry = match.cut_off = None
             label = offline.label(call, may_fake=True)
             self._outdated = why if label == "unanswered" else None
         elif call.type in ("tool", "model") and (files := self._tools.files_of(call.name)):
@@ -242,7 +242,10 @@ class CallRouter:
         return "live"
 
     def _is_replayed(self, call: Call, own: RecordedCall) -> bool:
-        """A read that is still unanswered at the fork's point may be made anew. A write has been made."""
+        """Whether a call belongs to a fork's prefix.
+
+        A read that is still unanswered at the fork's point may be made anew. A write has been made.
+        """
         first = own.answers[0] if own.answers else own.stop
         begun = own.call if "write" in (call.effect, own.call.effect) else first
         return begun is not None and begun.seq < self._plan.at

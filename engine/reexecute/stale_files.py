@@ -196,7 +196,7 @@ class _Write(NamedTuple):
 def _as_write(task: str, type: str, name: str, args: Encoded) -> _Write | None:
     if type not in _MAY_WRITE or call_keys.is_bookkeeping(name):
         return None
-    text = PLACEHOLDER.sub("", call_keys.but_for_key(args)).replace("\\n", " ")
+    text = PLACEHOLDER.sub("", call_keys.without_idempotency_key(args)).replace("\\n", " ")
     words = re.findall(r"> *(?:[\w./-]*/)?([\w.-]+)" if type == "process" else r"[\w.-]+", text)
     return _Write(task, hash((name, text)), frozenset(words)) if words else None
 
@@ -250,7 +250,10 @@ class Scripts:
         return matches(file, self._plan.ignore)
 
     def _written_otherwise(self, call: Call, recorded: CallEvent, table: Table) -> Iterator[str]:
-        """The log does not have what a tool wrote, but the same calls will have written the same."""
+        """Whether a tool may have written other contents than when recorded.
+
+        The log does not have what a tool wrote, but the same calls will have written the same.
+        """
         if not (table.files or table.folders):
             return
         then = [write for seq, write in self._recorded_writes if seq < recorded.seq]
@@ -354,7 +357,7 @@ def _defined(texts: Iterable[tuple[str, str]]) -> _Definitions:
 
 
 def _given_names(decorators: Iterable[ast.expr]) -> Iterator[str]:
-    """As in `@tool(name="refund")` or `@tool("refund")`."""
+    """The names that a tool's decorators give it, as in `@tool(name="refund")`."""
     for call in (each for each in decorators if isinstance(each, ast.Call)):
         given = [*call.args[:1], *(each.value for each in call.keywords if str(each.arg).startswith("name"))]
         yield from (
@@ -363,7 +366,7 @@ def _given_names(decorators: Iterable[ast.expr]) -> Iterator[str]:
 
 
 def _parts(node: ast.AST) -> list[ast.AST]:
-    """A function's decorators and annotations say how it is offered, not what it does."""
+    """What a function does. Its decorators and annotations only say how it is offered."""
     if isinstance(node, _FUNCTIONS):
         return [*node.args.defaults, *filter(None, node.args.kw_defaults), *node.body]
     return [node]

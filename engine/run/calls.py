@@ -82,7 +82,8 @@ def begin(
 ) -> Call | None:
     """Logs a call, whose `args` a replay compares. None means that the caller is in no run.
 
-    `is_safe` says of a read that `effects` would take for a guess that it is known to change nothing.
+    docs/format.md lists the types. A GET or a SELECT only looks like a read (`engine/events/effects.py`),
+    unless `is_safe` says that it is known to change nothing.
     """
     task = here.task
     run = run_of(task) if task else current_run()

@@ -33,7 +33,7 @@ Invent = Callable[[ReadInventor], Any]
 class Kind(enum.Enum):
     """How closely a read must match the log."""
 
-    INVENTABLE = "a clock or entropy: may be made up, as a suspect"
+    INVENTABLE = "a clock or entropy: invented if the log lacks it, and named if the replay then diverges"
     SETTING = "holds for the whole run, whoever asks: logged when it changes"
     EXACT = "must be in the log"
 

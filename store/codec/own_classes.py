@@ -36,7 +36,7 @@ _ROWS = (
     ("engine.explore.schedule", "engine.explore.schedule", "Finding"),
     ("engine.handles", "engine.tools.handles", "HandleUsed Inert"),
     ("engine.history", "engine.logs.history", "Run"),
-    ("engine.reexecute.rerun", "engine.reexecute.rerun", "Unanswered"),
+    ("engine.reexecute.rerun", "engine.reexecute.rerun_source", "Unanswered"),
     ("engine.resources", "engine.tools.resources", "Resource"),
     ("engine.run", "engine.run.active_run", "WriteRefused"),
     ("engine.seal", "engine.run.isolation", "Refused"),

@@ -38,7 +38,7 @@ _GROUPS = (
 
 
 def plain_size(value: Any) -> int | None:
-    """Roughly the size of `value` if it is plain data, which is its own tree and needs no walk. Else None."""
+    """Roughly the size of `value` if it holds only JSON-like data, which CBOR takes as it is. Else None."""
     level: list[Any] = [(value,)]
     size = 0
     for _ in range(_DEEPEST):

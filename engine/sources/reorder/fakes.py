@@ -15,7 +15,7 @@ from redrive.engine.logs.history import over_http
 from redrive.engine.program import user_code
 from redrive.engine.run.answers import Answer, Chunk
 from redrive.engine.run.calls import Call
-from redrive.scheduler.runtimes.asyncio.tasks import CallWaiter
+from redrive.scheduler.runtimes.asyncio.lane import CallWaiter
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 

@@ -20,9 +20,10 @@ class Match:
     entries: list[RecordedCall]
     # The one whose answers it gets.
     entry: RecordedCall | None = None
-    # Its own recorded self, if that was cancelled or cut off before any answer.
-    silent: RecordedCall | None = None
-    writes_then: int = 0
+    # The same task's recorded call, if that was cancelled or cut off before any answer.
+    cut_off: RecordedCall | None = None
+    # The writes that had taken effect when it was made, as a mask of `RecordedCall.bit`.
+    writes_done_before: int = 0
     # How many answers it has had.
     had: int = 0
     is_repeat: bool = False
@@ -36,7 +37,7 @@ class Match:
 
     @property
     def stop(self) -> AnswerEvent | None:
-        own = self.silent if self.silent and not self.had else self.entry
+        own = self.cut_off if self.cut_off and not self.had else self.entry
         return own.stop if own else None
 
 
@@ -54,7 +55,7 @@ class Matcher:
         self._used: set[RecordedCall] = set()
         self._done = 0
         self.drawn = GeneratedValues()
-        # The writes that took effect though the agent never heard so, and their bare keys.
+        # The writes that took effect though the agent never heard so, and their `bare_key`s.
         self._unheard = 0
         self._unheard_keys: set[tuple[str, str | None]] = set()
         self._made: collections.Counter[str] = collections.Counter()
@@ -62,26 +63,29 @@ class Matcher:
 
     def match(self, call: Call) -> Match:
         entries = self.calls.asking(call.name, call.args, is_write=call.effect == "write")
-        entries = entries or self.calls.asking_but_for(self.drawn, call.name, call.args)
+        entries = entries or self.calls.asking_but_for_generated(self.drawn, call.name, call.args)
         if not entries and call.type == "model":
             entries = self.calls.asking_in_another_order(call.name, call.args)
             if entries:
                 text = f"the model gives the same answer to a prompt in another order ({call.site})"
                 self.assumed[text] = None
-        match = Match(call, entries, writes_then=self._done)
+        match = Match(call, entries, writes_done_before=self._done)
         if call.effect == "write":
             self._match_write(match)
         else:
             own = self._own(call, entries)
-            match.silent = own if own and not own.answers else None
+            match.cut_off = own if own and not own.answers else None
             match.entry = self._for_read(match)[0]
             match.is_repeat = match.entry in self._used
             if match.is_repeat and call.type != "model":
-                self._doubt_status(match)
+                self._check_answer_after_unheard_write(match)
         return match
 
-    def _doubt_status(self, match: Match) -> None:
-        """The agent asks again after a write went unheard, and every recorded answer is from before it."""
+    def _check_answer_after_unheard_write(self, match: Match) -> None:
+        """Handles a read that is repeated after a write whose answer was lost.
+
+        If every recorded answer is from before that write, it is dropped, or else noted as an assumption.
+        """
         assert match.entry
         if all(self._unheard & ~entry.by for entry in match.entries):
             if call_keys.says_no(match.entry.answers[-1]):
@@ -110,27 +114,27 @@ class Matcher:
         if own:
             self._used.add(own)
         if own and not own.answers:
-            match.silent, own = own, next((entry for entry in unused if entry.answers), None)
+            match.cut_off, own = own, next((entry for entry in unused if entry.answers), None)
         if own is None and (not match.is_counted or call.type == "file"):
             own = next((entry for entry in reversed(pool) if entry.answers), None)
         match.entry = own
 
     def _own(self, call: Call, entries: list[RecordedCall]) -> RecordedCall | None:
-        """The first of this task's that it has not had."""
+        """The first of `entries` that this call's task made, and that is not used yet."""
         return next((e for e in entries if e.call.task == call.task.path and e not in self._used), None)
 
     def _for_read(self, match: Match) -> tuple[RecordedCall | None, bool]:
-        """Also gives whether the choice is sure."""
+        """Chooses the recorded call that answers a read, and says whether that choice is certain."""
         call, answered = match.call, [entry for entry in match.entries if entry.answers]
         own = self._own(call, answered)
         # It may have seen the world at any moment since it was made.
-        if own and not (own.after & ~self._done or match.writes_then & ~own.by):
+        if own and not (own.after & ~self._done or match.writes_done_before & ~own.by):
             return own, True
         if not answered:
             return None, True
         is_sure = True
         if call.type != "model":
-            answered, is_sure = _holding(self.calls, answered, self._done)
+            answered, is_sure = _valid_after(self.calls, answered, self._done)
         if own := self._own(call, answered):
             return own, is_sure
         earlier = [entry for entry in answered if entry.call.task == call.task.path]
@@ -139,7 +143,7 @@ class Matcher:
         return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
 
     def take(self, match: Match) -> AnswerEvent:
-        """The call takes effect with its first answer, so only then is a read's answer settled."""
+        """Gives the call's next answer. A read's is chosen only now, as it takes effect."""
         if not match.had and match.call.effect == "read":
             match.entry, is_sure = self._for_read(match)
             if not is_sure:
@@ -168,19 +172,24 @@ class Matcher:
 
     def give_up(self, match: Match) -> None:
         """The call ends with no answer, and may or may not have taken effect."""
-        if match.silent:
-            self._used.add(match.silent)
+        if match.cut_off:
+            self._used.add(match.cut_off)
 
     def undo(self, match: Match) -> None:
         """The call failed before it reached the world, so trying again repeats nothing."""
         if match.call.effect == "write":
-            self._used -= {match.silent or match.entry}
+            self._used -= {match.cut_off or match.entry}
             self._keyed = {key: each for key, each in self._keyed.items() if each is not match}
             self._made[match.call.name] -= match.is_counted
 
 
-def _holding(calls: RecordedCalls, entries: list[RecordedCall], done: int) -> tuple[list[RecordedCall], bool]:
-    """Of several answers to one question, those that hold after the writes `done`, and if that is sure."""
+def _valid_after(
+    calls: RecordedCalls, entries: list[RecordedCall], done: int
+) -> tuple[list[RecordedCall], bool]:
+    """Of several answers to one question, those that are valid after the writes `done`.
+
+    Also gives whether that is certain.
+    """
     states, passed, is_sure = [[entries[0]]], [], True
     for earlier, later in itertools.pairwise(entries):
         between = later.by & ~earlier.after
@@ -193,7 +202,7 @@ def _holding(calls: RecordedCalls, entries: list[RecordedCall], done: int) -> tu
 
 
 def _likeliest_cause(calls: RecordedCalls, earlier: RecordedCall, between: int) -> RecordedCall:
-    """A write about the same things, by whoever had just asked."""
+    """The write that most likely changed an answer: one with the same words, by the same task."""
     asked = set(call_keys.words(earlier.call.args))
 
     def likelihood(write: RecordedCall) -> tuple[bool, bool]:

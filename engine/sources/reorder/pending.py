@@ -65,9 +65,9 @@ class Pending:
         match = self.matches[call] = self._matcher.match(call)
         if self._fakes and (fakes_first or not match.entry) and (fake := self._fakes.answers_to(call)):
             self._faked[call], match.entry = fake, None
-        if match.silent and not self.has_answer(call):
+        if match.cut_off and not self.has_answer(call):
             self.cut_short[f"{call} at {call.site}"] = None
-        return bool(match.entry or match.silent or call in self._faked)
+        return bool(match.entry or match.cut_off or call in self._faked)
 
     def has_answer(self, call: Call) -> bool:
         return call in self._faked or self.matches[call].next is not None
@@ -106,14 +106,14 @@ class Pending:
     def _answer_option(self, match: Match) -> Option:
         event, stop = match.next, match.stop
         rank = math.inf if event is None or match.is_repeat else event.seq
-        if match.silent and not match.had:
+        if match.cut_off and not match.had:
             # When recorded it lost to a timeout, and so it does by default.
             rank = stop.seq if stop else math.inf
         return Option(match.call.task, _label(match), Way.ANSWER, match, rank)
 
     def _outlasts_cancellation(self, match: Match) -> bool:
         event = match.next
-        if event is None or (match.silent and not match.had):
+        if event is None or (match.cut_off and not match.had):
             return False
         if self.is_as_recorded and self._clocks.is_ahead(event):
             self.shielded.add(match.call.name)
@@ -152,7 +152,7 @@ class Pending:
             answer = self._faked_answer(match) if call in self._faked else self._recorded_answer(match)
         elif way is Way.CANCELLATION:
             # It is counted as made, so a status check must see it too.
-            if call.effect == "write" and not (match.had or match.silent):
+            if call.effect == "write" and not (match.had or match.cut_off):
                 self._go_unheard(match)
             self._matcher.give_up(match)
             error = cancellation_of(call.waiter)

@@ -146,7 +146,7 @@ class Clocks:
             self.timeouts.add(timer)
 
     def reading(self, source: str, event: Event | None, value: Any) -> Any:
-        """`value` is the recorded reading, or with no `event` a made-up one."""
+        """Gives a clock's reading: `value` as recorded in `event`, or with no `event` an invented one."""
         clock, scale = source.removesuffix("_ns"), 1e9 if source.endswith("_ns") else 1
         seconds = value / scale
         if clock in _STEADY:

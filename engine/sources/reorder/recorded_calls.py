@@ -113,7 +113,7 @@ class RecordedCalls:
         return self.by_name.get(name) or next(same, [])
 
     def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
-        key = call_keys.but_for_key if is_write else bytes
+        key = call_keys.without_idempotency_key if is_write else bytes
         return self._index(name, key).get(key(args)) or [
             entry for entry in self.named(name) if not changed_fields(entry.call.args, args, self.alike)
         ]
@@ -121,18 +121,22 @@ class RecordedCalls:
     def asking_in_another_order(self, name: str, args: Encoded) -> list[RecordedCall]:
         return self._index(name, call_keys.in_any_order).get(call_keys.in_any_order(args), [])
 
-    def asking_but_for(self, drawn: "GeneratedValues", name: str, args: Encoded) -> list[RecordedCall]:
-        """The same but for the times and ids that each run drew."""
-        asked = call_keys.but_for_key(args)
+    def asking_but_for_generated(
+        self, drawn: "GeneratedValues", name: str, args: Encoded
+    ) -> list[RecordedCall]:
+        """The recorded calls that differ only in times and ids that each run generated."""
+        asked = call_keys.without_idempotency_key(args)
         return [
             entry
-            for text, entries in self._index(name, call_keys.but_for_key).items()
-            if self.redrawn(str(text), asked, drawn) is not None
+            for text, entries in self._index(name, call_keys.without_idempotency_key).items()
+            if self.generated_differences(str(text), asked, drawn) is not None
             for entry in entries
         ]
 
-    def redrawn(self, recorded: str, now: str, drawn: "GeneratedValues") -> list[tuple[str, str]] | None:
-        return redrawn(recorded, now, self.drawn, drawn, self._heard)
+    def generated_differences(
+        self, recorded: str, now: str, drawn: "GeneratedValues"
+    ) -> list[tuple[str, str]] | None:
+        return generated_differences(recorded, now, self.drawn, drawn, self._heard)
 
     @functools.cached_property
     def drawn(self) -> "GeneratedValues":
@@ -215,10 +219,13 @@ def _has(readings: list[float], wanted: float, slack: float) -> bool:
     return at < len(readings) and readings[at] <= wanted + slack
 
 
-def redrawn(
+def generated_differences(
     was: str, now: str, recorded: GeneratedValues, drawn: GeneratedValues, heard: Container[str]
 ) -> list[tuple[str, str]] | None:
-    """The two texts' differences, if each is in what its own run drew and the world never said it back."""
+    """The two texts' differences, if each is a time or an id that its own run generated.
+
+    A value that appears in a recorded answer does not count, since the world has seen it.
+    """
     before, after = TOKEN.split(was), TOKEN.split(now)
     if before[::2] != after[::2]:
         return None

@@ -147,7 +147,7 @@ class Checks:
         return None
 
     def _timing(self, event: TimedEvent, waiting: Mapping[int, Call]) -> Diverged | None:
-        """After an edit, a deadline may have moved to the other side of what was recorded."""
+        """Explains a timer's divergence: an edit may have moved its deadline past a recorded event."""
         timers = self._run.scheduler.timers
         first = timers.earliest()
         moment = self._made_up.on_monotonic_clock(event.time) - event.late
@@ -193,7 +193,7 @@ class Checks:
             )
 
     def conclude(self) -> None:
-        """Today's code may hand over what cannot be compared, where the recorded code did not."""
+        """Ends the checks. Today's code may have handed over values that cannot be compared."""
         for text in self._run.caveats.unchecked:
             self._verdict_builder.unchecked(text)
         self._verdict_builder.unlogged |= dict.fromkeys(self._run.caveats.unlogged)

@@ -86,7 +86,7 @@ class Replay:
         self._open_window()
 
     def _same_line(self, recorded: str, now: str) -> bool:
-        """A secret that came in pieces is in today's line as it was."""
+        """Compares printed lines. A secret that came in pieces is in today's line as it was."""
         alike = self._verdict_builder.moved.alike
         return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
 

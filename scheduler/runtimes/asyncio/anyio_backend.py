@@ -9,8 +9,8 @@ from typing import Any
 
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.runtimes.asyncio import tasks as asyncio_tasks
-from redrive.scheduler.runtimes.asyncio.tasks import member_of
+from redrive.scheduler.runtimes.asyncio import lane as asyncio_tasks
+from redrive.scheduler.runtimes.asyncio.lane import member_of
 from redrive.scheduler.runtimes.loop import OneEach, current_loop
 from redrive.scheduler.runtimes.threads.pools import as_job
 from redrive.scheduler.task import acting_as, here, name_of

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redrive.scheduler import real
-from redrive.scheduler.runtimes.asyncio.tasks import IN_BODY, CallWaiter, Lane, NativeTask, member_of
+from redrive.scheduler.runtimes.asyncio.lane import IN_BODY, CallWaiter, Lane, NativeTask, member_of
 from redrive.scheduler.runtimes.loop import Frames, Loop, awaited_frames
 from redrive.scheduler.task import Task, here
 

@@ -13,8 +13,8 @@ from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.runtimes.asyncio.driver import AsyncioDriver, AsyncioLoop
 from redrive.scheduler.runtimes.asyncio.host import Hosting
-from redrive.scheduler.runtimes.asyncio.queue import TwoQueues, with_mixin
-from redrive.scheduler.runtimes.asyncio.tasks import NativeTask, StableFuture, StableTask, member_of
+from redrive.scheduler.runtimes.asyncio.lane import NativeTask, StableFuture, StableTask, member_of
+from redrive.scheduler.runtimes.asyncio.loop_mixin import TwoQueues, with_mixin
 from redrive.scheduler.task import acting_as, here
 
 
@@ -37,7 +37,7 @@ def adopt(loop: Any) -> bool:
     if (isinstance(loop, Hosting) and not loop.stop_hosting()) or isinstance(loop, TwoQueues):
         return False
     loop.__class__ = with_mixin(loop.__class__, TwoQueues)
-    loop.adopted()
+    loop.add_lane()
     return True
 
 
@@ -74,7 +74,7 @@ def _driving(loop: Any) -> Iterator[None]:
     if driver is None or driver.scheduler is not task.scheduler:
         driver = loop.last_driver = AsyncioLoop(loop.lane)
         with acting_as(None):
-            loop.mend()
+            loop.renew_selector()
     driver.move_here()
     driver.is_reentrant = is_reentrant(loop)
     thread.loop = loop.lane.driver = driver

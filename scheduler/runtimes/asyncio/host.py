@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from redrive.scheduler.baton import fresh_clock
 from redrive.scheduler.runtimes.asyncio.driver import AsyncioDriver
-from redrive.scheduler.runtimes.asyncio.queue import TwoQueues, with_mixin
-from redrive.scheduler.runtimes.asyncio.tasks import Context, Lane, StableFuture, new_task, route
+from redrive.scheduler.runtimes.asyncio.lane import Context, Lane, StableFuture, new_task, route
+from redrive.scheduler.runtimes.asyncio.loop_mixin import TwoQueues, with_mixin
 from redrive.scheduler.runtimes.loop import Guest, Root
 from redrive.scheduler.task import Task, TaskScheduler, acting_as, here
 
@@ -78,7 +78,7 @@ class AsyncioGuest(Guest, AsyncioDriver):
         loop: Any = asyncio.get_running_loop()
         if not isinstance(loop, Hosting):
             if isinstance(loop, TwoQueues):
-                loop.give_up()
+                loop.remove_lane()
             loop._redrive_lanes = {}
             loop.__class__ = with_mixin(loop.__class__, Hosting)
         super().__init__(Lane(loop))

@@ -18,7 +18,7 @@ from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.logs.history import Run
 from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.reexecute import runner
+from redrive.engine.reexecute import rerunner
 from redrive.engine.reexecute.plan import RerunPlan, matches
 from redrive.engine.run import isolation
 from redrive.engine.run.divergence import Diverged
@@ -113,7 +113,7 @@ def terms_for(changes: RerunOptions) -> GuardOptions:
 
 def make(
     run: Ref, at: int, values: Mapping[int, Any], changes: RerunOptions, *, owns_process: bool
-) -> runner.NewRun:
+) -> rerunner.NewRun:
     """Makes the rerun or the fork in this process, which the caller has guarded if it wants that."""
     if unknown := changes.keys() - RerunOptions.__optional_keys__:
         raise TypeError(f"there is no option {min(unknown)!r}")
@@ -130,7 +130,7 @@ def make(
         )
         with found._open() as log, hooks():
             plan = _plan_for(log, at, values, changes)
-            made = runner.rerun(log, options, plan, chosen.store, changes.get("id"))
+            made = rerunner.rerun(log, options, plan, chosen.store, changes.get("id"))
     router = made.source.router
     if (
         (changes.get("model") or changes.get("param"))

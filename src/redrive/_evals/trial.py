@@ -26,7 +26,7 @@ from redrive.engine.processes import calling
 from redrive.engine.program import user_code
 from redrive.engine.reexecute.live_bodies import users_check
 from redrive.engine.reexecute.plan import matches
-from redrive.engine.reexecute.runner import assumptions
+from redrive.engine.reexecute.rerunner import assumptions
 from redrive.engine.reexecute.stale_files import ignoring
 from redrive.engine.run.divergence import error_summary
 from redrive.store.bundle import open_bundle

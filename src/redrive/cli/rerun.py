@@ -26,7 +26,7 @@ from redrive.store.errors import RedriveError
 
 if TYPE_CHECKING:
     from redrive.engine.logs.history import Run
-    from redrive.engine.reexecute.runner import NewRun
+    from redrive.engine.reexecute.rerunner import NewRun
 
 
 def _by_seq(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:

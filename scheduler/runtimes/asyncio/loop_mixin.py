@@ -11,7 +11,7 @@ from redrive.scheduler import real
 from redrive.scheduler.baton import fresh_clock
 from redrive.scheduler.core import scheduler_of
 from redrive.scheduler.runtimes.asyncio.driver import AsyncioLoop
-from redrive.scheduler.runtimes.asyncio.tasks import (
+from redrive.scheduler.runtimes.asyncio.lane import (
     Context,
     Lane,
     StableFuture,
@@ -66,7 +66,7 @@ class TwoQueues(_Base):  # type: ignore[misc, valid-type]
 
     _selector: Any
 
-    def adopted(self) -> None:
+    def add_lane(self) -> None:
         self.lane = Lane(self)
         self.last_driver: AsyncioLoop | None = None
         self._is_our_round = False
@@ -75,7 +75,7 @@ class TwoQueues(_Base):  # type: ignore[misc, valid-type]
     def _watch_selector(self) -> None:
         self._selector.select = functools.partial(_select, weakref.proxy(self), self._selector.select)
 
-    def mend(self) -> None:
+    def renew_selector(self) -> None:
         """Renews the selector if it is closed: a replay is forked, and cut off from its parent's files."""
         try:
             self._is_our_round = True
@@ -86,7 +86,7 @@ class TwoQueues(_Base):  # type: ignore[misc, valid-type]
             self._watch_selector()
             self._make_self_pipe()
 
-    def give_up(self) -> None:
+    def remove_lane(self) -> None:
         """Gives the loop its own class again, unless a run still has a queue in it."""
         if not self.driver and (self.last_driver is None or self.last_driver.scheduler.over):
             self.lane.pass_to_world()

@@ -37,7 +37,7 @@ _LOGGED = "logged"
 # The clocks that stood still while the run did, and their units in a second.
 _STEADY = {"deadline": 1, "time.monotonic": 1, "time.perf_counter": 1}
 _STEADY |= {"time.monotonic_ns": 10**9, "time.perf_counter_ns": 10**9}
-# Seconds between the looks of a body that waits for the log to end.
+# Seconds between polls, while a body waits for the log to end.
 _LOOK = 0.002
 
 
@@ -74,8 +74,11 @@ class ResumedWorld(Live):
         return super().route(call, data)
 
     def _hold_if_unsure(self, call: Call, data: dict[str, Any]) -> None:
-        """Until it comes to a write, which would be in its log, an old run may be doing again what it did."""
-        if was_always_durable(call):
+        """Holds back a call that an old run may have made without logging it.
+
+        That is possible until the agent comes to a write, which would be in its log.
+        """
+        if was_logged_first_by_old_runs(call):
             self._may_lack_calls = False
         elif call.is_guess or call.effect == "write":
             seq = self._run.journal.log("call", call.task.path, data)
@@ -112,8 +115,11 @@ class ResumedWorld(Live):
         return answer
 
 
-def was_always_durable(call: Call | CallEvent) -> bool:
-    """Whether even an old run logged such a call before making it. Those took most model calls for reads."""
+def was_logged_first_by_old_runs(call: Call | CallEvent) -> bool:
+    """Whether even old runs logged such a call before making it.
+
+    They did so only for writes, and took most model calls for reads.
+    """
     return call.effect == "write" and call.type != "model"
 
 
@@ -156,7 +162,7 @@ class ResumedLog(Replay):
         return self.is_past_log()
 
     def is_past_log(self) -> bool:
-        """Is asked when something is wanted that the log lacks, and goes live if that may be new.
+        """Whether the agent has used up the log, so that what it wants now is new. If so, goes live.
 
         Every logged call must have been made again by then, so that none is taken for a new one.
         """

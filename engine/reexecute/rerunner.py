@@ -12,7 +12,7 @@ from redrive.engine.guard import notices
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.reexecute.plan import RerunPlan
 from redrive.engine.reexecute.prefix import Prefix
-from redrive.engine.reexecute.rerun import Rerun
+from redrive.engine.reexecute.rerun_source import Rerun
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.diagnostics import warn
@@ -40,7 +40,10 @@ class NewRun:
 
 
 def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | None) -> NewRun:
-    """Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing."""
+    """Runs a rerun or a fork.
+
+    Raises `Diverged` if a fork strays before its point, and then keeps no run that reached nothing.
+    """
     setup = ReplaySetup(log, attrs.evolve(options, todays_variables=True))
     if flaw := next((each for each in setup.recording.flaws if each.seq < plan.at), None):
         raise RedriveError(f"Run {log.id} cannot be forked after event {flaw.seq}: {flaw.text}.")

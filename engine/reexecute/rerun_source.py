@@ -109,7 +109,7 @@ class Rereads:
 
 
 def _is_key_or_address(event: ReadEvent) -> bool:
-    """A client that is made before a fork's point is used after it."""
+    """Whether a setting must be today's: a client made before a fork's point is used after it."""
     text = (event.value or b"").decode("latin-1")
     return "://" in text or bool(PLACEHOLDER.search(text))
 
@@ -191,7 +191,7 @@ class Rerun(Reordering):
             self._pass_on_inputs(match.entry.call.seq, call.task, call=call.seq)
 
     def _pass_on_inputs(self, recorded: int | None, task: Task, **fields: int) -> None:
-        """The new run's answer was made from the same files as the old one's."""
+        """Copies the recording's `inputs` marks, since a reused answer was made from those files."""
         for files in self._inputs.get(recorded, ()):
             self._run.mark(task, MarkType.INPUTS, files=files, **fields)
 

@@ -101,6 +101,8 @@ class Program:
             lines.insert(dice.randrange(len(lines)), "fetch('noise')")
         at, way, pair = dice.randrange(len(lines) + 1), dice.choice(WAYS), old_and_new(dice, seed)
         self.can_be_checked = not self.has_gap and " for n in " not in pair[0]
+        # One generator in another's place cannot be told from it. That replay fails too, as unchecked.
+        self.must_diverge = self.can_be_checked and not set(pair) <= set(ODD[-1])
         self.before, self.after = (
             head + "\n".join([*lines[:at], f"refund('it', {way.format(value)})", *lines[at:]])
             for value in pair
@@ -136,4 +138,4 @@ def test_no_replay_passes_once_a_write_has_changed(project):
         )
     for program, (said, code) in run_all("after", ["replay", "last"], with_keys=lambda seed: seed % 3):
         assert code == 1 and "faithfully" not in said, f"{program.change}\n{said}"
-        assert "diverged at event" in said or not program.can_be_checked, f"{program.change}\n{said}"
+        assert "diverged at event" in said or not program.must_diverge, f"{program.change}\n{said}"

@@ -12,7 +12,10 @@ from redrive.adapters.http.sending import Sending
 from redrive.engine.run import unlogged_work
 from redrive.engine.run.answers import Chunk
 from redrive.engine.run.calls import current_run
+from redrive.engine.run.sites import nearest_site
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import ambient, here
 
 # As `http.client` sends a file.
 _BLOCK, _CHARSET = 8192, "latin-1"
@@ -21,6 +24,13 @@ _BLOCK, _CHARSET = 8192, "latin-1"
 def adapt(module: Any, patch: Patch) -> None:
     patch.need(module.Request, "data", "headers", "unredirected_hdrs", "selector", "full_url", "header_items")
     patch.wrap(module.AbstractHTTPHandler, "do_open", _as_call)
+    patch.wrap(module, "getproxies", _ambient_for_libraries)
+
+
+def _ambient_for_libraries(getproxies: Any) -> Any:
+    """A library asks for the proxies as it makes a client, which it may keep for later runs."""
+    as_world = ambient(getproxies)
+    return lambda: as_world() if here.task and nearest_site().origin is Origin.LIBRARY else getproxies()
 
 
 def _as_call(do_open: Any) -> Any:

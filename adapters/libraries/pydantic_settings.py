@@ -148,6 +148,8 @@ def adapt(module: Any, patch: Patch) -> None:
         return real[0] if real else logged
 
     patch.wrap(source_class, "__call__", lambda collect: as_read)
-    patch.wrap(module.DotEnvSettingsSource, "_read_env_files", _on_demand)
+    # The outer one may go through every value, and a subclass may replace it and call the inner one.
+    for name in ("_load_env_vars", "_read_env_files"):
+        patch.wrap(module.DotEnvSettingsSource, name, _on_demand)
     patch.wrap(module.DotEnvSettingsSource, "__call__", _from_files)
     patch.then(process_state.read_unseen.append, lambda: _variables(module.BaseSettings))

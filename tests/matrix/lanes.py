@@ -56,10 +56,11 @@ _FRAMEWORKS = [
     *("genai-prices", "langchain-core", "langgraph", "langgraph-checkpoint", "langgraph-prebuilt"),
     *("langsmith", "mcp", "openai-agents", "pydantic-ai-slim"),
 ]
+# A new release of one of these can put a whole `.env` file in the log.
+_ENV_LOADERS = ["django-environ", "environs", "pydantic-settings", "python-decouple", "python-dotenv"]
 _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
-    *("pydantic", "pydantic-settings", "pydevd", "python-dotenv", "uvloop"),
-    *("django-environ", "environs", "python-decouple"),
+    *("pydantic", "pydevd", "uvloop", *_ENV_LOADERS),
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
@@ -88,7 +89,7 @@ def _short_lanes():
         python=PYTHONS[-1],
         newest=_EVERYTHING,
         extras=EXTRAS,
-        libraries=["aiohttp", "anyio", "trio", "urllib3", *_FRAMEWORKS],
+        libraries=["aiohttp", "anyio", "trio", "urllib3", *_FRAMEWORKS, *_ENV_LOADERS],
         other_tests=[*_SPREAD, *agents("http/sdks_on_asyncio", "threads/*pool"), _SERVING, "test_golden.py"],
         without=("command_line",),
         recordings=1,

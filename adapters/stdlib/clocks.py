@@ -3,12 +3,14 @@
 import datetime
 import gc
 import os
+import sys
 import time
 import types
 from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.run.reads import ReadInventor, read
+from redrive.scheduler import real
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.runtimes.threads import threads
@@ -29,16 +31,22 @@ def _reading(name: str, wall: bool, scale: type) -> Callable[..., Any]:
     return reading
 
 
+def _now() -> float:
+    """Reads the wall clock as native code does, which no mock of `time.time` reaches."""
+    now: float = read("time.time", real.time, lambda made_up: made_up.time())
+    return now
+
+
 def _at_seconds(original: Callable[..., Any], seconds: float | None = None) -> Any:
-    return original(time.time() if seconds is None else seconds)
+    return original(_now() if seconds is None else seconds)
 
 
 def _asctime(original: Callable[..., Any], *moment: Any) -> Any:
-    return original(*moment or [time.localtime()])
+    return original(*moment or [real.localtime(_now())])
 
 
 def _strftime(original: Callable[..., Any], layout: str, *moment: Any) -> Any:
-    return original(layout, *moment or [time.localtime()])
+    return original(layout, *moment or [real.localtime(_now())])
 
 
 def _sleep(original: Callable[..., Any], seconds: float) -> None:
@@ -52,18 +60,19 @@ def _times(original: Callable[..., Any]) -> os.times_result:
 
 
 def _adapt_datetime(patch: Patch) -> None:
-    methods = vars(datetime.datetime)
-    real_now, real_utcnow, real_today = methods["now"], methods["utcnow"], vars(datetime.date)["today"]
+    date, methods = datetime.date, vars(datetime.datetime)
+    real_now, real_utcnow, real_today = methods["now"], methods["utcnow"], vars(date)["today"]
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> Any:
-        return cls.fromtimestamp(time.time(), tz) if here.task else real_now(cls, tz)
+        return cls.fromtimestamp(_now(), tz) if here.task else real_now(cls, tz)
 
     def utcnow(cls: type[datetime.datetime]) -> Any:
-        return cls.utcfromtimestamp(time.time()) if here.task else real_utcnow(cls)
+        return cls.utcfromtimestamp(_now()) if here.task else real_utcnow(cls)
 
     def today(cls: type[datetime.date]) -> Any:
-        """From Python 3.14 the native one does not ask `time.time`."""
-        return cls.fromtimestamp(time.time()) if here.task else real_today(cls)
+        """The native one asks `time.time`, except for a plain date from Python 3.15."""
+        is_native = cls is date and sys.version_info >= (3, 15)
+        return cls.fromtimestamp(_now() if is_native else time.time()) if here.task else real_today(cls)
 
     own = {"now": now, "utcnow": utcnow, "today": today}
     for name, method in own.items():

@@ -90,7 +90,14 @@ def _short_lanes():
         newest=_EVERYTHING,
         extras=EXTRAS,
         libraries=["aiohttp", "anyio", "trio", "urllib3", *_FRAMEWORKS, *_ENV_LOADERS],
-        other_tests=[*_SPREAD, *agents("http/sdks_on_asyncio", "threads/*pool"), _SERVING, "test_golden.py"],
+        other_tests=[
+            *_SPREAD,
+            *agents("http/sdks_on_asyncio", "threads/*pool"),
+            _SERVING,
+            "test_golden.py",
+            "world/test_clocks.py",
+            *agents("sync/mocked_clock", "asyncio/ordinary_results"),
+        ],
         without=("command_line",),
         recordings=1,
     )

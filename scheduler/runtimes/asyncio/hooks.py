@@ -169,7 +169,7 @@ _PRIVATE: list[tuple[type, str]] = [
     (asyncio.BaseEventLoop, "_call_soon _check_callback _check_closed _ready _run_once _stopping"),
     (asyncio.BaseEventLoop, "_timer_handle_cancelled"),
     (_Loop, "_close_self_pipe _make_self_pipe _handle_signal _selector _signal_handlers _write_to_self"),
-    (asyncio.Handle, "_callback _loop _run"),
+    (asyncio.Handle, "_args _callback _loop _run"),
     (NativeTask, "_exception _fut_waiter _log_destroy_pending _log_traceback _must_cancel"),
     (asyncio.Runner, "_interrupt_count"),
 ]

@@ -7,9 +7,9 @@ import contextlib
 import queue
 import sys
 import threading
-import time
 import types
 from collections.abc import Callable, Iterator
+from time import monotonic
 from typing import Any
 
 from redrive.scheduler.baton import Waiter, fresh_clock
@@ -166,7 +166,7 @@ class SimpleQueue:
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if block and timeout is not None and timeout < 0:
             raise ValueError("'timeout' must be a non-negative number")
-        deadline = None if timeout is None or not block else time.monotonic() + timeout
+        deadline = None if timeout is None or not block else monotonic() + timeout
         while True:
             pass_sync_point("get")
             with contextlib.suppress(IndexError):
@@ -174,9 +174,7 @@ class SimpleQueue:
                 if self._items:
                     self._signal.ring()
                 return item
-            if not self._signal.acquire(
-                block, -1 if deadline is None else max(deadline - time.monotonic(), 0)
-            ):
+            if not self._signal.acquire(block, -1 if deadline is None else max(deadline - monotonic(), 0)):
                 raise queue.Empty
 
     def put_nowait(self, item: Any) -> None:

@@ -37,6 +37,10 @@ def new():
 async def load(way):
     if way == "thread":
         return await asyncio.to_thread(new)
+    if way == "finished thread":
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(new)
+        return await asyncio.wrap_future(job)
     if way == "anyio":
         return await anyio.to_thread.run_sync(new)
     if way == "gather":
@@ -63,7 +67,7 @@ def use(result):
 
 
 async def main():
-    for way in ("thread", "anyio", "gather", "group", "pool") * 4:
+    for way in ("thread", "finished thread", "anyio", "gather", "group", "pool") * 4:
         use(result := await load(way))
         assert result is not None and result["of"]["state"] is State.OPEN and type(result) is dict
     use(redrive.value("new", new))

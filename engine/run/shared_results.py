@@ -22,7 +22,7 @@ from redrive.engine.run.answers import Answer
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.values.bytecode import compares_identities
 from redrive.scheduler.origins import is_users_frame
-from redrive.scheduler.runtimes.asyncio.lane import held_for_callbacks
+from redrive.scheduler.runtimes.loop import current_loop
 from redrive.scheduler.task import Task
 from redrive.store import codec
 from redrive.store.codec import classes, containers, objects, pydantic_types, scalars
@@ -179,9 +179,9 @@ class SharedResults:
         # Another thread may be changing it, or memory may be short.
         with contextlib.suppress(RuntimeError, MemoryError):
             parts = _shared_parts(answer)
-            if parts and not answer.has_waited:
+            if parts and not answer.has_waited and (loop := current_loop()):
                 # A worker thread that finished before it was awaited leaves its result in such a future.
-                passing = held_for_callbacks()
+                passing = loop.held_for_callbacks()
                 parts = [part for part in parts if id(part) not in passing]
             if parts and not (answer.has_waited and _is_in_transit()):
                 self._watch(task, origin, answer, encoded, parts)

@@ -86,6 +86,10 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def is_cancellation(self, error: BaseException) -> bool: ...
 
+    def held_for_callbacks(self) -> set[int]:
+        """The addresses of what finished futures hold, whose callbacks the loop has yet to call."""
+        return set()
+
     @abc.abstractmethod
     def nudge(self) -> None:
         """Ends the loop's wait for I/O, from any thread."""

@@ -4,6 +4,7 @@ import abc
 import asyncio
 import contextlib
 import functools
+import gc
 import signal
 from collections.abc import Iterator
 from typing import Any
@@ -143,6 +144,13 @@ class AsyncioDriver(Loop):
 
     def is_cancellation(self, error: BaseException) -> bool:
         return isinstance(error, asyncio.CancelledError)
+
+    def held_for_callbacks(self) -> set[int]:
+        # A host's loop may be uvloop, whose queue cannot be seen.
+        ready = tuple(getattr(self.loop, "_ready", ()))
+        futures = [arg for handle in ready for arg in handle._args or () if asyncio.isfuture(arg)]
+        # Asking a future for its outcome would count as retrieving its exception.
+        return set(map(id, gc.get_referents(*futures)))
 
     def coroutines(self) -> Iterator[tuple[Task, Any]]:
         return ((member.task, task.get_coro()) for task, member in list(self._lane.members.items()))

@@ -5,7 +5,6 @@ import asyncio
 import collections
 import contextvars
 import functools
-import gc
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -309,11 +308,3 @@ def next_name(creator: Task) -> str:
 
 def new_task(loop: Any, creator: Task, coro: Any, name: str | None, options: Any) -> Any:
     return StableTask(coro, loop=loop, name=next_name(creator) if name is None else name, **options)
-
-
-def held_for_callbacks() -> set[int]:
-    """The addresses of what finished futures hold, whose callbacks the running loop has yet to call."""
-    ready = tuple(getattr(asyncio._get_running_loop(), "_ready", ()))
-    futures = [arg for handle in ready for arg in handle._args or () if asyncio.isfuture(arg)]
-    # Asking a future for its outcome would count as retrieving its exception.
-    return set(map(id, gc.get_referents(*futures)))

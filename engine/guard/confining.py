@@ -40,6 +40,8 @@ def confine(channel: socket.socket, store: Path | None, *, has_live_tools: bool)
     kernel.gain_no_privileges()
     if store is None:
         kernel.drop_privileges()
+    # Never freed, since the supervisor writes to it until the very end, after Python has dropped its modules.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(client.mailbox))
     channel.send(ctypes.addressof(ctypes.c_char.from_buffer(client.mailbox)).to_bytes(8))
     # Whether the parent can supervise, and the temporary folder that it will remove.
     if not (answer := channel.recv(_LONGEST_ANSWER)):

@@ -1,6 +1,7 @@
 """What the guard lets through, what it leaves alone in its caller, and what a verdict makes of it."""
 
 import os
+import platform
 import shutil
 import signal
 import socket
@@ -519,3 +520,24 @@ def test_python_sees_what_was_changed_among_installed_packages(project):
     next(project.folder.rglob("cache")).unlink()
     project.redrive("replay", "run", "--strict", env=env)
     assert not list(project.folder.rglob("cache"))
+
+
+AT_THE_VERY_END = """
+import ctypes
+from redrive.engine.guard import client
+
+if client.is_supervised:
+    libc, client.mailbox[100:104] = ctypes.CDLL(None), b"kept"
+    text = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(client.mailbox)) + 100)
+    libc.__cxa_atexit(libc.puts, text, None)
+"""
+
+
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc", reason="needs glibc, which can overwrite what is freed"
+)
+def test_the_memory_that_the_supervisor_writes_to_is_never_freed(project):
+    """A finalizer may close a database late, and the notice of that would then corrupt the heap."""
+    project.write("agent.py", AT_THE_VERY_END)
+    project.redrive("record", "agent.py")
+    assert project.redrive("replay", "last", env={"MALLOC_PERTURB_": "120"}, cold=True).stdout == "kept\n"

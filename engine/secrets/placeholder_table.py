@@ -1,112 +1,14 @@
-"""Which placeholder stands for which secret: in this process, and in the recording that it re-drives.
-
-A replay tells one secret from another by its fingerprint, a short digest. A digest of a password would let a
-reader of the log test guesses. So unless a secret is long and random, its digest is keyed, with a key that
-stays in the user's home folder and is in no store or bundle.
-"""
+"""Which placeholder stands for which secret: in this process, and in the recording that it re-drives."""
 
 import _thread
 import contextlib
 import copy
-import functools
-import hashlib
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
-from redrive.engine.secrets.detection import values
-from redrive.engine.secrets.detection.names import Strength, strength
+from redrive.engine.secrets import fingerprints
 from redrive.engine.secrets.detection.values import SHORTEST, looks_random
 from redrive.engine.secrets.placeholders import PATTERN_LABEL, numbered
 from redrive.engine.secrets.text import compiled
-from redrive.scheduler.task import acting_as
-
-# For a signature, which a replayed agent makes with a placeholder for its key. What it signs is compared.
-SIGNATURE = "signature"
-_SIGNATURE_LABELS = ("sig", "signature")
-_SIGNED_CLAIMS = re.compile(rb"eyJ[\w-]+\.[\w-]+(?=\.[\w-]+=*\Z)")
-_KEY_BYTES = 32
-
-
-def of(value: bytes, label: str) -> str:
-    if label in _SIGNATURE_LABELS:
-        return SIGNATURE
-    is_chosen = label == PATTERN_LABEL or strength(label) is Strength.PASSWORD
-    is_safe = not is_chosen and len(value) >= 20 and values.looks_random(value, 16)
-    return _digest(value, b"" if is_safe else _own_key(_key_file(), may_make=True))
-
-
-def candidates(value: bytes) -> list[str]:
-    """The fingerprints that `value` may have been given on this machine."""
-    return [_digest(value, key) for key in {b"", _own_key(_key_file())}]
-
-
-def of_words(words: Iterable[bytes]) -> dict[str, bytes]:
-    """The words by their keyed fingerprints, which they would have as guessable secrets."""
-    key = _own_key(_key_file())
-    return {_digest(word, key): word for word in words} if key else {}
-
-
-def is_like_a_signature(value: bytes) -> bool:
-    return bool(re.fullmatch(rb"[\w.~+/=%-]{12,}", value)) and values.looks_random(value)
-
-
-def can_check(fingerprint: str) -> bool:
-    return fingerprint.partition(":")[0] in ("", _name_of(_own_key(_key_file())))
-
-
-def _digest(value: bytes, key: bytes) -> str:
-    # A JWT's signature differs in a replay too.
-    part = claims[0] if (claims := _SIGNED_CLAIMS.match(value)) else value
-    return f"{_name_of(key)}:{hashlib.blake2s(part, key=key, digest_size=6, person=b'redrive').hexdigest()}"
-
-
-@functools.cache
-def _name_of(key: bytes) -> str:
-    return hashlib.blake2s(key=key, digest_size=3).hexdigest() if key else ""
-
-
-def _key_file() -> str:
-    with acting_as(None):
-        folder = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        return os.path.join(folder, "redrive", "fingerprint-key")
-
-
-_keys: dict[str, bytes] = {}
-
-
-def _own_key(file: str, *, may_make: bool = False) -> bytes:
-    """This user's key. If it cannot be saved it ends with the process, and later replays cannot check."""
-    if file not in _keys or (may_make and not _keys[file]):
-        with acting_as(None):
-            key = _read(file)
-            if may_make and not key:
-                with contextlib.suppress(OSError):
-                    _make(Path(file), key := os.urandom(_KEY_BYTES))
-                key = _read(file) or key
-        _keys[file] = key
-    return _keys[file]
-
-
-def _read(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes()[:_KEY_BYTES]
-    except OSError:
-        return b""
-
-
-def _make(file: Path, key: bytes) -> None:
-    """Saves the key. Of processes that do this at once, the first wins."""
-    file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{os.urandom(6).hex()}")
-    draft.touch(0o600)
-    try:
-        draft.write_bytes(key)
-        os.link(draft, file)
-    finally:
-        draft.unlink()
-
 
 _STRING = compiled(rb"""(["'])((?:\\.|(?!\1)[^\n\\]){0,200})\1""")
 _WORD = compiled(rb"""[^\s"'=:\\]{4,}""")
@@ -161,7 +63,7 @@ class PlaceholderTable:
         if any(not each.startswith(":") for each in self._recorded.values()):
             strings = (match[2] for match in _STRING.finditer(source.encode(errors="replace")))
             words = {word for string in strings for word in (string, *_WORD.findall(string))}
-            for fingerprint, word in of_words(words).items():
+            for fingerprint, word in fingerprints.of_words(words).items():
                 if (name := self._by_fingerprint.get(fingerprint)) and not looks_random(word, SHORTEST):
                     self.in_source[name] = word
 
@@ -189,7 +91,7 @@ class PlaceholderTable:
             return self.names[value]
 
     def _recorded_name(self, value: bytes) -> bytes | None:
-        found = map(self._by_fingerprint.get, candidates(value) if self._recorded else ())
+        found = map(self._by_fingerprint.get, fingerprints.candidates(value) if self._recorded else ())
         return next(filter(None, found), None)
 
     def _next_name(self, label: str, size: int) -> bytes:
@@ -218,7 +120,7 @@ class PlaceholderTable:
 
     def _fingerprint(self, name: bytes) -> str:
         if name in self._used:
-            return of(self.values[name], self._labels[name])
+            return fingerprints.of(self.values[name], self._labels[name])
         return self._recorded[name]
 
     def refill(self, name: bytes) -> bytes:
@@ -237,8 +139,8 @@ class PlaceholderTable:
 
     def stood_for(self, name: bytes, value: bytes) -> bool | None:
         """Whether the recording's placeholder stood for this value. None if there is no telling."""
-        if (fingerprint := self._recorded.get(name)) == SIGNATURE:
-            return is_like_a_signature(value)
-        if not fingerprint or not can_check(fingerprint):
+        if (fingerprint := self._recorded.get(name)) == fingerprints.SIGNATURE:
+            return fingerprints.is_like_a_signature(value)
+        if not fingerprint or not fingerprints.can_check(fingerprint):
             return None
-        return fingerprint in candidates(value)
+        return fingerprint in fingerprints.candidates(value)

@@ -21,7 +21,7 @@ class Verdict:
     recording: Recording
     verdict_builder: VerdictBuilder
     ending: Answer
-    # Apart from the judge's changed sources, since an edit that is not read excuses no other output.
+    # Apart from the builder's changed sources, since an edit that is not read excuses no other output.
     file_notes: list[str]
 
     @property

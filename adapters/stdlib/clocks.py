@@ -31,9 +31,12 @@ def _reading(name: str, wall: bool, scale: type) -> Callable[..., Any]:
     return reading
 
 
+_read_time = _reading("time", True, float)
+
+
 def _now() -> float:
     """Reads the wall clock as native code does, which no mock of `time.time` reaches."""
-    now: float = read("time.time", real.time, lambda made_up: made_up.time())
+    now: float = _read_time(real.time)
     return now
 
 

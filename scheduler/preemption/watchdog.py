@@ -30,7 +30,7 @@ _TICK, PULSE = 0.004, 0.1
 # used a share of that time, and not spent it all waiting for a processor.
 _FOR_A_DEADLINE, _FOR_OTHERS, _OWN_SHARE = 0.01, 0.015, 0.4
 # Seconds after which a thread is taken to be blocked, and not to be about to pass a sync point.
-_PATIENCE, _FAR_FROM_A_DOOR = 0.02, 0.003
+_PATIENCE, _FAR_FROM_A_POINT = 0.02, 0.003
 # Seconds, blocked and computing, before the watchdog steps in where a run need not keep to its
 # log, as in explore. It does so only to prevent a hang, since the result depends on the machine.
 _BLOCKED, _COMPUTING = 0.25, 5.0
@@ -78,7 +78,7 @@ class _Stay:
     cpu: float
     # The last sync point that the holder has passed, and `spent` when it was first seen to be past it.
     position: Position | None = None
-    spent_at_door: float = 0
+    spent_at_point: float = 0
     # Seconds that the holder has computed or been blocked, and the last of them that it was blocked.
     spent: float = 0
     blocked: float = 0
@@ -140,7 +140,7 @@ class Watchdog:
             stay.blocked += spent
         stay.spent += spent
         if (position := holder.sync_points.position()) != stay.position:
-            stay.position, stay.spent_at_door = position, stay.spent
+            stay.position, stay.spent_at_point = position, stay.spent
         if stay.blocked >= _DEADLOCK or stay.spent >= _COMPUTING:
             self._break_deadlock(holder, stay)
         if scheduler.world.is_live():
@@ -167,7 +167,7 @@ class Watchdog:
                 return
             is_free = _can_do_without(holder, frame)
             # One that passes sync points can stop at the next, which leaves no room for a data race.
-            if is_free and stay.spent - stay.spent_at_door >= _FAR_FROM_A_DOOR:
+            if is_free and stay.spent - stay.spent_at_point >= _FAR_FROM_A_POINT:
                 is_taken = self._take(holder, frame, _seen(holder, frame))
             elif is_free or is_due or not stay.blocked:
                 is_taken, holder.sync_points.is_asked = False, True

@@ -54,7 +54,8 @@ def import_home(name: str) -> None:
     if module in sys.modules or module.rpartition(".")[2] == "__main__":
         return
     try:
-        importlib.import_module(LIBRARY_FIRST.get(module, module))
+        if module in LIBRARY_FIRST:
+            importlib.import_module(LIBRARY_FIRST[module])
         importlib.import_module(module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):

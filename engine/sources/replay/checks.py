@@ -43,12 +43,8 @@ class Checks:
     def __init__(
         self, run: ActiveRun, recording: Recording, verdict_builder: VerdictBuilder, made_up: "SyntheticReads"
     ) -> None:
-        self._run, self._recording, self._verdict_builder, self._made_up = (
-            run,
-            recording,
-            verdict_builder,
-            made_up,
-        )
+        self._run, self._recording, self._made_up = run, recording, made_up
+        self._verdict_builder = verdict_builder
         self.writes = PipeWrites(run.secrets, recording.alike)
 
     def call(self, call: Call, recorded: CallEvent | None, window: Window) -> Diverged | None:

@@ -16,7 +16,6 @@ from redrive.engine.sources.live import Live
 from redrive.engine.tools import handles, named_tools
 from redrive.engine.values.by_type import FIX, IncomingObjects
 from redrive.engine.variables.state import environment
-from redrive.scheduler import RULES
 from redrive.scheduler.modules import source_text
 from redrive.scheduler.origins import adopted, loaded_files
 from redrive.scheduler.policies.first_come import FirstCome
@@ -101,7 +100,6 @@ def describe_process(
     )
     variables = {name: secrets.hide_if_password(value, name) for name, value in variables.items()}
     return {
-        "rules": RULES,
         "folder": sources.folder,
         "sources": kept,
         **({"loaded": list(files)} if have_run else {}),
@@ -123,6 +121,7 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
             for key, value in options.tags.items()
         },
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
+        "rules": run.scheduler.rules,
         "capture_rules": run.capture_rules,
         "value_rules": run.value_rules,
         "seed": options.seed,

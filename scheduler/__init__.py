@@ -8,4 +8,5 @@ that keeps it too long.
 # A log is replayed by the rules it was recorded under. Any change to who runs when, the numbers
 # in core.py included, needs a new version here and the old rules kept beside it.
 # Version 2 adds overstays. A log of version 1 has none, so the same code replays both.
-RULES = 2
+# Under version 3, waking a thread cancels its timeout at once, and not when the thread next runs.
+RULES = 3

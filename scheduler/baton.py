@@ -12,6 +12,7 @@ from redrive.scheduler.preemption import switches
 from redrive.scheduler.preemption.overstays import TURN, Baton, SyncPoints, pass_sync_point
 from redrive.scheduler.preemption.watchdog import PULSE, own_cpu_clock
 from redrive.scheduler.task import Task, TaskLoop, acting_as, here
+from redrive.scheduler.timers import Timer
 from redrive.scheduler.unwinding import raise_stop
 
 _FOREVER = float("inf")
@@ -176,7 +177,7 @@ class AgentThread:
 class Waiter:
     """One blocking wait of the current thread, which gives the baton back. It fires at most once."""
 
-    __slots__ = ("fired", "interruptible", "reason", "task", "thread", "value")
+    __slots__ = ("_timer", "fired", "interruptible", "reason", "task", "thread", "value")
 
     def __init__(self, reason: object, *, interruptible: bool = True) -> None:
         pass_sync_point("wait")
@@ -186,12 +187,20 @@ class Waiter:
         self.interruptible = interruptible
         self.fired = False
         self.value: Any = None
+        self._timer: Timer | None = None
 
     def fire(self, value: Any = None) -> None:
         """Makes the waiting thread ready. The caller must hold the baton."""
         if not self.fired:
             self.fired, self.value = True, value
             self.thread.queue_up()
+            # Or it could be admitted to no effect, at a step that a replay never comes to.
+            if self.thread.scheduler.rules >= 3:
+                self._cancel_timer()
+
+    def _cancel_timer(self) -> None:
+        if self._timer and self._timer.fire:
+            self.thread.scheduler.timers.cancel(self._timer)
 
     def wake(self) -> None:
         """Like `fire`, for any caller. From outside the run, it takes an admission."""
@@ -206,8 +215,9 @@ class Waiter:
 
         Gives None at the deadline, and also if the run ends first.
         """
-        thread, timers = self.thread, self.thread.scheduler.timers
-        timer = None if deadline is None else timers.add(deadline, self.task, self.fire)
+        thread = self.thread
+        if deadline is not None:
+            self._timer = thread.scheduler.timers.add(deadline, self.task, self.fire)
         here.task, thread.waiter = None, self
         try:
             thread.give_back()
@@ -217,8 +227,7 @@ class Waiter:
                 thread.await_baton(_FOREVER if deadline is None else deadline)
         finally:
             self.fired, thread.waiter = True, None
-            if timer:
-                timers.cancel(timer)
+            self._cancel_timer()
         thread.resume(self.task, is_new_turn=True)
         return self.value
 
@@ -239,6 +248,7 @@ def fresh_clock(task: Task) -> float:
 class ThreadScheduler(Baton, Protocol):
     """What an `AgentThread` needs of the `Scheduler`."""
 
+    rules: int
     main: AgentThread
     ready: collections.deque[AgentThread]
     signal_handlers: dict[int, Callable[[], object]]

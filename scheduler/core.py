@@ -9,7 +9,7 @@ import collections
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
-from redrive.scheduler import real
+from redrive.scheduler import RULES, real
 from redrive.scheduler.baton import AgentThread
 from redrive.scheduler.patching.registry import Misfit
 from redrive.scheduler.policies.policy import Policy, Runnable
@@ -54,6 +54,8 @@ class Scheduler:
 
     def __init__(self, world: World, policy: Policy) -> None:
         self.world = world
+        # The version of the scheduling rules in force.
+        self.rules = RULES
         self.timers = Timers()
         self.watchdog = Watchdog(self)
         # Whether the agent has ever started a thread.

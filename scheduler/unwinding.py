@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 
 # The frame that runs the agent. Those beyond it are the host's.
 EDGE = "ActiveRun.drive"
+# The same for a run that is a guest on its host's loop.
+GUESTS_EDGES = frozenset({"AsyncioGuest.take_turn", "AsyncioGuest.step_body", "ServedRun.visit"})
 _MACHINERY = ("redrive.", "trio.", "asyncio.", "outcome.", "threading", "contextlib")
 # How often an agent may swallow the error and come back for more.
 _PATIENCE = 1000

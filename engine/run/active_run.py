@@ -157,6 +157,8 @@ class ActiveRun:
         """Adopts the options and the rules of a recording."""
         self.seed, self.capture = start.seed, Capture(start.open, start.tools, start.ambient)
         self.capture_rules, self.value_rules = start.capture_rules, start.value_rules
+        # A rerun of a log of version 1 may have overstays, which came with version 2.
+        self.scheduler.rules = max(start.rules, 2)
         self.effect_rules, self.loaded_before = start.effects, frozenset(start.loaded)
         self.output.joins_pieces = start.capture_rules >= Since.SECRETS_IN_PIECES
         self.take_entry(start.entry)

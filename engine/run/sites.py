@@ -10,7 +10,7 @@ import attrs
 
 from redrive.scheduler.origins import Origin, origin_of, short_path
 from redrive.scheduler.task import here
-from redrive.scheduler.unwinding import EDGE
+from redrive.scheduler.unwinding import EDGE, GUESTS_EDGES
 
 
 @attrs.frozen(slots=False)
@@ -42,7 +42,7 @@ _MOST_SITES = 100_000
 _EDGES = {EDGE}
 # Frames beyond these belong to whoever runs the loop, not to its task.
 _TASKS_EDGES = _EDGES | {"Handle._run", "unrolled_run"}
-_GUESTS_EDGES = _TASKS_EDGES | {"AsyncioGuest.take_turn", "AsyncioGuest.step_body", "ServedRun.visit"}
+_GUESTS_EDGES = _TASKS_EDGES | GUESTS_EDGES
 # An enum's members are slow to look up.
 _PLUMBING, _PROJECT = Origin.PLUMBING, Origin.PROJECT
 

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import itertools
 import linecache
 import sys
 import zlib
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from redrive.scheduler.origins import is_users_frame
 from redrive.scheduler.task import acting_as, here
-from redrive.scheduler.unwinding import EDGE
+from redrive.scheduler.unwinding import EDGE, GUESTS_EDGES
 
 # These tables go by name; tests/scheduler/test_own_names.py checks that each name still exists.
 # The modules that count on the baton, from one of their lines to the next.
@@ -88,8 +89,9 @@ def is_importing(frame: FrameType) -> bool:
 
 
 def users_place(frame: FrameType) -> Place | None:
-    """The place of the user's innermost frame."""
-    return next(map(_place_of, filter(is_users_frame, _outwards(frame))), None)
+    """The place of the user's innermost frame. A host's frames do not count, since a replay has no host."""
+    own = itertools.takewhile(lambda each: each.f_code.co_qualname not in GUESTS_EDGES, _outwards(frame))
+    return next(map(_place_of, filter(is_users_frame, own)), None)
 
 
 def places_of(frame: FrameType, *, is_agent: bool) -> list[Place]:

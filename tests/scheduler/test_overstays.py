@@ -201,3 +201,62 @@ def test_a_replay_that_diverges_during_an_overstay_stops_the_thread_that_then_po
     # The replay now misses the place where it would have stopped the first thread.
     project.edit("agent.py", "near.recv(2)", "near.recv(3)")
     assert "other arguments" in project.python("agent.py", "replay", expect=1, timeout=30).stderr
+
+
+def test_a_served_run_on_uvloop_replays_an_overstay_between_two_steps(project):
+    """uvloop has no Python frame of its own, so the host's line would pass for the agent's place."""
+    project.write(
+        "agent.py",
+        """
+        import asyncio, sys, threading, time, redrive, uvloop
+        from redrive.scheduler import real
+
+        def work(trace):
+            trace.append("work")
+            until = real.monotonic() + 0.002
+            while real.monotonic() < until:
+                pass
+
+        async def agent():
+            trace = []
+            thread = threading.Thread(target=lambda: [trace.append(time.sleep(0.001)) for _ in range(20)])
+            thread.start()
+            for _ in range(60):
+                asyncio.get_running_loop().call_soon(work, trace)
+            await asyncio.sleep(0)
+            thread.join()
+            return trace
+
+        async def host():
+            await redrive.arecord(agent, id="a")
+
+        if sys.argv[1] == "record":
+            uvloop.run(host())
+        else:
+            print(redrive.replay("a").outcome)
+        """,
+    )
+    project.python("agent.py", "record")
+    assert overstays(project, "a")
+    assert project.python("agent.py", "replay").stdout == "ok\n"
+
+
+def test_the_timeout_of_a_thread_that_has_been_woken_is_never_admitted(project):
+    project.write(
+        "agent.py",
+        """
+        import threading, time
+        from redrive.scheduler.task import here
+
+        go = threading.Event()
+        waiting = threading.Thread(target=lambda: print(go.wait(60)))
+        waiting.start()
+        time.sleep(0.001)
+        go.set()
+        # As on a busy machine, the woken thread's deadline passes before it has its turn.
+        here.thread.scheduler.timers.shift += 120
+        waiting.join()
+        """,
+    )
+    assert project.redrive("record", "agent.py").stdout == "True\n"
+    assert {each["task"] for each in project.events() if each["kind"] == "timer"} == {"main"}

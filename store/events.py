@@ -339,6 +339,8 @@ class CallEvent(Event):
     parent: int | None = None
     details: Encoded | None = None
     safe: bool = False
+    # The connection or the like that it uses. Its answer may depend on each earlier write there.
+    channel: str | None = None
     # Only a rerun or a fork logs these two.
     label: str = "live"
     sent: Encoded | None = None

@@ -38,7 +38,20 @@ from redrive.store.log import Log
 # Bytes of values to hold, and the size above which the rest are read again when they are wanted.
 _MEMORY, _LARGE = 256 << 20, 1 << 12
 CANCELLATIONS = ("Cancelled", "CancelledError", "GeneratorExit")
-_CALL_TYPES = ("model", "tool", "http", "input", "file", "process", "query", "mcp", "wait")
+_CALL_TYPES = (
+    "model",
+    "tool",
+    "http",
+    "input",
+    "file",
+    "process",
+    "query",
+    "socket",
+    "message",
+    "rpc",
+    "mcp",
+    "wait",
+)
 _NAMED = (CallEvent, StepMark, FileMark)
 # What a breakpoint can be on, besides a name.
 KINDS = (*EVENT_KINDS, *_CALL_TYPES, "write", "step", "output", "error", "task")

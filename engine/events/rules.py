@@ -3,7 +3,7 @@
 from typing import Final
 
 # What is captured of files, variables, output, requests' bodies and a script's exit: see `Since`.
-CAPTURE_RULES = 3
+CAPTURE_RULES = 4
 # 1 if what is logged by its type has its state or its origin beside it.
 VALUE_RULES = 1
 # The start event's `effects`. Under 0 a guessed read was sent before it was on disk, and an SQLite database
@@ -29,3 +29,5 @@ class Since:
     ONLY_USED_VARIABLES: Final = 3
     # `file` marks say how much of a file opened by descriptor was logged.
     DESCRIPTOR_MARKS: Final = 3
+    # Sockets are captured, and clients such as Redis's and SQLAlchemy above their pools.
+    REAL_STACKS: Final = 4

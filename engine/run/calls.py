@@ -79,11 +79,13 @@ def begin(
     details: Any = None,
     *,
     is_safe: bool = False,
+    channel: str | None = None,
 ) -> Call | None:
     """Logs a call, whose `args` a replay compares. None means that the caller is in no run.
 
     docs/format.md lists the types. A GET or a SELECT only looks like a read (`engine/events/effects.py`),
-    unless `is_safe` says that it is known to change nothing.
+    unless `is_safe` says that it is known to change nothing. In another order, a call with a `channel` is
+    answered only after the writes on that channel that came before its recorded answer.
     """
     task = here.task
     run = run_of(task) if task else current_run()
@@ -104,7 +106,7 @@ def begin(
         if task:
             unlogged_work.note_if_on_a_hub(run)
         call = Call(run, owner, type, name, effect, args(), outer)
-        call.is_safe = is_safe
+        call.is_safe, call.channel = is_safe, channel
         call.announce(outer.seq if outer else owner.step, details)
     finally:
         here.task = task
@@ -153,6 +155,7 @@ class Call:
         self.seq = -1
         self._performer: Performer[Call]
         self.finished = self.is_safe = False
+        self.channel: str | None = None
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
         # Makes the error that this call's client raises when its connection breaks.
@@ -215,6 +218,8 @@ class Call:
             data["inner"] = True
         if self.is_safe and effects.is_guessed(self.type, self.name):
             data["safe"] = True
+        if self.channel:
+            data["channel"] = self.channel
         run.output.flush()
         for hook in before_call:
             hook()

@@ -20,7 +20,7 @@ from redrive.scheduler.timers import Timer
 from redrive.store import codec
 from redrive.store.events import AnswerEvent
 
-_FALLIBLE = ("tool", "model", "http", "query", "mcp")
+_FALLIBLE = ("tool", "model", "http", "query", "rpc", "mcp")
 # After this many used answers in a row, a polling task has to let the others be answered.
 _MOST_REPEATS = 20
 _rank = operator.attrgetter("rank")

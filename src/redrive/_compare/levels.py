@@ -21,7 +21,7 @@ from redrive.store.log import Log
 
 # One agent's acts, grouped by the model's answer that they follow.
 Turns = list[list["Act"]]
-_DECIDED = ("tool", "http", "query", "process")
+_DECIDED = ("tool", "http", "query", "socket", "message", "rpc", "process")
 # Frameworks have the model give its result through these.
 _RESULTS = ("final_result", "final_answer")
 

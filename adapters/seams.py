@@ -1,0 +1,136 @@
+"""Makes a call of a client library's own method, at a seam above its connection pool.
+
+The agent keeps the library's real objects. The method's body, with its pool, sockets and login, is the
+world's, so a replay needs no server, and does not care whether the recording's pool was warm. A live agent
+gets the library's own result, and only a replay gets a rebuilt one. `proxies.py` is for objects that cannot
+exist at all without the world.
+"""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from redrive.engine.events.rules import Since
+from redrive.engine.run.active_run import ActiveRun, run_of
+from redrive.engine.run.calls import Call, Effect, begin
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import here
+
+Convert = Callable[[Any], Any]
+
+
+class Request(NamedTuple):
+    """A call, as `calls.begin` takes it."""
+
+    type: str
+    name: str
+    effect: Effect
+    args: Any
+    is_safe: bool = False
+    channel: str | None = None
+    details: Any = None
+
+    def begin(self) -> Call:
+        call = begin(
+            self.type,
+            self.name,
+            self.effect,
+            lambda: self.args,
+            self.details,
+            is_safe=self.is_safe,
+            channel=self.channel,
+        )
+        assert call
+        return call
+
+
+def agents_run() -> ActiveRun | None:
+    """The run that the caller is a task of, unless it was recorded before connections were captured."""
+    run = run_of(task) if (task := here.task) else None
+    return run if run and run.capture_rules >= Since.REAL_STACKS else None
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def ask(
+    request: Request,
+    body: Callable[[], Any],
+    pack: Convert = _same,
+    unpack: Convert = _same,
+    *,
+    at_once: bool = False,
+) -> Any:
+    """Makes a call. `pack` gives the log's form of the body's result.
+
+    `unpack` is called only if the body did not run. It rebuilds the result, and does to the library's objects
+    what the body would have done. `at_once` is for a body that never blocks.
+    """
+    own: list[Any] = []
+
+    def packing() -> Any:
+        own.append(body())
+        return pack(own[0])
+
+    call = request.begin()
+    logged = call.ask_at_once(packing) if at_once else call.ask(packing)
+    return own.pop() if own else unpack(logged)
+
+
+async def aask(
+    request: Request, body: Callable[[], Awaitable[Any]], pack: Convert = _same, unpack: Convert = _same
+) -> Any:
+    """`ask`, for a body that is awaited."""
+    own: list[Any] = []
+
+    async def packing() -> Any:
+        own.append(await body())
+        return pack(own[0])
+
+    logged = await request.begin().aask(packing)
+    return own.pop() if own else unpack(logged)
+
+
+def capture(
+    patch: Patch,
+    owner: Any,
+    name: str,
+    describe: Callable[..., Request | None],
+    pack: Convert = _same,
+    unpack: Callable[..., Any] | None = None,
+    *,
+    at_once: bool = False,
+) -> None:
+    """Makes a method, plain or async, a call whenever the agent uses it.
+
+    `describe` is passed the method's arguments, and gives None to leave this use of it as agent code.
+    `unpack` is passed the logged result, and then those arguments.
+    """
+
+    def rebuilding(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Convert:
+        return (lambda logged: unpack(logged, *args, **kwargs)) if unpack else _same
+
+    def as_call(method: Any) -> Any:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            if not (request := agents_run() and describe(*args, **kwargs)):
+                return method(*args, **kwargs)
+            body = functools.partial(method, *args, **kwargs)
+            return ask(request, body, pack, rebuilding(args, kwargs), at_once=at_once)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            if not (request := agents_run() and describe(*args, **kwargs)):
+                return await method(*args, **kwargs)
+            body = functools.partial(method, *args, **kwargs)
+            return await aask(request, body, pack, rebuilding(args, kwargs))
+
+        return awaited if inspect.iscoroutinefunction(method) else plain
+
+    patch.wrap(owner, name, as_call)
+
+
+def connection_name(kind: str) -> str:
+    """A name for a connection that the calling task is opening, which is the same in every schedule."""
+    assert here.task
+    return f"{here.task.path} #{here.task.ordinal('connection', kind)}"

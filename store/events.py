@@ -121,6 +121,9 @@ class AgentEntry(Record):
     kind: Literal["script", "module", "function"]
     path: Annotated[str | None, NULLABLE] = None
     module: str | None = None
+    # Python's flags in the command, and that Python if `record` was started on another.
+    flags: Sequence[str] = ()
+    python: str | None = None
 
 
 class ScriptEntry(AgentEntry):
@@ -386,6 +389,8 @@ class ReadEvent(OutcomeEvent):
     # The function, and the checksum of the line.
     site: tuple[str, int]
     setting: bool = False
+    # The library's module whose import made it. `site` then has a count in the checksum's place.
+    module: str | None = None
 
 
 class EndEvent(OutcomeEvent, TimedEvent):

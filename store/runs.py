@@ -23,8 +23,9 @@ from redrive.store.writing.writer import LogWriter
 if TYPE_CHECKING:
     from redrive.store.retention.removal import Remove
 
-__all__ = ["Listing", "Log", "LogFailed", "LogWriter", "Store"]
+__all__ = ["DEFAULT_FOLDER", "Listing", "Log", "LogFailed", "LogWriter", "Store"]
 
+DEFAULT_FOLDER = ".redrive"
 # Among so few runs, asking each when it was made is quicker than opening the index.
 _FEW = 200
 

@@ -16,6 +16,7 @@ from redrive.adapters.stdlib.environment import env_files
 from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.program import process_state
 from redrive.engine.run.calls import current_run
+from redrive.engine.run.import_reads import current_import
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets import named_values
 from redrive.engine.secrets.scrubber import Secrets
@@ -135,16 +136,24 @@ def adapt(module: Any, patch: Patch) -> None:
         raise DoesNotFit(f"BaseSettings has no setting {min(missing)}")
 
     def as_read(source: Any) -> Any:
-        if not (run := here.task and current_run()) or isinstance(source, module.DotEnvSettingsSource):
+        run, library = here.task and current_run(), current_import()
+        if not (run or library) or isinstance(source, module.DotEnvSettingsSource):
             return collect(source)
+        name = f"environment for {source.settings_cls.__qualname__} {source.env_prefix}".strip()
+        if library:
+            return library.setting(
+                f"{name} in {source.settings_cls.__module__}",
+                lambda: collect(source),
+                lambda secrets, found: _hidden(secrets, found, "", [source.settings_cls]),
+            )
+        assert run
         real: list[Any] = []
 
         def fetch() -> Any:
             real.append(collect(source))
             return _hidden(run.secrets, real[0], "", [source.settings_cls])
 
-        name = f"{source.settings_cls.__qualname__} {source.env_prefix}".strip()
-        logged = read(f"environment for {name}", fetch, kind=Kind.SETTING)
+        logged = read(name, fetch, kind=Kind.SETTING)
         return real[0] if real else logged
 
     patch.wrap(source_class, "__call__", lambda collect: as_read)

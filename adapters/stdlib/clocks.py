@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from redrive.engine.run.import_reads import AlsoAtImport, current_import
 from redrive.engine.run.reads import ReadInventor, read
 from redrive.scheduler import real
 from redrive.scheduler.patching.patch import Patch
@@ -62,20 +63,24 @@ def _times(original: Callable[..., Any]) -> os.times_result:
     )
 
 
+def _is_logged() -> bool:
+    return bool(here.task or current_import())
+
+
 def _adapt_datetime(patch: Patch) -> None:
     date, methods = datetime.date, vars(datetime.datetime)
     real_now, real_utcnow, real_today = methods["now"], methods["utcnow"], vars(date)["today"]
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> Any:
-        return cls.fromtimestamp(_now(), tz) if here.task else real_now(cls, tz)
+        return cls.fromtimestamp(_now(), tz) if _is_logged() else real_now(cls, tz)
 
     def utcnow(cls: type[datetime.datetime]) -> Any:
-        return cls.utcfromtimestamp(_now()) if here.task else real_utcnow(cls)
+        return cls.utcfromtimestamp(_now()) if _is_logged() else real_utcnow(cls)
 
     def today(cls: type[datetime.date]) -> Any:
         """The native one asks `time.time`, except for a plain date from Python 3.15."""
         is_native = cls is date and sys.version_info >= (3, 15)
-        return cls.fromtimestamp(_now() if is_native else time.time()) if here.task else real_today(cls)
+        return cls.fromtimestamp(_now() if is_native else time.time()) if _is_logged() else real_today(cls)
 
     own = {"now": now, "utcnow": utcnow, "today": today}
     for name, method in own.items():
@@ -92,12 +97,11 @@ def adapt(patch: Patch) -> None:
         time.ctime: _at_seconds,
         time.asctime: _asctime,
         time.strftime: _strftime,
-        time.sleep: _sleep,
         os.times: _times,
     }
     for clock in (*_WALL, *_STEADY):
         for name, scale in ((clock, float), (f"{clock}_ns", int)):
             if hasattr(time, name):
                 handlers[getattr(time, name)] = _reading(name, clock in _WALL, scale)
-    patch.rebind(*for_agent(handlers))
+    patch.rebind(*for_agent(handlers, AlsoAtImport), *for_agent({time.sleep: _sleep}))
     _adapt_datetime(patch)

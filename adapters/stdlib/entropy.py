@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from redrive.engine.run.import_reads import AlsoAtImport, current_import
 from redrive.engine.run.reads import Kind, ReadInventor, read
 from redrive.engine.run.sites import nearest_site
 from redrive.scheduler.origins import Origin
@@ -21,18 +22,25 @@ from redrive.scheduler.task import here
 
 _random, _getrandbits, _gauss = random.Random.random, random.Random.getrandbits, random.Random.gauss
 _seed = random.Random.seed
+# The generator behind the module's functions, from which other threads draw too.
+_SHARED = getattr(random.random, "__self__", None)
 # From the calendar's reform, where a version 6 id starts counting, to 1970.
 _GREGORIAN_TICKS = 0x01B21DD213814000
 
 
+def _is_for_import(generator: random.Random) -> bool:
+    library = current_import()
+    return library is not None and id(generator) not in library.seeded
+
+
 def _draw(self: random.Random) -> Any:
-    if here.task is None:
+    if here.task is None and not _is_for_import(self):
         return _random(self)
     return read("random", lambda: _random(self), lambda made_up: made_up.random.random())
 
 
 def _draw_bits(self: random.Random, k: int, /) -> Any:
-    if here.task is None:
+    if here.task is None and not _is_for_import(self):
         return _getrandbits(self, k)
     return read(
         f"random bits {k}", lambda: _getrandbits(self, k), lambda made_up: made_up.random.getrandbits(k)
@@ -41,6 +49,8 @@ def _draw_bits(self: random.Random, k: int, /) -> Any:
 
 def _draw_gauss(self: random.Random, mu: float = 0.0, sigma: float = 1.0) -> Any:
     """One read, since `gauss` draws two numbers at a time and keeps one for the next caller."""
+    if here.task is None and not _is_for_import(self):
+        return _gauss(self, mu, sigma)
     return mu + sigma * read(
         "random gauss", lambda: _gauss(self, 0, 1), lambda made_up: made_up.random.gauss(0, 1)
     )
@@ -50,6 +60,10 @@ def _set_seed(self: random.Random, a: Any = None, version: int = 2) -> None:
     """Draws come from the log whatever the seed, so another seed has to be a divergence."""
     if here.task and isinstance(a, int | float | str | bytes) and nearest_site().origin is Origin.PROJECT:
         read(f"random seed {zlib.crc32(ascii(a).encode()):08x}", lambda: None, kind=Kind.EXACT)
+    elif (library := current_import()) and self is not _SHARED:
+        library.seeded.pop(id(self), None)
+        if a is not None:
+            library.seeded[id(self)] = self
     _seed(self, a, version)
 
 
@@ -102,4 +116,4 @@ def adapt(patch: Patch) -> None:
         getattr(os, name): _bytes for name in ("urandom", "getrandom") if hasattr(os, name)
     }
     handlers |= {getattr(uuid, name): _counted_id for name in _COUNTING if hasattr(uuid, name)}
-    patch.rebind(*for_agent(handlers))
+    patch.rebind(*for_agent(handlers, AlsoAtImport))

@@ -1,6 +1,6 @@
 """The import hook. It applies each library's adapter, and stores the source of the user's own modules.
 
-An installed package is imported as the world.
+An installed package is imported as the world, and `engine/run/import_reads.py` logs what it reads meanwhile.
 """
 
 import contextlib
@@ -11,14 +11,16 @@ from typing import Any
 
 from redrive.adapters.isolation import write_overlay
 from redrive.adapters.isolation.outside_tasks import adapt_or_refuse
+from redrive.adapters.stdlib.environment.environ import run_of_thread
 from redrive.adapters.stdlib.files import written_modules
-from redrive.engine.run import isolation
+from redrive.engine.events.rules import Since
+from redrive.engine.run import import_reads, isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.capture_options import Capture
 from redrive.engine.tools import named_tools
 from redrive.scheduler.modules import imported
-from redrive.scheduler.origins import is_users_source
+from redrive.scheduler.origins import Origin, is_users_source, origin_of
 from redrive.scheduler.patching import registry
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
@@ -42,6 +44,7 @@ def adapt(patch: Patch) -> None:
             acting_as(here.task if is_own and not is_early and not capture.lists(spec.name) else None),
             isolation.while_loading() if is_early else contextlib.nullcontext(),
             write_overlay.exempt(not is_own),
+            import_reads.importing(None if capture.lists(spec.name) else _logged_import(spec)),
         ):
             module = load(spec)
         with acting_as(None):
@@ -63,6 +66,17 @@ def adapt(patch: Patch) -> None:
         hook.__code__ = hook.__code__.replace(co_filename=load.__code__.co_filename)
         patch.set(owner, hook.__name__, hook)
     _resolve_lazy_imports()
+
+
+def _logged_import(spec: ModuleSpec) -> import_reads.Import | None:
+    """Covers a library's module, and one of the user's that a library imports. Also within a body."""
+    origin = origin_of(spec.origin) if spec.has_location and spec.origin else Origin.PLUMBING
+    if origin is Origin.PLUMBING or (origin is Origin.PROJECT and not import_reads.current_import()):
+        return None
+    reads = import_reads.without_a_run()
+    if run := current_run() or run_of_thread() or isolation.loading_for.get():
+        reads = run.import_reads if run.capture_rules >= Since.REAL_STACKS else None
+    return import_reads.Import(reads, spec.name) if reads else None
 
 
 def _resolve_lazy_imports() -> None:

@@ -29,5 +29,6 @@ class Since:
     ONLY_USED_VARIABLES: Final = 3
     # `file` marks say how much of a file opened by descriptor was logged.
     DESCRIPTOR_MARKS: Final = 3
-    # Sockets are captured, and clients such as Redis's and SQLAlchemy above their pools.
+    # Sockets are captured, and clients such as Redis's and SQLAlchemy above their pools. So are memory
+    # maps, and what a library reads as it is imported.
     REAL_STACKS: Final = 4

@@ -11,6 +11,7 @@ from redrive.engine.events.overstays import Overstays
 from redrive.engine.events.rules import Since
 from redrive.engine.logs.http_heads import Responses
 from redrive.engine.run import file_marks
+from redrive.engine.run.import_reads import RecordedImports
 from redrive.engine.run.sites import Site
 from redrive.engine.secrets import comparing
 from redrive.engine.secrets.placeholder_table import PlaceholderTable
@@ -59,6 +60,7 @@ class Recording:
         self.sources: dict[str, KeptSource] = {}
         # A setting holds for the whole run, so a cold process may ask before a warm one did.
         self.settings: dict[str, ReadEvent] = {}
+        self.imports = RecordedImports()
         self.flaws: list[TextMark] = []
         self.memory: list[str] = []
         # What a replay should check and cannot, and what it is known not to check.
@@ -121,7 +123,9 @@ class Recording:
         self.responses.note(event)
         exchange = calls.add(event)
         if type(event) is ReadEvent:
-            if event.source.startswith(file_events.BYTES):
+            if event.module is not None:
+                self.imports.note(event.module, event)
+            elif event.source.startswith(file_events.BYTES):
                 self._last_file_read = event.seq
             elif event.setting:
                 self.settings.setdefault(event.source, event)

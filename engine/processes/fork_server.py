@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 from redrive.engine.processes.child import Child, fork, run_and_exit
 from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.program.replay_setup import ReplaySetup
+from redrive.engine.run import import_reads
 from redrive.scheduler.modules import installed_file
 from redrive.scheduler.origins import is_users_source
 
@@ -159,7 +160,7 @@ def _fork(pipe: Connection, channel: socket.socket, work: Callable[..., object],
 
 def _import_libraries(setup: ReplaySetup, hooks: Hooks, modules: Sequence[str]) -> None:
     own = {name.partition(".")[0] for name in setup.recording.sources}
-    with hooks():
+    with hooks(), import_reads.ahead_of_runs(setup.import_reads()):
         for name in modules:
             top = name.partition(".")[0]
             if top not in own and name not in sys.modules:

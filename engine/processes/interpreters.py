@@ -11,6 +11,11 @@ def is_seed(text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch("[0-9]{1,10}", text)) and int(text) < 1 << 32
 
 
+def is_honoured(flag: str) -> bool:
+    """Whether a recording, and so its replays, can run under this flag of Python's."""
+    return bool(re.fullmatch("-([bBOPqsuv]|[WX].+)", flag))
+
+
 def usable_processors() -> int:
     """How many processors this process may run on. Only Linux can keep it to some of them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -144,6 +144,11 @@ def differences(start: StartEvent | Mapping[str, Any]) -> Iterator[str]:
     start = start if isinstance(start, StartEvent) else StartEvent(0, "start", "main", 0, start)
     if start.python != platform.python_version():
         yield f"Python was {start.python}, and is now {platform.python_version()}"
+    entry = start.entry
+    if entry.python not in (None, sys.executable):
+        yield f"It was recorded on {entry.python}, and this is {sys.executable}"
+    if lacking := [flag for flag in entry.flags if flag[1:2] not in "BPquv" and flag not in sys.orig_argv]:
+        yield f"Python had {' '.join(lacking)}, which this one lacks"
     now = installed_versions()
     moved = [
         f"{name} {was} to {now[name]}" for name, was in start.packages.items() if now.get(name, was) != was

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -18,6 +19,8 @@ from redrive.engine.program import process_state, script, served_agent, todays_f
 from redrive.engine.program.served_agent import as_text
 from redrive.engine.run import caller_context, isolation, project
 from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.import_reads import ImportReads
+from redrive.engine.run.journal import Journal
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.tools import handles, named_tools
 from redrive.engine.variables.state import environment
@@ -28,6 +31,7 @@ from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import Encoded, FunctionEntry, ScriptEntry
 from redrive.store.log import Log
+from redrive.store.runs import DEFAULT_FOLDER
 
 # Seconds for a stopped thread to unwind.
 _UNWINDING = 1.0
@@ -102,6 +106,11 @@ class ReplaySetup:
         """Refills placeholders for a run that goes live, which would otherwise send them as secrets."""
         return self.secrets.refill(encoded) if self.options.learn_keys else self.secrets.as_replayed(encoded)
 
+    def import_reads(self, journal: Journal | None = None) -> ImportReads:
+        """Gives libraries what they read when the recording imported them."""
+        journal, is_today = journal or Journal(self.secrets), self.options.todays_variables
+        return ImportReads(self.secrets, journal, self.recording.imports, self._with_keys, is_today)
+
     @contextlib.contextmanager
     def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
         """Sets up `run` and the process as recorded, and gives the agent for `run` to drive."""
@@ -109,6 +118,8 @@ class ReplaySetup:
         run.id = recording.id
         run.take_start(start)
         run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
+        run.import_reads = self.import_reads(run.journal)
+        run.before_end.append(lambda run: run.import_reads.log_the_rest())
         run.encoder.may_leave_out |= bool(recording.unchecked)
         run.files.folders, run.files.decisions = [self.folder, start.folder], recording.file_decisions
         run.waits, run.scheduler.shares_process = recording.waits, bool(recording.waits)
@@ -234,13 +245,31 @@ def _showing_yields(run: ActiveRun) -> Iterator[None]:
 
 
 def folder_of(recording: Recording, store: str) -> str:
-    """The first that has the agent's file, of the current folder, the recorded one and the store's."""
+    """The first that has the agent's file, of the current folder, the recorded one and the store's.
+
+    Anywhere inside the store's project, the run's own folder there comes first.
+    """
     start = recording.start
     paths = [start.entry.path, *(source["path"] for source in recording.sources.values())]
     inside = next((path for path in paths if path and not os.path.isabs(path)), None)
     folders: list[str] = [os.getcwd(), start.folder, os.path.dirname(os.path.abspath(store))]
-    found = (folder for folder in folders if inside and os.path.exists(os.path.join(folder, inside)))
+    places = [*_in_project(recording, store), *folders]
+    found = (folder for folder in places if inside and os.path.exists(os.path.join(folder, inside)))
     return next(found, folders[os.path.isdir(start.folder)])
+
+
+def _in_project(recording: Recording, store: str) -> list[str]:
+    """Where the recorded folder may be in the project that the current folder is in, which may have moved."""
+    path, current, recorded = Path(store).absolute(), Path.cwd(), Path(recording.start.folder)
+    project = Path(os.path.normpath(path.parent))
+    if path.name != DEFAULT_FOLDER or recording.log.imported or not current.is_relative_to(project):
+        return []
+    if current != project and (current / ".git").exists():
+        # It is another checkout.
+        return []
+    if recorded.is_relative_to(project):
+        return [str(recorded)]
+    return [str(project.joinpath(*recorded.parts[at:])) for at in range(1, len(recorded.parts) + 1)]
 
 
 def _check_trust(recording: Recording, folder: str, options: Options) -> None:

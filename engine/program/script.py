@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,8 +43,9 @@ def describe_script(path: str) -> dict[str, Any]:
     return {"kind": "script", "path": relative_to(os.getcwd(), path)}
 
 
-def describe_module(name: str) -> dict[str, Any]:
-    _search_first(os.getcwd())
+def describe_module(name: str, flags: Sequence[str] = ()) -> dict[str, Any]:
+    if "-P" not in flags:
+        _search_first(os.getcwd())
     if not name.partition(".")[0] or not _can_find(name.partition(".")[0]):
         raise RedriveError(f"There is no module {name!r}.")
     return {"kind": "module", "module": name}
@@ -68,14 +69,15 @@ def run_as_main(
     """Runs a script or a module to its exit. `source` is the script's; a module is found by importing."""
     entry, sys.argv = AgentEntry(described), list(argv)
     failures: list[BaseException] = []
+    search_first = (lambda folder: None) if "-P" in entry.flags else _search_first
     with _collecting_handlers(run) as handlers, _main_thread_that_ends() as end_main_thread:
         try:
             if isinstance(entry, ScriptEntry):
                 file = os.path.join(folder, entry.path)
-                _search_first(os.path.dirname(os.path.realpath(file)))
+                search_first(os.path.dirname(os.path.realpath(file)))
                 exec(compile_main(source, file, run.capture.tools), vars(new_main(file)))
             else:
-                _search_first(folder)
+                search_first(folder)
                 _run_module(run, str(entry.module))
         except BaseException as error:
             if run.scheduler.stopped_by:

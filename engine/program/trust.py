@@ -26,10 +26,10 @@ from redrive.scheduler.task import acting_as
 from redrive.store.codec import classes
 from redrive.store.errors import RedriveError
 from redrive.store.events import AgentEntry, FunctionEntry, KeptSource, ModuleEntry, ScriptEntry
+from redrive.store.runs import DEFAULT_FOLDER
 
 # The share of their text that two versions of one file have in common, at the least.
 _ALIKE = 0.6
-_STORE = ".redrive"
 
 
 def objection(recording: Recording, folder: str, store: str) -> str | None:
@@ -93,7 +93,7 @@ def _is_own(file: str, folder: str, store: str) -> bool:
     Anyone can have a copy of an installed program, and the bundle may have chosen `folder` too.
     """
     homes = [os.getcwd(), os.path.dirname(os.path.abspath(store))]
-    if os.path.isdir(os.path.join(folder, _STORE)):
+    if os.path.isdir(os.path.join(folder, DEFAULT_FOLDER)):
         homes.append(folder)
     if not file or not is_users_file(file) or installed_as(file):
         return False

@@ -19,6 +19,7 @@ from redrive.engine.run.capture_options import Capture
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.run.divergence import Diverged, Stopped
 from redrive.engine.run.encoder import Encoder
+from redrive.engine.run.import_reads import ImportReads
 from redrive.engine.run.journal import Journal
 from redrive.engine.run.output import Output
 from redrive.engine.run.project import KeptSources
@@ -126,6 +127,7 @@ class ActiveRun:
         # What adapters keep for it.
         self.files = Files([self.sources.folder], LoggedStream(self.streams, "what was read from stdin"))
         self.variables = Variables()
+        self.import_reads = ImportReads(secrets, self.journal)
         self.is_in_conversation = False
         self.before_end: list[Callable[[ActiveRun], None]] = []
 

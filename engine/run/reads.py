@@ -9,6 +9,7 @@ import attrs
 
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.encoder import Encoder
+from redrive.engine.run.import_reads import current_import
 from redrive.engine.run.sites import Site
 from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.task import Task, here
@@ -72,7 +73,8 @@ def read(
     """Gives what `fetch` returned, now or when recorded."""
     task = here.task
     if task is None:
-        return fetch()
+        library = current_import() if kind is Kind.INVENTABLE else None
+        return library.drawn(source, fetch) if library else fetch()
     if task.scheduler.is_threaded:
         pass_sync_point(source.partition(" ")[0], to_body=True)
     run: _Run = task.scheduler.world  # type: ignore[assignment]

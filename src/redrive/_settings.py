@@ -1,8 +1,10 @@
 """Settings, from arguments, the environment and `[tool.redrive]` in the nearest pyproject.toml."""
 
+import contextlib
 import functools
 import os
 import re
+import stat
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 import attrs
 
 from redrive.store.errors import RedriveError
-from redrive.store.runs import Store
+from redrive.store.runs import DEFAULT_FOLDER, Store
 from redrive.store.system import IS_WINDOWS
 
 StorePath = str | os.PathLike[str] | None
@@ -63,12 +65,28 @@ def settings(
             re.compile(pattern.encode())
         except (re.error, AttributeError) as error:
             raise RedriveError(f"The secret pattern {pattern!r} is no regular expression: {error}.") from None
-    path = store or os.environ.get("REDRIVE_STORE") or from_file or ".redrive"
+    path = store or os.environ.get("REDRIVE_STORE") or from_file or _nearest_store(os.getcwd())
     try:
         os.path.realpath(path)
     except ValueError as error:
         raise RedriveError(f"The store {os.fspath(path)!r} is no valid path here: {error}.") from None
     return Settings(_store(os.path.join(os.getcwd(), path)), patterns, on_log_error == "refuse_writes", table)
+
+
+def _nearest_store(folder: str) -> str:
+    """The store in this folder or the nearest above it, as git finds its own, or else a new one here.
+
+    A run holds code that a replay runs. So the search passes over what someone else may have put there.
+    """
+    if IS_WINDOWS or os.path.lexists(DEFAULT_FOLDER):
+        return DEFAULT_FOLDER
+    for above in Path(folder).parents:
+        with contextlib.suppress(OSError):
+            store, home = (above / DEFAULT_FOLDER).stat(), above.stat()
+            is_shared = home.st_mode & stat.S_ISVTX
+            if stat.S_ISDIR(store.st_mode) and os.geteuid() in (0, store.st_uid) and not is_shared:
+                return str(above / DEFAULT_FOLDER)
+    return DEFAULT_FOLDER
 
 
 # A store is tidied before its first run, and a server makes many.

@@ -19,6 +19,7 @@ from redrive.adapters.stdlib.environment import unlogged_values
 from redrive.engine.program import process_state
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import BODY, current_run
+from redrive.engine.run.import_reads import Import, current_import, importing
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.secrets.placeholders import PLACEHOLDER, could_stand_for
 from redrive.engine.variables.state import environment
@@ -33,6 +34,7 @@ _get, _set, _delete = _Environ.__getitem__, _Environ.__setitem__, _Environ.__del
 _names, _has, _count = _Environ.__iter__, _Environ.__contains__, _Environ.__len__
 _default, _text, _empty = _Environ.setdefault, _Environ.__repr__, _Environ.clear
 _ENVIRON = re.compile(r"os\.environb?")
+_UNHEARD_OF = "A_NAME_THAT_NOBODY_USES"
 _GO_BETWEENS = ("os", "collections.abc", "_collections_abc", __name__)
 _KEYS = collections.abc.KeysView.__iter__.__code__
 # These go through the names, and look up each.
@@ -50,6 +52,8 @@ class _Scan(threading.local):
 
 
 _scan = _Scan()
+# What libraries have set as they were imported, such as paths into their own packages.
+_set_at_import: dict[str, str | None] = {}
 
 
 @attrs.define
@@ -76,9 +80,7 @@ def _is_name(environ: Any, key: Any) -> bool:
 def _getitem(environ: Any, key: Any) -> Any:
     run = here.task and current_run()
     if not run or not _is_name(environ, key):
-        if here.thread and _scan.names.pop(id(key), None) is not key and _is_name(environ, key):
-            _keep_for_import(os.fsdecode(key))
-        return _get(environ, key)
+        return _get_for_world(environ, key)
     name, variables = os.fsdecode(key), run.variables
     is_for_library = _scan.names.pop(id(key), None) is key
     if name in variables.own:
@@ -100,6 +102,32 @@ def _getitem(environ: Any, key: Any) -> Any:
     if value is None:
         raise KeyError(key)
     return value if environ is os.environ else os.fsencode(value)
+
+
+def _get_for_world(environ: Any, key: Any) -> Any:
+    library = current_import()
+    if (here.thread or library) and _scan.names.pop(id(key), None) is not key and _is_name(environ, key):
+        _keep_for_import(name := os.fsdecode(key))
+        if library and not _is_agents_own(name):
+            value = library.setting(
+                f"environment {name}",
+                lambda: _lookup(name),
+                lambda secrets, held: held and secrets.hide_if_password(held, name),
+                is_own=_is_libraries_own(name),
+            )
+            if value is None:
+                raise KeyError(key)
+            return value if environ is os.environ else os.fsencode(value)
+    return _get(environ, key)
+
+
+def _is_agents_own(name: str) -> bool:
+    run = run_of_thread()
+    return run is not None and name in run.variables.own
+
+
+def _is_libraries_own(name: str) -> bool:
+    return name in _set_at_import and _set_at_import[name] == _lookup(name)
 
 
 def _place(frame: FrameType) -> tuple[int, int]:
@@ -126,6 +154,9 @@ def _contains(environ: Any, key: Any) -> Any:
     if not _is_name(environ, key) or (run and not unlogged_values.keeps_only_used(run)):
         return _has(environ, key)
     name = os.fsdecode(key)
+    if (library := current_import()) and not _is_agents_own(name) and _scan.names.get(id(key)) is not key:
+        source = f"environment {name} is set"
+        return library.setting(source, lambda: _lookup(name) is not None, is_own=_is_libraries_own(name))
     if not run or name in run.variables.own or _scan.names.get(id(key)) is key:
         return _lookup(name) is not None
     return read(f"{run.variables.source(name)} is set", lambda: _lookup(name) is not None, kind=Kind.SETTING)
@@ -135,6 +166,8 @@ def _setitem(environ: Any, key: Any, value: Any) -> None:
     run = current_run()
     if not (run and _is_name(environ, key) and unlogged_values.is_stand_in(value)):
         _set(environ, key, value)
+    if current_import():
+        _set_at_import[os.fsdecode(key)] = os.fsdecode(value)
     if learner := run or run_of_thread():
         with acting_as(None):
             learner.secrets.learn_environment({os.fsdecode(key): os.fsdecode(value)})
@@ -146,12 +179,16 @@ def _setitem(environ: Any, key: Any, value: Any) -> None:
 
 
 def _delitem(environ: Any, key: Any) -> None:
-    if not (run := here.task and current_run()):
+    run = here.task and current_run()
+    if not (run or current_import()):
         _delete(environ, key)
         return
     if not _contains(environ, key):
         raise KeyError(key)
-    run.variables.own.add(os.fsdecode(key))
+    if run:
+        run.variables.own.add(os.fsdecode(key))
+    else:
+        _set_at_import[os.fsdecode(key)] = None
     with contextlib.suppress(KeyError):
         _delete(environ, key)
 
@@ -168,7 +205,8 @@ def _clear(environ: Any) -> None:
 
 def _iter(environ: Any) -> Any:
     """Only the user's own code has its scans logged: libraries look through everything for proxies."""
-    if here.task is None and here.thread is None:
+    library = current_import()
+    if here.task is None and here.thread is None and library is None:
         return _names(environ)
     caller, run = sys._getframe(1), current_run()
     asker, is_selective = _asker(caller), bool(run and unlogged_values.keeps_only_used(run))
@@ -182,8 +220,30 @@ def _iter(environ: Any) -> Any:
         names = list(_names(environ))
         if asker and (run := run_of_thread()) and run.variables.loaded and (is_agents or _is_importing()):
             _keep_for_scan(run, asker)
-    _scan.names = {id(name): name for name in names}
-    return iter(names)
+    is_text = environ is os.environ
+    today, logged = (
+        _picked_at_import(library, asker, names, is_text=is_text) if library and asker else ([], [])
+    )
+    _scan.names = {id(name): name for name in names if name not in today and name not in logged}
+    return iter(names if logged == today else [*_scan.names.values(), *logged])
+
+
+def _picked_at_import(
+    library: Import, asker: FrameType, names: list[Any], *, is_text: bool
+) -> tuple[list[Any], list[Any]]:
+    """The names that a library picks out of a scan, as by a prefix: today's, and those in the log."""
+    if origin_of(asker.f_code.co_filename) is Origin.PLUMBING:
+        return [], []
+    with importing(None):
+        from redrive.engine.variables.uses import used
+
+        # A scan that would take this name too only leaves some out, and so may take any value.
+        unheard_of = _UNHEARD_OF if is_text else os.fsencode(_UNHEARD_OF)
+        today = used(asker, _ENVIRON, [*names, unheard_of])
+    if today is None or unheard_of in today:
+        return [], []
+    source = f"names picked by {asker.f_globals.get('__name__')}:{asker.f_code.co_qualname}"
+    return today, library.setting(source, lambda: today)
 
 
 def _len(environ: Any) -> Any:
@@ -284,7 +344,9 @@ def giving_way() -> Iterator[None]:
     for name in held:
         del os.environ[name]
     try:
-        yield
+        # What a file sets is an input, though a library loads it.
+        with importing(None):
+            yield
     finally:
         for name, value in held.items():
             if not could_stand_for(value, os.environ.get(name, "")):

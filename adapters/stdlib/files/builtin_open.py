@@ -11,7 +11,7 @@ from typing import Any
 
 from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
-from redrive.adapters.stdlib.files import descriptors, file_objects, paths
+from redrive.adapters.stdlib.files import descriptors, file_objects, memory_maps, paths
 from redrive.adapters.stdlib.files.file_objects import FileIO, TextIOWrapper
 from redrive.adapters.stdlib.files.open_file import from_elsewhere
 from redrive.adapters.stdlib.files.paths import CapturedPath
@@ -207,6 +207,7 @@ def _open_dbm(original: Callable[..., Any], path: Any, flags: str = "r", /, *arg
 
 def adapt(patch: Patch) -> None:
     _adapt_native_files(patch)
+    memory_maps.adapt(patch)
     patch.rebind(*paths.noting_hooks(write_overlay.replacing({builtins.open: _open}, write_overlay.opening)))
     patch.rebind(*for_agent({pkgutil.get_data: _package_data}))
 

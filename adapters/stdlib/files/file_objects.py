@@ -21,6 +21,11 @@ _HARMLESS = frozenset(
 _CAN_DO_WITHOUT = ("numpy.lib._format_impl", "numpy.lib.format", "PIL.ImageFile")
 
 
+def _is_to_map(names: tuple[str, ...]) -> bool:
+    run = current_run()
+    return "mmap" in names and run is not None and run.capture_rules >= Since.REAL_STACKS
+
+
 class _Body(threading.local):
     """A flag that is set while a body on this thread writes to one of the agent's files."""
 
@@ -98,7 +103,7 @@ class FileIO(io.FileIO):
             caller = sys._getframe(1)
             if caller.f_globals.get("__name__") in _CAN_DO_WITHOUT:
                 raise io.UnsupportedOperation("fileno")
-            if _HARMLESS.isdisjoint(caller.f_code.co_names):
+            if _HARMLESS.isdisjoint(caller.f_code.co_names) and not _is_to_map(caller.f_code.co_names):
                 leak(f"using the descriptor of {file.file.name}")
         return super().fileno()
 

@@ -164,6 +164,11 @@ class VerdictBuilder:
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
         yield from (surrounding := list(process_state.differences(self._recording.start)))
+        if early := sorted(self._recording.imports.too_late):
+            yield (
+                "Imported before this replay began, and so without the clocks, entropy and variables "
+                f"that it read when recorded: {notices.listed(early)}"
+            )
         for flaw in self._recording.flaws:
             yield f"Not recorded, at event {flaw.seq}: {flaw.text}"
         yield from (f"When recorded, {text}" for text in self._recording.memory)

@@ -136,7 +136,8 @@ def minor_words(event: Event) -> str:
     """Describes an event that only `show --all` lists."""
     match event:
         case ReadEvent():
-            return f"read {event.source} = {_value(event.value or event.error)}"
+            reader = f"importing {event.module} " if event.module else ""
+            return f"{reader}read {event.source} = {_value(event.value or event.error)}"
         case ChunkEvent():
             return f"chunk of {event.call}: {_value(event.value)}"
         case StartEvent():

@@ -13,7 +13,11 @@ from redrive.store.errors import RedriveError
 
 # Each command's module in this package, and its help. That is here so that `--help` imports none of them.
 _COMMANDS = {
-    "record": ("record", "Run SCRIPT as python would, and log it."),
+    "record": (
+        "record",
+        "Run COMMAND, and log it.\n\n"
+        "COMMAND is a script, python with its arguments, or a Python command on the PATH.",
+    ),
     "replay": ("replay", "Re-drive the agent from its log, touching nothing outside."),
     "debug": ("replay", "Step forward and back through a run, with the agent's real state."),
     "explore": ("explore", "Look for races: re-drive a run's answers in other legal orders."),
@@ -46,8 +50,8 @@ _COMMANDS = {
     "erase": ("prune", "Remove the runs with a tag, and every run made from them."),
     "doctor": (
         "doctor",
-        "Record SCRIPT, replay it, and list what stands in the way.\n\n"
-        "The agent really runs, once. Any of record's options may come before SCRIPT, after doctor's own.",
+        "Record COMMAND, replay it, and list what stands in the way.\n\n"
+        "The agent really runs, once. Any of record's options may come before COMMAND, after doctor's own.",
     ),
     "demo": ("demo", "Record a racy agent and replay it. Needs no key."),
 }

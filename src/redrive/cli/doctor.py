@@ -23,7 +23,7 @@ _REDRIVE = (sys.executable, "-P", "-m", "redrive")
 @store_option
 @id_option
 @json_option
-@click.argument("script", metavar="SCRIPT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument("script", metavar="COMMAND [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
 def doctor(store: str | None, id: str | None, script: tuple[str, ...], as_json: bool) -> None:
     import subprocess
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import os
 import re
 import time
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ store_option = click.option(
     "--store",
     metavar="DIR",
     callback=_or_the_groups,
-    help="Where runs are kept. [default: REDRIVE_STORE, or ./.redrive]",
+    help="Where runs are kept. [default: REDRIVE_STORE, or the nearest .redrive]",
 )
 id_option = click.option("--id", metavar="NAME", help="The run's id.")
 as_recorded_option = click.option(
@@ -100,14 +101,28 @@ def opened_store(given: str | None) -> "Store":
     return settings(given).store
 
 
+def restart_on_its_python(log: "Log") -> None:
+    """Restarts the command on the Python that a run's command named, if it is still there, with its flags."""
+    from redrive.cli import restart
+    from redrive.engine.processes.interpreters import is_honoured
+
+    python, flags = log.start.entry.python, log.start.entry.flags
+    flags = [each for each in flags if type(each) is str and is_honoured(each)] if type(flags) is list else []
+    if log.imported:
+        # A bundle may name any program, and -W and -X can name a module to import.
+        python, flags = None, [each for each in flags if len(each) == 2]
+    restart.under(python if type(python) is str and os.path.isfile(python) else None, flags)
+
+
 def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
-    """Opens a run, and restarts the command if Python lacks the hash seed that the run was recorded with."""
+    """Opens a run, and restarts the command unless Python has the run's environment, flags and hash seed."""
     from redrive.cli import restart
     from redrive.engine.processes.interpreters import is_seed
     from redrive.store.remote.refs import Remote
 
     log = opened_store(store).open(run)
-    if is_seed(seed := getattr(log.start, "hash_seed", None)):
-        with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
+    with run.handed_on() if isinstance(run, Remote) else contextlib.nullcontext():
+        restart_on_its_python(log)
+        if is_seed(seed := getattr(log.start, "hash_seed", None)):
             restart.with_hash_seed(seed)
     return log

@@ -1,20 +1,16 @@
-"""`redrive record`: runs a script or a module as Python would, and logs it."""
+"""`redrive record`: runs a script, a module or a Python command as it would run anyway, and logs it."""
 
 from __future__ import annotations
 
 import os
-import re
 import shlex
-import shutil
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from redrive.cli.options import id_option, pairs, store_option
 from redrive.cli.terminal import say
-from redrive.store.errors import RedriveError
 
 if TYPE_CHECKING:
     from redrive.engine.run.active_run import ActiveRun
@@ -30,14 +26,14 @@ if TYPE_CHECKING:
 @click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
 @click.option("--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does.")
 @click.option("--chaos", is_flag=True, help="Pick at random who runs next, and whose answer comes next.")
-@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in python -m.")
+@click.option("-m", "is_module", is_flag=True, help="COMMAND is a module, as in python -m.")
 @click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
 @click.option(
     "--on-log-error",
     type=click.Choice(["continue", "refuse_writes"]),
     help="Whether a write may go ahead once the log has failed. [default: continue]",
 )
-@click.argument("script")
+@click.argument("script", metavar="COMMAND")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def record(
     store: str | None,
@@ -51,8 +47,15 @@ def record(
     on_log_error: str | None,
     **lists: tuple[str, ...],
 ) -> None:
-    from redrive.cli import restart
+    from redrive.cli import command_line, restart
 
+    command = (
+        command_line.Command([script, *args], is_module=True)
+        if is_module
+        else command_line.resolve(script, args, is_handed_over=restart.is_handed_over())
+    )
+    restart.under(command.python, command.flags)
+    python = {"python": sys.executable} if restart.is_handed_over() else {}
     restart.with_hash_seed()
     import atexit
 
@@ -67,15 +70,14 @@ def record(
     from redrive.engine.run.capture_options import Capture
     from redrive.engine.tools import dispatch, named_tools
 
-    argv = [script, *args]
-    if not is_module:
-        _refuse_command(script, args)
+    argv, is_module = list(command.argv), command.is_module
     if is_disabled():
         _become_python(argv, is_module=is_module)
     chosen = settings(store, secrets, on_log_error)
     capture = Capture(**chosen.lists(**lists))
     options = recorder.Options(chosen.store, id, tags, chosen.secrets, chosen.refuse_writes, capture, chaos)
-    entry = describe_module(script) if is_module else describe_script(script)
+    entry = describe_module(argv[0], command.flags) if is_module else describe_script(argv[0])
+    entry |= python | ({"flags": list(command.flags)} if command.flags else {})
     source = b"" if is_module else script_bytes(entry["path"])
     adopt_if_installed(entry)
     live_run.keep_warnings_on_stderr()
@@ -98,31 +100,6 @@ def record(
         if run.id:
             live_run.warn_of_late_effects(run.id)
     live_run.exit_as_python_would(error)
-
-
-def _refuse_command(script: str, args: Sequence[str]) -> None:
-    """Explains what to type instead, if `script` is a shell command."""
-    import sysconfig
-
-    is_python = re.fullmatch(r"python[\d.]*", os.path.basename(script))
-    if is_python and (shutil.which(script) or not os.path.exists(script)):
-        rest = shlex.join(args) if args and (args[0] == "-m" or not args[0].startswith("-")) else "SCRIPT"
-        raise RedriveError(f"redrive takes the place of {script}, so leave that out: redrive record {rest}")
-    folders = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
-    if os.path.exists(script) or not (file := shutil.which(script, path=folders)):
-        return
-    if _is_python_script(file):
-        words = shlex.join([file, *args])
-        raise RedriveError(f"{script} is a command, so give the path of its script: redrive record {words}")
-    raise RedriveError(f"{script} is a command, and no Python script: give record a script, or -m MODULE.")
-
-
-def _is_python_script(file: str) -> bool:
-    """Looks for Python in the shebang. Where its path is long or has spaces, pip names it on line two."""
-    if not os.access(file, os.R_OK):
-        return False
-    with open(file, "rb") as opened:
-        return bool(re.match(rb"#!(.*\n'''exec')?.*python", opened.read(4096)))
 
 
 def _drop_traceback(run: ActiveRun) -> None:

@@ -9,6 +9,8 @@ import click
 from redrive.cli.options import (
     as_recorded_option,
     open_with_its_hash_seed,
+    opened_store,
+    restart_on_its_python,
     run_argument,
     store_option,
     trust_option,
@@ -50,6 +52,9 @@ def replay(run: str, store: str | None, **flags: bool) -> None:
 @as_recorded_option
 @trust_option
 def debug(run: str, store: str | None, **options: Any) -> None:
+    if "://" not in run:
+        with opened_store(store).open(run) as log:
+            restart_on_its_python(log)
     from redrive.cli.debugger import shell
 
     sys.exit(shell.run(run, store, **options))

@@ -1,4 +1,4 @@
-"""Restarts a command with a known hash seed.
+"""Restarts a command with a known hash seed, or on the Python and with the flags that its agent needs.
 
 The order of a set of strings follows the seed, and only a new interpreter can take another.
 """
@@ -6,19 +6,38 @@ The order of a set of strings follows the seed, and only a new interpreter can t
 import os
 import re
 import sys
+from collections.abc import Sequence
 
 from redrive.engine.processes.interpreters import is_seed
 
 # Holds what PYTHONHASHSEED was before the restart, after an equals sign if it was set.
 _RESTARTED = "_REDRIVE_RESTARTED"
+# Set while a command is passed to the redrive of another environment, which must not pass it on.
+_HANDED_OVER = "_REDRIVE_HANDED_OVER"
 _MAIN = (
     "import sys; sys.path[:] = filter(None, sys.path); "
     "from redrive.cli.commands import redrive; redrive.run()"
 )
 
 
+def is_handed_over() -> bool:
+    return _HANDED_OVER in os.environ
+
+
+def under(python: str | None, flags: Sequence[str]) -> None:
+    """Returns once the command runs on `python`, or with None on any, and with these flags."""
+    # `run_as_main` sees to this one.
+    own, flags = python_flags(), [flag for flag in flags if flag != "-P"]
+    is_other = python not in (None, sys.executable) and not is_handed_over()
+    if is_other or (flags and own[-len(flags) :] != flags):
+        program = python if python and is_other else sys.executable
+        environment = {**os.environ, **({_HANDED_OVER: "1"} if is_other else {})}
+        words = [*([] if is_other else own), *flags, "-c", _MAIN, *sys.argv[1:]]
+        os.execve(program, [program, *words], environment)
+
+
 def with_hash_seed(seed: str | None = None) -> None:
-    """Returns once the interpreter has `seed`, or with None any seed that is known."""
+    """Returns once the interpreter has `seed`, or with None any seed that is known. Comes after `under`."""
     if (before := os.environ.pop(_RESTARTED, None)) is not None:
         from redrive.engine.program import process_state
 
@@ -27,6 +46,7 @@ def with_hash_seed(seed: str | None = None) -> None:
             os.environ["PYTHONHASHSEED"] = before[1:]
     else:
         take_a_hash_seed(seed)
+    os.environ.pop(_HANDED_OVER, None)
 
 
 def take_a_hash_seed(seed: str | None = None) -> None:

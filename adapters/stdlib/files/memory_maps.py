@@ -1,0 +1,176 @@
+"""Captures `mmap` of one of the agent's files: what it maps is read, and so logged, as the map is made.
+
+A replay puts those bytes into its stand-in file, and maps that. No hook sees a map being used. So one that
+writes through to its file is a leak, and so is a change to the file while it is mapped.
+"""
+
+import abc
+import contextlib
+import errno
+import mmap
+import operator
+import os
+import stat
+import weakref
+import zlib
+from typing import Any, Self
+
+from redrive.adapters.proxies import leak
+from redrive.adapters.stdlib.files import descriptors
+from redrive.adapters.stdlib.files.open_file import OpenFile
+from redrive.engine.events.rules import Since
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import current_run
+from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.task import Task, acting_as, here
+from redrive.store.events import MarkType
+
+_BLOCK = 1 << 20
+
+
+class _LikeTheOriginal(abc.ABCMeta):
+    """Lets a map that was made before the hooks still count as an `mmap.mmap`."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return type.__subclasscheck__(cls.__mro__[1] if cls is _Map else cls, subclass)
+
+
+class _Map(mmap.mmap, metaclass=_LikeTheOriginal):
+    """Takes the place of `mmap.mmap`."""
+
+    __slots__ = ()
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        task, run = here.task, current_run()
+        if not (task and run and run.capture_rules >= Since.REAL_STACKS):
+            return super().__new__(cls, *args, **kwargs)
+        try:
+            fd, length, offset, writes_through = _request(*args, **kwargs)
+        except TypeError:
+            # The original has the words for that.
+            return super().__new__(cls, *args, **kwargs)
+        file = descriptors.opened(fd)
+        if file is None:
+            if writes_through:
+                descriptors.leak_if_foreign(fd)
+        elif writes_through and file.flags & os.O_ACCMODE == os.O_RDWR:
+            leak(
+                f"a memory map that can write to {file.file.name}",
+                "use ACCESS_READ or ACCESS_COPY, or a tool",
+            )
+        elif file.flags & os.O_ACCMODE != os.O_WRONLY and file.seekable and min(length, offset) >= 0:
+            _read_for_map(file, offset, length)
+        if file and not file.is_real:
+            _refuse_as_the_file_would(file, writes_through=writes_through)
+        made = super().__new__(cls, *args, **kwargs)
+        if file and file.is_real and not file.is_unlogged and not writes_through:
+            _watches[made] = _Watch(run, task, file, made, offset)
+        return made
+
+    def close(self) -> None:
+        super().close()
+        if watch := _watches.pop(self, None):
+            watch.end()
+
+    def __exit__(self, *exc_info: object) -> None:
+        _Map.close(self)
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        return f"<mmap.{text[1:]}" if type(self) is _Map else text
+
+
+def _request(
+    fileno: int,
+    length: int,
+    flags: int = mmap.MAP_SHARED,
+    prot: int = mmap.PROT_READ | mmap.PROT_WRITE,
+    access: int = mmap.ACCESS_DEFAULT,
+    offset: int = 0,
+    **newer: object,
+) -> tuple[int, int, int, bool]:
+    """The descriptor, the length and the offset, and whether a change to the map would reach the file."""
+    by_default = access == mmap.ACCESS_DEFAULT and prot & mmap.PROT_WRITE and not flags & mmap.MAP_PRIVATE
+    writes_through = bool(access == mmap.ACCESS_WRITE or by_default)
+    return operator.index(fileno), operator.index(length), operator.index(offset), writes_through
+
+
+def _read_for_map(file: OpenFile, offset: int, length: int) -> None:
+    """Reads that part of the file as the agent might, with all the care for secrets that this brings."""
+    fd = file.fd
+
+    def seek(to: int, whence: int = os.SEEK_SET) -> int:
+        return file.seek(to, whence, lambda: _as_world(os.lseek, fd, to, whence))  # type: ignore[no-any-return]
+
+    def fill(data: bytes, at: int) -> None:
+        while data and not file.is_real:
+            data, at = data[(written := _as_world(os.pwrite, fd, data, at)) :], at + written
+
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        return leak(f"a memory map of {file.file.name}, which is no regular file")
+    before, at = seek(0, os.SEEK_CUR), seek(offset)
+    while size := min(_BLOCK, offset + length - at) if length else _BLOCK:
+        if not (data := file.read(size, lambda: _as_world(os.read, fd, size))):
+            break
+        fill(data, at)
+        at += len(data)
+    if not file.is_real and (not length or at < offset + length):
+        # The file ends here, and `mmap` must raise what it did if that is too soon.
+        _as_world(os.ftruncate, fd, at if at > offset else 0)
+    seek(before)
+
+
+def _as_world(function: Any, *args: Any) -> Any:
+    with acting_as(None):
+        return function(*args)
+
+
+def _refuse_as_the_file_would(file: OpenFile, *, writes_through: bool) -> None:
+    """A stand-in is open for reading and writing, whatever its file was open for."""
+    mode = file.flags & os.O_ACCMODE
+    if mode == os.O_WRONLY or (writes_through and mode == os.O_RDONLY):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+
+class _Watch:
+    """Finds out whether the mapped part of a file changed, once the map or the run has ended."""
+
+    def __init__(self, run: ActiveRun, task: Task, file: OpenFile, made: _Map, offset: int) -> None:
+        self._run, self._task, self._name = run, task, file.file.name
+        self._part = offset, offset + len(made)
+        with acting_as(None):
+            # Reading the map itself would crash, if the file had been cut short.
+            self._fd: int | None = os.dup(file.fd)
+            self._checksum = self._sum(self._fd)
+        self._when_collected = weakref.ref(made, lambda _: self.end())
+        run.before_end.append(lambda run: self.end())
+
+    def _sum(self, fd: int) -> int:
+        checksum, (start, end) = 0, self._part
+        with contextlib.suppress(OSError):
+            for at in range(start, end, _BLOCK):
+                checksum = zlib.crc32(os.pread(fd, min(_BLOCK, end - at), at), checksum)
+        return checksum
+
+    def end(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is None:
+            return
+        with acting_as(None):
+            if self._sum(fd) != self._checksum:
+                text = f"{self._name} changed while it was mapped, which is not recorded; close the map first"
+                self._run.warn_of(self._task, MarkType.LEAK, text)
+            os.close(fd)
+
+
+_watches: weakref.WeakKeyDictionary[_Map, _Watch] = weakref.WeakKeyDictionary()
+
+
+def adapt(patch: Patch) -> None:
+    original = _Map.__mro__[1]
+    for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+        patch.then(setattr, _Map, name, getattr(original, name))
+    patch.rebind((original, _Map))

@@ -118,12 +118,20 @@ class _KeptModules(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
     def get_source(self, name: str) -> str:
         return self._kept[name]["text"]
 
+    def text_at(self, file: str) -> str | None:
+        return next((self.get_source(name) for name in self._kept if self.file_of(name) == file), None)
+
     def get_code(self, name: str) -> CodeType:
         return compile(self.get_source(name), self.file_of(name), "exec", dont_inherit=True)
 
 
 def runs_as_recorded() -> bool:
     return any(isinstance(finder, _KeptModules) for finder in sys.meta_path)
+
+
+def kept_text(file: str) -> str | None:
+    """The recorded text of a file, in a run of the recorded sources."""
+    return next((each.text_at(file) for each in sys.meta_path if isinstance(each, _KeptModules)), None)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,7 @@
-"""Record an AI agent, then replay it in exactly the recorded interleaving."""
+"""Record an AI agent, then replay it in exactly the recorded interleaving.
+
+PYTEST_DONT_REWRITE, or `redrive record pytest` would be warned that this plugin is imported already.
+"""
 
 import functools
 import importlib

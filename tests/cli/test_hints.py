@@ -18,9 +18,6 @@ httpx.post(os.environ["URL"], json={"order": "A-17", "note": "late"}, headers={"
 @pytest.mark.parametrize(
     ("words", "hint"),
     [
-        (["python", "-m", "shop", "x"], "leave that out: redrive record -m shop x"),
-        (["python3.12", "agent.py"], "leave that out: redrive record agent.py"),
-        (["pytest", "-q"], "/bin/pytest -q"),
         (["ls"], "no Python script"),
         (["gone.py"], "cannot be read"),
     ],

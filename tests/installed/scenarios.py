@@ -130,7 +130,8 @@ def aider(stage):
 
 
 def mini(stage):
-    stage.env["MSWEA_CONFIGURED"] = "true"
+    # It reads the second as it is imported. Without that it fails on the newest litellm, recorded or not.
+    stage.env |= {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}
     commands = ["ls; date +%N", "echo $RANDOM $$ >> notes.txt", "cat notes.txt; exit 3"]
     replies = [
         ("bash", {"command": each}) for each in (*commands, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")

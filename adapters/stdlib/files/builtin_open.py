@@ -17,6 +17,7 @@ from redrive.adapters.stdlib.files.open_file import from_elsewhere
 from redrive.adapters.stdlib.files.paths import CapturedPath
 from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
+from redrive.engine.run import project
 from redrive.engine.run.calls import BODY, current_run
 from redrive.scheduler.origins import is_users_source
 from redrive.scheduler.patching.patch import Patch
@@ -49,6 +50,12 @@ def _open(
 ) -> Any:
     changing = isinstance(mode, str) and not write_overlay.CHANGING_MODES.isdisjoint(mode)
     named = paths.to_change(file) if changing else paths.to_read(file)
+    if not named and project.runs_as_recorded() and paths.is_rewriter_asking():
+        # pytest has its own importer, and its cache of compiled tests is of today's text.
+        if not str(file).endswith(".py"):
+            raise FileNotFoundError(file)
+        if (text := project.kept_text(str(file))) is not None:
+            return io.BytesIO(text.encode())
     if file == 0:
         leak("opening standard input by its descriptor", "use sys.stdin")
     options = mode, buffering, encoding, errors, newline, closefd, opener

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import sys
 import threading
 from typing import Any
@@ -17,13 +18,19 @@ from redrive.scheduler.task import here
 _HARMLESS = frozenset(
     ("fsync", "fdatasync", "flock", "lockf", "fstat", "fchmod", "fchown", "ftruncate", "isatty", "lseek")
 )
+_NAMELESS = getattr(os, "O_TMPFILE", -1)
 # These bypass a file object if it has a descriptor, and manage without.
 _CAN_DO_WITHOUT = ("numpy.lib._format_impl", "numpy.lib.format", "PIL.ImageFile")
 
 
-def _is_to_map(names: tuple[str, ...]) -> bool:
-    run = current_run()
-    return "mmap" in names and run is not None and run.capture_rules >= Since.REAL_STACKS
+def _is_followed(file: OpenFile, names: tuple[str, ...]) -> bool:
+    """Whether code with these names wants the descriptor for a memory map, or to collect output.
+
+    pytest does the latter in a file with no name. Only the agent can read that, and what it reads is logged.
+    """
+    if not (run := current_run()) or run.capture_rules < Since.REAL_STACKS:
+        return False
+    return "mmap" in names or ("dup2" in names and file.flags & _NAMELESS == _NAMELESS)
 
 
 class _Body(threading.local):
@@ -103,7 +110,7 @@ class FileIO(io.FileIO):
             caller = sys._getframe(1)
             if caller.f_globals.get("__name__") in _CAN_DO_WITHOUT:
                 raise io.UnsupportedOperation("fileno")
-            if _HARMLESS.isdisjoint(caller.f_code.co_names) and not _is_to_map(caller.f_code.co_names):
+            if _HARMLESS.isdisjoint(names := caller.f_code.co_names) and not _is_followed(file, names):
                 leak(f"using the descriptor of {file.file.name}")
         return super().fileno()
 

@@ -22,7 +22,7 @@ from redrive.engine.events.rules import Since
 from redrive.engine.guard import client
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
-from redrive.engine.run.reads import read
+from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.patching import rebinding
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
@@ -228,6 +228,24 @@ def _chdir(original: Callable[..., Any], path: Any) -> None:
         _followed[run] = False
 
 
+def _through_links(original: Callable[..., Any], filename: Any, **options: Any) -> Any:
+    """Logs where `realpath` leads, since a replay's disk may lack the links or have others."""
+    run = current_run()
+    if not (run and run.capture_rules >= Since.REAL_STACKS and (file := paths.to_read(filename))):
+        return original(filename, **options)
+    plain, real = os.path.abspath(filename), []
+
+    def fetch() -> str | None:
+        real.append(found := original(filename, **options))
+        return None if found == plain else paths.short(run, os.fsdecode(found))
+
+    target = read(f"links in {file.name}", fetch, lambda made_up: fetch(), Kind.EXACT)
+    if real or target is None:
+        return real[0] if real else plain
+    whole = os.path.normpath(os.path.join(run.files.folders[0], target))
+    return os.fsencode(whole) if isinstance(plain, bytes) else whole
+
+
 def _getcwd(original: Callable[[], str]) -> Any:
     """Returns today's folder where there is one, since a run may be replayed in another checkout."""
     run = current_run()
@@ -246,7 +264,7 @@ def adapt(patch: Patch) -> None:
 
     handlers: dict[Any, Any] = {os.stat: status("stat"), os.lstat: status("lstat"), os.fstat: status("stat")}
     handlers |= {each: _looking(each.__name__, same, same) for each in (os.listdir, os.access, os.readlink)}
-    handlers |= {os.scandir: _scandir, os.chdir: _chdir, os.getcwd: _getcwd}
+    handlers |= {os.scandir: _scandir, os.chdir: _chdir, os.getcwd: _getcwd, os.path.realpath: _through_links}
     handlers |= dict.fromkeys(_those_in(os, "statx"), _statx)
     handlers |= dict.fromkeys((tempfile.gettempdir, tempfile.gettempdirb), _temporary_folder)
     handlers |= {os.statvfs: _looking("space on", tuple, os.statvfs_result)}

@@ -1,20 +1,24 @@
 """Captures `mmap` of one of the agent's files: what it maps is read, and so logged, as the map is made.
 
-A replay puts those bytes into its stand-in file, and maps that. No hook sees a map being used. So one that
+A replay puts those bytes into a file with no name, and maps that. No hook sees a map being used. So one that
 writes through to its file is a leak, and so is a change to the file while it is mapped.
 """
 
 import abc
+import collections
 import contextlib
 import errno
+import functools
 import mmap
 import operator
 import os
 import stat
 import weakref
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
 from redrive.adapters.stdlib.files import descriptors
 from redrive.adapters.stdlib.files.open_file import OpenFile
@@ -22,7 +26,7 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.task import Task, acting_as, ambient, here
 from redrive.store.events import MarkType
 
 _BLOCK = 1 << 20
@@ -53,22 +57,34 @@ class _Map(mmap.mmap, metaclass=_LikeTheOriginal):
             # The original has the words for that.
             return super().__new__(cls, *args, **kwargs)
         file = descriptors.opened(fd)
-        if file is None:
+        if not file or file.is_unlogged or min(length, offset) < 0:
             if writes_through:
                 descriptors.leak_if_foreign(fd)
-        elif writes_through and file.flags & os.O_ACCMODE == os.O_RDWR:
-            leak(
-                f"a memory map that can write to {file.file.name}",
-                "use ACCESS_READ or ACCESS_COPY, or a tool",
-            )
-        elif file.flags & os.O_ACCMODE != os.O_WRONLY and file.seekable and min(length, offset) >= 0:
-            _read_for_map(file, offset, length)
-        if file and not file.is_real:
-            _refuse_as_the_file_would(file, writes_through=writes_through)
-        made = super().__new__(cls, *args, **kwargs)
-        if file and file.is_real and not file.is_unlogged and not writes_through:
+            return super().__new__(cls, *args, **kwargs)
+        mode, status = file.flags & os.O_ACCMODE, os.fstat(fd)
+        if not stat.S_ISREG(status.st_mode):
+            leak(f"a memory map of {file.file.name}, which is no regular file")
+            return super().__new__(cls, *args, **kwargs)
+        if writes_through and mode == os.O_RDWR:
+            fix = "use ACCESS_READ or ACCESS_COPY, or a tool"
+            leak(f"a memory map that can write to {file.file.name}", fix)
+            return super().__new__(cls, *args, **kwargs)
+        size, is_permitted = status.st_size, mode != os.O_WRONLY and not writes_through
+        is_inside = offset < size and offset + length <= size
+        to_the_end = length == 0 or offset + length == size
+        blocks = _blocks(file, offset, None if to_the_end else length) if is_inside and is_permitted else ()
+        if file.is_real:
+            collections.deque(blocks, 0)
+            made = super().__new__(cls, *args, **kwargs)
             _watches[made] = _Watch(run, task, file, made, offset)
-        return made
+            return made
+        if is_inside and not is_permitted:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        with _stand_in(blocks, offset, None if is_inside and to_the_end else size) as fd:
+            # Placeholders may have changed the file's length.
+            length = 0 if is_inside and to_the_end else length
+            others = {name: each for name, each in kwargs.items() if name not in ("fileno", "length")}
+            return super().__new__(cls, fd, length, *args[2:], **others)
 
     def close(self) -> None:
         super().close()
@@ -98,41 +114,36 @@ def _request(
     return operator.index(fileno), operator.index(length), operator.index(offset), writes_through
 
 
-def _read_for_map(file: OpenFile, offset: int, length: int) -> None:
+def _blocks(file: OpenFile, offset: int, length: int | None) -> Iterator[bytes]:
     """Reads that part of the file as the agent might, with all the care for secrets that this brings."""
-    fd = file.fd
 
-    def seek(to: int, whence: int = os.SEEK_SET) -> int:
-        return file.seek(to, whence, lambda: _as_world(os.lseek, fd, to, whence))  # type: ignore[no-any-return]
+    def seek(to: int, whence: int) -> Any:
+        return file.seek(to, whence, functools.partial(ambient(os.lseek), file.fd, to, whence))
 
-    def fill(data: bytes, at: int) -> None:
-        while data and not file.is_real:
-            data, at = data[(written := _as_world(os.pwrite, fd, data, at)) :], at + written
-
-    if not stat.S_ISREG(os.fstat(fd).st_mode):
-        return leak(f"a memory map of {file.file.name}, which is no regular file")
-    before, at = seek(0, os.SEEK_CUR), seek(offset)
-    while size := min(_BLOCK, offset + length - at) if length else _BLOCK:
-        if not (data := file.read(size, lambda: _as_world(os.read, fd, size))):
+    before, done = seek(0, os.SEEK_CUR), 0
+    seek(offset, os.SEEK_SET)
+    while size := _BLOCK if length is None else min(_BLOCK, length - done):
+        if not (data := file.read(size, functools.partial(ambient(os.read), file.fd, size))):
             break
-        fill(data, at)
-        at += len(data)
-    if not file.is_real and (not length or at < offset + length):
-        # The file ends here, and `mmap` must raise what it did if that is too soon.
-        _as_world(os.ftruncate, fd, at if at > offset else 0)
-    seek(before)
+        done += len(data)
+        yield data
+    seek(before, os.SEEK_SET)
 
 
-def _as_world(function: Any, *args: Any) -> Any:
-    with acting_as(None):
-        return function(*args)
-
-
-def _refuse_as_the_file_would(file: OpenFile, *, writes_through: bool) -> None:
-    """A stand-in is open for reading and writing, whatever its file was open for."""
-    mode = file.flags & os.O_ACCMODE
-    if mode == os.O_WRONLY or (writes_through and mode == os.O_RDONLY):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+@contextlib.contextmanager
+def _stand_in(blocks: Iterable[bytes], offset: int, size: int | None) -> Iterator[int]:
+    """A file with no name that has these blocks from `offset` on."""
+    fd = ambient(write_overlay.stand_in)()
+    try:
+        for data in blocks:
+            while data:
+                written = ambient(os.pwrite)(fd, data, offset)
+                data, offset = data[written:], offset + written
+        if size is not None:
+            ambient(os.ftruncate)(fd, size)
+        yield fd
+    finally:
+        ambient(os.close)(fd)
 
 
 class _Watch:

@@ -46,6 +46,8 @@ _AMBIENT_WRITERS = re.compile(
     r"|coverage|_?pydev\w*|uuid|redrive\.store)(\.|$)"
 )
 _AMBIENT = re.compile(f"{_AMBIENT_READERS.pattern}|{_AMBIENT_WRITERS.pattern}")
+# pytest's importer. As with Python's own, a replay must run today's code.
+_REWRITER = "_pytest.assertion.rewrite"
 # The second prints a thread's traceback from C, source lines and all.
 _AMBIENT_FUNCTIONS = ("realpath", "invoke_excepthook")
 
@@ -242,11 +244,25 @@ def asker(*, changing: bool = False) -> Origin | None:
     return _asker(_AMBIENT_WRITERS if changing else _AMBIENT)
 
 
+def _spares_rewriter() -> bool:
+    run = here.thread and here.thread.scheduler.world
+    return isinstance(run, ActiveRun) and run.capture_rules >= Since.REAL_STACKS
+
+
+def is_rewriter_asking() -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and origin_of(frame.f_code.co_filename) is Origin.PLUMBING:
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__") == _REWRITER and _spares_rewriter()
+
+
 def _asker(ambient: re.Pattern[str]) -> Origin | None:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         code, module = frame.f_code, frame.f_globals.get("__name__") or ""
         origin = origin_of(code.co_filename)
+        if module == _REWRITER and _spares_rewriter():
+            return None
         # The program may be one of Python's own, as with `-m json.tool`.
         if origin is Origin.PROJECT or (module == "__main__" and ambient is not _ONCE_AMBIENT):
             return Origin.PROJECT

@@ -193,8 +193,6 @@ def _after_python(python: str, args: Sequence[str]) -> Command:
 def _python_for(word: str, file: str | None) -> str | None:
     """The Python that `word` names, or None for this one."""
     file = file and os.path.abspath(file)
-    if file and not os.path.isfile(file):
-        raise RedriveError(f"There is no {word}.")
     if file and _is_ours(file := _unshimmed(file)):
         return None
     if file and _has_redrive(file):

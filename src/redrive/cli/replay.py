@@ -15,7 +15,7 @@ from redrive.cli.options import (
     store_option,
     trust_option,
 )
-from redrive.cli.terminal import say, say_late
+from redrive.cli.terminal import say, say_late, standard_error_kept
 
 
 @click.command()
@@ -34,9 +34,10 @@ def replay(run: str, store: str | None, **flags: bool) -> None:
         install()
         guarded.enter(say=say_late)
         name = run if os.path.isfile(run) else log.id
-        verdict = replay_log(
-            log, replay_options(name, store, (), owns_process=True, shows_yields=True, **flags)
-        )
+        with standard_error_kept():
+            verdict = replay_log(
+                log, replay_options(name, store, (), owns_process=True, shows_yields=True, **flags)
+            )
         say(str(verdict), prefix="" if verdict.failure else "redrive: ")
         notices.late = say_late
         sys.exit(int(verdict.failure is not None))

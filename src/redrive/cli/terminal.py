@@ -3,10 +3,13 @@
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+
+# Above the descriptors that the agent's first files get.
+_OUT_OF_THE_WAY = 100
 
 
 def inert(text: str) -> str:
@@ -69,6 +72,23 @@ def say(message: str, *, prefix: str = "redrive: ") -> None:
     text = prefix + "\n".join(map(inert, message.split("\n"))) + "\n"
     with contextlib.suppress(OSError):
         os.write(2, text.encode(sys.getfilesystemencoding(), "backslashreplace"))
+
+
+@contextlib.contextmanager
+def standard_error_kept() -> Iterator[None]:
+    """Puts descriptor 2 back. An agent that redirects it, as pytest does, may be stopped before it can."""
+    import fcntl
+
+    kept = None
+    with contextlib.suppress(OSError):
+        kept = fcntl.fcntl(2, fcntl.F_DUPFD_CLOEXEC, _OUT_OF_THE_WAY)
+    try:
+        yield
+    finally:
+        if kept is not None:
+            with contextlib.suppress(OSError):
+                os.dup2(kept, 2)
+                os.close(kept)
 
 
 def say_late(line: str) -> None:

@@ -30,6 +30,7 @@ class Request(NamedTuple):
     is_safe: bool = False
     channel: str | None = None
     details: Any = None
+    feeds: str | None = None
 
     def begin(self) -> Call:
         call = begin(
@@ -40,6 +41,7 @@ class Request(NamedTuple):
             self.details,
             is_safe=self.is_safe,
             channel=self.channel,
+            feeds=self.feeds,
         )
         assert call
         return call

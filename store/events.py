@@ -341,6 +341,8 @@ class CallEvent(Event):
     safe: bool = False
     # The connection or the like that it uses. Its answer may depend on each earlier write there.
     channel: str | None = None
+    # A channel that it writes to, but on which its own answer does not depend.
+    feeds: str | None = None
     # Only a rerun or a fork logs these two.
     label: str = "live"
     sent: Encoded | None = None

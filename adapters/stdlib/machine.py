@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from redrive.adapters.seams import agents_run
 from redrive.engine.program import process_state
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
@@ -60,6 +61,13 @@ def _fact(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return read(original.__name__, fetch, lambda made_up: fetch())
 
 
+def _host_name(original: Callable[..., Any], *args: Any) -> Any:
+    """A client may send it, as SMTP's does."""
+    if not (agents_run() or _is_asked_by_user()):
+        return original(*args)
+    return read(original.__name__, lambda: original(*args), lambda made_up: original(*args))
+
+
 def _usage(original: Callable[[int], Any], who: int) -> Any:
     if not _is_asked_by_user():
         return original(who)
@@ -69,9 +77,9 @@ def _usage(original: Callable[[int], Any], who: int) -> Any:
 
 
 def _look_up(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Makes the user's own DNS lookup a call. A library looks up only to connect, which is a leak."""
-    name = f"dns {original.__name__}"
-    call = begin("query", name, "read", lambda: {"args": args, **kwargs}) if _is_asked_by_user() else None
+    """Makes a DNS lookup a call. An old run has only the user's own, since it could not connect."""
+    name, is_logged = f"dns {original.__name__}", agents_run() or _is_asked_by_user()
+    call = begin("query", name, "read", lambda: {"args": args, **kwargs}) if is_logged else None
     return call.ask(lambda: original(*args, **kwargs)) if call else original(*args, **kwargs)
 
 
@@ -95,8 +103,10 @@ def adapt(patch: Patch) -> None:
     handlers: dict[Any, Any] = {os.getpid: _pid, os.getppid: _pid, os.get_terminal_size: _terminal_size}
     of_platform = (getattr(platform, name) for name in ("node", "platform", "system", "release", "machine"))
     of_os = (os.getloadavg, os.getlogin, os.getuid, os.geteuid, os.getgid)
-    handlers |= dict.fromkeys((socket.gethostname, socket.getfqdn, *of_platform, *of_os), _fact)
-    resolvers = (socket.getaddrinfo, socket.gethostbyname, socket.gethostbyname_ex, socket.gethostbyaddr)
+    handlers |= dict.fromkeys((*of_platform, *of_os), _fact)
+    handlers |= dict.fromkeys((socket.gethostname, socket.getfqdn), _host_name)
+    by_name = (socket.getaddrinfo, socket.gethostbyname, socket.gethostbyname_ex)
+    resolvers = (*by_name, socket.gethostbyaddr, socket.getnameinfo)
     handlers |= {resource.getrusage: _usage, **dict.fromkeys(resolvers, _look_up)}
     counts = (getattr(os, name) for name in process_state.PROCESSOR_COUNTS)
     patch.rebind(*for_agent(handlers), *((each, _Processors(each, each)) for each in counts))

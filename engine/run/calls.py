@@ -21,14 +21,14 @@ from redrive.engine.run import isolation, unlogged_work
 from redrive.engine.run.active_run import ActiveRun, run_of
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.sites import nearest_site
-from redrive.engine.run.source import Performer, Source
+from redrive.engine.run.source import Action, Performer, Source
 from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.known_secrets import to_bytes
 from redrive.engine.secrets.streams.scanner import as_kind
 from redrive.engine.values.by_type import IncomingObjects, LoggedState
 from redrive.scheduler.baton import Waiter
 from redrive.scheduler.preemption.overstays import CALL, pass_sync_point
-from redrive.scheduler.runtimes.loop import AsyncWaiter, Loop, current_loop
+from redrive.scheduler.runtimes.loop import Callback, Loop, cancellation_of, current_loop
 from redrive.scheduler.task import Task, acting_as, here
 from redrive.store import codec
 from redrive.store.events import Encoded
@@ -80,12 +80,13 @@ def begin(
     *,
     is_safe: bool = False,
     channel: str | None = None,
+    feeds: str | None = None,
 ) -> Call | None:
     """Logs a call, whose `args` a replay compares. None means that the caller is in no run.
 
     docs/format.md lists the types. A GET or a SELECT only looks like a read (`engine/events/effects.py`),
     unless `is_safe` says that it is known to change nothing. In another order, a call with a `channel` is
-    answered only after the writes on that channel that came before its recorded answer.
+    answered only after those writes that came before its recorded answer which have, or feed, that channel.
     """
     task = here.task
     run = run_of(task) if task else current_run()
@@ -106,7 +107,7 @@ def begin(
         if task:
             unlogged_work.note_if_on_a_hub(run)
         call = Call(run, owner, type, name, effect, args(), outer)
-        call.is_safe, call.channel = is_safe, channel
+        call.is_safe, call.channel, call.feeds = is_safe, channel, feeds
         call.announce(outer.seq if outer else owner.step, details)
     finally:
         here.task = task
@@ -136,7 +137,7 @@ class Call:
         self.inner, self._outer = outer is not None, outer
         # Set by the source, which then admits it by calling `deliver`.
         self.answer: Answer | None = None
-        self.waiter: Waiter | AsyncWaiter | None = None
+        self.waiter: Waiter | Callback | None = None
         # The objects among its arguments that are logged by their state.
         self.seen: Sequence[LoggedState] = ()
         # Set by a replay, if it is only a further piece of what the recorded calls have sent.
@@ -156,6 +157,7 @@ class Call:
         self._performer: Performer[Call]
         self.finished = self.is_safe = False
         self.channel: str | None = None
+        self.feeds: str | None = None
         self.changes: Changes | None = None
         self.after_body: Callable[[], None] | None = None
         # Makes the error that this call's client raises when its connection breaks.
@@ -220,6 +222,8 @@ class Call:
             data["safe"] = True
         if self.channel:
             data["channel"] = self.channel
+        elif self.feeds:
+            data["feeds"] = self.feeds
         run.output.flush()
         for hook in before_call:
             hook()
@@ -285,6 +289,19 @@ class Call:
             await waiter.wait()
         return self._take_answer().unwrap()
 
+    def ask_later(self, body: Body, waiter: Callback) -> Action | None:
+        """Asks with no task to wait: `waiter` is fired at the admission, and then takes what was `answered`.
+
+        A live run gives an action that runs the body, for the world to call when the time has come.
+        """
+        self.run.raise_if_stopped()
+        self.waiter = waiter
+        with acting_as(None):
+            return self._performer.perform(self, body, False)
+
+    def answered(self) -> Any:
+        return self._take_answer().unwrap()
+
     def close(self, body: Body) -> None:
         """Ends a stream early. This is no admission, since it may be the garbage collector that asks."""
         if self._closing():
@@ -304,7 +321,8 @@ class Call:
         try:
             value = body()
         except BaseException as error:
-            return self.run.encoder.raised(error, given=self._giving_error(for_agent))
+            cancelled = error is cancellation_of(self.waiter)
+            return self.run.encoder.raised(error, cancelled=cancelled, given=self._giving_error(for_agent))
         finally:
             self._leave_body(token, context)
         return self._returned(value, for_agent)

@@ -35,16 +35,20 @@ _SUSPENDED: dict[type, tuple[str, str]] = {
 _WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
 
 
-class AsyncWaiter(Protocol):
-    """One wait of a task for an admission. Cancelling the task does not end it."""
+class Callback(Protocol):
+    """One wait for an admission within an event loop."""
 
     def fire(self, error: BaseException | None) -> None:
         """Ends the wait. `error` is what the task is about to raise."""
 
-    async def wait(self) -> None: ...
-
     def cancellation(self) -> BaseException | None:
         """The cancellation that has come for the task while it waits, if any."""
+
+
+class AsyncWaiter(Callback, Protocol):
+    """Such a wait of a task. Cancelling the task does not end it."""
+
+    async def wait(self) -> None: ...
 
 
 class Loop(abc.ABC):
@@ -336,7 +340,7 @@ def awaited_frames(coroutine: Any) -> Frames:
     return frames
 
 
-def cancellation_of(waiter: Waiter | AsyncWaiter | None) -> BaseException | None:
+def cancellation_of(waiter: Waiter | Callback | None) -> BaseException | None:
     """What a call's body would be cancelled with, for a source that runs no body."""
     return None if waiter is None or isinstance(waiter, Waiter) else waiter.cancellation()
 

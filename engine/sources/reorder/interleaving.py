@@ -130,7 +130,8 @@ class Interleaving:
         return self.when_idle()
 
     def when_idle(self) -> Option | None:
-        if not (options := self._pending.options()):
+        # The write that an early answer waits for may never come.
+        if not (options := self._pending.options() or self._pending.options(early_too=True)):
             return None
         if self.faults_left:
             options += self._pending.faults()

@@ -105,7 +105,8 @@ class Matcher:
         is_bookkeeping = call_keys.is_bookkeeping(call.name)
         pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
         unused = [entry for entry in pool if entry not in self._used]
-        if match.is_counted and not is_bookkeeping:
+        # A pool may give a connection to other tasks in another order, so more bytes on it repeat nothing.
+        if match.is_counted and not is_bookkeeping and call.type != "socket":
             if 0 < len(named) < self._made[call.name]:
                 raise Repeated(f"{call} was made {_once_more(named)}")
             if match.entries and not unused and call.type != "file":
@@ -141,6 +142,11 @@ class Matcher:
         unused = (entry for entry in answered if entry not in self._used)
         is_sure &= bool(earlier) or len({entry.said() for entry in answered}) == 1
         return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
+
+    def is_early(self, match: Match) -> bool:
+        """Whether the call's next answer may be the reply to a write that is yet to be made."""
+        event = match.next
+        return bool(event and match.entry and match.entry.follows.get(event.seq, 0) & ~self._done)
 
     def take(self, match: Match) -> AnswerEvent:
         """Gives the call's next answer. A read's is chosen only now, as it takes effect."""

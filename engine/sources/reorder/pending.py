@@ -72,9 +72,12 @@ class Pending:
     def has_answer(self, call: Call) -> bool:
         return call in self._faked or self.matches[call].next is not None
 
-    def options(self) -> list[Option]:
-        """What could be admitted now, but for faults, in the recorded order."""
+    def options(self, *, early_too: bool = False) -> list[Option]:
+        """What could be admitted now, but for faults and `Matcher.is_early`, in the recorded order."""
         found = [option for call in self.waiting if (option := self._option(call))]
+        if self._matcher.calls.has_channels and not early_too:
+            is_early = self._matcher.is_early
+            found = [each for each in found if not (each.way is Way.ANSWER and is_early(each.subject))]
         if self._repeats > _MOST_REPEATS:
             found = [each for each in found if not each.subject.is_repeat] or found
         # Changes are logged as new values, so applying them in another order would undo some.

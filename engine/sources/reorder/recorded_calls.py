@@ -51,6 +51,8 @@ class RecordedCall:
     # The writes that had ended when it began, and those that had begun when it was answered.
     after: int = 0
     by: int = 0
+    # By an answer's number: the other writes on its channel that had begun before it.
+    follows: dict[int, int] = attrs.Factory(dict)
 
     def said(self) -> Hashable:
         return tuple(event.error if event.value is None else event.value for event in self.answers)
@@ -71,10 +73,12 @@ class RecordedCalls:
         self.errors = {""}
         self.printed: list[OutputMark] = []
         self._begun = self._ended = 0
+        self._begun_on: collections.Counter[str] = collections.Counter()
         for event in events:
             self._add(event)
         timers = (event for event in self.admissions if isinstance(event, TimerEvent))
         self._timers = sorted(timers, key=_deadline)
+        self.has_channels = bool(self._begun_on)
         self._index = functools.cache(self._make_index)
 
     def _add(self, event: Event) -> None:
@@ -89,6 +93,8 @@ class RecordedCalls:
             else:
                 entry.answers.append(event)
                 self._ended |= entry.bit
+                if channel := entry.call.channel:
+                    entry.follows[event.seq] = self._begun_on[channel] & ~entry.bit
         elif type(event) is ReadEvent:
             self.reads.append(event)
         elif type(event) is PickChoice:
@@ -107,6 +113,8 @@ class RecordedCalls:
             entry.bit = 1 << len(self.writes)
             self.writes.append(entry)
             self._begun |= entry.bit
+            if channel := entry.call.channel or entry.call.feeds:
+                self._begun_on[channel] |= entry.bit
 
     def named(self, name: str) -> list[RecordedCall]:
         same = (entries for other, entries in self.by_name.items() if self.alike(other, name))

@@ -193,6 +193,10 @@ class Lane:
                 owner.scheduler.world.woken(owner, lambda: self._enqueue_woken(handle, owner))
         return handle
 
+    def call_admitted(self, owner: Task, callback: Any, context: Context) -> None:
+        """Schedules a callback of `owner`'s from within an admission."""
+        self._enqueue(asyncio.Handle(callback, (), self, context), owner)  # type: ignore[arg-type]
+
     def _enqueue_woken(self, handle: asyncio.Handle, owner: Task) -> None:
         self.was_woken = True
         self._enqueue(handle, owner)

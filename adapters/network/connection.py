@@ -1,0 +1,202 @@
+"""One socket of the agent's, or one TLS session, whose plaintext is logged as calls.
+
+In a replay the agent holds a real socket object that was never connected or bound.
+"""
+
+import socket
+import weakref
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from redrive.adapters import seams
+from redrive.adapters.network.ciphertext import Ciphertext
+from redrive.adapters.network.logins import Logins
+from redrive.adapters.network.websocket_frames import Upgrade
+from redrive.adapters.seams import Request
+from redrive.engine.run import isolation
+from redrive.engine.run.active_run import ActiveRun
+from redrive.engine.run.calls import Effect, TextPiece, current_body
+from redrive.engine.run.reads import Kind, read
+from redrive.engine.run.streams import LoggedStream
+from redrive.engine.secrets.streams.cutting import SWALLOWED
+from redrive.scheduler.task import here
+from redrive.store.events import MarkType
+
+Body = Callable[[], Any]
+
+_of_socket: weakref.WeakKeyDictionary[socket.socket, "Connection"] = weakref.WeakKeyDictionary()
+_at_descriptor: weakref.WeakValueDictionary[int, socket.socket] = weakref.WeakValueDictionary()
+
+
+def attach(sock: socket.socket, connection: "Connection") -> "Connection":
+    _of_socket[sock], _at_descriptor[sock.fileno()] = connection, sock
+    return connection
+
+
+def socket_at(file: Any) -> socket.socket | None:
+    """The captured socket that has this descriptor, or the same one as this object."""
+    number = file if isinstance(file, int) else file.fileno() if hasattr(file, "fileno") else None
+    sock = _at_descriptor.get(number) if isinstance(number, int) else None
+    return sock if sock is not None and sock.fileno() == number else None
+
+
+def connection_of(sock: socket.socket | None) -> "Connection | None":
+    """The connection of an open socket, while its run lasts, whoever asks."""
+    connection = None if sock is None or sock.fileno() < 0 else _of_socket.get(sock)
+    return connection if connection and connection.is_in_a_run() else None
+
+
+def agents_connection(sock: socket.socket | None) -> "Connection | None":
+    """The connection of an open socket, if the caller is a task of the run that opened it."""
+    connection = connection_of(sock) if here.task else None
+    return connection if connection and connection.run is seams.agents_run() else None
+
+
+def place_of(address: Any) -> str:
+    if isinstance(address, tuple):
+        return ":".join(map(str, address[:2]))
+    return str(address).replace("\0", "@")
+
+
+class Connection:
+    """The calls of one socket or TLS session. Its `label` names it the same way in every schedule."""
+
+    def __init__(self, run: ActiveRun, kind: str, place: str, *, is_stream: bool = True) -> None:
+        self._run = weakref.ref(run)
+        self.place = place
+        self.label = self.channel = f"{kind} {place} ({seams.connection_name(kind)})"
+        # Whether it was opened from the log, so that there is nothing behind it.
+        self.is_stand_in = False
+        # Whether an event loop calls the agent back whenever it can be read.
+        self.is_watched = False
+        # How often it has been asked for data or for a new connection.
+        self.receives = 0
+        self._is_stream = is_stream
+        self._outgoing = LoggedStream(run.streams, f"what was sent on {self.label}", is_outgoing=True)
+        self._incoming = LoggedStream(run.streams, f"what came on {self.label}")
+        self._ciphertext, self._logins = Ciphertext(run, self.label), Logins(run, self.label)
+        self._upgrade = Upgrade(run, self.label)
+        # What has been logged as sent, but that the socket has yet to take.
+        self._unsent = b""
+        # What did not fit the agent's buffer, since a placeholder is longer than its secret.
+        self._surplus = b""
+
+    @property
+    def run(self) -> ActiveRun:
+        run = self._run()
+        assert run
+        return run
+
+    def is_in_a_run(self) -> bool:
+        run = self._run()
+        return run is not None and (not run.scheduler.over or run.scheduler.stopped_by is not None)
+
+    def request(self, verb: str, effect: Effect, args: Any) -> Request:
+        return Request("socket", f"{self.label} {verb}", effect, args, channel=self.channel)
+
+    def really(self, body: Body) -> Body:
+        """Wraps a body so that it is refused if there is nothing behind the socket, as in a resumed run."""
+        return self._refuse if self.is_stand_in else body
+
+    def _refuse(self) -> NoReturn:
+        isolation.refuse(self.label)
+
+    def open(self, verb: str, args: Any, body: Body, *, at_once: bool) -> Any:
+        """Connects, binds or listens."""
+        body, self.is_stand_in = self.really(body), True
+
+        def opening() -> Any:
+            self.is_stand_in = False
+            return body()
+
+        return seams.ask(self.request(verb, "read", args), opening, at_once=at_once)
+
+    def fact(self, name: str, fetch: Body) -> Any:
+        """Something that the kernel or OpenSSL knows, such as an address."""
+        return read(f"{self.label} {name}", self.really(fetch), kind=Kind.EXACT)
+
+    def used_by_the_world(self) -> None:
+        """A tool may share a socket with the agent, unless the agent's loop would get the replies."""
+        if not (call := current_body()):
+            return
+        if self.is_stand_in:
+            self._refuse()
+        if self.is_watched:
+            text = f"{call} used {self.label}, which the agent's event loop reads"
+            fix = "open a connection for the tools alone, with redrive.resource"
+            self.run.warn_of(call.task, MarkType.LEAK, f"{text}; {fix}")
+
+    def send(self, data: bytes, body: Callable[[], int], *, at_once: bool, to: Any = None) -> int:
+        """Sends. `body` and the result say how many bytes were taken.
+
+        The log has how many were not, which is still right for a placeholder of another length.
+        """
+        if not self._is_stream:
+            request = self.request("send", "write", {"data": data} | ({"to": to} if to else {}))
+        else:
+            again = min(len(data), len(self._unsent))
+            if data[:again] != self._unsent[:again]:
+                again, self._unsent = 0, b""
+            request = self.request("send", "write", self._as_sent(data[again:]))
+            self._unsent += data[again:]
+
+        def pack(count: int) -> int | None:
+            self._ciphertext.check_sent(data[:count])
+            return len(data) - count or None
+
+        count: int = seams.ask(
+            request, self.really(body), pack, lambda left: max(len(data) - (left or 0), 0), at_once=at_once
+        )
+        self._unsent = self._unsent[count:]
+        return count
+
+    def _as_sent(self, data: bytes) -> Any:
+        if self._ciphertext.takes_sent(data):
+            return {"encrypted": len(data)}
+        return TextPiece(self._outgoing, {"data": self._logins.sent(self._upgrade.sent(data))})
+
+    def receive(
+        self, size: int, body: Body, *, at_once: bool, is_blocking: bool = True
+    ) -> tuple[bytes, list[Any]]:
+        """Receives at most `size` bytes. `body` and the result give them, and what came with them."""
+        while True:
+            self.receives += 1
+            request = self.request("receive", "read", {"nth": self.receives})
+            data, rest = seams.ask(request, self.really(body), self._to_log, self._from_log, at_once=at_once)
+            if data is not SWALLOWED:
+                break
+            if not is_blocking:
+                raise BlockingIOError
+        if not self._ciphertext.is_on:
+            self._logins.heard(data)
+        if self._surplus or len(data) > size:
+            data = self._surplus + data
+            data, self._surplus = data[:size], data[size:] if self._is_stream else b""
+        return data, rest
+
+    def _to_log(self, received: tuple[bytes, list[Any]]) -> Any:
+        data, rest = received
+        call = current_body()
+        assert call
+
+        def fields(texts: list[Any]) -> dict[str, Any]:
+            text = texts[0] or (SWALLOWED if data else b"")
+            return {"value": [text, *rest] if rest else text}
+
+        if self._ciphertext.takes_received(data):
+            return fields([len(data)])["value"]
+        if not self._is_stream:
+            return fields([data])["value"]
+        if not data:
+            self._incoming.end(is_whole=True)
+            return fields([data])["value"]
+        plain = self._logins.received(self._upgrade.received(data))
+        logged = fields(self._incoming.feed(call.seq, [plain], fields))["value"]
+        if not self._incoming.is_clean and self.run.secrets.scrub_text(plain) != plain:
+            text = f"a secret came on {self.label}, and a replay diverges if the protocol gave its length"
+            self.run.note(call.task, MarkType.NOTE, f"{text}; fetch it in a tool")
+        return logged
+
+    def _from_log(self, logged: Any) -> tuple[Any, list[Any]]:
+        data, *rest = logged if type(logged) is list else [logged]
+        return self._ciphertext.stand_in(data) if type(data) is int else data, rest

@@ -56,6 +56,9 @@ class RecordedImports:
         if module in sys.modules:
             self.too_late.add(module)
 
+    def has_entropy(self) -> bool:
+        return any(source.startswith(("random", "uuid")) for source in self.first)
+
 
 @attrs.define
 class ImportReads:

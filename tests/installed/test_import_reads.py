@@ -8,8 +8,9 @@ from support.provider import OPENAI_KEY
 
 CLOCKS = """
 import datetime, os, random, secrets, time, uuid
-FACTS = [time.time_ns(), time.monotonic(), datetime.datetime.now(), time.strftime("%c"), uuid.uuid4(), uuid.uuid1()]
-FACTS += [os.urandom(5), random.random(), random.Random().gauss(), secrets.randbelow(10**9), datetime.date.today()]
+FACTS = [time.time_ns(), time.monotonic(), datetime.datetime.now(), time.strftime("%c"), uuid.uuid4()]
+FACTS += [os.urandom(5), random.random(), random.Random().gauss(), secrets.randbelow(10**9)]
+FACTS += [uuid.uuid1(), datetime.date.today()]
 """
 SETTINGS = """
 import os

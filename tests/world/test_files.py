@@ -110,10 +110,10 @@ def test_going_round_the_file_object_is_a_leak(project):
     project.write(
         "agent.py",
         """
-        import mmap
+        import io
 
         with open("data.bin", "rb") as file:
-            print(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)[:])
+            print(io.FileIO(file.fileno(), closefd=False).read())
         """,
     )
     recording = project.redrive("record", "agent.py")

@@ -54,8 +54,8 @@ def _open(
         # pytest has its own importer, and its cache of compiled tests is of today's text.
         if not str(file).endswith(".py"):
             raise FileNotFoundError(file)
-        if (text := project.kept_text(str(file))) is not None:
-            return io.BytesIO(text.encode())
+        if (kept := project.kept_text(str(file))) is not None:
+            return io.BytesIO(kept.encode())
     if file == 0:
         leak("opening standard input by its descriptor", "use sys.stdin")
     options = mode, buffering, encoding, errors, newline, closefd, opener

@@ -2,19 +2,25 @@
 
 import _thread
 import asyncio
+import inspect
 import os
 import signal
+import sys
+import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from redrive.engine.events.rules import Since
 from redrive.engine.run import signals
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
+from redrive.scheduler.task import acting_as
 
 _set, _get, _mask = signal.signal, signal.getsignal, signal.pthread_sigmask
+_FATAL = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _forking = _thread._local()
 
 
@@ -38,12 +44,38 @@ def _unwrapped(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Handler) else handler
 
 
+def _runner_of(handler: Any) -> asyncio.Runner | None:
+    owner = getattr(getattr(handler, "func", None), "__self__", None)
+    return owner if isinstance(owner, asyncio.Runner) else None
+
+
+def _raise_signal(original: Callable[[int], None], number: int, /) -> None:
+    """A signal that the agent raises is no input: its handler runs at once. uvicorn does so as it stops."""
+    run, handler = current_run(), _get(number)
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (run and is_main and run.capture_rules >= Since.REAL_STACKS) or number in _mask(
+        signal.SIG_BLOCK, []
+    ):
+        original(number)
+    elif _unwrapped(handler) is signal.SIG_DFL and number in _FATAL:
+        with acting_as(None):
+            run.output.flush(whole=True)
+            run.journal.commit()
+        run.refuse_in_replay(f"ending the process by {signal.Signals(number).name}", "use sys.exit")
+        original(number)
+    elif runner := _runner_of(handler):
+        inspect.unwrap(handler.func)(runner, number, sys._getframe(2), **handler.keywords)  # type: ignore[union-attr]
+    elif isinstance(handler, _Handler) and callable(handler.handler):
+        handler.handler(number, sys._getframe(2))
+    else:
+        original(number)
+
+
 def _signal(original: Callable[..., Any], number: int, handler: Any) -> Any:
     run = current_run()
     # Python's and asyncio's own handlers for Ctrl-C have their way into the scheduler.
-    is_runners = isinstance(getattr(getattr(handler, "func", None), "__self__", None), asyncio.Runner)
     is_own = (
-        is_runners
+        _runner_of(handler)
         or handler is signal.default_int_handler
         or getattr(handler, "__module__", "") == "asyncio.unix_events"
     )
@@ -82,4 +114,6 @@ def _getsignal(original: Callable[[int], Any], number: int) -> Any:
 
 
 def adapt(patch: Patch) -> None:
-    patch.rebind(*for_agent({signal.signal: _signal, signal.getsignal: _getsignal}))
+    patch.rebind(
+        *for_agent({signal.signal: _signal, signal.getsignal: _getsignal, signal.raise_signal: _raise_signal})
+    )

@@ -149,11 +149,11 @@ class Explorer:
                 forks = Forks.after_importing(job, self.jobs, recorded.modules)
                 forks.patience = patience
                 # A library that drew entropy at import may draw it anew in a fork, as bson does.
-                if warm and job.setup.recording.imports.has_entropy():
-                    if _gist(forks.run([again])[0]) != _gist(recorded):
-                        forks.close()
-                        forks = Forks.after_importing(job, self.jobs, ())
-                        forks.patience = patience
+                may_draw = warm and job.setup.recording.imports.has_entropy()
+                if may_draw and _gist(forks.run([again])[0]) != _gist(recorded):
+                    forks.close()
+                    forks = Forks.after_importing(job, self.jobs, ())
+                    forks.patience = patience
             yield forks, recorded
         finally:
             forks.close()

@@ -190,6 +190,7 @@ class Schedule:
                 files[sys.modules["__main__"].__spec__.name] = files.pop("__main__")  # type: ignore[union-attr]
             sources = self._run.sources.add(files) or codec.encode({})
         data = {**start.data, **process_state.describe(), "sources": sources, "folder": setup.folder}
+        data["entry"] = process_state.entry_as_run(setup.recording.start.entry)
         return [attrs.evolve(start, data=data), *rest]
 
 

@@ -19,7 +19,7 @@ from typing import Any
 from redrive.engine.secrets.placeholders import could_stand_for
 from redrive.engine.variables.state import environment
 from redrive.scheduler.modules import imported, installed_versions
-from redrive.store.events import StartEvent
+from redrive.store.events import AgentEntry, StartEvent
 
 # The C library reads these itself, out of sight of `os.environ`'s hooks.
 _NATIVE = re.compile(r"TZ|LANG|LANGUAGE|LC_[A-Z]+")
@@ -55,6 +55,14 @@ def describe() -> dict[str, Any]:
         "hash_seed": _hash_seed(),
         "hash_probe": hash("redrive"),
     }
+
+
+def entry_as_run(entry: AgentEntry) -> dict[str, Any]:
+    """For a run made from another. A replay starts the Python that it names, so a bundle's must not pass."""
+    fields = {name: value for name, value in entry.data.items() if name not in ("python", "flags")}
+    if flags := [flag for flag in entry.flags if flag == "-P" or flag in sys.orig_argv]:
+        fields["flags"] = flags
+    return fields | ({"python": sys.executable} if entry.python else {})
 
 
 def trace() -> dict[str, Any]:

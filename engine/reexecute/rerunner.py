@@ -9,6 +9,7 @@ import attrs
 from redrive.engine import recorder
 from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
+from redrive.engine.program import process_state
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.reexecute.plan import RerunPlan
 from redrive.engine.reexecute.prefix import Prefix
@@ -88,7 +89,7 @@ def _start(run: ActiveRun, setup: ReplaySetup, plan: RerunPlan, store: Store) ->
     old = log.start
     run.sources.go_on_from(setup.folder)
     options = recorder.Options(store, tags=old.tags, capture=run.capture, seed=old.seed)
-    fresh = recorder.describe_start(run, old.entry.data, [], options)
+    fresh = recorder.describe_start(run, process_state.entry_as_run(old.entry), [], options)
     if old.inputs is None:
         # Its recorded answers come with no digests either.
         del fresh["inputs"]

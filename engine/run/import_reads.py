@@ -108,7 +108,7 @@ class ImportReads:
         if event and not (is_own or (self.prefers_today and today)):
             then = self._value(event)
             if not (_OF_THE_MACHINE.fullmatch(source) and _is_elsewhere(then)):
-                value = hidden = then
+                value, hidden = then, event.value and codec.decode(event.value)
         is_new = source not in self._first_values
         if self._first_values.setdefault(source, hidden) != hidden:
             self._changed.add(source)

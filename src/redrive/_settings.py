@@ -84,7 +84,8 @@ def _nearest_store(folder: str) -> str:
         with contextlib.suppress(OSError):
             store, home = (above / DEFAULT_FOLDER).stat(), above.stat()
             is_shared = home.st_mode & stat.S_ISVTX
-            if stat.S_ISDIR(store.st_mode) and os.geteuid() in (0, store.st_uid) and not is_shared:
+            is_ours = store.st_uid in (os.geteuid(), os.stat(folder).st_uid)
+            if stat.S_ISDIR(store.st_mode) and is_ours and not is_shared:
                 return str(above / DEFAULT_FOLDER)
     return DEFAULT_FOLDER
 

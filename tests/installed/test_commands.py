@@ -1,7 +1,11 @@
 """What `record` and `doctor` take as a command, and how the store is found."""
 
+import contextlib
+import http.client
 import os
+import re
 import shutil
+import signal
 import site
 import sys
 import venv
@@ -101,6 +105,18 @@ def test_a_command_of_another_environment_is_recorded_and_replayed_there(project
     assert "Nothing stands in the way" in done.stdout and "[]" in done.stderr
 
 
+def test_a_bundle_cannot_name_the_python_that_replays_it(project):
+    root = environment(project, "tool", has_redrive=True)
+    project.redrive("record", "--id", "a", root / "bin" / "python", "agent.py")
+    project.redrive("export", "a", "-o", "a.redrive")
+    (root / "bin" / "python").unlink()
+    command(project, root / "bin" / "python", "#!/bin/sh\nexit 77\n")
+    project.redrive("replay", "a", expect=77)
+    project.redrive("replay", "a.redrive")
+    project.redrive("rerun", "a.redrive", "--id", "b")
+    project.redrive("replay", "b")
+
+
 def test_an_environment_without_redrive(project):
     root = environment(project, "fixers", has_redrive=False)
     env = {"PATH": f"{root}/bin:{os.defpath}"}
@@ -146,6 +162,33 @@ def test_pytest(project):
     # It is stopped while pytest has both descriptors redirected.
     assert "picking" in project.redrive("replay", "last", cold=True, expect=1).stderr
     assert project.redrive("replay", "last", "--as-recorded", cold=True).stdout == recorded
+
+
+@pytest.mark.parametrize(
+    ("number", "verdict"), [(signal.SIGINT, "replayed faithfully"), (signal.SIGTERM, "as far as it goes")]
+)
+def test_uvicorn_which_raises_its_signal_again(project, number, verdict):
+    source = """
+        import random
+        async def app(scope, receive, send):
+            print(text := str(random.random()), flush=True)
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": text.encode()})
+        """
+    project.write("app.py", source)
+    words = "-m redrive record uvicorn app:app --port 0 --lifespan off --no-access-log"
+    with project.start(*words.split(), env={"PATH": PATH}, cold=True) as server:
+        try:
+            port = next(found[1] for line in server.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", int(port))) as client:
+                client.request("GET", "/")
+                answer = client.getresponse().read().decode()
+            server.send_signal(number)
+            server.communicate(timeout=60)
+        finally:
+            server.kill()
+    replayed = project.redrive("replay", "last", cold=True)
+    assert replayed.stdout == f"{answer}\n" and verdict in replayed.stderr
 
 
 def test_the_store_is_found_from_a_subfolder(project):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import attrs
 
-from redrive.cli.terminal import say
 from redrive.engine.processes.interpreters import is_honoured
 from redrive.store.errors import RedriveError
 
@@ -40,6 +39,8 @@ class Command:
     flags: Sequence[str] = ()
     # The Python of another environment, which has redrive too.
     python: str | None = None
+    # For the user, if this is not quite what a shell would run.
+    note: str | None = None
 
 
 def resolve(word: str, args: Sequence[str], *, is_handed_over: bool) -> Command:
@@ -48,7 +49,7 @@ def resolve(word: str, args: Sequence[str], *, is_handed_over: bool) -> Command:
     file = word if is_path else _on_path(word)
     if _PYTHON.fullmatch(os.path.basename(word)) and not (is_path and _is_source(word)):
         command = _after_python(word, args)
-        return command if is_handed_over else attrs.evolve(command, python=_python_for(word, file))
+        return command if is_handed_over else _on_python(command, word, file)
     if file is None:
         if word.endswith(".py") or os.path.exists(word):
             return Command([word, *args])
@@ -73,8 +74,7 @@ def resolve(word: str, args: Sequence[str], *, is_handed_over: bool) -> Command:
     if _has_redrive(python):
         return Command([file, *args], flags=flags, python=python)
     if not is_path and not _is_activated(python) and (own := _beside_redrive(word)):
-        say(f"{file} is in an environment without redrive, so this runs {own}.")
-        return Command([own, *args])
+        return Command([own, *args], note=f"{file} is in an environment without redrive, so this runs {own}.")
     raise RedriveError(f"{file} runs on {python}, which lacks redrive. To add it: {_cure(python)}")
 
 
@@ -190,22 +190,20 @@ def _after_python(python: str, args: Sequence[str]) -> Command:
     return Command(rest, is_module, flags)
 
 
-def _python_for(word: str, file: str | None) -> str | None:
-    """The Python that `word` names, or None for this one."""
+def _on_python(command: Command, word: str, file: str | None) -> Command:
+    """Gives `command` the Python that `word` names. A plain `python` without redrive means this one."""
     file = file and os.path.abspath(file)
     if file and _is_ours(file := _unshimmed(file)):
-        return None
+        return command
     if file and _has_redrive(file):
-        return file
+        return attrs.evolve(command, python=file)
     version = "{}.{}".format(*sys.version_info)
     may_be_ours = word in ("python", "python3", f"python{version}")
     if not file and not may_be_ours:
         raise RedriveError(f"There is no {word} on the PATH, and redrive runs on Python {version}.")
     if file and (not may_be_ours or _is_activated(file)):
         raise RedriveError(f"{file} lacks redrive. To add it: {_cure(file)}")
-    if file:
-        say(f"{file} lacks redrive, so this runs on {sys.executable}.")
-    return None
+    return attrs.evolve(command, note=file and f"{file} lacks redrive, so this runs on {sys.executable}.")
 
 
 def _environment_of(python: str) -> str:

@@ -57,6 +57,8 @@ def record(
     restart.under(command.python, command.flags)
     python = {"python": sys.executable} if restart.is_handed_over() else {}
     restart.with_hash_seed()
+    if command.note:
+        say(command.note)
     import atexit
 
     from redrive._api.record import adopt_if_installed, go_unrecorded

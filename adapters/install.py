@@ -39,17 +39,22 @@ LIBRARIES = {
     "loguru": {"loguru": "libraries.telemetry:adapt_loguru"},
     "opentelemetry-sdk": {"opentelemetry.sdk": "libraries.telemetry:adapt_opentelemetry"},
     "structlog": {"structlog": "libraries.telemetry:adapt_structlog"},
-    # HTTP clients
-    "aiohttp": {"aiohttp": "http.aiohttp_session:adapt"},
+    # HTTP and websocket clients
+    "aiohttp": {"aiohttp": "http.aiohttp_session:adapt", "aiohttp.client": "websockets.aiohttp:adapt"},
     "httpx": {"httpx": "http.httpx_transport:adapt"},
     "httpx2": {"httpx2": "http.httpx_transport:adapt"},
     "urllib3": {"urllib3": "http.urllib3_pool:adapt"},
+    "websockets": {
+        "websockets.asyncio.client": "websockets.websockets:adapt_asyncio",
+        "websockets.sync.client": "websockets.websockets:adapt_threads",
+    },
     # Databases and numbers
     "aiosqlite": {"aiosqlite": "databases.aiosqlite:adapt"},
     "asyncpg": {"asyncpg": "databases.asyncpg:adapt"},
     "numpy": {"numpy.random": "libraries.numpy_random:adapt"},
     "psycopg": {"psycopg": "databases.psycopg:adapt"},
     "psycopg-pool": {"psycopg_pool": "databases.psycopg:adapt_pools"},
+    "redis": dict.fromkeys(("redis", "redis.asyncio"), "databases.redis:adapt"),
     # Native drivers
     "chromadb": {"chromadb.api.rust": "databases.native_drivers:adapt_chroma"},
     "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_leaks"},
@@ -94,6 +99,8 @@ LIBRARIES = {
     "smolagents": {"smolagents": "frameworks.others.table:adapt"},
     "strands-agents": {"strands": "frameworks.others.table:adapt"},
 }
+# Clients with no tools and no native I/O. If the adapter of one does not fit, its sockets are captured.
+WITH_FALLBACK = {"aiohttp", "asyncpg", "httpx", "httpx2", "redis", "urllib3", "websockets"}
 _installing = _thread.allocate_lock()
 
 
@@ -116,6 +123,7 @@ def _install_once() -> tuple[Misfit | None, Misfit | None]:
     for_trio = registry.plan("trio", trio.__version__, _loading("stdlib.hooks:adapt_trio"), None)
     if isinstance(for_trio, Misfit):
         patches.do_without_trio(python, for_trio)
+    registry.with_fallback.update(WITH_FALLBACK)
     for library, modules in LIBRARIES.items():
         for module, adapter in modules.items():
             registry.when_imported(module, library, _loading(adapter))

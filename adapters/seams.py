@@ -6,10 +6,11 @@ gets the library's own result, and only a replay gets a rebuilt one. `proxies.py
 exist at all without the world.
 """
 
-import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
+
+import attrs
 
 from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun, run_of
@@ -95,6 +96,27 @@ async def aask(
     return own.pop() if own else unpack(logged)
 
 
+@attrs.define
+class _Body:
+    """One use of a method. As a context, it tells `failed` of an error that came without its having run."""
+
+    method: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    failed: Callable[..., object] | None
+
+    def __call__(self) -> Any:
+        self.failed = None
+        return self.method(*self.args, **self.kwargs)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and self.failed:
+            self.failed(error, *self.args, **self.kwargs)
+
+
 def capture(
     patch: Patch,
     owner: Any,
@@ -104,11 +126,12 @@ def capture(
     unpack: Callable[..., Any] | None = None,
     *,
     at_once: bool = False,
+    failed: Callable[..., object] | None = None,
 ) -> None:
     """Makes a method, plain or async, a call whenever the agent uses it.
 
     `describe` is passed the method's arguments, and gives None to leave this use of it as agent code.
-    `unpack` is passed the logged result, and then those arguments.
+    `unpack` is passed the logged result, and then those arguments. `failed` is the same for a logged error.
     """
 
     def rebuilding(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Convert:
@@ -118,14 +141,16 @@ def capture(
         def plain(*args: Any, **kwargs: Any) -> Any:
             if not (request := agents_run() and describe(*args, **kwargs)):
                 return method(*args, **kwargs)
-            body = functools.partial(method, *args, **kwargs)
-            return ask(request, body, pack, rebuilding(args, kwargs), at_once=at_once)
+            body = _Body(method, args, kwargs, failed)
+            with body:
+                return ask(request, body, pack, rebuilding(args, kwargs), at_once=at_once)
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             if not (request := agents_run() and describe(*args, **kwargs)):
                 return await method(*args, **kwargs)
-            body = functools.partial(method, *args, **kwargs)
-            return await aask(request, body, pack, rebuilding(args, kwargs))
+            body = _Body(method, args, kwargs, failed)
+            with body:
+                return await aask(request, body, pack, rebuilding(args, kwargs))
 
         return awaited if inspect.iscoroutinefunction(method) else plain
 

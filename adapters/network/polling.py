@@ -6,6 +6,7 @@ Descriptors have other numbers in a replay, so the log has places in the list of
 import functools
 import select
 import selectors
+import socket
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -153,7 +154,17 @@ def _trio_wait(original: Any, direction: str) -> tuple[Any, Any]:
     return original, wait
 
 
+def _by_name(method: str) -> Any:
+    return lambda sock, /, *args, **kwargs: getattr(sock, method)(*args, **kwargs)
+
+
 def adapt_trio(patch: Patch) -> None:
-    """trio's sockets have bound these already."""
+    """trio's sockets have bound its waits already, and also the methods of `socket.socket`."""
+    for cls in trio.socket.SocketType.__subclasses__():
+        for cell in (
+            cell for each in vars(cls).values() for cell in getattr(each, "__closure__", None) or ()
+        ):
+            if getattr(cell.cell_contents, "__objclass__", None) is socket.SocketType:
+                patch.set(cell, "cell_contents", _by_name(cell.cell_contents.__name__))
     reading, writing = (patch.get(trio.lowlevel, name) for name in ("wait_readable", "wait_writable"))
     patch.rebind(_trio_wait(reading, "read"), _trio_wait(writing, "write"))

@@ -138,7 +138,8 @@ def _add_item(reply: Reply, item: Object, deltas: list[str]) -> None:
     kind = text(item.get("type"))
     if kind == "message":
         parts = objects(item.get("content"))
-        reply.text += deltas or [text(part.get("text") or part.get("refusal")) for part in parts]
+        said = (part.get("text") or part.get("refusal") or part.get("transcript") for part in parts)
+        reply.text += deltas or map(text, said)
     elif kind.endswith("_call"):
         # A built-in tool has no name but its type, and no arguments but its action.
         name = text(item.get("name")) or kind.removesuffix("_call")

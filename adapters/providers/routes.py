@@ -10,6 +10,8 @@ from redrive.adapters.providers.formats import Format
 from redrive.adapters.providers.gemini import EMBED, GENERATE
 from redrive.adapters.providers.openai import CHAT, COMPLETIONS, EMBEDDINGS, RESPONSES
 
+# In place of a method, for a model call that was made of a websocket's messages.
+OVER_WEBSOCKET = "WS"
 _BY_LAST_SEGMENT = {
     "completions": COMPLETIONS,
     "embeddings": EMBEDDINGS,
@@ -65,7 +67,7 @@ class Endpoint:
 
 
 def find_route(method: str, url: str) -> Endpoint | None:
-    if method.upper() != "POST":
+    if method.upper() not in ("POST", OVER_WEBSOCKET):
         return None
     try:
         parts = urlsplit(url)
@@ -73,6 +75,8 @@ def find_route(method: str, url: str) -> Endpoint | None:
         return None
     path = unquote(parts.path).rstrip("/")
     last = path.rpartition("/")[2]
+    if method == OVER_WEBSOCKET:
+        return Endpoint(RESPONSES, parts.hostname or "", None) if last in ("realtime", "responses") else None
     model, _, verb = last.rpartition(":")
     if model:
         found = EMBED if _VERTEX_EMBEDDING.search(path) else _BY_VERB.get(verb)

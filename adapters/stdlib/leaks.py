@@ -26,7 +26,6 @@ from redrive.scheduler.task import acting_as, here
 
 _INTERPRETER = "cpython.PyInterpreterState_New"
 _WATCHED = outside_tasks.WATCHED | {_INTERPRETER}
-_SERVER_FIX = "start the server without redrive, and record each request with redrive.start or arecord"
 # From `_spawn` up to whoever called `multiprocessing.util.spawnv_passfds`.
 _DEPTH = 3
 _exit = os._exit
@@ -79,10 +78,10 @@ def _guarded(send: Any) -> Any:
 
 
 def _guarded_listen(listen: Any) -> Any:
-    """A loop accepts connections as the world, so nothing that their handlers do would be logged."""
+    """For a socket that is not captured, since it was bound before the run."""
 
     def guarded(listener: socket.socket, *args: Any) -> Any:
-        leak("listening for connections", _SERVER_FIX)
+        leak("listening on a socket that the agent did not bind")
         return listen(listener, *args)
 
     return guarded

@@ -429,6 +429,9 @@ class ActiveRun:
 
     def does_not_fit(self, misfit: Misfit) -> None:
         """With no adapter, a library's tools are agent code, which a re-drive would run for real."""
+        if misfit.falls_back and self.capture_rules >= Since.REAL_STACKS:
+            text = f"{misfit}, so what that does is captured at a lower layer, as bytes; {misfit.fix}"
+            return self.note(self.scheduler.main.task, MarkType.NOTE, text)
         text = f"{misfit}, so what that does is not recorded; {misfit.fix}"
         self.warn_of(self.scheduler.main.task, MarkType.LEAK, text, misfit=misfit.library)
         if self.source.is_live:

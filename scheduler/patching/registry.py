@@ -20,6 +20,8 @@ class Misfit:
     library: str
     version: str
     reason: str
+    # Whether what the library does is captured all the same, at a lower layer.
+    falls_back: bool = False
 
     def __str__(self) -> str:
         return f"redrive does not fit {f'{self.library} {self.version}'.rstrip()} ({self.reason})"
@@ -40,6 +42,8 @@ class Listener(Protocol):
 
 
 _patched: dict[str, str] = {}
+# The libraries that reach the world only through something else that is captured, such as sockets.
+with_fallback: set[str] = set()
 # The first of each library.
 misfits: dict[str, Misfit] = {}
 private_names: dict[str, set[str]] = {}
@@ -60,19 +64,20 @@ def awaited_modules(library: str | None = None) -> list[str]:
 
 
 def adapt(name: str, module: Any) -> bool:
-    """Applies the adapters that wait for this module, which has been loaded. Says whether all of them fit."""
+    """Applies the adapters that wait for this module, which has been loaded. Says whether it is captured."""
     fits = True
     for adapter, library in list(_waiting.get(name, {}).items()):
         if (version := version_of(library, name, module)) is None:
             continue
         # Two threads may come upon it as the hook goes in.
         if _adapted.setdefault((id(module), adapter), token := [module]) is not token:
-            fits &= library not in misfits
+            fits &= library not in misfits or library in with_fallback
             continue
         if isinstance(planned := plan(library, version, adapter, module), Patch):
             apply(planned)
             continue
-        fits, misfit = False, misfits.setdefault(library, planned)
+        misfit = misfits.setdefault(library, planned)
+        fits &= misfit.falls_back
         for listener in list(listeners):
             listener.does_not_fit(misfit)
     return fits
@@ -86,7 +91,7 @@ def plan(library: str, version: str, adapter: Adapter, module: Any) -> Patch | M
     except Exception as error:
         # Whatever an unknown version makes of the planning, the program must go on.
         reason = str(error) if isinstance(error, DoesNotFit) else f"{type(error).__name__}: {error}"
-        return Misfit(library, version, reason)
+        return Misfit(library, version, reason, library in with_fallback)
     return patch
 
 

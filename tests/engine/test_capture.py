@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 
 import pytest
 
@@ -386,20 +387,20 @@ def test_tool_holds_for_references_that_a_module_took_as_it_loaded(project):
     assert project.redrive("replay", "last").stdout == recorded.stdout
 
 
-def test_a_server_under_record_is_a_leak_that_names_the_cure(project):
+def test_a_replay_has_the_port_that_the_kernel_chose_and_does_not_listen_on_it(project):
     project.write(
         "agent.py",
         """
         import asyncio
 
         async def main():
-            async with await asyncio.start_server(print, "127.0.0.1", 0):
-                print("serving")
+            async with await asyncio.start_server(print, "127.0.0.1", 0) as server:
+                print(server.sockets[0].getsockname()[1])
 
         asyncio.run(main())
         """,
     )
     recorded = project.redrive("record", "agent.py")
-    assert recorded.stdout == "serving\n"
-    assert "listening for connections (agent.py:5, in main) is not recorded" in recorded.stderr
-    assert "record each request with redrive.start" in project.redrive("replay", "last", expect=1).stderr
+    assert "saw no trouble" in recorded.stderr
+    with socket.create_server(("127.0.0.1", int(recorded.stdout))):
+        assert project.redrive("replay", "last").stdout == recorded.stdout

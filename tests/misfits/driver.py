@@ -8,7 +8,7 @@ import sys
 import uses
 
 import redrive
-from redrive.adapters.install import LIBRARIES
+from redrive.adapters.install import LIBRARIES, WITH_FALLBACK
 from redrive.scheduler.patching import registry
 
 
@@ -36,8 +36,10 @@ if __name__ == "__main__":
     try:
         # Here, or the count of bodies would be a fork's.
         report["replayed"] = repr(redrive.replay("good", in_process=True).result)
-    except redrive.RedriveError as error:
+    except (redrive.RedriveError, redrive.Diverged) as error:
         report["refused"] = str(error)
+    if library in WITH_FALLBACK:
+        report["its own replay"] = repr(redrive.replay(id, in_process=True).result)
     report["bodies on replay"] = next(uses.bodies) - report["bodies"] - 1
     if id == "good":
         report["modules"] = load_all(library) if library in LIBRARIES else []

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import redrive
-from redrive.adapters.install import LIBRARIES
+from redrive.adapters.install import LIBRARIES, WITH_FALLBACK
 from support.commands import ROOT
 from support.example_runs import QUIET
 
@@ -44,7 +44,7 @@ def rename(name):
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("library", [*filter(is_installed, LIBRARIES), "trio"])
-def test_without_a_name_the_agent_runs_and_nothing_replays(library, project, server):
+def test_without_a_name_the_agent_runs_and_replays_only_by_a_fallback(library, project, server):
     for file in ("driver.py", "uses.py"):
         shutil.copy(HERE / file, project.folder)
     env = server.env | QUIET | {"PYTHONPATH": str(HERE / "site-packages"), "HOME": str(project.folder.parent)}
@@ -60,8 +60,11 @@ def test_without_a_name_the_agent_runs_and_nothing_replays(library, project, ser
         misfit = f"does not fit {library} "
         assert (got["result"], got["bodies"]) == (good["result"], good["bodies"]), name
         assert misfit in said, name
-        assert misfit in got.get("refused", ""), name
         assert got["bodies on replay"] == 0, name
+        if library in WITH_FALLBACK:
+            assert got["its own replay"] == good["result"], name
+            continue
+        assert misfit in got.get("refused", ""), name
         if got["run"]:
             assert any(misfit in note for note in got["notes"]), name
             with pytest.raises(redrive.RedriveError, match=f"When it was recorded, redrive {misfit}"):

@@ -107,8 +107,7 @@ def test_a_body_that_wakes_the_agent_is_a_leak(project):
 @pytest.mark.parametrize(
     "code",
     [
-        "socket.create_connection(ADDRESS).close()",
-        "trio.run(trio.open_tcp_stream, *ADDRESS)",
+        "socket.SocketType().connect(ADDRESS)",
         "type('Own', (subprocess.Popen,), {})([sys.executable, '-c', CONNECT]).wait()",
         "trio.run(call, clock=trio.testing.MockClock(autojump_threshold=0))",
     ],

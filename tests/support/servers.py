@@ -67,3 +67,11 @@ def _is_open(port):
 def everything_logged(project, run="last"):
     """A run's events as one text, to look for a credential in."""
     return ascii(project.events(run))
+
+
+def faithful(project, recorded):
+    """Checks that the last run was recorded with no warning, and that its replay prints the same."""
+    assert "not fully replayable" not in recorded.stderr, recorded.stderr
+    replayed = project.redrive("replay", "last")
+    assert replayed.stdout == recorded.stdout
+    assert "faithfully" in replayed.stderr and "Not in the recording" not in replayed.stderr, replayed.stderr

@@ -107,7 +107,7 @@ async def trouble():
         fail("no such order")
     with trio.move_on_after(0.01):
         await wait(60)
-    socket.create_connection(("127.0.0.1", httpx.URL(os.environ["MOCK_URL"]).port)).close()
+    socket.SocketType().connect(("127.0.0.1", httpx.URL(os.environ["MOCK_URL"]).port))
     raise RuntimeError("gave up")
 
 

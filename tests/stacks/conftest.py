@@ -1,0 +1,9 @@
+import pytest
+
+from support.line_server import LineServer
+from support.servers import Certificates
+
+
+@pytest.fixture
+def lines(tmp_path):
+    return LineServer(Certificates(tmp_path))

@@ -17,7 +17,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
-from redrive.scheduler.task import acting_as
+from redrive.scheduler.task import acting_as, ambient
 
 _set, _get, _mask = signal.signal, signal.getsignal, signal.pthread_sigmask
 _FATAL = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -51,7 +51,7 @@ def _runner_of(handler: Any) -> asyncio.Runner | None:
 
 def _raise_signal(original: Callable[[int], None], number: int, /) -> None:
     """A signal that the agent raises is no input: its handler runs at once. uvicorn does so as it stops."""
-    run, handler = current_run(), _get(number)
+    run, handler = current_run(), ambient(_get)(number)
     is_main = threading.current_thread() is threading.main_thread()
     if not (run and is_main and run.capture_rules >= Since.REAL_STACKS) or number in _mask(
         signal.SIG_BLOCK, []

@@ -168,12 +168,13 @@ def test_pytest(project):
     ("number", "verdict"), [(signal.SIGINT, "replayed faithfully"), (signal.SIGTERM, "as far as it goes")]
 )
 def test_uvicorn_which_raises_its_signal_again(project, number, verdict):
-    source = """
-        import random
+    source = f"""
+        import random, signal
         async def app(scope, receive, send):
             print(text := str(random.random()), flush=True)
-            await send({"type": "http.response.start", "status": 200})
-            await send({"type": "http.response.body", "body": text.encode()})
+            await send(dict(type="http.response.start", status=200))
+            await send(dict(type="http.response.body", body=text.encode()))
+            signal.raise_signal({int(number)})
         """
     project.write("app.py", source)
     words = "-m redrive record uvicorn app:app --port 0 --lifespan off --no-access-log"
@@ -183,12 +184,36 @@ def test_uvicorn_which_raises_its_signal_again(project, number, verdict):
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", int(port))) as client:
                 client.request("GET", "/")
                 answer = client.getresponse().read().decode()
-            server.send_signal(number)
             server.communicate(timeout=60)
         finally:
             server.kill()
     replayed = project.redrive("replay", "last", cold=True)
     assert replayed.stdout == f"{answer}\n" and verdict in replayed.stderr
+
+
+def test_a_signal_in_the_middle_of_a_write(project):
+    """A server is often told to stop just as it answers. Here the write itself brings the signal."""
+    source = """
+        import asyncio, contextlib, os, signal, sys
+        os.mkfifo("pipe")
+        reader, writer = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), os.open("pipe", os.O_WRONLY)
+        os.close(reader)
+        os.unlink("pipe")
+        seen = []
+        signal.signal(signal.SIGPIPE, lambda *_: seen.append("signal"))
+        def write():
+            with contextlib.suppress(BrokenPipeError):
+                os.write(writer, b"x")
+        async def main():
+            write()
+            await asyncio.sleep(0.01)
+        asyncio.run(main()) if sys.argv[1:] else write()
+        print(seen)
+        """
+    project.write("agent.py", source)
+    assert round_trip(project, "agent.py", "with a loop").stdout == "['signal']\n"
+    recorded = project.redrive("record", "agent.py")
+    assert recorded.stdout == "['signal']\n" and "SIGPIPE came while it was computing" in recorded.stderr
 
 
 def test_the_store_is_found_from_a_subfolder(project):

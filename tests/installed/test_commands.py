@@ -181,7 +181,7 @@ def test_uvicorn_which_raises_its_signal_again(project, number, verdict):
     with project.start(*words.split(), env={"PATH": PATH}, cold=True) as server:
         try:
             port = next(found[1] for line in server.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", int(port))) as client:
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)) as client:
                 client.request("GET", "/")
                 answer = client.getresponse().read().decode()
             server.communicate(timeout=60)

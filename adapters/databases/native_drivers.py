@@ -12,10 +12,6 @@ from redrive.engine.run.calls import Effect, begin
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
-_SHAPES = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
-_WAITING = [
-    f"_{shape}UnaryMultiCallable.{way}" for shape in ("Unary", "Stream") for way in ("with_call", "future")
-]
 # By module: what the user is told, and the methods that reach the world.
 _LEAKS = {
     "psycopg2": (
@@ -26,8 +22,6 @@ _LEAKS = {
         ],
     ),
     "curl_cffi": ("a request through curl_cffi", ["Curl.perform", "AsyncCurl.add_handle"]),
-    "grpc._channel": ("a gRPC call", [*(f"_{shape}MultiCallable.__call__" for shape in _SHAPES), *_WAITING]),
-    "grpc.aio._channel": ("a gRPC call", [f"{shape}MultiCallable.__call__" for shape in _SHAPES]),
 }
 _CHROMA: dict[Effect, str] = {
     "read": "get_collection list_collections count_collections _count _get _peek _query",
@@ -103,8 +97,3 @@ def _as_query(name: str, effect: Effect, method: Any) -> Any:
         return call.ask(lambda: method(*args, **kwargs)) if call else method(*args, **kwargs)
 
     return query
-
-
-def adapt_grpc(package: Any, patch: Patch) -> None:
-    patch.when_imported("grpc._channel", adapt_leaks)
-    patch.when_imported("grpc.aio._channel", adapt_leaks)

@@ -1,4 +1,4 @@
-"""The types that the user has added with `redrive.register`."""
+"""The types that the user has added with `redrive.register`, and those that adapters add."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ class Registration:
 
 
 _by_class: dict[type, Registration] = {}
+_defaults: dict[type, Registration] = {}
 by_name: dict[str, Registration] = {}
 
 
@@ -37,10 +38,16 @@ def register(cls: type[T], encode: Callable[[T], object], decode: Callable[[Any]
     _by_class[cls] = by_name[registration.name] = registration
 
 
+def register_default(cls: type[T], encode: Callable[[T], object], decode: Callable[[Any], T]) -> None:
+    """`register`, for an adapter. A registration of the user's comes first, whenever it is made."""
+    _defaults[cls] = registration = Registration(name_of(cls), encode, decode)
+    by_name.setdefault(registration.name, registration)
+
+
 def covering(cls: type) -> Registration | None:
     """The registration of `cls`, or of its nearest base that has one."""
-    if _by_class:
-        for base in cls.__mro__:
-            if base in _by_class:
-                return _by_class[base]
+    for table in (_by_class, _defaults):
+        for base in cls.__mro__ if table else ():
+            if base in table:
+                return table[base]
     return None

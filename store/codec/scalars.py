@@ -57,7 +57,7 @@ def _read_moment(reader: Reader, node: Node) -> dt.datetime | dt.time:
 
 
 def _describe_zone(zone: dt.tzinfo) -> list[Any] | None:
-    """What it takes to make a time zone of dateutil's or pydantic's again, equal and printing the same."""
+    """What it takes to make a library's time zone again, equal and printing the same."""
     module, _, name = classes.name_of(type(zone)).partition(":")
     is_dateutils = module.startswith("dateutil.")
     described: list[Any]
@@ -71,6 +71,9 @@ def _describe_zone(zone: dt.tzinfo) -> list[Any] | None:
         described = [name]
     elif module.startswith("pydantic_core") and name == "TzInfo":
         described = [name, _seconds(zone)]
+    elif (module, name) == ("bson.tz_util", "FixedOffset"):
+        # It has no equality of its own to check.
+        return [name, zone.tzname(None), _seconds(zone)]
     else:
         return None
     made = _make_zone(described)
@@ -87,6 +90,10 @@ def _make_zone(described: list[Any]) -> Any:
         match described:
             case ["TzInfo", int(seconds)]:
                 return importlib.import_module("pydantic_core").TzInfo(seconds)
+            case ["FixedOffset", "UTC", 0]:
+                return importlib.import_module("bson.tz_util").utc
+            case ["FixedOffset", str(name), int(seconds)]:
+                return importlib.import_module("bson.tz_util").FixedOffset(dt.timedelta(0, seconds), name)
             # It would also take the path of any file.
             case ["gettz", str(key)] if key[:1].isalpha() and ".." not in key:
                 return importlib.import_module("dateutil.tz").gettz(key)

@@ -24,7 +24,7 @@ def project(tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "named"),
-    [("duckdb", "DuckDB file"), ("psycopg2", "psycopg2"), ("curl_cffi", "curl_cffi"), ("grpc", "gRPC call")],
+    [("duckdb", "DuckDB file"), ("psycopg2", "psycopg2"), ("curl_cffi", "curl_cffi")],
 )
 def test_it_works_when_recorded_and_is_refused_on_replay(project, server, postgres, library, named):
     with postgres.running():

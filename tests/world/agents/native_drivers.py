@@ -37,14 +37,4 @@ def curl_cffi():
     print(curl_cffi.post(os.environ["MOCK_URL"] + "/pay").status_code)
 
 
-def grpc():
-    import grpc
-
-    with grpc.insecure_channel(os.environ["MOCK_URL"].removeprefix("http://")) as channel:
-        try:
-            channel.unary_unary("/shop/Pay")(b"", timeout=5)
-        except grpc.RpcError as error:
-            print(error.code())
-
-
 globals()[sys.argv[1]]()

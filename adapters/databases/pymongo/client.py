@@ -3,24 +3,37 @@
 import contextvars
 import functools
 import inspect
+import re
+import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
 from redrive.adapters.databases.pymongo import cursors, operations, sessions, steps
 from redrive.adapters.databases.pymongo.bson_types import register_by_state
 from redrive.adapters.proxies import leak
-from redrive.adapters.seams import agents_run, as_world
+from redrive.adapters.seams import agents_run, as_world, hide_login
 from redrive.engine.run import isolation
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import Patch
 
 # The properties that tell what the monitors have found.
 _FINDINGS = ("address", "primary", "secondaries", "arbiters", "is_primary", "is_mongos", "nodes")
+_PASSWORD_IN_URI = re.compile(r"[\w+]+://[^:/@]*:([^/]*)@")
 _is_being_made = contextvars.ContextVar("redrive.mongo_client", default=False)
+
+
+def _hide_passwords(host: object, options: dict[str, Any]) -> None:
+    for uri in host if isinstance(host, list | tuple) else [host]:
+        if isinstance(uri, str) and (found := _PASSWORD_IN_URI.match(uri)):
+            hide_login(urllib.parse.unquote_plus(found[1]), "password")
+    for name, value in options.items():
+        if name.lower().endswith("password"):
+            hide_login(value, "password")
 
 
 def _making(init: Callable[..., None]) -> Callable[..., None]:
     def __init__(*args: Any, **kwargs: Any) -> None:
+        _hide_passwords(args[1] if len(args) > 1 else kwargs.get("host"), kwargs)
         token = _is_being_made.set(True)
         try:
             as_world(init)(*args, **kwargs)

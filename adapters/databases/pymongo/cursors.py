@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bson.raw_bson import RawBSONDocument
+from pymongo import CursorType
 
 from redrive.adapters import seams
 from redrive.adapters.databases.pymongo import sessions, steps
@@ -53,6 +54,9 @@ def rebuilt(cls: Any, target: Any, session: Any, state: dict[str, Any]) -> Any:
 
 def _request(name: str, cursor: Any, args: dict[str, Any]) -> seams.Request:
     """A cursor's id comes with its first batch, so in any order it leads to that one's other batches."""
+    own = vars(cursor)
+    if own.get("_postbatchresumetoken") or own.get("_query_flags", 0) & CursorType.TAILABLE:
+        return steps.request(name, "read", args, steps.CHANGES)
     transaction = sessions.transaction_of(cursor._collection.database.client, cursor.session)
     channel = transaction or (f"mongo cursor {cursor.cursor_id}" if cursor.cursor_id else None)
     return steps.request(name, "read", args, channel)
@@ -137,7 +141,7 @@ class _Watch(steps.Step):
         self._cls, self._stream, target = cls, stream, stream._target
         name = target.full_name if hasattr(type(target), "full_name") else target.name
         args = {"of": name, "pipeline": steps.as_data(stream._aggregation_pipeline())}
-        super().__init__(steps.request("watch", "read", args))
+        super().__init__(steps.request("watch", "read", args, steps.CHANGES))
 
     def pack(self, result: Any) -> Any:
         return state_of(result) | {"position": [getattr(self._stream, name) for name in self._POSITION]}

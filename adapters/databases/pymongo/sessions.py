@@ -3,11 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from redrive.adapters import seams
 from redrive.adapters.databases.pymongo import steps
 from redrive.engine.run import isolation
+from redrive.engine.run.calls import Effect
 from redrive.engine.run.reads import Kind, read
 from redrive.scheduler.patching.patch import Patch
 
@@ -59,8 +60,9 @@ class _Ending(steps.Step):
 
     def __init__(self, name: str, state: int, session: Any) -> None:
         self._is_commit, self._state, self._session = name == "commit_transaction", state, session
-        effect: Any = "write" if self._is_commit else "read"
-        super().__init__(steps.request(name, effect, {}, vars(session).get(_NAME)))
+        # A commit has no channel, so that it feeds that of the change streams.
+        effect, channel = ("write", None) if self._is_commit else ("read", vars(session).get(_NAME))
+        super().__init__(steps.request(name, cast(Effect, effect), {}, channel))
 
     def run(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if self._is_commit:

@@ -14,11 +14,16 @@ from redrive.adapters import seams
 from redrive.engine.run.calls import Effect
 from redrive.scheduler.patching.patch import Patch
 
+# The channel of change streams and tailable cursors, which any write may feed.
+CHANGES = "mongo changes"
 _LEAVES = frozenset({str, int, float, bool, type(None), bytes, bson.ObjectId})
 
 
 def request(name: str, effect: Effect, args: dict[str, Any], channel: str | None = None) -> seams.Request:
-    return seams.Request("query", f"mongo {name}", effect, args, channel=channel, broken=AutoReconnect)
+    feeds = CHANGES if effect == "write" else None
+    return seams.Request(
+        "query", f"mongo {name}", effect, args, channel=channel, feeds=feeds, broken=AutoReconnect
+    )
 
 
 def as_data(value: Any) -> Any:

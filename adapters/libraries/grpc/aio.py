@@ -71,8 +71,8 @@ class _CallContext(rpc.RpcContext):
     def __repr__(self) -> str:
         if not (status := self._status):
             return "<_AioCall object>"
-        form = _call._OK_CALL_REPRESENTATION if self.is_ok() else _call._NON_OK_CALL_REPRESENTATION
-        return str(form.format("_AioCall", status.code(), status.details(), status.debug_error_string()))
+        parts = _CODES[status.code()], status.details(), status.debug_error_string()
+        return str(_call._NON_OK_CALL_REPRESENTATION.format("_AioCall", *parts))
 
     def done(self) -> bool:
         return self._status is not None
@@ -301,10 +301,7 @@ def _in_order(register: Any) -> Any:
 
 def adapt(module: types.ModuleType, patch: Patch) -> None:
     channel = patch.module("grpc.aio._channel").Channel
-    patch.need(
-        patch.module("grpc.aio._call"),
-        *("_create_rpc_error", "_OK_CALL_REPRESENTATION", "_NON_OK_CALL_REPRESENTATION"),
-    )
+    patch.need(patch.module("grpc.aio._call"), "_create_rpc_error", "_NON_OK_CALL_REPRESENTATION")
     native = patch.get(cygrpc, "_AioCall")
     patch.need(native, "_status", "_initial_metadata", "_channel")
     # A release that gives the native call another method would use it on ours.

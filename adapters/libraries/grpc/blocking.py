@@ -20,7 +20,7 @@ from grpc import _channel, _common
 from grpc._cython import cygrpc  # type: ignore[import-untyped]
 
 from redrive.adapters import seams
-from redrive.adapters.libraries.grpc import connectivity, messages, rpc
+from redrive.adapters.libraries.grpc import connectivity, credentials, messages, rpc
 from redrive.adapters.libraries.grpc.rpc import News
 from redrive.adapters.proxies import leak
 from redrive.engine.run import isolation
@@ -344,17 +344,6 @@ def _leaking(what: str, fix: str, original: Any) -> Any:
     return checked
 
 
-def _hiding_token(original: Any) -> Any:
-    def access_token_call_credentials(access_token: Any) -> Any:
-        """A server may quote it."""
-        if (run := seams.agents_run()) and isinstance(access_token, str):
-            with acting_as(None):
-                run.secrets.hide(access_token, "access_token")
-        return original(access_token)
-
-    return access_token_call_credentials
-
-
 def adapt(module: Any, patch: Patch) -> None:
     for name in ("_channel", "_common", "_cython.cygrpc"):
         patch.module(f"grpc.{name}")
@@ -372,6 +361,6 @@ def adapt(module: Any, patch: Patch) -> None:
     seams.register_type(patch, _channel._RPCState, _state_as_data, lambda data: _new_state(rpc.unpack(data)))
     leaking = functools.partial(_leaking, "a single-threaded gRPC stream", "drop that experimental option")
     patch.wrap(patch.get(_channel, "_SingleThreadedUnaryStreamMultiCallable"), "__call__", leaking)
-    patch.wrap(module, "access_token_call_credentials", _hiding_token)
+    credentials.adapt(module, patch)
     patch.wrap(module, "server", connectivity.serving)
     connectivity.adapt_blocking(_channel.Channel, patch)

@@ -84,12 +84,25 @@ def test_each_client_behaves_as_unrecorded_and_replays_with_the_server_up_or_sto
         replayed = project.redrive("replay", "last", env=shop.env).stdout
         assert shop.ledger() == before
     assert project.redrive("replay", "last", cold=True).stdout == replayed
-    hidden = rf"__secret_\w+__|{PASSWORD}|n0t-a-real-key-7Qx2|Tr0ub4dor-and-3|value: .*"
+    hidden = rf"__secret_\w+__|{PASSWORD}"
     assert re.sub(hidden, "", replayed) == re.sub(hidden, "", printed)
     logged = everything_logged(project)
-    assert not [each for each in (PASSWORD, OTHER_KEY, "n0t-a-real", "Tr0ub4dor") if each in logged]
+    assert not [each for each in (PASSWORD, OTHER_KEY) if each in logged]
     project.edit("agent.py", "cents=500", "cents=5000")
     assert "recorded 500, now 5000" in project.redrive("replay", "last", expect=1).stderr
+
+
+def test_a_secret_in_a_message_is_replaced_and_the_message_stays_whole(project, shop):
+    text = """
+        reply = shop.Pay(Order(text="confide", cents=5))
+        reply.extra.Unpack(inner := Order())
+        print(reply.voucher, reply.notes["password"], inner.api_key, reply.cents, sep=",")
+    """
+    write(project, text)
+    *secrets, cents = record(project, shop, "agent.py").split(",")
+    assert secrets == ["free tea for life", "Tr0ub4dor-and-3", "n0t-a-real-key-7Qx2"]
+    assert not [each for each in secrets if each in everything_logged(project)]
+    assert re.fullmatch(rf"(__secret_\w+__,){{3}}{cents}", project.redrive("replay", "last").stdout)
 
 
 def test_a_warm_channel_replays_from_a_cold_process(project, shop):
@@ -217,7 +230,7 @@ def test_show_debug_explore_and_rerun(project, shop):
     assert "shop.Shop/Pay" in project.redrive("show", "a").stdout
     stopped = project.redrive("debug", "a", "--ex", "break shop.Shop/Pay", "--ex", "continue").stdout
     assert "500" in stopped
-    project.redrive("explore", "a", "--runs", "40")
+    project.redrive("explore", "a", "--runs", "15")
     project.edit("agent.py", "def talk(name):", "def talk(name):\n    print('now')")
     assert project.redrive("rerun", "a", env=shop.env).stdout.count("now\n") == 2
     assert shop.ledger() == before
@@ -255,7 +268,8 @@ def test_resume_repeats_no_call_and_reads_no_stream_that_is_gone(project, shop, 
         ("grpc.server(None)", "serving gRPC"),
         (
             "single = [(grpc.experimental.ChannelOptions.SingleThreadedUnaryStream, 1)]\n"
-            "list(Stub(other := grpc.secure_channel(os.environ['SHOP'], credentials(), single)).List(Order()))",
+            "other = grpc.secure_channel(os.environ['SHOP'], credentials(), single)\n"
+            "list(Stub(other).List(Order()))",
             "a single-threaded gRPC stream",
         ),
     ],

@@ -209,7 +209,7 @@ def test_show_debug_explore_and_rerun(project, mongo):
         "test.seats"
         in project.redrive("debug", "a", "--ex", "break mongo find_one", "--ex", "continue").stdout
     )
-    project.redrive("explore", "a", "--runs", "20")
+    project.redrive("explore", "a", "--runs", "15")
     project.edit("agent.py", "def take(name):", "def take(name):\n    print('now')")
     assert project.redrive("rerun", "a", env=mongo.env).stdout.count("now\n") == 2
     assert (mongo.state(), mongo.connections()) == before

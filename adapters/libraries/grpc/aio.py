@@ -21,7 +21,7 @@ from grpc.aio import AioRpcError, Metadata, _call  # type: ignore[import-untyped
 from redrive.adapters import seams
 from redrive.adapters.libraries.grpc import connectivity, messages, rpc
 from redrive.adapters.libraries.grpc.rpc import News
-from redrive.scheduler.patching.patch import Patch
+from redrive.scheduler.patching.patch import DoesNotFit, Patch
 from redrive.scheduler.task import acting_as
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -57,8 +57,7 @@ class _CallContext(rpc.RpcContext):
 
     def call(self, method: bytes, deadline: float | None, *more: Any) -> "_CallContext":
         """The native channel's method."""
-        super().__init__(method, self._deserializer, _broken)
-        self._deadline = deadline
+        super().__init__(method, self._deserializer, deadline, _broken)
         self._make = functools.partial(self._channel.call, method, deadline, *more)
         return self
 
@@ -87,7 +86,7 @@ class _CallContext(rpc.RpcContext):
         return self._is_cancelled
 
     def time_remaining(self) -> float | None:
-        return None if self._deadline is None else max(0, self._deadline - time.time())
+        return None if self.deadline is None else max(0, self.deadline - time.time())
 
     def add_done_callback(self, callback: Callable[[], object]) -> None:
         if self.done():
@@ -303,7 +302,8 @@ def adapt(module: types.ModuleType, patch: Patch) -> None:
     channel = patch.module("grpc.aio._channel").Channel
     patch.need(patch.module("grpc.aio._call"), "_create_rpc_error", "_NON_OK_CALL_REPRESENTATION")
     native = patch.get(cygrpc, "_AioCall")
-    patch.need(native, "_status", "_initial_metadata", "_channel")
+    if not {"_status", "_initial_metadata"} <= vars(native).keys():
+        raise DoesNotFit("the native call of grpc.aio keeps its status elsewhere")
     # A release that gives the native call another method would use it on ours.
     patch.need(_CallContext, *(name for name in vars(native) if not name.startswith("_")))
     for shape in ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream"):

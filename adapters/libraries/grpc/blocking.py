@@ -50,10 +50,10 @@ def _error(code: Any, details: str) -> Any:
 class _CallContext(rpc.RpcContext):
     """Stands in for the native call, and keeps the state that the agent sees."""
 
-    def __init__(self, method: Any, *, has_one_response: bool) -> None:
+    def __init__(self, method: Any, timeout: float | None, *, has_one_response: bool) -> None:
         self.deserializer, self._serializer = method._response_deserializer, method._request_serializer
         broken = functools.partial(_error, grpc.StatusCode.UNAVAILABLE)
-        super().__init__(method._method, self.deserializer, broken)
+        super().__init__(method._method, self.deserializer, _channel._deadline(timeout), broken)
         self.state, self._has_one_response, self._is_watched = _new_state({}), has_one_response, False
 
     def serialized(self, message: Any) -> Any:
@@ -92,7 +92,7 @@ class _CallContext(rpc.RpcContext):
         """The real call's status, if it has one yet."""
         if news := _status_of(self.real._state):
             response = self.real._state.response if self._has_one_response else None
-            news |= {"message": response} if response is not None else {}
+            news = news if response is None else {"message": response, **news}
             news |= {"after": self.begun} if self.begun else {}
         return news
 
@@ -251,15 +251,19 @@ def _as_calls(shape: str, way: str, original: Any) -> Any:
     def invoke(*args: Any, **kwargs: Any) -> Any:
         if not rpc.is_the_agents():
             return original(*args, **kwargs)
-        (_, method), (_, request), *given = signature.bind(*args, **kwargs).arguments.items()
-        options, context = dict(given), _CallContext(method, has_one_response=has_one_response)
+        try:
+            (_, method), (_, request), *given = signature.bind(*args, **kwargs).arguments.items()
+        except TypeError:
+            # The method has the words for that.
+            return original(*args, **kwargs)
+        options = dict(given)
+        context = _CallContext(method, options.get("timeout"), has_one_response=has_one_response)
         if isinstance(metadata := options.get("metadata"), Iterator):
             metadata = options["metadata"] = tuple(metadata)
         # Its twin deals in bytes, since serializers are agent code.
         twin = copy.copy(method)
         twin._request_serializer = twin._response_deserializer = None
         start = functools.partial(twin.future if has_one_response else twin, **options)
-        deadline = None if waits else _channel._deadline(options.get("timeout"))
         if not has_one_request:
             outbox = _Outbox()
             context.open(functools.partial(outbox.start, start), context.opening(metadata, is_stream=True))
@@ -271,6 +275,7 @@ def _as_calls(shape: str, way: str, original: Any) -> Any:
             context.call(call, context.opening(metadata, raw, is_stream=False))
         else:
             context.open(functools.partial(start, raw), context.opening(metadata, raw, is_stream=True))
+        deadline = None if waits else context.deadline
         result = _channel._MultiThreadedRendezvous(context.state, context, context.deserializer, deadline)
         if not waits:
             return result

@@ -5,12 +5,18 @@ JSON, this form loses nothing. Any other serializer's bytes are logged as they a
 """
 
 import contextlib
+import functools
 import importlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from redrive.engine.secrets.detection.names import strength
+from redrive.engine.secrets.scrubber import MARKED
+
 # No field can have these names.
 _TYPE, _OTHERS = "@type", "@other fields"
+_IN_A_VAULT = re.compile(r"google\.cloud\.secret\w+\.\w+\.SecretPayload\.data")
 
 
 def _protobuf(name: str) -> Any:
@@ -73,12 +79,32 @@ def _fields(message: Any) -> dict[str, Any]:
 
 
 def _field(field: Any, value: Any) -> Any:
-    if isinstance(value, str | bytes | int | float) or hasattr(type(value), "DESCRIPTOR"):
+    if isinstance(value, str | bytes):
+        return {MARKED: value} if _is_secret(field) else value
+    if isinstance(value, int | float) or hasattr(type(value), "DESCRIPTOR"):
         return _single(field, value)
     if isinstance(value, Mapping):
         of_values = field.message_type.fields_by_name["value"]
-        return {key: _single(of_values, value[key]) for key in sorted(value)}
+        return {key: _named(key, _single(of_values, value[key])) for key in sorted(value)}
     return [_single(field, each) for each in value] if field.message_type or field.enum_type else list(value)
+
+
+@functools.lru_cache(4096)
+def _is_secret(field: Any) -> bool:
+    return bool(_IN_A_VAULT.fullmatch(field.full_name) or getattr(field.GetOptions(), "debug_redact", False))
+
+
+def _named(key: Any, value: Any) -> Any:
+    """Repeats a key such as "password" just above its text, where the scrubber looks for a name.
+
+    A `Struct`, like a document of Firestore's or Qdrant's, has a field such as `string_value` in between.
+    """
+    if not (type(key) is str and type(value) is dict and len(value) == 1 and strength(key)):
+        return value
+    return {
+        name: {key: each} if isinstance(each, str | bytes) and name[0] != "@" else each
+        for name, each in value.items()
+    }
 
 
 def _single(field: Any, value: Any) -> Any:
@@ -109,8 +135,9 @@ def _set(message: Any, field: Any, value: Any) -> None:
             _fill(target.add(), each)
     elif type(value) is list:
         target.extend([_number(field, each) for each in value] if field.enum_type else value)
-    elif type(value) is not dict:
-        setattr(message, field.name, _number(field, value))
+    elif not field.message_type:
+        # A text may stand under a name, for the scrubber.
+        setattr(message, field.name, _number(field, *value.values() if type(value) is dict else [value]))
     elif not field.message_type.GetOptions().map_entry:
         _fill(target, value)
     elif (of_values := field.message_type.fields_by_name["value"]).message_type:

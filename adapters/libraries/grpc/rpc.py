@@ -84,7 +84,10 @@ class RpcContext:
 
     _real: Any = None
 
-    def __init__(self, method: bytes, deserializer: Any, broken: Callable[[str], Exception]) -> None:
+    def __init__(
+        self, method: bytes, deserializer: Any, deadline: float | None, broken: Callable[[str], Exception]
+    ) -> None:
+        self.deadline = deadline
         self._name, self._broken = method.decode(errors="replace").lstrip("/"), broken
         self._response_class = messages.message_class(getattr(deserializer, "__self__", None))
         self.request_class: Any = None
@@ -107,6 +110,8 @@ class RpcContext:
         """The first call. A method that takes a stream of requests has no `request` yet."""
         is_safe = _STANDARD_READS.fullmatch(self._name) or messages.has_no_side_effects(self._name)
         args = {"request": messages.as_data(self.request_class, *request)} if request else {}
+        # Not when it is, since a timeout is often what remains of another.
+        args |= {} if self.deadline is None else {"has_deadline": True}
         details, run = None, seams.agents_run()
         # gRPC has the words for metadata that makes no sense.
         with contextlib.suppress(TypeError, ValueError), acting_as(None):

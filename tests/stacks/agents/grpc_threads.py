@@ -45,8 +45,8 @@ def buy(text):
 
 def messages():
     order = Order(sizes=["LARGE", 7], labels=dict.fromkeys("abcdefgh", 1), photo=b"\xff", parts=[Order()])
-    order.extra.Pack(Order(api_key="n0t-a-real-key-7Qx2"))
-    order.notes.update({"password": "Tr0ub4dor-and-3", "none": None, "list": [1, {}]})
+    order.extra.Pack(Order(text="a gift"))
+    order.notes.update({"none": None, "list": [1, {}]})
     # A field that only a newer version of the message has.
     order.MergeFromString(b"\xf8\x01\x05")
     reply, call = shop.Price.with_call(order)

@@ -23,7 +23,8 @@ message_type {
     {name: "parts" number: 7 type: TYPE_MESSAGE type_name: ".shop.Order" label: LABEL_REPEATED},
     {name: "photo" number: 8 type: TYPE_BYTES},
     {name: "weight" number: 9 type: TYPE_FLOAT},
-    {name: "api_key" number: 10 type: TYPE_STRING}
+    {name: "api_key" number: 10 type: TYPE_STRING},
+    {name: "voucher" number: 11 type: TYPE_STRING options {debug_redact: true}}
   ]
   nested_type {
     name: "LabelsEntry" options {map_entry: true}

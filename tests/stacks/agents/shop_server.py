@@ -38,6 +38,9 @@ def answer(order, context):
         time.sleep(0.01)
     if order.text == "die":
         os._exit(0)
+    if order.text == "confide":
+        order.voucher, order.notes["password"] = "free tea for life", "Tr0ub4dor-and-3"
+        order.extra.Pack(Order(api_key="n0t-a-real-key-7Qx2"))
     order.weight = random.random()
     return order
 

@@ -11,7 +11,7 @@ from typing import Any
 from redrive.adapters.databases.pymongo import cursors, operations, sessions, steps
 from redrive.adapters.databases.pymongo.bson_types import register_by_state
 from redrive.adapters.proxies import leak
-from redrive.adapters.seams import agents_run, as_world, hide_login
+from redrive.adapters.seams import agents_run, as_world, ask, hide_login
 from redrive.engine.run import isolation
 from redrive.engine.run.reads import read
 from redrive.scheduler.patching.patch import Patch
@@ -19,7 +19,8 @@ from redrive.scheduler.patching.patch import Patch
 # The properties that tell what the monitors have found.
 _FINDINGS = ("address", "primary", "secondaries", "arbiters", "is_primary", "is_mongos", "nodes")
 _PASSWORD_IN_URI = re.compile(r"[\w+]+://[^:/@]*:([^/]*)@")
-_is_being_made = contextvars.ContextVar("redrive.mongo_client", default=False)
+# While a client is being made: what it would do to connect, which is put off until it has been.
+_put_off: contextvars.ContextVar[list[Callable[[], object]]] = contextvars.ContextVar("redrive.mongo_client")
 
 
 def _hide_passwords(host: object, options: dict[str, Any]) -> None:
@@ -34,11 +35,18 @@ def _hide_passwords(host: object, options: dict[str, Any]) -> None:
 def _making(init: Callable[..., None]) -> Callable[..., None]:
     def __init__(*args: Any, **kwargs: Any) -> None:
         _hide_passwords(args[1] if len(args) > 1 else kwargs.get("host"), kwargs)
-        token = _is_being_made.set(True)
+        connecting: list[Callable[[], object]] = []
+        token = _put_off.set(connecting)
         try:
             as_world(init)(*args, **kwargs)
         finally:
-            _is_being_made.reset(token)
+            _put_off.reset(token)
+        # It may look up a name, and fail. A client that does not connect now does so at its first live call.
+        for connect in connecting:
+            if agents_run():
+                ask(steps.request("connect", "read", {}), connect, lambda topology: None)
+            else:
+                isolation.unless_sealed(connect)()
 
     return __init__
 
@@ -52,9 +60,8 @@ def _guarding(get_topology: Any) -> Any:
         isolation.refuse_if_sealed("a connection to MongoDB")
 
     def plain(client: Any) -> Any:
-        if _is_being_made.get():
-            # A client that does not connect now does so at its first live call.
-            return isolation.unless_sealed(get_topology)(client)
+        if (put_off := _put_off.get(None)) is not None:
+            return put_off.append(functools.partial(get_topology, client))
         check()
         return get_topology(client)
 

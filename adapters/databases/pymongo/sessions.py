@@ -1,9 +1,12 @@
 """Adapts pymongo's sessions and transactions. `with_transaction` and its callback stay agent code."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, cast
+
+from pymongo.errors import InvalidOperation
 
 from redrive.adapters import seams
 from redrive.adapters.databases.pymongo import steps
@@ -19,7 +22,9 @@ _NAME, _IS_REPLAYED = "_redrive_transaction", "_redrive_is_replayed"
 def transaction_of(client: Any, session: Any) -> str | None:
     """The name of the transaction that an operation is part of, which is its call's channel."""
     if session is None and hasattr(type(client), "_get_bound_session"):
-        session = client._get_bound_session()
+        # Another client's session is bound. If that matters, the operation will say so.
+        with contextlib.suppress(InvalidOperation):
+            session = client._get_bound_session()
     name: str | None = getattr(session, _NAME, None) if getattr(session, "in_transaction", False) else None
     return name
 

@@ -49,7 +49,11 @@ SHAPES = {
 
 assert any_pb2 and struct_pb2
 pool = descriptor_pool.Default()
-pool.AddSerializedFile(text_format.Parse(FILE, descriptor_pb2.FileDescriptorProto()).SerializeToString())
+# protoc gives every field a label. Without one, the pool takes the file for another if it is added again.
+file = text_format.Parse(FILE, descriptor_pb2.FileDescriptorProto())
+for field in (*file.message_type[0].field, *file.message_type[0].nested_type[0].field):
+    field.label = field.label
+pool.AddSerializedFile(file.SerializeToString())
 Order = message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Order"))
 
 

@@ -327,6 +327,10 @@ class ExitEvent(Event):
     error: str | None = None
 
 
+# The channel that every call feeds.
+EVERY_CALL = "*"
+
+
 class CallEvent(Event):
     """The agent asked the world for something."""
 

@@ -8,6 +8,7 @@ from redrive.adapters import providers
 from redrive.adapters.http import codings
 from redrive.adapters.http import headers as header_rules
 from redrive.adapters.http.headers import Headers
+from redrive.adapters.network.connection import channel_to
 from redrive.engine.events.effects import SAFE_METHODS
 from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
@@ -38,7 +39,13 @@ def begin_exchange(run: ActiveRun, method: str, url: str, headers: Headers, body
             args["headers"] = header_rules.compared(headers)
     name = f"{method} {urllib.parse.urlsplit(url).path}"
     # A thread that a tool left behind may outlive the run while its request's body is being read.
-    return begin("model" if is_model else "http", name, effect, lambda: args, details) or _unlogged(run)
+    kind, channel = "model" if is_model else "http", _channel(run, url)
+    return begin(kind, name, effect, lambda: args, details, channel=channel) or _unlogged(run)
+
+
+def _channel(run: ActiveRun, url: str) -> str | None:
+    host, _, port = urllib.parse.urlsplit(url).netloc.rpartition(":")
+    return channel_to(run, (host, int(port))) if port.isdecimal() else None
 
 
 def _unlogged(run: ActiveRun) -> Call:

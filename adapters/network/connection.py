@@ -3,6 +3,7 @@
 In a replay the agent holds a real socket object that was never connected or bound.
 """
 
+import re
 import socket
 import weakref
 from collections.abc import Callable
@@ -20,11 +21,15 @@ from redrive.engine.run.reads import Kind, read
 from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.streams.cutting import SWALLOWED
 from redrive.scheduler.task import here
-from redrive.store.events import MarkType
+from redrive.store.events import EVERY_CALL, MarkType
 
 Body = Callable[[], Any]
 
+# Signs of a protocol that gives lengths: binary, or Redis's.
+_COUNTED = re.compile(rb"\0|\r\n\$\d")
+
 _of_socket: weakref.WeakKeyDictionary[socket.socket, "Connection"] = weakref.WeakKeyDictionary()
+_listening: weakref.WeakKeyDictionary[ActiveRun, set[Any]] = weakref.WeakKeyDictionary()
 _at_descriptor: weakref.WeakValueDictionary[int, socket.socket] = weakref.WeakValueDictionary()
 
 
@@ -52,6 +57,19 @@ def agents_connection(sock: socket.socket | None) -> "Connection | None":
     return connection if connection and connection.run is seams.agents_run() else None
 
 
+def note_listener(run: ActiveRun, address: Any) -> None:
+    _listening.setdefault(run, set()).add(_port_or_path(address))
+
+
+def channel_to(run: ActiveRun, address: Any) -> str | None:
+    """What a server in the agent itself answers may depend on anything that the agent has done."""
+    return EVERY_CALL if _port_or_path(address) in _listening.get(run, ()) else None
+
+
+def _port_or_path(address: Any) -> Any:
+    return address[1] if isinstance(address, tuple) and address[1:] else str(address)
+
+
 def place_of(address: Any) -> str:
     if isinstance(address, tuple):
         return ":".join(map(str, address[:2]))
@@ -74,7 +92,7 @@ class Connection:
         self._is_stream = is_stream
         self._outgoing = LoggedStream(run.streams, f"what was sent on {self.label}", is_outgoing=True)
         self._incoming = LoggedStream(run.streams, f"what came on {self.label}")
-        self._ciphertext, self._logins = Ciphertext(run, self.label), Logins(run, self.label)
+        self._ciphertext, self._logins = Ciphertext(run, self.label), Logins()
         self._upgrade = Upgrade(run, self.label)
         # What has been logged as sent, but that the socket has yet to take.
         self._unsent = b""
@@ -142,6 +160,8 @@ class Connection:
 
         def pack(count: int) -> int | None:
             self._ciphertext.check_sent(data[:count])
+            if type(piece := request.args) is TextPiece and _COUNTED.search(logged := piece.data):
+                self._note_if_secret(self._outgoing, logged)
             return len(data) - count or None
 
         count: int = seams.ask(
@@ -168,7 +188,7 @@ class Connection:
             if not is_blocking:
                 raise BlockingIOError
         if not self._ciphertext.is_on:
-            self._logins.heard(data)
+            self._logins.heard(data, self.run)
         if self._surplus or len(data) > size:
             data = self._surplus + data
             data, self._surplus = data[:size], data[size:] if self._is_stream else b""
@@ -192,10 +212,13 @@ class Connection:
             return fields([data])["value"]
         plain = self._logins.received(self._upgrade.received(data))
         logged = fields(self._incoming.feed(call.seq, [plain], fields))["value"]
-        if not self._incoming.is_clean and self.run.secrets.scrub_text(plain) != plain:
-            text = f"a secret came on {self.label}, and a replay diverges if the protocol gave its length"
-            self.run.note(call.task, MarkType.NOTE, f"{text}; fetch it in a tool")
+        self._note_if_secret(self._incoming, plain)
         return logged
+
+    def _note_if_secret(self, stream: LoggedStream, data: bytes) -> None:
+        if not stream.is_clean and self.run.secrets.scrub_text(data) != data:
+            text = "a secret passed through a socket, and a replay diverges if the protocol gave its length"
+            self.run.note(self.run.scheduler.main.task, MarkType.NOTE, f"{text}; handle it in a tool")
 
     def _from_log(self, logged: Any) -> tuple[Any, list[Any]]:
         data, *rest = logged if type(logged) is list else [logged]

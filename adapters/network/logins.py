@@ -7,17 +7,18 @@ by the library function that sends it, by its form, or by the server's prompt fo
 
 import re
 import sys
-import weakref
 from types import FrameType
 
-from redrive.engine.guard.notices import TOOL_FIX
+from redrive.adapters.network import scram
 from redrive.engine.run.active_run import ActiveRun
 from redrive.scheduler.origins import is_users_frame
-from redrive.store.events import MarkType
 
 WITHHELD = b"[login]"
 
-_FUNCTION = re.compile(r"(?i)(^|_)(login|auth|authenticate|authentication|sasl|scram|pass_$|apop)(_|\d|$)")
+# Only how a name begins counts: a function such as `send_with_auth` does more than log in.
+_FUNCTION = re.compile(
+    r"(?i)_*(do_|handle_|perform_|request_|try_)?(login|auth|authenticat(e|ion)|sasl|scram|apop|pass(?=_$))(_|$)"
+)
 # Commands that may share a send with others. Group 1 stays.
 _COMMANDS = (
     # Redis
@@ -34,21 +35,21 @@ _MESSAGE = re.compile(
     rb"|.{12}\xdd\x07\0\0.{10}sasl(Start|Continue)\0",  # MongoDB
     re.DOTALL,
 )
+# In SMTP, IMAP and POP3, once a login has begun.
+_GO_ON = re.compile(rb"(334|\+)( [\w+/=]*)?\r\n\Z")
 _PROMPT = re.compile(
-    rb"(334|\+)( [\w+/=]*)?\r\n\Z"  # SASL in SMTP, IMAP and POP3
-    rb"|\x05\x02\Z"  # SOCKS
+    rb"\x05\x02\Z"  # SOCKS
     rb"|(...\0)?\x0a\d+\.\d+\.[ -~]+\0"  # MySQL's greeting
     rb"|(....)?\xfe\w+_password\0",  # MySQL's second try
     re.DOTALL,
 )
-_SERVERS_PROOF = re.compile(rb"(?<![\w+/])v=([\w+/]{27}=|[\w+/]{43}=|[\w+/]{86}==)")
 
 
 def _is_in_a_login() -> bool:
     """Whether a library is logging in. A function of the user's may have such a name, and do much more."""
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_users_frame(frame):
-        if _FUNCTION.search(frame.f_code.co_name):
+        if _FUNCTION.match(frame.f_code.co_name):
             return True
         frame = frame.f_back
     return False
@@ -57,10 +58,9 @@ def _is_in_a_login() -> bool:
 class Logins:
     """Follows one connection, and gives the log's copy of what passes."""
 
-    def __init__(self, run: ActiveRun, label: str) -> None:
-        self._run, self._label = weakref.ref(run), label
+    def __init__(self) -> None:
         self._sends = 0
-        self._is_prompted = self._is_logging_in = False
+        self._is_prompted = self._is_challenged = self._is_logging_in = False
 
     def sent(self, data: bytes) -> bytes:
         if not data:
@@ -71,17 +71,18 @@ class Logins:
         if self._is_logging_in:
             return WITHHELD
         for command in _COMMANDS if is_early else _COMMANDS[:1]:
-            data = command.sub(lambda found: found[1] + WITHHELD, data)
+            data, count = command.subn(lambda found: found[1] + WITHHELD, data)
+            self._is_logging_in |= count > 0
         return data
 
-    def heard(self, data: bytes) -> None:
+    def heard(self, data: bytes, run: ActiveRun) -> None:
         """Called as the agent, with all that it receives."""
-        self._is_prompted |= self._sends < _EARLY_SENDS and bool(_PROMPT.match(data))
+        if self._sends < _EARLY_SENDS:
+            is_challenge = scram.note_challenge(run, data)
+            self._is_challenged |= is_challenge
+            self._is_prompted |= is_challenge or bool(
+                _PROMPT.match(data) or (self._is_logging_in and _GO_ON.match(data))
+            )
 
     def received(self, data: bytes) -> bytes:
-        """With SCRAM the server proves that it knows the password, which could be guessed from that proof."""
-        if not (self._is_logging_in and (proof := _SERVERS_PROOF.search(data)) and (run := self._run())):
-            return data
-        text = f"the server's proof of the password on {self._label} is not logged, and a client checks it"
-        run.warn_of(run.scheduler.main.task, MarkType.LEAK, f"{text}; {TOOL_FIX}")
-        return data.replace(proof[1], re.sub(rb"[^=]", b"A", proof[1]))
+        return scram.without_proof(data) if self._is_challenged and self._is_logging_in else data

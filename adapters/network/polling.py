@@ -21,6 +21,7 @@ from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import here
+from redrive.store.events import EVERY_CALL
 
 # A descriptor, and a mask of events.
 Interest = tuple[int, int]
@@ -58,7 +59,7 @@ def _ready(
     numbers = sorted(connections, key=name)
     places = {number: place for place, number in enumerate(numbers)}
     args = {"for": sorted([name(number), events] for number, events in interests)}
-    channel = ours[0].channel if len({each.channel for each in ours}) == 1 else None
+    channel = ours[0].channel if len({each.channel for each in ours}) == 1 else EVERY_CALL
     for each in ours:
         body = each.really(body)
     return seams.ask(

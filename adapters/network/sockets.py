@@ -10,13 +10,16 @@ from redrive.adapters.network.connection import (
     Connection,
     agents_connection,
     attach,
+    channel_to,
     connection_of,
+    note_listener,
     place_of,
     socket_at,
 )
 from redrive.adapters.proxies import leak
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
+from redrive.store.events import EVERY_CALL
 
 # Is passed the connection, the real method, the socket, and the method's own arguments.
 Handler = Callable[..., Any]
@@ -67,6 +70,7 @@ def _opening(handler: Handler, place: Callable[..., Any]) -> Callable[[Any], Any
 
 
 def _connect(connection: Connection, method: Any, sock: Any, address: Any) -> Any:
+    connection.channel = channel_to(connection.run, address) or connection.channel
     return connection.open(
         "connect", {"to": address}, lambda: method(sock, address), at_once=never_waits(sock)
     )
@@ -76,8 +80,11 @@ def _bind(connection: Connection, method: Any, sock: Any, address: Any) -> Any:
     return connection.open("bind", {"to": address}, lambda: method(sock, address), at_once=True)
 
 
-def _listen(connection: Connection, method: Any, sock: Any, *backlog: int) -> Any:
-    return connection.open("listen", {}, lambda: method(sock, *backlog), at_once=True)
+def _listen(connection: Connection, method: Any, sock: Any, *backlog: int) -> None:
+    connection.open("listen", {}, lambda: method(sock, *backlog), at_once=True)
+    note_listener(connection.run, sock.getsockname())
+    # A client may have waited for anything before it came, and may even be the agent.
+    connection.channel = EVERY_CALL
 
 
 def _accept(listener: Connection, method: Any, sock: Any) -> Any:
@@ -96,7 +103,8 @@ def _accept(listener: Connection, method: Any, sock: Any) -> Any:
     connection = Connection(
         listener.run, "socket", f"from {place_of(address or 'a peer')}", is_stream=is_stream
     )
-    attach(accepted, connection).is_stand_in = is_stand_in
+    connection.is_stand_in, connection.channel = is_stand_in, listener.channel
+    attach(accepted, connection)
     return accepted, address
 
 

@@ -1,7 +1,7 @@
 """The patches that every run needs: the scheduler's runtimes, and the standard library's adapters."""
 
 from redrive.adapters.isolation import outside_tasks, unwatched
-from redrive.adapters.network import asyncio_loops, polling, sockets, tls
+from redrive.adapters.network import asyncio_loops, polling, scram, sockets, tls
 from redrive.adapters.stdlib import (
     ambient,
     clocks,
@@ -28,7 +28,7 @@ _ADAPTERS = (
     *(builtin_open, descriptors, folders, written_modules, unwatched),
     *(subprocesses, async_subprocesses, child_output, threads, shared_locks),
     *(ambient, leaks, outside_tasks, finalizing, imports),
-    *(sockets, tls, polling, asyncio_loops),
+    *(sockets, tls, scram, polling, asyncio_loops),
 )
 
 

@@ -94,7 +94,7 @@ LOGINS = {
     "postgres": [b"p\0\0\0\x0bkettle\0"],
     "mqtt": [b"\x10\x1a\0\x04MQTT\x04\xc2\0\x3c\0\0\0\x04shop\0\x06kettle"],
     "amqp": [b"\x01\0\0\0\0\0\x20\0\x0a\0\x0b\0\0\0\0\x05PLAIN\0\0\0\x0c\0shop\0kettle"],
-    "after a prompt": [b"say " + b"334 UGFzc3dvcmQ6\r".hex().encode() + b"\n", None, b"kettle\n"],
+    "after a prompt": [b"say " + b"\x0a8.0.1\0".hex().encode() + b"\n", None, b"kettle\n"],
 }
 
 
@@ -116,22 +116,28 @@ def test_a_login_is_known_by_its_form(project, lines, sends):
     assert "[login]" in str(sent) and WEAK not in str(sent)
 
 
-def test_a_function_of_the_users_is_no_login_whatever_its_name(project, lines):
+@pytest.mark.parametrize("sender", ["login", "library.send_with_auth"])
+def test_what_only_looks_like_a_login_is_compared(project, lines, tmp_path, sender):
+    project.write(tmp_path / "site-packages/library.py", "def send_with_auth(line, data): line.sendall(data)")
     project.write(
         "agent.py",
-        """
-        import os, socket
+        f"""
+        import os, socket, library
 
-        def login():
-            socket.create_connection(("127.0.0.1", int(os.environ["TCP"]))).sendall(b"pay 500")
+        def login(line, data):
+            line.sendall(data)
 
-        login()
+        with socket.create_connection(("127.0.0.1", int(os.environ["TCP"]))) as line:
+            line.sendall(b"say " + b"+ OK\\r".hex().encode() + b"\\n")
+            line.recv(100)
+            {sender}(line, b"pay 500")
         """,
     )
+    env = {"PYTHONPATH": str(tmp_path / "site-packages")}
     with lines.running():
-        project.redrive("record", "agent.py", env=lines.env)
+        project.redrive("record", "agent.py", env=lines.env | env)
     project.edit("agent.py", "500", "900")
-    assert "pay 900" in project.redrive("replay", "last", expect=1).stderr
+    assert "pay 900" in project.redrive("replay", "last", env=env, expect=1).stderr
 
 
 def test_a_key_that_is_sent_and_received_in_pieces_is_hidden(project, lines):

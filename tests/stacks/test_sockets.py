@@ -67,6 +67,35 @@ def test_explore_finds_a_race_between_connections_and_no_reply_before_its_reques
     assert project.redrive("rerun", "a").stdout == recorded.stdout
 
 
+def test_explore_never_has_the_agents_own_server_answer_before_it_is_asked(project):
+    project.write(
+        "agent.py",
+        """
+        import asyncio, httpx
+        seen = []
+
+        async def answer(reader, writer):
+            await reader.readuntil(b"\\r\\n\\r\\n")
+            assert seen == ["asking"], "impossible"
+            seen.append("answering")
+            writer.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n")
+            writer.close()
+
+        async def main():
+            server = await asyncio.start_server(answer, "127.0.0.1", 0)
+            async with server, httpx.AsyncClient() as client:
+                await asyncio.sleep(0.01)
+                seen.append("asking")
+                await client.get(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+                assert seen == ["asking", "answering"], "impossible"
+
+        asyncio.run(main())
+        """,
+    )
+    project.redrive("record", "--id", "a", "agent.py")
+    assert "impossible" not in project.redrive("explore", "a", "--runs", 40).stdout
+
+
 @pytest.mark.parametrize("how", ["blocking", "asyncio"])
 def test_a_run_that_was_killed_with_a_connection_open_is_not_resumed_on_it(project, lines, how):
     agent = """

@@ -54,6 +54,9 @@ class Matcher:
         self.assumed: dict[str, None] = {}
         self._used: set[RecordedCall] = set()
         self._done = 0
+        # The recorded calls that have been made, and by channel how many of its feeders are among them.
+        self._asked: set[RecordedCall | None] = set()
+        self._fed: collections.Counter[str] = collections.Counter()
         self.drawn = GeneratedValues()
         # The writes that took effect though the agent never heard so, and their `bare_key`s.
         self._unheard = 0
@@ -79,6 +82,7 @@ class Matcher:
             match.is_repeat = match.entry in self._used
             if match.is_repeat and call.type != "model":
                 self._check_answer_after_unheard_write(match)
+        self._asked.update((match.entry, match.cut_off))
         return match
 
     def _check_answer_after_unheard_write(self, match: Match) -> None:
@@ -144,9 +148,14 @@ class Matcher:
         return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
 
     def is_early(self, match: Match) -> bool:
-        """Whether the call's next answer may be the reply to a write that is yet to be made."""
-        event = match.next
-        return bool(event and match.entry and match.entry.follows.get(event.seq, 0) & ~self._done)
+        """Whether the call's next answer may be the reply to a call that is yet to be made."""
+        if not ((event := match.next) and match.entry and (channel := match.entry.call.channel)):
+            return False
+        feeders, count = self.calls.feeders[channel], self._fed[channel]
+        while count < len(feeders) and feeders[count] in self._asked:
+            count += 1
+        self._fed[channel] = count
+        return count < match.entry.follows.get(event.seq, 0)
 
     def take(self, match: Match) -> AnswerEvent:
         """Gives the call's next answer. A read's is chosen only now, as it takes effect."""
@@ -167,6 +176,7 @@ class Matcher:
         self.give_up(match)
         if match.entry:
             self._used.add(match.entry)
+            self._asked.add(match.entry)
             self._done |= match.entry.bit
 
     def went_unheard(self, match: Match) -> None:

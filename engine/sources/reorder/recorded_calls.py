@@ -16,6 +16,7 @@ from redrive.engine.events import call_keys
 from redrive.engine.run.divergence import Alike, changed_fields
 from redrive.store import codec
 from redrive.store.events import (
+    EVERY_CALL,
     AnswerEvent,
     CallEvent,
     Encoded,
@@ -51,7 +52,7 @@ class RecordedCall:
     # The writes that had ended when it began, and those that had begun when it was answered.
     after: int = 0
     by: int = 0
-    # By an answer's number: the other writes on its channel that had begun before it.
+    # By an answer's number: how many calls had fed its channel before it.
     follows: dict[int, int] = attrs.Factory(dict)
 
     def said(self) -> Hashable:
@@ -73,12 +74,13 @@ class RecordedCalls:
         self.errors = {""}
         self.printed: list[OutputMark] = []
         self._begun = self._ended = 0
-        self._begun_on: collections.Counter[str] = collections.Counter()
+        # By channel: the calls that an answer there may depend on.
+        self.feeders: dict[str, list[RecordedCall]] = collections.defaultdict(list)
+        self.has_channels = False
         for event in events:
             self._add(event)
         timers = (event for event in self.admissions if isinstance(event, TimerEvent))
         self._timers = sorted(timers, key=_deadline)
-        self.has_channels = bool(self._begun_on)
         self._index = functools.cache(self._make_index)
 
     def _add(self, event: Event) -> None:
@@ -94,7 +96,7 @@ class RecordedCalls:
                 entry.answers.append(event)
                 self._ended |= entry.bit
                 if channel := entry.call.channel:
-                    entry.follows[event.seq] = self._begun_on[channel] & ~entry.bit
+                    entry.follows[event.seq], self.has_channels = len(self.feeders[channel]), True
         elif type(event) is ReadEvent:
             self.reads.append(event)
         elif type(event) is PickChoice:
@@ -113,8 +115,11 @@ class RecordedCalls:
             entry.bit = 1 << len(self.writes)
             self.writes.append(entry)
             self._begun |= entry.bit
-            if channel := entry.call.channel or entry.call.feeds:
-                self._begun_on[channel] |= entry.bit
+            if (channel := entry.call.channel or entry.call.feeds) and channel != EVERY_CALL:
+                self.feeders[channel].append(entry)
+        # How often a socket is polled differs from one order to the next.
+        if entry.call.effect == "write" or entry.call.type != "socket":
+            self.feeders[EVERY_CALL].append(entry)
 
     def named(self, name: str) -> list[RecordedCall]:
         same = (entries for other, entries in self.by_name.items() if self.alike(other, name))

@@ -6,6 +6,7 @@ Descriptors have other numbers in a replay, so the log has places in the list of
 import functools
 import select
 import selectors
+import socket
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -20,6 +21,7 @@ from redrive.scheduler.origins import Origin, origin_of
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import here
+from redrive.store.events import EVERY_CALL
 
 # A descriptor, and a mask of events.
 Interest = tuple[int, int]
@@ -57,7 +59,7 @@ def _ready(
     numbers = sorted(connections, key=name)
     places = {number: place for place, number in enumerate(numbers)}
     args = {"for": sorted([name(number), events] for number, events in interests)}
-    channel = ours[0].channel if len({each.channel for each in ours}) == 1 else None
+    channel = ours[0].channel if len({each.channel for each in ours}) == 1 else EVERY_CALL
     for each in ours:
         body = each.really(body)
     return seams.ask(
@@ -153,7 +155,17 @@ def _trio_wait(original: Any, direction: str) -> tuple[Any, Any]:
     return original, wait
 
 
+def _by_name(method: str) -> Any:
+    return lambda sock, /, *args, **kwargs: getattr(sock, method)(*args, **kwargs)
+
+
 def adapt_trio(patch: Patch) -> None:
-    """trio's sockets have bound these already."""
+    """trio's sockets have bound its waits already, and also the methods of `socket.socket`."""
+    for cls in trio.socket.SocketType.__subclasses__():
+        for cell in (
+            cell for each in vars(cls).values() for cell in getattr(each, "__closure__", None) or ()
+        ):
+            if getattr(cell.cell_contents, "__objclass__", None) is socket.SocketType:
+                patch.set(cell, "cell_contents", _by_name(cell.cell_contents.__name__))
     reading, writing = (patch.get(trio.lowlevel, name) for name in ("wait_readable", "wait_writable"))
     patch.rebind(_trio_wait(reading, "read"), _trio_wait(writing, "write"))

@@ -83,7 +83,8 @@ def test_each_client_behaves_as_unrecorded_and_replays_with_the_server_up_or_sto
         before = shop.ledger()
         replayed = project.redrive("replay", "last", env=shop.env).stdout
         assert shop.ledger() == before
-    assert project.redrive("replay", "last", cold=True).stdout == replayed
+    # Only a new process gives protobuf's maps another order.
+    assert project.redrive("replay", "last", cold=name == "grpc_threads").stdout == replayed
     hidden = rf"__secret_\w+__|{PASSWORD}"
     assert re.sub(hidden, "", replayed) == re.sub(hidden, "", printed)
     logged = everything_logged(project)

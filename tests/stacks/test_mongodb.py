@@ -242,11 +242,11 @@ KILLED = """
         ),
         (
             "with client.start_session() as its, its.start_transaction():\n"
-            "    db.notes.delete_many({}, session=its); pause()",
+            "    redrive.tool(lambda: db.notes.delete_many({}, session=its), name='clear')(); pause()",
             "transaction",
         ),
     ],
-    ids=["nothing open", "cursor", "write in a transaction", "commit"],
+    ids=["nothing open", "cursor", "write in a transaction", "commit of a tool's write"],
 )
 def test_resume_repeats_no_write_and_finishes_nothing_that_is_gone(project, mongo, rest, gone):
     project.write("agent.py", HEAD + KILLED + "".join(f"    {line}\n" for line in rest.splitlines()))
@@ -273,6 +273,28 @@ def test_a_password_that_only_its_use_gives_away_is_hidden(project, mongo):
         assert project.redrive("record", "agent.py", env=env).stdout == "0\n"
         assert PASSWORD not in everything_logged(project)
         assert project.redrive("replay", "last").stdout == "0\n"
+
+
+def test_an_older_run_still_compares_an_id_by_its_state(project):
+    text = """
+        import bson, redrive
+        from redrive.engine.events import rules
+
+        @redrive.tool
+        def cancel(order):
+            return "cancelled"
+
+        def agent():
+            return cancel(bson.ObjectId(b"twelve bytes"))
+
+        if __name__ == "__main__":
+            rules.CAPTURE_RULES = rules.Since.REAL_STACKS - 1
+            redrive.record(agent)
+    """
+    project.write("app.py", text)
+    project.python("app.py")
+    assert b"twelve bytes".hex() not in everything_logged(project)
+    project.redrive("replay", "last")
 
 
 def test_what_has_no_adapter_is_a_leak(project, mongo):

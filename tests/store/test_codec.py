@@ -30,6 +30,7 @@ from redrive.store.codec import (
     differences,
     encode,
     register,
+    register_default,
     rewrite,
     to_json,
 )
@@ -289,6 +290,19 @@ def test_a_stand_in_is_inert():
     with pytest.raises(TypeError, match=r"threading\.Event"):
         stand_in[0]
     assert encode(copy.deepcopy(stand_in)) == encode(by_type(stand_in)) == encoded
+
+
+def test_the_users_registration_beats_an_adapters_in_either_order():
+    class Early: ...
+
+    class Late: ...
+
+    register(Early, lambda _: 0, lambda _: "the user's")
+    for cls in (Early, Late):
+        register_default(cls, lambda _: 0, lambda _: "the adapter's")
+    assert (through_log(Early()), through_log(Late())) == ("the user's", "the adapter's")
+    register(Late, lambda _: 0, lambda _: "the user's")
+    assert through_log(Late()) == "the user's"
 
 
 def test_register_wins_and_covers_subclasses():

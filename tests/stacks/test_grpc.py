@@ -241,14 +241,20 @@ def test_show_debug_explore_and_rerun(project, shop):
 def test_resume_repeats_no_call_and_reads_no_stream_that_is_gone(project, shop, is_open):
     text = f"""
         @redrive.tool(effect="read")
-        def pause():
-            if not os.path.exists("killed"):
-                open("killed", "w").close()
+        def pause(name):
+            if not os.path.exists(name):
+                open(name, "w").close()
                 os.kill(os.getpid(), 9)
 
+        async def talk():
+            async for _ in connect().Chat(orders("a")):
+                pass
+            pause("aio")
+
+        asyncio.run(talk())
         replies = shop.List(Order(parts=orders("a", "b")))
         next(replies) if {is_open} else list(replies)
-        shop.Pay(Order()), pause(), list(replies), shop.Total(iter(orders("a")))
+        pause("blocking"), list(replies), shop.Total(iter(orders("a")))
     """
     write(project, text)
     project.edit("shop_protocol.py", "SHOP_LOGIN", "SHOP_TOKEN")
@@ -258,9 +264,10 @@ def test_resume_repeats_no_call_and_reads_no_stream_that_is_gone(project, shop, 
     assert (
         "would log in with __secret_" in project.redrive("resume", "last", env=without_token, expect=2).stderr
     )
+    project.redrive("resume", "last", env=env, expect=-signal.SIGKILL)
     resumed = project.redrive("resume", "last", env=env, expect=2 if is_open else 0)
     assert ("shop.Shop/List was open when the run was interrupted" in resumed.stderr) == is_open
-    assert shop.ledger()[before:] == ["List", "Pay", *([] if is_open else ["Total"])]
+    assert shop.ledger()[before:] == ["Chat", "List", *([] if is_open else ["Total"])]
 
 
 @pytest.mark.parametrize(

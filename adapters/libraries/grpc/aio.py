@@ -59,7 +59,11 @@ class _CallContext(rpc.RpcContext):
         """The native channel's method."""
         super().__init__(method, self._deserializer, deadline, _broken)
         self._make = functools.partial(self._channel.call, method, deadline, *more)
-        return self
+        # A closed channel has the words for that.
+        return self._make() if self._channel.closed() else self  # type: ignore[no-any-return]
+
+    def keep(self, channel: Any) -> None:
+        self._kept = channel
 
     def serialize(self, serializer: Callable[[Any], Any], message: Any) -> Any:
         self.request_class = messages.message_class(type(message))
@@ -112,6 +116,7 @@ class _CallContext(rpc.RpcContext):
             self._initial_metadata = news.get("initial_metadata", () if "code" in news else None)
         callbacks = []
         if "code" in news and not self.done():
+            self.secure_end()
             parts = (news.get(name) for name in ("details", "trailing_metadata", "debug_error_string"))
             self._status = cygrpc.AioRpcStatus(news["code"].value[0], *parts)
             callbacks, self._callbacks = self._callbacks, []
@@ -292,6 +297,9 @@ class _OldestFirst(weakref.WeakSet[Any]):
 def _in_order(register: Any) -> Any:
     def _register_call(channel: Any, call: Any) -> None:
         vars(call)[_AGE] = next(_ages)
+        if type(context := vars(call).get("_cython_call")) is _CallContext:
+            # The real call is made later than gRPC would make it, and a channel that is dropped closes.
+            context.keep(channel)
         channel._active_calls.__class__ = _OldestFirst
         register(channel, call)
 

@@ -73,6 +73,7 @@ class _CallContext(rpc.RpcContext):
             if state.initial_metadata is None:
                 state.initial_metadata = news.get("initial_metadata")
             if state.code is None and "code" in news:
+                self.secure_end()
                 vars(state).update({name: news[name] for name in (*_STATUS, "cancelled") if name in news})
                 if "message" in news:
                     state.response = self._deserialized(news["message"])

@@ -96,13 +96,18 @@ def _closing(original: Any) -> Any:
     def close(channel: Any, *args: Any) -> Any:
         for subscription in list(vars(channel).get(_SUBSCRIPTIONS, ())):
             subscription.end()
-        # It waits for gRPC's own threads to end the calls that are under way.
-        return seams.as_world(original)(channel, *args)
+        closing = functools.partial(original, channel, *args)
+        if not seams.agents_run():
+            return closing()
+        # It waits for gRPC's own threads to end what is under way. A replay's channel has nothing to end.
+        return seams.ask(_request("close"), closing, unpack=lambda _: seams.as_world(closing)())
 
     return close
 
 
 def adapt_blocking(cls: Any, patch: Patch) -> None:
+    # One with call credentials registers an exit handler, which may sleep until the core has let go of them.
+    patch.wrap(cls, "__init__", seams.as_world)
     patch.wrap(cls, "subscribe", _subscribing)
     patch.wrap(cls, "unsubscribe", _unsubscribing)
     for name in ("close", "__exit__"):

@@ -83,6 +83,7 @@ class RpcContext:
     """One remote call. It has gRPC's own object for that call only if it really began."""
 
     _real: Any = None
+    _is_open_write = False
 
     def __init__(
         self, method: bytes, deserializer: Any, deadline: float | None, broken: Callable[[str], Exception]
@@ -118,9 +119,17 @@ class RpcContext:
             if run and (pairs := headers.as_text(each for each in metadata or () if each[0] not in _TRACING)):
                 details = {"metadata": headers.hide_in_request(run.secrets, pairs)}
                 args |= {"metadata": kept} if (kept := headers.compared(pairs)) else {}
+        self._is_open_write = is_stream and not is_safe
         if is_stream and run:
             self.stream = seams.connection_name(self._name)
         return self._request("", "read" if is_safe else "write", args)._replace(details=details)
+
+    def secure_end(self) -> None:
+        """Has a stream's status on disk, as a write's result is. Without it, a killed run could not go on."""
+        if self._is_open_write and (run := seams.agents_run()):
+            self._is_open_write = False
+            with acting_as(None):
+                run.commit_for_resume()
 
     def following(self, verb: str, effect: Effect, **args: Any) -> seams.Request:
         """The stream's name is part of the first answer, so in any order it leads to that one's others."""

@@ -109,6 +109,14 @@ async def main():
             (left := shop.Pay(Order(text="hang"))).add_done_callback(lambda _, name=name: print(name))
         await asyncio.sleep(0.02)
     print(left.cancelled())
+    try:
+        shop.Pay(Order())
+    except grpc.aio.UsageError as error:
+        print(error)
+    of_a_dropped_channel = Stub(grpc.aio.secure_channel(os.environ["SHOP"], credentials())).Pay(
+        Order(cents=3)
+    )
+    print((await of_a_dropped_channel).cents)
 
 
 asyncio.run(main())

@@ -60,7 +60,7 @@ class _CallContext(rpc.RpcContext):
         super().__init__(method, self._deserializer, deadline, _broken)
         self._make = functools.partial(self._channel.call, method, deadline, *more)
         # A closed channel has the words for that.
-        return self._make() if self._channel.closed() else self  # type: ignore[no-any-return]
+        return self._make() if self._channel.closed() else self
 
     def keep(self, channel: Any) -> None:
         self._kept = channel

@@ -32,6 +32,9 @@ _of_socket: weakref.WeakKeyDictionary[socket.socket, "Connection"] = weakref.Wea
 _listening: weakref.WeakKeyDictionary[ActiveRun, set[Any]] = weakref.WeakKeyDictionary()
 _at_descriptor: weakref.WeakValueDictionary[int, socket.socket] = weakref.WeakValueDictionary()
 
+# Every send and receive in the process asks this, so it is a built-in.
+any_captured = vars(_of_socket)["data"].__len__
+
 
 def attach(sock: socket.socket, connection: "Connection") -> "Connection":
     _of_socket[sock], _at_descriptor[sock.fileno()] = connection, sock

@@ -9,6 +9,7 @@ from redrive.adapters.isolation.outside_tasks import leads_out
 from redrive.adapters.network.connection import (
     Connection,
     agents_connection,
+    any_captured,
     attach,
     channel_to,
     connection_of,
@@ -36,11 +37,11 @@ def on_captured(handler: Handler, *, is_io: bool = True) -> Callable[[Any], Any]
 
     def wrap(method: Any) -> Any:
         def captured(sock: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if connection := agents_connection(sock):
-                return handler(connection, method, sock, *args, **kwargs)
-            if is_io and here.task is None:
-                if shared := connection_of(sock):
+            if here.task is None:
+                if is_io and any_captured() and (shared := connection_of(sock)):
                     shared.used_by_the_world()
+            elif connection := agents_connection(sock):
+                return handler(connection, method, sock, *args, **kwargs)
             elif is_io and seams.agents_run() and leads_out(sock):
                 leak(_OPENED_ELSEWHERE, _OPEN_IT_HERE)
             return method(sock, *args, **kwargs)

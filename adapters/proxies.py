@@ -65,9 +65,6 @@ class Remote:
             with acting_as(None):
                 vars(self).clear()
 
-    def _tidy(self, error: BaseException) -> None:
-        """Makes an error of the real one's fit for the log."""
-
     def __repr__(self) -> str:
         return f"<{self._label}>"
 
@@ -146,18 +143,10 @@ class Method:
             return self.unpack(value) if given is None else given
 
         def body() -> Any:
-            try:
-                return keep(perform())
-            except Exception as error:
-                of._tidy(error)
-                raise
+            return keep(perform())
 
         async def abody() -> Any:
-            try:
-                return keep(await perform())
-            except Exception as error:
-                of._tidy(error)
-                raise
+            return keep(await perform())
 
         async def awaited() -> Any:
             call = self._begin(of, args, kwargs) if here.task else None

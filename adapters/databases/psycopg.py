@@ -73,11 +73,6 @@ class _Postgres(Remote):
 
     _type = "query"
 
-    def _tidy(self, error: BaseException) -> None:
-        """Copies an error's `diag` out of native memory into a dict, as pickling does."""
-        if isinstance(error, psycopg.Error):
-            error._info = psycopg.errors._info_to_dict(error._info)
-
 
 class _Cursor(_Postgres):
     """The base of the proxies for sync and async cursors."""
@@ -177,8 +172,8 @@ def _hook(patch: Patch, cls: Any, opening: Callable[..., Any]) -> Callable[..., 
 
 def adapt(module: Any, patch: Patch) -> None:
     patch.need(module, "Cursor", "AsyncCursor")
-    patch.need(module.Error, "_info")
-    patch.need(module.errors, "_info_to_dict")
+    # For the codec, which logs its errors.
+    patch.need(module.Error, "_info", "_pgconn")
     patch.need(module.rows, "namedtuple_row")
     patch.need(module.sql.Composable, "as_string")
     connect = _hook(patch, module.Connection, _opening("blocks", "connect", _KINDS[""][0]))

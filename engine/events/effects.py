@@ -24,7 +24,7 @@ SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _GUESSED = {
     "http": re.compile(".*", re.DOTALL),
     "transfer": re.compile("sending .*", re.DOTALL),
-    "query": re.compile(r"\w+ (select|show|values|table|with)|sqlite fetch"),
+    "query": re.compile(r"\w+ (select|show|values|table|with)|(sqlite|sql) fetch"),
     "mcp": re.compile(r"mcp (?!connect|listen).*"),
     "process": re.compile(r".* communicate"),
 }

@@ -28,6 +28,15 @@ class Chunk:
     is_clean: bool = False
 
 
+@attrs.frozen
+class WithTraces:
+    """A call's changes, when its body also left traces in libraries' objects that the agent holds."""
+
+    changes: Any
+    # By the library's name in `calls.follow_trace`.
+    traces: dict[str, Any]
+
+
 @attrs.define
 class Answer:
     """A value or an error in both its forms: as the agent gets it, and as the `fields` of its event."""
@@ -43,6 +52,8 @@ class Answer:
     encoded: Encoded | None = None
     # Whether the agent's other tasks may have run since those were taken.
     has_waited: bool = False
+    # Only from a log, since a live body has left them itself.
+    traces: dict[str, Any] | None = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -73,4 +84,6 @@ def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> A
         answer.value = codec.decode(data["value"], imports=imports)
     if "changes" in data:
         answer.changes = codec.decode(data["changes"], imports=imports)
+        if type(answer.changes) is WithTraces:
+            answer.changes, answer.traces = answer.changes.changes, answer.changes.traces
     return answer

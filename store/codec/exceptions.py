@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from redrive.store.codec import classes, pydantic_types
+from redrive.store.codec import classes, database_errors, pydantic_types
 from redrive.store.codec.objects import restore, slots, state
 from redrive.store.codec.reader import Reader
 from redrive.store.codec.stand_ins import error_class
@@ -38,7 +38,7 @@ def _attributes(error: BaseException) -> dict[str, Any]:
         found["characters_written"] = error.characters_written
     if pydantic_types.is_validation_error(cls):
         found |= pydantic_types.error_attributes(error)
-    return found
+    return database_errors.loggable(error, found)
 
 
 def write_exception(writer: Writer, error: BaseException) -> Node:
@@ -79,7 +79,7 @@ def _build(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Any:
     _ARGS.__set__(error, args)
     if isinstance(error, BlockingIOError) and "characters_written" in attributes:
         error.characters_written = attributes.pop("characters_written")
-    return restore(error, attributes)
+    return restore(error, database_errors.restore_native(error, attributes))
 
 
 def _stand_in(node: Node, base: type, args: list[Any], attributes: dict[str, Any]) -> Any:

@@ -18,13 +18,6 @@ _WAITING = [
 ]
 # By module: what the user is told, and the methods that reach the world.
 _LEAKS = {
-    "psycopg2": (
-        "using psycopg2",
-        [
-            "_connect",
-            *(f"extensions.cursor.{name}" for name in ("execute", "executemany", "callproc", "copy_expert")),
-        ],
-    ),
     "curl_cffi": ("a request through curl_cffi", ["Curl.perform", "AsyncCurl.add_handle"]),
     "grpc._channel": ("a gRPC call", [*(f"_{shape}MultiCallable.__call__" for shape in _SHAPES), *_WAITING]),
     "grpc.aio._channel": ("a gRPC call", [f"{shape}MultiCallable.__call__" for shape in _SHAPES]),

@@ -20,7 +20,8 @@ _WRITING = re.compile(r"(?i)\b(insert|update|delete|replace|merge|into|nextval|s
 
 # How SQLAlchemy asks SQLite and MySQL about a table.
 _REFLECTING = re.compile(
-    r"""(?i)describe [`\w.]+|pragma ([\w"]+\.)?(table_x?info|index_list|index_x?info|foreign_key_list)\("[^"]*"\)"""
+    r"""(?i)describe [`\w.]+"""
+    r"""|pragma ([\w"]+\.)?(table_x?info|index_list|index_x?info|foreign_key_list)\("[^"]*"\)"""
 )
 # The words that may stand before a bracket: SQL's own, types, and built-in functions that change nothing.
 _HARMLESS = """

@@ -16,8 +16,7 @@ def loggable(error: Any, attributes: dict[str, Any]) -> dict[str, Any]:
             attributes["_info"] = error.__reduce__()[2]["_info"]
         connection = attributes.get("_pgconn")
         if dataclasses.is_dataclass(connection) and not isinstance(connection, type):
-            private = {"password": b"", "info": [], "notice_handler": None, "notify_handler": None}
-            attributes["_pgconn"] = dataclasses.replace(connection, **private)
+            attributes["_pgconn"] = dataclasses.replace(connection, password=b"", info=[])
         elif connection is not None:
             attributes["_pgconn"] = None
     elif classes.derives_from(cls, "psycopg2", "Error"):

@@ -52,7 +52,7 @@ class Postgres(_Server):
 
     @contextlib.contextmanager
     def running(self):
-        tls = f"-c ssl=on -c ssl_cert_file={self.certificates.certificate} -c ssl_key_file={self.certificates.key}"
+        tls = f"-l -c ssl_cert_file={self.certificates.certificate} -c ssl_key_file={self.certificates.key}"
         options = f"-h 127.0.0.1 -p {self.port} -c fsync=off -k {self.folder} {tls}"
         self._run(
             self._programs / "pg_ctl", "start", "-D", self._data, "-l", self.folder / "log", "-o", options

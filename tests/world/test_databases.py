@@ -16,7 +16,9 @@ def query(postgres, sql):
         return cursor.description and cursor.fetchall()
 
 
-@pytest.mark.parametrize("name", ["psycopg_direct", "psycopg_pools", "asyncpg_direct", "asyncpg_pools"])
+@pytest.mark.parametrize(
+    "name", ["psycopg_direct", "psycopg2_direct", "psycopg_pools", "asyncpg_direct", "asyncpg_pools"]
+)
 def test_postgres(name, project, postgres):
     project.write("agent.py", (AGENTS / f"{name}.py").read_text())
     env = {"DATABASE_URL": postgres.url}

@@ -24,13 +24,10 @@ def project(tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "named"),
-    [("duckdb", "DuckDB file"), ("psycopg2", "psycopg2"), ("curl_cffi", "curl_cffi"), ("grpc", "gRPC call")],
+    [("duckdb", "DuckDB file"), ("curl_cffi", "curl_cffi"), ("grpc", "gRPC call")],
 )
-def test_it_works_when_recorded_and_is_refused_on_replay(project, server, postgres, library, named):
-    with postgres.running():
-        recorded = project.redrive(
-            "record", "agent.py", library, env=server.env | {"DATABASE_URL": postgres.url}
-        )
+def test_it_works_when_recorded_and_is_refused_on_replay(project, server, library, named):
+    recorded = project.redrive("record", "agent.py", library, env=server.env)
     assert recorded.stdout != ""
     assert f"{named} (agent.py:" in recorded.stderr
     replayed = project.redrive("replay", "last", expect=1)

@@ -19,13 +19,14 @@ from redrive.adapters.seams import agents_run
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Effect
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import Task, acting_as, here
 from redrive.store.codec.sizes import plain_size
 
 # Set while a replay ends a transaction as a tool once did, which is to reach no database.
 is_following = contextvars.ContextVar("redrive.sqlalchemy.is_following", default=False)
 TRANSACTION_LOST = "a transaction was open, and the database has since rolled it back"
 _passwords: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictionary()
+_told: weakref.WeakKeyDictionary[Task, set[Any]] = weakref.WeakKeyDictionary()
 _FIX = "use SQLAlchemy's own methods, or move it into a function marked @redrive.tool"
 
 
@@ -72,6 +73,8 @@ class Checkout(PoolProxiedConnection):
         if self._run is run:
             return
         dialect, is_held = self.engine.dialect, self._check_out is None or self._run is not None
+        assert here.task
+        told = _told.setdefault(here.task, set())
 
         def body() -> dict[str, Any]:
             if not is_held:
@@ -79,13 +82,19 @@ class Checkout(PoolProxiedConnection):
                     _learn_password(run, str(password))
                 self._real = self._check_out and self._check_out()
             real = self.real()
-            answer = {"dialect": dialects.learned(dialect), "begins": dialects.begins(dialect, real)}
-            if info := {key: each for key, each in real.info.items() if plain_size({key: each})}:
-                return answer | {"info": info, "held": is_held}
-            return answer | {"held": True} if is_held else answer
+            answer = {
+                "begins": dialects.begins(dialect, real),
+                # Once for each task, since in another order any task may be the first.
+                "dialect": dialect not in told and dialects.learned(dialect),
+                "info": {key: each for key, each in real.info.items() if plain_size({key: each})},
+                "held": is_held,
+            }
+            told.add(dialect)
+            return {name: each for name, each in answer.items() if each}
 
         answer = ask(dialect, request("connect", args={"to": dialect.dialect_description}), body)
-        dialects.teach(dialect, answer["dialect"])
+        if "dialect" in answer:
+            dialects.teach(dialect, answer["dialect"])
         self._run, self._begins, self._info = run, answer["begins"], answer.get("info", {})
         self._is_used = self._is_reset = False
         self._is_open = self._has_state = answer.get("held", False)
@@ -138,7 +147,8 @@ class Checkout(PoolProxiedConnection):
 
     def call(self, name: str, args: Any, body: Callable[[Any], Any], *, is_setting: bool) -> Any:
         """Makes a call of a dialect's method, whose `body` is passed the driver's connection."""
-        assert (run := agents_run())
+        run = agents_run()
+        assert run
         self.join(run)
         dialect = self.engine.dialect
 

@@ -18,14 +18,6 @@ _BATCH = 100
 Answer = dict[str, Any]
 
 
-class Column(tuple[Any, ...]):
-    """A replayed column of `description`, which also has the names that psycopg's has."""
-
-
-for _at, _name in enumerate(("name", "type_code", "display_size", "internal_size", "precision", "scale")):
-    setattr(Column, _name, property(lambda column, at=_at: column[at]))  # type: ignore[misc]
-
-
 class Cursor:
     """A DB-API cursor over a `Checkout`. Only the bodies of its calls make and use the driver's own."""
 
@@ -110,6 +102,7 @@ class Cursor:
         has_more = self._error_ahead is not None or (size is not None and len(rows) >= size)
         return {
             "columns": description or real.description,
+            "cursor": real,
             "rows": rows,
             "rowcount": real.rowcount,
             "lastrowid": getattr(real, "lastrowid", None),
@@ -218,9 +211,10 @@ def _pack(answer: Answer) -> Answer:
     """Leaves out what is usual."""
     packed = {"rowcount": answer["rowcount"]}
     if columns := answer["columns"]:
-        described = [list(column) for column in columns]
-        packed["columns"], packed["rows"] = described, values.pack_rows(answer["rows"])
-        sql.learn_secrets(tuple([column[0] for column in described]), packed["rows"])
+        names, types = values.pack_columns(columns, answer["cursor"])
+        rows = values.pack_rows(answer["rows"])
+        packed |= {"columns": list(names), "types": types, "rows": rows}
+        sql.learn_secrets(names, rows)
     if answer["lastrowid"] is not None:
         packed["lastrowid"] = answer["lastrowid"]
     if answer["more"]:
@@ -231,7 +225,7 @@ def _pack(answer: Answer) -> Answer:
 def _unpack(packed: Answer) -> Answer:
     columns = packed.get("columns")
     return {
-        "columns": columns and tuple(map(Column, columns)),
+        "columns": columns and values.unpack_columns(columns, packed["types"]),
         "rows": values.unpack_rows(packed.get("rows", [])),
         "rowcount": packed["rowcount"],
         "lastrowid": packed.get("lastrowid"),

@@ -135,7 +135,7 @@ def flushing(flush: Any) -> Any:
         if (run := current_run()) and (changers := _of(run).unflushed.pop(session, None)):
             tools = sorted(filter(None, everyone := {*changers, _tool()}))
             if tools and None in everyone:
-                text = f"the agent and the tool {tools[0]} left rows for each other to flush, which a replay cannot"
+                text = f"the tool {tools[0]} and the agent flush each other's rows, which a replay cannot"
                 task = here.task or run.scheduler.main.task
                 with acting_as(None):
                     run.warn_of(task, MarkType.MEMORY, f"{text}; flush them first, or use --open {tools[0]}")

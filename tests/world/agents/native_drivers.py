@@ -23,14 +23,6 @@ def duckdb():
     print(duckdb.connect("shop.duckdb").execute("create table t (n int); select 8").fetchall())
 
 
-def psycopg2():
-    import psycopg2.extras
-
-    cursor = psycopg2.connect(os.environ["DATABASE_URL"]).cursor(cursor_factory=psycopg2.extras.DictCursor)
-    cursor.execute("select %s", vars=[7])
-    print(cursor.fetchall())
-
-
 def curl_cffi():
     import curl_cffi
 

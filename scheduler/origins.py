@@ -67,8 +67,6 @@ def realpath(filename: str) -> str:
 @functools.cache
 def origin_of(filename: str) -> Origin:
     """Whose file this is. Code without a file, such as `<stdin>`, is the user's unless it is generated."""
-    if filename.startswith("<sqlalchemy "):
-        return Origin.LIBRARY
     if filename.startswith("<"):
         return Origin.PLUMBING if filename.startswith(("<frozen ", "<attrs ")) else Origin.PROJECT
     path = realpath(filename)

@@ -76,7 +76,7 @@ def _examine(text: str) -> Statement:
     else:
         names = _BEFORE_A_BRACKET.findall(_TABLE_INSERTED_INTO.sub("", text).lower())
         is_known = _HARMLESS_WORDS.issuperset(names) and not _OBSCURE.search(text)
-        is_plain = word in _ON_ROWS and is_known and not (word == "select" and " into " in text.lower())
+        is_plain = word in _ON_ROWS and is_known and not (word == "select" and "into" in text.lower().split())
     return Statement(word, effect, is_plain, detector.has_signs(text.encode(errors="replace")))
 
 

@@ -8,7 +8,7 @@ from types import CodeType, FrameType
 
 import attrs
 
-from redrive.scheduler.origins import Origin, origin_of, short_path
+from redrive.scheduler.origins import Origin, is_users_module, origin_of, short_path
 from redrive.scheduler.task import here
 from redrive.scheduler.unwinding import EDGE, GUESTS_EDGES
 
@@ -62,12 +62,20 @@ def nearest_site(*, project_first: bool = False, else_at: Site | None = None, sk
         if origin is _PLUMBING:
             if code.co_qualname in edges:
                 break
-        elif origin is _PROJECT or not project_first:
+        elif not project_first or (origin is _PROJECT and not _is_a_librarys(frame, code)):
             return _site_of(frame, code, origin)
         else:
             library = library or frame
         frame = frame.f_back
     return else_at or (_site_of(library, library.f_code, Origin.LIBRARY) if library else NOWHERE)
+
+
+def _is_a_librarys(frame: FrameType, code: CodeType) -> bool:
+    """Whether it is code with no file that a library has generated, as SQLAlchemy does its decorators."""
+    if code.co_filename[0:1] != "<":
+        return False
+    module = sys.modules.get(frame.f_globals.get("__name__", ""))
+    return module is not None and not is_users_module(module)
 
 
 def _site_of(frame: FrameType, code: CodeType, origin: Origin) -> Site:

@@ -352,3 +352,56 @@ def test_sqlite_in_memory_is_the_agents_own_and_a_bad_row_fails_where_it_does_un
     recorded = project.redrive("record", "agent.py").stdout
     assert recorded == project.python("agent.py").stdout == project.redrive("replay", "last").stdout
     assert [each["name"] for each in calls(project)].count("sql select") == 1
+
+
+def test_rows_that_a_tool_leaves_for_the_agent_to_flush_are_warned_of(project):
+    project.write("shared.py", (AGENTS / "sqlalchemy_sharing.py").read_text())
+    project.write(
+        "agent.py",
+        """
+        import redrive, shared
+
+        shared.set_up()
+        redrive.tool(lambda: shared.kept.add(shared.Account(cents=5)), name="enrol")()
+        shared.kept.commit()
+        """,
+    )
+    env = {"DATABASE_URL": "sqlite:///shop.db", "ASYNC_URL": "sqlite+aiosqlite://"}
+    assert (
+        "enrol and the agent flush each other's rows" in project.redrive("record", "agent.py", env=env).stderr
+    )
+    project.redrive("replay", "last", expect=1)
+    project.redrive("record", "--open", "enrol", "agent.py", env=env)
+    project.redrive("replay", "last")
+
+
+def test_a_commit_in_doubt_is_never_retried_without_its_transaction(project, database):
+    project.write(
+        "agent.py",
+        """
+        import os, signal, sqlalchemy as sa
+
+        engine = sa.create_engine(os.environ["DATABASE_URL"])
+
+        @sa.event.listens_for(engine, "connect")
+        def die_after_a_commit(connection, record):
+            if not os.path.exists("died"):
+                open("died", "w").close()
+                commit = connection.commit
+                connection.commit = lambda: (commit(), os.kill(os.getpid(), signal.SIGKILL))
+
+        for n in (1, 2):
+            with engine.begin() as db:
+                db.execute(sa.text("insert into ledger values (:n)"), {"n": n})
+        """,
+    )
+    project.write("done.json", "null")
+    with database.running():
+        database.empty_ledger()
+        project.redrive("record", "agent.py", env=database.env, expect=-9)
+        resume = "resume", "last", "--resolve"
+        seq = calls(project)[-1]["seq"]
+        retried = project.redrive(*resume, f"{seq}=retry", env=database.env, expect=2)
+        assert "a transaction was open" in retried.stderr and database.ledger() == [1]
+        project.redrive(*resume, f"{seq}=done.json", env=database.env)
+        assert database.ledger() == [1, 2]

@@ -1,5 +1,6 @@
 """Makes calls from SQLAlchemy's code, which is written as if it blocked even when it runs on asyncio."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -38,6 +39,15 @@ def noting(request: seams.Request, note: Callable[[], None]) -> Any:
 def _can_await(dialect: Any) -> bool:
     """Outside a greenlet, an async driver raises its own error if it has to wait."""
     return bool(dialect.is_async and concurrency.in_greenlet())
+
+
+def outside_greenlet(body: Body) -> None:
+    """Runs `body` where SQLAlchemy does not try to wait."""
+    greenlet: Any = sys.modules.get("greenlet")
+    if greenlet and concurrency.in_greenlet():
+        greenlet.greenlet(body).switch()
+    else:
+        body()
 
 
 def ask(dialect: Any, request: seams.Request, body: Body, *converters: seams.Convert) -> Any:

@@ -1,11 +1,12 @@
 """What the agent holds in place of a pooled connection. In a replay there is nothing behind it."""
 
 import collections
+import contextlib
 import contextvars
 import json
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sqlalchemy.pool import PoolProxiedConnection, reset_commit
@@ -19,15 +20,23 @@ from redrive.adapters.seams import agents_run
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Effect
-from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.task import acting_as, here
 from redrive.store.codec.sizes import plain_size
 
-# Set while a replay ends a transaction as a tool once did, which is to reach no database.
+# Set while a replay begins or ends a transaction as a tool once did, which is to reach no database.
 is_following = contextvars.ContextVar("redrive.sqlalchemy.is_following", default=False)
 TRANSACTION_LOST = "a transaction was open, and the database has since rolled it back"
 _passwords: weakref.WeakKeyDictionary[ActiveRun, set[str]] = weakref.WeakKeyDictionary()
-_told: weakref.WeakKeyDictionary[Task, set[Any]] = weakref.WeakKeyDictionary()
 _FIX = "use SQLAlchemy's own methods, or move it into a function marked @redrive.tool"
+
+
+@contextlib.contextmanager
+def following() -> Iterator[None]:
+    token = is_following.set(True)
+    try:
+        yield
+    finally:
+        is_following.reset(token)
 
 
 class Checkout(PoolProxiedConnection):
@@ -73,8 +82,6 @@ class Checkout(PoolProxiedConnection):
         if self._run is run:
             return
         dialect, is_held = self.engine.dialect, self._check_out is None or self._run is not None
-        assert here.task
-        told = _told.setdefault(here.task, set())
 
         def body() -> dict[str, Any]:
             if not is_held:
@@ -84,17 +91,15 @@ class Checkout(PoolProxiedConnection):
             real = self.real()
             answer = {
                 "begins": dialects.begins(dialect, real),
-                # Once for each task, since in another order any task may be the first.
-                "dialect": dialect not in told and dialects.learned(dialect),
+                # Every time, since in another order any checkout may be the first.
+                "dialect": dialects.learned(dialect),
                 "info": {key: each for key, each in real.info.items() if plain_size({key: each})},
                 "held": is_held,
             }
-            told.add(dialect)
             return {name: each for name, each in answer.items() if each}
 
         answer = ask(dialect, request("connect", args={"to": dialect.dialect_description}), body)
-        if "dialect" in answer:
-            dialects.teach(dialect, answer["dialect"])
+        dialects.teach(dialect, answer["dialect"])
         self._run, self._begins, self._info = run, answer["begins"], answer.get("info", {})
         self._is_used = self._is_reset = False
         self._is_open = self._has_state = answer.get("held", False)

@@ -7,8 +7,8 @@ from typing import Any
 
 from redrive.adapters.databases import sql
 from redrive.adapters.databases.sqlalchemy import dialects, sharing
-from redrive.adapters.databases.sqlalchemy.asking import ask, request
-from redrive.adapters.databases.sqlalchemy.checkout import Checkout
+from redrive.adapters.databases.sqlalchemy.asking import ask, outside_greenlet, request
+from redrive.adapters.databases.sqlalchemy.checkout import Checkout, following, is_following
 from redrive.adapters.databases.sqlalchemy.cursor import Cursor
 from redrive.adapters.seams import agents_run
 from redrive.engine.run.calls import current_body, follow_trace
@@ -50,6 +50,18 @@ def _invalidating_all(invalidate: Any) -> Any:
             connection.invalidate(exception)
 
     return invalidated
+
+
+def _finalizing(finalize: Any) -> Any:
+    """The garbage collector may close a lost connection in the midst of a task, which must not wait."""
+
+    def finalized(*args: Any, **kwargs: Any) -> None:
+        if kwargs.get("fairy") is not None or not here.thread:
+            return finalize(*args, **kwargs)  # type: ignore[no-any-return]
+        with acting_as(None):
+            outside_greenlet(functools.partial(finalize, *args, **kwargs))
+
+    return finalized
 
 
 def _as_read(count: Any) -> Any:
@@ -101,11 +113,16 @@ def _committing(commit: Any) -> Any:
     def committed(connection: Any) -> None:
         is_ours = agents_run() and not dialects.is_in_memory(connection.engine)
         if is_ours and _is_begun(connection.in_transaction) and connection.get_transaction() is None:
-            # Without `begin`, since its listeners ran in the tool.
-            connection.connection.commit()
+            with following():
+                connection.begin()
         commit(connection)
 
     return committed
+
+
+def _beginning(begin: Any) -> Any:
+    """If a tool began the transaction, the listeners ran there."""
+    return lambda *args: None if is_following.get() else begin(*args)
 
 
 # Dialects
@@ -136,7 +153,7 @@ def _as_call(method: Any) -> Any:
         if type(connection) is not Checkout:
             return method(dialect, connection, *args)
         if not agents_run():
-            return method(dialect, connection.dbapi_connection, *args)
+            return method(dialect, connection.real().dbapi_connection, *args)
         name, given = method.__name__.replace("_", " "), {"to": args[0]} if args else {}
         return connection.call(name, given, lambda real: method(dialect, real, *args), is_setting=bool(args))
 
@@ -239,12 +256,14 @@ def adapt(module: Any, patch: Patch) -> None:
     patch.wrap(module.engine.Engine, "raw_connection", _checking_out)
     patch.wrap(module.engine.Engine, "dispose", _disposing)
     patch.wrap(pool.Pool, "_invalidate", _invalidating_all)
+    patch.wrap(pool.base, "_finalize_fairy", _finalizing)
     for name in ("checkedin", "checkedout", "overflow"):
         patch.wrap(pool.QueuePool, name, _as_read)
     patch.set(connection, "connection", property(_adopting(connection.connection.fget)))
     for name in ("close", "invalidate", "detach"):
         patch.wrap(connection, name, _adopting)
     patch.wrap(connection, "commit", _committing)
+    patch.wrap(connection, "_begin_impl", _beginning)
     for verb in sharing.ENDINGS:
         patch.wrap(connection, verb, functools.partial(sharing.ending, verb))
     patch.wrap(default.DefaultExecutionContext, "create_cursor", _making_a_cursor)

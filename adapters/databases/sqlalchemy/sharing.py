@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from redrive.adapters.databases.sqlalchemy.checkout import TRANSACTION_LOST, is_following
+from redrive.adapters.databases.sqlalchemy.checkout import TRANSACTION_LOST, following
 from redrive.adapters.seams import connection_name
 from redrive.engine.run import isolation
 from redrive.engine.run.active_run import ActiveRun
@@ -146,15 +146,11 @@ def flushing(flush: Any) -> Any:
 
 def follow(run: ActiveRun, trace: dict[str, Any]) -> None:
     shared = _of(run)
-    token = is_following.set(True)
-    try:
-        for known, verb in trace["ended"]:
-            if verb in ENDINGS and (owner := shared.by_name.get(known)) is not None:
-                # If it fails, what the agent does next is not what it did, and the replay says so.
-                with contextlib.suppress(Exception):
-                    getattr(owner, verb)()
-    finally:
-        is_following.reset(token)
+    for known, verb in trace["ended"]:
+        if verb in ENDINGS and (owner := shared.by_name.get(known)) is not None:
+            # If it fails, what the agent does next is not what it did, and the replay says so.
+            with following(), contextlib.suppress(Exception):
+                getattr(owner, verb)()
     _note_open(run, trace["open"])
 
 

@@ -54,13 +54,14 @@ LIBRARIES = {
     "numpy": {"numpy.random": "libraries.numpy_random:adapt"},
     "psycopg": {"psycopg": "databases.psycopg:adapt"},
     "psycopg-pool": {"psycopg_pool": "databases.psycopg:adapt_pools"},
+    "psycopg2": {"psycopg2": "databases.psycopg2:adapt"},
     "redis": dict.fromkeys(("redis", "redis.asyncio"), "databases.redis:adapt"),
+    "sqlalchemy": {"sqlalchemy": "databases.sqlalchemy.hooks:adapt"},
     # Native drivers
     "chromadb": {"chromadb.api.rust": "databases.native_drivers:adapt_chroma"},
     "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_leaks"},
     "duckdb": {"duckdb": "databases.native_drivers:adapt_duckdb"},
     "grpcio": {"grpc": "databases.native_drivers:adapt_grpc"},
-    "psycopg2": {"psycopg2": "databases.native_drivers:adapt_leaks"},
     # Keys, settings, terminals and templates
     "cryptography": {"cryptography.hazmat.primitives.serialization.base": "libraries.cryptography:adapt"},
     "django-environ": {"environ.environ": "libraries.env_loaders:adapt_django"},
@@ -100,7 +101,7 @@ LIBRARIES = {
     "strands-agents": {"strands": "frameworks.others.table:adapt"},
 }
 # Clients with no tools and no native I/O. If the adapter of one does not fit, its sockets are captured.
-WITH_FALLBACK = {"aiohttp", "asyncpg", "httpx", "httpx2", "redis", "urllib3", "websockets"}
+WITH_FALLBACK = {"aiohttp", "asyncpg", "httpx", "httpx2", "redis", "sqlalchemy", "urllib3", "websockets"}
 _installing = _thread.allocate_lock()
 
 

@@ -19,7 +19,7 @@ from redrive.engine.events.wording import call_named
 from redrive.engine.guard import client
 from redrive.engine.run import isolation, unlogged_work
 from redrive.engine.run.active_run import ActiveRun, run_of
-from redrive.engine.run.answers import Answer
+from redrive.engine.run.answers import Answer, WithTraces
 from redrive.engine.run.sites import nearest_site
 from redrive.engine.run.source import Action, Performer, Source
 from redrive.engine.run.streams import LoggedStream
@@ -43,6 +43,8 @@ BODY: contextvars.ContextVar[Call | None] = contextvars.ContextVar("redrive.body
 _OF_THE_USER = ("tool", "model", "input")
 _TEXTS = (str, bytes, bytearray, memoryview)
 before_call: list[Callable[[], None]] = []
+# By library: what does again, without the body, what one of a call's `traces` has logged.
+follow_trace: dict[str, Callable[[ActiveRun, Any], None]] = {}
 
 
 class Changes(Protocol):
@@ -119,6 +121,9 @@ class Call:
 
     An `inner` call is made by another's body. It is logged, but no task of the agent's waits for it.
     """
+
+    # Set from within the body, by an adapter: by library, what tells how the body left its objects.
+    traces: dict[str, Callable[[], Any]] | None = None
 
     def __init__(
         self,
@@ -368,9 +373,13 @@ class Call:
             self.run.encoder.by_type.settle(self)
         if self.after_body:
             self.after_body()
-        if self.changes and (changes := self.changes.collect()) is not None:
+        changes = answer.changes = self.changes.collect() if self.changes else None
+        if self.traces:
+            traces, self.traces = self.traces, None
+            if told := {library: each for library, tell in traces.items() if (each := tell()) is not None}:
+                changes = WithTraces(changes, told)
+        if changes is not None:
             collected = self.run.encoder.returned(changes, f"the changes made by {self}")
-            answer.changes = collected.value
             answer.fields["changes"] = collected.fields["value"]
 
     def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
@@ -398,6 +407,10 @@ class Call:
                 self.run.shared.note(self.task, self, answer)
         if self.changes and answer.changes is not None:
             self.changes.apply(answer.changes)
+        if answer.traces:
+            with acting_as(None):
+                for library in answer.traces.keys() & follow_trace.keys():
+                    follow_trace[library](self.run, answer.traces[library])
         return answer
 
     def _closing(self) -> bool:

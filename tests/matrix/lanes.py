@@ -60,11 +60,11 @@ _FRAMEWORKS = [
 _ENV_LOADERS = ["django-environ", "environs", "pydantic-settings", "python-decouple", "python-dotenv"]
 _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
-    *("pydantic", "pydevd", "uvloop", *_ENV_LOADERS),
+    *("psycopg2", "pydantic", "pydevd", "sqlalchemy", "uvloop", *_ENV_LOADERS),
 ]
-_NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2"]
+_NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
-_RENAMING = "misfits/test_private_names.py::test_without_a_name_the_agent_runs_and_nothing_replays"
+_RENAMING = "misfits/test_private_names.py::test_without_a_name_the_agent_runs_and_replays_only_by_a_fallback"
 _SPREAD = agents("*/queues_and_locks", "*/r1_identical_calls", "sync/entropy", "world/r13_memory_file")
 
 # By the lane's name: the libraries that it vouches for, and what it installs.
@@ -158,7 +158,7 @@ def _older_lanes():
 
 def _lanes_of_their_own():
     """For what is too large for the other environments, or cannot share one."""
-    native = _NATIVE_DRIVERS, [name.replace("psycopg2", "psycopg2-binary") for name in _NATIVE_DRIVERS]
+    native = _NATIVE_DRIVERS, _NATIVE_DRIVERS
     day = _months_ago(12)
     for name, (libraries, packages) in {**_TABLE_FRAMEWORKS, "native": native}.items():
         # The lock lacks these libraries, so only here can their private names be taken away.

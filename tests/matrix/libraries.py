@@ -124,11 +124,10 @@ EXERCISED_BY = {
     "aiosqlite": agents("world/aiosqlite_queries"),
     "asyncpg": [f"{_POSTGRES}[asyncpg_direct]", f"{_POSTGRES}[asyncpg_pools]"],
     "psycopg": [f"{_POSTGRES}[psycopg_direct]"],
+    "psycopg2": [f"{_POSTGRES}[psycopg2_direct]"],
+    "sqlalchemy": ["stacks/test_sqlalchemy.py"],
     "psycopg-pool": [f"{_POSTGRES}[psycopg_pools]"],
-    **{
-        name: ["world/test_native_drivers.py"]
-        for name in ("chromadb", "curl-cffi", "duckdb", "grpcio", "psycopg2")
-    },
+    **{name: ["world/test_native_drivers.py"] for name in ("chromadb", "curl-cffi", "duckdb", "grpcio")},
     "importlib-metadata": agents("threads/r17_exporters"),
     "jinja2": ["world/test_before_the_run.py::test_what_an_earlier_run_left_in_a_cache"],
     "loguru": ["matrix/test_loguru.py"],

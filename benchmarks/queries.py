@@ -2,8 +2,7 @@
 
 ./dev python benchmarks/queries.py [WORD]    only the rows whose names have that word
 
-A row is a function that makes one query. For another client, add a context manager like `sqlalchemy_rows`,
-which starts its server and gives its rows, to `CLIENTS`.
+Each of `CLIENTS` starts a server and gives its rows. A row gives a function that makes one query.
 """
 
 import contextlib
@@ -18,7 +17,7 @@ import redrive
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import databases
+from support import databases, servers
 
 QUERIES, ROUNDS = 300, 21
 Query = Callable[[int], object]
@@ -79,7 +78,23 @@ def sqlalchemy_rows() -> Iterator[dict[str, Row]]:
         engine.dispose()
 
 
-CLIENTS = [sqlalchemy_rows]
+@contextlib.contextmanager
+def redis_rows() -> Iterator[dict[str, Row]]:
+    import redis
+
+    port = servers.free_port()
+    command = [servers.program("redis-server"), "--port", port, "--bind", "127.0.0.1", "--save", ""]
+    with servers.running(command, port), redis.Redis("127.0.0.1", port) as client:
+        for id in range(QUERIES):
+            client.set(f"item:{id}", f"tea number {id}, at {id} cents")
+            client.hset(f"order:{id}", mapping={"item": f"tea {id}", "cents": id, "state": "paid"})
+        yield {
+            "Redis GET": lambda: contextlib.nullcontext(lambda id: client.get(f"item:{id}")),
+            "Redis HGETALL": lambda: contextlib.nullcontext(lambda id: client.hgetall(f"order:{id}")),
+        }
+
+
+CLIENTS = [redis_rows, sqlalchemy_rows]
 
 
 def microseconds(row: Row) -> float:

@@ -14,13 +14,6 @@ from redrive.scheduler.task import acting_as, here
 
 # By module: what the user is told, and the methods that reach the world.
 _LEAKS = {
-    "psycopg2": (
-        "using psycopg2",
-        [
-            "_connect",
-            *(f"extensions.cursor.{name}" for name in ("execute", "executemany", "callproc", "copy_expert")),
-        ],
-    ),
     "curl_cffi": ("a request through curl_cffi", ["Curl.perform", "AsyncCurl.add_handle"]),
 }
 _CHROMA: dict[Effect, str] = {

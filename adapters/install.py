@@ -55,13 +55,17 @@ LIBRARIES = {
     "psycopg": {"psycopg": "databases.psycopg:adapt"},
     "psycopg-pool": {"psycopg_pool": "databases.psycopg:adapt_pools"},
     "psycopg2": {"psycopg2": "databases.psycopg2:adapt"},
+    "pymongo": {"bson": "databases.pymongo.bson_types:adapt", "pymongo": "databases.pymongo.client:adapt"},
     "redis": dict.fromkeys(("redis", "redis.asyncio"), "databases.redis:adapt"),
     "sqlalchemy": {"sqlalchemy": "databases.sqlalchemy.hooks:adapt"},
+    # Remote procedure calls
+    "grpcio": {"grpc": "libraries.grpc.blocking:adapt", "grpc.aio": "libraries.grpc.aio:adapt"},
+    # Its native part, which some builds lack.
+    "protobuf": {"google._upb._message": "libraries.protobuf:adapt"},
     # Native drivers
     "chromadb": {"chromadb.api.rust": "databases.native_drivers:adapt_chroma"},
     "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_leaks"},
     "duckdb": {"duckdb": "databases.native_drivers:adapt_duckdb"},
-    "grpcio": {"grpc": "databases.native_drivers:adapt_grpc"},
     # Keys, settings, terminals and templates
     "cryptography": {"cryptography.hazmat.primitives.serialization.base": "libraries.cryptography:adapt"},
     "django-environ": {"environ.environ": "libraries.env_loaders:adapt_django"},
@@ -101,7 +105,10 @@ LIBRARIES = {
     "strands-agents": {"strands": "frameworks.others.table:adapt"},
 }
 # Clients with no tools and no native I/O. If the adapter of one does not fit, its sockets are captured.
-WITH_FALLBACK = {"aiohttp", "asyncpg", "httpx", "httpx2", "redis", "sqlalchemy", "urllib3", "websockets"}
+WITH_FALLBACK = {
+    *("aiohttp", "httpx", "httpx2", "urllib3", "websockets"),
+    *("asyncpg", "pymongo", "redis", "sqlalchemy"),
+}
 _installing = _thread.allocate_lock()
 
 

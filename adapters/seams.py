@@ -16,7 +16,8 @@ from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun, run_of
 from redrive.engine.run.calls import Call, Effect, begin
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.task import here
+from redrive.scheduler.task import acting_as, here
+from redrive.store import codec
 
 Convert = Callable[[Any], Any]
 
@@ -32,6 +33,8 @@ class Request(NamedTuple):
     channel: str | None = None
     details: Any = None
     feeds: str | None = None
+    # Makes the error that the client raises when its connection breaks, for an injected fault.
+    broken: Callable[[str], Exception] | None = None
 
     def begin(self) -> Call:
         call = begin(
@@ -45,6 +48,7 @@ class Request(NamedTuple):
             feeds=self.feeds,
         )
         assert call
+        call.broken = self.broken
         return call
 
 
@@ -161,3 +165,49 @@ def connection_name(kind: str) -> str:
     """A name for a connection that the calling task is opening, which is the same in every schedule."""
     assert here.task
     return f"{here.task.path} #{here.task.ordinal('connection', kind)}"
+
+
+def as_world(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a library's housekeeping, such as starting its own threads, which tells the agent nothing."""
+    # A finalizer may run at exit, when the module's names are gone.
+    find_run, acting = agents_run, acting_as
+
+    def in_world(*args: Any, **kwargs: Any) -> Any:
+        if not find_run():
+            return method(*args, **kwargs)
+        with acting(None):
+            return method(*args, **kwargs)
+
+    return in_world
+
+
+def hide_login(credential: object, name: str) -> None:
+    """Hides a credential that the agent gives a client, which sends it where no call shows it.
+
+    A resumed run that has only its placeholder does not go live.
+    """
+    if not (isinstance(credential, str) and credential and (run := agents_run())):
+        return
+
+    def check() -> None:
+        if placeholder := run.secrets.unknown_in(codec.encode(credential)):
+            raise OSError(f"a client would log in with {placeholder}, a secret that the log does not keep")
+
+    with acting_as(None):
+        run.secrets.hide(credential, name)
+    run.before_going_live(check)
+
+
+def register_type(patch: Patch, cls: type, encode: Convert, decode: Convert) -> None:
+    """Lets a library's type be logged, unless the user has registered it.
+
+    An older run goes on logging it by its type, or the calls in its log would no longer match.
+    """
+
+    def encode_if_new(value: Any) -> Any:
+        run = here.thread and here.thread.scheduler.world
+        if isinstance(run, ActiveRun) and run.capture_rules < Since.REAL_STACKS:
+            raise TypeError("its type was not supported when the run was recorded")
+        return encode(value)
+
+    patch.then(codec.register_default, cls, encode_if_new, decode)

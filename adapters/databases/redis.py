@@ -201,15 +201,11 @@ def _unconnected(_: None, pool: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _as_housekeeping(method: Any) -> Any:
     """For what only lets go of connections, which are the world's."""
-    as_world = ambient(method)
-
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        return (as_world if seams.agents_run() else method)(*args, **kwargs)
 
     async def awaited(*args: Any, **kwargs: Any) -> None:
         await (aside(lambda: method(*args, **kwargs)) if seams.agents_run() else method(*args, **kwargs))
 
-    return awaited if inspect.iscoroutinefunction(method) else plain
+    return awaited if inspect.iscoroutinefunction(method) else seams.as_world(method)
 
 
 def _closers(module: Any) -> Iterator[tuple[type, str]]:

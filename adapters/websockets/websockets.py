@@ -10,7 +10,6 @@ from redrive.adapters import seams
 from redrive.adapters.proxies import Method, Remote, real_of
 from redrive.adapters.websockets.messages import Websocket, as_data, connecting, method, receiving
 from redrive.scheduler.patching.patch import Patch
-from redrive.store import codec
 
 _ATTRIBUTES = (
     *("close_code", "close_reason", "id", "latency", "local_address", "remote_address", "request"),
@@ -178,10 +177,10 @@ def _register_types(patch: Patch) -> None:
     def parse(text: str) -> Any:
         return headers(line.split(": ", 1) for line in text.split("\r\n") if line)
 
-    patch.then(codec.register, headers, str, parse)
+    seams.register_type(patch, headers, str, parse)
     # Without its error, which holds it in turn.
     fields = operator.attrgetter("status_code", "reason_phrase", "headers", "body")
-    patch.then(codec.register, response, fields, lambda values: response(*values))
+    seams.register_type(patch, response, fields, lambda values: response(*values))
 
 
 def adapt_asyncio(client: Any, patch: Patch) -> None:

@@ -60,9 +60,10 @@ _FRAMEWORKS = [
 _ENV_LOADERS = ["django-environ", "environs", "pydantic-settings", "python-decouple", "python-dotenv"]
 _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
-    *("psycopg2", "pydantic", "pydevd", "sqlalchemy", "uvloop", *_ENV_LOADERS),
+    *("grpcio", "protobuf", "psycopg2", "pydantic", "pydevd", "pymongo", "sqlalchemy", "uvloop"),
+    *_ENV_LOADERS,
 ]
-_NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb", "grpcio"]
+_NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
 _RENAMING = "misfits/test_private_names.py::test_without_a_name_the_agent_runs_and_replays_only_by_a_fallback"
 _SPREAD = agents("*/queues_and_locks", "*/r1_identical_calls", "sync/entropy", "world/r13_memory_file")

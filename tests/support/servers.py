@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 import trustme
 
+from support.commands import ROOT
+
 PASSWORD = "made-up-Pa55word-for-tests"
 
 
@@ -41,8 +43,8 @@ def free_port():
 
 
 def program(name):
-    """The path of a server's program. Skips the test if it is not installed."""
-    path = os.pathsep.join([os.environ.get("REDRIVE_TEST_SERVERS", ""), os.environ["PATH"], "/usr/sbin"])
+    """The path of a server's program, also one that `.ci/run` installed. Skips the test if there is none."""
+    path = os.pathsep.join([str(ROOT / ".tools/servers/bin"), os.environ["PATH"], "/usr/sbin"])
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 
-from redrive.scheduler.origins import Origin, is_users_file, origin_of
+from redrive.scheduler.origins import Origin, is_users_file, is_users_frame, origin_of
 from redrive.scheduler.task import Task, acting_as, here
 
 LOCK, BYTECODE = "lock", "bytecode"
@@ -71,7 +71,7 @@ def trace_bytecodes() -> None:
 
     def on_call(frame: FrameType, event: str, arg: object) -> _Tracer | None:
         code = frame.f_code
-        if not is_users_file(code.co_filename):
+        if not is_users_file(code.co_filename) or _is_generated_for_plumbing(frame):
             return None
         key = here.task, id(code)
         tracer = frame.f_trace = (tracers.get(key) or tracers.setdefault(key, (_tracer(code), code)))[0]
@@ -82,6 +82,12 @@ def trace_bytecodes() -> None:
     # This one has ended: a running one would crash 3.12.1, if another thread is being traced already.
     (lambda: sys._getframe())().f_trace_opcodes = True
     sys.settrace(on_call)
+
+
+def _is_generated_for_plumbing(frame: FrameType) -> bool:
+    """A named tuple's constructor has no file, and a switch in one of ours would split our own work."""
+    is_generated = frame.f_code.co_filename == "<string>" and frame.f_globals.get("__name__") != "__main__"
+    return is_generated and not is_users_frame(frame.f_back)
 
 
 def _tracer(code: CodeType) -> _Tracer:

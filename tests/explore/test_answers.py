@@ -195,3 +195,22 @@ def test_each_schedule_has_fresh_project_modules(explore, project):
     project.write("tally.py", "runs = []")
     body = "import tally\ntally.runs.append(asyncio.run(arrivals()))\nassert len(tally.runs) == 1"
     assert explore(body, expect=0)["explored"] > 2
+
+
+def test_preempting_threads_that_only_call_a_tool_finds_nothing(project):
+    project.write(
+        "agent.py",
+        """
+        import threading, redrive
+
+        @redrive.tool
+        def same(number):
+            return number
+
+        threads = [threading.Thread(target=lambda n=n: (same(n), same(n + 5))) for n in (1, 2)]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+        """,
+    )
+    project.redrive("record", "agent.py")
+    assert "No failure" in project.redrive("explore", "last", "--preempt", "--runs", 100, "--seed", 1).stdout

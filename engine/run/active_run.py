@@ -257,7 +257,7 @@ class ActiveRun:
         name = source
         if kind is Kind.EXACT and self.capture_rules >= Since.SECRETS_IN_PIECES:
             # It may be named after a path or a key. A replay hides the same, so the two still match.
-            name = self.secrets.scrub_text(source)
+            name = self.secrets.scrub_name(source)
         site = nearest_site(skip=1)
         answer = self.source.read(Read(task, name, site, kind, fetch, invent))
         if self.scheduler.is_threaded:

@@ -154,7 +154,7 @@ class Call:
         self._logged_args = self.args
         if self.written:
             self.args = self.written.to_compare(run) or self.args
-        self.name = run.secrets.scrub_text(name) if type != "tool" else name
+        self.name = run.secrets.scrub_name(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
         # Its event's number. A source that finds it in a log sets that.

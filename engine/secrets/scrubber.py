@@ -295,6 +295,14 @@ class Secrets:
         data = self._scrub(original := to_bytes(text))
         return text if data == original else _like(text, data)
 
+    def scrub_name(self, name: str) -> str:
+        """`scrub_text`, for a short text that comes again and again."""
+        if name in (cleared := self._cleared):
+            return name
+        if (scrubbed := self.scrub_text(name)) is name:
+            _remember(cleared, name)
+        return scrubbed
+
     def _scrub(self, data: bytes, depth: int = 0, *, is_logged: bool = True, is_text: bool = False) -> bytes:
         """`is_logged` is false if the result is only examined. `is_text` says that it is not packed."""
         if len(data) < SHORTEST_AS_WORD and not self._patterns:

@@ -60,10 +60,13 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
             _below(run.output.agent_will_write, name)
         # The stream is the agent's own code, and what that passes on to a file or the screen is captured.
         return write(text)
+    given = text
     with run.output.lock:
         if task:
             _below(run.output.agent_will_write, name)
             writer = Printer(name, task.path)
+            if not redirected:
+                text = _below(run.output.to_print, writer, text)
         else:
             call = BODY.get()
             assert call
@@ -74,7 +77,8 @@ def _write(name: str, write: Callable[[Any], Any], text: Any, *, redirected: boo
                 _below(run.output.add, writer, _as_bytes(text))
             except MemoryError as error:
                 _below(run.encoder.leave_out, "what was printed", error)
-    return written
+    # An address may have had more digits.
+    return len(given) if text is not given and written == len(text) else written
 
 
 def _as_bytes(text: Any) -> bytes:

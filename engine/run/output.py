@@ -3,7 +3,7 @@
 import _thread
 import collections
 from collections.abc import Callable
-from typing import Any, Never
+from typing import Any, Never, TypeVar
 
 import attrs
 
@@ -20,6 +20,7 @@ _LONGEST_MARK = 1 << 16
 _MOST_TASKS, _MOST_WAITING = 64, 1000
 # The number of the start event, for a stream that belongs to no call.
 _NO_CALL = 0
+_Text = TypeVar("_Text", str, bytes)
 
 
 @attrs.frozen
@@ -62,6 +63,19 @@ class Output:
         if observer := self._source.observer:
             observer.about_to_print()
         self.agent_writes += stream == "stdout"
+
+    def to_print(self, writer: Printer, text: _Text) -> _Text:
+        """What to write for the agent's `text`: a replay prints objects' addresses as they were recorded."""
+        observer = self._source.observer
+        if not (observer and writer.stream == "stdout" and type(text) in (str, bytes)):
+            return text
+        plain = text if isinstance(text, str) else _decoded(text)
+        if "0x" not in plain:
+            return text
+        if writer != self._writer:
+            self.flush(whole=not self.joins_pieces)
+        plain = observer.to_print(_decoded(bytes(self._gathered)), plain)
+        return plain if isinstance(text, str) else plain.encode(errors="surrogateescape")
 
     def add(self, writer: Printer, data: bytes) -> None:
         with self.lock:

@@ -71,6 +71,9 @@ class OutputObserver(Protocol):
 
     def about_to_print(self) -> None: ...
 
+    def to_print(self, begun: str, text: str) -> str:
+        """Gives `text` with objects' addresses as they were recorded. `begun` was printed just before it."""
+
     def printed(self, task: str, text: str) -> None:
         """Hears only of standard output."""
 

@@ -54,7 +54,7 @@ class Checks:
         if recorded and self._recording.alike(recorded.name, call.name):
             if call.written and self.writes.fits(call, recorded):
                 return None
-            changes = changed_fields(recorded.args, call.args, self._verdict_builder.moved.alike)
+            changes = self._changed_arguments(call, recorded)
             if call.effect == "write" and not changes:
                 zeros = codec.other_zeros(recorded.args, call.args)
                 changes = [f"{each.path}: {contrast(each.recorded, each.now)}" for each in zeros]
@@ -81,6 +81,19 @@ class Checks:
         else:
             what = f"{call} is an extra call: it is not in the recording."
         return diverge(seq, path, call.site, what, details)
+
+    def _changed_arguments(self, call: Call, recorded: CallEvent) -> list[str]:
+        verdict_builder = self._verdict_builder
+        if not changed_fields(recorded.args, call.args, verdict_builder.moved.alike):
+            return []
+        changes = changed_fields(recorded.args, call.args, verdict_builder.alike)
+        # Only addresses differ. The same code names the same objects, but edited code may name others.
+        if not changes and call.effect == "write" and verdict_builder.changed:
+            verdict_builder.unchecked(
+                f"{call} at event {recorded.seq} writes an object's address, which does not tell whether "
+                "the edited code means the same object; give its class a __repr__"
+            )
+        return changes
 
     def _sent_other_text(self, pipe: Unmatched) -> Diverged:
         assert pipe.since
@@ -181,7 +194,7 @@ class Checks:
                 event, f"The recording goes on with a {event.kind} for this task.", instead
             )
         elif end and end.value is not None and "value" in data:
-            if changes := changed_fields(end.value, data["value"], self._verdict_builder.moved.alike):
+            if changes := changed_fields(end.value, data["value"], self._verdict_builder.alike):
                 self._verdict_builder.diverge_at(end, "The agent returned another result:", changes)
         elif end and not self._verdict_builder.moved.alike(_outcome(end.data), now):
             self._verdict_builder.diverge_at(

@@ -87,7 +87,7 @@ class Replay:
 
     def _same_line(self, recorded: str, now: str) -> bool:
         """Compares printed lines. A secret that came in pieces is in today's line as it was."""
-        alike = self._verdict_builder.moved.alike
+        alike = self._verdict_builder.alike
         return alike(recorded, now) or alike(recorded, self._run.secrets.scrub_text(now))
 
     def _open_window(self) -> None:
@@ -323,6 +323,12 @@ class Replay:
     def about_to_print(self) -> None:
         writes = self._run.output.agent_writes
         self._transcript.echo(lambda mark: mark.after <= writes and (mark.call or 0) <= self._newest_call)
+
+    def to_print(self, begun: str, text: str) -> str:
+        # With a line's end, since the rest of the line that `text` stops in is needed too.
+        while self._transcript.lacks(f"{begun}{text}\n") and self._window.read_on():
+            pass
+        return self._transcript.with_recorded_addresses(begun, text)
 
     def printed(self, task: str, text: str) -> None:
         if not self._run.scheduler.over:

@@ -1,6 +1,7 @@
 """Printed output on replay: the bodies' is printed again, and the agent's is compared."""
 
 import collections
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ import attrs
 
 from redrive.engine.run.divergence import contrast, shortened
 from redrive.engine.run.sites import Site, nearest_site
+from redrive.engine.sources.replay import addresses
 from redrive.scheduler.origins import Origin
 from redrive.store import codec
 from redrive.store.events import Event, OutputMark
@@ -42,6 +44,11 @@ class _Lines:
             self.finish()
         if rest:
             self._begun.append(rest)
+
+    def text(self, lines: int) -> str:
+        """The first so many lines, of which the last may be unfinished."""
+        each = itertools.chain((line.text for line in self.whole), ["".join(self._begun)])
+        return "".join(itertools.islice(each, lines))
 
     def finish(self) -> None:
         if self._begun:
@@ -123,6 +130,14 @@ class Transcript:
         first, now = self._streams[name], getattr(sys, name)
         buffer = getattr(first, "buffer", first)
         return now if buffer is None or buffer is getattr(now, "buffer", None) else first
+
+    def with_recorded_addresses(self, begun: str, text: str) -> str:
+        """`text` is about to be printed, after `begun`, of which `printed` has yet to hear."""
+        if self._differs:
+            return text
+        before = self._now.text(len(self._now.whole) + 1) + begun
+        now = before + text
+        return addresses.as_recorded(self._recorded.text(now.count("\n") + 1), now, len(before))
 
     def printed(self, text: str) -> Mismatch | None:
         """Gives the first difference, once."""

@@ -17,6 +17,7 @@ from redrive.engine.program import process_state
 from redrive.engine.run.divergence import Alike, Diverged
 from redrive.engine.run.sites import NOWHERE
 from redrive.engine.secrets.placeholders import PLACEHOLDER
+from redrive.engine.sources.replay import addresses
 from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.scheduler.origins import short_path
 from redrive.store.disk.folders import RUNS
@@ -50,6 +51,12 @@ class VerdictBuilder:
         self.unmatched: collections.Counter[str] = collections.Counter()
         self._recording, self._ref = recording, ref
         self._output: tuple[int, str, Mismatch] | None = None
+
+    def alike(self, recorded: str, now: str) -> bool:
+        """Whether two texts are equal but for secrets, the project's folder and objects' addresses."""
+        if self.moved.alike(recorded, now):
+            return True
+        return "0x" in now and self.moved.alike(recorded, addresses.as_recorded(recorded, now))
 
     def unchecked(self, text: str) -> None:
         """Says that something could not be compared. The replay goes on, and does not pass."""

@@ -134,3 +134,27 @@ def test_what_an_earlier_run_left_in_a_cache(project):
     assert "A replay made this connection, so it does not reach shop.db" in host.stderr
     (project.folder / "prompt").unlink()
     assert project.redrive("replay", "warm").stdout == "Ticket 1\n"
+
+
+def test_sets_of_objects_that_were_made_before_the_run(project):
+    project.write(
+        "staff.py",
+        """
+        class Worker:
+            def __init__(self, number): self.number = number
+
+        STAFF = [Worker(number) for number in range(20)]
+
+        def agent():
+            return [[each.number for each in set(some)] for some in (STAFF, map(Worker, range(20)))]
+        """,
+    )
+    program = """
+        import redrive, staff
+        early = set(staff.STAFF[:10])
+        for id in "ab": redrive.record(staff.agent, id=id)
+        assert all(each in early for each in staff.STAFF[:10])
+        """
+    project.python(project.write("main.py", program), cold=True)
+    for id in "ab":
+        assert "faithfully" in project.redrive("replay", id, cold=True).stderr

@@ -262,6 +262,8 @@ class OutcomeEvent(Event):
     traceback: _Traceback | None = None
     # What a call changed in a framework's context.
     changes: Encoded | None = None
+    # The context variables that a tool set.
+    context: Encoded | None = None
 
 
 class TimedEvent(Event):

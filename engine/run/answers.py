@@ -11,7 +11,7 @@ from redrive.store.events import Encoded
 
 # Takes out of an encoded value what only its stream knows to be part of a secret.
 Edit = Callable[[Encoded], Encoded]
-_FIELDS = ("value", "error", "traceback", "changes", "cuts", "slices")
+_FIELDS = ("value", "error", "traceback", "changes", "context", "cuts", "slices")
 
 
 @attrs.define
@@ -43,6 +43,8 @@ class Answer:
     encoded: Encoded | None = None
     # Whether the agent's other tasks may have run since those were taken.
     has_waited: bool = False
+    # From a log: the context variables that the body set.
+    context: Any = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -73,4 +75,6 @@ def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> A
         answer.value = codec.decode(data["value"], imports=imports)
     if "changes" in data:
         answer.changes = codec.decode(data["changes"], imports=imports)
+    if "context" in data:
+        answer.context = codec.decode(data["context"], imports=imports)
     return answer

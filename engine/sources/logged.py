@@ -27,7 +27,7 @@ class LoggedAnswers:
         if self._has_keys and (refilled := self._refilled(data)):
             data = refilled
         elif self._secrets.register.in_source:
-            given = (name for name in ("value", "error", "changes") if name in data)
+            given = (name for name in ("value", "error", "changes", "context") if name in data)
             data = {**data, **{name: self._secrets.as_replayed(data[name]) for name in given}}
         if type(event) is ResultEvent:
             return answers.from_log(data, event.status)

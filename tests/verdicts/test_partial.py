@@ -57,7 +57,8 @@ def test_a_killed_run_vouches_only_for_what_its_log_has(project):
     ("source", "words"),
     [
         (
-            "v = contextvars.ContextVar('v'); redrive.tool(lambda: v.set(5) and None, name='t')(); v.get()",
+            "v = [contextvars.ContextVar('v')]\n"
+            "redrive.tool(lambda: v[0].set(5) and None, name='t')(); v[0].get()",
             "the tool t set the ContextVar v",
         ),
         (

@@ -26,7 +26,7 @@ _MS_ASYNC = 1
 
 def as_recorded(recorded: str, now: str, start: int = 0) -> str:
     """`now` from `start` on, with each address replaced by the one that has the same turn in `recorded`."""
-    parts, done = [], start
+    parts, done = list[str](), start
     for old, new in zip(_NUMBER.finditer(recorded), _NUMBER.finditer(now), strict=False):
         if new.start(1) >= start and old[1] != new[1] and _may_be_address(old) and _is_address(new):
             parts += now[done : new.start(1)], old[1]

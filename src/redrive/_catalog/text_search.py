@@ -24,7 +24,7 @@ from redrive.store.log import Log
 from redrive.store.runs import Store
 
 # What passed through the agent. Its sources and its machine's settings would match in every run.
-_VALUES = ("args", "sent", "value", "error", "changes")
+_VALUES = ("args", "sent", "value", "error", "changes", "context")
 
 
 def forms(text: str) -> set[str]:

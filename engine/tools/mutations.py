@@ -55,11 +55,21 @@ class ContextChanges:
         changes = []
         for name, (shared, own) in self._before.items():
             for keys, action, value in own.edits(shared):
-                changes.append([path := [name, *keys], action, self._loggable(path, value)])
+                if self._includes(path := [name, *keys]):
+                    changes.append([path, action, self._loggable(path, value)])
             shared.retake()
             # A stream is collected from again, at its next chunk.
             self._before[name] = (now := copy.copy(shared)), now
         return changes or None
+
+    def _includes(self, path: snapshots.Path) -> bool:
+        """False for a place that a subclass sees to in another way."""
+        return True
+
+    def _warn(self, what: str, fix: str = "") -> None:
+        if self._task and (run := run_of(self._task)):
+            text = f"the tool {self._tool} {what}; use --open {self._tool}{fix}"
+            run.warn_of(self._task, MarkType.MEMORY, text)
 
     def apply(self, changes: Any) -> None:
         # If the body ran, another tool may have gone further since.
@@ -72,11 +82,9 @@ class ContextChanges:
             # A tool on another thread may go on changing it.
             return codec.snapshot(value)
         except (codec.Unencodable, MemoryError):
-            if self._task and (run := run_of(self._task)):
-                where, kind = ".".join(map(str, path)), type(value).__name__
-                fix = f"use --open {self._tool}, or add the type with redrive.register"
-                text = f"the tool {self._tool} put a {kind} in {where}, which cannot be logged; {fix}"
-                run.warn_of(self._task, MarkType.MEMORY, text)
+            where = ".".join(map(str, path)).replace("__dict__.", "")
+            what = f"put a {type(value).__name__} in {where}, which cannot be logged"
+            self._warn(what, ", or add the type with redrive.register")
             return codec.by_type(value)
 
 

@@ -111,3 +111,16 @@ def test_a_change_to_a_context_that_cannot_be_logged_is_reported(project, script
     recording, _, env = record(project, "--open", "book", script, "store")
     assert "booked in " in recording.stdout.splitlines()[-2]
     assert_replays(project, recording, env)
+
+
+@pytest.mark.parametrize("framework", ["agent_framework"])
+def test_what_a_tool_does_through_its_context_is_replayed_or_reported(project, script):
+    if Version(importlib.metadata.version("agent-framework-core")) < Version("1.29"):
+        pytest.skip("this release lacks add_tools")
+    recording, _, env = record(project, "steering_agent_framework.py")
+    assert "offered ['unlock', 'fare', 'weather', 'hotels', 'tip']" in recording.stdout
+    assert "after unlock {'seen': 1} ['unlocked'] thread-7" in recording.stdout
+    assert_replays(project, recording, env)
+    said = record(project, "steering_agent_framework.py", "more")[0].stderr
+    for words in ("offered own, a tool that no", "changed unlock.description", "put a lock in metadata.lock"):
+        assert words in said

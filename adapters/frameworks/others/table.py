@@ -12,9 +12,9 @@ from typing import Any
 import attrs
 
 from redrive.adapters.frameworks.conversations import join_on
-from redrive.adapters.frameworks.others import crewai, dspy
+from redrive.adapters.frameworks.others import agent_framework, crewai, dspy
 from redrive.adapters.frameworks.tool_dispatch import report_use
-from redrive.engine.run.calls import current_body, current_run
+from redrive.engine.run.calls import Changes, current_body, current_run
 from redrive.engine.tools.dispatch import marked_as, tool_call, wrap
 from redrive.engine.tools.mutations import ContextChanges, watch_callable
 from redrive.engine.values.object_state import attribute_at
@@ -29,8 +29,11 @@ class Context:
 
     # As `module:Class`: that of the context, under "", and of each object that the paths lead through.
     classes: dict[str, str]
-    # Where its state is.
+    # Where its state is. An object's `__dict__` covers whatever attributes a release gives it.
     state: tuple[str, ...] = ()
+    # An attribute whose content cannot be logged as it is, and what logs its changes, given the context and
+    # a function that warns.
+    special: tuple[str, Callable[[Any, Callable[[str], None]], Changes]] | None = None
     # A method that brings that state up to date.
     settle: str = ""
     # Methods whose effects no result brings back.
@@ -83,6 +86,8 @@ class Row:
     renamed: tuple[str, str] | None = None
 
 
+# Takes the place of a path, among the logged changes, for those of a `Context.special`.
+_SPECIAL = "special"
 _AUTOGEN = ("autogen_core.tools.", "autogen_agentchat.")
 _CREWAI = ("crewai.tools.base_tool", "crewai.tools.agent_tools")
 # Its previews have other classes, and lend a tool no context.
@@ -109,7 +114,8 @@ TABLE = {
                     "": "agent_framework._middleware:FunctionInvocationContext",
                     "session": "agent_framework._sessions:AgentSession",
                 },
-                state=("session.state",),
+                state=("session.state", "session.__dict__", "__dict__"),
+                special=("tools", agent_framework.OfferedTools),
                 since=_AGENT_FRAMEWORK_RELEASED,
             ),
             renamed=(_AGENT_FRAMEWORK_RELEASED, "AIFunction"),
@@ -267,6 +273,10 @@ class FrameworkContextChanges(ContextChanges):
     def __init__(self, tool: str, context: object, kind: Context) -> None:
         # The names were checked at import, but a context need not have a session.
         super().__init__(tool, **{path: attribute_at(context, path.split(".")) for path in kind.state})
+        self._kind, self._special = kind, None
+        if kind.special:
+            with acting_as(None):
+                self._special = kind.special[1](context, self._report)
         self._settle = attribute_at(context, kind.settle.split(".")) if kind.settle else None
         self.steered: dict[tuple[int, str], str] = {}
         for path in kind.steering:
@@ -276,7 +286,25 @@ class FrameworkContextChanges(ContextChanges):
     def collect(self) -> Any:
         if self._settle:
             self._settle()
-        return super().collect()
+        changes = super().collect() or []
+        if self._special and (special := self._special.collect()) is not None:
+            changes.append([[_SPECIAL], "set", special])
+        return changes or None
+
+    def apply(self, changes: Any) -> None:
+        super().apply([each for each in changes if each[0] != [_SPECIAL]])
+        if self._special and changes[-1][0] == [_SPECIAL] and not self._is_in_memory:
+            self._special.apply(changes[-1][2])
+
+    def _includes(self, path: list[Any]) -> bool:
+        """Leaves out what is inside an attribute that is watched under its own name."""
+        if len(path) < 3 or not path[0].endswith("__dict__"):
+            return True
+        attribute = f"{path[0].removesuffix('__dict__')}{path[1]}"
+        return attribute not in (*self._kind.state, *(self._kind.special or ())[:1])
+
+    def _report(self, what: str) -> None:
+        self._warn(f"{what}, which a replay will not do again")
 
 
 def _reporting_use(name: str, method: Any) -> Any:

@@ -1,13 +1,15 @@
-"""Adapts pydantic's search for plugins, and checks the private names by which the codec knows its URLs."""
+"""Adapts pydantic's search for plugins and its clock, and checks the private names of its URLs."""
 
 from typing import Any
 
+from redrive.adapters.libraries import pydantic_clock
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import ambient
 
 
 def adapt(package: Any, patch: Patch) -> None:
     patch.when_imported("pydantic.plugin._loader", _adapt_loader, since="2.4")
+    patch.when_imported("pydantic.plugin._schema_validator", pydantic_clock.adapt, since="2.4")
     patch.when_imported("pydantic.networks", _adapt_urls)
 
 

@@ -122,5 +122,5 @@ def test_what_a_tool_does_through_its_context_is_replayed_or_reported(project, s
     assert "after unlock {'seen': 1} ['unlocked'] thread-7" in recording.stdout
     assert_replays(project, recording, env)
     said = record(project, "steering_agent_framework.py", "more")[0].stderr
-    for words in ("offered own, a tool that no", "changed unlock.description", "put a lock in metadata.lock"):
+    for words in ("offered own, a tool that no", "changed unlock.description", "in metadata.lock, which"):
         assert words in said

@@ -27,6 +27,7 @@ _OWN_FRAME = re.compile(
     r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'
     r"(?:(?: *\|)? {4,}[^ |].*\n)*"
 )
+_NATIVE_CLOCK = re.compile(r"\b(?:Future|Past)Date(?:time)?\b")
 FIX = "open it with Python and hand the library that file, or read it in a function marked @redrive.tool"
 _MOST_READS = 5
 
@@ -197,10 +198,13 @@ class VerdictBuilder:
             yield "a warm cache, or a file opened before the run, was read (use a tool or redrive.value)"
         if self._recording.fingerprints:
             yield "the agent measured, sliced or parsed a text with a hidden credential (do that in a tool)"
+        kept = (source["text"] for source in self._recording.sources.values())
+        if name := next(filter(None, map(_NATIVE_CLOCK.search, kept)), None):
+            yield f"pydantic's {name[0]} read today's clock, as in a model that was built before the replay"
         # The guard names the files that native code reads.
         what = "the clock or randomness" if client.is_supervised else "a file, the clock or randomness"
         yield f"native code read {what} (use a tool or redrive.value)"
-        yield "the agent used an object's address, or looped over a set of its own objects (sort them)"
+        yield "the agent used an id(), or looped over a set of objects that was made elsewhere (sort them)"
 
 
 class MovedPaths:

@@ -30,7 +30,7 @@ DUE = """
 """
 
 
-def test_pydantics_checks_against_the_clock_replay_once_the_moment_has_passed(project):
+def test_pydantics_clock_replays_once_the_moment_has_passed(project):
     project.write("agent.py", DUE)
     printed = project.redrive("record", "--id", "script", "agent.py").stdout
     assert printed.count("should be in the past") == 2 and "should be in the future" in printed
@@ -42,7 +42,7 @@ def test_pydantics_checks_against_the_clock_replay_once_the_moment_has_passed(pr
     assert "pydantic's FutureDatetime read today's clock" in project.python("-c", in_process, expect=1).stderr
 
 
-def test_sqlalchemy_makes_indexes_and_foreign_keys_in_one_order(project):
+def test_sqlalchemy_makes_indexes_and_keys_in_one_order(project):
     project.write(
         "agent.py",
         """

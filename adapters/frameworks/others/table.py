@@ -174,7 +174,7 @@ TABLE = {
                     "agent": "strands.agent.agent:Agent",
                     "agent.state": "strands.agent.state:AgentState",
                 },
-                state=("agent.state._data",),
+                state=("agent.state._data", "invocation_state.request_state"),
                 steering=("interrupt",),
             ),
         ),
@@ -272,7 +272,7 @@ class FrameworkContextChanges(ContextChanges):
 
     def __init__(self, tool: str, context: object, kind: Context) -> None:
         # The names were checked at import, but a context need not have a session.
-        super().__init__(tool, **{path: attribute_at(context, path.split(".")) for path in kind.state})
+        super().__init__(tool, **{path: _part_at(context, path) for path in kind.state})
         self._kind, self._special = kind, None
         if kind.special:
             with acting_as(None):
@@ -305,6 +305,13 @@ class FrameworkContextChanges(ContextChanges):
 
     def _report(self, what: str) -> None:
         self._warn(f"{what}, which a replay will not do again")
+
+
+def _part_at(context: object, path: str) -> object:
+    """The last step of a path may be a dictionary's key."""
+    *way, name = path.split(".")
+    holder = attribute_at(context, way)
+    return holder.get(name) if type(holder) is dict else getattr(holder, name, None)
 
 
 def _reporting_use(name: str, method: Any) -> Any:

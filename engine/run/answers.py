@@ -11,7 +11,7 @@ from redrive.store.events import Encoded
 
 # Takes out of an encoded value what only its stream knows to be part of a secret.
 Edit = Callable[[Encoded], Encoded]
-_FIELDS = ("value", "error", "traceback", "changes", "cuts", "slices")
+_FIELDS = ("value", "error", "traceback", "changes", "context", "cuts", "slices")
 
 
 @attrs.define
@@ -54,6 +54,8 @@ class Answer:
     has_waited: bool = False
     # Only from a log, since a live body has left them itself.
     traces: dict[str, Any] | None = None
+    # From a log: the context variables that the body set.
+    context: Any = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -86,4 +88,6 @@ def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> A
         answer.changes = codec.decode(data["changes"], imports=imports)
         if type(answer.changes) is WithTraces:
             answer.changes, answer.traces = answer.changes.changes, answer.changes.traces
+    if "context" in data:
+        answer.context = codec.decode(data["context"], imports=imports)
     return answer

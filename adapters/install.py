@@ -57,7 +57,10 @@ LIBRARIES = {
     "psycopg2": {"psycopg2": "databases.psycopg2:adapt"},
     "pymongo": {"bson": "databases.pymongo.bson_types:adapt", "pymongo": "databases.pymongo.client:adapt"},
     "redis": dict.fromkeys(("redis", "redis.asyncio"), "databases.redis:adapt"),
-    "sqlalchemy": {"sqlalchemy": "databases.sqlalchemy.hooks:adapt"},
+    "sqlalchemy": {
+        "sqlalchemy": "databases.sqlalchemy.hooks:adapt",
+        "sqlalchemy.schema": "libraries.sqlalchemy_order:adapt",
+    },
     # Remote procedure calls
     "grpcio": {"grpc": "libraries.grpc.blocking:adapt", "grpc.aio": "libraries.grpc.aio:adapt"},
     # Its native part, which some builds lack.

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from redrive.adapters.network.connection import Connection, agents_connection, socket_at
 from redrive.adapters.network.polling import descriptor_of, waiting
 from redrive.engine.run.calls import Call
+from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.asyncio.host import Hosting
 from redrive.scheduler.task import acting_as, here
@@ -188,6 +189,7 @@ def _borrowing(name: str) -> Any:
 
 def adapt(patch: Patch) -> None:
     patch.need(asyncio.SelectorEventLoop, "_transports")
+    hash_stably(patch, asyncio.BaseTransport)
     for cls in (asyncio.SelectorEventLoop, _Borrowed):
         _capture(patch, cls, "read", "reader")
         _capture(patch, cls, "write", "writer")

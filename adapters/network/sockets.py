@@ -18,6 +18,7 @@ from redrive.adapters.network.connection import (
     socket_at,
 )
 from redrive.adapters.proxies import leak
+from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
 from redrive.store.events import EVERY_CALL
@@ -226,6 +227,8 @@ def _first(address: Any = None, *_: Any) -> Any:
 
 def adapt(patch: Patch) -> None:
     patch.need(socket.socket, "_sendfile_use_send")
+    # A server keeps its clients in a set.
+    hash_stably(patch, socket.socket)
     wrappers = {
         "__init__": _taking_over,
         "connect": _opening(_connect, _first),

@@ -11,6 +11,7 @@ from redrive.adapters.stdlib import (
     imports,
     leaks,
     machine,
+    object_hashes,
     shared_locks,
     signals,
     stdin,
@@ -24,7 +25,7 @@ from redrive.scheduler.runtimes import patches
 
 # Each has `adapt(patch)`. They come after the scheduler's runtimes, since `threads` wraps what those set.
 _ADAPTERS = (
-    *(clocks, entropy, environ, machine, signals, stdin, debuggers),
+    *(clocks, entropy, environ, machine, object_hashes, signals, stdin, debuggers),
     *(builtin_open, descriptors, folders, written_modules, unwatched),
     *(subprocesses, async_subprocesses, child_output, threads, shared_locks),
     *(ambient, leaks, outside_tasks, finalizing, imports),

@@ -202,8 +202,11 @@ def _slot_of(cls: type) -> ctypes.c_void_p:
 
 def _is_users(cls: type) -> bool:
     """A subclass counts too, since a library that makes one may give it to an object that is in a set."""
-    modules = map(sys.modules.get, map(_module_of, cls.__mro__))
-    return not issubclass(cls, type) and any(map(is_users_module, modules))
+    names = list(map(_module_of, cls.__mro__))
+    # A library's server, such as uvicorn, closes its connections in the order of a set of protocols.
+    if "asyncio.protocols" in names:
+        return True
+    return not issubclass(cls, type) and any(map(is_users_module, map(sys.modules.get, names)))
 
 
 def _module_of(cls: type) -> str:

@@ -17,7 +17,7 @@ from redrive.engine.events import effects
 from redrive.engine.events.call_keys import is_bookkeeping
 from redrive.engine.events.wording import call_named
 from redrive.engine.guard import client
-from redrive.engine.run import isolation, unlogged_work
+from redrive.engine.run import isolation, tool_variables, unlogged_work
 from redrive.engine.run.active_run import ActiveRun, run_of
 from redrive.engine.run.answers import Answer, WithTraces
 from redrive.engine.run.sites import nearest_site
@@ -164,6 +164,7 @@ class Call:
         self.channel: str | None = None
         self.feeds: str | None = None
         self.changes: Changes | None = None
+        self._variables_set: Encoded | None = None
         self.after_body: Callable[[], None] | None = None
         # Makes the error that this call's client raises when its connection breaks.
         self.broken: Callable[[str], Exception] | None = None
@@ -348,8 +349,11 @@ class Call:
 
     def _leave_body(self, token: contextvars.Token[Call | None], before: contextvars.Context) -> None:
         BODY.reset(token)
-        if self.type == "tool" and not self.inner:
-            unlogged_work.note_context(self.run.caveats, self.task, self.name, before)
+        if self.type in ("tool", "model") and not self.inner:
+            # A stream that is being closed has no answer to carry them.
+            self._variables_set = tool_variables.collect(
+                self.run, self.task, self.name, before, is_logged=not self.finished
+            )
 
     def _giving_error(self, for_agent: bool) -> IncomingObjects | None:
         return (
@@ -373,6 +377,8 @@ class Call:
             self.run.encoder.by_type.settle(self)
         if self.after_body:
             self.after_body()
+        if self._variables_set:
+            answer.fields["context"] = self._variables_set
         changes = answer.changes = self.changes.collect() if self.changes else None
         if self.traces:
             traces, self.traces = self.traces, None
@@ -411,6 +417,8 @@ class Call:
             with acting_as(None):
                 for library in answer.traces.keys() & follow_trace.keys():
                     follow_trace[library](self.run, answer.traces[library])
+        if answer.context:
+            tool_variables.set_again(answer.context)
         return answer
 
     def _closing(self) -> bool:

@@ -1,4 +1,4 @@
-"""Warns of what a run cannot log: tasks that outlive it, greenlets, a tool's context variables, Ctrl-C."""
+"""Warns of what a run cannot log: tasks that outlive it, greenlets and Ctrl-C."""
 
 import contextvars
 import opcode
@@ -12,7 +12,6 @@ import attrs
 
 from redrive.engine.events.effects import SAFE_METHODS
 from redrive.engine.events.wording import call_named
-from redrive.engine.run import caller_context
 from redrive.engine.run.caveats import Caveats
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.sites import nearest_site
@@ -99,14 +98,6 @@ def _tell_if_late(what: str) -> None:
         if (text := f"{text}; {_WAIT_FIX}") not in run.notes:
             run.notes.append(text)
             warn(f"run {run.id} is not fully replayable: {text}", run=run.id)
-
-
-def note_context(caveats: Caveats, task: Task, tool: str, before: contextvars.Context) -> None:
-    """Reports context variables that a tool's body has set, since it shares them with its caller."""
-    for variable, value in contextvars.copy_context().items():
-        if before.get(variable, before) is not value and caller_context.place_of(variable):
-            text = f"the tool {tool} set the ContextVar {variable.name}, which a replay will not do again"
-            caveats.warn_of(task, MarkType.MEMORY, f"{text}; return the value, or use --open {tool}")
 
 
 def note_interrupt(run: _Run, error: BaseException | None) -> None:

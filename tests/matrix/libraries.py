@@ -125,7 +125,10 @@ EXERCISED_BY = {
     "asyncpg": [f"{_POSTGRES}[asyncpg_direct]", f"{_POSTGRES}[asyncpg_pools]"],
     "psycopg": [f"{_POSTGRES}[psycopg_direct]"],
     "psycopg2": [f"{_POSTGRES}[psycopg2_direct]"],
-    "sqlalchemy": ["stacks/test_sqlalchemy.py"],
+    "sqlalchemy": [
+        "stacks/test_sqlalchemy.py",
+        "world/test_library_state.py::test_sqlalchemy_makes_indexes_and_keys_in_one_order",
+    ],
     "psycopg-pool": [f"{_POSTGRES}[psycopg_pools]"],
     **{name: ["world/test_native_drivers.py"] for name in ("chromadb", "curl-cffi", "duckdb")},
     "grpcio": ["stacks/test_grpc.py"],
@@ -136,7 +139,10 @@ EXERCISED_BY = {
     "loguru": ["matrix/test_loguru.py"],
     "nest-asyncio": ["scheduler/test_nested_loops.py"],
     "numpy": agents("world/numpy_*"),
-    "pydantic": ["store/test_codec_pydantic.py"],
+    "pydantic": [
+        "store/test_codec_pydantic.py",
+        "world/test_library_state.py::test_pydantics_clock_replays_once_the_moment_has_passed",
+    ],
     "pydantic-settings": [
         "world/test_before_the_run.py::test_settings_classes_replay_without_their_variables",
         f"{_LOADERS}[pydantic-settings]",
@@ -162,7 +168,10 @@ EXERCISED_BY = {
     "openai-agents": ["frameworks/test_openai_agents.py"],
     "pydantic-ai-slim": _PYDANTIC_AI,
     # Frameworks in the table of dispatch points
-    "agent-framework-core": _table_agent("agent_framework"),
+    "agent-framework-core": [
+        *_table_agent("agent_framework"),
+        "frameworks/test_table.py::test_what_a_tool_does_through_its_context_is_replayed_or_reported",
+    ],
     "autogen-core": _table_agent("autogen"),
     "crewai": _table_agent("crewai"),
     "dspy": _table_agent("dspy"),

@@ -265,6 +265,8 @@ class OutcomeEvent(Event):
     traceback: _Traceback | None = None
     # What a call changed in a framework's context.
     changes: Encoded | None = None
+    # The context variables that a tool set.
+    context: Encoded | None = None
 
 
 class TimedEvent(Event):
@@ -328,6 +330,10 @@ class ExitEvent(Event):
 
     # The name of the exception's class.
     error: str | None = None
+
+
+# The channel that every call feeds.
+EVERY_CALL = "*"
 
 
 class CallEvent(Event):

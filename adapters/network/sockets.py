@@ -9,14 +9,19 @@ from redrive.adapters.isolation.outside_tasks import leads_out
 from redrive.adapters.network.connection import (
     Connection,
     agents_connection,
+    any_captured,
     attach,
+    channel_to,
     connection_of,
+    note_listener,
     place_of,
     socket_at,
 )
 from redrive.adapters.proxies import leak
+from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
+from redrive.store.events import EVERY_CALL
 
 # Is passed the connection, the real method, the socket, and the method's own arguments.
 Handler = Callable[..., Any]
@@ -33,11 +38,11 @@ def on_captured(handler: Handler, *, is_io: bool = True) -> Callable[[Any], Any]
 
     def wrap(method: Any) -> Any:
         def captured(sock: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if connection := agents_connection(sock):
-                return handler(connection, method, sock, *args, **kwargs)
-            if is_io and here.task is None:
-                if shared := connection_of(sock):
+            if here.task is None:
+                if is_io and any_captured() and (shared := connection_of(sock)):
                     shared.used_by_the_world()
+            elif connection := agents_connection(sock):
+                return handler(connection, method, sock, *args, **kwargs)
             elif is_io and seams.agents_run() and leads_out(sock):
                 leak(_OPENED_ELSEWHERE, _OPEN_IT_HERE)
             return method(sock, *args, **kwargs)
@@ -67,6 +72,7 @@ def _opening(handler: Handler, place: Callable[..., Any]) -> Callable[[Any], Any
 
 
 def _connect(connection: Connection, method: Any, sock: Any, address: Any) -> Any:
+    connection.channel = channel_to(connection.run, address) or connection.channel
     return connection.open(
         "connect", {"to": address}, lambda: method(sock, address), at_once=never_waits(sock)
     )
@@ -76,8 +82,11 @@ def _bind(connection: Connection, method: Any, sock: Any, address: Any) -> Any:
     return connection.open("bind", {"to": address}, lambda: method(sock, address), at_once=True)
 
 
-def _listen(connection: Connection, method: Any, sock: Any, *backlog: int) -> Any:
-    return connection.open("listen", {}, lambda: method(sock, *backlog), at_once=True)
+def _listen(connection: Connection, method: Any, sock: Any, *backlog: int) -> None:
+    connection.open("listen", {}, lambda: method(sock, *backlog), at_once=True)
+    note_listener(connection.run, sock.getsockname())
+    # A client may have waited for anything before it came, and may even be the agent.
+    connection.channel = EVERY_CALL
 
 
 def _accept(listener: Connection, method: Any, sock: Any) -> Any:
@@ -96,7 +105,8 @@ def _accept(listener: Connection, method: Any, sock: Any) -> Any:
     connection = Connection(
         listener.run, "socket", f"from {place_of(address or 'a peer')}", is_stream=is_stream
     )
-    attach(accepted, connection).is_stand_in = is_stand_in
+    connection.is_stand_in, connection.channel = is_stand_in, listener.channel
+    attach(accepted, connection)
     return accepted, address
 
 
@@ -217,6 +227,8 @@ def _first(address: Any = None, *_: Any) -> Any:
 
 def adapt(patch: Patch) -> None:
     patch.need(socket.socket, "_sendfile_use_send")
+    # A server keeps its clients in a set.
+    hash_stably(patch, socket.socket)
     wrappers = {
         "__init__": _taking_over,
         "connect": _opening(_connect, _first),

@@ -11,7 +11,7 @@ from redrive.store.events import Encoded
 
 # Takes out of an encoded value what only its stream knows to be part of a secret.
 Edit = Callable[[Encoded], Encoded]
-_FIELDS = ("value", "error", "traceback", "changes", "cuts", "slices")
+_FIELDS = ("value", "error", "traceback", "changes", "context", "cuts", "slices")
 
 
 @attrs.define
@@ -26,6 +26,15 @@ class Chunk:
     edit: Edit | None = None
     # For pieces: whether their stream has searched all of them, and found no secret.
     is_clean: bool = False
+
+
+@attrs.frozen
+class WithTraces:
+    """A call's changes, when its body also left traces in libraries' objects that the agent holds."""
+
+    changes: Any
+    # By the library's name in `calls.follow_trace`.
+    traces: dict[str, Any]
 
 
 @attrs.define
@@ -43,6 +52,10 @@ class Answer:
     encoded: Encoded | None = None
     # Whether the agent's other tasks may have run since those were taken.
     has_waited: bool = False
+    # Only from a log, since a live body has left them itself.
+    traces: dict[str, Any] | None = None
+    # From a log: the context variables that the body set.
+    context: Any = None
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -73,4 +86,8 @@ def from_log(data: Mapping[str, Any], status: str, *, imports: bool = True) -> A
         answer.value = codec.decode(data["value"], imports=imports)
     if "changes" in data:
         answer.changes = codec.decode(data["changes"], imports=imports)
+        if type(answer.changes) is WithTraces:
+            answer.changes, answer.traces = answer.changes.changes, answer.changes.traces
+    if "context" in data:
+        answer.context = codec.decode(data["context"], imports=imports)
     return answer

@@ -17,9 +17,9 @@ from redrive.engine.events import effects
 from redrive.engine.events.call_keys import is_bookkeeping
 from redrive.engine.events.wording import call_named
 from redrive.engine.guard import client
-from redrive.engine.run import isolation, unlogged_work
+from redrive.engine.run import isolation, tool_variables, unlogged_work
 from redrive.engine.run.active_run import ActiveRun, run_of
-from redrive.engine.run.answers import Answer
+from redrive.engine.run.answers import Answer, WithTraces
 from redrive.engine.run.sites import nearest_site
 from redrive.engine.run.source import Action, Performer, Source
 from redrive.engine.run.streams import LoggedStream
@@ -43,6 +43,8 @@ BODY: contextvars.ContextVar[Call | None] = contextvars.ContextVar("redrive.body
 _OF_THE_USER = ("tool", "model", "input")
 _TEXTS = (str, bytes, bytearray, memoryview)
 before_call: list[Callable[[], None]] = []
+# By library: what does again, without the body, what one of a call's `traces` has logged.
+follow_trace: dict[str, Callable[[ActiveRun, Any], None]] = {}
 
 
 class Changes(Protocol):
@@ -120,6 +122,9 @@ class Call:
     An `inner` call is made by another's body. It is logged, but no task of the agent's waits for it.
     """
 
+    # Set from within the body, by an adapter: by library, what tells how the body left its objects.
+    traces: dict[str, Callable[[], Any]] | None = None
+
     def __init__(
         self,
         run: ActiveRun,
@@ -149,7 +154,7 @@ class Call:
         self._logged_args = self.args
         if self.written:
             self.args = self.written.to_compare(run) or self.args
-        self.name = run.secrets.scrub_text(name) if type != "tool" else name
+        self.name = run.secrets.scrub_name(name) if type != "tool" else name
         self.ordinal = task.ordinal("inner call" if outer else "call", self.name)
         self.site = nearest_site(project_first=True, else_at=None if outer else task.started_at, skip=1)
         # Its event's number. A source that finds it in a log sets that.
@@ -159,6 +164,7 @@ class Call:
         self.channel: str | None = None
         self.feeds: str | None = None
         self.changes: Changes | None = None
+        self._variables_set: Encoded | None = None
         self.after_body: Callable[[], None] | None = None
         # Makes the error that this call's client raises when its connection breaks.
         self.broken: Callable[[str], Exception] | None = None
@@ -343,8 +349,11 @@ class Call:
 
     def _leave_body(self, token: contextvars.Token[Call | None], before: contextvars.Context) -> None:
         BODY.reset(token)
-        if self.type == "tool" and not self.inner:
-            unlogged_work.note_context(self.run.caveats, self.task, self.name, before)
+        if self.type in ("tool", "model") and not self.inner:
+            # A stream that is being closed has no answer to carry them.
+            self._variables_set = tool_variables.collect(
+                self.run, self.task, self.name, before, is_logged=not self.finished
+            )
 
     def _giving_error(self, for_agent: bool) -> IncomingObjects | None:
         return (
@@ -368,9 +377,15 @@ class Call:
             self.run.encoder.by_type.settle(self)
         if self.after_body:
             self.after_body()
-        if self.changes and (changes := self.changes.collect()) is not None:
+        if self._variables_set:
+            answer.fields["context"] = self._variables_set
+        changes = answer.changes = self.changes.collect() if self.changes else None
+        if self.traces:
+            traces, self.traces = self.traces, None
+            if told := {library: each for library, tell in traces.items() if (each := tell()) is not None}:
+                changes = WithTraces(changes, told)
+        if changes is not None:
             collected = self.run.encoder.returned(changes, f"the changes made by {self}")
-            answer.changes = collected.value
             answer.fields["changes"] = collected.fields["value"]
 
     def event_for(self, answer: Answer) -> tuple[str, dict[str, Any]]:
@@ -398,6 +413,12 @@ class Call:
                 self.run.shared.note(self.task, self, answer)
         if self.changes and answer.changes is not None:
             self.changes.apply(answer.changes)
+        if answer.traces:
+            with acting_as(None):
+                for library in answer.traces.keys() & follow_trace.keys():
+                    follow_trace[library](self.run, answer.traces[library])
+        if answer.context:
+            tool_variables.set_again(answer.context)
         return answer
 
     def _closing(self) -> bool:

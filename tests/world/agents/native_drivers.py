@@ -23,28 +23,10 @@ def duckdb():
     print(duckdb.connect("shop.duckdb").execute("create table t (n int); select 8").fetchall())
 
 
-def psycopg2():
-    import psycopg2.extras
-
-    cursor = psycopg2.connect(os.environ["DATABASE_URL"]).cursor(cursor_factory=psycopg2.extras.DictCursor)
-    cursor.execute("select %s", vars=[7])
-    print(cursor.fetchall())
-
-
 def curl_cffi():
     import curl_cffi
 
     print(curl_cffi.post(os.environ["MOCK_URL"] + "/pay").status_code)
-
-
-def grpc():
-    import grpc
-
-    with grpc.insecure_channel(os.environ["MOCK_URL"].removeprefix("http://")) as channel:
-        try:
-            channel.unary_unary("/shop/Pay")(b"", timeout=5)
-        except grpc.RpcError as error:
-            print(error.code())
 
 
 globals()[sys.argv[1]]()

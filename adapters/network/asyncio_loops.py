@@ -113,15 +113,15 @@ def _watches(loop: Any) -> dict[tuple[int, str], _Watch]:
 def _capture(patch: Patch, cls: Any, direction: str, name: str) -> None:
     add, remove = patch.get(cls, f"_add_{name}"), patch.get(cls, f"_remove_{name}")
 
-    def adding(loop: Any, fd: Any, callback: Any, *args: Any) -> Any:
+    def adding(loop: Any, fd: Any, callback: Any, *args: Any, **options: Any) -> Any:
         if not (here.task and (sock := socket_at(fd)) and (connection := agents_connection(sock))):
-            return add(loop, fd, callback, *args)
+            return add(loop, fd, callback, *args, **options)
         loop._check_closed()
         number = sock.fileno()
         removing(loop, number)
         own = (functools.partial(each, loop, number) for each in (add, remove))
         watch = _watches(loop)[number, direction] = _Watch(loop, connection, direction, *own)
-        handle = watch.handle = asyncio.Handle(callback, args, loop)
+        handle = watch.handle = asyncio.Handle(callback, args, loop, **options)
         connection.is_watched |= direction == "read"
         watch.wait()
         return handle
@@ -156,11 +156,11 @@ class _Borrowed(_Base):  # type: ignore[misc, valid-type]
         # Looked up each time, since the host's class changes as guests come and go.
         return getattr(self._host, name)(*args, **kwargs)
 
-    def _add_reader(self, fd: Any, callback: Any, *args: Any) -> Any:
-        return self._in_host("add_reader", fd, callback, *args)
+    def _add_reader(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
+        return self._in_host("add_reader", fd, asyncio.Handle(callback, args, self, context)._run)
 
-    def _add_writer(self, fd: Any, callback: Any, *args: Any) -> Any:
-        return self._in_host("add_writer", fd, callback, *args)
+    def _add_writer(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
+        return self._in_host("add_writer", fd, asyncio.Handle(callback, args, self, context)._run)
 
     def _remove_reader(self, fd: Any) -> Any:
         return self._in_host("remove_reader", fd)

@@ -78,10 +78,17 @@ def _database(client: Any) -> dict[str, Any]:
     return {"db": number} if number else {}
 
 
+def _broken(text: str) -> Exception:
+    error: Exception = sys.modules["redis"].ConnectionError(text)
+    return error
+
+
 def _command(client: Any, command: Any, *args: Any, **options: Any) -> Request:
     name, is_read, waits, brings = _kind(command)
     logged = {"args": _arguments(name, args), **_database(client)}
-    request = Request("query", f"redis {name}", "read" if is_read else "write", logged, is_safe=is_read)
+    request = Request(
+        "query", f"redis {name}", "read" if is_read else "write", logged, is_read, broken=_broken
+    )
     if waits or brings:
         return request._replace(channel=_ARRIVALS if waits else None, feeds=_ARRIVALS)
     return request
@@ -121,6 +128,7 @@ def _pipeline(pipe: Any, *args: Any, **kwargs: Any) -> Request | None:
         "read" if is_read else "write",
         logged,
         feeds=_ARRIVALS if any(kind[3] for kind, _ in stack) else None,
+        broken=_broken,
     )
 
 
@@ -155,7 +163,7 @@ def _subscribed(reply: Any, pubsub: Any, *args: Any) -> Any:
 def _listening(pubsub: Any, *args: Any, **kwargs: Any) -> Request:
     """Each is numbered, since a message must not be taken for the answer to another wait."""
     state = vars(pubsub)
-    if state.get("_redrive_run") != (run := id(current_run())):
+    if state.get("_redrive_run") != (run := getattr(current_run(), "id", None)):
         state |= {"_redrive_run": run, "_redrive_name": seams.connection_name("redis"), "_redrive_count": 0}
     state["_redrive_count"] += 1
     logged = {"on": state["_redrive_name"], "nth": state["_redrive_count"]}

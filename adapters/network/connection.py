@@ -20,7 +20,6 @@ from redrive.engine.run.calls import Effect, TextPiece, current_body
 from redrive.engine.run.reads import Kind, read
 from redrive.engine.run.streams import LoggedStream
 from redrive.engine.secrets.streams.cutting import SWALLOWED
-from redrive.scheduler.task import here
 from redrive.store.events import EVERY_CALL, MarkType
 
 Body = Callable[[], Any]
@@ -28,7 +27,8 @@ Body = Callable[[], Any]
 # Signs of a protocol that gives lengths: binary, or Redis's.
 _COUNTED = re.compile(rb"\0|\r\n\$\d")
 
-_of_socket: weakref.WeakKeyDictionary[socket.socket, "Connection"] = weakref.WeakKeyDictionary()
+# A server's runs may share a socket that is never connected, such as one for metrics.
+_of_socket: weakref.WeakKeyDictionary[socket.socket, list["Connection"]] = weakref.WeakKeyDictionary()
 _listening: weakref.WeakKeyDictionary[ActiveRun, set[Any]] = weakref.WeakKeyDictionary()
 _at_descriptor: weakref.WeakValueDictionary[int, socket.socket] = weakref.WeakValueDictionary()
 
@@ -36,9 +36,8 @@ _at_descriptor: weakref.WeakValueDictionary[int, socket.socket] = weakref.WeakVa
 any_captured = vars(_of_socket)["data"].__len__
 
 
-def attach(sock: socket.socket, connection: "Connection") -> "Connection":
-    _of_socket[sock], _at_descriptor[sock.fileno()] = connection, sock
-    return connection
+def attach(sock: socket.socket, connection: "Connection") -> None:
+    _of_socket[sock], _at_descriptor[sock.fileno()] = [*connections_of(sock), connection], sock
 
 
 def socket_at(file: Any) -> socket.socket | None:
@@ -48,16 +47,16 @@ def socket_at(file: Any) -> socket.socket | None:
     return sock if sock is not None and sock.fileno() == number else None
 
 
-def connection_of(sock: socket.socket | None) -> "Connection | None":
-    """The connection of an open socket, while its run lasts, whoever asks."""
-    connection = None if sock is None or sock.fileno() < 0 else _of_socket.get(sock)
-    return connection if connection and connection.is_in_a_run() else None
+def connections_of(sock: socket.socket | None) -> list["Connection"]:
+    """An open socket's connection in each run that has one, and is still going."""
+    known = () if sock is None or sock.fileno() < 0 else _of_socket.get(sock, ())
+    return [each for each in known if each.is_in_a_run()]
 
 
 def agents_connection(sock: socket.socket | None) -> "Connection | None":
-    """The connection of an open socket, if the caller is a task of the run that opened it."""
-    connection = connection_of(sock) if here.task else None
-    return connection if connection and connection.run is seams.agents_run() else None
+    """An open socket's connection in the run that the caller is a task of."""
+    run = seams.agents_run()
+    return next((each for each in connections_of(sock) if each.run is run), None) if run else None
 
 
 def note_listener(run: ActiveRun, address: Any) -> None:
@@ -138,7 +137,7 @@ class Connection:
 
     def used_by_the_world(self) -> None:
         """A tool may share a socket with the agent, unless the agent's loop would get the replies."""
-        if not (call := current_body()):
+        if not (call := current_body()) or call.run is not self._run():
             return
         if self.is_stand_in:
             self._refuse()
@@ -152,14 +151,12 @@ class Connection:
 
         The log has how many were not, which is still right for a placeholder of another length.
         """
-        if not self._is_stream:
-            request = self.request("send", "write", {"data": data} | ({"to": to} if to else {}))
-        else:
-            again = min(len(data), len(self._unsent))
-            if data[:again] != self._unsent[:again]:
-                again, self._unsent = 0, b""
-            request = self.request("send", "write", self._as_sent(data[again:]))
-            self._unsent += data[again:]
+        unsent, self._unsent = self._unsent, b""
+        again = min(len(data), len(unsent))
+        if data[:again] != unsent[:again]:
+            again, unsent = 0, b""
+        datagram = {"data": data} | ({"to": to} if to else {})
+        request = self.request("send", "write", self._as_sent(data[again:]) if self._is_stream else datagram)
 
         def pack(count: int) -> int | None:
             self._ciphertext.check_sent(data[:count])
@@ -167,10 +164,14 @@ class Connection:
                 self._note_if_secret(self._outgoing, logged)
             return len(data) - count or None
 
-        count: int = seams.ask(
-            request, self.really(body), pack, lambda left: max(len(data) - (left or 0), 0), at_once=at_once
-        )
-        self._unsent = self._unsent[count:]
+        def unpack(left: int | None) -> int:
+            return max(len(data) - (left or 0), 0)
+
+        count: int = 0
+        try:
+            count = seams.ask(request, self.really(body), pack, unpack, at_once=at_once)
+        finally:
+            self._unsent = max(unsent, data, key=len)[count:] if self._is_stream else b""
         return count
 
     def _as_sent(self, data: bytes) -> Any:

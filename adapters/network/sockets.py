@@ -12,7 +12,7 @@ from redrive.adapters.network.connection import (
     any_captured,
     attach,
     channel_to,
-    connection_of,
+    connections_of,
     note_listener,
     place_of,
     socket_at,
@@ -33,17 +33,22 @@ def never_waits(sock: socket.socket, flags: int = 0) -> bool:
     return sock.gettimeout() == 0 or bool(flags & socket.MSG_DONTWAIT)
 
 
+def _is_bound(sock: socket.socket) -> bool:
+    name = sock.getsockname() if sock.fileno() >= 0 else None
+    return bool(name[1] if type(name) is tuple else name)
+
+
 def on_captured(handler: Handler, *, is_io: bool = True) -> Callable[[Any], Any]:
     """Makes a wrapper of a socket's method, which goes to `handler` if the socket is the agent's."""
 
     def wrap(method: Any) -> Any:
         def captured(sock: Any, /, *args: Any, **kwargs: Any) -> Any:
             if here.task is None:
-                if is_io and any_captured() and (shared := connection_of(sock)):
+                for shared in connections_of(sock) if is_io and any_captured() else ():
                     shared.used_by_the_world()
             elif connection := agents_connection(sock):
                 return handler(connection, method, sock, *args, **kwargs)
-            elif is_io and seams.agents_run() and leads_out(sock):
+            elif is_io and seams.agents_run() and (leads_out(sock) or _is_bound(sock)):
                 leak(_OPENED_ELSEWHERE, _OPEN_IT_HERE)
             return method(sock, *args, **kwargs)
 

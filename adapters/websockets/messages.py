@@ -22,7 +22,7 @@ class Messages:
     """What a run knows of one websocket."""
 
     def __init__(self, run: ActiveRun, url: str) -> None:
-        self.run_id = id(run)
+        self.run_id = run.id
         self.label = (
             f"websocket {urllib.parse.urlsplit(url).path or '/'} ({seams.connection_name('websocket')})"
         )
@@ -62,7 +62,7 @@ class Websocket(Remote):
 
     def _own(self) -> Messages | None:
         run = seams.agents_run()
-        if run and id(run) != self._messages.run_id:
+        if run and run.id != self._messages.run_id:
             vars(self)["_messages"] = messages = Messages(run, self._messages.model_calls.url)
             run.leak(f"using {self._label}, which another run opened", "open one for each run")
             return messages

@@ -61,11 +61,12 @@ _ENV_LOADERS = ["django-environ", "environs", "pydantic-settings", "python-decou
 _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
     *("grpcio", "protobuf", "psycopg2", "pydantic", "pydevd", "pymongo", "sqlalchemy", "uvloop"),
-    *_ENV_LOADERS,
+    *("redis", "websockets", *_ENV_LOADERS),
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"
 _RENAMING = "misfits/test_private_names.py::test_without_a_name_the_agent_runs_and_replays_only_by_a_fallback"
+_SOCKETS = ["stacks/test_sockets.py", "stacks/test_logins.py"]
 _SPREAD = agents("*/queues_and_locks", "*/r1_identical_calls", "sync/entropy", "world/r13_memory_file")
 
 # By the lane's name: the libraries that it vouches for, and what it installs.
@@ -97,6 +98,9 @@ def _short_lanes():
             _SERVING,
             "test_golden.py",
             "world/test_clocks.py",
+            # They lean on the insides of asyncio, ssl and trio.
+            f"{_SOCKETS[0]}::test_parallel_tasks_replay_with_the_server_up_and_then_stopped",
+            f"{_SOCKETS[0]}::test_a_served_run_replays_whatever_its_hosts_loop",
             *agents("sync/mocked_clock", "asyncio/ordinary_results"),
         ],
         without=("command_line",),
@@ -128,7 +132,7 @@ def _python_lanes():
             newest=_EVERYTHING,
             extras=EXTRAS,
             libraries=[*_DECLARED, *_HTTP_CLIENTS, "httpx2", *_FRAMEWORKS, *_OTHERS],
-            other_tests=["test_agents.py", "test_golden.py", "adapters/test_sdks.py"],
+            other_tests=["test_agents.py", "test_golden.py", "adapters/test_sdks.py", *_SOCKETS],
             can_run_whole_suite=True,
         )
         yield lane

@@ -133,6 +133,8 @@ EXERCISED_BY = {
     **{name: ["world/test_native_drivers.py"] for name in ("chromadb", "curl-cffi", "duckdb")},
     "grpcio": ["stacks/test_grpc.py"],
     "protobuf": ["stacks/test_grpc.py"],
+    "redis": ["stacks/test_redis.py"],
+    "websockets": ["stacks/test_websockets.py"],
     "pymongo": ["stacks/test_mongodb.py"],
     "importlib-metadata": agents("threads/r17_exporters"),
     "jinja2": ["world/test_before_the_run.py::test_what_an_earlier_run_left_in_a_cache"],

@@ -63,6 +63,7 @@ def test_without_a_name_the_agent_runs_and_replays_only_by_a_fallback(library, p
         assert got["bodies on replay"] == 0, name
         if library in WITH_FALLBACK:
             assert got["its own replay"] == good["result"], name
+            assert got.get("replayed") == good["result"] or misfit in got["refused"], name
             continue
         assert misfit in got.get("refused", ""), name
         if got["run"]:

@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import mariadb, postgres  # noqa: F401
 from support.line_server import LineServer
 from support.servers import Certificates
 

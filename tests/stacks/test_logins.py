@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 import shutil
 import zlib
 from pathlib import Path
@@ -192,3 +193,36 @@ def test_a_key_in_a_masked_frame_is_found(project, compression):
     assert not [each for each in everything_inflated(project) if KEY.encode() in each]
     assert b"hello" in b"".join(everything_inflated(project)) and KEY not in everything_logged(project)
     assert ("a compressed message held a secret" in recorded.stderr) == bool(compression)
+
+
+DRIVERS = {
+    "postgres": """
+        import pg8000.native
+        db = pg8000.native.Connection("agent", "127.0.0.1", "postgres", PORT, PASSWORD, ssl_context=context)
+        print(db.run("select random()"))
+        db.close()
+    """,
+    "mariadb": """
+        import pymysql
+        with pymysql.connect(host="127.0.0.1", port=PORT, user="agent", password=PASSWORD, ssl=context) as db:
+            db.query("select rand()")
+            print(db._result.rows)
+    """,
+}
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_a_driver_that_answers_a_challenge_replays_without_its_password(project, request, name):
+    server = request.getfixturevalue(name)
+    opening = f"""
+        import os, ssl
+        PORT, PASSWORD = {server.port}, os.environ["DB_PASSWORD"]
+        context = ssl.create_default_context(cafile={str(server.certificates.authority)!r})
+    """
+    project.write("agent.py", opening + DRIVERS[name])
+    with server.running():
+        recorded = project.redrive("record", "agent.py", env={"DB_PASSWORD": PASSWORD})
+    faithful(project, recorded)
+    assert "0." in recorded.stdout and PASSWORD not in everything_logged(project)
+    proofs = re.findall(rb"v=([\w+/]{43})=", b"".join(everything_inflated(project)))
+    assert proofs == ([b"A" * 43] if name == "postgres" else [])

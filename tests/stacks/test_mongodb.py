@@ -257,6 +257,8 @@ def test_resume_repeats_no_write_and_finishes_nothing_that_is_gone(project, mong
     assert gone is None or f"a MongoDB {gone} was open when the run was interrupted" in resumed.stderr
     assert mongo.client.test.notes.distinct("n") == list(range(4 if gone else 5))
     assert mongo.client.test.notes.count_documents({}) == (4 if gone else 5)
+    # Each process has random bytes of its own, or ids that are made in one second could collide.
+    assert len({each.binary[4:9] for each in mongo.client.test.notes.distinct("_id")}) == (1 if gone else 2)
 
 
 def test_a_password_that_only_its_use_gives_away_is_hidden(project, mongo):

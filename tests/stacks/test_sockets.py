@@ -128,6 +128,7 @@ def test_a_run_that_was_killed_with_a_connection_open_is_not_resumed_on_it(proje
 
 LEAKS = {
     "a connection that the agent did not open": "warm.recv(100)",
+    "did not open in this run": "bound.recvfrom(100)",
     "bare descriptor": "os.close(socket.create_connection(ADDRESS).detach())",
     "select.epoll": "__import__('select').epoll().register(line := socket.create_connection(ADDRESS))",
     "which the agent's event loop reads": "asyncio.run(shared())",
@@ -151,11 +152,34 @@ def test_what_is_not_captured_is_a_leak(project, lines, warning):
 
     warm = socket.create_connection(ADDRESS)
     warm.send(b"hello\\n")
+    bound = socket.socket(type=socket.SOCK_DGRAM)
+    bound.sendto(b"hello", ("127.0.0.1", int(os.environ["UDP"])))
     print(redrive.record(agent).notes)
     """
     project.write("agent.py", ASK + agent)
     with lines.running():
         assert warning in project.python("agent.py", env=lines.env).stdout
+
+
+def test_served_runs_that_share_a_datagram_socket_replay_alone(project, lines):
+    agent = """
+    metrics = socket.socket(type=socket.SOCK_DGRAM)
+
+    async def agent():
+        for word in (b"begun", b"done"):
+            metrics.sendto(word, ("127.0.0.1", int(os.environ["UDP"])))
+            await asyncio.sleep(0.01)
+
+    async def host():
+        await asyncio.gather(*(redrive.arecord(agent, id=id) for id in "ab"))
+
+    if __name__ == "__main__":
+        asyncio.run(host())
+    """
+    project.write("agent.py", ASK + agent)
+    with lines.running():
+        assert project.python("agent.py", env=lines.env).stderr == ""
+    assert all("faithfully" in project.redrive("replay", id).stderr for id in "ab")
 
 
 def test_a_served_runs_connection_works_on_after_its_end(project, lines):

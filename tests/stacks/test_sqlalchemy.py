@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from support.databases import mariadb, postgres  # noqa: F401
 from support.servers import PASSWORD, everything_logged
 
 AGENTS = Path(__file__).parent / "agents"

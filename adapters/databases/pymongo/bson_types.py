@@ -98,6 +98,9 @@ def _new_id_as_read(init: Callable[..., None]) -> Callable[..., None]:
 def adapt(module: Any, patch: Patch) -> None:
     patch.need_parameters(bson.ObjectId.__init__, "oid")
     patch.wrap(bson.ObjectId, "__init__", _new_id_as_read)
+    # As after a fork, it draws its random bytes anew. Those from its import are the recording's in a resumed
+    # run, whose inserts would then repeat earlier ids.
+    patch.set(bson.ObjectId, "_pid", None)
     register_type(patch, bson.ObjectId, _write_id, _read_id)
     register_type(patch, RawBSONDocument, _write_raw, _read_raw)
     decimal = functools.partial(_exactly, bson.Decimal128)

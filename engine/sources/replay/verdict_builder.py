@@ -20,6 +20,7 @@ from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.replay import addresses
 from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.scheduler.origins import short_path
+from redrive.scheduler.patching import registry
 from redrive.store.disk.folders import RUNS
 from redrive.store.events import CallEvent, Event
 
@@ -172,6 +173,8 @@ class VerdictBuilder:
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
         yield from (surrounding := list(process_state.differences(self._recording.start)))
+        for misfit in [each for each in registry.misfits.copy().values() if each.falls_back]:
+            yield f"{misfit}, and so cannot follow a run that its adapter recorded"
         if early := sorted(self._recording.imports.too_late):
             yield (
                 "Imported before this replay began, and so without the clocks, entropy and variables "

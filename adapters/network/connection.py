@@ -167,9 +167,9 @@ class Connection:
         def unpack(left: int | None) -> int:
             return max(len(data) - (left or 0), 0)
 
-        count: int = 0
+        count = 0
         try:
-            count = seams.ask(request, self.really(body), pack, unpack, at_once=at_once)
+            count = int(seams.ask(request, self.really(body), pack, unpack, at_once=at_once))
         finally:
             self._unsent = max(unsent, data, key=len)[count:] if self._is_stream else b""
         return count

@@ -19,7 +19,7 @@ from redrive.engine.run.calls import Call
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.runtimes.asyncio.host import Hosting
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import acting_as, ambient, here
 
 _Base = Any if TYPE_CHECKING else asyncio.SelectorEventLoop
 _NETWORKING = """
@@ -110,8 +110,8 @@ def _watches(loop: Any) -> dict[tuple[int, str], _Watch]:
     return watches
 
 
-def _capture(patch: Patch, cls: Any, direction: str, name: str) -> None:
-    add, remove = patch.get(cls, f"_add_{name}"), patch.get(cls, f"_remove_{name}")
+def _watching(direction: str, add: Any, remove: Any) -> tuple[Any, Any]:
+    """Wraps a loop's two methods that add and remove a descriptor's callback."""
 
     def adding(loop: Any, fd: Any, callback: Any, *args: Any, **options: Any) -> Any:
         if not (here.task and (sock := socket_at(fd)) and (connection := agents_connection(sock))):
@@ -134,14 +134,25 @@ def _capture(patch: Patch, cls: Any, direction: str, name: str) -> None:
         watch.cancel()
         return True
 
-    patch.wrap(cls, f"_add_{name}", lambda _: adding)
-    patch.wrap(cls, f"_remove_{name}", lambda _: removing)
+    return adding, removing
+
+
+def _in_host(name: str) -> tuple[Any, Any]:
+    """The same two methods for `_Borrowed`, by way of its host's public ones."""
+
+    @ambient
+    def add(loop: Any, fd: Any, callback: Any, *args: Any, context: Any = None) -> None:
+        getattr(loop._host, f"add_{name}")(fd, asyncio.Handle(callback, args, loop, context)._run)
+
+    return add, ambient(lambda loop, fd: getattr(loop._host, f"remove_{name}")(fd))
 
 
 class _Borrowed(_Base):  # type: ignore[misc, valid-type]
     """asyncio's networking on top of a host's loop of another kind, which does all the scheduling."""
 
     _debug = _closed = False
+    _add_reader, _remove_reader = _watching("read", *_in_host("reader"))
+    _add_writer, _remove_writer = _watching("write", *_in_host("writer"))
 
     def __init__(self, host: Any) -> None:
         self._host = host
@@ -155,22 +166,6 @@ class _Borrowed(_Base):  # type: ignore[misc, valid-type]
     def _as_host(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         # Looked up each time, since the host's class changes as guests come and go.
         return getattr(self._host, name)(*args, **kwargs)
-
-    def _add_reader(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
-        return self._in_host("add_reader", fd, asyncio.Handle(callback, args, self, context)._run)
-
-    def _add_writer(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
-        return self._in_host("add_writer", fd, asyncio.Handle(callback, args, self, context)._run)
-
-    def _remove_reader(self, fd: Any) -> Any:
-        return self._in_host("remove_reader", fd)
-
-    def _remove_writer(self, fd: Any) -> Any:
-        return self._in_host("remove_writer", fd)
-
-    def _in_host(self, name: str, /, *args: Any) -> Any:
-        with acting_as(None):
-            return self._as_host(name, *args)
 
     def __del__(self) -> None:
         """It has nothing of its own to close."""
@@ -190,8 +185,10 @@ def _borrowing(name: str) -> Any:
 def adapt(patch: Patch) -> None:
     patch.need(asyncio.SelectorEventLoop, "_transports")
     hash_stably(patch, asyncio.BaseTransport)
-    for cls in (asyncio.SelectorEventLoop, _Borrowed):
-        _capture(patch, cls, "read", "reader")
-        _capture(patch, cls, "write", "writer")
+    for direction, name in (("read", "reader"), ("write", "writer")):
+        names = f"_add_{name}", f"_remove_{name}"
+        own = (patch.get(asyncio.SelectorEventLoop, each) for each in names)
+        for each, method in zip(names, _watching(direction, *own), strict=True):
+            patch.set(asyncio.SelectorEventLoop, each, method)
     for name in _NETWORKING.split():
         patch.add(Hosting, name, _borrowing(name))

@@ -17,7 +17,7 @@ from redrive.adapters.network.connection import (
     place_of,
     socket_at,
 )
-from redrive.adapters.proxies import leak
+from redrive.adapters.proxies import caller_module, leak
 from redrive.scheduler.hashing import hash_stably
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import here
@@ -66,6 +66,8 @@ def _opening(handler: Handler, place: Callable[..., Any]) -> Callable[[Any], Any
         def opening(sock: Any, /, *args: Any, **kwargs: Any) -> Any:
             run = seams.agents_run()
             is_new = run and sock.fileno() >= 0 and not agents_connection(sock) and not leads_out(sock)
+            # Its sockets lead to processes, which are a leak, and it uses their bare descriptors.
+            is_new = is_new and not caller_module().startswith("multiprocessing.")
             if run and is_new and (address := place(*args, **kwargs)) is not None:
                 is_stream = sock.type == socket.SOCK_STREAM
                 attach(sock, Connection(run, "socket", place_of(address), is_stream=is_stream))

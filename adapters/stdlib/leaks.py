@@ -66,7 +66,7 @@ def _opening_natively(path: Any, opener: str) -> None:
 
 
 def _guarded(send: Any) -> Any:
-    """A connection that was open before the run raises no audit event. `network/` reports one in a new run."""
+    """A connection that was open before the run raises no audit event. In a new run, see `network/`."""
 
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
         if not (run := here.task and current_run()):

@@ -40,7 +40,7 @@ class ContextChanges:
         roots = {name: root for name, root in roots.items() if not is_handle(root)}
         self._tool, self._roots, self._task = tool, roots, here.task
         self._before: dict[str, tuple[Snapshot, Snapshot]] = {}
-        self._is_in_memory = False
+        self.is_in_memory = False
         with acting_as(None):
             for name, root in roots.items() if self._task else ():
                 # An overlapping tool may have changed what this one starts from, and not be logged yet.
@@ -51,7 +51,7 @@ class ContextChanges:
         return any(value in own for _, own in self._before.values())
 
     def collect(self) -> Any:
-        self._is_in_memory = True
+        self.is_in_memory = True
         changes = []
         for name, (shared, own) in self._before.items():
             for keys, action, value in own.edits(shared):
@@ -73,7 +73,7 @@ class ContextChanges:
 
     def apply(self, changes: Any) -> None:
         # If the body ran, another tool may have gone further since.
-        if not self._is_in_memory:
+        if not self.is_in_memory:
             for (name, *keys), action, value in changes:
                 snapshots.apply_edit(self._roots.get(name), keys, action, value)
 

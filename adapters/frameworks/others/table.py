@@ -293,7 +293,7 @@ class FrameworkContextChanges(ContextChanges):
 
     def apply(self, changes: Any) -> None:
         super().apply([each for each in changes if each[0] != [_SPECIAL]])
-        if self._special and changes[-1][0] == [_SPECIAL] and not self._is_in_memory:
+        if self._special and changes[-1][0] == [_SPECIAL] and not self.is_in_memory:
             self._special.apply(changes[-1][2])
 
     def _includes(self, path: list[Any]) -> bool:

@@ -77,6 +77,12 @@ async def own_server():
         writer.write(b"hello\n")
         print(await reader.read(), writer.get_extra_info("peername"))
         writer.close()
+    async with await asyncio.start_unix_server(shout, "own.socket"):
+        os.chmod("own.socket", 0o600)
+        reader, writer = await asyncio.open_unix_connection("own.socket")
+        writer.write(b"nearby\n")
+        print(await reader.read())
+        writer.close()
 
 
 async def agent():

@@ -101,23 +101,24 @@ async def aask(
 
 
 @attrs.define
-class _Body:
-    """One use of a method. As a context, it tells `failed` of an error that came without its having run."""
+class _Use:
+    """One use of a method, with what is to stand in for it if it does not run."""
 
     method: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    unpack: Callable[..., Any] | None
     failed: Callable[..., object] | None
 
-    def __call__(self) -> Any:
+    def run(self) -> Any:
         self.failed = None
         return self.method(*self.args, **self.kwargs)
 
-    def __enter__(self) -> None:
-        pass
+    def rebuild(self, logged: Any) -> Any:
+        return self.unpack(logged, *self.args, **self.kwargs) if self.unpack else logged
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and self.failed:
+    def fail(self, error: BaseException) -> None:
+        if self.failed:
             self.failed(error, *self.args, **self.kwargs)
 
 
@@ -138,23 +139,26 @@ def capture(
     `unpack` is passed the logged result, and then those arguments. `failed` is the same for a logged error.
     """
 
-    def rebuilding(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Convert:
-        return (lambda logged: unpack(logged, *args, **kwargs)) if unpack else _same
-
     def as_call(method: Any) -> Any:
         def plain(*args: Any, **kwargs: Any) -> Any:
             if not (request := agents_run() and describe(*args, **kwargs)):
                 return method(*args, **kwargs)
-            body = _Body(method, args, kwargs, failed)
-            with body:
-                return ask(request, body, pack, rebuilding(args, kwargs), at_once=at_once)
+            use = _Use(method, args, kwargs, unpack, failed)
+            try:
+                return ask(request, use.run, pack, use.rebuild, at_once=at_once)
+            except BaseException as error:
+                use.fail(error)
+                raise
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             if not (request := agents_run() and describe(*args, **kwargs)):
                 return await method(*args, **kwargs)
-            body = _Body(method, args, kwargs, failed)
-            with body:
-                return await aask(request, body, pack, rebuilding(args, kwargs))
+            use = _Use(method, args, kwargs, unpack, failed)
+            try:
+                return await aask(request, use.run, pack, use.rebuild)
+            except BaseException as error:
+                use.fail(error)
+                raise
 
         return awaited if inspect.iscoroutinefunction(method) else plain
 

@@ -195,7 +195,7 @@ class Waiter:
             self.fired, self.value = True, value
             self.thread.queue_up()
             # Or it could be admitted to no effect, at a step that a replay never comes to.
-            if self.thread.scheduler.rules >= 3:
+            if self._timer and self.thread.scheduler.rules >= 3:
                 self._cancel_timer()
 
     def _cancel_timer(self) -> None:
@@ -227,7 +227,8 @@ class Waiter:
                 thread.await_baton(_FOREVER if deadline is None else deadline)
         finally:
             self.fired, thread.waiter = True, None
-            self._cancel_timer()
+            if self._timer:
+                self._cancel_timer()
         thread.resume(self.task, is_new_turn=True)
         return self.value
 

@@ -68,7 +68,8 @@ def call_words(call: CallEvent) -> tuple[str, str]:
         arguments = views.arguments_of(call).items()
         return call.name, ", ".join(f"{name}={as_text(value)}" for name, value in arguments)
     if model := views.describe_model(call):
-        messages = model["messages"] or [{}]
+        if not (messages := model["messages"]):
+            return str(model["requested_model"]), "no messages"
         # In the Responses API, what a tool gave is no content.
         said = messages[-1].get("output", messages[-1].get("content"))
         last = f"{messages[-1].get('role')}: {as_text(said)}"

@@ -5,6 +5,7 @@ In a replay the agent holds a real socket object that was never connected or bou
 
 import re
 import socket
+import ssl
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -24,6 +25,7 @@ from redrive.store.events import EVERY_CALL, MarkType
 
 Body = Callable[[], Any]
 
+_WOULD_WAIT = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 # Signs of a protocol that gives lengths: binary, or Redis's.
 _COUNTED = re.compile(rb"\0|\r\n\$\d")
 
@@ -121,6 +123,43 @@ class Connection:
     def _refuse(self) -> NoReturn:
         isolation.refuse(self.label)
 
+    def ask(
+        self,
+        request: Request,
+        body: Body,
+        pack: seams.Convert = lambda result: result,
+        unpack: seams.Convert = lambda logged: logged,
+        *,
+        at_once: bool,
+    ) -> Any:
+        """`seams.ask`, but that a socket would have to wait is logged as a result, since it is no failure."""
+
+        def attempt() -> Any:
+            try:
+                return body()
+            except _WOULD_WAIT as error:
+                return error
+
+        def to_log(result: Any) -> Any:
+            if isinstance(result, _WOULD_WAIT):
+                return {"would wait": [type(result).__name__, *result.args]}
+            return pack(result)
+
+        def from_log(logged: Any) -> Any:
+            if type(logged) is not dict:
+                return unpack(logged)
+            name, *args = logged["would wait"]
+            return next(each for each in _WOULD_WAIT if each.__name__ == name)(*args)
+
+        result = seams.ask(request, attempt, to_log, from_log, at_once=at_once)
+        if not isinstance(result, _WOULD_WAIT):
+            return result
+        try:
+            raise result
+        finally:
+            # Or this frame and the error would keep each other, and the socket, alive.
+            del result
+
     def open(self, verb: str, args: Any, body: Body, *, at_once: bool) -> Any:
         """Connects, binds or listens."""
         body, self.is_stand_in = self.really(body), True
@@ -129,7 +168,7 @@ class Connection:
             self.is_stand_in = False
             return body()
 
-        return seams.ask(self.request(verb, "read", args), opening, at_once=at_once)
+        return self.ask(self.request(verb, "read", args), opening, at_once=at_once)
 
     def fact(self, name: str, fetch: Body) -> Any:
         """Something that the kernel or OpenSSL knows, such as an address."""
@@ -169,7 +208,7 @@ class Connection:
 
         count = 0
         try:
-            count = int(seams.ask(request, self.really(body), pack, unpack, at_once=at_once))
+            count = int(self.ask(request, self.really(body), pack, unpack, at_once=at_once))
         finally:
             self._unsent = max(unsent, data, key=len)[count:] if self._is_stream else b""
         return count
@@ -186,7 +225,7 @@ class Connection:
         while True:
             self.receives += 1
             request = self.request("receive", "read", {"nth": self.receives})
-            data, rest = seams.ask(request, self.really(body), self._to_log, self._from_log, at_once=at_once)
+            data, rest = self.ask(request, self.really(body), self._to_log, self._from_log, at_once=at_once)
             if data is not SWALLOWED:
                 break
             if not is_blocking:

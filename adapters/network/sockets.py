@@ -107,7 +107,7 @@ def _accept(listener: Connection, method: Any, sock: Any) -> Any:
     listener.receives += 1
     request = listener.request("accept", "read", {"nth": listener.receives})
     body = listener.really(lambda: method(sock))
-    accepted, address = seams.ask(request, body, lambda pair: pair[1], stand_in, at_once=never_waits(sock))
+    accepted, address = listener.ask(request, body, lambda pair: pair[1], stand_in, at_once=never_waits(sock))
     is_stream = sock.type == socket.SOCK_STREAM
     connection = Connection(
         listener.run, "socket", f"from {place_of(address or 'a peer')}", is_stream=is_stream

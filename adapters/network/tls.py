@@ -51,7 +51,7 @@ def _write(connection: Connection, method: Any, owner: Any, data: Any) -> int:
 def _handshake(connection: Connection, method: Any, owner: Any, block: bool = False) -> None:
     body = connection.really(lambda: method(owner, block) if block else method(owner))
     request = connection.request("handshake", "read", {"server": owner.server_hostname})
-    seams.ask(request, body, at_once=_never_waits(owner) and not block)
+    connection.ask(request, body, at_once=_never_waits(owner) and not block)
 
 
 def _unwrap(connection: Connection, method: Any, owner: Any) -> Any:
@@ -62,7 +62,7 @@ def _unwrap(connection: Connection, method: Any, owner: Any) -> Any:
         return None
 
     request, body = connection.request("end TLS", "read", {}), connection.really(lambda: method(owner))
-    return seams.ask(request, body, lambda _: None, unwrapped, at_once=_never_waits(owner))
+    return connection.ask(request, body, lambda _: None, unwrapped, at_once=_never_waits(owner))
 
 
 class _InMemory(Connection):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from redrive.engine.events import effects, revisions
+from redrive.engine.events.call_keys import is_socket_wait
 from redrive.store.events import (
     AnswerEvent,
     CallEvent,
@@ -40,6 +41,8 @@ class Exchange:
         """Its result's, or with no result "attempted", "in_doubt" or "unfinished"."""
         if self.result:
             return self.result.status
+        if is_socket_wait(self.call) and not self.is_cut:
+            return "closed"
         if self.is_explored or self.call.label != "live":
             return "attempted"
         may_have_acted = self.is_cut and (self.inner_write or effects.may_have_acted(self.call))

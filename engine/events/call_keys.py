@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from redrive.store import codec
-from redrive.store.events import AnswerEvent, Encoded
+from redrive.store.events import AnswerEvent, CallEvent, Encoded
 
 _KEY = re.compile(
     r"(x-)?(idem(potency|potence|potent)?|dedup(e|lication)?)([-_]?(key|token|id))?|client[-_]?(request[-_]?)?token",
@@ -19,6 +19,11 @@ _KEY = re.compile(
 def is_bookkeeping(name: str) -> bool:
     """Whether a call of this name is a framework's own, and nothing that the agent chose to do."""
     return name.startswith("checkpointer.")
+
+
+def is_socket_wait(call: CallEvent) -> bool:
+    """Whether a call only waits for a socket. Such a wait is given up as a matter of course."""
+    return call.type == "socket" and " wait" in call.name
 
 
 def idempotency_key(args: Encoded) -> str | None:

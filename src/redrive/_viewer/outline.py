@@ -7,7 +7,7 @@ from redrive._describe import timeline, views
 from redrive._describe.json_text import as_text
 from redrive._viewer.reading import MINOR, Reading
 from redrive.engine.debug.index import CANCELLATIONS
-from redrive.engine.events.call_keys import is_bookkeeping
+from redrive.engine.events.call_keys import is_bookkeeping, is_socket_wait
 from redrive.engine.logs.history import outcome_of
 from redrive.store import codec
 from redrive.store.events import (
@@ -72,10 +72,11 @@ def _shape(reading: Reading, event: Event) -> Shape:
     if type(event) is CallEvent:
         flags = f"{event.effect} {views.rerun_label(event) or ''} {'aside' * is_aside(event)}"
         # A framework's bookkeeping would bury what the agent did.
-        return kind, event.type, event.name, flags, is_bookkeeping(event.name)
+        return kind, event.type, event.name, flags, _is_minor(event)
     if type(event) is ResultEvent:
-        ending = _ending(reading, event)
-        return kind, "", "", ending, not ending and is_bookkeeping(reading.call_answered_by(event).name)
+        call = reading.call_answered_by(event)
+        ending = "" if is_socket_wait(call) else _ending(reading, event)
+        return kind, "", "", ending, not ending and _is_minor(call)
     if isinstance(event, Mark):
         name = event.stream if type(event) is OutputMark else getattr(event, "name", "")
         is_minor = isinstance(event, (SourceMark, InputsMark)) or reading.is_continuation(event.seq)
@@ -99,8 +100,12 @@ def _shape(reading: Reading, event: Event) -> Shape:
 
 
 def is_aside(call: CallEvent) -> bool:
-    """Whether a call is not the agent's own act: it is inside a tool, bookkeeping, or a wait for a lock."""
-    return call.inner or is_bookkeeping(call.name) or call.type == "wait"
+    """Whether a call is not the agent's own act: it is inside a tool, bookkeeping, or only a wait."""
+    return call.inner or _is_minor(call) or call.type == "wait"
+
+
+def _is_minor(call: CallEvent) -> bool:
+    return is_bookkeeping(call.name) or is_socket_wait(call)
 
 
 def _ending(reading: Reading, result: ResultEvent) -> str:

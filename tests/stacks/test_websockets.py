@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import websockets
+from openai.resources import responses
 
 from support.line_server import in_background
 from support.servers import Certificates, everything_logged, faithful
@@ -119,6 +120,8 @@ RESPONSES = """
 
 @pytest.mark.parametrize("agent", [REALTIME, RESPONSES], ids=["realtime", "responses"])
 def test_a_models_response_reads_as_a_model_call_and_a_key_in_its_deltas_is_hidden(project, server, agent):
+    if agent is RESPONSES and not hasattr(responses.Responses, "connect"):
+        pytest.skip("this release lacks Responses over a websocket")
     project.write("agent.py", agent)
     with server.running():
         recorded = project.redrive("record", "agent.py", env=server.env)

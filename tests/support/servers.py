@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import pytest
-import trustme
 
 from support.commands import ROOT
 
@@ -21,6 +20,9 @@ class Certificates:
     """A new authority and its certificate for this machine, as files that any user can read."""
 
     def __init__(self, folder):
+        # Not at the top, since the matrix's small lanes load this module and lack it.
+        import trustme
+
         authority = trustme.CA()
         issued = authority.issue_cert("localhost", "127.0.0.1")
         self.authority, self.certificate, self.key, self.both = (

@@ -144,6 +144,15 @@ def _connecting_later(connect: Any) -> Any:
     return lambda connector: connected(connector).__await__()
 
 
+def _entering(enter: Any) -> Any:
+    async def entered(connector: Any) -> Any:
+        # This is what the block closes at its end, and older releases leave the real connection there.
+        connector.connection = await enter(connector)
+        return connector.connection
+
+    return entered
+
+
 class _Awaiting:
     """Makes an awaitable of a bound `__await__`."""
 
@@ -187,6 +196,7 @@ def adapt_asyncio(client: Any, patch: Patch) -> None:
     _register_types(patch)
     patch.need(client.connect, "uri")
     patch.wrap(client.connect, "__await__", _connecting_later)
+    patch.wrap(client.connect, "__aenter__", _entering)
     patch.then(setattr, _OnAsyncio, "_poses_as", client.ClientConnection)
 
 

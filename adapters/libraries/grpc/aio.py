@@ -62,8 +62,8 @@ class _CallContext(rpc.RpcContext):
         # A closed channel has the words for that.
         return self._make() if self._channel.closed() else self
 
-    def keep(self, channel: Any) -> None:
-        self._kept = channel
+    def keep(self, owner: Any) -> None:
+        self._kept = owner
 
     def serialize(self, serializer: Callable[[Any], Any], message: Any) -> Any:
         self.request_class = messages.message_class(type(message))
@@ -287,6 +287,18 @@ def _with_context(init: Callable[..., None]) -> Callable[..., None]:
     return __init__
 
 
+def _keeping_its_channel(make: Callable[..., Any]) -> Callable[..., Any]:
+    """The real call is made later than gRPC would make it, and a channel that is dropped closes."""
+
+    def __call__(method: Any, *args: Any, **kwargs: Any) -> Any:
+        call = make(method, *args, **kwargs)
+        if type(context := vars(call).get("_cython_call")) is _CallContext:
+            context.keep(method)
+        return call
+
+    return __call__
+
+
 class _OldestFirst(weakref.WeakSet[Any]):
     """A channel's calls, which it cancels as it closes. A set would have them in the order of addresses."""
 
@@ -297,9 +309,6 @@ class _OldestFirst(weakref.WeakSet[Any]):
 def _in_order(register: Any) -> Any:
     def _register_call(channel: Any, call: Any) -> None:
         vars(call)[_AGE] = next(_ages)
-        if type(context := vars(call).get("_cython_call")) is _CallContext:
-            # The real call is made later than gRPC would make it, and a channel that is dropped closes.
-            context.keep(channel)
         channel._active_calls.__class__ = _OldestFirst
         register(channel, call)
 
@@ -307,7 +316,8 @@ def _in_order(register: Any) -> Any:
 
 
 def adapt(module: types.ModuleType, patch: Patch) -> None:
-    channel = patch.module("grpc.aio._channel").Channel
+    channels = patch.module("grpc.aio._channel")
+    channel = channels.Channel
     patch.need(patch.module("grpc.aio._call"), "_create_rpc_error", "_NON_OK_CALL_REPRESENTATION")
     native = patch.get(cygrpc, "_AioCall")
     if not {"_status", "_initial_metadata"} <= vars(native).keys():
@@ -318,6 +328,7 @@ def adapt(module: types.ModuleType, patch: Patch) -> None:
         cls = patch.get(_call, f"{shape}Call")
         patch.need_parameters(cls.__init__, "channel", "request_serializer", "response_deserializer")
         patch.wrap(cls, "__init__", _with_context)
+        patch.wrap(patch.get(channels, f"{shape}MultiCallable"), "__call__", _keeping_its_channel)
     if patch.has(channel, "_register_call", since="1.86"):
         patch.need(channel, "_active_calls")
         patch.wrap(channel, "_register_call", _in_order)

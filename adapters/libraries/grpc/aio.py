@@ -51,7 +51,7 @@ class _CallContext(rpc.RpcContext):
         self._channel, self._deserializer = channel, deserializer
         self._status: Any = None
         self._initial_metadata: Any = None
-        self._is_cancelled = False
+        self._is_cancelled = self._is_brief = False
         self._waiters: list[asyncio.Future[None]] = []
         self._callbacks: list[Callable[[], object]] = []
 
@@ -75,7 +75,8 @@ class _CallContext(rpc.RpcContext):
         if not (status := self._status):
             return "<_AioCall object>"
         parts = _CODES[status.code()], status.details(), status.debug_error_string()
-        return str(_call._NON_OK_CALL_REPRESENTATION.format("_AioCall", *parts))
+        form = _call._OK_CALL_REPRESENTATION if self._is_brief else _call._NON_OK_CALL_REPRESENTATION
+        return str(form.format("_AioCall", *parts))
 
     def done(self) -> bool:
         return self._status is not None
@@ -117,6 +118,7 @@ class _CallContext(rpc.RpcContext):
         callbacks = []
         if "code" in news and not self.done():
             self.secure_end()
+            self._is_brief = news.get("brief", False)
             parts = (news.get(name) for name in ("details", "trailing_metadata", "debug_error_string"))
             self._status = cygrpc.AioRpcStatus(news["code"].value[0], *parts)
             callbacks, self._callbacks = self._callbacks, []
@@ -173,6 +175,8 @@ class _CallContext(rpc.RpcContext):
             return {}
         code = _CODES.get(status.code(), grpc.StatusCode.UNKNOWN)
         news = _status_news(code, status, self.real._initial_metadata)
+        if "debug_error_string" not in repr(self.real):  # It depends on how gRPC was compiled.
+            news["brief"] = True
         return news | ({"after": self.begun} if self.begun else {})
 
     async def unary_unary(self, request: bytes, metadata: Any, *more: Any) -> Any:
@@ -318,7 +322,8 @@ def _in_order(register: Any) -> Any:
 def adapt(module: types.ModuleType, patch: Patch) -> None:
     channels = patch.module("grpc.aio._channel")
     channel = channels.Channel
-    patch.need(patch.module("grpc.aio._call"), "_create_rpc_error", "_NON_OK_CALL_REPRESENTATION")
+    forms = "_OK_CALL_REPRESENTATION", "_NON_OK_CALL_REPRESENTATION"
+    patch.need(patch.module("grpc.aio._call"), "_create_rpc_error", *forms)
     native = patch.get(cygrpc, "_AioCall")
     if not {"_status", "_initial_metadata"} <= vars(native).keys():
         raise DoesNotFit("the native call of grpc.aio keeps its status elsewhere")

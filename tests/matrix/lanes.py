@@ -111,7 +111,7 @@ def _short_lanes():
         is_lowest=True,
         newest=_development(
             *("boto3", "flask-cors", "httpx", "httpx2", "jsonschema", "moto", "nest-asyncio", "numpy"),
-            *("pexpect", "playwright", "pydantic", "uvloop"),
+            *("pexpect", "playwright", "pydantic", "sqlalchemy", "uvloop"),
         ),
         extras=EXTRAS,
         libraries=[*_DECLARED, "importlib-metadata"],

@@ -67,7 +67,7 @@ LIBRARIES = {
     "protobuf": {"google._upb._message": "libraries.protobuf:adapt"},
     # Native drivers
     "chromadb": {"chromadb.api.rust": "databases.native_drivers:adapt_chroma"},
-    "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_leaks"},
+    "curl-cffi": {"curl_cffi": "databases.native_drivers:adapt_curl"},
     "duckdb": {"duckdb": "databases.native_drivers:adapt_duckdb"},
     # Keys, settings, terminals and templates
     "cryptography": {"cryptography.hazmat.primitives.serialization.base": "libraries.cryptography:adapt"},

@@ -7,14 +7,15 @@ exist at all without the world.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable
+import json
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 import attrs
 
 from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun, run_of
-from redrive.engine.run.calls import Call, Effect, begin
+from redrive.engine.run.calls import Call, Effect, begin, current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 from redrive.store import codec
@@ -200,6 +201,14 @@ def hide_login(credential: object, name: str) -> None:
     with acting_as(None):
         run.secrets.hide(credential, name)
     run.before_going_live(check)
+
+
+def learn_by_name(values: Iterable[tuple[str, str]]) -> None:
+    """Learns each value whose name, such as a column's or a key's, shows it to be a secret."""
+    if run := current_run():
+        with acting_as(None):
+            for name, value in values:
+                run.secrets.learn(json.dumps({name: value}))
 
 
 def register_type(patch: Patch, cls: type, encode: Convert, decode: Convert) -> None:

@@ -12,10 +12,6 @@ from redrive.engine.run.calls import Effect, begin
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import acting_as, here
 
-# By module: what the user is told, and the methods that reach the world.
-_LEAKS = {
-    "curl_cffi": ("a request through curl_cffi", ["Curl.perform", "AsyncCurl.add_handle"]),
-}
 _CHROMA: dict[Effect, str] = {
     "read": "get_collection list_collections count_collections _count _get _peek _query",
     "write": "create_collection get_or_create_collection delete_collection reset "
@@ -32,12 +28,10 @@ def _before(first: Callable[..., None], original: Any) -> Any:
     return checked
 
 
-def adapt_leaks(module: Any, patch: Patch) -> None:
-    what, methods = _LEAKS[module.__name__]
-    leaking = functools.partial(_before, lambda *args, **kwargs: leak(what))
-    for method in methods:
-        path, _, name = method.rpartition(".")
-        patch.wrap(patch.get(module, path) if path else module, name, leaking)
+def adapt_curl(module: Any, patch: Patch) -> None:
+    leaking = functools.partial(_before, lambda *args, **kwargs: leak("a request through curl_cffi"))
+    patch.wrap(patch.get(module, "Curl"), "perform", leaking)
+    patch.wrap(patch.get(module, "AsyncCurl"), "add_handle", leaking)
 
 
 def adapt_duckdb(module: Any, patch: Patch) -> None:

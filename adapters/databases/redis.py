@@ -3,7 +3,6 @@
 import functools
 import inspect
 import itertools
-import json
 import re
 import sys
 import traceback
@@ -18,7 +17,7 @@ from redrive.engine.run.calls import aside, current_body, current_run
 from redrive.engine.secrets.detection.names import Strength, strength
 from redrive.engine.secrets.scrubber import MARKED
 from redrive.scheduler.patching.patch import Patch
-from redrive.scheduler.task import acting_as, ambient
+from redrive.scheduler.task import ambient
 
 # Commands that are safe to repeat. Any other is a write.
 _READS = re.compile(
@@ -57,9 +56,8 @@ def _learn(pairs: Iterable[tuple[Any, Any]]) -> None:
     """A key or a field such as `password` shows its value to be a secret."""
     for name, value in pairs:
         is_text = isinstance(name, str | bytes) and isinstance(value, str | bytes) and len(name) < 200
-        if is_text and strength(_text(name)) > Strength.WEAK and (run := current_run()):
-            with acting_as(None):
-                run.secrets.learn(json.dumps({_text(name): _text(value)}))
+        if is_text and strength(_text(name)) > Strength.WEAK:
+            seams.learn_by_name([(_text(name), _text(value))])
 
 
 def _arguments(name: str, args: tuple[Any, ...]) -> list[Any]:

@@ -1,15 +1,14 @@
 """Names an SQL statement for the log and guesses its effect, whatever the driver."""
 
 import functools
-import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from redrive.engine.run.calls import Effect, current_run
+from redrive.adapters.seams import learn_by_name
+from redrive.engine.run.calls import Effect
 from redrive.engine.secrets.detection import detector
 from redrive.engine.secrets.detection.names import Strength, strength
-from redrive.scheduler.task import acting_as
 
 _FIRST_WORD = re.compile(r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(\w+)", re.DOTALL)
 _READING = ("select", "show", "values", "table", "with")
@@ -56,11 +55,16 @@ class Statement(NamedTuple):
 
 def describe(sql: object, parameters: dict[str, Any]) -> tuple[str, Effect, Any]:
     """Returns a statement's name, effect and arguments. A SELECT is only presumed to be a read."""
+    statement, args = describe_fully(sql, parameters)
+    return statement.word, statement.effect, args
+
+
+def describe_fully(sql: object, parameters: dict[str, Any]) -> tuple[Statement, dict[str, Any]]:
     text = sql.decode(errors="replace") if isinstance(sql, bytes) else str(sql)
     statement = examine(text)
     if statement.may_hold_secret:
-        _learn(_by_column(text, parameters))
-    return statement.word, statement.effect, {"sql": text, **parameters}
+        learn_by_name(_by_column(text, parameters))
+    return statement, {"sql": text, **parameters}
 
 
 def examine(text: str) -> Statement:
@@ -87,19 +91,12 @@ def is_reflecting(text: str) -> bool:
 def learn_secrets(columns: tuple[str, ...], rows: Sequence[Any]) -> None:
     """Learns what rows have in a column such as `password`, since the log has them without its name."""
     for at in _secret_columns(columns):
-        _learn((columns[at], row[at]) for row in rows if type(row) is list and type(row[at]) is str)
+        learn_by_name((columns[at], row[at]) for row in rows if type(row) is list and type(row[at]) is str)
 
 
 @functools.lru_cache(1024)
 def _secret_columns(columns: tuple[str, ...]) -> list[int]:
     return [at for at, name in enumerate(columns) if strength(str(name)) > Strength.WEAK]
-
-
-def _learn(cells: Iterator[tuple[str, str]]) -> None:
-    if run := current_run():
-        with acting_as(None):
-            for column, value in cells:
-                run.secrets.learn(json.dumps({column: value}))
 
 
 def _by_column(text: str, parameters: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from redrive.engine.events.rules import Since
+from redrive.adapters.seams import agents_run
 from redrive.engine.run import signals
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import current_run
@@ -51,11 +51,9 @@ def _runner_of(handler: Any) -> asyncio.Runner | None:
 
 def _raise_signal(original: Callable[[int], None], number: int, /) -> None:
     """A signal that the agent raises is no input: its handler runs at once. uvicorn does so as it stops."""
-    run, handler = current_run(), ambient(_get)(number)
+    run, handler = agents_run(), ambient(_get)(number)
     is_main = threading.current_thread() is threading.main_thread()
-    if not (run and is_main and run.capture_rules >= Since.REAL_STACKS) or number in _mask(
-        signal.SIG_BLOCK, []
-    ):
+    if not (run and is_main) or number in _mask(signal.SIG_BLOCK, []):
         original(number)
     elif _unwrapped(handler) is signal.SIG_DFL and number in _FATAL:
         with acting_as(None):

@@ -62,10 +62,10 @@ class Cursor:
     def send(self, text: Any, parameters: tuple[Any, ...], execute: Callable[[Any], Any]) -> None:
         """Makes the call for a statement, which `execute` sends through the driver's cursor."""
         given = {"parameters": _plain(parameters[0])} if parameters and parameters[0] else {}
-        name, effect, args = sql.describe(text, given)
-        statement = sql.examine(args["sql"])
-        if effect == "write" and sql.is_reflecting(args["sql"]):
-            effect, statement = "read", statement._replace(effect="read", is_plain=True)
+        statement, args = sql.describe_fully(text, given)
+        if statement.effect == "write" and sql.is_reflecting(args["sql"]):
+            statement = statement._replace(effect="read", is_plain=True)
+        name, effect = statement.word, statement.effect
 
         def body() -> Answer:
             execute(real := self.real())

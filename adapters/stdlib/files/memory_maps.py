@@ -20,11 +20,10 @@ from typing import Any, Self
 
 from redrive.adapters.isolation import write_overlay
 from redrive.adapters.proxies import leak
+from redrive.adapters.seams import agents_run
 from redrive.adapters.stdlib.files import descriptors
 from redrive.adapters.stdlib.files.open_file import OpenFile
-from redrive.engine.events.rules import Since
 from redrive.engine.run.active_run import ActiveRun
-from redrive.engine.run.calls import current_run
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.task import Task, acting_as, ambient, here
 from redrive.store.events import MarkType
@@ -48,8 +47,8 @@ class _Map(mmap.mmap, metaclass=_LikeTheOriginal):
     __slots__ = ()
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
-        task, run = here.task, current_run()
-        if not (task and run and run.capture_rules >= Since.REAL_STACKS):
+        task, run = here.task, agents_run()
+        if not (task and run):
             return super().__new__(cls, *args, **kwargs)
         try:
             fd, length, offset, writes_through = _request(*args, **kwargs)

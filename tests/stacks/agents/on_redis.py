@@ -93,8 +93,12 @@ async def on_asyncio():
             await news.subscribe("news")
             await news.get_message(timeout=10)
             await asyncio.gather(listen(news), *map(awork, "abcd"))
+        # On Python 3.11, redis-py loses a cancellation that comes while it sends, recorded or not.
+        waiting = asyncio.ensure_future(client.blpop("never"))
+        while not (await client.info("clients"))["blocked_clients"]:
+            await asyncio.sleep(0.01)
         try:
-            await asyncio.wait_for(client.blpop("never"), 0.02)
+            await asyncio.wait_for(waiting, 0.02)
         except TimeoutError:
             print("gave up")
         async with client.client() as single:

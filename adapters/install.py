@@ -9,13 +9,17 @@ import _thread
 import functools
 import pkgutil
 import platform
+from collections.abc import Callable
+from typing import Any
 
 import trio
 
+from redrive.engine.program import hosting
 from redrive.scheduler.patching import registry
-from redrive.scheduler.patching.patch import Adapter, Patch
+from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.registry import PYTHON, Misfit
 
+_SIGNS = "signatures:adapt"
 # DISTRIBUTION: {MODULE: "FILE:FUNCTION"}. The distribution is the name that the library is installed under,
 # the module is a public one of the library, and the file is named from this folder.
 LIBRARIES = {
@@ -80,6 +84,23 @@ LIBRARIES = {
     "python-decouple": {"decouple": "libraries.env_loaders:adapt_decouple"},
     "python-dotenv": {"dotenv.main": "libraries.env_loaders:adapt_dotenv"},
     "starlette": {"starlette.config": "libraries.env_loaders:adapt_starlette"},
+    # Web frameworks, queues, and what checks their requests' credentials
+    "celery": {"celery": "servers.celery:adapt"},
+    "django": {
+        "django.db.backends.base.base": "servers.django:adapt_connections",
+        "django.template.loaders.cached": "servers.django:adapt_templates",
+        **dict.fromkeys(
+            ("django.contrib.auth.hashers", "django.core.signing", "django.middleware.csrf"), _SIGNS
+        ),
+    },
+    "argon2-cffi": {"argon2": _SIGNS},
+    "bcrypt": {"bcrypt": _SIGNS},
+    "itsdangerous": {"itsdangerous": _SIGNS},
+    "passlib": {"passlib.context": _SIGNS},
+    "pwdlib": {"pwdlib": _SIGNS},
+    "pyjwt": dict.fromkeys(("jwt.api_jws", "jwt.api_jwt"), _SIGNS),
+    "python-jose": {"jose.jwt": _SIGNS},
+    "werkzeug": {"werkzeug.security": _SIGNS},
     # Frameworks with adapters of their own
     "genai-prices": {"genai_prices.data_snapshot": "frameworks.pydantic_ai:adapt_prices"},
     "langchain-core": {"langchain_core": "frameworks.langchain.core:adapt"},
@@ -110,7 +131,14 @@ LIBRARIES = {
 # Clients with no tools and no native I/O. If the adapter of one does not fit, its sockets are captured.
 WITH_FALLBACK = {
     *("aiohttp", "httpx", "httpx2", "urllib3", "websockets"),
-    *("asyncpg", "pymongo", "redis", "sqlalchemy"),
+    *("asyncpg", "celery", "django", "pymongo", "redis", "sqlalchemy"),
+}
+# By the protocol of a hosted run: what stands in for its server in a re-drive.
+_HOSTS = {
+    "asgi": "servers.asgi_replay",
+    "celery": "servers.celery",
+    "pytest": "servers.pytest_replay",
+    "wsgi": "servers.wsgi",
 }
 _installing = _thread.allocate_lock()
 
@@ -135,6 +163,7 @@ def _install_once() -> tuple[Misfit | None, Misfit | None]:
     if isinstance(for_trio, Misfit):
         patches.do_without_trio(python, for_trio)
     registry.with_fallback.update(WITH_FALLBACK)
+    hosting.protocols.update({name: _loading(f"{file}:agent_for") for name, file in _HOSTS.items()})
     for library, modules in LIBRARIES.items():
         for module, adapter in modules.items():
             registry.when_imported(module, library, _loading(adapter))
@@ -143,5 +172,5 @@ def _install_once() -> tuple[Misfit | None, Misfit | None]:
     return None, for_trio if isinstance(for_trio, Misfit) else None
 
 
-def _loading(adapter: str) -> Adapter:
-    return lambda module, patch: pkgutil.resolve_name(f"redrive.adapters.{adapter}")(module, patch)
+def _loading(function: str) -> Callable[..., Any]:
+    return lambda *args: pkgutil.resolve_name(f"redrive.adapters.{function}")(*args)

@@ -1,7 +1,7 @@
 """Sets up a run whose source is the world."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -92,19 +92,24 @@ def describe_start(
 
 
 def describe_process(
-    secrets: Secrets, sources: KeptSources, files: Mapping[str, str], *, have_run: bool
+    secrets: Secrets,
+    sources: KeptSources,
+    files: Mapping[str, str],
+    *,
+    have_run: bool,
+    variables: Collection[str] = (),
 ) -> dict[str, Any]:
+    """`variables` names more of them to log."""
     kept = sources.add(files) or codec.encode({})
-    variables = process_state.variables(
-        {file: source_text(file) or "" for file in files.values() if have_run}
-    )
-    variables = {name: secrets.hide_if_password(value, name) for name, value in variables.items()}
+    values = process_state.variables({file: source_text(file) or "" for file in files.values() if have_run})
+    values |= {name: value for name, value in environment().items() if name in variables}
+    values = {name: secrets.hide_if_password(value, name) for name, value in values.items()}
     return {
         "folder": sources.folder,
         "sources": kept,
         **({"loaded": list(files)} if have_run else {}),
         **({"own_packages": sorted(adopted())} if adopted() else {}),
-        "environment": secrets.scrub(codec.encode(variables)),
+        "environment": secrets.scrub(codec.encode(values)),
         **process_state.describe(),
     }
 
@@ -116,10 +121,7 @@ def particulars(run: ActiveRun, entry: Mapping[str, Any], arguments: Any, option
     return {
         "entry": dict(entry),
         "args": run.encoder.loggable(arguments, given, "an argument of the agent"),
-        "tags": {
-            run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))
-            for key, value in options.tags.items()
-        },
+        "tags": run.add_tags(options.tags),
         **{name: list(each) for name, each in attrs.asdict(options.capture).items()},
         "rules": run.scheduler.rules,
         "capture_rules": run.capture_rules,

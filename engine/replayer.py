@@ -5,12 +5,14 @@ import attrs
 from redrive.engine.events.wording import count
 from redrive.engine.guard import notices
 from redrive.engine.logs.recording import Recording
+from redrive.engine.program.hosting import Drive
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import Diverged, Stopped, error_summary
 from redrive.engine.sources.replay.source import Replay
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
+from redrive.store.errors import RedriveError
 from redrive.store.log import Log
 
 
@@ -75,15 +77,46 @@ class Verdict:
         return notes
 
 
+class StartupStrayed(RedriveError):
+    """A run cannot be re-driven, since the replay of its start-up does not pass."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(f"Its start-up does not replay. {verdict}")
+        self.verdict = verdict
+
+
 def replay(log: Log, options: Options) -> Verdict:
     setup = ReplaySetup(log, options)
+    run, verdict_builder = _new_run(setup)
+    try:
+        with setup.set_for(run, replay_startup) as agent:
+            ending = run.drive(agent)
+    except StartupStrayed as strayed:
+        report = f"Run {log.id} was not replayed. {strayed}"
+        verdict_builder.divergence = Diverged(report, log.id, 0, "main")
+        return Verdict(setup.recording, verdict_builder, strayed.verdict.ending, [])
+    return _judged(setup, run, verdict_builder, ending)
+
+
+def replay_startup(setup: ReplaySetup, drive: Drive) -> None:
+    """The `Follow` of a run that makes no live call."""
+    run, verdict_builder = _new_run(setup)
+    verdict_builder.can_fork = False
+    setup.prepare(run)
+    if (verdict := _judged(setup, run, verdict_builder, drive(run))).failure:
+        raise StartupStrayed(verdict)
+
+
+def _new_run(setup: ReplaySetup) -> tuple[ActiveRun, VerdictBuilder]:
+    options = setup.options
     verdict_builder = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=options.strict)
     verdict_builder.folder = setup.folder
     verdict_builder.moved.folders = [setup.folder, setup.recording.start.folder]
     source = Replay(setup.recording, verdict_builder)
-    run = ActiveRun(source, source, setup.secrets)
-    with setup.set_for(run) as agent:
-        ending = run.drive(agent)
+    return ActiveRun(source, source, setup.secrets), verdict_builder
+
+
+def _judged(setup: ReplaySetup, run: ActiveRun, verdict_builder: VerdictBuilder, ending: Answer) -> Verdict:
     # Ctrl-C, or a closed pipe.
     if not isinstance(run.scheduler.stopped_by, Diverged | Stopped | None):
         raise run.scheduler.stopped_by

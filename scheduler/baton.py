@@ -41,13 +41,21 @@ class AgentThread:
 
     def enter(self) -> None:
         """Binds this record to the calling thread, and waits for its first turn."""
-        self.ident, self.cpu_clock = _thread.get_ident(), own_cpu_clock()
-        self.native_id, self._here = _thread.get_native_id(), vars(here)
-        here.thread = self
+        self._bind()
         self.await_baton()
         if switches.BYTECODE in self.scheduler.switches_at:
             switches.trace_bytecodes()
         self.resume(self.task, is_new_turn=True)
+
+    def move_here(self) -> None:
+        """Goes on with its turn on the calling thread, after its last one has gone back to its host."""
+        self._bind()
+        here.task = self.task
+
+    def _bind(self) -> None:
+        self.ident, self.cpu_clock = _thread.get_ident(), own_cpu_clock()
+        self.native_id, self._here = _thread.get_native_id(), vars(here)
+        here.thread = self
 
     def exit(self) -> None:
         here.task = here.thread = None

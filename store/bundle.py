@@ -1,6 +1,7 @@
 """Bundles: a run as one file, to take to another machine.
 
-A bundle's chain, its checksum, any signature and every event are checked before any of it is used.
+The start-up runs that it follows come after its own blocks, each as a bundle. A bundle's chain, its checksum,
+any signature and every event are checked before any of it is used.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import itertools
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,13 @@ class NameTaken(Exception):
 
 
 def export_bundle(log: Log, path: str | os.PathLike[str], *, replacing: bool = True) -> None:
-    write_whole(path, _bundle_bytes(log), f"Bundle {os.fspath(path)}", replacing=replacing)
+    write_whole(path, bundle_bytes(log), f"Bundle {os.fspath(path)}", replacing=replacing)
 
 
-def _bundle_bytes(log: Log) -> Iterator[bytes]:
-    digest = hashlib.sha256()
-    for data in itertools.chain([_header(log)], (link.stored() for link in log.chain())):
+def bundle_bytes(log: Log, *, is_inner: bool = False) -> Iterator[bytes]:
+    digest, startups = hashlib.sha256(), [] if is_inner else log.startups
+    inner = (bundle_bytes(each, is_inner=True) for each in startups)
+    for data in itertools.chain([_header(log, startups)], (link.stored() for link in log.chain()), *inner):
         digest.update(data)
         yield data
     yield digest.digest()
@@ -74,11 +76,13 @@ def _linked(partial: Path, target: Path) -> bool:
     return True
 
 
-def _header(log: Log) -> bytes:
+def _header(log: Log, startups: Sequence[Log]) -> bytes:
     about: dict[str, object] = {"id": log.id, "head": log.head, "length": log.length, "gap": log.gap}
     if log.signature:
         # Whatever a store has called it since.
         about |= {"id": log.signature.id, "signature": log.signature.as_json()}
+    if startups:
+        about["startups"] = [len(_header(each, ())) + each.length + _DIGEST for each in startups]
     return f"redrive bundle {FORMAT}\n{json.dumps(about)}\n".encode()
 
 
@@ -90,29 +94,41 @@ def open_bundle(path: str | os.PathLike[str], *, copy: int | None = None) -> Log
         if not stat.S_ISREG(os.stat(path if copy is None else copy).st_mode):
             raise OSError("it is not a regular file")
         file = on_error.enter_context(io.FileIO(path if copy is None else os.dup(copy)))
-        fd = file.fileno()
-        header, about = _read_header(fd, name)
-        start = len(header)
-        log = Log(
-            file,
-            lambda offset: os.pread(fd, 64 << 10, start + offset),
-            name=name,
-            imported=True,
-            active=False,
-            **about,
-        )
-        # After the chain, which can say where the damage is.
-        _check_digest(fd, start + log.length)
-        if log.signature and header != _header(log):
-            raise Damaged("its header is not the one that was signed")
-        # Anyone can make the hashes of a bundle agree, so every event is checked before any is used.
-        _ = log.last
+        log = _open_part(file, 0, os.fstat(file.fileno()).st_size, name)
         on_error.pop_all()
         return log
 
 
-def _read_header(fd: int, name: str) -> tuple[bytes, dict[str, Any]]:
-    data = os.pread(fd, _MAX_HEADER, 0)
+def _open_part(file: io.FileIO, begin: int, end: int, name: str) -> Log:
+    fd = file.fileno()
+    header, about, sizes = _read_header(fd, begin, name)
+    start = begin + len(header)
+    log = Log(
+        file,
+        lambda offset: os.pread(fd, 64 << 10, start + offset),
+        name=name,
+        imported=True,
+        active=False,
+        **about,
+    )
+    bounds = list(itertools.accumulate(sizes, initial=start + log.length))
+    # After the chain, which can say where the damage is.
+    _check_digest(fd, begin, bounds[-1], end)
+    if begin and sizes:
+        raise Damaged("its header is malformed")
+    log.startups = [_open_part(file, *part, name) for part in itertools.pairwise(bounds)]
+    if not {each.id for each in log.startups} <= set(log.startup_ids()):
+        raise Damaged("it holds a run that is none of its start-ups")
+    if log.signature and header != _header(log, log.startups):
+        raise Damaged("its header is not the one that was signed")
+    # Anyone can make the hashes of a bundle agree, so every event is checked before any is used.
+    _ = log.last
+    return log
+
+
+def _read_header(fd: int, begin: int, name: str) -> tuple[bytes, dict[str, Any], list[int]]:
+    """Gives the header, the log's fields in it, and the size of each start-up's bundle."""
+    data = os.pread(fd, _MAX_HEADER, begin)
     if not data:
         raise RedriveError(f"{name} cannot be read: it is empty.")
     first, _, rest = data.partition(b"\n")
@@ -129,17 +145,19 @@ def _read_header(fd: int, name: str) -> tuple[bytes, dict[str, Any]]:
         raise Damaged("its header is malformed") from error
     if type(id) is not str or objection(id) or type(length) is not int or not isinstance(gap, str | None):
         raise Damaged("its header is malformed")
+    sizes = about.get("startups", [])
+    if type(sizes) is not list or not all(type(size) is int and size > 0 for size in sizes):
+        raise Damaged("its header is malformed")
     signature = from_json(about["signature"], name) if "signature" in about else None
     fields = {"id": id, "head": head, "length": length, "gap": gap, "signature": signature}
-    return data[: len(first) + len(second) + 2], fields
+    return data[: len(first) + len(second) + 2], fields, sizes
 
 
-def _check_digest(fd: int, end: int) -> None:
-    size = os.fstat(fd).st_size
-    if size != end + _DIGEST:
-        raise Damaged("it is cut short" if size < end + _DIGEST else "it is longer than its header says")
+def _check_digest(fd: int, begin: int, digest_at: int, end: int) -> None:
+    if end != digest_at + _DIGEST:
+        raise Damaged("it is cut short" if end < digest_at + _DIGEST else "it is longer than its header says")
     digest = hashlib.sha256()
-    for offset in range(0, end, MIB):
-        digest.update(os.pread(fd, min(MIB, end - offset), offset))
-    if digest.digest() != os.pread(fd, _DIGEST, end):
+    for offset in range(begin, digest_at, MIB):
+        digest.update(os.pread(fd, min(MIB, digest_at - offset), offset))
+    if digest.digest() != os.pread(fd, _DIGEST, digest_at):
         raise Damaged("it fails its checksum")

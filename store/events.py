@@ -115,6 +115,16 @@ class Served(Record):
 Served.__annotations__["async"] = bool
 
 
+class Hosted(Record):
+    """How a server, a queue or a test runner called the agent."""
+
+    protocol: Literal["asgi", "wsgi", "celery", "pytest"]
+    # The first three are start-ups.
+    stage: Literal["import", "lifespan", "fixture", "request", "server"]
+    # For a factory, which gives the app: its arguments, as Python literals.
+    call: str | None = None
+
+
 class AgentEntry(Record):
     """How the agent was started. `AgentEntry(fields)` gives an instance of the subclass for its `kind`."""
 
@@ -151,6 +161,7 @@ class FunctionEntry(AgentEntry):
     bound: int = 0
     handles: Mapping[str, str] = _EMPTY
     served: Served | None = _nested("served", Served)
+    hosted: Hosted | None = _nested("hosted", Hosted)
 
 
 class Parent(Record):
@@ -221,6 +232,8 @@ class Event(_StoredEvent):
     call: int | None = None
     # Whether it happened inside another call's body, so that no task of the agent's waited for it.
     inner: bool = False
+    # Whether an earlier run did it, to fill a cache that this one hit.
+    cached: bool = False
     fingerprints: Mapping[str, str] = _EMPTY
     withheld: Sequence[str] = ()
     # These four tell of a secret that was cut across events.
@@ -315,6 +328,8 @@ class StartEvent(Event):
     open: Sequence[str] = ()
     tools: Sequence[str] = ()
     ambient: Sequence[str] = ()
+    # The runs that a replay re-drives first: the id, the seed and the head of each.
+    startups: Sequence[tuple[str, str, str]] = ()
     parent: Parent | None = _nested("parent", Parent)
     trace: Trace | None = _nested("trace", Trace)
     redacted: Redaction | None = _nested("redacted", Redaction)
@@ -352,7 +367,7 @@ class CallEvent(Event):
     channel: str | None = None
     # A channel that it writes to, but on which its own answer does not depend.
     feeds: str | None = None
-    # Only a rerun or a fork logs these two.
+    # A rerun or a fork logs these two, and a call that is `cached` has the first.
     label: str = "live"
     sent: Encoded | None = None
     cuts: list[int] | None = None

@@ -16,6 +16,7 @@ from redrive.store.errors import DamagedRun, RedriveError
 from redrive.store.events import Event, StartEvent
 from redrive.store.format.blocks import unpack
 from redrive.store.format.chain import Damaged, Link, read_chain
+from redrive.store.ids import objection
 from redrive.store.keys import Signature, read_signature
 
 # In a run's folder while it is being amended: a line for each place that has a secret.
@@ -42,6 +43,8 @@ class Log:
     signature: Signature | None = None
     # Where it has secrets that its writer was killed in taking out.
     stranded: Sequence[str] = ()
+    # Where it is, if that is in a store.
+    folder: Path | None = None
 
     def __init__(
         self,
@@ -84,6 +87,18 @@ class Log:
         """The last event. The first use reads the whole log."""
         return deque(self.events(), maxlen=1)[0]
 
+    @cached_property
+    def startups(self) -> list["Log"]:
+        """Those of the start-up runs that it names which are at hand. They are closed with it."""
+        runs = self.folder and self.folder.parent
+        return [open_run(runs / id) for id in self.startup_ids() if runs and (runs / id).is_dir()]
+
+    def startup_ids(self) -> list[str]:
+        # The log has not been validated.
+        named = self.start.startups if type(self.start.startups) is list else []
+        ids = (each[0] for each in named if type(each) is list and each)
+        return [id for id in ids if type(id) is str and not objection(id)]
+
     def events(self) -> Iterator[Event]:
         with reading(self._name):
             yield from unpack(link.block for link in self.chain())
@@ -103,6 +118,8 @@ class Log:
         return self._piece_at(offset)
 
     def close(self) -> None:
+        for startup in vars(self).get("startups", ()):
+            startup.close()
         self._file.close()
 
     def __len__(self) -> int:
@@ -166,6 +183,7 @@ def _open_run(folder: Path) -> Log:
             active=active,
             signature=signature,
         )
+        log.folder = folder
         if stranded := _stranded(folder):
             heads = {head[:PLACE_DIGITS] for head in log.heads()}
             log.stranded = [line for line in stranded if line.partition(":")[0] in heads]

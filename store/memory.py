@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class MemoryLog(Log):
     """A log that is a list of events, and is its own writer."""
 
-    def __init__(self, id: str, events: list[Event] | None = None) -> None:
+    def __init__(self, id: str, events: list[Event] | None = None, startups: Iterable[Log] = ()) -> None:
+        self.startups = list(startups)
         self.id, self.head = id, ""
         self.gap, self.imported, self.active = None, False, False
         self.size = 0  # There is nothing to unpack.

@@ -79,9 +79,26 @@ def verify(log: Log, key: str | os.PathLike[str] | None = None) -> Proof:
         verdict = "unsigned" if expected and not signature else "redacted"
     if amended:
         text += f" {_amended(amended)}"
+    if log.start.startups and not original:
+        if doubt := _doubt_about_startups(log):
+            return attrs.evolve(proof, verdict="tampered", text=f"{text} But {doubt}.", holds=False)
+        text += f" It follows the start-ups that it names: {', '.join(log.startup_ids())}."
     if log.stranded:
         text += f" Its writer was killed while taking a secret out of it. To finish: redrive scrub {log.id}"
     return attrs.evolve(proof, verdict=verdict, text=text)
+
+
+def _doubt_about_startups(log: Log) -> str | None:
+    """A run's signature covers the heads of its start-ups. One that was amended since needs its own."""
+    found = {each.id: each for each in log.startups}
+    for id, named in zip(log.startup_ids(), log.start.startups, strict=False):
+        if (startup := found.get(id)) is None:
+            return f"its start-up {id} is missing"
+        signers = {each.signature and each.signature.key for each in (log, startup)}
+        is_amended = amendments(startup) and (len(signers) == 1 or not log.signature)
+        if startup.head not in named and not is_amended:
+            return f"its start-up {id} is not the one that it names"
+    return None
 
 
 def _amended(amended: list[dict[str, Any]]) -> str:

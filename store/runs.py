@@ -4,14 +4,15 @@ import contextlib
 import itertools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from redrive.store.disk import changes, folders
+from redrive.store.disk import changes, folders, startup_marks
 from redrive.store.disk.folders import RUNS, NewFolder, OldFolder, Taken
+from redrive.store.disk.locks import FolderLock
 from redrive.store.disk.state import made, read_state, write_state
 from redrive.store.errors import RedriveError
 from redrive.store.ids import LAST, SUFFIX, Listing, objection
@@ -39,17 +40,20 @@ class Store:
         self._swept = False
 
     def create(
-        self, id: str | None, on_failure: Callable[[Exception], None], *, is_fresh: bool = False
+        self,
+        id: str | None,
+        on_failure: Callable[[Exception], None],
+        *,
+        is_fresh: bool = False,
+        startups: Sequence[str] = (),
     ) -> LogWriter:
         """Begin a run, which appears with its first commit. `on_failure` hears of failed timed commits.
 
-        `is_fresh` says that the id was drawn at random.
+        `is_fresh` says that the id was drawn at random. `startups` are the ids of the runs that it follows.
         """
-        try:
-            folder = self._reserve(id, is_fresh)
+        with self._writing():
+            folder = self._reserve(id, is_fresh, startups)
             return LogWriter(folder.id, Sink(folder), on_failure)
-        except WRITE_ERRORS as error:
-            raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
 
     def reopen(self, id: str, on_failure: Callable[[Exception], None]) -> LogWriter:
         """Become the one writer of a run that is there. Open it for reading only after this."""
@@ -91,6 +95,10 @@ class Store:
             remove(id := self._resolve(os.fspath(ref)))
         return id
 
+    def discard(self, id: str) -> None:
+        """Deletes a run that this process has just closed, and that nobody can have copied yet."""
+        folders.delete(self.path, id)
+
     def removing(self) -> contextlib.AbstractContextManager["Remove"]:
         """Gives a function that deletes a run by its whole id. The index is told of them all at the end."""
         from redrive.store.retention.removal import removing
@@ -103,15 +111,39 @@ class Store:
         """Bring a bundle in, under its own id or `id`, and return that id. `is_own` if our worker made it."""
         with open_anywhere(path) as log:
             id = log.id if id is None else id
-            try:
+            with self._writing():
+                startups = self.take_startups(log.startups, is_own=is_own)
                 try:
-                    with contextlib.closing(Sink(self._reserve(id))) as sink:
-                        sink.copy(log.chain(), log.gap, imported=not is_own, signature=log.signature)
+                    self._copy(log, id, startups, is_own)
                 except Taken:
                     self._import_again(log, id)
-            except WRITE_ERRORS as error:
-                raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
         return id
+
+    def take_startups(self, startups: Iterable[Log], *, is_own: bool = False) -> list[str]:
+        """Brings in those that the store lacks, for a run that is to follow them. Gives the ids of all."""
+        ids: list[str] = []
+        for log in startups:
+            with self._writing(), contextlib.suppress(Taken):
+                self._copy(log, log.id, [id for id in ids if id in log.startup_ids()], is_own)
+            with self._writing(), contextlib.suppress(FileNotFoundError):
+                self.hold_startup(log.id).release()
+            ids.append(log.id)
+        return ids
+
+    def hold_startup(self, id: str) -> FolderLock:
+        """Keeps a start-up from being removed until the lock is released, and then while a run follows it."""
+        return startup_marks.hold(self.path / RUNS / id)
+
+    def _copy(self, log: Log, id: str, startups: Sequence[str], is_own: bool) -> None:
+        with contextlib.closing(Sink(self._reserve(id, startups=startups))) as sink:
+            sink.copy(log.chain(), log.gap, imported=not is_own, signature=log.signature)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except WRITE_ERRORS as error:
+            raise LogFailed(f"Store {self.path} cannot be written: {cause(error)}.") from error
 
     def _import_again(self, log: Log, id: str) -> None:
         folder = self.path / RUNS / id
@@ -127,7 +159,7 @@ class Store:
                 write_state(folder, attrs.evolve(state, made=time.time_ns()))
                 changes.note(self.path, id)
 
-    def _reserve(self, id: str | None, is_fresh: bool = False) -> NewFolder:
+    def _reserve(self, id: str | None, is_fresh: bool = False, startups: Sequence[str] = ()) -> NewFolder:
         if id is not None:
             _check_id(id)
         if not self._swept:
@@ -143,6 +175,11 @@ class Store:
                 if id is not None and not is_fresh:
                     # The index may still have a namesake that was deleted by hand.
                     changes.note(self.path, id)
+                try:
+                    startup_marks.mark_follower(folder.path, startups)
+                except OSError:
+                    folder.release()
+                    raise
                 return folder
 
     def ids(self) -> list[str]:

@@ -15,12 +15,15 @@ from support.provider import MockProvider
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or each process of an installed copy would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The background check would replay most runs a second time. Its own tests switch it on.
+os.environ["REDRIVE_CHECK"] = "0"
 
 # These test how a process starts, or choose for each test whether it is hurried.
 UNHURRIED = {"test_agents.py", "test_docs.py", "test_hooks.py", "test_record.py"}
 # These also test what happens as a process ends: files left open are written, and threads are joined.
 HURRIED_TO_START = {
     "guard",
+    "hosting",
     "scheduler",
     "serving",
     "verdicts",

@@ -1,5 +1,6 @@
 """The patches that every run needs: the scheduler's runtimes, and the standard library's adapters."""
 
+from redrive.adapters import signatures
 from redrive.adapters.isolation import outside_tasks, unwatched
 from redrive.adapters.network import asyncio_loops, polling, scram, sockets, tls
 from redrive.adapters.stdlib import (
@@ -37,6 +38,7 @@ def adapt_python(_: None, patch: Patch) -> None:
     patches.adapt_python(patch)
     for each in _ADAPTERS:
         each.adapt(patch)
+    signatures.adapt_python(patch)
 
 
 def adapt_trio(_: None, patch: Patch) -> None:

@@ -22,7 +22,7 @@ from redrive.engine.debug.search import Search, Searching
 from redrive.engine.debug.stacks import LiveFrame, TaskStacks
 from redrive.engine.debug.ticks import Tick, Ticks
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.replayer import Verdict
+from redrive.engine.replayer import Verdict, replay_startup
 from redrive.engine.run.answers import Answer
 from redrive.engine.sources.replay.checks import SyntheticReads
 from redrive.engine.sources.replay.verdict_builder import VerdictBuilder
@@ -70,7 +70,7 @@ class Driver:
         self._inspector: Inspector | None = None
 
     def drive(self) -> NoReturn:
-        with self._setup.set_for(self._run) as agent:
+        with self._setup.set_for(self._run, replay_startup) as agent:
             self._check_goal()
             ending = self._run.drive(agent)
             error = self._run.scheduler.stopped_by or ending.error

@@ -3,7 +3,7 @@
 from typing import Final
 
 # What is captured of files, variables, output, requests' bodies and a script's exit: see `Since`.
-CAPTURE_RULES = 4
+CAPTURE_RULES = 5
 # 1 if what is logged by its type has its state or its origin beside it.
 VALUE_RULES = 1
 # The start event's `effects`. Under 0 a guessed read was sent before it was on disk, and an SQLite database
@@ -32,3 +32,5 @@ class Since:
     # Sockets are captured, and clients such as Redis's and SQLAlchemy above their pools. So are memory
     # maps, and what a library reads as it is imported.
     REAL_STACKS: Final = 4
+    # Celery is captured at its tasks, and Django's connections and templates as caches.
+    HOSTED_APPS: Final = 5

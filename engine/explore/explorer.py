@@ -166,7 +166,7 @@ class Explorer:
         assert kept.failure
         id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
         return Finding(
-            run=findings.save(self.store, events, id),
+            run=findings.save(self.store, self.job, events, id),
             error=kept.failure.error,
             found_after=found.after,
             kind=kept.failure.kind,

@@ -55,7 +55,8 @@ def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
 
     def replay(pipe: Connection) -> None:
         with job.hooks():
-            verdict = replayer.replay(MemoryLog(job.setup.recording.id, events), job.setup.options)
+            log = job.setup.recording.log
+            verdict = replayer.replay(MemoryLog(log.id, events, log.startups), job.setup.options)
         pipe.send(str(verdict.failure or ""))
 
     with Child(replay) as child:
@@ -65,8 +66,10 @@ def divergence_of(job: Job, events: list[Event], seconds: float) -> str | None:
             return "Its replay did not end."
 
 
-def save(store: Store, events: Sequence[Event], id: str | None) -> str:
-    writer = store.create(id, lambda error: None)
+def save(store: Store, job: Job, events: Sequence[Event], id: str | None) -> str:
+    writer = store.create(
+        id, lambda error: None, startups=store.take_startups(job.setup.recording.log.startups)
+    )
     try:
         for event in events:
             writer.append(event.kind, event.task, event.time, dict(event.data))

@@ -17,6 +17,7 @@ from redrive.engine.explore.strategies import Sampling
 from redrive.engine.guard import notices
 from redrive.engine.logs.history import Run
 from redrive.engine.program import process_state, user_code
+from redrive.engine.replayer import replay_startup
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.sources.reorder.choices import FAULTS, GivenDepartures, Strategy, Way
@@ -54,7 +55,7 @@ class Schedule:
     def drive(self) -> Outcome:
         job, run = self._job, self._run
         run.journal.open(self._log, dict(job.setup.recording.start.data))
-        with job.hooks(), job.setup.set_for(run) as agent:
+        with job.hooks(), job.setup.set_for(run, replay_startup) as agent:
             ending = self._watching_for_strays(lambda: run.drive(agent))
             if run.journal.gap is not None:
                 return self._outcome(f"a log for what a fake returned: {run.journal.gap}")

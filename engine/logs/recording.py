@@ -50,7 +50,8 @@ _E = TypeVar("_E", bound=Event)
 class Recording:
     """A checked log, with the facts that one pass over it has gathered."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, register: PlaceholderTable | None = None) -> None:
+        """A start-up is given the `register` of the run that follows it."""
         self.log, self.id, self.start = log, log.id, log.start
         if "redacted" in log.start.data:
             raise RedriveError(
@@ -82,11 +83,12 @@ class Recording:
         # Not `<`, since the field has not been checked yet and may hold anything.
         has_old_rules = log.start.capture_rules in range(1, Since.SECRETS_IN_PIECES)
         self.responses = Responses(self.events, has_old_rules=has_old_rules)
-        self.register = PlaceholderTable()
+        self.register = register or PlaceholderTable()
         self.fingerprints: dict[str, str] = {}
         # The fields of the agent's events over which a secret was spelled out, and True for plain text.
         self.split_fields: set[str | bool] = set()
         self.has_emptied = False
+        self.cached_calls: set[int] = set()
         self._last_file_read = 0
         self._revisions: dict[int, RevisionMark] = {}
         self._short: list[int] = []
@@ -99,6 +101,9 @@ class Recording:
             for seq in self._short
             if seq not in self._revisions
         )
+        self.startups = [] if register else [Recording(each, self.register) for each in _startups_of(log)]
+        for startup in reversed(self.startups):
+            self.sources = startup.sources | self.sources
         self.register.recall(self.fingerprints)
         # Whether a text of its own and a replay's are equal but for how their secrets were hidden.
         self.alike = functools.partial(comparing.alike, self.register)
@@ -146,6 +151,8 @@ class Recording:
             self.sources = codec.decode(event.sources)
 
     def _add_call(self, call: CallEvent) -> None:
+        if call.cached:
+            self.cached_calls.add(call.seq)
         if call.type == "file":
             self.written_files.update(file_events.changed_by(call))
         elif effects.starts_process(call.type, call.name):
@@ -181,6 +188,11 @@ class Recording:
             case TextMark(type=MarkType.DEADLOCK):
                 self.deadlock = mark.text
 
+    @functools.cached_property
+    def restored(self) -> set[str]:
+        """The sources of the reads that the start event's variables answer."""
+        return {f"environment {name}" for name in codec.decode(self.start.environment)}
+
     def events(self) -> Iterator[Event]:
         """Every event, each in its last revision."""
         events = iter(self._held) if self._held else self.log.events()
@@ -210,6 +222,16 @@ class Recording:
         """The task's first call of that name, from event `after` on."""
         later = (call for call in self._calls() if call.seq >= after and not call.inner)
         return next((call for call in later if (call.task, call.name) == (task, name)), None)
+
+
+def _startups_of(log: Log) -> Iterator[Log]:
+    found = {(each.id, each.start.seed): each for each in log.startups}
+    for id, seed, _ in log.start.startups:
+        if (id, seed) not in found:
+            raise RedriveError(
+                f"Run {log.id} cannot be re-driven without its start-up, run {id}, which is missing."
+            )
+        yield found[id, seed]
 
 
 def _is_live_write(call: CallEvent) -> bool:

@@ -108,6 +108,21 @@ def describe(agent: Agent, backend: str | None, seed: str) -> dict[str, Any]:
     }
 
 
+def describe_global(module: str, name: str) -> dict[str, Any]:
+    """The start event's `entry` for what a module has under that name, or will have once it is imported."""
+    loaded = sys.modules.get(module)
+    file = getattr(loaded, "__file__", None) or file_of(module)
+    package = module if file and file.endswith("__init__.py") else module.rpartition(".")[0]
+    return {
+        "kind": "function",
+        "module": module,
+        "name": name,
+        "path": file and relative_to(os.getcwd(), file),
+        "package": getattr(loaded, "__package__", package),
+        "importable": True,
+    }
+
+
 def _backend_for(module: types.ModuleType | None) -> str:
     """trio, unless the agent's module has no names from trio, and it or a framework needs asyncio."""
     used = {
@@ -146,14 +161,19 @@ def find(entry: FunctionEntry, seed: str, folder: str, *, fresh: bool) -> Agent:
         )
     try:
         with isolation.while_loading():
-            module = _import(entry, entry.path and os.path.join(folder, entry.path), fresh)
+            agent = load(entry, folder, fresh=fresh)
     except (Exception, SystemExit, Stopped) as error:
         raise RedriveError(
             f"The agent {label} cannot be imported: {type(error).__name__}: {error}"
         ) from error
-    if not callable(agent := _lookup(module, entry.name)):
+    if not callable(agent):
         raise RedriveError(f"The agent {label} is no longer there: pass it to redrive.replay as agent=.")
     return agent  # type: ignore[no-any-return]
+
+
+def load(entry: FunctionEntry, folder: str, *, fresh: bool) -> Any:
+    """Imports what the entry names, as whoever calls. Gives None if its module lacks it."""
+    return _lookup(_import(entry, entry.path and os.path.join(folder, entry.path), fresh), entry.name)
 
 
 def _import(entry: FunctionEntry, file: str | None, fresh: bool) -> types.ModuleType:

@@ -1,7 +1,9 @@
 """Prepares any run that follows a recording: finds the agent's code, and restores the process as it was."""
 
+import collections
 import contextlib
 import contextvars
+import copy
 import functools
 import os
 import sys
@@ -15,7 +17,7 @@ from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import entry as entries
-from redrive.engine.program import process_state, script, served_agent, todays_files, trust
+from redrive.engine.program import hosting, process_state, script, served_agent, todays_files, trust
 from redrive.engine.program.served_agent import as_text
 from redrive.engine.run import caller_context, isolation, project
 from redrive.engine.run.active_run import ActiveRun
@@ -27,9 +29,10 @@ from redrive.engine.variables.state import environment
 from redrive.scheduler.origins import adopt
 from redrive.scheduler.patching import registry
 from redrive.scheduler.runtimes.threads.threads import threads_of
+from redrive.scheduler.task import here
 from redrive.store import codec
 from redrive.store.errors import RedriveError
-from redrive.store.events import Encoded, FunctionEntry, ScriptEntry
+from redrive.store.events import Encoded, FunctionEntry, Hosted, ScriptEntry
 from redrive.store.log import Log
 from redrive.store.runs import DEFAULT_FOLDER
 
@@ -111,9 +114,8 @@ class ReplaySetup:
         journal, is_today = journal or Journal(self.secrets), self.options.todays_variables
         return ImportReads(self.secrets, journal, self.recording.imports, self._with_keys, is_today)
 
-    @contextlib.contextmanager
-    def set_for(self, run: ActiveRun) -> Iterator[Callable[[], Any]]:
-        """Sets up `run` and the process as recorded, and gives the agent for `run` to drive."""
+    def prepare(self, run: ActiveRun) -> None:
+        """Sets up `run` as recorded."""
         recording, options, start = self.recording, self.options, self.recording.start
         run.id = recording.id
         run.take_start(start)
@@ -124,6 +126,12 @@ class ReplaySetup:
         run.files.folders, run.files.decisions = [self.folder, start.folder], recording.file_decisions
         run.waits, run.scheduler.shares_process = recording.waits, bool(recording.waits)
         run.scheduler.watchdog.recorded = recording.overstays
+
+    @contextlib.contextmanager
+    def set_for(self, run: ActiveRun, follow: "Follow") -> Iterator[Callable[[], Any]]:
+        """Sets up `run` and the process as recorded, and gives the agent for `run` to drive."""
+        recording, options, start = self.recording, self.options, self.recording.start
+        self.prepare(run)
         notices.begin_drive()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_refusing_misfits(run))
@@ -145,7 +153,7 @@ class ReplaySetup:
                 stack.enter_context(project.as_recorded(recording.sources, self.folder))
             stack.callback(isolation.loading_for.reset, isolation.loading_for.set(run))
             with _naming_refusals():
-                agent = self._agent(run)
+                agent = self._agent(run, follow)
             named_tools.wrap_in_loaded(run.capture.tools)
             run.capture.mute_loaded()
             run.raise_if_stopped()
@@ -154,19 +162,18 @@ class ReplaySetup:
             for thread in threads_of(run.scheduler):
                 thread.join(_UNWINDING)
 
-    def _agent(self, run: ActiveRun) -> Callable[[], Any]:
+    def _agent(self, run: ActiveRun, follow: "Follow") -> Callable[[], Any]:
         recording, options, folder = self.recording, self.options, self.folder
         start, entry = recording.start, recording.start.entry
+        if isinstance(entry, FunctionEntry) and entry.hosted:
+            return self._hosted_agent(run, entry, entry.hosted, follow)
         if isinstance(entry, FunctionEntry):
             agent = options.agent or entries.find(entry, start.seed, folder, fresh=self.is_fresh)
             if options.agent:
                 entries.adopt_as_main(agent, entry)
             # Its module may have loaded a .env file.
             run.secrets.learn_environment(environment())
-            match codec.decode(self._with_keys(start.args), imports=True):
-                case {"args": list(), "kwargs": dict()} as recorded:
-                    return self._with_arguments(run, entry, agent, recorded)
-            raise RedriveError(f"Run {run.id} is damaged: event 0 (start) has no valid 'args'.")
+            return self._with_arguments(run, entry, agent, self._arguments())
         if options.agent:
             return functools.partial(entries.start, options.agent, "trio")
         source: str | bytes = b""
@@ -180,6 +187,47 @@ class ReplaySetup:
             source = kept["text"] if options.as_recorded and kept else script.script_bytes(file)
         argv = codec.decode(self._with_keys(start.args))
         return functools.partial(script.run_as_main, run, entry.data, argv, folder, source)
+
+    def _arguments(self) -> Any:
+        match codec.decode(self._with_keys(self.recording.start.args), imports=True):
+            case {"args": list(), "kwargs": dict()} as recorded:
+                return recorded
+        raise RedriveError(f"Run {self.recording.id} is damaged: event 0 (start) has no valid 'args'.")
+
+    def _hosted_agent(
+        self, run: ActiveRun, entry: FunctionEntry, hosted: Hosted, follow: "Follow"
+    ) -> Callable[[], Any]:
+        startups = collections.deque(self.recording.startups)
+
+        def follow_next(stage: str, drive: hosting.Drive) -> bool:
+            its = startups[0].start.entry if startups else None
+            if not (isinstance(its, FunctionEntry) and its.hosted and its.hosted.stage == stage):
+                return False
+            setup = copy.copy(self)
+            setup.recording = startups.popleft()
+            with notices.during(notices.Phase.RUN), _output_aside(self.options.owns_process):
+                follow(setup, drive)
+            return True
+
+        def import_app() -> Any:
+            return hosting.built(entries.load(entry, self.folder, fresh=self.is_fresh), hosted)
+
+        def load() -> Any:
+            if here.task:
+                return import_app()
+            apps: list[Any] = []
+            if follow_next("import", lambda run: run.drive(lambda: apps.append(import_app()))):
+                return self.options.agent or apps[0]
+            found = self.options.agent or entries.find(
+                entry, self.recording.start.seed, self.folder, fresh=self.is_fresh
+            )
+            with isolation.while_loading():
+                return self.options.agent or hosting.built(found, hosted)
+
+        if hosted.stage == "import":
+            return lambda: load() and None
+        host = hosting.Host(run, entry, hosted, self._arguments()["args"], self.folder, load, follow_next)
+        return hosting.protocols[hosted.protocol](host)
 
     def _with_arguments(
         self, run: ActiveRun, entry: FunctionEntry, agent: entries.Agent, recorded: Any
@@ -199,6 +247,27 @@ class ReplaySetup:
         backend = entry.backend if entry.served.is_async else None
         name = entry.name.rpartition(".")[2]
         return functools.partial(context.run, served_agent.on_this_thread, name, call, run, backend)
+
+
+# Makes a run that follows a start-up's recording, has it driven, and raises if it strayed.
+Follow = Callable[[ReplaySetup, hosting.Drive], None]
+
+
+@contextlib.contextmanager
+def _output_aside(owns_process: bool) -> Iterator[None]:
+    """Sends standard output to standard error: what a start-up prints is no part of the request's."""
+    if not owns_process:
+        yield
+        return
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @contextlib.contextmanager
@@ -234,6 +303,14 @@ def _showing_yields(run: ActiveRun) -> Iterator[None]:
 
     def show(item: Encoded) -> None:
         nonlocal last
+        # Of a response, only the body.
+        if isinstance(value := codec.decode(item) if run.is_hosted else None, dict) and "status" in value:
+            return
+        if isinstance(value, bytes):
+            sys.stdout.flush()
+            sys.stdout.buffer.write(value)
+            last = chr(value[-1]) if value else last
+            return
         print(text := as_text(item), end="")
         last = text[-1:] or last
 

@@ -58,6 +58,8 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
             task.cancel()
 
     audience.on_disconnect(stop)
+    if here.task and (run := current_run()) and run.first_task is None:
+        run.first_task = here.task
     try:
         with scope or contextlib.nullcontext():
             ending = Answer(
@@ -147,5 +149,7 @@ def as_text(item: Encoded) -> str:
 
     Text gets no separator, since keeping a secret out of the log may move the cuts between its pieces.
     """
-    value = codec.to_json(item)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) + "\n"
+    match value := codec.to_json(item):
+        case str(text) | {"$bytes": str(text)}:
+            return text
+    return json.dumps(value, ensure_ascii=False) + "\n"

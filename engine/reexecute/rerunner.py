@@ -1,5 +1,6 @@
 """Drives a rerun or a fork, and logs it as a new run."""
 
+import contextlib
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from redrive.engine import recorder
 from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
 from redrive.engine.program import process_state
+from redrive.engine.program.hosting import Drive
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.reexecute.plan import RerunPlan
 from redrive.engine.reexecute.prefix import Prefix
@@ -55,24 +57,69 @@ def rerun(log: Log, options: Options, plan: RerunPlan, store: Store, id: str | N
     verdict_builder = VerdictBuilder(setup.recording, setup.changed, options.ref, strict=False)
     whole = Handover(Prefix(source, plan.at, verdict_builder), source) if plan.at else source
     run = ActiveRun(whole, source, setup.secrets, has_real_secrets=True, refuse_writes=True)
-    writer = store.create(id, run.journal.fail)
-    try:
-        with setup.set_for(run) as agent:
-            run.id = writer.id
-            if not run.journal.open(writer, _start(run, setup, plan, store)):
-                raise RedriveError(f"The new run cannot be logged: {run.journal.gap}")
-            ending = run.drive(agent)
-    finally:
-        writer.close()
+    if id is not None:
+        store.check_free(id)
+    startups = _Startups(plan, store)
+    with setup.set_for(run, startups.rerun) as agent, startups.logging(run, setup, plan, id):
+        ending = run.drive(agent)
     if found := clear_in(log, run.secrets):
         warn(_to_scrub(log, options.ref, store, *found), run=log.id)
     if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
     if isinstance(source.stop, Diverged | RedriveError):
         if not source.router.counts["live"]:
-            store.remove(writer.id)
+            store.remove(run.id)
         raise source.stop.with_traceback(None)
-    return NewRun(writer.id, ending, source, list(_notes(run, setup, source, plan.at)), bool(setup.changed))
+    notes = dict.fromkeys([*startups.notes, *_notes(run, setup, source, plan.at)])
+    return NewRun(run.id, ending, source, list(notes), bool(setup.changed))
+
+
+class _Startups:
+    """Reruns a recording's start-ups as new runs, so that today's code and files set up the app."""
+
+    def __init__(self, plan: RerunPlan, store: Store) -> None:
+        # What a start-up asked of a model or wrote is not done again.
+        self._plan = RerunPlan(
+            live_models=False,
+            live=plan.live,
+            fakes=plan.fakes,
+            ignore=plan.ignore,
+            todays_files=plan.todays_files and not plan.at,
+        )
+        self._store = store
+        self._made: list[list[str]] = []
+        self.notes: list[str] = []
+
+    def rerun(self, setup: ReplaySetup, drive: Drive) -> None:
+        source = Rerun(setup, self._plan)
+        run = ActiveRun(source, source, setup.secrets, has_real_secrets=True, refuse_writes=True)
+        setup.prepare(run)
+        with self.logging(run, setup, self._plan, None):
+            error = drive(run).error
+        if problem := source.stop or error:
+            what = (
+                "needs an answer that its recording lacks"
+                if source.stop
+                else f"raised {type(error).__name__}"
+            )
+            raise RedriveError(f"The start-up, run {run.id}, {what}: {problem}")
+        self._store.hold_startup(run.id).release()
+        with self._store.open(run.id) as log:
+            self._made.append([log.id, run.seed, log.head])
+        self.notes += _notes(run, setup, source, 0)
+
+    @contextlib.contextmanager
+    def logging(self, run: ActiveRun, setup: ReplaySetup, plan: RerunPlan, id: str | None) -> Iterator[None]:
+        """Logs `run` as one that follows the start-ups so far."""
+        writer = self._store.create(id, run.journal.fail, startups=[id for id, *_ in self._made])
+        with contextlib.closing(writer):
+            run.id = writer.id
+            start = _start(run, setup, plan, self._store) | (
+                {"startups": self._made[:]} if self._made else {}
+            )
+            if not run.journal.open(writer, start):
+                raise RedriveError(f"The new run cannot be logged: {run.journal.gap}")
+            yield
 
 
 def _to_scrub(log: Log, ref: str, store: Store, seqs: list[int], places: list[str]) -> str:

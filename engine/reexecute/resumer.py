@@ -10,6 +10,7 @@ from redrive.engine.logs.recording import Recording
 from redrive.engine.program.replay_setup import Options, ReplaySetup
 from redrive.engine.reexecute.plan import Values
 from redrive.engine.reexecute.resume_sources import ResumedLog, ResumedWorld, was_logged_first_by_old_runs
+from redrive.engine.replayer import replay_startup
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import brief
@@ -70,7 +71,7 @@ def resume(
         run.sources.go_on_from(setup.folder, recording.sources)
         if before:
             before(run)
-        with setup.set_for(run) as agent:
+        with setup.set_for(run, replay_startup) as agent:
             ending = run.drive(agent)
     if world.held:
         raise _in_doubt([world.held], options.ref, _UNLOGGED)

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import IO, Any, Never, Protocol, TypeVar
 
 import attrs
@@ -114,7 +114,7 @@ class ActiveRun:
         self.capture = Capture()
         self.capture_rules, self.value_rules = rules.CAPTURE_RULES, rules.VALUE_RULES
         self.effect_rules = rules.EFFECT_RULES
-        self.is_function = self.is_served = False
+        self.is_function = self.is_served = self.is_hosted = self.is_startup = False
         self.handles: Instead = {}
         # The project's modules whose top level had run before the recording began, and so is no part of it.
         self.loaded_before: frozenset[str] = frozenset()
@@ -129,11 +129,14 @@ class ActiveRun:
         self.variables = Variables()
         self.import_reads = ImportReads(secrets, self.journal)
         self.is_in_conversation = False
+        self.tags: dict[str, str] = {}
         self.before_end: list[Callable[[ActiveRun], None]] = []
 
         # How far it has come. `position` is the last admission's number.
         self.position = 0
         self.tasks: weakref.WeakKeyDictionary[Task, None] = weakref.WeakKeyDictionary()
+        # Of a served run on a loop: the one that runs the agent.
+        self.first_task: Task | None = None
         self.writes: weakref.WeakSet[Write] = weakref.WeakSet()
         # The fields that were last logged for each setting.
         self.settings: dict[str, object] = {}
@@ -154,6 +157,8 @@ class ActiveRun:
         if isinstance(entry, FunctionEntry) and (served := entry.served):
             self.is_served = True
             self.scheduler.salt, self.scheduler.trio_offset = served.salt, served.clock
+        if isinstance(entry, FunctionEntry) and (hosted := entry.hosted):
+            self.is_hosted, self.is_startup = True, hosted.stage not in ("request", "server")
 
     def take_start(self, start: StartEvent) -> None:
         """Adopts the options and the rules of a recording."""
@@ -180,7 +185,7 @@ class ActiveRun:
                 try:
                     ending = Answer("ok", {}, agent())
                 finally:
-                    self._log_files()
+                    self.log_files()
             except BaseException as error:
                 ours = self.scheduler.watchdog.has_interrupted and self.scheduler.stopped_by
                 ending = Answer("error", {}, error=ours or error)
@@ -196,7 +201,7 @@ class ActiveRun:
             if (self.scheduler.stopped_by or self.scheduler.switches_at) and is_ours and now is not tracer:
                 sys.settrace(tracer)
 
-    def _log_files(self) -> None:
+    def log_files(self) -> None:
         """Called as the agent."""
         if here.task and os.getpid() == self.pid and not self.scheduler.over:
             for log in list(self.files.unlogged.values()):
@@ -222,7 +227,7 @@ class ActiveRun:
         data = self._end_fields(ending)
         if self.source.is_live:
             unlogged_work.note_interrupt(self, ending.error)
-        if self.is_function and not self.scheduler.stopped_by:
+        if self.is_function and not (self.scheduler.stopped_by or self.is_startup):
             unlogged_work.note_tasks_left(self)
         self.streams.log("end", "main", data)
         self.journal.close()
@@ -266,7 +271,7 @@ class ActiveRun:
             leave_body()
         data = {"source": name, "site": [site.function, site.checksum], **answer.fields}
         if kind is Kind.SETTING:
-            if self.settings.get(source) == answer.fields:
+            if self.settings.get(source) == answer.fields and not self.journal.on_logged:
                 return answer.unwrap()
             self.settings[source], data["setting"] = answer.fields, True
         if source in self.streams.unsettled:
@@ -447,6 +452,12 @@ class ActiveRun:
 
     def mark(self, task: Task, type: str, **fields: Any) -> int:
         return self.journal.mark(task, type, **fields)
+
+    def add_tags(self, tags: Mapping[str, object]) -> dict[str, str]:
+        """Notes tags, and gives them as they are to be logged."""
+        scrub = self.secrets.scrub_text
+        self.tags |= (added := {scrub(str(key)): scrub(str(value)) for key, value in tags.items()})
+        return added
 
     def loggable(self, value: object) -> Encoded:
         return self.encoder.loggable(value)

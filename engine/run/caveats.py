@@ -30,6 +30,8 @@ class Caveats:
         # Of the notes, what a replay should check and cannot, and what it is known not to check.
         self.unchecked: list[str] = []
         self.unlogged: list[str] = []
+        # For a run that nobody will replay.
+        self.is_quiet = False
         self.has_leaked = self.has_logged_interrupt = self.is_inexact = False
         self._postponed: list[Callable[[], None]] = []
 
@@ -43,7 +45,7 @@ class Caveats:
             if type == MarkType.UNCHECKED:
                 self.unchecked.append(text)
             run.journal.mark(task, type, text=text, **fields)
-            if run.is_live():
+            if run.is_live() and not self.is_quiet:
                 warn(f"run {run.id} is not fully replayable: {text}", run=run.id, task=task.path)
 
     def note(self, task: Task, type: str, text: str, *, is_quiet: bool = False) -> None:
@@ -54,7 +56,7 @@ class Caveats:
             if type == MarkType.UNLOGGED:
                 self.unlogged.append(text)
             run.journal.mark(task, type, text=text)
-            if run.is_live() and not is_quiet:
+            if run.is_live() and not (is_quiet or self.is_quiet):
                 warn(f"in run {run.id}, {text}", run=run.id, task=task.path)
 
     def once_begun(self, report: Callable[[], None]) -> None:

@@ -1,6 +1,7 @@
 """redrive's own warnings."""
 
 import logging
+import sys
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -22,3 +23,11 @@ def warn(message: str, **fields: object) -> None:
 def _render(logger: object, method: str, event: MutableMapping[str, Any]) -> Any:
     message = event.pop("event")
     return (f"redrive: {message}",), {"extra": {"redrive": dict(event)}}
+
+
+def keep_warnings_on_stderr() -> None:
+    """Sends redrive's warnings to standard error, wherever the agent sends its own log."""
+    logger = logging.getLogger("redrive")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.WARNING)
+    logger.propagate = False

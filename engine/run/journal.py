@@ -58,6 +58,8 @@ class Journal:
         # Times follow the monotonic clock, so that they never go back.
         self.epoch = round(real.time() - real.monotonic(), 6)
         self.clock: Callable[[], float] = real.monotonic
+        # Hears of each event, logged or not, while a cache is being filled.
+        self.on_logged: Callable[[int, str, str, dict[str, Any]], None] | None = None
 
     def follow_clock(self, epoch: float, clock: Callable[[], float]) -> None:
         """Stamps events by a clock that is not the real one, such as a recording's."""
@@ -86,6 +88,7 @@ class Journal:
 
         First, any secret that has been learned since the last event is taken out of those before.
         """
+        seq = None
         try:
             with self._lock:
                 look = self._late_secrets
@@ -94,15 +97,19 @@ class Journal:
                 if writer := self._writer:
                     if look and look.is_wary:
                         task, data = look.cleared(kind, task, data)
+                    whole = data
                     if self._secrets.register.unlogged:
-                        data = {**data, "fingerprints": self._secrets.register.take_fingerprints()}
-                    seq = writer.append(kind, task, round((self.epoch + self.clock()) * 1e6) / 1e6, data)
+                        whole = {**data, "fingerprints": self._secrets.register.take_fingerprints()}
+                    seq = writer.append(kind, task, round((self.epoch + self.clock()) * 1e6) / 1e6, whole)
                     if look:
-                        look.note(seq, kind, task, data)
-                    return seq
+                        look.note(seq, kind, task, whole)
         except (RedriveError, MemoryError) as error:
             self._failed(error)
-        return next(self._unlogged)
+        if seq is None:
+            seq = next(self._unlogged)
+        if on_logged := self.on_logged:
+            on_logged(seq, kind, task, data)
+        return seq
 
     def mark(self, task: Task, type: str, **fields: Any) -> int:
         return self.log("mark", task.path, {"type": type, **fields})

@@ -49,6 +49,10 @@ class KeptSources:
         self._secrets = secrets
         self._modules: set[str] = set()
 
+    @property
+    def modules(self) -> frozenset[str]:
+        return frozenset(self._modules)
+
     def go_on_from(self, folder: str, modules: Iterable[str] = ()) -> None:
         self.folder = folder
         self._modules.update(modules)

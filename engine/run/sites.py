@@ -39,7 +39,7 @@ class Site:
 NOWHERE = Site("", 0, "", 0, Origin.PLUMBING)
 _sites: dict[tuple[int, int], tuple[CodeType, Site]] = {}
 _MOST_SITES = 100_000
-_EDGES = {EDGE}
+_EDGES = {EDGE, "ServedRun.within"}
 # Frames beyond these belong to whoever runs the loop, not to its task.
 _TASKS_EDGES = _EDGES | {"Handle._run", "unrolled_run"}
 _GUESTS_EDGES = _TASKS_EDGES | GUESTS_EDGES

@@ -35,6 +35,7 @@ class _Run(Protocol):
     scheduler: Scheduler
     caveats: Caveats
     remains: EndedRun
+    first_task: Task | None
 
     @property
     def tasks(self) -> Collection[Task]: ...
@@ -52,14 +53,19 @@ def note_tasks_left(run: _Run) -> None:
     # Only a loop that is still running will call them.
     if here.thread and here.thread.loop:
         _note_left(run, list(here.thread.loop.callbacks_left()), "scheduled")
-    if not run.tasks:
-        return
-    idle = pool_workers(run.scheduler)
+    _note_left(run, tasks_left(run), "running")
+
+
+def tasks_left(run: _Run) -> list[str]:
+    """The paths of the tasks that are running, other than a served run's first."""
     # An async generator that was dropped half way is closed by a task of the loop's.
-    left = [
-        task.path for task in list(run.tasks) if task not in idle and "/async_generator_" not in task.path
+    tasks = [
+        each
+        for each in list(run.tasks)
+        if each is not run.first_task and "/async_generator_" not in each.path
     ]
-    _note_left(run, left, "running")
+    idle = pool_workers(run.scheduler) if tasks else ()
+    return [task.path for task in tasks if task not in idle]
 
 
 def _note_left(run: _Run, left: list[str], how: str) -> None:

@@ -34,6 +34,7 @@ class PlaceholderTable:
         self.served: dict[bytes, set[bytes]] = {}
         self._labels: dict[bytes, str] = {}
         self._taken: dict[str, int] = {}
+        self._offered: dict[bytes, bytes] = {}
         self._used: set[bytes] = set()
         self._reserved: set[bytes] = set()
         self._recorded: dict[bytes, str] = {}
@@ -85,10 +86,22 @@ class PlaceholderTable:
         """The placeholder for `value`. They are numbered, so that different values differ on replay too."""
         with self._lock:
             if value not in self.names:
-                name = self._recorded_name(value) or self._next_name(label, len(value))
+                name = (
+                    self._offered.pop(value, None)
+                    or self._recorded_name(value)
+                    or self._next_name(label, len(value))
+                )
                 self.names[value], self._labels[name] = name, label
                 self.values.setdefault(name, value)
             return self.names[value]
+
+    def offer(self, value: bytes, name: bytes) -> None:
+        """Has `value` get this placeholder when it is learned, unless another secret has that."""
+        if name not in self.values and value not in self.names:
+            self._offered[value] = name
+
+    def label_of(self, name: bytes) -> str:
+        return self._labels[name]
 
     def _recorded_name(self, value: bytes) -> bytes | None:
         found = map(self._by_fingerprint.get, fingerprints.candidates(value) if self._recorded else ())

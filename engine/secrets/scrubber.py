@@ -37,6 +37,8 @@ _LONG_WORD = 8
 # Of base64 inside base64.
 _DEEPEST = 4
 _PRINTABLE = re.compile(rb"[ -~\r\n\t]{4,}")
+# By placeholder: a secret, and its label.
+Lent = dict[bytes, tuple[bytes, str]]
 
 
 class Secrets:
@@ -343,6 +345,31 @@ class Secrets:
 
     def _hide_match(self, match: re.Match[bytes]) -> bytes:
         return match[0] and self.register.name(match[0], PATTERN_LABEL)
+
+    # Passing secrets from one run of a process to another
+
+    def lend(self, scrubbed: Encoded) -> Lent:
+        """The secrets that stand behind a value's placeholders."""
+        found: set[bytes] = set()
+        self._at_placeholders(scrubbed, lambda name: found.add(name) or name)  # type: ignore[func-returns-value]
+        register = self.register
+        return {
+            name: (register.values[name], register.label_of(name)) for name in found & register.values.keys()
+        }
+
+    def borrow(self, scrubbed: Encoded, lent: Lent) -> Encoded:
+        """Another run's value, with this run's names for the secrets in it."""
+
+        def rename(name: bytes) -> bytes:
+            return self.register.use(self._learn_one(*lent[name], is_typed=True)) if name in lent else name
+
+        return self._at_placeholders(scrubbed, rename) if lent else scrubbed
+
+    def learn_as(self, name: bytes, other: "Secrets") -> None:
+        """Learns one of another run's secrets, under the same placeholder if that is free."""
+        value = other.register.values[name]
+        self.register.offer(value, name)
+        self._learn_one(value, other.register.label_of(name), is_typed=True)
 
     # Putting back
 

@@ -1,32 +1,29 @@
 """A run in a server: its log is written on other threads, and its client may leave."""
 
 import enum
-import functools
-import os
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-import attrs
 import trio
 
 from redrive.engine import recorder
 from redrive.engine.run import unlogged_work
 from redrive.engine.run.active_run import ActiveRun, Write
+from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import AsyncBody, Body, Call
-from redrive.engine.run.project import KeptSources
 from redrive.engine.run.source import Action, Admission
-from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.notifier import Notifier
+from redrive.engine.serving.preamble import Preamble
 from redrive.engine.sources.live import Live
-from redrive.engine.variables.state import environment
-from redrive.scheduler.origins import adopted, loaded_files
 from redrive.scheduler.policies.first_come import FirstCome
 from redrive.scheduler.runtimes.asyncio.host import AsyncioGuest
+from redrive.scheduler.runtimes.asyncio.lane import IN_BODY
 from redrive.scheduler.runtimes.loop import Loop, Root
 from redrive.scheduler.runtimes.trio.host import TrioGuest
 from redrive.scheduler.task import Task, here
 from redrive.store.writing.background import BackgroundWriter
+
+T = TypeVar("T")
 
 
 class _Client(enum.Enum):
@@ -129,61 +126,68 @@ class Served(Live):
         self._be_gone()
 
 
-@attrs.frozen
-class Preamble:
-    """What the runs of one server all begin with. Finding it takes longer than most of a run's logging."""
-
-    secrets: Secrets
-    modules: frozenset[str]
-    start: dict[str, Any]
-
-
-def preamble(patterns: Sequence[str]) -> Preamble:
-    variables = tuple(vars(os.environ)["_data"].items())
-    return _find(tuple(patterns), os.getcwd(), len(sys.modules), adopted(), variables)
-
-
-@functools.lru_cache(4)
-def _find(patterns: tuple[str, ...], *whatever_would_change_it: object) -> Preamble:
-    secrets, files = Secrets(patterns), loaded_files()
-    secrets.learn_environment(environment())
-    secrets.learn_dotenv()
-    start = recorder.describe_process(secrets, KeptSources(secrets), files, have_run=True)
-    return Preamble(secrets, frozenset(files), start)
-
-
 class ServedRun(ActiveRun):
     """A run that never blocks its loop for the disk. It may be a guest on its caller's loop."""
 
     source: Served
 
     def __init__(
-        self, entry: Mapping[str, Any], arguments: Any, handles: Mapping[str, Any], options: recorder.Options
+        self,
+        known: Preamble,
+        entry: Mapping[str, Any],
+        arguments: Any,
+        handles: Mapping[str, Any],
+        options: recorder.Options,
     ) -> None:
-        known = preamble(options.secrets)
-        super().__init__(Served(), FirstCome(), known.secrets.copy(), refuse_writes=options.refuse_writes)
+        """The run takes `known.secrets` over."""
+        super().__init__(Served(), FirstCome(), known.secrets, refuse_writes=options.refuse_writes)
         self._held: Callable[[], None] | None = None
         self._is_released = False
         recorder.prepare(self, entry, handles, options)
         self.sources.go_on_from(self.sources.folder, known.modules)
         start = known.start | recorder.particulars(self, entry, arguments, options)
-        self.writer = BackgroundWriter(options.store, options.id, self.journal.fail)
+        startups = [id for id, *_ in start.get("startups", ())]
+        self.writer = BackgroundWriter(options.store, options.id, self.journal.fail, startups)
         self.id, self.scheduler.shares_process = self.writer.id, True
         self.journal.open(self.writer, start, wait=False)
         self.has_begun()
-        self.writer.commit_soon()
 
     def visit(self, root: Root) -> None:
         """Starts the agent on the calling thread's loop, and comes back at once."""
         host, main = (here.task, here.thread), self.scheduler.main
         here.task, main.is_guest = None, True
         unlogged_work.BEGUN_BY.set(self.remains)
+        IN_BODY.set(False)
         try:
             self.scheduler.begin()
             main.loop = guest = TrioGuest() if trio.lowlevel.in_trio_task() else AsyncioGuest()
             guest.launch(root)
         finally:
             (here.task, here.thread), main.is_away = host, True
+
+    def within(self, part: Callable[[], T]) -> T:
+        """Does one part of an agent that is no coroutine, on this thread, which may be another each time.
+
+        Between two parts the agent keeps the baton, unless its other threads wait for that too long.
+        """
+        host, main = (here.task, here.thread), self.scheduler.main
+        here.task, main.is_away, token = None, False, unlogged_work.BEGUN_BY.set(self.remains)
+        try:
+            main.move_here() if main.ident else self.scheduler.begin()
+            return part()
+        finally:
+            (here.task, here.thread), main.is_away = host, True
+            unlogged_work.BEGUN_BY.reset(token)
+
+    def end(self, ending: Answer, when_closed: Callable[[], None]) -> None:
+        """Like `finish`, but never fails. `when_closed` is called on another thread."""
+        try:
+            self.finish(ending)
+        except Exception as error:
+            # Nothing is left to raise it to, and the client must not wait for ever.
+            self.journal.fail(f"its end cannot be logged: {error!r}")
+            self.scheduler.end()
+        self.writer.commit_soon(when_closed)
 
     async def on_disk(self) -> None:
         notifier, done = Notifier(), list[None]()

@@ -56,11 +56,7 @@ def tag(key: str, value: object) -> None:
     if run := current_run():
         task = here.task or run.scheduler.main.task
         with acting_as(None):
-            run.mark(
-                task,
-                MarkType.TAG,
-                tags={run.secrets.scrub_text(str(key)): run.secrets.scrub_text(str(value))},
-            )
+            run.mark(task, MarkType.TAG, tags=run.add_tags({key: value}))
 
 
 def idempotency_key() -> str:

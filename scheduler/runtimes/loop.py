@@ -348,7 +348,9 @@ def cancellation_of(waiter: Waiter | Callback | None) -> BaseException | None:
 class OneEach:
     """Splits such a variable: one value for the world, and one for each run's agent."""
 
-    def __init__(self, worlds: Any) -> None:
+    def __init__(self, worlds: Any, *, guests_share: bool = False) -> None:
+        """With `guests_share`, a run on its host's loop has the host's."""
+        self._guests_share = guests_share
         # Before anyio 4.10, variables of one name are one variable.
         self._worlds, self._agents = worlds, type(worlds)(f"the agent's {id(self)}")
 
@@ -357,7 +359,8 @@ class OneEach:
             return getattr(self._worlds, name)
         scheduler = scheduler_of(here.task)
         if scheduler.main.is_guest and here.thread is scheduler.main:
-            return getattr(scheduler.variables.setdefault(self, _Variable()), name)
+            own = self._worlds if self._guests_share else scheduler.variables.setdefault(self, _Variable())
+            return getattr(own, name)
         return getattr(self._agents, name)
 
 

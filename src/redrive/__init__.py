@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from redrive._api.rerun import fork, rerun
     from redrive._api.resume import resume
     from redrive._api.serve import arecord, start
+    from redrive._hosting.wrapping import asgi, wsgi
     from redrive.engine.logs.history import Run
     from redrive.engine.run.divergence import Diverged
     from redrive.engine.run.log_context import add_run_context
@@ -36,6 +37,7 @@ __all__ = [
     "add_run_context",
     "arecord",
     "areplay",
+    "asgi",
     "compare",
     "debug",
     "explore",
@@ -56,6 +58,7 @@ __all__ = [
     "tag",
     "tool",
     "value",
+    "wsgi",
 ]
 
 # Loaded on first use, so that the command line can restart itself before it pays for any import.
@@ -68,6 +71,7 @@ _HOMES = {
     "_api.rerun": "fork rerun",
     "_api.resume": "resume",
     "_api.serve": "arecord start",
+    "_hosting.wrapping": "asgi wsgi",
     "engine.run.log_context": "add_run_context",
     "engine.run.divergence": "Diverged",
     "engine.logs.history": "Run",

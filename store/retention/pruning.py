@@ -6,13 +6,13 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 import attrs
 
-from redrive.store.disk import folders
+from redrive.store.disk import folders, startup_marks
 from redrive.store.disk.folders import RUNS, StoreFolder, is_held
 from redrive.store.disk.state import last_written
 from redrive.store.errors import RedriveError
@@ -21,7 +21,7 @@ from redrive.store.remote import marks
 from redrive.store.remote.destinations import Destination, Missing, Unreachable, destination_at
 from redrive.store.remote.marks import CHECKSUM_BYTES, HEAD_DIGITS, Shipment
 from redrive.store.retention import tombstones
-from redrive.store.retention.removal import removing
+from redrive.store.retention.removal import Needed, removing
 
 
 @attrs.frozen
@@ -31,7 +31,7 @@ class Candidate:
     run: str
     bytes: int
     shipped: bool
-    # "active", "pinned" or "unshipped", or why removing it failed. None if it went.
+    # "active", "pinned", "unshipped" or, of a start-up, "needed"; or why removing it failed. None if it went.
     spared: str | None = None
     # Why it does not count as shipped, though it once was.
     note: str | None = None
@@ -80,11 +80,20 @@ def prune(
     def excess() -> int:
         return max(0, 0 if max_size is None else pruned.size - max_size, (min_free or 0) - pruned.free)
 
+    def due() -> Iterator[str]:
+        """Start-ups come last, newest first, since each goes only after the runs that follow it."""
+        startups, newest = [], (before or 0) * 1e9
+        for written, id in runs:
+            if startup_marks.is_startup(store.path / RUNS / id):
+                startups.append((written, id))
+            elif excess() or written < newest:
+                newest = max(newest, written)
+                yield id
+        yield from (id for written, id in reversed(startups) if excess() or written < newest)
+
     copies = Copies(store.path, destinations, dry_run=dry_run)
     with removing(store.path) as remove:
-        for written, id in runs:
-            if not (excess() or (before is not None and written < before * 1e9)):
-                break
+        for id in due():
             folder, shipped, note = store.path / RUNS / id, False, None
             try:
                 shipped = bool(sent := marks.whole_shipments(folder))
@@ -93,12 +102,15 @@ def prune(
                     shipped = False
                 if not (shipped or unshipped):
                     raise _Spared("unshipped")
-                if not dry_run:
+                if dry_run:
+                    _check_unneeded(folder, pruned.removed)
+                else:
                     # Again once no writer can come, since it may have been resumed meanwhile.
                     remove(id, functools.partial(_check, folder, sent if shipped else [], unshipped))
             except (_Spared, RedriveError, OSError) as reason:
                 if folder.exists():
                     why = "active" if isinstance(reason, RedriveError) and is_held(folder) else str(reason)
+                    why = "needed" if isinstance(reason, Needed) else why
                     pruned.spared.append(Candidate(id, sizes[id], shipped, why, note))
                     continue
             else:
@@ -116,6 +128,13 @@ def _check_at_rest(folder: Path) -> None:
         raise _Spared("active")
     if marks.is_pinned(folder):
         raise _Spared("pinned")
+
+
+def _check_unneeded(folder: Path, gone: list[Candidate]) -> None:
+    if startup_marks.is_startup(folder):
+        followers = startup_marks.followers(folder.parent.parent).get(folder.name, ())
+        if startup_marks.is_in_use(folder) or set(followers) - {each.run for each in gone}:
+            raise Needed
 
 
 def _check(folder: Path, sent: list[Shipment], unshipped: bool) -> None:

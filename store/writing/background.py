@@ -10,7 +10,7 @@ import collections
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Protocol
 
 from redrive.store.errors import RedriveError
@@ -39,7 +39,9 @@ _unclosed: set["BackgroundWriter"] = set()
 class _Store(Protocol):
     """What a background writer needs of a `Store`, which lies above it."""
 
-    def create(self, id: str, on_failure: Callable[[Exception], None], *, is_fresh: bool) -> LogWriter: ...
+    def create(
+        self, id: str, on_failure: Callable[[Exception], None], *, is_fresh: bool, startups: Sequence[str]
+    ) -> LogWriter: ...
 
 
 class BackgroundWriter:
@@ -48,12 +50,20 @@ class BackgroundWriter:
     `on_failure` is called with whatever goes wrong on another thread, and must mark the gap.
     """
 
-    def __init__(self, store: _Store, id: str | None, on_failure: Callable[[Exception], None]) -> None:
+    def __init__(
+        self,
+        store: _Store,
+        id: str | None,
+        on_failure: Callable[[Exception], None],
+        startups: Sequence[str] = (),
+    ) -> None:
         # It is given out before the store is asked, so it is longer than other runs'.
         self.id, self._is_fresh = id or os.urandom(6).hex(), not id
         # Whether there is a run in the store, and whether all that will be done to it has been.
         self.exists = self.is_closed = False
-        self._store, self._on_failure = store, on_failure
+        self._store, self._on_failure, self._startups = store, on_failure, startups
+        # Set before `close`, for a run that is not to be kept. Unless it is on disk by then, it never is.
+        self.is_unwanted = False
         self._writer: LogWriter | None = None
         self._queueing, self._writing = _thread.RLock(), _thread.RLock()
         self._queue: collections.deque[_Queued] = collections.deque()
@@ -126,7 +136,9 @@ class BackgroundWriter:
         return events
 
     def _hand_over(self, events: Iterable[_Queued]) -> LogWriter:
-        self._writer = self._writer or self._store.create(self.id, self._on_failure, is_fresh=self._is_fresh)
+        self._writer = self._writer or self._store.create(
+            self.id, self._on_failure, is_fresh=self._is_fresh, startups=self._startups
+        )
         self._writer.extend(entry_for(self.id, *event) for event in events)
         return self._writer
 
@@ -151,8 +163,9 @@ class BackgroundWriter:
         if self.is_closed or not (events or is_closing or self._writer):
             return
         try:
-            self._hand_over(events).commit()
-            self.exists = True
+            if self._writer or not self.is_unwanted:
+                self._hand_over(events).commit()
+                self.exists = True
         except RedriveError as error:
             self._on_failure(error)
             self._gap, is_closing = self._gap or str(error), True
@@ -212,7 +225,7 @@ after_fork(_start_afresh)
 
 
 @atexit.register
-def _commit_all() -> None:
+def commit_all() -> None:
     for writer in list(_unclosed):
         writer.commit()
 

@@ -16,7 +16,7 @@ from support import warm
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
-_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
+_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "REDRIVE_CHECK")
 _COMMAND = ("-P", "-m", "redrive")
 _TO_EXIT_FAST = {"PYTHONPATH": str(Path(__file__).with_name("site-packages"))}
 # A folder with none. Otherwise each httpx client parses the machine's, which is most of a short request.

@@ -55,7 +55,7 @@ def running(command, port, **options):
     """Runs a server for the length of the block, which begins once it listens on that port of loopback."""
     with subprocess.Popen(list(map(str, command)), **{"stdout": subprocess.DEVNULL, **options}) as process:
         try:
-            while not _is_open(port):
+            while not is_open(port):
                 assert process.poll() is None, f"{command[0]} ended with {process.returncode}"
                 time.sleep(0.02)
             yield process
@@ -63,7 +63,7 @@ def running(command, port, **options):
             process.terminate()
 
 
-def _is_open(port):
+def is_open(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -20,7 +20,7 @@ See = Callable[[bytes], object]
 
 # redrive's own words and hashes, and facts about the machine. A cookie may well repeat one.
 OWN_FIELDS = frozenset(
-    "type outcome python timezone locale trace parent redacted original fingerprints".split()  # noqa: SIM905
+    "type outcome python timezone locale trace parent redacted original startups fingerprints".split()  # noqa: SIM905
 )
 # Times over that base64 is decoded.
 _DEEPEST = 3

@@ -41,9 +41,17 @@ _SHORT, _LONGEST_NAME = 8 << 20, 128
 
 
 def without_secrets(log: Log, patterns: Sequence[str]) -> Log:
-    """`log` itself if it has nothing more to hide, and otherwise an amended copy."""
-    amendment = rescan(log, patterns)
-    return amended_copy(log, amendment) if amendment else log
+    """`log` itself if it has nothing more to hide, and otherwise an amended copy. Likewise its start-ups."""
+    log.startups = [_own_without_secrets(each, patterns) for each in log.startups]
+    return _own_without_secrets(log, patterns)
+
+
+def _own_without_secrets(log: Log, patterns: Sequence[str]) -> Log:
+    if not (amendment := rescan(log, patterns)):
+        return log
+    copy = amended_copy(log, amendment)
+    copy.startups = vars(log).get("startups", [])
+    return copy
 
 
 def rescan(log: Log, patterns: Sequence[str], found: Iterable[str] = ()) -> Amendment | None:

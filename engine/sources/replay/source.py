@@ -23,7 +23,7 @@ from redrive.engine.sources.replay.window import Window
 from redrive.scheduler.origins import Origin
 from redrive.scheduler.policies.policy import Runnable
 from redrive.scheduler.runtimes.loop import Loop
-from redrive.scheduler.task import Task
+from redrive.scheduler.task import Task, acting_as
 from redrive.scheduler.unwinding import raise_stop
 from redrive.store import codec
 from redrive.store.events import (
@@ -161,6 +161,9 @@ class Replay:
         self._waiting[call.seq] = call
         if at_once:
             self._answer_at_once(call)
+        elif call.seq in self._recording.cached_calls:
+            with acting_as(None):
+                self._answer_at_once(call)
 
     async def aperform(self, call: Call, body: AsyncBody, loop: Loop) -> bool:
         self._waiting[call.seq] = call
@@ -207,10 +210,13 @@ class Replay:
         if request.invent:
             self._verdict_builder.unmatched[f"{what}, made up"] += 1
             return Answer("ok", {}, request.invent(self._made_up))
-        # A library reads its settings once a process, so a warm one may have left them out.
-        if request.kind is Kind.SETTING and request.site.origin is not Origin.PROJECT:
+        # A library reads its settings once a process, so a warm one may have left them out. So may an app,
+        # and the start event then has the variables that its earlier requests read.
+        if request.kind is Kind.SETTING and (
+            request.site.origin is not Origin.PROJECT or self._run.is_hosted
+        ):
             # Such as whether to colour the traceback of the agent's error.
-            if request.site is not NOWHERE:
+            if request.site is not NOWHERE and request.source not in self._recording.restored:
                 self._verdict_builder.unmatched[f"{what}, taken from this machine"] += 1
             return Answer("ok", {}, request.fetch())
         what = f"The agent made a read that is not in the recording: {request.source}."

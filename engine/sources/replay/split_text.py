@@ -127,17 +127,13 @@ class Yields:
     """Turns what an agent yields into text to compare. Where secrets were cut, a field's strings run on."""
 
     def __init__(self, fields: Collection[str | bool]) -> None:
-        self._has_cuts, self._last = bool(fields), ""
+        self._last = ""
         names = [re.escape(json.dumps(each)) for each in fields if isinstance(each, str)]
         strings = [rf'(?:{"|".join(names)}): ?"((?:[^"\\]|\\.)*)"'] if names else []
         self._strings = [*strings, *[r"^data: ?([^{\r\n].*|)$"] * (PLAIN in fields)]
 
     def text(self, item: Encoded) -> str:
-        match codec.to_json(item) if self._has_cuts else None:
-            case {"$bytes": str(text)}:
-                pass
-            case _:
-                text = as_text(item)
+        text = as_text(item)
         if not self._strings:
             return text
         found: list[str] = []

@@ -22,7 +22,7 @@ from redrive.engine.sources.replay.transcript import Mismatch
 from redrive.scheduler.origins import short_path
 from redrive.scheduler.patching import registry
 from redrive.store.disk.folders import RUNS
-from redrive.store.events import CallEvent, Event
+from redrive.store.events import CallEvent, Event, FunctionEntry
 
 _OWN_FRAME = re.compile(
     r'(?m)^[ |]*File "[^"\n]*/redrive/(?:engine|adapters|scheduler)/[^"\n]*", line \d+, in .*\n'
@@ -41,6 +41,8 @@ class VerdictBuilder:
         self.divergence: Diverged | None = None
         self.moved = MovedPaths(recording.alike)
         self.cut_short = self.has_ended = False
+        # Whether `ref` names this run, and not one that follows it.
+        self.can_fork = True
         # The call at which a log that was cut short had no more to say.
         self.past_the_end = ""
         self.unlogged = dict.fromkeys(recording.unlogged)
@@ -90,7 +92,7 @@ class VerdictBuilder:
                     "release, so it cannot be compared. Record the run again here."
                 )
             lines += [f"  {line}" for line in (*self.output_notes(), *self._suspects(seq, is_explained))]
-            if self.changed:
+            if self.changed and self.can_fork:
                 lines.append(f"  To go on from here with the new code: redrive fork {self._ref} --at {seq}")
             self.divergence = Diverged("\n".join(lines), run, seq, task)
         return self.divergence
@@ -172,7 +174,8 @@ class VerdictBuilder:
     def _suspects(self, seq: int, is_explained: bool) -> Iterator[str]:
         if self.changed:
             yield f"Changed since the recording: {', '.join(self.changed)}"
-        yield from (surrounding := list(process_state.differences(self._recording.start)))
+        first = next(iter(self._recording.startups), self._recording)
+        yield from (surrounding := list(process_state.differences(first.start)))
         for misfit in [each for each in registry.misfits.copy().values() if each.falls_back]:
             yield f"{misfit}, and so cannot follow a run that its adapter recorded"
         if early := sorted(self._recording.imports.too_late):
@@ -202,7 +205,9 @@ class VerdictBuilder:
         before = itertools.takewhile(lambda event: event.seq < seq, self._recording.events())
         if any(isinstance(event, CallEvent) and event.type in ("tool", "model") for event in before):
             yield "a tool changed memory that the agent reads (return the change instead)"
-        if self._recording.start.entry.kind == "function":
+        if isinstance(entry := self._recording.start.entry, FunctionEntry) and entry.hosted:
+            yield "another request changed memory that this one reads (use a tool or redrive.value)"
+        elif isinstance(entry, FunctionEntry):
             yield "a warm cache, or a file opened before the run, was read (use a tool or redrive.value)"
         if self._recording.fingerprints:
             yield "the agent measured, sliced or parsed a text with a hidden credential (do that in a tool)"

@@ -134,7 +134,12 @@ def _by_run(submit: Any) -> Any:
 
 def _keep_workers_apart(backend: Any, patch: Patch) -> None:
     """From 4.17 the process has one pool of workers. Before, each loop had its own."""
-    variables = ["_default_thread_limiter"]
+    # A server's runs keep to one limit between them, and log their waits for it.
+    patch.set(
+        backend,
+        "_default_thread_limiter",
+        OneEach(patch.get(backend, "_default_thread_limiter"), guests_share=True),
+    )
     if patch.has(backend, "WorkerThreadPool", since="4.17"):
         pool = backend.WorkerThreadPool
         patch.need_parameters(pool, "max_idle_time")
@@ -142,7 +147,8 @@ def _keep_workers_apart(backend: Any, patch: Patch) -> None:
         patch.need(backend.WorkerThread, "queue")
         patch.wrap(pool, "submit", _by_run)
     else:
-        variables += ["_threadpool_idle_workers", "_threadpool_workers"]
+        for name in ("_threadpool_idle_workers", "_threadpool_workers"):
+            patch.set(backend, name, OneEach(patch.get(backend, name)))
         find_root = backend.find_root_task
         # Workers stop when this task ends, and the host's never does.
         patch.set(
@@ -150,8 +156,6 @@ def _keep_workers_apart(backend: Any, patch: Patch) -> None:
             "find_root_task",
             lambda: (here.task and getattr(current_loop(), "root", None)) or find_root(),
         )
-    for name in variables:
-        patch.set(backend, name, OneEach(patch.get(backend, name)))
 
 
 def adapt(backend: Any, patch: Patch) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 
 import attrs
 
+from redrive import _checking
 from redrive._hooks import hooks
 from redrive._settings import StorePath, is_disabled, settings
 from redrive.adapters.install import LIBRARIES, install
@@ -67,6 +68,11 @@ class RecordPlan:
     # Inside another run's agent it is part of that run, or that run's replay would do it all again.
     outer: ActiveRun | None
 
+    def claim_slot(self, verb: str, backend: str | None) -> bool:
+        return not self.outer and claim_slot(
+            verb, backend, self.max_runs, refuse_writes=self.options.refuse_writes
+        )
+
     def call(self) -> Any:
         return self.function(*self.arguments["args"], **self.arguments["kwargs"] | dict(self.handles))
 
@@ -109,7 +115,7 @@ def record(
             f"redrive.record starts its own {loop} loop, and this thread has one: await redrive.arecord."
         )
     start = functools.partial(entry.start, plan.call, loop)
-    if not claim_slot(plan, "record", loop if inspect.iscoroutinefunction(plan.function) else None):
+    if not plan.claim_slot("record", loop if inspect.iscoroutinefunction(plan.function) else None):
         try:
             return Run(plan.outer.id if plan.outer else "", None, ending=Answer("ok", {}, start()))
         except Exception as error:
@@ -191,20 +197,18 @@ class _Windows(Misfit):
         return USE_WSL
 
 
-def claim_slot(plan: RecordPlan, verb: str, backend: str | None) -> bool:
+def claim_slot(verb: str, backend: str | None, max_runs: int, *, refuse_writes: bool) -> bool:
     """Returns whether this run is to be logged. If so, it counts toward `max_runs` until `release_slot`."""
-    if plan.outer or is_disabled():
+    if is_disabled():
         return False
     isolation.refuse_if_sealed(f"redrive.{verb}")
     if misfit := _Windows() if IS_WINDOWS else install(backend):
-        go_unrecorded(misfit, refuse_writes=plan.options.refuse_writes)
+        go_unrecorded(misfit, refuse_writes=refuse_writes)
     with _counting:
-        has_room = not misfit and _counts["active"] < plan.max_runs
+        has_room = not misfit and _counts["active"] < max_runs
         _counts["active" if has_room else "unrecorded"] += 1
     if not (has_room or misfit):
-        _warn_once(
-            f"runs beyond max_runs ({plan.max_runs} at once) go unrecorded; redrive.stats() counts them"
-        )
+        warn_once(f"runs beyond max_runs ({max_runs} at once) go unrecorded; redrive.stats() counts them")
     return has_room
 
 
@@ -212,7 +216,7 @@ def go_unrecorded(misfit: Misfit, *, refuse_writes: bool) -> None:
     """Warns that the agent runs without a log, or raises if its writes must be logged."""
     if refuse_writes:
         raise WriteRefused(f"The agent was not run, since its writes could not be logged: {misfit.with_fix}.")
-    _warn_once(unrecorded(misfit))
+    warn_once(unrecorded(misfit))
 
 
 def release_slot(run: ActiveRun | None) -> None:
@@ -223,13 +227,19 @@ def release_slot(run: ActiveRun | None) -> None:
 
 
 @functools.cache
-def _warn_once(warning: str) -> None:
+def warn_once(warning: str) -> None:
     warn(warning)
 
 
 def stats() -> dict[str, int]:
-    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded`."""
-    return {name: _counts[name] for name in ("active", "recorded", "gaps", "unrecorded")}
+    """This process's runs: `active` now, `recorded` whole, with `gaps`, and `unrecorded`.
+
+    Of those that the background check has replayed, `checked` counts all and `diverged` those that failed.
+    """
+    counts = _counts + _checking.counts
+    return {
+        name: counts[name] for name in ("active", "recorded", "gaps", "unrecorded", "checked", "diverged")
+    }
 
 
 def call_on_finish(run: Run, on_finish: Callable[[Run], object]) -> None:

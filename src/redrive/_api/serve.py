@@ -11,11 +11,13 @@ from collections.abc import Callable, Generator
 from typing import Any, Self, Unpack
 
 import anyio
+import attrs
 import trio
 
+from redrive import _checking
 from redrive._api import record
 from redrive._api.record import Keywords, RecordPlan
-from redrive.adapters.stdlib import printing
+from redrive.adapters.stdlib import caches, printing
 from redrive.engine.logs.history import Run
 from redrive.engine.program import served_agent
 from redrive.engine.run.answers import Answer
@@ -23,6 +25,7 @@ from redrive.engine.run.calls import BODY
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.serving.mailbox import MAILBOX, Mailbox
 from redrive.engine.serving.notifier import Notifier
+from redrive.engine.serving.preamble import Process
 from redrive.engine.serving.run import ServedRun
 from redrive.scheduler import real
 from redrive.scheduler.task import acting_as, here
@@ -31,6 +34,7 @@ from redrive.store.log import Log
 
 # asyncio keeps only weak references to its tasks.
 _unrecorded_tasks: set[asyncio.Task[None]] = set()
+_process = functools.lru_cache(4)(Process)
 
 
 def start(agent: Callable[..., Any], /, *args: Any, **options: Unpack[Keywords]) -> "Started":
@@ -223,7 +227,7 @@ class Launch:
         backend = (
             ("trio" if trio.lowlevel.in_trio_task() else "asyncio") if on_loop else plan.entry["backend"]
         )
-        is_logged = record.claim_slot(plan, verb, backend if self._is_async else None)
+        is_logged = plan.claim_slot(verb, backend if self._is_async else None)
         # A loop that is some run's own has no room for guests.
         is_owned = is_logged and here.thread is not None and not here.thread.is_guest
         is_inline = on_loop and self._is_async and not is_owned
@@ -239,7 +243,13 @@ class Launch:
             clock = trio.current_time() - real.monotonic() if is_inline and backend == "trio" else 0.0
             served = {"salt": plan.options.seed, "clock": clock, "async": self._is_async}
             entry = plan.entry | {"backend": backend, "served": served}
-            self.run = ServedRun(entry, plan.arguments, plan.handles, plan.options)
+            caches.watch()
+            _checking.expect_runs()
+            _checking.wait_at_exit()
+            known = _process(tuple(plan.options.secrets)).preamble()
+            known = attrs.evolve(known, secrets=known.secrets.copy())
+            self.run = ServedRun(known, entry, plan.arguments, plan.handles, plan.options)
+            self.run.writer.commit_soon()
         except BaseException:
             record.release_slot(None)
             raise
@@ -306,16 +316,20 @@ class Launch:
             self.is_done = True
         else:
             with self._hooks:
-                try:
-                    self.run.finish(ending)
-                except Exception as error:
-                    # Nothing is left to raise it to, and the client must not wait for ever.
-                    self.run.journal.fail(f"its end cannot be logged: {error!r}")
-                    self.run.scheduler.end()
-            self.run.writer.commit_soon(self._closed)
+                self.run.end(ending, self._closed)
         self.notifier.notify()
 
     def _closed(self) -> None:
+        run, entry = self.run, self._plan.entry
+        route = f"{entry['module']}.{entry['name']}"
+        if (
+            run
+            and run.writer.exists
+            and not run.journal.gap
+            and entry["importable"]
+            and _checking.is_due(route)
+        ):
+            _checking.submit(self._plan.options.store, run.id, route)
         record.release_slot(self.run)
         self.is_done = True
         self.notifier.notify()

@@ -9,7 +9,7 @@ from redrive.store.log import Log
 from redrive.store.runs import Store
 
 # Raise it when a summary or its terms change, and every index is rebuilt.
-_SUMMARY_VERSION = 7
+_SUMMARY_VERSION = 8
 
 
 def _summarize(log: Log) -> dict[str, Any]:

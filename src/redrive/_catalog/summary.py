@@ -7,7 +7,8 @@ from redrive._describe import views
 from redrive.engine.events import validation
 from redrive.engine.events.call_index import Exchange, exchanges
 from redrive.engine.logs.history import outcome_of, tags_of
-from redrive.store.events import AmendedMark, Event, StartEvent, TagMark
+from redrive.store.disk import checked
+from redrive.store.events import AmendedMark, Event, FunctionEntry, StartEvent, TagMark
 from redrive.store.log import Log
 
 
@@ -31,7 +32,7 @@ def summarize(log: Log) -> dict[str, Any]:
         totals["calls"] += 1
         totals["in_doubt"] += exchange.status == "in_doubt"
         called.add(exchange.call.name)
-        if exchange.call.type == "model":
+        if exchange.call.type == "model" and not exchange.call.cached:
             _count_model(exchange, totals, models)
     outcome, tags, start = outcome_of(log, last), tags_of(taggings), log.start
     ever = dict.fromkeys(pair for event in taggings for pair in event.tags.items())
@@ -50,6 +51,11 @@ def summarize(log: Log) -> dict[str, Any]:
         "parent": start.parent and start.parent.run,
         "made_from": dict.fromkeys(originals, log.id)
         | {each.head: each.run for each in (start.parent, start.redacted) if each},
+        "hosted": start.entry.hosted.stage
+        if isinstance(start.entry, FunctionEntry) and start.entry.hosted
+        else None,
+        "startups": log.startup_ids(),
+        "check": checked.read(log.folder) if log.folder else None,
         "trace": views.trace_id(log),
         "called": sorted(called),
         "models": list(models.values()),

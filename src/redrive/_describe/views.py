@@ -181,6 +181,9 @@ def upwards(task: str) -> list[str]:
 
 def agent_of(start: StartEvent) -> str:
     if isinstance(entry := start.entry, FunctionEntry):
+        match entry.hosted and codec.to_json(start.args):
+            case {"title": str(title)}:
+                return f"{entry.module}:{entry.name} {title}"
         return f"{entry.module}.{entry.name}"
     return str(entry.path) if isinstance(entry, ScriptEntry) else f"-m {entry.module}"
 

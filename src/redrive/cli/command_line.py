@@ -42,6 +42,10 @@ class Command:
     # For the user, if this is not quite what a shell would run.
     note: str | None = None
 
+    def words(self) -> list[str]:
+        """As a process is started with it."""
+        return [self.python or sys.executable, *self.flags, *["-m"] * self.is_module, *self.argv]
+
 
 def resolve(word: str, args: Sequence[str], *, is_handed_over: bool) -> Command:
     """Reads a command as a shell would, but a script needs no `./`. `is_handed_over` settles the Python."""
@@ -76,6 +80,31 @@ def resolve(word: str, args: Sequence[str], *, is_handed_over: bool) -> Command:
     if not is_path and not _is_activated(python) and (own := _beside_redrive(word)):
         return Command([own, *args], note=f"{file} is in an environment without redrive, so this runs {own}.")
     raise RedriveError(f"{file} runs on {python}, which lacks redrive. To add it: {_cure(python)}")
+
+
+def for_a_server(words: Sequence[str]) -> list[str]:
+    """What `serve` starts. Unlike `record`, it also takes a program that only starts Python, such as `uv`."""
+    word, *args = words
+    file = word if os.sep in word else _on_path(word)
+    if (
+        file
+        and os.access(file, os.X_OK)
+        and not (_is_source(file) or _PYTHON.fullmatch(os.path.basename(word)))
+    ):
+        return [file, *args]
+    return resolve(word, args, is_handed_over=False).words()
+
+
+def is_one_uvicorn(command: Command) -> bool:
+    """Whether it starts uvicorn on an ASGI app. Raises if that would be in several processes."""
+    if os.path.basename(command.argv[0]) != "uvicorn":
+        return False
+    line = " ".join(command.argv[1:])
+    if re.search(r"--reload\b(?!-)|--workers[ =](?!1\b)", line):
+        raise RedriveError(
+            "record makes one run, of one process: leave out --reload and --workers, or use serve."
+        )
+    return not re.search(r"--interface[ =](wsgi|asgi2)|--lifespan[ =]off", line)
 
 
 def _is_program(path: str) -> bool:

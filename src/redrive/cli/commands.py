@@ -18,6 +18,11 @@ _COMMANDS = {
         "Run COMMAND, and log it.\n\n"
         "COMMAND is a script, python with its arguments, or a Python command on the PATH.",
     ),
+    "serve": (
+        "serve",
+        "Start a server, with a run for each request.\n\n"
+        "COMMAND starts uvicorn, hypercorn, gunicorn, Flask's or Django's own server, or a Celery worker.",
+    ),
     "replay": ("replay", "Re-drive the agent from its log, touching nothing outside."),
     "debug": ("replay", "Step forward and back through a run, with the agent's real state."),
     "explore": ("explore", "Look for races: re-drive a run's answers in other legal orders."),

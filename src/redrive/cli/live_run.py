@@ -1,6 +1,5 @@
 """What the command line does around an agent that runs live in its process: warnings, summary and exit."""
 
-import logging
 import os
 import sys
 import traceback
@@ -8,8 +7,6 @@ from typing import Any, NoReturn
 
 from redrive.cli.terminal import say
 from redrive.engine.guard.places import CHANGING_FLAGS
-from redrive.engine.run.active_run import ActiveRun
-from redrive.engine.sources.replay.verdict_builder import quoted
 from redrive.scheduler.origins import own_line
 
 _PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty")
@@ -20,30 +17,6 @@ _EFFECTS = {
     **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), "a network connection"),
     **dict.fromkeys(("os.kill", "os.killpg"), "a signal"),
 }
-
-
-def keep_warnings_on_stderr() -> None:
-    """Sends redrive's warnings to standard error, wherever the agent sends its own log."""
-    logger = logging.getLogger("redrive")
-    logger.addHandler(logging.StreamHandler(sys.stderr))
-    logger.setLevel(logging.WARNING)
-    logger.propagate = False
-
-
-def closing_words(run: ActiveRun, store: str | None, did: str) -> str:
-    """Says what was logged, and whether it is likely to replay. `did` is the verb."""
-    if not run.id:
-        return f"nothing was recorded: {run.journal.gap}"
-    if run.journal.gap is not None:
-        return f"{did} run {run.id} up to a gap, so it is not fully replayable: {run.journal.gap}"
-    if run.caveats.flaws:
-        return "\n  ".join([f"{did} run {run.id}, which is not fully replayable:", *run.caveats.flaws])
-    command = f"redrive replay {quoted(run.id, store)}"
-    if run.caveats.unlogged:
-        return "\n  ".join(
-            [f"{did} run {run.id}. A replay ({command}) cannot check all of it:", *run.caveats.unlogged]
-        )
-    return f"{did} run {run.id}, and saw no trouble. To check that it replays: {command}"
 
 
 def warn_of_late_effects(run: str) -> None:

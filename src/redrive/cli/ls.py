@@ -94,13 +94,14 @@ def tell_of_backlog(runs: int) -> None:
 def _row(run: dict[str, Any]) -> tuple[str, ...]:
     if "error" in run:
         return run["id"], "", "unreadable", "", "", "", run["error"]
+    verdict = run["check"] and ("replays" if run["check"]["replays"] else "does not replay")
     return (
         run["id"],
         f"{datetime.datetime.fromtimestamp(run['started']):%Y-%m-%d %H:%M:%S}",
-        run["outcome"] + (f", {run['in_doubt']} in doubt" if run["in_doubt"] else ""),
+        ", ".join(filter(None, [run["outcome"], run["in_doubt"] and f"{run['in_doubt']} in doubt", verdict])),
         f"{run['calls']:,}",
         f"{run['tokens']:,}",
-        os.path.basename(run["agent"]),
+        run["agent"] if run["hosted"] else os.path.basename(run["agent"]),
         " ".join(f"{key}={value}" for key, value in run["tags"].items()),
     )
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import datetime
+import functools
 import os
 import re
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -126,3 +127,35 @@ def open_with_its_hash_seed(run: str, store: str | None) -> "Log":
         if is_seed(seed := getattr(log.start, "hash_seed", None)):
             restart.with_hash_seed(seed)
     return log
+
+
+def recording_options(command: Any) -> Any:
+    """The options that `record` and `serve` share."""
+    options = [
+        click.option(
+            "--tag",
+            "tags",
+            metavar="K=V",
+            multiple=True,
+            callback=pairs,
+            help="Tag each run. May be repeated.",
+        ),
+        click.option(
+            "--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob."
+        ),
+        click.option(
+            "--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool."
+        ),
+        click.option(
+            "--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does."
+        ),
+        click.option(
+            "--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log."
+        ),
+        click.option(
+            "--on-log-error",
+            type=click.Choice(["continue", "refuse_writes"]),
+            help="Whether a write may go ahead once the log has failed. [default: continue]",
+        ),
+    ]
+    return functools.reduce(lambda each, option: option(each), reversed(options), command)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _NAMED = 10
 _WHY_SPARED = {
+    "needed": "start-ups that a server or a remaining run needs",
     "active": "still being written",
     "pinned": "pinned (redrive rm removes one)",
     "unshipped": "not shipped (--unshipped removes them too)",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from redrive.cli.options import id_option, pairs, store_option
+from redrive.cli.options import id_option, opened_store, recording_options, store_option
 from redrive.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -19,20 +19,9 @@ if TYPE_CHECKING:
 @click.command(context_settings={"allow_interspersed_args": False})
 @store_option
 @id_option
-@click.option(
-    "--tag", "tags", metavar="K=V", multiple=True, callback=pairs, help="Tag the run. May be repeated."
-)
-@click.option("--open", metavar="TOOL", multiple=True, help="Re-drive the tools that match this glob.")
-@click.option("--tool", "tools", metavar="MODULE:NAME", multiple=True, help="Treat this function as a tool.")
-@click.option("--ambient", metavar="MODULE", multiple=True, help="Neither log nor compare what it does.")
+@recording_options
 @click.option("--chaos", is_flag=True, help="Pick at random who runs next, and whose answer comes next.")
 @click.option("-m", "is_module", is_flag=True, help="COMMAND is a module, as in python -m.")
-@click.option("--secret", "secrets", metavar="REGEX", multiple=True, help="More text to keep out of the log.")
-@click.option(
-    "--on-log-error",
-    type=click.Choice(["continue", "refuse_writes"]),
-    help="Whether a write may go ahead once the log has failed. [default: continue]",
-)
 @click.argument("script", metavar="COMMAND")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def record(
@@ -54,6 +43,13 @@ def record(
         if is_module
         else command_line.resolve(script, args, is_handed_over=restart.is_handed_over())
     )
+    if command_line.is_one_uvicorn(command) and not chaos:
+        from redrive.cli.serve import become_server
+
+        given = {"store": store, "tags": tags, "secrets": secrets, "on_log_error": on_log_error, **lists}
+        if id is not None:
+            opened_store(store).check_free(id)
+        become_server(command.words(), given, whole={"id": id})
     restart.under(command.python, command.flags)
     python = {"python": sys.executable} if restart.is_handed_over() else {}
     restart.with_hash_seed()
@@ -62,6 +58,7 @@ def record(
     import atexit
 
     from redrive._api.record import adopt_if_installed, go_unrecorded
+    from redrive._describe.closing_words import closing_words
     from redrive._hooks import hooks
     from redrive._settings import is_disabled, settings
     from redrive.adapters.install import install
@@ -70,6 +67,7 @@ def record(
     from redrive.engine import recorder
     from redrive.engine.program.script import describe_module, describe_script, run_as_main, script_bytes
     from redrive.engine.run.capture_options import Capture
+    from redrive.engine.run.diagnostics import keep_warnings_on_stderr
     from redrive.engine.tools import dispatch, named_tools
 
     argv, is_module = list(command.argv), command.is_module
@@ -82,7 +80,7 @@ def record(
     entry |= python | ({"flags": list(command.flags)} if command.flags else {})
     source = b"" if is_module else script_bytes(entry["path"])
     adopt_if_installed(entry)
-    live_run.keep_warnings_on_stderr()
+    keep_warnings_on_stderr()
     if misfit := install():
         go_unrecorded(misfit, refuse_writes=chosen.refuse_writes)
         _become_python(argv, is_module=is_module)
@@ -98,7 +96,7 @@ def record(
         # Those in the settings are for all the project's agents, so need not match in each.
         for glob in dispatch.never_opened(run, lists["open"]):
             say(f"--open {shlex.quote(glob)} matched no tool that the agent called.")
-        say(live_run.closing_words(run, store, "recorded"))
+        say(closing_words(run, store, "recorded"))
         if run.id:
             live_run.warn_of_late_effects(run.id)
     live_run.exit_as_python_would(error)

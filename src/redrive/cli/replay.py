@@ -24,15 +24,19 @@ from redrive.cli.terminal import say, say_late, standard_error_kept
 @click.option("--strict", is_flag=True, help="After an edit, take changed output as a divergence too.")
 @as_recorded_option
 @trust_option
-def replay(run: str, store: str | None, **flags: bool) -> None:
+# For the background check, which nobody has asked to take a risk.
+@click.option("--only-guarded", is_flag=True, hidden=True)
+def replay(run: str, store: str | None, only_guarded: bool, **flags: bool) -> None:
     with open_with_its_hash_seed(run, store) as log:
         from redrive._api.replay import replay_log, replay_options
         from redrive.adapters.install import install
-        from redrive.engine.guard import notices
+        from redrive.engine.guard import client, notices
         from redrive.engine.processes import guarded
 
         install()
         guarded.enter(say=say_late)
+        if only_guarded and not client.is_supervised:
+            sys.exit(3)
         name = run if os.path.isfile(run) else log.id
         with standard_error_kept():
             verdict = replay_log(

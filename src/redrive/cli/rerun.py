@@ -139,19 +139,21 @@ def fork(
 def resume(run: str, store: str | None, resolve: dict[int, str], **options: bool) -> None:
     open_with_its_hash_seed(run, store).close()
     from redrive._api.resume import resume_run
+    from redrive._describe.closing_words import closing_words
     from redrive.adapters.stdlib.signals import commit_on_sigterm
     from redrive.cli import live_run
     from redrive.engine.reexecute.resumer import InDoubt
+    from redrive.engine.run.diagnostics import keep_warnings_on_stderr
     from redrive.engine.run.divergence import Diverged
 
     given = {seq: None if file == "retry" else [_value_in(file)] for seq, file in resolve.items()}
-    live_run.keep_warnings_on_stderr()
+    keep_warnings_on_stderr()
     try:
         done = resume_run(run, store, given, before=commit_on_sigterm, agent=None, **options)
     except (Diverged, InDoubt) as error:
         say(str(error), prefix="")
         raise SystemExit(1 if isinstance(error, Diverged) else 2) from None
-    say("\n  ".join([live_run.closing_words(done.run, store, "finished"), *done.notes]))
+    say("\n  ".join([closing_words(done.run, store, "finished"), *done.notes]))
     live_run.exit_as_python_would(done.ending.error)
 
 
@@ -163,7 +165,6 @@ def _fork(
     from redrive._api.rerun import make, terms_for
     from redrive._settings import settings
     from redrive.adapters.install import install
-    from redrive.cli import live_run
     from redrive.engine.explore.failures import failed_check
     from redrive.engine.guard import client, notices
     from redrive.engine.logs.history import Run
@@ -171,12 +172,13 @@ def _fork(
     from redrive.engine.program import user_code
     from redrive.engine.reexecute.live_bodies import users_check
     from redrive.engine.run import isolation
+    from redrive.engine.run.diagnostics import keep_warnings_on_stderr
     from redrive.engine.run.divergence import Diverged
     from redrive.engine.sources.replay.verdict_builder import quoted
 
     values = {seq: _value_in(file) for seq, file in files.items()}
     parent = find(run, store)
-    live_run.keep_warnings_on_stderr()
+    keep_warnings_on_stderr()
     changes = changes | {"store": store}
     if changes.pop("repeat_unlogged"):
         isolation.seal_process()

@@ -87,10 +87,17 @@ LIBRARIES = {
     # Web frameworks, queues, and what checks their requests' credentials
     "celery": {"celery": "servers.celery:adapt"},
     "django": {
-        "django.db.backends.base.base": "servers.django:adapt_connections",
-        "django.template.loaders.cached": "servers.django:adapt_templates",
+        "django.db.backends.base.base": "databases.django:adapt_connections",
+        "django.utils.translation.trans_real": "libraries.caches:adapt_django_catalogs",
+        "django.template.loaders.cached": "libraries.caches:adapt_django",
         **dict.fromkeys(
-            ("django.contrib.auth.hashers", "django.core.signing", "django.middleware.csrf"), _SIGNS
+            (
+                "django.contrib.auth.hashers",
+                "django.core.signing",
+                "django.middleware.csrf",
+                "django.utils.crypto",
+            ),
+            _SIGNS,
         ),
     },
     "argon2-cffi": {"argon2": _SIGNS},

@@ -10,6 +10,7 @@ from typing import Any
 
 from redrive.engine.run.calls import current_run
 from redrive.engine.run.reads import read
+from redrive.engine.secrets.detection.values import SHORTEST
 from redrive.scheduler.patching.patch import Patch
 from redrive.scheduler.patching.rebinding import for_agent
 from redrive.scheduler.task import here
@@ -23,6 +24,7 @@ FUNCTIONS = {
     " TimestampSigner.unsign *TimestampSigner.sign",
     "django.middleware.csrf": "_check_token_format _does_token_match *_get_new_csrf_string"
     " *_mask_cipher_secret *_unmask_cipher_token",
+    "django.utils.crypto": "*get_random_string",
     "itsdangerous": "Signer.unsign *Signer.sign TimestampSigner.unsign *TimestampSigner.sign"
     " Serializer.loads *Serializer.dumps TimedSerializer.loads",
     "jose.jwt": "decode *encode get_unverified_header get_unverified_claims",
@@ -41,7 +43,7 @@ def _logged(name: str, is_credential: bool, function: Callable[..., Any], *args:
 
     def fetch() -> Any:
         result = compute()
-        if is_credential and isinstance(result, str | bytes):
+        if is_credential and isinstance(result, str | bytes) and len(result) >= SHORTEST:
             run.secrets.hide(result if isinstance(result, str) else result.decode("latin-1"), "signed")
         return result
 

@@ -564,6 +564,8 @@ class SourceMark(Mark):
     """Modules of the project were imported after the start."""
 
     sources: _Sources
+    # Present if another run of the process imported them: the variables that they may have read.
+    environment: Annotated[Encoded, Holding(dict[str, str])] | None = None
 
 
 class FileMark(Mark):

@@ -3,7 +3,6 @@
 import _thread
 import asyncio
 import contextvars
-import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from redrive.adapters.servers import asgi, lifespan
 from redrive.adapters.servers.asgi import App, Message
 from redrive.adapters.servers.whole_server import WholeServer
 from redrive.engine.program import served_agent
-from redrive.engine.program.hosting import Host
+from redrive.engine.program.hosting import Host, keep_for_ever
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.scheduler.runtimes.asyncio.lane import Lane
@@ -34,18 +33,13 @@ def agent_for(host: Host) -> Callable[[], Any]:
     return lambda: loop.run(functools.partial(served_agent.first_task, "request", serve, host.run))
 
 
-def _keep_for_ever(*objects: object) -> None:
-    """Or the garbage collector would run the lifespan's shutdown, at the latest as Python exits."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
-
-
 class _Asyncio:
     """One loop for the lifespan and the request, since what the first makes is often bound to it."""
 
     def __init__(self) -> None:
         self._loop: Any = asyncio.SelectorEventLoop()
         self._runner = asyncio.Runner(loop_factory=lambda: self._loop)
-        _keep_for_ever(self._loop)
+        keep_for_ever(self._loop)
 
     def run(self, main: Callable[[], Any]) -> None:
         self._runner.run(main(), context=contextvars.copy_context())
@@ -53,13 +47,13 @@ class _Asyncio:
     def start_up(self, app: App, scope: Message, run: ActiveRun) -> None:
         async def suspend(ending: Answer) -> None:
             lane = self._loop.lane
-            _keep_for_ever(list(lane.members), list(lane.turns))
+            keep_for_ever(list(lane.members), list(lane.turns))
             lane.members.clear()
             lane.turns.clear()
             run.finish(ending)
             await self._loop.create_future()
 
-        self.run(functools.partial(lifespan.Lifespan(None, suspend).start_up, app, scope))
+        self.run(functools.partial(lifespan.Lifespan(None, suspend).lifespan, app, scope))
 
     def drive_start_up(self, app: App, scope: Message, run: ActiveRun) -> Answer:
         ending = run.drive(functools.partial(self.start_up, app, scope, run))
@@ -85,7 +79,7 @@ class _Trio:
                 (never := _thread.allocate_lock()).acquire()
                 never.acquire()
 
-        self.run(functools.partial(lifespan.Lifespan(None, suspend).start_up, app, scope))
+        self.run(functools.partial(lifespan.Lifespan(None, suspend).lifespan, app, scope))
 
     def drive_start_up(self, app: App, scope: Message, run: ActiveRun) -> Answer:
         def drive() -> None:

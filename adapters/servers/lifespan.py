@@ -22,7 +22,7 @@ class Lifespan:
         # An app that never asks for that message has no lifespan.
         self.is_supported = self._has_ended = False
 
-    async def start_up(self, app: App, scope: Message) -> None:
+    async def lifespan(self, app: App, scope: Message) -> None:
         try:
             await app(scope, self._receive, self._send)
         except GeneratorExit:

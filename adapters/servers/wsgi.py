@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import wsgiref.util
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -90,6 +91,8 @@ class Exchange:
     def __init__(self, app: App, environ: Environ, start_response: Any) -> None:
         self.response = Response()
         self._app, self._environ, self._start_response = app, environ, start_response
+        # The server's would send a file behind the run's back.
+        environ["wsgi.file_wrapper"] = wsgiref.util.FileWrapper
         self._result: Any = None
         self._pieces: Iterator[bytes] | None = None
 

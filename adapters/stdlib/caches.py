@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from redrive.engine.run.fills import Cache
+from redrive.engine.run.project import project_globals
 from redrive.scheduler.modules import imported
 from redrive.scheduler.origins import is_users_file
 from redrive.scheduler.patching import registry
@@ -131,6 +132,13 @@ def _cachetools(module: Any, patch: Patch) -> None:
     patch.wrap(module, "cached", watching)
 
 
+def _replace(patch: Patch, cached: Any, watched: _Watched) -> None:
+    # An object's attributes can be searched only once they are in a dictionary.
+    for holder in gc.get_referrers(cached):
+        getattr(holder, "__dict__", None)
+    patch.rebind((cached, watched))
+
+
 @functools.cache
 def watch() -> None:
     """Watches the caches that are made from now on, and those that there are."""
@@ -140,10 +148,13 @@ def watch() -> None:
     for each in gc.get_referrers(_LRU, _PROPERTY):
         _watch_property(each)
         if (watched := _watched(each)) is not each:
-            # An object's attributes can be searched only once they are in a dictionary.
-            for holder in gc.get_referrers(each):
-                getattr(holder, "__dict__", None)
-            patch.rebind((each, watched))
+            _replace(patch, each, watched)
+    for _, _, each in project_globals() if imported("cachetools") else ():
+        is_cached = type(each).__module__.startswith("cachetools") or (
+            inspect.isfunction(each) and "cache" in vars(each)
+        )
+        if is_cached and hasattr(each, "cache_key") and _is_worth_watching(each):
+            _replace(patch, each, _Watched(each, getattr(each.cache, "maxsize", _MOST), each.cache_key))
     patch.apply()
     registry.with_fallback.add("cachetools")
     registry.when_imported("cachetools", "cachetools", _cachetools)

@@ -32,5 +32,5 @@ class Since:
     # Sockets are captured, and clients such as Redis's and SQLAlchemy above their pools. So are memory
     # maps, and what a library reads as it is imported.
     REAL_STACKS: Final = 4
-    # Celery is captured at its tasks, and Django's connections and templates as caches.
+    # Celery is captured at its tasks, and Django's queries above their connection.
     HOSTED_APPS: Final = 5

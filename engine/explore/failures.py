@@ -1,5 +1,7 @@
 """What counts as a failure of a schedule, and when two are the same one."""
 
+import collections
+import functools
 import itertools
 import json
 import re
@@ -10,17 +12,30 @@ from typing import Any, Self
 import attrs
 import trio
 
+from redrive.engine.events import revisions
 from redrive.engine.logs.history import Run
+from redrive.engine.program.served_agent import as_text
 from redrive.engine.run import answers
 from redrive.engine.run.divergence import changed_fields, contrast
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCalls
 from redrive.scheduler.origins import is_users_file, short_path
 from redrive.scheduler.task import kind_of
 from redrive.store import codec
-from redrive.store.events import EndEvent, Event, ExitEvent, OutputMark, SpawnEvent
+from redrive.store.events import (
+    CallEvent,
+    EndEvent,
+    Event,
+    ExitEvent,
+    OutputMark,
+    ResultEvent,
+    SpawnEvent,
+    YieldMark,
+)
 
 UNHANDLED_FAULT = "unhandled fault"
 _INJECTED = "injected fault"
+# The task of a whole server that serves a request, and those below it.
+_REQUEST = re.compile(r"main/server#1/request#(\d+)")
 
 
 @attrs.frozen
@@ -121,12 +136,7 @@ def other_outcome(
     Timestamps, durations and new ids do not count. A recorded id in another place does.
     """
 
-    def differ(one: Any, other: Any) -> bool:
-        if one == other or codec.MISSING in (one, other):
-            return bool(one != other)
-        pairs = calls.generated_differences(json.dumps(one), json.dumps(other), drawn)
-        return pairs is None or any(calls.drawn.has_id(token) for _, token in pairs)
-
+    differ = functools.partial(_differ, calls, drawn)
     (was, before), (end, after) = _result(recorded), _result(now)
     if was.outcome != end.outcome:
         return Failure("outcome", "", "Another outcome: the agent no longer fails")
@@ -139,6 +149,63 @@ def other_outcome(
         pairs = itertools.zip_longest(before, after, fillvalue=codec.MISSING)
         changes = [f"printed: {contrast(*pair)}" for pair in pairs if differ(*pair)][:1]
     return Failure("outcome", "", f"Another result: {changes[0]}", changes[1:]) if changes else None
+
+
+def _differ(calls: RecordedCalls, drawn: GeneratedValues, one: Any, other: Any) -> bool:
+    if one == other or codec.MISSING in (one, other):
+        return bool(one != other)
+    pairs = calls.generated_differences(json.dumps(one), json.dumps(other), drawn)
+    return pairs is None or any(calls.drawn.has_id(token) for _, token in pairs)
+
+
+def other_response(
+    recorded: Sequence[Event], now: Sequence[Event], calls: RecordedCalls, drawn: GeneratedValues
+) -> Failure | None:
+    """The failure for a whole server that gives a client what it did not, other than in another order.
+
+    Requests that ask the same may swap their responses, as two draws from a counter do.
+    """
+    before, after = _responses(recorded), _responses(now)
+    for number, (asked, text) in after.items():
+        alike = (
+            key for key, (its, was) in before.items() if its == asked and not _differ(calls, drawn, was, text)
+        )
+        if (found := min(alike, key=lambda key: key != number, default=None)) is not None:
+            del before[found]
+            continue
+        was = _responses(recorded).get(number, (asked, ""))[1]
+        return Failure(
+            "response", "", f"Another response to request {number}, {asked[0]}: {contrast(was, text)}"
+        )
+    return None
+
+
+def _responses(events: Iterable[Event]) -> dict[int, tuple[list[str], str]]:
+    """By a request's number: what it asked, beginning with its title, and its response's status and body."""
+    asked: list[list[str]] = []
+    texts: dict[int, str] = collections.defaultdict(str)
+    receiving: dict[int, int] = {}
+    for event in revisions.completed(events):
+        number = int(found[1]) if (found := _REQUEST.match(event.task)) else 0
+        if isinstance(event, CallEvent) and event.type == "input":
+            receiving[event.seq] = number
+        elif isinstance(event, ResultEvent) and event.call in receiving and event.value:
+            match codec.decode(event.value):
+                case {"path": str(path), "headers": headers} as scope if not number:
+                    asked.append(
+                        [
+                            f"{scope.get('method', 'websocket')} {path}",
+                            repr([scope.get("query_string"), headers]),
+                        ]
+                    )
+                case {"type": "http.request" | "websocket.receive"} as message if number:
+                    asked[number - 1].append(repr(message))
+        elif isinstance(event, YieldMark) and number:
+            head = codec.to_json(event.value)
+            texts[number] += (
+                f"{head['status']} " if isinstance(head, dict) and "status" in head else as_text(event.value)
+            )
+    return {number: (each, texts[number]) for number, each in enumerate(asked, 1)}
 
 
 def _result(events: Iterable[Event]) -> tuple[EndEvent, list[str]]:

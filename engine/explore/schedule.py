@@ -93,6 +93,11 @@ class Schedule:
         failure = self._stray() or failures.new_error(ending.error, end, timed_out=timed_out)
         if failure and failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults:
             return None
+        if failure is None and self._run.is_hosted and ending.error is None:
+            drawn = self._source.matcher.drawn
+            failure = failures.other_response(
+                list(recording.events()), self._log.kept, self._job.calls, drawn
+            )
         if failure is None and rules.same_outcome:
             is_script = not isinstance(recording.start.entry, FunctionEntry)
             failure = failures.other_outcome(

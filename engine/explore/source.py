@@ -93,7 +93,8 @@ class Exploring(Reordering):
     def read(self, request: Read) -> Answer:
         answer = self.guarded(self._reads.answer, request, self._reads.take(request))
         if answer is None:
-            if not (request.kind is Kind.SETTING or self._job.fakes_first):
+            is_warm = self._run.is_hosted and request.is_a_librarys_survey
+            if not (request.kind is Kind.SETTING or is_warm or self._job.fakes_first):
                 self._halt(f"{request.source} at {request.site}")
             answer = request.capture(self._run.encoder)
         self.matcher.drawn.add(request.source, answer.value)

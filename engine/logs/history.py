@@ -1,7 +1,7 @@
 """`redrive.Run`, the public view of a recorded run. Nothing here imports or runs the agent's code."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -15,6 +15,7 @@ from redrive.store.errors import RedriveError
 from redrive.store.events import (
     Encoded,
     EndEvent,
+    FunctionEntry,
     MarkType,
     RevisionMark,
     StartEvent,
@@ -25,6 +26,9 @@ from redrive.store.events import (
 from redrive.store.events import Event as Stored
 from redrive.store.log import Log
 from redrive.store.runs import Store
+
+# Set by the front door, which has the words for events.
+timeline_as_html: Callable[[Log], str] | None = None
 
 
 @attrs.frozen
@@ -101,6 +105,13 @@ class Run:
     def __repr__(self) -> str:
         return f"<redrive.Run {self.id}>"
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows its timeline."""
+        if not (timeline_as_html and (self._store or self._log)):
+            return None
+        with self._open() as log:
+            return timeline_as_html(log)
+
     @property
     def result(self) -> Any:
         """What the agent returned. Raises what it raised."""
@@ -162,6 +173,14 @@ def notes_of(log: Log, types: Sequence[str] = MarkType.NOTES) -> list[str]:
     marks = (event for event in validation.checked(log) if isinstance(event, TextMark))
     notes = [mark.text for mark in marks if mark.type in types]
     return notes if log.gap is None else [*notes, f"logging stopped early: {log.gap}"]
+
+
+def title_of(start: StartEvent) -> str | None:
+    """What a server's run was for, such as `GET /orders/7` or `lifespan`."""
+    match isinstance(start.entry, FunctionEntry) and start.entry.hosted and codec.to_json(start.args):
+        case {"title": str(title)}:
+            return title
+    return None
 
 
 def over_http(type: str, name: str) -> bool:

@@ -62,6 +62,9 @@ class Recording:
         # A setting holds for the whole run, so a cold process may ask before a warm one did.
         self.settings: dict[str, ReadEvent] = {}
         self.imports = RecordedImports()
+        # The project's modules that other runs imported meanwhile, and all the variables to restore.
+        self.loaded_by_others: set[str] = set()
+        self.variables = [log.start.environment]
         self.flaws: list[TextMark] = []
         self.memory: list[str] = []
         # What a replay should check and cannot, and what it is known not to check.
@@ -166,7 +169,10 @@ class Recording:
             case OutputMark():
                 pass
             case SourceMark():
-                self.sources |= codec.decode(mark.sources)
+                self.sources |= (kept := codec.decode(mark.sources))
+                if mark.environment is not None:
+                    self.loaded_by_others.update(kept)
+                    self.variables.append(mark.environment)
             case InputsMark():
                 self.inputs.append(mark)
             case FileMark():
@@ -191,7 +197,7 @@ class Recording:
     @functools.cached_property
     def restored(self) -> set[str]:
         """The sources of the reads that the start event's variables answer."""
-        return {f"environment {name}" for name in codec.decode(self.start.environment)}
+        return {f"environment {name}" for each in self.variables for name in codec.decode(each)}
 
     def events(self) -> Iterator[Event]:
         """Every event, each in its last revision."""

@@ -5,6 +5,7 @@ with that, and gives the agent.
 """
 
 import ast
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -35,7 +36,7 @@ class Host:
     folder: str
     # Gives the app, after re-driving its import if that was recorded.
     load: Callable[[], Any]
-    # Re-drives the next start-up if it is of this stage, and says whether it was.
+    # Re-drives the start-up that has this title, and says whether there is one.
     follow: Callable[[str, Drive], bool]
 
 
@@ -55,3 +56,8 @@ def built(found: Any, hosted: Hosted) -> Any:
     except (SyntaxError, ValueError, AssertionError):
         raise RedriveError(f"The factory's arguments are not literals: {hosted.call}") from None
     return found(*args, **kwargs)
+
+
+def keep_for_ever(*objects: object) -> None:
+    """Keeps a start-up's suspended code from the garbage collector, which would run its clean-up."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))

@@ -1,6 +1,5 @@
 """Prepares any run that follows a recording: finds the agent's code, and restores the process as it was."""
 
-import collections
 import contextlib
 import contextvars
 import copy
@@ -15,6 +14,7 @@ import attrs
 
 from redrive.engine.child_inputs import changes
 from redrive.engine.guard import notices
+from redrive.engine.logs.history import title_of
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program import entry as entries
 from redrive.engine.program import hosting, process_state, script, served_agent, todays_files, trust
@@ -119,6 +119,7 @@ class ReplaySetup:
         recording, options, start = self.recording, self.options, self.recording.start
         run.id = recording.id
         run.take_start(start)
+        run.loaded_before |= recording.loaded_by_others
         run.variables.recorded, run.variables.are_todays = recording.settings, options.learn_keys
         run.import_reads = self.import_reads(run.journal)
         run.before_end.append(lambda run: run.import_reads.log_the_rest())
@@ -137,7 +138,11 @@ class ReplaySetup:
             stack.enter_context(_refusing_misfits(run))
             if options.shows_yields:
                 stack.enter_context(_showing_yields(run))
-            variables = codec.decode(self._with_keys(start.environment))
+            variables = {
+                name: value
+                for each in recording.variables
+                for name, value in codec.decode(self._with_keys(each)).items()
+            }
             todays = {
                 name: value
                 for name, value in environment().items()
@@ -197,14 +202,13 @@ class ReplaySetup:
     def _hosted_agent(
         self, run: ActiveRun, entry: FunctionEntry, hosted: Hosted, follow: "Follow"
     ) -> Callable[[], Any]:
-        startups = collections.deque(self.recording.startups)
+        startups = {title_of(each.start): each for each in self.recording.startups}
 
-        def follow_next(stage: str, drive: hosting.Drive) -> bool:
-            its = startups[0].start.entry if startups else None
-            if not (isinstance(its, FunctionEntry) and its.hosted and its.hosted.stage == stage):
+        def follow_next(title: str, drive: hosting.Drive) -> bool:
+            if title not in startups:
                 return False
             setup = copy.copy(self)
-            setup.recording = startups.popleft()
+            setup.recording = startups.pop(title)
             with notices.during(notices.Phase.RUN), _output_aside(self.options.owns_process):
                 follow(setup, drive)
             return True
@@ -224,8 +228,11 @@ class ReplaySetup:
             with isolation.while_loading():
                 return self.options.agent or hosting.built(found, hosted)
 
+        def only_import() -> None:
+            load()
+
         if hosted.stage == "import":
-            return lambda: load() and None
+            return only_import
         host = hosting.Host(run, entry, hosted, self._arguments()["args"], self.folder, load, follow_next)
         return hosting.protocols[hosted.protocol](host)
 

@@ -11,11 +11,13 @@ from redrive.engine.run.answers import Answer
 from redrive.engine.run.encoder import Encoder
 from redrive.engine.run.import_reads import current_import
 from redrive.engine.run.sites import Site
+from redrive.scheduler.origins import Origin
 from redrive.scheduler.preemption.overstays import pass_sync_point
 from redrive.scheduler.task import Task, here
 
 # How the name of a `redrive.value` begins.
 USERS_VALUE = "value "
+_SURVEYING = ("stat ", "lstat ", "listdir ", "scandir ", "access ")
 
 
 class ReadInventor(Protocol):
@@ -49,6 +51,11 @@ class Read:
     kind: Kind
     fetch: Callable[[], Any]
     invent: Invent | None
+
+    @property
+    def is_a_librarys_survey(self) -> bool:
+        """Whether a library asks which files there are. It does so once a process, as importing does."""
+        return self.site.origin is not Origin.PROJECT and self.source.startswith(_SURVEYING)
 
     def capture(self, encoder: Encoder) -> Answer:
         """Makes the read for real."""

@@ -19,10 +19,13 @@ from redrive.scheduler.origins import adopted, loaded_files
 from redrive.store.disk.folders import RUNS
 from redrive.store.disk.locks import FolderLock
 from redrive.store.errors import RedriveError
+from redrive.store.events import MarkType
 from redrive.store.log import Log
 from redrive.store.runs import Store
 
 _VARIABLE = "environment "
+# How a start event names a start-up: by its id, its seed and its head.
+Named = list[str]
 
 
 @attrs.frozen
@@ -41,11 +44,17 @@ class _Startup:
 
     run: ActiveRun
     store: Store
+    # Whether every later run follows it, and so may leave out what it has.
+    is_for_all: bool
     # Kept open, so that it can be put back if the store is deleted.
     log: Log | None = None
     lock: FolderLock | None = None
     # All the text in it.
     text: bytes = b""
+
+    @property
+    def named(self) -> Named:
+        return [self.run.id, self.run.seed, self.log.head if self.log else ""]
 
     def hold(self) -> None:
         with contextlib.suppress(RedriveError, OSError):
@@ -60,6 +69,8 @@ class Process:
     """What the runs of one process, or of one app in it, have in common."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
+        # Files of the project that no run is to keep.
+        self.left_out: frozenset[str] = frozenset()
         self._secrets = Secrets(patterns)
         self._startups: list[_Startup] = []
         self._kept: frozenset[str] = frozenset()
@@ -68,34 +79,48 @@ class Process:
         self._cached: tuple[object, Preamble] | None = None
 
     def preamble(self) -> Preamble:
-        variables = tuple(vars(os.environ)["_data"].items())
-        key = os.getcwd(), len(sys.modules), adopted(), variables, self._variables
+        # pytest names each test in that one.
+        variables = {**vars(os.environ)["_data"], b"PYTEST_CURRENT_TEST": None}
+        key = os.getcwd(), len(sys.modules), adopted(), variables, self._variables, self.left_out
         if not ((cached := self._cached) and cached[0] == key):
             cached = self._cached = key, self._find()
         return cached[1]
 
     def _find(self) -> Preamble:
-        secrets, files = self._secrets.copy(), loaded_files()
+        secrets, files = self._secrets.copy(), self._files()
         secrets.learn_environment(environment())
         secrets.learn_dotenv()
         sources = KeptSources(secrets)
         sources.go_on_from(sources.folder, self._kept)
         start = recorder.describe_process(secrets, sources, files, have_run=True, variables=self._variables)
-        if self._startups:
-            named = [
-                [each.run.id, each.run.seed, each.log.head if each.log else ""] for each in self._startups
-            ]
+        if named := [each.named for each in self._startups if each.is_for_all]:
             start |= {"startups": named, "packages": {}}
         return Preamble(secrets, self._kept.union(files), start)
 
-    def add_startup(self, run: ActiveRun, store: Store) -> None:
-        """Has later runs follow this one, whose log is closed."""
-        self._startups.append(startup := _Startup(run, store))
+    def attend(self, run: ActiveRun) -> None:
+        """Has a run log, as it ends, the project's modules that others have imported since it began."""
+        modules = len(sys.modules)
+
+        def catch_up(run: ActiveRun) -> None:
+            if len(sys.modules) != modules and (kept := run.sources.add(self._files())):
+                variables = self.preamble().start["environment"]
+                run.mark(run.scheduler.main.task, MarkType.SOURCE, sources=kept, environment=variables)
+
+        run.before_end.append(catch_up)
+
+    def _files(self) -> dict[str, str]:
+        return {name: file for name, file in loaded_files().items() if file not in self.left_out}
+
+    def add_startup(self, run: ActiveRun, store: Store, *, is_for_all: bool) -> Named:
+        """Keeps a run whose log is closed, for later runs to follow."""
+        self._startups.append(startup := _Startup(run, store, is_for_all))
         startup.hold()
         self._secrets, self._cached = run.secrets.copy(), None
-        self._kept = run.sources.modules
+        if is_for_all:
+            self._kept = run.sources.modules
         # Its tasks live on by design.
         run.remains.id = ""
+        return startup.named
 
     def learn_from(self, run: ActiveRun, received: Sequence[bytes] = ()) -> None:
         """Called off the loop as a run ends. `received` is what its client sent."""

@@ -61,7 +61,7 @@ class BackgroundWriter:
         self.id, self._is_fresh = id or os.urandom(6).hex(), not id
         # Whether there is a run in the store, and whether all that will be done to it has been.
         self.exists = self.is_closed = False
-        self._store, self._on_failure, self._startups = store, on_failure, startups
+        self._store, self._on_failure, self.startups = store, on_failure, startups
         # Set before `close`, for a run that is not to be kept. Unless it is on disk by then, it never is.
         self.is_unwanted = False
         self._writer: LogWriter | None = None
@@ -90,6 +90,10 @@ class BackgroundWriter:
             with contextlib.suppress(RuntimeError):
                 flusher.call_later(self._on_timer)
         return seq
+
+    @property
+    def events_so_far(self) -> int:
+        return self._next
 
     def commit_soon(self, then: Callable[[], None] | None = None) -> None:
         """Calls `then` once every event so far is durable or never will be, and any `close` is done."""
@@ -137,7 +141,7 @@ class BackgroundWriter:
 
     def _hand_over(self, events: Iterable[_Queued]) -> LogWriter:
         self._writer = self._writer or self._store.create(
-            self.id, self._on_failure, is_fresh=self._is_fresh, startups=self._startups
+            self.id, self._on_failure, is_fresh=self._is_fresh, startups=self.startups
         )
         self._writer.extend(entry_for(self.id, *event) for event in events)
         return self._writer

@@ -4,6 +4,7 @@ import pytest
 
 from support import servers
 from support.databases import postgres  # noqa: F401
+from support.hosted import copy_app, hosted
 
 
 @pytest.fixture
@@ -18,3 +19,15 @@ def redis_server(tmp_path):
             yield f"redis://:{servers.PASSWORD}@127.0.0.1:{port}/0"
 
     return running
+
+
+@pytest.fixture
+def desk(project, server):
+    """Serves `apps/desk.py`. What it is given comes between `redrive` and the server's command."""
+    copy_app(project, "desk.py")
+    project.write("motto.txt", "Soon")
+
+    def serving(command="serve", host="uvicorn desk:app --port {port}", env=None, **options):
+        return hosted(project, f"redrive {command} {host}", server.env | (env or {}), **options)
+
+    return serving

@@ -33,7 +33,11 @@ def visit_all(server, visit, clients, turns):
 
 def check_runs(project, visits, preload):
     # The first request of a process is cold, and its last is as warm as can be.
-    chosen = [each for responses, _ in visits for each in responses] if REQUESTS else visits[0][0][:2] + visits[-1][0][-2:]
+    chosen = (
+        [each for responses, _ in visits for each in responses]
+        if REQUESTS
+        else visits[0][0][:2] + visits[-1][0][-2:]
+    )
     other = elsewhere(project, [each.headers[HEADER] for each in chosen])
 
     def replay(response):
@@ -41,8 +45,8 @@ def check_runs(project, visits, preload):
         pattern = ".+".join(map(re.escape, re.split(r"__secret_\w+__", body)))
         assert re.fullmatch(pattern, response.text, re.DOTALL), (body, response.text)
 
-    with concurrent.futures.ThreadPoolExecutor(2 if REQUESTS else 1) as pool:
-        list(pool.map(replay, chosen))
+    for response in chosen:
+        replay(response)
     for number, (responses, secrets) in enumerate(visits):
         for response in responses if REQUESTS else responses[:3]:
             logged = everything_in(project, response.headers[HEADER])
@@ -56,7 +60,9 @@ def test_fastapi_with_postgres_redis_and_langgraph_on_two_workers(project, serve
         client.headers["Authorization"] = f"Bearer {(token := responses[0].json()['access_token'])}"
         while len(responses) < turns:
             is_chat = len(responses) % 3 or len(responses) == turns - 1
-            responses.append(client.post("/chat", json={"text": f"I am {customer}"}) if is_chat else client.get("/turns"))
+            responses.append(
+                client.post("/chat", json={"text": f"I am {customer}"}) if is_chat else client.get("/turns")
+            )
         return responses, [token]
 
     copy_app(project, "assistant")
@@ -78,12 +84,16 @@ def test_flask_on_threads_of_two_workers(project, server, postgres):
     def visit(client, customer, turns):
         responses = [client.post("/login", data={"customer": customer, "password": CUSTOMERS_PASSWORD})]
         while len(responses) < turns:
-            responses.append(client.get("/orders") if len(responses) % 3 else client.post("/chat", json={"text": "hi"}))
+            responses.append(
+                client.get("/orders") if len(responses) % 3 else client.post("/chat", json={"text": "hi"})
+            )
         return responses, [client.cookies["session"], CUSTOMERS_PASSWORD]
 
     copy_app(project, "flask_shop.py")
     env = server.env | {"DATABASE_URL": postgres.url_for("psycopg"), "SECRET_KEY": KEY}
-    command = "redrive serve gunicorn -w 2 --threads 4 -b 127.0.0.1:{port} flask_shop:create_app(title='Ours')"
+    command = (
+        "redrive serve gunicorn -w 2 --threads 4 -b 127.0.0.1:{port} flask_shop:create_app(title='Ours')"
+    )
     clients, turns = (10, REQUESTS // 100) if REQUESTS else (3, 5)
     with postgres.running(), psycopg.connect(postgres.url, autocommit=True) as database:
         database.execute("drop table if exists notes; create table notes (name text)")

@@ -212,13 +212,13 @@ class Replay:
             return Answer("ok", {}, request.invent(self._made_up))
         # A library reads its settings once a process, so a warm one may have left them out. So may an app,
         # and the start event then has the variables that its earlier requests read.
-        if request.kind is Kind.SETTING and (
-            request.site.origin is not Origin.PROJECT or self._run.is_hosted
-        ):
+        is_hosted = self._run.is_hosted
+        is_setting = request.kind is Kind.SETTING and (is_hosted or request.site.origin is not Origin.PROJECT)
+        if is_setting or (is_hosted and request.is_a_librarys_survey):
             # Such as whether to colour the traceback of the agent's error.
             if request.site is not NOWHERE and request.source not in self._recording.restored:
                 self._verdict_builder.unmatched[f"{what}, taken from this machine"] += 1
-            return Answer("ok", {}, request.fetch())
+            return request.capture(self._run.encoder)
         what = f"The agent made a read that is not in the recording: {request.source}."
         self._raise(self._verdict_builder.diverge(self._run.position, request.task.path, request.site, what))
 

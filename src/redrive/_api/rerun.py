@@ -15,7 +15,7 @@ from redrive._hooks import hooks
 from redrive._settings import StorePath, as_list, settings
 from redrive.adapters import edited_answers, providers
 from redrive.engine.events.call_index import Exchange, exchanges
-from redrive.engine.logs.history import Run
+from redrive.engine.logs.history import Run, title_of
 from redrive.engine.processes.guarded import GuardOptions
 from redrive.engine.program.replay_setup import ReplaySetup
 from redrive.engine.reexecute import rerunner
@@ -129,6 +129,7 @@ def make(
             learn_keys=True,
         )
         with found._open() as log, hooks():
+            options = attrs.evolve(options, shows_yields=owns_process and bool(title_of(log.start)))
             plan = _plan_for(log, at, values, changes)
             made = rerunner.rerun(log, options, plan, chosen.store, changes.get("id"))
     router = made.source.router

@@ -246,9 +246,10 @@ class Launch:
             caches.watch()
             _checking.expect_runs()
             _checking.wait_at_exit()
-            known = _process(tuple(plan.options.secrets)).preamble()
+            known = (process := _process(tuple(plan.options.secrets))).preamble()
             known = attrs.evolve(known, secrets=known.secrets.copy())
             self.run = ServedRun(known, entry, plan.arguments, plan.handles, plan.options)
+            process.attend(self.run)
             self.run.writer.commit_soon()
         except BaseException:
             record.release_slot(None)

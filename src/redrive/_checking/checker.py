@@ -108,7 +108,7 @@ def _judge(check: _Check) -> None:
     report = _report(check.id, said) if code else None
     if not check.bundle:
         checked.write(folder, report)
-    counts.update(checked=1, diverged=bool(code))
+    counts.update(checked=1, diverged=int(bool(code)))
     if report and check.route not in _failing:
         _failing.add(check.route)
         warn(f"run {check.id} ({check.route}) does not replay.\n{report}", run=check.id)

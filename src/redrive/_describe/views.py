@@ -8,7 +8,7 @@ import attrs
 
 from redrive.adapters import providers
 from redrive.engine.events.call_index import Exchange, exchanges
-from redrive.engine.logs.history import over_http
+from redrive.engine.logs.history import over_http, title_of
 from redrive.store import codec
 from redrive.store.errors import RedriveError
 from redrive.store.events import (
@@ -181,9 +181,12 @@ def upwards(task: str) -> list[str]:
 
 def agent_of(start: StartEvent) -> str:
     if isinstance(entry := start.entry, FunctionEntry):
-        match entry.hosted and codec.to_json(start.args):
-            case {"title": str(title)}:
-                return f"{entry.module}:{entry.name} {title}"
+        if entry.hosted and (title := title_of(start)):
+            return (
+                f"{entry.path}::{title}"
+                if entry.hosted.protocol == "pytest"
+                else f"{entry.module}:{entry.name} {title}"
+            )
         return f"{entry.module}.{entry.name}"
     return str(entry.path) if isinstance(entry, ScriptEntry) else f"-m {entry.module}"
 

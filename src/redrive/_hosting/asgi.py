@@ -18,6 +18,7 @@ from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.notifier import Notifier
 from redrive.scheduler import real
 from redrive.scheduler.task import acting_as, here
+from redrive.store.writing import background
 
 Send = Callable[[Message], Awaitable[None]]
 _HEADS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
@@ -80,7 +81,7 @@ class Recorded:
 
         async def lifespan() -> None:
             try:
-                await life.start_up(self.app, scope)
+                await life.lifespan(self.app, scope)
                 endings.append(None)
             except GeneratorExit:
                 raise
@@ -88,10 +89,15 @@ class Recorded:
                 endings.append(error)
             notifier.notify()
 
-        life = Lifespan(client, end_run)
+        async def send(message: Message) -> None:
+            # The server may end its process by a signal next.
+            background.commit_all()
+            await client.send(message)
+
+        life = Lifespan(Client(client.receive, send), end_run)
         await client.receive()
         if not (begun := self._begin("lifespan", lambda secrets: Request("lifespan", ()))):
-            return await life.start_up(self.app, scope)
+            return await life.lifespan(self.app, scope)
         contextvars.copy_context().run(begun.run.visit, lifespan)
         await notifier.until(lambda: endings)
         if error := endings.pop():
@@ -121,14 +127,13 @@ class _Request:
             run.source.disconnect(lambda: None)
             await self._notifier.surely_until(lambda: self._has_returned)
             raise
-        if self._error is None or self._exchange.response.is_complete:
-            # The client has its answer. This only keeps a server that is stopping from losing the log.
-            await self._notifier.surely_until(lambda: self._is_closed or not self._has_ended)
         if self._error:
             try:
                 raise self._error
             finally:
                 self._error = None
+        # The client has its answer. This only lets whoever called the app open the run.
+        await self._notifier.surely_until(lambda: self._is_closed or not self._has_ended)
 
     def _returned(self, error: BaseException | None) -> None:
         if not self._has_returned:

@@ -23,7 +23,9 @@ def name_app(service: Service, protocol: str, candidates: Iterable[object]) -> b
 
 
 def _place_of(app: object) -> tuple[str, str] | None:
-    found: list[tuple[str, str, Any]] = list(project_globals()) if app is not None else []
+    found: list[tuple[str, str, Any]] = (
+        [each for each in project_globals() if each[0] != "__mp_main__"] if app is not None else []
+    )
     for module, name, value in found:
         if value is app:
             return module, name

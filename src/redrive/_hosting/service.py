@@ -25,7 +25,7 @@ from redrive.engine.run.capture_options import Capture
 from redrive.engine.run.diagnostics import warn
 from redrive.engine.run.unlogged_work import BEGUN_BY
 from redrive.engine.secrets.scrubber import Secrets
-from redrive.engine.serving.preamble import Process
+from redrive.engine.serving.preamble import Named, Process
 from redrive.engine.serving.run import ServedRun
 from redrive.engine.sources.live import Live
 from redrive.scheduler.policies.first_come import FirstCome
@@ -48,6 +48,8 @@ class Request:
     title: str
     arguments: Sequence[Any]
     tags: Mapping[str, str] = attrs.Factory(dict)
+    # Those that it follows, if they are not the same for all.
+    startups: Sequence[Named] = ()
 
 
 @attrs.frozen
@@ -83,7 +85,7 @@ class Service:
             Capture(**lists),
         )
         self.options = attrs.evolve(self.options, **more)
-        self._most_runs, self._process = chosen.max_runs(given.get("max_runs")), Process(chosen.secrets)
+        self._most_runs, self.process = chosen.max_runs(given.get("max_runs")), Process(chosen.secrets)
         # How the log names the app, once that is known.
         self.entry: dict[str, Any] | None = None
 
@@ -108,7 +110,7 @@ class Service:
             return None
         try:
             self._watch_caches()
-            known = self._process.preamble()
+            known = self.process.preamble()
             request = describe(secrets := known.secrets.copy())
             options = attrs.evolve(
                 self.options,
@@ -121,7 +123,9 @@ class Service:
             served = {"salt": options.seed, "clock": clock, "async": bool(backend)}
             entry = self.entry | {"backend": backend or "asyncio", "served": served, "hosted": hosted}
             arguments = {"args": list(request.arguments), "kwargs": {}, "title": request.title}
-            run = ServedRun(attrs.evolve(known, secrets=secrets), entry, arguments, {}, options)
+            start = known.start | {"startups": request.startups} if request.startups else known.start
+            run = ServedRun(attrs.evolve(known, secrets=secrets, start=start), entry, arguments, {}, options)
+            self.process.attend(run)
         except Exception as error:
             record.release_slot(None)
             if self.options.refuse_writes:
@@ -141,12 +145,12 @@ class Service:
             fills.in_a_throwaway_run = self._in_a_throwaway_run
 
     def _in_a_throwaway_run(self, work: Callable[[], T]) -> T:
-        run = ActiveRun(Live(), FirstCome(), self._process.preamble().secrets.copy())
+        run = ActiveRun(Live(), FirstCome(), self.process.preamble().secrets.copy())
         run.is_served = run.is_hosted = run.caveats.is_quiet = True
         own: list[T] = []
         with printing.captured():
             run.drive(lambda: own.append(work())).unwrap()
-        self._process.learn_from(run)
+        self.process.learn_from(run)
         return own[0]
 
     def end(
@@ -155,19 +159,25 @@ class Service:
         ending: Answer,
         received: Sequence[bytes] = (),
         when_closed: Callable[[], None] = lambda: None,
+        *,
+        is_kept: bool | None = None,
     ) -> None:
-        """Ends a request's run. `received` is what its client sent, other than in headers."""
+        """Ends a request's run. `received` is what its client sent, other than in headers.
+
+        A caller that decides whether it `is_kept` gets no background check.
+        """
         run, store = begun.run, self.options.store
-        is_kept = self.selection.keeps_all or ending.error is not None
         route = _checking.route_of(begun.title)
-        is_checked = not run.journal.gap and _checking.is_due(route)
+        is_checked = is_kept is None and not run.journal.gap and _checking.is_due(route)
+        if is_kept is None:
+            is_kept = self.selection.keeps_all or ending.error is not None
         run.writer.is_unwanted = not (is_kept or is_checked)
 
         def closed() -> None:
             try:
-                self._process.learn_from(run, received)
+                self.process.learn_from(run, received)
                 if run.writer.exists and is_checked and not run.journal.gap:
-                    _checking.submit(store, run.id, route, is_kept=is_kept)
+                    _checking.submit(store, run.id, route, is_kept=bool(is_kept))
                 if run.writer.exists and not is_kept:
                     store.discard(run.id)
             except (RedriveError, OSError) as error:
@@ -179,7 +189,9 @@ class Service:
         with begun.hooks:
             run.end(ending, closed)
 
-    def end_startup(self, begun: Begun, ending: Answer, *, is_wanted: bool = True) -> None:
+    def end_startup(
+        self, begun: Begun, ending: Answer, *, is_wanted: bool = True, is_for_all: bool = True
+    ) -> Named | None:
         """Ends a start-up's run, and waits for the disk: no request is being served yet."""
         run = begun.run
         run.writer.is_unwanted = not is_wanted
@@ -191,9 +203,10 @@ class Service:
             with contextlib.suppress(RedriveError, OSError):
                 self.options.store.discard(run.id)
         elif is_wanted and ending.error is None:
-            self._process.add_startup(run, self.options.store)
+            return self.process.add_startup(run, self.options.store, is_for_all=is_for_all)
         elif is_wanted and run.writer.exists:
             warn(f"the start-up that failed is run {run.id}", run=run.id)
+        return None
 
     def record_import(self, load: Callable[[], T]) -> T:
         """Has `load`, which imports the app, recorded as a start-up."""

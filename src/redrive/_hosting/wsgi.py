@@ -49,8 +49,6 @@ class Recorded:
         def start(status: str, headers: list[tuple[str, str]], *error: Any, **named: Any) -> Any:
             return start_response(status, [*headers, (HEADER, begun.run.id)], *error, **named)
 
-        # It would send a file behind the run's back.
-        environ.pop("wsgi.file_wrapper", None)
         return _Request(service, begun, Exchange(self.app, environ, start), [body or b""])
 
 

@@ -26,7 +26,11 @@ _COMMANDS = {
     "replay": ("replay", "Re-drive the agent from its log, touching nothing outside."),
     "debug": ("replay", "Step forward and back through a run, with the agent's real state."),
     "explore": ("explore", "Look for races: re-drive a run's answers in other legal orders."),
-    "pin": ("pin", "Write a bundle, and a pytest test that fails until its bug is fixed."),
+    "pin": (
+        "pin",
+        "Write a bundle, and a pytest test that fails until its bug is fixed.\n\n"
+        "The test keeps any option of explore that is given here.",
+    ),
     "rerun": ("rerun", "Run today's code and live models against the recorded tools."),
     "fork": ("rerun", "Replay up to an event, and go on from there as rerun does."),
     "resume": ("rerun", "Finish an incomplete run, repeating no write."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -25,23 +26,35 @@ if TYPE_CHECKING:
     from redrive.engine.explore.search import Tally
 
 
+def exploring_options(command: Any) -> Any:
+    """The options that `explore` and `pin` share."""
+    options = [
+        click.option(
+            "--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]"
+        ),
+        click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]"),
+        click.option("--policy", type=click.Choice(EXPLORE_POLICIES), default="mixed"),
+        click.option(
+            "--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]"
+        ),
+        check_option,
+        click.option("--same-outcome", is_flag=True, help="Another result is a failure."),
+        click.option("--strict", is_flag=True, help="The recording's own exception is a failure too."),
+        click.option("--faults", is_flag=True, help="Also make calls time out or fail."),
+        click.option("--preempt", is_flag=True, help="Also switch threads between your code's bytecodes."),
+        click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot."),
+    ]
+    return functools.reduce(lambda each, option: option(each), reversed(options), command)
+
+
 @click.command()
 @run_argument
 @store_option
 @click.option("--id", metavar="NAME", help="The id of the first finding.")
-@click.option("--runs", type=click.IntRange(1), default=1000, metavar="N", help="Schedules to try. [1000]")
-@click.option("--seed", type=int, metavar="S", help="Gives the same schedules again. [random]")
-@click.option("--policy", type=click.Choice(EXPLORE_POLICIES), default="mixed")
-@click.option("--bound", type=click.IntRange(0), default=3, metavar="N", help="Departures to exhaust. [3]")
+@exploring_options
 @click.option("--first", is_flag=True, help="Stop at the first failure.")
 @click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Processes. [one a processor]")
 @click.option("--ray", metavar="ADDRESS", help="Run the schedules on this Ray cluster.")
-@check_option
-@click.option("--same-outcome", is_flag=True, help="Another result is a failure.")
-@click.option("--strict", is_flag=True, help="The recording's own exception is a failure too.")
-@click.option("--faults", is_flag=True, help="Also make calls time out or fail.")
-@click.option("--preempt", is_flag=True, help="Also switch threads between your code's bytecodes.")
-@click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot.")
 @as_recorded_option
 @trust_option
 @json_option

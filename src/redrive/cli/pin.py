@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
+from redrive.cli.explore import exploring_options
 from redrive.cli.options import run_argument, store_option
 from redrive.cli.scrub import notes_on_copy
 from redrive.cli.terminal import echo, inert, say
@@ -36,13 +38,16 @@ def test_{name}({fixture}):
 @run_argument
 @click.argument("folder", metavar="DIR")
 @store_option
-def pin(run: str, folder: str, store: str | None) -> None:
+@exploring_options
+def pin(run: str, folder: str, store: str | None, **options: Any) -> None:
     from redrive._settings import settings
     from redrive.engine.explore import findings
     from redrive.engine.logs.recording import Recording
     from redrive.engine.program import replay_setup
     from redrive.engine.secrets.logged.rescan import without_secrets
 
+    source_of = click.get_current_context().get_parameter_source
+    given = {name: each for name, each in options.items() if source_of(name) is ParameterSource.COMMANDLINE}
     opened = (chosen := settings(store)).store
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(opened.open(run))
@@ -60,7 +65,7 @@ def pin(run: str, folder: str, store: str | None) -> None:
         if copies[bundle] is not log:
             # The test quotes its error.
             recording = Recording(copies[bundle])
-        text = _test(recording, name, bundle, replay_setup.folder_of(recording, str(opened.path)))
+        text = _test(recording, name, bundle, replay_setup.folder_of(recording, str(opened.path)), given)
         try:
             _write(test, text, copies)
         except OSError as error:
@@ -118,11 +123,12 @@ def _failure(recording: Recording) -> str | None:
     return recording.deadlock and "a deadlock"
 
 
-def _test(recording: Recording, name: str, bundle: Path, project: str) -> str:
+def _test(recording: Recording, name: str, bundle: Path, project: str, given: dict[str, Any]) -> str:
+    """With any option but `strict`, the test explores a run that passed too."""
     failure, finding = _failure(recording), recording.start.finding
     relative = os.path.relpath(os.path.realpath(project), bundle.parent.resolve())
     options: dict[str, Any] = {"folder": relative}
-    if failure:
+    if explores := bool(failure or given.keys() - {"strict"}):
         options |= {"runs": _RUNS, "seed": 0}
     if finding:
         # Named here, where they can be read, since a bundle does not get to name code to run.
@@ -132,6 +138,7 @@ def _test(recording: Recording, name: str, bundle: Path, project: str) -> str:
     if not recording.log.imported:
         # It was recorded here, and is to go on running however far its agent is rewritten.
         options["trust"] = True
+    options |= given
     arguments = [_literal(bundle.name), *(f"{key}={_literal(value)}" for key, value in options.items())]
     why = f"Run {recording.id} " + (
         f"ended in {failure.splitlines()[0]}" if failure else "must still replay."
@@ -139,7 +146,7 @@ def _test(recording: Recording, name: str, bundle: Path, project: str) -> str:
     return _TEST.format(
         why=inert(why if len(why) < 200 else f"{why[:200]}..."),
         name=name,
-        fixture="redrive_explore" if failure else "redrive_replay",
+        fixture="redrive_explore" if explores else "redrive_replay",
         arguments="".join(f"        {each},\n" for each in arguments),
     )
 

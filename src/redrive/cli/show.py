@@ -110,6 +110,10 @@ def _print_header(log: Log) -> None:
     facts += [count(run["tokens"], "token")] if run["tokens"] else []
     facts += [f"{key}={value}" for key, value in run["tags"].items()]
     echo(inert(", ".join(facts)))
+    if run["startups"]:
+        echo(inert(f"After the start-ups {', '.join(run['startups'])}"))
+    if run["check"] and (report := run["check"]["report"]):
+        echo(click.style("\n".join(map(inert, ["It does not replay:", *report.splitlines()])), fg="red"))
     if log.gap is not None:
         echo(click.style(inert(f"Logging stopped early: {log.gap}"), fg="red"))
     echo()

@@ -102,6 +102,10 @@ async def turns(customer: Customer, session: Database):
     return {"greeting": get_settings().greeting, "turns": [turn.text for turn in found]}
 
 
+async def remember(cache, customer, text):
+    await cache.set(f"last:{customer}", text)
+
+
 @app.post("/chat")
 async def chat(
     question: Question,
@@ -116,7 +120,7 @@ async def chat(
         raise HTTPException(429)
     session.add(Turn(customer=customer, text=question.text))
     await session.commit()
-    tasks.add_task(cache.set, f"last:{customer}", question.text)
+    tasks.add_task(remember, cache, customer, question.text)
 
     async def tokens():
         config = {"configurable": {"thread_id": customer}}

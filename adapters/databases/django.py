@@ -176,6 +176,9 @@ def _connecting(connect: Any) -> Any:
 
         def stand_in(autocommit: bool) -> None:
             if wrapper.connection is None:
+                with acting_as(None):
+                    # It leaves some of them on the wrapper.
+                    wrapper.get_connection_params()
                 vars(wrapper).update(
                     in_atomic_block=False, savepoint_ids=[], atomic_blocks=[], run_on_commit=[]
                 )

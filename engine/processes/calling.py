@@ -29,6 +29,7 @@ from redrive.engine.run import answers, tracebacks
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.divergence import Diverged
 from redrive.scheduler.origins import is_users_source, loaded_files
+from redrive.scheduler.runtimes.trio.private import forget_run
 from redrive.scheduler.task import acting_as
 from redrive.store import codec
 from redrive.store.codec import classes
@@ -147,6 +148,7 @@ def _work(
 
     try:
         signal.set_wakeup_fd(-1)
+        forget_run()
         with channel:
             work, terms, relayed = get()
             guarded.confine(channel, terms, {pipe.fileno()})

@@ -17,6 +17,7 @@ from typing import Any, NoReturn, Self
 from redrive.engine.guard import folder
 from redrive.engine.processes import guarded
 from redrive.engine.processes.guarded import GuardOptions
+from redrive.scheduler.runtimes.trio.private import forget_run
 from redrive.store.errors import RedriveError
 
 
@@ -111,6 +112,7 @@ def _detach_from_host() -> None:
     # A group of its own, which the terminal's Ctrl-C does not reach.
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
+    forget_run()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The host's, such as Ray's, may wait for a thread that a fork lacks.
     sys.excepthook = sys.__excepthook__

@@ -7,6 +7,8 @@ import itertools
 import os
 import re
 import shlex
+import sys
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
@@ -19,7 +21,7 @@ from redrive.engine.run.sites import NOWHERE
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.replay import addresses
 from redrive.engine.sources.replay.transcript import Mismatch
-from redrive.scheduler.origins import short_path
+from redrive.scheduler.origins import short_path, users_lines
 from redrive.scheduler.patching import registry
 from redrive.store.disk.folders import RUNS
 from redrive.store.events import CallEvent, Event, FunctionEntry
@@ -82,6 +84,14 @@ class VerdictBuilder:
             where = f" ({place})" if place and place is not NOWHERE else ""
             lines = [f"Run {run} diverged at event {seq}, in task {task}{where}."]
             lines += [f"  {what}", *(f"    {line}" for line in details)]
+            if (
+                self._recording.startups
+                and isinstance(error := sys.exception(), Exception)
+                and error.__traceback__
+            ):
+                # A web framework catches it, and goes on to make an error page.
+                [line] = users_lines(traceback.walk_tb(error.__traceback__))[-1:]
+                lines.append(f"  It was handling a {type(error).__name__}, from {line}.")
             if any(map(PLACEHOLDER.search, lines)):
                 lines.append(
                     "  A __secret_…__ stands for text that was taken for a credential: see docs/secrets.md"

@@ -2,7 +2,10 @@
 
 import contextlib
 import functools
+import importlib
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
@@ -204,3 +207,13 @@ def intercept_workers(patch: Patch, start: Callable[..., bool], new_queue: Calla
     patch.set(threads, "start_thread_soon", offer)
     patch.set(threads, "_send_message_to_trio", send)
     patch.set(threads, "_limiter_local", OneEach(patch.get(threads, "_limiter_local")))
+
+
+def forget_run() -> None:
+    """For a forked child, whose parent was in the middle of a `trio.run`, so that it can start its own."""
+    if trio.lowlevel.in_trio_run():
+        vars(importlib.import_module("trio._core._run").GLOBAL_RUN_CONTEXT).clear()
+        importlib.import_module("sniffio").thread_local.name = None
+        sys.set_asyncgen_hooks(None, None)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -51,7 +51,7 @@ def is_http(call: CallEvent) -> bool:
 
 def rerun_label(call: CallEvent) -> str | None:
     """The call's label if a rerun or a fork logged one. In a recording, "live" goes without saying."""
-    return call.label if "label" in call.data else None
+    return "cached" if call.cached else call.label if "label" in call.data else None
 
 
 def request_of(call: CallEvent, *, as_sent: bool = True) -> Request:

@@ -81,7 +81,7 @@ async def _attend(call: Callable[[], Any], audience: Audience) -> None:
 async def _let_writes_end() -> None:
     """Waits for the writes of tasks left behind, as by `asyncio.shield`, which would stay in doubt."""
     run = here.task and current_run()
-    for task in asyncio.all_tasks() if run and run.tasks else ():
+    for task in asyncio.all_tasks() if run and len(run.tasks) > 1 else ():
         if run and task.cancelling() and (member := getattr(task, "_redrive_member", None)):
             # It is on its way out, so is not worth a note.
             run.tasks.pop(member.task, None)

@@ -186,8 +186,8 @@ def _connecting(connect: Any) -> Any:
                 wrapper.connection, wrapper.autocommit = _Absent(), autocommit
                 run.before_going_live(functools.partial(_reconnect, wrapper))
 
-        if wrapper in _uses(run).opened and run.source.is_live:
-            # A check of its health has closed it, which a replay does not have.
+        if wrapper in _uses(run).opened:
+            # A check of its health has closed it. A replay has no such check, and so never comes here.
             with acting_as(None):
                 return connect(wrapper)  # type: ignore[no-any-return]
         seams.hide_login(wrapper.settings_dict.get("PASSWORD"), "password")

@@ -4,7 +4,6 @@ A fixture of a wider scope is set up once for many tests, so each is a start-up 
 """
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,11 @@ import pytest
 import trio
 
 from redrive.engine.run.reads import Kind, read
+from redrive.scheduler.modules import installed_versions
+from redrive.scheduler.patching import registry
+from redrive.scheduler.patching.patch import Adapter, Patch
 from redrive.scheduler.task import here
+from redrive.store.errors import RedriveError
 
 # Does one part of the test as the agent.
 Within = Callable[[Callable[[], Any]], Any]
@@ -45,9 +48,8 @@ class Phases:
         item.setup, item.runtest = set_up, functools.partial(self._part, runtest)
         item.addfinalizer = lambda finalizer: addfinalizer(functools.partial(self._part, finalizer))
         item.config.pluginmanager.register(self)
-        _log_temporary_folders()
         if "anyio_backend" in item.fixturenames:
-            _adapt_anyio()
+            _apply("anyio", _adapt_anyio)
 
     def _part(self, work: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
@@ -100,32 +102,47 @@ def set_up_fixture(fixture: Any, request: Any) -> Any:
     return pytest_fixture_setup(fixture, request)
 
 
+def adapt_pytest() -> None:
+    """Comes before any test is recorded or replayed. Raises if this version of pytest does not fit."""
+    _apply("pytest", _adapt_pytest)
+
+
 @functools.cache
-def _log_temporary_folders() -> None:
-    """Their names count pytest's sessions."""
+def _apply(library: str, adapter: Adapter) -> None:
+    planned = registry.plan(library, installed_versions().get(library, ""), adapter, None)
+    if not isinstance(planned, Patch):
+        raise RedriveError(f"Tests cannot be recorded or replayed: {planned.with_fix}.")
+    planned.apply()
+
+
+def _adapt_pytest(_: None, patch: Patch) -> None:
+    patch.need(pytest.Function, "_fixtureinfo", "_request")
+    patch.need(patch.get(patch.module("_pytest.runner"), "pytest_runtest_setup"), "_setupstate")
+    patch.need(pytest.Config, "_do_configure")
+    patch.need(patch.module("_pytest.config"), "_prepareconfig")
+    patch.need(patch.module("_pytest.fixtures").FixtureDef, "_finalizers", "cached_result")
+    # Their names count pytest's sessions.
     for name in ("mktemp", "getbasetemp"):
-        setattr(pytest.TempPathFactory, name, _as_read(getattr(pytest.TempPathFactory, name)))
+        patch.wrap(pytest.TempPathFactory, name, _as_read)
 
 
 def _as_read(method: Any) -> Any:
-    @functools.wraps(method)
-    def logged(*args: Any, **kwargs: Any) -> Any:
-        return read("pytest folder", lambda: method(*args, **kwargs), kind=Kind.EXACT)
-
-    return logged
+    return lambda *args, **kwargs: read("pytest folder", lambda: method(*args, **kwargs), kind=Kind.EXACT)
 
 
-@functools.cache
-def _adapt_anyio() -> None:
+def _adapt_anyio(_: None, patch: Patch) -> None:
     """anyio runs trio in guest mode, which no run can follow. Only an async fixture needs that."""
-    runner: Any = importlib.import_module("anyio._backends._trio").TestRunner
-    as_guest = runner.run_test
 
-    def run_test(own: Any, test: Any, kwargs: dict[str, Any]) -> None:
-        __tracebackhide__ = True
-        if here.task and own._send_stream is None:
-            trio.run(functools.partial(test, **kwargs), **own._options)
-        else:
-            as_guest(own, test, kwargs)
+    def without_a_host(as_guest: Any) -> Any:
+        def run_test(own: Any, test: Any, kwargs: dict[str, Any]) -> None:
+            __tracebackhide__ = True
+            if here.task and own._send_stream is None:
+                trio.run(functools.partial(test, **kwargs), **own._options)
+            else:
+                as_guest(own, test, kwargs)
 
-    runner.run_test = run_test
+        return run_test
+
+    runner = patch.module("anyio._backends._trio").TestRunner
+    patch.need(runner, "_send_stream", "_options")
+    patch.wrap(runner, "run_test", without_a_host)

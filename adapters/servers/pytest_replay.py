@@ -80,6 +80,7 @@ def _collect(host: Host) -> Any:
 def agent_for(host: Host) -> Callable[[], Any]:
     if host.hosted.stage != "request":
         raise RedriveError(f"Run {host.run.id} is a fixture's, and is re-driven with each test that used it.")
+    tests.adapt_pytest()
     try:
         with isolation.while_loading():
             item = collected or _collect(host)

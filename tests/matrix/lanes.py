@@ -62,6 +62,18 @@ _OTHERS = [
     *("aiosqlite", "asyncpg", "jinja2", "loguru", "nest-asyncio", "numpy", "psycopg", "psycopg-pool"),
     *("grpcio", "protobuf", "psycopg2", "pydantic", "pydevd", "pymongo", "sqlalchemy", "uvloop"),
     *("redis", "websockets", *_ENV_LOADERS),
+    *(
+        "argon2-cffi",
+        "bcrypt",
+        "celery",
+        "django",
+        "itsdangerous",
+        "passlib",
+        "pwdlib",
+        "pyjwt",
+        "python-jose",
+    ),
+    "werkzeug",
 ]
 _NATIVE_DRIVERS = ["chromadb", "curl-cffi", "duckdb"]
 _SERVING = "serving/test_start.py::test_streaming_approval_handles_and_context"

@@ -64,6 +64,8 @@ _TRIO = [
 _LANGGRAPH = ["frameworks/test_langgraph.py"]
 _PYDANTIC_AI = ["frameworks/test_pydantic_ai.py"]
 _LOADERS = "secrets/test_environment.py::test_other_loaders"
+_CHECKS = "hosting/test_credentials.py::test_the_outcome_of_a_check_is_logged"
+_CHECKERS = {"argon2-cffi": "argon2", "passlib": "passlib.context", "pyjwt": "jwt", "python-jose": "jose.jwt"}
 _POSTGRES = "world/test_databases.py::test_postgres"
 
 # Each is a file under tests/, a test in it, or one case of that test. A dependency or an adapted library
@@ -159,6 +161,12 @@ EXERCISED_BY = {
         *agents("asyncio/asks_for_uvloop"),
         "serving/test_start.py::test_streaming_approval_handles_and_context",
     ],
+    # Servers
+    "celery": ["hosting/test_controls.py::test_celery_tasks_have_runs_that_name_their_sender"],
+    "django": ["hosting/test_services.py::test_django"],
+    "werkzeug": ["hosting/test_services.py::test_flask_on_threads_of_two_workers"],
+    **{name: [f"{_CHECKS}[{name}]"] for name in ("bcrypt", "itsdangerous", "pwdlib")},
+    **{name: [f"{_CHECKS}[{module}]"] for name, module in _CHECKERS.items()},
     # Frameworks
     "genai-prices": _PYDANTIC_AI,
     "langchain-core": _LANGGRAPH,

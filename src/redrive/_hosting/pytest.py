@@ -27,7 +27,11 @@ class Recorder:
     def __init__(self, wants: Callable[[Any], bool], bundle_for: Callable[[Any], Path | None]) -> None:
         """A test that passes is kept only if `bundle_for` gives a file for it."""
         self._wants, self._bundle_for = wants, bundle_for
-        self._service = Service({})
+        try:
+            tests.adapt_pytest()
+            self._service = Service({})
+        except RedriveError as error:
+            raise pytest.UsageError(f"redrive: {error}") from None
         # The start-up of each fixture's present value, and those that a run in the store follows.
         self._startups: dict[Any, Named | None] = {}
         self._made: list[str] = []

@@ -89,6 +89,8 @@ LIBRARIES = {
     "django": {
         "django.db.backends.base.base": "databases.django:adapt_connections",
         "django.utils.translation.trans_real": "libraries.caches:adapt_django_catalogs",
+        "django.db.backends.base.features": "databases.django:adapt_features",
+        "django.db.models": "databases.django:adapt_operations",
         "django.template.loaders.cached": "libraries.caches:adapt_django",
         **dict.fromkeys(
             (

@@ -29,7 +29,8 @@ FUNCTIONS = {
     " Serializer.loads *Serializer.dumps TimedSerializer.loads",
     "jose.jwt": "decode *encode get_unverified_header get_unverified_claims",
     "jwt.api_jws": "get_unverified_header",
-    "jwt.api_jwt": "PyJWT.decode_complete *PyJWT.encode decode_complete *encode",
+    # Not `decode_complete`, from whose result the token could be put together again.
+    "jwt.api_jwt": "PyJWT.decode *PyJWT.encode decode *encode",
     "passlib.context": "CryptContext.verify *CryptContext.hash",
     "pwdlib": "PasswordHash.verify *PasswordHash.hash",
     "werkzeug.security": "check_password_hash *generate_password_hash",

@@ -33,7 +33,7 @@ def test_an_example_runs_as_it_stands(name, project, server):
 
 def test_the_readme_records_and_replays_its_agent(project, server):
     project.hurried().write("agent.py", EXAMPLES["README-1"])
-    [session] = [block for block in blocks(PAGES[0], "sh") if block.startswith("redrive record")]
+    [session] = [block for block in blocks(PAGES[0], "sh") if "redrive explore" in block]
     record, replay, *others = (shlex.split(line, comments=True)[1:] for line in session.splitlines())
     recorded = project.redrive(*record, env=server.env).stdout
     requests = len(server.requests)

@@ -347,11 +347,18 @@ def adapt_connections(module: Any, patch: Patch) -> None:
     patch.need(base, *_CONNECTIONS_METHODS, "in_atomic_block", "savepoint_ids", "run_on_commit")
     patch.then(_adapt_connection, base)
     patch.for_each_subclass(base, _adapt_connection)
-    features = patch.module("django.db.backends.base.features").BaseDatabaseFeatures
+
+
+def adapt_features(module: Any, patch: Patch) -> None:
+    features = module.BaseDatabaseFeatures
     patch.then(_adapt_facts, features)
     patch.for_each_subclass(features, _adapt_facts)
-    operations = patch.module("django.db.backends.base.operations").BaseDatabaseOperations
+
+
+def adapt_operations(models: Any, patch: Patch) -> None:
+    """Waits for the models, since their module and this one import each other."""
+    module = patch.module("django.db.backends.base.operations")
     adapt = functools.partial(
         _wrap_methods, {"last_executed_query": _quoting_last, "compose_sql": _composing}
     )
-    patch.for_each_subclass(operations, adapt)
+    patch.for_each_subclass(module.BaseDatabaseOperations, adapt)

@@ -89,10 +89,8 @@ class _WatchedProperty(_PROPERTY):  # type: ignore[misc]
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         get = functools.partial(super().__get__, instance, owner)
-        if instance is None or here.task is None:
+        if instance is None or (here.task is None and not self.fills.wants_the_worlds):
             return get()
-        if "fills" not in vars(self):
-            self.fills = Cache(self.func.__qualname__, _MOST, is_watched_outside=False)
         return self.fills.look_up(id(instance), get)
 
     def __set__(self, instance: object, value: object) -> None:
@@ -105,7 +103,7 @@ class _WatchedProperty(_PROPERTY):  # type: ignore[misc]
 
 def _watch_property(descriptor: Any) -> None:
     if type(descriptor) is _PROPERTY and _is_worth_watching(descriptor.func):
-        descriptor.__class__ = _WatchedProperty
+        descriptor.__class__, descriptor.fills = _WatchedProperty, Cache(descriptor.func.__qualname__, _MOST)
 
 
 def _naming_a_property(set_name: Any) -> Any:

@@ -21,6 +21,7 @@ from redrive.store.events import (
     AmendedMark,
     CallEvent,
     ChoiceEvent,
+    Encoded,
     EndEvent,
     Event,
     FileMark,
@@ -64,7 +65,7 @@ class Recording:
         self.imports = RecordedImports()
         # The project's modules that other runs imported meanwhile, and all the variables to restore.
         self.loaded_by_others: set[str] = set()
-        self.variables = [log.start.environment]
+        self.variables: list[Encoded] = []
         self.flaws: list[TextMark] = []
         self.memory: list[str] = []
         # What a replay should check and cannot, and what it is known not to check.
@@ -152,6 +153,7 @@ class Recording:
             self.signals.append(event)
         elif isinstance(event, StartEvent):
             self.sources = codec.decode(event.sources)
+            self.variables.append(event.environment)
 
     def _add_call(self, call: CallEvent) -> None:
         if call.cached:

@@ -61,17 +61,15 @@ class _Fill:
 class Cache:
     """The fills of one cache's entries. It holds as many as the cache may, and no values."""
 
-    def __init__(self, name: str, size: int | None, *, is_watched_outside: bool = True) -> None:
-        """`is_watched_outside` has a miss outside any run kept too, at the price of a throwaway run."""
+    def __init__(self, name: str, size: int | None) -> None:
         self._name, self._size = name, size
         self._fills: collections.OrderedDict[Hashable, _Fill] = collections.OrderedDict()
-        self._probes = _PROBES if is_watched_outside else 0
-        self._is_watched_outside = is_watched_outside
+        self._probes = _PROBES
 
     @property
     def wants_the_worlds(self) -> bool:
         """Whether a look-up outside any run is of interest."""
-        return bool(in_a_throwaway_run and (self._probes or (self._is_watched_outside and self._fills)))
+        return bool(in_a_throwaway_run and (self._probes or self._fills))
 
     def clear(self) -> None:
         self._fills.clear()

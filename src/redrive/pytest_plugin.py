@@ -156,8 +156,10 @@ def _replay(item: pytest.Function) -> None:
     """Comes at the set-up, before any plugin has wrapped the test for its call."""
     import redrive
     from redrive.adapters.servers import pytest_replay
+    from redrive.adapters.servers.pytest import names_of
 
-    bundle, test = _bundle_of(item), shlex.quote(item.config.cwd_relative_nodeid(item.nodeid))
+    bundle = _bundle_of(item)
+    test = shlex.quote(f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{names_of(item)}")
     if not bundle.exists():
         item.stash[_MISMATCH] = (
             f"This test has no recording. To make one: pytest {test} --redrive-record once"

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import resource
 import shutil
 import signal
 
@@ -163,6 +164,21 @@ def test_a_store_that_cannot_be_written_fails_no_request(project, desk):
     with desk() as server, server.client() as client:
         assert [client.get("/pay?parts=4").text for _ in range(3)] == ["25"] * 3
     assert "cannot be written" in server.said and "Traceback" not in server.said
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_fails_no_request_and_loses_no_earlier_run(project, desk, server):
+    with desk() as running, running.client() as client:
+        responses = [client.get("/pay?parts=4")]
+        running.wait_for(lambda: [each["outcome"] for each in requests_of(project)] == ["ok"])
+        # No file of the server's can then grow past its first page.
+        usual = resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+        assert [client.get("/pay?parts=4").text for _ in range(3)] == ["25"] * 3
+        running.wait_for(lambda: running.said.count("cannot be written") == 3)
+        resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, usual)
+        responses.append(client.get("/pay?parts=4"))
+    assert len(server.requests) == 5 and "Traceback" not in running.said
+    assert [replayed(project, each.headers[HEADER]) for each in responses] == ["25"] * 2
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_fastapi_with_postgres_redis_and_langgraph_on_two_workers(project, serve
             responses.append(
                 client.post("/chat", json={"text": f"I am {customer}"}) if is_chat else client.get("/turns")
             )
-        return responses, [token]
+        return responses, [token[-20:]]
 
     copy_app(project, "assistant")
     clients, turns = (50, REQUESTS // 50) if REQUESTS else (4, 5)

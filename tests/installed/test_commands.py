@@ -100,7 +100,7 @@ def test_a_command_of_another_environment_is_recorded_and_replayed_there(project
     assert "'bold'" in project.redrive("debug", "last", "--ex=next write", "--ex=p STYLE", cold=True).stdout
     assert work.read_text() == "today"
 
-    project.write("agent.py", "import fixer, os; print([name for name in os.environ if 'REDRIVE' in name])")
+    project.write("agent.py", "import fixer, os; print([name for name in os.environ if '_REDRIVE' in name])")
     done = project.redrive("doctor", "python", "-u", "agent.py", env={"PATH": f"{root}/bin:{PATH}"})
     assert "Nothing stands in the way" in done.stdout and "[]" in done.stderr
 

@@ -163,6 +163,8 @@ def test_runs_beyond_max_runs_go_unrecorded_and_are_counted(host):
         "recorded": 1,
         "gaps": 0,
         "unrecorded": 1,
+        "checked": 0,
+        "diverged": 0,
     }
 
 

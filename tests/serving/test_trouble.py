@@ -48,7 +48,7 @@ def stored_calls(project, stores):
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_by_default_no_request_fails(project, trouble):
     done = serve(project, trouble, "continue")
-    assert json.loads(done.stdout) == {"errors": [], "active": 0, "recorded": 0, "gaps": 3, "unrecorded": 0}
+    assert {name: each for name, each in json.loads(done.stdout).items() if each} == {"gaps": 3}
     assert len(ledger(project, "seen")) == 120
     assert done.stderr.count("\n") == done.stderr.count("has a gap") == 3
     if trouble == "full":

@@ -1,6 +1,7 @@
 """The wrapper of a live WSGI app. Each run is on the server's own thread, for its thread-locals."""
 
 import _thread
+import atexit
 import contextvars
 import functools
 import io
@@ -13,11 +14,17 @@ from redrive.adapters.servers import left_behind, wsgi
 from redrive.adapters.servers.wsgi import App, Environ, Exchange
 from redrive.engine.run.answers import Answer
 from redrive.engine.secrets.scrubber import Secrets
+from redrive.engine.serving.run import ServedRun
+from redrive.scheduler import real
 from redrive.scheduler.task import here
 
 T = TypeVar("T")
 # Bytes. A body no longer than this is read first, so that a replay knows how long it is with placeholders.
 _SHORT = 1 << 20
+# Seconds.
+_AT_EXIT = 1.0
+# The runs that wait for work that they left behind.
+_waiting: set[ServedRun] = set()
 
 
 class Recorded:
@@ -162,8 +169,18 @@ def end_when_idle(service: Service, begun: Begun, result: Callable[[], Any], rec
             begun.run.log_files()
         finally:
             service.end(begun, ending, received)
+            _waiting.discard(begun.run)
 
     if left_behind.has_any(begun.run):
+        _waiting.add(begun.run)
         _thread.start_new_thread(contextvars.copy_context().run, (begun.run.within, end))
     else:
         begun.run.within(end)
+
+
+@atexit.register
+def _let_runs_end() -> None:
+    """Python has waited for their threads by now, and they have yet to notice."""
+    deadline = real.monotonic() + _AT_EXIT
+    while real.monotonic() < deadline and not all(map(left_behind.has_any, list(_waiting))):
+        real.sleep(0.005)

@@ -56,8 +56,8 @@ def adapt(module: Any, patch: Patch) -> None:
     for entry in FUNCTIONS[module.__name__].split():
         *path, name = entry.lstrip("*").split(".")
         owner = functools.reduce(lambda each, part: getattr(each, part, None), path, module)
-        # Where a version lacks one, the check fails on replay, and so shows.
-        if hasattr(owner, name):
+        # Older versions lack some. Should a check go unlogged, it fails on replay, and so shows.
+        if hasattr(owner, name) or name.startswith("_"):
             patch.wrap(owner, name, functools.partial(_wrapper, entry))
 
 

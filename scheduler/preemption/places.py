@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import gc
 import itertools
 import linecache
 import sys
@@ -42,6 +43,24 @@ class Place(NamedTuple):
     function: str
     checksum: int
     column: int
+
+
+def stack_of(thread: int) -> FrameType | None:
+    """The innermost frame of another thread, which may be running.
+
+    Python 3.11 may collect garbage while it makes an object for a frame. A callback then lets that thread
+    return from the frame, and the object points at freed memory. So all of them are made now, with that off.
+    """
+    if is_at_risk := sys.version_info < (3, 12) and gc.isenabled():
+        gc.disable()
+    try:
+        frame = outer = sys._current_frames().get(thread)
+        while outer:
+            outer = outer.f_back
+        return frame
+    finally:
+        if is_at_risk:
+            gc.enable()
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -22,7 +22,13 @@ import attrs
 from redrive.scheduler import real
 from redrive.scheduler.origins import innermost_line
 from redrive.scheduler.preemption.overstays import Baton, Holder, Overstay, Position, SyncPoints
-from redrive.scheduler.preemption.places import is_importing, is_in_our_own_wait, needs_baton, places_of
+from redrive.scheduler.preemption.places import (
+    is_importing,
+    is_in_our_own_wait,
+    needs_baton,
+    places_of,
+    stack_of,
+)
 
 # Seconds between two looks at a thread that has the baton, and at a run in which none has.
 _TICK, PULSE = 0.004, 0.1
@@ -256,7 +262,7 @@ class Watchdog:
 
     def _frame_of(self, holder: WatchedThread, stay: _Stay) -> FrameType | None:
         is_same_turn = self._scheduler.passes == stay.number and holder.held and not self._scheduler.over
-        return sys._current_frames().get(holder.ident) if is_same_turn else None
+        return stack_of(holder.ident) if is_same_turn else None
 
     def _take(self, holder: WatchedThread, frame: FrameType, overstay: Overstay) -> bool:
         if not holder.take_token():

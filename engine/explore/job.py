@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from redrive.engine.explore.failures import Failure
-from redrive.engine.explore.report import Swap
+from redrive.engine.explore.story import Swap
 from redrive.engine.explore.strategies import Branch
 from redrive.engine.logs.history import Run
 from redrive.engine.processes.fork_server import Hooks
@@ -32,6 +32,8 @@ class Rules:
     fakes: object = None
     # Whether the agent may end by passing on an injected error.
     excuses_faults: bool = False
+    # The installed packages and modules in whose code `preempt` switches threads too.
+    preempt_in: tuple[str, ...] = ()
 
 
 class Job:

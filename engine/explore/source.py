@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from redrive.engine.explore import report
+from redrive.engine.explore import preempting, story
 from redrive.engine.explore.failures import Failure
 from redrive.engine.explore.job import Job
 from redrive.engine.run.active_run import ActiveRun
@@ -13,7 +13,7 @@ from redrive.engine.run.calls import Call
 from redrive.engine.run.divergence import Stopped
 from redrive.engine.run.reads import Kind, Read
 from redrive.engine.run.sites import Site
-from redrive.engine.run.source import Admission, Route, Switches
+from redrive.engine.run.source import Admission, Route
 from redrive.engine.sources.logged import LoggedAnswers
 from redrive.engine.sources.reorder.choices import Chooser, Option, Strategy, Way
 from redrive.engine.sources.reorder.matcher import Match, Repeated
@@ -21,7 +21,6 @@ from redrive.engine.sources.reorder.pending import Pending
 from redrive.engine.sources.reorder.reads import Reads
 from redrive.engine.sources.reorder.source import Reordering
 from redrive.scheduler.deadlock import describe_waits
-from redrive.scheduler.preemption.switches import BYTECODE, LOCK
 from redrive.scheduler.task import Task
 from redrive.store.errors import RedriveError
 
@@ -41,11 +40,10 @@ class Exploring(Reordering):
         super().__init__(
             recording, job.calls, Chooser(strategy, self._departed), job.most_spins + _ENDLESS_SPINS
         )
-        self.story: list[report.Swap] | None = [] if tells_story else None
+        self.story: list[story.Swap] | None = [] if tells_story else None
         # What the schedule stopped at, if that is a write of a name that the recording lacks.
         self.new_write: Call | None = None
-        preempts = [BYTECODE] if job.rules.preempt else []
-        self.switches = Switches(recording.switches_at.union([LOCK], preempts), self._switches)
+        self.switches = preempting.switches_for(job, self._switches)
         self._job, self._end_schedule = job, halt
         self._logged = LoggedAnswers(recording, job.setup.secrets, has_keys=False)
         self._wakes: collections.deque[Admission] = collections.deque()
@@ -65,7 +63,7 @@ class Exploring(Reordering):
     def _departed(self, taken: Option, passed: Option) -> None:
         self.clocks.is_in_step = self.pending.is_as_recorded = False
         if self.story is not None:
-            self.story.append(report.swap(self._run.scheduler, taken, passed))
+            self.story.append(story.swap(self._run.scheduler, taken, passed))
 
     def _switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         return self._verdict is None and self._order.switches(task, at, site, ordinal, self._recording)

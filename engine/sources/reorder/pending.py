@@ -89,8 +89,9 @@ class Pending:
         return sorted(found, key=_rank)
 
     def ask(self, call: Call) -> Match:
-        match = self.waiting[call] = self.matches[call]
+        match = self.matches[call]
         self._answers[call] = option = self._answer_option(match) if self.has_answer(call) else None
+        self.waiting[call] = match
         self._any_changes |= bool(option and _has_changes(option))
         return match
 

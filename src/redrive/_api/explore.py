@@ -51,6 +51,7 @@ def explore(
     strict: bool = False,
     faults: bool = False,
     preempt: bool = False,
+    preempt_in: Iterable[str] = (),
     fakes: object = None,
     agent: Callable[..., Any] | None = None,
     backend: Literal["trio", "asyncio"] | None = None,
@@ -73,7 +74,10 @@ def explore(
         chosen = settings(store, secrets)
         if id is not None:
             chosen.store.check_free(id)
-        rules = Rules(faults, preempt, same_outcome, strict, check, fakes)
+        libraries = (preempt_in,) if isinstance(preempt_in, str) else tuple(preempt_in)
+        rules = Rules(
+            faults, preempt or bool(libraries), same_outcome, strict, check, fakes, preempt_in=libraries
+        )
         options = Options(
             "",
             agent,

@@ -42,6 +42,7 @@ def exploring_options(command: Any) -> Any:
         click.option("--strict", is_flag=True, help="The recording's own exception is a failure too."),
         click.option("--faults", is_flag=True, help="Also make calls time out or fail."),
         click.option("--preempt", is_flag=True, help="Also switch threads between your code's bytecodes."),
+        click.option("--preempt-in", multiple=True, metavar="PACKAGE", help="And between this library's."),
         click.option("--fakes", metavar="MODULE", help="Functions that answer what the recording cannot."),
     ]
     return functools.reduce(lambda each, option: option(each), reversed(options), command)

@@ -539,6 +539,9 @@ class StepMark(Mark):
 class EnterMark(StepMark):
     """A step began."""
 
+    # For a declared write that runs open: its plain arguments.
+    args: Encoded | None = None
+
 
 class LeaveMark(StepMark):
     """A step ended."""

@@ -1,5 +1,6 @@
 """The rules for a run's id, and the entry that a listing has for each."""
 
+import os
 from typing import Any, NamedTuple
 
 SUFFIX = ".redrive"
@@ -13,6 +14,10 @@ class Listing(NamedTuple):
     id: str
     summary: dict[str, Any] | None = None
     error: str | None = None
+
+
+def new_id() -> str:
+    return os.urandom(4).hex()
 
 
 def objection(id: str) -> str | None:

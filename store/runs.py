@@ -15,7 +15,7 @@ from redrive.store.disk.folders import RUNS, NewFolder, OldFolder, Taken
 from redrive.store.disk.locks import FolderLock
 from redrive.store.disk.state import made, read_state, write_state
 from redrive.store.errors import RedriveError
-from redrive.store.ids import LAST, SUFFIX, Listing, objection
+from redrive.store.ids import LAST, SUFFIX, Listing, new_id, objection
 from redrive.store.log import Log, open_run, reading
 from redrive.store.remote.refs import located, open_anywhere
 from redrive.store.writing.sink import WRITE_ERRORS, LogFailed, Sink, cause
@@ -167,7 +167,7 @@ class Store:
             self._swept = True
         while True:
             try:
-                folder = NewFolder(self.path, id or os.urandom(4).hex())
+                folder = NewFolder(self.path, id or new_id())
             except Taken:
                 if id is not None:
                     raise

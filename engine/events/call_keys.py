@@ -29,7 +29,7 @@ def is_socket_wait(call: CallEvent) -> bool:
 def idempotency_key(args: Encoded) -> str | None:
     """The value of an argument or a header that is named as one."""
     keys: list[Any] = []
-    _without_keys(codec.to_json(args), keys)
+    without_keys(codec.to_json(args), keys)
     return next((json.dumps(key) for key in keys if key), None)
 
 
@@ -48,14 +48,15 @@ def says_no(answer: AnswerEvent) -> bool:
 
 def without_idempotency_key(args: Encoded) -> str:
     """The arguments without any idempotency key, which is often random, and adding which is the usual fix."""
-    return json.dumps(_without_keys(codec.to_json(args), []), sort_keys=True)
+    return json.dumps(without_keys(codec.to_json(args), []), sort_keys=True)
 
 
-def _without_keys(value: Any, keys: list[Any]) -> Any:
+def without_keys(value: Any, keys: list[Any]) -> Any:
+    """`value` without its idempotency keys, which are added to `keys`."""
     if not isinstance(value, dict):
         return value
     keys += [each for name, each in value.items() if _KEY.fullmatch(name)]
-    return {name: _without_keys(each, keys) for name, each in value.items() if not _KEY.fullmatch(name)}
+    return {name: without_keys(each, keys) for name, each in value.items() if not _KEY.fullmatch(name)}
 
 
 def in_any_order(args: Encoded) -> Hashable:

@@ -8,3 +8,8 @@ def count(number: int, noun: str) -> str:
 def call_named(name: str) -> str:
     """A call's name as messages show it. One with a space, as an HTTP request's has, is no function's."""
     return name if " " in name else f"{name}(...)"
+
+
+def once_more(recorded: int) -> str:
+    now, then = ({1: "once", 2: "twice"}.get(each, f"{each} times") for each in (recorded + 1, recorded))
+    return f"{now}, and only {then} when recorded"

@@ -2,26 +2,29 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from redrive.engine.explore import findings
+from redrive.engine.explore import findings, reach
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
+from redrive.engine.explore.live_models import LiveModels
 from redrive.engine.explore.report import Exploration, Finding
 from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally, shrink
 from redrive.engine.explore.story import side_by_side
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
-from redrive.store.events import AnswerEvent, Event
+from redrive.store.events import Event
 from redrive.store.runs import Store
 
 # Seconds for the recorded order, imports and all. Any other schedule gets ten times what that took.
 _FIRST_PATIENCE, _LEAST_PATIENCE = 600.0, 20.0
 _MOST_NOTES = 3
+# With more than this share unanswered, the rest say too little.
+_MOST_UNANSWERED = 0.1
 
 
 @attrs.frozen
@@ -40,38 +43,46 @@ class Explorer:
     progress: Callable[[Tally], bool] = lambda tally: True
     # Runs the search's schedules elsewhere. Findings are still shrunk here.
     cluster: Runner | None = None
+    live: LiveModels | None = None
 
     def explore(self) -> Exploration:
         self._check_recording()
         with self.forks() as (forks, recorded):
             self._check_recorded_order(recorded)
-            search = Search(self.cluster or forks, self.budget, recorded.survey)
+            if self.live and recorded.unanswered:
+                plan = SchedulePlan(branches=self.budget.runs)
+                [recorded] = self._with_replies(forks).run([plan])
+            search = Search(self._with_replies(self.cluster or forks), self.budget, recorded.survey)
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
             tally = search.tally
             found, notes = self._to_report(tally)
             made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
-        cut_short = recorded.survey.cut_short
-        unseen = list(self._unseen())
-        covered = -1 if cut_short or unseen else search.covered()
-        notes += [f"Not explored: {text}" for text in unseen]
-        notes += [
-            f"Not explored: an answer to {call}, which was cancelled when recorded. --fakes can give one."
-            for call in cut_short[:_MOST_NOTES]
-        ]
+        unseen = [*reach.unseen(self.job, recorded.survey), *list(tally.doubts)[:_MOST_NOTES]]
+        covered = -1 if unseen or tally.assumed else search.covered()
+        unanswered = tally.unanswered.total()
+        verdict = "exhausted" if covered >= self.budget.bound else "not_found"
+        if recorded.unanswered or unanswered > tally.explored * _MOST_UNANSWERED:
+            verdict = "inconclusive"
+        notes += [f"Not explored: {text}" for text in (*unseen, *reach.inside_clients(self.job))]
         return Exploration(
             run=self.job.setup.recording.id,
-            verdict="failed" if made else "exhausted" if covered >= self.budget.bound else "not_found",
+            verdict="failed" if made else verdict,
             explored=tally.explored,
             distinct=len(tally.distinct),
-            unanswered=tally.unanswered.total(),
+            unanswered=unanswered,
             lacking=dict(tally.unanswered.most_common()),
             assumed=tally.assumed,
+            assumptions=dict(tally.assumptions.most_common()),
+            tokens=self.live.tokens if self.live else 0,
             seed=self.budget.seed,
             bound=None if covered == math.inf else int(covered),
             failures=made,
             notes=[*notes, *self._notes(), *list(tally.notes)[: 2 * _MOST_NOTES]],
         )
+
+    def _with_replies(self, runner: Runner) -> Runner:
+        return _AskingRunner(runner, self.live) if self.live else runner
 
     def _to_report(self, tally: Tally) -> tuple[list[FoundFailure], list[str]]:
         """The failures to report, and notes. An agent that copes with some faults may pass others on."""
@@ -95,14 +106,6 @@ class Explorer:
         if self.job.rules.same_outcome and (recording.end is None or recording.end.stopped):
             raise RedriveError(f"Run {recording.id} did not end, so --same-outcome has nothing to compare.")
 
-    def _unseen(self) -> Iterator[str]:
-        """Why no search of this recording can be exhaustive."""
-        recording = self.job.setup.recording
-        yield from recording.unchecked
-        # A function that is explored with no recording has a log of one event.
-        if recording.end is None and len(recording.log) > 1:
-            yield "whatever came after the end of the log, which was cut short"
-
     def _check_recorded_order(self, recorded: Outcome) -> None:
         """If a tool's changes to memory are missed, every schedule fails, and none for its order."""
         recording = self.job.setup.recording
@@ -116,17 +119,8 @@ class Explorer:
         yield from setup.file_notes
         if recording.end and recording.end.outcome == "failed" and not self.job.rules.strict:
             yield "The recording itself failed. Its own exception counts only with --strict."
-        yield from (f"Not explored: {text}" for text in recording.memory)
-        changing = {
-            name
-            for name, entries in self.job.calls.by_name.items()
-            if any(isinstance(e, AnswerEvent) and e.changes for entry in entries for e in entry.answers)
-        }
-        if changing:
-            yield (
-                f"Tools that change their context kept their order: {', '.join(sorted(changing))}. "
-                "To look for races among them, record with --open."
-            )
+        if self.live and not self.live.may_ask:
+            yield "The tokens for the live model ran out, and recorded replies stood in from then on."
 
     @contextlib.contextmanager
     def forks(self) -> Iterator[tuple[Forks, Outcome]]:
@@ -161,9 +155,9 @@ class Explorer:
 
     def _finding(self, forks: Forks, recorded: Outcome, found: FoundFailure, number: int) -> Finding:
         survey = recorded.survey
-        shrunk = shrink(forks, survey, found.outcome)
+        shrunk = shrink(self._with_replies(forks), survey, found.outcome)
         kept, events, doubt = self._confirmed(forks, survey, shrunk)
-        [passing] = forks.run([SchedulePlan(survey=survey, keeps_log=True)])
+        [passing] = self._with_replies(forks).run([SchedulePlan(survey=survey, keeps_log=True)])
         assert kept.failure
         id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
         return Finding(
@@ -191,7 +185,7 @@ class Explorer:
         with contextlib.closing(Forks.after_importing(job, 1, ())) as cold:
             cold.patience = forks.patience
             for each in (forks, cold):
-                [kept] = each.run([plan])
+                [kept] = self._with_replies(each).run([plan])
                 if kept.failure == shrunk.failure:
                     events = findings.as_run(job, kept)
                     best = kept, events, findings.divergence_of(job, events, forks.patience)
@@ -204,6 +198,25 @@ class Explorer:
                 f"(try redrive doctor): {shrunk.failure.error}"
             )
         return best
+
+
+@attrs.frozen
+class _AskingRunner:
+    """Runs a schedule again each time that it stops at a question for the live model."""
+
+    runner: Runner
+    live: LiveModels
+
+    def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        live, left = self.live, list(range(len(plans)))
+        while left:
+            told = [attrs.evolve(plans[at], replies=dict(live.replies), may_ask=live.may_ask) for at in left]
+            outcomes |= dict(zip(left, self.runner.run(told), strict=True))
+            left = [at for at in left if outcomes[at].question]
+            for question in filter(None, (outcomes[at].question for at in left)):
+                live.learn(question)
+        return [outcomes[at] for at in range(len(plans))]
 
 
 def _gist(outcome: Outcome) -> tuple[object, ...]:

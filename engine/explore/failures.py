@@ -47,6 +47,8 @@ class Failure:
     key: str
     error: str = attrs.field(eq=False)
     details: Sequence[str] = attrs.field(default=(), eq=False)
+    # How many of the schedule's assumptions came before it. None for all.
+    rests_on: int | None = attrs.field(default=None, eq=False)
 
     @classmethod
     def of_error(cls, error: BaseException, kind: str = "exception", *, timed_out: bool = False) -> Self:

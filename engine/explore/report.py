@@ -46,6 +46,8 @@ class Finding:
             width = max(len(left) for left, _ in rows)
             yield from (f"    {left:<{width}}  │ {right}".rstrip() for left, right in rows)
         yield from (f"  Assumed: {text}" for text in self.assumed)
+        if self.kind.endswith("write") and self.kind != "repeated write":
+            yield "  If this may differ, name the call, argument or file with --ignore."
         if self.unconfirmed:
             yield "  NOT CONFIRMED in a new process:"
             yield from (f"    {line}" for line in self.unconfirmed.splitlines())
@@ -59,7 +61,10 @@ class Finding:
 
 @attrs.frozen
 class Exploration:
-    """What `explore` returns. `verdict` is "failed", "exhausted" or "not_found", and `str()` the report."""
+    """What `explore` returns. `str()` gives the report.
+
+    `verdict` is "failed", "exhausted", "not_found" or "inconclusive".
+    """
 
     run: str
     verdict: str
@@ -70,6 +75,10 @@ class Exploration:
     lacking: dict[str, int]
     # How many schedules used an answer that the recording does not vouch for.
     assumed: int
+    # What they assumed, and how many did.
+    assumptions: dict[str, int]
+    # What the live model was asked for.
+    tokens: int
     seed: int
     # Every schedule within this many departures was tried. None means every schedule there is.
     bound: int | None
@@ -92,17 +101,22 @@ class Exploration:
             yield f"  {self.unanswered:,} unanswered, so neither passed nor failed. The recording lacks:"
             for what, times in list(self.lacking.items())[:_MOST_LACKING]:
                 yield f"    {what}, in {times:,}"
-            yield "    To answer calls yourself, give --fakes MODULE."
+            yield "    To answer those, give --answers-from RUN or --fakes MODULE."
         if self.assumed:
-            yield f"  {self.assumed:,} used an answer that the recording does not vouch for."
+            yield f"  {self.assumed:,} rested on what the recording does not vouch for. Assumed:"
+            for what, times in list(self.assumptions.items())[:_MOST_LACKING]:
+                yield f"    {what}, in {times:,}"
+        if self.tokens:
+            yield f"  The live model used {count(self.tokens, 'token')}."
         yield from (f"  {note}" for note in self.notes)
 
     def _verdict(self) -> str:
         if self.failures:
             return f"{count(len(self.failures), 'failure')}."
+        if self.verdict == "inconclusive":
+            is_all = self.unanswered == self.explored
+            return "No schedule could be completed." if is_all else "Inconclusive: too much went unanswered."
         if self.verdict == "not_found":
-            return (
-                "No schedule could be completed." if self.unanswered == self.explored else "No failure found."
-            )
+            return "No failure found."
         within = "" if self.bound is None else f" within {count(self.bound, 'departure')}"
         return f"Exhausted: no schedule{within} fails."

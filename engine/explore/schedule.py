@@ -46,11 +46,12 @@ class Schedule:
         strategy: Strategy = GivenDepartures(plan.departures, sees_all=bool(plan.branches))
         if plan.policy:
             strategy = Sampling(plan.policy, plan.seed, survey.counts)
-        self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)
+        self._source = Exploring(job, plan, strategy, self._halt)
         self._run = ActiveRun(self._source, self._source, job.setup.secrets)
         self._source.pending.shielded |= survey.shielded
         self._log = _Log(job.setup.recording.id)
         self._strays: list[BaseException] = []
+        self._excused = survey.excused
 
     def drive(self) -> Outcome:
         job, run = self._job, self._run
@@ -87,13 +88,19 @@ class Schedule:
         return next((Failure.of_error(each) for each in self._strays if type(each).__name__ not in had), None)
 
     def _judge(self, ending: Answer) -> Failure | None:
+        """An exception that follows a different write may be its stand-in's doing, so the write is told."""
         rules, recording = self._job.rules, self._job.setup.recording
+        if objection := self._objection():
+            return objection
+        odd = self._odd_write()
         timed_out = any(each.way is Way.TIMEOUT for each in self._source.chooser.taken)
         end = None if rules.strict else recording.end
         failure = self._stray() or failures.new_error(ending.error, end, timed_out=timed_out)
-        if failure and failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults:
-            return None
-        if failure is None and self._run.is_hosted and ending.error is None:
+        if failure:
+            return odd or (
+                None if failure.kind == failures.UNHANDLED_FAULT and rules.excuses_faults else failure
+            )
+        if self._run.is_hosted and ending.error is None:
             drawn = self._source.matcher.drawn
             failure = failures.other_response(
                 list(recording.events()), self._log.kept, self._job.calls, drawn
@@ -109,27 +116,47 @@ class Schedule:
             )
         if failure is None and (check := self._check()):
             failure = failures.failed_check(check, Run(recording.id, None, ending=ending, log=self._log))
-        return failure
+        left = self._left_different()
+        return failure or odd or left
+
+    def _odd_write(self) -> Failure | None:
+        odd = self._source.pending.odd_write
+        return attrs.evolve(odd.failure, rests_on=odd.rests_on) if odd and odd.failure else None
+
+    def _left_different(self) -> Failure | None:
+        """How the writes of an agent that has ended fall short. The recorded order shows what to excuse."""
+        pending, job = self._source.pending, self._job
+        if not pending.has_guide:
+            return None
+        writes, files = pending.writes, pending.files
+        found = [
+            *writes.missing(self._source.matcher.used),
+            *writes.left_different(),
+            *writes.files_left_different(job.disk.after, files.disk, files.logs),
+            *writes.of_open_tools(job.open_writes, self._log.kept),
+        ]
+        if self._plan.survey is None:
+            self._excused = frozenset(each for each in found if each.kind != "repeated write")
+        return next((each for each in found if each not in self._excused), None)
 
     def _check(self) -> Callable[[Run], Any] | None:
         check = self._job.rules.check
         return user_code.function(check, "check") if isinstance(check, str) else check
 
     def _objection(self) -> Failure | None:
-        """The failure if the check passes until a new write and not after. It cannot judge more."""
-        write, check = self._source.new_write, self._check()
-        if write is None or check is None:
+        """The failure if the check passes until a write that was not recorded, and not after."""
+        odd, check = self._source.pending.odd_write, self._check()
+        if odd is None or check is None:
             return None
-        id, events = self._log.id, self._log.kept
+        write, id, events = odd.call, self._log.id, self._log.kept
         before, after = (
             failures.failed_check(check, Run(id, None, log=MemoryLog(id, events[:end])))
             for end in (write.seq, write.seq + 1)
         )
         if before or after is None:
             return None
-        return attrs.evolve(
-            after, details=[f"It objects to {write}, which the recording never made ({write.site})"]
-        )
+        detail = f"It objects to {write}, which the recording never made so ({write.site})"
+        return attrs.evolve(after, details=[detail], rests_on=odd.rests_on)
 
     def _halt(self, why: Failure | str | RedriveError) -> NoReturn:
         with acting_as(None):
@@ -141,10 +168,9 @@ class Schedule:
     def _stopped(self, why: Failure | str) -> Outcome:
         run, job = self._run, self._job
         run.output.flush(whole=True)
+        why = self._objection() or self._odd_write() or why
         if isinstance(why, str):
-            if (objection := self._objection()) is None:
-                return self._outcome(why)
-            why = objection
+            return self._outcome(why)
         if why.kind == "deadlock":
             run.mark(run.scheduler.main.task, "deadlock", text="\n".join(f"  {line}" for line in why.details))
             if job.setup.recording.deadlock and not job.rules.strict:
@@ -169,10 +195,15 @@ class Schedule:
             departures=tuple(chooser.departures),
             digest=_digest(chooser.departures),
             answers_digest=_digest([each.label for each in chooser.taken if each.way is not Way.TURN]),
-            assumed=tuple(source.matcher.assumed),
+            assumed=tuple(source.matcher.assumed)[: ending.rests_on if isinstance(ending, Failure) else None],
+            doubts=tuple(source.pending.doubts),
+            question=source.pending.question if isinstance(ending, str) else None,
             branches=strategies.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
             survey=Survey(
-                chooser.counts, frozenset(source.pending.shielded), tuple(source.pending.cut_short)
+                chooser.counts,
+                frozenset(source.pending.shielded),
+                tuple(source.pending.cut_short),
+                self._excused,
             ),
             has_fault=any(each.way in FAULTS for each in chooser.taken),
             modules=list(sys.modules) if plan.survey is None else [],

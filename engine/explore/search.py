@@ -61,6 +61,9 @@ class Tally:
     distinct: set[bytes] = attrs.Factory(set)
     unanswered: collections.Counter[str] = attrs.Factory(collections.Counter)
     assumed: int = 0
+    # What was assumed, and what the world might have done otherwise, with how many schedules met it.
+    assumptions: collections.Counter[str] = attrs.Factory(collections.Counter)
+    doubts: collections.Counter[str] = attrs.Factory(collections.Counter)
     found: dict[Failure, FoundFailure] = attrs.Factory(dict)
     notes: dict[str, None] = attrs.Factory(dict)
     # Whether the agent has gone on after some fault.
@@ -77,6 +80,8 @@ class Tally:
         self.distinct.add(outcome.digest)
         self.notes |= dict.fromkeys(outcome.notes)
         self.assumed += bool(outcome.assumed)
+        self.assumptions.update(outcome.assumed)
+        self.doubts.update(outcome.doubts)
         if outcome.unanswered:
             self.unanswered[outcome.unanswered] += 1
         elif found := self.found.get(outcome.failure) if outcome.failure else None:

@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from redrive.engine.explore import preempting, story
 from redrive.engine.explore.failures import Failure
-from redrive.engine.explore.job import Job
+from redrive.engine.explore.job import Job, SchedulePlan
+from redrive.engine.explore.stand_ins import StandIns
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call
@@ -15,9 +16,8 @@ from redrive.engine.run.reads import Kind, Read
 from redrive.engine.run.sites import Site
 from redrive.engine.run.source import Admission, Route
 from redrive.engine.sources.logged import LoggedAnswers
-from redrive.engine.sources.reorder.choices import Chooser, Option, Strategy, Way
+from redrive.engine.sources.reorder.choices import FAULTS, Chooser, Option, Strategy, Way
 from redrive.engine.sources.reorder.matcher import Match, Repeated
-from redrive.engine.sources.reorder.pending import Pending
 from redrive.engine.sources.reorder.reads import Reads
 from redrive.engine.sources.reorder.source import Reordering
 from redrive.scheduler.deadlock import describe_waits
@@ -34,17 +34,16 @@ class Exploring(Reordering):
     """Plays one schedule: `strategy` makes its choices, and `halt` ends it if the agent cannot go on."""
 
     _undecodable = "a value that cannot be rebuilt"
+    pending: StandIns
 
-    def __init__(self, job: Job, strategy: Strategy, halt: Halt, *, tells_story: bool) -> None:
+    def __init__(self, job: Job, plan: SchedulePlan, strategy: Strategy, halt: Halt) -> None:
         recording = job.setup.recording
         super().__init__(
             recording, job.calls, Chooser(strategy, self._departed), job.most_spins + _ENDLESS_SPINS
         )
-        self.story: list[story.Swap] | None = [] if tells_story else None
-        # What the schedule stopped at, if that is a write of a name that the recording lacks.
-        self.new_write: Call | None = None
+        self.story: list[story.Swap] | None = [] if plan.keeps_log else None
         self.switches = preempting.switches_for(job, self._switches)
-        self._job, self._end_schedule = job, halt
+        self._job, self._plan, self._end_schedule = job, plan, halt
         self._logged = LoggedAnswers(recording, job.setup.secrets, has_keys=False)
         self._wakes: collections.deque[Admission] = collections.deque()
         # Known as soon as a call is made. The agent first does all that it can without the answer.
@@ -57,11 +56,13 @@ class Exploring(Reordering):
         self.clocks.is_in_step = self.pending.is_as_recorded = not self._job.setup.changed
         self._order.faults_left = self._job.rules.faults
 
-    def _make_pending(self) -> Pending:
-        return Pending(self._run, self.matcher, self._logged, self.clocks, self._job.fakes)
+    def _make_pending(self) -> StandIns:
+        return StandIns(self._run, self.matcher, self._logged, self.clocks, self._job, self._plan)
 
     def _departed(self, taken: Option, passed: Option) -> None:
         self.clocks.is_in_step = self.pending.is_as_recorded = False
+        self.pending.has_departed = True
+        self.pending.has_guide &= taken.way not in FAULTS
         if self.story is not None:
             self.story.append(story.swap(self._run.scheduler, taken, passed))
 
@@ -70,15 +71,20 @@ class Exploring(Reordering):
 
     def route(self, call: Call, data: Mapping[str, Any]) -> Route[Call]:
         try:
-            if not (self._verdict or self.pending.add(call, fakes_first=self._job.fakes_first)):
+            if not (self._verdict or self._may_go_on(call, data)):
                 self._verdict = f"{call} at {call.site}"
-                if call.effect == "write" and not self.matcher.calls.named(call.name):
-                    self.new_write = call
         except Repeated as error:
             self._verdict = Failure("repeated write", call.name, f"{error} ({call.site})")
         except RedriveError as error:
             self._halt(error)
         return Route(self)
+
+    def _may_go_on(self, call: Call, data: Mapping[str, Any]) -> bool:
+        """Past a write that is a failure, only the user's own judges need more."""
+        pending, rules = self.pending, self._job.rules
+        is_known = pending.add(call, fakes_first=self._job.fakes_first, details=data.get("details"))
+        has_failed = pending.odd_write and pending.odd_write.failure
+        return is_known and not pending.question and bool(rules.check or rules.same_outcome or not has_failed)
 
     def _ask(self, call: Call) -> Match | None:
         if self._verdict:
@@ -89,12 +95,16 @@ class Exploring(Reordering):
         return match
 
     def read(self, request: Read) -> Answer:
-        answer = self.guarded(self._reads.answer, request, self._reads.take(request))
+        event, files = self._reads.take(request), self.pending.files
+        answer = self.guarded(
+            lambda: files.answer_to_read(request, event) or self._reads.answer(request, event)
+        )
         if answer is None:
             is_warm = self._run.is_hosted and request.is_a_librarys_survey
             if not (request.kind is Kind.SETTING or is_warm or self._job.fakes_first):
                 self._halt(f"{request.source} at {request.site}")
             answer = request.capture(self._run.encoder)
+        files.saw(request, answer)
         self.matcher.drawn.add(request.source, answer.value)
         return answer
 

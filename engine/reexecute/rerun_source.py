@@ -13,7 +13,6 @@ from redrive.engine.events import file_events
 from redrive.engine.guard import client, notices
 from redrive.engine.logs.recording import Recording
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.reexecute.arguments import LooselyMatchedCalls
 from redrive.engine.reexecute.live_bodies import LiveBodies
 from redrive.engine.reexecute.plan import RerunPlan, process_of
 from redrive.engine.reexecute.routing import CallRouter, OfflineAnswers
@@ -27,6 +26,7 @@ from redrive.engine.run.source import Admission, Route
 from redrive.engine.secrets.placeholders import PLACEHOLDER
 from redrive.engine.sources.live import Live
 from redrive.engine.sources.logged import LoggedAnswers, recorded_switches
+from redrive.engine.sources.reorder.arguments import LooselyMatchedCalls
 from redrive.engine.sources.reorder.choices import Chooser, GivenDepartures, Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.matcher import Match

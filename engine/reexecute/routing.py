@@ -11,7 +11,6 @@ from redrive.engine.child_inputs.changes import InputChanges
 from redrive.engine.events.effects import starts_process
 from redrive.engine.logs.history import over_http
 from redrive.engine.program.replay_setup import ReplaySetup
-from redrive.engine.reexecute.arguments import LooselyMatchedCalls
 from redrive.engine.reexecute.live_bodies import UnknownSecrets
 from redrive.engine.reexecute.plan import CAN_BE_LIVE, RerunPlan, Values, matches, process_of
 from redrive.engine.reexecute.stale_files import (
@@ -25,6 +24,7 @@ from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.calls import Call
 from redrive.engine.run.divergence import brief
 from redrive.engine.sources.logged import LoggedAnswers
+from redrive.engine.sources.reorder.arguments import LooselyMatchedCalls
 from redrive.engine.sources.reorder.choices import Option, Way
 from redrive.engine.sources.reorder.fakes import Fakes, as_answers
 from redrive.engine.sources.reorder.matcher import Match, Matcher, Repeated

@@ -26,6 +26,7 @@ from redrive.store.events import MarkType
 # Takes a function's arguments. Gives a context manager that lasts while it runs, and has its call, if any.
 Around = Callable[[tuple[Any, ...], dict[str, Any]], contextlib.AbstractContextManager[Call | None]]
 
+_PLAIN = ("str", "bytes", "int", "float", "bool", "Decimal", "UUID", "NoneType")
 _used_globs: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
 _offered: contextvars.ContextVar[Changes | None] = contextvars.ContextVar("redrive.changes", default=None)
 
@@ -36,10 +37,12 @@ def tool_call(
     args: Callable[[], Any],
     changes: Changes | None = None,
     watch: MutationWatch | None = None,
+    *,
+    is_declared: bool = False,
 ) -> contextlib.AbstractContextManager[Call | None]:
     """Begins a tool's call. Enter it at once: it gives the call, or None if the caller is to run the tool."""
     if _is_open(name):
-        return _opened(name)
+        return _opened(name, args if is_declared and effect == "write" else None)
     if call := begin("tool", name, effect, args):
         call.changes = changes or (None if call.inner else _offered.get())
         call.after_body = functools.partial(watch.report, call.changes) if watch else None
@@ -47,14 +50,17 @@ def tool_call(
 
 
 @contextlib.contextmanager
-def _opened(name: str) -> Iterator[None]:
-    with in_step(name), offering(None):
+def _opened(name: str, args: Callable[[], Any] | None) -> Iterator[None]:
+    with in_step(name, args), offering(None):
         yield
 
 
 @contextlib.contextmanager
-def in_step(name: str) -> Iterator[None]:
-    """Logs the block as a step: a named stretch of agent code, which a replay runs again."""
+def in_step(name: str, args: Callable[[], Any] | None = None) -> Iterator[None]:
+    """Logs the block as a step: a named stretch of agent code, which a replay runs again.
+
+    Of `args` only numbers and texts are logged. The state of an object follows the order of its users.
+    """
     task = here.task
     run = task and run_of(task)
     if not (task and run):
@@ -62,7 +68,9 @@ def in_step(name: str) -> Iterator[None]:
         return
     with acting_as(None):
         name = run.secrets.scrub_text(name)
-        outer, entered = task.step, run.mark(task, MarkType.ENTER, name=name)
+        plain = args and {key: each for key, each in args().items() if type(each).__name__ in _PLAIN}
+        fields = {} if plain is None else {"args": run.encoder.to_show(plain)}
+        outer, entered = task.step, run.mark(task, MarkType.ENTER, name=name, **fields)
     task.step = entered
     try:
         yield
@@ -100,7 +108,7 @@ def _is_open(name: str) -> bool:
 
 def never_opened(run: object, globs: Iterable[str]) -> list[str]:
     """Those of the globs that matched no tool which the run's agent called."""
-    return [glob for glob in globs if glob not in _used_globs.get(run, ())]
+    return [glob for glob in globs if glob not in _used_globs.get(run, ()) and glob != "*"]
 
 
 class Parameters:
@@ -154,7 +162,9 @@ def as_call(fn: Any, type: str, name: str | None, effect: Effect, details: Any =
 
     def as_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         watch = watcher.watch(parameters.given(args, kwargs)) if here.task else None
-        return tool_call(label, effect, lambda: parameters.logged(args, kwargs), None, watch)
+        return tool_call(
+            label, effect, lambda: parameters.logged(args, kwargs), None, watch, is_declared=True
+        )
 
     if type == "tool":
         return as_tool

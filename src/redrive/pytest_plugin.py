@@ -233,8 +233,9 @@ def _warn_of(lines: list[str], stacklevel: int) -> None:
 
 def _flags(options: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        if value is not None and value is not False:
-            yield f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is not None and each is not False:
+                yield f"--{name.replace('_', '-')}" + ("" if each is True else f"={each}")
 
 
 def _how_to_repeat(options: dict[str, Any]) -> str:
@@ -264,7 +265,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     except redrive.RedriveError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     text = "\n".join(report._lines(str(options["store"]), can_run=False))
-    if report.failures:
+    if report.verdict in ("failed", "inconclusive"):
         pytest.fail(f"{text}\n{_how_to_repeat(options)}", pytrace=False)
     pyfuncitem.user_properties.append((_EXPLORED, text))
     return True

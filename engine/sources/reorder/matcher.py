@@ -6,6 +6,7 @@ import itertools
 import attrs
 
 from redrive.engine.events import call_keys
+from redrive.engine.events.wording import once_more
 from redrive.engine.run.calls import Call
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCall, RecordedCalls
 from redrive.store.events import AnswerEvent
@@ -29,6 +30,8 @@ class Match:
     is_repeat: bool = False
     # False for a write that only repeats an idempotency key.
     is_counted: bool = False
+    # Whether `entry` only stands in for a call that was not recorded.
+    is_lent: bool = False
 
     @property
     def next(self) -> AnswerEvent | None:
@@ -52,8 +55,9 @@ class Matcher:
         self.calls = calls
         # What had to be guessed. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
-        self._used: set[RecordedCall] = set()
-        self._done = 0
+        self.used: set[RecordedCall] = set()
+        # The writes that have taken effect, as a mask.
+        self.done = 0
         # The recorded calls that have been made, and by channel how many of its feeders are among them.
         self._asked: set[RecordedCall | None] = set()
         self._fed: collections.Counter[str] = collections.Counter()
@@ -64,6 +68,10 @@ class Matcher:
         self._made: collections.Counter[str] = collections.Counter()
         self._keyed: dict[tuple[str, str], Match] = {}
 
+    @property
+    def has_unheard_write(self) -> bool:
+        return bool(self._unheard_keys)
+
     def match(self, call: Call) -> Match:
         entries = self.calls.asking(call.name, call.args, is_write=call.effect == "write")
         entries = entries or self.calls.asking_but_for_generated(self.drawn, call.name, call.args)
@@ -72,14 +80,14 @@ class Matcher:
             if entries:
                 text = f"the model gives the same answer to a prompt in another order ({call.site})"
                 self.assumed[text] = None
-        match = Match(call, entries, writes_done_before=self._done)
+        match = Match(call, entries, writes_done_before=self.done)
         if call.effect == "write":
             self._match_write(match)
         else:
             own = self._own(call, entries)
             match.cut_off = own if own and not own.answers else None
             match.entry = self._for_read(match)[0]
-            match.is_repeat = match.entry in self._used
+            match.is_repeat = match.entry in self.used
             if match.is_repeat and call.type != "model":
                 self._check_answer_after_unheard_write(match)
         self._asked.update((match.entry, match.cut_off))
@@ -108,16 +116,16 @@ class Matcher:
         # It stores ids and times that follow the order, and nothing in its answers depends on that.
         is_bookkeeping = call_keys.is_bookkeeping(call.name)
         pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
-        unused = [entry for entry in pool if entry not in self._used]
+        unused = [entry for entry in pool if entry not in self.used]
         # A pool may give a connection to other tasks in another order, so more bytes on it repeat nothing.
         if match.is_counted and not is_bookkeeping and call.type != "socket":
             if 0 < len(named) < self._made[call.name]:
-                raise Repeated(f"{call} was made {_once_more(named)}")
+                raise Repeated(f"{call} was made {once_more(len(named))}")
             if match.entries and not unused and call.type != "file":
-                raise Repeated(f"{call} was made with these arguments {_once_more(match.entries)}")
+                raise Repeated(f"{call} was made with these arguments {once_more(len(match.entries))}")
         own = self._own(call, unused) or next(iter(unused), None)
         if own:
-            self._used.add(own)
+            self.used.add(own)
         if own and not own.answers:
             match.cut_off, own = own, next((entry for entry in unused if entry.answers), None)
         if own is None and (not match.is_counted or call.type == "file"):
@@ -126,24 +134,27 @@ class Matcher:
 
     def _own(self, call: Call, entries: list[RecordedCall]) -> RecordedCall | None:
         """The first of `entries` that this call's task made, and that is not used yet."""
-        return next((e for e in entries if e.call.task == call.task.path and e not in self._used), None)
+        return next((e for e in entries if e.call.task == call.task.path and e not in self.used), None)
 
     def _for_read(self, match: Match) -> tuple[RecordedCall | None, bool]:
         """Chooses the recorded call that answers a read, and says whether that choice is certain."""
         call, answered = match.call, [entry for entry in match.entries if entry.answers]
         own = self._own(call, answered)
         # It may have seen the world at any moment since it was made.
-        if own and not (own.after & ~self._done or match.writes_done_before & ~own.by):
+        if own and not (own.after & ~self.done or match.writes_done_before & ~own.by):
+            return own, True
+        # Its writes are matched by their number alone, so they cannot tell which answer fits.
+        if own and call_keys.is_bookkeeping(call.name):
             return own, True
         if not answered:
             return None, True
         is_sure = True
         if call.type != "model":
-            answered, is_sure = _valid_after(self.calls, answered, self._done)
+            answered, is_sure = _valid_after(self.calls, answered, self.done)
         if own := self._own(call, answered):
             return own, is_sure
         earlier = [entry for entry in answered if entry.call.task == call.task.path]
-        unused = (entry for entry in answered if entry not in self._used)
+        unused = (entry for entry in answered if entry not in self.used)
         is_sure &= bool(earlier) or len({entry.said() for entry in answered}) == 1
         return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
 
@@ -175,9 +186,9 @@ class Matcher:
     def took_effect(self, match: Match) -> None:
         self.give_up(match)
         if match.entry:
-            self._used.add(match.entry)
+            self.used.add(match.entry)
             self._asked.add(match.entry)
-            self._done |= match.entry.bit
+            self.done |= match.entry.bit
 
     def went_unheard(self, match: Match) -> None:
         """The call takes effect, and the agent gets no answer."""
@@ -189,12 +200,12 @@ class Matcher:
     def give_up(self, match: Match) -> None:
         """The call ends with no answer, and may or may not have taken effect."""
         if match.cut_off:
-            self._used.add(match.cut_off)
+            self.used.add(match.cut_off)
 
     def undo(self, match: Match) -> None:
         """The call failed before it reached the world, so trying again repeats nothing."""
         if match.call.effect == "write":
-            self._used -= {match.cut_off or match.entry}
+            self.used -= {match.cut_off or match.entry}
             self._keyed = {key: each for key, each in self._keyed.items() if each is not match}
             self._made[match.call.name] -= match.is_counted
 
@@ -226,9 +237,3 @@ def _likeliest_cause(calls: RecordedCalls, earlier: RecordedCall, between: int) 
         return is_related, write.call.task == earlier.call.task
 
     return max((write for write in calls.writes if write.bit & between), key=likelihood)
-
-
-def _once_more(recorded: list[RecordedCall]) -> str:
-    count = len(recorded)
-    now, then = ({1: "once", 2: "twice"}.get(each, f"{each} times") for each in (count + 1, count))
-    return f"{now}, and only {then} when recorded"

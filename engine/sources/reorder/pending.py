@@ -20,7 +20,7 @@ from redrive.scheduler.timers import Timer
 from redrive.store import codec
 from redrive.store.events import AnswerEvent
 
-_FALLIBLE = ("tool", "model", "http", "query", "rpc", "mcp")
+FALLIBLE = ("tool", "model", "http", "query", "rpc", "mcp")
 # After this many used answers in a row, a polling task has to let the others be answered.
 _MOST_REPEATS = 20
 _rank = operator.attrgetter("rank")
@@ -135,7 +135,7 @@ class Pending:
         if (timer := self.timer(Way.TIMEOUT)) and timer.rank == math.inf:
             yield timer
         for call, match in self.waiting.items():
-            if call.type in _FALLIBLE and not match.had and self.has_answer(call):
+            if call.type in FALLIBLE and not match.had and self.has_answer(call):
                 for way in (Way.LOST_REPLY, Way.FAILURE) if call.effect == "write" else (Way.FAILURE,):
                     label = Label(call.task.path, f"{call.name} {way.name}", call.ordinal)
                     yield Option(call.task, label, way, match)

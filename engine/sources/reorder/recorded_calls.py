@@ -30,7 +30,7 @@ from redrive.store.events import (
     TimerEvent,
 )
 
-_CLOCK_FACE = r"\d\d:\d\d:\d\d(?:\.\d+)?"
+_CLOCK_FACE = r"\d\d:\d\d:\d\d(?:\.\d+|,\d{3}\b)?"
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{6,}(?!\.?\d)"
 _DURATION = r"\d+(?:\.\d+)?(?:e-\d+)? ?ms\b|\d+\.\d+(?:e-\d+)?"
 TOKEN = re.compile(f"({_CLOCK_FACE}|{_ID}|{_DURATION})")
@@ -56,7 +56,11 @@ class RecordedCall:
     follows: dict[int, int] = attrs.Factory(dict)
 
     def said(self) -> Hashable:
-        return tuple(event.error if event.value is None else event.value for event in self.answers)
+        """Without a response's headers, since those hold the time."""
+        said = [event.error if event.value is None else event.value for event in self.answers]
+        if self.call.type == "http" and len(said) > 1 and (head := self.answers[0].value):
+            return codec.to_json(head).get("status"), *said[1:]
+        return tuple(said)
 
 
 class RecordedCalls:

@@ -1,6 +1,7 @@
 """`redrive.explore`: checks its options, and builds the job for a recorded run or for a function."""
 
 import contextlib
+import functools
 import os
 import random
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from redrive.engine.explore import findings
 from redrive.engine.explore.explorer import Explorer
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Rules, SchedulePlan
+from redrive.engine.explore.live_models import LiveModels
 from redrive.engine.explore.report import Exploration
 from redrive.engine.explore.search import Budget, Tally
 from redrive.engine.logs.history import Run
@@ -53,6 +55,9 @@ def explore(
     preempt: bool = False,
     preempt_in: Iterable[str] = (),
     fakes: object = None,
+    ignore: Iterable[str] = (),
+    answers_from: Iterable[Ref] = (),
+    max_tokens: int = 0,
     agent: Callable[..., Any] | None = None,
     backend: Literal["trio", "asyncio"] | None = None,
     as_recorded: bool = False,
@@ -64,19 +69,27 @@ def explore(
     """Re-drives a run's agent under other legal orders, touching nothing outside. Failures are saved as runs.
 
     In place of a run it takes a function with no arguments, whose calls `fakes` must all answer.
+    With `max_tokens`, the live model answers new prompts until it has used so many.
     """
     stop_if_loading("explore")
     if policy not in EXPLORE_POLICIES:
         raise RedriveError(f"policy must be one of {', '.join(EXPLORE_POLICIES)}, not {policy!r}.")
-    if runs < 1 or bound < 0 or (jobs is not None and jobs < 1):
-        raise RedriveError("runs and jobs must be at least 1, and bound at least 0.")
+    if runs < 1 or min(bound, max_tokens) < 0 or (jobs is not None and jobs < 1):
+        raise RedriveError("runs and jobs must be at least 1, and bound and max_tokens at least 0.")
     with acting_as(None), contextlib.ExitStack() as stack:
         chosen = settings(store, secrets)
         if id is not None:
             chosen.store.check_free(id)
         libraries = (preempt_in,) if isinstance(preempt_in, str) else tuple(preempt_in)
         rules = Rules(
-            faults, preempt or bool(libraries), same_outcome, strict, check, fakes, preempt_in=libraries
+            faults,
+            preempt or bool(libraries),
+            same_outcome,
+            strict,
+            check,
+            fakes,
+            preempt_in=libraries,
+            ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore),
         )
         options = Options(
             "",
@@ -96,26 +109,40 @@ def explore(
             options = attrs.evolve(options, ref=quoted(ref, os.fspath(store) if store else None))
             log = stack.enter_context(found._open())
             rules = findings.with_saved_rules(rules, log)
+            named = [answers_from] if isinstance(answers_from, str | os.PathLike | Run) else answers_from
+            others = [stack.enter_context(find(each, store)._open()) for each in named]
             job, saved = _job_for_run(
-                log, findings.open_parent(found._store, log, ref), rules, options, stack
+                log, findings.open_parent(found._store, log, ref), others, rules, options, stack
             )
         budget = Budget(runs, random.randrange(1 << 30) if seed is None else seed, policy, bound, first)
         cluster = ClusterRunner(stack.enter_context(executor_for(jobs, ray)), job) if ray else None
         jobs = jobs or usable_processors()
-        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, cluster).explore()
+        live = _live_models(job, max_tokens) if max_tokens else None
+        return Explorer(job, budget, jobs, chosen.store, id, saved, _progress, cluster, live).explore()
+
+
+def _live_models(job: Job, most_tokens: int) -> LiveModels:
+    from redrive._api import live_model
+
+    return LiveModels(functools.partial(live_model.ask, job.setup.secrets), most_tokens)
 
 
 def _job_for_run(
-    log: Log, parent: Log | None, rules: Rules, options: Options, stack: contextlib.ExitStack
+    log: Log,
+    parent: Log | None,
+    others: list[Log],
+    rules: Rules,
+    options: Options,
+    stack: contextlib.ExitStack,
 ) -> tuple[Job, Any]:
     """A finding's log stops at its failure, so its answers come from its parent, where that is at hand."""
     finding = log.start.finding
     if finding and parent:
         stack.enter_context(parent)
-        return Job(ReplaySetup(parent, options), rules, hooks), findings.departures_of(finding)
+        return Job(ReplaySetup(parent, options), rules, hooks, others), findings.departures_of(finding)
     if finding:
         rules = attrs.evolve(rules, strict=True, same_outcome=False)
-    return Job(ReplaySetup(log, options), rules, hooks), ()
+    return Job(ReplaySetup(log, options), rules, hooks, others), ()
 
 
 def _job_for_function(

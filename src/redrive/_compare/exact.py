@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from redrive._compare.difference import Difference, Side, changed, fingerprints_of, prompt_diff, unlike
 from redrive._describe import views
 from redrive._describe.timeline import Timeline
-from redrive.engine.reexecute.arguments import without
+from redrive.engine.sources.reorder.arguments import without
 from redrive.store import codec
 from redrive.store.events import (
     AmendedMark,

@@ -12,9 +12,9 @@ from redrive.engine.events import revisions
 from redrive.engine.events.call_index import exchanges
 from redrive.engine.events.call_keys import is_bookkeeping
 from redrive.engine.events.effects import runs_remote_tools
-from redrive.engine.reexecute.arguments import is_ignored, plain, without
 from redrive.engine.run.divergence import error_summary
 from redrive.engine.secrets.placeholders import PLACEHOLDER
+from redrive.engine.sources.reorder.arguments import is_ignored, plain, without
 from redrive.store import codec
 from redrive.store.events import CallEvent, EndEvent, EnterMark, FunctionEntry, OutputMark
 from redrive.store.log import Log

@@ -34,7 +34,9 @@ class ClusterRunner:
         log = setup.recording.log
         trust = setup.options.trust or not log.imported
         options = attrs.evolve(setup.options, trust=trust, owns_process=True, store=".")
-        open = functools.partial(_forks, transfer.packed(log), options, rules)
+        open = functools.partial(
+            _forks, [transfer.packed(each) for each in (log, *job.other_logs)], options, rules
+        )
         self._executor = executor
         self._service = Service(
             open, setup.folder, transfer.environment_for(setup.recording), os.urandom(8).hex()
@@ -49,9 +51,11 @@ class ClusterRunner:
 
 @contextlib.contextmanager
 def _forks(
-    bundle: bytes, options: Options, rules: Rules
+    bundles: list[bytes], options: Options, rules: Rules
 ) -> Iterator[Callable[[Sequence[SchedulePlan]], list[Outcome]]]:
-    with transfer.unpacked(bundle) as file, open_bundle(file) as log:
-        job = Job(ReplaySetup(log, options), rules, hooks)
-        with Explorer(job, Budget(), 1, Store(file.parent)).forks() as (forks, _):
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(transfer.unpacked(each)) for each in bundles]
+        log, *others = (stack.enter_context(open_bundle(each)) for each in files)
+        job = Job(ReplaySetup(log, options), rules, hooks, others)
+        with Explorer(job, Budget(), 1, Store(files[0].parent)).forks() as (forks, _):
             yield forks.run

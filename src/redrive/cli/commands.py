@@ -25,7 +25,11 @@ _COMMANDS = {
     ),
     "replay": ("replay", "Re-drive the agent from its log, touching nothing outside."),
     "debug": ("replay", "Step forward and back through a run, with the agent's real state."),
-    "explore": ("explore", "Look for races: re-drive a run's answers in other legal orders."),
+    "explore": (
+        "explore",
+        "Look for races: re-drive a run's answers in other legal orders.\n\n"
+        "RUN may be a script, with its ARGS. That is first run for real, and recorded with its tools open.",
+    ),
     "pin": (
         "pin",
         "Write a bundle, and a pytest test that fails until its bug is fixed.\n\n"

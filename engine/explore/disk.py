@@ -102,7 +102,9 @@ class Disk:
         self._openings[name][task] = self._openings[name][None] = _Opening(self.files[name], 0, appends)
 
     def _exists(self, name: str) -> bool:
-        if (exists := self.files[name].exists) is None:
+        exists, folder = self.files[name].exists, self.files[os.path.dirname(name)]
+        # A folder that the run made holds only what the run put there.
+        if exists is None and not (folder.is_whole or folder.exists is False):
             self.guessed.append(name)
         return bool(exists)
 

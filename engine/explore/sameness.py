@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Hashable, Iterator, Set
@@ -10,6 +11,7 @@ from typing import Any
 from redrive.engine.sources.reorder.recorded_calls import TOKEN, GeneratedValues
 
 _PIECE = re.compile(rf"{TOKEN.pattern[1:-1]}|\w+|\S")
+_MOST_SHARED = 8
 _NUMBERING = re.compile(r"^\s*\d+[.)]\s", re.MULTILINE)
 
 
@@ -57,12 +59,17 @@ def _is_alike(was: Any, now: Any, generated: Set[str]) -> bool:
         return False
     # A heading or an ending may share a line with whichever part comes first or last.
     one, other = (re.findall(r"\w+|\W", each) for each in (was, now))
-    for _ in range(2):
-        while one and other and one[-1] == other[-1]:
-            del one[-1], other[-1]
-        one.reverse()
-        other.reverse()
-    return _shape("".join(one), generated) == _shape("".join(other), generated)
+    return any(
+        _shape("".join(one[start : len(one) - end]), generated)
+        == _shape("".join(other[start : len(other) - end]), generated)
+        for start, end in itertools.product(_cuts(one, other), _cuts(one[::-1], other[::-1]))
+    )
+
+
+def _cuts(one: list[str], other: list[str]) -> range:
+    """Where a heading may end: where the two part, or a little before, if their first parts begin alike."""
+    shared = next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), 0)
+    return range(max(shared - _MOST_SHARED, 0), shared + 1)
 
 
 def _shape(value: Any, generated: Set[str]) -> Hashable:

@@ -44,13 +44,15 @@ asyncio.run(main())
 """
 
 
-def test_a_question_that_was_never_asked_is_unanswered_until_a_fake_answers(explore, project):
+def test_a_question_that_was_never_asked_has_a_stand_in_until_a_fake_answers(explore, project):
     report = explore(FOLLOWS_UP, expect=0)
-    assert report["verdict"] == "not_found" and 0 < report["unanswered"] < report["explored"]
-    assert list(report["lacking"]) == ["ask(...) at agent.py:17, in main"]
+    assert report["verdict"] == "not_found" and 0 < report["assumed"] < report["explored"]
+    assert list(report["assumptions"]) == [
+        "ask(...) is answered as with other arguments (agent.py:17, in main)"
+    ]
     project.write("fakes.py", "def ask(what): return 'bad'")
     report = explore(None, "--fakes", "fakes", expect=1)
-    assert report["unanswered"] == 0
+    assert report["unanswered"] == report["assumed"] == 0
     project.redrive("replay", report["failures"][0]["run"])
 
 
@@ -65,7 +67,7 @@ def test_code_that_asks_only_new_questions_is_no_pass(explore, project):
     explore(FOLLOWS_UP, expect=0)
     project.edit("agent.py", "more on", "less on")
     report = explore(None, expect=2)
-    assert report["unanswered"] == report["explored"] and report["failures"] == []
+    assert report["verdict"] == "inconclusive" and report["failures"] == []
 
 
 def test_another_result_fails_only_with_same_outcome(explore):
@@ -179,16 +181,17 @@ if asyncio.run(arrivals())[0] == "slow":
 
 
 @pytest.mark.parametrize(
-    "action",
+    ("action", "verdict"),
     [
-        "open('world', 'w').write('x')",
-        "subprocess.run(['touch', 'world'])",
-        "socket.create_connection(('127.0.0.1', PORT))",
+        ("open('world', 'w').write('x')", "failed"),
+        ("subprocess.run(['touch', 'world'])", "failed"),
+        ("socket.create_connection(('127.0.0.1', PORT))", "inconclusive"),
     ],
 )
-def test_a_new_path_reaches_no_world(explore, server, action):
-    report = explore(REACHES_OUT.replace("ACTION", action.replace("PORT", server.url[17:])), expect=0)
-    assert report["unanswered"] > 0 and server.connections == 0
+def test_a_new_path_reaches_no_world(explore, server, action, verdict):
+    body = REACHES_OUT.replace("ACTION", action.replace("PORT", server.url[17:]))
+    assert explore(body, expect=1 if verdict == "failed" else 2)["verdict"] == verdict
+    assert server.connections == 0
 
 
 def test_each_schedule_has_fresh_project_modules(explore, project):

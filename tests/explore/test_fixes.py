@@ -91,7 +91,7 @@ async def stamps(is_echoed):
 def test_times_and_ids_that_the_agent_drew_make_no_other_question_or_result(explore):
     report = explore(stamps, False, same_outcome=True)
     assert (report.failures, report.unanswered) == ([], 0) and report.explored > 2
-    assert explore(stamps, True).unanswered > 0
+    assert explore(stamps, True).assumed > 0
 
 
 async def guarded(cancels):
@@ -111,13 +111,25 @@ def test_a_check_may_object_to_a_new_write_but_not_to_half_a_run(explore, tmp_pa
     [finding] = explore(guarded, False, check=lambda run: not run.calls("pay")).failures
     assert "objects to pay(...)" in finding.details[0] and finding.unconfirmed is None
     assert [each.status for each in redrive.load(finding.run, store=tmp_path).calls("pay")] == ["attempted"]
-    report = explore(guarded, False, check=lambda run: run.result is None)
-    assert report.failures == [] and report.unanswered > 0
+    [finding] = explore(guarded, False, check=lambda run: run.result is None).failures
+    assert finding.kind == "new write"
 
 
-def test_a_call_that_was_cancelled_when_recorded_leaves_the_search_open(explore):
-    report = explore(guarded, True)
-    assert report.verdict == "not_found" and "ask(...)" in report.notes[0]
+def test_a_call_that_was_cancelled_when_recorded_gets_another_answer_of_its_tool(explore):
+    [finding] = explore(guarded, True).failures
+    assert finding.kind == "new write" and "ask(...) is answered as with other" in finding.assumed[0]
+
+
+async def gives_up():
+    checking = asyncio.create_task(is_paid())
+    await asyncio.sleep(0)
+    checking.cancel()
+    await asyncio.gather(checking, ask("anything"), return_exceptions=True)
+
+
+def test_a_cancelled_call_whose_tool_never_answered_leaves_the_search_open(explore):
+    report = explore(gives_up)
+    assert report.verdict == "not_found" and "is_paid(...)" in report.notes[0]
 
 
 def counts(rounds):

@@ -116,7 +116,15 @@ def _record(script: str, args: tuple[str, ...], store: str | None, finding: str 
     opened, id = opened_store(store), new_id()
     if finding is not None:
         opened.check_free(finding)
-    words = ["record", f"--store={opened.path}", f"--id={id}", "--open=*", "--", script, *args]
+    words = [
+        "record",
+        *([f"--store={store}"] if store else []),
+        f"--id={id}",
+        "--open=*",
+        "--",
+        script,
+        *args,
+    ]
     # Standard output is for the report.
     done = subprocess.run([sys.executable, "-P", "-m", "redrive", *words], stdout=sys.stderr, check=False)
     try:

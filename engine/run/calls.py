@@ -257,7 +257,8 @@ class Call:
             return self._as_world(self.capture(body, for_agent=False))
         self.run.raise_if_stopped()
         waiter = self.waiter = Waiter(self, interruptible=False)
-        work = self._performer.perform(self, body, False)
+        with acting_as(None):
+            work = self._performer.perform(self, body, False)
         if self.answer is None:
             waiter.wait(meanwhile=work)
         return self._take_answer().unwrap()

@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 
 from redrive.engine.run.calls import Call
+from redrive.engine.run.own_work import is_in_own_work
 from redrive.engine.run.sites import Site
 from redrive.engine.run.source import Switches
 from redrive.engine.sources.live import Live
@@ -47,7 +48,7 @@ class Chaos(Live):
 
     def _switches(self, task: Task, at: str, site: Site, ordinal: int) -> bool:
         is_wanted = site.origin is Origin.PROJECT and self._rng.random() < 0.5 / math.sqrt(ordinal)
-        self._is_switching = is_wanted and bool(self._run.scheduler.ready)
+        self._is_switching = is_wanted and bool(self._run.scheduler.ready) and not is_in_own_work()
         return self._is_switching
 
     def _next_in_inbox(self, busy: bool) -> int | None:

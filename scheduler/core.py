@@ -7,6 +7,7 @@ back, or one that brings news from the world.
 import _thread
 import collections
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, Protocol, TypeVar, cast
 
 from redrive.scheduler import RULES, real
@@ -67,6 +68,8 @@ class Scheduler:
         self.signal_handlers: dict[int, Callable[[], object]] = {}
         # Where a thread may be asked to give the baton back: see `switches`.
         self.switches_at: frozenset[str] = frozenset()
+        # Whether that includes the bytecodes of a library's function, given its module's name and its code.
+        self.switches_in: Callable[[str, CodeType], bool] = lambda module, code: False
         # Called with an exception that ends a thread, which Python only prints.
         self.on_uncaught: Callable[[BaseException], None] = lambda error: None
         # Called with an asyncio task that ends in an exception, which someone may yet retrieve.

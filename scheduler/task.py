@@ -10,6 +10,7 @@ import functools
 import re
 import threading
 from collections.abc import Callable, Iterator, Sized
+from types import CodeType
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 P = ParamSpec("P")
@@ -148,6 +149,7 @@ class TaskScheduler(Protocol):
     salt: str
     passes: int
     switches_at: frozenset[str]
+    switches_in: Callable[[str, CodeType], bool]
     pools: dict[Any, Any]
     on_switched_back: Callable[[], None]
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any, TypeVar
 
 from redrive.engine.events import effects, file_events, revisions, validation
@@ -117,6 +118,7 @@ class Recording:
         self.in_doubt = [self._revised(each.call) for each in calls.unanswered() if each.status == "in_doubt"]
         self.overstays = overstays.by_thread(last, (self.resumes[-1] if self.resumes else self.start).epoch)
         self.switches_at = frozenset(at for _, at, *_ in self._switches)
+        self._preempted = {function for _, at, function, *_ in self._switches if at == "bytecode"}
 
     def _add(self, event: Event, calls: CallIndex, overstays: Overstays) -> None:
         self.lookahead.note(event)
@@ -218,6 +220,10 @@ class Recording:
 
     def has_switch(self, task: str, at: str, site: Site, ordinal: int) -> bool:
         return (task, at, site.function, site.checksum, ordinal) in self._switches
+
+    def has_switch_in(self, module: str, code: CodeType) -> bool:
+        """Whether a thread was switched between two of this function's bytecodes."""
+        return f"{module}:{code.co_qualname}" in self._preempted
 
     def as_recorded(self, ref: str) -> str:
         """The command that runs the kept sources."""

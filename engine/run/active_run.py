@@ -149,6 +149,7 @@ class ActiveRun:
         source.attach(self)
         if source.switches:
             self.scheduler.switches_at = source.switches.at
+            self.scheduler.switches_in = source.switches.in_library
 
     # Its start and its end
 

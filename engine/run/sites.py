@@ -29,6 +29,10 @@ class Site:
         return f"{short_path(self.file)}:{self.line}, in {self.function.rpartition(':')[2]}"
 
     @property
+    def module(self) -> str:
+        return self.function.partition(":")[0]
+
+    @property
     def suffix(self) -> str:
         return f" at {self.text}" if self.file else ""
 

@@ -8,7 +8,7 @@ Everything here is called as the world, unless it says otherwise.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
-from types import MappingProxyType
+from types import CodeType, MappingProxyType
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import attrs
@@ -85,6 +85,8 @@ class Switches(NamedTuple):
     at: frozenset[str]
     # Is given the task, the kind of place, the site, and how often the task has been there.
     decide: Callable[[Task, str, Site, int], bool]
+    # Whether a library's function has such places at its bytecodes, given its module's name and its code.
+    in_library: Callable[[str, CodeType], bool] = lambda module, code: False
 
 
 class Source(Protocol[RunT, CallT]):

@@ -53,4 +53,8 @@ class LoggedAnswers:
 
 
 def recorded_switches(recording: Recording) -> Switches:
-    return Switches(recording.switches_at, lambda task, *place: recording.has_switch(task.path, *place))
+    return Switches(
+        recording.switches_at,
+        lambda task, *place: recording.has_switch(task.path, *place),
+        recording.has_switch_in,
+    )

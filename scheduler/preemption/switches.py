@@ -6,13 +6,16 @@ import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 
-from redrive.scheduler.origins import Origin, is_users_file, is_users_frame, origin_of
+from redrive.scheduler.origins import Origin, is_users_frame, origin_of
 from redrive.scheduler.task import Task, acting_as, here
+from redrive.scheduler.unwinding import EDGE
 
 LOCK, BYTECODE = "lock", "bytecode"
 # A loop repeats itself, so only its first rounds are worth interrupting.
 MOST_VISITS = 50
 _Tracer = Callable[[FrameType, str, object], None]
+# An enum's members are slow to look up.
+_PLUMBING, _PROJECT = Origin.PLUMBING, Origin.PROJECT
 # Another thread can only tell the difference at these.
 _SHARING = ("ATTR", "GLOBAL", "NAME", "DEREF", "SUBSCR", "SLICE", "CONTAINS_OP", "FOR_ITER")
 _CALLS = ("CALL", "PRECALL", "CALL_KW", "CALL_FUNCTION_EX")
@@ -65,13 +68,27 @@ def _is_worth_offering(task: Task) -> bool:
 
 
 def trace_bytecodes() -> None:
-    """Offers a switch between the bytecodes that this thread runs of the user's own files."""
+    """Offers a switch between the bytecodes that this thread runs: the user's, and some libraries'."""
     # Hashing code is slow. Keeping it keeps its address from being used again.
     tracers: dict[tuple[Task | None, int], tuple[_Tracer, CodeType]] = {}
+    chosen: dict[int, tuple[bool, CodeType]] = {}
+
+    def is_chosen(frame: FrameType, code: CodeType) -> bool:
+        task = here.task
+        if task is None or len(task.scheduler.threads) < 2:
+            return False
+        if id(code) not in chosen:
+            with acting_as(None):
+                module = str(frame.f_globals.get("__name__"))
+                chosen[id(code)] = task.scheduler.switches_in(module, code), code
+        return chosen[id(code)][0] and not _is_importing_a_library(frame)
 
     def on_call(frame: FrameType, event: str, arg: object) -> _Tracer | None:
         code = frame.f_code
-        if not is_users_file(code.co_filename) or _is_generated_for_plumbing(frame):
+        origin = origin_of(code.co_filename)
+        if origin is _PLUMBING:
+            return None
+        if _is_generated_for_plumbing(frame) if origin is _PROJECT else not is_chosen(frame, code):
             return None
         key = here.task, id(code)
         tracer = frame.f_trace = (tracers.get(key) or tracers.setdefault(key, (_tracer(code), code)))[0]
@@ -88,6 +105,13 @@ def _is_generated_for_plumbing(frame: FrameType) -> bool:
     """A named tuple's constructor has no file, and a switch in one of ours would split our own work."""
     is_generated = frame.f_code.co_filename == "<string>" and frame.f_globals.get("__name__") != "__main__"
     return is_generated and not is_users_frame(frame.f_back)
+
+
+def _is_importing_a_library(frame: FrameType | None) -> bool:
+    """The import holds a lock that the scheduler cannot see, and a warm process does not repeat it."""
+    while frame and frame.f_code.co_name != "<module>" and frame.f_code.co_qualname != EDGE:
+        frame = frame.f_back
+    return frame is not None and origin_of(frame.f_code.co_filename) is Origin.LIBRARY
 
 
 def _tracer(code: CodeType) -> _Tracer:

@@ -13,6 +13,7 @@ from redrive.scheduler.baton import AgentThread, Waiter
 from redrive.scheduler.core import SPINS_IN_SILENCE, Scheduler
 from redrive.scheduler.origins import Origin
 from redrive.scheduler.policies.policy import Runnable
+from redrive.scheduler.preemption.contention import Contention
 from redrive.scheduler.preemption.switches import LOCK, MOST_VISITS
 from redrive.scheduler.task import Task, here
 from redrive.scheduler.timers import Timer
@@ -32,6 +33,7 @@ class Interleaving:
     ) -> None:
         self.faults_left = 0
         self.admitted = 0
+        self.contention = Contention()
         self._scheduler, self._chooser, self._pending = scheduler, chooser, pending
         self._clocks, self._calls = clocks, calls
         self._turns: collections.Counter[str] = collections.Counter()
@@ -41,6 +43,9 @@ class Interleaving:
         self._next_answer: Option | None = None
         self._next_turn: Runnable | None = None
         self._is_switching = False
+        # A thread that was preempted and has not run since, and the one that it gave way to.
+        self._preempted: object = None
+        self._ahead: object = None
 
     def pick(self, runnable: Sequence[Runnable]) -> int:
         scheduler = self._scheduler
@@ -74,12 +79,21 @@ class Interleaving:
         label = Label(task.path, f"{at} {site.function} {site.checksum}", ordinal)
         options = [Option(task, label, Way.GO_ON, site), *map(self._turn, self._scheduler.ready)]
         options += filter(self._is_for_another_thread, self._pending.options())
-        at_lock = Moment.LOCK if site.origin is Origin.PROJECT else Moment.LIBRARY_LOCK
-        chosen = self._decide(at_lock if at == LOCK else Moment.BYTECODE, options)
+        chosen = self._decide(self._moment_of(task, at, site), options)
         self._is_switching = chosen.way is not Way.GO_ON
         self._next_turn = chosen.subject if chosen.way is Way.TURN else None
         self._next_answer = chosen if self._is_switching and not self._next_turn else None
+        if self._is_switching:
+            self._preempted, self._ahead = (None if at == LOCK else here.thread), _thread_of(chosen)
         return self._is_switching
+
+    def _moment_of(self, task: Task, at: str, site: Site) -> Moment:
+        if at == LOCK:
+            return Moment.LOCK if site.origin is Origin.PROJECT else Moment.LIBRARY_LOCK
+        if site.origin is Origin.PROJECT or self.contention.visit(task, site.module, site.file, site.line):
+            return Moment.BYTECODE
+        # A library's other bytecodes are like its locks: they are many, and seldom matter.
+        return Moment.LIBRARY_LOCK
 
     def _is_for_another_thread(self, option: Option) -> bool:
         assert here.thread
@@ -91,6 +105,8 @@ class Interleaving:
         """Whether an answer is to interrupt a busy agent between these two steps."""
         if self._next_answer or self._is_switching:
             return self._next_answer is not None
+        if self._keeps_preempted():
+            return True
         steps, recorded = self._scheduler.steps, self._recorded_at_step()
         if steps > _MOST_STEPS and recorded is None:
             return False
@@ -105,6 +121,23 @@ class Interleaving:
                 options.append(option)
         chosen = self._decide(Moment.BUSY, options)
         self._next_answer = None if chosen.way is Way.GO_ON else chosen
+        return self._next_answer is not None
+
+    def _keeps_preempted(self) -> bool:
+        """By default the thread that went ahead gets its answers first, of which one HTTP call has several.
+
+        Otherwise a race with whatever follows the call would take a departure for each.
+        """
+        ready = self._scheduler.ready
+        if len(ready) != 1 or ready[0] is not self._preempted:
+            return False
+        answers = (each for each in self._pending.options() if each.way is Way.ANSWER)
+        # A thread that polls may be waiting for the preempted one.
+        own = [each for each in answers if _thread_of(each) is self._ahead and not each.subject.is_repeat]
+        if own and self._ahead and self._decide(Moment.BYTECODE, [own[0], self._turn(ready[0])]) is own[0]:
+            self._next_answer = own[0]
+        else:
+            self._preempted = None
         return self._next_answer is not None
 
     def _upcoming(self) -> TimedEvent | None:
@@ -147,9 +180,19 @@ class Interleaving:
         if chosen.way is Way.TURN:
             self._turns[chosen.label.task] += 1
             del self._next_turns[chosen.task]
+            if chosen.subject is self._preempted:
+                self._preempted = None
         return chosen
 
     def _admitting(self, option: Option | None) -> Option | None:
         if option:
             self.admitted, self._last = self.admitted + 1, option.label
         return option
+
+
+def _thread_of(option: Option) -> object:
+    """The thread that taking an option lets run, unless it is for a timer or for a task on a loop."""
+    if option.way is Way.TURN:
+        return option.subject
+    waiter = option.subject.call.waiter if option.way is Way.ANSWER else None
+    return waiter.thread if isinstance(waiter, Waiter) else None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
-from redrive.engine.explore import findings
+from redrive.engine.explore import findings, preempting
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
@@ -45,6 +45,7 @@ class Explorer:
         self._check_recording()
         with self.forks() as (forks, recorded):
             self._check_recorded_order(recorded)
+            not_loaded = preempting.names_not_loaded(self.job.rules, recorded.modules)
             search = Search(self.cluster or forks, self.budget, recorded.survey)
             search.begin(recorded, self.saved)
             search.go_on(self.progress)
@@ -52,7 +53,7 @@ class Explorer:
             found, notes = self._to_report(tally)
             made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
         cut_short = recorded.survey.cut_short
-        unseen = list(self._unseen())
+        unseen = [*self._unseen(), *not_loaded]
         covered = -1 if cut_short or unseen else search.covered()
         notes += [f"Not explored: {text}" for text in unseen]
         notes += [

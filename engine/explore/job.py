@@ -16,6 +16,7 @@ from redrive.engine.sources.reorder.choices import Departure, Moment
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.reads import ReadIndex
 from redrive.engine.sources.reorder.recorded_calls import RecordedCalls
+from redrive.scheduler.preemption.contention import Contended
 from redrive.store.events import Event, TimedEvent
 
 
@@ -62,6 +63,7 @@ class Survey:
     counts: Mapping[Moment, int] = attrs.Factory(dict)
     shielded: frozenset[str] = frozenset()
     cut_short: tuple[str, ...] = ()
+    contended: Contended | None = None
 
 
 @attrs.frozen

@@ -49,6 +49,7 @@ class Schedule:
         self._source = Exploring(job, strategy, self._halt, tells_story=plan.keeps_log)
         self._run = ActiveRun(self._source, self._source, job.setup.secrets)
         self._source.pending.shielded |= survey.shielded
+        self._source.contention.known = survey.contended
         self._log = _Log(job.setup.recording.id)
         self._strays: list[BaseException] = []
 
@@ -172,7 +173,10 @@ class Schedule:
             assumed=tuple(source.matcher.assumed),
             branches=strategies.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
             survey=Survey(
-                chooser.counts, frozenset(source.pending.shielded), tuple(source.pending.cut_short)
+                chooser.counts,
+                frozenset(source.pending.shielded),
+                tuple(source.pending.cut_short),
+                contended=source.contention.found,
             ),
             has_fault=any(each.way in FAULTS for each in chooser.taken),
             modules=list(sys.modules) if plan.survey is None else [],

@@ -55,6 +55,7 @@ class Exploring(Reordering):
         super().attach(run)
         self._reads = Reads(self._job.reads, self._recording, self._logged, run.encoder, self.clocks)
         self.clocks.is_in_step = self.pending.is_as_recorded = not self._job.setup.changed
+        self.contention = self._order.contention
         self._order.faults_left = self._job.rules.faults
 
     def _make_pending(self) -> Pending:

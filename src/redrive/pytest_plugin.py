@@ -233,8 +233,9 @@ def _warn_of(lines: list[str], stacklevel: int) -> None:
 
 def _flags(options: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        if value is not None and value is not False:
-            yield f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is not None and each is not False:
+                yield f"--{name.replace('_', '-')}" + ("" if each is True else f"={each}")
 
 
 def _how_to_repeat(options: dict[str, Any]) -> str:

@@ -199,6 +199,7 @@ class SavedFinding(Record):
     departures: list[tuple[tuple[str, str, int], tuple[str, str, int]]]
     faults: bool
     preempt: bool
+    preempt_in: Sequence[str] = ()
     same_outcome: bool
     strict: bool = False
     check: str | None

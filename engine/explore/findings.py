@@ -10,6 +10,7 @@ import attrs
 from redrive.engine import replayer
 from redrive.engine.explore.failures import UNHANDLED_FAULT
 from redrive.engine.explore.job import Job, Outcome, Rules
+from redrive.engine.explore.preempting import is_installed
 from redrive.engine.processes.child import Child
 from redrive.engine.sources.reorder.choices import Departure, Label
 from redrive.store.errors import RedriveError
@@ -35,6 +36,7 @@ def as_run(job: Job, outcome: Outcome) -> list[Event]:
         "departures": [[list(taken), list(passed)] for taken, passed in outcome.departures],
         **{name: bool(getattr(rules, name)) for name in _FLAGS},
         **{name: _name_of(getattr(rules, name)) for name in ("check", "fakes")},
+        **({"preempt_in": list(rules.preempt_in)} if rules.preempt_in else {}),
     }
     data = {**start.data, "finding": finding, "parent": {"run": parent.id, "head": parent.head}}
     return [attrs.evolve(start, data=data), *rest]
@@ -90,6 +92,8 @@ def with_saved_rules(rules: Rules, log: Log) -> Rules:
     # The faults are there to bring this failure back, not to raise a new matter.
     flags["excuses_faults"] = not rules.faults and saved.kind != UNHANDLED_FAULT
     flags["strict"] |= saved.kind == UNHANDLED_FAULT
+    # A fix may have done away with the library.
+    flags["preempt_in"] = tuple(dict.fromkeys([*rules.preempt_in, *filter(is_installed, saved.preempt_in)]))
     named = {"check": saved.check, "fakes": saved.fakes}
     code: dict[str, Any] = {name: spec for name, spec in named.items() if spec and not getattr(rules, name)}
     return attrs.evolve(rules, **flags, **({} if log.imported else code))

@@ -139,6 +139,8 @@ def _test(recording: Recording, name: str, bundle: Path, project: str, given: di
         # It was recorded here, and is to go on running however far its agent is rewritten.
         options["trust"] = True
     options |= given
+    if libraries := [*(finding.preempt_in if finding else ()), *given.get("preempt_in", ())]:
+        options["preempt_in"] = list(dict.fromkeys(libraries))
     arguments = [_literal(bundle.name), *(f"{key}={_literal(value)}" for key, value in options.items())]
     why = f"Run {recording.id} " + (
         f"ended in {failure.splitlines()[0]}" if failure else "must still replay."

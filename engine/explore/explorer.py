@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from redrive.engine.explore import findings, reach
+from redrive.engine.explore import findings, preempting, reach
 from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
@@ -49,6 +49,7 @@ class Explorer:
         self._check_recording()
         with self.forks() as (forks, recorded):
             self._check_recorded_order(recorded)
+            not_loaded = preempting.names_not_loaded(self.job.rules, recorded.modules)
             if self.live and recorded.unanswered:
                 plan = SchedulePlan(branches=self.budget.runs)
                 [recorded] = self._with_replies(forks).run([plan])
@@ -58,7 +59,7 @@ class Explorer:
             tally = search.tally
             found, notes = self._to_report(tally)
             made = [self._finding(forks, recorded, each, number) for number, each in enumerate(found, 1)]
-        unseen = [*reach.unseen(self.job, recorded.survey), *list(tally.doubts)[:_MOST_NOTES]]
+        unseen = [*reach.unseen(self.job, recorded.survey), *not_loaded, *list(tally.doubts)[:_MOST_NOTES]]
         covered = -1 if unseen or tally.assumed else search.covered()
         unanswered = tally.unanswered.total()
         verdict = "exhausted" if covered >= self.budget.bound else "not_found"

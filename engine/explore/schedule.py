@@ -49,6 +49,7 @@ class Schedule:
         self._source = Exploring(job, plan, strategy, self._halt)
         self._run = ActiveRun(self._source, self._source, job.setup.secrets)
         self._source.pending.shielded |= survey.shielded
+        self._source.contention.known = survey.contended
         self._log = _Log(job.setup.recording.id)
         self._strays: list[BaseException] = []
         self._excused = survey.excused
@@ -204,6 +205,7 @@ class Schedule:
                 frozenset(source.pending.shielded),
                 tuple(source.pending.cut_short),
                 self._excused,
+                contended=source.contention.found,
             ),
             has_fault=any(each.way in FAULTS for each in chooser.taken),
             modules=list(sys.modules) if plan.survey is None else [],

@@ -1,12 +1,11 @@
-"""Decides which schedules to try, and shrinks a failing one to its fewest departures.
+"""Decides which schedules to try.
 
 A seed gives the same schedules on any number of processes.
 """
 
 import collections
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import attrs
@@ -20,9 +19,6 @@ from redrive.engine.sources.reorder.choices import Departure
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
 # Schedules are planned in rounds, each from what the earlier ones showed.
 _LARGEST_ROUND = 40
-# When shrinking: the schedules for each of the two passes, and for one round.
-_BUDGET, _ROUND = 300, 8
-Departures = tuple[Departure, ...]
 
 
 class Runner(Protocol):
@@ -95,6 +91,7 @@ class Search:
     """Plans schedules in rounds, has them run, and keeps the tally.
 
     "mixed" takes turns among random, PCT and exhaustive, and finishes the exhaustive search if it fits.
+    While it does not fit, its likeliest schedules go ahead of its cheapest.
     """
 
     def __init__(self, runner: Runner, budget: Budget, survey: Survey) -> None:
@@ -106,10 +103,10 @@ class Search:
     def begin(self, recorded: Outcome, saved: tuple[Departure, ...]) -> None:
         """Takes the recorded order's outcome, after trying a finding's `saved` order if there is one."""
         if saved:
-            root = Node(0, 0, 0, saved)
+            root = Node(departures=saved)
             self._take(root, *self._runner.run([self._plan(root)]))
         if not self._is_done():
-            self._take(Node(0, 0, 0, ()), recorded)
+            self._take(Node(), recorded)
 
     def go_on(self, progress: Callable[[Tally], bool]) -> None:
         """Runs rounds until the budget or the schedules run out, or `progress` returns False."""
@@ -139,7 +136,8 @@ class Search:
     def _round(self, size: int) -> list[tuple[Node | None, SchedulePlan]]:
         budget, frontier = self._budget, self._frontier
         # A small agent is searched through first; a larger one too, once chance has had its turn.
-        room = self._left() if self.tally.explored > budget.runs // 5 else 2 * _LARGEST_ROUND
+        is_early = self.tally.explored <= budget.runs // 5
+        room = 2 * _LARGEST_ROUND if is_early else self._left()
         is_small = 0 < frontier.within(budget.bound) < min(self._left(), room)
         chosen: list[tuple[Node | None, SchedulePlan]] = []
         for number in range(self.tally.explored, self.tally.explored + size):
@@ -148,8 +146,10 @@ class Search:
                 policy = "exhaustive" if is_small else _MIXED[(number - 1) % len(_MIXED)]
             is_wanted = budget.policy == "mixed" or frontier.covered() < budget.bound
             if policy == "exhaustive" and frontier and is_wanted:
-                node = frontier.pop()
-                chosen.append((node, self._plan(node)))
+                # Later on the cheapest get every other turn, so that the report's bound still grows.
+                likeliest = budget.policy == "mixed" and not is_small and (is_early or number % 2 == 0)
+                node = frontier.pop(likeliest=likeliest)
+                chosen.append((node, self._plan(node, looks_on=likeliest)))
             elif policy != "exhaustive" or not (chosen or frontier):
                 policy = "random" if policy == "exhaustive" else policy
                 chosen.append(
@@ -157,71 +157,13 @@ class Search:
                 )
         return chosen
 
-    def _plan(self, node: Node) -> SchedulePlan:
+    def _plan(self, node: Node, *, looks_on: bool = False) -> SchedulePlan:
+        """With `looks_on` it reports its likeliest branches, even if they all cost too much to exhaust."""
         dearest = self._frontier.dropped - 1 - node.cost
-        return SchedulePlan(
-            node.departures, survey=self._survey, branches=self._left() * (dearest > 0), dearest=dearest
-        )
+        branches = self._left() * (dearest > 0 or looks_on)
+        return SchedulePlan(node.departures, survey=self._survey, branches=branches, dearest=dearest)
 
     def _take(self, node: Node | None, outcome: Outcome) -> None:
         self.tally.add(outcome)
         if node and self._is_systematic:
             self._frontier.add(node, outcome.branches, self._left())
-
-
-class _Shrinker:
-    """Keeps the simplest schedule that is known to give one failure, and proposes simpler ones."""
-
-    def __init__(self, runner: Runner, survey: Survey, best: Outcome) -> None:
-        self.best = best
-        self._runner, self._survey = runner, survey
-        self._tried: set[Departures] = {best.departures}
-
-    def improve(self, candidates: Iterable[Departures], budget: int) -> int:
-        """Tries candidates until one is better, and returns the budget that is left. 0 if none was."""
-        new = (each for each in candidates if each not in self._tried)
-        while budget > 0 and (some := list(itertools.islice(new, _ROUND))):
-            budget -= len(some)
-            self._tried.update(some)
-            outcomes = self._runner.run([SchedulePlan(each, survey=self._survey) for each in some])
-            same = [each for each in outcomes if each.failure == self.best.failure]
-            best = min([self.best, *same], key=plainness)
-            if best is not self.best:
-                self.best = best
-                return budget
-        return 0
-
-    def with_fewer(self) -> Iterator[Departures]:
-        """Without each half, then without each quarter, and so on; later ones go first."""
-        departures = self.best.departures
-        size = len(departures)
-        while size > 1:
-            size = (size + 1) // 2
-            for at in reversed(range(0, len(departures), size)):
-                yield (*departures[:at], *departures[at + size :])
-
-    def nearby(self) -> Iterator[Departures]:
-        """Other departures, first those among the same tasks, after each shorter start of the best ones."""
-        departures = self.best.departures
-        tasks = {label.task for each in departures for label in each}
-
-        def distance(departure: Departure) -> int:
-            return sum(label.task not in tasks for label in departure)
-
-        for start in (departures[:length] for length in range(min(len(departures) - 1, 3))):
-            [outcome] = self._runner.run([SchedulePlan(start, survey=self._survey, branches=10 * _BUDGET)])
-            near = sorted((each.departure for each in outcome.branches), key=distance)
-            yield from ((*start, each) for each in near[: _BUDGET // 4])
-
-
-def shrink(runner: Runner, survey: Survey, outcome: Outcome) -> Outcome:
-    """Returns the schedule with the fewest departures that could be found to fail as `outcome` does."""
-    shrinker = _Shrinker(runner, survey, outcome)
-    before = None
-    while shrinker.best is not before:
-        before = shrinker.best
-        for candidates in (shrinker.with_fewer, shrinker.nearby):
-            budget = _BUDGET
-            while budget > 0 and len(shrinker.best.departures) > 1:
-                budget = shrinker.improve(candidates(), budget)
-    return shrinker.best

@@ -1,84 +1,135 @@
-"""The two ways to choose schedules: all of them, cheapest first (`Frontier`), or at random (`Sampling`)."""
+"""The two ways to choose schedules: cheapest or likeliest first (`Frontier`), or at random (`Sampling`)."""
 
 import collections
+import contextlib
+import functools
 import heapq
 import itertools
 import math
+import operator
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from redrive.engine.sources.reorder.choices import FAULTS, Departure, Label, Moment, Option
+from redrive.engine.explore import conflicts
+from redrive.engine.sources.reorder.choices import FAULTS, Chooser, Departure, Label, Moment, Option
 from redrive.scheduler import policies
 from redrive.scheduler.task import kind_of
+
+# How many of a schedule's likeliest branches are reported, whatever they cost.
+LIKELIEST = 40
+# The odds against a departure between tasks that are not known to conflict, beside 1 for the clearest conflict.
+_NO_CONFLICT = 4
+# Most races need one departure, so each further one lengthens the odds by this much more than its own.
+_DEEPER = 2
 
 
 class Branch(NamedTuple):
     """One more departure that a schedule could make."""
 
     cost: int
-    # How many like it come earlier. Of a hundred writers, the first says most.
-    repeats: int
+    # A guess at the odds against its showing something new. They are short if its tasks conflict, and grow
+    # with each one like it that comes earlier: of a hundred writers, the first says most.
+    odds: int
     moment: Moment
     departure: Departure
 
 
-def branches(choices: Iterable[tuple[Moment, list[Option]]], dearest: float, most: int) -> list[Branch]:
-    """The best `most` of those that cost no more than `dearest`, and one more if there is one."""
-    return heapq.nsmallest(most + 1, _branches(choices, dearest), key=lambda branch: branch[:3])
+def branches(chooser: Chooser, dearest: float, most: int) -> list[Branch]:
+    """The cheapest `most` that cost no more than `dearest`, one more if there is one, and the likeliest."""
+    found = list(_branches(chooser, dearest, most))
+    affordable = (branch for branch in found if branch.cost <= dearest)
+    cheapest = heapq.nsmallest(most + 1, affordable, key=operator.itemgetter(0, 1, 2))
+    likeliest = heapq.nsmallest(LIKELIEST, found, key=operator.attrgetter("odds"))
+    return list(dict.fromkeys([*cheapest, *likeliest]))
 
 
-def _branches(choices: Iterable[tuple[Moment, list[Option]]], dearest: float) -> Iterator[Branch]:
-    seen: collections.Counter[tuple[str, ...]] = collections.Counter()
-    for moment, (default, *others) in choices:
-        for option in others if moment.cost <= dearest else ():
-            taken, passed = option.label, default.label
-            kind = kind_of(taken.task), taken.what, kind_of(passed.task), passed.what
-            yield Branch(moment.cost, seen[kind], moment, Departure(taken, passed))
-            seen[kind] += 1
+def _branches(chooser: Chooser, dearest: float, most: int) -> Iterator[Branch]:
+    rivals = conflicts.rivals(chooser.taken) if chooser.open else {}
+    # A race is between few tasks, so a further departure between the same two counts as a conflict.
+    swapped = {label.task for each in chooser.departures[-1:] for label in each}
+    task_kind = functools.cache(kind_of)
+    kind = functools.cache(lambda option: f"{task_kind(option.label.task)} {option.label.what}")
+    seen: collections.Counter[tuple[str, str, int]] = collections.Counter()
+    # By cost: how many have been listed that cost no more.
+    listed = dict.fromkeys((moment.cost for moment in Moment), 0)
+    for moment, (default, *others) in chooser.open:
+        cost, conflicting = moment.cost, _conflicting(others, rivals.get(default))
+        if default.label.task in swapped:
+            conflicting |= {each: 1 for each in others if each.label.task in swapped}
+        if cost > dearest or listed[cost] > most:
+            # These cannot all be tried, and listing them would take the square of the number of tasks.
+            others.reverse()
+            first_of_kind = dict(zip(map(kind, others), others, strict=True))
+            others = list(dict.fromkeys([*conflicting, *first_of_kind.values()]))
+        for option in others:
+            odds = conflicting.get(option, _NO_CONFLICT)
+            seen[like := (kind(option), kind(default), odds)] += 1
+            yield Branch(cost, odds * seen[like] ** 2, moment, Departure(option.label, default.label))
+        for each in listed:
+            listed[each] += len(others) * (cost <= each)
+
+
+def _conflicting(options: list[Option], rivals: conflicts.Rivals | None) -> dict[Option, int]:
+    """The odds for those options that let a rival go ahead. They are 1 if no third task uses the name."""
+    found: dict[Option, int] = {}
+    for start, users in (rivals or {}).items():
+        if (odds := (users - 1).bit_length()) < _NO_CONFLICT:
+            for option in options:
+                if f"{option.label.task}/".startswith(start):
+                    found[option] = min(odds, found.get(option, odds))
+    return found
 
 
 class Node(NamedTuple):
     """A schedule that the exhaustive search has yet to try. The cheapest sorts first."""
 
-    cost: int
-    repeats: int
-    number: int
-    departures: tuple[Departure, ...]
+    cost: int = 0
+    odds: int = 1
+    number: int = 0
+    departures: tuple[Departure, ...] = ()
+
+    def then(self, branch: Branch, number: int) -> "Node":
+        odds = self.odds * branch.odds * (_DEEPER if self.departures else 1)
+        return Node(self.cost + branch.cost, odds, number, (*self.departures, branch.departure))
 
 
 class Frontier:
-    """The schedules still to try. It keeps no more than there are runs left for."""
+    """The schedules still to try, by cost and by odds. It keeps no more than there are runs left for."""
 
     def __init__(self) -> None:
-        self._heap: list[Node] = []
+        # Both are sorted, and a node may be in either or both.
+        self._cheapest: list[Node] = []
+        self._likeliest: list[Node] = []
         self._numbers = itertools.count(1)
         # The cost of the cheapest schedule that was left out.
         self.dropped = math.inf
 
     def __len__(self) -> int:
-        return len(self._heap)
+        return len(self._cheapest)
 
     def add(self, parent: Node, found: list[Branch], room: int) -> None:
-        for cost, repeats, _, departure in found:
-            departures = *parent.departures, departure
-            node = Node(parent.cost + cost, parent.repeats + repeats, next(self._numbers), departures)
-            heapq.heappush(self._heap, node)
-        if len(self._heap) > room:
-            self._heap.sort()
-            self.dropped = min(self.dropped, self._heap[room].cost)
-            del self._heap[room:]
+        nodes = [parent.then(branch, next(self._numbers)) for branch in found]
+        self._likeliest = sorted([*self._likeliest, *nodes], key=operator.itemgetter(1, 2))[:room]
+        self._cheapest = sorted([*self._cheapest, *nodes])
+        if len(self._cheapest) > room:
+            self.dropped = min(self.dropped, self._cheapest[room].cost)
+            del self._cheapest[room:]
 
-    def pop(self) -> Node:
-        return heapq.heappop(self._heap)
+    def pop(self, *, likeliest: bool = False) -> Node:
+        node = ((likeliest and self._likeliest) or self._cheapest)[0]
+        for nodes in (self._cheapest, self._likeliest):
+            with contextlib.suppress(ValueError):
+                nodes.remove(node)
+        return node
 
     def within(self, bound: int) -> float:
         """How many are known that cost no more than `bound`."""
-        return math.inf if self.dropped <= bound else sum(node.cost <= bound for node in self._heap)
+        return math.inf if self.dropped <= bound else sum(node.cost <= bound for node in self._cheapest)
 
     def covered(self) -> float:
         """The cost up to which every schedule has been handed out."""
-        return min(self._heap[0].cost if self._heap else math.inf, self.dropped) - 1
+        return min(self._cheapest[0].cost if self._cheapest else math.inf, self.dropped) - 1
 
 
 class Sampling:

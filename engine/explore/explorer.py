@@ -11,7 +11,8 @@ from redrive.engine.explore.failures import UNHANDLED_FAULT, Failure
 from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
 from redrive.engine.explore.report import Exploration, Finding
-from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally, shrink
+from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally
+from redrive.engine.explore.shrinking import shrink
 from redrive.engine.explore.story import side_by_side
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real

@@ -170,7 +170,7 @@ class Schedule:
             digest=_digest(chooser.departures),
             answers_digest=_digest([each.label for each in chooser.taken if each.way is not Way.TURN]),
             assumed=tuple(source.matcher.assumed),
-            branches=strategies.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
+            branches=strategies.branches(chooser, plan.dearest, plan.branches) if plan.branches else [],
             survey=Survey(
                 chooser.counts, frozenset(source.pending.shielded), tuple(source.pending.cut_short)
             ),

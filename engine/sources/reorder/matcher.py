@@ -1,13 +1,13 @@
 """Finds the recorded answer to each call of one run, whatever order the calls come in."""
 
 import collections
-import itertools
 
 import attrs
 
 from redrive.engine.events import call_keys
 from redrive.engine.run.calls import Call
 from redrive.engine.sources.reorder.recorded_calls import GeneratedValues, RecordedCall, RecordedCalls
+from redrive.engine.sources.reorder.same_calls import SameCalls
 from redrive.store.events import AnswerEvent
 
 
@@ -63,10 +63,13 @@ class Matcher:
         self._unheard_keys: set[tuple[str, str | None]] = set()
         self._made: collections.Counter[str] = collections.Counter()
         self._keyed: dict[tuple[str, str], Match] = {}
+        # By the identity of a list of entries, which each keeps alive.
+        self._indexes: dict[int, SameCalls] = {}
 
     def match(self, call: Call) -> Match:
-        entries = self.calls.asking(call.name, call.args, is_write=call.effect == "write")
+        entries = self.calls.asking_exactly(call.name, call.args, is_write=call.effect == "write")
         entries = entries or self.calls.asking_but_for_generated(self.drawn, call.name, call.args)
+        entries = entries or self.calls.asking(call.name, call.args, is_write=call.effect == "write")
         if not entries and call.type == "model":
             entries = self.calls.asking_in_another_order(call.name, call.args)
             if entries:
@@ -76,7 +79,7 @@ class Matcher:
         if call.effect == "write":
             self._match_write(match)
         else:
-            own = self._own(call, entries)
+            own = self._same(entries).unused(call.task.path)
             match.cut_off = own if own and not own.answers else None
             match.entry = self._for_read(match)[0]
             match.is_repeat = match.entry in self._used
@@ -108,44 +111,44 @@ class Matcher:
         # It stores ids and times that follow the order, and nothing in its answers depends on that.
         is_bookkeeping = call_keys.is_bookkeeping(call.name)
         pool = named if is_bookkeeping else match.entries or (named if call.type == "file" else [])
-        unused = [entry for entry in pool if entry not in self._used]
+        same = self._same(pool)
         # A pool may give a connection to other tasks in another order, so more bytes on it repeat nothing.
         if match.is_counted and not is_bookkeeping and call.type != "socket":
             if 0 < len(named) < self._made[call.name]:
                 raise Repeated(f"{call} was made {_once_more(named)}")
-            if match.entries and not unused and call.type != "file":
+            if match.entries and not same.unused() and call.type != "file":
                 raise Repeated(f"{call} was made with these arguments {_once_more(match.entries)}")
-        own = self._own(call, unused) or next(iter(unused), None)
+        own = same.unused(call.task.path) or same.unused()
         if own:
             self._used.add(own)
         if own and not own.answers:
-            match.cut_off, own = own, next((entry for entry in unused if entry.answers), None)
+            match.cut_off, own = own, same.answered.unused()
         if own is None and (not match.is_counted or call.type == "file"):
             own = next((entry for entry in reversed(pool) if entry.answers), None)
         match.entry = own
 
-    def _own(self, call: Call, entries: list[RecordedCall]) -> RecordedCall | None:
-        """The first of `entries` that this call's task made, and that is not used yet."""
-        return next((e for e in entries if e.call.task == call.task.path and e not in self._used), None)
+    def _same(self, entries: list[RecordedCall]) -> SameCalls:
+        if id(entries) not in self._indexes:
+            self._indexes[id(entries)] = SameCalls(self.calls, entries, self._used)
+        return self._indexes[id(entries)]
 
     def _for_read(self, match: Match) -> tuple[RecordedCall | None, bool]:
         """Chooses the recorded call that answers a read, and says whether that choice is certain."""
-        call, answered = match.call, [entry for entry in match.entries if entry.answers]
-        own = self._own(call, answered)
+        task, answered = match.call.task.path, self._same(match.entries).answered
+        own = answered.unused(task)
         # It may have seen the world at any moment since it was made.
         if own and not (own.after & ~self._done or match.writes_done_before & ~own.by):
             return own, True
-        if not answered:
+        if not answered.entries:
             return None, True
         is_sure = True
-        if call.type != "model":
-            answered, is_sure = _valid_after(self.calls, answered, self._done)
-        if own := self._own(call, answered):
+        if match.call.type != "model":
+            answered, is_sure = answered.valid_after(self._done)
+        if own := answered.unused(task):
             return own, is_sure
-        earlier = [entry for entry in answered if entry.call.task == call.task.path]
-        unused = (entry for entry in answered if entry not in self._used)
-        is_sure &= bool(earlier) or len({entry.said() for entry in answered}) == 1
-        return earlier[-1] if earlier else next(unused, answered[-1]), is_sure
+        if earlier := answered.of_task(task):
+            return earlier[-1], is_sure
+        return answered.unused() or answered.entries[-1], is_sure and answered.all_agree
 
     def is_early(self, match: Match) -> bool:
         """Whether the call's next answer may be the reply to a call that is yet to be made."""
@@ -197,35 +200,7 @@ class Matcher:
             self._used -= {match.cut_off or match.entry}
             self._keyed = {key: each for key, each in self._keyed.items() if each is not match}
             self._made[match.call.name] -= match.is_counted
-
-
-def _valid_after(
-    calls: RecordedCalls, entries: list[RecordedCall], done: int
-) -> tuple[list[RecordedCall], bool]:
-    """Of several answers to one question, those that are valid after the writes `done`.
-
-    Also gives whether that is certain.
-    """
-    states, passed, is_sure = [[entries[0]]], [], True
-    for earlier, later in itertools.pairwise(entries):
-        between = later.by & ~earlier.after
-        if between and earlier.said() != later.said():
-            states.append([])
-            passed.append(bool(done & _likeliest_cause(calls, earlier, between).bit))
-            is_sure &= done & between in (0, between)
-        states[-1].append(later)
-    return states[sum(passed)], is_sure and passed == sorted(passed, reverse=True)
-
-
-def _likeliest_cause(calls: RecordedCalls, earlier: RecordedCall, between: int) -> RecordedCall:
-    """The write that most likely changed an answer: one with the same words, by the same task."""
-    asked = set(call_keys.words(earlier.call.args))
-
-    def likelihood(write: RecordedCall) -> tuple[bool, bool]:
-        is_related = not asked.isdisjoint(call_keys.words(write.call.args))
-        return is_related, write.call.task == earlier.call.task
-
-    return max((write for write in calls.writes if write.bit & between), key=likelihood)
+            self._indexes.clear()
 
 
 def _once_more(recorded: list[RecordedCall]) -> str:

@@ -82,6 +82,7 @@ class RecordedCalls:
         timers = (event for event in self.admissions if isinstance(event, TimerEvent))
         self._timers = sorted(timers, key=_deadline)
         self._index = functools.cache(self._make_index)
+        self._by_generated = functools.cache(self._group_by_generated)
 
     def _add(self, event: Event) -> None:
         entry = None if event.call is None else self.by_seq.get(event.call)
@@ -125,9 +126,13 @@ class RecordedCalls:
         same = (entries for other, entries in self.by_name.items() if self.alike(other, name))
         return self.by_name.get(name) or next(same, [])
 
-    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
+    def asking_exactly(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
         key = call_keys.without_idempotency_key if is_write else bytes
-        return self._index(name, key).get(key(args)) or [
+        return self._index(name, key).get(key(args), [])
+
+    def asking(self, name: str, args: Encoded, *, is_write: bool) -> list[RecordedCall]:
+        """Allows for secrets too, and for that has to compare with every call of the name."""
+        return self.asking_exactly(name, args, is_write=is_write) or [
             entry for entry in self.named(name) if not changed_fields(entry.call.args, args, self.alike)
         ]
 
@@ -139,12 +144,30 @@ class RecordedCalls:
     ) -> list[RecordedCall]:
         """The recorded calls that differ only in times and ids that each run generated."""
         asked = call_keys.without_idempotency_key(args)
-        return [
-            entry
-            for text, entries in self._index(name, call_keys.without_idempotency_key).items()
-            if self.generated_differences(str(text), asked, drawn) is not None
-            for entry in entries
-        ]
+        parts = TOKEN.split(asked)
+        found = []
+        for places, groups in self._by_generated(name, _shape(args)).items():
+            entries = groups.get(_without(parts, places), [])
+            if entries and not all(drawn.explains(parts[at]) for at in places):
+                texts = ((call_keys.without_idempotency_key(each.call.args), each) for each in entries)
+                entries = [
+                    each for text, each in texts if self.generated_differences(text, asked, drawn) is not None
+                ]
+            found += [entries] if entries else []
+        # The same list each time if it can be, since the matcher indexes each list that it is given.
+        return found[0] if len(found) == 1 else [entry for entries in found for entry in entries]
+
+    def _group_by_generated(
+        self, name: str, shape: Hashable
+    ) -> dict[frozenset[int], dict[Hashable, list[RecordedCall]]]:
+        """The calls of one shape, by the places of their generated values and then by all the rest."""
+        is_generated = functools.cache(lambda token: self.drawn.explains(token) and token not in self._heard)
+        groups: dict[frozenset[int], dict[Hashable, list[RecordedCall]]] = {}
+        for entry in self._index(name, _shape).get(shape, []):
+            parts = TOKEN.split(call_keys.without_idempotency_key(entry.call.args))
+            places = frozenset(at for at in range(1, len(parts), 2) if is_generated(parts[at]))
+            groups.setdefault(places, {}).setdefault(_without(parts, places), []).append(entry)
+        return groups
 
     def generated_differences(
         self, recorded: str, now: str, drawn: "GeneratedValues"
@@ -172,6 +195,15 @@ class RecordedCalls:
         """The timer that fired with this deadline, give or take rounding."""
         at = bisect.bisect_left(self._timers, deadline - 1e-7, key=_deadline)
         return next((each for each in self._timers[at : at + 1] if each.deadline < deadline + 1e-7), None)
+
+
+def _shape(args: Encoded) -> Hashable:
+    """The arguments without anything that looks like a time or an id."""
+    return tuple(TOKEN.split(call_keys.without_idempotency_key(args))[::2])
+
+
+def _without(parts: list[str], places: Container[int]) -> Hashable:
+    return tuple(part for at, part in enumerate(parts) if at not in places)
 
 
 class GeneratedValues:

@@ -41,8 +41,6 @@ pytestmark = pytest.mark.timeout(300 + 60 * SEEDS + 10 * REPLAYS + SCHEDULES)
 
 @pytest.mark.parametrize("bug", bugs.BUGS)
 def test_a_bug_is_found_shrunk_and_replayed(bug, project):
-    if bug == "b9_trio" and "REDRIVE_TEST_SEEDS" not in os.environ:
-        pytest.skip("takes hundreds of schedules, so it needs REDRIVE_TEST_SEEDS")
     run, number = bugs.record_passing(project, bug), int(re.match(r"b(\d+)", bug)[1])
     reports = [bugs.explore(project, bug, run, "--first", "--seed", seed) for seed in range(SEEDS)]
     found = [report["failures"][0] for report in reports if report["failures"]]
@@ -50,7 +48,7 @@ def test_a_bug_is_found_shrunk_and_replayed(bug, project):
     for finding in found:
         assert finding["error"].startswith(ERRORS[f"b{number}"])
         assert finding["unconfirmed"] is None
-        assert finding["departures"] and (number > 8 or len(finding["departures"]) <= 3)
+        assert finding["departures"] and (number > 9 or len(finding["departures"]) <= 3)
     printed = project.redrive("replay", found[-1]["run"], env=QUIET).stdout
     if REPLAYS > 1:
         seed = project.events(found[-1]["run"])[0]["hash_seed"]

@@ -4,7 +4,7 @@ import functools
 import gc
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from multiprocessing.connection import Connection
 from typing import NoReturn, Self
 
@@ -56,7 +56,12 @@ class Forks:
             raise
 
     def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]:
+        return list(self.one_by_one(plans))
+
+    def one_by_one(self, plans: Sequence[SchedulePlan]) -> Generator[Outcome, None, None]:
+        """The outcomes in the order of `plans`, each as soon as it is known. Closing it ends the rest."""
         outcomes: dict[int, Outcome] = {}
+        given = 0
         # Each fork's place in `plans`, and its deadline.
         running: dict[Fork, tuple[int, float]] = {}
         try:
@@ -73,13 +78,19 @@ class Forks:
                             fork.exit_code()
                         fork.close()
                         del running[fork]
+                while given in outcomes:
+                    yield outcomes[given]
+                    given += 1
+        except GeneratorExit:
+            for fork in running:
+                fork.close()
+            raise
         except (EOFError, ConnectionError):
             raise RedriveError("The process that runs the schedules has died.") from None
         finally:
             # After an error, the server is about to be closed, and these with it.
             for fork in running:
                 fork.pipe.close()
-        return [outcomes[number] for number in range(len(plans))]
 
     def close(self) -> None:
         self._server.close()

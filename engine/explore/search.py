@@ -4,8 +4,9 @@ A seed gives the same schedules on any number of processes.
 """
 
 import collections
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Protocol
 
 import attrs
@@ -25,6 +26,9 @@ class Runner(Protocol):
     """Whatever runs schedules: a fork server here, or a cluster."""
 
     def run(self, plans: Sequence[SchedulePlan]) -> list[Outcome]: ...
+
+    def one_by_one(self, plans: Sequence[SchedulePlan]) -> Generator[Outcome, None, None]:
+        """Like `run`, for a caller that may not want them all."""
 
 
 @attrs.frozen
@@ -113,9 +117,11 @@ class Search:
         while progress(self.tally) and not self._is_done() and not self._is_exhausted():
             size = min(self.tally.explored + 1, _LARGEST_ROUND, self._left())
             nodes, plans = zip(*self._round(size), strict=True)
-            for node, outcome in zip(nodes, self._runner.run(plans), strict=True):
-                if not self._is_done():
+            with contextlib.closing(self._runner.one_by_one(plans)) as outcomes:
+                for node, outcome in zip(nodes, outcomes, strict=True):
                     self._take(node, outcome)
+                    if self._is_done():
+                        break
 
     def covered(self) -> float:
         """The departures within which every schedule was tried."""

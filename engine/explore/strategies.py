@@ -17,8 +17,8 @@ from redrive.scheduler import policies
 from redrive.scheduler.task import kind_of
 
 # How many of a schedule's likeliest branches are reported, whatever they cost.
-LIKELIEST = 40
-# The odds against a departure between tasks that are not known to conflict, beside 1 for the clearest conflict.
+_LIKELIEST = 40
+# The odds against a departure between tasks that are not known to conflict. The clearest conflict has 1.
 _NO_CONFLICT = 4
 # Most races need one departure, so each further one lengthens the odds by this much more than its own.
 _DEEPER = 2
@@ -40,7 +40,7 @@ def branches(chooser: Chooser, dearest: float, most: int) -> list[Branch]:
     found = list(_branches(chooser, dearest, most))
     affordable = (branch for branch in found if branch.cost <= dearest)
     cheapest = heapq.nsmallest(most + 1, affordable, key=operator.itemgetter(0, 1, 2))
-    likeliest = heapq.nsmallest(LIKELIEST, found, key=operator.attrgetter("odds"))
+    likeliest = heapq.nsmallest(_LIKELIEST, found, key=operator.attrgetter("odds"))
     return list(dict.fromkeys([*cheapest, *likeliest]))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 import attrs
 
@@ -45,6 +45,9 @@ class ClusterRunner:
         work = [(at, self._service, plans[at : at + size]) for at in range(0, len(plans), size)]
         done = sorted(as_they_end(self._executor, work), key=lambda each: each[0])
         return [outcome for _, future in done for outcome in future.result()]
+
+    def one_by_one(self, plans: Sequence[SchedulePlan]) -> Generator[Outcome, None, None]:
+        yield from self.run(plans)
 
 
 @contextlib.contextmanager

@@ -66,7 +66,9 @@ def test_tasks_that_do_not_conflict_are_still_swapped(explore):
 def test_a_wide_search_is_the_same_on_any_number_of_processes(explore):
     def outcome(jobs):
         report = explore(two_of_forty_share_a_key, seed=3, runs=16, first=False, jobs=jobs)
-        return report.distinct, [(each.found_after, each.schedules, each.departures) for each in report.failures]
+        return report.distinct, [
+            (each.found_after, each.schedules, each.departures) for each in report.failures
+        ]
 
     assert outcome(1) == outcome(2)
 

@@ -199,7 +199,7 @@ class Schedule:
             assumed=tuple(source.matcher.assumed)[: ending.rests_on if isinstance(ending, Failure) else None],
             doubts=tuple(source.pending.doubts),
             question=source.pending.question if isinstance(ending, str) else None,
-            branches=strategies.branches(chooser.open, plan.dearest, plan.branches) if plan.branches else [],
+            branches=strategies.branches(chooser, plan.dearest, plan.branches) if plan.branches else [],
             survey=Survey(
                 chooser.counts,
                 frozenset(source.pending.shielded),

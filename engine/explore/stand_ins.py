@@ -104,7 +104,7 @@ class StandIns(Pending):
 
     def _add_write(self, match: Match) -> None:
         call, own = match.call, match.cut_off or match.entry
-        self._crossings.began(call, own if own in match.entries else None)
+        self._crossings.began(call, own if match.entries else None)
         if match.entry or not (writes.is_deed(call) or writes.is_preparation(call)):
             return
         if match.entries and not match.cut_off and (again := _answered(match.entries)):

@@ -98,23 +98,19 @@ class Crossings:
     """Follows one schedule's writes, to compare the world that each call meets with the one that it met."""
 
     def __init__(self, calls: RecordedCalls, related: Related) -> None:
-        self.begun = 0
         self._calls, self._related = calls, related
         # The writes that met another world than when recorded, and so may leave another.
         self._disordered = 0
         # By each of their words, the names of the writes that the recording does not have.
         self._strays: dict[str, str] = {}
 
-    def began(self, call: Call, entry: RecordedCall | None) -> None:
-        """`entry` is the recorded write that it repeats exactly, if any."""
-        if entry:
-            self.begun |= entry.bit
-        elif call.type in _TELLING:
+    def add_stray(self, call: Call) -> None:
+        if call.type in _TELLING:
             self._strays |= dict.fromkeys(things_of(call).has, call.name)
 
-    def standing(self, entry: RecordedCall, done: int) -> tuple[Standing, str]:
+    def standing(self, entry: RecordedCall, done: int, begun: int) -> tuple[Standing, str]:
         """Judges an answer as it is given, and names the write at issue. `done` had ended before its call."""
-        call, begun = entry.call, self.begun
+        call = entry.call
         if call.type not in (*_TELLING, *_BLIND):
             return Standing.SURE, ""
         related = self._related.masks.get(call.seq, 0)

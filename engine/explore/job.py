@@ -107,6 +107,8 @@ class Survey:
     cut_short: tuple[str, ...] = ()
     # How its writes fall short of the recording's, as those of edited code may in any order.
     excused: frozenset[Failure] = frozenset()
+    # The tools that run on a server, and so share no memory with the agent.
+    remote: frozenset[str] = frozenset()
     contended: Contended | None = None
 
 

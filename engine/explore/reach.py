@@ -19,7 +19,7 @@ def unseen(job: Job, survey: Survey) -> Iterator[str]:
         yield "whatever came after the end of the log, which was cut short"
     for call in survey.cut_short[:_MOST_CALLS]:
         yield f"an answer to {call}, which was cancelled when recorded. --fakes can give one."
-    if any(survey.counts.values()) and (tools := sorted(_hiding_tools(job))):
+    if any(survey.counts.values()) and (tools := sorted(_hiding_tools(job) - survey.remote)):
         yield f"the inside of {', '.join(tools)}. To open tools, explore the script, or record with --open."
 
 

@@ -205,6 +205,7 @@ class Schedule:
                 frozenset(source.pending.shielded),
                 tuple(source.pending.cut_short),
                 self._excused,
+                frozenset(call.name for call in source.pending.matches if call.behind),
                 contended=source.contention.found,
             ),
             has_fault=any(each.way in FAULTS for each in chooser.taken),

@@ -103,8 +103,9 @@ class StandIns(Pending):
         return bool(match.entry or match.cut_off or call in self._faked)
 
     def _add_write(self, match: Match) -> None:
-        call, own = match.call, match.cut_off or match.entry
-        self._crossings.began(call, own if match.entries else None)
+        call = match.call
+        if not (match.entries and (match.cut_off or match.entry)):
+            self._crossings.add_stray(call)
         if match.entry or not (writes.is_deed(call) or writes.is_preparation(call)):
             return
         if match.entries and not match.cut_off and (again := _answered(match.entries)):
@@ -239,7 +240,7 @@ class StandIns(Pending):
             return None
         url = codec.to_json(call.args)["url"]
         puts, deletes = (self._job.replacing.get((url, method), 0) for method in ("PUT", "DELETE"))
-        begun = self._crossings.begun
+        begun = self._matcher.begun
         if puts and not begun & puts and all(each.after & puts for each in match.entries):
             return "before the PUT"
         is_deleted = match.writes_done_before & deletes and not any(e.by & deletes for e in match.entries)
@@ -251,7 +252,9 @@ class StandIns(Pending):
         if assumption := self._assumptions.pop(call, None):
             self._matcher.assumed[assumption] = None
         elif match.entry and not match.is_lent:
-            standing, write = self._crossings.standing(match.entry, match.writes_done_before)
+            standing, write = self._crossings.standing(
+                match.entry, match.writes_done_before, self._matcher.begun
+            )
             if standing is Standing.ASSUMED and not (
                 call_keys.is_bookkeeping(call.name) and call.effect == "write"
             ):

@@ -174,6 +174,8 @@ class Call:
         self.sent: tuple[str, bytes] | None = None
         # For a call that only ends on the agent's word: whether that has been given.
         self.may_end: Callable[[], bool] | None = None
+        # A stream on the same connection, whose earlier pieces this call's answer cannot overtake.
+        self.behind: Call | None = None
 
     def _compared(self, name: str, args: Any) -> Encoded:
         encoded, self.seen = self.run.encoder.handed_over(

@@ -1,6 +1,7 @@
 """MCP clients, recorded in one process and replayed in another with no server, MCP's or a model's."""
 
 import importlib.metadata
+import json
 import subprocess
 
 import pytest
@@ -86,6 +87,32 @@ def test_through_a_framework(runs, framework, transport):
 def test_a_script_through_the_command_line(tmp_path):
     project = project_with(tmp_path, "with_mcp")
     assert "hours-" in record_script(project, "with_mcp.py", "session_over_stdio")
+
+
+PACKS = """
+import asyncio, sys
+from mcp import ClientSession, StdioServerParameters
+from mcp.client.stdio import stdio_client
+
+async def main():
+    heard = []
+    async def hear(done, total, message):
+        heard.append(done)
+    server = StdioServerParameters(command=sys.executable, args=["shop_server.py"])
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        await session.initialize()
+        await session.call_tool("pack", {"boxes": 3}, progress_callback=hear)
+    assert heard == [0, 1, 2]
+asyncio.run(main())
+"""
+
+
+def test_in_no_explored_order_does_progress_come_before_its_call_or_after_its_answer(tmp_path):
+    project = project_with(tmp_path, "shop_server")
+    project.write("packs.py", PACKS)
+    project.redrive("record", "packs.py")
+    report = json.loads(project.redrive("explore", "last", "--runs", 12, "--seed", 0, "--json").stdout)
+    assert (report["failures"], report["unanswered"]) == ([], 0) and report["explored"] > 1
 
 
 def test_a_key_on_a_servers_command_line_is_not_logged(tmp_path):

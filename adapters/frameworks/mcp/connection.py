@@ -21,7 +21,7 @@ from redrive.engine.run.calls import AsyncBody, Call, Effect, begin, current_bod
 from redrive.engine.run.reads import read
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.scheduler.task import acting_as, here
-from redrive.store.events import MarkType
+from redrive.store.events import EVERY_CALL, MarkType
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 # The last parts of the names of the methods that change nothing on the server.
@@ -257,6 +257,8 @@ class Listener:
 
     def __init__(self, connection: Connection) -> None:
         self.inbox, self.connection = Inbox(), connection
+        # The call that gets the messages which the server sends by itself.
+        self.call: Call | None = None
         self._progress: dict[int, Any] = {}
 
     def relayed(self, on_progress: Any) -> Any:
@@ -274,8 +276,9 @@ class Listener:
 
     async def start(self, receive: Job) -> Callable[[], Awaitable[Chunk | None]]:
         """Has the world run `receive`. Gives a function that waits for the next message."""
-        call = begin("mcp", "mcp listen", "read", dict)
+        call = begin("mcp", "mcp listen", "read", dict, channel=EVERY_CALL)
         assert call
+        self.call = call
         await call.aask(lambda: self.inbox.start(self.connection, receive))
         return lambda: call.aask(self.inbox.take)
 
@@ -297,6 +300,8 @@ class Channel:
 
     def begin(self, method: str, params: Any) -> Call | None:
         call = None if self.is_local else _begin(method, params)
+        if call and self.listener:
+            call.behind = self.listener.call
         if call and not call.inner and self.opener and self.opener.run is call.run:
             _report_left_open(self.opener.outermost)
         return call

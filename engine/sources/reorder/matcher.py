@@ -56,8 +56,8 @@ class Matcher:
         # What had to be guessed. A dict, as an ordered set.
         self.assumed: dict[str, None] = {}
         self.used: set[RecordedCall] = set()
-        # The writes that have taken effect, as a mask.
-        self.done = 0
+        # The writes that have been made, and those that have taken effect, as masks.
+        self.begun = self.done = 0
         # The recorded calls that have been made, and by channel how many of its feeders are among them.
         self._asked: set[RecordedCall | None] = set()
         self._fed: collections.Counter[str] = collections.Counter()
@@ -129,6 +129,7 @@ class Matcher:
         own = same.unused(call.task.path) or same.unused()
         if own:
             self.used.add(own)
+            self.begun |= own.bit
         if own and not own.answers:
             match.cut_off, own = own, same.answered.unused()
         if own is None and (not match.is_counted or call.type == "file"):
@@ -145,7 +146,7 @@ class Matcher:
         task, answered = match.call.task.path, self._same(match.entries).answered
         own = answered.unused(task)
         # It may have seen the world at any moment since it was made.
-        if own and not (own.after & ~self.done or match.writes_done_before & ~own.by):
+        if own and not (own.after & ~self.done or own.by & ~self.begun or match.writes_done_before & ~own.by):
             return own, True
         # Its writes are matched by their number alone, so they cannot tell which answer fits.
         if own and call_keys.is_bookkeeping(match.call.name):

@@ -73,11 +73,10 @@ class Pending:
         return call in self._faked or self.matches[call].next is not None
 
     def options(self, *, early_too: bool = False) -> list[Option]:
-        """What could be admitted now, but for faults and `Matcher.is_early`, in the recorded order."""
+        """What could be admitted now, but for faults and answers that are early, in the recorded order."""
         found = [option for call in self.waiting if (option := self._option(call))]
         if self._matcher.calls.has_channels and not early_too:
-            is_early = self._matcher.is_early
-            found = [each for each in found if not (each.way is Way.ANSWER and is_early(each.subject))]
+            found = [each for each in found if not (each.way is Way.ANSWER and self._is_early(each.subject))]
         if self._repeats > _MOST_REPEATS:
             found = [each for each in found if not each.subject.is_repeat] or found
         # Changes are logged as new values, so applying them in another order would undo some.
@@ -87,6 +86,12 @@ class Pending:
         if (timer := self.timer(Way.TIMER)) and timer.rank < math.inf:
             found.append(timer)
         return sorted(found, key=_rank)
+
+    def _is_early(self, match: Match) -> bool:
+        ahead = self.matches.get(match.call.behind) if match.call.behind else None
+        if ahead and ahead.next and match.next and ahead.next.seq < match.next.seq:
+            return True
+        return self._matcher.is_early(match)
 
     def ask(self, call: Call) -> Match:
         match = self.matches[call]

@@ -197,6 +197,8 @@ class SavedFinding(Record):
     error: str
     # Each is the option taken and the one passed over, as task, what and number.
     departures: list[tuple[tuple[str, str, int], tuple[str, str, int]]]
+    # For each of those, the number of the first event after it.
+    departed_at: Sequence[int] = ()
     faults: bool
     preempt: bool
     same_outcome: bool

@@ -12,7 +12,7 @@ from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
 from redrive.engine.explore.report import Exploration, Finding
 from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally, shrink
-from redrive.engine.explore.story import side_by_side
+from redrive.engine.explore.story import tell
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
@@ -166,6 +166,7 @@ class Explorer:
         [passing] = forks.run([SchedulePlan(survey=survey, keeps_log=True)])
         assert kept.failure
         id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
+        story = tell(passing.events, events, kept.story)
         return Finding(
             run=findings.save(self.store, self.job, events, id),
             error=kept.failure.error,
@@ -173,8 +174,8 @@ class Explorer:
             kind=kept.failure.kind,
             details=list(kept.failure.details),
             schedules=found.times,
-            departures=[each.text for each in kept.story],
-            orders=side_by_side(passing.events, events, kept.story),
+            departures=story.departures,
+            orders=story.orders,
             assumed=list(kept.assumed),
             unconfirmed=doubt,
         )

@@ -33,6 +33,7 @@ def as_run(job: Job, outcome: Outcome) -> list[Event]:
         "kind": outcome.failure.kind,
         "error": outcome.failure.error,
         "departures": [[list(taken), list(passed)] for taken, passed in outcome.departures],
+        "departed_at": [each.at for each in outcome.story],
         **{name: bool(getattr(rules, name)) for name in _FLAGS},
         **{name: _name_of(getattr(rules, name)) for name in ("check", "fakes")},
     }

@@ -47,6 +47,7 @@ class Journal:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self.gap: str | None = None
+        self.last_seq = 0
         self._writer: EventWriter | None = None
         self._id = ""
         # It outlasts the writer: what a log got before its gap may still turn out to be secret.
@@ -107,6 +108,7 @@ class Journal:
             self._failed(error)
         if seq is None:
             seq = next(self._unlogged)
+        self.last_seq = seq
         if on_logged := self.on_logged:
             on_logged(seq, kind, task, data)
         return seq

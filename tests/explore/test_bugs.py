@@ -24,6 +24,12 @@ ERRORS = {
     "b10": "AssertionError (b10_threads.py:25, in request)",
     "b11": "AssertionError",
 }
+# Whom the departures must name, in place of the framework's tasks.
+NAMES = {
+    "b1_pydantic_ai": {"add_tea", "add_milk"},
+    "b2_flag_langgraph": {"billing", "shipping"},
+    "b3_openai_agents": {"Teller", "screen"},
+}
 # The first replay pays for the imports.
 REPLAY_IN_FORKS = """\
 import os, sys, redrive
@@ -51,6 +57,8 @@ def test_a_bug_is_found_shrunk_and_replayed(bug, project):
         assert finding["error"].startswith(ERRORS[f"b{number}"])
         assert finding["unconfirmed"] is None
         assert finding["departures"] and (number > 8 or len(finding["departures"]) <= 3)
+        assert NAMES.get(bug, set()) <= set(re.findall(r"\w+", " ".join(finding["departures"])))
+        assert "main/" not in str([finding["departures"], finding["orders"]])
     printed = project.redrive("replay", found[-1]["run"], env=QUIET).stdout
     if REPLAYS > 1:
         seed = project.events(found[-1]["run"])[0]["hash_seed"]

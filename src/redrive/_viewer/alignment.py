@@ -11,6 +11,7 @@ from redrive._compare import exact
 from redrive._compare.comparison import Level, compare_logs
 from redrive._compare.difference import text
 from redrive._viewer.reading import MINOR
+from redrive._viewer.swaps import actor_names, swapped_events
 from redrive.store.events import ResultEvent
 from redrive.store.log import Log
 
@@ -27,12 +28,16 @@ class _Item(NamedTuple):
 
 
 def comparison(a: Log, b: Log, level: Level) -> dict[str, Any]:
-    """The verdict of `redrive diff`, the rows, and which of them has the first difference."""
+    """The verdict of `redrive diff`, the rows, which has the first difference, and what a finding swapped."""
     found = compare_logs(a, b, level)
     marked = (found.difference.a.seq, found.difference.b.seq) if found.difference else (None, None)
     sides = _items(a), _items(b)
-    # A minor event is left out, unless the runs part at it.
-    wanted = {key for side, seq in zip(sides, marked, strict=True) for key in side if side[key].seq == seq}
+    swaps = swapped_events(a, b, *({key: each.seq for key, each in side.items()} for side in sides))
+    # A minor event is left out, unless the runs part at it or it changed places.
+    notable = [
+        {marked[side], *(twins[side] for swap in swaps for move in swap for twins in move)} for side in (0, 1)
+    ]
+    wanted = {key for side, seqs in zip(sides, notable, strict=True) for key in side if side[key].seq in seqs}
     ours, theirs = (
         {key: each for key, each in side.items() if not each.is_minor or key in wanted} for side in sides
     )
@@ -40,7 +45,8 @@ def comparison(a: Log, b: Log, level: Level) -> dict[str, Any]:
     hits = (
         at for at, row in enumerate(rows) if any(row[side] == marked[side] is not None for side in (0, 1))
     )
-    return attrs.asdict(found) | {"rows": rows, "first": next(hits, -1)}
+    names = actor_names(a, b, [{row[0] for row in rows}, {row[1] for row in rows}]) if swaps else [{}, {}]
+    return attrs.asdict(found) | {"rows": rows, "first": next(hits, -1), "swaps": swaps, "names": names}
 
 
 def _items(log: Log) -> dict[Hashable, _Item]:

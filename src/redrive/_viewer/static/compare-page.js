@@ -10,16 +10,17 @@ import { list } from "./list.js";
 import { address, query, remember, seqInFragment } from "./route.js";
 import { Run } from "./run.js";
 import { api, served } from "./source.js";
+import { departures, swapBadges } from "./swaps.js";
 
 const LEVELS = [["exact", "Every event"], ["decision", "Decisions"], ["outcome", "Outcome"]];
 const SIGNS = { changed: ["warn", "differs"], moved: ["info", "moved"], only: ["warn", "only"] };
 
-function verdict({ difference, prompt, unchecked }, runs, level, reveal) {
+function verdict({ difference, prompt, unchecked }, runs, level, who, reveal) {
   if (unchecked.length) return h(".notice.warn", icon("warning"), h("span", `They can be compared only in part. ${unchecked.join(" ")}`));
   if (!difference) return h(".notice.good", icon("check"), h("b", `They are the same at the ${level} level.`));
   const tone = (line) => ({ "+": "added", "-": "removed" })[line[0]] ?? "";
   const lines = difference.details.length ? difference.details : prompt;
-  const place = (run, seq) => (seq === null ? `${run.id}: ` : `${run.id}, event ${seq}, in ${run.taskOf(Math.min(seq, run.last)).home.label}: `);
+  const place = (run, seq) => (seq === null ? `${run.id}: ` : `${run.id}, event ${seq}, in ${who(run, Math.min(seq, run.last))}: `);
   const side = (run, { seq, lines: said }) => h("div", h("span.muted", place(run, seq)), said.join("; ").slice(0, 300) || "nothing");
   const caption = lines === prompt && h(".muted", "The first prompt that differs:");
   return h(
@@ -35,15 +36,16 @@ export async function comparePage() {
   const linkTo = (side) => (seq) => address({ run: refs[side] }, { seq });
   const [told, tally] = [h("div"), h("span.muted")];
   const table = list("The events of both runs", row, pick);
-  let [rows, first, selected, isPicking] = [[], -1, -1, false];
+  let [rows, swaps, names, first, selected, isPicking] = [[], [], [{}, {}], -1, -1, false];
+  // Beside its recording, a finding's tasks go by the names in its report.
+  const who = (run, seq) => names[runs.indexOf(run)][seq] ?? run.taskOf(seq).home.label;
 
   function row(at) {
     const [a, b, status] = rows[at];
-    const half = (run, seq) =>
-      h(`.half.${seq === null ? "absent" : ""}`, seq !== null && eventCells(run, seq));
+    const half = (side, seq) => (seq === null ? h(".half.absent") : h(".half", eventCells(runs[side], seq, who(runs[side], seq)), swapBadges(swaps, side, seq)));
     const [tone, word] = at === first ? ["bad", "first"] : (SIGNS[status] ?? []);
     const sign = h("span.sign", word && h(`span.pill.${tone}`, word));
-    return h(`.row.is-${status}.${at === first ? "is-first" : ""}`, { "aria-selected": String(at === selected) }, half(runs[0], a), sign, half(runs[1], b));
+    return h(`.row.is-${status}.${at === first ? "is-first" : ""}`, { "aria-selected": String(at === selected) }, half(0, a), sign, half(1, b));
   }
 
   function pick(at) {
@@ -68,9 +70,9 @@ export async function comparePage() {
   async function load(level, seq = null) {
     try {
       const found = await api("comparison", { run: refs[0], with: refs[1], level });
-      ({ rows, first } = found);
+      ({ rows, swaps, names, first } = found);
       history.replaceState(null, "", address({ run: refs[0], with: refs[1], level }));
-      fill(told, verdict(found, runs, level, () => pick(first)));
+      fill(told, verdict(found, runs, level, who, () => pick(first)), departures(swaps, runs, who, (side, at) => pick(rows.findIndex((each) => each[side] === at))));
       fill(tally, `Rows that differ: ${number(rows.filter((each) => each[2] !== "same").length)} of ${number(rows.length)}`);
       table.resize(rows.length);
       const named = seq === null ? -1 : rows.findIndex((each) => each[0] === seq);

@@ -17,11 +17,11 @@ const FILTERS = {
 const ICONS = { call: "out", result: "in", enter: "step", leave: "step", output: "speech", yield: "speech", start: "flag", end: "flag" };
 
 // What a row says of an event.
-export function eventCells(run, seq) {
+export function eventCells(run, seq, who = run.taskOf(seq).home.label) {
   const [{ kind, type }, [name, gist], hue] = [run.shape[seq], run.words(seq), run.hue(seq)];
   return [
     h("span.seq", seq),
-    h("span.task", { title: run.taskOf(seq).path }, run.taskOf(seq).home.label),
+    h("span.task", { title: run.taskOf(seq).path }, who),
     h(`span.mark.${hue}.${run.shape[run.head(seq)].isAside ? "aside" : ""}`, icon(ICONS[kind] ?? ICONS[type] ?? (hue === "bad" ? "warning" : "dot"))),
     h("span.what", h(`b.${hue}`, name), run.badges(seq).map((flag) => pill(flag)), h("span.gist", gist)),
   ];

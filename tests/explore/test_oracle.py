@@ -1,6 +1,7 @@
 """`explore` against the truth: generated programs, whose every order is also run for real.
 
-REDRIVE_TEST_PROGRAMS=500 tries more of them, and REDRIVE_TEST_FIRST_PROGRAM=N starts at that seed.
+REDRIVE_TEST_PROGRAMS=500 tries more of them, and REDRIVE_TEST_FIRST_PROGRAM=N starts at that seed. Seeds from
+1000 on give larger programs.
 """
 
 import collections
@@ -13,15 +14,14 @@ from support.small_programs import Program
 
 FIRST = int(os.environ.get("REDRIVE_TEST_FIRST_PROGRAM", "0"))
 PROGRAMS = int(os.environ.get("REDRIVE_TEST_PROGRAMS", "20"))
-FAIR_SHARE = 0.15
+FAIR_SHARE = 0.1
 
 
-@pytest.mark.timeout(120 + 10 * PROGRAMS)
+@pytest.mark.timeout(120 + 30 * PROGRAMS)
 def test_exhausted_means_that_no_order_fails_and_a_sure_finding_is_real(project, tmp_path):
     tally, wrong = collections.Counter(), []
-    for seed in range(FIRST, FIRST + PROGRAMS):
-        case = oracle.case_for(seed, tmp_path)
-        report = oracle.explore(case, project)
+    cases = [oracle.case_for(seed, tmp_path) for seed in range(FIRST, FIRST + PROGRAMS)]
+    for seed, (case, report) in enumerate(zip(cases, oracle.explore(cases, project), strict=True), FIRST):
         tally["exhausted"] += report["verdict"] == "exhausted" and report["bound"] is None
         tally["with a sure finding"] += bool(oracle.sure_findings(report))
         if found := list(oracle.disagreements(case, report)):

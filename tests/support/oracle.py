@@ -1,5 +1,6 @@
 """Compares what `explore` says of a small program with what happens in its real orders."""
 
+import itertools
 import json
 import random
 
@@ -8,16 +9,24 @@ import attrs
 from support import every_order, small_programs
 from support.every_order import Ending
 
+# A process for each program would take most of the time.
 RECORD_AND_EXPLORE = """\
-import attrs, json, sys
-import program, redrive
+import attrs, importlib, json, os, sys
+import redrive
 
-program.World.order = json.loads(sys.argv[1])
-run = redrive.record(program.main, backend="asyncio")
-recorded = {"result": run.result, "values": dict(program.World.values)}
-report = redrive.explore(run, bound=50, runs=2000, seed=0, jobs=1)
-print(json.dumps(recorded | {"report": attrs.asdict(report), "text": str(report)}))
+top = os.getcwd()
+for name, order in json.loads(sys.argv[1]).items():
+    os.chdir(folder := os.path.join(top, name))
+    sys.path[0] = folder
+    program = importlib.import_module(name)
+    program.World.order = order
+    run = redrive.record(program.main, backend="asyncio")
+    recorded = {"result": run.result, "values": dict(program.World.values)}
+    report = redrive.explore(run, bound=50, runs=2000, seed=0, jobs=1)
+    print(json.dumps(recorded | {"report": attrs.asdict(report) | {"text": str(report)}}), flush=True)
+    del sys.modules[name]
 """
+_NAMES = (f"program_{number}" for number in itertools.count())
 
 
 @attrs.frozen
@@ -47,9 +56,9 @@ def _headline(error):
 
 
 def case_for(seed, folder):
-    """Few random programs have a race, so an odd seed draws until one has. Later seeds give larger ones."""
+    """Few random programs have a race, so an odd seed draws until one has. From 1000 on, they are larger."""
     rng = random.Random(seed)
-    share_of_files, most_orders = (0, 1, 0.5)[seed % 3], 4 if seed < 100 else 12 if seed < 1000 else 30
+    share_of_files, most_orders = (0, 1, 0.5)[seed % 3], 6 if seed < 1000 else 30
     while True:
         program = small_programs.generate(rng, share_of_files, most_orders)
         endings = every_order.every_ending(program, folder)
@@ -59,14 +68,19 @@ def case_for(seed, folder):
                 return case
 
 
-def explore(case, project):
-    """Records the chosen order, and gives the report as a dict, with its text."""
-    project.write("program.py", case.program.source)
-    every_order.reset(project.folder, case.program.files)
-    said = json.loads(project.python("-B", "-c", RECORD_AND_EXPLORE, list(case.recorded.order)).stdout)
-    wanted = case.recorded.result, case.recorded.values, case.recorded.files
-    assert (said["result"], said["values"], every_order.files_in(project.folder)) == wanted
-    return said["report"] | {"text": said["text"]}
+def explore(cases, project):
+    """Records each case's chosen order, and gives the reports as dicts, each with its text."""
+    named = {next(_NAMES): case for case in cases}
+    for name, case in named.items():
+        every_order.reset(project.write(f"{name}/{name}.py", case.program.source).parent, case.program.files)
+    orders = json.dumps({name: case.recorded.order for name, case in named.items()})
+    printed = project.python("-c", RECORD_AND_EXPLORE, orders, timeout=60 + 30 * len(named)).stdout
+    said = [json.loads(line) for line in printed.splitlines()]
+    for (name, case), each in zip(named.items(), said, strict=True):
+        # The recording must be the order that the others are judged against.
+        found = each["result"], each["values"], every_order.files_in(project.folder / name)
+        assert found == (case.recorded.result, case.recorded.values, case.recorded.files), case.program
+    return [each["report"] for each in said]
 
 
 def sure_findings(report):

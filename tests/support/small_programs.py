@@ -104,22 +104,30 @@ def generate(rng: random.Random, share_of_files, most_orders):
     """`most_orders` limits the orders in which its calls can return, which is what exploring it costs."""
     while True:
         keys = rng.choice(["a", "ab", "abc"])
-        tasks = tuple(
-            tuple(_step(rng, f"{task}.{step}", keys, share_of_files) for step in range(rng.randint(1, 3)))
-            for task in range(rng.randint(2, 3))
-        )
+        tasks = tuple(_task(rng, task, keys, share_of_files) for task in range(rng.randint(2, 3)))
         ending = [_reading(rng, "end", rng.choice(keys), rng.random() < share_of_files)] * (
             rng.random() < 0.3
         )
-        files = {f"{key}.txt": "1" for key in keys if share_of_files and rng.random() < 0.5}
+        files = {f"{key}.txt": "1" for key in keys if share_of_files and rng.random() < 0.6}
         calls = ["".join(steps).count("await") for steps in tasks]
         if 2 <= math.factorial(sum(calls)) // math.prod(map(math.factorial, calls)) <= most_orders:
             return Program(tasks, tuple(ending), files)
 
 
-def _step(rng, name, keys, share_of_files):
-    key, is_on_file = rng.choice(keys), rng.random() < share_of_files
-    step = _reading(rng, name, key, is_on_file) if rng.random() < 0.5 else _writing(rng, key, is_on_file)
+def _task(rng, task, keys, share_of_files):
+    def thing():
+        return rng.choice(keys), rng.random() < share_of_files
+
+    if rng.random() < 0.4:
+        # Most real races read a thing and then write it, which chance alone would seldom do.
+        plan = zip((True, False), [thing()] * 2, strict=True)
+    else:
+        plan = [(rng.random() < 0.5, thing()) for _ in range(rng.randint(1, 3))]
+    return tuple(_step(rng, f"{task}.{at}", is_read, *on) for at, (is_read, on) in enumerate(plan))
+
+
+def _step(rng, name, is_read, key, is_on_file):
+    step = _reading(rng, name, key, is_on_file) if is_read else _writing(rng, key, is_on_file)
     # A file operation does not wait, so another task can get in before it only at a call.
     return f"await pause({name!r})\n{step}" if is_on_file and rng.random() < 0.7 else step
 

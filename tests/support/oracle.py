@@ -56,15 +56,16 @@ def _headline(error):
 
 
 def case_for(seed, folder):
-    """Few random programs have a race, so an odd seed draws until one has. From 1000 on, they are larger."""
+    """The program of an odd seed has an order that fails, and that of an even seed has none."""
     rng = random.Random(seed)
-    share_of_files, most_orders = (0, 1, 0.5)[seed % 3], 6 if seed < 1000 else 30
+    share_of_files = (0, 1, 0.5)[seed % 3]
+    most_orders = 30 if seed >= 1000 else 6 if seed >= 20 or seed % 6 == 3 else 4
     while True:
         program = small_programs.generate(rng, share_of_files, most_orders)
         endings = every_order.every_ending(program, folder)
         if passing := [each for each in endings if not each.error]:
             case = Case(program, endings, rng.choice(passing))
-            if seed % 2 == 0 or case.errors or case.other_writes:
+            if bool(case.errors or case.other_writes) == seed % 2:
                 return case
 
 

@@ -201,6 +201,8 @@ class SavedFinding(Record):
     departed_at: Sequence[int] = ()
     faults: bool
     preempt: bool
+    preempt_in: Sequence[str] = ()
+    ignore: Sequence[str] = ()
     same_outcome: bool
     strict: bool = False
     check: str | None

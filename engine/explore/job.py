@@ -24,6 +24,7 @@ from redrive.engine.sources.reorder.choices import Departure, Moment
 from redrive.engine.sources.reorder.fakes import Fakes
 from redrive.engine.sources.reorder.reads import ReadIndex
 from redrive.engine.sources.reorder.recorded_calls import RecordedCall, RecordedCalls
+from redrive.scheduler.preemption.contention import Contended
 from redrive.store.events import Event, TimedEvent
 from redrive.store.log import Log
 
@@ -106,6 +107,7 @@ class Survey:
     cut_short: tuple[str, ...] = ()
     # How its writes fall short of the recording's, as those of edited code may in any order.
     excused: frozenset[Failure] = frozenset()
+    contended: Contended | None = None
 
 
 @attrs.frozen

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 import attrs
 
@@ -12,7 +12,8 @@ from redrive.engine.explore.forks import Forks
 from redrive.engine.explore.job import Job, Outcome, SchedulePlan, Survey
 from redrive.engine.explore.live_models import LiveModels
 from redrive.engine.explore.report import Exploration, Finding
-from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally, shrink
+from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally
+from redrive.engine.explore.shrinking import shrink
 from redrive.engine.explore.story import tell
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
@@ -219,6 +220,11 @@ class _AskingRunner:
             for question in filter(None, (outcomes[at].question for at in left)):
                 live.learn(question)
         return [outcomes[at] for at in range(len(plans))]
+
+    def one_by_one(self, plans: Sequence[SchedulePlan]) -> Generator[Outcome, None, None]:
+        """So that no tokens are spent on a schedule that turns out not to be wanted."""
+        for plan in plans:
+            yield from self.run([plan])
 
 
 def _gist(outcome: Outcome) -> tuple[object, ...]:

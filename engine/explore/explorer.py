@@ -14,7 +14,7 @@ from redrive.engine.explore.live_models import LiveModels
 from redrive.engine.explore.report import Exploration, Finding
 from redrive.engine.explore.search import Budget, FoundFailure, Runner, Search, Tally
 from redrive.engine.explore.shrinking import shrink
-from redrive.engine.explore.story import side_by_side
+from redrive.engine.explore.story import tell
 from redrive.engine.sources.reorder.choices import Departure
 from redrive.scheduler import real
 from redrive.store.errors import RedriveError
@@ -162,6 +162,7 @@ class Explorer:
         [passing] = self._with_replies(forks).run([SchedulePlan(survey=survey, keeps_log=True)])
         assert kept.failure
         id = self.id and (self.id if number == 1 else f"{self.id}-{number}")
+        story = tell(passing.events, events, kept.story)
         return Finding(
             run=findings.save(self.store, self.job, events, id),
             error=kept.failure.error,
@@ -169,8 +170,8 @@ class Explorer:
             kind=kept.failure.kind,
             details=list(kept.failure.details),
             schedules=found.times,
-            departures=[each.text for each in kept.story],
-            orders=side_by_side(passing.events, events, kept.story),
+            departures=story.departures,
+            orders=story.orders,
             assumed=list(kept.assumed),
             unconfirmed=doubt,
         )

@@ -44,9 +44,11 @@ class Case:
     @property
     def other_writes(self):
         """An order that raised was cut short, so the writes that it lacks do not count."""
-        usual = self.recorded.writes
+        usual, files = self.recorded.writes, self.recorded.files
         return [
-            each for each in self.endings if (each.writes - usual if each.error else each.writes != usual)
+            each
+            for each in self.endings
+            if (each.writes - usual if each.error else (each.writes, each.files) != (usual, files))
         ]
 
 

@@ -89,6 +89,10 @@ class Timers:
             heapq.heappop(heap)
         return heap[0][2] if heap else None
 
+    def first(self, count: int) -> list[Timer]:
+        """The next timers to come due, in order."""
+        return [entry[2] for entry in heapq.nsmallest(count, (each for each in self._heap if each[2].fire))]
+
     def earliest_of(self, path: str) -> Timer | None:
         first = self.earliest()
         if first is None or first.task.path == path:

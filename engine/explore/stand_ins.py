@@ -1,5 +1,6 @@
 """Answers for the calls of a schedule that its recording cannot answer, and what each of those assumes."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 
@@ -17,13 +18,15 @@ from redrive.engine.logs.history import over_http
 from redrive.engine.run.active_run import ActiveRun
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call
+from redrive.engine.run.source import Admission
 from redrive.engine.sources.logged import LoggedAnswers
-from redrive.engine.sources.reorder.choices import Way
+from redrive.engine.sources.reorder.choices import Option, Way
 from redrive.engine.sources.reorder.fakes import as_answers, http_reply
 from redrive.engine.sources.reorder.matcher import Match, Matcher, Repeated
 from redrive.engine.sources.reorder.pending import FALLIBLE, Pending
 from redrive.engine.sources.reorder.reads import Clocks
 from redrive.engine.sources.reorder.recorded_calls import RecordedCall
+from redrive.scheduler.timers import Timer
 from redrive.store import codec
 from redrive.store.events import AnswerEvent, Encoded
 
@@ -31,6 +34,7 @@ from redrive.store.events import AnswerEvent, Encoded
 _ALIKE = 0.5
 # Choosing a stand-in compares arguments, so only this many candidates are looked at.
 _MOST_CANDIDATES = 50
+_MOST_SLEEPS = 20
 
 
 @attrs.frozen
@@ -73,6 +77,31 @@ class StandIns(Pending):
         self._assumptions: dict[Call, str] = {}
         # The tasks that have asked what another task asked when recorded.
         self._strayed: set[str] = set()
+        self._in_tools: dict[Timer, str] = {}
+
+    def _timer_added(self, timer: Timer) -> None:
+        super()._timer_added(timer)
+        if tool := self._run.open_tools.get(timer.task.step):
+            self._in_tools[timer] = tool
+
+    def _timer_options(self) -> list[Option]:
+        """A sleep in an open tool stands for its work, which may take longer, as when the tool is opaque."""
+        options = super()._timer_options()
+        if options and options[0].subject in self._in_tools:
+            for timer in self._run.scheduler.timers.first(_MOST_SLEEPS)[1:]:
+                option = self._timer_option(timer, Way.TIMER)
+                if option.rank == math.inf or any(each.task is timer.task for each in options):
+                    break
+                options.append(option)
+                if timer not in self._in_tools:
+                    break
+        return options
+
+    def admission(self, option: Option) -> Admission:
+        first = self._run.scheduler.timers.earliest() if option.way is Way.TIMER else None
+        if first and first is not option.subject:
+            self._matcher.assumed[f"{self._in_tools[first]} may take longer than its sleep"] = None
+        return super().admission(option)
 
     def add(self, call: Call, *, fakes_first: bool, details: Encoded | None = None) -> bool:
         is_modelled = call.type == "file" and not fakes_first

@@ -129,6 +129,8 @@ class ActiveRun:
         self.variables = Variables()
         self.import_reads = ImportReads(secrets, self.journal)
         self.is_in_conversation = False
+        # By the number of its step, each open tool that is running.
+        self.open_tools: dict[int | None, str] = {}
         self.tags: dict[str, str] = {}
         self.before_end: list[Callable[[ActiveRun], None]] = []
 

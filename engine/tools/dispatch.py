@@ -51,8 +51,15 @@ def tool_call(
 
 @contextlib.contextmanager
 def _opened(name: str, args: Callable[[], Any] | None) -> Iterator[None]:
+    task = here.task
+    run = task and run_of(task)
+    assert task and run
     with in_step(name, args), offering(None):
-        yield
+        run.open_tools[step := task.step] = name
+        try:
+            yield
+        finally:
+            run.open_tools.pop(step, None)
 
 
 @contextlib.contextmanager

@@ -66,10 +66,14 @@ def test_an_opaque_tool_that_makes_calls_forbids_exhausted(project, server):
 REFUNDS = """
 @redrive.tool
 async def refund(order):
-    await wait(0.001)
+    await asyncio.sleep(0.001)
+
+@redrive.tool(effect="read")
+async def think(seconds):
+    await asyncio.sleep(seconds)
 
 async def settle(seconds, done=[]):
-    await wait(seconds)
+    await think(seconds)
     if not done:
         await refund("A-17")
         done.append(True)
@@ -80,10 +84,11 @@ asyncio.run(main())
 """
 
 
-def test_a_declared_write_counts_though_it_runs_open(project, server):
+def test_a_declared_write_counts_and_its_sleep_may_last_though_it_runs_open(project, server):
     project.write("agent.py", HEAD + REFUNDS)
     [finding] = explored(project, server, "agent.py", expect=1)["failures"]
     assert finding["error"] == "refund(...) was made twice, and only once when recorded"
+    assert finding["assumed"] == ["refund may take longer than its sleep"] and finding["unconfirmed"] is None
 
 
 def test_a_script_that_fails_is_no_pass_and_bad_words_are_named(project, server):

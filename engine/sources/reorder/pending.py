@@ -83,9 +83,10 @@ class Pending:
         if self._any_changes:
             changing = sorted((each for each in found if _has_changes(each)), key=_rank)
             found = [each for each in found if each not in changing[1:]]
-        if (timer := self.timer(Way.TIMER)) and timer.rank < math.inf:
-            found.append(timer)
-        return sorted(found, key=_rank)
+        return sorted([*found, *self._timer_options()], key=_rank)
+
+    def _timer_options(self) -> list[Option]:
+        return [timer] if (timer := self.timer(Way.TIMER)) and timer.rank < math.inf else []
 
     def _is_early(self, match: Match) -> bool:
         ahead = self.matches.get(match.call.behind) if match.call.behind else None
@@ -131,8 +132,9 @@ class Pending:
     def timer(self, way: Way) -> Option | None:
         """The next timer to fire. Its rank is infinite if it did not fire in the recording."""
         timer = self._run.scheduler.timers.earliest()
-        if timer is None:
-            return None
+        return self._timer_option(timer, way) if timer else None
+
+    def _timer_option(self, timer: Timer, way: Way) -> Option:
         event = self._clocks.fired.get(timer)
         return Option(timer.task, self._timers[timer], way, timer, event.seq if event else math.inf)
 

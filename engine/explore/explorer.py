@@ -90,7 +90,8 @@ class Explorer:
         """The failures to report, and notes. An agent that copes with some faults may pass others on."""
         found = dict(tally.found)
         passed_on = found.pop(Failure(UNHANDLED_FAULT, "", ""), None)
-        others = list(found.values())
+        others = sorted(found.values(), key=lambda each: bool(each.outcome.assumed))
+        others = others[:1] if self.budget.first else others
         if passed_on is None:
             return others, []
         if self.job.rules.strict or not tally.survives:

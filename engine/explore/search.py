@@ -20,6 +20,7 @@ from redrive.engine.sources.reorder.choices import Departure
 _MIXED = ("exhaustive", "random", "exhaustive", "pct", "random")
 # Schedules are planned in rounds, each from what the earlier ones showed.
 _LARGEST_ROUND = 40
+_SEEKING_SURER = 10
 
 
 class Runner(Protocol):
@@ -71,8 +72,15 @@ class Tally:
 
     @property
     def has_news(self) -> bool:
-        """Passing on an injected error is no news until it is known that the agent survives no fault."""
-        return any(failure.kind != UNHANDLED_FAULT for failure in self.found)
+        """Passing on an injected error is no news until it is known that the agent survives no fault.
+
+        After a failure that rests on an assumption, a few more schedules may show one that does not.
+        """
+        return any(
+            not found.outcome.assumed or self.explored >= found.after + _SEEKING_SURER
+            for failure, found in self.found.items()
+            if failure.kind != UNHANDLED_FAULT
+        )
 
     def add(self, outcome: Outcome) -> None:
         self.explored += 1

@@ -131,7 +131,7 @@ class Schedule:
             return None
         writes, files = pending.writes, pending.files
         found = [
-            *writes.missing(self._source.matcher.used),
+            *writes.missing(),
             *writes.left_different(),
             *writes.files_left_different(job.disk.after, files.disk, files.logs),
             *writes.of_open_tools(job.open_writes, self._log.kept),

@@ -77,6 +77,8 @@ class StandIns(Pending):
         self._assumptions: dict[Call, str] = {}
         # The tasks that have asked what another task asked when recorded.
         self._strayed: set[str] = set()
+        # The recorded writes that another has stood in the place of. Their own may yet be made.
+        self._replaced: set[RecordedCall] = set()
         self._in_tools: dict[Timer, str] = {}
 
     def _timer_added(self, timer: Timer) -> None:
@@ -141,7 +143,11 @@ class StandIns(Pending):
             self._lend(match, again[-1], None)
             return
         kin = self._kin(call)
-        unused = [each for each in kin if each not in self._matcher.used and each.call.name == call.name]
+        unused = [
+            e
+            for e in kin
+            if e.call.name == call.name and e not in self._matcher.used and e not in self._replaced
+        ]
         same = None if match.cut_off else self.writes.same_among(call, unused)
         nearest = same or self._nearest(call, unused)
         is_replacing = writes.overwritten(call) in self._job.overwritten
@@ -150,13 +156,11 @@ class StandIns(Pending):
         if same and not self.writes.is_exactly(call, same):
             self.writes.assume_same(f"{call} ({call.site})")
         if nearest and not match.cut_off:
-            self._matcher.used.add(nearest)
-        if source := next(iter(_answered([nearest] if nearest else [])), None) or self._nearest(
-            call, _answered(kin)
-        ):
-            self._lend(
-                match, source, None if same else f"{call} is answered as with other arguments ({call.site})"
-            )
+            self._replaced.add(nearest)
+            self.writes.made_otherwise[call.name] += 1
+        source = nearest if nearest and _answered([nearest]) else self._nearest(call, _answered(kin))
+        if source:
+            self._lend(match, source, None if same else _as_with_others(call))
 
     def _note_odd(self, call: Call, nearest: RecordedCall | None) -> None:
         if self.odd_write is None and not self.writes.is_ignored(call.name):
@@ -193,7 +197,7 @@ class StandIns(Pending):
             nearest = self._nearest(call, _answered(self._kin(call)))
             if nearest and (call.type == "tool" or _likeness(call.args, nearest) >= _ALIKE):
                 self._borrow_words(nearest.answers)
-                self._lend(match, nearest, f"{call} is answered as with other arguments ({call.site})")
+                self._lend(match, nearest, _as_with_others(call))
 
     def _lend_reply(self, match: Match) -> None:
         """A reply is used once, or a loop that it sends round would never end."""
@@ -291,6 +295,10 @@ class StandIns(Pending):
                 self._matcher.assumed[text] = None
             elif standing is Standing.POSSIBLE and not call_keys.is_bookkeeping(call.name):
                 self.doubts[f"what {call} does when it races with {call_named(write)} ({call.site})"] = None
+
+
+def _as_with_others(call: Call) -> str:
+    return f"{call} is answered as with other arguments ({call.site})"
 
 
 def _answered(entries: Iterable[RecordedCall]) -> list[RecordedCall]:

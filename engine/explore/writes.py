@@ -57,6 +57,8 @@ class Writes:
         self.borrowed: set[str] = set()
         # By what it overwrites, the last write that took effect.
         self.last: dict[str, Call] = {}
+        # By name, the writes that took the place of a recorded one, with other arguments.
+        self.made_otherwise: collections.Counter[str] = collections.Counter()
         self._matcher, self._calls, self._ignore = matcher, matcher.calls, ignore
 
     def is_ignored(self, name: str) -> bool:
@@ -87,13 +89,20 @@ class Writes:
         first, *more = changed_fields(was, now, self._calls.alike) or [brief(call.args)]
         return Failure("different write", call.site.text, f"{call} differs ({call.site}): {first}", more)
 
-    def missing(self, is_made: set[RecordedCall]) -> Iterator[Failure]:
+    def missing(self) -> Iterator[Failure]:
+        spare = self.made_otherwise.copy()
         for entry in self._calls.writes:
             call = entry.call
-            is_wanted = is_deed(call) and entry.answers and entry.answers[-1].error is None
-            if is_wanted and entry not in is_made and not (overwritten(call) or self.is_ignored(call.name)):
-                error = f"{call_named(call.name)} was not made, though the recording made it ({call.site})"
-                yield Failure("missing write", call.site, error, [f"with {brief(call.args)}"])
+            if (
+                entry in self._matcher.used
+                or not is_deed(call)
+                or overwritten(call)
+                or self.is_ignored(call.name)
+            ):
+                continue
+            spare[call.name] -= 1
+            if spare[call.name] < 0 and entry.answers and entry.answers[-1].error is None:
+                yield _not_made(call)
 
     def left_different(self) -> Iterator[Failure]:
         done = sorted((each for each in self._calls.writes if each.answers), key=lambda e: e.answers[0].seq)
@@ -101,8 +110,7 @@ class Writes:
             if target is None or self.is_ignored(was.name):
                 continue
             if (now := self.last.get(target)) is None:
-                error = f"{call_named(was.name)} was not made, though the recording made it ({was.site})"
-                yield Failure("missing write", was.site, error, [f"with {brief(was.args)}"])
+                yield _not_made(was)
             elif not self.is_same(self._data(was), self._data(now)):
                 change = contrast(parsed(self._data(was)), parsed(self._data(now)))
                 error = f"The last write to {target} differs ({now.site}): {change}"
@@ -184,6 +192,11 @@ def open_writes(events: Iterable[Event]) -> Uses:
             args = codec.encode(call_keys.without_keys(codec.to_json(use.args), []))
             uses[use.name, call_keys.idempotency_key(use.args) or use.seq] = use.name, args
     return collections.Counter(uses.values())
+
+
+def _not_made(call: CallEvent) -> Failure:
+    error = f"{call_named(call.name)} was not made, though the recording made it ({call.site})"
+    return Failure("missing write", call.site, error, [f"with {brief(call.args)}"])
 
 
 def _text(file: File) -> str | None:

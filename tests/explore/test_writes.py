@@ -80,6 +80,9 @@ async def sends(how):
             await send(first)
         case "each":
             await send(first), await send(second)
+        case "in pairs":
+            await send("order", first)
+            await send("order", "tea" if first == "mug" else "cup")
         case "a list":
             await send(f"Ordered at {datetime.datetime.now()}: {first}, {second}")
 
@@ -106,7 +109,7 @@ def test_the_order_of_writes_or_of_a_texts_parts_is_no_finding(explore):
 
 @pytest.mark.parametrize("ignored", ["note", "send.note", "send"])
 def test_the_user_may_let_a_write_differ(explore, ignored):
-    report = explore(sends, "the first", ignore=[ignored])
+    report = explore(sends, "in pairs", ignore=[ignored])
     assert (report.failures, report.unanswered) == ([], 0)
 
 

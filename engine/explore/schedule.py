@@ -49,7 +49,7 @@ class Schedule:
         self._source = Exploring(job, plan, strategy, self._halt)
         self._run = ActiveRun(self._source, self._source, job.setup.secrets)
         self._source.pending.shielded |= survey.shielded
-        self._source.contention.known = survey.contended
+        self._source.contention.known, self._source.contention.named = survey.contended, job.rules.preempt_in
         self._log = _Log(job.setup.recording.id)
         self._strays: list[BaseException] = []
         self._excused = survey.excused

@@ -6,6 +6,7 @@ that is not redrive's: a finalizer, a `__hash__`, a generated constructor.
 
 import functools
 import sys
+import weakref
 from types import FrameType
 
 from redrive.scheduler.preemption.switches import offer_switch
@@ -34,7 +35,9 @@ def is_in_own_work() -> bool:
         is_ours, is_keeper = _roles_of(str(frame.f_globals.get("__name__")))
         if is_keeper or (is_ours and is_implicit):
             return True
-        is_implicit = not is_ours and (code.co_name in _IMPLICIT or code.co_qualname == "finalize.__call__")
+        is_implicit = not is_ours and (
+            code.co_name in _IMPLICIT or code is weakref.finalize.__call__.__code__
+        )
         frame = frame.f_back
     return False
 

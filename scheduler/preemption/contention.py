@@ -32,6 +32,8 @@ class Contention:
     def __init__(self) -> None:
         # What an earlier run found. Without that, this run finds out.
         self.known: Contended | None = None
+        # The packages and modules that the user suspects, all of whose lines count.
+        self.named: tuple[str, ...] = ()
         self._users: dict[tuple[int, str], _Users] = {}
         self._found: set[tuple[str, str]] = set()
 
@@ -41,6 +43,8 @@ class Contention:
 
     def visit(self, task: Task, module: str, file: str, line: int) -> bool:
         """Is called, as the world, on the thread that is at this line. Says whether it may be contended."""
+        if any(f"{module}.".startswith(f"{name}.") for name in self.named):
+            return True
         uses = uses_by_line(file).get(line, ())
         if self.known is not None:
             return any((module, use.state) in self.known for use in uses)

@@ -37,6 +37,8 @@ def with_threads(name):
     from websockets import ConnectionClosedError
     from websockets.sync.client import connect
 
+    # Under TLS 1.3 this client loses about one handshake in a hundred, recorded or not.
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
     with connect(URL, ssl=context, additional_headers=HEADERS) as line:
         line.send(name)
         print(line.recv(), line.ping().wait(10))

@@ -93,7 +93,8 @@ def test_a_race_in_the_base_of_an_imported_class_is_found_and_replays(shop, proj
     shop.record(SHELVING.format(guard="contextlib.nullcontext()"))
     [failure] = shop.explore("--preempt", expect=1)["failures"]
     assert failure["error"].startswith(("KeyError", "ValueError"))
-    assert (len(failure["departures"]), failure["unconfirmed"]) == (1, None)
+    # How many it takes depends on which thread led when recorded, and on which error came first.
+    assert failure["departures"] and failure["unconfirmed"] is None
     assert switched_in(project) == {"stock.base:Bounded.put"}
     assert failure["error"].partition(" ")[0] in shop.run("replay", "bad").stderr
 

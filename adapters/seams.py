@@ -53,10 +53,10 @@ class Request(NamedTuple):
         return call
 
 
-def agents_run() -> ActiveRun | None:
-    """The run that the caller is a task of, unless it was recorded before connections were captured."""
+def agents_run(since: int = Since.REAL_STACKS) -> ActiveRun | None:
+    """The run that the caller is a task of, unless it was recorded under capture rules before `since`."""
     run = run_of(task) if (task := here.task) else None
-    return run if run and run.capture_rules >= Since.REAL_STACKS else None
+    return run if run and run.capture_rules >= since else None
 
 
 def _same(value: Any) -> Any:

@@ -44,8 +44,7 @@ _runs: weakref.WeakKeyDictionary[ActiveRun, _Uses] = weakref.WeakKeyDictionary()
 
 
 def _run() -> ActiveRun | None:
-    run = seams.agents_run()
-    return run if run and run.capture_rules >= Since.HOSTED_APPS else None
+    return seams.agents_run(Since.HOSTED_APPS)
 
 
 def _uses(run: ActiveRun) -> _Uses:

@@ -21,8 +21,7 @@ _COMPARED = ("args", "kwargs", "countdown", "eta", "queue")
 
 
 def _is_captured() -> bool:
-    run = seams.agents_run()
-    return run is not None and run.capture_rules >= Since.HOSTED_APPS
+    return seams.agents_run(Since.HOSTED_APPS) is not None
 
 
 def _sending(send_task: Any) -> Any:

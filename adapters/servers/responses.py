@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from redrive.adapters.http import codings, headers
+from redrive.adapters.seams import agents_run
 from redrive.engine.program.hosting import FailedRequest
-from redrive.engine.run.active_run import ActiveRun
-from redrive.engine.run.calls import current_run
-from redrive.scheduler.task import acting_as, here
+from redrive.scheduler.task import acting_as
 from redrive.store.events import MarkType
 
 
@@ -25,14 +24,14 @@ class Response:
         self.status, named = status, headers.as_text(pairs)
         self._codings = codings.named_in(named)
         self.has_length = any(name.lower() == "content-length" for name, _ in named)
-        if run := _agents_run():
+        if run := agents_run():
             with acting_as(None):
                 # A new session's cookie may be in an earlier query too.
                 headers.hide_in_response(run.secrets, named)
             run.yielded({"status": status, "headers": headers.compared(named)})
 
     def body(self, data: bytes) -> None:
-        if not (data and (run := _agents_run())):
+        if not (data and (run := agents_run())):
             return
         if self._codings not in ([], ["gzip"]):
             text = f"the response's body is not logged, since its coding is {', '.join(self._codings)}"
@@ -51,7 +50,7 @@ class Response:
 
     def message(self, fields: dict[str, Any]) -> None:
         """Logs what is neither of those, such as a websocket's message."""
-        if run := _agents_run():
+        if run := agents_run():
             run.yielded(fields)
 
     def check(self) -> int:
@@ -59,7 +58,3 @@ class Response:
         if self.status >= 500:
             raise FailedRequest(f"The app answered with the status {self.status}.")
         return self.status
-
-
-def _agents_run() -> ActiveRun | None:
-    return current_run() if here.task else None

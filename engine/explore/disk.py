@@ -23,7 +23,8 @@ _LOOK = re.compile(
     r"|l?stat|access \d+|listdir|scan) (.+)",
     re.DOTALL,
 )
-_BY_NAME = ("open", "stat", "lstat", "access", "listdir", "scan")
+LISTING = ("listdir", "scan")
+_BY_NAME = ("open", "stat", "lstat", "access", *LISTING)
 _REMOVING, _MOVING, _COPYING = (
     ("remove", "unlink", "rmdir"),
     ("rename", "replace"),
@@ -84,14 +85,14 @@ class Disk:
 
     def history(self, task: str, what: str, name: str) -> int:
         """Equal when the question meets the same file, or the same folder's entries."""
-        if what in ("listdir", "scan"):
+        if what in LISTING:
             return hash((self.files[name].history, frozenset(self._changed_in(name))))
         is_by_name = what.startswith(_BY_NAME) or what in (*_REMOVING, *_MOVING, "mkdir")
         file = self.files[name] if is_by_name else self.opening(task, name).file
         return hash((file.history, self.files[os.path.dirname(name)].history))
 
     def _changed_in(self, folder: str) -> Iterator[tuple[str, bool | None]]:
-        inside = (name for name in self.changed if (os.path.dirname(name) or ".") == folder)
+        inside = (name for name in self.changed if _folder_of(name) == folder)
         return ((name, self.files[name].exists) for name in inside)
 
     def opening(self, task: str, name: str) -> _Opening:
@@ -110,7 +111,7 @@ class Disk:
 
     def answer_to_read(self, task: str, what: str, name: str, recorded: Any) -> Any:
         """`recorded` is what the same question got at some other point, if it got a value."""
-        if what in ("listdir", "scan"):
+        if what in LISTING:
             return self._listing(name, recorded, with_kinds=what == "scan")
         if what.startswith("access"):
             return self._exists(name)
@@ -140,7 +141,7 @@ class Disk:
             raise Unknown
         entries = {each[0] if with_kinds else each: each for each in recorded or ()}
         for name in sorted(self._known | self.changed):
-            if name != folder and (os.path.dirname(name) or ".") == folder:
+            if name != folder and _folder_of(name) == folder:
                 file, base = self.files[name], os.path.basename(name)
                 if file.exists:
                     entries.setdefault(
@@ -211,6 +212,10 @@ class Disk:
         opening.offset, file.history = at + len(data), hash((file.history, at, data))
 
 
+def _folder_of(name: str) -> str:
+    return os.path.dirname(name) or "."
+
+
 def _error(number: int, name: str) -> OSError:
     return OSError(number, os.strerror(number), name)
 
@@ -242,10 +247,10 @@ class RecordedDisk:
         what, name = look_in(event.source) or ("", "")
         disk, value = self.after, None if event.value is None else codec.decode(event.value)
         self.met[event.seq] = disk.history(event.task, what, name)
-        if what in ("listdir", "scan") and value is not None:
+        if what in LISTING and value is not None:
             listed = {each if what == "listdir" else each[0] for each in value}
             for each in self.names - disk.changed:
-                if (os.path.dirname(each) or ".") == name:
+                if _folder_of(each) == name:
                     self.before[each].exists = os.path.basename(each) in listed
         if name not in disk.changed:
             if name in self.names:

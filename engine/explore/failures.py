@@ -168,14 +168,15 @@ def other_response(
     Requests that ask the same may swap their responses, as two draws from a counter do.
     """
     before, after = _responses(recorded), _responses(now)
+    left = dict(before)
     for number, (asked, text) in after.items():
         alike = (
-            key for key, (its, was) in before.items() if its == asked and not _differ(calls, drawn, was, text)
+            key for key, (its, was) in left.items() if its == asked and not _differ(calls, drawn, was, text)
         )
         if (found := min(alike, key=lambda key: key != number, default=None)) is not None:
-            del before[found]
+            del left[found]
             continue
-        was = _responses(recorded).get(number, (asked, ""))[1]
+        was = before.get(number, (asked, ""))[1]
         return Failure(
             "response", "", f"Another response to request {number}, {asked[0]}: {contrast(was, text)}"
         )

@@ -13,7 +13,7 @@ from redrive.engine.explore.failures import Failure
 from redrive.engine.explore.live_models import Question, Reply
 from redrive.engine.explore.story import Swap
 from redrive.engine.explore.strategies import Branch
-from redrive.engine.explore.writes import open_writes, overwritten
+from redrive.engine.explore.writes import last_writes, open_writes, overwritten
 from redrive.engine.logs.history import Run
 from redrive.engine.logs.recording import Recording
 from redrive.engine.processes.fork_server import Hooks
@@ -87,6 +87,7 @@ class Job:
             if target := overwritten(entry.call):
                 self.replacing[target, entry.call.name.partition(" ")[0]] |= entry.bit
         self.overwritten = {target for target, _ in self.replacing}
+        self.last_writes = last_writes(self.calls.writes)
         self.open_writes = open_writes(recording.events())
         counted = [each for each in (*self.calls.admissions, recording.end) if isinstance(each, TimedEvent)]
         self.most_spins = max(

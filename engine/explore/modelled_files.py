@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from redrive.engine.events.file_events import target_of
-from redrive.engine.explore.disk import Disk, RecordedDisk, Unknown, look_in
+from redrive.engine.explore.disk import LISTING, Disk, RecordedDisk, Unknown, look_in
 from redrive.engine.run.answers import Answer
 from redrive.engine.run.calls import Call
 from redrive.engine.run.encoder import Encoder
@@ -32,7 +32,7 @@ class ModelledFiles:
         if not (self._recorded.names or self.disk.changed) or not (look := look_in(request.source)):
             return None
         (what, name), task = look, request.task.path
-        is_listing = what in ("listdir", "scan")
+        is_listing = what in LISTING
         if not (is_listing or name in self._recorded.names or name in self.disk.changed):
             return None
         history = self.disk.history(task, what, name)

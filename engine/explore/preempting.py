@@ -19,6 +19,7 @@ from redrive.engine.run.own_work import is_in_own_work
 from redrive.engine.run.sites import Site
 from redrive.engine.run.source import Switches
 from redrive.scheduler.origins import Origin, loaded_files
+from redrive.scheduler.preemption.contention import is_within
 from redrive.scheduler.preemption.shared_state import uses_by_line
 from redrive.scheduler.preemption.switches import BYTECODE, LOCK
 from redrive.scheduler.task import Task
@@ -74,14 +75,14 @@ class _Libraries:
     """The library code in which one schedule switches threads."""
 
     def __init__(self, named: tuple[str, ...]) -> None:
-        self._named = tuple(f"{name}." for name in named)
+        self._named = named
         # Settled when a module first runs, so that all visits to one of its lines are counted, or none.
         self._is_used: dict[str, bool] = {}
         self._used: set[str] = set()
         self._modules_loaded = 0
 
     def traces(self, module: str, code: CodeType) -> bool:
-        if self._is_named(module):
+        if is_within(module, self._named):
             return True
         if module not in self._is_used:
             self._is_used[module] = module in self._used_by_project()
@@ -90,10 +91,7 @@ class _Libraries:
 
     def includes(self, site: Site) -> bool:
         """For a site in a function that it `traces`."""
-        return self._is_named(site.module) or site.line in uses_by_line(site.file)
-
-    def _is_named(self, module: str) -> bool:
-        return f"{module}.".startswith(self._named)
+        return is_within(site.module, self._named) or site.line in uses_by_line(site.file)
 
     def _used_by_project(self) -> set[str]:
         if self._modules_loaded != len(sys.modules):

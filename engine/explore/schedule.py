@@ -132,7 +132,7 @@ class Schedule:
         writes, files = pending.writes, pending.files
         found = [
             *writes.missing(),
-            *writes.left_different(),
+            *writes.left_different(job.last_writes),
             *writes.files_left_different(job.disk.after, files.disk, files.logs),
             *writes.of_open_tools(job.open_writes, self._log.kept),
         ]

@@ -3,7 +3,7 @@
 import collections
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from redrive.engine.events import call_keys
@@ -104,10 +104,10 @@ class Writes:
             if spare[call.name] < 0 and entry.answers and entry.answers[-1].error is None:
                 yield _not_made(call)
 
-    def left_different(self) -> Iterator[Failure]:
-        done = sorted((each for each in self._calls.writes if each.answers), key=lambda e: e.answers[0].seq)
-        for target, was in {overwritten(each.call): each.call for each in done}.items():
-            if target is None or self.is_ignored(was.name):
+    def left_different(self, recorded: Mapping[str, CallEvent]) -> Iterator[Failure]:
+        """`recorded` is what `last_writes` gives."""
+        for target, was in recorded.items():
+            if self.is_ignored(was.name):
                 continue
             if (now := self.last.get(target)) is None:
                 yield _not_made(was)
@@ -149,11 +149,10 @@ class Writes:
     def of_open_tools(self, before: Uses, now: Iterable[Event]) -> Iterator[Failure]:
         """Compares the uses of declared writes that ran open, and made no write that could be compared."""
         after = open_writes(now)
-        for kind, uses in (("new", after - before), ("missing", before - after)):
+        come, gone = after - before, before - after
+        for kind, uses, opposite in (("new", come, gone), ("missing", gone, come)):
             for name, args in uses:
-                others = [
-                    each for its, each in (before - after if kind == "new" else after - before) if its == name
-                ]
+                others = [each for its, each in opposite if its == name]
                 if self.is_ignored(name) or any(self._is_same_use(name, args, each, kind) for each in others):
                     continue
                 called, count = call_named(name), before[name, args]
@@ -176,6 +175,12 @@ class Writes:
         if is_same := self.is_same(*(without(codec.to_json(each), self._ignore, (name,)) for each in pair)):
             self.assume_same(call_named(name))
         return is_same
+
+
+def last_writes(writes: Iterable[RecordedCall]) -> dict[str, CallEvent]:
+    """By what it overwrites, the last recorded write that took effect."""
+    done = sorted((each for each in writes if each.answers), key=lambda each: each.answers[0].seq)
+    return {target: each.call for each in done if (target := overwritten(each.call))}
 
 
 def open_writes(events: Iterable[Event]) -> Uses:

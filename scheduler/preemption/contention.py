@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 
 import attrs
@@ -43,7 +43,7 @@ class Contention:
 
     def visit(self, task: Task, module: str, file: str, line: int) -> bool:
         """Is called, as the world, on the thread that is at this line. Says whether it may be contended."""
-        if any(f"{module}.".startswith(f"{name}.") for name in self.named):
+        if is_within(module, self.named):
             return True
         uses = uses_by_line(file).get(line, ())
         if self.known is not None:
@@ -62,6 +62,10 @@ class Contention:
         if users is None or users.owner() is not owner:
             users = self._users[key] = _Users(_reference(owner))
         return users
+
+
+def is_within(module: str, packages: Iterable[str]) -> bool:
+    return any(f"{module}.".startswith(f"{name}.") for name in packages)
 
 
 def _owner(file: str, is_field: bool) -> object:

@@ -6,9 +6,9 @@ import os
 import re
 import stat
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import attrs
 
@@ -92,6 +92,19 @@ def _nearest_store(folder: str) -> str:
 
 # A store is tidied before its first run, and a server makes many.
 _store = functools.lru_cache(8)(Store)
+
+
+class RecordingKeywords(TypedDict, total=False):
+    """The options of everything that records from Python."""
+
+    store: StorePath
+    tags: Mapping[str, Any] | None
+    secrets: Iterable[str]
+    on_log_error: Literal["continue", "refuse_writes"] | None
+    open: Iterable[str]
+    tools: Iterable[str]
+    ambient: Iterable[str]
+    max_runs: int | None
 
 
 def as_list(given: Iterable[str]) -> list[str]:

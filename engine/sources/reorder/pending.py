@@ -95,9 +95,8 @@ class Pending:
         return self._matcher.is_early(match)
 
     def ask(self, call: Call) -> Match:
-        match = self.matches[call]
+        match = self.waiting[call] = self.matches[call]
         self._answers[call] = option = self._answer_option(match) if self.has_answer(call) else None
-        self.waiting[call] = match
         self._any_changes |= bool(option and _has_changes(option))
         return match
 

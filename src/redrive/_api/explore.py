@@ -12,7 +12,7 @@ import attrs
 from redrive._api.record import stop_if_loading
 from redrive._api.replay import Ref, find
 from redrive._hooks import hooks
-from redrive._settings import StorePath, settings
+from redrive._settings import StorePath, as_list, settings
 from redrive._workers.executors import executor_for
 from redrive._workers.schedules import ClusterRunner
 from redrive.engine import recorder
@@ -80,7 +80,7 @@ def explore(
         chosen = settings(store, secrets)
         if id is not None:
             chosen.store.check_free(id)
-        libraries = (preempt_in,) if isinstance(preempt_in, str) else tuple(preempt_in)
+        libraries = tuple(as_list(preempt_in))
         rules = Rules(
             faults,
             preempt or bool(libraries),
@@ -89,7 +89,7 @@ def explore(
             check,
             fakes,
             preempt_in=libraries,
-            ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore),
+            ignore=tuple(as_list(ignore)),
         )
         options = Options(
             "",

@@ -6,13 +6,13 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 import attrs
 
 from redrive import _checking
 from redrive._hooks import hooks
-from redrive._settings import StorePath, is_disabled, settings
+from redrive._settings import RecordingKeywords, StorePath, is_disabled, settings
 from redrive.adapters.install import LIBRARIES, install
 from redrive.engine import recorder
 from redrive.engine.logs.history import Run
@@ -36,20 +36,12 @@ _counting = _thread.allocate_lock()
 _counts: collections.Counter[str] = collections.Counter()
 
 
-class Keywords(TypedDict, total=False):
+class Keywords(RecordingKeywords, total=False):
     """The options of `record`, which `arecord` and `start` also take."""
 
-    store: StorePath
     id: str | None
-    tags: Mapping[str, Any] | None
     handles: Mapping[str, Any] | None
     backend: Literal["trio", "asyncio"] | None
-    secrets: Iterable[str]
-    on_log_error: Literal["continue", "refuse_writes"] | None
-    open: Iterable[str]
-    tools: Iterable[str]
-    ambient: Iterable[str]
-    max_runs: int | None
     on_finish: Callable[[Run], object] | None
 
 

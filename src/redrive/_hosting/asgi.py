@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from redrive._hosting import naming
-from redrive._hosting.service import HEADER, Begun, Request, Service, leave_other_runs
+from redrive._hosting.service import HEADER, Begun, Request, Service, Wrapper, leave_other_runs
 from redrive.adapters.servers import asgi
 from redrive.adapters.servers.asgi import App, Client, Exchange, Message
 from redrive.adapters.servers.lifespan import Lifespan
@@ -36,17 +36,8 @@ def with_header(send: Send, run: str) -> Send:
     return sending
 
 
-class Recorded:
+class Recorded(Wrapper):
     """An ASGI app that records another."""
-
-    def __init__(self, app: App, service: Service) -> None:
-        self.app, self._service = app, service
-
-    def __getattr__(self, name: str) -> Any:
-        """So that `app = redrive.asgi(app)` leaves the rest of the module working."""
-        if name == "app":
-            raise AttributeError(name)
-        return getattr(self.app, name)
 
     async def __call__(self, scope: Message, receive: Any, send: Send) -> None:
         kind, service = scope["type"], self._service
@@ -59,7 +50,8 @@ class Recorded:
                 if begun := self._begin("request", functools.partial(self._describe, scope)):
                     client = Client(receive, with_header(send, begun.run.id))
                     return await _Request(service, begun, Exchange(client)).serve(self.app, scope)
-        return await self.app(scope, receive, send)
+        await self.app(scope, receive, send)
+        return None
 
     def _begin(self, stage: str, describe: Callable[[Secrets], Request]) -> Begun | None:
         if trio.lowlevel.in_trio_task():

@@ -4,16 +4,16 @@ import fnmatch
 import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 import attrs
 
-from redrive._settings import StorePath, as_list
+from redrive._settings import RecordingKeywords, as_list
 from redrive.store.errors import RedriveError
 
 
-class Keywords(TypedDict, total=False):
-    """The options of `redrive.asgi` and `redrive.wsgi`. After the first five, they are `record`'s."""
+class _Selecting(TypedDict, total=False):
+    """The options that are a server's own."""
 
     # The share of requests to record.
     sample: float
@@ -24,14 +24,10 @@ class Keywords(TypedDict, total=False):
     tag_headers: Mapping[str, str]
     # Such as `/customers/{customer}`: a path that begins so gives a tag for each parameter.
     tag_paths: Iterable[str]
-    store: StorePath
-    tags: Mapping[str, Any] | None
-    secrets: Iterable[str]
-    on_log_error: Literal["continue", "refuse_writes"] | None
-    open: Iterable[str]
-    tools: Iterable[str]
-    ambient: Iterable[str]
-    max_runs: int | None
+
+
+class Keywords(_Selecting, RecordingKeywords):
+    """The options of `redrive.asgi` and `redrive.wsgi`."""
 
 
 def _template(text: str) -> re.Pattern[str]:

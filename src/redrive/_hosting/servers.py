@@ -48,7 +48,8 @@ def _new_service() -> Service:
     from redrive.engine.run.diagnostics import keep_warnings_on_stderr
 
     keep_warnings_on_stderr()
-    return Service(_given()["options"], **_given().get("whole", {}))
+    given = _given()
+    return Service(given["options"], **given.get("whole", {}))
 
 
 def _is_in_a_run() -> bool:

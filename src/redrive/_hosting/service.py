@@ -229,3 +229,16 @@ class Service:
 
         begun.run.within(agent)
         return own[0]
+
+
+class Wrapper:
+    """An app that records another. Each protocol has a subclass."""
+
+    def __init__(self, app: Callable[..., Any], service: Service) -> None:
+        self.app, self._service = app, service
+
+    def __getattr__(self, name: str) -> Any:
+        """So that `app = redrive.asgi(app)` leaves the rest of the module working."""
+        if name == "app":
+            raise AttributeError(name)
+        return getattr(self.app, name)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
 from redrive._hosting import naming
-from redrive._hosting.service import HEADER, Begun, Request, Service
+from redrive._hosting.service import HEADER, Begun, Request, Service, Wrapper
 from redrive.adapters.servers import left_behind, wsgi
-from redrive.adapters.servers.wsgi import App, Environ, Exchange
+from redrive.adapters.servers.wsgi import Environ, Exchange
 from redrive.engine.run.answers import Answer
 from redrive.engine.secrets.scrubber import Secrets
 from redrive.engine.serving.run import ServedRun
@@ -27,17 +27,8 @@ _AT_EXIT = 1.0
 _waiting: set[ServedRun] = set()
 
 
-class Recorded:
+class Recorded(Wrapper):
     """A WSGI app that records another."""
-
-    def __init__(self, app: App, service: Service) -> None:
-        self.app, self._service = app, service
-
-    def __getattr__(self, name: str) -> Any:
-        """So that `app = redrive.wsgi(app)` leaves the rest of the module working."""
-        if name == "app":
-            raise AttributeError(name)
-        return getattr(self.app, name)
 
     def __call__(self, environ: Environ, start_response: Any) -> Iterable[bytes]:
         service, path = self._service, wsgi.path_of(environ)

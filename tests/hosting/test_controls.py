@@ -37,6 +37,8 @@ def test_start_ups_are_carried_and_kept(project, desk):
     with desk("serve --tag-path /talk/{{who}}", env={"REDRIVE_SIGNING_KEY": "key"}) as server:
         with server.client() as client:
             ann, _ = (client.get(f"/talk/{who}").headers[HEADER] for who in ("ann", "bob"))
+            # Runs are listed as they reach the disk, and two in quick succession may change places.
+            server.wait_for(lambda: len(requests_of(project)) == 2)
             hello = client.get("/hello")
             server.wait_for(lambda: [each["outcome"] for each in requests_of(project)] == ["ok"] * 3)
             project.redrive("erase", "--tag", "who=bob")
@@ -106,10 +108,15 @@ def test_a_key_that_the_start_up_read_is_taken_out_once_a_request_uses_it(projec
 @pytest.mark.parametrize("keep", ["all", "failed"])
 def test_the_background_check_names_a_global_that_requests_share(project, desk, keep):
     with desk(f"serve --keep {keep}", env=CHECKING) as server, server.client() as client:
-        runs = [client.get(f"/talk/{number}").headers[HEADER] for number in range(3)]
-        server.wait_for(lambda: "desk.speaker" in server.said)
+        # Runs are listed and checked as they reach the disk, and two in quick succession may change places.
+        runs = [client.get("/talk/0").headers[HEADER]]
         if keep == "all":
-            server.wait_for(lambda: all(each["check"] for each in requests_of(project)))
+            server.wait_for(lambda: requests_of(project))
+        runs.append(client.get("/talk/1").headers[HEADER])
+        server.wait_for(lambda: "desk.speaker" in server.said)
+        client.get("/talk/2")
+        if keep == "all":
+            server.wait_for(lambda: [bool(each["check"]) for each in requests_of(project)] == [True] * 3)
     assert server.said.count("does not replay") == 1 and f"run {runs[1]} (GET /talk/*)" in server.said
     verdicts = [each["check"]["replays"] for each in requests_of(project)]
     assert verdicts == ([True, False, False] if keep == "all" else [])
